@@ -1,0 +1,88 @@
+# make             build build/opscope
+# sudo make demo   profile a language model, or CMD="..."
+# sudo make test   run the tests
+# sudo make bench  measure what profiling costs
+# The last three install what they lack. `sudo make setup` installs what `make` needs.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
+CFLAGS ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -Iuser -isystem $(BUILD)/generated
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -idirafter /usr/include/x86_64-linux-gnu
+LDLIBS := -lbpf -ldw -lelf -lzstd -lZydis -lxxhash -liberty -lunistring -lcjson -lprotobuf-c -lm -pthread
+
+SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/perfetto.pb-c.o
+GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c)) \
+	$(BUILD)/generated/perfetto.pb-c.h
+SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
+
+.PHONY: all setup demo test bench lint install clean generated
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/opscope
+generated: $(GENERATED)
+
+$(BUILD)/opscope: $(BUILD)/user/cli/main.o $(BUILD)/libopscope.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/libopscope.a: $(OBJECTS)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -c -o $(@:.o=.full.o) $<
+	@$(BPFTOOL) gen object $@ $(@:.o=.full.o)
+
+$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
+
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: user/report/%.proto
+	@mkdir -p $(@D)
+	protoc-c --c_out=$(@D) -I$(<D) $<
+
+$(BUILD)/generated/%.o: $(BUILD)/generated/%.c
+	$(CC) $(CFLAGS) -c -o $@ $<
+
+setup:
+	tools/setup build
+
+demo:
+	@tools/setup build
+	@$(SUBMAKE) -s all
+	@tools/demo
+
+test:
+	tools/setup build test torch
+	$(SUBMAKE) -s all test-programs
+	tools/run-tests $(TESTS)
+
+bench:
+	tools/setup build bench torch
+	$(SUBMAKE) -s all test-programs
+	tools/bench/run.py $(ONLY)
+
+lint:
+	tools/setup build test lint
+	$(SUBMAKE) -s generated
+	USER_FLAGS='$(USER_FLAGS) -Itests' BPF_FLAGS='$(BPF_FLAGS)' tools/lint
+
+install: all
+	install -D $(BUILD)/opscope $(DESTDIR)$(PREFIX)/bin/opscope
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/tests.mk
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

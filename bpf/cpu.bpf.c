@@ -1,0 +1,62 @@
+/* CPU samples: a timer on every CPU, kept when it interrupts a target. */
+#include "stack.h"
+
+#define BREAKPOINT_OPCODE 0xcc
+
+__u64 period_ns;
+__u64 samples;
+
+/* Between an exec's two programs, and once exiting, the user registers describe nothing. */
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+	return !(task->flags & (PF_EXITING | PF_IO_WORKER)) &&
+	       !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+}
+
+static __always_inline void take_stacks(void *context, struct scratch *scratch,
+					struct task_struct *task)
+{
+	struct stack_event *event = stack_event_of(scratch);
+	long kernel_bytes = bpf_get_stack(context, event->data, STACK_KERNEL_FRAMES * 8, 0);
+	struct registers regs;
+	__u8 opcode = 0;
+
+	if (kernel_bytes > 0) {
+		event->kernel_depth = (__u64)kernel_bytes / 8;
+		scratch->used_bytes = kernel_bytes;
+	}
+	if (!has_user_stack(task))
+		return;
+	bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task));
+	stack_load_registers(&event->resume, &regs, false);
+	if (kernel_bytes > 0 && (__s64)regs.orig_ax < 0)
+		bpf_probe_read_user(&opcode, 1, (void *)(regs.ip - 1));
+	event->after_trap = opcode == BREAKPOINT_OPCODE;
+	stack_add_user(scratch, task);
+}
+
+SEC("perf_event")
+int on_timer(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct event head = { .type = EVENT_SAMPLE };
+	struct scratch *scratch;
+
+	if (!active || !event_identify(&head, task))
+		return 0;
+	head.time_ns = bpf_ktime_get_ns();
+	atomic_add(&samples, 1);
+	scratch = scratch_claim();
+	if (!scratch) {
+		atomic_add(&lost_events, 1);
+		return 0;
+	}
+	stack_begin(scratch, &head);
+	stack_event_of(scratch)->sample.weight_ns = period_ns;
+	take_stacks(context, scratch, task);
+	if (!stack_send(scratch, RING_FOR_SAMPLES))
+		atomic_add(&lost_events, 1);
+	scratch_release(scratch);
+	atomic_add(&cost_ns, bpf_ktime_get_ns() - head.time_ns);
+	return 0;
+}

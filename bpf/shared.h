@@ -1,0 +1,165 @@
+/*
+ * What every source's object includes: the target filter, the ring and scratch space. The recorder
+ * creates these maps with the first object and hands them to the others by name.
+ */
+#pragma once
+
+#include "events.h"
+#include "kernel.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, RING_BYTES);
+} shared_ring SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_TARGETS);
+	__type(key, __u32);
+	__type(value, struct target);
+} shared_targets SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1); /* the recorder sizes it by the number of CPUs */
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct scratch));
+} shared_scratch SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 65536);
+	__type(key, struct rule_key);
+	__type(value, struct unwind_rule);
+} shared_rules SEC(".maps");
+
+/* The time that each thread has lost to probes, which is taken out of operators' durations. */
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, __u64);
+} shared_delays SEC(".maps");
+
+const volatile struct host_facts host = {};
+
+/* Each object has its own. */
+bool active;
+__u64 lost_events;
+__u64 cost_ns;
+
+#define MAX_NAMESPACE_DEPTH 32
+
+static __noinline __u32 id_in_namespace(struct pid *pid)
+{
+	__u32 level = BPF_CORE_READ(pid, level);
+	char *numbers = (char *)pid + bpf_core_field_offset(struct pid, numbers);
+
+	for (__u32 i = 1; i <= MAX_NAMESPACE_DEPTH && i <= level; i++) {
+		struct upid *upid = (void *)(numbers + (__u64)i * bpf_core_type_size(struct upid));
+
+		if (BPF_CORE_READ(upid, ns, ns.inum) == host.pid_namespace)
+			return BPF_CORE_READ(upid, nr);
+	}
+	return 0;
+}
+
+/* A task's ids as the recorder sees them, or 0 if it cannot. */
+static __always_inline __u32 task_pid(struct task_struct *task)
+{
+	return host.pid_namespace ? id_in_namespace(task->group_leader->thread_pid) : task->tgid;
+}
+
+static __always_inline __u32 task_tid(struct task_struct *task)
+{
+	return host.pid_namespace ? id_in_namespace(task->thread_pid) : task->pid;
+}
+
+/* The target filter. Fills in whose event this is, or returns false for a bystander. */
+static __always_inline bool event_identify(struct event *event, struct task_struct *task)
+{
+	__u32 pid = task_pid(task);
+	struct target *target = bpf_map_lookup_elem(&shared_targets, &pid);
+
+	if (!target)
+		return false;
+	event->pid = pid;
+	event->tid = task_tid(task);
+	event->target = *target;
+	return true;
+}
+
+/*
+ * All sources share one ring. As it fills, the events that matter least stop first, so that a
+ * flood of allocations can cost neither the samples nor the news of a fork.
+ */
+enum ring_share {
+	RING_FOR_DETAIL = RING_BYTES / 8 * 5,
+	RING_FOR_SAMPLES = RING_BYTES / 8 * 6,
+	RING_FOR_FREES = RING_BYTES / 8 * 7,
+	RING_FOR_TASKS = RING_BYTES,
+};
+
+static __always_inline bool ring_has_room(enum ring_share share)
+{
+	return bpf_ringbuf_query(&shared_ring, BPF_RB_AVAIL_DATA) < share;
+}
+
+static __always_inline bool ring_send(struct event *event, __u64 size_bytes, enum ring_share share)
+{
+	const __u64 wake_bytes = RING_BYTES / 16;
+	__u64 fill = bpf_ringbuf_query(&shared_ring, BPF_RB_AVAIL_DATA);
+	/* A wake-up costs an interrupt, so ask for one only as the fill passes a mark. */
+	bool wake = share == RING_FOR_TASKS ||
+		    fill / wake_bytes != (fill + size_bytes + 8) / wake_bytes;
+
+	event->size_bytes = size_bytes;
+	return fill < share && !bpf_ringbuf_output(&shared_ring, event, size_bytes,
+						   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/*
+ * A uprobe program can be preempted, or interrupted by the sampler, so scratch space cannot simply
+ * be per CPU. It is claimed, starting from the CPU's own slots.
+ */
+static __always_inline struct scratch *scratch_claim(void)
+{
+	__u32 first = bpf_get_smp_processor_id() * 2;
+
+	for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
+		__u32 index = (first + i) % host.scratch_slots;
+		struct scratch *scratch = bpf_map_lookup_elem(&shared_scratch, &index);
+
+		if (scratch && !__sync_lock_test_and_set(&scratch->busy, 1))
+			return scratch;
+	}
+	return NULL;
+}
+
+static __always_inline void scratch_release(struct scratch *scratch)
+{
+	*(volatile __u64 *)&scratch->busy = 0;
+}
+
+static __always_inline __u64 *thread_delay_ns(struct task_struct *task)
+{
+	return bpf_task_storage_get(&shared_delays, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+static __always_inline void atomic_add(__u64 *counter, __u64 amount)
+{
+	__sync_fetch_and_add(counter, amount);
+}
+
+/* A retry means that another thread has just raised it, so a few are plenty. */
+static __always_inline void atomic_raise(__u64 *maximum, __u64 value)
+{
+	for (int i = 0; i < 8; i++) {
+		__u64 old = *(volatile __u64 *)maximum;
+
+		if (old >= value || __sync_val_compare_and_swap(maximum, old, value) == old)
+			return;
+	}
+}

@@ -1,0 +1,207 @@
+/*
+ * Takes a user stack. Frames whose rules the recorder has shared are unwound here; from the first
+ * one without, the stack is copied for the recorder, which then shares the rules that it needed.
+ */
+#pragma once
+
+#define UNWIND_IMPLEMENTATION
+#include "shared.h"
+
+UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
+{
+	return !bpf_probe_read_user(value, sizeof(*value), (void *)address);
+}
+
+static __always_inline struct stack_event *stack_event_of(struct scratch *scratch)
+{
+	return (struct stack_event *)scratch->bytes;
+}
+
+static __always_inline void stack_begin(struct scratch *scratch, const struct event *head)
+{
+	struct stack_event *event = stack_event_of(scratch);
+
+	event->head = *head;
+	event->kernel_depth = 0;
+	event->user_depth = 0;
+	event->after_trap = false;
+	event->result = UNWIND_COMPLETE;
+	scratch->used_bytes = 0;
+}
+
+/* The end of what data[] holds so far, with at least a page of room behind it. */
+static __always_inline void *stack_data_end(struct scratch *scratch)
+{
+	__u64 used_bytes = *(volatile __u64 *)&scratch->used_bytes;
+
+	if (used_bytes > STACK_DATA_BYTES)
+		return NULL;
+	barrier_var(used_bytes);
+	return (char *)stack_event_of(scratch)->data + used_bytes;
+}
+
+static __always_inline void stack_load_registers(struct unwind_state *state,
+						 const struct registers *regs, bool in_call)
+{
+	state->regs[DWARF_RAX] = regs->ax;
+	state->regs[DWARF_RDX] = regs->dx;
+	state->regs[DWARF_RCX] = regs->cx;
+	state->regs[DWARF_RBX] = regs->bx;
+	state->regs[DWARF_RSI] = regs->si;
+	state->regs[DWARF_RDI] = regs->di;
+	state->regs[DWARF_RBP] = regs->bp;
+	state->regs[DWARF_RSP] = regs->sp;
+	state->regs[DWARF_R8] = regs->r8;
+	state->regs[DWARF_R9] = regs->r9;
+	state->regs[DWARF_R10] = regs->r10;
+	state->regs[DWARF_R11] = regs->r11;
+	state->regs[DWARF_R12] = regs->r12;
+	state->regs[DWARF_R13] = regs->r13;
+	state->regs[DWARF_R14] = regs->r14;
+	state->regs[DWARF_R15] = regs->r15;
+	state->pc = regs->ip - in_call;
+	state->in_call = in_call;
+	state->known = 0xffff;
+	state->spilled = 0;
+	state->trampoline = 0;
+}
+
+/*
+ * The thread is in the uretprobe trampoline: put it at the address that it is returning to. From
+ * Linux 6.11 the trampoline pushes three registers and makes a system call, which ends at offset
+ * 13; it then pops two of them, and the third slot holds the return address.
+ */
+static __always_inline void stack_leave_trampoline(struct unwind_state *state)
+{
+	__u64 offset = state->pc - state->trampoline, sp = state->regs[DWARF_RSP];
+	__u64 slot = state->hijacks[0].slot, pc = state->hijacks[0].return_address;
+
+	if (slot + 8 - sp > 24) {
+		slot = sp + (offset <= 13 ? 16 : offset == 15 ? 8 : 0);
+		if (!unwind_read(NULL, slot, &pc))
+			return;
+	}
+	state->regs[DWARF_RSP] = slot + 8;
+	state->pc = pc - 1;
+	state->in_call = true;
+}
+
+/* Undoes what uprobes do to a stack: replaced return addresses, and code run out of line. */
+static __noinline void stack_see_through_probes(struct unwind_state *state,
+						struct task_struct *task)
+{
+	struct uprobe_task *utask = BPF_CORE_READ(task, utask);
+	struct return_instance *instance;
+
+	if (!utask)
+		return;
+	state->trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+	instance = BPF_CORE_READ(utask, return_instances);
+	state->hijacks[0].slot = BPF_CORE_READ(instance, stack);
+	state->hijacks[0].return_address = BPF_CORE_READ(instance, orig_ret_vaddr);
+	/* A tail call from one probed function to another repeats the slot. */
+	for (int i = 0; i < 3 && BPF_CORE_READ(instance, stack) == state->hijacks[0].slot; i++)
+		instance = BPF_CORE_READ(instance, next);
+	state->hijacks[1].slot = BPF_CORE_READ(instance, stack);
+	state->hijacks[1].return_address = BPF_CORE_READ(instance, orig_ret_vaddr);
+
+	if (!state->trampoline || state->pc - state->trampoline >= PAGE_BYTES)
+		return;
+	if (BPF_CORE_READ(utask, active_uprobe))
+		state->pc += BPF_CORE_READ(utask, vaddr) - BPF_CORE_READ(utask, xol_vaddr);
+	else
+		stack_leave_trampoline(state);
+}
+
+static long stack_walk_frame(__u32 index, struct scratch **context)
+{
+	struct scratch *scratch = *context;
+	struct stack_event *event = stack_event_of(scratch);
+	struct rule_key key = { .pc = event->resume.pc, .space = event->head.target.space };
+	const struct unwind_rule *rule = bpf_map_lookup_elem(&shared_rules, &key);
+	__u64 *next = stack_data_end(scratch);
+
+	if (!rule || !next)
+		return 1;
+	*next = key.pc;
+	scratch->used_bytes += sizeof(*next);
+	event->user_depth++;
+	event->result = unwind_step(&event->resume, rule, NULL);
+	return event->result != UNWIND_MORE;
+}
+
+/* The nearest address above sp that is known to lie past every frame. */
+static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
+{
+	__u64 main_top = BPF_CORE_READ(task, mm, start_stack) + 8;
+	__u64 thread_top = BPF_CORE_READ(task, thread.fsbase); /* libc keeps it above the stack */
+
+	return thread_top > sp && thread_top < main_top ? thread_top
+	       : main_top > sp				? main_top
+							: ~0ULL;
+}
+
+/* Page by page, because any of them can be unreadable. */
+static __noinline void stack_copy(struct scratch *scratch, struct task_struct *task)
+{
+	struct stack_event *event = stack_event_of(scratch);
+	__u64 sp = event->resume.regs[DWARF_RSP], top = stack_top(task, sp), ignored;
+	__u64 from = sp - STACK_RED_ZONE_BYTES;
+
+	if (!unwind_read(NULL, from, &ignored))
+		from = sp;
+	event->copy_start = from;
+	for (int i = 0; i < STACK_COPY_PAGES && from < top; i++) {
+		__u64 page_end = (from | (PAGE_BYTES - 1)) + 1;
+		__u64 size_bytes = (page_end < top ? page_end : top) - from;
+		void *to = stack_data_end(scratch);
+
+		barrier_var(size_bytes);
+		if (!to || size_bytes > PAGE_BYTES ||
+		    bpf_probe_read_user(to, size_bytes, (void *)from))
+			break;
+		scratch->used_bytes += size_bytes;
+		from = page_end;
+	}
+}
+
+/* Registers that were saved in frames already unwound lie below the copy. */
+static __noinline void stack_read_spilled(struct unwind_state *state)
+{
+#pragma unroll
+	for (__u32 i = 0; i < UNWIND_SAVED_REGISTERS; i++) {
+		__u64 *reg = &state->regs[unwind_saved_register(i)];
+
+		if (state->spilled >> unwind_saved_register(i) & 1)
+			unwind_read(NULL, *reg, reg);
+	}
+	state->spilled = 0;
+}
+
+/* Call stack_load_registers() first. */
+static __always_inline void stack_add_user(struct scratch *scratch, struct task_struct *task)
+{
+	struct stack_event *event = stack_event_of(scratch);
+
+	event->result = UNWIND_MORE;
+	stack_see_through_probes(&event->resume, task);
+	if (host.has_bpf_loop && !event->after_trap)
+		bpf_loop(UNWIND_MAX_FRAMES, stack_walk_frame, &scratch, 0);
+	if (event->result != UNWIND_MORE)
+		return;
+	if (event->user_depth == UNWIND_MAX_FRAMES) {
+		event->result = UNWIND_TRUNCATED;
+		return;
+	}
+	stack_read_spilled(&event->resume);
+	stack_copy(scratch, task);
+}
+
+static __always_inline bool stack_send(struct scratch *scratch, enum ring_share share)
+{
+	__u64 size_bytes = sizeof(struct stack_event) + *(volatile __u64 *)&scratch->used_bytes;
+
+	barrier_var(size_bytes);
+	return size_bytes <= sizeof(scratch->bytes) &&
+	       ring_send(&stack_event_of(scratch)->head, size_bytes, share);
+}

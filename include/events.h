@@ -1,0 +1,141 @@
+/*
+ * What the BPF programs send through the ring, and the maps that every source shares.
+ *
+ * Times are CLOCK_MONOTONIC. Pids and tids are those of the recorder's pid namespace.
+ */
+#pragma once
+
+#include "sites.h"
+#include "unwind.h"
+
+#define RING_BYTES (16 << 20)
+#define MAX_TARGETS 16384
+#define MAX_ARMED_PROCESSES 4096
+#define COMMAND_BYTES 4096
+#define NAME_BYTES 16
+
+/* Ids below this are given out by the recorder, the rest by the kernel side. */
+#define FIRST_KERNEL_ID (1 << 24)
+
+#define SCRATCH_TRIES 8
+
+/* Constants that the recorder sets in every object before loading it. */
+struct host_facts {
+	__u32 pid_namespace; /* the inode of the recorder's, or 0 if that is the initial one */
+	__u32 scratch_slots;
+	__u32 has_bpf_loop;
+	struct probe_costs costs;
+};
+
+/* A followed process, by pid. Unlike a pid, neither id is ever used again. */
+struct target {
+	__u32 process; /* stays the same across exec */
+	__u32 space;   /* the address space: new with each exec */
+};
+
+struct rule_key {
+	__u64 pc;
+	__u64 space;
+};
+
+enum event_type {
+	EVENT_FORK,
+	EVENT_EXEC,
+	EVENT_EXIT,
+	EVENT_SAMPLE,
+	EVENT_ALLOC,
+	EVENT_FREE,
+	EVENT_SPAN,
+	EVENT_STATE,
+	/* These come from perf's side band, and name their process by pid alone. */
+	EVENT_MAPPING,
+	EVENT_EXEC_BEGINS,
+	EVENT_MAPPINGS_LOST,
+};
+
+struct event {
+	__u64 time_ns;
+	__u32 type;
+	__u32 pid;
+	__u32 tid;
+	struct target target;
+	__u32 size_bytes;
+};
+
+struct fork_event {
+	struct event head; /* of the child */
+	__u32 parent_pid;
+	__u32 shares_memory; /* vfork: the child can do nothing but exec or exit */
+};
+
+struct exec_event {
+	struct event head;
+	__u64 peak_rss_pages; /* before the exec; after a vfork, the parent's */
+	char name[NAME_BYTES];
+	char command[]; /* NUL-separated, up to the end of the event */
+};
+
+struct mapping_event {
+	struct event head;
+	__u64 start;
+	__u64 end;
+	__u64 offset;
+	__u64 device;
+	__u64 inode;
+	char path[];
+};
+
+struct exit_event {
+	struct event head;
+	__u64 peak_rss_pages;
+};
+
+#define STACK_KERNEL_FRAMES 127
+#define STACK_COPY_PAGES 32
+#define STACK_RED_ZONE_BYTES 128
+#define STACK_DATA_BYTES ((STACK_KERNEL_FRAMES + UNWIND_MAX_FRAMES) * 8 + STACK_COPY_PAGES * 4096)
+
+/*
+ * An event with a stack. data[] holds the kernel pcs, then the user pcs that were unwound in the
+ * kernel, both innermost first. If result is UNWIND_MORE, the kernel had no rule for `resume`, and
+ * a copy of the stack from copy_start fills the rest.
+ */
+struct stack_event {
+	struct event head;
+	union {
+		struct {
+			__u64 weight_ns;
+		} sample;
+		struct {
+			__u64 serial;
+			__u64 address;
+			__u64 size_bytes;
+		} alloc;
+	};
+	__u16 kernel_depth;
+	__u16 user_depth;
+	__u16 result;
+	__u16 after_trap; /* the pc follows a breakpoint, whose instruction may not have run yet */
+	__u64 copy_start;
+	struct unwind_state resume;
+	__u64 data[];
+};
+
+/* Where a stack_event or an exec_event is built, as they are too large for the BPF stack. */
+struct scratch {
+	__u64 busy;
+	__u64 used_bytes;
+	__u64 bytes[(sizeof(struct stack_event) + STACK_DATA_BYTES + 4096) / 8];
+};
+
+struct free_event {
+	struct event head;
+	__u64 serial;
+};
+
+/* An operator call or a scheduler state, which ended at head.time_ns. */
+struct interval_event {
+	struct event head;
+	__u64 start_ns;
+	__u64 what;
+};

@@ -1,0 +1,47 @@
+/* The operator source's maps and probe cookies. */
+#pragma once
+
+#include "histogram.h"
+#include "sites.h"
+
+#define OPS_MAX_DEPTH 64
+#define OPS_MAX_TOTALS 16384
+
+/* Not an operator: its sites are those of dlopen, before whose return no operator can be called. */
+#define OP_DLOPEN 0
+
+union ops_cookie {
+	struct {
+		__u64 op : 24;
+		__u64 account : 16;
+		__u64 generation : 8; /* tells a link from the one that is replacing it */
+		__u64 roles : 8;      /* enum site_role */
+		__u64 condition : 8;
+	};
+	__u64 bits;
+};
+
+struct ops_account {
+	__u32 process;
+	__u64 cost_ns;
+	__s64 dlopen_depth;
+	__u64 dlopen_began_ns;
+	__u64 uncounted_calls;
+};
+
+struct op_key {
+	__u32 process;
+	__u32 op;
+};
+
+struct op_totals {
+	__u64 calls;
+	__u64 timed_calls;
+	__u64 tail_calls;
+	__u64 total_ns;
+	__u64 self_ns;
+	__u64 min_ns_inverted; /* so that 0 is its starting value, and it only rises */
+	__u64 max_ns;
+	__u64 cost_ns;
+	__u32 buckets[HISTOGRAM_BUCKETS];
+};

@@ -1,0 +1,23 @@
+/* The scheduler source's map. */
+#pragma once
+
+#include "events.h"
+#include "thread_state.h"
+
+#define SCHED_MAX_THREADS 16384
+#define SCHED_EXITED THREAD_STATES
+
+struct thread_key {
+	__u32 process;
+	__u32 tid;
+};
+
+struct thread_clock {
+	__u64 state_ns[THREAD_STATES];
+	__u64 switches;
+	__u64 since_ns;
+	__u64 quota_ns; /* how far ahead its events have spent the thread's share of the ring */
+	__u32 state;
+	__u32 version; /* odd while an update is under way */
+	char name[NAME_BYTES];
+};

@@ -1,0 +1,34 @@
+/* CPU samples, summed by stack and by function. */
+#pragma once
+
+#include "capture/dictionary.h"
+#include "capture/records.h"
+
+struct weighted_stack {
+	uint32_t stack;
+	uint64_t weight;
+};
+
+typedef vec(struct weighted_stack) weighted_stack_vec;
+
+struct function_time {
+	uint32_t function;
+	uint32_t module;
+	uint64_t self_ns;
+	uint64_t total_ns;
+	size_t counted_for; /* the last stack in total_ns, which a recursive function joins once */
+};
+
+struct cpu_profile {
+	uint64_t samples;
+	uint64_t complete_samples;
+	uint64_t truncated_samples;
+	uint64_t sampled_ns;
+	weighted_stack_vec stacks;
+	vec(struct function_time) functions; /* by self time */
+	struct table tallies;		     /* by stack */
+};
+
+void cpu_profile_add(struct cpu_profile *cpu, const struct record *record);
+void cpu_profile_finish(struct cpu_profile *cpu, const struct dictionary *dictionary);
+void cpu_profile_cleanup(struct cpu_profile *cpu);

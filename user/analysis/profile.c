@@ -1,0 +1,190 @@
+#include "analysis/profile.h"
+
+#include <errno.h>
+#include <math.h>
+
+const char *status_name(enum status status)
+{
+	static const char *const names[] = { "exact", "estimated", "partial", "unavailable",
+					     "off" };
+
+	return names[status];
+}
+
+static struct source_quality *find_source(struct profile *profile, uint32_t name)
+{
+	const char *text = profile_string(profile, name);
+	struct source_quality *source =
+		table_get_bytes(&profile->sources, text, strlen(text), sizeof(*source));
+
+	source->name = name;
+	return source;
+}
+
+const struct source_quality *profile_source(const struct profile *profile, const char *name)
+{
+	static const struct source_quality absent = { .status = STATUS_UNAVAILABLE };
+
+	return table_find_bytes(&profile->sources, name, strlen(name)) ?: &absent;
+}
+
+static void add_cost(struct profile *profile, const struct record *record)
+{
+	struct source_quality *source = find_source(profile, record->cost.source);
+
+	source->overhead_ns += record->cost.overhead_ns;
+	source->lost_events += record->cost.lost_events;
+	profile->overhead_ns += record->cost.overhead_ns;
+	profile->lost_events += record->cost.lost_events;
+}
+
+static void add_session_record(struct profile *profile, const struct record *record)
+{
+	switch (record->type) {
+	case RECORD_SESSION:
+		profile->id = record->session.id;
+		profile->start_unix_ns = record->session.start_unix_ns;
+		profile->command = record->session.command;
+		break;
+	case RECORD_PROPERTY:
+		vec_push(&profile->properties, { record->property.section, record->property.kind,
+						 record->property.key, record->property.value });
+		break;
+	case RECORD_SOURCE:
+		find_source(profile, record->source.name)->status =
+			MIN(record->source.status, STATUS_OFF);
+		find_source(profile, record->source.name)->reason = record->source.reason;
+		break;
+	case RECORD_COST:
+		add_cost(profile, record);
+		break;
+	case RECORD_TICK:
+		profile->recorder_cpu_ns = record->tick.recorder_cpu_ns;
+		profile->recorder_peak_bytes = record->tick.recorder_peak_bytes;
+		break;
+	case RECORD_END:
+		profile->has_end = true;
+		profile->duration_ns = record->time_ns;
+		profile->has_exit_code = record->end.has_exit_code;
+		profile->exit_code = record->end.exit_code;
+		break;
+	default:
+		break;
+	}
+}
+
+static void add_process_record(struct profile *profile, const struct record *record)
+{
+	switch (record->type) {
+	case RECORD_PROCESS:
+	case RECORD_EXIT:
+	case RECORD_THREAD:
+	case RECORD_RESIDENT:
+		tasks_add(&profile->tasks, record);
+		break;
+	case RECORD_SAMPLE:
+		cpu_profile_add(&profile->cpu, record);
+		break;
+	case RECORD_ALLOC ... RECORD_HEAP_END:
+		pool_add(&profile->heap, record);
+		break;
+	case RECORD_OP_TOTALS ... RECORD_OP_CAVEAT:
+		operators_add(&profile->operators, record);
+		break;
+	default:
+		break;
+	}
+	if (profile->options.wants_timeline)
+		timeline_add(&profile->timeline, &profile->tasks, &profile->dictionary, record);
+}
+
+static bool is_selected(const struct profile *profile, const struct record *record)
+{
+	if (!profile->options.pid)
+		return true;
+	if (record->type == RECORD_PROCESS)
+		return record->identity.pid == profile->options.pid;
+	return table_find(&profile->tasks.processes_by_id, &record->process) != NULL;
+}
+
+static void add_record(void *context, const struct record *record)
+{
+	struct profile *profile = context;
+
+	profile->duration_ns = MAX(profile->duration_ns, record->time_ns);
+	if (!record->process)
+		add_session_record(profile, record);
+	else if (is_selected(profile, record))
+		add_process_record(profile, record);
+}
+
+/* Before its first flush, a capture has none of the totals that the kernel keeps. */
+static void mark_unflushed(struct profile *profile)
+{
+	uint32_t reason = dictionary_add_string(&profile->dictionary,
+						"the capture ends before its first totals");
+
+	table_for_each(struct source_quality, source, &profile->sources) {
+		if (source->status < STATUS_UNAVAILABLE)
+			*source =
+				(struct source_quality){ source->name, STATUS_UNAVAILABLE, reason };
+	}
+}
+
+int profile_load(struct profile *profile, FILE *capture, const char *name,
+		 struct profile_options options, struct error *err)
+{
+	int ending;
+
+	*profile = (struct profile){ .options = options };
+	dictionary_init(&profile->dictionary);
+	ending = capture_read(capture, name, &profile->dictionary, add_record, profile, err);
+	if (ending < 0)
+		return ending;
+	if (!profile->id)
+		return error_set(err, -EINVAL,
+				 "%s %s before its recording begins; copy or record it again", name,
+				 ending == CAPTURE_DAMAGED ? "is damaged" : "ends");
+	profile->is_damaged = ending == CAPTURE_DAMAGED;
+	if (!profile->recorder_peak_bytes && !profile->cpu.samples && !profile->heap.level.peak)
+		mark_unflushed(profile);
+	tasks_finish(&profile->tasks, profile->duration_ns);
+	if (options.pid && !profile->tasks.processes.count)
+		return error_set(err, -ESRCH,
+				 "%s has no process %u; `-f json` lists them under \"processes\"",
+				 name, options.pid);
+	cpu_profile_finish(&profile->cpu, &profile->dictionary);
+	operators_finish(&profile->operators, &profile->dictionary);
+	pool_finish(&profile->heap, &profile->dictionary, profile->duration_ns);
+	timeline_finish(&profile->timeline);
+	return 0;
+}
+
+void profile_cleanup(struct profile *profile)
+{
+	timeline_cleanup(&profile->timeline);
+	pool_cleanup(&profile->heap);
+	operators_cleanup(&profile->operators);
+	cpu_profile_cleanup(&profile->cpu);
+	tasks_cleanup(&profile->tasks);
+	table_clear(&profile->sources);
+	vec_free(&profile->properties);
+	dictionary_cleanup(&profile->dictionary);
+}
+
+double profile_sampling_accuracy(const struct profile *profile)
+{
+	double cpu_ns = (double)profile->tasks.state_ns[THREAD_RUNNING],
+	       sampled_ns = (double)profile->cpu.sampled_ns;
+
+	if (!profile_measured(profile, "cpu") || !profile_measured(profile, "sched") || !cpu_ns)
+		return NAN;
+	return MIN(sampled_ns, cpu_ns) / MAX(sampled_ns, cpu_ns);
+}
+
+double profile_rate_hz(const struct profile *profile)
+{
+	const struct cpu_profile *cpu = &profile->cpu;
+
+	return cpu->sampled_ns ? (double)cpu->samples * NS_PER_S / (double)cpu->sampled_ns : NAN;
+}

@@ -1,0 +1,85 @@
+/* Everything that a report shows, worked out from a capture. Formats are views of this. */
+#pragma once
+
+#include "analysis/cpu.h"
+#include "analysis/operators.h"
+#include "analysis/pool.h"
+#include "analysis/timeline.h"
+#include "capture/reader.h"
+
+struct profile_options {
+	bool wants_timeline;
+	uint32_t pid; /* or 0 for every process */
+};
+
+struct property {
+	enum property_section section;
+	enum property_kind kind;
+	uint32_t key;
+	uint32_t value;
+};
+
+struct source_quality {
+	uint32_t name;
+	enum status status;
+	uint32_t reason;
+	uint64_t overhead_ns;
+	uint64_t lost_events;
+};
+
+/* Its strings and stacks are ids in its dictionary. */
+struct profile {
+	struct profile_options options;
+	struct dictionary dictionary;
+
+	uint32_t id;
+	uint32_t command;
+	uint64_t start_unix_ns;
+	uint64_t duration_ns;
+	bool has_end;
+	bool is_damaged;
+	bool has_exit_code;
+	uint64_t exit_code;
+	vec(struct property) properties;
+
+	struct table sources; /* struct source_quality, by name */
+	uint64_t lost_events;
+	uint64_t overhead_ns;
+	uint64_t recorder_cpu_ns;
+	uint64_t recorder_peak_bytes; /* 0 if the recorder never reported on itself */
+
+	struct tasks tasks;
+	struct cpu_profile cpu;
+	struct operators operators;
+	struct pool heap;
+	struct timeline timeline;
+};
+
+/* name is for messages. Clean up even if it fails. */
+int profile_load(struct profile *profile, FILE *capture, const char *name,
+		 struct profile_options options, struct error *err);
+void profile_cleanup(struct profile *profile);
+
+/* A source that the capture does not mention is unavailable. */
+const struct source_quality *profile_source(const struct profile *profile, const char *name);
+
+static inline bool profile_measured(const struct profile *profile, const char *source)
+{
+	return profile_source(profile, source)->status < STATUS_UNAVAILABLE;
+}
+
+static inline bool profile_is_complete(const struct profile *profile)
+{
+	return profile->has_end && !profile->is_damaged;
+}
+
+static inline const char *profile_string(const struct profile *profile, uint32_t id)
+{
+	return dictionary_string(&profile->dictionary, id);
+}
+
+/* Each is NAN if unknown. The accuracy is the lesser of sampled and CPU time, over the greater. */
+double profile_sampling_accuracy(const struct profile *profile);
+double profile_rate_hz(const struct profile *profile);
+
+const char *status_name(enum status status);

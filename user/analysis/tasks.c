@@ -1,0 +1,103 @@
+#include "analysis/tasks.h"
+
+struct process_summary *tasks_process(struct tasks *tasks, uint64_t id)
+{
+	struct process_summary *process =
+		table_get(&tasks->processes_by_id, &id, struct process_summary);
+
+	process->id = id;
+	return process;
+}
+
+struct thread_summary *tasks_thread(struct tasks *tasks, uint64_t process, uint64_t tid)
+{
+	struct thread_summary *thread = table_get(
+		&tasks->threads_by_id, (&(uint64_t[]){ process, tid }), struct thread_summary);
+
+	if (!thread->process)
+		*thread = (struct thread_summary){ .process = tasks_process(tasks, process),
+						   .tid = tid };
+	return thread;
+}
+
+static void add_thread_times(struct tasks *tasks, struct process_summary *process,
+			     const struct record *record)
+{
+	struct thread_summary *thread = tasks_thread(tasks, record->process, record->thread.tid);
+
+	thread->name = record->thread.name;
+	thread->switches += record->thread.switches;
+	for (int i = 0; i < THREAD_STATES; i++) {
+		thread->state_ns[i] += record->thread.state_ns[i];
+		tasks->state_ns[i] += record->thread.state_ns[i];
+	}
+	process->cpu_ns += record->thread.state_ns[THREAD_RUNNING];
+}
+
+static void set_resident(struct tasks *tasks, struct process_summary *process, uint64_t time_ns,
+			 uint64_t bytes)
+{
+	series_set(&tasks->resident, time_ns, tasks->resident.value - process->rss_bytes + bytes);
+	process->rss_bytes = bytes;
+}
+
+void tasks_add(struct tasks *tasks, const struct record *record)
+{
+	struct process_summary *process = tasks_process(tasks, record->process);
+
+	if (record->type == RECORD_PROCESS) {
+		process->pid = record->identity.pid;
+		process->name = record->identity.name;
+		process->command = record->identity.command;
+	} else if (record->type == RECORD_THREAD) {
+		add_thread_times(tasks, process, record);
+	} else if (record->type == RECORD_RESIDENT) {
+		set_resident(tasks, process, record->time_ns, record->resident.bytes);
+		process->peak_rss_bytes = MAX(process->peak_rss_bytes, record->resident.peak_bytes);
+	} else if (record->type == RECORD_EXIT && process->rss_bytes) {
+		set_resident(tasks, process, record->time_ns, 0);
+	}
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+	const struct process_summary *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->cpu_ns, a->cpu_ns) ?: COMPARE(a->id, b->id);
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+	const struct thread_summary *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->state_ns[THREAD_RUNNING], a->state_ns[THREAD_RUNNING])
+		       ?: COMPARE(a->tid, b->tid);
+}
+
+void tasks_finish(struct tasks *tasks, uint64_t end_ns)
+{
+	series_finish(&tasks->resident, end_ns);
+	tasks->peak_resident_bytes = tasks->resident.peak;
+	table_for_each(const struct process_summary, process, &tasks->processes_by_id) {
+		if (process->pid)
+			vec_push(&tasks->processes, process);
+		tasks->peak_resident_bytes =
+			MAX(tasks->peak_resident_bytes, process->peak_rss_bytes);
+	}
+	/* Without a name it has had no totals, as at the end of a capture that was cut short. */
+	table_for_each(const struct thread_summary, thread, &tasks->threads_by_id) {
+		if (thread->process->pid && (thread->name || thread->state_ns[THREAD_RUNNING]))
+			vec_push(&tasks->threads, thread);
+	}
+	vec_sort(&tasks->processes, compare_processes);
+	vec_sort(&tasks->threads, compare_threads);
+}
+
+void tasks_cleanup(struct tasks *tasks)
+{
+	vec_free(&tasks->processes);
+	vec_free(&tasks->threads);
+	series_cleanup(&tasks->resident);
+	table_clear(&tasks->processes_by_id);
+	table_clear(&tasks->threads_by_id);
+}

@@ -1,0 +1,42 @@
+/* Processes and threads: who they were, how their time was split, and their resident memory. */
+#pragma once
+
+#include "analysis/series.h"
+#include "base/table.h"
+#include "capture/records.h"
+#include "thread_state.h"
+
+struct process_summary {
+	uint64_t id;
+	uint32_t pid;
+	uint32_t name;
+	uint32_t command;
+	uint64_t cpu_ns;
+	uint64_t rss_bytes;
+	uint64_t peak_rss_bytes; /* 0 if it was never measured */
+};
+
+struct thread_summary {
+	const struct process_summary *process;
+	uint32_t tid;
+	uint32_t name;
+	uint64_t switches;
+	uint64_t state_ns[THREAD_STATES];
+};
+
+struct tasks {
+	vec(const struct process_summary *) processes; /* by CPU time */
+	vec(const struct thread_summary *) threads;    /* likewise */
+	uint64_t state_ns[THREAD_STATES];
+	struct series resident;
+	uint64_t peak_resident_bytes;
+
+	struct table processes_by_id;
+	struct table threads_by_id;
+};
+
+void tasks_add(struct tasks *tasks, const struct record *record);
+struct process_summary *tasks_process(struct tasks *tasks, uint64_t id);
+struct thread_summary *tasks_thread(struct tasks *tasks, uint64_t process, uint64_t tid);
+void tasks_finish(struct tasks *tasks, uint64_t end_ns);
+void tasks_cleanup(struct tasks *tasks);

@@ -1,0 +1,326 @@
+#include "arch/epilogue.h"
+
+#include "arch/decode.h"
+#include "base/vec.h"
+
+#define MAX_INSTRUCTIONS 100000
+#define MAX_OPEN_PATHS 64
+#define MAX_STORES 24
+#define SHORTCUT_SPACING 64
+#define WINDOW_BYTES 4096
+#define CALLEE_SAVED (1 << DWARF_RBX | 1 << DWARF_RBP | 0xf << DWARF_R12)
+
+/* In terms of the registers where the walk began: base + offset, or *(base + offset) + addend. */
+struct value {
+	bool known;
+	bool loaded;
+	uint8_t base;
+	int32_t offset;
+	int32_t addend;
+};
+
+struct store {
+	struct value address;
+	struct value value;
+};
+
+struct path {
+	uint64_t address;
+	struct value regs[UNWIND_REGISTERS];
+	struct store stores[MAX_STORES];
+	size_t store_count;
+	size_t milestone_count;
+};
+
+/* An instruction on the current path, and which registers still had their first values there. */
+struct milestone {
+	uint64_t address;
+	uint16_t untouched;
+};
+
+struct walk {
+	const struct code_reader *reader;
+	vec(struct path) open_paths;
+	vec(struct milestone) milestones;
+	struct table taken_targets;
+	size_t instructions;
+	uint64_t window_start;
+	size_t window_bytes;
+	uint8_t window[WINDOW_BYTES];
+};
+
+static bool fetch(struct walk *walk, uint64_t address, struct instruction *instruction)
+{
+	uint64_t at = address - walk->window_start;
+
+	if (at >= walk->window_bytes || walk->window_bytes - at < ZYDIS_MAX_INSTRUCTION_LENGTH) {
+		walk->window_start = address;
+		walk->window_bytes = walk->reader->read(walk->reader->context, address,
+							walk->window, WINDOW_BYTES);
+		at = 0;
+	}
+	return decode_instruction(walk->window + at, walk->window_bytes - at, address, instruction);
+}
+
+static struct value plus(struct value value, int64_t amount)
+{
+	int32_t *sum = value.loaded ? &value.addend : &value.offset;
+
+	value.known &= !__builtin_add_overflow(*sum, amount, sum);
+	return value;
+}
+
+static bool same_value(const struct value *a, const struct value *b)
+{
+	return a->known && b->known && a->loaded == b->loaded && a->base == b->base &&
+	       a->offset == b->offset && a->addend == b->addend;
+}
+
+static struct store *find_store(struct path *path, const struct value *address)
+{
+	for (size_t i = 0; i < path->store_count; i++) {
+		if (same_value(&path->stores[i].address, address))
+			return &path->stores[i];
+	}
+	return NULL;
+}
+
+static struct value load(struct path *path, struct value address)
+{
+	const struct store *store = find_store(path, &address);
+
+	if (store)
+		return store->value;
+	address.known &= !address.loaded;
+	address.loaded = true;
+	return address;
+}
+
+static void store(struct path *path, struct value address, struct value value)
+{
+	struct store *slot = find_store(path, &address);
+
+	if (!slot && address.known && path->store_count < MAX_STORES)
+		slot = &path->stores[path->store_count++];
+	if (slot)
+		*slot = (struct store){ address, value };
+}
+
+static struct value address_of(const struct path *path, const ZydisDecodedOperand *operand)
+{
+	int base = decode_register(operand->mem.base);
+
+	if (base == NO_REGISTER || operand->mem.index != ZYDIS_REGISTER_NONE)
+		return (struct value){};
+	return plus(path->regs[base], operand->mem.disp.value);
+}
+
+static int register_of(const ZydisDecodedOperand *operand)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? decode_register(operand->reg.value)
+							    : NO_REGISTER;
+}
+
+static struct value value_of(struct path *path, const ZydisDecodedOperand *operand)
+{
+	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->size == 64)
+		return load(path, address_of(path, operand));
+	return register_of(operand) == NO_REGISTER ? (struct value){}
+						   : path->regs[register_of(operand)];
+}
+
+static void forget(struct path *path, uint16_t registers)
+{
+	for (int i = 0; i < UNWIND_REGISTERS; i++)
+		path->regs[i].known &= !(registers >> i & 1);
+}
+
+static void pop_into(struct path *path, int reg)
+{
+	struct value popped = load(path, path->regs[DWARF_RSP]);
+
+	path->regs[DWARF_RSP] = plus(path->regs[DWARF_RSP], 8);
+	if (reg != NO_REGISTER)
+		path->regs[reg] = popped;
+}
+
+/* Returns false for an instruction whose results are of no use in finding the frame. */
+static bool simulate(struct path *path, const struct instruction *instruction)
+{
+	const ZydisDecodedOperand *to = &instruction->operands[0],
+				  *from = &instruction->operands[1];
+	int reg = instruction->info.operand_count_visible ? register_of(to) : NO_REGISTER;
+	int sign = instruction->info.mnemonic == ZYDIS_MNEMONIC_SUB ? -1 : 1;
+
+	switch (instruction->info.mnemonic) {
+	case ZYDIS_MNEMONIC_PUSH:
+		store(path, plus(path->regs[DWARF_RSP], -8), value_of(path, to));
+		path->regs[DWARF_RSP] = plus(path->regs[DWARF_RSP], -8);
+		return true;
+	case ZYDIS_MNEMONIC_POP:
+		pop_into(path, reg);
+		return true;
+	case ZYDIS_MNEMONIC_LEAVE:
+		path->regs[DWARF_RSP] = path->regs[DWARF_RBP];
+		pop_into(path, DWARF_RBP);
+		return true;
+	case ZYDIS_MNEMONIC_CALL:
+		forget(path, UINT16_MAX ^ (CALLEE_SAVED | 1 << DWARF_RSP));
+		return true;
+	case ZYDIS_MNEMONIC_MOV:
+		if (reg != NO_REGISTER)
+			path->regs[reg] = value_of(path, from);
+		else if (to->type == ZYDIS_OPERAND_TYPE_MEMORY && value_of(path, from).known)
+			store(path, address_of(path, to), value_of(path, from));
+		return reg != NO_REGISTER;
+	case ZYDIS_MNEMONIC_LEA:
+		if (reg != NO_REGISTER)
+			path->regs[reg] = address_of(path, from);
+		return reg != NO_REGISTER;
+	case ZYDIS_MNEMONIC_ADD:
+	case ZYDIS_MNEMONIC_SUB:
+		/* Other registers count a loop's turns, of which the walk takes only one. */
+		if (reg != DWARF_RSP || from->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+			return false;
+		path->regs[reg] = plus(path->regs[reg], sign * from->imm.value.s);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static uint16_t untouched_registers(const struct path *path)
+{
+	uint16_t untouched = 0;
+
+	for (int i = 0; i < UNWIND_REGISTERS; i++)
+		untouched |= same_value(&path->regs[i], &(struct value){ .known = true, .base = i })
+			     << i;
+	/* A store relative to the stack pointer may be what the epilogue reads. */
+	for (size_t i = 0; i < path->store_count; i++)
+		untouched &= ~(1 << path->stores[i].address.base);
+	return untouched;
+}
+
+/* A rule holds at two points of a path if nothing that it reads changes between them. */
+static bool rule_carries_over(const struct unwind_rule *rule, uint16_t untouched)
+{
+	uint16_t needed = 1 << rule->cfa_register | 1 << rule->frame_register;
+
+	for (int i = 0; i < UNWIND_SAVED_REGISTERS; i++)
+		needed |= (rule->saved[i].base == UNWIND_SAME) << unwind_saved_register(i);
+	return (untouched & needed) == needed;
+}
+
+static struct unwind_slot slot_of(const struct value *value, int reg, int frame_register)
+{
+	if (same_value(value, &(struct value){ .known = true, .base = reg }))
+		return (struct unwind_slot){ .base = UNWIND_SAME };
+	if (value->known && value->loaded && !value->addend && value->base == frame_register)
+		return (struct unwind_slot){ .base = UNWIND_FROM_FRAME, .offset = value->offset };
+	return (struct unwind_slot){ .base = UNWIND_LOST };
+}
+
+static bool rule_at_return(const struct path *path, struct unwind_rule *rule)
+{
+	struct value cfa = plus(path->regs[DWARF_RSP], 8);
+
+	if (!cfa.known)
+		return false;
+	*rule = (struct unwind_rule){
+		.flags = RULE_DECODED | RULE_USES_FRAME | (cfa.loaded ? RULE_CFA_INDIRECT : 0),
+		.cfa_register = cfa.base,
+		.frame_register = cfa.base,
+		.cfa_offset = cfa.offset,
+		.cfa_addend = cfa.addend,
+		.return_address = { .base = UNWIND_FROM_CFA, .offset = -8 },
+	};
+	for (int i = 0; i < UNWIND_SAVED_REGISTERS; i++) {
+		int reg = (int)unwind_saved_register(i);
+
+		rule->saved[i] = slot_of(&path->regs[reg], reg, cfa.base);
+	}
+	return true;
+}
+
+static bool is_new_target(struct walk *walk, uint64_t target)
+{
+	bool *taken = table_get(&walk->taken_targets, &target, bool), is_new = !*taken;
+
+	*taken = true;
+	return is_new;
+}
+
+static void open_path(struct walk *walk, const struct path *path, uint64_t target)
+{
+	struct path *other;
+
+	if (walk->open_paths.count >= MAX_OPEN_PATHS) {
+		walk->open_paths.count--;
+		memmove(walk->open_paths.items, walk->open_paths.items + 1,
+			walk->open_paths.count * sizeof(*path));
+	}
+	other = vec_push(&walk->open_paths, *path);
+	other->address = target;
+	other->milestone_count = walk->milestones.count;
+}
+
+/* Conditional jumps are not taken: their other sides wait in open_paths. */
+static bool follow(struct walk *walk, struct path *path, struct unwind_rule *rule)
+{
+	struct instruction instruction;
+
+	walk->milestones.count = path->milestone_count;
+	for (bool is_first = true; walk->instructions++ < MAX_INSTRUCTIONS; is_first = false) {
+		const struct unwind_rule *known =
+			table_find(walk->reader->shortcuts, &path->address);
+
+		if (known && rule_carries_over(known, untouched_registers(path))) {
+			*rule = *known;
+			return true;
+		}
+		if (walk->instructions % SHORTCUT_SPACING == 0)
+			vec_push(&walk->milestones, { path->address, untouched_registers(path) });
+		if (!fetch(walk, path->address, &instruction) || instruction.flow == FLOW_TRAP ||
+		    instruction.flow == FLOW_JUMP_COMPUTED)
+			return false;
+		/* A call that never returns has led into the next function. */
+		if (instruction.info.mnemonic == ZYDIS_MNEMONIC_ENDBR64 && !is_first)
+			return false;
+		if (instruction.flow == FLOW_RETURN || instruction.flow == FLOW_JUMP_IMPORTED)
+			return rule_at_return(path, rule);
+		if (!simulate(path, &instruction))
+			forget(path, decode_written_registers(&instruction));
+		if (instruction.flow == FLOW_BRANCH && is_new_target(walk, instruction.target))
+			open_path(walk, path, instruction.target);
+		if (instruction.flow != FLOW_JUMP)
+			path->address += instruction.info.length;
+		else if (is_new_target(walk, ~instruction.target))
+			path->address = instruction.target;
+		else
+			return false;
+	}
+	return false;
+}
+
+struct unwind_rule epilogue_infer_rule(const struct code_reader *reader, __u64 address)
+{
+	struct unwind_rule rule = { .flags = RULE_NONE };
+	struct walk walk = { .reader = reader };
+	struct path path = { .address = address };
+	bool found;
+
+	for (int i = 0; i < UNWIND_REGISTERS; i++)
+		path.regs[i] = (struct value){ .known = true, .base = i };
+	while (!(found = follow(&walk, &path, &rule)) && walk.open_paths.count)
+		path = walk.open_paths.items[--walk.open_paths.count];
+	vec_for_each(milestone, &walk.milestones) {
+		if (found && rule_carries_over(&rule, milestone->untouched))
+			*table_get(reader->shortcuts, &milestone->address, struct unwind_rule) =
+				rule;
+	}
+	vec_free(&walk.open_paths);
+	vec_free(&walk.milestones);
+	table_clear(&walk.taken_targets);
+	return rule;
+}

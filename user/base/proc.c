@@ -1,0 +1,159 @@
+#include "base/proc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <sys/sysmacros.h>
+
+ssize_t proc_read(char *buffer, size_t size_bytes, const char *path_format, ...)
+{
+	scoped(memory) char *path = NULL;
+	scoped(fd) int fd = -1;
+	va_list arguments;
+	ssize_t length;
+
+	va_start(arguments, path_format);
+	path = xvasprintf(path_format, arguments);
+	va_end(arguments);
+	buffer[0] = '\0';
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	length = fd < 0 ? -1 : read(fd, buffer, size_bytes - 1);
+	if (length < 0)
+		return -errno;
+	buffer[length] = '\0';
+	return length;
+}
+
+bool proc_field(const char *text, const char *label, uint64_t *value)
+{
+	for (const char *at = text; (at = strstr(at, label)); at++) {
+		if (at == text || at[-1] == '\n') {
+			*value = strtoull(at + strlen(label), NULL, 10);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
+{
+	char text[256];
+	const char *name, *name_end;
+
+	proc_read(text, sizeof(text), "/proc/%d/task/%d/stat", pid, tid);
+	name = strchr(text, '(');
+	name_end = strrchr(text, ')');
+	if (!name || !name_end || strlen(name_end) < 5)
+		return false;
+	snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(name_end - name - 1), name + 1);
+	stat->state = name_end[2];
+	stat->parent = (pid_t)strtol(name_end + 4, NULL, 10);
+	return true;
+}
+
+static id_vec list_numbered(const char *path)
+{
+	scoped(directory) DIR *directory = opendir(path);
+	id_vec ids = {};
+
+	for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+		uint32_t id = strtoul(entry->d_name, NULL, 10);
+
+		if (id)
+			vec_push(&ids, id);
+	}
+	return ids;
+}
+
+id_vec proc_list_processes(void)
+{
+	return list_numbered("/proc");
+}
+
+id_vec proc_list_threads(pid_t pid)
+{
+	scoped(memory) char *path = xasprintf("/proc/%d/task", pid);
+
+	return list_numbered(path);
+}
+
+static bool has_memory(pid_t pid, pid_t tid)
+{
+	char text[32];
+
+	return proc_read(text, sizeof(text), "/proc/%d/task/%d/statm", pid, tid) > 0 &&
+	       text[0] != '0';
+}
+
+pid_t proc_live_thread(pid_t pid)
+{
+	scoped(vec) id_vec tids = {};
+
+	if (has_memory(pid, pid))
+		return pid;
+	tids = proc_list_threads(pid);
+	vec_for_each(tid, &tids) {
+		if (has_memory(pid, (pid_t)*tid))
+			return (pid_t)*tid;
+	}
+	return 0;
+}
+
+/* A line is "start-end rwxp offset major:minor inode path". */
+static bool parse_code_mapping(char *line, struct proc_mapping *mapping)
+{
+	unsigned int major, minor;
+
+	line[strcspn(line, "\n")] = '\0';
+	mapping->start = strtoull(line, &line, 16);
+	mapping->end = strtoull(line + 1, &line, 16);
+	if (line[3] != 'x')
+		return false;
+	mapping->offset = strtoull(line + 5, &line, 16);
+	major = strtoul(line, &line, 16);
+	minor = strtoul(line + 1, &line, 16);
+	mapping->device = makedev(major, minor);
+	mapping->inode = strtoull(line, &line, 10);
+	mapping->path = line + strspn(line, " ");
+	return true;
+}
+
+void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *context)
+{
+	scoped(memory) char *path = xasprintf("/proc/%d/maps", proc_live_thread(pid));
+	scoped(file) FILE *maps = fopen(path, "re");
+	scoped(memory) char *line = NULL;
+	struct proc_mapping mapping;
+	size_t capacity = 0;
+
+	while (maps && getline(&line, &capacity, maps) > 0) {
+		if (parse_code_mapping(line, &mapping))
+			visit(context, &mapping);
+	}
+}
+
+id_vec proc_parse_cpu_list(const char *text)
+{
+	id_vec cpus = {};
+
+	for (char *end;; text = end + 1) {
+		uint32_t first = strtoul(text, &end, 10), last = first;
+
+		if (end == text)
+			return cpus;
+		if (*end == '-')
+			last = strtoul(end + 1, &end, 10);
+		for (uint32_t cpu = first; cpu <= last; cpu++)
+			vec_push(&cpus, cpu);
+		if (*end != ',')
+			return cpus;
+	}
+}
+
+id_vec proc_online_cpus(void)
+{
+	char text[4096];
+
+	proc_read(text, sizeof(text), "/sys/devices/system/cpu/online");
+	return proc_parse_cpu_list(text);
+}

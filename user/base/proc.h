@@ -1,0 +1,43 @@
+/* Reading /proc. Any of these can fail at any moment, because the process has ended. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+/* Reads a small file and ends it with a NUL. Returns its length, or a negative errno. */
+__attribute__((format(printf, 3, 4))) ssize_t proc_read(char *buffer, size_t size_bytes,
+							const char *path_format, ...);
+
+/* The number after a label such as "VmRSS:" at the start of a line of text. */
+bool proc_field(const char *text, const char *label, uint64_t *value);
+
+struct proc_stat {
+	char name[16];
+	char state;
+	pid_t parent;
+};
+
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+id_vec proc_list_processes(void);
+id_vec proc_list_threads(pid_t pid);
+
+/* A thread through which to see a process's memory, as the main one may have exited. Else 0. */
+pid_t proc_live_thread(pid_t pid);
+
+struct proc_mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	uint64_t device;
+	uint64_t inode;
+	const char *path;
+};
+
+typedef void proc_mapping_visitor(void *context, const struct proc_mapping *mapping);
+
+void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *context);
+
+/* Parses a list such as "0-3,6". */
+id_vec proc_parse_cpu_list(const char *text);
+id_vec proc_online_cpus(void);

@@ -1,0 +1,34 @@
+#include "capture/format.h"
+
+#include <stddef.h>
+
+const char *format_fields(uint64_t type)
+{
+	static const char *const fields[RECORD_TYPES] = {
+		[RECORD_FRAME] = "sssnn",
+		[RECORD_STACK] = "kf",
+		[RECORD_SESSION] = "sns",
+		[RECORD_PROPERTY] = "nnss",
+		[RECORD_SOURCE] = "sns",
+		[RECORD_COST] = "snn",
+		[RECORD_TICK] = "nn",
+		[RECORD_END] = "nn",
+		[RECORD_PROCESS] = "nss",
+		[RECORD_EXIT] = "",
+		[RECORD_SAMPLE] = "nkn",
+		[RECORD_THREAD] = "nsnnnnn",
+		[RECORD_STATE] = "nnn",
+		[RECORD_RESIDENT] = "nn",
+		[RECORD_ALLOC] = "nkn",
+		[RECORD_FREE] = "nkn",
+		[RECORD_HEAP_TOTALS] = "nnnnnn",
+		[RECORD_HEAP_STOP] = "",
+		[RECORD_HEAP_END] = "",
+		[RECORD_OP_TOTALS] = "snnnnnn",
+		[RECORD_OP_BUCKET] = "snn",
+		[RECORD_OP_CAVEAT] = "ss",
+		[RECORD_SPAN] = "nsn",
+	};
+
+	return type < RECORD_TYPES ? fields[type] : NULL;
+}

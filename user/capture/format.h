@@ -1,0 +1,26 @@
+/* The bytes of a capture, as the writer and the reader share them. All are little-endian. */
+#pragma once
+
+#include "capture/records.h"
+
+#define CAPTURE_MAGIC "\x89OPSCOPE"
+#define CAPTURE_VERSION 1
+
+/* The writer ends a chunk at the first size, and the reader refuses one past the second. */
+#define CHUNK_TARGET_BYTES (1 << 20)
+#define CHUNK_MAX_BYTES (4 << 20)
+
+struct capture_header {
+	char magic[8];
+	uint32_t version;
+	uint32_t checksum; /* XXH32 of the fields above */
+};
+
+/* Then one zstd frame of whole records. */
+struct chunk_header {
+	uint32_t stored_bytes;
+	uint32_t checksum; /* XXH32 of the frame */
+};
+
+/* A letter per field: n for a number, s a string, f a frame, k a stack. NULL if unknown. */
+const char *format_fields(uint64_t type);

@@ -1,0 +1,31 @@
+/* What the commands share: their entry points, exit codes, messages, and the values of options. */
+#pragma once
+
+#include <argp.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+
+#define EXIT_USAGE 2
+#define DEFAULT_CAPTURE "opscope.ops"
+
+int record_main(int argc, char **argv);
+int report_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
+
+/* One line on stderr, made safe for a terminal. */
+__attribute__((format(printf, 1, 2))) void cli_say(const char *format, ...);
+
+/* Says what is wrong with the command line, and exits. */
+__attribute__((format(printf, 1, 2), noreturn)) void cli_usage_error(const char *format, ...);
+
+/* Each exits with a usage error that names the option unless text is such a value. */
+uint64_t cli_count(const char *option, const char *text, uint64_t max);
+uint64_t cli_duration_ns(const char *option, const char *text);
+double cli_percent(const char *option, const char *text);
+void cli_pids(const char *option, const char *text, id_vec *pids);
+
+/* The index of text among choices, which end with NULL. Empty ones are not offered. */
+int cli_choice(const char *option, const char *text, const char *const *choices);
+
+bool cli_is_same_file(const char *path, const char *other);

@@ -1,0 +1,69 @@
+/* opscope doctor */
+#include "cli/cli.h"
+#include "record/checkup.h"
+#include "report/json_stream.h"
+#include "version.h"
+
+static const char *const verdict_names[] = {
+	[VERDICT_OK] = "ok",
+	[VERDICT_LIMITED] = "limited",
+	[VERDICT_FAILED] = "failed",
+	[VERDICT_UNKNOWN] = "unknown",
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	if (key != 'f')
+		return ARGP_ERR_UNKNOWN;
+	*(bool *)state->input = cli_choice("-f", text, (const char *[]){ "text", "json", NULL });
+	return 0;
+}
+
+static const struct argp_option options[] = {
+	{ "format", 'f', "FORMAT", 0, "text (the default) or json" }, {}
+};
+
+static const struct argp parser = {
+	options,
+	parse_option,
+	NULL,
+	"Says what this host can and cannot measure, and how to mend it. As root it tries each "
+	"source; "
+	"otherwise it says what it can tell without. Exits with 1 if even root could not record."
+	"\vExample:\n  sudo opscope doctor",
+};
+
+static void print_json(const struct checkup *checkup)
+{
+	struct json_stream stream = { stdout };
+
+	json_open_object(&stream, NULL);
+	json_put(&stream, "schema", json_count(1));
+	json_put(&stream, "version", json_text(OPSCOPE_VERSION));
+	json_put(&stream, "can_record", cJSON_CreateBool(checkup->can_record));
+	json_open_array(&stream, "checks");
+	vec_for_each(check, &checkup->checks)
+		json_put(&stream, NULL,
+			 JSON_OBJECT({ "name", json_text(check->name) },
+				     { "status", json_text(verdict_names[check->verdict]) },
+				     { "detail", json_text(check->detail) }));
+	json_close(&stream);
+	json_close(&stream);
+}
+
+int doctor_main(int argc, char **argv)
+{
+	scoped(checkup) struct checkup checkup = {};
+	bool as_json = false;
+
+	argp_parse(&parser, argc, argv, 0, NULL, &as_json);
+	checkup_run(&checkup);
+	if (as_json) {
+		print_json(&checkup);
+	} else {
+		vec_for_each(check, &checkup.checks)
+			printf("%-8s %-14s %s\n", verdict_names[check->verdict], check->name,
+			       check->detail);
+	}
+	return checkup.is_hopeless ? EXIT_FAILURE : EXIT_SUCCESS;
+}

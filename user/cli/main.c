@@ -1,0 +1,64 @@
+#include <fcntl.h>
+
+#include "cli/cli.h"
+#include "version.h"
+
+static const char help[] =
+	"Usage: opscope COMMAND [OPTION...]\n"
+	"Says where an unmodified Linux program's time and memory go.\n"
+	"\n"
+	"Commands:\n"
+	"  record    profile a command or running processes, and write a capture (needs root)\n"
+	"  report    render a capture as text, JSON, folded stacks or a Perfetto trace\n"
+	"  doctor    say what this host can measure, and how to mend the rest\n"
+	"\n"
+	"Examples:\n"
+	"  sudo opscope record -- python train.py\n"
+	"  sudo opscope record -p 4242 -d 10s --report profile.json\n"
+	"  opscope report opscope.ops -o timeline.pftrace\n"
+	"\n"
+	"`opscope COMMAND --help` lists a command's options, and --version prints the version.\n";
+
+static const struct {
+	const char *name;
+	int (*run)(int argc, char **argv);
+} commands[] = { { "record", record_main }, { "report", report_main }, { "doctor", doctor_main } };
+
+static bool is_any(const char *word, const char *a, const char *b, const char *c)
+{
+	return strcmp(word, a) == 0 || strcmp(word, b) == 0 || strcmp(word, c) == 0;
+}
+
+/* Else a file of ours would get the number, and our messages. A launched command finds it closed.
+ */
+static void fill_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDONLY | O_CLOEXEC);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	fill_standard_descriptors();
+	xmalloc_set_program_name("opscope");
+	argp_err_exit_status = EXIT_USAGE;
+	if (argc < 2) {
+		fputs(help, stderr);
+		return EXIT_USAGE;
+	}
+	if (is_any(argv[1], "--help", "-h", "help"))
+		return fputs(help, stdout) < 0;
+	if (is_any(argv[1], "--version", "-V", "version"))
+		return puts("opscope " OPSCOPE_VERSION) < 0;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		scoped(memory) char *name = concat("opscope ", commands[i].name, NULL);
+
+		if (strcmp(argv[1], commands[i].name) == 0) {
+			argv[1] = name;
+			return commands[i].run(argc - 1, argv + 1);
+		}
+	}
+	cli_usage_error("there is no command '%s'; `opscope --help` lists them", argv[1]);
+}

@@ -1,0 +1,18 @@
+/* What to probe in each ML framework. A new one is a file here, and a line in framework.c. */
+#pragma once
+
+#include "probe/function.h"
+
+struct operator_function {
+	struct symbol symbol; /* named as the framework names the operator */
+	enum placing placing;
+	bool is_metadata;  /* it only makes a view, or the like: many calls and no work */
+	bool is_essential; /* worth one of the few probes that an old kernel can have */
+};
+
+typedef void operator_visitor(void *context, const struct operator_function *function);
+
+/* Visits nothing unless the image is a framework's library. */
+void framework_each_operator(const struct image *image, operator_visitor *visit, void *context);
+
+void torch_each_operator(const struct image *image, operator_visitor *visit, void *context);

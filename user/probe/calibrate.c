@@ -1,0 +1,143 @@
+#include "probe/calibrate.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+
+#include "arch/specimens.h"
+#include "base/proc.h"
+#include "empty.skel.h"
+#include "probe/perf.h"
+
+#define ROUNDS 15
+#define CALLS_PER_ROUND 16
+#define TIMER_PERIOD_NS (200 * NS_PER_US)
+#define TIMER_MIN_GAP_NS 400
+
+static int compare_times(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static uint32_t median(id_vec *times_ns)
+{
+	vec_sort(times_ns, compare_times);
+	return times_ns->count ? times_ns->items[times_ns->count / 2] : 0;
+}
+
+/* An interrupt shows as a gap between two readings of the clock. */
+uint32_t calibrate_timer(void)
+{
+	struct perf_event_attr attributes = { .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_CPU_CLOCK,
+					      .sample_period = TIMER_PERIOD_NS };
+	scoped(fd) int timer = perf_open(&attributes, 0, -1);
+	scoped(vec) id_vec gaps_ns = {};
+	uint64_t end_ns;
+
+	vec_reserve(&gaps_ns, 1024);
+	end_ns = now_ns() + ROUNDS * TIMER_PERIOD_NS;
+	for (uint64_t before_ns = now_ns(), after_ns; timer >= 0 && before_ns < end_ns;
+	     before_ns = after_ns) {
+		after_ns = now_ns();
+		if (after_ns - before_ns > TIMER_MIN_GAP_NS)
+			vec_push(&gaps_ns, after_ns - before_ns);
+	}
+	/* Most of the gaps are the timer's, and the rest are shorter or rare. */
+	vec_sort(&gaps_ns, compare_times);
+	return gaps_ns.count ? gaps_ns.items[gaps_ns.count - MIN(gaps_ns.count, ROUNDS / 2)] : 0;
+}
+
+static uint32_t time_calls(void (*specimen)(void))
+{
+	scoped(vec) id_vec times_ns = {};
+
+	for (int round = 0; round < ROUNDS; round++) {
+		uint64_t start_ns = now_ns();
+
+		for (int i = 0; i < CALLS_PER_ROUND; i++)
+			specimen();
+		vec_push(&times_ns, (now_ns() - start_ns) / CALLS_PER_ROUND);
+	}
+	return median(&times_ns);
+}
+
+/*
+ * Runs in a thread of its own, under a filter that kills it if the trampoline's system call
+ * reaches seccomp. A target could install such a filter at any time.
+ */
+static void *time_returns(void *result_ns)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYSCALL_URETPROBE, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+		&(struct sock_fprog){ ARRAY_SIZE(filter), filter });
+	*(uint32_t *)result_ns = time_calls(specimen_returning);
+	return NULL;
+}
+
+/* Turns the points' addresses into file offsets. */
+static void locate_specimens(void *context, const struct proc_mapping *mapping)
+{
+	struct probe_point *points = context;
+
+	for (int i = 0; i < 3; i++) {
+		if (points[i].cookie >= mapping->start && points[i].cookie < mapping->end)
+			points[i].offset = points[i].cookie - mapping->start + mapping->offset;
+	}
+}
+
+static int measure(struct calibration *calibration, struct keeper *keeper, int program)
+{
+	struct probe_point points[] = { { .cookie = (uintptr_t)specimen_emulated },
+					{ .cookie = (uintptr_t)specimen_stepped },
+					{ .cookie = (uintptr_t)specimen_returning } };
+	scoped(fd) int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	struct probe_costs *costs = &calibration->probes;
+	uint32_t round_trip_ns = 0;
+	int entries, returns;
+	pthread_t thread;
+
+	proc_each_code_mapping(getpid(), locate_specimens, points);
+	entries = keeper_attach(
+		keeper, &(struct uprobe_request){ program, self, getpid(), false, points, 2 });
+	if (entries < 0)
+		return entries;
+	returns = keeper_attach(
+		keeper, &(struct uprobe_request){ program, self, getpid(), true, points + 2, 1 });
+	costs->emulated_ns = time_calls(specimen_emulated);
+	costs->stepped_ns = time_calls(specimen_stepped);
+	if (returns > 0 && pthread_create(&thread, NULL, time_returns, &round_trip_ns) == 0)
+		pthread_join(thread, NULL);
+	calibration->return_probes_are_safe = round_trip_ns > 0;
+	costs->return_ns = MAX(round_trip_ns, costs->emulated_ns) - costs->emulated_ns;
+	keeper_detach(keeper, entries);
+	keeper_detach(keeper, returns);
+	return 0;
+}
+
+void calibrate_probes(struct calibration *calibration, struct keeper *keeper,
+		      const struct features *features)
+{
+	struct empty_bpf *empty = empty_bpf__open();
+	int result = empty ? 0 : -errno;
+
+	if (!result && features->has_uprobe_multi)
+		bpf_program__set_expected_attach_type(empty->progs.on_hit, ATTACH_UPROBE_MULTI);
+	if (!result)
+		result = empty_bpf__load(empty);
+	if (!result)
+		result = measure(calibration, keeper, bpf_program__fd(empty->progs.on_hit));
+	if (result)
+		error_set(&calibration->uprobe_failure, result,
+			  "uprobes do not work here (%s); use a kernel built with "
+			  "CONFIG_UPROBE_EVENTS",
+			  strerror(-result));
+	empty_bpf__destroy(empty);
+}

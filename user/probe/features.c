@@ -1,0 +1,90 @@
+#include "probe/features.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/proc.h"
+#include "probe/uprobe.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffc
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+int features_check_privilege(struct error *err)
+{
+	int map;
+
+	if (geteuid() != 0)
+		return error_set(err, -EPERM, "recording needs root; run it with sudo");
+	map = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, getpagesize(), NULL);
+	if (map == -EPERM)
+		return error_set(
+			err, map,
+			"the kernel refuses BPF even to root; in a container, run it privileged");
+	if (map < 0)
+		return error_set(err, map,
+				 "the kernel has no BPF ring buffers: %m; use Linux 6.1 or later");
+	close(map);
+	return 0;
+}
+
+int features_check_btf(struct error *err)
+{
+	if (access(KERNEL_BTF, R_OK) == 0)
+		return 0;
+	return error_set(err, -errno,
+			 "the kernel has no BTF (" KERNEL_BTF ": %m); use one built with "
+			 "CONFIG_DEBUG_INFO_BTF, and in a container mount /sys");
+}
+
+/* Kernels that filter by thread look the pid up first, and answer ESRCH. */
+static bool has_uprobe_multi(void)
+{
+	struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+				   { .code = BPF_JMP | BPF_EXIT } };
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
+	scoped(fd) int program =
+		bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", code, 2, &options);
+	struct probe_point point = {};
+	struct uprobe_request request = { .program = program, .points = &point, .count = 1 };
+
+	if (getenv("OPSCOPE_NO_UPROBE_MULTI") || program < 0)
+		return false;
+	/* "/" is no regular file, so neither request can attach anything. */
+	if (uprobe_link_many(&request, "/") != -EBADF)
+		return false;
+	request.pid = -1;
+	return uprobe_link_many(&request, "/") == -EINVAL;
+}
+
+static int uprobe_pmu(void)
+{
+	char text[16];
+
+	if (proc_read(text, sizeof(text), "/sys/bus/event_source/devices/uprobe/type") <= 0)
+		return -1;
+	return (int)strtol(text, NULL, 10);
+}
+
+static uint32_t pid_namespace(void)
+{
+	struct stat status;
+
+	if (stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == INITIAL_PID_NAMESPACE)
+		return 0;
+	return status.st_ino;
+}
+
+struct features features_probe(void)
+{
+	if (!getenv("OPSCOPE_DEBUG"))
+		libbpf_set_print(NULL);
+	return (struct features){
+		.has_bpf_loop =
+			libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_loop, NULL) == 1,
+		.has_uprobe_multi = has_uprobe_multi(),
+		.uprobe_pmu = uprobe_pmu(),
+		.pid_namespace = pid_namespace(),
+	};
+}

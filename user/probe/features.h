@@ -1,0 +1,24 @@
+/* What the running kernel can do, found by asking it, since distributions backport. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* libbpf 1.1 predates it. */
+#define ATTACH_UPROBE_MULTI 48
+
+struct features {
+	bool has_bpf_loop;
+	bool has_uprobe_multi;	/* and it filters by process, not by thread */
+	int uprobe_pmu;		/* perf's type for uprobes, or -1 if the kernel has none */
+	uint32_t pid_namespace; /* ours, or 0 if that is the initial one */
+};
+
+/* Each fails with the remedy if nothing at all can be recorded. */
+int features_check_privilege(struct error *err);
+int features_check_btf(struct error *err);
+
+/* Needs privilege. Also keeps libbpf quiet, unless OPSCOPE_DEBUG is set. */
+struct features features_probe(void);

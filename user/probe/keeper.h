@@ -1,0 +1,32 @@
+/*
+ * A small process that attaches uprobes, holds their links, and removes them when the recorder's
+ * end of its socket closes. A task killed while it attaches or detaches can leave breakpoints in
+ * the target for good, so the recorder, which people do kill, never does either.
+ */
+#pragma once
+
+#include "probe/features.h"
+#include "probe/uprobe.h"
+
+/* Without uprobe_multi, each probe takes a tenth of a second to remove, one at a time. */
+#define KEEPER_MAX_SINGLE_PROBES 56
+
+struct keeper {
+	pid_t pid;
+	int socket;
+};
+
+/* Forks, so call it before there are threads. */
+int keeper_start(struct keeper *keeper, const struct features *features, struct error *err);
+
+/* Returns a positive id for the link, or a negative errno. */
+int keeper_attach(struct keeper *keeper, const struct uprobe_request *request);
+
+/* Returns at once; the probes go a little later. Ids below 1 are ignored. */
+void keeper_detach(struct keeper *keeper, int link);
+
+/* Has every probe removed, without waiting for it. */
+void keeper_dismiss(struct keeper *keeper);
+
+/* Dismisses the keeper, and waits until every probe is gone. */
+void keeper_cleanup(struct keeper *keeper);

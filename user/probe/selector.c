@@ -1,0 +1,165 @@
+#include "probe/selector.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fnmatch.h>
+
+#include "stacks/demangle.h"
+
+#define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+#define LIBRARY_PATH "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib"
+/* Words of demangled names that mangling abbreviates. */
+#define ABBREVIATED                                                                            \
+	"std basic_string basic_istream basic_ostream basic_iostream char_traits allocator "   \
+	"operator "                                                                            \
+	"anonymous namespace unsigned long short int double float bool void const new delete " \
+	"lambda "                                                                              \
+	"true false virtual thunk closure"
+
+/* Demangling half a million names takes a second, and most can be ruled out by the longest word. */
+static char *find_needle(const char *glob)
+{
+	char *needle = xstrdup("");
+
+	for (const char *at = glob; *at && *at != '[' && *at != '\\';) {
+		size_t length = strspn(at, WORD_CHARACTERS);
+		scoped(memory) char *word = xstrndup(at, length);
+
+		if (length > strlen(needle) && !isdigit((unsigned char)*at) &&
+		    !strstr(ABBREVIATED, word)) {
+			free(needle);
+			needle = xstrdup(word);
+		}
+		at += MAX(length, 1);
+	}
+	return needle;
+}
+
+/* The colon that ends FILE is one that stands alone: C++ names have them in pairs. */
+static const char *find_separator(const char *text)
+{
+	for (const char *at = text; (at = strchr(at, ':')); at += strspn(at, ":")) {
+		if (strspn(at, ":") == 1 && !memchr(text, '[', at - text))
+			return at;
+	}
+	return NULL;
+}
+
+int selector_parse(struct selector *selector, const char *text, struct error *err)
+{
+	const char *separator = find_separator(text), *glob = separator ? separator + 1 : text;
+
+	if (!*glob || separator == text)
+		return error_set(
+			err, -EINVAL,
+			"--probe '%s' lacks a %s; write GLOB or FILE:GLOB, as in 'libm.so.6:exp*'",
+			text, *glob ? "file" : "function");
+	*selector = (struct selector){
+		.text = text,
+		.file = separator ? xstrndup(text, separator - text) : NULL,
+		.glob = xstrdup(glob),
+		.needle = find_needle(glob),
+	};
+	return 0;
+}
+
+void selector_cleanup(struct selector *selector)
+{
+	free(selector->file);
+	free(selector->glob);
+	free(selector->needle);
+}
+
+struct search {
+	const struct selector *selector;
+	symbol_visitor *visit;
+	void *context;
+};
+
+static void try_symbol(void *context, const struct symbol *symbol)
+{
+	const struct search *search = context;
+	const char *glob = search->selector->glob;
+	scoped(memory) char *name = NULL;
+	struct symbol match = *symbol;
+
+	/* A cold part is jumped into, and is no function of its own. */
+	if (symbol->is_import || !symbol->size_bytes ||
+	    !strstr(symbol->name, search->selector->needle) || strstr(symbol->name, ".cold"))
+		return;
+	match.name = name = demangle(symbol->name);
+	if (strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0 ||
+	    fnmatch(glob, symbol->name, 0) == 0)
+		search->visit(search->context, &match);
+}
+
+void selector_each_match(const struct selector *selector, const struct image *image,
+			 symbol_visitor *visit, void *context)
+{
+	if (!selector->file || selector->image == image)
+		symbols_each(image, image->all.size_bytes ? &image->all : &image->exported,
+			     try_symbol, &(struct search){ selector, visit, context });
+}
+
+/* "libfoo", "libfoo.so" and "libfoo.so.1" all name libfoo.so.1.2. */
+static struct image *find_mapped(const char *name, const struct space *space)
+{
+	vec_for_each(mapping, &space->mappings) {
+		if (mapping->image && starts_with(mapping->image->name, name) &&
+		    strchr(".", mapping->image->name[strlen(name)]))
+			return mapping->image;
+	}
+	return NULL;
+}
+
+static struct image *find_installed(const char *name, struct image_set *images)
+{
+	scoped(memory) char *list = xasprintf(".:%s:%s:" LIBRARY_PATH, getenv("PATH") ?: "",
+					      getenv("LD_LIBRARY_PATH") ?: "");
+	struct image *image = NULL;
+
+	for (char *rest = list, *directory; !image && (directory = strsep(&rest, ":"));) {
+		scoped(memory) char *path = xasprintf("%s/%s", *directory ? directory : ".", name);
+
+		image = image_of_path(images, path);
+	}
+	return image;
+}
+
+static void count_match(void *count, const struct symbol *symbol)
+{
+	++*(size_t *)count;
+}
+
+int selector_resolve(struct selector *selector, struct image_set *images,
+		     const struct space *const *spaces, size_t space_count, struct error *err)
+{
+	size_t count = 0;
+
+	if (!selector->file)
+		return 0;
+	for (size_t i = 0; i < space_count && !selector->image; i++)
+		selector->image = find_mapped(selector->file, spaces[i]);
+	if (!selector->image)
+		selector->image = strchr(selector->file, '/')
+					  ? image_of_path(images, selector->file)
+					  : find_installed(selector->file, images);
+	if (!selector->image)
+		return error_set(
+			err, -ENOENT,
+			"--probe '%s': found no x86-64 program or library called %s; give its path",
+			selector->text, selector->file);
+	selector_each_match(selector, selector->image, count_match, &count);
+	if (!count)
+		return error_set(err, -ENOENT,
+				 "--probe '%s' matches no function in %s; list them with `nm -C` "
+				 "or `nm -DC`, "
+				 "and leave out the parameters",
+				 selector->text, selector->image->name);
+	if (count > SELECTOR_MAX_FUNCTIONS)
+		return error_set(
+			err, -E2BIG,
+			"--probe '%s' matches %zu functions, and the limit is %d; narrow it",
+			selector->text, count, SELECTOR_MAX_FUNCTIONS);
+	return 0;
+}

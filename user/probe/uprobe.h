@@ -1,0 +1,24 @@
+/* The two ways to attach a program to instructions of a file, in one process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct probe_point {
+	uint64_t offset; /* in the file */
+	uint64_t cookie;
+};
+
+struct uprobe_request {
+	int program;
+	int file;
+	pid_t pid;
+	bool on_return;
+	const struct probe_point *points;
+	size_t count;
+};
+
+/* Each returns a link's descriptor, or a negative errno. */
+int uprobe_link_many(const struct uprobe_request *request, const char *path);
+int uprobe_link_one(const struct uprobe_request *request, size_t index, const char *path, int pmu);

@@ -1,0 +1,14 @@
+/* Decides when a process's code is offered to the sources that probe it, and whether that is in
+ * time. */
+#pragma once
+
+#include "record/recorder.h"
+
+/* Offers each of the process's files that has not been offered yet. */
+void arming_offer(struct recorder *recorder, struct process *process, enum arming arming);
+
+/* Offers new code in processes that are running. */
+void arming_offer_new(struct recorder *recorder);
+
+/* Offers the code of the command that the hold has stopped. Returns whether to keep watching it. */
+bool arming_offer_held(struct recorder *recorder);

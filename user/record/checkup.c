@@ -1,0 +1,91 @@
+#include "record/checkup.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include "base/text.h"
+#include "record/recorder.h"
+
+static bool add(struct checkup *checkup, const char *name, enum verdict verdict, const char *detail)
+{
+	vec_push(&checkup->checks, { name, verdict, xstrdup(detail) });
+	return verdict == VERDICT_OK;
+}
+
+static bool add_result(struct checkup *checkup, const char *name, int result, const char *purpose,
+		       const struct error *err)
+{
+	return add(checkup, name, result ? VERDICT_FAILED : VERDICT_OK,
+		   result ? err->text : purpose);
+}
+
+static void check_probes(struct checkup *checkup, const struct source_context *context)
+{
+	const struct calibration *calibration = &context->calibration;
+	scoped(memory) char *costs =
+		xasprintf("a hit costs %s, or %s where the kernel has to single-step",
+			  figure_duration(calibration->probes.emulated_ns).text,
+			  figure_duration(calibration->probes.stepped_ns).text);
+
+	add_result(checkup, "uprobes", *calibration->uprobe_failure.text, costs,
+		   &calibration->uprobe_failure);
+	if (context->features.has_uprobe_multi)
+		add(checkup, "uprobe_multi", VERDICT_OK,
+		    "thousands of operators can be probed at once");
+	else
+		add(checkup, "uprobe_multi", VERDICT_LIMITED,
+		    "only a few operators can be probed; use Linux 6.10 or later");
+	if (context->features.has_bpf_loop)
+		add(checkup, "bpf_loop", VERDICT_OK, "stacks are unwound in the kernel");
+	else
+		add(checkup, "bpf_loop", VERDICT_LIMITED,
+		    "every stack is copied, which costs more; use Linux 5.17 or later");
+}
+
+static void check_sources(struct checkup *checkup)
+{
+	scoped(fd) int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	struct recorder recorder = {};
+	struct config config = {};
+	struct error err;
+	int result = recorder_open(&recorder, &config, nowhere, &err);
+
+	checkup->can_record =
+		add_result(checkup, "recording", result, "BPF programs and perf events work", &err);
+	if (!result) {
+		check_probes(checkup, &recorder.context);
+		vec_for_each(source, &recorder.sources)
+			add(checkup, (*source)->ops->name, VERDICT_OK, (*source)->ops->purpose);
+		vec_for_each(source, &recorder.failed_sources)
+			add(checkup, (*source)->ops->name, VERDICT_FAILED, (*source)->reason);
+	}
+	recorder_cleanup(&recorder);
+	keeper_cleanup(&recorder.context.keeper);
+}
+
+void checkup_run(struct checkup *checkup)
+{
+	struct utsname names;
+	struct error err;
+	bool has_btf, has_privilege;
+
+	uname(&names);
+	add(checkup, "kernel", VERDICT_OK, names.release);
+	has_btf = add_result(checkup, "btf", features_check_btf(&err),
+			     "the kernel describes its types", &err);
+	has_privilege = add_result(checkup, "privilege", features_check_privilege(&err),
+				   "root, with BPF allowed", &err);
+	if (has_btf && has_privilege)
+		check_sources(checkup);
+	else if (has_btf)
+		add(checkup, "recording", VERDICT_UNKNOWN,
+		    "trying each source needs privilege; run `sudo opscope doctor`");
+	checkup->is_hopeless = !has_btf || (geteuid() == 0 && !checkup->can_record);
+}
+
+void checkup_cleanup(struct checkup *checkup)
+{
+	vec_for_each(check, &checkup->checks)
+		free(check->detail);
+	vec_free(&checkup->checks);
+}

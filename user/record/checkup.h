@@ -1,0 +1,26 @@
+/* Finds out what this host can measure, by loading each source as a recording would. */
+#pragma once
+
+#include "base/vec.h"
+
+enum verdict {
+	VERDICT_OK,
+	VERDICT_LIMITED,
+	VERDICT_FAILED,
+	VERDICT_UNKNOWN,
+};
+
+struct check {
+	const char *name;
+	enum verdict verdict;
+	char *detail; /* with the remedy, unless it is ok */
+};
+
+struct checkup {
+	vec(struct check) checks;
+	bool can_record;
+	bool is_hopeless; /* root could not record either */
+};
+
+void checkup_run(struct checkup *checkup);
+void checkup_cleanup(struct checkup *checkup);

@@ -1,0 +1,111 @@
+#include "record/describe.h"
+
+#include <stdarg.h>
+#include <sys/utsname.h>
+
+#include "base/text.h"
+#include "version.h"
+
+struct section {
+	struct capture_writer *capture;
+	enum property_section id;
+};
+
+__attribute__((format(printf, 4, 5))) static void put(const struct section *section,
+						      enum property_kind kind, const char *key,
+						      const char *format, ...)
+{
+	scoped(memory) char *value = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	value = xvasprintf(format, arguments);
+	va_end(arguments);
+	capture_write(section->capture,
+		      &(struct record){ RECORD_PROPERTY,
+					.property = { section->id, kind,
+						      capture_string(section->capture, key),
+						      capture_string(section->capture, value) } });
+}
+
+static void describe_host(struct source_context *context)
+{
+	const struct calibration *calibration = &context->calibration;
+	struct section host = { &context->capture, PROPERTY_HOST };
+	struct utsname names;
+	const char *model;
+	char text[1024];
+
+	uname(&names);
+	put(&host, PROPERTY_TEXT, "hostname", "%s", names.nodename);
+	put(&host, PROPERTY_TEXT, "kernel", "%s", names.release);
+	put(&host, PROPERTY_TEXT, "architecture", "%s", names.machine);
+	proc_read(text, sizeof(text), "/proc/cpuinfo");
+	model = strstr(text, "model name\t: ");
+	if (model) {
+		model += strlen("model name\t: ");
+		put(&host, PROPERTY_TEXT, "cpu_model", "%.*s", (int)strcspn(model, "\n"), model);
+	}
+	put(&host, PROPERTY_NUMBER, "cpus", "%ld", sysconf(_SC_NPROCESSORS_ONLN));
+	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
+	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);
+	if (calibration->probes.emulated_ns) {
+		put(&host, PROPERTY_NUMBER, "emulated_probe_ns", "%u",
+		    calibration->probes.emulated_ns);
+		put(&host, PROPERTY_NUMBER, "stepped_probe_ns", "%u",
+		    calibration->probes.stepped_ns);
+	}
+}
+
+static void describe_config(struct source_context *context)
+{
+	struct section section = { &context->capture, PROPERTY_CONFIG };
+	const struct config *config = context->config;
+
+	if (config->rate_hz)
+		put(&section, PROPERTY_TEXT, "frequency", "%u", config->rate_hz);
+	else
+		put(&section, PROPERTY_TEXT, "frequency", "auto");
+	put(&section, PROPERTY_TEXT, "heap", "%s", mode_name(config->heap));
+	put(&section, PROPERTY_TEXT, "ops", "%s", mode_name(config->ops));
+	put(&section, PROPERTY_NUMBER, "budget_percent", "%g", config->budget_percent);
+	put(&section, PROPERTY_NUMBER, "delay_ns", "%lu", config->delay_ns);
+	if (config->duration_ns)
+		put(&section, PROPERTY_NUMBER, "duration_ns", "%lu", config->duration_ns);
+	vec_for_each(selector, &config->selectors)
+		put(&section, PROPERTY_LIST_ITEM, "probes", "%s", selector->text);
+}
+
+static uint32_t target_command(struct source_context *context)
+{
+	const struct config *config = context->config;
+	scoped(vec) vec(char) words = {};
+	scoped(memory) char *line = NULL;
+
+	if (!config->command) {
+		const struct process *first =
+			config->pids.count ? table_find(&context->processes, &config->pids.items[0])
+					   : NULL;
+
+		return first ? first->command : 0;
+	}
+	for (char **word = config->command; *word; word++)
+		vec_append(&words, *word, strlen(*word) + 1);
+	line = text_command_line(words.items, words.count);
+	return capture_string(&context->capture, line);
+}
+
+void describe_session(struct source_context *context)
+{
+	struct capture_writer *capture = &context->capture;
+	uint64_t start_unix_ns = clock_read_ns(CLOCK_REALTIME) - (now_ns() - capture->origin_ns);
+	char id[37];
+
+	proc_read(id, sizeof(id), "/proc/sys/kernel/random/uuid");
+	capture_write(capture,
+		      &(struct record){ RECORD_SESSION,
+					.session = { capture_string(capture, id), start_unix_ns,
+						     target_command(context) } });
+	describe_host(context);
+	describe_config(context);
+}

@@ -1,0 +1,105 @@
+#include "record/governor.h"
+
+/* What a process may be delayed before the budget counts, so that small programs stay exact. */
+#define ALLOWANCE_NS (100.0 * NS_PER_MS)
+/* Probes take a moment to come off, and that cost must not bring the next cut. */
+#define GRACE_NS (20.0 * NS_PER_MS)
+#define AIM 0.8
+#define MIN_SHARE 0.2
+#define DECAY 0.8
+#define MAX_SOURCES 8
+
+struct allowance {
+	double credit_ns;
+	uint64_t cpu_ns;
+	double recent_work_ns;
+	uint64_t cost_ns[MAX_SOURCES];
+	double recent_cost_ns[MAX_SOURCES];
+	uint64_t reviewed_ns;
+};
+
+static uint64_t process_cpu_ns(pid_t pid)
+{
+	clockid_t clock;
+
+	return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
+}
+
+/* Of a process's CPU time, what probes may take once the sampler has had its part. */
+static double probe_share(const struct recorder *recorder)
+{
+	double budget = recorder->context.config->budget_percent / 100;
+
+	return MAX(budget * AIM - recorder->context.sampling_share, budget * MIN_SHARE);
+}
+
+static bool is_governed(const struct source *source)
+{
+	return source->ops->is_governed && source->ops->is_governed(source->context->config);
+}
+
+static void reduce_dearest(struct recorder *recorder, struct process *process,
+			   struct allowance *allowance)
+{
+	size_t dearest = 0;
+	struct source *source;
+
+	for (size_t i = 0; i < recorder->sources.count; i++) {
+		if (allowance->recent_cost_ns[i] > allowance->recent_cost_ns[dearest])
+			dearest = i;
+	}
+	source = recorder->sources.items[dearest];
+	if (!is_governed(source))
+		return;
+	source->ops->reduce(source, process,
+			    MIN(AIM, AIM * probe_share(recorder) * allowance->recent_work_ns /
+					     allowance->recent_cost_ns[dearest]));
+	allowance->recent_cost_ns[dearest] = 0;
+	allowance->credit_ns = GRACE_NS;
+}
+
+static void review(struct recorder *recorder, struct process *process, struct allowance *allowance)
+{
+	double work_ns = (double)take_rise(process_cpu_ns(process->pid), &allowance->cpu_ns);
+
+	for (size_t i = 0; i < recorder->sources.count; i++) {
+		struct source *source = recorder->sources.items[i];
+		double spent_ns;
+
+		if (!source->ops->process_cost_ns)
+			continue;
+		spent_ns = (double)take_rise(source->ops->process_cost_ns(source, process),
+					     &allowance->cost_ns[i]);
+		work_ns = MAX(work_ns - spent_ns, 0);
+		if (is_governed(source)) {
+			allowance->credit_ns -= spent_ns;
+			allowance->recent_cost_ns[i] =
+				allowance->recent_cost_ns[i] * DECAY + spent_ns;
+		}
+	}
+	allowance->recent_work_ns = allowance->recent_work_ns * DECAY + work_ns;
+	allowance->credit_ns =
+		MIN(allowance->credit_ns + work_ns * probe_share(recorder), ALLOWANCE_NS);
+	if (allowance->credit_ns < 0)
+		reduce_dearest(recorder, process, allowance);
+}
+
+void governor_review(struct recorder *recorder, uint64_t time_ns)
+{
+	table_for_each(struct process, process, &recorder->context.processes) {
+		struct allowance *allowance;
+
+		if (!process->is_armed)
+			continue;
+		allowance = table_get(&recorder->allowances, &process->id, struct allowance);
+		if (!allowance->reviewed_ns)
+			*allowance = (struct allowance){ .credit_ns = ALLOWANCE_NS,
+							 .cpu_ns = process_cpu_ns(process->pid) };
+		allowance->reviewed_ns = time_ns;
+		review(recorder, process, allowance);
+	}
+	table_for_each(struct allowance, allowance, &recorder->allowances) {
+		if (allowance->reviewed_ns != time_ns)
+			table_remove(&recorder->allowances, allowance);
+	}
+}

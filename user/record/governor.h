@@ -1,0 +1,6 @@
+/* Holds the `auto` sources to the budget, for each process, by taking probes off the dearest. */
+#pragma once
+
+#include "record/recorder.h"
+
+void governor_review(struct recorder *recorder, uint64_t time_ns);

@@ -1,0 +1,140 @@
+#include "record/launch.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <poll.h>
+#include <pwd.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/owner.h"
+#include "base/text.h"
+#include "base/util.h"
+
+/* sudo has pointed these at root, and a program looks for its caches under HOME. */
+static bool become(const struct owner *owner)
+{
+	const struct passwd *account = getpwuid(owner->uid);
+
+	if (account) {
+		setenv("HOME", account->pw_dir, true);
+		setenv("USER", account->pw_name, true);
+		setenv("LOGNAME", account->pw_name, true);
+	}
+	return (account ? initgroups(account->pw_name, owner->gid) : setgroups(0, NULL)) == 0 &&
+	       setgid(owner->gid) == 0 && setuid(owner->uid) == 0;
+}
+
+/* execvp blames permissions if any directory of PATH is closed to us, though none has the file. */
+static bool is_missing(const char *program, int failure)
+{
+	scoped(memory) char *list = xstrdup(getenv("PATH") ?: "");
+
+	if (failure != EACCES || strchr(program, '/'))
+		return failure == ENOENT;
+	for (char *rest = list, *directory; (directory = strsep(&rest, ":"));) {
+		scoped(memory) char *path =
+			xasprintf("%s/%s", *directory ? directory : ".", program);
+
+		if (access(path, F_OK) == 0)
+			return false;
+	}
+	return true;
+}
+
+static int explain_failure(const char *program, int failure)
+{
+	scoped(memory) char *name = text_printable(program, PATH_MAX);
+
+	if (!is_missing(program, failure)) {
+		fprintf(stderr,
+			"opscope: cannot run %s: %s; check that it is a program that %s may "
+			"execute\n",
+			name, strerror(failure), getuid() ? "the user who ran sudo" : "root");
+		return EXIT_CANNOT_RUN;
+	}
+	if (strchr(program, '/') && access(program, F_OK) == 0)
+		fprintf(stderr,
+			"opscope: cannot run %s: its interpreter is missing; check its first "
+			"line\n",
+			name);
+	else
+		fprintf(stderr, "opscope: cannot run %s: not found; %s\n", name,
+			strchr(program, '/') ? "check the path"
+					     : "give its path, or keep your PATH with "
+					       "`sudo env PATH=\"$PATH\" opscope ...`");
+	return EXIT_NOT_FOUND;
+}
+
+static int run_child(int gate, char **command, bool as_root)
+{
+	struct owner owner;
+	char go;
+
+	if (!as_root && owner_from_sudo(&owner) && !become(&owner)) {
+		fprintf(stderr, "opscope: cannot become user %u: %m; pass --as-root\n", owner.uid);
+		return EXIT_OPSCOPE_FAILED;
+	}
+	if (read(gate, &go, 1) != 1)
+		return EXIT_OPSCOPE_FAILED;
+	execvp(command[0], command);
+	return explain_failure(command[0], errno);
+}
+
+int launch_fork(struct launch *launch, char **command, bool as_root, struct error *err)
+{
+	int gate[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) != 0)
+		return error_set(err, -errno, "cannot make a socket: %m; raise `ulimit -n`");
+	pid = fork();
+	if (pid == 0) {
+		close(gate[1]);
+		_exit(run_child(gate[0], command, as_root));
+	}
+	close(gate[0]);
+	if (pid < 0) {
+		close(gate[1]);
+		return error_set(err, -EAGAIN, "cannot start a process: %m; raise `ulimit -u`");
+	}
+	/* If our parent left it ignored, the kernel would discard the exit status. */
+	signal(SIGCHLD, SIG_DFL);
+	*launch = (struct launch){ .pid = pid,
+				   .pidfd = (int)syscall(SYS_pidfd_open, pid, 0),
+				   .gate = gate[1] };
+	return 0;
+}
+
+void launch_release(struct launch *launch)
+{
+	send(launch->gate, "", 1, MSG_NOSIGNAL);
+	close(fd_take(&launch->gate));
+}
+
+bool launch_wait(struct launch *launch, int timeout_ms)
+{
+	int status;
+
+	if (launch->has_ended ||
+	    poll(&(struct pollfd){ launch->pidfd, POLLIN }, 1, timeout_ms) <= 0 ||
+	    waitpid(launch->pid, &status, 0) < 0)
+		return launch->has_ended;
+	launch->exit_code =
+		WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_BY_SIGNAL + WTERMSIG(status);
+	return launch->has_ended = true;
+}
+
+void launch_cleanup(struct launch *launch)
+{
+	if (!launch->pid)
+		return;
+	if (launch->gate >= 0) {
+		close(launch->gate);
+		launch_wait(launch, -1);
+	}
+	close(launch->pidfd);
+	launch->pid = 0;
+}

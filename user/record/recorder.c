@@ -1,0 +1,188 @@
+#include "record/recorder.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+
+#include "record/arming.h"
+#include "record/describe.h"
+#include "record/governor.h"
+#include "record/processes.h"
+
+static const struct source_ops *const all_sources[] = {
+	&tasks_ops, &cpu_ops, &ops_ops, &heap_ops, &resident_ops, &sched_ops,
+};
+
+static int load_sources(struct recorder *recorder, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(all_sources); i++) {
+		struct source *source = source_create(all_sources[i], &recorder->context);
+
+		if (source->status < STATUS_UNAVAILABLE)
+			vec_push(&recorder->sources, source);
+		else
+			vec_push(&recorder->failed_sources, source);
+		if (!recorder->sources.count)
+			return error_set(err, -ENOTSUP, "%s", source->reason);
+	}
+	return 0;
+}
+
+/* In reverse: a tracepoint runs its programs in order, and the first source's removes targets. */
+static int attach_sources(struct recorder *recorder, struct error *err)
+{
+	for (size_t i = recorder->sources.count; i-- > 0;) {
+		struct source *source = recorder->sources.items[i];
+		int result = source->ops->attach ? source->ops->attach(source, err) : 0;
+
+		if (result && i == 0)
+			return result;
+		if (result)
+			source_caveat(source, STATUS_UNAVAILABLE, "%s", err->text);
+	}
+	return 0;
+}
+
+/* Each mapped file stays open, and each watched thread takes a descriptor per CPU. */
+static void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int recorder_open(struct recorder *recorder, struct config *config, int capture_fd,
+		  struct error *err)
+{
+	struct source_context *context = &recorder->context;
+	int result;
+
+	raise_file_limit();
+	context->config = config;
+	context->features = features_probe();
+	context->library.dictionary = &context->capture.dictionary;
+	capture_writer_init(&context->capture, capture_fd);
+	result = keeper_start(&context->keeper, &context->features, err);
+	if (result)
+		return result;
+	context->calibration.timer_ns = calibrate_timer();
+	if (config->heap != MODE_OFF || config->ops != MODE_OFF || config->selectors.count)
+		calibrate_probes(&context->calibration, &context->keeper, &context->features);
+	result = load_sources(recorder, err) ?: attach_sources(recorder, err);
+	if (result)
+		return result;
+	context->library.kernel_rules =
+		context->features.has_bpf_loop ? source_shared_map(context, "shared_rules") : -1;
+	return sideband_open(&recorder->sideband, err)
+		       ?: drain_start(&recorder->drain, source_shared_map(context, "shared_ring"),
+				      &recorder->sideband, err);
+}
+
+static void catch_up(struct recorder *recorder)
+{
+	uint64_t time_ns = now_ns();
+
+	while (drain_release(&recorder->drain, processes_follow, recorder) < time_ns)
+		;
+}
+
+void recorder_start(struct recorder *recorder)
+{
+	struct source_context *context = &recorder->context;
+	uint64_t time_ns;
+
+	catch_up(recorder);
+	table_for_each(struct process, process, &context->processes) {
+		process->is_older = process->id != recorder->launcher;
+		arming_offer(recorder, process, ARMING_IN_TIME);
+	}
+	context->capture.origin_ns = time_ns = now_ns();
+	recorder->is_active = true;
+	recorder_tell(recorder, set_active, true, time_ns);
+	describe_session(context);
+	processes_announce(recorder);
+}
+
+void recorder_poll(struct recorder *recorder)
+{
+	if (hold_take_request(&recorder->hold)) {
+		catch_up(recorder);
+		hold_resume(&recorder->hold, arming_offer_held(recorder));
+		return;
+	}
+	drain_release(&recorder->drain, processes_follow, recorder);
+	if (recorder->is_active)
+		arming_offer_new(recorder);
+}
+
+void recorder_tick(struct recorder *recorder)
+{
+	uint64_t time_ns = now_ns();
+
+	recorder_tell(recorder, tick, time_ns);
+	governor_review(recorder, time_ns);
+}
+
+static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
+{
+	uint64_t held_ns = take_rise(recorder->hold.held_ns, &recorder->written_held_ns);
+	struct capture_writer *capture = &recorder->context.capture;
+	struct rusage usage;
+
+	if (held_ns)
+		capture_write(capture,
+			      &(struct record){ RECORD_COST, time_ns,
+						.cost = { capture_string(capture, tasks_ops.name),
+							  held_ns } });
+	getrusage(RUSAGE_SELF, &usage);
+	capture_write(capture, &(struct record){ RECORD_TICK, time_ns,
+						 .tick = { clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
+							   usage.ru_maxrss * 1024 } });
+}
+
+int recorder_flush(struct recorder *recorder, uint64_t time_ns)
+{
+	recorder_tell(recorder, flush, time_ns);
+	write_own_cost(recorder, time_ns);
+	return capture_flush(&recorder->context.capture);
+}
+
+uint64_t recorder_stop(struct recorder *recorder)
+{
+	uint64_t time_ns = now_ns();
+
+	recorder_tell(recorder, set_active, false, time_ns);
+	keeper_dismiss(&recorder->context.keeper);
+	hold_cleanup(&recorder->hold);
+	catch_up(recorder);
+	table_for_each(struct process, process, &recorder->context.processes)
+		processes_end_program(recorder, process, time_ns);
+	recorder->is_active = false;
+	recorder_flush(recorder, time_ns);
+	return time_ns;
+}
+
+void recorder_cleanup(struct recorder *recorder)
+{
+	struct source_context *context = &recorder->context;
+
+	if (!context->config)
+		return;
+	keeper_dismiss(&context->keeper);
+	hold_cleanup(&recorder->hold);
+	drain_cleanup(&recorder->drain);
+	sideband_cleanup(&recorder->sideband);
+	while (recorder->sources.count)
+		source_destroy(recorder->sources.items[--recorder->sources.count]);
+	vec_for_each(source, &recorder->failed_sources)
+		source_destroy(*source);
+	vec_free(&recorder->sources);
+	vec_free(&recorder->failed_sources);
+	table_for_each(struct process, process, &context->processes)
+		space_cleanup(&process->space);
+	table_clear(&context->processes);
+	table_clear(&recorder->allowances);
+	code_library_cleanup(&context->library);
+	capture_writer_cleanup(&context->capture);
+}

@@ -1,0 +1,251 @@
+#include "record/session.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "base/text.h"
+#include "record/processes.h"
+#include "record/progress.h"
+
+#define TICK_NS (50 * NS_PER_MS)
+#define FLUSH_NS NS_PER_S
+/* How long a command has to die of the signal that stopped us, for its status to be recorded. */
+#define TERMINAL_GRACE_MS 1000
+#define GROUP_GRACE_MS 250
+
+struct run {
+	struct session *session;
+	struct recorder recorder;
+	struct progress progress;
+	int grace_ms;
+};
+
+/* A closed pipe or a file size limit must fail a write, and not kill the recorder. */
+static int take_signals(void)
+{
+	sigset_t signals;
+	int fd;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	if (signal(SIGHUP, SIG_DFL) == SIG_IGN)
+		signal(SIGHUP, SIG_IGN);
+	else
+		sigaddset(&signals, SIGHUP);
+	fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	sigaddset(&signals, SIGCHLD);
+	sigaddset(&signals, SIGPIPE);
+	sigaddset(&signals, SIGXFSZ);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return fd;
+}
+
+/* The terminal sends its signals to the command too. Anyone else may have meant only us. */
+static bool was_signalled(struct run *run)
+{
+	struct signalfd_siginfo info;
+
+	if (read(run->session->signals, &info, sizeof(info)) != sizeof(info))
+		return false;
+	run->grace_ms = info.ssi_code == SI_KERNEL ? TERMINAL_GRACE_MS : GROUP_GRACE_MS;
+	if (info.ssi_code != SI_KERNEL)
+		run->session->stop_signal = (int)info.ssi_signo;
+	return true;
+}
+
+/* Handles what happens until then. Returns false if the session is over first. */
+static bool wait_until(struct run *run, uint64_t time_ns)
+{
+	struct launch *launch = &run->session->launch;
+	struct recorder *recorder = &run->recorder;
+	struct pollfd fds[] = {
+		{ run->session->signals, POLLIN },
+		{ recorder->drain.arrivals, POLLIN },
+		{ recorder->hold.pid ? recorder->hold.requests : -1, POLLIN },
+		{ launch->pid ? launch->pidfd : -1, POLLIN },
+	};
+
+	do {
+		uint64_t left_ns = time_ns - MIN(now_ns(), time_ns);
+
+		poll(fds, ARRAY_SIZE(fds), (int)howmany(MIN(left_ns, TICK_NS), NS_PER_MS));
+		if (was_signalled(run) ||
+		    (launch->pid ? launch_wait(launch, 0) : processes_have_ended(recorder)))
+			return false;
+		recorder_poll(recorder);
+	} while (now_ns() < time_ns);
+	return true;
+}
+
+static void show_progress(struct run *run, uint64_t time_ns)
+{
+	const struct source_context *context = &run->recorder.context;
+	size_t count = table_count(&context->processes);
+	scoped(memory) char *line =
+		xasprintf("opscope: recording %zu process%s for %lu s, %s written; Ctrl-C stops",
+			  count, count == 1 ? "" : "es",
+			  (unsigned long)((time_ns - context->capture.origin_ns) / NS_PER_S),
+			  figure_bytes(context->capture.file_bytes).text);
+
+	if (!context->config->quiet)
+		progress_show(&run->progress, line);
+}
+
+/* A command that could not be run must not displace the previous capture. */
+static int commit_when_running(struct run *run, struct error *err)
+{
+	struct session *session = run->session;
+	int result;
+
+	if (session->has_capture || run->recorder.launcher)
+		return 0;
+	capture_flush(&run->recorder.context.capture);
+	result = output_commit(session->capture, true, err);
+	session->has_capture = !result;
+	return result;
+}
+
+static int record_until_stopped(struct run *run, struct error *err)
+{
+	struct recorder *recorder = &run->recorder;
+	uint64_t duration_ns = run->session->config->duration_ns,
+		 time_ns = recorder->context.capture.origin_ns;
+	uint64_t end_ns = duration_ns ? time_ns + duration_ns : UINT64_MAX,
+		 flush_ns = time_ns + FLUSH_NS;
+	int result = commit_when_running(run, err);
+
+	while (!result && wait_until(run, MIN(time_ns + TICK_NS, end_ns)) &&
+	       (time_ns = now_ns()) < end_ns) {
+		recorder_tick(recorder);
+		result = commit_when_running(run, err);
+		if (time_ns < flush_ns)
+			continue;
+		flush_ns = time_ns + FLUSH_NS;
+		if (recorder_flush(recorder, time_ns) != 0)
+			break;
+		show_progress(run, time_ns);
+	}
+	progress_clear(&run->progress);
+	return result;
+}
+
+static int write_end(struct run *run, uint64_t time_ns, struct error *err)
+{
+	struct capture_writer *capture = &run->recorder.context.capture;
+	struct launch *launch = &run->session->launch;
+	int result;
+
+	if (launch->pid)
+		launch_wait(launch, run->grace_ms);
+	capture_write(capture, &(struct record){ RECORD_END, time_ns,
+						 .end = { launch->has_ended, launch->exit_code } });
+	result = capture_flush(capture);
+	if (result)
+		return error_set(err, result,
+				 "cannot write %s: %s; what came before is kept, so free some "
+				 "space or use -o",
+				 run->session->capture->path, strerror(-result));
+	return commit_when_running(run, err);
+}
+
+static int resolve_selectors(struct source_context *context, struct error *err)
+{
+	scoped(vec) vec(const struct space *) spaces = {};
+
+	table_for_each(struct process, process, &context->processes) {
+		if (!process->is_stand_in)
+			vec_push(&spaces, &process->space);
+	}
+	vec_for_each(selector, &context->config->selectors) {
+		int result = selector_resolve(selector, &context->library.images, spaces.items,
+					      spaces.count, err);
+
+		if (result)
+			return result;
+	}
+	return 0;
+}
+
+static int find_targets(struct run *run, struct error *err)
+{
+	const struct session *session = run->session;
+	int result = session->launch.pid
+			     ? processes_adopt_launcher(&run->recorder, session->launch.pid, err)
+			     : processes_adopt(&run->recorder, &session->config->pids, err);
+
+	return result ?: resolve_selectors(&run->recorder.context, err);
+}
+
+static int start(struct run *run, struct error *err)
+{
+	struct launch *launch = &run->session->launch;
+	uint64_t delay_ns = run->session->config->delay_ns;
+
+	if (launch->pid && delay_ns)
+		launch_release(launch);
+	if (delay_ns && !wait_until(run, now_ns() + delay_ns)) {
+		recorder_poll(&run->recorder);
+		if (!run->recorder.launcher)
+			error_set(err, 0,
+				  "nothing was recorded, as the run ended within --delay; shorten "
+				  "it");
+		return launch->pid ? 0 : -ESRCH;
+	}
+	if (launch->pid && !delay_ns)
+		hold_start(&run->recorder.hold, launch->pid);
+	recorder_start(&run->recorder);
+	if (launch->pid && !delay_ns)
+		launch_release(launch);
+	return 0;
+}
+
+int session_record(struct session *session, struct error *err)
+{
+	struct config *config = session->config;
+	struct run run = { .session = session, .progress.shares_terminal = config->command };
+	int result = config->command
+			     ? launch_fork(&session->launch, config->command, config->as_root, err)
+			     : 0;
+
+	session->signals = take_signals();
+	if (!result)
+		result = recorder_open(&run.recorder, config, session->capture->fd, err)
+				 ?: find_targets(&run, err);
+	if (!result) {
+		*err->text = '\0';
+		result = start(&run, err);
+	}
+	if (run.recorder.is_active)
+		result = record_until_stopped(&run, err)
+				 ?: write_end(&run, recorder_stop(&run.recorder), err);
+	recorder_cleanup(&run.recorder);
+	session->keeper = run.recorder.context.keeper;
+	return result;
+}
+
+int session_finish(struct session *session)
+{
+	struct launch *launch = &session->launch;
+	struct pollfd fds[] = { { session->signals, POLLIN }, { launch->pidfd, POLLIN } };
+	struct run run = { .session = session };
+	int exit_code = 0;
+
+	keeper_cleanup(&session->keeper);
+	if (launch->pid && launch->gate < 0) {
+		while (!launch_wait(launch, run.grace_ms) && !session->stop_signal) {
+			poll(fds, ARRAY_SIZE(fds), -1);
+			was_signalled(&run);
+		}
+		if (!launch->has_ended && !session->config->quiet)
+			fprintf(stderr, "opscope: the command is still running, as process %d\n",
+				launch->pid);
+		exit_code = launch->has_ended ? launch->exit_code
+					      : EXIT_BY_SIGNAL + session->stop_signal;
+	}
+	launch_cleanup(launch);
+	close(session->signals);
+	return exit_code;
+}

@@ -1,0 +1,23 @@
+/* One recording, from finding its targets to the exit status: when it starts, and what stops it. */
+#pragma once
+
+#include "base/output.h"
+#include "probe/keeper.h"
+#include "record/launch.h"
+#include "sources/config.h"
+
+struct session {
+	struct config *config;
+	struct output *capture; /* committed once there is something to record */
+	struct launch launch;
+	struct keeper keeper;
+	int signals;
+	int stop_signal; /* that came for opscope alone, and so leaves the command running */
+	bool has_capture;
+};
+
+/* Records until it is time to stop. Call session_finish() even if it fails. */
+int session_record(struct session *session, struct error *err);
+
+/* Waits until the probes are gone and the command has ended. Returns the status to exit with. */
+int session_finish(struct session *session);

@@ -1,0 +1,341 @@
+/* The JSON report, which docs/json-format.md describes. Its keys are an interface: only add. */
+#include "report/json_stream.h"
+#include "report/report.h"
+
+#define SCHEMA 1
+
+struct document {
+	struct json_stream stream;
+	const struct profile *profile;
+	const struct report_options *options;
+	char **frame_texts; /* by frame, as deep stacks repeat them thousands of times */
+};
+
+static cJSON *string(const struct document *document, uint32_t id)
+{
+	return json_text(profile_string(document->profile, id));
+}
+
+static size_t rows(const struct document *document, size_t available)
+{
+	return report_rows(document->options, available, SIZE_MAX);
+}
+
+/* Writes null instead if the source measured nothing. */
+static bool has_section(struct document *document, const char *key, const char *source)
+{
+	if (!profile_measured(document->profile, source))
+		json_put(&document->stream, key, cJSON_CreateNull());
+	return profile_measured(document->profile, source);
+}
+
+static cJSON *status_of(const struct document *document, const char *source)
+{
+	return json_text(status_name(profile_source(document->profile, source)->status));
+}
+
+static cJSON *timestamp(uint64_t unix_ns)
+{
+	time_t seconds = (time_t)(unix_ns / NS_PER_S);
+	char text[64];
+	struct tm parts;
+	size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &parts));
+
+	snprintf(text + length, sizeof(text) - length, ".%06lluZ", unix_ns % NS_PER_S / NS_PER_US);
+	return cJSON_CreateString(text);
+}
+
+static cJSON *properties(const struct document *document, enum property_section section)
+{
+	scoped(table) struct table members = {};
+	cJSON *object = cJSON_CreateObject();
+
+	vec_for_each(property, &document->profile->properties) {
+		const char *key = profile_string(document->profile, property->key);
+		const char *value = profile_string(document->profile, property->value);
+		cJSON **member;
+
+		if (property->section != section)
+			continue;
+		member = table_get(&members, &property->key, cJSON *);
+		if (!*member)
+			*member =
+				property->kind == PROPERTY_LIST_ITEM
+					? cJSON_AddArrayToObject(object, key)
+				: property->kind == PROPERTY_NUMBER
+					? cJSON_AddNumberToObject(object, key, strtod(value, NULL))
+					: cJSON_AddStringToObject(object, key, value);
+		if (cJSON_IsArray(*member))
+			cJSON_AddItemToArray(*member, cJSON_CreateString(value));
+	}
+	return object;
+}
+
+static void write_session(struct document *document)
+{
+	const struct profile *profile = document->profile;
+	struct json_stream *stream = &document->stream;
+
+	json_open_object(stream, "session");
+	json_put(stream, "id", string(document, profile->id));
+	json_put(stream, "start_time", timestamp(profile->start_unix_ns));
+	json_put(stream, "end_time", timestamp(profile->start_unix_ns + profile->duration_ns));
+	json_put(stream, "duration_ns", json_count(profile->duration_ns));
+	json_put(stream, "complete", cJSON_CreateBool(profile_is_complete(profile)));
+	json_put(stream, "command", string(document, profile->command));
+	json_put(stream, "exit_code", json_count_if(profile->has_exit_code, profile->exit_code));
+	json_put(stream, "host", properties(document, PROPERTY_HOST));
+	json_put(stream, "config", properties(document, PROPERTY_CONFIG));
+	json_close(stream);
+}
+
+static void write_quality(struct document *document)
+{
+	const struct profile *profile = document->profile;
+	struct json_stream *stream = &document->stream;
+	bool has_costs = profile->recorder_peak_bytes;
+
+	json_open_object(stream, "quality");
+	json_put(stream, "lost_events", json_count_if(has_costs, profile->lost_events));
+	json_put(stream, "overhead_ns", json_count_if(has_costs, profile->overhead_ns));
+	json_put(stream, "sampling_accuracy",
+		 cJSON_CreateNumber(profile_sampling_accuracy(profile)));
+	json_put(stream, "recorder_cpu_ns", json_count_if(has_costs, profile->recorder_cpu_ns));
+	json_put(stream, "recorder_peak_rss_bytes",
+		 json_count_if(has_costs, profile->recorder_peak_bytes));
+	json_open_array(stream, "sources");
+	table_for_each(const struct source_quality, source, &profile->sources)
+		json_put(stream, NULL,
+			 JSON_OBJECT(
+				 { "name", string(document, source->name) },
+				 { "status", json_text(status_name(source->status)) },
+				 { "reason", string(document, source->reason) },
+				 { "overhead_ns", json_count_if(has_costs, source->overhead_ns) },
+				 { "lost_events", json_count_if(has_costs, source->lost_events) }));
+	json_close(stream);
+	json_close(stream);
+}
+
+static void write_processes(struct document *document)
+{
+	const struct tasks *tasks = &document->profile->tasks;
+
+	json_open_array(&document->stream, "processes");
+	for (size_t i = 0; i < rows(document, tasks->processes.count); i++) {
+		const struct process_summary *process = tasks->processes.items[i];
+
+		json_put(&document->stream, NULL,
+			 JSON_OBJECT({ "pid", json_count(process->pid) },
+				     { "name", string(document, process->name) },
+				     { "command", string(document, process->command) },
+				     { "cpu_ns",
+				       json_count_if(profile_measured(document->profile, "sched"),
+						     process->cpu_ns) },
+				     { "peak_rss_bytes", json_count_if(process->peak_rss_bytes,
+								       process->peak_rss_bytes) }));
+	}
+	json_close(&document->stream);
+}
+
+static void write_cpu(struct document *document)
+{
+	const struct cpu_profile *cpu = &document->profile->cpu;
+	struct json_stream *stream = &document->stream;
+
+	if (!has_section(document, "cpu", "cpu"))
+		return;
+	json_open_object(stream, "cpu");
+	json_put(stream, "samples", json_count(cpu->samples));
+	json_put(stream, "complete_stack_samples", json_count(cpu->complete_samples));
+	json_put(stream, "truncated_stack_samples", json_count(cpu->truncated_samples));
+	json_put(stream, "sampled_ns", json_count(cpu->sampled_ns));
+	json_put(stream, "rate_hz",
+		 json_count_if(cpu->sampled_ns,
+			       cpu->sampled_ns ? profile_rate_hz(document->profile) + 0.5 : 0));
+	json_open_array(stream, "functions");
+	for (size_t i = 0; i < rows(document, cpu->functions.count); i++) {
+		const struct function_time *row = &cpu->functions.items[i];
+
+		json_put(stream, NULL,
+			 JSON_OBJECT({ "function", string(document, row->function) },
+				     { "module", string(document, row->module) },
+				     { "self_ns", json_count(row->self_ns) },
+				     { "total_ns", json_count(row->total_ns) }));
+	}
+	json_close(stream);
+	json_close(stream);
+}
+
+static void write_operators(struct document *document)
+{
+	const struct operators *operators = &document->profile->operators;
+
+	if (!has_section(document, "ops", "ops"))
+		return;
+	json_open_array(&document->stream, "ops");
+	for (size_t i = 0; i < rows(document, operators->rows.count); i++) {
+		const struct operator_time *row = &operators->rows.items[i];
+		bool is_timed = row->timed_calls;
+
+		json_put(&document->stream, NULL,
+			 JSON_OBJECT({ "name", string(document, row->name) },
+				     { "status", json_text(status_name(row->status)) },
+				     { "reason", string(document, row->reason) },
+				     { "calls", json_count(row->calls) },
+				     { "timed_calls", json_count(row->timed_calls) },
+				     { "total_ns", json_count_if(is_timed, row->total_ns) },
+				     { "self_ns", json_count_if(is_timed, row->self_ns) },
+				     { "min_ns", json_count_if(is_timed, row->min_ns) },
+				     { "mean_ns", json_count_if(is_timed, row->mean_ns) },
+				     { "p50_ns", json_count_if(is_timed, row->p50_ns) },
+				     { "p99_ns", json_count_if(is_timed, row->p99_ns) },
+				     { "max_ns", json_count_if(is_timed, row->max_ns) }));
+	}
+	json_close(&document->stream);
+}
+
+static const char *frame_text(const struct document *document, uint32_t id)
+{
+	const struct frame *frame = &document->profile->dictionary.frames.items[id];
+
+	if (!document->frame_texts[id]) {
+		cJSON *object = JSON_OBJECT({ "function", string(document, frame->function) },
+					    { "module", string(document, frame->module) },
+					    { "file", string(document, frame->file) },
+					    { "line", json_count_if(frame->line, frame->line) });
+
+		document->frame_texts[id] = cJSON_PrintUnformatted(object);
+		cJSON_Delete(object);
+	}
+	return document->frame_texts[id];
+}
+
+static cJSON *stack_of(const struct document *document, uint32_t stack)
+{
+	const struct dictionary *dictionary = &document->profile->dictionary;
+	cJSON *frames = cJSON_CreateArray();
+
+	for (; stack; stack = dictionary_caller(dictionary, stack))
+		cJSON_AddItemToArray(
+			frames, cJSON_CreateRaw(frame_text(document,
+							   dictionary->stacks.items[stack].frame)));
+	return frames;
+}
+
+static cJSON *timeline_of(const struct series *series)
+{
+	cJSON *points = cJSON_CreateArray();
+
+	vec_for_each(point, &series->points)
+		cJSON_AddItemToArray(points, JSON_OBJECT({ "time_ns", json_count(point->time_ns) },
+							 { "bytes", json_count(point->value) }));
+	return points;
+}
+
+static void write_pool(struct document *document, const char *name, const struct pool *pool)
+{
+	struct json_stream *stream = &document->stream;
+
+	if (!has_section(document, name, name))
+		return;
+	json_open_object(stream, name);
+	json_put(stream, "status", status_of(document, name));
+	json_put(stream, "measured_ns", json_count(pool->measured_ns));
+	json_put(stream, "allocations", json_count(pool->allocations));
+	json_put(stream, "deallocations", json_count(pool->deallocations));
+	json_put(stream, "net_allocations", json_count(pool->live_allocations));
+	json_put(stream, "unmatched_deallocations", json_count(pool->unmatched_frees));
+	json_put(stream, "allocated_bytes", json_count(pool->allocated_bytes));
+	json_put(stream, "freed_bytes", json_count(pool->freed_bytes));
+	json_put(stream, "live_bytes", json_count(pool->live_bytes));
+	json_put(stream, "peak_bytes", json_count(pool->peak_bytes));
+	json_put(stream, "average_bytes", json_count(pool->level.average));
+	json_put(stream, "timeline", timeline_of(&pool->level));
+	json_open_array(stream, "sites");
+	for (size_t i = 0; i < rows(document, pool->sites.count); i++) {
+		const struct pool_site *site = &pool->sites.items[i];
+
+		json_put(stream, NULL,
+			 JSON_OBJECT({ "allocations", json_count(site->allocations) },
+				     { "allocated_bytes", json_count(site->allocated_bytes) },
+				     { "live_allocations", json_count(site->live_allocations) },
+				     { "live_bytes", json_count(site->live_bytes) },
+				     { "peak_bytes", json_count(site->peak_bytes) },
+				     { "stack", stack_of(document, site->stack) }));
+	}
+	json_close(stream);
+	json_close(stream);
+}
+
+static void write_memory(struct document *document)
+{
+	const struct tasks *tasks = &document->profile->tasks;
+	struct json_stream *stream = &document->stream;
+
+	json_open_object(stream, "memory");
+	json_open_object(stream, "resident");
+	json_put(stream, "status", status_of(document, "resident"));
+	json_put(stream, "peak_bytes",
+		 json_count_if(tasks->peak_resident_bytes, tasks->peak_resident_bytes));
+	json_put(stream, "average_bytes",
+		 json_count_if(tasks->resident.peak, tasks->resident.average));
+	json_put(stream, "timeline", timeline_of(&tasks->resident));
+	json_close(stream);
+	write_pool(document, "heap", &document->profile->heap);
+	json_close(stream);
+}
+
+static void write_waits(struct document *document)
+{
+	const struct tasks *tasks = &document->profile->tasks;
+	struct json_stream *stream = &document->stream;
+
+	if (!has_section(document, "waits", "sched"))
+		return;
+	json_open_object(stream, "waits");
+	json_open_array(stream, "threads");
+	for (size_t i = 0; i < rows(document, tasks->threads.count); i++) {
+		const struct thread_summary *thread = tasks->threads.items[i];
+
+		json_put(stream, NULL,
+			 JSON_OBJECT(
+				 { "pid", json_count(thread->process->pid) },
+				 { "tid", json_count(thread->tid) },
+				 { "name", string(document, thread->name) },
+				 { "on_cpu_ns", json_count(thread->state_ns[THREAD_RUNNING]) },
+				 { "runqueue_ns", json_count(thread->state_ns[THREAD_RUNNABLE]) },
+				 { "blocked_ns", json_count(thread->state_ns[THREAD_BLOCKED]) },
+				 { "stopped_ns", json_count(thread->state_ns[THREAD_STOPPED]) },
+				 { "switches", json_count(thread->switches) }));
+	}
+	json_close(stream);
+	json_close(stream);
+}
+
+static int write_json(FILE *out, const struct profile *profile,
+		      const struct report_options *options, struct error *err)
+{
+	size_t frame_count = profile->dictionary.frames.count;
+	struct document document = {
+		{ out }, profile, options, xcalloc(frame_count, sizeof(char *))
+	};
+
+	json_open_object(&document.stream, NULL);
+	json_put(&document.stream, "schema", json_count(SCHEMA));
+	write_session(&document);
+	write_quality(&document);
+	write_processes(&document);
+	write_cpu(&document);
+	write_operators(&document);
+	write_memory(&document);
+	write_waits(&document);
+	json_close(&document.stream);
+	for (size_t i = 0; i < frame_count; i++)
+		free(document.frame_texts[i]);
+	free(document.frame_texts);
+	return 0;
+}
+
+const struct report_format json_format = { .name = "json",
+					   .extension = ".json",
+					   .write = write_json };

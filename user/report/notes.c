@@ -1,0 +1,92 @@
+#include "report/notes.h"
+
+#include "base/text.h"
+
+#define LINE_COLUMNS 100
+#define TOPIC_COLUMNS 10
+#define NOTE_MAX_COLUMNS 2000
+
+static void add_source(note_vec *notes, const struct profile *profile,
+		       const struct source_quality *source)
+{
+	scoped(memory) char *lost =
+		xasprintf(" (%s events lost)", figure_count(source->lost_events).text);
+
+	if (source->status == STATUS_EXACT && !source->reason)
+		return;
+	vec_push(notes, { profile_string(profile, source->name),
+			  xasprintf("%s: %s%s", status_name(source->status),
+				    profile_string(profile, source->reason),
+				    source->lost_events ? lost : "") });
+}
+
+static void add_cost(note_vec *notes, const struct profile *profile)
+{
+	if (!profile->recorder_peak_bytes)
+		return;
+	vec_push(notes,
+		 { "cost",
+		   xasprintf("about %s of delay to the target; the recorder used %s of CPU and %s",
+			     figure_duration(profile->overhead_ns).text,
+			     figure_duration(profile->recorder_cpu_ns).text,
+			     figure_bytes(profile->recorder_peak_bytes).text) });
+}
+
+note_vec notes_of(const struct profile *profile)
+{
+	note_vec notes = {};
+
+	if (!profile_is_complete(profile))
+		vec_push(&notes,
+			 { "capture",
+			   xasprintf("%s, so the figures cover only its first %s",
+				     profile->is_damaged ? "damaged"
+							 : "still being written, or cut short",
+				     figure_duration(profile->duration_ns).text) });
+	table_for_each(const struct source_quality, source, &profile->sources)
+		add_source(&notes, profile, source);
+	for (int i = 0; i < LANE_KINDS; i++) {
+		static const char *const contents[] = { "operator calls", "sampled frames",
+							"thread states" };
+		const struct lane *lane = &profile->timeline.lanes[i];
+
+		if (lane->omitted)
+			vec_push(&notes,
+				 { "timeline",
+				   xasprintf(
+					   "leaves out %s %s shorter than %s; the totals have them",
+					   figure_count(lane->omitted).text, contents[i],
+					   figure_duration(lane->min_ns).text) });
+	}
+	add_cost(&notes, profile);
+	return notes;
+}
+
+void notes_cleanup(note_vec *notes)
+{
+	vec_for_each(note, notes)
+		free(note->text);
+	vec_free(notes);
+}
+
+static void print_note(FILE *out, const struct note *note)
+{
+	scoped(memory) char *topic = text_printable(note->topic, TOPIC_COLUMNS);
+	scoped(memory) char *text = text_printable(note->text, NOTE_MAX_COLUMNS);
+	size_t column = fprintf(out, "  %-*s", TOPIC_COLUMNS, topic), indent = column;
+
+	for (char *rest = text, *word; (word = strsep(&rest, " "));) {
+		if (column > indent && column + 1 + strlen(word) > LINE_COLUMNS)
+			column = fprintf(out, "\n%*s", (int)indent, "") - 1;
+		column += fprintf(out, " %s", word);
+	}
+	fputc('\n', out);
+}
+
+void notes_print(FILE *out, const struct profile *profile)
+{
+	scoped(notes) note_vec notes = notes_of(profile);
+
+	vec_for_each(note, &notes)
+		print_note(out, note);
+}

@@ -1,0 +1,232 @@
+/* A Perfetto trace: for each thread its operators, sampled stacks and states, and memory counters.
+ */
+#include "perfetto.pb-c.h"
+#include "report/notes.h"
+#include "report/report.h"
+
+#define SEQUENCE_CLEARED 1
+#define SEQUENCE_NEEDS_STATE 2
+
+struct trace {
+	FILE *out;
+	const struct profile *profile;
+	uint64_t last_uuid;
+	struct table uuids; /* by the process's or thread's summary */
+	bool *is_interned;  /* by string */
+	byte_vec packed;
+};
+
+static const struct {
+	char *track;
+	char *category;
+} lane_names[LANE_KINDS] = {
+	[LANE_OPERATORS] = { "operators", "operator" },
+	[LANE_STACKS] = { "sampled stacks", "sample" },
+	[LANE_STATES] = { "state", "state" },
+};
+
+static char *text_of(const struct trace *trace, uint32_t id)
+{
+	return (char *)profile_string(trace->profile, id);
+}
+
+static void write_packet(struct trace *trace, Pf__Packet *packet, uint32_t flags)
+{
+	Pf__Trace file = PF__TRACE__INIT;
+
+	packet->has_sequence_id = packet->has_sequence_flags = true;
+	packet->sequence_id = 1;
+	packet->sequence_flags = flags;
+	file.n_packet = 1;
+	file.packet = &packet;
+	vec_reserve(&trace->packed, pf__trace__get_packed_size(&file));
+	fwrite(trace->packed.items, 1, pf__trace__pack(&file, trace->packed.items), trace->out);
+}
+
+static uint64_t write_track(struct trace *trace, Pf__Track *track)
+{
+	Pf__Packet packet = PF__PACKET__INIT;
+
+	track->uuid = ++trace->last_uuid;
+	packet.track = track;
+	write_packet(trace, &packet, 0);
+	return track->uuid;
+}
+
+static void intern(struct trace *trace, uint64_t id, char *text, bool is_category)
+{
+	Pf__Interned interned = PF__INTERNED__INIT;
+	Pf__Packet packet = PF__PACKET__INIT;
+	Pf__Name name = PF__NAME__INIT, *names = &name;
+
+	name.id = id;
+	name.text = text;
+	interned.category = interned.name = &names;
+	*(is_category ? &interned.n_category : &interned.n_name) = 1;
+	packet.interned = &interned;
+	write_packet(trace, &packet, SEQUENCE_NEEDS_STATE);
+}
+
+static void write_event(struct trace *trace, uint64_t track, uint64_t time_ns, Pf__Event__Type type,
+			Pf__Event *event)
+{
+	Pf__Packet packet = PF__PACKET__INIT;
+
+	event->type = type;
+	event->track_uuid = track;
+	packet.has_timestamp = true;
+	packet.timestamp = time_ns;
+	packet.event = event;
+	write_packet(trace, &packet, SEQUENCE_NEEDS_STATE);
+}
+
+static uint64_t process_track(struct trace *trace, const struct process_summary *process)
+{
+	uint64_t *uuid = table_get(&trace->uuids, &process, uint64_t);
+	char *command = text_of(trace, process->command);
+	Pf__Process described = PF__PROCESS__INIT;
+	Pf__Track track = PF__TRACK__INIT;
+
+	described.pid = (int32_t)process->pid;
+	described.name = text_of(trace, process->name);
+	described.n_command = 1;
+	described.command = &command;
+	track.process = &described;
+	return *uuid = *uuid ?: write_track(trace, &track);
+}
+
+static uint64_t thread_track(struct trace *trace, const struct thread_summary *thread)
+{
+	uint64_t *uuid = table_get(&trace->uuids, &thread, uint64_t);
+	Pf__Thread described = PF__THREAD__INIT;
+	Pf__Track track = PF__TRACK__INIT;
+
+	described.pid = (int32_t)thread->process->pid;
+	described.tid = (int32_t)thread->tid;
+	described.name = text_of(trace, thread->name);
+	track.thread = &described;
+	track.has_parent_uuid = true;
+	track.parent_uuid = process_track(trace, thread->process);
+	return *uuid = *uuid ?: write_track(trace, &track);
+}
+
+static uint64_t lane_track(struct trace *trace, const struct thread_summary *thread,
+			   enum lane_kind kind)
+{
+	Pf__Track track = PF__TRACK__INIT;
+
+	track.name = lane_names[kind].track;
+	track.has_parent_uuid = true;
+	track.parent_uuid = thread_track(trace, thread);
+	return write_track(trace, &track);
+}
+
+static void begin_slice(struct trace *trace, uint64_t track, const struct slice *slice,
+			uint64_t category)
+{
+	Pf__Event event = PF__EVENT__INIT;
+
+	if (slice->name && !trace->is_interned[slice->name])
+		intern(trace, slice->name, text_of(trace, slice->name), false);
+	trace->is_interned[slice->name] = true;
+	event.has_name_id = slice->name != 0;
+	event.name_id = slice->name;
+	event.n_category_id = 1;
+	event.category_id = &category;
+	write_event(trace, track, slice->start_ns, PF__EVENT__TYPE__BEGIN, &event);
+}
+
+typedef vec(uint64_t) time_vec;
+
+static void end_slices(struct trace *trace, uint64_t track, time_vec *ends_ns, uint64_t until_ns)
+{
+	for (; ends_ns->count && *vec_last(ends_ns) <= until_ns; ends_ns->count--)
+		write_event(trace, track, *vec_last(ends_ns), PF__EVENT__TYPE__END,
+			    &(Pf__Event)PF__EVENT__INIT);
+}
+
+/* An end closes the latest open slice, and equal times keep the file's order, so order matters. */
+static void write_lane(struct trace *trace, enum lane_kind kind)
+{
+	const struct thread_summary *thread = NULL;
+	scoped(vec) time_vec ends_ns = {};
+	uint64_t track = 0;
+
+	intern(trace, kind + 1, lane_names[kind].category, true);
+	vec_for_each(slice, &trace->profile->timeline.lanes[kind].slices) {
+		end_slices(trace, track, &ends_ns,
+			   slice->thread == thread ? slice->start_ns : UINT64_MAX);
+		if (slice->thread != thread)
+			track = lane_track(trace, thread = slice->thread, kind);
+		begin_slice(trace, track, slice, kind + 1);
+		vec_push(&ends_ns,
+			 ends_ns.count ? MIN(slice->end_ns, *vec_last(&ends_ns)) : slice->end_ns);
+	}
+	end_slices(trace, track, &ends_ns, UINT64_MAX);
+}
+
+static void write_counter(struct trace *trace, char *name, const struct series *series)
+{
+	Pf__Counter counter = PF__COUNTER__INIT;
+	Pf__Track track = PF__TRACK__INIT;
+	Pf__Event event = PF__EVENT__INIT;
+
+	if (!series->points.count)
+		return;
+	track.name = name;
+	track.counter = &counter;
+	write_track(trace, &track);
+	event.has_counter_value = true;
+	vec_for_each(point, &series->points) {
+		event.counter_value = (int64_t)point->value;
+		write_event(trace, track.uuid, point->time_ns, PF__EVENT__TYPE__COUNTER, &event);
+	}
+}
+
+static void write_notes(struct trace *trace)
+{
+	scoped(notes) note_vec notes = notes_of(trace->profile);
+	Pf__Track track = PF__TRACK__INIT;
+	Pf__Event event = PF__EVENT__INIT;
+
+	track.name = "opscope: quality and cost";
+	write_track(trace, &track);
+	vec_for_each(note, &notes) {
+		scoped(memory) char *line = concat(note->topic, ": ", note->text, NULL);
+
+		event.name = line;
+		write_event(trace, track.uuid,
+			    trace->profile->duration_ns / notes.count * (note - notes.items),
+			    PF__EVENT__TYPE__INSTANT, &event);
+	}
+}
+
+static int write_perfetto(FILE *out, const struct profile *profile,
+			  const struct report_options *options, struct error *err)
+{
+	struct trace trace = { out, profile,
+			       .is_interned =
+				       xcalloc(profile->dictionary.strings.count, sizeof(bool)) };
+
+	write_packet(&trace, &(Pf__Packet)PF__PACKET__INIT, SEQUENCE_CLEARED);
+	write_notes(&trace);
+	write_counter(&trace, "Resident memory", &profile->tasks.resident);
+	write_counter(&trace,
+		      profile_source(profile, "heap")->status == STATUS_EXACT ? "Heap"
+									      : "Heap (partial)",
+		      &profile->heap.level);
+	for (int i = 0; i < LANE_KINDS; i++)
+		write_lane(&trace, i);
+	table_clear(&trace.uuids);
+	vec_free(&trace.packed);
+	free(trace.is_interned);
+	return 0;
+}
+
+const struct report_format perfetto_format = {
+	.name = "perfetto",
+	.extension = ".pftrace",
+	.wants_timeline = true,
+	.is_binary = true,
+	.write = write_perfetto,
+};

@@ -1,0 +1,48 @@
+/* The formats that a profile can be written in. */
+#pragma once
+
+#include "analysis/profile.h"
+#include "base/output.h"
+
+enum metric {
+	METRIC_CPU,
+	METRIC_ALLOC,
+	METRIC_LIVE,
+};
+
+struct report_options {
+	size_t top; /* rows per table, or 0 for the format's default */
+	enum metric metric;
+	bool is_quiet; /* a format with no room for notes prints them on stderr, unless this is set
+			*/
+};
+
+struct report_format {
+	const char *name;
+	const char *extension;
+	bool wants_timeline;
+	bool is_binary;
+	/* Fails only if the profile lacks what was asked for. The caller checks the stream. */
+	int (*write)(FILE *out, const struct profile *profile, const struct report_options *options,
+		     struct error *err);
+};
+
+extern const struct report_format text_format, json_format, folded_format, perfetto_format;
+
+/* Each returns NULL if there is none. Letter case does not matter. */
+const struct report_format *report_format_named(const char *name);
+const struct report_format *report_format_of_path(const char *path);
+
+/* For messages: "text, json, ..." or ".txt, .json, ...". The caller frees it. */
+char *report_list_formats(bool as_extensions);
+
+/* Writes the report, and commits the output. */
+int report_write(const struct report_format *format, struct output *output,
+		 const struct profile *profile, const struct report_options *options,
+		 struct error *err);
+
+static inline size_t report_rows(const struct report_options *options, size_t available,
+				 size_t by_default)
+{
+	return MIN(available, options->top ?: by_default);
+}

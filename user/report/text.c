@@ -1,0 +1,217 @@
+/* The text report: one screen, for a person. */
+#include "base/text.h"
+#include "report/notes.h"
+#include "report/report.h"
+
+#define LINE_COLUMNS 100
+#define MAIN_ROWS 8
+#define SIDE_ROWS 3
+#define MODULE_COLUMNS 22
+
+struct page {
+	FILE *out;
+	const struct profile *profile;
+	const struct report_options *options;
+};
+
+/* Ends a line of which `used` columns are written with a name from the target. */
+static void end_with(const struct page *page, int used, const char *name)
+{
+	scoped(memory) char *shown = text_printable(name, MAX(LINE_COLUMNS - used, MODULE_COLUMNS));
+
+	fprintf(page->out, "%s\n", shown);
+}
+
+static const char *plural(size_t count, const char *ending)
+{
+	return count == 1 ? "" : ending;
+}
+
+static void write_heading(const struct page *page)
+{
+	const struct profile *profile = page->profile;
+	const struct tasks *tasks = &profile->tasks;
+
+	end_with(page, fprintf(page->out, "opscope: "), profile_string(profile, profile->command));
+	fprintf(page->out, "%s recorded", figure_duration(profile->duration_ns).text);
+	if (profile_measured(profile, "sched"))
+		fprintf(page->out, ", %s on CPU, %zu thread%s",
+			figure_duration(tasks->state_ns[THREAD_RUNNING]).text, tasks->threads.count,
+			plural(tasks->threads.count, "s"));
+	fprintf(page->out, " in %zu process%s", tasks->processes.count,
+		plural(tasks->processes.count, "es"));
+	if (profile->has_exit_code)
+		fprintf(page->out, ", exit status %lu", profile->exit_code);
+	fputc('\n', page->out);
+}
+
+static struct figure if_timed(const struct operator_time *row, uint64_t ns)
+{
+	return row->timed_calls ? figure_duration(ns) : (struct figure){ "-" };
+}
+
+static void write_operators(const struct page *page)
+{
+	const struct operators *operators = &page->profile->operators;
+	const char *layout = "  %9s %6s %9s %11s %9s %9s  ";
+
+	if (!profile_measured(page->profile, "ops"))
+		return;
+	fprintf(page->out, "\nOperators: %s calls of %zu, taking %s\n",
+		figure_count(operators->calls).text, operators->rows.count,
+		figure_duration(operators->self_ns).text);
+	if (operators->rows.count)
+		end_with(
+			page,
+			fprintf(page->out, layout, "self", "share", "total", "calls", "p50", "p99"),
+			"operator");
+	for (size_t i = 0; i < report_rows(page->options, operators->rows.count, MAIN_ROWS); i++) {
+		const struct operator_time *row = &operators->rows.items[i];
+		scoped(memory) char *name =
+			concat(profile_string(page->profile, row->name),
+			       row->status == STATUS_EXACT ? "" : " (partial)", NULL);
+
+		end_with(page,
+			 fprintf(page->out, layout, if_timed(row, row->self_ns).text,
+				 figure_percent((double)row->self_ns,
+						row->timed_calls ? (double)operators->self_ns : 0)
+					 .text,
+				 if_timed(row, row->total_ns).text, figure_count(row->calls).text,
+				 if_timed(row, row->p50_ns).text, if_timed(row, row->p99_ns).text),
+			 name);
+	}
+}
+
+static void write_function(const struct page *page, const struct function_time *row)
+{
+	scoped(memory) char *module =
+		text_printable(profile_string(page->profile, row->module), MODULE_COLUMNS);
+	double sampled_ns = (double)page->profile->cpu.sampled_ns;
+	int used = fprintf(page->out, "  %9s %6s %6s  ", figure_duration(row->self_ns).text,
+			   figure_percent((double)row->self_ns, sampled_ns).text,
+			   figure_percent((double)row->total_ns, sampled_ns).text);
+
+	fprintf(page->out, "%s%*s", module, (int)(MODULE_COLUMNS + 2 - text_columns(module)), "");
+	end_with(page, used + MODULE_COLUMNS + 2, profile_string(page->profile, row->function));
+}
+
+static void write_functions(const struct page *page)
+{
+	const struct cpu_profile *cpu = &page->profile->cpu;
+
+	if (!profile_measured(page->profile, "cpu"))
+		return;
+	if (!cpu->samples) {
+		fputs("\nHot functions: no samples, as the target hardly ran\n", page->out);
+		return;
+	}
+	fprintf(page->out,
+		"\nHot functions: %s samples at %.0f Hz on average, %s with whole stacks\n",
+		figure_count(cpu->samples).text, profile_rate_hz(page->profile),
+		figure_percent((double)cpu->complete_samples, (double)cpu->samples).text);
+	fprintf(page->out, "  %9s %6s %6s  %-*s  function\n", "self", "share", "total",
+		MODULE_COLUMNS, "module");
+	for (size_t i = 0; i < report_rows(page->options, cpu->functions.count, MAIN_ROWS); i++) {
+		if (cpu->functions.items[i].self_ns)
+			write_function(page, &cpu->functions.items[i]);
+	}
+}
+
+/* The innermost two frames, past C++'s wrappers of malloc. */
+static char *describe_site(const struct profile *profile, uint32_t stack)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+	const char *name = "";
+
+	for (; stack && (!*name || starts_with(name, "operator new"));
+	     stack = dictionary_caller(dictionary, stack))
+		name = profile_string(profile, dictionary_top(dictionary, stack)->function);
+	return concat(name, stack ? " < " : "",
+		      profile_string(profile, dictionary_top(dictionary, stack)->function), NULL);
+}
+
+static void write_heap(const struct page *page)
+{
+	const struct pool *heap = &page->profile->heap;
+	const char *layout = "  %9s %9s %9s %11s  ";
+
+	fputs("Heap", page->out);
+	if (heap->was_stopped)
+		fprintf(page->out, ", first %s only", figure_duration(heap->measured_ns).text);
+	fprintf(page->out, ": peak %s, %s left live, %s allocation%s of %s in all\n",
+		figure_bytes(heap->peak_bytes).text, figure_bytes(heap->live_bytes).text,
+		figure_count(heap->allocations).text, plural(heap->allocations, "s"),
+		figure_bytes(heap->allocated_bytes).text);
+	if (heap->sites.count)
+		end_with(page,
+			 fprintf(page->out, layout, "at peak", "live", "in all", "allocations"),
+			 "site");
+	for (size_t i = 0; i < report_rows(page->options, heap->sites.count, SIDE_ROWS); i++) {
+		const struct pool_site *site = &heap->sites.items[i];
+		scoped(memory) char *name = describe_site(page->profile, site->stack);
+
+		end_with(page,
+			 fprintf(page->out, layout, figure_bytes(site->peak_bytes).text,
+				 figure_bytes(site->live_bytes).text,
+				 figure_bytes(site->allocated_bytes).text,
+				 figure_count(site->allocations).text),
+			 name);
+	}
+}
+
+static void write_memory(const struct page *page)
+{
+	const struct tasks *tasks = &page->profile->tasks;
+
+	fputc('\n', page->out);
+	if (tasks->peak_resident_bytes)
+		fprintf(page->out, "Resident memory: peak %s, average %s\n",
+			figure_bytes(tasks->peak_resident_bytes).text,
+			figure_bytes(tasks->resident.average).text);
+	if (profile_measured(page->profile, "heap"))
+		write_heap(page);
+}
+
+static void write_threads(const struct page *page)
+{
+	const struct tasks *tasks = &page->profile->tasks;
+	const char *layout = "  %9s %9s %9s %8s  ";
+
+	if (!profile_measured(page->profile, "sched"))
+		return;
+	fprintf(page->out, "\nWaits, over all threads: %s for a CPU, %s blocked\n",
+		figure_duration(tasks->state_ns[THREAD_RUNNABLE]).text,
+		figure_duration(tasks->state_ns[THREAD_BLOCKED]).text);
+	end_with(page, fprintf(page->out, layout, "on CPU", "run queue", "blocked", "tid"),
+		 "thread");
+	for (size_t i = 0; i < report_rows(page->options, tasks->threads.count, SIDE_ROWS); i++) {
+		const struct thread_summary *thread = tasks->threads.items[i];
+		scoped(memory) char *tid = xasprintf("%u", thread->tid);
+
+		end_with(page,
+			 fprintf(page->out, layout,
+				 figure_duration(thread->state_ns[THREAD_RUNNING]).text,
+				 figure_duration(thread->state_ns[THREAD_RUNNABLE]).text,
+				 figure_duration(thread->state_ns[THREAD_BLOCKED]).text, tid),
+			 profile_string(page->profile, thread->name));
+	}
+}
+
+static int write_text(FILE *out, const struct profile *profile,
+		      const struct report_options *options, struct error *err)
+{
+	struct page page = { out, profile, options };
+
+	write_heading(&page);
+	write_operators(&page);
+	write_functions(&page);
+	write_memory(&page);
+	write_threads(&page);
+	fputs("\nQuality\n", out);
+	notes_print(out, profile);
+	return 0;
+}
+
+const struct report_format text_format = { .name = "text",
+					   .extension = ".txt",
+					   .write = write_text };

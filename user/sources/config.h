@@ -1,0 +1,33 @@
+/* What the user asked to have recorded. */
+#pragma once
+
+#include "probe/selector.h"
+
+#define MAX_RATE_HZ 20000
+
+enum mode {
+	MODE_AUTO,
+	MODE_EXACT,
+	MODE_ALL,
+	MODE_OFF,
+};
+
+static inline const char *mode_name(enum mode mode)
+{
+	return (const char *[]){ "auto", "exact", "all", "off" }[mode];
+}
+
+struct config {
+	char **command; /* NULL when attaching */
+	id_vec pids;
+	const char *output_path;
+	uint64_t duration_ns; /* 0 for no limit */
+	uint64_t delay_ns;
+	uint32_t rate_hz; /* 0 for auto */
+	enum mode heap;
+	enum mode ops;
+	selector_vec selectors;
+	double budget_percent;
+	bool quiet;
+	bool as_root;
+};

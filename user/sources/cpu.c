@@ -1,0 +1,168 @@
+/* CPU samples, from a timer on every CPU. */
+#include <bpf/bpf.h>
+#include <sys/ioctl.h>
+
+#include "probe/perf.h"
+#include "sources/source.h"
+#include "stacks/unwinder.h"
+
+#include "cpu.skel.h"
+
+/* -F auto moves to the next each time the CPU time doubles. None keeps step with a round period. */
+static const uint32_t auto_rates_hz[] = { 3989, 1999, 997, 499, 251, 127, 99 };
+#define FIRST_RATE_CPU_NS (200 * NS_PER_MS)
+
+struct cpu_source {
+	struct source base;
+	struct cpu_bpf *bpf;
+	id_vec timers;
+	id_vec links;
+	uint32_t max_rate_hz;
+	size_t stage;
+	uint64_t sampled_ns;
+};
+
+static uint32_t kernel_max_rate_hz(void)
+{
+	char text[32];
+
+	if (proc_read(text, sizeof(text), "/proc/sys/kernel/perf_event_max_sample_rate") <= 0)
+		return MAX_RATE_HZ;
+	/* The kernel counts by the tick, and throttles a timer that comes close to the limit. */
+	return MAX(strtoul(text, NULL, 10) / 2, 1);
+}
+
+static uint64_t current_period_ns(const struct cpu_source *cpu)
+{
+	return NS_PER_S / MIN(cpu->base.context->config->rate_hz ?: auto_rates_hz[cpu->stage],
+			      cpu->max_rate_hz);
+}
+
+static int add_timer(struct cpu_source *cpu, int number)
+{
+	struct perf_event_attr attributes = { .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_CPU_CLOCK,
+					      .sample_period = current_period_ns(cpu),
+					      .disabled = true,
+					      .exclude_idle = true };
+	int timer = perf_open(&attributes, -1, number), link;
+
+	if (timer < 0)
+		return timer;
+	vec_push(&cpu->timers, timer);
+	link = bpf_link_create(bpf_program__fd(cpu->bpf->progs.on_timer), timer, BPF_PERF_EVENT,
+			       NULL);
+	if (link >= 0)
+		vec_push(&cpu->links, link);
+	return MIN(link, 0);
+}
+
+static int cpu_load(struct source *source, struct error *err)
+{
+	struct cpu_source *cpu = (void *)source;
+	scoped(vec) id_vec cpus = proc_online_cpus();
+	int result;
+
+	cpu->max_rate_hz = kernel_max_rate_hz();
+	cpu->bpf = cpu_bpf__open();
+	if (!cpu->bpf)
+		return error_set(err, -errno, "cannot open a BPF object: %m");
+	result = source_load_object(source, cpu->bpf->obj, &cpu->bpf->rodata->host, err);
+	if (result)
+		return result;
+	cpu->bpf->bss->period_ns = current_period_ns(cpu);
+	vec_for_each(number, &cpus) {
+		result = add_timer(cpu, (int)*number);
+		if (result)
+			return error_set(
+				err, result,
+				"cannot start a timer on CPU %u (%s); allow perf_event_open",
+				*number, strerror(-result));
+	}
+	source_caveat(source, STATUS_ESTIMATED, "sampled");
+	if (source->context->config->rate_hz > cpu->max_rate_hz)
+		source_caveat(source, STATUS_ESTIMATED,
+			      "kernel.perf_event_max_sample_rate held the rate to %u Hz",
+			      cpu->max_rate_hz);
+	return 0;
+}
+
+static void cpu_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	struct cpu_source *cpu = (void *)source;
+
+	cpu->bpf->bss->active = active;
+	vec_for_each(timer, &cpu->timers)
+		ioctl((int)*timer, active ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+static void cpu_consume(struct source *source, struct process *process, const struct event *event)
+{
+	const struct stack_event *sample = (const void *)event;
+
+	if (event->type != EVENT_SAMPLE)
+		return;
+	((struct cpu_source *)source)->sampled_ns += sample->sample.weight_ns;
+	source_write(source, RECORD_SAMPLE, event->time_ns, process->id,
+		     .sample = { event->tid, unwinder_stack(&process->space, sample),
+				 sample->sample.weight_ns });
+}
+
+static uint64_t cost_ns(const struct cpu_source *cpu)
+{
+	return cpu->bpf->bss->cost_ns +
+	       cpu->bpf->bss->samples * cpu->base.context->calibration.timer_ns;
+}
+
+static void cpu_tick(struct source *source, uint64_t time_ns)
+{
+	struct cpu_source *cpu = (void *)source;
+	uint64_t period_ns;
+
+	while (cpu->stage + 1 < ARRAY_SIZE(auto_rates_hz) &&
+	       cpu->sampled_ns >= FIRST_RATE_CPU_NS << cpu->stage)
+		cpu->stage++;
+	period_ns = current_period_ns(cpu);
+	source->context->sampling_share =
+		(double)cost_ns(cpu) / (double)MAX(cpu->bpf->bss->samples, 1) / (double)period_ns;
+	if (period_ns == cpu->bpf->bss->period_ns)
+		return;
+	vec_for_each(timer, &cpu->timers)
+		ioctl((int)*timer, PERF_EVENT_IOC_PERIOD, &period_ns);
+	cpu->bpf->bss->period_ns = period_ns;
+}
+
+static void cpu_flush(struct source *source, uint64_t time_ns)
+{
+	const struct cpu_bpf__bss *counts = ((struct cpu_source *)source)->bpf->bss;
+
+	source_write_cost(source, time_ns, cost_ns((struct cpu_source *)source),
+			  counts->lost_events);
+	if (counts->lost_events)
+		source_caveat(source, STATUS_PARTIAL, "some samples were lost; lower -F");
+}
+
+static void cpu_destroy(struct source *source)
+{
+	struct cpu_source *cpu = (void *)source;
+
+	vec_for_each(link, &cpu->links)
+		close((int)*link);
+	vec_for_each(timer, &cpu->timers)
+		close((int)*timer);
+	vec_free(&cpu->links);
+	vec_free(&cpu->timers);
+	cpu_bpf__destroy(cpu->bpf);
+}
+
+const struct source_ops cpu_ops = {
+	.name = "cpu",
+	.purpose = "CPU samples, with user and kernel stacks",
+	.size_bytes = sizeof(struct cpu_source),
+	.load = cpu_load,
+	.set_active = cpu_set_active,
+	.consume = cpu_consume,
+	.tick = cpu_tick,
+	.flush = cpu_flush,
+	.destroy = cpu_destroy,
+};

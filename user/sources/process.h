@@ -1,0 +1,27 @@
+/* A followed process, as the recorder and the sources know it. */
+#pragma once
+
+#include "events.h"
+#include "stacks/space.h"
+
+struct process {
+	uint32_t id; /* in the capture and in the kernel's maps */
+	pid_t pid;
+	char name[NAME_BYTES];
+	uint32_t command; /* a string */
+	struct space space;
+	uint64_t space_began_ns;
+	bool is_older;	   /* than the recording */
+	bool is_stand_in;  /* between vfork and exec, or the launcher: it runs no program of its own
+			    */
+	bool is_execing;   /* the old program has gone, and the new one has not begun */
+	bool has_new_code; /* some mapping has not been offered to the sources */
+	bool is_armed;
+};
+
+/* How probes that are placed now relate to the code's first chance to run. */
+enum arming {
+	ARMING_IN_TIME,
+	ARMING_LATE,
+	ARMING_MISSED, /* the code is gone already: only say what was lost */
+};

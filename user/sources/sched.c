@@ -1,0 +1,189 @@
+/* The scheduler: each thread's time by state. The kernel keeps the totals, and this copies them. */
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "sched_maps.h"
+#include "sources/source.h"
+
+#include "sched.skel.h"
+
+/* Threads that had not changed state since then are gone, though no exit was seen for their ids. */
+struct cutoff {
+	uint64_t time_ns;
+	uint32_t surviving_tid; /* the one that an exec leaves */
+};
+
+struct sched_source {
+	struct source base;
+	struct sched_bpf *bpf;
+	int threads;
+	struct table written; /* a struct thread_clock, by struct thread_key */
+	struct table cutoffs; /* by process id */
+};
+
+static int sched_load(struct source *source, struct error *err)
+{
+	struct sched_source *sched = (void *)source;
+	int result;
+
+	sched->bpf = sched_bpf__open();
+	if (!sched->bpf)
+		return error_set(err, -errno, "cannot open a BPF object: %m");
+	result = source_load_object(source, sched->bpf->obj, &sched->bpf->rodata->host, err);
+	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
+	return result;
+}
+
+static int sched_attach(struct source *source, struct error *err)
+{
+	if (sched_bpf__attach(((struct sched_source *)source)->bpf) != 0)
+		return error_set(err, -errno, "cannot attach to the scheduler's tracepoints: %m");
+	return 0;
+}
+
+/* A thread that sleeps throughout causes no event, so each clock starts from what /proc says. */
+static void start_clocks(struct sched_source *sched, const struct process *process,
+			 uint64_t time_ns)
+{
+	scoped(vec) id_vec tids = proc_list_threads(process->pid);
+
+	vec_for_each(tid, &tids) {
+		struct thread_key key = { .process = process->id, .tid = *tid };
+		struct thread_clock clock = { .since_ns = time_ns };
+		struct proc_stat stat;
+
+		if (!proc_read_stat(process->pid, (pid_t)*tid, &stat) || strchr("ZX", stat.state))
+			continue;
+		clock.state = stat.state == 'R'		 ? THREAD_RUNNING
+			      : strchr("Tt", stat.state) ? THREAD_STOPPED
+							 : THREAD_BLOCKED;
+		memcpy(clock.name, stat.name, sizeof(clock.name));
+		bpf_map_update_elem(sched->threads, &key, &clock, BPF_NOEXIST);
+	}
+}
+
+static void sched_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	struct sched_source *sched = (void *)source;
+
+	sched->bpf->bss->active = active;
+	table_for_each(struct process, process, &source->context->processes) {
+		if (active)
+			start_clocks(sched, process, time_ns);
+	}
+}
+
+static void sched_consume(struct source *source, struct process *process, const struct event *event)
+{
+	const struct interval_event *interval = (const void *)event;
+	struct sched_source *sched = (void *)source;
+
+	if (event->type == EVENT_STATE)
+		source_write(source, RECORD_STATE, event->time_ns, process->id,
+			     .state = { event->tid, interval->what,
+					event->time_ns - interval->start_ns });
+	else if (event->type == EVENT_EXEC || event->type == EVENT_EXIT)
+		*table_get(&sched->cutoffs, &process->id, struct cutoff) =
+			(struct cutoff){ event->time_ns,
+					 event->type == EVENT_EXEC ? event->tid : 0 };
+}
+
+/* A copy made in the middle of an update would count an interval twice, or not at all. */
+static bool read_clock(const struct sched_source *sched, const struct thread_key *key,
+		       struct thread_clock *clock)
+{
+	struct thread_clock again;
+
+	for (int i = 0; i < 100; i++) {
+		if (bpf_map_lookup_elem(sched->threads, key, clock) ||
+		    bpf_map_lookup_elem(sched->threads, key, &again))
+			return false;
+		if (clock->version % 2 == 0 && memcmp(clock, &again, sizeof(again)) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void write_rise(struct sched_source *sched, const struct thread_key *key,
+		       const struct thread_clock *clock, uint64_t time_ns)
+{
+	struct thread_clock *written = table_get(&sched->written, key, struct thread_clock);
+	struct capture_writer *capture = &sched->base.context->capture;
+	struct record record = { RECORD_THREAD, time_ns, key->process, .thread.tid = key->tid };
+
+	record.thread.name = dictionary_add_bytes(&capture->dictionary, clock->name,
+						  strnlen(clock->name, sizeof(clock->name)));
+	record.thread.switches = take_rise(clock->switches, (uint64_t *)&written->switches);
+	for (int i = 0; i < THREAD_STATES; i++)
+		record.thread.state_ns[i] =
+			take_rise(clock->state_ns[i], (uint64_t *)&written->state_ns[i]);
+	capture_write(capture, &record);
+}
+
+static void flush_thread(struct sched_source *sched, const struct thread_key *key, uint64_t time_ns)
+{
+	const struct cutoff *cutoff = table_find(&sched->cutoffs, &key->process);
+	struct thread_clock clock;
+	bool is_over;
+
+	if (!read_clock(sched, key, &clock))
+		return;
+	is_over = cutoff && clock.since_ns <= cutoff->time_ns && key->tid != cutoff->surviving_tid;
+	time_ns = is_over ? cutoff->time_ns : time_ns;
+	is_over |= clock.state == SCHED_EXITED || !sched->bpf->bss->active;
+	if (clock.state < THREAD_STATES && time_ns > clock.since_ns) {
+		clock.state_ns[clock.state] += time_ns - clock.since_ns;
+		if (is_over)
+			source_write(&sched->base, RECORD_STATE, time_ns, key->process,
+				     .state = { key->tid, clock.state, time_ns - clock.since_ns });
+	}
+	write_rise(sched, key, &clock, time_ns);
+	if (is_over) {
+		bpf_map_delete_elem(sched->threads, key);
+		table_remove(&sched->written, table_find(&sched->written, key));
+	}
+}
+
+static void sched_flush(struct source *source, uint64_t time_ns)
+{
+	struct sched_source *sched = (void *)source;
+	const struct sched_bpf__bss *counts = sched->bpf->bss;
+	scoped(vec) vec(struct thread_key) keys = {};
+	struct thread_key next;
+
+	while (bpf_map_get_next_key(sched->threads, keys.count ? vec_last(&keys) : NULL, &next) ==
+	       0)
+		vec_push(&keys, next);
+	vec_for_each(key, &keys)
+		flush_thread(sched, key, time_ns);
+	table_clear(&sched->cutoffs);
+
+	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
+	if (counts->lost_events || counts->omitted_intervals)
+		source_caveat(source, STATUS_EXACT,
+			      "the timeline lacks some thread states, and the totals have them");
+	if (counts->untracked_changes)
+		source_caveat(source, STATUS_PARTIAL, "threads beyond %d at once were not timed",
+			      SCHED_MAX_THREADS);
+}
+
+static void sched_destroy(struct source *source)
+{
+	struct sched_source *sched = (void *)source;
+
+	table_clear(&sched->written);
+	table_clear(&sched->cutoffs);
+	sched_bpf__destroy(sched->bpf);
+}
+
+const struct source_ops sched_ops = {
+	.name = "sched",
+	.purpose = "each thread's time on a CPU, waiting for one, and blocked",
+	.size_bytes = sizeof(struct sched_source),
+	.load = sched_load,
+	.attach = sched_attach,
+	.set_active = sched_set_active,
+	.consume = sched_consume,
+	.flush = sched_flush,
+	.destroy = sched_destroy,
+};

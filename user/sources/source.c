@@ -1,0 +1,132 @@
+#include "sources/source.h"
+
+#include <errno.h>
+#include <stdarg.h>
+
+#define MAX_SCRATCH_SLOTS 128
+
+static void write_status(struct source *source)
+{
+	const char *reason =
+		!*source->reason && source->idle_reason ? source->idle_reason : source->reason;
+
+	source_write(source, RECORD_SOURCE,
+		     .source = { source_string(source, source->ops->name),
+				 source->idle_reason ? STATUS_UNAVAILABLE : source->status,
+				 source_string(source, reason) });
+}
+
+void source_caveat(struct source *source, enum status status, const char *format, ...)
+{
+	size_t used = strlen(source->reason);
+	scoped(memory) char *reason = NULL;
+	va_list arguments;
+	bool fits;
+
+	va_start(arguments, format);
+	reason = xvasprintf(format, arguments);
+	va_end(arguments);
+	fits = used + strlen(reason) + 2 < sizeof(source->reason);
+	if (strstr(source->reason, reason) || (!fits && status <= source->status))
+		return;
+	snprintf(source->reason + used, sizeof(source->reason) - used, "%s%s", used ? ". " : "",
+		 reason);
+	source->status = MAX(source->status, status);
+	write_status(source);
+}
+
+void source_set_idle(struct source *source, const char *reason)
+{
+	if (source->idle_reason == reason)
+		return;
+	source->idle_reason = reason;
+	write_status(source);
+}
+
+struct source *source_create(const struct source_ops *ops, struct source_context *context)
+{
+	struct source *source = xcalloc(1, ops->size_bytes);
+	struct error err;
+
+	source->ops = ops;
+	source->context = context;
+	if (ops->is_off && ops->is_off(context->config))
+		source_caveat(source, STATUS_OFF, "--%s off", ops->name);
+	else if (ops->load(source, &err) != 0)
+		source_caveat(source, STATUS_UNAVAILABLE, "%s", err.text);
+	else
+		write_status(source);
+	return source;
+}
+
+void source_destroy(struct source *source)
+{
+	if (source->ops->destroy)
+		source->ops->destroy(source);
+	free(source);
+}
+
+int source_shared_map(const struct source_context *context, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(context->sharing, name);
+}
+
+static int share_maps(const struct source_context *context, struct bpf_object *object,
+		      uint32_t scratch_slots)
+{
+	struct bpf_map *map;
+
+	if (!context->sharing)
+		return bpf_map__set_max_entries(
+			bpf_object__find_map_by_name(object, "shared_scratch"), scratch_slots);
+	bpf_object__for_each_map(map, object)
+	{
+		const char *name = bpf_map__name(map);
+
+		if (starts_with(name, "shared_") &&
+		    bpf_map__reuse_fd(map, source_shared_map(context, name)))
+			return -errno;
+	}
+	return 0;
+}
+
+int source_load_object(struct source *source, struct bpf_object *object, struct host_facts *host,
+		       struct error *err)
+{
+	struct source_context *context = source->context;
+	struct bpf_program *program;
+	int result;
+
+	*host = (struct host_facts){
+		.pid_namespace = context->features.pid_namespace,
+		.scratch_slots =
+			MIN(2 * sysconf(_SC_NPROCESSORS_ONLN) + SCRATCH_TRIES, MAX_SCRATCH_SLOTS),
+		.has_bpf_loop = context->features.has_bpf_loop,
+		.costs = context->calibration.probes,
+	};
+	bpf_object__for_each_program(program, object)
+	{
+		if (bpf_program__type(program) == BPF_PROG_TYPE_KPROBE &&
+		    context->features.has_uprobe_multi)
+			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+	}
+	result = share_maps(context, object, host->scratch_slots) ?: bpf_object__load(object);
+	if (result)
+		return error_set(err, result,
+				 "the kernel refused the BPF programs for %s (%s); set "
+				 "OPSCOPE_DEBUG=1 to see why",
+				 source->ops->name, strerror(-result));
+	context->sharing = context->sharing ?: object;
+	return 0;
+}
+
+void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,
+		       uint64_t lost_events)
+{
+	uint64_t spent_ns = take_rise(overhead_ns, &source->overhead_ns);
+	uint64_t lost = take_rise(lost_events, &source->lost_events);
+
+	if (spent_ns || lost)
+		source_write(source, RECORD_COST, time_ns,
+			     .cost = { source_string(source, source->ops->name), spent_ns, lost });
+}

@@ -1,0 +1,89 @@
+/* An event source, which the recorder knows only through its table of operations. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "capture/writer.h"
+#include "probe/calibrate.h"
+#include "sources/config.h"
+#include "sources/process.h"
+
+/* What the recorder lends to every source. */
+struct source_context {
+	struct config *config;
+	struct features features;
+	struct calibration calibration;
+	struct keeper keeper;
+	struct capture_writer capture;
+	struct code_library library;
+	struct table processes;	    /* struct process, by pid */
+	double sampling_share;	    /* of CPU time, that sampling costs at its current rate */
+	struct bpf_object *sharing; /* the first object loaded, whose shared maps the others use */
+};
+
+struct source {
+	const struct source_ops *ops;
+	struct source_context *context;
+	/* While this is set, there has been nothing to measure, and the source is unavailable. */
+	const char *idle_reason;
+	enum status status;
+	char reason[1024];
+	uint64_t overhead_ns;
+	uint64_t lost_events;
+};
+
+/* In calling order. Only the first three and load are required. */
+struct source_ops {
+	const char *name;
+	const char *purpose;
+	size_t size_bytes; /* of the struct that begins with struct source */
+	bool (*is_off)(const struct config *config);
+	int (*load)(struct source *source, struct error *err);
+	int (*attach)(struct source *source, struct error *err);
+	/* Offers each file of a process that holds code, again whenever it is mapped anew. */
+	void (*arm)(struct source *source, struct process *process, const struct mapping *mapping,
+		    enum arming arming);
+	/* Attaching is slow, so a separate switch lets all sources start and stop together. */
+	void (*set_active)(struct source *source, bool active, uint64_t time_ns);
+	/* Sees every event of a followed process, in time order, and takes those that are its own.
+	 */
+	void (*consume)(struct source *source, struct process *process, const struct event *event);
+	void (*tick)(struct source *source, uint64_t time_ns);
+	/* For the governor. It has no say over a source that is not governed. */
+	bool (*is_governed)(const struct config *config);
+	uint64_t (*process_cost_ns)(struct source *source, const struct process *process);
+	void (*reduce)(struct source *source, struct process *process, double kept_share);
+	/* The process's program is over: it execs or exits, or the recording ends. */
+	void (*end_program)(struct source *source, struct process *process, uint64_t time_ns);
+	/* Writes what the kernel has counted since the last flush. */
+	void (*flush)(struct source *source, uint64_t time_ns);
+	void (*destroy)(struct source *source);
+};
+
+extern const struct source_ops tasks_ops, cpu_ops, heap_ops, ops_ops, sched_ops, resident_ops;
+
+/* One that is off or cannot load says so in its status, and is good only for destroying. */
+struct source *source_create(const struct source_ops *ops, struct source_context *context);
+void source_destroy(struct source *source);
+
+/* Loads a source's object, with the shared maps and with host as its `host` constants. */
+int source_load_object(struct source *source, struct bpf_object *object, struct host_facts *host,
+		       struct error *err);
+int source_shared_map(const struct source_context *context, const char *name);
+
+/* Lowers the status to at least this one, and adds to the reasons unless it is there already. */
+__attribute__((format(printf, 3, 4))) void source_caveat(struct source *source, enum status status,
+							 const char *format, ...);
+void source_set_idle(struct source *source, const char *reason);
+
+/* Takes totals since the start, and writes what they have risen by. */
+void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,
+		       uint64_t lost_events);
+
+#define source_write(source, ...) \
+	capture_write(&(source)->context->capture, &(struct record){ __VA_ARGS__ })
+
+static inline uint32_t source_string(struct source *source, const char *text)
+{
+	return capture_string(&source->context->capture, text);
+}

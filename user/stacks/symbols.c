@@ -1,0 +1,176 @@
+#include "stacks/symbols.h"
+
+#include "stacks/demangle.h"
+
+#define NAME_MAX_BYTES 8192
+#define WINDOW_BYTES (256 << 10)
+#define BATCH_SYMBOLS 4096
+/* A label inside a function may hide it, so look back this far for one that holds an address. */
+#define MAX_NESTED 8
+
+struct entry {
+	uint64_t address;
+	uint32_t name;
+	uint32_t size_bytes : 26;
+	uint32_t rank : 2; /* among aliases, the highest gives the name */
+	uint32_t is_import : 1;
+	uint32_t is_resolver : 1;
+};
+
+typedef vec(struct entry) entry_vec;
+
+struct symbol_index {
+	const struct symbol_table *table;
+	entry_vec entries; /* by address */
+};
+
+static void add_entry(entry_vec *entries, const Elf64_Sym *symbol)
+{
+	int type = ELF64_ST_TYPE(symbol->st_info), binding = ELF64_ST_BIND(symbol->st_info);
+
+	if (type != STT_FUNC && type != STT_GNU_IFUNC)
+		return;
+	vec_push(entries, {
+				  .address = symbol->st_value,
+				  .name = symbol->st_name,
+				  .size_bytes = MIN(symbol->st_size, (1 << 26) - 1),
+				  .rank = symbol->st_size ? 1 + (binding != STB_LOCAL) : 0,
+				  .is_import = symbol->st_shndx == SHN_UNDEF,
+				  .is_resolver = type == STT_GNU_IFUNC,
+			  });
+}
+
+static entry_vec read_entries(const struct image *image, const struct symbol_table *table)
+{
+	scoped(memory) Elf64_Sym *batch = xmalloc(BATCH_SYMBOLS * sizeof(*batch));
+	entry_vec entries = {};
+
+	for (uint64_t done = 0; done < table->size_bytes;) {
+		ssize_t got = pread(image->fd, batch,
+				    MIN(table->size_bytes - done, BATCH_SYMBOLS * sizeof(*batch)),
+				    (off_t)(table->offset + done));
+
+		if (got <= 0)
+			break;
+		for (size_t i = 0; i < got / sizeof(*batch); i++)
+			add_entry(&entries, &batch[i]);
+		done += got;
+	}
+	return entries;
+}
+
+/* Fills buffer from the string table, and ends it with a NUL. Returns the bytes read. */
+static size_t read_names(const struct image *image, const struct symbol_table *table, uint64_t from,
+			 char *buffer, size_t size_bytes)
+{
+	ssize_t got = 0;
+
+	if (from < table->names_bytes)
+		got = pread(image->fd, buffer, MIN(size_bytes - 1, table->names_bytes - from),
+			    (off_t)(table->names_offset + from));
+	got = MAX(got, 0);
+	buffer[got] = '\0';
+	return got;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return COMPARE(((const struct entry *)a)->name, ((const struct entry *)b)->name);
+}
+
+void symbols_each(const struct image *image, const struct symbol_table *table,
+		  symbol_visitor *visit, void *context)
+{
+	scoped(vec) entry_vec entries = read_entries(image, table);
+	scoped(memory) char *window = xmalloc(WINDOW_BYTES);
+	uint64_t start = 0, end = 0;
+
+	vec_sort(&entries, compare_names);
+	vec_for_each(entry, &entries) {
+		if (entry->name + (uint64_t)NAME_MAX_BYTES > end && end < table->names_bytes) {
+			start = entry->name;
+			end = start + read_names(image, table, start, window, WINDOW_BYTES);
+		}
+		if (entry->name < end)
+			visit(context, &(struct symbol){ .name = window + (entry->name - start),
+							 .address = entry->address,
+							 .size_bytes = entry->size_bytes,
+							 .is_import = entry->is_import,
+							 .is_resolver = entry->is_resolver });
+	}
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	return COMPARE(a->address, b->address) ?: COMPARE((int)a->rank, (int)b->rank);
+}
+
+static struct symbol_index *build_index(const struct image *image)
+{
+	struct symbol_index *index = xcalloc(1, sizeof(*index));
+
+	index->table = image->all.size_bytes ? &image->all : &image->exported;
+	index->entries = read_entries(image, index->table);
+	vec_sort(&index->entries, compare_addresses);
+	return index;
+}
+
+void symbols_free(struct symbol_index *index)
+{
+	if (index)
+		vec_free(&index->entries);
+	free(index);
+}
+
+static const struct entry *find_entry(const struct symbol_index *index, uint64_t address)
+{
+	size_t low = 0, high = index->entries.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (index->entries.items[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (size_t back = 1; back <= MIN(low, MAX_NESTED); back++) {
+		const struct entry *entry = &index->entries.items[low - back];
+
+		if (!entry->is_import && address - entry->address < entry->size_bytes)
+			return entry;
+	}
+	return NULL;
+}
+
+/* Of aliases, people know `malloc` rather than `__libc_malloc`, and `free` rather than `cfree`. */
+static bool is_plainer(const char *name, const char *other)
+{
+	return (COMPARE(strspn(name, "_"), strspn(other, "_"))
+			?: COMPARE(strlen(name), strlen(other))) < 0;
+}
+
+char *symbols_name_at(struct image *image, uint64_t address)
+{
+	char best[NAME_MAX_BYTES] = "", name[NAME_MAX_BYTES];
+	const struct symbol_index *index;
+	const struct entry *found;
+
+	if (!image->symbols)
+		image->symbols = build_index(image);
+	index = image->symbols;
+	found = find_entry(index, address);
+	for (long back = 0; found && back < MAX_NESTED && back <= found - index->entries.items;
+	     back++) {
+		const struct entry *alias = found - back;
+
+		if (alias->address != found->address || alias->rank != found->rank)
+			break;
+		read_names(image, index->table, alias->name, name, sizeof(name));
+		if (!*best || is_plainer(name, best))
+			memcpy(best, name, strlen(name) + 1);
+	}
+	return *best ? demangle(best) : NULL;
+}

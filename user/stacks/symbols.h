@@ -1,0 +1,23 @@
+/* The functions that an image names. Names stay in the file: libtorch's alone take 80 MB. */
+#pragma once
+
+#include "stacks/image.h"
+
+struct symbol {
+	const char *name; /* as in the file, and valid only during the visit */
+	uint64_t address;
+	uint64_t size_bytes;
+	bool is_import;
+	bool is_resolver; /* an IFUNC: it picks the function that runs, and is not that function */
+};
+
+typedef void symbol_visitor(void *context, const struct symbol *symbol);
+
+/* Visits the functions of image->exported or image->all. */
+void symbols_each(const struct image *image, const struct symbol_table *table,
+		  symbol_visitor *visit, void *context);
+
+/* The demangled name of the function that holds address, or NULL. The caller frees it. */
+char *symbols_name_at(struct image *image, uint64_t address);
+
+void symbols_free(struct symbol_index *index);
