@@ -27,7 +27,7 @@ static bool is_stream(const char *path)
 
 int output_create(struct output *output, const char *path, mode_t mode, struct error *err)
 {
-	scoped(memory) char *draft_path = xasprintf("%s.XXXXXX", path);
+	scoped(memory) char *draft_path = string_printf("%s.XXXXXX", path);
 	struct owner owner;
 	struct stat status;
 	int fd;
@@ -71,7 +71,7 @@ int output_create_or_stream(struct output *output, const char *path, mode_t mode
 
 int output_commit(struct output *output, bool keep_old, struct error *err)
 {
-	scoped(memory) char *old_path = xasprintf("%s.old", output->path);
+	scoped(memory) char *old_path = string_printf("%s.old", output->path);
 
 	if (!output->draft_path)
 		return 0;

@@ -13,7 +13,7 @@ ssize_t proc_read(char *buffer, size_t size_bytes, const char *path_format, ...)
 	ssize_t length;
 
 	va_start(arguments, path_format);
-	path = xvasprintf(path_format, arguments);
+	path = string_vprintf(path_format, arguments);
 	va_end(arguments);
 	buffer[0] = '\0';
 	fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -72,7 +72,7 @@ id_vec proc_list_processes(void)
 
 id_vec proc_list_threads(pid_t pid)
 {
-	scoped(memory) char *path = xasprintf("/proc/%d/task", pid);
+	scoped(memory) char *path = string_printf("/proc/%d/task", pid);
 
 	return list_numbered(path);
 }
@@ -120,7 +120,7 @@ static bool parse_code_mapping(char *line, struct proc_mapping *mapping)
 
 void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *context)
 {
-	scoped(memory) char *path = xasprintf("/proc/%d/maps", proc_live_thread(pid));
+	scoped(memory) char *path = string_printf("/proc/%d/maps", proc_live_thread(pid));
 	scoped(file) FILE *maps = fopen(path, "re");
 	scoped(memory) char *line = NULL;
 	struct proc_mapping mapping;

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -57,6 +58,11 @@ static inline int fd_take(int *fd)
 	*fd = -1;
 	return taken;
 }
+
+/* The caller frees it. Not libiberty's xasprintf, which misreads %zu. */
+__attribute__((format(printf, 1, 2), returns_nonnull)) char *string_printf(const char *format, ...);
+__attribute__((format(printf, 1, 0), returns_nonnull)) char *string_vprintf(const char *format,
+									    va_list arguments);
 
 static inline bool starts_with(const char *text, const char *prefix)
 {

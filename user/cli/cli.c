@@ -12,7 +12,7 @@
 
 static void say(const char *format, va_list arguments)
 {
-	scoped(memory) char *message = xvasprintf(format, arguments);
+	scoped(memory) char *message = string_vprintf(format, arguments);
 	scoped(memory) char *shown = text_printable(message, SIZE_MAX);
 
 	fprintf(stderr, "opscope: %s\n", shown);

@@ -18,7 +18,6 @@ enum key {
 struct wanted_report {
 	const char *path;
 	const struct report_format *format;
-	struct output output;
 };
 
 struct arguments {
@@ -184,6 +183,24 @@ static int check_pid(uint32_t pid, struct error *err)
 	return 0;
 }
 
+/* Reports are made at the end, so that a recorder that is killed leaves no drafts behind. */
+static int check_writable(const char *path, struct error *err)
+{
+	scoped(output) struct output output = {};
+
+	return output_create_or_stream(&output, path, 0666, err);
+}
+
+static int write_report(const struct wanted_report *report, const struct profile *profile,
+			struct error *err)
+{
+	scoped(output) struct output output = {};
+
+	return output_create_or_stream(&output, report->path, 0666, err)
+		       ?: report_write(report->format, &output, profile,
+				       &(struct report_options){ .is_quiet = true }, err);
+}
+
 static int prepare(struct arguments *arguments, struct output *capture, struct error *err)
 {
 	int result = features_check_privilege(err) ?: features_check_btf(err);
@@ -191,8 +208,7 @@ static int prepare(struct arguments *arguments, struct output *capture, struct e
 	vec_for_each(pid, &arguments->config.pids)
 		result = result ?: check_pid(*pid, err);
 	vec_for_each(report, &arguments->reports)
-		result =
-			result ?: output_create_or_stream(&report->output, report->path, 0666, err);
+		result = result ?: check_writable(report->path, err);
 	return result ?: output_create(capture, arguments->config.output_path, 0600, err);
 }
 
@@ -209,7 +225,6 @@ static void print_summary(const struct profile *profile, const char *path)
 static int write_reports(struct arguments *arguments, const struct output *capture,
 			 struct error *err)
 {
-	struct report_options report_options = { .is_quiet = true };
 	scoped(file) FILE *file = fdopen(dup(capture->fd), "r");
 	scoped(profile) struct profile profile = {};
 	struct profile_options wanted = {};
@@ -224,9 +239,7 @@ static int write_reports(struct arguments *arguments, const struct output *captu
 	if (result)
 		return result;
 	vec_for_each(report, &arguments->reports)
-		result = report_write(report->format, &report->output, &profile, &report_options,
-				      err)
-				 ?: result;
+		result = write_report(report, &profile, err) ?: result;
 	if (!arguments->config.quiet)
 		print_summary(&profile, capture->path);
 	return result;
@@ -274,8 +287,6 @@ int record_main(int argc, char **argv)
 
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &arguments);
 	exit_code = record(&arguments);
-	vec_for_each(report, &arguments.reports)
-		output_cleanup(&report->output);
 	vec_for_each(selector, &arguments.config.selectors)
 		selector_cleanup(selector);
 	vec_free(&arguments.reports);

@@ -32,7 +32,7 @@ struct scan {
 
 static bool is_listed(const char *list, const char *name)
 {
-	scoped(memory) char *word = xasprintf(" %s ", name);
+	scoped(memory) char *word = string_printf(" %s ", name);
 
 	return strstr(list, word) != NULL;
 }
@@ -95,7 +95,7 @@ static void try_symbol(void *context, const struct symbol *symbol)
 	    !starts_with(rest + length, CALL_SUFFIX))
 		return;
 	overload = xstrndup(rest, length);
-	name = xasprintf(NAMESPACE "%.*s", (int)name_length(&scan->names, overload), overload);
+	name = string_printf(NAMESPACE "%.*s", (int)name_length(&scan->names, overload), overload);
 	function.symbol.name = name;
 	function.is_metadata = is_listed(metadata_operators, name + strlen(NAMESPACE));
 	function.is_essential = is_listed(essential_overloads, overload);

@@ -61,7 +61,7 @@ static void release(struct held *held, id_vec *fds)
 
 static int attach(struct held *held, const struct uprobe_request *request)
 {
-	scoped(memory) char *path = xasprintf("/proc/self/fd/%d", request->file);
+	scoped(memory) char *path = string_printf("/proc/self/fd/%d", request->file);
 	bool is_multi = held->features->has_uprobe_multi;
 	int id = ++held->last_id;
 	id_vec *fds;

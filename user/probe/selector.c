@@ -114,12 +114,13 @@ static struct image *find_mapped(const char *name, const struct space *space)
 
 static struct image *find_installed(const char *name, struct image_set *images)
 {
-	scoped(memory) char *list = xasprintf(".:%s:%s:" LIBRARY_PATH, getenv("PATH") ?: "",
-					      getenv("LD_LIBRARY_PATH") ?: "");
+	scoped(memory) char *list = string_printf(".:%s:%s:" LIBRARY_PATH, getenv("PATH") ?: "",
+						  getenv("LD_LIBRARY_PATH") ?: "");
 	struct image *image = NULL;
 
 	for (char *rest = list, *directory; !image && (directory = strsep(&rest, ":"));) {
-		scoped(memory) char *path = xasprintf("%s/%s", *directory ? directory : ".", name);
+		scoped(memory) char *path =
+			string_printf("%s/%s", *directory ? directory : ".", name);
 
 		image = image_of_path(images, path);
 	}

@@ -62,7 +62,7 @@ static void note_habit(void *context, const struct symbol *symbol)
 /* While it is traced, signals that a program ignores can interrupt its system calls. */
 static bool is_worth_watching(struct recorder *recorder, const struct process *process)
 {
-	scoped(memory) char *path = xasprintf("/proc/%d/exe", process->pid);
+	scoped(memory) char *path = string_printf("/proc/%d/exe", process->pid);
 	const struct image *program = image_of_path(&recorder->context.library.images, path);
 	struct habits habits = { .may_exec = program && !program->has_interpreter };
 

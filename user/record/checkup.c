@@ -23,9 +23,9 @@ static void check_probes(struct checkup *checkup, const struct source_context *c
 {
 	const struct calibration *calibration = &context->calibration;
 	scoped(memory) char *costs =
-		xasprintf("a hit costs %s, or %s where the kernel has to single-step",
-			  figure_duration(calibration->probes.emulated_ns).text,
-			  figure_duration(calibration->probes.stepped_ns).text);
+		string_printf("a hit costs %s, or %s where the kernel has to single-step",
+			      figure_duration(calibration->probes.emulated_ns).text,
+			      figure_duration(calibration->probes.stepped_ns).text);
 
 	add_result(checkup, "uprobes", *calibration->uprobe_failure.text, costs,
 		   &calibration->uprobe_failure);

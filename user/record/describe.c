@@ -19,7 +19,7 @@ __attribute__((format(printf, 4, 5))) static void put(const struct section *sect
 	va_list arguments;
 
 	va_start(arguments, format);
-	value = xvasprintf(format, arguments);
+	value = string_vprintf(format, arguments);
 	va_end(arguments);
 	capture_write(section->capture,
 		      &(struct record){ RECORD_PROPERTY,

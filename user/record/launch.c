@@ -36,7 +36,7 @@ static bool is_missing(const char *program, int failure)
 		return failure == ENOENT;
 	for (char *rest = list, *directory; (directory = strsep(&rest, ":"));) {
 		scoped(memory) char *path =
-			xasprintf("%s/%s", *directory ? directory : ".", program);
+			string_printf("%s/%s", *directory ? directory : ".", program);
 
 		if (access(path, F_OK) == 0)
 			return false;

@@ -84,11 +84,11 @@ static void show_progress(struct run *run, uint64_t time_ns)
 {
 	const struct source_context *context = &run->recorder.context;
 	size_t count = table_count(&context->processes);
-	scoped(memory) char *line =
-		xasprintf("opscope: recording %zu process%s for %lu s, %s written; Ctrl-C stops",
-			  count, count == 1 ? "" : "es",
-			  (unsigned long)((time_ns - context->capture.origin_ns) / NS_PER_S),
-			  figure_bytes(context->capture.file_bytes).text);
+	scoped(memory) char *line = string_printf(
+		"opscope: recording %zu process%s for %lu s, %s written; Ctrl-C stops", count,
+		count == 1 ? "" : "es",
+		(unsigned long)((time_ns - context->capture.origin_ns) / NS_PER_S),
+		figure_bytes(context->capture.file_bytes).text);
 
 	if (!context->config->quiet)
 		progress_show(&run->progress, line);

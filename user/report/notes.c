@@ -10,14 +10,14 @@ static void add_source(note_vec *notes, const struct profile *profile,
 		       const struct source_quality *source)
 {
 	scoped(memory) char *lost =
-		xasprintf(" (%s events lost)", figure_count(source->lost_events).text);
+		string_printf(" (%s events lost)", figure_count(source->lost_events).text);
 
 	if (source->status == STATUS_EXACT && !source->reason)
 		return;
 	vec_push(notes, { profile_string(profile, source->name),
-			  xasprintf("%s: %s%s", status_name(source->status),
-				    profile_string(profile, source->reason),
-				    source->lost_events ? lost : "") });
+			  string_printf("%s: %s%s", status_name(source->status),
+					profile_string(profile, source->reason),
+					source->lost_events ? lost : "") });
 }
 
 static void add_cost(note_vec *notes, const struct profile *profile)
@@ -26,10 +26,11 @@ static void add_cost(note_vec *notes, const struct profile *profile)
 		return;
 	vec_push(notes,
 		 { "cost",
-		   xasprintf("about %s of delay to the target; the recorder used %s of CPU and %s",
-			     figure_duration(profile->overhead_ns).text,
-			     figure_duration(profile->recorder_cpu_ns).text,
-			     figure_bytes(profile->recorder_peak_bytes).text) });
+		   string_printf(
+			   "about %s of delay to the target; the recorder used %s of CPU and %s",
+			   figure_duration(profile->overhead_ns).text,
+			   figure_duration(profile->recorder_cpu_ns).text,
+			   figure_bytes(profile->recorder_peak_bytes).text) });
 }
 
 note_vec notes_of(const struct profile *profile)
@@ -39,10 +40,10 @@ note_vec notes_of(const struct profile *profile)
 	if (!profile_is_complete(profile))
 		vec_push(&notes,
 			 { "capture",
-			   xasprintf("%s, so the figures cover only its first %s",
-				     profile->is_damaged ? "damaged"
-							 : "still being written, or cut short",
-				     figure_duration(profile->duration_ns).text) });
+			   string_printf("%s, so the figures cover only its first %s",
+					 profile->is_damaged ? "damaged"
+							     : "still being written, or cut short",
+					 figure_duration(profile->duration_ns).text) });
 	table_for_each(const struct source_quality, source, &profile->sources)
 		add_source(&notes, profile, source);
 	for (int i = 0; i < LANE_KINDS; i++) {
@@ -53,7 +54,7 @@ note_vec notes_of(const struct profile *profile)
 		if (lane->omitted)
 			vec_push(&notes,
 				 { "timeline",
-				   xasprintf(
+				   string_printf(
 					   "leaves out %s %s shorter than %s; the totals have them",
 					   figure_count(lane->omitted).text, contents[i],
 					   figure_duration(lane->min_ns).text) });

@@ -186,7 +186,7 @@ static void write_threads(const struct page *page)
 		 "thread");
 	for (size_t i = 0; i < report_rows(page->options, tasks->threads.count, SIDE_ROWS); i++) {
 		const struct thread_summary *thread = tasks->threads.items[i];
-		scoped(memory) char *tid = xasprintf("%u", thread->tid);
+		scoped(memory) char *tid = string_printf("%u", thread->tid);
 
 		end_with(page,
 			 fprintf(page->out, layout,

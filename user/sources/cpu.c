@@ -67,7 +67,7 @@ static int cpu_load(struct source *source, struct error *err)
 	cpu->bpf = cpu_bpf__open();
 	if (!cpu->bpf)
 		return error_set(err, -errno, "cannot open a BPF object: %m");
-	result = source_load_object(source, cpu->bpf->obj, &cpu->bpf->rodata->host, err);
+	result = source_load_object(source, cpu->bpf->skeleton, &cpu->bpf->rodata->host, err);
 	if (result)
 		return result;
 	cpu->bpf->bss->period_ns = current_period_ns(cpu);

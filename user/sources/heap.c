@@ -69,7 +69,7 @@ static int heap_load(struct source *source, struct error *err)
 	bpf_map__set_max_entries(heap->bpf->maps.blocks, heap_is_governed(source->context->config)
 								 ? MAX_BLOCKS_AUTO
 								 : MAX_BLOCKS_EXACT);
-	result = source_load_object(source, heap->bpf->obj, &heap->bpf->rodata->host, err);
+	result = source_load_object(source, heap->bpf->skeleton, &heap->bpf->rodata->host, err);
 	if (!result)
 		source_set_idle(source, "no process mapped glibc's malloc");
 	return result;

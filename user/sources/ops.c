@@ -47,7 +47,7 @@ static int ops_load(struct source *source, struct error *err)
 	ops->bpf = ops_bpf__open();
 	if (!ops->bpf)
 		return error_set(err, -errno, "cannot open a BPF object: %m");
-	result = source_load_object(source, ops->bpf->obj, &ops->bpf->rodata->host, err);
+	result = source_load_object(source, ops->bpf->skeleton, &ops->bpf->rodata->host, err);
 	if (result)
 		return result;
 	ops->planner.source = source;

@@ -29,7 +29,7 @@ static int sched_load(struct source *source, struct error *err)
 	sched->bpf = sched_bpf__open();
 	if (!sched->bpf)
 		return error_set(err, -errno, "cannot open a BPF object: %m");
-	result = source_load_object(source, sched->bpf->obj, &sched->bpf->rodata->host, err);
+	result = source_load_object(source, sched->bpf->skeleton, &sched->bpf->rodata->host, err);
 	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
 	return result;
 }

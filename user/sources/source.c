@@ -24,7 +24,7 @@ void source_caveat(struct source *source, enum status status, const char *format
 	bool fits;
 
 	va_start(arguments, format);
-	reason = xvasprintf(format, arguments);
+	reason = string_vprintf(format, arguments);
 	va_end(arguments);
 	fits = used + strlen(reason) + 2 < sizeof(source->reason);
 	if (strstr(source->reason, reason) || (!fits && status <= source->status))
@@ -90,10 +90,11 @@ static int share_maps(const struct source_context *context, struct bpf_object *o
 	return 0;
 }
 
-int source_load_object(struct source *source, struct bpf_object *object, struct host_facts *host,
-		       struct error *err)
+int source_load_object(struct source *source, struct bpf_object_skeleton *skeleton,
+		       struct host_facts *host, struct error *err)
 {
 	struct source_context *context = source->context;
+	struct bpf_object *object = *skeleton->obj;
 	struct bpf_program *program;
 	int result;
 
@@ -110,7 +111,8 @@ int source_load_object(struct source *source, struct bpf_object *object, struct 
 		    context->features.has_uprobe_multi)
 			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 	}
-	result = share_maps(context, object, host->scratch_slots) ?: bpf_object__load(object);
+	result = share_maps(context, object, host->scratch_slots)
+			 ?: bpf_object__load_skeleton(skeleton);
 	if (result)
 		return error_set(err, result,
 				 "the kernel refused the BPF programs for %s (%s); set "

@@ -67,8 +67,8 @@ struct source *source_create(const struct source_ops *ops, struct source_context
 void source_destroy(struct source *source);
 
 /* Loads a source's object, with the shared maps and with host as its `host` constants. */
-int source_load_object(struct source *source, struct bpf_object *object, struct host_facts *host,
-		       struct error *err);
+int source_load_object(struct source *source, struct bpf_object_skeleton *skeleton,
+		       struct host_facts *host, struct error *err);
 int source_shared_map(const struct source_context *context, const char *name);
 
 /* Lowers the status to at least this one, and adds to the reasons unless it is there already. */

@@ -16,7 +16,7 @@ static int tasks_load(struct source *source, struct error *err)
 	tasks->bpf = tasks_bpf__open();
 	if (!tasks->bpf)
 		return error_set(err, -errno, "cannot open a BPF object: %m");
-	return source_load_object(source, tasks->bpf->obj, &tasks->bpf->rodata->host, err);
+	return source_load_object(source, tasks->bpf->skeleton, &tasks->bpf->rodata->host, err);
 }
 
 static int tasks_attach(struct source *source, struct error *err)

@@ -137,7 +137,7 @@ static bool is_same_content(const struct stat *a, const struct stat *b)
 /* handle is an O_PATH descriptor: opening a device or a FIFO for reading could do anything. */
 static struct image *image_of_handle(struct image_set *set, int handle, const char *path)
 {
-	scoped(memory) char *link = xasprintf("/proc/self/fd/%d", handle);
+	scoped(memory) char *link = string_printf("/proc/self/fd/%d", handle);
 	struct image **known;
 	struct stat status;
 	int fd;
@@ -177,7 +177,7 @@ static struct image *image_of_vdso(struct image_set *set)
 static int open_mapped(pid_t tid, const struct proc_mapping *mapping)
 {
 	scoped(memory) char *path =
-		xasprintf("/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
+		string_printf("/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
 
 	return open(path, O_PATH | O_CLOEXEC);
 }
@@ -185,7 +185,7 @@ static int open_mapped(pid_t tid, const struct proc_mapping *mapping)
 static int open_under_root(pid_t tid, const struct proc_mapping *mapping)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
-	scoped(memory) char *root_path = xasprintf("/proc/%d/root", tid);
+	scoped(memory) char *root_path = string_printf("/proc/%d/root", tid);
 	scoped(fd) int root = open(root_path, O_PATH | O_CLOEXEC);
 
 	return (int)syscall(SYS_openat2, root, mapping->path, &how, sizeof(how));

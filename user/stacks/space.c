@@ -183,8 +183,8 @@ static const struct code_point *point_in_image(struct space *space, const struct
 	else if (!has_cfi)
 		point->rule = epilogue_infer_rule(&reader, address + in_call);
 	name = symbols_name_at(image, address)
-		       ?: xasprintf("%s+0x%lx", image->name,
-				    has_cfi ? cfi_function_start(image, address) : address);
+		       ?: string_printf("%s+0x%lx", image->name,
+					has_cfi ? cfi_function_start(image, address) : address);
 	point->frame = add_frame(space, name, mapping->name);
 	return point;
 }
@@ -204,7 +204,7 @@ static struct code_point point_in_memory(struct space *space, const struct mappi
 					 uint64_t pc, bool in_call)
 {
 	const char *module = dictionary_string(space->library->dictionary, mapping->name);
-	scoped(memory) char *name = xasprintf(mapping->is_file ? "[%s]" : "%s", module);
+	scoped(memory) char *name = string_printf(mapping->is_file ? "[%s]" : "%s", module);
 	struct code_reader reader = { read_process, space, &space->shortcuts };
 
 	return (struct code_point){
