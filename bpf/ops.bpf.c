@@ -208,6 +208,10 @@ int on_site(struct registers *regs)
 		note_dlopen(account, site.roles & SITE_ENTRY, exits, hit.time_ns);
 		return 0;
 	}
+	if (hit.op == OP_GATE) {
+		atomic_add(&account->gate_calls, 1);
+		return 0;
+	}
 	if (!active)
 		return 0;
 	hit.thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);

@@ -7,8 +7,10 @@
 #define OPS_MAX_DEPTH 64
 #define OPS_MAX_TOTALS 16384
 
-/* Not an operator: its sites are those of dlopen, before whose return no operator can be called. */
+/* Two ids are no operators, and serve to show that a framework was probed before it was used. */
 #define OP_DLOPEN 0
+#define OP_GATE 1
+#define OP_FIRST 2
 
 union ops_cookie {
 	struct {
@@ -26,6 +28,7 @@ struct ops_account {
 	__u64 cost_ns;
 	__s64 dlopen_depth;
 	__u64 dlopen_began_ns;
+	__u64 gate_calls;
 	__u64 uncounted_calls;
 };
 

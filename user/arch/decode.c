@@ -2,9 +2,11 @@
 
 #include "unwind.h"
 
+#define MODRM_RIP_RELATIVE 5
+
 static enum flow flow_of(const struct instruction *instruction)
 {
-	const ZydisDecodedOperand *first = &instruction->operands[0];
+	const ZydisDecodedInstructionRaw *raw = &instruction->info.raw;
 
 	switch (instruction->info.mnemonic) {
 	case ZYDIS_MNEMONIC_CALL:
@@ -12,10 +14,9 @@ static enum flow flow_of(const struct instruction *instruction)
 	case ZYDIS_MNEMONIC_RET:
 		return FLOW_RETURN;
 	case ZYDIS_MNEMONIC_JMP:
-		if (first->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		if (raw->imm[0].is_relative)
 			return FLOW_JUMP;
-		if (first->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-		    first->mem.base == ZYDIS_REGISTER_RIP)
+		if (raw->modrm.mod == 0 && raw->modrm.rm == MODRM_RIP_RELATIVE)
 			return FLOW_JUMP_IMPORTED;
 		return FLOW_JUMP_COMPUTED;
 	case ZYDIS_MNEMONIC_INT3:
@@ -25,8 +26,16 @@ static enum flow flow_of(const struct instruction *instruction)
 	case ZYDIS_MNEMONIC_HLT:
 		return FLOW_TRAP;
 	default:
-		return instruction->info.raw.imm[0].is_relative ? FLOW_BRANCH : FLOW_NEXT;
+		return raw->imm[0].is_relative ? FLOW_BRANCH : FLOW_NEXT;
 	}
+}
+
+static bool note_flow(struct instruction *instruction, uint64_t address)
+{
+	instruction->flow = flow_of(instruction);
+	instruction->target =
+		address + instruction->info.length + instruction->info.raw.imm[0].value.u;
+	return true;
 }
 
 bool decode_instruction(const uint8_t *bytes, size_t size_bytes, uint64_t address,
@@ -35,13 +44,21 @@ bool decode_instruction(const uint8_t *bytes, size_t size_bytes, uint64_t addres
 	ZydisDecoder decoder;
 
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size_bytes, &instruction->info,
-						 instruction->operands)))
-		return false;
-	instruction->flow = flow_of(instruction);
-	instruction->target =
-		address + instruction->info.length + instruction->info.raw.imm[0].value.u;
-	return true;
+	return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size_bytes, &instruction->info,
+						   instruction->operands)) &&
+	       note_flow(instruction, address);
+}
+
+bool decode_outline(const uint8_t *bytes, size_t size_bytes, uint64_t address,
+		    struct instruction *instruction)
+{
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, true);
+	return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size_bytes,
+							  &instruction->info)) &&
+	       note_flow(instruction, address);
 }
 
 int decode_register(ZydisRegister reg)

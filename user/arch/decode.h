@@ -28,6 +28,10 @@ struct instruction {
 bool decode_instruction(const uint8_t *bytes, size_t size_bytes, uint64_t address,
 			struct instruction *instruction);
 
+/* Several times as fast, and gives only the length, mnemonic, opcode, flow and target. */
+bool decode_outline(const uint8_t *bytes, size_t size_bytes, uint64_t address,
+		    struct instruction *instruction);
+
 /* The DWARF number of a 64-bit general register, or NO_REGISTER. */
 int decode_register(ZydisRegister reg);
 

@@ -23,16 +23,14 @@ struct step {
 	uint32_t first_jumper; /* 1 + the index of a step that jumps here */
 	uint32_t next_jumper;  /* 1 + the index of another step with the same target */
 	uint32_t searched;     /* the last loop search that came here */
-	uint16_t written;
 	uint8_t flow;
-	uint8_t probing;
 	uint8_t condition;
 	uint8_t roles;
-	bool reads_canary;
 	bool is_padding;
 };
 
 struct body {
+	const struct function_code *code;
 	vec(struct step) steps;
 	bool whole; /* every byte decoded, and every jump lands on an instruction */
 	bool has_computed_jump;
@@ -42,6 +40,15 @@ struct body {
 static void body_cleanup(struct body *body)
 {
 	vec_free(&body->steps);
+}
+
+static struct instruction decode_step(const struct body *body, const struct step *step)
+{
+	struct instruction instruction = {};
+
+	decode_instruction(body->code->bytes + step->offset, body->code->size_bytes - step->offset,
+			   step->offset, &instruction);
+	return instruction;
 }
 
 static bool is_jcc(const ZydisDecodedInstruction *info)
@@ -54,12 +61,13 @@ static bool is_jcc(const ZydisDecodedInstruction *info)
  * One site that the kernel refuses fails its whole link. Worse, some kernels take a vector
  * instruction for the jump or nop that shares its opcode, and run that instead.
  */
-static enum probing probing_of(const struct instruction *instruction)
+static enum probing probing_of(const struct body *body, const struct step *step)
 {
-	const ZydisDecodedInstruction *info = &instruction->info;
-	bool jumps = instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH;
+	struct instruction instruction = decode_step(body, step);
+	const ZydisDecodedInstruction *info = &instruction.info;
+	bool jumps = step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH;
 
-	if (info->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || instruction->flow == FLOW_TRAP)
+	if (info->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || step->flow == FLOW_TRAP)
 		return PROBE_REFUSED;
 	for (int i = 0; i < info->raw.prefix_count; i++) {
 		if (strchr("\xf0\x26\x2e\x36\x3e", info->raw.prefixes[i].value) ||
@@ -67,8 +75,7 @@ static enum probing probing_of(const struct instruction *instruction)
 			return PROBE_REFUSED;
 	}
 	if (jumps)
-		return instruction->flow == FLOW_JUMP || is_jcc(info) ? PROBE_EMULATED
-								      : PROBE_REFUSED;
+		return step->flow == FLOW_JUMP || is_jcc(info) ? PROBE_EMULATED : PROBE_REFUSED;
 	switch (info->meta.category) {
 	case ZYDIS_CATEGORY_PUSH:
 		return (info->opcode & 0xf8) == 0x50 && info->length <= 2 ? PROBE_EMULATED
@@ -92,11 +99,12 @@ static enum probing probing_of(const struct instruction *instruction)
 	}
 }
 
-static bool reads_canary(const struct instruction *instruction)
+static bool reads_canary(const struct body *body, const struct step *step)
 {
-	const ZydisDecodedOperand *source = &instruction->operands[1];
+	struct instruction instruction = decode_step(body, step);
+	const ZydisDecodedOperand *source = &instruction.operands[1];
 
-	return instruction->info.operand_count_visible == 2 &&
+	return instruction.info.operand_count_visible == 2 &&
 	       source->type == ZYDIS_OPERAND_TYPE_MEMORY &&
 	       source->mem.segment == ZYDIS_REGISTER_FS && source->mem.disp.value == CANARY_OFFSET;
 }
@@ -126,25 +134,22 @@ static void link_jumps(struct body *body)
 
 static struct body read_body(const struct function_code *code)
 {
-	struct body body = {};
+	struct body body = { .code = code };
 	struct instruction instruction;
 	size_t offset = 0;
 
 	while (offset < code->size_bytes &&
-	       decode_instruction(code->bytes + offset, code->size_bytes - offset, offset,
-				  &instruction)) {
+	       decode_outline(code->bytes + offset, code->size_bytes - offset, offset,
+			      &instruction)) {
 		bool jumps = instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH;
 		struct step step = {
 			.offset = offset,
 			.target = jumps && instruction.target < code->size_bytes
 					  ? instruction.target
 					  : OUTSIDE,
-			.written = decode_written_registers(&instruction),
 			.flow = instruction.flow,
-			.probing = probing_of(&instruction),
 			.condition = instruction.flow == FLOW_BRANCH ? instruction.info.opcode & 15
 								     : SITE_ALWAYS,
-			.reads_canary = reads_canary(&instruction),
 			.is_padding = instruction.info.mnemonic == ZYDIS_MNEMONIC_NOP,
 		};
 
@@ -166,25 +171,27 @@ static struct step *find_entry(struct body *body, bool needs_arguments)
 		kept |= 1 << DWARF_RDI | 1 << DWARF_RSI | 1 << DWARF_RDX;
 	for (size_t i = 0; i < MIN(body->steps.count, MAX_PROLOGUE_STEPS); i++) {
 		struct step *step = &body->steps.items[i];
+		struct instruction instruction = decode_step(body, step);
+		enum probing probing = probing_of(body, step);
 
 		/* A loop comes back here, so its turns would count as calls. */
 		if (step->first_jumper)
 			break;
-		if (step->probing == PROBE_EMULATED)
+		if (probing == PROBE_EMULATED)
 			return step;
-		if (!fallback && step->probing == PROBE_STEPPED)
+		if (!fallback && probing == PROBE_STEPPED)
 			fallback = step;
-		if (step->flow != FLOW_NEXT || step->written & kept)
+		if (step->flow != FLOW_NEXT || decode_written_registers(&instruction) & kept)
 			break;
 	}
 	return fallback;
 }
 
-static struct site site_of(const struct step *step)
+static struct site site_of(const struct body *body, const struct step *step)
 {
 	return (struct site){
 		.offset = step->offset,
-		.roles = step->roles | (step->probing == PROBE_STEPPED ? SITE_STEPPED : 0),
+		.roles = step->roles | (probing_of(body, step) == PROBE_STEPPED ? SITE_STEPPED : 0),
 		.condition = step->condition,
 	};
 }
@@ -197,7 +204,7 @@ bool placement_find_entry(const struct function_code *code, bool needs_arguments
 	if (!entry)
 		return false;
 	entry->roles = SITE_ENTRY;
-	*site = site_of(entry);
+	*site = site_of(&body, entry);
 	return true;
 }
 
@@ -222,7 +229,7 @@ static bool may_repeat(struct body *body, uint32_t branch)
 
 	/* The canary's other path ends in a call that never returns, which the search cannot know.
 	 */
-	if (branch && body->steps.items[branch - 1].reads_canary)
+	if (branch && reads_canary(body, &body->steps.items[branch - 1]))
 		return false;
 	if (++body->searches > MAX_LOOP_SEARCHES)
 		return true;
@@ -286,7 +293,7 @@ static bool exit_on_edges(struct body *body, uint32_t ret, bool may_call)
 			vec_push(&edges, { from - 1, SITE_EXIT_IF_TAKEN });
 	}
 	vec_for_each(edge, &edges) {
-		if (steps[edge->from].probing != PROBE_EMULATED)
+		if (probing_of(body, &steps[edge->from]) != PROBE_EMULATED)
 			return false;
 		if (steps[edge->from].flow == FLOW_BRANCH &&
 		    (++branches > MAX_EXIT_BRANCHES || may_repeat(body, edge->from)))
@@ -311,12 +318,14 @@ static void mark_exits(const struct function_code *code, struct body *body)
 {
 	for (uint32_t i = 0; i < body->steps.count; i++) {
 		struct step *step = &body->steps.items[i];
+		bool is_tail = is_tail_call(code, step);
 
-		if (step->probing == PROBE_REFUSED)
+		if ((!is_tail && step->flow != FLOW_RETURN) ||
+		    probing_of(body, step) == PROBE_REFUSED)
 			continue;
-		if (is_tail_call(code, step))
+		if (is_tail)
 			step->roles |= SITE_EXIT_IF_TAKEN | SITE_TAIL_IF_TAKEN;
-		else if (step->flow == FLOW_RETURN && !exit_on_edges(body, i, false) &&
+		else if (!exit_on_edges(body, i, false) &&
 			 !(code->ends_with_cleanup && exit_on_edges(body, i, true)))
 			step->roles |= SITE_EXIT;
 	}
@@ -335,7 +344,7 @@ site_vec placement_find_all(const struct function_code *code)
 		mark_exits(code, &body);
 	vec_for_each(step, &body.steps) {
 		if (step->roles)
-			vec_push(&sites, site_of(step));
+			vec_push(&sites, site_of(&body, step));
 	}
 	return sites;
 }

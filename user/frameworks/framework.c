@@ -1,16 +1,12 @@
 #include "frameworks/framework.h"
 
-void framework_each_operator(const struct image *image, operator_visitor *visit, void *context)
+const struct framework *framework_of(const struct image *image)
 {
-	static const struct {
-		const char *library;
-		void (*each_operator)(const struct image *, operator_visitor *, void *);
-	} frameworks[] = {
-		{ "libtorch_cpu", torch_each_operator },
-	};
+	static const struct framework *const frameworks[] = { &torch_framework };
 
 	for (size_t i = 0; i < ARRAY_SIZE(frameworks); i++) {
-		if (starts_with(image->name, frameworks[i].library))
-			frameworks[i].each_operator(image, visit, context);
+		if (starts_with(image->name, frameworks[i]->library))
+			return frameworks[i];
 	}
+	return NULL;
 }

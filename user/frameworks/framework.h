@@ -12,7 +12,13 @@ struct operator_function {
 
 typedef void operator_visitor(void *context, const struct operator_function *function);
 
-/* Visits nothing unless the image is a framework's library. */
-void framework_each_operator(const struct image *image, operator_visitor *visit, void *context);
+struct framework {
+	const char *library; /* how its file's name begins */
+	const char *gate;    /* an exported function that every call of an operator calls */
+	void (*each_operator)(const struct image *image, operator_visitor *visit, void *context);
+};
 
-void torch_each_operator(const struct image *image, operator_visitor *visit, void *context);
+extern const struct framework torch_framework;
+
+/* NULL unless the image is a framework's library. */
+const struct framework *framework_of(const struct image *image);

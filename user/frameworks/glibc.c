@@ -51,6 +51,8 @@ enum allocator glibc_find_allocator(const struct image *image, allocator_functio
 	/* Older loaders export the small malloc that they use until libc is there. */
 	if (starts_with(image->name, "ld-") && !starts_with(image->name, "ld-musl"))
 		return ALLOCATOR_NONE;
+	if (!is_static && !symbols_find_export(image, "malloc", &(struct symbol){}))
+		return ALLOCATOR_NONE;
 	symbols_each(image, is_static ? &image->all : &image->exported, try_symbol, &scan);
 	if (scan.has_malloc && scan.is_glibc)
 		vec_append(functions, scan.found.items, scan.found.count);
@@ -60,17 +62,8 @@ enum allocator glibc_find_allocator(const struct image *image, allocator_functio
 				: ALLOCATOR_OTHER;
 }
 
-static void try_dlopen(void *found, const struct symbol *symbol)
-{
-	if (!symbol->is_import && strcmp(symbol->name, "dlopen") == 0)
-		*(struct symbol *)found =
-			(struct symbol){ "dlopen", symbol->address, symbol->size_bytes };
-}
-
 bool glibc_find_dlopen(const struct image *image, struct symbol *symbol)
 {
-	*symbol = (struct symbol){};
-	if (starts_with(image->name, "libc.so") || starts_with(image->name, "libdl-"))
-		symbols_each(image, &image->exported, try_dlopen, symbol);
-	return symbol->name != NULL;
+	return (starts_with(image->name, "libc.so") || starts_with(image->name, "libdl-")) &&
+	       symbols_find_export(image, "dlopen", symbol);
 }

@@ -102,7 +102,7 @@ static void try_symbol(void *context, const struct symbol *symbol)
 	scan->visit(scan->context, &function);
 }
 
-void torch_each_operator(const struct image *image, operator_visitor *visit, void *context)
+static void each_operator(const struct image *image, operator_visitor *visit, void *context)
 {
 	struct scan scan = { .visit = visit, .context = context };
 
@@ -110,3 +110,9 @@ void torch_each_operator(const struct image *image, operator_visitor *visit, voi
 	symbols_each(image, &image->exported, try_symbol, &scan);
 	table_clear(&scan.names);
 }
+
+const struct framework torch_framework = {
+	.library = "libtorch_cpu",
+	.gate = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
+	.each_operator = each_operator,
+};

@@ -66,6 +66,9 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	result = keeper_start(&context->keeper, &context->features, err);
 	if (result)
 		return result;
+	/* A held command must not wait for them, and attaching must not compete with them. */
+	if (config->command)
+		kallsyms_start_loading(&context->library.kallsyms);
 	context->calibration.timer_ns = calibrate_timer();
 	if (config->heap != MODE_OFF || config->ops != MODE_OFF || config->selectors.count)
 		calibrate_probes(&context->calibration, &context->keeper, &context->features);
@@ -100,6 +103,8 @@ void recorder_start(struct recorder *recorder)
 	context->capture.origin_ns = time_ns = now_ns();
 	recorder->is_active = true;
 	recorder_tell(recorder, set_active, true, time_ns);
+	if (!context->config->command)
+		kallsyms_start_loading(&context->library.kallsyms);
 	describe_session(context);
 	processes_announce(recorder);
 }

@@ -76,11 +76,11 @@ static struct ops_account *account_of(struct ops_source *ops, const struct trace
 	return &ops->bpf->bss->accounts[traced->account];
 }
 
-static probe_point_vec points_for(const struct traced *traced, const struct ops_plan *plan)
+static probe_point_vec points_for(const struct traced *traced, const probe_point_vec *planned)
 {
 	probe_point_vec points = {};
 
-	vec_for_each(point, &plan->points) {
+	vec_for_each(point, planned) {
 		union ops_cookie cookie = { .bits = point->cookie };
 
 		cookie.account = traced->account;
@@ -105,7 +105,7 @@ static void link_image(struct ops_source *ops, struct traced *traced, const stru
 	if (traced->account < 0)
 		return;
 	account_of(ops, traced)->process = process->id;
-	points = points_for(traced, plan);
+	points = points_for(traced, &plan->points);
 	/* That dlopen goes unwatched only makes us less sure of what it loads. */
 	if (!points.count ||
 	    (!plan->has_operators && proc_live_thread(process->pid) != process->pid))
@@ -116,14 +116,33 @@ static void link_image(struct ops_source *ops, struct traced *traced, const stru
 		source_set_idle(&ops->base, NULL);
 }
 
-/* A framework takes far longer to load than to arm, and nothing can call it until it has loaded. */
-static bool is_still_loading(struct ops_source *ops, const struct traced *traced,
-			     const struct mapping *mapping)
+/*
+ * A framework's operators take longer to probe than it takes to load. So its gate is probed first,
+ * while dlopen has not returned, and if nothing passes the gate until the rest are there, no call
+ * was missed. Returns the link, or 0.
+ */
+static int watch_gate(struct ops_source *ops, const struct traced *traced,
+		      const struct process *process, const struct mapping *mapping)
 {
-	const struct link *link = links_find(&traced->links, mapping->image);
+	scoped(vec) probe_point_vec planned = {};
+	scoped(vec) probe_point_vec points = {};
+	struct ops_account *account;
+	int link;
 
-	return link && link->id && account_of(ops, traced)->dlopen_depth > 0 &&
-	       account_of(ops, traced)->dlopen_began_ns <= mapping->mapped_ns;
+	if (traced->account < 0 || links_find(&traced->links, mapping->image))
+		return 0;
+	planned = ops_plan_gate(mapping->image);
+	points = points_for(traced, &planned);
+	if (!points.count)
+		return 0;
+	account = account_of(ops, traced);
+	account->gate_calls = 0;
+	link = links_attach(&ops->base, process, mapping->image, ops->bpf->progs.on_site, &points)
+		       .id;
+	if (account->dlopen_depth > 0 && account->dlopen_began_ns <= mapping->mapped_ns)
+		return link;
+	keeper_detach(&ops->base.context->keeper, link);
+	return 0;
 }
 
 static void mark_late(struct ops_source *ops, uint32_t process, const struct ops_plan *plan,
@@ -146,8 +165,11 @@ static void ops_arm(struct source *source, struct process *process, const struct
 		    enum arming arming)
 {
 	struct ops_source *ops = (void *)source;
-	const struct ops_plan *plan = ops_planner_find(&ops->planner, mapping->image);
 	struct traced *traced = find_traced(ops, process->id);
+	int gate = arming == ARMING_LATE && source->context->config->ops != MODE_OFF
+			   ? watch_gate(ops, traced, process, mapping)
+			   : 0;
+	const struct ops_plan *plan = ops_planner_find(&ops->planner, mapping->image);
 
 	if (arming != ARMING_MISSED) {
 		link_image(ops, traced, process, mapping->image);
@@ -157,8 +179,10 @@ static void ops_arm(struct source *source, struct process *process, const struct
 				link_image(ops, traced, process, selector->image);
 		}
 	}
-	if (plan->has_operators && !links_cover(&traced->links, mapping, arming) &&
-	    !(plan->is_framework && is_still_loading(ops, traced, mapping)))
+	if (gate && plan->is_framework && !account_of(ops, traced)->gate_calls)
+		arming = ARMING_IN_TIME;
+	keeper_detach(&source->context->keeper, gate);
+	if (plan->has_operators && !links_cover(&traced->links, mapping, arming))
 		mark_late(ops, process->id, plan, mapping->image->name);
 }
 
@@ -224,7 +248,7 @@ static void relink(struct ops_source *ops, const struct traced *traced,
 		   const struct process *process, struct link *link)
 {
 	const struct ops_plan *plan = ops_planner_find(&ops->planner, link->image);
-	scoped(vec) probe_point_vec points = points_for(traced, plan);
+	scoped(vec) probe_point_vec points = points_for(traced, &plan->points);
 	int old_id = link->id;
 
 	if (!old_id || points.count == plan->points.count)

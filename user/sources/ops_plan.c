@@ -19,7 +19,7 @@ static uint32_t op_id(struct ops_planner *planner, const char *name)
 	uint32_t string = source_string(planner->source, name);
 	uint32_t *id = table_get(&planner->op_ids, &string, uint32_t);
 
-	if (!planner->op_names.count)
+	while (planner->op_names.count < OP_FIRST)
 		vec_push(&planner->op_names, 0);
 	if (!*id) {
 		*id = planner->op_names.count;
@@ -116,13 +116,29 @@ const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct imag
 	if (context->config->ops != MODE_OFF) {
 		size_t selected = plan->points.count;
 
-		framework_each_operator(image, add_operator, &draft);
+		if (framework_of(image))
+			framework_of(image)->each_operator(image, add_operator, &draft);
 		plan->is_framework = plan->has_operators && !selected;
 		if (context->features.has_uprobe_multi && glibc_find_dlopen(image, &dlopen))
 			add_function(&draft, &dlopen, PLACE_SPAN, OP_DLOPEN);
 	}
 	table_clear(&draft.functions);
 	return plan;
+}
+
+probe_point_vec ops_plan_gate(struct image *image)
+{
+	const struct framework *framework = framework_of(image);
+	scoped(placed_function) struct placed_function placed = {};
+	probe_point_vec points = {};
+	struct symbol gate;
+
+	if (framework && symbols_find_export(image, framework->gate, &gate))
+		placed = function_place(image, &gate, PLACE_ARGUMENTS);
+	vec_for_each(site, &placed.sites)
+		vec_push(&points, { placed.file_offset + site->offset,
+				    (union ops_cookie){ .op = OP_GATE }.bits });
+	return points;
 }
 
 void ops_planner_cleanup(struct ops_planner *planner)

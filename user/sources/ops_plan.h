@@ -19,4 +19,8 @@ struct ops_planner {
 };
 
 const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image);
+
+/* The site of a framework's gate, which takes no time to find. Empty for any other image. */
+probe_point_vec ops_plan_gate(struct image *image);
+
 void ops_planner_cleanup(struct ops_planner *planner);

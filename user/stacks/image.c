@@ -80,6 +80,8 @@ static void read_sections(struct image *image)
 
 		if (section.sh_type == SHT_DYNSYM)
 			image->exported = read_symbol_table(image->elf, &section);
+		else if (section.sh_type == SHT_GNU_HASH)
+			image->export_hash_offset = section.sh_offset;
 		else if (section.sh_type == SHT_SYMTAB)
 			image->all = read_symbol_table(image->elf, &section);
 		else if (strcmp(name, ".rodata") == 0)
@@ -261,6 +263,11 @@ bool image_address_to_offset(const struct image *image, uint64_t address, uint64
 	if (segment)
 		*offset = address - segment->p_vaddr + segment->p_offset;
 	return segment != NULL;
+}
+
+bool image_read(const struct image *image, uint64_t offset, void *buffer, size_t size_bytes)
+{
+	return pread(image->fd, buffer, size_bytes, (off_t)offset) == (ssize_t)size_bytes;
 }
 
 size_t image_read_code(const struct image *image, uint64_t address, void *buffer, size_t size_bytes)

@@ -28,9 +28,10 @@ struct image {
 	uint64_t entry;
 	bool has_interpreter;
 	bool has_oversized_frames;
-	vec(GElf_Phdr) segments; /* the loaded ones */
-	GElf_Phdr frame_index;	 /* .eh_frame_hdr */
-	GElf_Shdr constants;	 /* .rodata */
+	vec(GElf_Phdr) segments;     /* the loaded ones */
+	GElf_Phdr frame_index;	     /* .eh_frame_hdr */
+	GElf_Shdr constants;	     /* .rodata */
+	uint64_t export_hash_offset; /* of .gnu.hash, or 0 */
 	struct symbol_table exported;
 	struct symbol_table all;
 
@@ -57,6 +58,9 @@ struct image *image_of_path(struct image_set *set, const char *path);
 /* Addresses are those that the file was linked at. Each returns false outside of its code. */
 bool image_offset_to_address(const struct image *image, uint64_t offset, uint64_t *address);
 bool image_address_to_offset(const struct image *image, uint64_t address, uint64_t *offset);
+
+/* Reads exactly that much from the file. */
+bool image_read(const struct image *image, uint64_t offset, void *buffer, size_t size_bytes);
 
 /* Returns how many bytes it read, which is fewer where the segment ends. */
 size_t image_read_code(const struct image *image, uint64_t address, void *buffer,

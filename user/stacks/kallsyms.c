@@ -10,12 +10,12 @@ static int compare_addresses(const void *a, const void *b)
 }
 
 /* A line is "address type name", and for a module's, a tab and the module. */
-static void load(struct kallsyms *kallsyms)
+static void *load(void *context)
 {
+	struct kallsyms *kallsyms = context;
 	scoped(file) FILE *file = fopen("/proc/kallsyms", "re");
 	char line[1024], *rest;
 
-	kallsyms->loaded = true;
 	while (file && fgets(line, sizeof(line), file)) {
 		uint64_t address = strtoull(line, &rest, 16);
 
@@ -27,14 +27,27 @@ static void load(struct kallsyms *kallsyms)
 		vec_push(&kallsyms->names, '\0');
 	}
 	vec_sort(&kallsyms->symbols, compare_addresses);
+	return NULL;
+}
+
+void kallsyms_start_loading(struct kallsyms *kallsyms)
+{
+	if (pthread_create(&kallsyms->loader, NULL, load, kallsyms) != 0)
+		kallsyms->loader = 0;
+}
+
+static void finish_loading(struct kallsyms *kallsyms)
+{
+	if (kallsyms->loader)
+		pthread_join(kallsyms->loader, NULL);
+	kallsyms->loader = 0;
 }
 
 const char *kallsyms_name_at(struct kallsyms *kallsyms, uint64_t address)
 {
 	size_t low = 0;
 
-	if (!kallsyms->loaded)
-		load(kallsyms);
+	finish_loading(kallsyms);
 	for (size_t high = kallsyms->symbols.count; low < high;) {
 		size_t middle = low + (high - low) / 2;
 
@@ -50,6 +63,7 @@ const char *kallsyms_name_at(struct kallsyms *kallsyms, uint64_t address)
 
 void kallsyms_cleanup(struct kallsyms *kallsyms)
 {
+	finish_loading(kallsyms);
 	vec_free(&kallsyms->symbols);
 	vec_free(&kallsyms->names);
 }

@@ -1,5 +1,7 @@
-/* Names for kernel addresses, read from /proc/kallsyms on first use. */
+/* Names for kernel addresses, from /proc/kallsyms. */
 #pragma once
+
+#include <pthread.h>
 
 #include "base/vec.h"
 
@@ -9,10 +11,13 @@ struct kernel_symbol {
 };
 
 struct kallsyms {
-	bool loaded;
+	pthread_t loader; /* until it has been waited for */
 	vec(struct kernel_symbol) symbols;
 	vec(char) names;
 };
+
+/* The kernel takes a tenth of a second to list them, so that happens in a thread. */
+void kallsyms_start_loading(struct kallsyms *kallsyms);
 
 /* NULL if the kernel hides its addresses. */
 const char *kallsyms_name_at(struct kallsyms *kallsyms, uint64_t address);

@@ -5,6 +5,8 @@
 #define NAME_MAX_BYTES 8192
 #define WINDOW_BYTES (256 << 10)
 #define BATCH_SYMBOLS 4096
+#define MAX_UNHASHED_EXPORTS 65536
+#define MAX_BUCKET_EXPORTS 4096
 /* A label inside a function may hide it, so look back this far for one that holds an address. */
 #define MAX_NESTED 8
 
@@ -98,6 +100,63 @@ void symbols_each(const struct image *image, const struct symbol_table *table,
 							 .is_import = entry->is_import,
 							 .is_resolver = entry->is_resolver });
 	}
+}
+
+struct export_hash {
+	uint32_t bucket_count;
+	uint32_t first_symbol;
+	uint32_t filter_words;
+	uint32_t filter_shift;
+};
+
+static bool is_export(const struct image *image, uint32_t index, struct symbol *symbol)
+{
+	char name[NAME_MAX_BYTES];
+	Elf64_Sym entry;
+
+	if (!image_read(image, image->exported.offset + index * sizeof(entry), &entry,
+			sizeof(entry)) ||
+	    entry.st_shndx == SHN_UNDEF)
+		return false;
+	read_names(image, &image->exported, entry.st_name, name,
+		   MIN(strlen(symbol->name) + 2, sizeof(name)));
+	symbol->address = entry.st_value;
+	symbol->size_bytes = entry.st_size;
+	symbol->is_resolver = ELF64_ST_TYPE(entry.st_info) == STT_GNU_IFUNC;
+	return strcmp(name, symbol->name) == 0;
+}
+
+/* A bucket gives its first symbol. A word per symbol holds its hash, with the low bit ending the
+ * bucket. */
+bool symbols_find_export(const struct image *image, const char *name, struct symbol *symbol)
+{
+	uint32_t hash = elf_gnu_hash(name), index = 0, word = 0;
+	uint64_t count = image->exported.size_bytes / sizeof(Elf64_Sym), buckets;
+	struct export_hash header = {};
+
+	*symbol = (struct symbol){ .name = name };
+	if (!image->export_hash_offset) {
+		while (index < MIN(count, MAX_UNHASHED_EXPORTS) && !is_export(image, index, symbol))
+			index++;
+		return index < MIN(count, MAX_UNHASHED_EXPORTS);
+	}
+	if (!image_read(image, image->export_hash_offset, &header, sizeof(header)) ||
+	    !header.bucket_count)
+		return false;
+	buckets =
+		image->export_hash_offset + sizeof(header) + header.filter_words * sizeof(uint64_t);
+	image_read(image, buckets + hash % header.bucket_count * sizeof(index), &index,
+		   sizeof(index));
+	for (int i = 0; index && index < count && !(word & 1) && i < MAX_BUCKET_EXPORTS;
+	     i++, index++) {
+		image_read(image,
+			   buckets + ((uint64_t)header.bucket_count + index - header.first_symbol) *
+					     sizeof(word),
+			   &word, sizeof(word));
+		if ((word | 1) == (hash | 1) && is_export(image, index, symbol))
+			return true;
+	}
+	return false;
 }
 
 static int compare_addresses(const void *left, const void *right)

@@ -17,6 +17,9 @@ typedef void symbol_visitor(void *context, const struct symbol *symbol);
 void symbols_each(const struct image *image, const struct symbol_table *table,
 		  symbol_visitor *visit, void *context);
 
+/* Finds a function or a variable that the image exports, without reading the whole table. */
+bool symbols_find_export(const struct image *image, const char *name, struct symbol *symbol);
+
 /* The demangled name of the function that holds address, or NULL. The caller frees it. */
 char *symbols_name_at(struct image *image, uint64_t address);
 
