@@ -6,7 +6,7 @@
 struct holder {
 	struct table held_bytes; /* by site */
 	uint64_t peak_bytes;	 /* as the kernel counted it, with every block */
-	bool was_stopped;
+	uint64_t stopped_ns;	 /* when its probes came off, or 0 */
 };
 
 struct change {
@@ -68,7 +68,7 @@ static void add_totals(struct pool *pool, struct holder *holder, const struct re
 	pool->unmatched_frees += record->heap_totals.unmatched_frees;
 	holder->peak_bytes = MAX(holder->peak_bytes, record->heap_totals.peak_bytes);
 	if (change.allocations || change.deallocations)
-		apply(pool, holder, UNKNOWN_STACK, record->time_ns, change);
+		apply(pool, holder, UNKNOWN_STACK, holder->stopped_ns ?: record->time_ns, change);
 }
 
 static void release_all(struct pool *pool, struct holder *holder, uint64_t time_ns)
@@ -94,9 +94,10 @@ void pool_add(struct pool *pool, const struct record *record)
 	} else if (record->type == RECORD_HEAP_TOTALS) {
 		add_totals(pool, holder, record);
 	} else if (record->type == RECORD_HEAP_STOP) {
-		pool->was_stopped = holder->was_stopped = true;
+		pool->was_stopped = true;
+		holder->stopped_ns = record->time_ns;
 		pool->measured_ns = MAX(pool->measured_ns, record->time_ns);
-	} else if (record->type == RECORD_HEAP_END && !holder->was_stopped) {
+	} else if (record->type == RECORD_HEAP_END && !holder->stopped_ns) {
 		release_all(pool, holder, record->time_ns);
 	}
 }

@@ -1,12 +1,14 @@
 #include "record/recorder.h"
 
-#include <errno.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
+#include "frameworks/framework.h"
 #include "record/arming.h"
 #include "record/describe.h"
 #include "record/governor.h"
 #include "record/processes.h"
+#include "stacks/cfi.h"
 
 static const struct source_ops *const all_sources[] = {
 	&tasks_ops, &cpu_ops, &ops_ops, &heap_ops, &resident_ops, &sched_ops,
@@ -66,13 +68,17 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	result = keeper_start(&context->keeper, &context->features, err);
 	if (result)
 		return result;
-	/* A held command must not wait for them, and attaching must not compete with them. */
-	if (config->command)
-		kallsyms_start_loading(&context->library.kallsyms);
+	kallsyms_start_loading(&context->library.kallsyms);
 	context->calibration.timer_ns = calibrate_timer();
 	if (config->heap != MODE_OFF || config->ops != MODE_OFF || config->selectors.count)
 		calibrate_probes(&context->calibration, &context->keeper, &context->features);
+	/* libbpf parses the kernel's BTF anew for each object, and fresh pages are most of that
+	 * cost. */
+	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+	mallopt(M_TRIM_THRESHOLD, 64 << 20);
 	result = load_sources(recorder, err) ?: attach_sources(recorder, err);
+	mallopt(M_MMAP_THRESHOLD, 1 << 20);
+	mallopt(M_TRIM_THRESHOLD, 4 << 20);
 	if (result)
 		return result;
 	context->library.kernel_rules =
@@ -90,6 +96,17 @@ static void catch_up(struct recorder *recorder)
 		;
 }
 
+/* The first stacks are all copied whole, and would overflow the ring while these were read. */
+static void read_frameworks_ahead(const struct space *space)
+{
+	vec_for_each(mapping, &space->mappings) {
+		if (mapping->image && framework_of(mapping->image)) {
+			free(symbols_name_at(mapping->image, 0));
+			cfi_find_rule(mapping->image, 0, &(struct unwind_rule){});
+		}
+	}
+}
+
 void recorder_start(struct recorder *recorder)
 {
 	struct source_context *context = &recorder->context;
@@ -99,12 +116,11 @@ void recorder_start(struct recorder *recorder)
 	table_for_each(struct process, process, &context->processes) {
 		process->is_older = process->id != recorder->launcher;
 		arming_offer(recorder, process, ARMING_IN_TIME);
+		read_frameworks_ahead(&process->space);
 	}
 	context->capture.origin_ns = time_ns = now_ns();
 	recorder->is_active = true;
 	recorder_tell(recorder, set_active, true, time_ns);
-	if (!context->config->command)
-		kallsyms_start_loading(&context->library.kallsyms);
 	describe_session(context);
 	processes_announce(recorder);
 }
