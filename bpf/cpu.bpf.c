@@ -13,7 +13,7 @@ static __always_inline bool has_user_stack(struct task_struct *task)
 	       !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 }
 
-static __always_inline void take_stacks(void *context, struct scratch *scratch,
+static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 					struct task_struct *task)
 {
 	struct stack_event *event = stack_event_of(scratch);
@@ -26,13 +26,13 @@ static __always_inline void take_stacks(void *context, struct scratch *scratch,
 		scratch->used_bytes = kernel_bytes;
 	}
 	if (!has_user_stack(task))
-		return;
+		return true;
 	bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task));
 	stack_load_registers(&event->resume, &regs, false);
 	if (kernel_bytes > 0 && (__s64)regs.orig_ax < 0)
 		bpf_probe_read_user(&opcode, 1, (void *)(regs.ip - 1));
 	event->after_trap = opcode == BREAKPOINT_OPCODE;
-	stack_add_user(scratch, task);
+	return stack_add_user(scratch, task, RING_FOR_SAMPLES);
 }
 
 SEC("perf_event")
@@ -53,8 +53,7 @@ int on_timer(void *context)
 	}
 	stack_begin(scratch, &head);
 	stack_event_of(scratch)->sample.weight_ns = period_ns;
-	take_stacks(context, scratch, task);
-	if (!stack_send(scratch, RING_FOR_SAMPLES))
+	if (!take_stacks(context, scratch, task) || !stack_send(scratch, RING_FOR_SAMPLES))
 		atomic_add(&lost_events, 1);
 	scratch_release(scratch);
 	atomic_add(&cost_ns, bpf_ktime_get_ns() - head.time_ns);

@@ -129,8 +129,8 @@ static __always_inline __u64 announce(struct hit *hit, const struct registers *r
 	event->alloc.address = address;
 	event->alloc.size_bytes = size_bytes;
 	stack_load_registers(&event->resume, regs, true);
-	stack_add_user(scratch, hit->task);
-	if (!stack_send(scratch, RING_FOR_DETAIL))
+	if (!stack_add_user(scratch, hit->task, RING_FOR_COPIES) ||
+	    !stack_send(scratch, RING_FOR_DETAIL))
 		serial = 0;
 	scratch_release(scratch);
 	return serial;

@@ -96,6 +96,8 @@ static __always_inline bool event_identify(struct event *event, struct task_stru
  * flood of allocations can cost neither the samples nor the news of a fork.
  */
 enum ring_share {
+	RING_FOR_COPIES =
+		RING_BYTES / 8 * 2, /* allocations whose stacks the kernel cannot unwind */
 	RING_FOR_DETAIL = RING_BYTES / 8 * 5,
 	RING_FOR_SAMPLES = RING_BYTES / 8 * 6,
 	RING_FOR_FREES = RING_BYTES / 8 * 7,

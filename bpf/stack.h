@@ -178,8 +178,9 @@ static __noinline void stack_read_spilled(struct unwind_state *state)
 	state->spilled = 0;
 }
 
-/* Call stack_load_registers() first. */
-static __always_inline void stack_add_user(struct scratch *scratch, struct task_struct *task)
+/* Call stack_load_registers() first. Returns false if it needs a copy and the ring is too full. */
+static __always_inline bool stack_add_user(struct scratch *scratch, struct task_struct *task,
+					   enum ring_share copy_share)
 {
 	struct stack_event *event = stack_event_of(scratch);
 
@@ -188,13 +189,16 @@ static __always_inline void stack_add_user(struct scratch *scratch, struct task_
 	if (host.has_bpf_loop && !event->after_trap)
 		bpf_loop(UNWIND_MAX_FRAMES, stack_walk_frame, &scratch, 0);
 	if (event->result != UNWIND_MORE)
-		return;
+		return true;
 	if (event->user_depth == UNWIND_MAX_FRAMES) {
 		event->result = UNWIND_TRUNCATED;
-		return;
+		return true;
 	}
+	if (!ring_has_room(copy_share))
+		return false;
 	stack_read_spilled(&event->resume);
 	stack_copy(scratch, task);
+	return true;
 }
 
 static __always_inline bool stack_send(struct scratch *scratch, enum ring_share share)

@@ -1,0 +1,130 @@
+/* Functions named by --probe, which are timed as operators are. */
+#include "support/reports.h"
+
+TEST(nested_calls_split_their_time)
+{
+	const cJSON *report =
+		record(fx, "--probe 'ops::outer' --probe 'calls:ops::inn*' -- calls nested");
+	const cJSON *outer = op(report, "ops::outer"), *inner = op(report, "ops::inner");
+
+	assert_int_equal(number(outer, "calls"), 20);
+	assert_int_equal(number(inner, "calls"), 40);
+	assert_string_equal(text(outer, "status"), "exact");
+	assert_int_equal(number(outer, "total_ns"),
+			 number(outer, "self_ns") + number(inner, "total_ns"));
+	assert_between(number(inner, "min_ns"), 0.95 * MS, number(inner, "p50_ns"));
+	assert_between(number(inner, "p99_ns"), number(inner, "p50_ns"), number(inner, "max_ns"));
+	assert_between(number(inner, "min_ns"), 0.95 * MS, 1.9 * MS);
+	assert_between(number(outer, "self_ns"), 39 * MS,
+		       number(report, "session.duration_ns") - 39 * MS);
+	assert_int_equal(number(inner, "mean_ns"), (uint64_t)number(inner, "total_ns") / 40);
+}
+
+static void check_escape(struct fixture *fx, const char *mode)
+{
+	const char *plain = must(fx, "calls %s", mode);
+	const cJSON *report =
+		record(fx,
+		       "--ops exact --heap exact --probe ops::risky --probe ops::guard "
+		       "--report t.pftrace -- calls %s",
+		       mode);
+
+	assert_string_equal(fx->out, plain);
+	assert_int_equal(number(op(report, "ops::risky"), "calls"), 1000);
+	assert_int_equal(number(op(report, "ops::risky"), "timed_calls"), 500);
+	assert_string_equal(text(op(report, "ops::risky"), "status"), "partial");
+	assert_int_equal(number(op(report, "ops::guard"), "timed_calls"), 1000);
+	assert_string_equal(query_trace(fx, "t.pftrace",
+					"select name, depth, count(*) from slice where category = "
+					"'operator' group by 1, 2"),
+			    "ops::guard|0|1000\nops::risky|1|500\n");
+}
+
+TEST(exceptions_cross_probed_functions_unharmed)
+{
+	check_escape(fx, "throw");
+}
+
+TEST(longjmp_crosses_probed_functions_unharmed)
+{
+	check_escape(fx, "jump");
+}
+
+TEST(samples_inside_probed_functions_reach_main)
+{
+	assert_int_equal(
+		number(op(record(fx, "--probe ops::busy -- calls spin"), "ops::busy"), "calls"),
+		10);
+	assert_between(stack_share(fx, "", "_start;*;main;ops::busy*"), 0.9, 1);
+	/* Here most of the time goes to the traps themselves. */
+	assert_between(
+		whole_stack_share(record(fx, "--ops exact --probe ops::tiny -- calls tiny 100000")),
+		0.99, 1);
+	assert_between(stack_share(fx, "", "_start;*;main*"), 0.95, 1);
+}
+
+TEST(auto_takes_off_the_short_and_keeps_the_long)
+{
+	const cJSON *report =
+		record(fx, "--probe ops::tiny --probe ops::slow -- calls tiny 20000000");
+
+	assert_string_equal(fx->out, "20000000\n");
+	assert_string_equal(text(op(report, "ops::tiny"), "status"), "partial");
+	assert_contains(text(op(report, "ops::tiny"), "reason"), "--ops exact");
+	assert_between(number(op(report, "ops::tiny"), "calls"), 1000, 2000000);
+	assert_string_equal(text(op(report, "ops::slow"), "status"), "exact");
+	assert_int_equal(number(op(report, "ops::slow"), "calls"), 400);
+}
+
+TEST(a_named_library_is_armed_before_it_is_loaded)
+{
+	const cJSON *report =
+		record(fx, "--probe \"$WORKLOADS/plugin-a.so:spin_in_*\" -- load-plugin 1 "
+			   "\"$WORKLOADS\"/plugin-{a,b,a}.so");
+
+	assert_int_equal(cJSON_GetArraySize(at(report, "ops")), 1);
+	assert_int_equal(number(op(report, "spin_in_a"), "calls"), 2);
+	assert_string_equal(text(op(report, "spin_in_a"), "status"), "exact");
+}
+
+TEST(a_child_that_was_armed_late_is_partial)
+{
+	struct child *recorder =
+		start_recording(fx, "--probe heavy -- sh -c 'PAUSE=1 spin 10; true'");
+	const cJSON *heavy;
+
+	child_await(fx, recorder, "ready");
+	eventually(fx, "opscope report | grep 'spin could run before'");
+	child_proceed(recorder);
+	child_proceed(recorder);
+	assert_int_equal(child_wait(recorder), 0);
+	heavy = op(parse(fx, read_file(fx, "r.json")), "heavy");
+	assert_int_equal(number(heavy, "calls"), 5);
+	assert_string_equal(text(heavy, "status"), "partial");
+}
+
+TEST(without_uprobe_multi_a_few_are_still_exact)
+{
+	const cJSON *report;
+
+	must(fx, "OPSCOPE_NO_UPROBE_MULTI=1 opscope record -q --heap off --report r.json --probe "
+		 "ops::inner -- calls nested");
+	report = parse(fx, read_file(fx, "r.json"));
+	assert_int_equal(number(op(report, "ops::inner"), "timed_calls"), 40);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(nested_calls_split_their_time),
+		IN_FIXTURE(exceptions_cross_probed_functions_unharmed),
+		IN_FIXTURE(longjmp_crosses_probed_functions_unharmed),
+		IN_FIXTURE(samples_inside_probed_functions_reach_main),
+		IN_FIXTURE(auto_takes_off_the_short_and_keeps_the_long),
+		IN_FIXTURE(a_named_library_is_armed_before_it_is_loaded),
+		IN_FIXTURE(a_child_that_was_armed_late_is_partial),
+		IN_FIXTURE(without_uprobe_multi_a_few_are_still_exact),
+	};
+
+	return RUN_TESTS(tests);
+}

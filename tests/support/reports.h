@@ -1,0 +1,37 @@
+/* Questions that tests ask of opscope's reports. Each fails the test if what it names is not there.
+ */
+#pragma once
+
+#include "support/fixture.h"
+
+const cJSON *parse(struct fixture *fx, const char *text);
+
+/* Runs `opscope record -q --report r.json ARGUMENTS`, which must succeed, and parses r.json. */
+PRINTF(2) const cJSON *record(struct fixture *fx, const char *format, ...);
+
+/* Stops what start_recording() started, and parses r.json. */
+const cJSON *stop_recording(struct fixture *fx, struct child *recorder);
+
+/* A path is keys and indexes joined by dots, as in "memory.heap.sites.0.stack". */
+const cJSON *at(const cJSON *value, const char *path);
+double number(const cJSON *value, const char *path);
+const char *text(const cJSON *value, const char *path);
+
+/* The item of a list whose key has this text. find_row() gives NULL if there is none. */
+const cJSON *find_row(const cJSON *value, const char *list, const char *key, const char *wanted);
+const cJSON *row(const cJSON *value, const char *list, const char *key, const char *wanted);
+
+#define op(report, wanted) row(report, "ops", "name", wanted)
+#define source(report, wanted) row(report, "quality.sources", "name", wanted)
+
+/* A field, summed over the heap's sites that have this function anywhere in their stacks. */
+double site_total(const cJSON *report, const char *function, const char *field);
+
+double whole_stack_share(const cJSON *report);
+
+/* Of the weight of opscope.ops's folded stacks, the share on those that match a glob. */
+double stack_share(struct fixture *fx, const char *options, const char *glob);
+
+/* Loads a trace in Perfetto's trace processor, which must find no fault. Returns rows as "a|b\n".
+ */
+const char *query_trace(struct fixture *fx, const char *path, const char *sql);

@@ -1,0 +1,31 @@
+# Test programs, and the workloads that they profile. Workloads are built as users' programs are:
+# optimised, and without frame pointers.
+
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c tests/e2e/*.c tests/guest/*.c))
+TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
+W := $(BUILD)/tests/workloads
+WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \
+	-fno-builtin -pthread
+WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so)
+
+.PHONY: test-programs
+test-programs: $(TEST_PROGRAMS) $(WORKLOADS)
+
+$(BUILD)/tests/%.o: USER_FLAGS += -Itests
+
+$(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libopscope.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
+
+$(WORKLOADS): tests/workloads/workload.h | $(W)
+
+$(W):
+	mkdir -p $@
+
+$(W)/%: tests/workloads/%.c
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $<
+
+$(W)/%: tests/workloads/%.cc
+	$(CXX) $(WORKLOAD_FLAGS) -o $@ $<
+
+$(W)/plugin-%.so: tests/workloads/plugin.c
+	$(CC) $(WORKLOAD_FLAGS) -shared -fPIC -DSPINNER=spin_in_$* -o $@ $<

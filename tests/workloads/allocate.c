@@ -1,0 +1,133 @@
+/*
+ * allocate threads   4 threads each call every use_*() 500 times, and leak() 10 times
+ * allocate failures  impossible sizes and realloc's edge cases, leaving nothing live
+ * allocate peak      3 MiB and 2 MiB at once; later 4 MiB alone
+ * allocate flood N   N blocks of 48 bytes under deep stacks, of which the last 1,000 stay live
+ */
+#include <malloc.h>
+#include <pthread.h>
+#include <stdint.h>
+
+#include "workload.h"
+
+#define THREADS 4
+#define ROUNDS 500
+#define KEPT 1000
+
+static void *volatile sink;
+
+#define USE(name, call)                   \
+	static KEEP void use_##name(void) \
+	{                                 \
+		void *block = NULL;       \
+		call;                     \
+		sink = block;             \
+		free(block);              \
+	}
+
+USE(malloc, block = malloc(100))
+USE(calloc, block = calloc(7, 30))
+USE(realloc, block = realloc(realloc(block, 50), 5000))
+USE(reallocarray, block = reallocarray(block, 11, 13))
+USE(memalign, block = memalign(256, 300))
+USE(aligned_alloc, block = aligned_alloc(64, 640))
+USE(posix_memalign, (void)!posix_memalign(&block, 128, 777))
+USE(valloc, block = valloc(1234))
+USE(pvalloc, block = pvalloc(4321))
+
+static KEEP void leak(void)
+{
+	sink = malloc(1000);
+}
+
+static void *use_all(void *unused)
+{
+	for (int i = 0; i < ROUNDS; i++) {
+		use_malloc();
+		use_calloc();
+		use_realloc();
+		use_reallocarray();
+		use_memalign();
+		use_aligned_alloc();
+		use_posix_memalign();
+		use_valloc();
+		use_pvalloc();
+		if (i % 50 == 0)
+			leak();
+	}
+	return NULL;
+}
+
+static void run_threads(void)
+{
+	pthread_t threads[THREADS];
+
+	for (int i = 0; i < THREADS; i++)
+		pthread_create(&threads[i], NULL, use_all, NULL);
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static KEEP int fail_and_resize(size_t impossible, size_t nothing)
+{
+	void *block = NULL;
+
+	if (malloc(impossible) || calloc(impossible, 4) || !posix_memalign(&block, 3, 8))
+		return 1;
+	block = realloc(realloc(block, 10), 2000);
+	if (realloc(block, impossible) || reallocarray(block, 1UL << 32, impossible & 1UL << 32))
+		return 1;
+	return realloc(block, nothing) != NULL;
+}
+
+static KEEP void *hold_three(void)
+{
+	return malloc(3 << 20);
+}
+
+static KEEP void hold_two(void)
+{
+	free(sink = malloc(2 << 20));
+}
+
+static KEEP void hold_four_later(void)
+{
+	free(sink = malloc(4 << 20));
+}
+
+static KEEP void flood(long count, int depth) /* NOLINT(misc-no-recursion) */
+{
+	static void *blocks[KEPT];
+
+	if (depth) {
+		flood(count, depth - 1);
+		return;
+	}
+	for (long i = 0; i < count; i++) {
+		free(blocks[i % KEPT]);
+		blocks[i % KEPT] = malloc(48);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	void *early = getenv("PAUSE") ? malloc(64) : NULL;
+
+	pause_at("ready");
+	free(early);
+	if (is_mode(argc, argv, "failures"))
+		return fail_and_resize(SIZE_MAX / 2, 0);
+	if (is_mode(argc, argv, "threads"))
+		run_threads();
+	if (is_mode(argc, argv, "flood"))
+		flood(argument(argc, argv, 2, KEPT), (int)argument(argc, argv, 3, 40));
+	if (is_mode(argc, argv, "peak")) {
+		void *block = hold_three();
+
+		hold_two();
+		free(block);
+		hold_four_later();
+	}
+	pause_at("done");
+	return 0;
+}
