@@ -40,6 +40,7 @@ struct hit {
 	struct task_struct *task;
 	struct heap_account *account;
 	struct heap_thread *thread;
+	struct thread_notes *notes;
 };
 
 static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
@@ -52,7 +53,8 @@ static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
 	hit->head.time_ns = bpf_ktime_get_ns();
 	hit->thread =
 		bpf_task_storage_get(&threads, hit->task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!hit->thread) {
+	hit->notes = thread_notes(hit->task);
+	if (!hit->thread || !hit->notes) {
 		atomic_add(&uncounted_calls, 1);
 		return false;
 	}
@@ -72,11 +74,9 @@ static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
 static __always_inline void hit_end(struct hit *hit, __u64 trap_ns)
 {
 	__u64 spent_ns = trap_ns + bpf_ktime_get_ns() - hit->head.time_ns;
-	__u64 *delay_ns = thread_delay_ns(hit->task);
 
 	atomic_add(&hit->account->cost_ns, spent_ns);
-	if (delay_ns)
-		*delay_ns += spent_ns;
+	hit->notes->delay_ns += spent_ns;
 }
 
 /* Done at the entry of free and realloc: afterwards another thread may be given the address. */
@@ -185,7 +185,8 @@ static __always_inline void begin_call(struct hit *hit, __u64 sp, __u64 arg0, __
 			count_free(hit, &block);
 		return;
 	}
-	thread->sp = sp;
+	thread->sp = hit->notes->last_hijack.slot = sp;
+	unwind_read(NULL, sp, &hit->notes->last_hijack.return_address);
 	thread->size_bytes = call == HEAP_MALLOC	   ? arg0
 			     : call == HEAP_CALLOC	   ? product(arg0, arg1)
 			     : call == HEAP_REALLOCARRAY   ? product(arg1, arg2)

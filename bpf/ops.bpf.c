@@ -202,7 +202,8 @@ int on_site(struct registers *regs)
 	struct hit hit = { .time_ns = bpf_ktime_get_ns(), .sp = regs->sp, .op = site.op };
 	bool taken = jump_taken(site.condition, regs->flags);
 	bool exits = site.roles & (taken ? SITE_EXIT_IF_TAKEN : SITE_EXIT_IF_NOT_TAKEN);
-	__u64 *delay_ns, start_ns, spent_ns;
+	struct thread_notes *notes;
+	__u64 start_ns, spent_ns;
 
 	if (hit.op == OP_DLOPEN) {
 		note_dlopen(account, site.roles & SITE_ENTRY, exits, hit.time_ns);
@@ -216,15 +217,15 @@ int on_site(struct registers *regs)
 		return 0;
 	hit.thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	hit.totals = find_totals(account->process, hit.op);
-	delay_ns = thread_delay_ns(task);
-	if (!hit.thread || !hit.totals || !delay_ns) {
+	notes = thread_notes(task);
+	if (!hit.thread || !hit.totals || !notes) {
 		atomic_add(&account->uncounted_calls, site.roles & SITE_ENTRY);
 		return 0;
 	}
 	if (is_repeat(hit.thread, regs, site.generation))
 		return 0;
 
-	hit.delay_ns = *delay_ns;
+	hit.delay_ns = notes->delay_ns;
 	if (site.roles & SITE_ENTRY)
 		enter(&hit);
 	start_ns = exits ? leave(&hit, taken && site.roles & SITE_TAIL_IF_TAKEN) : 0;
@@ -234,7 +235,7 @@ int on_site(struct registers *regs)
 	spent_ns = bpf_ktime_get_ns() - hit.time_ns +
 		   (site.roles & SITE_STEPPED ? host.costs.stepped_ns : host.costs.emulated_ns);
 	/* A step follows the program, so at an exit it delays the caller, not this call. */
-	*delay_ns += spent_ns;
+	notes->delay_ns += spent_ns;
 	atomic_add(&hit.totals->cost_ns, spent_ns);
 	atomic_add(&account->cost_ns, spent_ns);
 	return 0;

@@ -35,13 +35,18 @@ struct {
 	__type(value, struct unwind_rule);
 } shared_rules SEC(".maps");
 
-/* The time that each thread has lost to probes, which is taken out of operators' durations. */
+struct thread_notes {
+	__u64 delay_ns; /* lost to probes, which is taken out of operators' durations */
+	/* The kernel's own record of it begins a little late and ends a little early. */
+	struct unwind_hijack last_hijack;
+};
+
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, int);
-	__type(value, __u64);
-} shared_delays SEC(".maps");
+	__type(value, struct thread_notes);
+} shared_notes SEC(".maps");
 
 const volatile struct host_facts host = {};
 
@@ -145,9 +150,9 @@ static __always_inline void scratch_release(struct scratch *scratch)
 	*(volatile __u64 *)&scratch->busy = 0;
 }
 
-static __always_inline __u64 *thread_delay_ns(struct task_struct *task)
+static __always_inline struct thread_notes *thread_notes(struct task_struct *task)
 {
-	return bpf_task_storage_get(&shared_delays, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	return bpf_task_storage_get(&shared_notes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
 static __always_inline void atomic_add(__u64 *counter, __u64 amount)

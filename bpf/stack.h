@@ -74,7 +74,9 @@ static __always_inline void stack_load_registers(struct unwind_state *state,
 static __always_inline void stack_leave_trampoline(struct unwind_state *state)
 {
 	__u64 offset = state->pc - state->trampoline, sp = state->regs[DWARF_RSP];
-	__u64 slot = state->hijacks[0].slot, pc = state->hijacks[0].return_address;
+	bool is_listed = state->hijacks[0].slot + 8 - sp <= 24;
+	__u64 slot = is_listed ? state->hijacks[0].slot : state->hijacks[2].slot;
+	__u64 pc = is_listed ? state->hijacks[0].return_address : state->hijacks[2].return_address;
 
 	if (slot + 8 - sp > 24) {
 		slot = sp + (offset <= 13 ? 16 : offset == 15 ? 8 : 0);
@@ -92,10 +94,13 @@ static __noinline void stack_see_through_probes(struct unwind_state *state,
 {
 	struct uprobe_task *utask = BPF_CORE_READ(task, utask);
 	struct return_instance *instance;
+	struct thread_notes *notes;
 
 	if (!utask)
 		return;
 	state->trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+	notes = bpf_task_storage_get(&shared_notes, task, NULL, 0);
+	state->hijacks[2] = notes ? notes->last_hijack : (struct unwind_hijack){};
 	instance = BPF_CORE_READ(utask, return_instances);
 	state->hijacks[0].slot = BPF_CORE_READ(instance, stack);
 	state->hijacks[0].return_address = BPF_CORE_READ(instance, orig_ret_vaddr);

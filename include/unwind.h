@@ -32,7 +32,7 @@ enum dwarf_register {
 
 #define UNWIND_REGISTERS 16
 #define UNWIND_SAVED_REGISTERS 6
-#define UNWIND_HIJACKS 2
+#define UNWIND_HIJACKS 3
 #define UNWIND_MAX_FRAMES 1024
 
 /* The callee-saved registers: rbx, rbp, then r12 to r15. */
@@ -173,6 +173,8 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_state *state,
 			pc = state->hijacks[0].return_address;
 		else if (slot == state->hijacks[1].slot)
 			pc = state->hijacks[1].return_address;
+		else if (slot == state->hijacks[2].slot)
+			pc = state->hijacks[2].return_address;
 		else
 			return UNWIND_BROKEN;
 	}
