@@ -136,7 +136,7 @@ static __always_inline struct scratch *scratch_claim(void)
 	__u32 first = bpf_get_smp_processor_id() * 2;
 
 	for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
-		__u32 index = (first + i) % host.scratch_slots;
+		__u32 index = (first + i) % (host.scratch_slots ?: 1);
 		struct scratch *scratch = bpf_map_lookup_elem(&shared_scratch, &index);
 
 		if (scratch && !__sync_lock_test_and_set(&scratch->busy, 1))

@@ -1,6 +1,9 @@
 #include "analysis/timeline.h"
 
 #define FIRST_MIN_NS 256
+/* Perfetto cannot nest more than 255 slices. */
+#define MAX_DEPTH 250
+#define INNERMOST_KEPT 100
 
 struct open_stack {
 	vec(struct slice) slices; /* outermost first */
@@ -38,8 +41,19 @@ static void close_frames(struct timeline *timeline, struct open_stack *open, siz
 	}
 }
 
+static void shorten(struct dictionary *dictionary, id_vec *frames)
+{
+	uint32_t *gap = &frames->items[MAX_DEPTH - INNERMOST_KEPT - 1];
+
+	*gap = dictionary_add_frame(
+		dictionary, &(struct frame){ dictionary_add_string(dictionary, "[more frames]") });
+	memmove(gap + 1, frames->items + frames->count - INNERMOST_KEPT,
+		INNERMOST_KEPT * sizeof(*gap));
+	frames->count = MAX_DEPTH;
+}
+
 /* A sample stands for the period before it. After a longer gap the thread was not running. */
-static void add_sample(struct timeline *timeline, const struct dictionary *dictionary,
+static void add_sample(struct timeline *timeline, struct dictionary *dictionary,
 		       const struct thread_summary *thread, const struct record *record)
 {
 	struct open_stack *open = table_get(&timeline->open_stacks, &thread, struct open_stack);
@@ -51,6 +65,8 @@ static void add_sample(struct timeline *timeline, const struct dictionary *dicti
 		open->sampled_ns = time_ns - MIN(weight_ns, time_ns);
 	}
 	dictionary_list_frames(dictionary, record->sample.stack, &timeline->frames);
+	if (timeline->frames.count > MAX_DEPTH)
+		shorten(dictionary, &timeline->frames);
 	for (size_t depth = 0; depth < timeline->frames.count; depth++) {
 		uint32_t name = dictionary->frames.items[timeline->frames.items[depth]].function;
 
