@@ -9,7 +9,7 @@ __u64 samples;
 /* Between an exec's two programs, and once exiting, the user registers describe nothing. */
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
-	return !(task->flags & (PF_EXITING | PF_IO_WORKER)) &&
+	return !(task->flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD)) &&
 	       !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 }
 

@@ -20,6 +20,7 @@ struct registers {
 #define PAGE_BYTES 4096
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
 #define TASK_STOPPED_OR_TRACED 0xc
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -85,6 +86,24 @@ struct signal_struct {
 	unsigned long maxrss;
 };
 
+struct kernfs_node {
+	__u64 id;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
@@ -96,6 +115,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct mm_struct *mm;
 	struct signal_struct *signal;
+	struct css_set *cgroups;
 	struct uprobe_task *utask;
 	struct thread_struct thread;
 };

@@ -1,5 +1,5 @@
 /*
- * What every source's object includes: the target filter, the ring and scratch space. The recorder
+ * What every source's object includes: the target filter, the ring and shared maps. The recorder
  * creates these maps with the first object and hands them to the others by name.
  */
 #pragma once
@@ -32,13 +32,29 @@ struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 65536);
 	__type(key, struct rule_key);
-	__type(value, struct unwind_rule);
+	__type(value, struct shared_rule);
 } shared_rules SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_ARMED_PROCESSES);
+	__type(key, __u32); /* an address space */
+	__type(value, struct python_layout);
+} shared_pythons SEC(".maps");
+
+/* The Python code objects that the recorder has been told of. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 32768);
+	__type(key, __u64);
+	__type(value, bool);
+} shared_codes SEC(".maps");
 
 struct thread_notes {
 	__u64 delay_ns; /* lost to probes, which is taken out of operators' durations */
 	/* The kernel's own record of it begins a little late and ends a little early. */
 	struct unwind_hijack last_hijack;
+	__u64 python_thread; /* its thread state, when last found */
 };
 
 struct {
@@ -125,29 +141,6 @@ static __always_inline bool ring_send(struct event *event, __u64 size_bytes, enu
 	event->size_bytes = size_bytes;
 	return fill < share && !bpf_ringbuf_output(&shared_ring, event, size_bytes,
 						   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
-}
-
-/*
- * A uprobe program can be preempted, or interrupted by the sampler, so scratch space cannot simply
- * be per CPU. It is claimed, starting from the CPU's own slots.
- */
-static __always_inline struct scratch *scratch_claim(void)
-{
-	__u32 first = bpf_get_smp_processor_id() * 2;
-
-	for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
-		__u32 index = (first + i) % (host.scratch_slots ?: 1);
-		struct scratch *scratch = bpf_map_lookup_elem(&shared_scratch, &index);
-
-		if (scratch && !__sync_lock_test_and_set(&scratch->busy, 1))
-			return scratch;
-	}
-	return NULL;
-}
-
-static __always_inline void scratch_release(struct scratch *scratch)
-{
-	*(volatile __u64 *)&scratch->busy = 0;
 }
 
 static __always_inline struct thread_notes *thread_notes(struct task_struct *task)

@@ -5,39 +5,11 @@
 #pragma once
 
 #define UNWIND_IMPLEMENTATION
-#include "shared.h"
+#include "python_frames.h"
 
 UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 {
 	return !bpf_probe_read_user(value, sizeof(*value), (void *)address);
-}
-
-static __always_inline struct stack_event *stack_event_of(struct scratch *scratch)
-{
-	return (struct stack_event *)scratch->bytes;
-}
-
-static __always_inline void stack_begin(struct scratch *scratch, const struct event *head)
-{
-	struct stack_event *event = stack_event_of(scratch);
-
-	event->head = *head;
-	event->kernel_depth = 0;
-	event->user_depth = 0;
-	event->after_trap = false;
-	event->result = UNWIND_COMPLETE;
-	scratch->used_bytes = 0;
-}
-
-/* The end of what data[] holds so far, with at least a page of room behind it. */
-static __always_inline void *stack_data_end(struct scratch *scratch)
-{
-	__u64 used_bytes = *(volatile __u64 *)&scratch->used_bytes;
-
-	if (used_bytes > STACK_DATA_BYTES)
-		return NULL;
-	barrier_var(used_bytes);
-	return (char *)stack_event_of(scratch)->data + used_bytes;
 }
 
 static __always_inline void stack_load_registers(struct unwind_state *state,
@@ -118,12 +90,24 @@ static __noinline void stack_see_through_probes(struct unwind_state *state,
 		stack_leave_trampoline(state);
 }
 
+static __always_inline const struct unwind_rule *stack_find_rule(struct rule_key key)
+{
+	const struct shared_rule *shared = bpf_map_lookup_elem(&shared_rules, &key);
+	__u8 place = key.pc % RULE_BLOCK_BYTES;
+
+	if (shared)
+		return &shared->rule;
+	key.pc = RULE_BLOCK_OF(key.pc);
+	shared = bpf_map_lookup_elem(&shared_rules, &key);
+	return shared && place >= shared->first && place <= shared->last ? &shared->rule : NULL;
+}
+
 static long stack_walk_frame(__u32 index, struct scratch **context)
 {
 	struct scratch *scratch = *context;
 	struct stack_event *event = stack_event_of(scratch);
 	struct rule_key key = { .pc = event->resume.pc, .space = event->head.target.space };
-	const struct unwind_rule *rule = bpf_map_lookup_elem(&shared_rules, &key);
+	const struct unwind_rule *rule = stack_find_rule(key);
 	__u64 *next = stack_data_end(scratch);
 
 	if (!rule || !next)
@@ -189,6 +173,8 @@ static __always_inline bool stack_add_user(struct scratch *scratch, struct task_
 {
 	struct stack_event *event = stack_event_of(scratch);
 
+	if (host.has_bpf_loop)
+		python_add_frames(scratch, task);
 	event->result = UNWIND_MORE;
 	stack_see_through_probes(&event->resume, task);
 	if (host.has_bpf_loop && !event->after_trap)
@@ -208,9 +194,5 @@ static __always_inline bool stack_add_user(struct scratch *scratch, struct task_
 
 static __always_inline bool stack_send(struct scratch *scratch, enum ring_share share)
 {
-	__u64 size_bytes = sizeof(struct stack_event) + *(volatile __u64 *)&scratch->used_bytes;
-
-	barrier_var(size_bytes);
-	return size_bytes <= sizeof(scratch->bytes) &&
-	       ring_send(&stack_event_of(scratch)->head, size_bytes, share);
+	return scratch_send(scratch, sizeof(struct stack_event), share);
 }

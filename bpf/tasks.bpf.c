@@ -1,5 +1,11 @@
 /* Keeps the set of targets: follows forks, notes each exec, and forgets processes that end. */
-#include "shared.h"
+#include "scratch.h"
+
+#define MAX_CGROUP_DEPTH 32
+
+const volatile __u32 recorder_pid = 0;
+const volatile bool follows_all = false;
+const volatile __u64 followed_cgroup = 0;
 
 __u32 next_id = FIRST_KERNEL_ID;
 __u64 unfollowed_processes;
@@ -12,23 +18,64 @@ static __always_inline void send(struct event *event, enum event_type type, __u6
 		atomic_add(&lost_events, 1);
 }
 
+static __always_inline void follow(struct fork_event *event, struct task_struct *task)
+{
+	struct event *head = &event->head;
+	const struct python_layout *python =
+		bpf_map_lookup_elem(&shared_pythons, &head->target.space);
+
+	head->pid = head->tid = task_pid(task);
+	head->target.process = head->target.space = __sync_fetch_and_add(&next_id, 1);
+	if (!head->pid)
+		return;
+	if (python)
+		bpf_map_update_elem(&shared_pythons, &head->target.space, python, BPF_ANY);
+	if (bpf_map_update_elem(&shared_targets, &head->pid, &head->target, BPF_ANY))
+		atomic_add(&unfollowed_processes, 1);
+	else
+		send(head, EVENT_FORK, sizeof(*event));
+}
+
+static __noinline bool is_in_followed_cgroup(struct task_struct *task)
+{
+	struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+
+	for (int i = 0; i < MAX_CGROUP_DEPTH && cgroup; i++) {
+		if (BPF_CORE_READ(cgroup, kn, id) == followed_cgroup)
+			return true;
+		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+	}
+	return false;
+}
+
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *args)
 {
 	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
 	struct fork_event event = {};
-	struct event *head = &event.head;
 
-	if (child->tgid == parent->tgid || !event_identify(head, parent))
+	if (child->tgid == parent->tgid)
 		return 0;
-	event.parent_pid = head->pid;
+	if (event_identify(&event.head, parent))
+		event.parent_pid = event.head.pid;
+	else if (task_pid(parent) == recorder_pid ||
+		 !(follows_all || (followed_cgroup && is_in_followed_cgroup(child))))
+		return 0;
 	event.shares_memory = BPF_CORE_READ(child, mm) == BPF_CORE_READ(parent, mm);
-	head->pid = head->tid = task_pid(child);
-	head->target.process = head->target.space = __sync_fetch_and_add(&next_id, 1);
-	if (bpf_map_update_elem(&shared_targets, &head->pid, &head->target, BPF_ANY))
-		atomic_add(&unfollowed_processes, 1);
-	else
-		send(head, EVENT_FORK, sizeof(event));
+	follow(&event, child);
+	return 0;
+}
+
+/* As when `docker exec` moves a new process into a container. */
+SEC("tp_btf/cgroup_attach_task")
+int on_cgroup_attach(__u64 *args)
+{
+	struct task_struct *task = (void *)args[2];
+	struct fork_event event = {};
+
+	if (!(task->flags & PF_EXITING) && task_pid(task) != recorder_pid &&
+	    !event_identify(&event.head, task) && is_in_followed_cgroup(task))
+		follow(&event, task);
 	return 0;
 }
 
@@ -54,6 +101,7 @@ int on_exec(__u64 *args)
 	event = (void *)scratch->bytes;
 	event->head = head;
 	event->peak_rss_pages = task->signal->maxrss;
+	event->cgroup_id = bpf_get_current_cgroup_id();
 	bpf_get_current_comm(event->name, sizeof(event->name));
 	size_bytes = task->mm->arg_end - task->mm->arg_start;
 	if (size_bytes > COMMAND_BYTES)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "python.h"
 #include "sites.h"
 #include "unwind.h"
 
@@ -33,6 +34,17 @@ struct target {
 	__u32 space;   /* the address space: new with each exec */
 };
 
+/* An innermost frame can be at any instruction, so rules are also kept for parts of aligned blocks.
+ */
+#define RULE_BLOCK_BYTES 256
+#define RULE_BLOCK_OF(pc) ((pc) / RULE_BLOCK_BYTES | 1ULL << 63)
+
+struct shared_rule {
+	struct unwind_rule rule;
+	__u8 first; /* the bytes of its block that it holds for */
+	__u8 last;
+};
+
 struct rule_key {
 	__u64 pc;
 	__u64 space;
@@ -47,6 +59,7 @@ enum event_type {
 	EVENT_FREE,
 	EVENT_SPAN,
 	EVENT_STATE,
+	EVENT_PYTHON_CODE,
 	/* These come from perf's side band, and name their process by pid alone. */
 	EVENT_MAPPING,
 	EVENT_EXEC_BEGINS,
@@ -63,14 +76,15 @@ struct event {
 };
 
 struct fork_event {
-	struct event head; /* of the child */
-	__u32 parent_pid;
+	struct event head;   /* of the child */
+	__u32 parent_pid;    /* 0 if that is no target */
 	__u32 shares_memory; /* vfork: the child can do nothing but exec or exit */
 };
 
 struct exec_event {
 	struct event head;
 	__u64 peak_rss_pages; /* before the exec; after a vfork, the parent's */
+	__u64 cgroup_id;
 	char name[NAME_BYTES];
 	char command[]; /* NUL-separated, up to the end of the event */
 };
@@ -93,12 +107,14 @@ struct exit_event {
 #define STACK_KERNEL_FRAMES 127
 #define STACK_COPY_PAGES 32
 #define STACK_RED_ZONE_BYTES 128
-#define STACK_DATA_BYTES ((STACK_KERNEL_FRAMES + UNWIND_MAX_FRAMES) * 8 + STACK_COPY_PAGES * 4096)
+#define STACK_DATA_BYTES                                 \
+	((STACK_KERNEL_FRAMES + UNWIND_MAX_FRAMES) * 8 + \
+	 PYTHON_MAX_FRAMES * sizeof(struct python_frame) + STACK_COPY_PAGES * 4096)
 
 /*
- * An event with a stack. data[] holds the kernel pcs, then the user pcs that were unwound in the
- * kernel, both innermost first. If result is UNWIND_MORE, the kernel had no rule for `resume`, and
- * a copy of the stack from copy_start fills the rest.
+ * An event with a stack. data[] holds the kernel pcs, the Python frames, then the user pcs that
+ * were unwound in the kernel, all innermost first. If result is UNWIND_MORE, the kernel had no rule
+ * for `resume`, and a copy of the stack from copy_start fills the rest.
  */
 struct stack_event {
 	struct event head;
@@ -113,18 +129,29 @@ struct stack_event {
 		} alloc;
 	};
 	__u16 kernel_depth;
+	__u16 python_depth;
 	__u16 user_depth;
-	__u16 result;
-	__u16 after_trap; /* the pc follows a breakpoint, whose instruction may not have run yet */
+	__u8 python_result;
+	__u8 result;
+	__u8 after_trap; /* the pc follows a breakpoint, whose instruction may not have run yet */
 	__u64 copy_start;
 	struct unwind_state resume;
 	__u64 data[];
 };
 
-/* Where a stack_event or an exec_event is built, as they are too large for the BPF stack. */
+struct python_code_event {
+	struct event head;
+	__u64 id;
+	__s32 first_line;
+	__u32 minor_version;
+	struct python_text parts[PYTHON_CODE_PARTS];
+	__u8 data[]; /* the parts that were copied */
+};
+
 struct scratch {
 	__u64 busy;
 	__u64 used_bytes;
+	__u8 object[256 + 8]; /* a copy of a Python object, in which any 8-bit offset is safe */
 	__u64 bytes[(sizeof(struct stack_event) + STACK_DATA_BYTES + 4096) / 8];
 };
 

@@ -14,7 +14,8 @@
 #define KEEP __attribute__((noipa))
 #endif
 
-#define INLINE static inline __attribute__((always_inline))
+/* Being artificial, it is not shown as a frame of its own. */
+#define INLINE static inline __attribute__((always_inline, artificial))
 
 INLINE double clock_ms(clockid_t clock)
 {

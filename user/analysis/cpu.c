@@ -16,75 +16,97 @@ void cpu_profile_add(struct cpu_profile *cpu, const struct record *record)
 	cpu->sampled_ns += record->sample.weight_ns;
 }
 
-struct function_index {
-	struct table by_name;
-	struct function_time **by_frame;
-};
-
-static struct function_time *function_of(struct function_index *index,
-					 const struct dictionary *dictionary, uint32_t stack)
-{
-	struct function_time **function = &index->by_frame[dictionary->stacks.items[stack].frame];
-	const struct frame *frame = dictionary_top(dictionary, stack);
-
-	if (!*function) {
-		*function = table_get(&index->by_name,
-				      (&(uint32_t[]){ frame->function, frame->module }),
-				      struct function_time);
-		(*function)->function = frame->function;
-		(*function)->module = frame->module;
-	}
-	return *function;
-}
-
-static void add_stack(struct cpu_profile *cpu, struct function_index *index,
-		      const struct dictionary *dictionary, const struct tally *tally)
+static void count_stack(struct cpu_profile *cpu, const struct dictionary *dictionary,
+			const struct tally *tally)
 {
 	uint32_t stack = *(const uint32_t *)table_key(tally);
-	const struct frame *root = NULL;
+	const struct frame *root;
 
 	if (!stack)
 		return;
 	vec_push(&cpu->stacks, { stack, tally->weight_ns });
-	function_of(index, dictionary, stack)->self_ns += tally->weight_ns;
-	for (; stack; stack = dictionary_caller(dictionary, stack)) {
-		struct function_time *function = function_of(index, dictionary, stack);
-
-		if (function->counted_for != cpu->stacks.count)
-			function->total_ns += tally->weight_ns;
-		function->counted_for = cpu->stacks.count;
-		root = dictionary_top(dictionary, stack);
-	}
+	while (dictionary_caller(dictionary, stack))
+		stack = dictionary_caller(dictionary, stack);
+	root = dictionary_top(dictionary, stack);
 	if (root->kind != FRAME_GAP)
 		cpu->complete_samples += tally->samples;
 	else if (strcmp(dictionary_string(dictionary, root->function), FRAME_TRUNCATED) == 0)
 		cpu->truncated_samples += tally->samples;
 }
 
-static int compare_functions(const void *left, const void *right)
-{
-	const struct function_time *a = left, *b = right;
+/* Says which row a frame counts for. One with no function counts for none. */
+typedef struct frame grouping(struct frame frame);
 
-	return COMPARE(b->self_ns, a->self_ns) ?: COMPARE(b->total_ns, a->total_ns) ?: COMPARE(a->function, b->function);
+/* A native function's file varies with what is inlined in it, but Python's tells namesakes apart.
+ */
+static struct frame by_function(struct frame frame)
+{
+	bool is_python = frame.kind == FRAME_PYTHON;
+
+	return (struct frame){ frame.function, frame.module, is_python ? frame.file : 0 };
+}
+
+static struct frame by_python_line(struct frame frame)
+{
+	return frame.kind == FRAME_PYTHON ? frame : (struct frame){};
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct place_time *a = left, *b = right;
+
+	return COMPARE(b->self_ns, a->self_ns) ?: COMPARE(b->total_ns, a->total_ns) ?: memcmp(&a->place, &b->place, sizeof(a->place));
+}
+
+static place_time_vec sum_stacks(const weighted_stack_vec *stacks,
+				 const struct dictionary *dictionary, grouping *group)
+{
+	scoped(memory) struct place_time **by_frame =
+		xcalloc(dictionary->frames.count, sizeof(void *));
+	scoped(table) struct table by_place = {};
+	place_time_vec rows = {};
+
+	for (size_t i = 0; i < dictionary->frames.count; i++) {
+		struct frame place = group(dictionary->frames.items[i]);
+
+		if (place.function)
+			(by_frame[i] = table_get(&by_place, &place, struct place_time))->place =
+				place;
+	}
+	vec_for_each(stack, stacks) {
+		uint64_t self_ns = stack->weight;
+
+		for (uint32_t id = stack->stack; id; id = dictionary_caller(dictionary, id)) {
+			struct place_time *row = by_frame[dictionary->stacks.items[id].frame];
+
+			if (!row || row->counted_for == stack->stack)
+				continue;
+			row->counted_for = stack->stack;
+			row->total_ns += stack->weight;
+			row->self_ns += self_ns;
+			self_ns = 0;
+		}
+	}
+	table_for_each(struct place_time, row, &by_place) {
+		if (row->counted_for)
+			vec_push(&rows, *row);
+	}
+	vec_sort(&rows, compare_rows);
+	return rows;
 }
 
 void cpu_profile_finish(struct cpu_profile *cpu, const struct dictionary *dictionary)
 {
-	struct function_index index = { .by_frame =
-						xcalloc(dictionary->frames.count, sizeof(void *)) };
-
 	table_for_each(struct tally, tally, &cpu->tallies)
-		add_stack(cpu, &index, dictionary, tally);
-	table_for_each(struct function_time, function, &index.by_name)
-		vec_push(&cpu->functions, *function);
-	vec_sort(&cpu->functions, compare_functions);
-	table_clear(&index.by_name);
-	free(index.by_frame);
+		count_stack(cpu, dictionary, tally);
+	cpu->functions = sum_stacks(&cpu->stacks, dictionary, by_function);
+	cpu->python_lines = sum_stacks(&cpu->stacks, dictionary, by_python_line);
 }
 
 void cpu_profile_cleanup(struct cpu_profile *cpu)
 {
 	vec_free(&cpu->stacks);
 	vec_free(&cpu->functions);
+	vec_free(&cpu->python_lines);
 	table_clear(&cpu->tallies);
 }

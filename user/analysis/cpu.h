@@ -11,13 +11,15 @@ struct weighted_stack {
 
 typedef vec(struct weighted_stack) weighted_stack_vec;
 
-struct function_time {
-	uint32_t function;
-	uint32_t module;
+struct place_time {
+	struct frame place; /* a function, or a line of one */
 	uint64_t self_ns;
 	uint64_t total_ns;
-	size_t counted_for; /* the last stack in total_ns, which a recursive function joins once */
+	uint32_t
+		counted_for; /* the last stack in total_ns, which a recursive function joins once */
 };
+
+typedef vec(struct place_time) place_time_vec;
 
 struct cpu_profile {
 	uint64_t samples;
@@ -25,8 +27,10 @@ struct cpu_profile {
 	uint64_t truncated_samples;
 	uint64_t sampled_ns;
 	weighted_stack_vec stacks;
-	vec(struct function_time) functions; /* by self time */
-	struct table tallies;		     /* by stack */
+	place_time_vec functions;    /* by self time */
+	place_time_vec python_lines; /* likewise; a line's self time includes the native code that
+					it calls */
+	struct table tallies;	     /* by stack */
 };
 
 void cpu_profile_add(struct cpu_profile *cpu, const struct record *record);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <math.h>
 
+#include "capture/format.h"
+
 const char *status_name(enum status status)
 {
 	static const char *const names[] = { "exact", "estimated", "partial", "unavailable",
@@ -100,17 +102,28 @@ static void add_process_record(struct profile *profile, const struct record *rec
 
 static bool is_selected(const struct profile *profile, const struct record *record)
 {
-	if (!profile->options.pid)
+	const struct profile_options *options = &profile->options;
+
+	if (!options->pid && !options->container)
 		return true;
-	if (record->type == RECORD_PROCESS)
-		return record->identity.pid == profile->options.pid;
+	if (record->type == RECORD_PROCESS &&
+	    (!options->pid || record->identity.pid == options->pid) &&
+	    (!options->container ||
+	     (record->identity.container &&
+	      strncasecmp(profile_string(profile, record->identity.container), options->container,
+			  strlen(options->container)) == 0)))
+		return true;
 	return table_find(&profile->tasks.processes_by_id, &record->process) != NULL;
 }
 
-static void add_record(void *context, const struct record *record)
+static void add_record(void *context, struct record *record)
 {
 	struct profile *profile = context;
+	const char *kinds = format_fields(record->type), *stack = strchr(kinds, 'k');
 
+	if (stack && !profile->options.keeps_plumbing)
+		record->fields[stack - kinds] = plumbing_fold(
+			&profile->plumbing, &profile->dictionary, record->fields[stack - kinds]);
 	profile->duration_ns = MAX(profile->duration_ns, record->time_ns);
 	if (!record->process)
 		add_session_record(profile, record);
@@ -149,10 +162,13 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 	if (!profile->recorder_peak_bytes && !profile->cpu.samples && !profile->heap.level.peak)
 		mark_unflushed(profile);
 	tasks_finish(&profile->tasks, profile->duration_ns);
-	if (options.pid && !profile->tasks.processes.count)
-		return error_set(err, -ESRCH,
-				 "%s has no process %u; `-f json` lists them under \"processes\"",
-				 name, options.pid);
+	if ((options.pid || options.container) && !profile->tasks.processes.count)
+		return error_set(err, -ESRCH, "%s has no such %s; `-f json` lists what it has",
+				 name, options.pid ? "process" : "container");
+	if (options.container && profile->tasks.containers.count > 1)
+		return error_set(err, -EINVAL,
+				 "'%s' begins the ids of several containers; give more of it",
+				 options.container);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
 	pool_finish(&profile->heap, &profile->dictionary, profile->duration_ns);
@@ -169,7 +185,18 @@ void profile_cleanup(struct profile *profile)
 	tasks_cleanup(&profile->tasks);
 	table_clear(&profile->sources);
 	vec_free(&profile->properties);
+	plumbing_cleanup(&profile->plumbing);
 	dictionary_cleanup(&profile->dictionary);
+}
+
+const char *profile_setting(const struct profile *profile, const char *key)
+{
+	vec_for_each(property, &profile->properties) {
+		if (property->section == PROPERTY_CONFIG &&
+		    strcmp(profile_string(profile, property->key), key) == 0)
+			return profile_string(profile, property->value);
+	}
+	return "";
 }
 
 double profile_sampling_accuracy(const struct profile *profile)

@@ -3,13 +3,16 @@
 
 #include "analysis/cpu.h"
 #include "analysis/operators.h"
+#include "analysis/plumbing.h"
 #include "analysis/pool.h"
 #include "analysis/timeline.h"
 #include "capture/reader.h"
 
 struct profile_options {
 	bool wants_timeline;
-	uint32_t pid; /* or 0 for every process */
+	bool keeps_plumbing;
+	uint32_t pid;	       /* or 0 for every process */
+	const char *container; /* the start of its id, or NULL for every process */
 };
 
 struct property {
@@ -31,6 +34,7 @@ struct source_quality {
 struct profile {
 	struct profile_options options;
 	struct dictionary dictionary;
+	struct plumbing plumbing;
 
 	uint32_t id;
 	uint32_t command;
@@ -77,6 +81,9 @@ static inline const char *profile_string(const struct profile *profile, uint32_t
 {
 	return dictionary_string(&profile->dictionary, id);
 }
+
+/* An option that it was recorded with, as text. Empty if there is no such one. */
+const char *profile_setting(const struct profile *profile, const char *key);
 
 /* Each is NAN if unknown. The accuracy is the lesser of sampled and CPU time, over the greater. */
 double profile_sampling_accuracy(const struct profile *profile);

@@ -20,12 +20,24 @@ struct thread_summary *tasks_thread(struct tasks *tasks, uint64_t process, uint6
 	return thread;
 }
 
+static struct container_summary *container_of(struct tasks *tasks,
+					      const struct process_summary *process)
+{
+	struct container_summary *container =
+		table_get(&tasks->containers_by_id, &process->container, struct container_summary);
+
+	container->id = process->container;
+	return container;
+}
+
 static void add_thread_times(struct tasks *tasks, struct process_summary *process,
 			     const struct record *record)
 {
 	struct thread_summary *thread = tasks_thread(tasks, record->process, record->thread.tid);
 
 	thread->name = record->thread.name;
+	if (thread->tid == process->pid && thread->name)
+		process->name = thread->name;
 	thread->switches += record->thread.switches;
 	for (int i = 0; i < THREAD_STATES; i++) {
 		thread->state_ns[i] += record->thread.state_ns[i];
@@ -37,6 +49,10 @@ static void add_thread_times(struct tasks *tasks, struct process_summary *proces
 static void set_resident(struct tasks *tasks, struct process_summary *process, uint64_t time_ns,
 			 uint64_t bytes)
 {
+	struct container_summary *container = container_of(tasks, process);
+
+	container->rss_bytes += bytes - process->rss_bytes;
+	container->peak_rss_bytes = MAX(container->peak_rss_bytes, container->rss_bytes);
 	series_set(&tasks->resident, time_ns, tasks->resident.value - process->rss_bytes + bytes);
 	process->rss_bytes = bytes;
 }
@@ -49,6 +65,9 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 		process->pid = record->identity.pid;
 		process->name = record->identity.name;
 		process->command = record->identity.command;
+		container_of(tasks, process)->rss_bytes -= process->rss_bytes;
+		process->container = record->identity.container;
+		container_of(tasks, process)->rss_bytes += process->rss_bytes;
 	} else if (record->type == RECORD_THREAD) {
 		add_thread_times(tasks, process, record);
 	} else if (record->type == RECORD_RESIDENT) {
@@ -74,6 +93,27 @@ static int compare_threads(const void *left, const void *right)
 		       ?: COMPARE(a->tid, b->tid);
 }
 
+static int compare_containers(const void *left, const void *right)
+{
+	const struct container_summary *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->cpu_ns, a->cpu_ns) ?: COMPARE(a->id, b->id);
+}
+
+static void sum_containers(struct tasks *tasks)
+{
+	vec_for_each(process, &tasks->processes) {
+		struct container_summary *container = container_of(tasks, *process);
+
+		if (container->id && !container->processes++)
+			vec_push(&tasks->containers, container);
+		container->cpu_ns += (*process)->cpu_ns;
+		container->peak_rss_bytes =
+			MAX(container->peak_rss_bytes, (*process)->peak_rss_bytes);
+	}
+	vec_sort(&tasks->containers, compare_containers);
+}
+
 void tasks_finish(struct tasks *tasks, uint64_t end_ns)
 {
 	series_finish(&tasks->resident, end_ns);
@@ -91,6 +131,7 @@ void tasks_finish(struct tasks *tasks, uint64_t end_ns)
 	}
 	vec_sort(&tasks->processes, compare_processes);
 	vec_sort(&tasks->threads, compare_threads);
+	sum_containers(tasks);
 }
 
 void tasks_cleanup(struct tasks *tasks)
@@ -100,4 +141,6 @@ void tasks_cleanup(struct tasks *tasks)
 	series_cleanup(&tasks->resident);
 	table_clear(&tasks->processes_by_id);
 	table_clear(&tasks->threads_by_id);
+	vec_free(&tasks->containers);
+	table_clear(&tasks->containers_by_id);
 }

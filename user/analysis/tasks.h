@@ -11,6 +11,7 @@ struct process_summary {
 	uint32_t pid;
 	uint32_t name;
 	uint32_t command;
+	uint32_t container;
 	uint64_t cpu_ns;
 	uint64_t rss_bytes;
 	uint64_t peak_rss_bytes; /* 0 if it was never measured */
@@ -24,15 +25,25 @@ struct thread_summary {
 	uint64_t state_ns[THREAD_STATES];
 };
 
+struct container_summary {
+	uint32_t id;
+	uint64_t processes;
+	uint64_t cpu_ns;
+	uint64_t rss_bytes;
+	uint64_t peak_rss_bytes; /* 0 if it was never measured */
+};
+
 struct tasks {
-	vec(const struct process_summary *) processes; /* by CPU time */
-	vec(const struct thread_summary *) threads;    /* likewise */
+	vec(const struct process_summary *) processes;	  /* by CPU time */
+	vec(const struct thread_summary *) threads;	  /* likewise */
+	vec(const struct container_summary *) containers; /* likewise */
 	uint64_t state_ns[THREAD_STATES];
 	struct series resident;
 	uint64_t peak_resident_bytes;
 
 	struct table processes_by_id;
 	struct table threads_by_id;
+	struct table containers_by_id;
 };
 
 void tasks_add(struct tasks *tasks, const struct record *record);

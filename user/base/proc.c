@@ -4,6 +4,16 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
+
+#define PF_KTHREAD 0x200000
+
+/* Fields of /proc/PID/stat, numbered as proc(5) does. */
+enum {
+	STAT_PARENT = 4,
+	STAT_FLAGS = 9,
+	STAT_START_TICKS = 22
+};
 
 ssize_t proc_read(char *buffer, size_t size_bytes, const char *path_format, ...)
 {
@@ -37,7 +47,8 @@ bool proc_field(const char *text, const char *label, uint64_t *value)
 
 bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
 {
-	char text[256];
+	uint64_t fields[STAT_START_TICKS + 1] = {};
+	char text[1024], *rest;
 	const char *name, *name_end;
 
 	proc_read(text, sizeof(text), "/proc/%d/task/%d/stat", pid, tid);
@@ -47,7 +58,13 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
 		return false;
 	snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(name_end - name - 1), name + 1);
 	stat->state = name_end[2];
-	stat->parent = (pid_t)strtol(name_end + 4, NULL, 10);
+	rest = (char *)name_end + 3;
+	for (int i = STAT_PARENT; i <= STAT_START_TICKS; i++)
+		fields[i] = strtoull(rest, &rest, 10);
+	stat->parent = (pid_t)fields[STAT_PARENT];
+	stat->is_kernel_thread = fields[STAT_FLAGS] & PF_KTHREAD;
+	stat->start_unix_ns = clock_read_ns(CLOCK_REALTIME) - clock_read_ns(CLOCK_BOOTTIME) +
+			      fields[STAT_START_TICKS] * (NS_PER_S / sysconf(_SC_CLK_TCK));
 	return true;
 }
 
@@ -97,6 +114,16 @@ pid_t proc_live_thread(pid_t pid)
 			return (pid_t)*tid;
 	}
 	return 0;
+}
+
+size_t proc_read_memory(pid_t pid, uint64_t address, void *buffer, size_t size_bytes)
+{
+	struct iovec local = { buffer, size_bytes }, remote = { (void *)address, size_bytes };
+	ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+
+	if (got < 0 && errno == ESRCH)
+		got = process_vm_readv(proc_live_thread(pid), &local, 1, &remote, 1, 0);
+	return MAX(got, 0);
 }
 
 /* A line is "start-end rwxp offset major:minor inode path". */

@@ -16,6 +16,8 @@ struct proc_stat {
 	char name[16];
 	char state;
 	pid_t parent;
+	bool is_kernel_thread;
+	uint64_t start_unix_ns;
 };
 
 bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
@@ -24,6 +26,9 @@ id_vec proc_list_threads(pid_t pid);
 
 /* A thread through which to see a process's memory, as the main one may have exited. Else 0. */
 pid_t proc_live_thread(pid_t pid);
+
+/* Returns how many bytes it could read. */
+size_t proc_read_memory(pid_t pid, uint64_t address, void *buffer, size_t size_bytes);
 
 struct proc_mapping {
 	uint64_t start;

@@ -46,6 +46,20 @@ static inline void *vec_grown(void *items, size_t *capacity, size_t wanted, size
 #define vec_sort(v, compare) \
 	((v)->count ? qsort((v)->items, (v)->count, vec_item_bytes(v), compare) : (void)0)
 
+/* In a vec sorted by field, how many items have it at or below the limit. */
+#define vec_count_until(v, field, limit)                            \
+	({                                                          \
+		size_t low_ = 0;                                    \
+		for (size_t high_ = (v)->count; low_ < high_;) {    \
+			size_t middle_ = low_ + (high_ - low_) / 2; \
+			if ((v)->items[middle_].field <= (limit))   \
+				low_ = middle_ + 1;                 \
+			else                                        \
+				high_ = middle_;                    \
+		}                                                   \
+		low_;                                               \
+	})
+
 #define vec_free(v) (free((v)->items), memset(v, 0, sizeof(*(v))))
 
 #define vec_for_each(item, v) \

@@ -10,6 +10,8 @@ enum frame_kind {
 	FRAME_NATIVE,
 	FRAME_KERNEL,
 	FRAME_GAP, /* stands for frames that could not be recovered */
+	FRAME_PYTHON,
+	FRAME_INTERPRETER, /* native code that is only there to run Python's */
 };
 
 /* The names of gaps. */

@@ -13,7 +13,7 @@ const char *format_fields(uint64_t type)
 		[RECORD_COST] = "snn",
 		[RECORD_TICK] = "nn",
 		[RECORD_END] = "nn",
-		[RECORD_PROCESS] = "nss",
+		[RECORD_PROCESS] = "nsss",
 		[RECORD_EXIT] = "",
 		[RECORD_SAMPLE] = "nkn",
 		[RECORD_THREAD] = "nsnnnnn",

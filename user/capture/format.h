@@ -10,6 +10,9 @@
 #define CHUNK_TARGET_BYTES (1 << 20)
 #define CHUNK_MAX_BYTES (4 << 20)
 
+/* Deeper than anything that the recorder writes, and a bound on the work that one record asks. */
+#define CAPTURE_MAX_STACK_DEPTH 8192
+
 struct capture_header {
 	char magic[8];
 	uint32_t version;

@@ -5,10 +5,7 @@
 #include "capture/dictionary.h"
 #include "capture/records.h"
 
-/* Deeper than anything that the recorder writes, and a bound on the work that one record asks. */
-#define CAPTURE_MAX_STACK_DEPTH 8192
-
-typedef void record_visitor(void *context, const struct record *record);
+typedef void record_visitor(void *context, struct record *record);
 
 enum capture_ending {
 	CAPTURE_WHOLE, /* every byte was read */

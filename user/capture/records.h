@@ -88,7 +88,7 @@ struct record {
 			uint64_t has_exit_code, exit_code;
 		} end;
 		struct {
-			uint64_t pid, name, command; /* written again after each exec */
+			uint64_t pid, name, command, container; /* written again after each exec */
 		} identity;
 		struct {
 			uint64_t tid, stack, weight_ns;

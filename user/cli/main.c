@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "cli/cli.h"
+#include "stacks/source_lines.h"
 #include "version.h"
 
 static const char help[] =
@@ -48,6 +49,8 @@ int main(int argc, char **argv)
 		fputs(help, stderr);
 		return EXIT_USAGE;
 	}
+	if (strcmp(argv[1], SOURCE_LINES_COMMAND) == 0)
+		return source_lines_serve();
 	if (is_any(argv[1], "--help", "-h", "help"))
 		return fputs(help, stdout) < 0;
 	if (is_any(argv[1], "--version", "-V", "version"))

@@ -1,12 +1,15 @@
 /* opscope record */
 #include <errno.h>
 
+#include "base/cgroup.h"
 #include "cli/cli.h"
 #include "record/session.h"
 #include "report/report.h"
 
 enum key {
 	KEY_DELAY = 256,
+	KEY_CGROUP,
+	KEY_CONTAINER,
 	KEY_HEAP,
 	KEY_OPS,
 	KEY_PROBE,
@@ -22,12 +25,18 @@ struct wanted_report {
 
 struct arguments {
 	struct config config;
+	const char *cgroup; /* as typed */
+	bool has_heap_mode;
 	vec(struct wanted_report) reports;
 };
 
 static const struct argp_option options[] = {
 	{ .doc = "Target, if no command is given:" },
 	{ "pid", 'p', "PID[,PID...]", 0, "Running processes, with their descendants" },
+	{ "cgroup", KEY_CGROUP, "PATH", 0, "A cgroup, with those below it" },
+	{ "container", KEY_CONTAINER, "ID", 0,
+	  "A Docker, Podman or containerd container, by its id or the start of it" },
+	{ "all", 'a', NULL, 0, "The whole host; the heap is then off unless --heap is given" },
 	{ .doc = "When:" },
 	{ "duration", 'd', "DURATION", 0,
 	  "Stop after 500ms, 10s or 5m; a command is left to finish" },
@@ -72,13 +81,15 @@ static void add_selector(struct config *config, const char *text)
 static void check_arguments(const struct arguments *arguments)
 {
 	const struct config *config = &arguments->config;
+	int targets = !!config->command + !!config->pids.count + !!arguments->cgroup +
+		      !!config->container + config->is_whole_host;
 
-	if (!config->command && !config->pids.count)
-		cli_usage_error("nothing to record; add `-- COMMAND` or `-p PID`");
-	if (config->command && config->pids.count)
-		cli_usage_error("both -p and the command '%s' were given; choose one, and join "
-				"several pids with commas",
-				config->command[0]);
+	if (!targets)
+		cli_usage_error("nothing to record; add `-- COMMAND`, `-p PID`, `--cgroup PATH`, "
+				"`--container ID` or `-a`");
+	if (targets > 1)
+		cli_usage_error("more than one target was given; choose one of a command, -p, "
+				"--cgroup, --container and -a, and join several pids with commas");
 	vec_for_each(report, &arguments->reports) {
 		if (cli_is_same_file(report->path, config->output_path))
 			cli_usage_error(
@@ -96,6 +107,15 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case 'p':
 		cli_pids("-p", text, &config->pids);
 		break;
+	case KEY_CGROUP:
+		arguments->cgroup = text;
+		break;
+	case KEY_CONTAINER:
+		config->container = text;
+		break;
+	case 'a':
+		config->is_whole_host = true;
+		break;
 	case 'd':
 		config->duration_ns = cli_duration_ns("-d", text);
 		if (!config->duration_ns)
@@ -112,6 +132,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 					  : cli_count("-F, unless auto,", text, MAX_RATE_HZ);
 		break;
 	case KEY_HEAP:
+		arguments->has_heap_mode = true;
 		config->heap = cli_choice("--heap", text,
 					  (const char *[]){ "auto", "exact", "", "off", NULL });
 		break;
@@ -143,6 +164,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		break;
 	case ARGP_KEY_END:
 		check_arguments(arguments);
+		if (config->is_whole_host && !arguments->has_heap_mode)
+			config->heap = MODE_OFF;
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -153,12 +176,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 static const struct argp parser = {
 	options,
 	parse_option,
-	"-- COMMAND [ARGUMENT...]\n-p PID[,PID...]",
+	"-- COMMAND [ARGUMENT...]\n-p PID[,PID...]\n--cgroup PATH | --container ID | -a",
 	"Profiles a program with its threads and children, writes a capture, and prints a summary. "
 	"Needs root."
 	"\vExamples:\n"
 	"  sudo env PATH=\"$PATH\" opscope record -- python train.py\n"
 	"  sudo opscope record -p 4242 -d 10s --report profile.pftrace\n"
+	"  sudo opscope record --container 3f2a9c -d 30s\n"
 	"  sudo opscope record --heap exact --probe 'sqlite3_step' -- ./server\n"
 	"\n"
 	"With a command, the exit status is the command's, or 125 if opscope failed.",
@@ -205,6 +229,11 @@ static int prepare(struct arguments *arguments, struct output *capture, struct e
 {
 	int result = features_check_privilege(err) ?: features_check_btf(err);
 
+	if (!result && arguments->cgroup)
+		result = cgroup_find(arguments->cgroup, &arguments->config.cgroup, err);
+	if (!result && arguments->config.container)
+		result = cgroup_find_container(CGROUP_ROOT, arguments->config.container,
+					       &arguments->config.cgroup, err);
 	vec_for_each(pid, &arguments->config.pids)
 		result = result ?: check_pid(*pid, err);
 	vec_for_each(report, &arguments->reports)
@@ -292,5 +321,6 @@ int record_main(int argc, char **argv)
 	vec_free(&arguments.reports);
 	vec_free(&arguments.config.selectors);
 	vec_free(&arguments.config.pids);
+	free(arguments.config.cgroup);
 	return exit_code;
 }

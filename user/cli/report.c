@@ -9,6 +9,8 @@ enum key {
 	KEY_TOP = 256,
 	KEY_METRIC,
 	KEY_PID,
+	KEY_CONTAINER,
+	KEY_ALL_FRAMES,
 };
 
 struct arguments {
@@ -27,6 +29,10 @@ static const struct argp_option options[] = {
 	{ "metric", KEY_METRIC, "METRIC", 0,
 	  "What folded stacks weigh: cpu (the default), alloc or live" },
 	{ "pid", KEY_PID, "PID", 0, "Only this process" },
+	{ "container", KEY_CONTAINER, "ID", 0,
+	  "Only this container, by its id or the start of it" },
+	{ "all-frames", KEY_ALL_FRAMES, NULL, 0,
+	  "Keep the Python interpreter's own frames in stacks" },
 	{ "quiet", 'q', NULL, 0, "No notes on stderr beside folded stacks" },
 	{},
 };
@@ -79,6 +85,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		break;
 	case KEY_PID:
 		arguments->profile.pid = cli_count("--pid", text, INT32_MAX);
+		break;
+	case KEY_CONTAINER:
+		arguments->profile.container = lbasename(text);
+		break;
+	case KEY_ALL_FRAMES:
+		arguments->profile.keeps_plumbing = true;
 		break;
 	case 'q':
 		arguments->report.is_quiet = true;

@@ -54,12 +54,13 @@ static void add_names(struct table *names, const char *window, size_t size_bytes
 /* A symbol joins the name and the overload with "_", and only the names can tell them apart. */
 static void read_names(const struct image *image, struct table *names)
 {
-	uint64_t size_bytes = MIN(image->constants.sh_size, IMAGE_MAX_SECTION_BYTES);
+	uint64_t size_bytes =
+		MIN(image->sections[SECTION_CONSTANTS].size_bytes, IMAGE_MAX_SECTION_BYTES);
 	scoped(memory) char *window = xmalloc(WINDOW_BYTES);
 
 	for (uint64_t done = 0; done < size_bytes; done += WINDOW_BYTES - NAME_MAX_BYTES) {
 		ssize_t got = pread(image->fd, window, MIN(WINDOW_BYTES, size_bytes - done),
-				    (off_t)(image->constants.sh_offset + done));
+				    (off_t)(image->sections[SECTION_CONSTANTS].offset + done));
 
 		add_names(names, window, MAX(got, 0));
 	}

@@ -12,8 +12,8 @@ static bool is_frameless(void *context, uint32_t offset)
 	const struct origin *origin = context;
 	struct unwind_rule rule;
 
-	return !cfi_find_rule(origin->image, origin->address + offset, &rule) ||
-	       (rule.cfa_register == DWARF_RSP && rule.cfa_offset == 8);
+	return !cfi_find_rule(origin->image, origin->address + offset, &rule, NULL) ||
+	       cfi_is_frameless(&rule);
 }
 
 struct placed_function function_place(struct image *image, const struct symbol *symbol,

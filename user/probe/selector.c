@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <fnmatch.h>
 
+#include "arch/references.h"
+#include "stacks/cfi.h"
 #include "stacks/demangle.h"
 
+#define MAX_RESOLVER_BYTES 4096
 #define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define LIBRARY_PATH "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib"
 /* Words of demangled names that mangling abbreviates. */
@@ -71,15 +74,40 @@ void selector_cleanup(struct selector *selector)
 }
 
 struct search {
+	const struct image *image;
 	const struct selector *selector;
 	symbol_visitor *visit;
 	void *context;
 };
 
+/* The resolver runs once, at load. Of the functions that it can choose, only the chosen will be
+ * hit. */
+static void visit_choices(const struct search *search, const struct symbol *resolver)
+{
+	uint8_t bytes[MAX_RESOLVER_BYTES];
+	size_t size_bytes = image_read_code(search->image, resolver->address, bytes,
+					    MIN(resolver->size_bytes, sizeof(bytes)));
+	scoped(vec) address_vec choices =
+		references_find(bytes, size_bytes, resolver->address, REFERENCE_POINTER);
+	bool has_choice = false;
+
+	vec_for_each(choice, &choices) {
+		struct range range = cfi_function_range(search->image, *choice);
+
+		if (range.start != *choice || range.end <= range.start)
+			continue;
+		search->visit(search->context, &(struct symbol){ resolver->name, range.start,
+								 range.end - range.start });
+		has_choice = true;
+	}
+	if (!has_choice)
+		search->visit(search->context, resolver);
+}
+
 static void try_symbol(void *context, const struct symbol *symbol)
 {
 	const struct search *search = context;
-	const char *glob = search->selector->glob;
+	const char *glob = search->selector->glob, *version = strchrnul(symbol->name, '@');
 	scoped(memory) char *name = NULL;
 	struct symbol match = *symbol;
 
@@ -87,18 +115,30 @@ static void try_symbol(void *context, const struct symbol *symbol)
 	if (symbol->is_import || !symbol->size_bytes ||
 	    !strstr(symbol->name, search->selector->needle) || strstr(symbol->name, ".cold"))
 		return;
-	match.name = name = demangle(symbol->name);
-	if (strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0 ||
-	    fnmatch(glob, symbol->name, 0) == 0)
+	name = demangle(symbol->name);
+	if (strcmp(glob, name) != 0 && fnmatch(glob, name, 0) != 0 &&
+	    fnmatch(glob, symbol->name, 0) != 0)
+		return;
+	/* An old version of a function is another function. The current one has two @ signs. */
+	match.name = name =
+		reconcat(name, name, version[0] && version[1] != '@' ? version : "", NULL);
+	if (match.is_resolver)
+		visit_choices(search, &match);
+	else
 		search->visit(search->context, &match);
 }
 
 void selector_each_match(const struct selector *selector, const struct image *image,
 			 symbol_visitor *visit, void *context)
 {
-	if (!selector->file || selector->image == image)
-		symbols_each(image, image->all.size_bytes ? &image->all : &image->exported,
-			     try_symbol, &(struct search){ selector, visit, context });
+	struct search search = { image, selector, visit, context };
+
+	if (selector->file && selector->image != image)
+		return;
+	if (image->debug)
+		symbols_each(image->debug, &image->debug->all, try_symbol, &search);
+	symbols_each(image, image->all.size_bytes ? &image->all : &image->exported, try_symbol,
+		     &search);
 }
 
 /* "libfoo", "libfoo.so" and "libfoo.so.1" all name libfoo.so.1.2. */

@@ -6,14 +6,13 @@
 #include "base/text.h"
 #include "version.h"
 
-struct section {
+struct group {
 	struct capture_writer *capture;
 	enum property_section id;
 };
 
-__attribute__((format(printf, 4, 5))) static void put(const struct section *section,
-						      enum property_kind kind, const char *key,
-						      const char *format, ...)
+__attribute__((format(printf, 4, 5))) static void
+put(const struct group *group, enum property_kind kind, const char *key, const char *format, ...)
 {
 	scoped(memory) char *value = NULL;
 	va_list arguments;
@@ -21,17 +20,17 @@ __attribute__((format(printf, 4, 5))) static void put(const struct section *sect
 	va_start(arguments, format);
 	value = string_vprintf(format, arguments);
 	va_end(arguments);
-	capture_write(section->capture,
+	capture_write(group->capture,
 		      &(struct record){ RECORD_PROPERTY,
-					.property = { section->id, kind,
-						      capture_string(section->capture, key),
-						      capture_string(section->capture, value) } });
+					.property = { group->id, kind,
+						      capture_string(group->capture, key),
+						      capture_string(group->capture, value) } });
 }
 
 static void describe_host(struct source_context *context)
 {
 	const struct calibration *calibration = &context->calibration;
-	struct section host = { &context->capture, PROPERTY_HOST };
+	struct group host = { &context->capture, PROPERTY_HOST };
 	struct utsname names;
 	const char *model;
 	char text[1024];
@@ -59,21 +58,30 @@ static void describe_host(struct source_context *context)
 
 static void describe_config(struct source_context *context)
 {
-	struct section section = { &context->capture, PROPERTY_CONFIG };
+	struct group group = { &context->capture, PROPERTY_CONFIG };
 	const struct config *config = context->config;
 
-	if (config->rate_hz)
-		put(&section, PROPERTY_TEXT, "frequency", "%u", config->rate_hz);
+	if (config->container)
+		put(&group, PROPERTY_TEXT, "target", "container %s", config->container);
+	else if (config->cgroup)
+		put(&group, PROPERTY_TEXT, "target", "cgroup %s", config->cgroup);
 	else
-		put(&section, PROPERTY_TEXT, "frequency", "auto");
-	put(&section, PROPERTY_TEXT, "heap", "%s", mode_name(config->heap));
-	put(&section, PROPERTY_TEXT, "ops", "%s", mode_name(config->ops));
-	put(&section, PROPERTY_NUMBER, "budget_percent", "%g", config->budget_percent);
-	put(&section, PROPERTY_NUMBER, "delay_ns", "%lu", config->delay_ns);
+		put(&group, PROPERTY_TEXT, "target",
+		    config->command	 ? "command"
+		    : config->pids.count ? "processes"
+					 : "the whole host");
+	if (config->rate_hz)
+		put(&group, PROPERTY_TEXT, "frequency", "%u", config->rate_hz);
+	else
+		put(&group, PROPERTY_TEXT, "frequency", "auto");
+	put(&group, PROPERTY_TEXT, "heap", "%s", mode_name(config->heap));
+	put(&group, PROPERTY_TEXT, "ops", "%s", mode_name(config->ops));
+	put(&group, PROPERTY_NUMBER, "budget_percent", "%g", config->budget_percent);
+	put(&group, PROPERTY_NUMBER, "delay_ns", "%lu", config->delay_ns);
 	if (config->duration_ns)
-		put(&section, PROPERTY_NUMBER, "duration_ns", "%lu", config->duration_ns);
+		put(&group, PROPERTY_NUMBER, "duration_ns", "%lu", config->duration_ns);
 	vec_for_each(selector, &config->selectors)
-		put(&section, PROPERTY_LIST_ITEM, "probes", "%s", selector->text);
+		put(&group, PROPERTY_LIST_ITEM, "probes", "%s", selector->text);
 }
 
 static uint32_t target_command(struct source_context *context)

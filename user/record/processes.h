@@ -3,11 +3,12 @@
 
 #include "record/recorder.h"
 
-/* Follows running processes and their descendants. Fails if one of pids cannot be followed. */
-int processes_adopt(struct recorder *recorder, const id_vec *pids, struct error *err);
+/* Has its mappings reported from now on. */
+void processes_watch(struct recorder *recorder, pid_t pid);
 
-/* Follows the child that will exec the command. */
-int processes_adopt_launcher(struct recorder *recorder, pid_t pid, struct error *err);
+/* Adds a process that no followed one has forked, as /proc describes it. */
+struct process *processes_add_running(struct recorder *recorder, pid_t pid, struct target target,
+				      uint64_t time_ns);
 
 /* Writes those that are there as recording starts into the capture. */
 void processes_announce(struct recorder *recorder);
@@ -16,6 +17,3 @@ void processes_announce(struct recorder *recorder);
 void processes_follow(void *context, const struct event *event);
 
 void processes_end_program(struct recorder *recorder, struct process *process, uint64_t time_ns);
-
-/* Asks the kernel, which knows even if an exit event was lost. */
-bool processes_have_ended(const struct recorder *recorder);

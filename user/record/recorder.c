@@ -11,7 +11,7 @@
 #include "stacks/cfi.h"
 
 static const struct source_ops *const all_sources[] = {
-	&tasks_ops, &cpu_ops, &ops_ops, &heap_ops, &resident_ops, &sched_ops,
+	&tasks_ops, &cpu_ops, &stacks_ops, &ops_ops, &heap_ops, &resident_ops, &sched_ops,
 };
 
 static int load_sources(struct recorder *recorder, struct error *err)
@@ -83,6 +83,8 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 		return result;
 	context->library.kernel_rules =
 		context->features.has_bpf_loop ? source_shared_map(context, "shared_rules") : -1;
+	context->library.kernel_pythons =
+		context->features.has_bpf_loop ? source_shared_map(context, "shared_pythons") : -1;
 	return sideband_open(&recorder->sideband, err)
 		       ?: drain_start(&recorder->drain, source_shared_map(context, "shared_ring"),
 				      &recorder->sideband, err);
@@ -102,7 +104,7 @@ static void read_frameworks_ahead(const struct space *space)
 	vec_for_each(mapping, &space->mappings) {
 		if (mapping->image && framework_of(mapping->image)) {
 			free(symbols_name_at(mapping->image, 0));
-			cfi_find_rule(mapping->image, 0, &(struct unwind_rule){});
+			cfi_find_rule(mapping->image, 0, &(struct unwind_rule){}, NULL);
 		}
 	}
 }

@@ -6,8 +6,8 @@
 #include <sys/signalfd.h>
 
 #include "base/text.h"
-#include "record/processes.h"
 #include "record/progress.h"
+#include "record/targets.h"
 
 #define TICK_NS (50 * NS_PER_MS)
 #define FLUSH_NS NS_PER_S
@@ -73,7 +73,7 @@ static bool wait_until(struct run *run, uint64_t time_ns)
 
 		poll(fds, ARRAY_SIZE(fds), (int)howmany(MIN(left_ns, TICK_NS), NS_PER_MS));
 		if (was_signalled(run) ||
-		    (launch->pid ? launch_wait(launch, 0) : processes_have_ended(recorder)))
+		    (launch->pid ? launch_wait(launch, 0) : targets_have_ended(recorder)))
 			return false;
 		recorder_poll(recorder);
 	} while (now_ns() < time_ns);
@@ -126,6 +126,7 @@ static int record_until_stopped(struct run *run, struct error *err)
 		flush_ns = time_ns + FLUSH_NS;
 		if (recorder_flush(recorder, time_ns) != 0)
 			break;
+		targets_refresh(recorder);
 		show_progress(run, time_ns);
 	}
 	progress_clear(&run->progress);
@@ -173,8 +174,8 @@ static int find_targets(struct run *run, struct error *err)
 {
 	const struct session *session = run->session;
 	int result = session->launch.pid
-			     ? processes_adopt_launcher(&run->recorder, session->launch.pid, err)
-			     : processes_adopt(&run->recorder, &session->config->pids, err);
+			     ? targets_adopt_launcher(&run->recorder, session->launch.pid, err)
+			     : targets_adopt(&run->recorder, err);
 
 	return result ?: resolve_selectors(&run->recorder.context, err);
 }

@@ -82,7 +82,8 @@ static int watch_thread(struct sideband *sideband, pid_t tid)
 {
 	struct perf_event_attr attributes = silent_event();
 
-	attributes.inherit = attributes.mmap = attributes.mmap2 = true;
+	attributes.inherit = tid > 0;
+	attributes.mmap = attributes.mmap2 = true;
 	attributes.comm = attributes.comm_exec = true;
 	vec_for_each(ring, &sideband->rings) {
 		int fd = perf_open(&attributes, tid, ring->cpu);
@@ -98,7 +99,7 @@ static int watch_thread(struct sideband *sideband, pid_t tid)
 
 int sideband_watch(struct sideband *sideband, pid_t pid)
 {
-	scoped(vec) id_vec tids = proc_list_threads(pid);
+	scoped(vec) id_vec tids = sideband->watches_all ? (id_vec){} : proc_list_threads(pid);
 
 	vec_for_each(tid, &tids) {
 		int result = watch_thread(sideband, (pid_t)*tid);
@@ -107,6 +108,12 @@ int sideband_watch(struct sideband *sideband, pid_t pid)
 			return result;
 	}
 	return 0;
+}
+
+int sideband_watch_all(struct sideband *sideband)
+{
+	sideband->watches_all = true;
+	return watch_thread(sideband, -1);
 }
 
 static void push_mapping(byte_vec *events, struct event head, const struct mmap_record *record)

@@ -19,6 +19,7 @@ struct sideband {
 	vec(struct sideband_ring) rings;
 	size_t ring_bytes;
 	id_vec watchers;
+	bool watches_all;
 };
 
 int sideband_open(struct sideband *sideband, struct error *err);
@@ -26,6 +27,9 @@ void sideband_cleanup(struct sideband *sideband);
 
 /* Returns 0, or the negative errno for a live thread that could not be watched. */
 int sideband_watch(struct sideband *sideband, pid_t pid);
+
+/* Where any process may become a target, and so must have been watched beforehand. */
+int sideband_watch_all(struct sideband *sideband);
 
 /* Appends what has arrived to events, each as a struct event padded to 8 bytes. */
 void sideband_read(struct sideband *sideband, byte_vec *events);

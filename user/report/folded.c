@@ -18,11 +18,13 @@ struct folding {
 static uint32_t shown_frame(struct folding *folding, uint32_t id)
 {
 	const struct frame *frame = &folding->profile->dictionary.frames.items[id];
+	scoped(memory) char *label = NULL;
 	scoped(memory) char *name = NULL;
 
 	if (folding->shown_frames[id])
 		return folding->shown_frames[id];
-	name = text_printable(profile_string(folding->profile, frame->function), SIZE_MAX);
+	label = report_frame_label(folding->profile, frame, false);
+	name = text_printable(label, SIZE_MAX);
 	for (char *at = name; (at = strchr(at, ';'));)
 		*at = ':';
 	return folding->shown_frames[id] = dictionary_add_frame(

@@ -128,11 +128,52 @@ static void write_processes(struct document *document)
 			 JSON_OBJECT({ "pid", json_count(process->pid) },
 				     { "name", string(document, process->name) },
 				     { "command", string(document, process->command) },
+				     { "container", string(document, process->container) },
 				     { "cpu_ns",
 				       json_count_if(profile_measured(document->profile, "sched"),
 						     process->cpu_ns) },
 				     { "peak_rss_bytes", json_count_if(process->peak_rss_bytes,
 								       process->peak_rss_bytes) }));
+	}
+	json_close(&document->stream);
+}
+
+static void write_containers(struct document *document)
+{
+	const struct tasks *tasks = &document->profile->tasks;
+	bool has_cpu = profile_measured(document->profile, "sched");
+
+	json_open_array(&document->stream, "containers");
+	for (size_t i = 0; i < rows(document, tasks->containers.count); i++) {
+		const struct container_summary *row = tasks->containers.items[i];
+
+		json_put(&document->stream, NULL,
+			 JSON_OBJECT({ "id", string(document, row->id) },
+				     { "processes", json_count(row->processes) },
+				     { "cpu_ns", json_count_if(has_cpu, row->cpu_ns) },
+				     { "peak_rss_bytes",
+				       json_count_if(row->peak_rss_bytes, row->peak_rss_bytes) }));
+	}
+	json_close(&document->stream);
+}
+
+static cJSON *frame_of(const struct document *document, const struct frame *frame)
+{
+	return JSON_OBJECT({ "function", string(document, frame->function) },
+			   { "module", string(document, frame->module) },
+			   { "file", string(document, frame->file) },
+			   { "line", json_count_if(frame->line, frame->line) });
+}
+
+static void write_places(struct document *document, const char *key, const place_time_vec *places)
+{
+	json_open_array(&document->stream, key);
+	for (size_t i = 0; i < rows(document, places->count); i++) {
+		cJSON *row = frame_of(document, &places->items[i].place);
+
+		cJSON_AddItemToObjectCS(row, "self_ns", json_count(places->items[i].self_ns));
+		cJSON_AddItemToObjectCS(row, "total_ns", json_count(places->items[i].total_ns));
+		json_put(&document->stream, NULL, row);
 	}
 	json_close(&document->stream);
 }
@@ -152,17 +193,8 @@ static void write_cpu(struct document *document)
 	json_put(stream, "rate_hz",
 		 json_count_if(cpu->sampled_ns,
 			       cpu->sampled_ns ? profile_rate_hz(document->profile) + 0.5 : 0));
-	json_open_array(stream, "functions");
-	for (size_t i = 0; i < rows(document, cpu->functions.count); i++) {
-		const struct function_time *row = &cpu->functions.items[i];
-
-		json_put(stream, NULL,
-			 JSON_OBJECT({ "function", string(document, row->function) },
-				     { "module", string(document, row->module) },
-				     { "self_ns", json_count(row->self_ns) },
-				     { "total_ns", json_count(row->total_ns) }));
-	}
-	json_close(stream);
+	write_places(document, "functions", &cpu->functions);
+	write_places(document, "python_lines", &cpu->python_lines);
 	json_close(stream);
 }
 
@@ -199,10 +231,7 @@ static const char *frame_text(const struct document *document, uint32_t id)
 	const struct frame *frame = &document->profile->dictionary.frames.items[id];
 
 	if (!document->frame_texts[id]) {
-		cJSON *object = JSON_OBJECT({ "function", string(document, frame->function) },
-					    { "module", string(document, frame->module) },
-					    { "file", string(document, frame->file) },
-					    { "line", json_count_if(frame->line, frame->line) });
+		cJSON *object = frame_of(document, frame);
 
 		document->frame_texts[id] = cJSON_PrintUnformatted(object);
 		cJSON_Delete(object);
@@ -325,6 +354,7 @@ static int write_json(FILE *out, const struct profile *profile,
 	write_session(&document);
 	write_quality(&document);
 	write_processes(&document);
+	write_containers(&document);
 	write_cpu(&document);
 	write_operators(&document);
 	write_memory(&document);

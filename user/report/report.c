@@ -55,3 +55,17 @@ int report_write(const struct report_format *format, struct output *output,
 				 output->path);
 	return result ?: output_commit(output, false, err);
 }
+
+char *report_frame_label(const struct profile *profile, const struct frame *frame,
+			 bool with_native_line)
+{
+	const char *function = profile_string(profile, frame->function);
+
+	if (frame->kind == FRAME_PYTHON)
+		return string_printf(frame->line ? "%s (%s:%u)" : "%s (%s)", function,
+				     profile_string(profile, frame->module), frame->line);
+	if (with_native_line && frame->line)
+		return string_printf("%s (%s:%u)", function,
+				     lbasename(profile_string(profile, frame->file)), frame->line);
+	return xstrdup(function);
+}

@@ -41,6 +41,10 @@ int report_write(const struct report_format *format, struct output *output,
 		 const struct profile *profile, const struct report_options *options,
 		 struct error *err);
 
+/* "function (file:line)". A native frame gets its line only if asked. The caller frees it. */
+char *report_frame_label(const struct profile *profile, const struct frame *frame,
+			 bool with_native_line);
+
 static inline size_t report_rows(const struct report_options *options, size_t available,
 				 size_t by_default)
 {

@@ -4,9 +4,9 @@
 #include "report/report.h"
 
 #define LINE_COLUMNS 100
-#define MAIN_ROWS 8
+#define MAIN_ROWS 6
 #define SIDE_ROWS 3
-#define MODULE_COLUMNS 22
+#define MODULE_COLUMNS 24
 
 struct page {
 	FILE *out;
@@ -32,7 +32,9 @@ static void write_heading(const struct page *page)
 	const struct profile *profile = page->profile;
 	const struct tasks *tasks = &profile->tasks;
 
-	end_with(page, fprintf(page->out, "opscope: "), profile_string(profile, profile->command));
+	end_with(page, fprintf(page->out, "opscope: "),
+		 profile->command ? profile_string(profile, profile->command)
+				  : profile_setting(profile, "target"));
 	fprintf(page->out, "%s recorded", figure_duration(profile->duration_ns).text);
 	if (profile_measured(profile, "sched"))
 		fprintf(page->out, ", %s on CPU, %zu thread%s",
@@ -43,6 +45,46 @@ static void write_heading(const struct page *page)
 	if (profile->has_exit_code)
 		fprintf(page->out, ", exit status %lu", profile->exit_code);
 	fputc('\n', page->out);
+}
+
+static int write_usage(const struct page *page, uint64_t cpu_ns, uint64_t peak_bytes,
+		       uint64_t number)
+{
+	return fprintf(page->out, "  %9s %9s %9lu  ",
+		       profile_measured(page->profile, "sched") ? figure_duration(cpu_ns).text
+								: "-",
+		       peak_bytes ? figure_bytes(peak_bytes).text : "-", number);
+}
+
+/* Left out where one process did nearly all of the work. */
+static void write_processes(const struct page *page)
+{
+	const struct tasks *tasks = &page->profile->tasks;
+
+	if (tasks->processes.count < 2 ||
+	    (profile_string(page->profile, page->profile->command)[0] && !page->options->top &&
+	     tasks->processes.items[0]->cpu_ns > tasks->state_ns[THREAD_RUNNING] / 100 * 98))
+		return;
+	fprintf(page->out, "\nProcesses\n  %9s %9s %9s  command\n", "on CPU", "peak RSS", "pid");
+	for (size_t i = 0; i < report_rows(page->options, tasks->processes.count, SIDE_ROWS + 1);
+	     i++) {
+		const struct process_summary *row = tasks->processes.items[i];
+		scoped(memory) char *name =
+			string_printf(row->container ? "[%.12s] %s" : "%s%s",
+				      profile_string(page->profile, row->container),
+				      profile_string(page->profile, row->command ?: row->name));
+
+		end_with(page, write_usage(page, row->cpu_ns, row->peak_rss_bytes, row->pid), name);
+	}
+	if (tasks->containers.count)
+		fprintf(page->out, "  %9s %9s %9s  container\n", "on CPU", "peak RSS", "processes");
+	for (size_t i = 0; i < report_rows(page->options, tasks->containers.count, SIDE_ROWS);
+	     i++) {
+		const struct container_summary *row = tasks->containers.items[i];
+
+		end_with(page, write_usage(page, row->cpu_ns, row->peak_rss_bytes, row->processes),
+			 profile_string(page->profile, row->id));
+	}
 }
 
 static struct figure if_timed(const struct operator_time *row, uint64_t ns)
@@ -82,17 +124,32 @@ static void write_operators(const struct page *page)
 	}
 }
 
-static void write_function(const struct page *page, const struct function_time *row)
+/* For a Python line, the module gets its number. */
+static void write_place(const struct page *page, const struct place_time *row)
 {
-	scoped(memory) char *module =
-		text_printable(profile_string(page->profile, row->module), MODULE_COLUMNS);
+	scoped(memory) char *where =
+		string_printf(row->place.line ? "%s:%u" : "%s",
+			      profile_string(page->profile, row->place.module), row->place.line);
+	scoped(memory) char *shown = text_printable(where, MODULE_COLUMNS);
 	double sampled_ns = (double)page->profile->cpu.sampled_ns;
 	int used = fprintf(page->out, "  %9s %6s %6s  ", figure_duration(row->self_ns).text,
 			   figure_percent((double)row->self_ns, sampled_ns).text,
 			   figure_percent((double)row->total_ns, sampled_ns).text);
 
-	fprintf(page->out, "%s%*s", module, (int)(MODULE_COLUMNS + 2 - text_columns(module)), "");
-	end_with(page, used + MODULE_COLUMNS + 2, profile_string(page->profile, row->function));
+	fprintf(page->out, "%s%*s", shown, (int)(MODULE_COLUMNS + 2 - text_columns(shown)), "");
+	end_with(page, used + MODULE_COLUMNS + 2,
+		 profile_string(page->profile, row->place.function));
+}
+
+static void write_places(const struct page *page, const place_time_vec *places, const char *heading,
+			 size_t by_default)
+{
+	fprintf(page->out, "  %9s %6s %6s  %-*s  function\n", "self", "share", "total",
+		MODULE_COLUMNS, heading);
+	for (size_t i = 0;
+	     i < report_rows(page->options, places->count, by_default) && places->items[i].self_ns;
+	     i++)
+		write_place(page, &places->items[i]);
 }
 
 static void write_functions(const struct page *page)
@@ -109,25 +166,34 @@ static void write_functions(const struct page *page)
 		"\nHot functions: %s samples at %.0f Hz on average, %s with whole stacks\n",
 		figure_count(cpu->samples).text, profile_rate_hz(page->profile),
 		figure_percent((double)cpu->complete_samples, (double)cpu->samples).text);
-	fprintf(page->out, "  %9s %6s %6s  %-*s  function\n", "self", "share", "total",
-		MODULE_COLUMNS, "module");
-	for (size_t i = 0; i < report_rows(page->options, cpu->functions.count, MAIN_ROWS); i++) {
-		if (cpu->functions.items[i].self_ns)
-			write_function(page, &cpu->functions.items[i]);
-	}
+	write_places(page, &cpu->functions, "module", MAIN_ROWS);
+	if (!cpu->python_lines.count)
+		return;
+	fputs("\nPython lines, with the native code that they call\n", page->out);
+	write_places(page, &cpu->python_lines, "line", SIDE_ROWS + 1);
 }
 
-/* The innermost two frames, past C++'s wrappers of malloc. */
+/* The innermost frame past C++'s wrappers of malloc, then the Python line or else its caller. */
 static char *describe_site(const struct profile *profile, uint32_t stack)
 {
 	const struct dictionary *dictionary = &profile->dictionary;
-	const char *name = "";
+	scoped(memory) char *first = NULL;
+	scoped(memory) char *second = NULL;
+	uint32_t caller;
 
-	for (; stack && (!*name || starts_with(name, "operator new"));
-	     stack = dictionary_caller(dictionary, stack))
-		name = profile_string(profile, dictionary_top(dictionary, stack)->function);
-	return concat(name, stack ? " < " : "",
-		      profile_string(profile, dictionary_top(dictionary, stack)->function), NULL);
+	while (dictionary_caller(dictionary, stack) &&
+	       starts_with(profile_string(profile, dictionary_top(dictionary, stack)->function),
+			   "operator new"))
+		stack = dictionary_caller(dictionary, stack);
+	caller = dictionary_caller(dictionary, stack);
+	for (uint32_t id = caller; id && dictionary_top(dictionary, caller)->kind != FRAME_PYTHON;
+	     id = dictionary_caller(dictionary, id)) {
+		if (dictionary_top(dictionary, id)->kind == FRAME_PYTHON)
+			caller = id;
+	}
+	first = report_frame_label(profile, dictionary_top(dictionary, stack), true);
+	second = report_frame_label(profile, dictionary_top(dictionary, caller), true);
+	return concat(first, caller ? " < " : "", second, NULL);
 }
 
 static void write_heap(const struct page *page)
@@ -203,6 +269,7 @@ static int write_text(FILE *out, const struct profile *profile,
 	struct page page = { out, profile, options };
 
 	write_heading(&page);
+	write_processes(&page);
 	write_operators(&page);
 	write_functions(&page);
 	write_memory(&page);

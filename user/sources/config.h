@@ -20,6 +20,9 @@ static inline const char *mode_name(enum mode mode)
 struct config {
 	char **command; /* NULL when attaching */
 	id_vec pids;
+	char *cgroup;	       /* its directory, for a container too */
+	const char *container; /* as typed */
+	bool is_whole_host;
 	const char *output_path;
 	uint64_t duration_ns; /* 0 for no limit */
 	uint64_t delay_ns;

@@ -100,6 +100,10 @@ static void link_image(struct ops_source *ops, struct traced *traced, const stru
 
 	if (!plan->points.count || links_find(&traced->links, image))
 		return;
+	/* On a whole host, dlopen is watched only where a framework is likely to be loaded. */
+	if (!plan->has_operators && ops->base.context->config->is_whole_host &&
+	    !process->space.has_python)
+		return;
 	if (traced->account < 0)
 		traced->account = accounts_take(&ops->accounts, &ops->base);
 	if (traced->account < 0)

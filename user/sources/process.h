@@ -8,11 +8,13 @@ struct process {
 	uint32_t id; /* in the capture and in the kernel's maps */
 	pid_t pid;
 	char name[NAME_BYTES];
-	uint32_t command; /* a string */
+	uint32_t command; /* a string, like container */
+	uint32_t container;
 	struct space space;
 	uint64_t space_began_ns;
 	bool is_older;	   /* than the recording */
-	bool is_stand_in;  /* between vfork and exec, or the launcher: it runs no program of its own
+	bool is_stand_in;  /* it runs no program of its own: after vfork, the launcher, a kernel
+			    * thread
 			    */
 	bool is_execing;   /* the old program has gone, and the new one has not begun */
 	bool has_new_code; /* some mapping has not been offered to the sources */

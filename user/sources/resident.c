@@ -1,6 +1,8 @@
 /* Resident memory: polled at each tick, with the kernel's high-water mark for what lies between. */
 #include "sources/source.h"
 
+#define POLLS_PER_TICK 32
+
 struct watched {
 	uint64_t bytes;
 	uint64_t peak_bytes;
@@ -13,6 +15,7 @@ struct watched {
 struct resident_source {
 	struct source base;
 	struct table watched; /* by process id */
+	size_t ticks;
 };
 
 static int resident_load(struct source *source, struct error *err)
@@ -68,15 +71,22 @@ static void poll_process(struct source *source, const struct process *process, u
 	       mark_kib * 1024 > watched->old_mark_bytes ? mark_kib * 1024 : 0);
 }
 
+/* Many processes take turns, so that the cost does not grow with their number. */
 static void resident_tick(struct source *source, uint64_t time_ns)
 {
-	table_for_each(struct process, process, &source->context->processes)
-		poll_process(source, process, time_ns);
+	size_t turns = table_count(&source->context->processes) / POLLS_PER_TICK + 1;
+	size_t turn = ((struct resident_source *)source)->ticks++;
+
+	table_for_each(struct process, process, &source->context->processes) {
+		if (turn++ % turns == 0)
+			poll_process(source, process, time_ns);
+	}
 }
 
 static void resident_set_active(struct source *source, bool active, uint64_t time_ns)
 {
-	resident_tick(source, time_ns);
+	table_for_each(struct process, process, &source->context->processes)
+		poll_process(source, process, time_ns);
 }
 
 static void note_exit(struct source *source, const struct process *process,

@@ -60,7 +60,8 @@ struct source_ops {
 	void (*destroy)(struct source *source);
 };
 
-extern const struct source_ops tasks_ops, cpu_ops, heap_ops, ops_ops, sched_ops, resident_ops;
+extern const struct source_ops tasks_ops, cpu_ops, heap_ops, ops_ops, sched_ops, resident_ops,
+	stacks_ops;
 
 /* One that is off or cannot load says so in its status, and is good only for destroying. */
 struct source *source_create(const struct source_ops *ops, struct source_context *context);

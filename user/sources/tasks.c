@@ -1,6 +1,7 @@
 /* Forks, execs and exits. The recorder acts on these events itself, and cannot do without them. */
 #include <errno.h>
 
+#include "base/cgroup.h"
 #include "sources/source.h"
 #include "tasks.skel.h"
 
@@ -11,11 +12,17 @@ struct tasks_source {
 
 static int tasks_load(struct source *source, struct error *err)
 {
+	const struct config *config = source->context->config;
 	struct tasks_source *tasks = (void *)source;
 
 	tasks->bpf = tasks_bpf__open();
 	if (!tasks->bpf)
 		return error_set(err, -errno, "cannot open a BPF object: %m");
+	tasks->bpf->rodata->recorder_pid = getpid();
+	tasks->bpf->rodata->follows_all = config->is_whole_host;
+	tasks->bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
+	bpf_program__set_autoload(tasks->bpf->progs.on_cgroup_attach,
+				  tasks->bpf->rodata->followed_cgroup);
 	return source_load_object(source, tasks->bpf->skeleton, &tasks->bpf->rodata->host, err);
 }
 

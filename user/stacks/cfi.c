@@ -202,8 +202,19 @@ static struct unwind_slot read_slot(Dwarf_Frame *frame, int number, uint64_t pc,
 	};
 }
 
-bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *rule)
+/* As in the procedure linkage table. */
+static bool depends_on_pc(Dwarf_Frame *frame)
 {
+	Dwarf_Op *ops;
+	size_t count;
+
+	return dwarf_frame_cfa(frame, &ops, &count) != 0 || count > 1;
+}
+
+bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *rule,
+		   struct range *holds)
+{
+	struct range row;
 	scoped(memory) Dwarf_Frame *frame = NULL;
 	bool is_signal;
 
@@ -213,12 +224,16 @@ bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ru
 			image->cfi->table = dwarf_getcfi_elf(image->elf);
 	}
 	if (!image->cfi->table || dwarf_cfi_addrframe(image->cfi->table, address, &frame) != 0 ||
-	    dwarf_frame_info(frame, NULL, NULL, &is_signal) != DWARF_RETURN_ADDRESS)
+	    dwarf_frame_info(frame, &row.start, &row.end, &is_signal) != DWARF_RETURN_ADDRESS)
 		return false;
 	*rule = (struct unwind_rule){ .flags = is_signal ? RULE_SIGNAL : 0 };
 	rule->return_address = read_slot(frame, DWARF_RETURN_ADDRESS, address, rule);
 	for (int i = 0; i < UNWIND_SAVED_REGISTERS; i++)
 		rule->saved[i] = read_slot(frame, (int)unwind_saved_register(i), address, rule);
+	if (holds)
+		*holds = depends_on_pc(frame) || address - row.start >= row.end - row.start
+				 ? (struct range){ address, address + 1 }
+				 : row;
 	if (rule->flags & RULE_OUTERMOST)
 		return true;
 	return read_cfa(frame, address, rule) && (rule->return_address.base >= UNWIND_FROM_CFA ||
@@ -242,31 +257,32 @@ struct frame_index_header {
 	uint32_t count;
 };
 
-uint64_t cfi_function_start(const struct image *image, uint64_t address)
+struct range cfi_function_range(const struct image *image, uint64_t address)
 {
 	const GElf_Phdr *index = &image->frame_index;
 	struct frame_index_header header = {};
-	uint64_t start = address;
+	struct range unknown = { address, address }, range = unknown;
 	int32_t row[2];
 
 	if (!index->p_filesz ||
 	    pread(image->fd, &header, sizeof(header), (off_t)index->p_offset) < 0 ||
 	    header.count_encoding != DW_EH_PE_udata4 ||
 	    header.row_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
-		return address;
+		return unknown;
 	for (uint64_t low = 0, high = header.count; low < high;) {
 		uint64_t middle = (low + high) / 2;
 
 		if (pread(image->fd, row, sizeof(row),
 			  (off_t)(index->p_offset + sizeof(header) + middle * sizeof(row))) !=
 		    sizeof(row))
-			return address;
+			return unknown;
 		if (index->p_vaddr + row[0] <= address) {
-			start = index->p_vaddr + row[0];
+			range.start = index->p_vaddr + row[0];
 			low = middle + 1;
 		} else {
+			range.end = index->p_vaddr + row[0];
 			high = middle;
 		}
 	}
-	return start;
+	return range;
 }

@@ -1,25 +1,18 @@
 #include "stacks/image.h"
 
-#include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-
 #include "stacks/cfi.h"
+#include "stacks/source_lines.h"
 #include "stacks/symbols.h"
 
 #define DELETED_SUFFIX " (deleted)"
+#define MAX_DYNAMIC_ENTRIES 1024
+#define MAX_NOTE_BYTES 1024
 
-struct inode_key {
-	uint64_t device;
-	uint64_t inode;
-};
-
-static void image_free(struct image *image)
+void image_free(struct image *image)
 {
 	symbols_free(image->symbols);
 	cfi_free(image->cfi);
+	source_lines_free(image->lines);
 	table_clear(&image->points);
 	table_clear(&image->shortcuts);
 	vec_free(&image->segments);
@@ -29,66 +22,142 @@ static void image_free(struct image *image)
 	free(image);
 }
 
-void image_set_cleanup(struct image_set *set)
+struct build_id build_id_of(const void *bytes, size_t size_bytes)
 {
-	vec_for_each(image, &set->images)
-		image_free(*image);
-	vec_free(&set->images);
-	table_clear(&set->by_inode);
+	struct build_id id = {};
+
+	for (size_t i = 0; i < MIN(size_bytes, sizeof(id.hex) / 2); i++)
+		snprintf(id.hex + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+	return id;
+}
+
+static void read_build_id(struct image *image, uint64_t offset, uint64_t size_bytes)
+{
+	char notes[MAX_NOTE_BYTES];
+	Elf64_Nhdr note;
+
+	size_bytes = MIN(size_bytes, sizeof(notes));
+	if (!image_read(image, offset, notes, size_bytes))
+		return;
+	for (uint64_t at = 0, end; at + sizeof(note) <= size_bytes; at = roundup(end, 4)) {
+		memcpy(&note, notes + at, sizeof(note));
+		end = at + sizeof(note) + roundup((uint64_t)note.n_namesz, 4) + note.n_descsz;
+		if (end <= size_bytes && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
+		    memcmp(notes + at + sizeof(note), "GNU", 4) == 0)
+			image->build_id = build_id_of(notes + end - note.n_descsz, note.n_descsz);
+	}
+}
+
+/* Without section headers, the loader's own directory still leads to the exported symbols. */
+static void read_dynamic(struct image *image, const GElf_Phdr *segment)
+{
+	Elf64_Dyn entries[MAX_DYNAMIC_ENTRIES] = {};
+	uint64_t symbols = 0, symbols_end = UINT64_MAX;
+
+	image_read(image, segment->p_offset, entries,
+		   MIN(segment->p_filesz, sizeof(entries) - sizeof(*entries)));
+	for (const Elf64_Dyn *entry = entries; entry->d_tag; entry++) {
+		if (entry->d_tag == DT_SYMTAB)
+			symbols = entry->d_un.d_ptr;
+		else if (entry->d_tag == DT_STRSZ)
+			image->exported.names_bytes = entry->d_un.d_val;
+		else if (entry->d_tag == DT_STRTAB)
+			image->exported.names_offset = image_data_offset(image, entry->d_un.d_ptr);
+		else if (entry->d_tag == DT_GNU_HASH)
+			image->export_hash_offset = image_data_offset(image, entry->d_un.d_ptr);
+	}
+	/* Nothing gives the table's size, but one of the others follows it. */
+	for (const Elf64_Dyn *entry = entries; entry->d_tag; entry++) {
+		if ((entry->d_tag == DT_STRTAB || entry->d_tag == DT_HASH ||
+		     entry->d_tag == DT_GNU_HASH || entry->d_tag == DT_VERSYM ||
+		     entry->d_tag == DT_RELA) &&
+		    entry->d_un.d_ptr > symbols)
+			symbols_end = MIN(symbols_end, entry->d_un.d_ptr);
+	}
+	image->exported.offset = image_data_offset(image, symbols);
+	if (symbols && symbols_end - symbols <= IMAGE_MAX_SECTION_BYTES)
+		image->exported.size_bytes = symbols_end - symbols;
 }
 
 static void read_segments(struct image *image)
 {
-	GElf_Phdr segment;
+	GElf_Phdr segment, dynamic = {};
 
 	for (int i = 0; gelf_getphdr(image->elf, i, &segment); i++) {
 		if (segment.p_type == PT_LOAD)
 			vec_push(&image->segments, segment);
 		else if (segment.p_type == PT_GNU_EH_FRAME)
 			image->frame_index = segment;
+		else if (segment.p_type == PT_DYNAMIC)
+			dynamic = segment;
+		else if (segment.p_type == PT_NOTE && !*image->build_id.hex)
+			read_build_id(image, segment.p_offset, segment.p_filesz);
 		image->has_interpreter |= segment.p_type == PT_INTERP;
 	}
-	image->has_oversized_frames = image->frame_index.p_filesz > IMAGE_MAX_SECTION_BYTES;
+	if (!image->exported.size_bytes)
+		read_dynamic(image, &dynamic);
 }
 
-static struct symbol_table read_symbol_table(Elf *elf, const GElf_Shdr *section)
+static struct symbol_table read_symbol_table(struct image *image, const GElf_Shdr *section)
 {
 	GElf_Shdr names;
 
+	image->has_oversized_symbols |= section->sh_size > IMAGE_MAX_SECTION_BYTES;
 	if (section->sh_size > IMAGE_MAX_SECTION_BYTES ||
-	    !gelf_getshdr(elf_getscn(elf, section->sh_link), &names))
+	    !gelf_getshdr(elf_getscn(image->elf, section->sh_link), &names))
 		return (struct symbol_table){};
 	return (struct symbol_table){ section->sh_offset, section->sh_size, names.sh_offset,
 				      names.sh_size };
 }
 
-static void read_sections(struct image *image)
+static void read_section(struct image *image, const GElf_Shdr *section, const char *name)
+{
+	static const char *const names[SECTION_KINDS] = {
+		[SECTION_CODE] = ".text",
+		[SECTION_CONSTANTS] = ".rodata",
+		[SECTION_FRAMES] = ".eh_frame",
+		[SECTION_FRAME_INDEX] = ".eh_frame_hdr",
+		[SECTION_DWARF] = ".debug_info",
+		[SECTION_DEBUG_LINK] = ".gnu_debuglink",
+		[SECTION_SHARED_DWARF_LINK] = ".gnu_debugaltlink",
+		[SECTION_PACKED_SYMBOLS] = ".gnu_debugdata",
+		[SECTION_GO_TABLES] = ".gopclntab",
+	};
+
+	if (section->sh_type == SHT_DYNSYM)
+		image->exported = read_symbol_table(image, section);
+	else if (section->sh_type == SHT_GNU_HASH)
+		image->export_hash_offset = section->sh_offset;
+	else if (section->sh_type == SHT_SYMTAB)
+		image->all = read_symbol_table(image, section);
+	else if (section->sh_type == SHT_NOTE && !*image->build_id.hex)
+		read_build_id(image, section->sh_offset, section->sh_size);
+	/* In position-independent Go programs. */
+	if (starts_with(name, ".data.rel.ro."))
+		name += strlen(".data.rel.ro");
+	for (int i = 0; i < SECTION_KINDS && section->sh_type != SHT_NOBITS; i++) {
+		if (strcmp(name, names[i]) == 0 &&
+		    section->sh_size >= image->sections[i].size_bytes)
+			image->sections[i] = (struct section){ section->sh_addr, section->sh_offset,
+							       section->sh_size };
+	}
+}
+
+/* Returns false if libelf could not be trusted to read the sections' names. */
+static bool read_sections(struct image *image)
 {
 	GElf_Shdr section;
 	size_t names;
 
 	if (elf_getshdrstrndx(image->elf, &names) != 0 ||
 	    !gelf_getshdr(elf_getscn(image->elf, names), &section))
-		return;
-	if (section.sh_size > IMAGE_MAX_SECTION_BYTES || section.sh_flags & SHF_COMPRESSED) {
-		image->has_oversized_frames = true;
-		return;
-	}
+		return true;
+	if (section.sh_size > IMAGE_MAX_SECTION_BYTES || section.sh_flags & SHF_COMPRESSED)
+		return false;
 	for (Elf_Scn *scn = NULL;
-	     (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &section);) {
-		const char *name = elf_strptr(image->elf, names, section.sh_name) ?: "";
-
-		if (section.sh_type == SHT_DYNSYM)
-			image->exported = read_symbol_table(image->elf, &section);
-		else if (section.sh_type == SHT_GNU_HASH)
-			image->export_hash_offset = section.sh_offset;
-		else if (section.sh_type == SHT_SYMTAB)
-			image->all = read_symbol_table(image->elf, &section);
-		else if (strcmp(name, ".rodata") == 0)
-			image->constants = section;
-		else if (starts_with(name, ".eh_frame"))
-			image->has_oversized_frames |= section.sh_size > IMAGE_MAX_SECTION_BYTES;
-	}
+	     (scn = elf_nextscn(image->elf, scn)) && gelf_getshdr(scn, &section);)
+		read_section(image, &section, elf_strptr(image->elf, names, section.sh_name) ?: "");
+	return true;
 }
 
 /* Checked before libelf sees the file, as it allocates for every header that the file claims. */
@@ -108,15 +177,24 @@ static char *name_of(const char *path)
 	return name;
 }
 
-/* Takes over fd. */
-static struct image *add_image(struct image_set *set, int fd, const char *path)
+/* With no sections to go by, libdw reads from the unwind table to the end of the file. */
+static uint64_t largest_frame_table(const struct image *image, bool has_sections)
+{
+	if (!has_sections || !image->sections[SECTION_FRAMES].size_bytes)
+		return image->frame_index.p_filesz ? image->status.st_size : 0;
+	return MAX(image->sections[SECTION_FRAMES].size_bytes,
+		   image->sections[SECTION_FRAME_INDEX].size_bytes);
+}
+
+struct image *image_open(int fd, const char *path)
 {
 	struct image *image = xcalloc(1, sizeof(*image));
 	Elf64_Ehdr header = {};
+	bool has_sane_names;
 
 	image->fd = fd;
 	elf_version(EV_CURRENT);
-	if (pread(fd, &header, sizeof(header), 0) == sizeof(header) && is_supported(&header))
+	if (image_read(image, 0, &header, sizeof(header)) && is_supported(&header))
 		image->elf = elf_begin(fd, ELF_C_READ, NULL);
 	if (!image->elf || fstat(fd, &image->status) != 0) {
 		image_free(image);
@@ -124,116 +202,21 @@ static struct image *add_image(struct image_set *set, int fd, const char *path)
 	}
 	image->name = name_of(path);
 	image->entry = header.e_entry;
+	has_sane_names = read_sections(image);
 	read_segments(image);
-	read_sections(image);
-	vec_push(&set->images, image);
+	image->has_oversized_frames =
+		!has_sane_names ||
+		largest_frame_table(image, header.e_shnum) > IMAGE_MAX_SECTION_BYTES;
 	return image;
 }
 
-static bool is_same_content(const struct stat *a, const struct stat *b)
+uint64_t image_data_offset(const struct image *image, uint64_t address)
 {
-	return a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
-	       a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
-}
-
-/* handle is an O_PATH descriptor: opening a device or a FIFO for reading could do anything. */
-static struct image *image_of_handle(struct image_set *set, int handle, const char *path)
-{
-	scoped(memory) char *link = string_printf("/proc/self/fd/%d", handle);
-	struct image **known;
-	struct stat status;
-	int fd;
-
-	if (fstat(handle, &status) != 0 || !S_ISREG(status.st_mode))
-		return NULL;
-	known = table_get(&set->by_inode, (&(struct inode_key){ status.st_dev, status.st_ino }),
-			  struct image *);
-	if (*known && is_same_content(&(*known)->status, &status))
-		return *known;
-	fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	return *known = fd < 0 ? NULL : add_image(set, fd, path);
-}
-
-struct image *image_of_path(struct image_set *set, const char *path)
-{
-	scoped(fd) int handle = open(path, O_PATH | O_CLOEXEC);
-	scoped(memory) char *real_path = realpath(path, NULL);
-
-	return image_of_handle(set, handle, real_path ?: path);
-}
-
-/* Every 64-bit process has the same vdso, so ours will do. */
-static struct image *image_of_vdso(struct image_set *set)
-{
-	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	scoped(fd) int fd = -1;
-
-	if (set->vdso || !header)
-		return set->vdso;
-	fd = memfd_create("vdso", MFD_CLOEXEC);
-	if (write(fd, header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize) > 0)
-		set->vdso = add_image(set, fd_take(&fd), "[vdso]");
-	return set->vdso;
-}
-
-static int open_mapped(pid_t tid, const struct proc_mapping *mapping)
-{
-	scoped(memory) char *path =
-		string_printf("/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
-
-	return open(path, O_PATH | O_CLOEXEC);
-}
-
-static int open_under_root(pid_t tid, const struct proc_mapping *mapping)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
-	scoped(memory) char *root_path = string_printf("/proc/%d/root", tid);
-	scoped(fd) int root = open(root_path, O_PATH | O_CLOEXEC);
-
-	return (int)syscall(SYS_openat2, root, mapping->path, &how, sizeof(how));
-}
-
-/* Overlay file systems report one device in mappings and another to stat. */
-static bool is_mapped_file(int handle, const struct proc_mapping *mapping, bool needs_device)
-{
-	struct stat status;
-
-	return fstat(handle, &status) == 0 && status.st_ino == mapping->inode &&
-	       (!needs_device || status.st_dev == mapping->device);
-}
-
-/* For a process that has already ended. Its root may not be ours, so the device must match too. */
-static struct image *image_of_past_mapping(struct image_set *set,
-					   const struct proc_mapping *mapping)
-{
-	scoped(fd) int handle = open_under_root(getpid(), mapping);
-	struct image **known;
-
-	if (is_mapped_file(handle, mapping, true))
-		return image_of_handle(set, handle, mapping->path);
-	known = table_find(&set->by_inode,
-			   (&(struct inode_key){ mapping->device, mapping->inode }));
-	return known ? *known : NULL;
-}
-
-struct image *image_of_mapping(struct image_set *set, pid_t pid, const struct proc_mapping *mapping)
-{
-	scoped(fd) int mapped = -1;
-	scoped(fd) int named = -1;
-	pid_t tid;
-
-	if (strcmp(mapping->path, "[vdso]") == 0)
-		return mapping->start > UINT32_MAX ? image_of_vdso(set) : NULL;
-	if (!mapping->inode)
-		return NULL;
-	tid = proc_live_thread(pid);
-	mapped = open_mapped(tid, mapping);
-	if (is_mapped_file(mapped, mapping, false))
-		return image_of_handle(set, mapped, mapping->path);
-	named = open_under_root(tid, mapping);
-	if (is_mapped_file(named, mapping, false))
-		return image_of_handle(set, named, mapping->path);
-	return image_of_past_mapping(set, mapping);
+	vec_for_each(segment, &image->segments) {
+		if (address - segment->p_vaddr < segment->p_filesz)
+			return address - segment->p_vaddr + segment->p_offset;
+	}
+	return 0;
 }
 
 bool image_offset_to_address(const struct image *image, uint64_t offset, uint64_t *address)

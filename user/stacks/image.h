@@ -7,8 +7,8 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
-#include "base/proc.h"
 #include "base/table.h"
+#include "base/vec.h"
 
 /* A larger section is taken to be absent, so that no file can exhaust the recorder's memory. */
 #define IMAGE_MAX_SECTION_BYTES (256 << 20)
@@ -20,40 +20,64 @@ struct symbol_table {
 	uint64_t names_bytes;
 };
 
+enum section_kind {
+	SECTION_CODE,
+	SECTION_CONSTANTS,
+	SECTION_FRAMES,
+	SECTION_FRAME_INDEX,
+	SECTION_DWARF,
+	SECTION_DEBUG_LINK,
+	SECTION_SHARED_DWARF_LINK,
+	SECTION_PACKED_SYMBOLS,
+	SECTION_GO_TABLES,
+	SECTION_KINDS,
+};
+
+struct section {
+	uint64_t address;
+	uint64_t offset;
+	uint64_t size_bytes; /* 0 if the file has none */
+};
+
+struct build_id {
+	char hex[65]; /* empty if the file has none */
+};
+
 struct image {
 	int fd;
 	Elf *elf;
 	struct stat status;
 	char *name; /* without its directory */
+	struct build_id build_id;
 	uint64_t entry;
 	bool has_interpreter;
 	bool has_oversized_frames;
-	vec(GElf_Phdr) segments;     /* the loaded ones */
-	GElf_Phdr frame_index;	     /* .eh_frame_hdr */
-	GElf_Shdr constants;	     /* .rodata */
+	bool has_oversized_symbols;
+	vec(GElf_Phdr) segments; /* the loaded ones */
+	GElf_Phdr frame_index;	 /* .eh_frame_hdr */
+	struct section sections[SECTION_KINDS];
 	uint64_t export_hash_offset; /* of .gnu.hash, or 0 */
 	struct symbol_table exported;
 	struct symbol_table all;
+	struct image *debug;	    /* the file with what was stripped from this one */
+	struct image *shared_dwarf; /* the file that this one's DWARF refers into */
 
 	/* Filled in on first use, by the modules that read them. */
 	struct symbol_index *symbols;
 	struct cfi *cfi;
+	struct source_lines *lines;
 	struct table points;
 	struct table shortcuts;
 };
 
-struct image_set {
-	struct table by_inode;
-	vec(struct image *) images;
-	struct image *vdso;
-};
+/* Takes over fd. Returns NULL if the file is not x86-64 ELF. */
+struct image *image_open(int fd, const char *path);
+void image_free(struct image *image);
 
-void image_set_cleanup(struct image_set *set);
+struct build_id build_id_of(const void *bytes, size_t size_bytes);
 
-/* Each returns NULL if the file cannot be opened or is not x86-64 ELF. The set owns the image. */
-struct image *image_of_mapping(struct image_set *set, pid_t pid,
-			       const struct proc_mapping *mapping);
-struct image *image_of_path(struct image_set *set, const char *path);
+/* Where in the file an address of any segment is, or 0. */
+uint64_t image_data_offset(const struct image *image, uint64_t address);
 
 /* Addresses are those that the file was linked at. Each returns false outside of its code. */
 bool image_offset_to_address(const struct image *image, uint64_t offset, uint64_t *address);

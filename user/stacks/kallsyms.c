@@ -45,17 +45,10 @@ static void finish_loading(struct kallsyms *kallsyms)
 
 const char *kallsyms_name_at(struct kallsyms *kallsyms, uint64_t address)
 {
-	size_t low = 0;
+	size_t low;
 
 	finish_loading(kallsyms);
-	for (size_t high = kallsyms->symbols.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (kallsyms->symbols.items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	low = vec_count_until(&kallsyms->symbols, address, address);
 	if (!low || address - kallsyms->symbols.items[low - 1].address > MAX_FUNCTION_BYTES)
 		return NULL;
 	return kallsyms->names.items + kallsyms->symbols.items[low - 1].name;

@@ -1,35 +1,43 @@
 #include "stacks/space.h"
 
 #include <bpf/bpf.h>
-#include <sys/uio.h>
 
-#include "arch/epilogue.h"
-#include "events.h"
-#include "stacks/cfi.h"
-#include "stacks/symbols.h"
-
-/* The loader's and some runtimes' entry code has no unwind information, and is never longer. */
-#define ENTRY_CODE_BYTES 64
-
-void code_library_cleanup(struct code_library *library)
-{
-	image_set_cleanup(&library->images);
-	kallsyms_cleanup(&library->kallsyms);
-	table_clear(&library->kernel_frames);
-}
+#include "stacks/points.h"
 
 void space_init(struct space *space, struct code_library *library, pid_t pid, uint32_t id)
 {
 	*space = (struct space){ .library = library, .pid = pid, .id = id };
 }
 
+static void share_python(struct space *space)
+{
+	if (space->id && space->has_python &&
+	    bpf_map_update_elem(space->library->kernel_pythons, &space->id, &space->python,
+				BPF_ANY) != 0)
+		code_library_complain(
+			space->library,
+			"Python frames need Linux 5.17, and are kept for %d processes at once",
+			MAX_ARMED_PROCESSES);
+}
+
+void space_set_id(struct space *space, uint32_t id)
+{
+	space->id = id;
+	share_python(space);
+}
+
 /* Its rules in the kernel are left to age out, as its id is never used again. */
 void space_cleanup(struct space *space)
 {
+	if (space->has_python)
+		bpf_map_delete_elem(space->library->kernel_pythons, &space->id);
+	python_codes_forget(&space->library->python_codes, space->id);
 	vec_free(&space->mappings);
 	table_clear(&space->points);
+	table_clear(&space->shared_blocks);
 	table_clear(&space->shortcuts);
 	table_clear(&space->stacks);
+	perf_map_cleanup(&space->perf_map);
 }
 
 void space_inherit(struct space *space, const struct space *parent, uint64_t time_ns)
@@ -39,56 +47,24 @@ void space_inherit(struct space *space, const struct space *parent, uint64_t tim
 		mapping->mapped_ns = time_ns;
 		mapping->offered = false;
 	}
+	space->has_python = parent->has_python;
+	space->python = parent->python;
+	share_python(space);
 }
 
-/* The index of the first mapping that ends after address. */
-static size_t index_after(const struct space *space, uint64_t address)
+const struct mapping *space_mapping_at(const struct space *space, uint64_t address)
 {
-	size_t low = 0;
-
-	for (size_t high = space->mappings.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (space->mappings.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-static const struct mapping *find_mapping(const struct space *space, uint64_t address)
-{
-	size_t index = index_after(space, address);
+	size_t index = vec_count_until(&space->mappings, end, address);
 
 	if (index == space->mappings.count || space->mappings.items[index].start > address)
 		return NULL;
 	return &space->mappings.items[index];
 }
 
-static void forget_points(struct space *space, uint64_t start, uint64_t end)
-{
-	size_t count = table_count(&space->points);
-
-	table_for_each(struct code_point, point, &space->points) {
-		struct rule_key key = { .pc = *(const uint64_t *)table_key(point),
-					.space = space->id };
-
-		if (key.pc < start || key.pc >= end)
-			continue;
-		if (point->shared)
-			bpf_map_delete_elem(space->library->kernel_rules, &key);
-		table_remove(&space->points, point);
-	}
-	if (count != table_count(&space->points)) {
-		table_clear(&space->shortcuts);
-		table_clear(&space->stacks);
-	}
-}
-
 static void replace_range(struct space *space, const struct mapping *added)
 {
-	size_t first = index_after(space, added->start), past = first, count = 0;
+	size_t first = vec_count_until(&space->mappings, end, added->start), past = first,
+	       count = 0;
 	struct mapping pieces[3], *items;
 
 	items = vec_reserve(&space->mappings, space->mappings.count + 2);
@@ -109,13 +85,36 @@ static void replace_range(struct space *space, const struct mapping *added)
 	memcpy(items + first, pieces, count * sizeof(*items));
 	space->mappings.count += count - (past - first);
 	if (past > first)
-		forget_points(space, added->start, added->end);
+		points_forget(space, added->start, added->end);
+}
+
+static void note_python(struct space *space, const struct mapping *mapping)
+{
+	const struct cpython *python = code_library_python(space->library, mapping->image);
+
+	if (*python->problem)
+		code_library_complain(space->library,
+				      "%s has only native stacks; Python frames need a default "
+				      "build of 3.9 to 3.14",
+				      python->problem);
+	if (!python->is_there || *python->problem)
+		return;
+	vec_for_each(segment, &mapping->image->segments) {
+		if (!(segment->p_flags & PF_X) ||
+		    mapping->offset != (segment->p_offset & -(uint64_t)getpagesize()))
+			continue;
+		space->has_python = true;
+		space->python = python->layout;
+		space->python.main_interpreter +=
+			mapping->start + (segment->p_offset - mapping->offset) - segment->p_vaddr;
+		share_python(space);
+	}
 }
 
 void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t time_ns)
 {
 	struct code_library *library = space->library;
-	const struct mapping *old = find_mapping(space, mapping->start);
+	const struct mapping *old = space_mapping_at(space, mapping->start);
 	struct mapping added = {
 		.start = mapping->start,
 		.end = mapping->end,
@@ -133,6 +132,8 @@ void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t
 									? lbasename(mapping->path)
 									: "[jit]");
 	replace_range(space, &added);
+	if (added.image)
+		note_python(space, &added);
 }
 
 struct proc_scan {
@@ -150,95 +151,4 @@ static void map_scanned(void *context, const struct proc_mapping *mapping)
 void space_map_from_proc(struct space *space, uint64_t time_ns)
 {
 	proc_each_code_mapping(space->pid, map_scanned, &(struct proc_scan){ space, time_ns });
-}
-
-static uint32_t add_frame(struct space *space, const char *function, uint32_t module)
-{
-	struct dictionary *dictionary = space->library->dictionary;
-	struct frame frame = { .function = dictionary_add_string(dictionary, function),
-			       .module = module };
-
-	return dictionary_add_frame(dictionary, &frame);
-}
-
-static size_t read_image(void *image, __u64 address, void *buffer, size_t size_bytes)
-{
-	return image_read_code(image, address, buffer, size_bytes);
-}
-
-static const struct code_point *point_in_image(struct space *space, const struct mapping *mapping,
-					       uint64_t address, bool in_call)
-{
-	struct image *image = mapping->image;
-	struct code_point *point = table_get(&image->points, &address, struct code_point);
-	struct code_reader reader = { read_image, image, &image->shortcuts };
-	scoped(memory) char *name = NULL;
-	bool has_cfi;
-
-	if (point->frame)
-		return point;
-	has_cfi = cfi_find_rule(image, address, &point->rule);
-	if (!has_cfi && image->entry && address - image->entry < ENTRY_CODE_BYTES)
-		point->rule = (struct unwind_rule){ .flags = RULE_OUTERMOST };
-	else if (!has_cfi)
-		point->rule = epilogue_infer_rule(&reader, address + in_call);
-	name = symbols_name_at(image, address)
-		       ?: string_printf("%s+0x%lx", image->name,
-					has_cfi ? cfi_function_start(image, address) : address);
-	point->frame = add_frame(space, name, mapping->name);
-	return point;
-}
-
-static size_t read_process(void *context, __u64 address, void *buffer, size_t size_bytes)
-{
-	const struct space *space = context;
-	struct iovec local = { buffer, size_bytes }, remote = { (void *)address, size_bytes };
-	ssize_t got = process_vm_readv(space->pid, &local, 1, &remote, 1, 0);
-
-	if (got < 0)
-		got = process_vm_readv(proc_live_thread(space->pid), &local, 1, &remote, 1, 0);
-	return MAX(got, 0);
-}
-
-static struct code_point point_in_memory(struct space *space, const struct mapping *mapping,
-					 uint64_t pc, bool in_call)
-{
-	const char *module = dictionary_string(space->library->dictionary, mapping->name);
-	scoped(memory) char *name = string_printf(mapping->is_file ? "[%s]" : "%s", module);
-	struct code_reader reader = { read_process, space, &space->shortcuts };
-
-	return (struct code_point){
-		.rule = epilogue_infer_rule(&reader, pc + in_call),
-		.frame = add_frame(space, name, mapping->name),
-	};
-}
-
-struct code_point *space_point(struct space *space, uint64_t pc, bool in_call)
-{
-	struct code_point *point = table_find(&space->points, &pc);
-	const struct mapping *mapping;
-	uint64_t address;
-
-	if (point)
-		return point;
-	mapping = find_mapping(space, pc);
-	if (!mapping)
-		return NULL;
-	point = table_get(&space->points, &pc, struct code_point);
-	if (mapping->image &&
-	    image_offset_to_address(mapping->image, pc - mapping->start + mapping->offset,
-				    &address))
-		*point = *point_in_image(space, mapping, address, in_call);
-	else
-		*point = point_in_memory(space, mapping, pc, in_call);
-	return point;
-}
-
-void space_share_rule(struct space *space, uint64_t pc, struct code_point *point)
-{
-	struct rule_key key = { .pc = pc, .space = space->id };
-
-	if (space->library->kernel_rules >= 0)
-		point->shared = !bpf_map_update_elem(space->library->kernel_rules, &key,
-						     &point->rule, BPF_ANY);
 }

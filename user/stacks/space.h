@@ -1,21 +1,8 @@
-/* One address space's code: what is mapped where, and for each pc met, its name and unwind rule. */
+/* One address space's code: what is mapped where. */
 #pragma once
 
-#include "capture/dictionary.h"
-#include "stacks/image.h"
-#include "stacks/kallsyms.h"
-#include "unwind.h"
-
-/* What all address spaces share. */
-struct code_library {
-	struct dictionary *dictionary;
-	int kernel_rules; /* the BPF map, or -1 where the kernel cannot unwind */
-	struct image_set images;
-	struct kallsyms kallsyms;
-	struct table kernel_frames;
-};
-
-void code_library_cleanup(struct code_library *library);
+#include "stacks/library.h"
+#include "stacks/perf_map.h"
 
 struct mapping {
 	uint64_t start;
@@ -28,23 +15,26 @@ struct mapping {
 	bool offered; /* to the sources that place probes */
 };
 
-struct code_point {
-	struct unwind_rule rule;
-	uint32_t frame;
-	bool shared; /* the kernel has been given the rule */
-};
-
 struct space {
 	struct code_library *library;
-	uint32_t id;
+	uint32_t id; /* 0 during an exec, until the kernel has given the new one */
 	pid_t pid;
 	vec(struct mapping) mappings; /* sorted, and without overlaps */
-	struct table points;	      /* by pc */
-	struct table shortcuts;	      /* for JIT code */
-	struct table stacks;	      /* the unwinder's, by a hash of their pcs */
+	bool has_python;
+	struct python_layout python;
+
+	/* What points.c and the unwinder have learnt. */
+	struct table points;	    /* by pc */
+	struct table shared_blocks; /* how much of each the kernel has a rule for */
+	struct table shortcuts;	    /* for JIT code */
+	struct table stacks;	    /* by a hash of their pcs */
+	struct perf_map perf_map;
+	bool has_jit;
+	bool has_new_jit_names;
 };
 
 void space_init(struct space *space, struct code_library *library, pid_t pid, uint32_t id);
+void space_set_id(struct space *space, uint32_t id);
 void space_cleanup(struct space *space);
 
 /* Gives a forked child its parent's mappings. */
@@ -54,8 +44,4 @@ void space_inherit(struct space *space, const struct space *parent, uint64_t tim
 void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t time_ns);
 void space_map_from_proc(struct space *space, uint64_t time_ns);
 
-/* NULL if no code is mapped at pc. With in_call, pc is one less than a return address. */
-struct code_point *space_point(struct space *space, uint64_t pc, bool in_call);
-
-/* Lets the kernel unwind through this pc from now on. */
-void space_share_rule(struct space *space, uint64_t pc, struct code_point *point);
+const struct mapping *space_mapping_at(const struct space *space, uint64_t address);

@@ -26,11 +26,11 @@ struct symbol_index {
 	entry_vec entries; /* by address */
 };
 
-static void add_entry(entry_vec *entries, const Elf64_Sym *symbol)
+static void add_entry(entry_vec *entries, const Elf64_Sym *symbol, bool with_variables)
 {
 	int type = ELF64_ST_TYPE(symbol->st_info), binding = ELF64_ST_BIND(symbol->st_info);
 
-	if (type != STT_FUNC && type != STT_GNU_IFUNC)
+	if (type != STT_FUNC && type != STT_GNU_IFUNC && (type != STT_OBJECT || !with_variables))
 		return;
 	vec_push(entries, {
 				  .address = symbol->st_value,
@@ -42,7 +42,8 @@ static void add_entry(entry_vec *entries, const Elf64_Sym *symbol)
 			  });
 }
 
-static entry_vec read_entries(const struct image *image, const struct symbol_table *table)
+static entry_vec read_entries(const struct image *image, const struct symbol_table *table,
+			      bool with_variables)
 {
 	scoped(memory) Elf64_Sym *batch = xmalloc(BATCH_SYMBOLS * sizeof(*batch));
 	entry_vec entries = {};
@@ -55,7 +56,7 @@ static entry_vec read_entries(const struct image *image, const struct symbol_tab
 		if (got <= 0)
 			break;
 		for (size_t i = 0; i < got / sizeof(*batch); i++)
-			add_entry(&entries, &batch[i]);
+			add_entry(&entries, &batch[i], with_variables);
 		done += got;
 	}
 	return entries;
@@ -80,15 +81,14 @@ static int compare_names(const void *a, const void *b)
 	return COMPARE(((const struct entry *)a)->name, ((const struct entry *)b)->name);
 }
 
-void symbols_each(const struct image *image, const struct symbol_table *table,
-		  symbol_visitor *visit, void *context)
+static void visit_entries(const struct image *image, const struct symbol_table *table,
+			  entry_vec *entries, symbol_visitor *visit, void *context)
 {
-	scoped(vec) entry_vec entries = read_entries(image, table);
 	scoped(memory) char *window = xmalloc(WINDOW_BYTES);
 	uint64_t start = 0, end = 0;
 
-	vec_sort(&entries, compare_names);
-	vec_for_each(entry, &entries) {
+	vec_sort(entries, compare_names);
+	vec_for_each(entry, entries) {
 		if (entry->name + (uint64_t)NAME_MAX_BYTES > end && end < table->names_bytes) {
 			start = entry->name;
 			end = start + read_names(image, table, start, window, WINDOW_BYTES);
@@ -100,6 +100,22 @@ void symbols_each(const struct image *image, const struct symbol_table *table,
 							 .is_import = entry->is_import,
 							 .is_resolver = entry->is_resolver });
 	}
+}
+
+void symbols_each(const struct image *image, const struct symbol_table *table,
+		  symbol_visitor *visit, void *context)
+{
+	scoped(vec) entry_vec entries = read_entries(image, table, false);
+
+	visit_entries(image, table, &entries, visit, context);
+}
+
+static void take_if_named(void *context, const struct symbol *symbol)
+{
+	struct symbol *wanted = context;
+
+	if (!symbol->is_import && strcmp(symbol->name, wanted->name) == 0)
+		*wanted = (struct symbol){ wanted->name, symbol->address, symbol->size_bytes };
 }
 
 struct export_hash {
@@ -159,6 +175,15 @@ bool symbols_find_export(const struct image *image, const char *name, struct sym
 	return false;
 }
 
+bool symbols_find_local(const struct image *image, const char *name, struct symbol *symbol)
+{
+	scoped(vec) entry_vec entries = read_entries(image, &image->all, true);
+
+	*symbol = (struct symbol){ .name = name };
+	visit_entries(image, &image->all, &entries, take_if_named, symbol);
+	return symbol->address;
+}
+
 static int compare_addresses(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
@@ -171,7 +196,7 @@ static struct symbol_index *build_index(const struct image *image)
 	struct symbol_index *index = xcalloc(1, sizeof(*index));
 
 	index->table = image->all.size_bytes ? &image->all : &image->exported;
-	index->entries = read_entries(image, index->table);
+	index->entries = read_entries(image, index->table, false);
 	vec_sort(&index->entries, compare_addresses);
 	return index;
 }
@@ -185,16 +210,8 @@ void symbols_free(struct symbol_index *index)
 
 static const struct entry *find_entry(const struct symbol_index *index, uint64_t address)
 {
-	size_t low = 0, high = index->entries.count;
+	size_t low = vec_count_until(&index->entries, address, address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (index->entries.items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	for (size_t back = 1; back <= MIN(low, MAX_NESTED); back++) {
 		const struct entry *entry = &index->entries.items[low - back];
 
@@ -211,7 +228,7 @@ static bool is_plainer(const char *name, const char *other)
 			?: COMPARE(strlen(name), strlen(other))) < 0;
 }
 
-char *symbols_name_at(struct image *image, uint64_t address)
+static char *name_in(struct image *image, uint64_t address)
 {
 	char best[NAME_MAX_BYTES] = "", name[NAME_MAX_BYTES];
 	const struct symbol_index *index;
@@ -232,4 +249,9 @@ char *symbols_name_at(struct image *image, uint64_t address)
 			memcpy(best, name, strlen(name) + 1);
 	}
 	return *best ? demangle(best) : NULL;
+}
+
+char *symbols_name_at(struct image *image, uint64_t address)
+{
+	return (image->debug ? name_in(image->debug, address) : NULL) ?: name_in(image, address);
 }

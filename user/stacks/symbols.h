@@ -20,6 +20,9 @@ void symbols_each(const struct image *image, const struct symbol_table *table,
 /* Finds a function or a variable that the image exports, without reading the whole table. */
 bool symbols_find_export(const struct image *image, const char *name, struct symbol *symbol);
 
+/* The same among all of its symbols, which reads them all. */
+bool symbols_find_local(const struct image *image, const char *name, struct symbol *symbol);
+
 /* The demangled name of the function that holds address, or NULL. The caller frees it. */
 char *symbols_name_at(struct image *image, uint64_t address);
 

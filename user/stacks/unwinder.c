@@ -4,20 +4,14 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "stacks/trace.h"
+
 #define MAX_CACHED_STACKS 65536
 
 struct stack_copy {
 	uint64_t start;
 	const uint8_t *bytes;
 	size_t size_bytes;
-};
-
-/* User frames, innermost first. */
-struct trace {
-	uint32_t frames[UNWIND_MAX_FRAMES];
-	size_t depth;
-	size_t trusted_depth; /* up to the first frame whose rule was inferred, or 0 for all */
-	enum unwind_result result;
 };
 
 UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
@@ -33,7 +27,7 @@ UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 
 static void add_point(struct trace *trace, const struct code_point *point)
 {
-	trace->frames[trace->depth++] = point->frame;
+	trace->points[trace->depth++] = point;
 	if (!trace->trusted_depth && point->rule.flags & RULE_DECODED)
 		trace->trusted_depth = trace->depth;
 }
@@ -44,7 +38,7 @@ static void add_unwound(struct space *space, const struct stack_event *event, st
 	trace->result = event->result;
 	for (size_t i = 0; i < event->user_depth; i++) {
 		const struct code_point *point =
-			space_point(space, event->data[event->kernel_depth + i], i > 0);
+			points_find(space, stack_event_pcs(event)[i], i > 0);
 
 		if (!point) {
 			trace->result = UNWIND_BROKEN;
@@ -57,13 +51,12 @@ static void add_unwound(struct space *space, const struct stack_event *event, st
 static void add_copied(struct space *space, const struct stack_event *event,
 		       struct unwind_state state, struct trace *trace)
 {
-	const uint8_t *bytes =
-		(const uint8_t *)&event->data[event->kernel_depth + event->user_depth];
+	const uint8_t *bytes = (const uint8_t *)(stack_event_pcs(event) + event->user_depth);
 	struct stack_copy copy = { event->copy_start, bytes,
 				   (const uint8_t *)event + event->head.size_bytes - bytes };
 
 	for (bool is_first = true; trace->result == UNWIND_MORE; is_first = false) {
-		struct code_point *point = space_point(space, state.pc, state.in_call);
+		struct code_point *point = points_find(space, state.pc, state.in_call);
 
 		if (!point || trace->depth == UNWIND_MAX_FRAMES) {
 			trace->result = point ? UNWIND_TRUNCATED : UNWIND_BROKEN;
@@ -72,7 +65,7 @@ static void add_copied(struct space *space, const struct stack_event *event,
 		/* The kernel stopped at the first, so if it ever had that rule, it has dropped it.
 		 */
 		if (is_first || !point->shared)
-			space_share_rule(space, state.pc, point);
+			points_share(space, state.pc, state.in_call, point);
 		add_point(trace, point);
 		trace->result = unwind_step(&state, &point->rule, &copy);
 	}
@@ -80,10 +73,8 @@ static void add_copied(struct space *space, const struct stack_event *event,
 
 static uint32_t unwind_user(struct space *space, const struct stack_event *event)
 {
-	struct dictionary *dictionary = space->library->dictionary;
 	struct unwind_state state = event->resume;
 	struct trace trace;
-	uint32_t stack = 0;
 
 	add_unwound(space, event, &trace);
 	add_copied(space, event, state, &trace);
@@ -95,13 +86,7 @@ static uint32_t unwind_user(struct space *space, const struct stack_event *event
 	/* If an inferred rule led nowhere, the callers that it gave are probably wrong. */
 	if (trace.result == UNWIND_BROKEN && trace.trusted_depth)
 		trace.depth = trace.trusted_depth;
-	if (trace.result != UNWIND_COMPLETE)
-		stack = dictionary_add_gap(dictionary, trace.result == UNWIND_TRUNCATED
-							       ? FRAME_TRUNCATED
-							       : FRAME_INCOMPLETE);
-	while (trace.depth)
-		stack = dictionary_add_stack(dictionary, stack, trace.frames[--trace.depth]);
-	return stack;
+	return trace_to_stack(space->library, &trace, event);
 }
 
 static uint32_t user_stack(struct space *space, const struct stack_event *event)
@@ -114,7 +99,9 @@ static uint32_t user_stack(struct space *space, const struct stack_event *event)
 	if (table_count(&space->stacks) >= MAX_CACHED_STACKS)
 		table_clear(&space->stacks);
 	hash = XXH3_128bits_withSeed(&event->data[event->kernel_depth],
-				     event->user_depth * sizeof(event->data[0]), event->result);
+				     event->python_depth * sizeof(struct python_frame) +
+					     event->user_depth * sizeof(event->data[0]),
+				     event->result | event->python_result << 8);
 	stack = table_get(&space->stacks, &hash, uint32_t);
 	if (!*stack)
 		*stack = unwind_user(space, event);

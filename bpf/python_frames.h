@@ -1,0 +1,196 @@
+/*
+ * Takes a thread's Python frames. A code object is described to the recorder when it is first met,
+ * since by the time the recorder looked, it could be gone, and another could have its address.
+ */
+#pragma once
+
+#include "scratch.h"
+
+struct python_walk {
+	struct scratch *scratch;
+	const struct python_layout *layout;
+	__u64 thread_id;
+	__u64 next; /* thread state, then frame */
+	__u64 found;
+};
+
+static __always_inline __u64 read_word(__u64 address)
+{
+	__u64 value;
+
+	bpf_probe_read_user(&value, sizeof(value), (void *)address); /* zeroes it on failure */
+	return value;
+}
+
+#define FIELD(type, bytes, offset) (*(type *)((bytes) + (offset)))
+
+/* With either libc, a thread's id is its thread pointer. That holds with the GIL released, too. */
+static __always_inline __u64 python_top_frame(const struct python_walk *walk, __u64 thread)
+{
+	const struct python_layout *layout = walk->layout;
+	__u64 frame;
+
+	if (read_word(thread + layout->thread_id) != walk->thread_id)
+		return 0;
+	frame = read_word(thread + layout->top_frame);
+	if (layout->minor_version == 11 || layout->minor_version == 12)
+		return read_word(frame + layout->frame_in_cframe);
+	return frame;
+}
+
+static long python_try_thread(__u32 index, struct python_walk *walk)
+{
+	walk->found = walk->next ? python_top_frame(walk, walk->next) : 0;
+	if (walk->found || !walk->next)
+		return 1;
+	walk->next = read_word(walk->next + PYTHON_THREAD_NEXT);
+	return 0;
+}
+
+static __always_inline __u64 python_find_top_frame(struct python_walk *walk,
+						   struct task_struct *task)
+{
+	struct thread_notes *notes = thread_notes(task);
+	__u64 frame =
+		notes && notes->python_thread ? python_top_frame(walk, notes->python_thread) : 0;
+
+	if (frame)
+		return frame;
+	walk->next =
+		read_word(read_word(walk->layout->main_interpreter) + walk->layout->first_thread);
+	bpf_loop(PYTHON_MAX_THREADS, python_try_thread, walk, 0);
+	if (notes)
+		notes->python_thread = walk->next;
+	return walk->found;
+}
+
+static __noinline void python_copy(struct scratch *scratch, struct python_text *text,
+				   __u64 max_bytes)
+{
+	__u64 used_bytes = *(volatile __u64 *)&scratch->used_bytes, size_bytes = text->size_bytes;
+
+	barrier_var(size_bytes);
+	text->is_copied = size_bytes <= max_bytes && used_bytes <= 2 * PYTHON_MAX_NAME_BYTES &&
+			  !bpf_probe_read_user(((struct python_code_event *)scratch->bytes)->data +
+						       used_bytes,
+					       size_bytes, (void *)text->address);
+	scratch->used_bytes += text->is_copied * size_bytes;
+}
+
+/* A string's state has its bytes per character in bits 2 to 4, and in bit 6 whether it is ASCII. */
+static __always_inline void python_copy_string(struct scratch *scratch, struct python_text *text,
+					       const struct python_layout *layout, __u64 string)
+{
+	__u64 state = read_word(string + PYTHON_STRING_STATE);
+
+	text->character_bytes = state >> 2 & 7;
+	text->size_bytes = read_word(string + PYTHON_OBJECT_LENGTH) * text->character_bytes;
+	text->address = string + layout->unicode_data -
+			(state >> 6 & 1) * (layout->unicode_data - layout->ascii_data);
+	python_copy(scratch, text, PYTHON_MAX_NAME_BYTES);
+}
+
+/* Its time is 0, so that it sorts before any stack that names it, whichever CPU took that. */
+static __noinline void python_describe(struct scratch *stack, const struct python_layout *layout,
+				       __u64 id)
+{
+	struct scratch *scratch = scratch_claim();
+	__u64 line_table = FIELD(__u64, stack->object, layout->code.line_table);
+	struct python_code_event *event;
+
+	if (!scratch)
+		return;
+	event = (void *)scratch->bytes;
+	event->head = stack_event_of(stack)->head;
+	event->head.type = EVENT_PYTHON_CODE;
+	event->head.time_ns = 0;
+	event->id = id;
+	event->first_line = FIELD(__s32, stack->object, layout->code.first_line);
+	event->minor_version = layout->minor_version;
+	scratch->used_bytes = 0;
+	python_copy_string(scratch, &event->parts[PYTHON_NAME], layout,
+			   FIELD(__u64, stack->object, layout->code.qualified_name));
+	python_copy_string(scratch, &event->parts[PYTHON_FILE], layout,
+			   FIELD(__u64, stack->object, layout->code.file));
+	event->parts[PYTHON_LINE_TABLE] =
+		(struct python_text){ line_table + PYTHON_BYTES_DATA,
+				      read_word(line_table + PYTHON_OBJECT_LENGTH), 1 };
+	python_copy(scratch, &event->parts[PYTHON_LINE_TABLE], PYTHON_MAX_LINE_TABLE_BYTES);
+	if (scratch_send(scratch, sizeof(*event), RING_FOR_SAMPLES))
+		bpf_map_update_elem(&shared_codes, &id, &(bool){ true }, BPF_ANY);
+	scratch_release(scratch);
+}
+
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+	return hash ^ hash >> 29;
+}
+
+/* Addresses alone are not enough: a function made in a loop reuses all of the last one's. */
+static __always_inline __u64 python_identify(struct scratch *scratch,
+					     const struct python_layout *layout, __u64 code)
+{
+	__u64 name = FIELD(__u64, scratch->object, layout->code.name);
+	__u64 file = FIELD(__u64, scratch->object, layout->code.file);
+	__u64 id = mix(mix(stack_event_of(scratch)->head.target.space, 0), code);
+
+	/* The frame that 3.13 puts under each __init__ has that for its file's name too. */
+	if (name == file)
+		return 0;
+	id = mix(mix(id, read_word(name + PYTHON_STRING_HASH)), file);
+	id = mix(id, FIELD(__u64, scratch->object, layout->code.line_table));
+	id = mix(id, (__u64)FIELD(__u32, scratch->object, layout->code.version) << 32 |
+			     FIELD(__u32, scratch->object, layout->code.first_line));
+	if (!bpf_map_lookup_elem(&shared_codes, &id))
+		python_describe(scratch, layout, id);
+	return id;
+}
+
+static long python_walk_frame(__u32 index, struct python_walk *walk)
+{
+	const struct python_layout *layout = walk->layout;
+	struct scratch *scratch = walk->scratch;
+	struct python_frame *frame = stack_data_end(scratch);
+	__u64 code, instruction, minor = layout->minor_version;
+	__u8 marker;
+
+	if (!frame || bpf_probe_read_user(scratch->object, layout->frame.size, (void *)walk->next))
+		return 1;
+	code = FIELD(__u64, scratch->object, layout->frame.code) & ~3ULL; /* 3.14 tags it */
+	instruction = FIELD(__u64, scratch->object, layout->frame.instruction);
+	marker = scratch->object[layout->frame.marker];
+	walk->found = FIELD(__u64, scratch->object, layout->frame.previous);
+
+	frame->code = 0;
+	frame->offset_bytes = minor <= 10 ? instruction * (minor - 8)
+					  : instruction - code - layout->code.bytecode;
+	frame->is_entry = minor <= 10 || marker >= (minor == 11 ? 1 : PYTHON_FIRST_SHIM_OWNER);
+	if (minor <= 11 || !frame->is_entry) {
+		if (bpf_probe_read_user(scratch->object, PYTHON_CODE_BYTES, (void *)code))
+			return 1;
+		frame->code = python_identify(scratch, layout, code);
+	}
+	scratch->used_bytes += sizeof(*frame);
+	stack_event_of(scratch)->python_depth++;
+	walk->next = walk->found;
+	return !walk->next;
+}
+
+static __always_inline void python_add_frames(struct scratch *scratch, struct task_struct *task)
+{
+	struct stack_event *event = stack_event_of(scratch);
+	struct python_walk walk = { .scratch = scratch,
+				    .layout = bpf_map_lookup_elem(&shared_pythons,
+								  &event->head.target.space),
+				    .thread_id = task->thread.fsbase };
+
+	if (!walk.layout)
+		return;
+	walk.next = python_find_top_frame(&walk, task);
+	if (walk.next)
+		bpf_loop(PYTHON_MAX_FRAMES, python_walk_frame, &walk, 0);
+	if (walk.next)
+		event->python_result =
+			event->python_depth == PYTHON_MAX_FRAMES ? UNWIND_TRUNCATED : UNWIND_BROKEN;
+}

@@ -1,0 +1,55 @@
+#include "arch/references.h"
+
+#include "arch/decode.h"
+
+static uint64_t target_of(const struct instruction *instruction, uint64_t address,
+			  enum reference_kind kind)
+{
+	const ZydisDecodedOperand *source = &instruction->operands[1];
+
+	if (kind == REFERENCE_JUMP)
+		return instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH
+			       ? instruction->target
+			       : 0;
+	if (instruction->info.mnemonic == ZYDIS_MNEMONIC_LEA &&
+	    source->mem.base == ZYDIS_REGISTER_RIP)
+		return address + instruction->info.length + source->mem.disp.value;
+	if (instruction->info.mnemonic == ZYDIS_MNEMONIC_MOV &&
+	    source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		return source->imm.value.u;
+	return 0;
+}
+
+address_vec references_find(const uint8_t *bytes, size_t size_bytes, uint64_t address,
+			    enum reference_kind kind)
+{
+	typeof(decode_instruction) *decode =
+		kind == REFERENCE_JUMP ? decode_outline : decode_instruction;
+	struct instruction instruction;
+	address_vec targets = {};
+
+	for (size_t at = 0;
+	     at < size_bytes && decode(bytes + at, size_bytes - at, address + at, &instruction);
+	     at += instruction.info.length) {
+		uint64_t target = target_of(&instruction, address + at, kind);
+
+		if (target && target - address >= size_bytes)
+			vec_push(&targets, target);
+	}
+	return targets;
+}
+
+uint64_t references_next_callee(const uint8_t *bytes, size_t size_bytes, uint64_t address)
+{
+	struct instruction instruction;
+
+	for (size_t at = 0; decode_outline(bytes + at, size_bytes - at, address + at, &instruction);
+	     at += instruction.info.length) {
+		if (instruction.info.mnemonic != ZYDIS_MNEMONIC_MOV)
+			return instruction.flow == FLOW_CALL &&
+					       instruction.info.raw.imm[0].is_relative
+				       ? instruction.target
+				       : 0;
+	}
+	return 0;
+}

@@ -1,0 +1,18 @@
+/* Which other code a function's instructions lead to. */
+#pragma once
+
+#include "base/vec.h"
+
+typedef vec(uint64_t) address_vec;
+
+enum reference_kind {
+	REFERENCE_JUMP,
+	REFERENCE_POINTER, /* an address that it loads into a register, which may be of anything */
+};
+
+/* The addresses outside of the function that it refers to in this way. */
+address_vec references_find(const uint8_t *bytes, size_t size_bytes, uint64_t address,
+			    enum reference_kind kind);
+
+/* The function that is called after nothing but moves, or 0. */
+uint64_t references_next_callee(const uint8_t *bytes, size_t size_bytes, uint64_t address);

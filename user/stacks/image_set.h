@@ -1,0 +1,18 @@
+/* Every image that has been opened, each once, and how a mapping leads to its file. */
+#pragma once
+
+#include "base/proc.h"
+#include "stacks/image.h"
+
+struct image_set {
+	struct table by_inode;
+	vec(struct image *) images;
+	struct image *vdso;
+};
+
+void image_set_cleanup(struct image_set *set);
+
+/* Each returns NULL if the file cannot be opened or is not x86-64 ELF. The set owns the image. */
+struct image *image_of_mapping(struct image_set *set, pid_t pid,
+			       const struct proc_mapping *mapping);
+struct image *image_of_path(struct image_set *set, const char *path);

@@ -1,0 +1,36 @@
+#include "stacks/library.h"
+
+#define MAX_PROBLEMS 64
+
+const struct cpython *code_library_python(struct code_library *library, struct image *image)
+{
+	struct cpython *python = table_get(&library->pythons, &image, struct cpython);
+
+	if (!python->is_examined)
+		cpython_examine(python, image);
+	return python;
+}
+
+void code_library_complain(struct code_library *library, const char *format, ...)
+{
+	scoped(memory) char *problem = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	problem = string_vprintf(format, arguments);
+	va_end(arguments);
+	if (table_count(&library->problems) < MAX_PROBLEMS)
+		table_get_bytes(&library->problems, problem, strlen(problem), 0);
+}
+
+void code_library_cleanup(struct code_library *library)
+{
+	table_for_each(struct cpython, python, &library->pythons)
+		cpython_cleanup(python);
+	table_clear(&library->pythons);
+	python_codes_cleanup(&library->python_codes);
+	image_set_cleanup(&library->images);
+	kallsyms_cleanup(&library->kallsyms);
+	table_clear(&library->kernel_frames);
+	table_clear(&library->problems);
+}

@@ -1,0 +1,27 @@
+/* What all address spaces share: files, the kernel's names, and the maps that BPF unwinds by. */
+#pragma once
+
+#include "stacks/cpython.h"
+#include "stacks/image_set.h"
+#include "stacks/kallsyms.h"
+#include "stacks/python_code.h"
+
+struct code_library {
+	struct dictionary *dictionary;
+	/* BPF maps, or -1 where the kernel cannot walk stacks. */
+	int kernel_rules;
+	int kernel_pythons;
+	struct image_set images;
+	struct table pythons; /* struct cpython, by image */
+	struct python_codes python_codes;
+	struct kallsyms kallsyms;
+	struct table kernel_frames;
+	struct table problems; /* its keys say what stacks lack, and why */
+};
+
+const struct cpython *code_library_python(struct code_library *library, struct image *image);
+
+__attribute__((format(printf, 2, 3))) void code_library_complain(struct code_library *library,
+								 const char *format, ...);
+
+void code_library_cleanup(struct code_library *library);

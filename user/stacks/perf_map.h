@@ -1,0 +1,28 @@
+/* Names for JIT code, from the /tmp/perf-PID.map that a runtime writes: "START SIZE name" in hex.
+ */
+#pragma once
+
+#include "base/vec.h"
+
+struct perf_map_entry {
+	uint64_t start;
+	uint64_t end;
+	uint64_t name; /* an offset into the text, so a later line has a greater one */
+};
+
+/* Zeroed, it has found no file yet. */
+struct perf_map {
+	bool is_open;
+	int fd;
+	uint64_t checked_ns;
+	vec(char) text;
+	vec(struct perf_map_entry) entries; /* by start */
+};
+
+/* Takes in any lines that have been added. Returns whether there were some. */
+bool perf_map_update(struct perf_map *map, pid_t pid);
+
+/* NULL if the file has none. It is valid until the next update. */
+const char *perf_map_name_at(const struct perf_map *map, uint64_t address);
+
+void perf_map_cleanup(struct perf_map *map);
