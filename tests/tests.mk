@@ -6,7 +6,8 @@ TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 W := $(BUILD)/tests/workloads
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \
 	-fno-builtin -pthread
-WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so)
+WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
+	stacks reuse-pid spin-static)
 
 .PHONY: test-programs
 test-programs: $(TEST_PROGRAMS) $(WORKLOADS)
@@ -26,6 +27,9 @@ $(W)/%: tests/workloads/%.c
 
 $(W)/%: tests/workloads/%.cc
 	$(CXX) $(WORKLOAD_FLAGS) -o $@ $<
+
+$(W)/%-static: tests/workloads/%.c
+	$(CC) $(WORKLOAD_FLAGS) -static -o $@ $<
 
 $(W)/plugin-%.so: tests/workloads/plugin.c
 	$(CC) $(WORKLOAD_FLAGS) -shared -fPIC -DSPINNER=spin_in_$* -o $@ $<

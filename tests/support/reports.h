@@ -35,3 +35,6 @@ double stack_share(struct fixture *fx, const char *options, const char *glob);
 /* Loads a trace in Perfetto's trace processor, which must find no fault. Returns rows as "a|b\n".
  */
 const char *query_trace(struct fixture *fx, const char *path, const char *sql);
+
+/* Compiles a file of tests/workloads as the Makefile does, with this compiler and these flags. */
+void build(struct fixture *fx, const char *compiler, const char *source, const char *flags);

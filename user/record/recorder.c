@@ -68,10 +68,10 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	result = keeper_start(&context->keeper, &context->features, err);
 	if (result)
 		return result;
-	kallsyms_start_loading(&context->library.kallsyms);
 	context->calibration.timer_ns = calibrate_timer();
 	if (config->heap != MODE_OFF || config->ops != MODE_OFF || config->selectors.count)
 		calibrate_probes(&context->calibration, &context->keeper, &context->features);
+	code_library_warm_up(&context->library);
 	/* libbpf parses the kernel's BTF anew for each object, and fresh pages are most of that
 	 * cost. */
 	mallopt(M_MMAP_THRESHOLD, 32 << 20);

@@ -189,7 +189,8 @@ int source_lines_serve(void)
 	struct server server = {};
 	uint64_t address;
 
-	if (!dwarf)
+	/* libdw takes a section that it cannot decompress for an empty one. */
+	if (!dwarf || dwarf_nextcu(dwarf, 0, &(Dwarf_Off){ 0 }, NULL, NULL, NULL, NULL) != 0)
 		return EXIT_FAILURE;
 	if (fcntl(SERVER_SHARED_FILE, F_GETFD) >= 0)
 		dwarf_setalt(dwarf, dwarf_begin(SERVER_SHARED_FILE, DWARF_C_READ));

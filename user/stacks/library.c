@@ -1,6 +1,26 @@
 #include "stacks/library.h"
 
+#include "stacks/source_lines.h"
+
 #define MAX_PROBLEMS 64
+
+static void prepare_libc(void *context, const struct proc_mapping *mapping)
+{
+	struct code_library *library = context;
+	const char *name = lbasename(mapping->path);
+	struct image *image = starts_with(name, "libc.so") || starts_with(name, "ld-linux")
+				      ? image_of_mapping(&library->images, getpid(), mapping)
+				      : NULL;
+
+	if (image)
+		source_lines_prepare(image);
+}
+
+void code_library_warm_up(struct code_library *library)
+{
+	kallsyms_start_loading(&library->kallsyms);
+	proc_each_code_mapping(getpid(), prepare_libc, library);
+}
 
 const struct cpython *code_library_python(struct code_library *library, struct image *image)
 {

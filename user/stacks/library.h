@@ -19,6 +19,9 @@ struct code_library {
 	struct table problems; /* its keys say what stacks lack, and why */
 };
 
+/* Starts reading, in the background, what nearly every first stack needs: the kernel and libc. */
+void code_library_warm_up(struct code_library *library);
+
 const struct cpython *code_library_python(struct code_library *library, struct image *image);
 
 __attribute__((format(printf, 2, 3))) void code_library_complain(struct code_library *library,

@@ -40,10 +40,14 @@ static bool ends_the_thread(struct image *image, uint64_t return_address)
 	       (strcmp(name, "exit") == 0 || strcmp(name + strspn(name, "_"), "pthread_exit") == 0);
 }
 
+static bool is_entry_code(const struct image *image, uint64_t address)
+{
+	return image->entry && address - image->entry < ENTRY_CODE_BYTES;
+}
+
 static struct unwind_rule rule_without_table(struct image *image, uint64_t address, bool in_call)
 {
-	if ((image->entry && address - image->entry < ENTRY_CODE_BYTES) ||
-	    (in_call && ends_the_thread(image, address + 1)))
+	if (is_entry_code(image, address) || (in_call && ends_the_thread(image, address + 1)))
 		return (struct unwind_rule){ .flags = RULE_OUTERMOST };
 	return epilogue_infer_rule(&(struct code_reader){ read_image, image, &image->shortcuts },
 				   address + in_call);
@@ -55,19 +59,23 @@ static char *find_rule_and_name(struct image *image, uint64_t address, bool in_c
 {
 	char *go_name = golang_find(image, address, &point->rule);
 	struct range holds;
+	char *name;
 
 	if (go_name)
 		return go_name;
-	if (!cfi_find_rule(image, address, &point->rule, &holds)) {
+	if (cfi_find_rule(image, address, &point->rule, &holds)) {
+		point->rule_before_bytes = MIN(address - holds.start, MAX_SHARED_REACH_BYTES);
+		point->rule_after_bytes = MIN(holds.end - 1 - address, MAX_SHARED_REACH_BYTES);
+	} else {
 		point->rule = rule_without_table(image, address, in_call);
-		return symbols_name_at(image, address)
-			       ?: string_printf("%s+0x%lx", image->name, address);
 	}
-	point->rule_before_bytes = MIN(address - holds.start, MAX_SHARED_REACH_BYTES);
-	point->rule_after_bytes = MIN(holds.end - 1 - address, MAX_SHARED_REACH_BYTES);
-	return symbols_name_at(image, address)
-		       ?: string_printf("%s+0x%lx", image->name,
-					cfi_function_range(image, address).start);
+	name = symbols_name_at(image, address);
+	if (name || (is_entry_code(image, address) && point->rule.flags & RULE_OUTERMOST))
+		return name ?: xstrdup("_start");
+	return string_printf("%s+0x%lx", image->name,
+			     point->rule.flags & (RULE_DECODED | RULE_NONE)
+				     ? address
+				     : cfi_function_range(image, address).start);
 }
 
 static void add_source_lines(struct code_library *library, struct image *image, uint64_t address,
@@ -167,9 +175,8 @@ struct code_point *points_find(struct space *space, uint64_t pc, bool in_call)
 		*point = *point_in_image(space->library, mapping, address, in_call);
 	else
 		*point = point_in_memory(space, mapping, pc, in_call);
-	/* Runtimes that write perf maps keep frame pointers, and mix data with their code. */
-	if (space->perf_map.is_open && !space->has_python &&
-	    (point->rule.flags & RULE_NONE || (in_call && point->rule.flags & RULE_DECODED)))
+	/* Runtimes that write perf maps keep frame pointers. */
+	if (space->perf_map.is_open && !space->has_python && point->rule.flags & RULE_NONE)
 		point->rule = frame_pointer_rule;
 	return point;
 }

@@ -67,21 +67,28 @@ static void parse_reply(struct source_places *places, size_t size_bytes)
 	}
 }
 
-bool source_lines_find(struct image *image, uint64_t address, struct source_places *places)
+void source_lines_prepare(struct image *image)
 {
 	const struct image *dwarf = image->debug ?: image;
-	struct source_lines *lines = image->lines;
+
+	if (image->lines || !dwarf->sections[SECTION_DWARF].size_bytes)
+		return;
+	image->lines = xmalloc(sizeof(*image->lines));
+	*image->lines = (struct source_lines){ .socket = -1 };
+	start_server(image->lines, dwarf);
+}
+
+bool source_lines_find(struct image *image, uint64_t address, struct source_places *places)
+{
+	struct source_lines *lines;
 	ssize_t size_bytes = 0;
 
 	places->count = 0;
-	if (!dwarf->sections[SECTION_DWARF].size_bytes || (lines && !lines->server))
+	source_lines_prepare(image);
+	lines = image->lines;
+	if (!lines)
 		return true;
-	if (!lines) {
-		lines = image->lines = xmemdup(&(struct source_lines){ .socket = -1 },
-					       sizeof(*lines), sizeof(*lines));
-		start_server(lines, dwarf);
-	}
-	if (send(lines->socket, &address, sizeof(address), MSG_NOSIGNAL) > 0 &&
+	if (lines->server && send(lines->socket, &address, sizeof(address), MSG_NOSIGNAL) > 0 &&
 	    poll(&(struct pollfd){ lines->socket, POLLIN }, 1, REPLY_TIMEOUT_MS) > 0)
 		size_bytes = recv(lines->socket, places->texts, sizeof(places->texts) - 3, 0);
 	if (size_bytes <= 0) {

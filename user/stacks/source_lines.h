@@ -31,7 +31,10 @@ struct source_places {
 	char texts[SOURCE_REPLY_BYTES];
 };
 
-/* Finds none if the image has no DWARF for address. Returns false once, if its server is lost. */
+/* Lets the server start on the file ahead of the first question. */
+void source_lines_prepare(struct image *image);
+
+/* Finds none if the image has no DWARF for address. Returns false if its server is lost. */
 bool source_lines_find(struct image *image, uint64_t address, struct source_places *places);
 void source_lines_free(struct source_lines *lines);
 

@@ -1,0 +1,182 @@
+/* What may only be tried on a machine of our own: the whole host, cgroups, containers, other
+ * kernels. */
+#include <signal.h>
+
+#include "support/reports.h"
+
+#define ID "c0ffee6789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define OTHER_ID "decade6789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define MOUNT(type, at) "{\"destination\":\"" at "\",\"type\":\"" type "\",\"source\":\"" type "\"}"
+#define BIND(at)                                                         \
+	"{\"destination\":\"" at "\",\"type\":\"bind\",\"source\":\"" at \
+	"\",\"options\":[\"rbind\"]}"
+#define PRIVILEGES                                                                                \
+	"[\"CAP_SYS_ADMIN\",\"CAP_BPF\",\"CAP_PERFMON\",\"CAP_SYS_PTRACE\",\"CAP_SYSLOG\",\"CAP_" \
+	"DAC_OVERRIDE\",\"CAP_SETUID\",\"CAP_SETGID\",\"CAP_KILL\",\"CAP_IPC_LOCK\"]"
+
+/* The program is /inside on an overlay, as a container's is, and is nowhere else by that name. */
+static struct child *start_container(struct fixture *fx, const char *name, const char *cgroup,
+				     const char *arguments, const char *mounts)
+{
+	must(fx,
+	     "mkdir -p %s/{lower,upper,work,rootfs}; cd %s; cp \"$WORKLOADS/spin-static\" "
+	     "lower/inside; "
+	     "ln -s usr/lib usr/lib64 usr/bin lower; "
+	     "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none rootfs; "
+	     "echo '{\"ociVersion\":\"1.0.0\",\"root\":{\"path\":\"rootfs\"},"
+	     "\"process\":{\"cwd\":\"/"
+	     "\",\"args\":[%s],\"env\":[\"PAUSE=1\"],\"user\":{\"uid\":0,\"gid\":0},"
+	     "\"capabilities\":{\"bounding\":" PRIVILEGES ",\"effective\":" PRIVILEGES
+	     ",\"permitted\":" PRIVILEGES "}},"
+	     "\"mounts\":[" MOUNT("proc", "/proc") "," MOUNT(
+		     "sysfs", "/sys") "%s],"
+				      "\"linux\":{\"cgroupsPath\":\"%s\",\"namespaces\":[{\"type\":"
+				      "\"pid\"},{\"type\":\"mount\"}]}}' >config.json",
+	     name, name, arguments, mounts, cgroup);
+	return start(fx, "crun run -b %s %s", name, name);
+}
+
+static void run_to_done(struct fixture *fx, struct child *child)
+{
+	child_proceed(child);
+	child_await(fx, child, "done");
+}
+
+static void assert_process_spun(struct fixture *fx, const cJSON *process, const char *stack)
+{
+	assert_between(
+		stack_share(fx,
+			    fixture_keep(fx, string_printf("--pid %.0f", number(process, "pid"))),
+			    stack),
+		0.3, 1);
+}
+
+TEST(the_whole_host_with_old_and_new_processes_and_a_container)
+{
+	struct child *before = start(fx, "env PAUSE=1 spin 1000"), *recorder;
+	struct child *boxed = start_container(fx, "a", "/system.slice/docker-" ID ".scope",
+					      "\"/inside\",\"1000\"", "");
+	const cJSON *report, *threads, *thread;
+
+	child_await(fx, before, "ready");
+	child_await(fx, boxed, "ready");
+	recorder = start_recording(fx, "-a -F 99");
+	run_to_done(fx, before);
+	run_to_done(fx, boxed);
+	must(fx, "stacks deep 3");
+	report = stop_recording(fx, recorder);
+
+	assert_process_spun(fx, row(report, "processes", "name", "spin"),
+			    "_start;*;main;work;heavy*");
+	assert_process_spun(fx, row(report, "processes", "name", "inside"),
+			    "_start;*;main;work;heavy*");
+	assert_process_spun(fx, row(report, "processes", "name", "stacks"),
+			    "_start;*;main;recurse;recurse;recurse;spinner*");
+	assert_string_equal(text(row(report, "processes", "name", "inside"), "container"), ID);
+	assert_true(cJSON_IsNull(at(row(report, "processes", "name", "spin"), "container")));
+	assert_between(number(row(report, "containers", "id", ID), "cpu_ns"), 900 * MS, 5000 * MS);
+	assert_between(stack_share(fx, "--container c0ffee", "*;work;*"), 0.8, 1);
+	assert_true(cJSON_IsNull(at(report, "memory.heap")));
+	row(report, "processes", "name", "kthreadd");
+	threads = at(report, "waits.threads");
+	cJSON_ArrayForEach(thread, threads) {
+		assert_int_not_equal(number(thread, "tid"), 0);
+		assert_between(number(thread, "blocked_ns"), 0,
+			       number(report, "session.duration_ns"));
+	}
+}
+
+TEST(a_container_with_what_is_run_in_it_later)
+{
+	struct child *boxed = start_container(fx, "b", "/docker/" OTHER_ID, "\"/inside\",\"500\"",
+					      ""),
+		     *recorder;
+	const cJSON *report, *processes, *process;
+	int spinners = 0;
+
+	child_await(fx, boxed, "ready");
+	recorder = start_recording(fx, "--container DECADE -F 99 --heap off --ops off");
+	must(fx, "spin 200; yes | crun exec b /inside 500; true");
+	run_to_done(fx, boxed);
+	child_proceed(boxed);
+	assert_int_equal(child_wait(recorder), 0);
+	report = parse(fx, read_file(fx, "r.json"));
+	processes = at(report, "processes");
+	cJSON_ArrayForEach(process, processes) {
+		assert_string_not_equal(text(process, "name"), "spin");
+		if (strcmp(text(process, "name"), "inside") == 0) {
+			assert_string_equal(text(process, "container"), OTHER_ID);
+			assert_process_spun(fx, process, "_start;*;main;work;heavy*");
+			spinners++;
+		}
+	}
+	assert_int_equal(spinners, 2);
+}
+
+TEST(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline)
+{
+	struct child *recorder;
+
+	must(fx, "mkdir -p /sys/fs/cgroup/jobs/one; echo 0 >/sys/devices/system/cpu/cpu1/online");
+	recorder = start_recording(fx, "--cgroup /jobs -F 99 --heap off --ops off");
+	must(fx, "echo $$ >/sys/fs/cgroup/jobs/one/cgroup.procs; exec spin 1000");
+	must(fx, "rmdir /sys/fs/cgroup/jobs/one /sys/fs/cgroup/jobs");
+	assert_int_equal(child_wait(recorder), 0);
+	must(fx, "echo 1 >/sys/devices/system/cpu/cpu1/online");
+	assert_process_spun(fx, at(parse(fx, read_file(fx, "r.json")), "processes.0"),
+			    "_start;*;main;work;heavy*");
+}
+
+/* Where uprobe_multi is missing, this takes the other way of attaching. */
+TEST(probes_count_exactly_from_inside_a_privileged_container)
+{
+	const cJSON *report;
+	struct child *boxed;
+
+	must(fx, "mkdir -p c/lower; cp \"$(command -v opscope)\" \"$WORKLOADS/allocate\" c/lower");
+	boxed = start_container(fx, "c", "/tools",
+				"\"/"
+				"opscope\",\"record\",\"-qF99\",\"--heap=exact\",\"--ops=exact\","
+				"\"--probe=hold_*\","
+				"\"--report=r.json\",\"/allocate\",\"peak\"",
+				"," BIND("/usr"));
+	child_proceed(boxed);
+	child_proceed(boxed);
+	assert_int_equal(child_wait(boxed), 0);
+	report = parse(fx, read_file(fx, "c/rootfs/r.json"));
+	assert_between(number(report, "processes.0.pid"), 2, 5);
+	assert_int_equal(number(op(report, "hold_two"), "timed_calls"), 1);
+	assert_int_equal(site_total(report, "hold_three", "peak_bytes"), 3 * MIB);
+	assert_int_equal(site_total(report, "hold_four_later", "allocated_bytes"), 4 * MIB);
+	assert_int_equal(site_total(report, "_start", "allocations"),
+			 number(report, "memory.heap.allocations"));
+}
+
+TEST(python_frames_and_a_seccomp_filter)
+{
+	const cJSON *report = record(fx, "--heap exact --ops off -F 99 -- sandboxed");
+
+	assert_string_equal(fx->out, "survived\n");
+	assert_int_equal(site_total(report, "confined", "allocations"), 100);
+	record(fx, "--heap off --ops off -F 99 -- /usr/bin/python3 -SE "
+		   "\"$OPSCOPE_TESTS/workloads/frames.py\" top");
+	assert_between(stack_share(fx, "", "_start;*;top (frames.py:*);middle (*);leaf (*"), 0.02,
+		       1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(the_whole_host_with_old_and_new_processes_and_a_container),
+		IN_FIXTURE(a_container_with_what_is_run_in_it_later),
+		IN_FIXTURE(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline),
+		IN_FIXTURE(probes_count_exactly_from_inside_a_privileged_container),
+		IN_FIXTURE(python_frames_and_a_seccomp_filter),
+	};
+
+	if (access("/run/guest/job", F_OK) != 0) {
+		fputs("these tests trace the whole host; run them with tools/run-tests\n", stderr);
+		return EXIT_FAILURE;
+	}
+	return RUN_TESTS(tests);
+}

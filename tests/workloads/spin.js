@@ -1,0 +1,13 @@
+// Spins in inner(), called from outer(). Run with --perf-basic-prof --no-turbo-inlining.
+function inner(sum) {
+  for (let i = 0; i < 1e5; i++) sum = (sum * 31 + i) | 0;
+  return sum;
+}
+
+function outer() {
+  let sum = 0;
+  for (const end = Date.now() + 1000; Date.now() < end; ) sum = inner(sum);
+}
+
+outer();
+require("fs").unlinkSync(`/tmp/perf-${process.pid}.map`);
