@@ -70,8 +70,8 @@ test:
 
 bench:
 	tools/setup build bench torch
-	$(SUBMAKE) -s all test-programs
-	tools/bench/run.py $(ONLY)
+	$(SUBMAKE) -s all
+	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
 
 lint:
 	tools/setup build test lint

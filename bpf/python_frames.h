@@ -116,7 +116,7 @@ static __noinline void python_describe(struct scratch *stack, const struct pytho
 		(struct python_text){ line_table + PYTHON_BYTES_DATA,
 				      read_word(line_table + PYTHON_OBJECT_LENGTH), 1 };
 	python_copy(scratch, &event->parts[PYTHON_LINE_TABLE], PYTHON_MAX_LINE_TABLE_BYTES);
-	if (scratch_send(scratch, sizeof(*event), RING_FOR_SAMPLES))
+	if (scratch_send(scratch, sizeof(*event), RING_FOR_SAMPLES, false))
 		bpf_map_update_elem(&shared_codes, &id, &(bool){ true }, BPF_ANY);
 	scratch_release(scratch);
 }

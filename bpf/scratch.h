@@ -28,12 +28,12 @@ static __always_inline void scratch_release(struct scratch *scratch)
 
 /* Sends an event of this fixed size, and the used_bytes that follow it. */
 static __always_inline bool scratch_send(struct scratch *scratch, __u64 size_bytes,
-					 enum ring_share share)
+					 enum ring_share share, bool is_urgent)
 {
 	size_bytes += *(volatile __u64 *)&scratch->used_bytes;
 	barrier_var(size_bytes);
 	return size_bytes <= sizeof(scratch->bytes) &&
-	       ring_send((void *)scratch->bytes, size_bytes, share);
+	       ring_put((void *)scratch->bytes, size_bytes, share, is_urgent);
 }
 
 static __always_inline struct stack_event *stack_event_of(struct scratch *scratch)

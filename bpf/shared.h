@@ -130,17 +130,22 @@ static __always_inline bool ring_has_room(enum ring_share share)
 	return bpf_ringbuf_query(&shared_ring, BPF_RB_AVAIL_DATA) < share;
 }
 
-static __always_inline bool ring_send(struct event *event, __u64 size_bytes, enum ring_share share)
+static __always_inline bool ring_put(struct event *event, __u64 size_bytes, enum ring_share share,
+				     bool is_urgent)
 {
 	const __u64 wake_bytes = RING_BYTES / 16;
 	__u64 fill = bpf_ringbuf_query(&shared_ring, BPF_RB_AVAIL_DATA);
 	/* A wake-up costs an interrupt, so ask for one only as the fill passes a mark. */
-	bool wake = share == RING_FOR_TASKS ||
-		    fill / wake_bytes != (fill + size_bytes + 8) / wake_bytes;
+	bool wake = is_urgent || fill / wake_bytes != (fill + size_bytes + 8) / wake_bytes;
 
 	event->size_bytes = size_bytes;
 	return fill < share && !bpf_ringbuf_output(&shared_ring, event, size_bytes,
 						   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline bool ring_send(struct event *event, __u64 size_bytes, enum ring_share share)
+{
+	return ring_put(event, size_bytes, share, share == RING_FOR_TASKS);
 }
 
 static __always_inline struct thread_notes *thread_notes(struct task_struct *task)

@@ -7,6 +7,10 @@
 #define UNWIND_IMPLEMENTATION
 #include "python_frames.h"
 
+#define URGENT_INTERVAL_NS 10000000
+
+__u64 last_urgent_ns;
+
 UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 {
 	return !bpf_probe_read_user(value, sizeof(*value), (void *)address);
@@ -192,7 +196,14 @@ static __always_inline bool stack_add_user(struct scratch *scratch, struct task_
 	return true;
 }
 
+/* The sooner the recorder sees a copy, the sooner it shares the rules that spare the next. */
 static __always_inline bool stack_send(struct scratch *scratch, enum ring_share share)
 {
-	return scratch_send(scratch, sizeof(struct stack_event), share);
+	const struct stack_event *event = stack_event_of(scratch);
+	bool is_urgent = event->result == UNWIND_MORE &&
+			 event->head.time_ns > last_urgent_ns + URGENT_INTERVAL_NS;
+
+	if (is_urgent)
+		last_urgent_ns = event->head.time_ns;
+	return scratch_send(scratch, sizeof(*event), share, is_urgent);
 }

@@ -28,8 +28,8 @@ static struct child *start_container(struct fixture *fx, const char *name, const
 	     "\",\"args\":[%s],\"env\":[\"PAUSE=1\"],\"user\":{\"uid\":0,\"gid\":0},"
 	     "\"capabilities\":{\"bounding\":" PRIVILEGES ",\"effective\":" PRIVILEGES
 	     ",\"permitted\":" PRIVILEGES "}},"
-	     "\"mounts\":[" MOUNT("proc", "/proc") "," MOUNT(
-		     "sysfs", "/sys") "%s],"
+	     "\"mounts\":[" MOUNT("proc", "/proc") "," MOUNT("sysfs", "/sys") "," MOUNT(
+		     "tmpfs", "/dev") "%s],"
 				      "\"linux\":{\"cgroupsPath\":\"%s\",\"namespaces\":[{\"type\":"
 				      "\"pid\"},{\"type\":\"mount\"}]}}' >config.json",
 	     name, name, arguments, mounts, cgroup);

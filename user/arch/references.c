@@ -53,3 +53,10 @@ uint64_t references_next_callee(const uint8_t *bytes, size_t size_bytes, uint64_
 	}
 	return 0;
 }
+
+/* push rbp, then either encoding of mov rbp, rsp. */
+bool references_set_up_frame(const uint8_t *bytes, size_t size_bytes)
+{
+	return memmem(bytes, size_bytes, "\x55\x48\x89\xe5", 4) ||
+	       memmem(bytes, size_bytes, "\x55\x48\x8b\xec", 4);
+}

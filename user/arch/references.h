@@ -16,3 +16,6 @@ address_vec references_find(const uint8_t *bytes, size_t size_bytes, uint64_t ad
 
 /* The function that is called after nothing but moves, or 0. */
 uint64_t references_next_callee(const uint8_t *bytes, size_t size_bytes, uint64_t address);
+
+/* Whether these bytes have the prologue that makes rbp a frame pointer. */
+bool references_set_up_frame(const uint8_t *bytes, size_t size_bytes);

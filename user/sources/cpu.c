@@ -118,9 +118,11 @@ static void cpu_tick(struct source *source, uint64_t time_ns)
 {
 	struct cpu_source *cpu = (void *)source;
 	uint64_t period_ns;
+	/* The timers interrupt bystanders too, so an idle target must not keep them fast. */
+	uint64_t run_ns = MAX(cpu->sampled_ns, (time_ns - source->context->capture.origin_ns) / 4);
 
-	while (cpu->stage + 1 < ARRAY_SIZE(auto_rates_hz) &&
-	       cpu->sampled_ns >= FIRST_RATE_CPU_NS << cpu->stage)
+	while (cpu->stage + 1 < ARRAY_SIZE(auto_rates_hz) && run_ns >= FIRST_RATE_CPU_NS
+									       << cpu->stage)
 		cpu->stage++;
 	period_ns = current_period_ns(cpu);
 	source->context->sampling_share =

@@ -91,7 +91,7 @@ bool perf_map_update(struct perf_map *map, pid_t pid)
 	return map->entries.count > known;
 }
 
-const char *perf_map_name_at(const struct perf_map *map, uint64_t address)
+const struct perf_map_entry *perf_map_find(const struct perf_map *map, uint64_t address)
 {
 	size_t past = vec_count_until(&map->entries, start, address);
 	const struct perf_map_entry *latest = NULL;
@@ -102,7 +102,7 @@ const char *perf_map_name_at(const struct perf_map *map, uint64_t address)
 		if (address < entry->end && (!latest || entry->name > latest->name))
 			latest = entry;
 	}
-	return latest ? map->text.items + latest->name : NULL;
+	return latest;
 }
 
 void perf_map_cleanup(struct perf_map *map)

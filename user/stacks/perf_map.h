@@ -23,6 +23,6 @@ struct perf_map {
 bool perf_map_update(struct perf_map *map, pid_t pid);
 
 /* NULL if the file has none. It is valid until the next update. */
-const char *perf_map_name_at(const struct perf_map *map, uint64_t address);
+const struct perf_map_entry *perf_map_find(const struct perf_map *map, uint64_t address);
 
 void perf_map_cleanup(struct perf_map *map);

@@ -12,6 +12,7 @@
 /* The loader's and some runtimes' entry code has no unwind information, and is never longer. */
 #define ENTRY_CODE_BYTES 64
 #define MAX_SHARED_REACH_BYTES 4096
+#define MAX_PROLOGUE_BYTES 256
 
 static const struct unwind_rule frame_pointer_rule = {
 	.flags = RULE_DECODED,
@@ -137,8 +138,9 @@ static size_t read_process(void *space, __u64 address, void *buffer, size_t size
 static uint32_t frame_in_memory(struct space *space, const struct mapping *mapping, uint64_t pc)
 {
 	struct dictionary *dictionary = space->library->dictionary;
-	const char *module = dictionary_string(dictionary, mapping->name),
-		   *name = perf_map_name_at(&space->perf_map, pc);
+	const struct perf_map_entry *entry = perf_map_find(&space->perf_map, pc);
+	const char *module = dictionary_string(dictionary, mapping->name);
+	const char *name = entry ? space->perf_map.text.items + entry->name : NULL;
 	scoped(memory) char *stand_in = string_printf(mapping->is_file ? "[%s]" : "%s", module);
 
 	return dictionary_add_frame(
@@ -160,6 +162,27 @@ static struct code_point point_in_memory(struct space *space, const struct mappi
 	};
 }
 
+/*
+ * Runtimes that write perf maps mostly keep frame pointers, and their code has exits that mislead
+ * the search for an epilogue. Generated code shows by its prologue whether it does.
+ */
+static bool keeps_frame_pointer(struct space *space, const struct code_point *point, uint64_t pc,
+				bool in_call)
+{
+	const struct perf_map_entry *entry;
+	uint8_t bytes[MAX_PROLOGUE_BYTES];
+
+	space->has_new_jit_names |= perf_map_update(&space->perf_map, space->pid);
+	if (!space->perf_map.is_open || space->has_python)
+		return false;
+	if (!point->is_jit)
+		return in_call || point->rule.flags & RULE_NONE;
+	entry = perf_map_find(&space->perf_map, pc);
+	return entry && (in_call || !cfi_is_frameless(&point->rule)) &&
+	       references_set_up_frame(bytes, read_process(space, entry->start, bytes,
+							   MIN(pc - entry->start, sizeof(bytes))));
+}
+
 struct code_point *points_find(struct space *space, uint64_t pc, bool in_call)
 {
 	struct code_point *point = table_find(&space->points, &pc);
@@ -175,8 +198,8 @@ struct code_point *points_find(struct space *space, uint64_t pc, bool in_call)
 		*point = *point_in_image(space->library, mapping, address, in_call);
 	else
 		*point = point_in_memory(space, mapping, pc, in_call);
-	/* Runtimes that write perf maps keep frame pointers. */
-	if (space->perf_map.is_open && !space->has_python && point->rule.flags & RULE_NONE)
+	if (point->rule.flags & (RULE_NONE | RULE_DECODED) &&
+	    keeps_frame_pointer(space, point, pc, in_call))
 		point->rule = frame_pointer_rule;
 	return point;
 }
