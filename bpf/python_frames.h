@@ -90,11 +90,23 @@ static __always_inline void python_copy_string(struct scratch *scratch, struct p
 	python_copy(scratch, text, PYTHON_MAX_NAME_BYTES);
 }
 
+/* A frame that is being pushed or popped can point at anything. */
+static __always_inline bool python_is_code(const struct scratch *scratch)
+{
+	__u64 type_name =
+		read_word(FIELD(__u64, scratch->object, PYTHON_OBJECT_TYPE) + PYTHON_TYPE_NAME);
+	__u64 name = read_word(type_name);
+
+	/* The name itself may lie on a page that the process has never touched. */
+	return type_name &&
+	       (!name || (name & 0xffffffffff) == ('c' | 'o' << 8 | 'd' << 16 | 'e' << 24));
+}
+
 /* Its time is 0, so that it sorts before any stack that names it, whichever CPU took that. */
 static __noinline void python_describe(struct scratch *stack, const struct python_layout *layout,
 				       __u64 id)
 {
-	struct scratch *scratch = scratch_claim();
+	struct scratch *scratch = python_is_code(stack) ? scratch_claim() : NULL;
 	__u64 line_table = FIELD(__u64, stack->object, layout->code.line_table);
 	struct python_code_event *event;
 

@@ -11,6 +11,8 @@
 
 /* The same in every supported version. */
 #define PYTHON_THREAD_NEXT 8
+#define PYTHON_OBJECT_TYPE 8
+#define PYTHON_TYPE_NAME 24
 #define PYTHON_OBJECT_LENGTH 16
 #define PYTHON_STRING_HASH 24
 #define PYTHON_STRING_STATE 32

@@ -73,6 +73,30 @@ TEST(damaged_elf_files_cost_only_their_names)
 	assert_in_range(unnamed, 1, 1500);
 }
 
+TEST(a_rule_holds_throughout_the_range_given_for_it)
+{
+	struct image *image =
+		image_open(open("/usr/lib/x86_64-linux-gnu/libc.so.6", O_RDONLY), "libc");
+	uint64_t first = image->sections[SECTION_CODE].address + 0x10000;
+	size_t widened = 0;
+
+	for (uint64_t address = first; address < first + 20000; address += 5) {
+		struct unwind_rule rule, other;
+		struct range holds;
+
+		if (!cfi_find_rule(image, address, &rule, &holds))
+			continue;
+		widened += holds.start < address;
+		for (uint64_t at = MAX(holds.start, address - 40); at < MIN(holds.end, address + 8);
+		     at++) {
+			assert_true(cfi_find_rule(image, at, &other, NULL));
+			assert_int_equal(other.cfa_offset, rule.cfa_offset);
+		}
+	}
+	image_free(image);
+	assert_true(widened > 2000);
+}
+
 TEST(container_ids_are_found_under_every_driver)
 {
 	static const char *const inside[] = {
@@ -113,6 +137,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(damaged_elf_files_cost_only_their_names),
+		IN_FIXTURE(a_rule_holds_throughout_the_range_given_for_it),
 		IN_FIXTURE(container_ids_are_found_under_every_driver),
 		IN_FIXTURE(a_prefix_must_name_one_container),
 	};

@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #define MAX_TERMS 8
+#define MAX_ROWS_RETRACED 10
 #define BASE_CFA UNWIND_REGISTERS
 #define BASE_NONE (-1)
 
@@ -211,6 +212,24 @@ static bool depends_on_pc(Dwarf_Frame *frame)
 	return dwarf_frame_cfa(frame, &ops, &count) != 0 || count > 1;
 }
 
+/* After DW_CFA_restore_state, libdw gives the start of the row that was remembered. Ends are right.
+ */
+static uint64_t true_start(Dwarf_CFI *table, uint64_t start, uint64_t address)
+{
+	for (int i = 0; i < MAX_ROWS_RETRACED; i++) {
+		scoped(memory) Dwarf_Frame *frame = NULL;
+		uint64_t end;
+
+		if (dwarf_cfi_addrframe(table, start, &frame) != 0 ||
+		    dwarf_frame_info(frame, NULL, &end, NULL) < 0)
+			break;
+		if (end > address)
+			return start;
+		start = end;
+	}
+	return address;
+}
+
 bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *rule,
 		   struct range *holds)
 {
@@ -231,9 +250,11 @@ bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ru
 	for (int i = 0; i < UNWIND_SAVED_REGISTERS; i++)
 		rule->saved[i] = read_slot(frame, (int)unwind_saved_register(i), address, rule);
 	if (holds)
-		*holds = depends_on_pc(frame) || address - row.start >= row.end - row.start
-				 ? (struct range){ address, address + 1 }
-				 : row;
+		*holds =
+			depends_on_pc(frame) || address - row.start >= row.end - row.start
+				? (struct range){ address, address + 1 }
+				: (struct range){ true_start(image->cfi->table, row.start, address),
+						  row.end };
 	if (rule->flags & RULE_OUTERMOST)
 		return true;
 	return read_cfa(frame, address, rule) && (rule->return_address.base >= UNWIND_FROM_CFA ||

@@ -59,12 +59,12 @@ static char *find_rule_and_name(struct image *image, uint64_t address, bool in_c
 				struct code_point *point)
 {
 	char *go_name = golang_find(image, address, &point->rule);
-	struct range holds;
+	struct range holds = { address, address + 1 };
 	char *name;
 
 	if (go_name)
 		return go_name;
-	if (cfi_find_rule(image, address, &point->rule, &holds)) {
+	if (cfi_find_rule(image, address, &point->rule, in_call ? NULL : &holds)) {
 		point->rule_before_bytes = MIN(address - holds.start, MAX_SHARED_REACH_BYTES);
 		point->rule_after_bytes = MIN(holds.end - 1 - address, MAX_SHARED_REACH_BYTES);
 	} else {
