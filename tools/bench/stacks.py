@@ -36,9 +36,7 @@ def as_shares(weights: Counter[tuple[str, str]]) -> Shares:
 def our_shares() -> Shares:
     weights: Counter[tuple[str, str]] = Counter()
     for line in report()["cpu"]["python_lines"]:
-        # py-spy gives a method's name without its class.
-        name = line["function"].rpartition(".")[2]
-        weights[name, os.path.basename(line["file"])] += line["self_ns"]
+        weights[line["function"], os.path.basename(line["file"])] += line["self_ns"]
     return as_shares(weights)
 
 
