@@ -11,9 +11,34 @@
 
 __u64 last_urgent_ns;
 
+static __noinline void stack_move_window(struct scratch *scratch, __u64 address)
+{
+	__u64 size_bytes = PAGE_BYTES - address % PAGE_BYTES;
+
+	barrier_var(size_bytes);
+	if (size_bytes > STACK_WINDOW_BYTES)
+		size_bytes = STACK_WINDOW_BYTES;
+	scratch->window_start = address;
+	scratch->window_bytes =
+		bpf_probe_read_user(scratch->window, size_bytes, (void *)address) ? 0 : size_bytes;
+}
+
+/* memory is a struct scratch, to read through its window, or NULL for a single word. */
 UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 {
-	return !bpf_probe_read_user(value, sizeof(*value), (void *)address);
+	struct scratch *scratch = (struct scratch *)memory;
+	__u64 offset;
+
+	if (!scratch)
+		return !bpf_probe_read_user(value, sizeof(*value), (void *)address);
+	offset = address - scratch->window_start;
+	if (offset >= STACK_WINDOW_BYTES || offset + sizeof(*value) > scratch->window_bytes) {
+		stack_move_window(scratch, address);
+		offset = 0;
+	}
+	barrier_var(offset);
+	*value = *(__u64 *)&scratch->window[offset % STACK_WINDOW_BYTES];
+	return scratch->window_bytes >= sizeof(*value);
 }
 
 static __always_inline void stack_load_registers(struct unwind_state *state,
@@ -94,7 +119,7 @@ static __noinline void stack_see_through_probes(struct unwind_state *state,
 		stack_leave_trampoline(state);
 }
 
-static __always_inline const struct unwind_rule *stack_find_rule(struct rule_key key)
+static __always_inline const struct unwind_rule *stack_shared_rule(struct rule_key key)
 {
 	const struct shared_rule *shared = bpf_map_lookup_elem(&shared_rules, &key);
 	__u8 place = key.pc % RULE_BLOCK_BYTES;
@@ -106,12 +131,28 @@ static __always_inline const struct unwind_rule *stack_find_rule(struct rule_key
 	return shared && place >= shared->first && place <= shared->last ? &shared->rule : NULL;
 }
 
+static __always_inline const struct unwind_rule *stack_find_rule(struct scratch *scratch,
+								 struct rule_key key)
+{
+	struct recent_rule *recent = &scratch->recent_rules[(mix(0, key.pc) >> 32) % RECENT_RULES];
+	const struct unwind_rule *rule;
+
+	if (recent->pc == key.pc && recent->space == key.space &&
+	    recent->generation == scratch->generation)
+		return &recent->rule;
+	rule = stack_shared_rule(key);
+	/* An innermost pc seldom comes again. */
+	if (rule && stack_event_of(scratch)->resume.in_call)
+		*recent = (struct recent_rule){ key.pc, key.space, scratch->generation, *rule };
+	return rule;
+}
+
 static long stack_walk_frame(__u32 index, struct scratch **context)
 {
 	struct scratch *scratch = *context;
 	struct stack_event *event = stack_event_of(scratch);
 	struct rule_key key = { .pc = event->resume.pc, .space = event->head.target.space };
-	const struct unwind_rule *rule = stack_find_rule(key);
+	const struct unwind_rule *rule = stack_find_rule(scratch, key);
 	__u64 *next = stack_data_end(scratch);
 
 	if (!rule || !next)
@@ -119,7 +160,7 @@ static long stack_walk_frame(__u32 index, struct scratch **context)
 	*next = key.pc;
 	scratch->used_bytes += sizeof(*next);
 	event->user_depth++;
-	event->result = unwind_step(&event->resume, rule, NULL);
+	event->result = unwind_step(&event->resume, rule, scratch);
 	return event->result != UNWIND_MORE;
 }
 
@@ -175,8 +216,11 @@ static __noinline void stack_read_spilled(struct unwind_state *state)
 static __always_inline bool stack_add_user(struct scratch *scratch, struct task_struct *task,
 					   enum ring_share copy_share)
 {
+	const __u32 *generation = bpf_map_lookup_elem(&shared_generation, &(__u32){ 0 });
 	struct stack_event *event = stack_event_of(scratch);
 
+	scratch->generation = generation ? *generation : 0;
+	scratch->window_bytes = 0;
 	if (host.has_bpf_loop)
 		python_add_frames(scratch, task);
 	event->result = UNWIND_MORE;

@@ -148,9 +148,26 @@ struct python_code_event {
 	__u8 data[]; /* the parts that were copied */
 };
 
+#define RECENT_RULES 512
+#define STACK_WINDOW_BYTES 2048
+
+struct recent_rule {
+	__u64 pc;
+	__u32 space;
+	__u32 generation; /* of shared_rules, which the recorder raises when it withdraws one */
+	struct unwind_rule rule;
+};
+
 struct scratch {
 	__u64 busy;
 	__u64 used_bytes;
+	/* A sample finds the caches cold, so a walk keeps what it touches small and close together.
+	 */
+	__u64 generation;
+	__u64 window_start;
+	__u64 window_bytes;
+	__u8 window[STACK_WINDOW_BYTES + 8];
+	struct recent_rule recent_rules[RECENT_RULES];
 	__u8 object[256 + 8]; /* a copy of a Python object, in which any 8-bit offset is safe */
 	__u64 bytes[(sizeof(struct stack_event) + STACK_DATA_BYTES + 4096) / 8];
 };

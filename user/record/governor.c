@@ -5,7 +5,9 @@
 /* Probes take a moment to come off, and that cost must not bring the next cut. */
 #define GRACE_NS (20.0 * NS_PER_MS)
 #define AIM 0.8
-#define MIN_SHARE 0.2
+#define MIN_SHARE 0.1
+/* Events also evict the target's caches, which no clock in them sees. Measured on GPT-2. */
+#define TRUE_COST_RATIO 1.7
 #define DECAY 0.8
 #define MAX_SOURCES 8
 
@@ -30,7 +32,8 @@ static double probe_share(const struct recorder *recorder)
 {
 	double budget = recorder->context.config->budget_percent / 100;
 
-	return MAX(budget * AIM - recorder->context.sampling_share, budget * MIN_SHARE);
+	return MAX(budget * AIM / TRUE_COST_RATIO - recorder->context.sampling_share,
+		   budget * MIN_SHARE);
 }
 
 static bool is_governed(const struct source *source)

@@ -27,7 +27,7 @@ static void add_cost(note_vec *notes, const struct profile *profile)
 	vec_push(notes,
 		 { "cost",
 		   string_printf(
-			   "about %s of delay to the target; the recorder used %s of CPU and %s",
+			   "about %s in probes and samples; the recorder used %s of CPU and %s",
 			   figure_duration(profile->overhead_ns).text,
 			   figure_duration(profile->recorder_cpu_ns).text,
 			   figure_bytes(profile->recorder_peak_bytes).text) });

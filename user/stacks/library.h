@@ -11,6 +11,8 @@ struct code_library {
 	/* BPF maps, or -1 where the kernel cannot walk stacks. */
 	int kernel_rules;
 	int kernel_pythons;
+	int kernel_generation;
+	uint32_t generation;
 	struct image_set images;
 	struct table pythons; /* struct cpython, by image */
 	struct python_codes python_codes;

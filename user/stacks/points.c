@@ -238,7 +238,12 @@ void points_share(struct space *space, uint64_t pc, bool in_call, struct code_po
 
 static void withdraw(struct space *space, uint64_t key)
 {
-	bpf_map_delete_elem(space->library->kernel_rules, &(struct rule_key){ key, space->id });
+	struct code_library *library = space->library;
+
+	bpf_map_delete_elem(library->kernel_rules, &(struct rule_key){ key, space->id });
+	library->generation++;
+	bpf_map_update_elem(library->kernel_generation, &(uint32_t){ 0 }, &library->generation,
+			    BPF_ANY);
 }
 
 static void forget_point(struct space *space, struct code_point *point)
