@@ -175,8 +175,9 @@ static long python_walk_frame(__u32 index, struct python_walk *walk)
 	walk->found = FIELD(__u64, scratch->object, layout->frame.previous);
 
 	frame->code = 0;
-	frame->offset_bytes = minor <= 10 ? instruction * (minor - 8)
-					  : instruction - code - layout->code.bytecode;
+	/* 3.9 counts bytes, 3.10 two-byte instructions, and later versions keep a pointer. */
+	frame->offset_bytes = (__s32)(minor <= 10 ? instruction * (minor - 8)
+						  : instruction - code - layout->code.bytecode);
 	frame->is_entry = minor <= 10 || marker >= (minor == 11 ? 1 : PYTHON_FIRST_SHIM_OWNER);
 	if (minor <= 11 || !frame->is_entry) {
 		if (bpf_probe_read_user(scratch->object, PYTHON_CODE_BYTES, (void *)code))

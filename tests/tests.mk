@@ -7,7 +7,7 @@ W := $(BUILD)/tests/workloads
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \
 	-fno-builtin -pthread
 WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
-	stacks reuse-pid spin-static)
+	stacks reuse-pid spin-static libtorch_cpu.so)
 
 .PHONY: test-programs
 test-programs: $(TEST_PROGRAMS) $(WORKLOADS)
@@ -30,6 +30,10 @@ $(W)/%: tests/workloads/%.cc
 
 $(W)/%-static: tests/workloads/%.c
 	$(CC) $(WORKLOAD_FLAGS) -static -o $@ $<
+
+# A stand-in with one operator, at::_ops::mm::call, for where the real one is too slow to load.
+$(W)/libtorch_cpu.so: tests/workloads/plugin.c
+	$(CC) $(WORKLOAD_FLAGS) -shared -fPIC -DSPINNER=_ZN2at4_ops2mm4callEd -o $@ $<
 
 $(W)/plugin-%.so: tests/workloads/plugin.c
 	$(CC) $(WORKLOAD_FLAGS) -shared -fPIC -DSPINNER=spin_in_$* -o $@ $<

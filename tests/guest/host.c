@@ -53,7 +53,7 @@ static void assert_process_spun(struct fixture *fx, const cJSON *process, const 
 
 TEST(the_whole_host_with_old_and_new_processes_and_a_container)
 {
-	struct child *before = start(fx, "env PAUSE=1 spin 1000"), *recorder;
+	struct child *before = start(fx, "env PAUSE=1 spin 1000"), *recorder, *framework;
 	struct child *boxed = start_container(fx, "a", "/system.slice/docker-" ID ".scope",
 					      "\"/inside\",\"1000\"", "");
 	const cJSON *report, *threads, *thread;
@@ -64,6 +64,10 @@ TEST(the_whole_host_with_old_and_new_processes_and_a_container)
 	run_to_done(fx, before);
 	run_to_done(fx, boxed);
 	must(fx, "stacks deep 3");
+	framework = start(fx, "env PAUSE=1 load-plugin 10 \"$WORKLOADS/libtorch_cpu.so\"");
+	eventually(fx, "sleep 1; opscope report | grep 'libtorch_cpu.so could run before'");
+	child_proceed(framework);
+	assert_int_equal(child_wait(framework), 0);
 	report = stop_recording(fx, recorder);
 
 	assert_process_spun(fx, row(report, "processes", "name", "spin"),
@@ -77,6 +81,7 @@ TEST(the_whole_host_with_old_and_new_processes_and_a_container)
 	assert_between(number(row(report, "containers", "id", ID), "cpu_ns"), 900 * MS, 5000 * MS);
 	assert_between(stack_share(fx, "--container c0ffee", "*;work;*"), 0.8, 1);
 	assert_true(cJSON_IsNull(at(report, "memory.heap")));
+	assert_int_equal(number(op(report, "aten::mm"), "calls"), 1);
 	row(report, "processes", "name", "kthreadd");
 	threads = at(report, "waits.threads");
 	cJSON_ArrayForEach(thread, threads) {

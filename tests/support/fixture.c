@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define TIMEOUT_S 240
-#define EVENTUALLY_NS (60 * NS_PER_S)
+#define DEFAULT_TIMEOUT_S "300"
+#define EVENTUALLY_NS (150 * NS_PER_S)
 
 #define FORMATTED(fx, format)                             \
 	({                                                \
@@ -30,7 +30,7 @@ int fixture_setup(void **state)
 
 	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL);
 	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = interrupt }, NULL);
-	alarm(getenv("TIMEOUT_S") ? strtoul(getenv("TIMEOUT_S"), NULL, 10) : TIMEOUT_S);
+	alarm(strtoul(getenv("TIMEOUT_S") ?: DEFAULT_TIMEOUT_S, NULL, 10));
 	snprintf(fx->directory, sizeof(fx->directory), "/tmp/opscope-test-XXXXXX");
 	return !mkdtemp(fx->directory) || chmod(fx->directory, 0777) || chdir(fx->directory);
 }

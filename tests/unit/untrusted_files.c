@@ -17,6 +17,9 @@ static void place(void *image, const struct symbol *symbol)
 {
 	scoped(placed_function) struct placed_function placed =
 		function_place(image, symbol, PLACE_SPAN);
+
+	vec_for_each(site, &placed.sites)
+		assert_true(site->offset < symbol->size_bytes);
 }
 
 /* Returns how many addresses had a name. */

@@ -77,6 +77,7 @@ static KEEP int fail_and_resize(size_t impossible, size_t nothing)
 	block = realloc(realloc(block, 10), 2000);
 	if (realloc(block, impossible) || reallocarray(block, 1UL << 32, impossible & 1UL << 32))
 		return 1;
+	/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): that is what is tested */
 	return realloc(block, nothing) != NULL;
 }
 

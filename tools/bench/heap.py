@@ -1,6 +1,7 @@
 """What tracing every allocation costs a program that does little else."""
 
 import statistics
+from collections.abc import Callable
 
 from common import OPSCOPE, report, show, timed
 
@@ -20,7 +21,7 @@ def recorded_s(mode: str) -> float:
 
 def run() -> None:
     """Slowdown of sqlite3 filling a table, as a ratio to the plain run: the median of 3"""
-    contenders = {
+    contenders: dict[str, Callable[[], float]] = {
         "opscope, defaults": lambda: recorded_s("auto"),
         "opscope --heap exact": lambda: recorded_s("exact"),
         "heaptrack": lambda: timed(["heaptrack", "-o", "peer", *SQLITE]),

@@ -43,9 +43,10 @@ void series_set(struct series *series, uint64_t time_ns, uint64_t value)
 void series_finish(struct series *series, uint64_t end_ns)
 {
 	advance(series, end_ns);
-	series->average =
-		series->time_ns ? MIN(series->integral / (double)series->time_ns, (double)INT64_MAX)
-				: (double)series->value;
+	series->average = series->value;
+	if (series->time_ns)
+		series->average = (uint64_t)MIN(series->integral / (double)series->time_ns,
+						(double)INT64_MAX);
 	vec_for_each(bucket, &series->buckets) {
 		vec_push(&series->points, bucket->highest);
 		if (bucket->last.value != bucket->highest.value)

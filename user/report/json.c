@@ -1,4 +1,6 @@
 /* The JSON report, which docs/json-format.md describes. Its keys are an interface: only add. */
+#include <math.h>
+
 #include "report/json_stream.h"
 #include "report/report.h"
 
@@ -190,9 +192,7 @@ static void write_cpu(struct document *document)
 	json_put(stream, "complete_stack_samples", json_count(cpu->complete_samples));
 	json_put(stream, "truncated_stack_samples", json_count(cpu->truncated_samples));
 	json_put(stream, "sampled_ns", json_count(cpu->sampled_ns));
-	json_put(stream, "rate_hz",
-		 json_count_if(cpu->sampled_ns,
-			       cpu->sampled_ns ? profile_rate_hz(document->profile) + 0.5 : 0));
+	json_put(stream, "rate_hz", cJSON_CreateNumber(round(profile_rate_hz(document->profile))));
 	write_places(document, "functions", &cpu->functions);
 	write_places(document, "python_lines", &cpu->python_lines);
 	json_close(stream);
