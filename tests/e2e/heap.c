@@ -100,9 +100,9 @@ TEST(a_flood_keeps_the_totals_exact)
 	heap = at(report, "memory.heap");
 	unknown = site_total(report, "[unknown]", "allocations");
 
-	/* dprintf makes one more block, of a size that is libc's business, and frees it. */
-	assert_int_equal(site_total(report, "flood", "allocations") + unknown, 100001);
-	assert_int_equal(number(heap, "allocations"), 100001);
+	assert_int_equal(site_total(report, "flood", "allocations") + unknown, 100000);
+	assert_int_equal(number(heap, "allocations"), 100000);
+	assert_int_equal(number(heap, "allocated_bytes"), 100000 * 48);
 	assert_int_equal(number(heap, "live_bytes"), 1000 * 48);
 	assert_int_equal(number(heap, "net_allocations"), 1000);
 	assert_int_equal(number(heap, "unmatched_deallocations"), 1);

@@ -15,7 +15,7 @@ TEST(the_exit_status_is_the_commands)
 TEST(the_command_inherits_nothing_of_ours)
 {
 	const char *show = "sh -c 'cat; ls /proc/$$/fd; grep -E \"^Sig(Blk|Ign)\" "
-			   "/proc/self/status; ulimit -n; env -u _; echo e >&2'";
+			   "/proc/self/status; ulimit -n; nice; env -u _; echo e >&2'";
 	const char *plain = must(fx, "ulimit -Sn 999; echo in | %s", show);
 
 	assert_string_equal(must(fx, "ulimit -Sn 999; echo in | opscope record -q -- %s", show),

@@ -38,10 +38,11 @@ INLINE void burn(double ms)
 /* If PAUSE is set, prints the word and waits for a line, so that a test can attach or detach. */
 INLINE void pause_at(const char *word)
 {
-	char line;
+	char line[32];
+	int length = snprintf(line, sizeof(line), "%s\n", word);
 
 	if (getenv("PAUSE") &&
-	    (dprintf(STDOUT_FILENO, "%s\n", word) < 0 || read(STDIN_FILENO, &line, 1) != 1))
+	    (write(STDOUT_FILENO, line, length) < 0 || read(STDIN_FILENO, line, 1) != 1))
 		exit(3);
 }
 

@@ -1,10 +1,20 @@
 #include "record/arming.h"
 
+#include "frameworks/framework.h"
 #include "stacks/symbols.h"
 
 /* Attaching stalls forks on the whole host, which is not worth it for `ls` or a fork about to exec.
  */
 #define MIN_AGE_NS (100 * NS_PER_MS)
+
+/* Until the kernel has rules, stacks are copied whole, and would overflow the ring meanwhile. */
+static bool is_slow_to_read(const struct recorder *recorder, const struct image *image)
+{
+	const struct image *dwarf = image->debug ?: image;
+
+	return framework_of(image) || (recorder->context.config->heap == MODE_EXACT &&
+				       dwarf->sections[SECTION_DWARF].size_bytes);
+}
 
 void arming_offer(struct recorder *recorder, struct process *process, enum arming arming)
 {
@@ -13,9 +23,12 @@ void arming_offer(struct recorder *recorder, struct process *process, enum armin
 	process->has_new_code = false;
 	process->is_armed |= arming != ARMING_MISSED;
 	vec_for_each(mapping, &process->space.mappings) {
-		if (mapping->image && !mapping->offered)
-			recorder_tell(recorder, arm, process, mapping, arming);
+		if (!mapping->image || mapping->offered)
+			continue;
+		recorder_tell(recorder, arm, process, mapping, arming);
 		mapping->offered = true;
+		if (arming == ARMING_IN_TIME && is_slow_to_read(recorder, mapping->image))
+			code_library_read_ahead(&recorder->context.library, mapping->image);
 	}
 }
 

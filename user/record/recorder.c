@@ -3,12 +3,10 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
-#include "frameworks/framework.h"
 #include "record/arming.h"
 #include "record/describe.h"
 #include "record/governor.h"
 #include "record/processes.h"
-#include "stacks/cfi.h"
 
 static const struct source_ops *const all_sources[] = {
 	&tasks_ops, &cpu_ops, &stacks_ops, &ops_ops, &heap_ops, &resident_ops, &sched_ops,
@@ -99,17 +97,6 @@ static void catch_up(struct recorder *recorder)
 		;
 }
 
-/* The first stacks are all copied whole, and would overflow the ring while these were read. */
-static void read_frameworks_ahead(const struct space *space)
-{
-	vec_for_each(mapping, &space->mappings) {
-		if (mapping->image && framework_of(mapping->image)) {
-			free(symbols_name_at(mapping->image, 0));
-			cfi_find_rule(mapping->image, 0, &(struct unwind_rule){}, NULL);
-		}
-	}
-}
-
 void recorder_start(struct recorder *recorder)
 {
 	struct source_context *context = &recorder->context;
@@ -119,8 +106,8 @@ void recorder_start(struct recorder *recorder)
 	table_for_each(struct process, process, &context->processes) {
 		process->is_older = process->id != recorder->launcher;
 		arming_offer(recorder, process, ARMING_IN_TIME);
-		read_frameworks_ahead(&process->space);
 	}
+	kallsyms_finish_loading(&context->library.kallsyms);
 	context->capture.origin_ns = time_ns = now_ns();
 	recorder->is_active = true;
 	recorder_tell(recorder, set_active, true, time_ns);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 
 #include "base/text.h"
@@ -11,6 +12,7 @@
 
 #define TICK_NS (50 * NS_PER_MS)
 #define FLUSH_NS NS_PER_S
+#define RECORDING_NICENESS (-10)
 /* How long a command has to die of the signal that stopped us, for its status to be recorded. */
 #define TERMINAL_GRACE_MS 1000
 #define GROUP_GRACE_MS 250
@@ -210,8 +212,11 @@ int session_record(struct session *session, struct error *err)
 	int result = config->command
 			     ? launch_fork(&session->launch, config->command, config->as_root, err)
 			     : 0;
+	int niceness = getpriority(PRIO_PROCESS, 0);
 
 	session->signals = take_signals();
+	/* Targets often keep every CPU busy, and the rings cannot wait for a fair turn. */
+	setpriority(PRIO_PROCESS, 0, MIN(niceness, RECORDING_NICENESS));
 	if (!result)
 		result = recorder_open(&run.recorder, config, session->capture->fd, err)
 				 ?: find_targets(&run, err);
@@ -223,6 +228,7 @@ int session_record(struct session *session, struct error *err)
 		result = record_until_stopped(&run, err)
 				 ?: write_end(&run, recorder_stop(&run.recorder), err);
 	recorder_cleanup(&run.recorder);
+	setpriority(PRIO_PROCESS, 0, niceness);
 	session->keeper = run.recorder.context.keeper;
 	return result;
 }

@@ -36,7 +36,7 @@ void kallsyms_start_loading(struct kallsyms *kallsyms)
 		kallsyms->loader = 0;
 }
 
-static void finish_loading(struct kallsyms *kallsyms)
+void kallsyms_finish_loading(struct kallsyms *kallsyms)
 {
 	if (kallsyms->loader)
 		pthread_join(kallsyms->loader, NULL);
@@ -47,7 +47,7 @@ const char *kallsyms_name_at(struct kallsyms *kallsyms, uint64_t address)
 {
 	size_t low;
 
-	finish_loading(kallsyms);
+	kallsyms_finish_loading(kallsyms);
 	low = vec_count_until(&kallsyms->symbols, address, address);
 	if (!low || address - kallsyms->symbols.items[low - 1].address > MAX_FUNCTION_BYTES)
 		return NULL;
@@ -56,7 +56,7 @@ const char *kallsyms_name_at(struct kallsyms *kallsyms, uint64_t address)
 
 void kallsyms_cleanup(struct kallsyms *kallsyms)
 {
-	finish_loading(kallsyms);
+	kallsyms_finish_loading(kallsyms);
 	vec_free(&kallsyms->symbols);
 	vec_free(&kallsyms->names);
 }

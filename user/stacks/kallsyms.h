@@ -18,6 +18,7 @@ struct kallsyms {
 
 /* The kernel takes a tenth of a second to list them, so that happens in a thread. */
 void kallsyms_start_loading(struct kallsyms *kallsyms);
+void kallsyms_finish_loading(struct kallsyms *kallsyms);
 
 /* NULL if the kernel hides its addresses. */
 const char *kallsyms_name_at(struct kallsyms *kallsyms, uint64_t address);

@@ -1,6 +1,8 @@
 #include "stacks/library.h"
 
+#include "stacks/cfi.h"
 #include "stacks/source_lines.h"
+#include "stacks/symbols.h"
 
 #define MAX_PROBLEMS 64
 
@@ -29,6 +31,16 @@ const struct cpython *code_library_python(struct code_library *library, struct i
 	if (!python->is_examined)
 		cpython_examine(python, image);
 	return python;
+}
+
+void code_library_read_ahead(struct code_library *library, struct image *image)
+{
+	scoped(memory) struct source_places *places = xmalloc(sizeof(*places));
+
+	free(symbols_name_at(image, 0));
+	cfi_find_rule(image, 0, &(struct unwind_rule){}, NULL);
+	if (!code_library_python(library, image)->is_whole_image)
+		source_lines_find(image, image->sections[SECTION_CODE].address, places);
 }
 
 void code_library_complain(struct code_library *library, const char *format, ...)

@@ -24,6 +24,9 @@ struct code_library {
 /* Starts reading, in the background, what nearly every first stack needs: the kernel and libc. */
 void code_library_warm_up(struct code_library *library);
 
+/* Does now what the first stack through this image would have to wait for. */
+void code_library_read_ahead(struct code_library *library, struct image *image);
+
 const struct cpython *code_library_python(struct code_library *library, struct image *image);
 
 __attribute__((format(printf, 2, 3))) void code_library_complain(struct code_library *library,
