@@ -41,7 +41,8 @@ TEST(deep_stacks_are_whole_up_to_the_limit_and_then_counted)
 TEST(jit_code_is_named_from_its_perf_map)
 {
 	assert_stack(fx, "stacks jit", "_start;*;main;run_generated;JS:generated code;spinner*");
-	assert_stack(fx, "unshare -pfm sh -c 'cd /; mount -t tmpfs none /tmp; stacks jit'",
+	must(fx, "cp \"$WORKLOADS/stacks\" .");
+	assert_stack(fx, "unshare -pfm sh -c 'mount -t tmpfs none /tmp; ./stacks jit'",
 		     "*;run_generated;JS:generated code;*");
 	record(fx, "--heap off --delay 500ms -- node --perf-basic-prof --no-turbo-inlining "
 		   "\"$OPSCOPE_TESTS/workloads/spin.js\"");
