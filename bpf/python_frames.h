@@ -135,7 +135,7 @@ static __noinline void python_describe(struct scratch *stack, const struct pytho
 
 static __always_inline __u64 mix(__u64 hash, __u64 value)
 {
-	hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+	hash = (hash ^ value) * HASH_MULTIPLIER;
 	return hash ^ hash >> 29;
 }
 

@@ -79,6 +79,7 @@ __u64 lost_events;
 __u64 cost_ns;
 
 #define MAX_NAMESPACE_DEPTH 32
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15
 
 static __noinline __u32 id_in_namespace(struct pid *pid)
 {

@@ -134,7 +134,8 @@ static __always_inline const struct unwind_rule *stack_shared_rule(struct rule_k
 static __always_inline const struct unwind_rule *stack_find_rule(struct scratch *scratch,
 								 struct rule_key key)
 {
-	struct recent_rule *recent = &scratch->recent_rules[(mix(0, key.pc) >> 32) % RECENT_RULES];
+	struct recent_rule *recent =
+		&scratch->recent_rules[(key.pc * HASH_MULTIPLIER >> 32) % RECENT_RULES];
 	const struct unwind_rule *rule;
 
 	if (recent->pc == key.pc && recent->space == key.space &&
