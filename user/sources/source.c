@@ -115,8 +115,8 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 			 ?: bpf_object__load_skeleton(skeleton);
 	if (result)
 		return error_set(err, result,
-				 "the kernel refused the BPF programs for %s (%s); set "
-				 "OPSCOPE_DEBUG=1 to see why",
+				 "the kernel refused the BPF programs for %s (%s); use Linux 6.1 "
+				 "or later, or set OPSCOPE_DEBUG=1 to see why",
 				 source->ops->name, strerror(-result));
 	context->sharing = context->sharing ?: object;
 	return 0;
