@@ -45,7 +45,7 @@ static void try_symbol(void *context, const struct symbol *symbol)
 
 enum allocator glibc_find_allocator(const struct image *image, allocator_function_vec *functions)
 {
-	bool is_static = !image->has_interpreter && image->exported.size_bytes <= sizeof(Elf64_Sym);
+	bool is_static = image_is_static(image);
 	struct scan scan = {};
 
 	/* Older loaders export the small malloc that they use until libc is there. */

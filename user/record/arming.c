@@ -10,10 +10,8 @@
 /* Until the kernel has rules, stacks are copied whole, and would overflow the ring meanwhile. */
 static bool is_slow_to_read(const struct recorder *recorder, const struct image *image)
 {
-	const struct image *dwarf = image->debug ?: image;
-
-	return framework_of(image) || (recorder->context.config->heap == MODE_EXACT &&
-				       dwarf->sections[SECTION_DWARF].size_bytes);
+	return framework_of(image) ||
+	       (recorder->context.config->heap == MODE_EXACT && image_dwarf_file(image));
 }
 
 void arming_offer(struct recorder *recorder, struct process *process, enum arming arming)

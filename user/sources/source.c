@@ -52,7 +52,7 @@ struct source *source_create(const struct source_ops *ops, struct source_context
 	source->context = context;
 	if (ops->is_off && ops->is_off(context->config))
 		source_caveat(source, STATUS_OFF, "--%s off", ops->name);
-	else if (ops->load(source, &err) != 0)
+	else if (ops->load && ops->load(source, &err) != 0)
 		source_caveat(source, STATUS_UNAVAILABLE, "%s", err.text);
 	else
 		write_status(source);

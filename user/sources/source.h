@@ -32,7 +32,7 @@ struct source {
 	uint64_t lost_events;
 };
 
-/* In calling order. Only the first three and load are required. */
+/* In calling order. Only the first three are required. */
 struct source_ops {
 	const char *name;
 	const char *purpose;

@@ -2,11 +2,6 @@
 #include "sources/source.h"
 #include "stacks/points.h"
 
-static int stacks_load(struct source *source, struct error *err)
-{
-	return 0;
-}
-
 static void stacks_tick(struct source *source, uint64_t time_ns)
 {
 	table_for_each(struct process, process, &source->context->processes)
@@ -23,7 +18,6 @@ const struct source_ops stacks_ops = {
 	.name = "stacks",
 	.purpose = "native and Python frames, with names and lines",
 	.size_bytes = sizeof(struct source),
-	.load = stacks_load,
 	.tick = stacks_tick,
 	.flush = stacks_flush,
 };

@@ -285,17 +285,15 @@ struct range cfi_function_range(const struct image *image, uint64_t address)
 	struct range unknown = { address, address }, range = unknown;
 	int32_t row[2];
 
-	if (!index->p_filesz ||
-	    pread(image->fd, &header, sizeof(header), (off_t)index->p_offset) < 0 ||
+	if (!index->p_filesz || !image_read(image, index->p_offset, &header, sizeof(header)) ||
 	    header.count_encoding != DW_EH_PE_udata4 ||
 	    header.row_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
 		return unknown;
 	for (uint64_t low = 0, high = header.count; low < high;) {
 		uint64_t middle = (low + high) / 2;
 
-		if (pread(image->fd, row, sizeof(row),
-			  (off_t)(index->p_offset + sizeof(header) + middle * sizeof(row))) !=
-		    sizeof(row))
+		if (!image_read(image, index->p_offset + sizeof(header) + middle * sizeof(row), row,
+				sizeof(row)))
 			return unknown;
 		if (index->p_vaddr + row[0] <= address) {
 			range.start = index->p_vaddr + row[0];

@@ -11,50 +11,17 @@
 #define RELEASE_CANDIDATE 0xc
 
 /* main_interpreter is an offset into _PyRuntime here. Before 3.12, a code object has no version. */
+/* clang-format off */
 static const struct python_layout layouts[] = {
-	{ 40,
-	  9,
-	  8,
-	  176,
-	  24,
-	  0,
-	  { 112, 24, 32, 104, 0 },
-	  { 104, 112, 112, 40, 120, 40, 0 },
-	  48,
-	  72 },
-	{ 40,
-	  10,
-	  8,
-	  176,
-	  24,
-	  0,
-	  { 104, 24, 32, 96, 0 },
-	  { 104, 112, 112, 40, 120, 40, 0 },
-	  48,
-	  72 },
-	{ 48,
-	  11,
-	  16,
-	  152,
-	  56,
-	  8,
-	  { 72, 48, 32, 56, 68 },
-	  { 112, 120, 128, 72, 136, 16, 184 },
-	  48,
-	  72 },
-	{ 48,
-	  12,
-	  72,
-	  136,
-	  56,
-	  0,
-	  { 72, 8, 0, 56, 70 },
-	  { 112, 120, 128, 68, 136, 92, 192 },
-	  40,
-	  56 },
-	{ 0, 13, 0, 152, 72, 0, { 72, 8, 0, 56, 70 }, { 112, 120, 128, 68, 136, 92, 200 }, 40, 56 },
-	{ 0, 14, 0, 152, 72, 0, { 80, 8, 0, 56, 74 }, { 112, 120, 128, 68, 136, 92, 208 }, 40, 56 },
+	/* interpreter, minor, first thread, thread id, top frame, in cframe, frame, code, strings */
+	{ 40,  9,  8, 176, 24, 0, { 112, 24, 32, 104,  0 }, { 104, 112, 112, 40, 120, 40,   0 }, 48, 72 },
+	{ 40, 10,  8, 176, 24, 0, { 104, 24, 32,  96,  0 }, { 104, 112, 112, 40, 120, 40,   0 }, 48, 72 },
+	{ 48, 11, 16, 152, 56, 8, {  72, 48, 32,  56, 68 }, { 112, 120, 128, 72, 136, 16, 184 }, 48, 72 },
+	{ 48, 12, 72, 136, 56, 0, {  72,  8,  0,  56, 70 }, { 112, 120, 128, 68, 136, 92, 192 }, 40, 56 },
+	{  0, 13,  0, 152, 72, 0, {  72,  8,  0,  56, 70 }, { 112, 120, 128, 68, 136, 92, 200 }, 40, 56 },
+	{  0, 14,  0, 152, 72, 0, {  80,  8,  0,  56, 74 }, { 112, 120, 128, 68, 136, 92, 208 }, 40, 56 },
 };
+/* clang-format on */
 
 /* From 3.13, _PyRuntime begins with this. The two offsets are the ones that build options can move.
  */
@@ -69,8 +36,8 @@ struct debug_offsets {
 /* A program that embeds Python need not export it, and then only a whole symbol table has it. */
 static bool find_symbol(const struct image *image, const char *name, struct symbol *symbol)
 {
-	bool may_hide = !image->has_interpreter ? image->exported.size_bytes <= sizeof(Elf64_Sym)
-						: starts_with(image->name, "python");
+	bool may_hide = image_is_static(image) ||
+			(image->has_interpreter && starts_with(image->name, "python"));
 
 	return symbols_find_export(image, name, symbol) ||
 	       (may_hide && symbols_find_local(image, name, symbol));

@@ -74,6 +74,20 @@ struct image {
 struct image *image_open(int fd, const char *path);
 void image_free(struct image *image);
 
+/* It has no loader, and exports nothing but the null symbol. */
+static inline bool image_is_static(const struct image *image)
+{
+	return !image->has_interpreter && image->exported.size_bytes <= sizeof(Elf64_Sym);
+}
+
+/* The file that holds its DWARF, which may be itself, or NULL. */
+static inline const struct image *image_dwarf_file(const struct image *image)
+{
+	const struct image *file = image->debug ?: image;
+
+	return file->sections[SECTION_DWARF].size_bytes ? file : NULL;
+}
+
 struct build_id build_id_of(const void *bytes, size_t size_bytes);
 
 /* Where in the file an address of any segment is, or 0. */

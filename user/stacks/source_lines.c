@@ -69,9 +69,9 @@ static void parse_reply(struct source_places *places, size_t size_bytes)
 
 void source_lines_prepare(struct image *image)
 {
-	const struct image *dwarf = image->debug ?: image;
+	const struct image *dwarf = image_dwarf_file(image);
 
-	if (image->lines || !dwarf->sections[SECTION_DWARF].size_bytes)
+	if (image->lines || !dwarf)
 		return;
 	image->lines = xmalloc(sizeof(*image->lines));
 	*image->lines = (struct source_lines){ .socket = -1 };
