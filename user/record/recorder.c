@@ -74,7 +74,9 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	 * cost. */
 	mallopt(M_MMAP_THRESHOLD, 32 << 20);
 	mallopt(M_TRIM_THRESHOLD, 64 << 20);
+	kernel_types_open(&context->kernel_types);
 	result = load_sources(recorder, err) ?: attach_sources(recorder, err);
+	kernel_types_release(&context->kernel_types);
 	mallopt(M_MMAP_THRESHOLD, 1 << 20);
 	mallopt(M_TRIM_THRESHOLD, 4 << 20);
 	if (result)
@@ -194,6 +196,7 @@ void recorder_cleanup(struct recorder *recorder)
 		space_cleanup(&process->space);
 	table_clear(&context->processes);
 	table_clear(&recorder->allowances);
+	kernel_types_cleanup(&context->kernel_types);
 	code_library_cleanup(&context->library);
 	capture_writer_cleanup(&context->capture);
 }

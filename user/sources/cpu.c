@@ -64,9 +64,7 @@ static int cpu_load(struct source *source, struct error *err)
 	int result;
 
 	cpu->max_rate_hz = kernel_max_rate_hz();
-	cpu->bpf = cpu_bpf__open();
-	if (!cpu->bpf)
-		return error_set(err, -errno, "cannot open a BPF object: %m");
+	cpu->bpf = source_open_object(source, cpu);
 	result = source_load_object(source, cpu->bpf->skeleton, &cpu->bpf->rodata->host, err);
 	if (result)
 		return result;

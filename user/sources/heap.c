@@ -63,9 +63,7 @@ static int heap_load(struct source *source, struct error *err)
 			err, -ENOTSUP,
 			"on this kernel a return probe can kill a program that uses seccomp; "
 			"upgrade to Linux 6.14, or to a kernel with its uretprobe fix");
-	heap->bpf = heap_bpf__open();
-	if (!heap->bpf)
-		return error_set(err, -errno, "cannot open a BPF object: %m");
+	heap->bpf = source_open_object(source, heap);
 	bpf_map__set_max_entries(heap->bpf->maps.blocks, heap_is_governed(source->context->config)
 								 ? MAX_BLOCKS_AUTO
 								 : MAX_BLOCKS_EXACT);

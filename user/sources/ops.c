@@ -44,9 +44,7 @@ static int ops_load(struct source *source, struct error *err)
 
 	if (*failure->text)
 		return error_set(err, -ENOTSUP, "%s", failure->text);
-	ops->bpf = ops_bpf__open();
-	if (!ops->bpf)
-		return error_set(err, -errno, "cannot open a BPF object: %m");
+	ops->bpf = source_open_object(source, ops);
 	result = source_load_object(source, ops->bpf->skeleton, &ops->bpf->rodata->host, err);
 	if (result)
 		return result;

@@ -26,9 +26,7 @@ static int sched_load(struct source *source, struct error *err)
 	struct sched_source *sched = (void *)source;
 	int result;
 
-	sched->bpf = sched_bpf__open();
-	if (!sched->bpf)
-		return error_set(err, -errno, "cannot open a BPF object: %m");
+	sched->bpf = source_open_object(source, sched);
 	result = source_load_object(source, sched->bpf->skeleton, &sched->bpf->rodata->host, err);
 	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
 	return result;

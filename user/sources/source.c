@@ -111,8 +111,7 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 		    context->features.has_uprobe_multi)
 			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 	}
-	result = share_maps(context, object, host->scratch_slots)
-			 ?: bpf_object__load_skeleton(skeleton);
+	result = share_maps(context, object, host->scratch_slots) ?: kernel_types_select(&context->kernel_types, bpf_object__btf(object)) ?: bpf_object__load_skeleton(skeleton);
 	if (result)
 		return error_set(err, result,
 				 "the kernel refused the BPF programs for %s (%s); use Linux 6.1 "

@@ -5,6 +5,7 @@
 
 #include "capture/writer.h"
 #include "probe/calibrate.h"
+#include "probe/kernel_types.h"
 #include "sources/config.h"
 #include "sources/process.h"
 
@@ -14,6 +15,7 @@ struct source_context {
 	struct features features;
 	struct calibration calibration;
 	struct keeper keeper;
+	struct kernel_types kernel_types;
 	struct capture_writer capture;
 	struct code_library library;
 	struct table processes;	    /* struct process, by pid */
@@ -66,6 +68,17 @@ extern const struct source_ops tasks_ops, cpu_ops, heap_ops, ops_ops, sched_ops,
 /* One that is off or cannot load says so in its status, and is good only for destroying. */
 struct source *source_create(const struct source_ops *ops, struct source_context *context);
 void source_destroy(struct source *source);
+
+/* Opens the object of bpf/NAME.bpf.c. That fails only for want of memory. */
+#define source_open_object(source, name)                                              \
+	({                                                                            \
+		LIBBPF_OPTS(bpf_object_open_opts, options_,                           \
+			    .btf_custom_path = (source)->context->kernel_types.path); \
+		struct name##_bpf *opened_ = name##_bpf__open_opts(&options_);        \
+		if (!opened_)                                                         \
+			xmalloc_failed(0);                                            \
+		opened_;                                                              \
+	})
 
 /* Loads a source's object, with the shared maps and with host as its `host` constants. */
 int source_load_object(struct source *source, struct bpf_object_skeleton *skeleton,

@@ -15,9 +15,7 @@ static int tasks_load(struct source *source, struct error *err)
 	const struct config *config = source->context->config;
 	struct tasks_source *tasks = (void *)source;
 
-	tasks->bpf = tasks_bpf__open();
-	if (!tasks->bpf)
-		return error_set(err, -errno, "cannot open a BPF object: %m");
+	tasks->bpf = source_open_object(source, tasks);
 	tasks->bpf->rodata->recorder_pid = getpid();
 	tasks->bpf->rodata->follows_all = config->is_whole_host;
 	tasks->bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
