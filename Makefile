@@ -16,6 +16,9 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -idirafter /usr/include
 LDLIBS := -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson -lprotobuf-c -lm -pthread
 
 SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c))
+# The sampler is loaded beside any libc, so it is linked to none, but for the name of dlsym's library.
+SAMPLER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -O2 -fPIC -fno-builtin \
+	-fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/perfetto.pb-c.o
 GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c)) \
 	$(BUILD)/generated/perfetto.pb-c.h
@@ -38,6 +41,13 @@ $(BUILD)/libopscope.a: $(OBJECTS)
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/sampler.so: $(wildcard sampler/*) include/sampler.h
+	@mkdir -p $(@D)
+	$(CC) $(SAMPLER_FLAGS) -shared -nostdlib -Wl,--no-as-needed,-z,now -o $@ $(filter %.c,$^) -l:libdl.so.2
+
+$(BUILD)/user/record/preload.o: $(BUILD)/sampler.so
+$(BUILD)/user/record/preload.o: USER_FLAGS += -Wa,-I$(BUILD)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)

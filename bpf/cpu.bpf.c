@@ -6,13 +6,6 @@
 __u64 period_ns;
 __u64 samples;
 
-/* Between an exec's two programs, and once exiting, the user registers describe nothing. */
-static __always_inline bool has_user_stack(struct task_struct *task)
-{
-	return !(task->flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD)) &&
-	       !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
-}
-
 static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 					struct task_struct *task)
 {
@@ -29,6 +22,11 @@ static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 		return true;
 	bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task));
 	stack_load_registers(&event->resume, &regs, false);
+	if (kernel_bytes <= 0) {
+		event->sample.pc = regs.ip;
+		__builtin_memcpy(event->sample.regs, event->resume.regs,
+				 sizeof(event->sample.regs));
+	}
 	if (kernel_bytes > 0 && (__s64)regs.orig_ax < 0)
 		bpf_probe_read_user(&opcode, 1, (void *)(regs.ip - 1));
 	event->after_trap = opcode == BREAKPOINT_OPCODE;
@@ -53,6 +51,7 @@ int on_timer(void *context)
 	}
 	stack_begin(scratch, &head);
 	stack_event_of(scratch)->sample.weight_ns = period_ns;
+	stack_event_of(scratch)->sample.pc = 0;
 	if (!take_stacks(context, scratch, task) || !stack_send(scratch, RING_FOR_SAMPLES))
 		atomic_add(&lost_events, 1);
 	scratch_release(scratch);

@@ -17,6 +17,13 @@ struct registers {
 	__u64 orig_ax, ip, cs, flags, sp, ss;
 };
 
+/* What a perf event's program is given. */
+struct perf_context {
+	struct registers regs;
+	__u64 period;
+	__u64 address;
+};
+
 #define PAGE_BYTES 4096
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
@@ -51,11 +58,46 @@ struct uprobes_state {
 	struct xol_area *xol_area;
 };
 
+struct percpu_counter {
+	__s64 count;
+};
+
+typedef struct {
+	__s64 counter;
+} atomic64_t;
+
+struct mm_rss_stat {
+	atomic64_t count[4];
+};
+
+/* Before Linux 6.2. */
+struct mm_struct___split {
+	struct mm_rss_stat rss_stat;
+};
+
 struct mm_struct {
+	struct percpu_counter rss_stat[4];
+	unsigned long brk;
 	unsigned long start_stack;
 	unsigned long arg_start;
 	unsigned long arg_end;
 	struct uprobes_state uprobes_state;
+};
+
+struct pt_regs___saved {
+	unsigned long orig_ax;
+};
+
+union perf_mem_data_src {
+	__u64 val;
+};
+
+struct perf_sample_data {
+	union perf_mem_data_src data_src;
+};
+
+struct bpf_perf_event_data_kern {
+	struct perf_sample_data *data;
 };
 
 struct return_instance {

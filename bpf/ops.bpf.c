@@ -3,7 +3,7 @@
  * address is replaced, so an exception or a longjmp costs the calls that it skips and no more.
  */
 #include "ops_maps.h"
-#include "shared.h"
+#include "site.h"
 
 struct open_call {
 	__u64 sp;
@@ -48,17 +48,6 @@ struct hit {
 	struct ops_thread *thread;
 	struct op_totals *totals;
 };
-
-/* Which way the x86 conditional jump with this condition code is about to go. */
-static __always_inline bool jump_taken(__u32 condition, __u64 flags)
-{
-	__u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
-	__u64 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
-	__u64 holds = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
-		      parity << 5 | less << 6 | (less | zero) << 7 | 1 << SITE_ALWAYS / 2;
-
-	return (holds >> (condition / 2 & 15) ^ condition) & 1;
-}
 
 /*
  * To take some operators off, the recorder attaches the rest anew and then closes the old link.
@@ -184,15 +173,6 @@ static __always_inline void send_span(const struct hit *hit, struct task_struct 
 		atomic_add(&lost_events, 1);
 }
 
-static __always_inline void note_dlopen(struct ops_account *account, bool enters, bool exits,
-					__u64 time_ns)
-{
-	if (enters && __sync_fetch_and_add(&account->dlopen_depth, 1) == 0)
-		account->dlopen_began_ns = time_ns;
-	if (exits && account->dlopen_depth > 0)
-		__sync_fetch_and_add(&account->dlopen_depth, -1);
-}
-
 SEC("uprobe")
 int on_site(struct registers *regs)
 {
@@ -201,14 +181,10 @@ int on_site(struct registers *regs)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct hit hit = { .time_ns = bpf_ktime_get_ns(), .sp = regs->sp, .op = site.op };
 	bool taken = jump_taken(site.condition, regs->flags);
-	bool exits = site.roles & (taken ? SITE_EXIT_IF_TAKEN : SITE_EXIT_IF_NOT_TAKEN);
+	bool exits = site_exits(site.roles, site.condition, regs);
 	struct thread_notes *notes;
 	__u64 start_ns, spent_ns;
 
-	if (hit.op == OP_DLOPEN) {
-		note_dlopen(account, site.roles & SITE_ENTRY, exits, hit.time_ns);
-		return 0;
-	}
 	if (hit.op == OP_GATE) {
 		atomic_add(&account->gate_calls, 1);
 		return 0;
@@ -232,8 +208,7 @@ int on_site(struct registers *regs)
 	if (start_ns)
 		send_span(&hit, task, start_ns);
 
-	spent_ns = bpf_ktime_get_ns() - hit.time_ns +
-		   (site.roles & SITE_STEPPED ? host.costs.stepped_ns : host.costs.emulated_ns);
+	spent_ns = bpf_ktime_get_ns() - hit.time_ns + site_trap_ns(site.roles);
 	/* A step follows the program, so at an exit it delays the caller, not this call. */
 	notes->delay_ns += spent_ns;
 	atomic_add(&hit.totals->cost_ns, spent_ns);

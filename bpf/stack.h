@@ -67,6 +67,21 @@ static __always_inline void stack_load_registers(struct unwind_state *state,
 	state->trampoline = 0;
 }
 
+/* For a thread whose return address is on top of its stack. */
+static __always_inline void stack_skip_to_caller(struct unwind_state *state)
+{
+	unwind_read(NULL, state->regs[DWARF_RSP], &state->pc);
+	state->pc--;
+	state->regs[DWARF_RSP] += 8;
+}
+
+/* Between an exec's two programs, and once exiting, the user registers describe nothing. */
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+	return !(task->flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD)) &&
+	       !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+}
+
 /*
  * The thread is in the uretprobe trampoline: put it at the address that it is returning to. From
  * Linux 6.11 the trampoline pushes three registers and makes a system call, which ends at offset

@@ -1,11 +1,19 @@
 /* Keeps the set of targets: follows forks, notes each exec, and forgets processes that end. */
 #include "scratch.h"
+#include "site.h"
 
 #define MAX_CGROUP_DEPTH 32
 
 const volatile __u32 recorder_pid = 0;
 const volatile bool follows_all = false;
 const volatile __u64 followed_cgroup = 0;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, MAX_ARMED_PROCESSES);
+	__type(key, __u32); /* an address space */
+	__type(value, struct loading);
+} loadings SEC(".maps");
 
 __u32 next_id = FIRST_KERNEL_ID;
 __u64 unfollowed_processes;
@@ -125,5 +133,23 @@ int on_exit(__u64 *args)
 		return 0;
 	event.peak_rss_pages = task->signal->maxrss;
 	send(&event.head, EVENT_EXIT, sizeof(event));
+	return 0;
+}
+
+SEC("uprobe")
+int on_dlopen(struct registers *regs)
+{
+	union marker_cookie site = { .bits = bpf_get_attach_cookie(regs) };
+	struct loading *loading, none = {};
+	struct event head = {};
+
+	if (!event_identify(&head, bpf_get_current_task_btf()))
+		return 0;
+	bpf_map_update_elem(&loadings, &head.target.space, &none, BPF_NOEXIST);
+	loading = bpf_map_lookup_elem(&loadings, &head.target.space);
+	if (loading && site.roles & SITE_ENTRY && __sync_fetch_and_add(&loading->depth, 1) == 0)
+		loading->began_ns = bpf_ktime_get_ns();
+	if (loading && site_exits(site.roles, site.condition, regs) && loading->depth > 0)
+		__sync_fetch_and_add(&loading->depth, -1);
 	return 0;
 }

@@ -34,6 +34,12 @@ struct target {
 	__u32 space;   /* the address space: new with each exec */
 };
 
+/* The calls of dlopen that an address space is in. */
+struct loading {
+	__s64 depth;
+	__u64 began_ns; /* the outermost */
+};
+
 /* An innermost frame can be at any instruction, so rules are also kept for parts of aligned blocks.
  */
 #define RULE_BLOCK_BYTES 256
@@ -60,6 +66,10 @@ enum event_type {
 	EVENT_SPAN,
 	EVENT_STATE,
 	EVENT_PYTHON_CODE,
+	EVENT_TOUCH,
+	EVENT_RELEASE,
+	EVENT_LOAD,
+	EVENT_COLLECTION,
 	/* These come from perf's side band, and name their process by pid alone. */
 	EVENT_MAPPING,
 	EVENT_EXEC_BEGINS,
@@ -121,11 +131,23 @@ struct stack_event {
 	union {
 		struct {
 			__u64 weight_ns;
+			__u64 pc; /* 0 in the kernel, and regs are then not set */
+			__u64 regs[UNWIND_REGISTERS];
 		} sample;
+		struct {
+			__u64 start; /* the page, or the range that a system call has filled */
+			__u64 end;
+			__u64 pages; /* that it stands for, like faults */
+			__u64 faults;
+		} touch;
 		struct {
 			__u64 serial;
 			__u64 address;
 			__u64 size_bytes;
+			__u64 weight_bytes; /* that it stands for, like count */
+			__u64 count;
+			__u32 pool;
+			__u32 epoch;
 		} alloc;
 	};
 	__u16 kernel_depth;
@@ -175,9 +197,25 @@ struct scratch {
 struct free_event {
 	struct event head;
 	__u64 serial;
+	__u64 pool;
 };
 
-/* An operator call or a scheduler state, which ended at head.time_ns. */
+/* These pages are no longer resident at this address. */
+struct release_event {
+	struct event head;
+	__u64 start;
+	__u64 end;
+	__u64 moved_to; /* or 0 */
+	__u64 stays_mapped;
+};
+
+struct load_event {
+	struct event head;
+	__u64 address;
+	__u64 data_source; /* perf's union perf_mem_data_src */
+};
+
+/* An operator call, a collection or a scheduler state, which ended at head.time_ns. */
 struct interval_event {
 	struct event head;
 	__u64 start_ns;

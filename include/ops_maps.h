@@ -7,10 +7,9 @@
 #define OPS_MAX_DEPTH 64
 #define OPS_MAX_TOTALS 16384
 
-/* Two ids are no operators, and serve to show that a framework was probed before it was used. */
-#define OP_DLOPEN 0
-#define OP_GATE 1
-#define OP_FIRST 2
+/* This id is no operator, and serves to show that a framework was probed before it was used. */
+#define OP_GATE 0
+#define OP_FIRST 1
 
 union ops_cookie {
 	struct {
@@ -26,8 +25,7 @@ union ops_cookie {
 struct ops_account {
 	__u32 process;
 	__u64 cost_ns;
-	__s64 dlopen_depth;
-	__u64 dlopen_began_ns;
+
 	__u64 gate_calls;
 	__u64 uncounted_calls;
 };

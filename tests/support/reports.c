@@ -76,9 +76,20 @@ const cJSON *row(const cJSON *value, const char *list, const char *key, const ch
 	return found;
 }
 
-double site_total(const cJSON *report, const char *function, const char *field)
+int count_rows(const cJSON *value, const char *list, const char *key, const char *wanted)
 {
-	const cJSON *sites = at(report, "memory.heap.sites"), *site;
+	const cJSON *rows = at(value, list), *item;
+	int count = 0;
+
+	cJSON_ArrayForEach(item, rows) {
+		count += strcmp(cJSON_GetStringValue(at(item, key)) ?: "", wanted) == 0;
+	}
+	return count;
+}
+
+double stack_total(const cJSON *report, const char *list, const char *function, const char *field)
+{
+	const cJSON *sites = at(report, list), *site;
 	double total = 0;
 
 	cJSON_ArrayForEach(site, sites) {

@@ -24,9 +24,12 @@ const cJSON *row(const cJSON *value, const char *list, const char *key, const ch
 #define op(report, wanted) row(report, "ops", "name", wanted)
 #define source(report, wanted) row(report, "quality.sources", "name", wanted)
 
-/* A field, summed over the heap's sites that have this function anywhere in their stacks. */
-double site_total(const cJSON *report, const char *function, const char *field);
-
+/* A field, summed over the rows of a list that have this function anywhere in their stacks. */
+double stack_total(const cJSON *report, const char *list, const char *function, const char *field);
+/* How many rows of a list have this text under this key. */
+int count_rows(const cJSON *value, const char *list, const char *key, const char *wanted);
+#define site_total(report, function, field) \
+	stack_total(report, "memory.heap.sites", function, field)
 double whole_stack_share(const cJSON *report);
 
 /* Of the weight of opscope.ops's folded stacks, the share on those that match a glob. */

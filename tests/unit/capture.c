@@ -212,7 +212,7 @@ TEST(a_reused_pid_is_another_process)
 	PUT(&writer, RECORD_ALLOC, 0, 1, .block = { 100, call(&writer, 0, "a"), 600 });
 	PUT(&writer, RECORD_THREAD, 50, 1,
 	    .thread = { 100, capture_string(&writer, "first"), 1, { 40, 0, 10 } });
-	PUT(&writer, RECORD_HEAP_END, 50, 1);
+	PUT(&writer, RECORD_POOL_END, 50, 1);
 	PUT(&writer, RECORD_EXIT, 50, 1);
 	PUT(&writer, RECORD_PROCESS, 50, 2, .identity = { 100, capture_string(&writer, "second") });
 	PUT(&writer, RECORD_ALLOC, 50, 2, .block = { 100, call(&writer, 0, "b"), 200 });

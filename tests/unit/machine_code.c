@@ -24,7 +24,7 @@ TEST(the_entry_moves_to_an_instruction_that_is_emulated)
 	struct site site;
 
 	/* test rdi,rdi; je +0; ret */
-	assert_true(placement_find_entry(CODE("\x48\x85\xff\x74\x00\xc3"), true, &site));
+	assert_true(placement_find_entry(CODE("\x48\x85\xff\x74\x00\xc3"), &site));
 	assert_int_equal(site.offset, 3);
 	assert_int_equal(site.roles, SITE_ENTRY);
 }
@@ -32,20 +32,22 @@ TEST(the_entry_moves_to_an_instruction_that_is_emulated)
 TEST(the_entry_stays_before_an_argument_is_changed)
 {
 	/* mov rdi,rsi; push rbx; pop rbx; ret */
-	const struct function_code *code = CODE("\x48\x89\xf7\x53\x5b\xc3");
+	struct function_code *code = CODE("\x48\x89\xf7\x53\x5b\xc3");
 	struct site site;
 
-	assert_true(placement_find_entry(code, true, &site));
+	code->kept_arguments = 1;
+	assert_true(placement_find_entry(code, &site));
 	assert_int_equal(site.offset, 0);
 	assert_int_equal(site.roles, SITE_ENTRY | SITE_STEPPED);
-	assert_true(placement_find_entry(code, false, &site));
+	code->kept_arguments = 0;
+	assert_true(placement_find_entry(code, &site));
 	assert_int_equal(site.offset, 3);
 }
 
 TEST(a_loop_back_to_the_first_instruction_is_no_call)
 {
 	/* again: dec edi; jne again; ret */
-	assert_false(placement_find_entry(CODE("\xff\xcf\x75\xfc\xc3"), false, &(struct site){}));
+	assert_false(placement_find_entry(CODE("\xff\xcf\x75\xfc\xc3"), &(struct site){}));
 }
 
 TEST(a_vector_instruction_is_never_probed)
@@ -53,7 +55,7 @@ TEST(a_vector_instruction_is_never_probed)
 	/* vpor xmm0,xmm0,xmm0, whose opcode byte is that of a short jump; ret */
 	struct site site;
 
-	assert_true(placement_find_entry(CODE("\xc5\xf9\xeb\xc0\xc3"), false, &site));
+	assert_true(placement_find_entry(CODE("\xc5\xf9\xeb\xc0\xc3"), &site));
 	assert_int_equal(site.offset, 4);
 }
 

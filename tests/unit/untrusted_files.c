@@ -16,7 +16,7 @@
 static void place(void *image, const struct symbol *symbol)
 {
 	scoped(placed_function) struct placed_function placed =
-		function_place(image, symbol, PLACE_SPAN);
+		function_place(image, symbol, PLACE_SPAN, 0);
 
 	vec_for_each(site, &placed.sites)
 		assert_true(site->offset < symbol->size_bytes);

@@ -1,11 +1,16 @@
 /*
  * allocate threads   4 threads each call every use_*() 500 times, and leak() 10 times
  * allocate failures  impossible sizes and realloc's edge cases, leaving nothing live
+ * allocate race      4 threads pass 20,000 blocks of 100 bytes each to each other to free
+ * allocate sites N   N rounds of small, middling and large blocks, of 1, 3 and 6 tenths of the
+ * bytes allocate pairs N   prints the nanoseconds that each of N pairs of malloc and free took
+ * allocate paced N   100,000 pairs a second, N in all
  * allocate peak      3 MiB and 2 MiB at once; later 4 MiB alone
  * allocate flood N   N blocks of 48 bytes under deep stacks, of which the last 1,000 stay live
  */
 #include <malloc.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "workload.h"
@@ -33,7 +38,11 @@ USE(memalign, block = memalign(256, 300))
 USE(aligned_alloc, block = aligned_alloc(64, 640))
 USE(posix_memalign, (void)!posix_memalign(&block, 128, 777))
 USE(valloc, block = valloc(1234))
+#ifdef __GLIBC__
 USE(pvalloc, block = pvalloc(4321))
+#else
+USE(pvalloc, block = valloc(4321))
+#endif
 
 static KEEP void leak(void)
 {
@@ -58,14 +67,56 @@ static void *use_all(void *unused)
 	return NULL;
 }
 
-static void run_threads(void)
+static void run_threads(void *(*work)(void *))
 {
 	pthread_t threads[THREADS];
 
 	for (int i = 0; i < THREADS; i++)
-		pthread_create(&threads[i], NULL, use_all, NULL);
+		pthread_create(&threads[i], NULL, work, NULL);
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
+}
+
+static KEEP void *race(void *unused)
+{
+	static void *_Atomic passed[16];
+
+	for (int i = 0; i < 20000; i++)
+		free(atomic_exchange(&passed[i % 16], malloc(100)));
+	for (int i = 0; i < 16; i++)
+		free(atomic_exchange(&passed[i], NULL));
+	return NULL;
+}
+
+USE(small, block = malloc(40))
+USE(middling, block = calloc(3, 200))
+USE(large, block = malloc(12000))
+
+static void use_sites(void)
+{
+	for (int i = 0; i < 50; i++) {
+		use_small();
+		if (i % 5 == 0)
+			use_middling();
+	}
+	use_large();
+}
+
+/* The first tenth is not timed, as every profiler has a warm-up. */
+static KEEP void time_pairs(long count, int is_paced)
+{
+	double start_ms = clock_ms(CLOCK_MONOTONIC);
+	static void *blocks[KEPT];
+
+	for (long i = is_paced ? 0 : -count / 10; i < count; i++) {
+		if (!i)
+			start_ms = clock_ms(CLOCK_MONOTONIC);
+		while (is_paced && clock_ms(CLOCK_MONOTONIC) < start_ms + (double)i / 100)
+			;
+		free(blocks[(i + count) % KEPT]);
+		blocks[(i + count) % KEPT] = malloc(16 + (i & 15) * 16);
+	}
+	printf("%.2f\n", (clock_ms(CLOCK_MONOTONIC) - start_ms) * 1e6 / (double)count);
 }
 
 static KEEP int fail_and_resize(size_t impossible, size_t nothing)
@@ -119,7 +170,13 @@ int main(int argc, char **argv)
 	if (is_mode(argc, argv, "failures"))
 		return fail_and_resize(SIZE_MAX / 2, 0);
 	if (is_mode(argc, argv, "threads"))
-		run_threads();
+		run_threads(use_all);
+	if (is_mode(argc, argv, "race"))
+		run_threads(race);
+	for (long i = 0; is_mode(argc, argv, "sites") && i < argument(argc, argv, 2, 0); i++)
+		use_sites();
+	if (is_mode(argc, argv, "pairs") || is_mode(argc, argv, "paced"))
+		time_pairs(argument(argc, argv, 2, 1), is_mode(argc, argv, "paced"));
 	if (is_mode(argc, argv, "flood"))
 		flood(argument(argc, argv, 2, KEPT), (int)argument(argc, argv, 3, 40));
 	if (is_mode(argc, argv, "peak")) {

@@ -30,7 +30,10 @@ static void add_totals(struct operator_time *row, const struct record *record)
 
 void operators_add(struct operators *operators, const struct record *record)
 {
-	if (record->type == RECORD_OP_TOTALS) {
+	if (record->type == RECORD_OP_FUNCTION) {
+		*table_get(&operators->by_function, &(uint32_t){ record->op_function.function },
+			   uint32_t) = record->op_function.name;
+	} else if (record->type == RECORD_OP_TOTALS) {
 		add_totals(&find_tally(operators, record->op_totals.name)->row, record);
 	} else if (record->type == RECORD_OP_BUCKET &&
 		   record->op_bucket.bucket < HISTOGRAM_BUCKETS) {
@@ -85,9 +88,24 @@ void operators_finish(struct operators *operators, struct dictionary *dictionary
 		row->p99_ns = percentile_ns(tally, 99);
 		operators->self_ns += row->self_ns;
 		operators->calls += row->calls;
+		*table_get(&operators->by_function, &row->name, uint32_t) = row->name;
 		vec_push(&operators->rows, *row);
 	}
 	vec_sort(&operators->rows, compare_rows);
+}
+
+uint32_t operators_outermost(const struct operators *operators, const struct dictionary *dictionary,
+			     uint32_t stack)
+{
+	uint32_t name = 0;
+
+	for (; stack && operators->by_function.head; stack = dictionary_caller(dictionary, stack)) {
+		const uint32_t *found = table_find(&operators->by_function,
+						   &dictionary_top(dictionary, stack)->function);
+
+		name = found ? *found : name;
+	}
+	return name;
 }
 
 void operators_cleanup(struct operators *operators)
@@ -95,5 +113,6 @@ void operators_cleanup(struct operators *operators)
 	table_for_each(struct tally, tally, &operators->tallies)
 		free(tally->buckets);
 	table_clear(&operators->tallies);
+	table_clear(&operators->by_function);
 	vec_free(&operators->rows);
 }

@@ -24,10 +24,15 @@ struct operators {
 	vec(struct operator_time) rows; /* by self time */
 	uint64_t self_ns;
 	uint64_t calls;
-	struct table tallies; /* by name */
+	struct table by_function; /* the name of the operator that each function is */
+	struct table tallies;	  /* by name */
 	uint32_t blanket_reason;
 };
 
 void operators_add(struct operators *operators, const struct record *record);
 void operators_finish(struct operators *operators, struct dictionary *dictionary);
+
+/* The name of the outermost operator that the stack is in, or 0. */
+uint32_t operators_outermost(const struct operators *operators, const struct dictionary *dictionary,
+			     uint32_t stack);
 void operators_cleanup(struct operators *operators);

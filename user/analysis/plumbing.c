@@ -1,30 +1,21 @@
 #include "analysis/plumbing.h"
 
-uint32_t plumbing_fold(struct plumbing *plumbing, struct dictionary *dictionary, uint32_t stack)
+#define HAS_PYTHON (1ULL << 32) /* beside the folded stack */
+
+static uint64_t fold_frame(void *context, uint64_t caller, uint32_t frame)
 {
-	struct folded_stack *folded;
+	struct dictionary *dictionary = context;
+	enum frame_kind kind = dictionary->frames.items[frame].kind;
 
-	while (plumbing->folded.count <= stack)
-		vec_push(&plumbing->folded, { 0 });
-	folded = plumbing->folded.items;
-	for (uint32_t id = stack; id && !folded[id].stack; id = dictionary_caller(dictionary, id))
-		vec_push(&plumbing->pending, id);
-	while (plumbing->pending.count) {
-		uint32_t id = plumbing->pending.items[--plumbing->pending.count];
-		struct stack_node node = dictionary->stacks.items[id];
-		enum frame_kind kind = dictionary_top(dictionary, id)->kind;
-
-		folded[id] = folded[node.caller];
-		folded[id].has_python |= kind == FRAME_PYTHON;
-		if (kind != FRAME_INTERPRETER)
-			folded[id].stack =
-				dictionary_add_stack(dictionary, folded[id].stack, node.frame);
-	}
-	return folded[stack].has_python ? folded[stack].stack : stack;
+	if (kind == FRAME_INTERPRETER)
+		return caller;
+	return dictionary_add_stack(dictionary, (uint32_t)caller, frame) |
+	       (kind == FRAME_PYTHON ? HAS_PYTHON : caller & HAS_PYTHON);
 }
 
-void plumbing_cleanup(struct plumbing *plumbing)
+uint32_t plumbing_fold(struct stack_memo *memo, struct dictionary *dictionary, uint32_t stack)
 {
-	vec_free(&plumbing->folded);
-	vec_free(&plumbing->pending);
+	uint64_t folded = stack_memo_get(memo, dictionary, stack, fold_frame, dictionary);
+
+	return folded & HAS_PYTHON ? (uint32_t)folded : stack;
 }

@@ -51,6 +51,14 @@ static void add_session_record(struct profile *profile, const struct record *rec
 	case RECORD_PROPERTY:
 		vec_push(&profile->properties, { record->property.section, record->property.kind,
 						 record->property.key, record->property.value });
+		if (strcmp(profile_string(profile, record->property.key), "large_bytes") == 0)
+			memory_set_large_bytes(
+				&profile->memory,
+				strtoull(profile_string(profile, record->property.value), NULL,
+					 10));
+		break;
+	case RECORD_OP_FUNCTION:
+		operators_add(&profile->operators, record);
 		break;
 	case RECORD_SOURCE:
 		find_source(profile, record->source.name)->status =
@@ -87,15 +95,14 @@ static void add_process_record(struct profile *profile, const struct record *rec
 	case RECORD_SAMPLE:
 		cpu_profile_add(&profile->cpu, record);
 		break;
-	case RECORD_ALLOC ... RECORD_HEAP_END:
-		pool_add(&profile->heap, record);
-		break;
+
 	case RECORD_OP_TOTALS ... RECORD_OP_CAVEAT:
 		operators_add(&profile->operators, record);
 		break;
 	default:
 		break;
 	}
+	memory_add(&profile->memory, record);
 	if (profile->options.wants_timeline)
 		timeline_add(&profile->timeline, &profile->tasks, &profile->dictionary, record);
 }
@@ -151,6 +158,7 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 
 	*profile = (struct profile){ .options = options };
 	dictionary_init(&profile->dictionary);
+	memory_init(&profile->memory, &profile->dictionary);
 	ending = capture_read(capture, name, &profile->dictionary, add_record, profile, err);
 	if (ending < 0)
 		return ending;
@@ -159,7 +167,8 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 				 "%s %s before its recording begins; copy or record it again", name,
 				 ending == CAPTURE_DAMAGED ? "is damaged" : "ends");
 	profile->is_damaged = ending == CAPTURE_DAMAGED;
-	if (!profile->recorder_peak_bytes && !profile->cpu.samples && !profile->heap.level.peak)
+	if (!profile->recorder_peak_bytes && !profile->cpu.samples &&
+	    !profile->memory.pools[POOL_HEAP].level.peak)
 		mark_unflushed(profile);
 	tasks_finish(&profile->tasks, profile->duration_ns);
 	if ((options.pid || options.container) && !profile->tasks.processes.count)
@@ -171,7 +180,10 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 				 options.container);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
-	pool_finish(&profile->heap, &profile->dictionary, profile->duration_ns);
+	memory_finish(&profile->memory,
+		      &(struct memory_inputs){ &profile->dictionary, &profile->operators,
+					       &profile->tasks.resident, options.suppressions,
+					       profile->duration_ns });
 	timeline_finish(&profile->timeline);
 	return 0;
 }
@@ -179,13 +191,13 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 void profile_cleanup(struct profile *profile)
 {
 	timeline_cleanup(&profile->timeline);
-	pool_cleanup(&profile->heap);
+	memory_release(&profile->memory);
 	operators_cleanup(&profile->operators);
 	cpu_profile_cleanup(&profile->cpu);
 	tasks_cleanup(&profile->tasks);
 	table_clear(&profile->sources);
 	vec_free(&profile->properties);
-	plumbing_cleanup(&profile->plumbing);
+	stack_memo_cleanup(&profile->plumbing);
 	dictionary_cleanup(&profile->dictionary);
 }
 
@@ -206,7 +218,7 @@ double profile_sampling_accuracy(const struct profile *profile)
 
 	if (!profile_measured(profile, "cpu") || !profile_measured(profile, "sched") || !cpu_ns)
 		return NAN;
-	return MIN(sampled_ns, cpu_ns) / MAX(sampled_ns, cpu_ns);
+	return MIN(sampled_ns / cpu_ns, 1);
 }
 
 double profile_rate_hz(const struct profile *profile)
@@ -214,4 +226,32 @@ double profile_rate_hz(const struct profile *profile)
 	const struct cpu_profile *cpu = &profile->cpu;
 
 	return cpu->sampled_ns ? (double)cpu->samples * NS_PER_S / (double)cpu->sampled_ns : NAN;
+}
+
+double profile_gc_share(const struct profile *profile)
+{
+	uint64_t recorded_ns = 0;
+
+	table_for_each(const bool, key, &profile->memory.collecting) {
+		const struct process_summary *process = table_find(
+			&profile->tasks.processes_by_id, (const uint64_t *)table_key(key));
+
+		if (process)
+			recorded_ns +=
+				(process->end_ns ?: profile->duration_ns) - process->start_ns;
+	}
+	return (double)profile->memory.collections.pause_ns / (double)MAX(recorded_ns, 1);
+}
+
+const char *profile_fragmentation_excuse(const struct profile *profile)
+{
+	const struct footprints *footprints = &profile->memory.footprints;
+
+	if (footprints->fragmented)
+		return isnan(footprints_fragmentation(footprints))
+			       ? "the allocator held less than 4 MiB"
+			       : "";
+	if (!footprints->rows.count)
+		return "no process lived until its memory was looked at";
+	return "the heap could not be surveyed from outside; launch the program with --heap exact";
 }

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "analysis/cpu.h"
-#include "analysis/operators.h"
+#include "analysis/memory.h"
 #include "analysis/plumbing.h"
-#include "analysis/pool.h"
 #include "analysis/timeline.h"
 #include "capture/reader.h"
 
 struct profile_options {
 	bool wants_timeline;
 	bool keeps_plumbing;
-	uint32_t pid;	       /* or 0 for every process */
+	const struct suppressions *suppressions; /* or NULL */
+	uint32_t pid;				 /* or 0 for every process */
 	const char *container; /* the start of its id, or NULL for every process */
 };
 
@@ -34,7 +34,7 @@ struct source_quality {
 struct profile {
 	struct profile_options options;
 	struct dictionary dictionary;
-	struct plumbing plumbing;
+	struct stack_memo plumbing;
 
 	uint32_t id;
 	uint32_t command;
@@ -55,7 +55,7 @@ struct profile {
 	struct tasks tasks;
 	struct cpu_profile cpu;
 	struct operators operators;
-	struct pool heap;
+	struct memory memory;
 	struct timeline timeline;
 };
 
@@ -85,8 +85,14 @@ static inline const char *profile_string(const struct profile *profile, uint32_t
 /* An option that it was recorded with, as text. Empty if there is no such one. */
 const char *profile_setting(const struct profile *profile, const char *key);
 
-/* Each is NAN if unknown. The accuracy is the lesser of sampled and CPU time, over the greater. */
+/* Each is NAN if unknown. The accuracy is the share of the CPU time that has its samples. */
 double profile_sampling_accuracy(const struct profile *profile);
 double profile_rate_hz(const struct profile *profile);
+
+/* Of the time that the processes which collected garbage were recorded for. */
+double profile_gc_share(const struct profile *profile);
+
+/* Why there is no figure for fragmentation, or empty if there is. */
+const char *profile_fragmentation_excuse(const struct profile *profile);
 
 const char *status_name(enum status status);

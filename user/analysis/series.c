@@ -26,12 +26,16 @@ static void widen_buckets(struct series *series)
 
 static void advance(struct series *series, uint64_t time_ns)
 {
-	series->integral += (double)series->value * (double)take_rise(time_ns, &series->time_ns);
+	uint64_t step_ns = take_rise(time_ns, &series->time_ns) * !series->is_paused;
+
+	series->integral += (double)series->value * (double)step_ns;
+	series->measured_ns += step_ns;
 }
 
 void series_set(struct series *series, uint64_t time_ns, uint64_t value)
 {
 	advance(series, time_ns);
+	series->is_paused = false;
 	series->value = value;
 	series->peak = MAX(series->peak, value);
 	add_bucket(series, (struct series_bucket){ { series->time_ns, value },
@@ -40,18 +44,33 @@ void series_set(struct series *series, uint64_t time_ns, uint64_t value)
 		widen_buckets(series);
 }
 
+void series_pause(struct series *series, uint64_t time_ns)
+{
+	advance(series, time_ns);
+	series->is_paused = true;
+	add_bucket(series, (struct series_bucket){ { series->time_ns, series->value },
+						   { series->time_ns, SERIES_GAP } });
+}
+
 void series_finish(struct series *series, uint64_t end_ns)
 {
 	advance(series, end_ns);
 	series->average = series->value;
-	if (series->time_ns)
-		series->average = (uint64_t)MIN(series->integral / (double)series->time_ns,
+	if (series->measured_ns)
+		series->average = (uint64_t)MIN(series->integral / (double)series->measured_ns,
 						(double)INT64_MAX);
 	vec_for_each(bucket, &series->buckets) {
 		vec_push(&series->points, bucket->highest);
 		if (bucket->last.value != bucket->highest.value)
 			vec_push(&series->points, bucket->last);
 	}
+}
+
+bool series_is_gap_at(const struct series *series, uint64_t time_ns)
+{
+	size_t count = vec_count_until(&series->points, time_ns, time_ns);
+
+	return count && series->points.items[count - 1].value == SERIES_GAP;
 }
 
 void series_cleanup(struct series *series)

@@ -55,6 +55,7 @@ static void set_resident(struct tasks *tasks, struct process_summary *process, u
 	container->peak_rss_bytes = MAX(container->peak_rss_bytes, container->rss_bytes);
 	series_set(&tasks->resident, time_ns, tasks->resident.value - process->rss_bytes + bytes);
 	process->rss_bytes = bytes;
+	tasks->last_resident_bytes = tasks->resident.value ?: tasks->last_resident_bytes;
 }
 
 void tasks_add(struct tasks *tasks, const struct record *record)
@@ -62,6 +63,7 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 	struct process_summary *process = tasks_process(tasks, record->process);
 
 	if (record->type == RECORD_PROCESS) {
+		process->start_ns = process->pid ? process->start_ns : record->time_ns;
 		process->pid = record->identity.pid;
 		process->name = record->identity.name;
 		process->command = record->identity.command;
@@ -73,8 +75,10 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 	} else if (record->type == RECORD_RESIDENT) {
 		set_resident(tasks, process, record->time_ns, record->resident.bytes);
 		process->peak_rss_bytes = MAX(process->peak_rss_bytes, record->resident.peak_bytes);
-	} else if (record->type == RECORD_EXIT && process->rss_bytes) {
-		set_resident(tasks, process, record->time_ns, 0);
+	} else if (record->type == RECORD_EXIT) {
+		process->end_ns = MAX(record->time_ns, process->start_ns);
+		if (process->rss_bytes)
+			set_resident(tasks, process, record->time_ns, 0);
 	}
 }
 

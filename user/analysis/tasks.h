@@ -12,6 +12,8 @@ struct process_summary {
 	uint32_t name;
 	uint32_t command;
 	uint32_t container;
+	uint64_t start_ns;
+	uint64_t end_ns; /* 0 if it outlived the recording */
 	uint64_t cpu_ns;
 	uint64_t rss_bytes;
 	uint64_t peak_rss_bytes; /* 0 if it was never measured */
@@ -40,6 +42,7 @@ struct tasks {
 	uint64_t state_ns[THREAD_STATES];
 	struct series resident;
 	uint64_t peak_resident_bytes;
+	uint64_t last_resident_bytes; /* at the end, or just before the last process exited */
 
 	struct table processes_by_id;
 	struct table threads_by_id;

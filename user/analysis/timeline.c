@@ -91,7 +91,18 @@ void timeline_add(struct timeline *timeline, struct tasks *tasks, struct diction
 	static const char *const state_names[THREAD_STATES] = { "Running", "Runnable", "Blocked",
 								"Stopped" };
 
-	if (record->type == RECORD_SAMPLE)
+	static const char *const generations[] = { "GC, generation 0", "GC, generation 1",
+						   "GC, generation 2", "GC" };
+
+	if (record->type == RECORD_COLLECTION)
+		add_slice(&timeline->lanes[LANE_COLLECTIONS],
+			  ending_at(tasks_thread(tasks, record->process, record->collection.tid),
+				    record->time_ns, record->collection.duration_ns,
+				    dictionary_add_string(
+					    dictionary,
+					    generations[MIN(record->collection.generation,
+							    ARRAY_SIZE(generations) - 1)])));
+	else if (record->type == RECORD_SAMPLE)
 		add_sample(timeline, dictionary,
 			   tasks_thread(tasks, record->process, record->sample.tid), record);
 	else if (record->type == RECORD_SPAN)

@@ -10,6 +10,7 @@ enum lane_kind {
 	LANE_OPERATORS,
 	LANE_STACKS, /* consecutive samples, merged */
 	LANE_STATES,
+	LANE_COLLECTIONS,
 	LANE_KINDS,
 };
 

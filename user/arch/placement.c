@@ -162,13 +162,15 @@ static struct body read_body(const struct function_code *code)
 	return body;
 }
 
-static struct step *find_entry(struct body *body, bool needs_arguments)
+static struct step *find_entry(struct body *body)
 {
+	static const int arguments[] = { DWARF_RDI, DWARF_RSI, DWARF_RDX,
+					 DWARF_RCX, DWARF_R8,  DWARF_R9 };
 	uint16_t kept = 1 << DWARF_RSP;
 	struct step *fallback = NULL;
 
-	if (needs_arguments)
-		kept |= 1 << DWARF_RDI | 1 << DWARF_RSI | 1 << DWARF_RDX;
+	for (size_t i = 0; i < MIN(body->code->kept_arguments, ARRAY_SIZE(arguments)); i++)
+		kept |= 1 << arguments[i];
 	for (size_t i = 0; i < MIN(body->steps.count, MAX_PROLOGUE_STEPS); i++) {
 		struct step *step = &body->steps.items[i];
 		struct instruction instruction = decode_step(body, step);
@@ -196,10 +198,10 @@ static struct site site_of(const struct body *body, const struct step *step)
 	};
 }
 
-bool placement_find_entry(const struct function_code *code, bool needs_arguments, struct site *site)
+bool placement_find_entry(const struct function_code *code, struct site *site)
 {
 	scoped(body) struct body body = read_body(code);
-	struct step *entry = find_entry(&body, needs_arguments);
+	struct step *entry = find_entry(&body);
 
 	if (!entry)
 		return false;
@@ -334,7 +336,7 @@ static void mark_exits(const struct function_code *code, struct body *body)
 site_vec placement_find_all(const struct function_code *code)
 {
 	scoped(body) struct body body = read_body(code);
-	struct step *entry = find_entry(&body, false);
+	struct step *entry = find_entry(&body);
 	site_vec sites = {};
 
 	if (!entry)
@@ -345,6 +347,19 @@ site_vec placement_find_all(const struct function_code *code)
 	vec_for_each(step, &body.steps) {
 		if (step->roles)
 			vec_push(&sites, site_of(&body, step));
+	}
+	return sites;
+}
+
+site_vec placement_find_returns(const struct function_code *code)
+{
+	scoped(body) struct body body = read_body(code);
+	site_vec sites = {};
+
+	vec_for_each(step, &body.steps) {
+		if (body.whole && step->flow == FLOW_RETURN &&
+		    probing_of(&body, step) != PROBE_REFUSED)
+			vec_push(&sites, { step->offset, SITE_EXIT | SITE_STEPPED, SITE_ALWAYS });
 	}
 	return sites;
 }

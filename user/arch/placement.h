@@ -20,6 +20,7 @@ typedef vec(struct site) site_vec;
 struct function_code {
 	const uint8_t *bytes;
 	size_t size_bytes;
+	size_t kept_arguments; /* how many registers must still hold theirs at the entry site */
 	/*
 	 * An exit may come before one last call. For functions whose epilogue is known to begin
 	 * with a rare, brief clean-up, which would otherwise force the probe onto the `ret`.
@@ -31,14 +32,16 @@ struct function_code {
 };
 
 /*
- * A site that each call passes once, with the return address on top of the stack and, if asked
- * for, its first three arguments intact. Returns false if there is none that is safe to probe.
+ * A site that each call passes once, with the return address on top of the stack. Returns false if
+ * there is none that is safe to probe.
  */
-bool placement_find_entry(const struct function_code *code, bool needs_arguments,
-			  struct site *site);
+bool placement_find_entry(const struct function_code *code, struct site *site);
 
 /*
  * The entry, and sites of which each call that returns passes exactly one as an exit. If the code
  * cannot be followed, there are no exits. If there is no entry, there is nothing.
  */
 site_vec placement_find_all(const struct function_code *code);
+
+/* Each `ret` itself, where the result can be read. */
+site_vec placement_find_returns(const struct function_code *code);

@@ -7,6 +7,11 @@ static uint64_t target_of(const struct instruction *instruction, uint64_t addres
 {
 	const ZydisDecodedOperand *source = &instruction->operands[1];
 
+	if (kind == REFERENCE_JUMP_SLOT)
+		return instruction->flow == FLOW_JUMP_IMPORTED
+			       ? address + instruction->info.length +
+					 instruction->info.raw.disp.value
+			       : 0;
 	if (kind == REFERENCE_JUMP)
 		return instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH
 			       ? instruction->target
@@ -24,7 +29,7 @@ address_vec references_find(const uint8_t *bytes, size_t size_bytes, uint64_t ad
 			    enum reference_kind kind)
 {
 	typeof(decode_instruction) *decode =
-		kind == REFERENCE_JUMP ? decode_outline : decode_instruction;
+		kind == REFERENCE_POINTER ? decode_instruction : decode_outline;
 	struct instruction instruction;
 	address_vec targets = {};
 

@@ -127,15 +127,16 @@ size_t proc_read_memory(pid_t pid, uint64_t address, void *buffer, size_t size_b
 }
 
 /* A line is "start-end rwxp offset major:minor inode path". */
-static bool parse_code_mapping(char *line, struct proc_mapping *mapping)
+static bool parse_mapping(char *line, struct proc_mapping *mapping)
 {
 	unsigned int major, minor;
 
 	line[strcspn(line, "\n")] = '\0';
 	mapping->start = strtoull(line, &line, 16);
 	mapping->end = strtoull(line + 1, &line, 16);
-	if (line[3] != 'x')
+	if (strlen(line) < sizeof(mapping->permissions))
 		return false;
+	snprintf(mapping->permissions, sizeof(mapping->permissions), "%.4s", line + 1);
 	mapping->offset = strtoull(line + 5, &line, 16);
 	major = strtoul(line, &line, 16);
 	minor = strtoul(line + 1, &line, 16);
@@ -145,7 +146,7 @@ static bool parse_code_mapping(char *line, struct proc_mapping *mapping)
 	return true;
 }
 
-void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *context)
+static void each_mapping(pid_t pid, bool only_code, proc_mapping_visitor *visit, void *context)
 {
 	scoped(memory) char *path = string_printf("/proc/%d/maps", proc_live_thread(pid));
 	scoped(file) FILE *maps = fopen(path, "re");
@@ -154,9 +155,19 @@ void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *contex
 	size_t capacity = 0;
 
 	while (maps && getline(&line, &capacity, maps) > 0) {
-		if (parse_code_mapping(line, &mapping))
+		if (parse_mapping(line, &mapping) && (!only_code || mapping.permissions[2] == 'x'))
 			visit(context, &mapping);
 	}
+}
+
+void proc_each_mapping(pid_t pid, proc_mapping_visitor *visit, void *context)
+{
+	each_mapping(pid, false, visit, context);
+}
+
+void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *context)
+{
+	each_mapping(pid, true, visit, context);
 }
 
 id_vec proc_parse_cpu_list(const char *text)

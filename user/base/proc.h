@@ -37,10 +37,12 @@ struct proc_mapping {
 	uint64_t device;
 	uint64_t inode;
 	const char *path;
+	char permissions[5];
 };
 
 typedef void proc_mapping_visitor(void *context, const struct proc_mapping *mapping);
 
+void proc_each_mapping(pid_t pid, proc_mapping_visitor *visit, void *context);
 void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *context);
 
 /* Parses a list such as "0-3,6". */

@@ -41,6 +41,24 @@ static inline void *vec_grown(void *items, size_t *capacity, size_t wanted, size
 		(v)->count += added_;                                                        \
 	})
 
+#define vec_insert(v, index, item)                                   \
+	({                                                           \
+		size_t at_ = (index);                                \
+		vec_push(v, item);                                   \
+		memmove((v)->items + at_ + 1, (v)->items + at_,      \
+			((v)->count - 1 - at_) * vec_item_bytes(v)); \
+		(v)->items[at_] = (item);                            \
+	})
+
+#define vec_remove(v, index, removed)                                          \
+	({                                                                     \
+		size_t at_ = (index), removed_ = (removed);                    \
+		(v)->count -= removed_;                                        \
+		if (removed_)                                                  \
+			memmove((v)->items + at_, (v)->items + at_ + removed_, \
+				((v)->count - at_) * vec_item_bytes(v));       \
+	})
+
 #define vec_last(v) (&(v)->items[(v)->count - 1])
 
 #define vec_sort(v, compare) \

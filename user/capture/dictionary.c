@@ -111,3 +111,26 @@ void dictionary_list_frames(const struct dictionary *dictionary, uint32_t stack,
 	for (uint32_t id = stack; id; id = dictionary_caller(dictionary, id))
 		frames->items[--depth] = dictionary->stacks.items[id].frame;
 }
+
+uint64_t stack_memo_get(struct stack_memo *memo, const struct dictionary *dictionary,
+			uint32_t stack, stack_step *step, void *context)
+{
+	while (memo->values.count <= stack)
+		vec_push(&memo->values, !memo->values.count);
+	for (uint32_t id = stack; !memo->values.items[id]; id = dictionary_caller(dictionary, id))
+		vec_push(&memo->pending, id);
+	while (memo->pending.count) {
+		uint32_t id = memo->pending.items[--memo->pending.count];
+		struct stack_node node = dictionary->stacks.items[id];
+
+		memo->values.items[id] =
+			step(context, memo->values.items[node.caller] - 1, node.frame) + 1;
+	}
+	return memo->values.items[stack] - 1;
+}
+
+void stack_memo_cleanup(struct stack_memo *memo)
+{
+	vec_free(&memo->values);
+	vec_free(&memo->pending);
+}

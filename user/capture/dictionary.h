@@ -70,5 +70,20 @@ static inline uint32_t dictionary_caller(const struct dictionary *dictionary, ui
 	return dictionary->stacks.items[stack].caller;
 }
 
+/*
+ * A value for each stack, which follows from its caller's value and its innermost frame, and is
+ * worked out once. Zeroed, it knows none. The empty stack's value is 0.
+ */
+struct stack_memo {
+	vec(uint64_t) values; /* each plus one, so that 0 is unknown */
+	id_vec pending;
+};
+
+typedef uint64_t stack_step(void *context, uint64_t callers_value, uint32_t frame);
+
+uint64_t stack_memo_get(struct stack_memo *memo, const struct dictionary *dictionary,
+			uint32_t stack, stack_step *step, void *context);
+void stack_memo_cleanup(struct stack_memo *memo);
+
 /* Replaces the contents of frames with the ids of the stack's, outermost first. */
 void dictionary_list_frames(const struct dictionary *dictionary, uint32_t stack, id_vec *frames);

@@ -73,7 +73,7 @@ static void define_frame(struct reader *reader, const struct record *record)
 	vec_push(&reader->frames, dictionary_add_frame(reader->dictionary, &frame));
 }
 
-/* Unknown types and extra fields come from a later version, and are skipped. */
+/* Unknown types and extra fields come from a later version, and are skipped. Absent ones are 0. */
 static bool read_record(struct reader *reader, uint64_t type, struct cursor *body)
 {
 	const char *fields = format_fields(type) ?: "";
@@ -91,7 +91,7 @@ static bool read_record(struct reader *reader, uint64_t type, struct cursor *bod
 		record.time_ns = reader->previous_ns += step >> 1 ^ -(step & 1);
 		record.process = read_varint(body);
 	}
-	for (size_t i = 0; fields[i]; i++)
+	for (size_t i = 0; fields[i] && body->left_bytes; i++)
 		record.fields[i] = read_field(reader, body, fields[i]);
 	if (body->failed)
 		return false;

@@ -6,6 +6,8 @@
 
 #include <stdint.h>
 
+#include "pool_kind.h"
+
 enum record_type {
 	RECORD_STRING = 1,
 	RECORD_FRAME,
@@ -24,13 +26,18 @@ enum record_type {
 	RECORD_RESIDENT,
 	RECORD_ALLOC,
 	RECORD_FREE,
-	RECORD_HEAP_TOTALS,
-	RECORD_HEAP_STOP,
-	RECORD_HEAP_END,
+	RECORD_POOL_TOTALS,
+	RECORD_EPOCH_STOP,
+	RECORD_POOL_END,
 	RECORD_OP_TOTALS,
 	RECORD_OP_BUCKET,
 	RECORD_OP_CAVEAT,
 	RECORD_SPAN,
+	RECORD_EPOCH_START,
+	RECORD_LAYOUT,
+	RECORD_USAGE,
+	RECORD_COLLECTION,
+	RECORD_OP_FUNCTION,
 	RECORD_TYPES,
 };
 
@@ -54,7 +61,23 @@ enum property_kind {
 	PROPERTY_LIST_ITEM,
 };
 
-#define RECORD_MAX_FIELDS 10
+/* What a figure about the use of a block rests on. */
+enum evidence {
+	EVIDENCE_RESIDENCY = 1 << 0,
+	EVIDENCE_FAULTS = 1 << 1,
+	EVIDENCE_CPU_SAMPLES = 1 << 2,
+	EVIDENCE_PMU = 1 << 3,
+	EVIDENCE_OPERATORS = 1 << 4,
+};
+
+/* How the heap's pages were told from the rest. */
+enum heap_survey {
+	SURVEY_NONE,
+	SURVEY_BLOCKS, /* every block has been traced */
+	SURVEY_CHUNKS, /* glibc's own records were read */
+};
+
+#define RECORD_MAX_FIELDS 20
 
 /* Strings and stacks are dictionary ids. A total is the change since the last such record. */
 struct record {
@@ -104,14 +127,39 @@ struct record {
 			uint64_t bytes, peak_bytes;
 		} resident;
 		struct {
-			uint64_t tid, stack, size_bytes; /* a free repeats its allocation's stack */
+			/* A free repeats what its allocation said. */
+			uint64_t tid, stack, size_bytes, age_ns, pool;
+			uint64_t weight_bytes, count; /* if it is a sample, what it stands for */
 		} block;
 		struct {
 			/* Of blocks whose stack was dropped. */
 			uint64_t allocations, allocated_bytes, deallocations, freed_bytes;
 			uint64_t unmatched_frees;
 			uint64_t peak_bytes; /* of all the process's blocks, so far */
-		} heap_totals;
+			uint64_t pool;
+		} pool_totals;
+		struct {
+			uint64_t pool;
+			uint64_t by_exec; /* of RECORD_POOL_END */
+		} epoch;
+		struct {
+			uint64_t anonymous_bytes, file_bytes, shared_bytes, stack_bytes;
+			uint64_t reserved_bytes, mapped_file_bytes, swapped_bytes;
+			uint64_t survey, heap_live_bytes, heap_free_bytes;
+		} layout;
+		struct {
+			uint64_t pool, stack, size_bytes, age_ns, evidence, touched_bytes;
+			uint64_t accesses, idle_ns; /* since the last of them */
+			uint64_t cpu_ns, read_bytes, written_bytes;
+			uint64_t loads, l1_misses, last_level_misses, tlb_misses;
+		} usage;
+		struct {
+			uint64_t tid, generation, duration_ns; /* it ended at time_ns */
+		} collection;
+		struct {
+			uint64_t function,
+				name; /* frames of this function are calls of this operator */
+		} op_function;
 		struct {
 			uint64_t name, calls, timed_calls, total_ns, self_ns;
 			uint64_t min_ns, max_ns; /* so far */

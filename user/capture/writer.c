@@ -102,6 +102,8 @@ static void put_fields(struct capture_writer *writer, const struct record *recor
 		end = put_varint(end, record->process);
 		writer->previous_ns = time_ns;
 	}
+	while (count && !record->fields[count - 1])
+		count--;
 	for (size_t i = 0; i < count; i++)
 		end = put_varint(end, record->fields[i]);
 	put_record(writer, record->type, body, end - body);

@@ -89,6 +89,36 @@ uint64_t cli_duration_ns(const char *option, const char *text)
 		option, text);
 }
 
+/* K, KB and KiB are all 1,024, as people mean by them for memory. */
+uint64_t cli_bytes(const char *option, const char *text, uint64_t min_bytes)
+{
+	static const char *const units[][3] = { { "", "b", "bytes" },
+						{ "k", "kb", "kib" },
+						{ "m", "mb", "mib" },
+						{ "g", "gb", "gib" },
+						{ "t", "tb", "tib" } };
+	const char *rest;
+	double value = read_number(text, &rest);
+
+	for (size_t i = 0; i < ARRAY_SIZE(units) * 3; i++) {
+		double bytes = ldexp(value, 10 * (int)(i / 3));
+
+		if (is_word(rest, units[i / 3][i % 3]) && bytes >= (double)min_bytes &&
+		    bytes < 0x1p60)
+			return llround(bytes);
+	}
+	cli_usage_error("%s takes a size of at least %s, such as 512K, 1.5M or 2G, not '%s'",
+			option, figure_bytes(min_bytes).text, text);
+}
+
+void cli_suppressions(const char *path, struct suppressions *suppressions)
+{
+	struct error err;
+
+	if (suppressions_read(suppressions, path, &err) != 0)
+		cli_usage_error("%s", err.text);
+}
+
 double cli_percent(const char *option, const char *text)
 {
 	const char *rest;

@@ -3,6 +3,7 @@
 
 #include <argp.h>
 
+#include "analysis/suppressions.h"
 #include "base/error.h"
 #include "base/vec.h"
 
@@ -22,10 +23,13 @@ __attribute__((format(printf, 1, 2), noreturn)) void cli_usage_error(const char 
 /* Each exits with a usage error that names the option unless text is such a value. */
 uint64_t cli_count(const char *option, const char *text, uint64_t max);
 uint64_t cli_duration_ns(const char *option, const char *text);
+uint64_t cli_bytes(const char *option, const char *text, uint64_t min_bytes);
 double cli_percent(const char *option, const char *text);
 void cli_pids(const char *option, const char *text, id_vec *pids);
 
 /* The index of text among choices, which end with NULL. Empty ones are not offered. */
 int cli_choice(const char *option, const char *text, const char *const *choices);
+
+void cli_suppressions(const char *path, struct suppressions *suppressions);
 
 bool cli_is_same_file(const char *path, const char *other);

@@ -3,14 +3,20 @@
 
 #include "base/cgroup.h"
 #include "cli/cli.h"
+#include "record/preload.h"
 #include "record/session.h"
 #include "report/report.h"
+
+#define MIN_LARGE_BYTES (16 << 10)
 
 enum key {
 	KEY_DELAY = 256,
 	KEY_CGROUP,
 	KEY_CONTAINER,
 	KEY_HEAP,
+	KEY_TENSORS,
+	KEY_LARGE,
+	KEY_SUPPRESSIONS,
 	KEY_OPS,
 	KEY_PROBE,
 	KEY_BUDGET,
@@ -27,6 +33,7 @@ struct arguments {
 	struct config config;
 	const char *cgroup; /* as typed */
 	bool has_heap_mode;
+	struct suppressions suppressions;
 	vec(struct wanted_report) reports;
 };
 
@@ -43,7 +50,11 @@ static const struct argp_option options[] = {
 	{ "delay", KEY_DELAY, "DURATION", 0, "Start this much later, to skip start-up" },
 	{ .doc = "What:" },
 	{ "frequency", 'F', "HZ", 0, "CPU samples a second, or auto (the default)" },
-	{ "heap", KEY_HEAP, "MODE", 0, "malloc and its kin: auto (the default), exact or off" },
+	{ "heap", KEY_HEAP, "MODE", 0,
+	  "malloc and its kin: auto (the default), exact, sampled (for a command) or off" },
+	{ "tensors", KEY_TENSORS, "MODE", 0,
+	  "PyTorch's and ggml's allocators: auto (the default), exact or off" },
+	{ "large", KEY_LARGE, "SIZE", 0, "Watch how blocks of this size and up are used (1M)" },
 	{ "ops", KEY_OPS, "MODE", 0,
 	  "Operators: auto (the default), exact, all (exact, and with views too) or off" },
 	{ "probe", KEY_PROBE, "[FILE:]GLOB", 0, "Also time these functions; repeatable" },
@@ -53,6 +64,8 @@ static const struct argp_option options[] = {
 	  "The capture (" DEFAULT_CAPTURE "); an existing one becomes FILE.old" },
 	{ "report", KEY_REPORT, "FILE", 0,
 	  "Also write a .txt, .json, .folded or .pftrace report; repeatable" },
+	{ "suppressions", KEY_SUPPRESSIONS, "FILE", 0,
+	  "Leaks to leave out of the reports, in LeakSanitizer's format" },
 	{ "quiet", 'q', NULL, 0, "No summary and no progress line" },
 	{ .doc = "Other:" },
 	{ "as-root", KEY_AS_ROOT, NULL, 0,
@@ -90,6 +103,9 @@ static void check_arguments(const struct arguments *arguments)
 	if (targets > 1)
 		cli_usage_error("more than one target was given; choose one of a command, -p, "
 				"--cgroup, --container and -a, and join several pids with commas");
+	if (config->heap == MODE_SAMPLED && !config->command)
+		cli_usage_error("--heap sampled preloads a library, so it needs `-- COMMAND`; for "
+				"what is running already, use --heap auto or exact");
 	vec_for_each(report, &arguments->reports) {
 		if (cli_is_same_file(report->path, config->output_path))
 			cli_usage_error(
@@ -133,8 +149,19 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		break;
 	case KEY_HEAP:
 		arguments->has_heap_mode = true;
-		config->heap = cli_choice("--heap", text,
-					  (const char *[]){ "auto", "exact", "", "off", NULL });
+		config->heap =
+			cli_choice("--heap", text,
+				   (const char *[]){ "auto", "exact", "", "off", "sampled", NULL });
+		break;
+	case KEY_TENSORS:
+		config->tensors = cli_choice("--tensors", text,
+					     (const char *[]){ "auto", "exact", "", "off", NULL });
+		break;
+	case KEY_LARGE:
+		config->large_bytes = cli_bytes("--large", text, MIN_LARGE_BYTES);
+		break;
+	case KEY_SUPPRESSIONS:
+		cli_suppressions(text, &arguments->suppressions);
 		break;
 	case KEY_OPS:
 		config->ops = cli_choice("--ops", text,
@@ -234,6 +261,8 @@ static int prepare(struct arguments *arguments, struct output *capture, struct e
 	if (!result && arguments->config.container)
 		result = cgroup_find_container(CGROUP_ROOT, arguments->config.container,
 					       &arguments->config.cgroup, err);
+	if (!result && arguments->config.heap == MODE_SAMPLED)
+		result = preload_install(&arguments->config.preload, err);
 	vec_for_each(pid, &arguments->config.pids)
 		result = result ?: check_pid(*pid, err);
 	vec_for_each(report, &arguments->reports)
@@ -256,7 +285,7 @@ static int write_reports(struct arguments *arguments, const struct output *captu
 {
 	scoped(file) FILE *file = fdopen(dup(capture->fd), "r");
 	scoped(profile) struct profile profile = {};
-	struct profile_options wanted = {};
+	struct profile_options wanted = { .suppressions = &arguments->suppressions };
 	int result;
 
 	if (arguments->config.quiet && !arguments->reports.count)
@@ -311,6 +340,7 @@ static int record(struct arguments *arguments)
 int record_main(int argc, char **argv)
 {
 	struct arguments arguments = { .config = { .output_path = DEFAULT_CAPTURE,
+						   .large_bytes = DEFAULT_LARGE_BYTES,
 						   .budget_percent = 5 } };
 	int exit_code;
 
@@ -322,5 +352,7 @@ int record_main(int argc, char **argv)
 	vec_free(&arguments.config.selectors);
 	vec_free(&arguments.config.pids);
 	free(arguments.config.cgroup);
+	free(arguments.config.preload);
+	suppressions_cleanup(&arguments.suppressions);
 	return exit_code;
 }

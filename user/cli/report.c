@@ -8,6 +8,8 @@
 enum key {
 	KEY_TOP = 256,
 	KEY_METRIC,
+	KEY_POOL,
+	KEY_SUPPRESSIONS,
 	KEY_PID,
 	KEY_CONTAINER,
 	KEY_ALL_FRAMES,
@@ -19,6 +21,7 @@ struct arguments {
 	const struct report_format *format;
 	struct report_options report;
 	struct profile_options profile;
+	struct suppressions suppressions;
 };
 
 static const struct argp_option options[] = {
@@ -27,7 +30,11 @@ static const struct argp_option options[] = {
 	{ "output", 'o', "FILE", 0, "Write here, not to standard output" },
 	{ "top", KEY_TOP, "N", 0, "Rows per table; formats for machines have them all by default" },
 	{ "metric", KEY_METRIC, "METRIC", 0,
-	  "What folded stacks weigh: cpu (the default), alloc or live" },
+	  "What folded stacks weigh: cpu (the default), alloc, live or peak" },
+	{ "pool", KEY_POOL, "POOL", 0,
+	  "Whose alloc, live or peak: heap (the default), tensor, custom or resident" },
+	{ "suppressions", KEY_SUPPRESSIONS, "FILE", 0,
+	  "Leaks to leave out, in LeakSanitizer's format; repeatable" },
 	{ "pid", KEY_PID, "PID", 0, "Only this process" },
 	{ "container", KEY_CONTAINER, "ID", 0,
 	  "Only this container, by its id or the start of it" },
@@ -81,7 +88,16 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		break;
 	case KEY_METRIC:
 		arguments->report.metric = cli_choice(
-			"--metric", text, (const char *[]){ "cpu", "alloc", "live", NULL });
+			"--metric", text, (const char *[]){ "cpu", "alloc", "live", "peak", NULL });
+		break;
+	case KEY_POOL:
+		arguments->report.pool = cli_choice(
+			"--pool", text,
+			(const char *[]){ "heap", "tensor", "custom", "resident", NULL });
+		break;
+	case KEY_SUPPRESSIONS:
+		cli_suppressions(text, &arguments->suppressions);
+		arguments->profile.suppressions = &arguments->suppressions;
 		break;
 	case KEY_PID:
 		arguments->profile.pid = cli_count("--pid", text, INT32_MAX);
@@ -148,9 +164,12 @@ int report_main(int argc, char **argv)
 {
 	struct arguments arguments = { .output_path = "-" };
 	struct error err;
+	int result;
 
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
-	if (report(&arguments, &err) == 0)
+	result = report(&arguments, &err);
+	suppressions_cleanup(&arguments.suppressions);
+	if (!result)
 		return EXIT_SUCCESS;
 	cli_say("%s", err.text);
 	return EXIT_FAILURE;

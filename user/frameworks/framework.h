@@ -5,6 +5,7 @@
 
 struct operator_function {
 	struct symbol symbol; /* named as the framework names the operator */
+	const char *function; /* as a frame names it */
 	enum placing placing;
 	bool is_metadata;  /* it only makes a view, or the like: many calls and no work */
 	bool is_essential; /* worth one of the few probes that an old kernel can have */

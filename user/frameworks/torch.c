@@ -86,6 +86,7 @@ static void try_symbol(void *context, const struct symbol *symbol)
 					      .placing = PLACE_SPAN_BEFORE_CLEANUP };
 	scoped(memory) char *overload = NULL;
 	scoped(memory) char *name = NULL;
+	scoped(memory) char *demangled = NULL;
 	size_t length;
 	char *rest;
 
@@ -98,6 +99,7 @@ static void try_symbol(void *context, const struct symbol *symbol)
 	overload = xstrndup(rest, length);
 	name = string_printf(NAMESPACE "%.*s", (int)name_length(&scan->names, overload), overload);
 	function.symbol.name = name;
+	function.function = demangled = concat("at::_ops::", overload, "::call", NULL);
 	function.is_metadata = is_listed(metadata_operators, name + strlen(NAMESPACE));
 	function.is_essential = is_listed(essential_overloads, overload);
 	scan->visit(scan->context, &function);

@@ -186,8 +186,8 @@ int keeper_attach(struct keeper *keeper, const struct uprobe_request *request)
 				 .msg_controllen = sizeof(control) };
 	int fds[] = { request->program, request->file }, result;
 
-	/* To the kernel, pid 0 means every process. */
-	if (request->pid <= 0 || !request->count)
+	/* To the kernel, pid 0 means every process, which must never be asked for by accident. */
+	if (!request->pid || !request->count)
 		return -EINVAL;
 	control.header = (struct cmsghdr){ CMSG_LEN(sizeof(fds)), SOL_SOCKET, SCM_RIGHTS };
 	memcpy(CMSG_DATA(&control.header), fds, sizeof(fds));

@@ -1,6 +1,7 @@
 #include "probe/uprobe.h"
 
 #include <bpf/bpf.h>
+#include <sched.h>
 
 #include "base/util.h"
 #include "probe/features.h"
@@ -28,20 +29,23 @@ int uprobe_link_many(const struct uprobe_request *request, const char *path)
 {
 	scoped(memory) uint64_t *offsets = xcalloc(request->count, sizeof(*offsets));
 	scoped(memory) uint64_t *cookies = xcalloc(request->count, sizeof(*cookies));
+	scoped(memory) uint64_t *semaphores = xcalloc(request->count, sizeof(*semaphores));
 	struct link_attributes attributes = {
 		.program = request->program,
 		.attach_type = ATTACH_UPROBE_MULTI,
 		.path = path,
 		.offsets = offsets,
+		.semaphores = semaphores,
 		.cookies = cookies,
 		.count = request->count,
 		.flags = request->on_return ? UPROBE_ON_RETURN : 0,
-		.pid = request->pid,
+		.pid = request->pid == EVERY_PROCESS ? 0 : request->pid,
 	};
 	long link;
 
 	for (size_t i = 0; i < request->count; i++) {
 		offsets[i] = request->points[i].offset;
+		semaphores[i] = request->points[i].semaphore;
 		cookies[i] = request->points[i].cookie;
 	}
 	link = syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
@@ -54,11 +58,14 @@ int uprobe_link_one(const struct uprobe_request *request, size_t index, const ch
 		    .perf_event.bpf_cookie = request->points[index].cookie);
 	struct perf_event_attr attributes = {
 		.type = pmu,
-		.config = request->on_return ? UPROBE_ON_RETURN : 0,
+		.config = request->points[index].semaphore << 32 |
+			  (request->on_return ? UPROBE_ON_RETURN : 0),
 		.uprobe_path = (uintptr_t)path,
 		.probe_offset = request->points[index].offset,
 	};
-	scoped(fd) int event = perf_open(&attributes, request->pid, -1);
+	scoped(fd) int event = request->pid == EVERY_PROCESS
+				       ? perf_open(&attributes, -1, sched_getcpu())
+				       : perf_open(&attributes, request->pid, -1);
 
 	return event < 0 ? event
 			 : bpf_link_create(request->program, event, BPF_PERF_EVENT, &options);

@@ -5,15 +5,18 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define EVERY_PROCESS INT32_MIN
+
 struct probe_point {
 	uint64_t offset; /* in the file */
 	uint64_t cookie;
+	uint64_t semaphore; /* the file offset of a USDT site's, which the kernel raises; or 0 */
 };
 
 struct uprobe_request {
 	int program;
 	int file;
-	pid_t pid;
+	pid_t pid; /* or EVERY_PROCESS */
 	bool on_return;
 	const struct probe_point *points;
 	size_t count;

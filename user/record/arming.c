@@ -42,8 +42,9 @@ static bool will_be_held(const struct recorder *recorder, const struct process *
 void arming_offer_new(struct recorder *recorder)
 {
 	const struct config *config = recorder->context.config;
-	bool is_eager = config->heap == MODE_EXACT || config->ops == MODE_EXACT ||
-			config->ops == MODE_ALL || config->selectors.count;
+	bool is_eager = config->heap == MODE_EXACT || config->tensors == MODE_EXACT ||
+			config->ops == MODE_EXACT || config->ops == MODE_ALL ||
+			config->selectors.count;
 	uint64_t time_ns = now_ns();
 
 	table_for_each(struct process, process, &recorder->context.processes) {

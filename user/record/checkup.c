@@ -57,7 +57,9 @@ static void check_sources(struct checkup *checkup)
 		vec_for_each(source, &recorder.sources)
 			add(checkup, (*source)->ops->name, VERDICT_OK, (*source)->ops->purpose);
 		vec_for_each(source, &recorder.failed_sources)
-			add(checkup, (*source)->ops->name, VERDICT_FAILED, (*source)->reason);
+			add(checkup, (*source)->ops->name,
+			    (*source)->ops->is_optional ? VERDICT_LIMITED : VERDICT_FAILED,
+			    (*source)->reason);
 	}
 	recorder_cleanup(&recorder);
 	keeper_cleanup(&recorder.context.keeper);

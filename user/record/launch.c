@@ -68,22 +68,27 @@ static int explain_failure(const char *program, int failure)
 	return EXIT_NOT_FOUND;
 }
 
-static int run_child(int gate, char **command, bool as_root)
+static int run_child(int gate, const struct config *config)
 {
 	struct owner owner;
 	char go;
 
-	if (!as_root && owner_from_sudo(&owner) && !become(&owner)) {
+	if (!config->as_root && owner_from_sudo(&owner) && !become(&owner)) {
 		fprintf(stderr, "opscope: cannot become user %u: %m; pass --as-root\n", owner.uid);
 		return EXIT_OPSCOPE_FAILED;
 	}
 	if (read(gate, &go, 1) != 1)
 		return EXIT_OPSCOPE_FAILED;
-	execvp(command[0], command);
-	return explain_failure(command[0], errno);
+	if (config->preload)
+		setenv("LD_PRELOAD",
+		       concat(config->preload, getenv("LD_PRELOAD") ? ":" : NULL,
+			      getenv("LD_PRELOAD"), NULL),
+		       true);
+	execvp(config->command[0], config->command);
+	return explain_failure(config->command[0], errno);
 }
 
-int launch_fork(struct launch *launch, char **command, bool as_root, struct error *err)
+int launch_fork(struct launch *launch, const struct config *config, struct error *err)
 {
 	int gate[2];
 	pid_t pid;
@@ -93,7 +98,7 @@ int launch_fork(struct launch *launch, char **command, bool as_root, struct erro
 	pid = fork();
 	if (pid == 0) {
 		close(gate[1]);
-		_exit(run_child(gate[0], command, as_root));
+		_exit(run_child(gate[0], config));
 	}
 	close(gate[0]);
 	if (pid < 0) {

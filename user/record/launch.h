@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "sources/config.h"
 
 #define EXIT_OPSCOPE_FAILED 125
 #define EXIT_CANNOT_RUN 126
@@ -21,7 +22,7 @@ struct launch {
 };
 
 /* The child ends without running anything if the recorder does before launch_release(). */
-int launch_fork(struct launch *launch, char **command, bool as_root, struct error *err);
+int launch_fork(struct launch *launch, const struct config *config, struct error *err);
 void launch_release(struct launch *launch);
 
 /* Returns whether it has ended, after waiting for that long at most. -1 waits for ever. */

@@ -60,6 +60,7 @@ static void on_process_exit(struct recorder *recorder, struct process *process,
 		capture_write(&recorder->context.capture,
 			      &(struct record){ RECORD_EXIT, event->time_ns, process->id });
 	space_cleanup(&process->space);
+	process_memory_cleanup(&process->memory);
 	table_remove(&recorder->context.processes, process);
 }
 
@@ -140,6 +141,8 @@ static void on_exec_begins(struct recorder *recorder, struct process *process,
 	space_init(&process->space, &recorder->context.library, process->pid, 0);
 	process->space_began_ns = event->time_ns;
 	process->is_execing = true;
+	process->has_fresh_memory = recorder->is_active;
+	process_memory_cleanup(&process->memory);
 }
 
 static void on_exec(struct recorder *recorder, struct process *process,

@@ -9,7 +9,8 @@
 #include "record/processes.h"
 
 static const struct source_ops *const all_sources[] = {
-	&tasks_ops, &cpu_ops, &stacks_ops, &ops_ops, &heap_ops, &resident_ops, &sched_ops,
+	&tasks_ops, &cpu_ops,	 &stacks_ops, &resident_ops, &tensor_ops, &ops_ops,   &heap_ops,
+	&pages_ops, &layout_ops, &usage_ops,  &misses_ops,   &gc_ops,	  &sched_ops,
 };
 
 static int load_sources(struct recorder *recorder, struct error *err)
@@ -61,14 +62,14 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	raise_file_limit();
 	context->config = config;
 	context->features = features_probe();
+	context->phases = (struct marker){ phase_rules, &context->capture.dictionary };
 	context->library.dictionary = &context->capture.dictionary;
 	capture_writer_init(&context->capture, capture_fd);
 	result = keeper_start(&context->keeper, &context->features, err);
 	if (result)
 		return result;
 	context->calibration.timer_ns = calibrate_timer();
-	if (config->heap != MODE_OFF || config->ops != MODE_OFF || config->selectors.count)
-		calibrate_probes(&context->calibration, &context->keeper, &context->features);
+	calibrate_probes(&context->calibration, &context->keeper, &context->features);
 	code_library_warm_up(&context->library);
 	/* libbpf parses the kernel's BTF anew for each object, and fresh pages are most of that
 	 * cost. */
@@ -124,7 +125,7 @@ void recorder_poll(struct recorder *recorder)
 		hold_resume(&recorder->hold, arming_offer_held(recorder));
 		return;
 	}
-	drain_release(&recorder->drain, processes_follow, recorder);
+	recorder->context.settled_ns = drain_release(&recorder->drain, processes_follow, recorder);
 	if (recorder->is_active)
 		arming_offer_new(recorder);
 }
@@ -192,8 +193,11 @@ void recorder_cleanup(struct recorder *recorder)
 		source_destroy(*source);
 	vec_free(&recorder->sources);
 	vec_free(&recorder->failed_sources);
-	table_for_each(struct process, process, &context->processes)
+	table_for_each(struct process, process, &context->processes) {
 		space_cleanup(&process->space);
+		process_memory_cleanup(&process->memory);
+	}
+	marker_cleanup(&context->phases);
 	table_clear(&context->processes);
 	table_clear(&recorder->allowances);
 	kernel_types_cleanup(&context->kernel_types);

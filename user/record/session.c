@@ -209,9 +209,7 @@ int session_record(struct session *session, struct error *err)
 {
 	struct config *config = session->config;
 	struct run run = { .session = session, .progress.shares_terminal = config->command };
-	int result = config->command
-			     ? launch_fork(&session->launch, config->command, config->as_root, err)
-			     : 0;
+	int result = config->command ? launch_fork(&session->launch, config, err) : 0;
 	int niceness = getpriority(PRIO_PROCESS, 0);
 
 	session->signals = take_signals();

@@ -9,10 +9,9 @@
 struct folding {
 	const struct profile *profile;
 	struct dictionary shown;
-	uint32_t *shown_stacks; /* by the profile's stack */
+	struct stack_memo shown_stacks;
 	uint32_t *shown_frames;
 	struct table weights; /* by shown stack */
-	id_vec pending;
 };
 
 static uint32_t shown_frame(struct folding *folding, uint32_t id)
@@ -32,34 +31,37 @@ static uint32_t shown_frame(struct folding *folding, uint32_t id)
 		       &(struct frame){ .function = dictionary_add_string(&folding->shown, name) });
 }
 
-static void add_weight(struct folding *folding, uint32_t stack, uint64_t weight)
+static uint64_t show_frame(void *context, uint64_t caller, uint32_t frame)
 {
-	const struct dictionary *dictionary = &folding->profile->dictionary;
+	struct folding *folding = context;
 
-	for (uint32_t id = stack; id && !folding->shown_stacks[id];
-	     id = dictionary_caller(dictionary, id))
-		vec_push(&folding->pending, id);
-	while (folding->pending.count) {
-		uint32_t id = folding->pending.items[--folding->pending.count];
-		struct stack_node node = dictionary->stacks.items[id];
-
-		folding->shown_stacks[id] =
-			dictionary_add_stack(&folding->shown, folding->shown_stacks[node.caller],
-					     shown_frame(folding, node.frame));
-	}
-	*table_get(&folding->weights, &folding->shown_stacks[stack], uint64_t) += weight;
+	return dictionary_add_stack(&folding->shown, caller, shown_frame(folding, frame));
 }
 
-static void add_weights(struct folding *folding, enum metric metric)
+static void add_weight(struct folding *folding, uint32_t stack, uint64_t weight)
 {
+	uint32_t shown = stack_memo_get(&folding->shown_stacks, &folding->profile->dictionary,
+					stack, show_frame, folding);
+
+	*table_get(&folding->weights, &shown, uint64_t) += weight;
+}
+
+static void add_weights(struct folding *folding, const struct report_options *options)
+{
+	enum metric metric = options->metric;
 	if (metric == METRIC_CPU) {
 		vec_for_each(row, &folding->profile->cpu.stacks)
 			add_weight(folding, row->stack, row->weight);
 		return;
 	}
-	vec_for_each(site, &folding->profile->heap.sites)
-		add_weight(folding, site->stack,
-			   metric == METRIC_ALLOC ? site->allocated_bytes : site->live_bytes);
+	vec_for_each(site, &folding->profile->memory.pools[options->pool].sites) {
+		const struct pool_figures *figures = &(*site)->part.figures;
+
+		add_weight(folding, (*site)->stack,
+			   metric == METRIC_ALLOC  ? figures->allocated_bytes
+			   : metric == METRIC_PEAK ? figures->peak_bytes
+						   : figures->live_bytes);
+	}
 }
 
 static int compare_weights(const void *left, const void *right)
@@ -98,7 +100,8 @@ static void write_lines(FILE *out, const struct folding *folding,
 static int write_folded(FILE *out, const struct profile *profile,
 			const struct report_options *options, struct error *err)
 {
-	const char *source = options->metric == METRIC_CPU ? "cpu" : "heap";
+	const char *source =
+		options->metric == METRIC_CPU ? "cpu" : pool_source_name(options->pool);
 	struct folding folding = { .profile = profile };
 
 	if (!profile_measured(profile, source))
@@ -108,9 +111,9 @@ static int write_folded(FILE *out, const struct profile *profile,
 				 source,
 				 profile_string(profile, profile_source(profile, source)->reason));
 	dictionary_init(&folding.shown);
-	folding.shown_stacks = xcalloc(profile->dictionary.stacks.count, sizeof(uint32_t));
+
 	folding.shown_frames = xcalloc(profile->dictionary.frames.count, sizeof(uint32_t));
-	add_weights(&folding, options->metric);
+	add_weights(&folding, options);
 	write_lines(out, &folding, options);
 	if (!options->is_quiet) {
 		fflush(out);
@@ -119,8 +122,7 @@ static int write_folded(FILE *out, const struct profile *profile,
 	}
 	dictionary_cleanup(&folding.shown);
 	table_clear(&folding.weights);
-	vec_free(&folding.pending);
-	free(folding.shown_stacks);
+	stack_memo_cleanup(&folding.shown_stacks);
 	free(folding.shown_frames);
 	return 0;
 }

@@ -1,40 +1,9 @@
-/* The JSON report, which docs/json-format.md describes. Its keys are an interface: only add. */
+/* The JSON report, which docs/json-format.md describes. */
 #include <math.h>
 
-#include "report/json_stream.h"
-#include "report/report.h"
+#include "report/json_document.h"
 
 #define SCHEMA 1
-
-struct document {
-	struct json_stream stream;
-	const struct profile *profile;
-	const struct report_options *options;
-	char **frame_texts; /* by frame, as deep stacks repeat them thousands of times */
-};
-
-static cJSON *string(const struct document *document, uint32_t id)
-{
-	return json_text(profile_string(document->profile, id));
-}
-
-static size_t rows(const struct document *document, size_t available)
-{
-	return report_rows(document->options, available, SIZE_MAX);
-}
-
-/* Writes null instead if the source measured nothing. */
-static bool has_section(struct document *document, const char *key, const char *source)
-{
-	if (!profile_measured(document->profile, source))
-		json_put(&document->stream, key, cJSON_CreateNull());
-	return profile_measured(document->profile, source);
-}
-
-static cJSON *status_of(const struct document *document, const char *source)
-{
-	return json_text(status_name(profile_source(document->profile, source)->status));
-}
 
 static cJSON *timestamp(uint64_t unix_ns)
 {
@@ -159,14 +128,6 @@ static void write_containers(struct document *document)
 	json_close(&document->stream);
 }
 
-static cJSON *frame_of(const struct document *document, const struct frame *frame)
-{
-	return JSON_OBJECT({ "function", string(document, frame->function) },
-			   { "module", string(document, frame->module) },
-			   { "file", string(document, frame->file) },
-			   { "line", json_count_if(frame->line, frame->line) });
-}
-
 static void write_places(struct document *document, const char *key, const place_time_vec *places)
 {
 	json_open_array(&document->stream, key);
@@ -226,94 +187,6 @@ static void write_operators(struct document *document)
 	json_close(&document->stream);
 }
 
-static const char *frame_text(const struct document *document, uint32_t id)
-{
-	const struct frame *frame = &document->profile->dictionary.frames.items[id];
-
-	if (!document->frame_texts[id]) {
-		cJSON *object = frame_of(document, frame);
-
-		document->frame_texts[id] = cJSON_PrintUnformatted(object);
-		cJSON_Delete(object);
-	}
-	return document->frame_texts[id];
-}
-
-static cJSON *stack_of(const struct document *document, uint32_t stack)
-{
-	const struct dictionary *dictionary = &document->profile->dictionary;
-	cJSON *frames = cJSON_CreateArray();
-
-	for (; stack; stack = dictionary_caller(dictionary, stack))
-		cJSON_AddItemToArray(
-			frames, cJSON_CreateRaw(frame_text(document,
-							   dictionary->stacks.items[stack].frame)));
-	return frames;
-}
-
-static cJSON *timeline_of(const struct series *series)
-{
-	cJSON *points = cJSON_CreateArray();
-
-	vec_for_each(point, &series->points)
-		cJSON_AddItemToArray(points, JSON_OBJECT({ "time_ns", json_count(point->time_ns) },
-							 { "bytes", json_count(point->value) }));
-	return points;
-}
-
-static void write_pool(struct document *document, const char *name, const struct pool *pool)
-{
-	struct json_stream *stream = &document->stream;
-
-	if (!has_section(document, name, name))
-		return;
-	json_open_object(stream, name);
-	json_put(stream, "status", status_of(document, name));
-	json_put(stream, "measured_ns", json_count(pool->measured_ns));
-	json_put(stream, "allocations", json_count(pool->allocations));
-	json_put(stream, "deallocations", json_count(pool->deallocations));
-	json_put(stream, "net_allocations", json_count(pool->live_allocations));
-	json_put(stream, "unmatched_deallocations", json_count(pool->unmatched_frees));
-	json_put(stream, "allocated_bytes", json_count(pool->allocated_bytes));
-	json_put(stream, "freed_bytes", json_count(pool->freed_bytes));
-	json_put(stream, "live_bytes", json_count(pool->live_bytes));
-	json_put(stream, "peak_bytes", json_count(pool->peak_bytes));
-	json_put(stream, "average_bytes", json_count(pool->level.average));
-	json_put(stream, "timeline", timeline_of(&pool->level));
-	json_open_array(stream, "sites");
-	for (size_t i = 0; i < rows(document, pool->sites.count); i++) {
-		const struct pool_site *site = &pool->sites.items[i];
-
-		json_put(stream, NULL,
-			 JSON_OBJECT({ "allocations", json_count(site->allocations) },
-				     { "allocated_bytes", json_count(site->allocated_bytes) },
-				     { "live_allocations", json_count(site->live_allocations) },
-				     { "live_bytes", json_count(site->live_bytes) },
-				     { "peak_bytes", json_count(site->peak_bytes) },
-				     { "stack", stack_of(document, site->stack) }));
-	}
-	json_close(stream);
-	json_close(stream);
-}
-
-static void write_memory(struct document *document)
-{
-	const struct tasks *tasks = &document->profile->tasks;
-	struct json_stream *stream = &document->stream;
-
-	json_open_object(stream, "memory");
-	json_open_object(stream, "resident");
-	json_put(stream, "status", status_of(document, "resident"));
-	json_put(stream, "peak_bytes",
-		 json_count_if(tasks->peak_resident_bytes, tasks->peak_resident_bytes));
-	json_put(stream, "average_bytes",
-		 json_count_if(tasks->resident.peak, tasks->resident.average));
-	json_put(stream, "timeline", timeline_of(&tasks->resident));
-	json_close(stream);
-	write_pool(document, "heap", &document->profile->heap);
-	json_close(stream);
-}
-
 static void write_waits(struct document *document)
 {
 	const struct tasks *tasks = &document->profile->tasks;
@@ -357,7 +230,7 @@ static int write_json(FILE *out, const struct profile *profile,
 	write_containers(&document);
 	write_cpu(&document);
 	write_operators(&document);
-	write_memory(&document);
+	json_write_memory(&document);
 	write_waits(&document);
 	json_close(&document.stream);
 	for (size_t i = 0; i < frame_count; i++)

@@ -75,9 +75,8 @@ cJSON *json_text(const char *text)
 	return *text ? cJSON_CreateStringReference(text) : cJSON_CreateNull();
 }
 
-cJSON *json_object(const struct json_member *members)
+cJSON *json_extend(cJSON *object, const struct json_member *members)
 {
-	cJSON *object = cJSON_CreateObject();
 
 	for (; members->key; members++)
 		cJSON_AddItemToObjectCS(object, members->key, members->value);

@@ -23,6 +23,12 @@ void json_put(struct json_stream *stream, const char *key, cJSON *value);
 cJSON *json_count(uint64_t count);
 cJSON *json_count_if(bool is_known, uint64_t count);
 
+/* What is not finite is null. */
+static inline cJSON *json_real(double value)
+{
+	return cJSON_CreateNumber(value);
+}
+
 /* The empty string is null. The text must outlive the value. */
 cJSON *json_text(const char *text);
 
@@ -32,6 +38,6 @@ struct json_member {
 	cJSON *value;
 };
 
-cJSON *json_object(const struct json_member *members);
-
-#define JSON_OBJECT(...) json_object((struct json_member[]){ __VA_ARGS__, {} })
+cJSON *json_extend(cJSON *object, const struct json_member *members);
+#define JSON_EXTEND(object, ...) json_extend(object, (struct json_member[]){ __VA_ARGS__, {} })
+#define JSON_OBJECT(...) JSON_EXTEND(cJSON_CreateObject(), __VA_ARGS__)

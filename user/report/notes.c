@@ -6,13 +6,39 @@
 #define TOPIC_COLUMNS 10
 #define NOTE_MAX_COLUMNS 2000
 
+/* Those that have nothing to add to their status share a line, to keep the report on one screen. */
+static bool is_plain(const struct profile *profile, const struct source_quality *source)
+{
+	const char *reason = profile_string(profile, source->reason);
+
+	if (source->status == STATUS_UNAVAILABLE)
+		return starts_with(reason, "no ");
+	return source->status == STATUS_OFF ||
+	       (source->status == STATUS_ESTIMATED && !strstr(reason, ". "));
+}
+
+static void add_plain(note_vec *notes, const struct profile *profile, enum status status,
+		      const char *topic)
+{
+	char *list = NULL;
+
+	table_for_each(const struct source_quality, source, &profile->sources) {
+		if (source->status == status && is_plain(profile, source))
+			list = reconcat(list, list ?: "", list ? "; " : "",
+					profile_string(profile, source->name), " (",
+					profile_string(profile, source->reason), ")", NULL);
+	}
+	if (list)
+		vec_push(notes, { topic, list });
+}
+
 static void add_source(note_vec *notes, const struct profile *profile,
 		       const struct source_quality *source)
 {
 	scoped(memory) char *lost =
 		string_printf(" (%s events lost)", figure_count(source->lost_events).text);
 
-	if (source->status == STATUS_EXACT && !source->reason)
+	if ((source->status == STATUS_EXACT && !source->reason) || is_plain(profile, source))
 		return;
 	vec_push(notes, { profile_string(profile, source->name),
 			  string_printf("%s: %s%s", status_name(source->status),
@@ -46,9 +72,12 @@ note_vec notes_of(const struct profile *profile)
 					 figure_duration(profile->duration_ns).text) });
 	table_for_each(const struct source_quality, source, &profile->sources)
 		add_source(&notes, profile, source);
+	add_plain(&notes, profile, STATUS_ESTIMATED, "estimated");
+	add_plain(&notes, profile, STATUS_UNAVAILABLE, "absent");
+	add_plain(&notes, profile, STATUS_OFF, "off");
 	for (int i = 0; i < LANE_KINDS; i++) {
 		static const char *const contents[] = { "operator calls", "sampled frames",
-							"thread states" };
+							"thread states", "collections" };
 		const struct lane *lane = &profile->timeline.lanes[i];
 
 		if (lane->omitted)

@@ -1,5 +1,7 @@
 /* A Perfetto trace: for each thread its operators, sampled stacks and states, and memory counters.
  */
+#include <ctype.h>
+
 #include "perfetto.pb-c.h"
 #include "report/notes.h"
 #include "report/report.h"
@@ -23,6 +25,7 @@ static const struct {
 	[LANE_OPERATORS] = { "operators", "operator" },
 	[LANE_STACKS] = { "sampled stacks", "sample" },
 	[LANE_STATES] = { "state", "state" },
+	[LANE_COLLECTIONS] = { "garbage collection", "gc" },
 };
 
 static char *text_of(const struct trace *trace, uint32_t id)
@@ -178,9 +181,21 @@ static void write_counter(struct trace *trace, char *name, const struct series *
 	write_track(trace, &track);
 	event.has_counter_value = true;
 	vec_for_each(point, &series->points) {
+		if (point->value == SERIES_GAP)
+			continue;
 		event.counter_value = (int64_t)point->value;
 		write_event(trace, track.uuid, point->time_ns, PF__EVENT__TYPE__COUNTER, &event);
 	}
+}
+
+static void write_pool(struct trace *trace, enum pool_kind kind)
+{
+	enum status status = profile_source(trace->profile, pool_name(kind))->status;
+	scoped(memory) char *name = string_printf(status == STATUS_EXACT ? "%s" : "%s (%s)",
+						  pool_name(kind), status_name(status));
+
+	*name = (char)toupper(*name);
+	write_counter(trace, name, &trace->profile->memory.pools[kind].level);
 }
 
 static void write_notes(struct trace *trace)
@@ -211,10 +226,8 @@ static int write_perfetto(FILE *out, const struct profile *profile,
 	write_packet(&trace, &(Pf__Packet)PF__PACKET__INIT, SEQUENCE_CLEARED);
 	write_notes(&trace);
 	write_counter(&trace, "Resident memory", &profile->tasks.resident);
-	write_counter(&trace,
-		      profile_source(profile, "heap")->status == STATUS_EXACT ? "Heap"
-									      : "Heap (partial)",
-		      &profile->heap.level);
+	for (int i = 0; i < TRACED_POOLS; i++)
+		write_pool(&trace, i);
 	for (int i = 0; i < LANE_KINDS; i++)
 		write_lane(&trace, i);
 	table_clear(&trace.uuids);

@@ -8,11 +8,13 @@ enum metric {
 	METRIC_CPU,
 	METRIC_ALLOC,
 	METRIC_LIVE,
+	METRIC_PEAK,
 };
 
 struct report_options {
 	size_t top; /* rows per table, or 0 for the format's default */
 	enum metric metric;
+	enum pool_kind pool; /* that a metric of memory is of */
 	bool is_quiet; /* a format with no room for notes prints them on stderr, unless this is set
 			*/
 };

@@ -1,30 +1,14 @@
 /* The text report: one screen, for a person. */
-#include "base/text.h"
 #include "report/notes.h"
-#include "report/report.h"
+#include "report/text_page.h"
 
-#define LINE_COLUMNS 100
-#define MAIN_ROWS 6
-#define SIDE_ROWS 3
 #define MODULE_COLUMNS 24
 
-struct page {
-	FILE *out;
-	const struct profile *profile;
-	const struct report_options *options;
-};
-
-/* Ends a line of which `used` columns are written with a name from the target. */
-static void end_with(const struct page *page, int used, const char *name)
+void end_with(const struct page *page, int used, const char *name)
 {
 	scoped(memory) char *shown = text_printable(name, MAX(LINE_COLUMNS - used, MODULE_COLUMNS));
 
 	fprintf(page->out, "%s\n", shown);
-}
-
-static const char *plural(size_t count, const char *ending)
-{
-	return count == 1 ? "" : ending;
 }
 
 static void write_heading(const struct page *page)
@@ -173,71 +157,6 @@ static void write_functions(const struct page *page)
 	write_places(page, &cpu->python_lines, "line", SIDE_ROWS + 1);
 }
 
-/* The innermost frame past C++'s wrappers of malloc, then the Python line or else its caller. */
-static char *describe_site(const struct profile *profile, uint32_t stack)
-{
-	const struct dictionary *dictionary = &profile->dictionary;
-	scoped(memory) char *first = NULL;
-	scoped(memory) char *second = NULL;
-	uint32_t caller;
-
-	while (dictionary_caller(dictionary, stack) &&
-	       starts_with(profile_string(profile, dictionary_top(dictionary, stack)->function),
-			   "operator new"))
-		stack = dictionary_caller(dictionary, stack);
-	caller = dictionary_caller(dictionary, stack);
-	for (uint32_t id = caller; id && dictionary_top(dictionary, caller)->kind != FRAME_PYTHON;
-	     id = dictionary_caller(dictionary, id)) {
-		if (dictionary_top(dictionary, id)->kind == FRAME_PYTHON)
-			caller = id;
-	}
-	first = report_frame_label(profile, dictionary_top(dictionary, stack), true);
-	second = report_frame_label(profile, dictionary_top(dictionary, caller), true);
-	return concat(first, caller ? " < " : "", second, NULL);
-}
-
-static void write_heap(const struct page *page)
-{
-	const struct pool *heap = &page->profile->heap;
-	const char *layout = "  %9s %9s %9s %11s  ";
-
-	fputs("Heap", page->out);
-	if (heap->was_stopped)
-		fprintf(page->out, ", first %s only", figure_duration(heap->measured_ns).text);
-	fprintf(page->out, ": peak %s, %s left live, %s allocation%s of %s in all\n",
-		figure_bytes(heap->peak_bytes).text, figure_bytes(heap->live_bytes).text,
-		figure_count(heap->allocations).text, plural(heap->allocations, "s"),
-		figure_bytes(heap->allocated_bytes).text);
-	if (heap->sites.count)
-		end_with(page,
-			 fprintf(page->out, layout, "at peak", "live", "in all", "allocations"),
-			 "site");
-	for (size_t i = 0; i < report_rows(page->options, heap->sites.count, SIDE_ROWS); i++) {
-		const struct pool_site *site = &heap->sites.items[i];
-		scoped(memory) char *name = describe_site(page->profile, site->stack);
-
-		end_with(page,
-			 fprintf(page->out, layout, figure_bytes(site->peak_bytes).text,
-				 figure_bytes(site->live_bytes).text,
-				 figure_bytes(site->allocated_bytes).text,
-				 figure_count(site->allocations).text),
-			 name);
-	}
-}
-
-static void write_memory(const struct page *page)
-{
-	const struct tasks *tasks = &page->profile->tasks;
-
-	fputc('\n', page->out);
-	if (tasks->peak_resident_bytes)
-		fprintf(page->out, "Resident memory: peak %s, average %s\n",
-			figure_bytes(tasks->peak_resident_bytes).text,
-			figure_bytes(tasks->resident.average).text);
-	if (profile_measured(page->profile, "heap"))
-		write_heap(page);
-}
-
 static void write_threads(const struct page *page)
 {
 	const struct tasks *tasks = &page->profile->tasks;
@@ -272,7 +191,7 @@ static int write_text(FILE *out, const struct profile *profile,
 	write_processes(&page);
 	write_operators(&page);
 	write_functions(&page);
-	write_memory(&page);
+	text_write_memory(&page);
 	write_threads(&page);
 	fputs("\nQuality\n", out);
 	notes_print(out, profile);

@@ -10,11 +10,12 @@ enum mode {
 	MODE_EXACT,
 	MODE_ALL,
 	MODE_OFF,
+	MODE_SAMPLED,
 };
 
 static inline const char *mode_name(enum mode mode)
 {
-	return (const char *[]){ "auto", "exact", "all", "off" }[mode];
+	return (const char *[]){ "auto", "exact", "all", "off", "sampled" }[mode];
 }
 
 struct config {
@@ -28,7 +29,10 @@ struct config {
 	uint64_t delay_ns;
 	uint32_t rate_hz; /* 0 for auto */
 	enum mode heap;
+	enum mode tensors;
 	enum mode ops;
+	char *preload; /* the sampler, for --heap sampled */
+	uint64_t large_bytes;
 	selector_vec selectors;
 	double budget_percent;
 	bool quiet;

@@ -1,9 +1,6 @@
 /* CPU samples, from a timer on every CPU. */
-#include <bpf/bpf.h>
-#include <sys/ioctl.h>
 
-#include "probe/perf.h"
-#include "sources/source.h"
+#include "sources/cpu_events.h"
 #include "stacks/unwinder.h"
 
 #include "cpu.skel.h"
@@ -15,8 +12,7 @@ static const uint32_t auto_rates_hz[] = { 3989, 1999, 997, 499, 251, 127, 99 };
 struct cpu_source {
 	struct source base;
 	struct cpu_bpf *bpf;
-	id_vec timers;
-	id_vec links;
+	struct cpu_events timers;
 	uint32_t max_rate_hz;
 	size_t stage;
 	uint64_t sampled_ns;
@@ -38,29 +34,10 @@ static uint64_t current_period_ns(const struct cpu_source *cpu)
 			      cpu->max_rate_hz);
 }
 
-static int add_timer(struct cpu_source *cpu, int number)
-{
-	struct perf_event_attr attributes = { .type = PERF_TYPE_SOFTWARE,
-					      .config = PERF_COUNT_SW_CPU_CLOCK,
-					      .sample_period = current_period_ns(cpu),
-					      .disabled = true,
-					      .exclude_idle = true };
-	int timer = perf_open(&attributes, -1, number), link;
-
-	if (timer < 0)
-		return timer;
-	vec_push(&cpu->timers, timer);
-	link = bpf_link_create(bpf_program__fd(cpu->bpf->progs.on_timer), timer, BPF_PERF_EVENT,
-			       NULL);
-	if (link >= 0)
-		vec_push(&cpu->links, link);
-	return MIN(link, 0);
-}
-
 static int cpu_load(struct source *source, struct error *err)
 {
 	struct cpu_source *cpu = (void *)source;
-	scoped(vec) id_vec cpus = proc_online_cpus();
+
 	int result;
 
 	cpu->max_rate_hz = kernel_max_rate_hz();
@@ -69,14 +46,14 @@ static int cpu_load(struct source *source, struct error *err)
 	if (result)
 		return result;
 	cpu->bpf->bss->period_ns = current_period_ns(cpu);
-	vec_for_each(number, &cpus) {
-		result = add_timer(cpu, (int)*number);
-		if (result)
-			return error_set(
-				err, result,
-				"cannot start a timer on CPU %u (%s); allow perf_event_open",
-				*number, strerror(-result));
-	}
+	result = cpu_events_open(&cpu->timers,
+				 (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
+							   .config = PERF_COUNT_SW_CPU_CLOCK,
+							   .sample_period = current_period_ns(cpu),
+							   .exclude_idle = true },
+				 cpu->bpf->progs.on_timer, "start a timer", err);
+	if (result)
+		return result;
 	source_caveat(source, STATUS_ESTIMATED, "sampled");
 	if (source->context->config->rate_hz > cpu->max_rate_hz)
 		source_caveat(source, STATUS_ESTIMATED,
@@ -90,20 +67,21 @@ static void cpu_set_active(struct source *source, bool active, uint64_t time_ns)
 	struct cpu_source *cpu = (void *)source;
 
 	cpu->bpf->bss->active = active;
-	vec_for_each(timer, &cpu->timers)
-		ioctl((int)*timer, active ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	cpu_events_switch(&cpu->timers, active);
 }
 
 static void cpu_consume(struct source *source, struct process *process, const struct event *event)
 {
 	const struct stack_event *sample = (const void *)event;
+	uint32_t stack;
 
 	if (event->type != EVENT_SAMPLE)
 		return;
 	((struct cpu_source *)source)->sampled_ns += sample->sample.weight_ns;
+	stack = unwinder_stack(&process->space, sample);
+	process_note_phase(source->context, process, stack);
 	source_write(source, RECORD_SAMPLE, event->time_ns, process->id,
-		     .sample = { event->tid, unwinder_stack(&process->space, sample),
-				 sample->sample.weight_ns });
+		     .sample = { event->tid, stack, sample->sample.weight_ns });
 }
 
 static uint64_t cost_ns(const struct cpu_source *cpu)
@@ -127,8 +105,7 @@ static void cpu_tick(struct source *source, uint64_t time_ns)
 		(double)cost_ns(cpu) / (double)MAX(cpu->bpf->bss->samples, 1) / (double)period_ns;
 	if (period_ns == cpu->bpf->bss->period_ns)
 		return;
-	vec_for_each(timer, &cpu->timers)
-		ioctl((int)*timer, PERF_EVENT_IOC_PERIOD, &period_ns);
+	cpu_events_set_period(&cpu->timers, period_ns);
 	cpu->bpf->bss->period_ns = period_ns;
 }
 
@@ -146,12 +123,7 @@ static void cpu_destroy(struct source *source)
 {
 	struct cpu_source *cpu = (void *)source;
 
-	vec_for_each(link, &cpu->links)
-		close((int)*link);
-	vec_for_each(timer, &cpu->timers)
-		close((int)*timer);
-	vec_free(&cpu->links);
-	vec_free(&cpu->timers);
+	cpu_events_cleanup(&cpu->timers);
 	cpu_bpf__destroy(cpu->bpf);
 }
 

@@ -1,5 +1,6 @@
 #include "sources/links.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 
 int accounts_take(struct account_pool *pool, struct source *source)
@@ -37,26 +38,22 @@ static void explain_failure(struct source *source, const struct image *image, in
 			      strerror(-code));
 }
 
-struct link links_attach(struct source *source, const struct process *process, struct image *image,
-			 const struct bpf_program *program, const probe_point_vec *points)
+struct link links_attach(struct source *source, struct link_request request)
 {
-	struct uprobe_request request = {
-		.program = bpf_program__fd(program),
-		.file = image->fd,
-		.pid = process->pid,
-		.on_return = starts_with(bpf_program__section_name(program), "uretprobe"),
-		.points = points->items,
-		.count = points->count,
-	};
+	pid_t pid = request.process->pid;
 	/* The kernel finds the memory through the main thread, and without it silently arms
 	 * nothing. */
-	int id = proc_live_thread(process->pid) == process->pid
-			 ? keeper_attach(&source->context->keeper, &request)
+	int id = proc_live_thread(pid) == pid
+			 ? keeper_attach(&source->context->keeper,
+					 &(struct uprobe_request){
+						 bpf_program__fd(request.program),
+						 request.image->fd, pid, request.on_return,
+						 request.points->items, request.points->count })
 			 : -ESRCH;
 
-	if (id < 0)
-		explain_failure(source, image, id);
-	return (struct link){ .image = image, .id = MAX(id, 0), .attached_ns = now_ns() };
+	if (id < 0 && !request.is_optional)
+		explain_failure(source, request.image, id);
+	return (struct link){ .image = request.image, .id = MAX(id, 0), .attached_ns = now_ns() };
 }
 
 void links_detach_all(struct source *source, link_vec *links)
@@ -72,4 +69,74 @@ bool links_cover(const link_vec *links, const struct mapping *mapping, enum armi
 
 	return link && link->id &&
 	       (arming == ARMING_IN_TIME || link->attached_ns <= mapping->mapped_ns);
+}
+
+bool loader_is_busy_with(const struct source_context *context, const struct process *process,
+			 const struct mapping *mapping)
+{
+	struct loading loading;
+
+	return bpf_map_lookup_elem(source_shared_map(context, "loadings"), &process->space.id,
+				   &loading) == 0 &&
+	       loading.depth > 0 && loading.began_ns <= mapping->mapped_ns;
+}
+
+uint64_t marker_cookie(uint8_t roles, uint8_t condition, struct argument argument)
+{
+	union marker_cookie cookie = { .bits = 0 };
+
+	cookie.roles = roles;
+	cookie.condition = condition;
+	cookie.argument = argument;
+	return cookie.bits;
+}
+
+void links_add_markers(probe_point_vec *points, const struct placed_function *placed,
+		       struct argument argument)
+{
+	vec_for_each(site, &placed->sites)
+		vec_push(points, { placed->file_offset + site->offset,
+				   marker_cookie(site->roles, site->condition, argument) });
+}
+
+const link_vec *link_book_arm(struct link_book *book, struct source *source,
+			      const struct bpf_program *program, link_planner *plan,
+			      const struct process *process, const struct mapping *mapping,
+			      enum arming arming)
+{
+	probe_point_vec *points = table_find(&book->plans, &mapping->image);
+	link_vec *links;
+
+	if (!points) {
+		points = table_get(&book->plans, &mapping->image, probe_point_vec);
+		plan(source, mapping->image, points);
+	}
+	if (!points->count)
+		return NULL;
+	links = table_get(&book->links, &process->id, link_vec);
+	if (arming != ARMING_MISSED && !links_find(links, mapping->image))
+		vec_push(links, links_attach(source, (struct link_request){ process, mapping->image,
+									    program, points,
+									    .is_optional = true }));
+	return links;
+}
+
+void link_book_forget(struct link_book *book, struct source *source, const struct process *process)
+{
+	link_vec *links = table_find(&book->links, &process->id);
+
+	if (!links)
+		return;
+	links_detach_all(source, links);
+	table_remove(&book->links, links);
+}
+
+void link_book_cleanup(struct link_book *book)
+{
+	table_for_each(probe_point_vec, points, &book->plans)
+		vec_free(points);
+	table_for_each(link_vec, links, &book->links)
+		vec_free(links);
+	table_clear(&book->plans);
+	table_clear(&book->links);
 }

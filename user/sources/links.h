@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "probe/function.h"
 #include "sources/source.h"
 
 typedef vec(struct probe_point) probe_point_vec;
@@ -26,11 +27,43 @@ int accounts_take(struct account_pool *pool, struct source *source);
 
 struct link *links_find(const link_vec *links, const struct image *image);
 
-/* Returns the link, whose id is 0 if it failed. The source has then been told why. */
-struct link links_attach(struct source *source, const struct process *process, struct image *image,
-			 const struct bpf_program *program, const probe_point_vec *points);
+struct link_request {
+	const struct process *process;
+	struct image *image;
+	const struct bpf_program *program;
+	const probe_point_vec *points;
+	bool on_return;
+	bool is_optional; /* the caller judges a failure */
+};
 
+/* Returns the link, whose id is 0 if it failed. The source has then been told why. */
+struct link links_attach(struct source *source, struct link_request request);
 void links_detach_all(struct source *source, link_vec *links);
 
 /* Whether the mapping's code has had probes for as long as it could run. */
 bool links_cover(const link_vec *links, const struct mapping *mapping, enum arming arming);
+
+/* Whether the dlopen that made the mapping has yet to return, so that only initialisers have run.
+ */
+bool loader_is_busy_with(const struct source_context *context, const struct process *process,
+			 const struct mapping *mapping);
+
+uint64_t marker_cookie(uint8_t roles, uint8_t condition, struct argument argument);
+void links_add_markers(probe_point_vec *points, const struct placed_function *placed,
+		       struct argument argument);
+
+/* For a source whose probes are the same in every process, and stay on. Zeroed, it is empty. */
+struct link_book {
+	struct table plans; /* a probe_point_vec, by image */
+	struct table links; /* a link_vec, by process id */
+};
+
+typedef void link_planner(struct source *source, struct image *image, probe_point_vec *points);
+
+/* Returns the process's links, or NULL if the image has nothing to probe. */
+const link_vec *link_book_arm(struct link_book *book, struct source *source,
+			      const struct bpf_program *program, link_planner *plan,
+			      const struct process *process, const struct mapping *mapping,
+			      enum arming arming);
+void link_book_forget(struct link_book *book, struct source *source, const struct process *process);
+void link_book_cleanup(struct link_book *book);

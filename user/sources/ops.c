@@ -98,23 +98,18 @@ static void link_image(struct ops_source *ops, struct traced *traced, const stru
 
 	if (!plan->points.count || links_find(&traced->links, image))
 		return;
-	/* On a whole host, dlopen is watched only where a framework is likely to be loaded. */
-	if (!plan->has_operators && ops->base.context->config->is_whole_host &&
-	    !process->space.has_python)
-		return;
 	if (traced->account < 0)
 		traced->account = accounts_take(&ops->accounts, &ops->base);
 	if (traced->account < 0)
 		return;
 	account_of(ops, traced)->process = process->id;
 	points = points_for(traced, &plan->points);
-	/* That dlopen goes unwatched only makes us less sure of what it loads. */
-	if (!points.count ||
-	    (!plan->has_operators && proc_live_thread(process->pid) != process->pid))
+	if (!points.count)
 		return;
-	link = links_attach(&ops->base, process, image, ops->bpf->progs.on_site, &points);
+	link = links_attach(&ops->base, (struct link_request){ process, image,
+							       ops->bpf->progs.on_site, &points });
 	vec_push(&traced->links, link);
-	if (link.id && plan->has_operators)
+	if (link.id)
 		source_set_idle(&ops->base, NULL);
 }
 
@@ -123,25 +118,30 @@ static void link_image(struct ops_source *ops, struct traced *traced, const stru
  * while dlopen has not returned, and if nothing passes the gate until the rest are there, no call
  * was missed. Returns the link, or 0.
  */
-static int watch_gate(struct ops_source *ops, const struct traced *traced,
-		      const struct process *process, const struct mapping *mapping)
+static int watch_gate(struct ops_source *ops, struct traced *traced, const struct process *process,
+		      const struct mapping *mapping)
 {
 	scoped(vec) probe_point_vec planned = {};
 	scoped(vec) probe_point_vec points = {};
 	struct ops_account *account;
 	int link;
 
-	if (traced->account < 0 || links_find(&traced->links, mapping->image))
+	if (links_find(&traced->links, mapping->image))
 		return 0;
 	planned = ops_plan_gate(mapping->image);
+	if (planned.count && traced->account < 0)
+		traced->account = accounts_take(&ops->accounts, &ops->base);
+	if (traced->account < 0)
+		return 0;
 	points = points_for(traced, &planned);
 	if (!points.count)
 		return 0;
 	account = account_of(ops, traced);
 	account->gate_calls = 0;
-	link = links_attach(&ops->base, process, mapping->image, ops->bpf->progs.on_site, &points)
+	link = links_attach(&ops->base, (struct link_request){ process, mapping->image,
+							       ops->bpf->progs.on_site, &points })
 		       .id;
-	if (account->dlopen_depth > 0 && account->dlopen_began_ns <= mapping->mapped_ns)
+	if (loader_is_busy_with(ops->base.context, process, mapping))
 		return link;
 	keeper_detach(&ops->base.context->keeper, link);
 	return 0;
@@ -150,12 +150,12 @@ static int watch_gate(struct ops_source *ops, const struct traced *traced,
 static void mark_late(struct ops_source *ops, uint32_t process, const struct ops_plan *plan,
 		      const char *file)
 {
-	uint32_t previous = OP_DLOPEN;
+	uint32_t previous = OP_GATE;
 
 	vec_for_each(point, &plan->points) {
 		uint32_t op = (union ops_cookie){ .bits = point->cookie }.op;
 
-		if (op != previous && op != OP_DLOPEN)
+		if (op != previous)
 			ops_ledger_caveat(&ops->ledger, process, op, LATE_REASON);
 		previous = op;
 	}
@@ -184,7 +184,7 @@ static void ops_arm(struct source *source, struct process *process, const struct
 	if (gate && plan->is_framework && !account_of(ops, traced)->gate_calls)
 		arming = ARMING_IN_TIME;
 	keeper_detach(&source->context->keeper, gate);
-	if (plan->has_operators && !links_cover(&traced->links, mapping, arming))
+	if (plan->points.count && !links_cover(&traced->links, mapping, arming))
 		mark_late(ops, process->id, plan, mapping->image->name);
 }
 
@@ -255,10 +255,12 @@ static void relink(struct ops_source *ops, const struct traced *traced,
 
 	if (!old_id || points.count == plan->points.count)
 		return;
-	link->id = points.count ? links_attach(&ops->base, process, link->image,
-					       ops->bpf->progs.on_site, &points)
-					  .id
-				: 0;
+	link->id = points.count
+			   ? links_attach(&ops->base,
+					  (struct link_request){ process, link->image,
+								 ops->bpf->progs.on_site, &points })
+				     .id
+			   : 0;
 	if (points.count && !link->id)
 		ops_ledger_caveat(&ops->ledger, process->id, 0, REDUCED_REASON);
 	keeper_detach(&ops->base.context->keeper, old_id);
@@ -291,6 +293,7 @@ static void ops_flush(struct source *source, uint64_t time_ns)
 	uint64_t cost_ns = ops->past_cost_ns;
 
 	ops_ledger_flush(&ops->ledger, time_ns);
+	ops_planner_name_frames(&ops->planner);
 	table_for_each(struct traced, traced, &ops->traced)
 		cost_ns += audit_account(ops, traced);
 	source_write_cost(source, time_ns, cost_ns, ops->bpf->bss->lost_events);

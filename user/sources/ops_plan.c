@@ -1,7 +1,6 @@
 #include "sources/ops_plan.h"
 
 #include "frameworks/framework.h"
-#include "frameworks/glibc.h"
 
 /* Without uprobe_multi. The rest of the keeper's few are for the heap. */
 #define MAX_SINGLE_PROBES 32
@@ -58,8 +57,8 @@ static void add_function(struct draft *draft, const struct symbol *symbol, enum 
 	if (*is_planned || !has_room(draft, 1))
 		return;
 	*is_planned = true;
-	placed = function_place(draft->image, symbol, placing);
-	if (!placed.sites.count && op != OP_DLOPEN)
+	placed = function_place(draft->image, symbol, placing, 0);
+	if (!placed.sites.count)
 		source_caveat(draft->planner->source, STATUS_PARTIAL, "%s was not probed: %s",
 			      symbol->name,
 			      symbol->is_resolver
@@ -73,7 +72,6 @@ static void add_function(struct draft *draft, const struct symbol *symbol, enum 
 					    .condition = site->condition };
 
 		vec_push(&draft->plan->points, { placed.file_offset + site->offset, cookie.bits });
-		draft->plan->has_operators |= op != OP_DLOPEN;
 	}
 }
 
@@ -82,6 +80,9 @@ static void add_operator(void *context, const struct operator_function *function
 	struct draft *draft = context;
 	const struct source_context *shared = draft->planner->source->context;
 
+	*(uint32_t *)table_get_bytes(&draft->planner->by_function, function->function,
+				     strlen(function->function), sizeof(uint32_t)) =
+		source_string(draft->planner->source, function->symbol.name);
 	if (function->is_metadata && shared->config->ops != MODE_ALL)
 		return;
 	if (!shared->features.has_uprobe_multi && !function->is_essential &&
@@ -104,7 +105,6 @@ const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct imag
 	struct ops_plan *plan = table_get(&planner->plans, &image, struct ops_plan);
 	struct draft draft = { .planner = planner, .image = image, .plan = plan };
 	const struct source_context *context = planner->source->context;
-	struct symbol dlopen;
 
 	if (plan->is_made)
 		return plan;
@@ -118,9 +118,7 @@ const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct imag
 
 		if (framework_of(image))
 			framework_of(image)->each_operator(image, add_operator, &draft);
-		plan->is_framework = plan->has_operators && !selected;
-		if (context->features.has_uprobe_multi && glibc_find_dlopen(image, &dlopen))
-			add_function(&draft, &dlopen, PLACE_SPAN, OP_DLOPEN);
+		plan->is_framework = plan->points.count && !selected;
 	}
 	table_clear(&draft.functions);
 	return plan;
@@ -134,11 +132,27 @@ probe_point_vec ops_plan_gate(struct image *image)
 	struct symbol gate;
 
 	if (framework && symbols_find_export(image, framework->gate, &gate))
-		placed = function_place(image, &gate, PLACE_ARGUMENTS);
+		placed = function_place(image, &gate, PLACE_ENTRY, 0);
 	vec_for_each(site, &placed.sites)
 		vec_push(&points, { placed.file_offset + site->offset,
 				    (union ops_cookie){ .op = OP_GATE }.bits });
 	return points;
+}
+
+void ops_planner_name_frames(struct ops_planner *planner)
+{
+	const struct dictionary *dictionary = &planner->source->context->capture.dictionary;
+
+	for (; planner->by_function.head && planner->frames_named < dictionary->frames.count;
+	     planner->frames_named++) {
+		uint32_t function = dictionary->frames.items[planner->frames_named].function;
+		const char *text = dictionary_string(dictionary, function);
+		const uint32_t *name = table_find_bytes(&planner->by_function, text, strlen(text));
+
+		if (name)
+			source_write(planner->source, RECORD_OP_FUNCTION,
+				     .op_function = { function, *name });
+	}
 }
 
 void ops_planner_cleanup(struct ops_planner *planner)
@@ -147,5 +161,6 @@ void ops_planner_cleanup(struct ops_planner *planner)
 		vec_free(&plan->points);
 	table_clear(&planner->plans);
 	table_clear(&planner->op_ids);
+	table_clear(&planner->by_function);
 	vec_free(&planner->op_names);
 }

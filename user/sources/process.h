@@ -2,6 +2,7 @@
 #pragma once
 
 #include "events.h"
+#include "sources/process_memory.h"
 #include "stacks/space.h"
 
 struct process {
@@ -12,12 +13,15 @@ struct process {
 	uint32_t container;
 	struct space space;
 	uint64_t space_began_ns;
-	bool is_older;	   /* than the recording */
-	bool is_stand_in;  /* it runs no program of its own: after vfork, the launcher, a kernel
-			    * thread
-			    */
-	bool is_execing;   /* the old program has gone, and the new one has not begun */
-	bool has_new_code; /* some mapping has not been offered to the sources */
+	struct process_memory memory;
+	bool has_fresh_memory; /* we saw its exec, so it has no blocks from a parent or from before
+				*/
+	bool is_older;	       /* than the recording */
+	bool is_stand_in;      /* it runs no program of its own: after vfork, the launcher, a kernel
+				* thread
+				*/
+	bool is_execing;       /* the old program has gone, and the new one has not begun */
+	bool has_new_code;     /* some mapping has not been offered to the sources */
 	bool is_armed;
 };
 

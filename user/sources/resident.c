@@ -52,7 +52,17 @@ static bool read_status(pid_t tid, uint64_t *kib, uint64_t *mark_kib)
 	return proc_field(text, "VmRSS:", kib) && proc_field(text, "VmHWM:", mark_kib);
 }
 
-static void poll_process(struct source *source, const struct process *process, uint64_t time_ns)
+static void watch_growth(struct process_memory *memory, uint64_t time_ns, uint64_t bytes)
+{
+	bool was_growing = memory->growth.span_ns;
+
+	trend_add(&memory->resident, (struct level){ time_ns, bytes });
+	memory->growth = trend_recent_growth(&memory->resident, RESIDENT_GROWTH);
+	if (!was_growing)
+		memory->growing_since_ns = time_ns;
+}
+
+static void poll_process(struct source *source, struct process *process, uint64_t time_ns)
 {
 	struct watched *watched = find_watched(source, process);
 	uint64_t kib, mark_kib;
@@ -67,6 +77,7 @@ static void poll_process(struct source *source, const struct process *process, u
 		 */
 		watched->old_exit_mark_bytes = UINT64_MAX;
 	}
+	watch_growth(&process->memory, time_ns, kib * 1024);
 	update(source, process, time_ns, kib * 1024,
 	       mark_kib * 1024 > watched->old_mark_bytes ? mark_kib * 1024 : 0);
 }

@@ -51,7 +51,7 @@ struct source *source_create(const struct source_ops *ops, struct source_context
 	source->ops = ops;
 	source->context = context;
 	if (ops->is_off && ops->is_off(context->config))
-		source_caveat(source, STATUS_OFF, "--%s off", ops->name);
+		source_caveat(source, STATUS_OFF, "--%s off", source_flag(source));
 	else if (ops->load && ops->load(source, &err) != 0)
 		source_caveat(source, STATUS_UNAVAILABLE, "%s", err.text);
 	else
@@ -130,4 +130,13 @@ void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhea
 	if (spent_ns || lost)
 		source_write(source, RECORD_COST, time_ns,
 			     .cost = { source_string(source, source->ops->name), spent_ns, lost });
+}
+
+void process_note_phase(struct source_context *context, struct process *process, uint32_t stack)
+{
+	uint32_t phases = marker_of_stack(&context->phases, stack);
+
+	if (phases & PHASE_LOADING)
+		trend_cleanup(&process->memory.resident);
+	process->memory.is_ending |= phases & PHASE_ENDING;
 }

@@ -3,6 +3,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "capture/marks.h"
 #include "capture/writer.h"
 #include "probe/calibrate.h"
 #include "probe/kernel_types.h"
@@ -18,7 +19,11 @@ struct source_context {
 	struct kernel_types kernel_types;
 	struct capture_writer capture;
 	struct code_library library;
-	struct table processes;	    /* struct process, by pid */
+	struct table processes; /* struct process, by pid */
+	struct marker phases;
+	uint64_t settled_ns;		/* the events up to this time have been consumed */
+	struct pool_bpf *pool_programs; /* one object for all of the traced pools */
+	uint32_t last_epoch;
 	double sampling_share;	    /* of CPU time, that sampling costs at its current rate */
 	struct bpf_object *sharing; /* the first object loaded, whose shared maps the others use */
 };
@@ -39,6 +44,8 @@ struct source_ops {
 	const char *name;
 	const char *purpose;
 	size_t size_bytes; /* of the struct that begins with struct source */
+	const char *flag;  /* without its dashes, if that is not its name */
+	bool is_optional;  /* many hosts lack it */
 	bool (*is_off)(const struct config *config);
 	int (*load)(struct source *source, struct error *err);
 	int (*attach)(struct source *source, struct error *err);
@@ -63,7 +70,7 @@ struct source_ops {
 };
 
 extern const struct source_ops tasks_ops, cpu_ops, heap_ops, ops_ops, sched_ops, resident_ops,
-	stacks_ops;
+	stacks_ops, tensor_ops, pages_ops, layout_ops, usage_ops, misses_ops, gc_ops;
 
 /* One that is off or cannot load says so in its status, and is good only for destroying. */
 struct source *source_create(const struct source_ops *ops, struct source_context *context);
@@ -93,6 +100,14 @@ void source_set_idle(struct source *source, const char *reason);
 /* Takes totals since the start, and writes what they have risen by. */
 void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,
 		       uint64_t lost_events);
+
+/* Learns from one of its stacks whether the process is still starting, or is ending. */
+void process_note_phase(struct source_context *context, struct process *process, uint32_t stack);
+
+static inline const char *source_flag(const struct source *source)
+{
+	return source->ops->flag ?: source->ops->name;
+}
 
 #define source_write(source, ...) \
 	capture_write(&(source)->context->capture, &(struct record){ __VA_ARGS__ })

@@ -2,12 +2,13 @@
 #include <errno.h>
 
 #include "base/cgroup.h"
-#include "sources/source.h"
+#include "sources/links.h"
 #include "tasks.skel.h"
 
 struct tasks_source {
 	struct source base;
 	struct tasks_bpf *bpf;
+	struct link_book book;
 };
 
 static int tasks_load(struct source *source, struct error *err)
@@ -21,6 +22,8 @@ static int tasks_load(struct source *source, struct error *err)
 	tasks->bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
 	bpf_program__set_autoload(tasks->bpf->progs.on_cgroup_attach,
 				  tasks->bpf->rodata->followed_cgroup);
+	bpf_program__set_autoload(tasks->bpf->progs.on_dlopen,
+				  source->context->features.has_uprobe_multi);
 	return source_load_object(source, tasks->bpf->skeleton, &tasks->bpf->rodata->host, err);
 }
 
@@ -31,6 +34,37 @@ static int tasks_attach(struct source *source, struct error *err)
 			err, -errno,
 			"cannot attach to the scheduler's tracepoints: %m; use Linux 6.1 or later");
 	return 0;
+}
+
+static void plan_dlopen(struct source *source, struct image *image, probe_point_vec *points)
+{
+	scoped(placed_function) struct placed_function placed = {};
+	struct symbol symbol;
+
+	if ((starts_with(image->name, "libc.so") || starts_with(image->name, "libdl-")) &&
+	    symbols_find_export(image, "dlopen", &symbol))
+		placed = function_place(image, &symbol, PLACE_SPAN, 0);
+	links_add_markers(points, &placed, (struct argument){});
+}
+
+/* dlopen is watched for the sources that want to be in time. On a whole host, only Python's is. */
+static void tasks_arm(struct source *source, struct process *process, const struct mapping *mapping,
+		      enum arming arming)
+{
+	const struct config *config = source->context->config;
+	struct tasks_source *tasks = (void *)source;
+
+	if (source->context->features.has_uprobe_multi &&
+	    (config->ops != MODE_OFF || config->tensors != MODE_OFF) &&
+	    (!config->is_whole_host || process->space.has_python))
+		link_book_arm(&tasks->book, source, tasks->bpf->progs.on_dlopen, plan_dlopen,
+			      process, mapping, arming);
+}
+
+static void tasks_consume(struct source *source, struct process *process, const struct event *event)
+{
+	if (event->type == EVENT_EXIT)
+		link_book_forget(&((struct tasks_source *)source)->book, source, process);
 }
 
 static void tasks_flush(struct source *source, uint64_t time_ns)
@@ -47,6 +81,7 @@ static void tasks_flush(struct source *source, uint64_t time_ns)
 
 static void tasks_destroy(struct source *source)
 {
+	link_book_cleanup(&((struct tasks_source *)source)->book);
 	tasks_bpf__destroy(((struct tasks_source *)source)->bpf);
 }
 
@@ -56,6 +91,8 @@ const struct source_ops tasks_ops = {
 	.size_bytes = sizeof(struct tasks_source),
 	.load = tasks_load,
 	.attach = tasks_attach,
+	.arm = tasks_arm,
+	.consume = tasks_consume,
 	.flush = tasks_flush,
 	.destroy = tasks_destroy,
 };

@@ -122,6 +122,10 @@ static void read_section(struct image *image, const GElf_Shdr *section, const ch
 		[SECTION_SHARED_DWARF_LINK] = ".gnu_debugaltlink",
 		[SECTION_PACKED_SYMBOLS] = ".gnu_debugdata",
 		[SECTION_GO_TABLES] = ".gopclntab",
+		[SECTION_RELOCATIONS] = ".rela.dyn",
+		[SECTION_PLT_RELOCATIONS] = ".rela.plt",
+		[SECTION_USDT_NOTES] = ".note.stapsdt",
+		[SECTION_USDT_BASE] = ".stapsdt.base",
 	};
 
 	if (section->sh_type == SHT_DYNSYM)

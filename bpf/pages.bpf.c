@@ -1,0 +1,221 @@
+/*
+ * Resident pages, by who first touched them. A sampled page fault stands for all that resident
+ * memory has risen by since the last, which takes in huge pages and the pages mapped around a
+ * fault.
+ */
+#include "stack.h"
+
+#define MEAN_FAULTS 64
+#define MAX_PAGES 256
+/* A process has a thousand samples at once, and then they are spaced out to 200 a second. */
+#define SAMPLE_QUOTA_NS 5000000
+#define BURST_NS 5000000000
+#define NS_PER_WIDENING 100000000
+
+#define USER_64_BIT_CS 0x33
+#define MAX_ERRNO 4095
+
+enum system_call {
+	SYS_MMAP = 9,
+	SYS_MUNMAP = 11,
+	SYS_BRK = 12,
+	SYS_MREMAP = 25,
+	SYS_MADVISE = 28,
+	SYS_MLOCK = 149,
+	SYS_MLOCK2 = 325,
+};
+
+#define MAP_FIXED 0x10
+#define MAP_LOCKED_OR_POPULATED 0xa000
+/* A bit for each advice: DONTNEED, REMOVE, PAGEOUT and DONTNEED_LOCKED; and the two POPULATEs. */
+#define ADVICE_THAT_DROPS (1 << 4 | 1 << 9 | 1 << 21 | 1 << 24)
+#define ADVICE_THAT_FILLS (1 << 22 | 1 << 23)
+
+struct gauge {
+	__u64 resident_pages; /* when last read */
+	__u64 risen_pages;    /* since the last sample, like faults */
+	__u64 faults;
+	__u64 due_faults;
+	__u64 due_pages;
+	__u64 quota_ns;
+	__u64 brk;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, MAX_ARMED_PROCESSES);
+	__type(key, __u32); /* an address space */
+	__type(value, struct gauge);
+} gauges SEC(".maps");
+
+__u64 faults;
+__u64 lost_releases;
+
+/* Without what each CPU or thread has yet to add, so it moves in steps of 32 pages or more. */
+static __always_inline __u64 resident_pages(struct mm_struct *mm)
+{
+	static const int kinds[] = { 0, 1, 3 }; /* file, anonymous and shared; 2 is swap */
+	__s64 pages = 0;
+
+#pragma unroll
+	for (int i = 0; i < 3; i++) {
+		if (bpf_core_field_exists(((struct mm_struct___split *)mm)->rss_stat.count))
+			pages += BPF_CORE_READ((struct mm_struct___split *)mm,
+					       rss_stat.count[kinds[i]].counter);
+		else
+			pages += BPF_CORE_READ(mm, rss_stat[kinds[i]].count);
+	}
+	return pages > 0 ? pages : 0;
+}
+
+static __always_inline struct gauge *read_gauge(const struct event *head, struct task_struct *task)
+{
+	struct gauge *gauge = bpf_map_lookup_elem(&gauges, &head->target.space);
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
+	__u64 pages = resident_pages(mm), before;
+
+	if (!gauge) {
+		struct gauge fresh = { pages, .due_faults = MEAN_FAULTS, .due_pages = MAX_PAGES,
+				       .brk = BPF_CORE_READ(mm, brk) };
+
+		bpf_map_update_elem(&gauges, &head->target.space, &fresh, BPF_NOEXIST);
+		return bpf_map_lookup_elem(&gauges, &head->target.space);
+	}
+	before = __sync_lock_test_and_set(&gauge->resident_pages, pages);
+	if (pages > before)
+		atomic_add(&gauge->risen_pages, pages - before);
+	return gauge;
+}
+
+/* The gaps are random, so that they cannot keep step with a loop. */
+static __always_inline void schedule_next(struct gauge *gauge, __u64 time_ns)
+{
+	__u64 ahead_ns =
+		(gauge->quota_ns > time_ns ? gauge->quota_ns - time_ns : 0) + SAMPLE_QUOTA_NS;
+	__u64 width = 1 + (ahead_ns > BURST_NS ? ahead_ns - BURST_NS : 0) / NS_PER_WIDENING;
+
+	gauge->quota_ns = time_ns + ahead_ns;
+	gauge->due_faults = width * (MEAN_FAULTS / 2 + bpf_get_prandom_u32() % MEAN_FAULTS);
+	gauge->due_pages = width * MAX_PAGES;
+}
+
+static __always_inline void send_touch(struct event *head, struct task_struct *task,
+				       struct gauge *gauge, __u64 start, __u64 size_bytes)
+{
+	__u64 pages = __sync_lock_test_and_set(&gauge->risen_pages, 0);
+	struct scratch *scratch = pages ? scratch_claim() : NULL;
+	struct stack_event *event;
+	struct registers regs;
+
+	if (!scratch) {
+		atomic_add(&lost_events, pages > 0);
+		return;
+	}
+	head->time_ns = bpf_ktime_get_ns();
+	head->type = EVENT_TOUCH;
+	stack_begin(scratch, head);
+	event = stack_event_of(scratch);
+	event->touch.start = start;
+	event->touch.end = start + size_bytes;
+	event->touch.pages = pages;
+	event->touch.faults = __sync_lock_test_and_set(&gauge->faults, 0);
+	schedule_next(gauge, head->time_ns);
+	bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task));
+	stack_load_registers(&event->resume, &regs, false);
+	if (!stack_add_user(scratch, task, RING_FOR_SAMPLES) ||
+	    !stack_send(scratch, RING_FOR_SAMPLES))
+		atomic_add(&lost_events, 1);
+	scratch_release(scratch);
+	atomic_add(&cost_ns, bpf_ktime_get_ns() - head->time_ns);
+}
+
+/* perf counts a fault once it has been handled. */
+SEC("perf_event")
+int on_fault(struct perf_context *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct event head = {};
+	struct gauge *gauge;
+
+	if (!active || !event_identify(&head, task) || !has_user_stack(task))
+		return 0;
+	gauge = read_gauge(&head, task);
+	atomic_add(&faults, 1);
+	if (gauge &&
+	    (++gauge->faults >= gauge->due_faults || gauge->risen_pages >= gauge->due_pages))
+		send_touch(&head, task, gauge, context->address / PAGE_BYTES * PAGE_BYTES,
+			   PAGE_BYTES);
+	return 0;
+}
+
+static __noinline void send_release(struct event *head, __u64 start, __u64 end, __u64 moved_to,
+				    bool stays_mapped)
+{
+	struct release_event event = { *head, start,
+				       (end + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES, moved_to,
+				       stays_mapped };
+
+	event.head.type = EVENT_RELEASE;
+	event.head.time_ns = bpf_ktime_get_ns();
+	if (start < event.end && !ring_send(&event.head, sizeof(event), RING_FOR_FREES))
+		atomic_add(&lost_releases, 1);
+}
+
+/* Returns whether the call has filled its range with pages. */
+static __always_inline bool note_release(struct event *head, struct gauge *gauge,
+					 const struct registers *regs, __u64 result)
+{
+	__u64 start = regs->di, end = start + regs->si, advice = 1ULL << (regs->dx & 63);
+
+	switch (regs->orig_ax) {
+	case SYS_MMAP:
+		if (regs->r10 & MAP_FIXED)
+			send_release(head, start, end, 0, false);
+		return regs->r10 & MAP_LOCKED_OR_POPULATED;
+	case SYS_MUNMAP:
+		send_release(head, start, end, 0, false);
+		return false;
+	case SYS_BRK:
+		send_release(head, (result + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES, gauge->brk,
+			     0, false);
+		gauge->brk = result;
+		return false;
+	case SYS_MREMAP:
+		send_release(head, (start + regs->dx + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES,
+			     end, 0, false);
+		if (result != start)
+			send_release(head, start, regs->dx < regs->si ? start + regs->dx : end,
+				     result, false);
+		return false;
+	case SYS_MADVISE:
+		if (advice & ADVICE_THAT_DROPS)
+			send_release(head, start, end, 0, true);
+		return advice & ADVICE_THAT_FILLS;
+	default:
+		return true;
+	}
+}
+
+/* Every system call of the host passes here, so the number is tested before anything else. */
+SEC("raw_tp/sys_exit")
+int on_system_call(struct bpf_raw_tracepoint_args *context)
+{
+	const __u64 low_calls =
+		1 << SYS_MMAP | 1 << SYS_MUNMAP | 1 << SYS_BRK | 1 << SYS_MREMAP | 1 << SYS_MADVISE;
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 number = ((struct pt_regs___saved *)bpf_task_pt_regs(task))->orig_ax;
+	__u64 result = context->args[1];
+	struct registers regs;
+	struct event head = {};
+	struct gauge *gauge;
+
+	if (number < 64 ? !(low_calls >> number & 1) : number != SYS_MLOCK && number != SYS_MLOCK2)
+		return 0;
+	if (!active || result >= (__u64)-MAX_ERRNO || !event_identify(&head, task))
+		return 0;
+	bpf_probe_read_kernel(&regs, sizeof(regs), (void *)context->args[0]);
+	gauge = read_gauge(&head, task);
+	if (gauge && regs.cs == USER_64_BIT_CS && note_release(&head, gauge, &regs, result))
+		send_touch(&head, task, gauge, number == SYS_MMAP ? result : regs.di, regs.si);
+	return 0;
+}

@@ -1,0 +1,80 @@
+/* The maps and probe cookies of the pools that are traced block by block. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "pool_kind.h"
+
+/* What a probed instruction is. Entry points go by what their arguments mean. */
+enum pool_call {
+	CALL_FREE,	     /* (block) */
+	CALL_FREE_METHOD,    /* (this, block) */
+	CALL_BLOCK_METHOD,   /* (this, block, size), which is told of a block */
+	CALL_BLOCK,	     /* (block, size) */
+	CALL_SAMPLED_BLOCK,  /* (block, size, bytes and blocks that it stands for) */
+	CALL_MALLOC,	     /* (size), which like those below gives a block as it returns */
+	CALL_NEW,	     /* (size); it can throw, so it has probes on its `ret`s */
+	CALL_CALLOC,	     /* (count, size) */
+	CALL_REALLOC,	     /* (block, size) */
+	CALL_REALLOCARRAY,   /* (block, count, size) */
+	CALL_MEMALIGN,	     /* (alignment, size) */
+	CALL_POSIX_MEMALIGN, /* (&block, alignment, size) */
+	CALL_RETURNED,	     /* a return probe */
+	CALL_AT_RET,
+};
+
+union pool_cookie {
+	struct {
+		__u8 pool;
+		__u8 call;
+		__u8 stepped;
+		__u8 opens_account; /* the probe is on every process, and counts from its first hit
+				     */
+	};
+	__u64 bits;
+};
+
+/* Blocks are matched only within one epoch of one address space. */
+struct block_era {
+	__u32 space;
+	__u32 epoch;
+};
+
+struct block_key {
+	__u64 address;
+	struct block_era era;
+};
+
+#define SERIAL_PENDING (~0ULL) /* the block is being announced */
+
+struct block_value {
+	__u64 bytes; /* that it stands for, like count */
+	__u64 count;
+	__u64 serial; /* 0 if the ring had no room to announce the block */
+};
+
+/* What the kernel counted for a process beyond the events that it sent. */
+struct pool_counts {
+	__u64 unknown_allocations;
+	__u64 unknown_allocated_bytes;
+	__u64 unknown_deallocations;
+	__u64 unknown_freed_bytes;
+	__u64 unmatched_frees;
+	__u64 untracked_allocations; /* the block map was full, so their frees will not match */
+	__u64 unsent_frees;
+	__u64 unseen_returns;
+	__u64 peak_bytes;
+};
+
+struct account_key {
+	__u32 process;
+	__u32 pool;
+};
+
+/* Probes count only while there is one. */
+struct pool_account {
+	struct block_era era;
+	__u64 live_bytes;
+	__u64 cost_ns;
+	struct pool_counts counts;
+};

@@ -1,0 +1,185 @@
+/* malloc, new and their kin, each of which goes on to the one that the program would have called.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "sampling.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+static struct {
+	void *(*malloc)(size_t);
+	void (*free)(void *);
+	void *(*calloc)(size_t, size_t);
+	void *(*realloc)(void *, size_t);
+	void *(*memalign)(size_t, size_t);
+	void *(*aligned_alloc)(size_t, size_t);
+	int (*posix_memalign)(void **, size_t, size_t);
+	void *(*valloc)(size_t);
+	void *(*pvalloc)(size_t);
+} next;
+
+static __thread bool is_finding;
+
+/* In older glibcs dlsym allocates, and copes if that fails. */
+static void *find_next(const char *name)
+{
+	void *found;
+
+	if (is_finding)
+		return NULL;
+	is_finding = true;
+	found = dlsym(RTLD_NEXT, name);
+	is_finding = false;
+	return found;
+}
+
+#define HAS_NEXT(name) (!UNLIKELY(!next.name) || (next.name = find_next(#name)))
+
+#define ALLOCATOR(name, parameters, arguments, size_bytes)                     \
+	EXPORT void *name parameters                                           \
+	{                                                                      \
+		size_t stream = THIS_STREAM();                                 \
+		if (!HAS_NEXT(name))                                           \
+			return NULL;                                           \
+		if (sampling_skips(stream, size_bytes))                        \
+			return next.name arguments;                            \
+		return sampling_take(stream, next.name arguments, size_bytes); \
+	}
+
+ALLOCATOR(malloc, (size_t size), (size), size)
+ALLOCATOR(calloc, (size_t count, size_t size), (count, size), count *size)
+ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
+ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
+ALLOCATOR(valloc, (size_t size), (size), size)
+ALLOCATOR(pvalloc, (size_t size), (size), size)
+
+EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+{
+	size_t stream = THIS_STREAM();
+	int result =
+		HAS_NEXT(posix_memalign) ? next.posix_memalign(block, alignment, size) : ENOMEM;
+
+	if (result == 0 && !sampling_skips(stream, size))
+		sampling_take(stream, *block, size);
+	return result;
+}
+
+EXPORT void free(void *block)
+{
+	if (sampling_may_have(block))
+		sampling_drop(block);
+	if (HAS_NEXT(free))
+		next.free(block);
+}
+
+static void *resize(size_t stream, void *old, size_t size)
+{
+	struct sample sample = sampling_may_have(old) ? sampling_drop(old) : (struct sample){};
+	void *block = HAS_NEXT(realloc) ? next.realloc(old, size) : NULL;
+
+	if (!block && size && sample.block)
+		sampling_restore(sample);
+	return !block || sampling_skips(stream, size) ? block : sampling_take(stream, block, size);
+}
+
+EXPORT void *realloc(void *old, size_t size)
+{
+	return resize(THIS_STREAM(), old, size);
+}
+
+/* A libc's calls realloc, and another allocator's does not. An impossible size sets errno. */
+EXPORT void *reallocarray(void *old, size_t count, size_t size)
+{
+	size_t total;
+
+	return resize(THIS_STREAM(), old,
+		      __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total);
+}
+
+/*
+ * C++'s own new and delete call malloc and free, and are counted there. Those of jemalloc and its
+ * like do not, and are counted here. Every form passes its arguments in the first three registers.
+ */
+typedef void *operator_function(size_t first, size_t second, size_t third);
+
+struct form {
+	operator_function *next;
+	bool is_counted_here;
+};
+
+static const void *library_of(const void *address)
+{
+	Dl_info info = {};
+
+	dladdr(address, &info);
+	return info.dli_fbase;
+}
+
+/* A C++ library that was loaded for one plugin alone is found only through that plugin. */
+static void *find_local(const char *name, const void *caller)
+{
+	Dl_info info = {};
+	const char *libraries[] = { dladdr(caller, &info) ? info.dli_fname : "", "libstdc++.so.6",
+				    "libc++.so.1" };
+
+	for (size_t i = 0; i < sizeof(libraries) / sizeof(*libraries); i++) {
+		void *library =
+			*libraries[i] ? dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
+		void *found = library ? dlsym(library, name) : NULL;
+
+		if (found && library_of(found) != library_of(&next))
+			return found;
+	}
+	__builtin_trap(); /* the program could not have been linked */
+}
+
+static __attribute__((noinline, cold)) void find_form(struct form *form, const char *name,
+						      const void *caller)
+{
+	void *found = dlsym(RTLD_NEXT, name);
+
+	if (!found) {
+		found = find_local(name, caller);
+		dlerror();
+	}
+	form->is_counted_here = HAS_NEXT(malloc) && library_of(found) == library_of(next.malloc);
+	__atomic_store_n(&form->next, found, __ATOMIC_RELEASE);
+}
+
+#define OPERATOR(name, action)                                                \
+	EXPORT void *name(size_t first, size_t second, size_t third)          \
+	{                                                                     \
+		static struct form form;                                      \
+		if (UNLIKELY(!__atomic_load_n(&form.next, __ATOMIC_ACQUIRE))) \
+			find_form(&form, #name, __builtin_return_address(0)); \
+		if (form.is_counted_here) {                                   \
+			action;                                               \
+		}                                                             \
+		return form.next(first, second, third);                       \
+	}
+
+#define NEW(name)                                                          \
+	OPERATOR(name, size_t stream = THIS_STREAM();                      \
+		 if (!sampling_skips(stream, first)) return sampling_take( \
+			 stream, form.next(first, second, third), first))
+#define DELETE(name) \
+	OPERATOR(name, if (sampling_may_have((void *)first)) sampling_drop((void *)first))
+
+/* clang-format off */
+#define OPERATORS(make, drop)                                                            \
+	NEW(make) NEW(make##RKSt9nothrow_t)                                                 \
+	NEW(make##St11align_val_t) NEW(make##St11align_val_tRKSt9nothrow_t)                 \
+	DELETE(drop) DELETE(drop##m) DELETE(drop##RKSt9nothrow_t)                   \
+	DELETE(drop##St11align_val_t) DELETE(drop##mSt11align_val_t)                  \
+	DELETE(drop##St11align_val_tRKSt9nothrow_t)
+
+OPERATORS(_Znwm, _ZdlPv)
+OPERATORS(_Znam, _ZdaPv)
+/* clang-format on */
+
+/* Otherwise AddressSanitizer refuses to start behind another library. */
+EXPORT const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
+}

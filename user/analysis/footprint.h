@@ -1,0 +1,53 @@
+/* Each process's resident memory: what it is made of, and whether it keeps growing. */
+#pragma once
+
+#include "base/trend.h"
+#include "capture/marks.h"
+#include "capture/records.h"
+
+#define MIN_FRAGMENTED_BYTES (4 << 20)
+
+struct footprint {
+	uint64_t process;
+	struct record
+		fullest; /* the RECORD_LAYOUT with the most in it; its type is 0 if there is none */
+	struct record surveyed; /* the last that has the heap's part */
+	struct growth growth;
+	uint64_t work_end_ns; /* when it began to exit, or the recording ended */
+	struct trend trend;   /* since it last loaded code */
+};
+
+struct footprints {
+	struct marker phases;
+	struct table by_process;
+	vec(const struct footprint *) rows; /* those with a layout, the fullest first */
+	const struct footprint *fragmented; /* the one with the largest heap that was surveyed */
+};
+
+void footprints_add(struct footprints *footprints, const struct record *record);
+void footprints_finish(struct footprints *footprints, uint64_t end_ns);
+void footprints_cleanup(struct footprints *footprints);
+
+/* A process that has had no record has no growth, and no end to its work. */
+const struct footprint *footprints_find(const struct footprints *footprints, uint64_t process);
+
+static inline uint64_t layout_resident_bytes(const struct record *record)
+{
+	return record->layout.anonymous_bytes + record->layout.file_bytes +
+	       record->layout.shared_bytes;
+}
+
+static inline uint64_t layout_heap_bytes(const struct record *record)
+{
+	return record->layout.heap_live_bytes + record->layout.heap_free_bytes;
+}
+
+static inline uint64_t layout_other_bytes(const struct record *record)
+{
+	uint64_t known_bytes = layout_heap_bytes(record) + record->layout.stack_bytes;
+
+	return record->layout.anonymous_bytes - MIN(known_bytes, record->layout.anonymous_bytes);
+}
+
+/* NAN if it is unknown, or the heap is too small for it to matter. */
+double footprints_fragmentation(const struct footprints *footprints);

@@ -1,0 +1,15 @@
+/* Where in a stack people look: the program's own line, and the operator. */
+#pragma once
+
+#include "capture/dictionary.h"
+
+/* Python code that is neither the standard library's nor an installed package's. */
+bool place_is_own_python(const struct dictionary *dictionary, const struct frame *frame);
+
+/* Each returns the part of the stack that ends with that frame, or 0. */
+
+/* The innermost line of the program's own Python, or else of any Python. */
+uint32_t place_python_line(const struct dictionary *dictionary, uint32_t stack);
+
+/* The innermost frame past the wrappers of malloc. */
+uint32_t place_past_allocator(const struct dictionary *dictionary, uint32_t stack);

@@ -1,0 +1,61 @@
+#include "arch/access.h"
+
+#include "arch/decode.h"
+#include "unwind.h"
+
+#define MAX_STEPS 16
+
+/* The registers in `stale` have been written since, and an index among them is left out. */
+static uint64_t address_of(const struct instruction *instruction, const __u64 *regs, uint16_t stale)
+{
+	for (int i = 0; i < instruction->info.operand_count; i++) {
+		const ZydisDecodedOperand *operand = &instruction->operands[i];
+		int base, index;
+
+		if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
+		    operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN ||
+		    instruction->info.mnemonic == ZYDIS_MNEMONIC_NOP)
+			continue;
+		base = decode_register(operand->mem.base);
+		index = decode_register(operand->mem.index);
+		if (base == NO_REGISTER || base == DWARF_RSP || stale >> base & 1)
+			continue;
+		return regs[base] + operand->mem.disp.value +
+		       (index == NO_REGISTER || stale >> index & 1
+				? 0
+				: regs[index] * operand->mem.scale);
+	}
+	return 0;
+}
+
+static bool is_small_step(const struct instruction *instruction)
+{
+	ZydisMnemonic mnemonic = instruction->info.mnemonic;
+
+	return mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC ||
+	       ((mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB) &&
+		instruction->operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE);
+}
+
+uint64_t access_find_address(const uint8_t *code, size_t size_bytes, size_t offset,
+			     const __u64 *regs)
+{
+	struct instruction instruction;
+	uint16_t stale = 0;
+
+	for (int step = 0;
+	     step < MAX_STEPS && offset < size_bytes &&
+	     decode_instruction(code + offset, size_bytes - offset, offset, &instruction);
+	     step++) {
+		uint64_t address = address_of(&instruction, regs, stale);
+		bool loops = instruction.flow == FLOW_BRANCH && instruction.target <= offset;
+
+		if (address || (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_BRANCH &&
+				instruction.flow != FLOW_JUMP))
+			return address;
+		stale |= is_small_step(&instruction) ? 0 : decode_written_registers(&instruction);
+		offset = loops || instruction.flow == FLOW_JUMP ? instruction.target
+								: offset + instruction.info.length;
+	}
+	return 0;
+}

@@ -1,0 +1,42 @@
+/* What the parts of the JSON report share. Its keys are an interface: only add. */
+#pragma once
+
+#include "report/json_stream.h"
+#include "report/report.h"
+
+struct document {
+	struct json_stream stream;
+	const struct profile *profile;
+	const struct report_options *options;
+	char **frame_texts; /* by frame, as deep stacks repeat them thousands of times */
+};
+
+static inline cJSON *string(const struct document *document, uint32_t id)
+{
+	return json_text(profile_string(document->profile, id));
+}
+
+static inline size_t rows(const struct document *document, size_t available)
+{
+	return report_rows(document->options, available, SIZE_MAX);
+}
+
+/* Writes a vec as an array, with as many rows as were asked for. row is an expression of item. */
+#define WRITE_ROWS(document, key, item, list, row)                              \
+	({                                                                      \
+		json_open_array(&(document)->stream, key);                      \
+		for (size_t i_ = 0; i_ < rows(document, (list)->count); i_++) { \
+			__auto_type(item) = &(list)->items[i_];                 \
+			json_put(&(document)->stream, NULL, row);               \
+		}                                                               \
+		json_close(&(document)->stream);                                \
+	})
+
+/* Writes null instead if the source measured nothing. */
+bool has_section(struct document *document, const char *key, const char *source);
+cJSON *status_of(const struct document *document, const char *source);
+cJSON *frame_of(const struct document *document, const struct frame *frame);
+cJSON *stack_of(const struct document *document, uint32_t stack);
+cJSON *pid_of(const struct document *document, uint64_t process);
+
+void json_write_memory(struct document *document);

@@ -1,0 +1,37 @@
+/* What the sources of memory know of one program, and tell each other. */
+#pragma once
+
+#include "base/page_set.h"
+#include "base/trend.h"
+#include "pool_kind.h"
+
+/* A larger block is counted, and its pages are not looked at. */
+#define MAX_BLOCK_BYTES (1ULL << 38)
+
+typedef vec(struct large_block) large_block_vec;
+
+struct live_blocks {
+	struct table by_serial; /* struct block */
+	large_block_vec large;	/* by address */
+	uint64_t live_bytes;
+	struct trend trend;
+	/* Frees that were inferred from the kernel's map, less those whose event came after all. */
+	int64_t inferred_frees;
+	bool is_whole; /* it has every block since the program began */
+};
+
+struct process_memory {
+	struct live_blocks pools[TRACED_POOLS];
+	struct page_set heap_pages; /* that have held a block, and are still mapped */
+	unsigned int allocators;    /* enum allocator_kind */
+	bool is_ending;
+
+	/* Resident memory since start-up, and how steady growth in it is being looked into. */
+	struct trend resident;
+	struct growth growth;
+	uint64_t growing_since_ns;
+	uint64_t tensors_watched_until_ns; /* the heap, which costs far more, waits for them */
+};
+
+void live_blocks_cleanup(struct live_blocks *blocks);
+void process_memory_cleanup(struct process_memory *memory);

@@ -1,0 +1,62 @@
+/* Tensors: probes on the allocators of PyTorch and ggml. */
+#include "sources/pool_source.h"
+
+static bool tensor_is_off(const struct config *config)
+{
+	return config->tensors == MODE_OFF;
+}
+
+static bool tensor_is_governed(const struct config *config)
+{
+	return config->tensors == MODE_AUTO;
+}
+
+static int tensor_load(struct source *source, struct error *err)
+{
+	struct pool_source *tensor = (void *)source;
+	int result;
+
+	tensor->kind = POOL_TENSOR;
+	tensor->mode = source->context->config->tensors;
+	result = pool_source_load(tensor, err);
+	if (!result)
+		source_set_idle(source, "no process mapped PyTorch or ggml");
+	return result;
+}
+
+static void tensor_arm(struct source *source, struct process *process,
+		       const struct mapping *mapping, enum arming arming)
+{
+	struct pool_source *tensor = (void *)source;
+	struct pool_plan *plan = pool_source_plan(tensor, mapping->image);
+	scoped(vec) allocator_function_vec functions = {};
+
+	if (!plan->is_made) {
+		allocator_find_tensors(mapping->image, &functions);
+		pool_plan_add(tensor, plan, mapping->image, &functions);
+		plan->is_made = true;
+	}
+	if (!pool_source_arm(tensor, process, mapping, arming) &&
+	    !(arming == ARMING_LATE && loader_is_busy_with(source->context, process, mapping)))
+		source_caveat(source, STATUS_PARTIAL, "%s could allocate before it was probed",
+			      mapping->image->name);
+}
+
+const struct source_ops tensor_ops = {
+	.name = "tensor",
+	.flag = "tensors",
+	.purpose = "PyTorch's tensors and ggml's buffers, by stack",
+	.size_bytes = sizeof(struct pool_source),
+	.is_off = tensor_is_off,
+	.load = tensor_load,
+	.arm = tensor_arm,
+	.set_active = pool_source_set_active,
+	.consume = pool_source_consume,
+	.tick = pool_source_tick,
+	.is_governed = tensor_is_governed,
+	.process_cost_ns = pool_source_cost_ns,
+	.reduce = pool_source_reduce,
+	.end_program = pool_source_end_program,
+	.flush = pool_source_flush,
+	.destroy = pool_source_destroy,
+};
