@@ -1,11 +1,21 @@
 /* CPython's garbage collections: a probe where each begins, and where it ends. */
 #include "site.h"
 
+#define GENERATIONS 3
+#define THREAD_INTERPRETER 16 /* an offset, like the next */
+#define STATISTICS_BYTES 24
+/* A call that finds nothing to collect is over sooner than this. */
+#define IDLE_CALL_NS 50000
+
 struct collection {
 	__u64 start_ns;
 	__u64 sp;
 	__u64 depth;
-	__u64 generation;
+	__s64 generation;
+	/* From 3.13 the collector may choose the generation, which only its statistics then tell.
+	 */
+	__u64 statistics;
+	__u64 counts[GENERATIONS];
 };
 
 struct {
@@ -14,6 +24,32 @@ struct {
 	__type(key, int);
 	__type(value, struct collection);
 } collections SEC(".maps");
+
+static __always_inline void begin(struct collection *open, const struct registers *regs,
+				  struct argument argument, __u64 time_ns)
+{
+	*open = (struct collection){ time_ns, regs->sp, 1, (int)argument_read(regs, argument) };
+	if (open->generation >= 0)
+		return;
+	open->statistics = read_word(regs->di + THREAD_INTERPRETER) + argument.offset;
+	for (int i = 0; i < GENERATIONS; i++)
+		open->counts[i] = read_word(open->statistics + i * STATISTICS_BYTES);
+}
+
+static __always_inline void end(struct collection *open, struct interval_event *event)
+{
+	event->start_ns = open->start_ns;
+	open->start_ns = 0;
+	for (int i = 0; i < GENERATIONS; i++) {
+		if (open->generation < 0 &&
+		    read_word(open->statistics + i * STATISTICS_BYTES) == open->counts[i] + 1)
+			open->generation = i;
+	}
+	event->what = open->generation < 0 ? GENERATIONS : open->generation;
+	if ((open->generation >= 0 || event->head.time_ns - event->start_ns > IDLE_CALL_NS) &&
+	    !ring_send(&event->head, sizeof(*event), RING_FOR_SAMPLES))
+		atomic_add(&lost_events, 1);
+}
 
 SEC("uprobe")
 int on_site(struct registers *regs)
@@ -29,22 +65,14 @@ int on_site(struct registers *regs)
 	open = bpf_task_storage_get(&collections, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!open) {
 		atomic_add(&lost_events, 1);
-	} else if (site.roles & SITE_ENTRY && (!open->start_ns || regs->sp >= open->sp)) {
-		open->start_ns = event.head.time_ns;
-		open->sp = regs->sp;
-		open->depth = 1;
-		open->generation = (__u32)argument_read(regs, site.argument);
-	} else if (site.roles & SITE_ENTRY) {
+		return 0;
+	}
+	if (site.roles & SITE_ENTRY && (!open->start_ns || regs->sp >= open->sp))
+		begin(open, regs, site.argument, event.head.time_ns);
+	else if (site.roles & SITE_ENTRY)
 		open->depth++; /* a finalizer asks for one, and is refused */
-	}
-	if (open && open->start_ns && site_exits(site.roles, site.condition, regs) &&
-	    !--open->depth) {
-		event.start_ns = open->start_ns;
-		event.what = open->generation;
-		open->start_ns = 0;
-		if (!ring_send(&event.head, sizeof(event), RING_FOR_SAMPLES))
-			atomic_add(&lost_events, 1);
-	}
+	if (open->start_ns && site_exits(site.roles, site.condition, regs) && !--open->depth)
+		end(open, &event);
 	atomic_add(&cost_ns, bpf_ktime_get_ns() - event.head.time_ns + site_trap_ns(site.roles));
 	return 0;
 }

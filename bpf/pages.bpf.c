@@ -51,20 +51,17 @@ struct {
 __u64 faults;
 __u64 lost_releases;
 
+/* The kinds are file, anonymous, swapped and shared. */
+#define RSS_COUNT(mm, kind)                                                                      \
+	(bpf_core_type_exists(struct mm_rss_stat)                                                \
+		 ? BPF_CORE_READ((struct mm_struct___split *)(mm), rss_stat.count[kind].counter) \
+		 : BPF_CORE_READ(mm, rss_stat[kind].count))
+
 /* Without what each CPU or thread has yet to add, so it moves in steps of 32 pages or more. */
 static __always_inline __u64 resident_pages(struct mm_struct *mm)
 {
-	static const int kinds[] = { 0, 1, 3 }; /* file, anonymous and shared; 2 is swap */
-	__s64 pages = 0;
+	__s64 pages = RSS_COUNT(mm, 0) + RSS_COUNT(mm, 1) + RSS_COUNT(mm, 3);
 
-#pragma unroll
-	for (int i = 0; i < 3; i++) {
-		if (bpf_core_field_exists(((struct mm_struct___split *)mm)->rss_stat.count))
-			pages += BPF_CORE_READ((struct mm_struct___split *)mm,
-					       rss_stat.count[kinds[i]].counter);
-		else
-			pages += BPF_CORE_READ(mm, rss_stat[kinds[i]].count);
-	}
 	return pages > 0 ? pages : 0;
 }
 

@@ -14,14 +14,6 @@ struct python_walk {
 	__u64 found;
 };
 
-static __always_inline __u64 read_word(__u64 address)
-{
-	__u64 value;
-
-	bpf_probe_read_user(&value, sizeof(value), (void *)address); /* zeroes it on failure */
-	return value;
-}
-
 #define FIELD(type, bytes, offset) (*(type *)((bytes) + (offset)))
 
 /* With either libc, a thread's id is its thread pointer. That holds with the GIL released, too. */

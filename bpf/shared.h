@@ -161,6 +161,14 @@ static __always_inline struct thread_notes *thread_notes(struct task_struct *tas
 	return bpf_task_storage_get(&shared_notes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
+static __always_inline __u64 read_word(__u64 address)
+{
+	__u64 value;
+
+	bpf_probe_read_user(&value, sizeof(value), (void *)address); /* zeroes it on failure */
+	return value;
+}
+
 static __always_inline void atomic_add(__u64 *counter, __u64 amount)
 {
 	__sync_fetch_and_add(counter, amount);

@@ -36,15 +36,29 @@ static void *find_next(const char *name)
 
 #define HAS_NEXT(name) (!UNLIKELY(!next.name) || (next.name = find_next(#name)))
 
-#define ALLOCATOR(name, parameters, arguments, size_bytes)                     \
-	EXPORT void *name parameters                                           \
-	{                                                                      \
-		size_t stream = THIS_STREAM();                                 \
-		if (!HAS_NEXT(name))                                           \
-			return NULL;                                           \
-		if (sampling_skips(stream, size_bytes))                        \
-			return next.name arguments;                            \
-		return sampling_take(stream, next.name arguments, size_bytes); \
+/*
+ * An allocator may call itself through us, and only the outermost call counts. If new throws, the
+ * flag stays set until the exception's own malloc.
+ */
+static __thread bool is_inside;
+
+#define COUNTED(call, size_bytes)                                                      \
+	({                                                                             \
+		size_t stream_ = THIS_STREAM();                                        \
+		bool is_nested_ = is_inside;                                           \
+		void *block_;                                                          \
+		is_inside = true;                                                      \
+		block_ = (call);                                                       \
+		is_inside = false;                                                     \
+		UNLIKELY(is_nested_ || !block_) || sampling_skips(stream_, size_bytes) \
+			? block_                                                       \
+			: sampling_take(stream_, block_, size_bytes);                  \
+	})
+
+#define ALLOCATOR(name, parameters, arguments, size_bytes)                               \
+	EXPORT void *name parameters                                                     \
+	{                                                                                \
+		return HAS_NEXT(name) ? COUNTED(next.name arguments, size_bytes) : NULL; \
 	}
 
 ALLOCATOR(malloc, (size_t size), (size), size)
@@ -56,12 +70,11 @@ ALLOCATOR(pvalloc, (size_t size), (size), size)
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-	size_t stream = THIS_STREAM();
-	int result =
-		HAS_NEXT(posix_memalign) ? next.posix_memalign(block, alignment, size) : ENOMEM;
+	int result = ENOMEM;
 
-	if (result == 0 && !sampling_skips(stream, size))
-		sampling_take(stream, *block, size);
+	if (HAS_NEXT(posix_memalign))
+		COUNTED((result = next.posix_memalign(block, alignment, size)) ? NULL : *block,
+			size);
 	return result;
 }
 
@@ -73,28 +86,27 @@ EXPORT void free(void *block)
 		next.free(block);
 }
 
-static void *resize(size_t stream, void *old, size_t size)
+INLINE void *resize(void *old, size_t size)
 {
 	struct sample sample = sampling_may_have(old) ? sampling_drop(old) : (struct sample){};
-	void *block = HAS_NEXT(realloc) ? next.realloc(old, size) : NULL;
+	void *block = HAS_NEXT(realloc) ? COUNTED(next.realloc(old, size), size) : NULL;
 
 	if (!block && size && sample.block)
 		sampling_restore(sample);
-	return !block || sampling_skips(stream, size) ? block : sampling_take(stream, block, size);
+	return block;
 }
 
 EXPORT void *realloc(void *old, size_t size)
 {
-	return resize(THIS_STREAM(), old, size);
+	return resize(old, size);
 }
 
-/* A libc's calls realloc, and another allocator's does not. An impossible size sets errno. */
+/* An impossible size has realloc set errno. */
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
 {
 	size_t total;
 
-	return resize(THIS_STREAM(), old,
-		      __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total);
+	return resize(old, __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total);
 }
 
 /*
@@ -159,10 +171,7 @@ static __attribute__((noinline, cold)) void find_form(struct form *form, const c
 		return form.next(first, second, third);                       \
 	}
 
-#define NEW(name)                                                          \
-	OPERATOR(name, size_t stream = THIS_STREAM();                      \
-		 if (!sampling_skips(stream, first)) return sampling_take( \
-			 stream, form.next(first, second, third), first))
+#define NEW(name) OPERATOR(name, return COUNTED(form.next(first, second, third), first))
 #define DELETE(name) \
 	OPERATOR(name, if (sampling_may_have((void *)first)) sampling_drop((void *)first))
 

@@ -87,8 +87,7 @@ void *sampling_take(size_t index, void *block, size_t size_bytes)
 	uint64_t to_pick = stream->stratum_bytes ? bytes_to_pick[index] : pick_next(stream);
 
 	bytes_to_pick[index] = to_pick;
-	if (!block)
-		return NULL;
+
 	/* One that is sure to hold a picked byte is counted as it is, and is no part of the stream.
 	 */
 	if (size_bytes < 2ULL * stream->stratum_bytes) {

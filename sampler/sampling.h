@@ -42,7 +42,7 @@ INLINE bool sampling_skips(size_t stream, size_t size_bytes)
 	return true;
 }
 
-/* Returns block, which may be NULL. */
+/* Returns block. */
 void *sampling_take(size_t stream, void *block, size_t size_bytes);
 
 INLINE size_t bucket_of(const void *block)

@@ -12,8 +12,7 @@ static void check_new(const cJSON *report)
 {
 	assert_int_equal(site_total(report, "leak_array", "live_allocations"), 10);
 	assert_int_equal(stack_total(report, "memory.heap.leaks", "leak_array", "bytes"), 10 * MIB);
-	assert_string_equal(text(report, "memory.heap.leaks_by_line.0.stack.0.function"),
-			    "leak_array");
+
 	assert_string_equal(text(report, "memory.heap.leaks.0.kind"), "unfreed");
 	assert_int_equal(site_total(report, "use_forms", "allocations"), 500);
 	assert_int_equal(site_total(report, "use_forms", "allocated_bytes"), 562800);
@@ -26,6 +25,8 @@ static void check_exactly(struct fixture *fx, const char *command)
 
 	print_message("%s\n", command);
 	check_new(report);
+	assert_string_equal(text(report, "memory.heap.leaks_by_line.0.stack.0.function"),
+			    "leak_array");
 	assert_int_equal(number(report, "memory.heap.unmatched_deallocations"), 0);
 	assert_string_equal(text(report, "memory.heap.status"), "exact");
 }

@@ -129,7 +129,8 @@ static KEEP int fail_and_resize(size_t impossible, size_t nothing)
 	if (realloc(block, impossible) || reallocarray(block, 1UL << 32, impossible & 1UL << 32))
 		return 1;
 	/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): that is what is tested */
-	return realloc(block, nothing) != NULL;
+	free(realloc(block, nothing)); /* some allocators give a block of no bytes */
+	return 0;
 }
 
 static KEEP void *hold_three(void)

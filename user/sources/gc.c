@@ -54,23 +54,25 @@ static void take_collector(void *found, const struct symbol *symbol)
 
 static void plan_gc(struct source *source, struct image *image, probe_point_vec *points)
 {
+	const struct cpython *python = code_library_python(&source->context->library, image);
 	scoped(placed_function) struct placed_function placed = {};
 	const struct image *named = image->debug ?: image;
 	struct symbol collector = {};
 
-	if (!code_library_python(&source->context->library, image)->is_there)
+	if (!python->is_there)
 		return;
 	usdt_each(image, "python", add_usdt_site, points);
 	if (points->count >= 2)
 		return;
 	points->count = 0;
-	if (code_library_python(&source->context->library, image)->layout.minor_version)
+	if (python->layout.minor_version)
 		symbols_each(named, &named->all, take_collector, &collector);
 	if (collector.address)
 		placed = function_place(image, &collector, PLACE_SPAN, 2);
 	if (placed.sites.count >= 2)
 		links_add_markers(points, &placed,
-				  (struct argument){ ARGUMENT_IN_REGISTER, SLOT_RSI });
+				  (struct argument){ ARGUMENT_IN_REGISTER, SLOT_RSI,
+						     (__s16)python->gc_statistics });
 	else
 		source_caveat(source, STATUS_PARTIAL,
 			      "%s has neither USDT sites nor a symbol for its collector",

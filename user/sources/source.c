@@ -7,8 +7,9 @@
 
 static void write_status(struct source *source)
 {
-	const char *reason =
-		!*source->reason && source->idle_reason ? source->idle_reason : source->reason;
+	const char *reason = source->idle_reason && source->status < STATUS_PARTIAL
+				     ? source->idle_reason
+				     : source->reason;
 
 	source_write(source, RECORD_SOURCE,
 		     .source = { source_string(source, source->ops->name),

@@ -23,7 +23,7 @@ static const struct python_layout layouts[] = {
 };
 /* clang-format on */
 
-/* From 3.13, _PyRuntime begins with this. The two offsets are the ones that build options can move.
+/* From 3.13, _PyRuntime begins with this. It gives the offsets that build options can move.
  */
 struct debug_offsets {
 	char cookie[8];
@@ -31,6 +31,7 @@ struct debug_offsets {
 	uint64_t is_free_threaded;
 	uint64_t runtime_bytes, finalizing, first_interpreter;
 	uint64_t interpreter_bytes, id, next, first_thread;
+	uint64_t rest[80];
 };
 
 /* A program that embeds Python need not export it, and then only a whole symbol table has it. */
@@ -66,6 +67,14 @@ static uint32_t read_version(const struct image *image)
 								: 0;
 }
 
+/* Three generations' statistics come just before the collector's flag, whose offset is given. */
+static uint16_t gc_statistics_of(const struct debug_offsets *offsets, uint32_t minor)
+{
+	const uint64_t *words = offsets->rest;
+
+	return (minor == 13 ? words[0] + words[62] : words[1] + words[72]) - 3 * 24;
+}
+
 static const char *choose_layout(struct cpython *python, const struct image *image,
 				 uint32_t version)
 {
@@ -86,6 +95,7 @@ static const char *choose_layout(struct cpython *python, const struct image *ima
 			return ", free-threaded,";
 		python->layout.main_interpreter = offsets.first_interpreter + sizeof(void *);
 		python->layout.first_thread = offsets.first_thread;
+		python->gc_statistics = gc_statistics_of(&offsets, minor);
 	}
 	python->layout.main_interpreter += runtime.address;
 	return NULL;

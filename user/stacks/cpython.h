@@ -10,6 +10,7 @@ struct cpython {
 	bool is_whole_image;	     /* and not linked into some other program */
 	char problem[96];	     /* why its frames cannot be read, or empty */
 	struct python_layout layout; /* with the address that the file was linked at */
+	uint16_t gc_statistics;	     /* from 3.13: where an interpreter counts its collections */
 	vec(uint64_t) loop_parts;    /* where each piece of the interpreter's loop begins */
 };
 
