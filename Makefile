@@ -80,7 +80,7 @@ test:
 
 bench:
 	tools/setup build bench torch
-	$(SUBMAKE) -s all
+	$(SUBMAKE) -s all $(BUILD)/tests/workloads/allocate $(BUILD)/tests/workloads/allocate-static
 	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
 
 lint:

@@ -11,7 +11,7 @@ static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 {
 	struct stack_event *event = stack_event_of(scratch);
 	long kernel_bytes = bpf_get_stack(context, event->data, STACK_KERNEL_FRAMES * 8, 0);
-	struct registers regs;
+	const struct registers *regs = user_registers(task);
 	__u8 opcode = 0;
 
 	if (kernel_bytes > 0) {
@@ -20,15 +20,14 @@ static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 	}
 	if (!has_user_stack(task))
 		return true;
-	bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task));
-	stack_load_registers(&event->resume, &regs, false);
+	stack_load_registers(&event->resume, regs, false);
 	if (kernel_bytes <= 0) {
-		event->sample.pc = regs.ip;
+		event->sample.pc = regs->ip;
 		__builtin_memcpy(event->sample.regs, event->resume.regs,
 				 sizeof(event->sample.regs));
 	}
-	if (kernel_bytes > 0 && (__s64)regs.orig_ax < 0)
-		bpf_probe_read_user(&opcode, 1, (void *)(regs.ip - 1));
+	if (kernel_bytes > 0 && (__s64)regs->orig_ax < 0)
+		bpf_probe_read_user(&opcode, 1, (void *)(regs->ip - 1));
 	event->after_trap = opcode == BREAKPOINT_OPCODE;
 	return stack_add_user(scratch, task, RING_FOR_SAMPLES);
 }

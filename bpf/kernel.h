@@ -84,10 +84,6 @@ struct mm_struct {
 	struct uprobes_state uprobes_state;
 };
 
-struct pt_regs___saved {
-	unsigned long orig_ax;
-};
-
 union perf_mem_data_src {
 	__u64 val;
 };

@@ -102,7 +102,6 @@ static __always_inline void send_touch(struct event *head, struct task_struct *t
 	__u64 pages = __sync_lock_test_and_set(&gauge->risen_pages, 0);
 	struct scratch *scratch = pages ? scratch_claim() : NULL;
 	struct stack_event *event;
-	struct registers regs;
 
 	if (!scratch) {
 		atomic_add(&lost_events, pages > 0);
@@ -117,8 +116,7 @@ static __always_inline void send_touch(struct event *head, struct task_struct *t
 	event->touch.pages = pages;
 	event->touch.faults = __sync_lock_test_and_set(&gauge->faults, 0);
 	schedule_next(gauge, head->time_ns);
-	bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task));
-	stack_load_registers(&event->resume, &regs, false);
+	stack_load_registers(&event->resume, user_registers(task), false);
 	if (!stack_add_user(scratch, task, RING_FOR_SAMPLES) ||
 	    !stack_send(scratch, RING_FOR_SAMPLES))
 		atomic_add(&lost_events, 1);
@@ -200,9 +198,9 @@ int on_system_call(struct bpf_raw_tracepoint_args *context)
 	const __u64 low_calls =
 		1 << SYS_MMAP | 1 << SYS_MUNMAP | 1 << SYS_BRK | 1 << SYS_MREMAP | 1 << SYS_MADVISE;
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 number = ((struct pt_regs___saved *)bpf_task_pt_regs(task))->orig_ax;
+	const struct registers *regs = user_registers(task);
+	__u64 number = regs->orig_ax;
 	__u64 result = context->args[1];
-	struct registers regs;
 	struct event head = {};
 	struct gauge *gauge;
 
@@ -210,9 +208,8 @@ int on_system_call(struct bpf_raw_tracepoint_args *context)
 		return 0;
 	if (!active || result >= (__u64)-MAX_ERRNO || !event_identify(&head, task))
 		return 0;
-	bpf_probe_read_kernel(&regs, sizeof(regs), (void *)context->args[0]);
 	gauge = read_gauge(&head, task);
-	if (gauge && regs.cs == USER_64_BIT_CS && note_release(&head, gauge, &regs, result))
-		send_touch(&head, task, gauge, number == SYS_MMAP ? result : regs.di, regs.si);
+	if (gauge && regs->cs == USER_64_BIT_CS && note_release(&head, gauge, regs, result))
+		send_touch(&head, task, gauge, number == SYS_MMAP ? result : regs->di, regs->si);
 	return 0;
 }

@@ -11,7 +11,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, RING_BYTES);
+	__uint(max_entries, 1); /* the recorder sizes it by the mode */
 } shared_ring SEC(".maps");
 
 struct {
@@ -122,33 +122,33 @@ static __always_inline bool event_identify(struct event *event, struct task_stru
 
 /*
  * All sources share one ring. As it fills, the events that matter least stop first, so that a
- * flood of allocations can cost neither the samples nor the news of a fork.
+ * flood of allocations can cost neither the samples nor the news of a fork. These are eighths.
  */
 enum ring_share {
-	RING_FOR_COPIES =
-		RING_BYTES / 8 * 2, /* allocations whose stacks the kernel cannot unwind */
-	RING_FOR_DETAIL = RING_BYTES / 8 * 5,
-	RING_FOR_SAMPLES = RING_BYTES / 8 * 6,
-	RING_FOR_FREES = RING_BYTES / 8 * 7,
-	RING_FOR_TASKS = RING_BYTES,
+	RING_FOR_COPIES = 2, /* allocations whose stacks the kernel cannot unwind */
+	RING_FOR_DETAIL = 5,
+	RING_FOR_SAMPLES = 6,
+	RING_FOR_FREES = 7,
+	RING_FOR_TASKS = 8,
 };
 
 static __always_inline bool ring_has_room(enum ring_share share)
 {
-	return bpf_ringbuf_query(&shared_ring, BPF_RB_AVAIL_DATA) < share;
+	return bpf_ringbuf_query(&shared_ring, BPF_RB_AVAIL_DATA) < host.ring_bytes / 8 * share;
 }
 
 static __always_inline bool ring_put(struct event *event, __u64 size_bytes, enum ring_share share,
 				     bool is_urgent)
 {
-	const __u64 wake_bytes = RING_BYTES / 16;
+	const __u64 wake_bytes = 1 << 20;
 	__u64 fill = bpf_ringbuf_query(&shared_ring, BPF_RB_AVAIL_DATA);
 	/* A wake-up costs an interrupt, so ask for one only as the fill passes a mark. */
 	bool wake = is_urgent || fill / wake_bytes != (fill + size_bytes + 8) / wake_bytes;
 
 	event->size_bytes = size_bytes;
-	return fill < share && !bpf_ringbuf_output(&shared_ring, event, size_bytes,
-						   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+	return fill < host.ring_bytes / 8 * share &&
+	       !bpf_ringbuf_output(&shared_ring, event, size_bytes,
+				   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 static __always_inline bool ring_send(struct event *event, __u64 size_bytes, enum ring_share share)

@@ -9,7 +9,6 @@
 #include "sites.h"
 #include "unwind.h"
 
-#define RING_BYTES (16 << 20)
 #define MAX_TARGETS 16384
 #define MAX_ARMED_PROCESSES 4096
 #define COMMAND_BYTES 4096
@@ -23,6 +22,7 @@
 /* Constants that the recorder sets in every object before loading it. */
 struct host_facts {
 	__u32 pid_namespace; /* the inode of the recorder's, or 0 if that is the initial one */
+	__u32 ring_bytes;
 	__u32 scratch_slots;
 	__u32 has_bpf_loop;
 	struct probe_costs costs;

@@ -19,7 +19,7 @@ static struct {
 	void *(*pvalloc)(size_t);
 } next;
 
-static __thread bool is_finding;
+static __thread volatile bool is_finding; /* dlsym is declared never to call back */
 
 /* In older glibcs dlsym allocates, and copes if that fails. */
 static void *find_next(const char *name)
@@ -35,6 +35,13 @@ static void *find_next(const char *name)
 }
 
 #define HAS_NEXT(name) (!UNLIKELY(!next.name) || (next.name = find_next(#name)))
+
+/* Libraries that start earlier find them as they go. Later, dlsym would clear a pending dlerror. */
+__attribute__((constructor)) static void find_all(void)
+{
+	(void)(HAS_NEXT(malloc) && HAS_NEXT(free) && HAS_NEXT(calloc) && HAS_NEXT(realloc) &&
+	       HAS_NEXT(posix_memalign) && HAS_NEXT(aligned_alloc) && HAS_NEXT(memalign));
+}
 
 /*
  * An allocator may call itself through us, and only the outermost call counts. If new throws, the
@@ -61,7 +68,27 @@ static __thread bool is_inside;
 		return HAS_NEXT(name) ? COUNTED(next.name arguments, size_bytes) : NULL; \
 	}
 
-ALLOCATOR(malloc, (size_t size), (size), size)
+static __attribute__((noinline)) void *malloc_slowly(size_t stream, size_t size)
+{
+	void *block = HAS_NEXT(malloc) ? next.malloc(size) : NULL;
+	bool is_nested = is_inside;
+
+	is_inside = false;
+	return is_nested || !block || sampling_skips(stream, size)
+		       ? block
+		       : sampling_take(stream, block, size);
+}
+
+/* No allocator's malloc calls another of these, so it needs no guard, and can end in a jump. */
+EXPORT void *malloc(size_t size)
+{
+	size_t stream = THIS_STREAM();
+
+	if (UNLIKELY(is_inside || !next.malloc) || !sampling_skips(stream, size))
+		return malloc_slowly(stream, size);
+	return next.malloc(size);
+}
+
 ALLOCATOR(calloc, (size_t count, size_t size), (count, size), count *size)
 ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
 ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
@@ -78,11 +105,19 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 	return result;
 }
 
-EXPORT void free(void *block)
+static __attribute__((noinline)) void free_slowly(void *block)
 {
 	if (sampling_may_have(block))
 		sampling_drop(block);
 	if (HAS_NEXT(free))
+		next.free(block);
+}
+
+EXPORT void free(void *block)
+{
+	if (sampling_may_have(block) || UNLIKELY(!next.free))
+		free_slowly(block);
+	else
 		next.free(block);
 }
 

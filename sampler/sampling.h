@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define STREAM_BITS 7
+#define STREAM_BITS 8
 #define BUCKET_BITS 15
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15
 

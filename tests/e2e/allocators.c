@@ -232,6 +232,32 @@ static double heaptrack_peak_bytes(struct fixture *fx, const char *command)
 	return strtod(must(fx, "awk '{ sum += $NF } END { print sum - 72704 }' stacks"), NULL);
 }
 
+/* Returns how many sites have a tenth of the bytes. */
+static int compare_sites(const cJSON *exact, const cJSON *sampled)
+{
+	const cJSON *sites = at(exact, "memory.heap.sites"),
+		    *others = at(sampled, "memory.heap.sites"), *site, *other;
+	int compared = 0;
+
+	cJSON_ArrayForEach(site, sites) {
+		double bytes = 0;
+
+		if (number(site, "allocated_bytes") <
+		    number(exact, "memory.heap.allocated_bytes") / 10)
+			continue;
+		cJSON_ArrayForEach(other, others) {
+			bytes += cJSON_Compare(at(site, "stack"), at(other, "stack"), true)
+					 ? number(other, "allocated_bytes")
+					 : 0;
+		}
+		print_message("sampled over exact: %.3f\n",
+			      bytes / number(site, "allocated_bytes"));
+		assert_between(bytes / number(site, "allocated_bytes"), 0.95, 1.05);
+		compared++;
+	}
+	return compared;
+}
+
 TEST(peaks_agree_with_heaptrack_on_real_programs)
 {
 	static const char *const commands[] = {
@@ -244,15 +270,14 @@ TEST(peaks_agree_with_heaptrack_on_real_programs)
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		double peer_bytes = heaptrack_peak_bytes(fx, commands[i]);
+		const cJSON *exact = record(fx, "--heap exact -- %s", commands[i]);
+		const cJSON *sampled = record(fx, "--heap sampled -- %s", commands[i]);
 
-		assert_between(number(record(fx, "--heap exact -- %s", commands[i]),
-				      "memory.heap.peak_bytes") /
-				       peer_bytes,
-			       0.98, 1.02);
-		assert_between(number(record(fx, "--heap sampled -- %s", commands[i]),
-				      "memory.heap.peak_bytes") /
-				       peer_bytes,
-			       0.95, 1.05);
+		print_message("peak over heaptrack's: %.4f\n",
+			      number(exact, "memory.heap.peak_bytes") / peer_bytes);
+		assert_between(number(exact, "memory.heap.peak_bytes") / peer_bytes, 0.98, 1.02);
+		assert_between(number(sampled, "memory.heap.peak_bytes") / peer_bytes, 0.95, 1.05);
+		assert_true(compare_sites(exact, sampled) > 0);
 	}
 }
 

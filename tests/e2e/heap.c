@@ -86,7 +86,7 @@ TEST(sqlite_agrees_with_heaptrack)
 /* With the recorder stopped, the ring is certain to overflow. */
 TEST(a_flood_keeps_the_totals_exact)
 {
-	struct child *target = start(fx, "env PAUSE=1 allocate flood 100000"), *recorder;
+	struct child *target = start(fx, "env PAUSE=1 allocate flood 300000"), *recorder;
 	const cJSON *report, *heap;
 	double unknown;
 
@@ -100,13 +100,13 @@ TEST(a_flood_keeps_the_totals_exact)
 	heap = at(report, "memory.heap");
 	unknown = site_total(report, "[unknown]", "allocations");
 
-	assert_int_equal(site_total(report, "flood", "allocations") + unknown, 100000);
-	assert_int_equal(number(heap, "allocations"), 100000);
-	assert_int_equal(number(heap, "allocated_bytes"), 100000 * 48);
+	assert_int_equal(site_total(report, "flood", "allocations") + unknown, 300000);
+	assert_int_equal(number(heap, "allocations"), 300000);
+	assert_int_equal(number(heap, "allocated_bytes"), 300000 * 48);
 	assert_int_equal(number(heap, "live_bytes"), 1000 * 48);
 	assert_int_equal(number(heap, "net_allocations"), 1000);
 	assert_int_equal(number(heap, "unmatched_deallocations"), 1);
-	assert_between(unknown, 1000, 100000);
+	assert_between(unknown, 1000, 300000);
 	assert_int_equal(number(source(report, "heap"), "lost_events"), unknown);
 	assert_string_equal(text(heap, "status"), "partial");
 	assert_string_equal(must(fx, "grep -c '\"function\":\"\\[unknown\\]\"' r.json"), "1\n");

@@ -1,9 +1,6 @@
 /* PyPI's PyTorch, unmodified, against torch.profiler. */
 #include "support/reports.h"
 
-#define PYTHON "\"$OPSCOPE_CACHE/torch/bin/python\" "
-#define ML "\"$OPSCOPE_TESTS\"/workloads/ml/"
-
 /* Attaches during a pause, so that both profilers see the same loop. */
 static void check_against_torch_profiler(struct fixture *fx, const char *workload,
 					 const char *const *names)

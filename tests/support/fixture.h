@@ -15,6 +15,8 @@
 #include "base/vec.h"
 
 #define PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
+#define PYTHON "\"$OPSCOPE_CACHE/torch/bin/python\" "
+#define ML "\"$OPSCOPE_TESTS\"/workloads/ml/"
 #define MS 1e6
 #define MIB (1 << 20)
 

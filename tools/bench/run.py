@@ -13,6 +13,7 @@ BENCHMARKS = {
     "attach": attach.start_and_stop,
     "size": attach.capture_size,
     "stacks": stacks.run,
+    "pairs": heap.pairs,
     "heap": heap.run,
     "slowdown": slowdown.run,
 }

@@ -21,11 +21,12 @@ void holding_keep(struct holding *holding, struct stretch *stretch, struct amoun
 {
 	bool is_resize =
 		holding->before_free.time_ns && time_ns - holding->before_free.time_ns <= 1;
+	struct level level =
+		is_resize ? holding->before_free
+			  : (struct level){ time_ns, holding->held.bytes, holding->held.records };
 
-	trend_add(&holding->trend, is_resize ? holding->before_free
-					     : (struct level){ time_ns, holding->held.bytes,
-							       holding->held.records });
-	holding->last_allocation = ++stretch->allocations;
+	level.work = holding->last_allocation = ++stretch->allocations;
+	trend_add(&holding->trend, level);
 	holding->first_allocation = holding->first_allocation ?: holding->last_allocation;
 	holding->held.bytes += amount.bytes;
 	holding->held.blocks += amount.blocks;

@@ -2,8 +2,6 @@
 
 #include "analysis/places.h"
 
-/* Probes slow a process, so a leak's rate under them can be far below its usual one. */
-#define EXPLAINED_SHARE 0.05
 #define LAST_GAP_NS (100 * NS_PER_MS)
 
 struct group_key {
@@ -16,11 +14,20 @@ const char *leak_kind_name(enum leak_kind kind)
 	return kind == LEAK_GROWING ? "growing" : "unfreed";
 }
 
+static bool is_in_torch(const struct dictionary *dictionary, uint32_t stack)
+{
+	while (stack && !starts_with(dictionary_string(dictionary,
+						       dictionary_top(dictionary, stack)->module),
+				     "libtorch"))
+		stack = dictionary_caller(dictionary, stack);
+	return stack;
+}
+
 static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 		       struct leak_search *search)
 {
 	const struct footprint *footprint = footprints_find(search->footprints, suspect->process);
-	const double *explained = table_find(&search->explained, &suspect->process);
+
 	const struct pool_site *site = suspect->site;
 
 	if (!suspect->growth.span_ns || site->type == TYPE_WEIGHTS ||
@@ -32,8 +39,9 @@ static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 		return false;
 	/* Who first touched a page is often not who keeps it, so that is named only for want of
 	 * better. */
-	if (pool->kind == POOL_RESIDENT && explained &&
-	    *explained >= footprint->growth.bytes_per_s * EXPLAINED_SHARE)
+	if (pool->kind == POOL_RESIDENT &&
+	    (table_find(&search->explained, &suspect->process) ||
+	     (search->has_tensors && is_in_torch(search->dictionary, site->stack))))
 		return false;
 	return !suspect->needs_resident_growth || footprint->growth.span_ns;
 }
@@ -94,10 +102,9 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 				     suspect->age_ns,	     suspect->growth.bytes_per_s };
 		struct leak *sum, *earlier;
 
-		if (is_growing(suspect, pool, search))
-			*table_get(&search->explained, &suspect->process, double) +=
-				pool->kind == POOL_RESIDENT ? 0 : leak.bytes_per_s;
-		else if (suspect->is_unfreed)
+		if (!is_growing(suspect, pool, search)) {
+			if (!suspect->is_unfreed)
+				continue;
 			leak = (struct leak){ LEAK_UNFREED,
 					      leak.stack,
 					      leak.type,
@@ -105,8 +112,9 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 					      suspect->unfreed.blocks,
 					      suspect->unfreed.bytes,
 					      suspect->unfreed_age_ns };
-		else
-			continue;
+		} else if (pool->kind != POOL_RESIDENT) {
+			table_get(&search->explained, &suspect->process, bool);
+		}
 		if (search->suppressions && stack_memo_get(&suppressed, search->dictionary,
 							   leak.stack, match_frame, search)) {
 			leaks->suppressed_bytes += leak.bytes;

@@ -38,7 +38,8 @@ struct leak_search {
 	const struct dictionary *dictionary;
 	struct footprints *footprints;
 	const struct suppressions *suppressions; /* or NULL */
-	struct table explained; /* the bytes a second that traced pools leak, a double by process */
+	bool has_tensors;	/* they were traced, and say best whether PyTorch's memory leaks */
+	struct table explained; /* its keys are the processes in which a traced pool is growing */
 };
 
 /* Search the traced pools before the resident one. */

@@ -135,14 +135,21 @@ static void group_sites(struct pool_summary *summary, const struct pool *pool,
 			add_to_group(&by_operator, name, *site);
 	}
 	summary->by_type = listed(&by_type);
+	vec_for_each(group, &summary->by_type) {
+		uint64_t *most_bytes = &summary->type_most_bytes[group->key];
+
+		*most_bytes = group->figures.peak_bytes;
+		for (int line = 0; line < POOL_GRID_LINES; line++)
+			*most_bytes = MAX(*most_bytes, summary->type_levels[group->key][line]);
+	}
 	summary->by_line = listed(&by_line);
 	summary->by_operator = listed(&by_operator);
 }
 
 void memory_finish(struct memory *memory, const struct memory_inputs *inputs)
 {
-	struct leak_search search = { inputs->dictionary, &memory->footprints,
-				      inputs->suppressions };
+	struct leak_search search = { inputs->dictionary, &memory->footprints, inputs->suppressions,
+				      memory->pools[POOL_TENSOR].holders.head };
 
 	footprints_finish(&memory->footprints, inputs->end_ns);
 	patterns_find_growth(&memory->patterns, &memory->footprints);

@@ -21,6 +21,7 @@ struct pool_summary {
 	pool_group_vec by_line;
 	pool_group_vec by_operator;
 	uint64_t type_levels[MEMORY_TYPES][POOL_GRID_LINES];
+	uint64_t type_most_bytes[MEMORY_TYPES]; /* at any of those times, or at the peak */
 	struct leaks leaks;
 	vec(struct record) usage; /* each a RECORD_USAGE, by size and lifetime */
 	uint64_t large_blocks;	  /* of which those are the greatest */

@@ -8,8 +8,10 @@
 
 static void lower(struct level *floor, const struct level *level)
 {
-	if (level->bytes < floor->bytes)
+	if (level->bytes < floor->bytes) {
 		floor->time_ns = level->time_ns;
+		floor->work = level->work;
+	}
 	floor->bytes = MIN(floor->bytes, level->bytes);
 	floor->blocks = MIN(floor->blocks, level->blocks);
 }
@@ -49,12 +51,22 @@ void trend_cleanup(struct trend *trend)
 }
 
 /* values[] are the floors of the last three quarters, and the last level. */
-static bool rises_steadily(const uint64_t *values, uint64_t least)
+static bool rises_steadily(uint64_t *values, const uint64_t *works, uint64_t least)
 {
-	uint64_t rise = values[3] - MIN(values[0], values[3]);
+	uint64_t rise;
+
+	/* The last level is no floor, so it can only show that the rise went on. */
+	values[3] = MIN(values[3], values[2] + (values[2] - MIN(values[0], values[2])));
+	rise = values[3] - MIN(values[0], values[3]);
 
 	for (int i = 0; i < 3; i++) {
-		if ((double)values[i + 1] - (double)values[i] < MIN_RISE_SHARE * (double)rise / 3)
+		double share = works[3] > works[0] ? (double)(works[i + 1] - works[i]) /
+							     (double)(works[3] - works[0])
+						   : 1;
+
+		if (values[i + 1] <= values[i] ||
+		    (double)(values[i + 1] - values[i]) <
+			    MIN_RISE_SHARE * (double)rise * MIN(share, 1.0 / 3))
 			return false;
 	}
 	return least && rise >= least;
@@ -63,7 +75,8 @@ static bool rises_steadily(const uint64_t *values, uint64_t least)
 static struct growth growth_within(const struct trend *trend, uint64_t span_ns,
 				   struct growth_rule rule)
 {
-	uint64_t start_ns = trend->last.time_ns - span_ns, bytes[QUARTERS], blocks[QUARTERS];
+	uint64_t start_ns = trend->last.time_ns - span_ns, bytes[QUARTERS], blocks[QUARTERS],
+		 works[QUARTERS];
 	struct level lows[QUARTERS] = {};
 	bool is_seen[QUARTERS] = {};
 	struct growth growth = {};
@@ -84,10 +97,12 @@ static struct growth growth_within(const struct trend *trend, uint64_t span_ns,
 		return growth;
 	for (int i = 0; i < QUARTERS; i++) {
 		bytes[i] = (i < 3 ? lows[i + 1] : trend->last).bytes;
+		works[i] = (i < 3 ? lows[i + 1] : trend->last).work;
 		blocks[i] = (i < 3 ? lows[i + 1] : trend->last).blocks;
 	}
-	growth.has_more_blocks = rises_steadily(blocks, rule.blocks);
-	if (bytes[2] < bytes[0] || (!growth.has_more_blocks && !rises_steadily(bytes, rule.bytes)))
+	growth.has_more_blocks = rises_steadily(blocks, works, rule.blocks);
+	if (bytes[2] < bytes[0] ||
+	    (!growth.has_more_blocks && !rises_steadily(bytes, works, rule.bytes)))
 		return (struct growth){};
 	growth.span_ns = span_ns;
 	growth.bytes_per_s = (double)(bytes[2] - bytes[0]) * NS_PER_S /

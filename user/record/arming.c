@@ -11,7 +11,7 @@
 static bool is_slow_to_read(const struct recorder *recorder, const struct image *image)
 {
 	return framework_of(image) ||
-	       (recorder->context.config->heap == MODE_EXACT && image_dwarf_file(image));
+	       (config_has_exact_pool(recorder->context.config) && image_dwarf_file(image));
 }
 
 void arming_offer(struct recorder *recorder, struct process *process, enum arming arming)
@@ -42,9 +42,8 @@ static bool will_be_held(const struct recorder *recorder, const struct process *
 void arming_offer_new(struct recorder *recorder)
 {
 	const struct config *config = recorder->context.config;
-	bool is_eager = config->heap == MODE_EXACT || config->tensors == MODE_EXACT ||
-			config->ops == MODE_EXACT || config->ops == MODE_ALL ||
-			config->selectors.count;
+	bool is_eager = config_has_exact_pool(config) || config->ops == MODE_EXACT ||
+			config->ops == MODE_ALL || config->selectors.count;
 	uint64_t time_ns = now_ns();
 
 	table_for_each(struct process, process, &recorder->context.processes) {

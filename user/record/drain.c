@@ -5,8 +5,6 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#define MAX_WAITING_BYTES (16 << 20)
-
 static size_t stride_of(const struct event *event)
 {
 	return roundup((size_t)event->size_bytes, sizeof(uint64_t));
@@ -19,7 +17,7 @@ static int take_event(void *context, void *data, size_t size_bytes)
 
 	/* The ring pads its records too. */
 	vec_append(&drain->incoming, event, stride_of(event));
-	if (drain->incoming.count < MAX_WAITING_BYTES)
+	if (drain->incoming.count < drain->max_waiting_bytes)
 		return 0;
 	drain->watermark_ns = MIN(drain->watermark_ns, event->time_ns);
 	return -ENOBUFS;
@@ -30,7 +28,7 @@ static void read_rings(struct drain *drain)
 {
 	uint64_t start_ns = now_ns();
 
-	drain->is_behind = drain->incoming.count >= MAX_WAITING_BYTES;
+	drain->is_behind = drain->incoming.count >= drain->max_waiting_bytes;
 	if (!drain->is_behind) {
 		drain->watermark_ns = start_ns;
 		ring_buffer__consume(drain->ring);
@@ -60,9 +58,11 @@ static void wake_for(struct drain *drain, int fd)
 		  &(struct epoll_event){ EPOLLIN | EPOLLET, .data.fd = fd });
 }
 
-int drain_start(struct drain *drain, int ring_map, struct sideband *sideband, struct error *err)
+int drain_start(struct drain *drain, int ring_map, struct sideband *sideband,
+		size_t max_waiting_bytes, struct error *err)
 {
 	*drain = (struct drain){ .sideband = sideband,
+				 .max_waiting_bytes = max_waiting_bytes,
 				 .arrivals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				 .stop = eventfd(0, EFD_CLOEXEC),
 				 .epoll = epoll_create1(EPOLL_CLOEXEC),

@@ -13,6 +13,7 @@ struct drain {
 	int arrivals; /* readable when there is something to release */
 	struct sideband *sideband;
 	struct ring_buffer *ring;
+	size_t max_waiting_bytes; /* past this, events stay in the ring */
 	int epoll;
 	int stop;
 	pthread_t thread;
@@ -27,7 +28,8 @@ struct drain {
 
 typedef void event_visitor(void *context, const struct event *event);
 
-int drain_start(struct drain *drain, int ring_map, struct sideband *sideband, struct error *err);
+int drain_start(struct drain *drain, int ring_map, struct sideband *sideband,
+		size_t max_waiting_bytes, struct error *err);
 
 /* Visits waiting events in time order. Returns the time that it got to: now, unless it is behind.
  */

@@ -89,7 +89,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	context->library.kernel_generation = source_shared_map(context, "shared_generation");
 	return sideband_open(&recorder->sideband, err)
 		       ?: drain_start(&recorder->drain, source_shared_map(context, "shared_ring"),
-				      &recorder->sideband, err);
+				      &recorder->sideband, config_ring_bytes(config), err);
 }
 
 static void catch_up(struct recorder *recorder)

@@ -76,6 +76,7 @@ static void write_groups(struct document *document, const struct pool *pool,
 							  json_text(memory_type_name(group->key)) },
 							{ "inferred", cJSON_CreateTrue() }),
 					    &group->figures),
+			       { "max_bytes", json_count(summary->type_most_bytes[group->key]) },
 			       { "timeline",
 				 type_timeline_of(pool, summary->type_levels[group->key]) }));
 	WRITE_ROWS(document, "by_python_line", group, &summary->by_line,

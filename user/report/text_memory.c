@@ -65,10 +65,11 @@ static void write_types(const struct page *page, const struct pool_summary *summ
 	vec_for_each(group, &summary->by_type) {
 		scoped(memory) char *part = string_printf(
 			"%s %s %s",
-			used ? "," : "  inferred, at the peak:", memory_type_name(group->key),
-			figure_bytes(group->figures.peak_bytes).text);
+			used ? "," : "  inferred, at most:", memory_type_name(group->key),
+			figure_bytes(summary->type_most_bytes[group->key]).text);
 
-		if (group->figures.peak_bytes && used + strlen(part) <= LINE_COLUMNS)
+		if (summary->type_most_bytes[group->key] > 1024 &&
+		    used + strlen(part) <= LINE_COLUMNS)
 			used += fprintf(page->out, "%s", part);
 	}
 	if (used)
@@ -87,8 +88,10 @@ static void write_pool(const struct page *page, enum pool_kind kind, const char 
 		fprintf(page->out, ", for %s only", figure_duration(pool->level.measured_ns).text);
 	else if (profile_source(page->profile, pool_name(kind))->status == STATUS_ESTIMATED)
 		fputs(", estimated", page->out);
-	fprintf(page->out, ": peak %s, %s left live, %s allocation%s of %s in all\n",
-		figure_bytes(totals->peak_bytes).text, figure_bytes(totals->live_bytes).text,
+	fprintf(page->out, ": peak %s", figure_bytes(totals->peak_bytes).text);
+	if (!pool->was_stopped)
+		fprintf(page->out, ", %s left live", figure_bytes(totals->live_bytes).text);
+	fprintf(page->out, ", %s allocation%s of %s in all\n",
 		figure_count(totals->allocations).text, plural(totals->allocations, "s"),
 		figure_bytes(totals->allocated_bytes).text);
 	if (kind == POOL_TENSOR)

@@ -38,3 +38,15 @@ struct config {
 	bool quiet;
 	bool as_root;
 };
+
+static inline bool config_has_exact_pool(const struct config *config)
+{
+	return config->heap == MODE_EXACT || config->tensors == MODE_EXACT;
+}
+
+/* Until the kernel has rules, each allocation brings a copy of its stack, while symbols are being
+ * read. */
+static inline size_t config_ring_bytes(const struct config *config)
+{
+	return config_has_exact_pool(config) ? 128 << 20 : 16 << 20;
+}

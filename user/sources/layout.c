@@ -7,6 +7,7 @@
 #define MAX_GUARD_BYTES (64 << 10)
 #define SURVEY_LIMIT_NS (250 * NS_PER_MS)
 #define LAST_SURVEY_LIMIT_NS (100 * NS_PER_MS)
+#define LOADING_LULL_NS (300 * NS_PER_MS)
 #define SURVEY_TRIES 2
 
 struct layout_source {
@@ -60,6 +61,12 @@ static struct heap_bytes survey_blocks(struct look *look, const struct process_m
 	return (struct heap_bytes){ live_bytes, total_bytes - MIN(live_bytes, total_bytes) };
 }
 
+/* A long survey would then keep the recorder from probing new code in time. */
+static bool is_loading(const struct process *process)
+{
+	return now_ns() < process->memory.loaded_ns + LOADING_LULL_NS;
+}
+
 static void survey_heap(struct look *look, const struct process *process, uint64_t deadline_ns)
 {
 	typeof(look->record.layout) *layout = &look->record.layout;
@@ -72,7 +79,9 @@ static void survey_heap(struct look *look, const struct process *process, uint64
 		bytes = survey_blocks(look, &process->memory);
 		layout->survey = SURVEY_BLOCKS;
 	}
-	for (int i = 0; i < SURVEY_TRIES && !layout->survey && allocators == ALLOCATOR_GLIBC; i++) {
+	for (int i = 0; i < SURVEY_TRIES && !layout->survey && allocators == ALLOCATOR_GLIBC &&
+			!is_loading(process);
+	     i++) {
 		if (glibc_heap_survey(&look->residency, process->pid, deadline_ns, &bytes))
 			layout->survey = SURVEY_CHUNKS;
 	}

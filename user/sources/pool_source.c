@@ -47,8 +47,7 @@ struct traced {
 int pool_source_load(struct pool_source *pool, struct error *err)
 {
 	struct source_context *context = pool->base.context;
-	bool is_exact =
-		context->config->heap == MODE_EXACT || context->config->tensors == MODE_EXACT;
+	bool is_exact = config_has_exact_pool(context->config);
 	int result;
 
 	if (*context->calibration.uprobe_failure.text)

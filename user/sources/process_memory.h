@@ -24,6 +24,7 @@ struct process_memory {
 	struct live_blocks pools[TRACED_POOLS];
 	struct page_set heap_pages; /* that have held a block, and are still mapped */
 	unsigned int allocators;    /* enum allocator_kind */
+	uint64_t loaded_ns;	    /* when it was last seen to load code */
 	bool is_ending;
 
 	/* Resident memory since start-up, and how steady growth in it is being looked into. */

@@ -73,13 +73,17 @@ int source_shared_map(const struct source_context *context, const char *name)
 }
 
 static int share_maps(const struct source_context *context, struct bpf_object *object,
-		      uint32_t scratch_slots)
+		      const struct host_facts *host)
 {
 	struct bpf_map *map;
 
 	if (!context->sharing)
 		return bpf_map__set_max_entries(
-			bpf_object__find_map_by_name(object, "shared_scratch"), scratch_slots);
+			       bpf_object__find_map_by_name(object, "shared_scratch"),
+			       host->scratch_slots)
+			       ?: bpf_map__set_max_entries(
+					  bpf_object__find_map_by_name(object, "shared_ring"),
+					  host->ring_bytes);
 	bpf_object__for_each_map(map, object)
 	{
 		const char *name = bpf_map__name(map);
@@ -101,6 +105,7 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 
 	*host = (struct host_facts){
 		.pid_namespace = context->features.pid_namespace,
+		.ring_bytes = config_ring_bytes(context->config),
 		.scratch_slots =
 			MIN(2 * sysconf(_SC_NPROCESSORS_ONLN) + SCRATCH_TRIES, MAX_SCRATCH_SLOTS),
 		.has_bpf_loop = context->features.has_bpf_loop,
@@ -112,7 +117,7 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 		    context->features.has_uprobe_multi)
 			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 	}
-	result = share_maps(context, object, host->scratch_slots) ?: kernel_types_select(&context->kernel_types, bpf_object__btf(object)) ?: bpf_object__load_skeleton(skeleton);
+	result = share_maps(context, object, host) ?: kernel_types_select(&context->kernel_types, bpf_object__btf(object)) ?: bpf_object__load_skeleton(skeleton);
 	if (result)
 		return error_set(err, result,
 				 "the kernel refused the BPF programs for %s (%s); use Linux 6.1 "
@@ -137,7 +142,9 @@ void process_note_phase(struct source_context *context, struct process *process,
 {
 	uint32_t phases = marker_of_stack(&context->phases, stack);
 
-	if (phases & PHASE_LOADING)
+	if (phases & PHASE_LOADING) {
 		trend_cleanup(&process->memory.resident);
+		process->memory.loaded_ns = now_ns();
+	}
 	process->memory.is_ending |= phases & PHASE_ENDING;
 }
