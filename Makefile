@@ -90,6 +90,7 @@ lint:
 
 install: all
 	install -D $(BUILD)/opscope $(DESTDIR)$(PREFIX)/bin/opscope
+	install -D -m 644 include/opscope.h $(DESTDIR)$(PREFIX)/include/opscope.h
 
 clean:
 	rm -rf $(BUILD)

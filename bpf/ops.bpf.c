@@ -1,25 +1,39 @@
 /*
  * Operators: uprobes on the entries and exits of functions, matched by stack pointer. No return
  * address is replaced, so an exception or a longjmp costs the calls that it skips and no more.
+ *
+ * Calls are summed in a tree of nodes, by their caller and their arguments. The recorder is told of
+ * each node once, and works out shapes and FLOPs from that.
  */
-#include "ops_maps.h"
+#include "recipes.h"
 #include "site.h"
 
 struct open_call {
-	__u64 sp;
+	__u64 sp; /* a scope has its caller's, as it outlives the function that opens it */
 	__u64 start_ns;
 	__u64 start_delay_ns;
 	__u64 children_ns;
-	__u64 op;
+	__u64 node;
+	__u64 name_key;
+	__u64 object; /* that it is a method of, if it may call itself */
+	__u32 function;
+	__u32 window; /* 1 + the number of its window, if its probes are on only then */
+	__u8 manner;
+	__u8 flags; /* its recipe's and its callers' */
 };
 
 struct ops_thread {
-	struct open_call calls[OPS_MAX_DEPTH];
 	__u64 depth;
 	__u64 too_deep_sp; /* of the outermost call that found calls[] full */
-	__u64 last_ip;
-	__u64 last_sp;
-	__u64 last_generation;
+	__u64 too_deep_scopes;
+	__u64 sent_delay_ns;
+	__u32 space;
+	/* Of the hit that is being handled. */
+	__u32 window;
+	__u64 delay_ns;
+
+	struct reader reader;
+	struct open_call calls[OPS_MAX_DEPTH];
 };
 
 struct {
@@ -32,43 +46,31 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, OPS_MAX_TOTALS);
-	__type(key, struct op_key);
-	__type(value, struct op_totals);
-} totals SEC(".maps");
+	__uint(max_entries, OPS_MAX_NODES);
+	__type(key, __u64);
+	__type(value, struct node_totals);
+} nodes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, OPS_MAX_HISTOGRAMS);
+	__type(key, __u64);
+	__type(value, struct op_histogram);
+} histograms SEC(".maps");
 
 struct ops_account accounts[MAX_ARMED_PROCESSES];
-struct op_totals no_totals;
-
-struct hit {
-	__u64 time_ns;
-	__u64 delay_ns;
-	__u64 sp;
-	__u64 op;
-	struct ops_thread *thread;
-	struct op_totals *totals;
-};
-
-/*
- * To take some operators off, the recorder attaches the rest anew and then closes the old link.
- * Meanwhile both links run for each trap, and the second must do nothing.
- */
-static __always_inline bool is_repeat(struct ops_thread *thread, const struct registers *regs,
-				      __u64 generation)
-{
-	bool repeat = thread->last_ip == regs->ip && thread->last_sp == regs->sp &&
-		      thread->last_generation != generation;
-
-	thread->last_ip = repeat ? 0 : regs->ip;
-	thread->last_sp = regs->sp;
-	thread->last_generation = generation;
-	return repeat;
-}
+struct recipe recipes[OPS_MAX_RECIPES];
+struct op_histogram no_histogram;
+struct node_totals no_totals;
+__u64 node_count;
 
 static __always_inline struct open_call *call_at(struct ops_thread *thread, __u64 index)
 {
+	if (index >= OPS_MAX_DEPTH)
+		return NULL;
 	barrier_var(index);
-	return index < OPS_MAX_DEPTH ? &thread->calls[index] : NULL;
+	return &thread->calls[index % OPS_MAX_DEPTH];
 }
 
 static __always_inline struct open_call *innermost(struct ops_thread *thread)
@@ -86,91 +88,274 @@ static __always_inline void pop_call(struct ops_thread *thread, __u64 spent_ns)
 		caller->children_ns += spent_ns;
 }
 
-/* Drops the calls that began below sp: they were left without passing an exit. */
-static __noinline void drop_abandoned(struct ops_thread *thread, __u64 sp)
+static __always_inline void send_span(struct ops_thread *thread, __u64 node, __u64 duration_ns,
+				      __u64 self_ns)
 {
+	struct span_event span = { thread->reader.event.head, node, duration_ns, self_ns,
+				   thread->delay_ns - thread->sent_delay_ns };
+
+	span.head.type = EVENT_SPAN;
+	if (ring_send(&span.head, sizeof(span), RING_FOR_DETAIL))
+		thread->sent_delay_ns = thread->delay_ns;
+	else
+		atomic_add(&lost_events, 1);
+}
+
+static __always_inline void add_duration(__u64 name_key, __u64 spent_ns, bool by_tail_call)
+{
+	struct op_histogram *histogram = bpf_map_lookup_elem(&histograms, &name_key);
+	__u64 bucket = histogram_bucket(spent_ns);
+
+	if (!histogram) {
+		bpf_map_update_elem(&histograms, &name_key, &no_histogram, BPF_NOEXIST);
+		histogram = bpf_map_lookup_elem(&histograms, &name_key);
+	}
+	barrier_var(bucket);
+	if (!histogram || bucket >= HISTOGRAM_BUCKETS)
+		return;
+	if (by_tail_call)
+		atomic_add(&histogram->tail_calls, 1);
+	atomic_raise(&histogram->min_ns_inverted, ~spent_ns);
+	atomic_raise(&histogram->max_ns, spent_ns);
+	__sync_fetch_and_add(&histogram->buckets[bucket], 1);
+}
+
+/* The functions that are not static are verified once, and not at each call. */
+
+__noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
+{
+	struct open_call *call = thread ? innermost(thread) : NULL;
+	__u64 elapsed_ns, delay_ns, spent_ns;
+	struct node_totals *totals;
+
+	if (!call)
+		return 0;
+	elapsed_ns = thread->reader.event.head.time_ns - call->start_ns;
+	delay_ns = thread->delay_ns - call->start_delay_ns;
+	spent_ns = elapsed_ns > delay_ns + call->children_ns ? elapsed_ns - delay_ns
+							     : call->children_ns;
+	totals = bpf_map_lookup_elem(&nodes, &(__u64){ call->node });
+	if (totals) {
+		atomic_add(&totals->timed_calls, 1);
+		atomic_add(&totals->total_ns, spent_ns);
+		atomic_add(&totals->self_ns, spent_ns - call->children_ns);
+		add_duration(call->name_key, spent_ns, by_tail_call);
+		send_span(thread, call->node, elapsed_ns, spent_ns - call->children_ns);
+	}
+	pop_call(thread, spent_ns);
+	return 0;
+}
+
+/* Drops the calls that began below sp, or in a window that is over: their exits were not seen. */
+__noinline int drop_abandoned(struct ops_thread *thread, __u64 sp)
+{
+	if (!thread)
+		return 0;
 	for (int i = 0; i < OPS_MAX_DEPTH; i++) {
 		struct open_call *call = innermost(thread);
 
-		if (!call || call->sp >= sp)
+		if (!call || (call->sp >= sp && (!call->window || call->window == thread->window)))
 			break;
 		pop_call(thread, call->children_ns);
 	}
 	if (thread->too_deep_sp < sp)
 		thread->too_deep_sp = 0;
+	return 0;
 }
 
-static __always_inline void enter(const struct hit *hit)
+static __always_inline struct node_totals *add_node(struct node_event *event)
 {
-	struct ops_thread *thread = hit->thread;
-	struct open_call *call;
+	__u64 size_bytes =
+		__builtin_offsetof(struct node_event, words) + event->word_count * sizeof(__u64);
 
-	atomic_add(&hit->totals->calls, 1);
-	drop_abandoned(thread, hit->sp + 1);
-	call = call_at(thread, thread->depth);
-	if (!call) {
-		thread->too_deep_sp = thread->too_deep_sp ?: hit->sp;
+	barrier_var(size_bytes);
+	event->head.type = EVENT_OP_NODE;
+	/* Two threads may both describe it, which does no harm. */
+	if (size_bytes > sizeof(*event) || !ring_send(&event->head, size_bytes, RING_FOR_FREES))
+		return NULL;
+	if (!bpf_map_update_elem(&nodes, &event->node, &no_totals, BPF_NOEXIST))
+		atomic_add(&node_count, 1);
+	return bpf_map_lookup_elem(&nodes, &event->node);
+}
+
+static __always_inline void describe_call(struct reader *reader, const struct recipe *recipe,
+					  __u64 *name_words)
+{
+	struct node_event *event = &reader->event;
+
+	event->word_count = 0;
+	event->name_key = reader->hash = mix(mix(event->head.target.process, 0), event->function);
+	for (int i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].reading; i++) {
+		reader_take_step(reader, recipe->steps[i].reading, recipe->steps[i].argument);
+		if (!i && recipe->flags & RECIPE_NAMES_ITSELF) {
+			event->name_key = reader->hash;
+			*name_words = event->word_count;
+		}
+	}
+}
+
+static __always_inline struct node_totals *find_node(struct reader *reader, __u64 parent,
+						     __u64 name_words)
+{
+	struct node_event *event = &reader->event;
+	__u64 mode = event->mode * 2 + event->is_windowed;
+	struct node_totals *totals;
+
+	event->parent = parent;
+	event->node = mix(mix(reader->hash, parent), mode);
+	event->lacks_detail = false;
+	totals = bpf_map_lookup_elem(&nodes, &event->node);
+	if (!totals && node_count >= OPS_MAX_DETAILED_NODES) {
+		event->parent = 0;
+		event->node = mix(mix(event->name_key, 1), mode);
+		event->lacks_detail = true;
+		event->word_count = name_words;
+		totals = bpf_map_lookup_elem(&nodes, &event->node);
+	}
+	return totals ?: add_node(event);
+}
+
+static __always_inline void enter(struct ops_thread *thread, struct ops_account *account,
+				  const struct recipe *recipe)
+{
+	struct open_call *call = innermost(thread), caller = { .sp = ~0ULL };
+	struct reader *reader = &thread->reader;
+	struct node_totals *totals;
+	__u64 name_words = 0;
+
+	if (call)
+		caller = *call;
+	if (recipe->flags & RECIPE_IS_LIBRARY && caller.flags & RECIPE_HIDES_LIBRARIES)
+		return;
+	reader->offsets = account->offsets;
+	reader->operand_flags =
+		caller.flags & RECIPE_READS_TENSORS || !large_elements
+			? 0
+			: recipe->flags & (RECIPE_READS_TENSORS | RECIPE_WRITES_FIRST);
+	describe_call(reader, recipe, &name_words);
+	if (recipe->flags & RECIPE_CALLS_ITSELF && caller.object == reader->arguments[1])
+		return;
+	totals = find_node(reader, caller.node, name_words);
+	if (!totals) {
+		atomic_add(&account->uncounted_calls, 1);
 		return;
 	}
-	*call = (struct open_call){ .sp = hit->sp,
-				    .start_ns = hit->time_ns,
-				    .start_delay_ns = hit->delay_ns,
-				    .op = hit->op };
+	atomic_add(&totals->calls, 1);
+	if (!reader->event.is_windowed && reader->event.mode != OPS_ALL_ARMED) {
+		atomic_add(&account->anchor_calls, 1);
+		atomic_add(&account->window_anchor_calls, reader->event.mode == OPS_IN_WINDOW);
+	}
+	if (recipe->manner >= MANNER_INSTANT) {
+		send_span(thread, reader->event.node, 0,
+			  recipe->manner == MANNER_COUNTER ? reader->arguments[1] : 0);
+		return;
+	}
+	call = call_at(thread, thread->depth);
+	if (!call && recipe->manner == MANNER_SCOPE_BEGIN)
+		thread->too_deep_scopes++;
+	else if (!call)
+		thread->too_deep_sp = thread->too_deep_sp ?: reader->sp;
+	if (!call)
+		return;
+	*call = (struct open_call){
+		.sp = recipe->manner == MANNER_SCOPE_BEGIN ? caller.sp : reader->sp,
+		.start_ns = reader->event.head.time_ns,
+		.start_delay_ns = thread->delay_ns,
+		.node = reader->event.node,
+		.name_key = reader->event.name_key,
+		.object = recipe->flags & RECIPE_CALLS_ITSELF ? reader->arguments[1] : 0,
+		.function = reader->event.function,
+		.window = reader->event.is_windowed ? thread->window : 0,
+		.manner = recipe->manner,
+		.flags = recipe->flags | caller.flags,
+	};
 	thread->depth++;
 }
 
-/* Returns when the call began, or 0 if its entry was not seen. */
-static __always_inline __u64 leave(const struct hit *hit, bool by_tail_call)
+/* What has no exit of its own ends with its caller. */
+__noinline int end_open_ended(struct ops_thread *thread, __u64 sp)
 {
-	struct op_totals *op = hit->totals;
-	__u64 elapsed_ns, delay_ns, spent_ns, bucket;
+	struct open_call *call = thread ? innermost(thread) : NULL;
+
+	if (call && call->manner == MANNER_UNTIL_NEXT && call->sp <= sp &&
+	    (!call->window || call->window == thread->window))
+		end_innermost(thread, false);
+	return 0;
+}
+
+static __always_inline void leave(struct ops_thread *thread, bool by_tail_call)
+{
 	struct open_call *call;
 
-	drop_abandoned(hit->thread, hit->sp);
-	call = innermost(hit->thread);
-	if (!call || call->op != hit->op || hit->thread->too_deep_sp)
-		return 0;
-	elapsed_ns = hit->time_ns - call->start_ns;
-	delay_ns = hit->delay_ns - call->start_delay_ns;
-	spent_ns = elapsed_ns > delay_ns + call->children_ns ? elapsed_ns - delay_ns
-							     : call->children_ns;
-
-	atomic_add(&op->timed_calls, 1);
-	atomic_add(&op->total_ns, spent_ns);
-	atomic_add(&op->self_ns, spent_ns - call->children_ns);
-	if (by_tail_call)
-		atomic_add(&op->tail_calls, 1);
-	atomic_raise(&op->min_ns_inverted, ~spent_ns);
-	atomic_raise(&op->max_ns, spent_ns);
-	bucket = histogram_bucket(spent_ns);
-	barrier_var(bucket);
-	if (bucket < HISTOGRAM_BUCKETS)
-		__sync_fetch_and_add(&op->buckets[bucket], 1);
-	pop_call(hit->thread, spent_ns);
-	return call->start_ns;
+	end_open_ended(thread, thread->reader.sp);
+	drop_abandoned(thread, thread->reader.sp);
+	call = innermost(thread);
+	/* A scope that it has left open. */
+	for (int i = 0; i < 4 && call && call->manner == MANNER_SCOPE_BEGIN && call->sp != ~0ULL;
+	     i++) {
+		pop_call(thread, call->children_ns);
+		call = innermost(thread);
+	}
+	if (call && call->function == thread->reader.event.function && !thread->too_deep_sp)
+		end_innermost(thread, by_tail_call);
 }
 
-static __always_inline struct op_totals *find_totals(__u32 process, __u32 op)
+static __always_inline void add_to_scope(struct ops_thread *thread, const struct recipe *recipe)
 {
-	struct op_key key = { .process = process, .op = op };
-	struct op_totals *found = bpf_map_lookup_elem(&totals, &key);
+	struct open_call *call;
+	struct node_totals *totals;
 
-	if (found)
-		return found;
-	bpf_map_update_elem(&totals, &key, &no_totals, BPF_NOEXIST);
-	return bpf_map_lookup_elem(&totals, &key);
+	drop_abandoned(thread, thread->reader.sp);
+	call = innermost(thread);
+	if (thread->too_deep_scopes) {
+		thread->too_deep_scopes -= recipe->manner == MANNER_SCOPE_END;
+	} else if (call && recipe->manner == MANNER_SCOPE_END) {
+		if (call->manner == MANNER_SCOPE_BEGIN)
+			end_innermost(thread, false);
+	} else if (call && (totals = bpf_map_lookup_elem(&nodes, &call->node))) {
+		atomic_add(&totals->declared_flops, thread->reader.arguments[0]);
+		atomic_add(&totals->declared_bytes, thread->reader.arguments[1]);
+	}
 }
 
-static __always_inline void send_span(const struct hit *hit, struct task_struct *task,
-				      __u64 start_ns)
+static __always_inline bool hit_begin(struct ops_thread *thread, struct task_struct *task,
+				      const struct registers *regs)
 {
-	struct interval_event span = { .head = { .time_ns = hit->time_ns, .type = EVENT_SPAN },
-				       .start_ns = start_ns,
-				       .what = hit->op };
+	struct reader *reader = &thread->reader;
 
-	if (event_identify(&span.head, task) &&
-	    !ring_send(&span.head, sizeof(span), RING_FOR_DETAIL))
-		atomic_add(&lost_events, 1);
+	if (!event_identify(&reader->event.head, task))
+		return false;
+	if (thread->space != reader->event.head.target.space) {
+		thread->space = reader->event.head.target.space;
+		thread->depth = thread->too_deep_sp = thread->too_deep_scopes = 0;
+	}
+	reader->sp = regs->sp;
+	reader->arguments[0] = regs->di;
+	reader->arguments[1] = regs->si;
+	reader->arguments[2] = regs->dx;
+	reader->arguments[3] = regs->cx;
+	reader->arguments[4] = regs->r8;
+	reader->arguments[5] = regs->r9;
+	return true;
+}
+
+static __always_inline void pass_entry(struct ops_thread *thread, struct ops_account *account,
+				       const struct recipe *recipe)
+{
+	struct reader *reader = &thread->reader;
+
+	if (recipe->manner == MANNER_SCOPE_END || recipe->manner == MANNER_WORK) {
+		add_to_scope(thread, recipe);
+		return;
+	}
+	if (recipe->flags & RECIPE_ON_FIRST_THREAD && (__u32)read_word(reader->arguments[0]))
+		return;
+	end_open_ended(thread, reader->sp);
+	/* A USDT site has no frame of its own, and is level with the exits of the function around
+	 * it. */
+	drop_abandoned(thread, reader->sp + (recipe->manner <= MANNER_UNTIL_NEXT));
+	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW)
+		enter(thread, account, recipe);
 }
 
 SEC("uprobe")
@@ -178,40 +363,41 @@ int on_site(struct registers *regs)
 {
 	union ops_cookie site = { .bits = bpf_get_attach_cookie(regs) };
 	struct ops_account *account = &accounts[site.account % MAX_ARMED_PROCESSES];
+	const struct recipe *recipe = &recipes[site.recipe % OPS_MAX_RECIPES];
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct hit hit = { .time_ns = bpf_ktime_get_ns(), .sp = regs->sp, .op = site.op };
-	bool taken = jump_taken(site.condition, regs->flags);
-	bool exits = site_exits(site.roles, site.condition, regs);
-	struct thread_notes *notes;
-	__u64 start_ns, spent_ns;
+	__u64 time_ns = bpf_ktime_get_ns(), spent_ns;
 
-	if (hit.op == OP_GATE) {
+	struct thread_notes *notes;
+	struct ops_thread *thread;
+
+	if (site.function == OP_GATE) {
 		atomic_add(&account->gate_calls, 1);
 		return 0;
 	}
-	if (!active)
+	if (!active || site.generation != account->generation)
 		return 0;
-	hit.thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	hit.totals = find_totals(account->process, hit.op);
+	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	notes = thread_notes(task);
-	if (!hit.thread || !hit.totals || !notes) {
+	if (!thread || !notes) {
 		atomic_add(&account->uncounted_calls, site.roles & SITE_ENTRY);
 		return 0;
 	}
-	if (is_repeat(hit.thread, regs, site.generation))
+	if (!hit_begin(thread, task, regs))
 		return 0;
-
-	hit.delay_ns = notes->delay_ns;
+	thread->reader.event.head.time_ns = time_ns;
+	thread->reader.event.function = site.function;
+	thread->reader.event.is_windowed = site.is_windowed;
+	thread->reader.event.mode = account->mode;
+	thread->window = account->window + 1;
+	thread->delay_ns = notes->delay_ns;
 	if (site.roles & SITE_ENTRY)
-		enter(&hit);
-	start_ns = exits ? leave(&hit, taken && site.roles & SITE_TAIL_IF_TAKEN) : 0;
-	if (start_ns)
-		send_span(&hit, task, start_ns);
-
-	spent_ns = bpf_ktime_get_ns() - hit.time_ns + site_trap_ns(site.roles);
+		pass_entry(thread, account, recipe);
+	if (site_exits(site.roles, site.condition, regs))
+		leave(thread,
+		      site.roles & SITE_TAIL_IF_TAKEN && jump_taken(site.condition, regs->flags));
 	/* A step follows the program, so at an exit it delays the caller, not this call. */
+	spent_ns = bpf_ktime_get_ns() - time_ns + site_trap_ns(site.roles);
 	notes->delay_ns += spent_ns;
-	atomic_add(&hit.totals->cost_ns, spent_ns);
-	atomic_add(&account->cost_ns, spent_ns);
+	atomic_add(site.is_windowed ? &account->window_cost_ns : &account->cost_ns, spent_ns);
 	return 0;
 }

@@ -7,8 +7,7 @@
 
 #define MEAN_FAULTS 64
 #define MAX_PAGES 256
-/* A process has a thousand samples at once, and then they are spaced out to 200 a second. */
-#define SAMPLE_QUOTA_NS 5000000
+/* A process has this much of its quota at once, and then its samples are spaced out. */
 #define BURST_NS 5000000000
 #define NS_PER_WIDENING 100000000
 
@@ -47,6 +46,8 @@ struct {
 	__type(key, __u32); /* an address space */
 	__type(value, struct gauge);
 } gauges SEC(".maps");
+
+const volatile __u64 sample_quota_ns = 0;
 
 __u64 faults;
 __u64 lost_releases;
@@ -88,7 +89,7 @@ static __always_inline struct gauge *read_gauge(const struct event *head, struct
 static __always_inline void schedule_next(struct gauge *gauge, __u64 time_ns)
 {
 	__u64 ahead_ns =
-		(gauge->quota_ns > time_ns ? gauge->quota_ns - time_ns : 0) + SAMPLE_QUOTA_NS;
+		(gauge->quota_ns > time_ns ? gauge->quota_ns - time_ns : 0) + sample_quota_ns;
 	__u64 width = 1 + (ahead_ns > BURST_NS ? ahead_ns - BURST_NS : 0) / NS_PER_WIDENING;
 
 	gauge->quota_ns = time_ns + ahead_ns;

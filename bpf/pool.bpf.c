@@ -174,10 +174,14 @@ static __always_inline __u64 announce(struct hit *hit, const struct registers *r
 	event->alloc.pool = hit->cookie.pool;
 	event->alloc.epoch = hit->call->era.epoch;
 	stack_load_registers(&event->resume, regs, true);
-	if (hit->cookie.call == CALL_BLOCK)
+	if (hit->cookie.call == CALL_BLOCK) {
+		bpf_probe_read_user_str(event->alloc.name, sizeof(event->alloc.name),
+					(void *)regs->dx);
 		event->resume.pc++;
-	else if (hit->cookie.call != CALL_RETURNED)
+		event->resume.in_call = false;
+	} else if (hit->cookie.call != CALL_RETURNED) {
 		stack_skip_to_caller(&event->resume);
+	}
 	if (!stack_add_user(scratch, hit->task, RING_FOR_COPIES) ||
 	    !stack_send(scratch, RING_FOR_DETAIL))
 		serial = 0;

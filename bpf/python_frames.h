@@ -125,12 +125,6 @@ static __noinline void python_describe(struct scratch *stack, const struct pytho
 	scratch_release(scratch);
 }
 
-static __always_inline __u64 mix(__u64 hash, __u64 value)
-{
-	hash = (hash ^ value) * HASH_MULTIPLIER;
-	return hash ^ hash >> 29;
-}
-
 /* Addresses alone are not enough: a function made in a loop reuses all of the last one's. */
 static __always_inline __u64 python_identify(struct scratch *scratch,
 					     const struct python_layout *layout, __u64 code)

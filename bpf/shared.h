@@ -169,6 +169,12 @@ static __always_inline __u64 read_word(__u64 address)
 	return value;
 }
 
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * HASH_MULTIPLIER;
+	return hash ^ hash >> 29;
+}
+
 static __always_inline void atomic_add(__u64 *counter, __u64 amount)
 {
 	__sync_fetch_and_add(counter, amount);

@@ -70,6 +70,8 @@ enum event_type {
 	EVENT_RELEASE,
 	EVENT_LOAD,
 	EVENT_COLLECTION,
+	EVENT_OP_NODE,
+	EVENT_OPERAND,
 	/* These come from perf's side band, and name their process by pid alone. */
 	EVENT_MAPPING,
 	EVENT_EXEC_BEGINS,
@@ -148,6 +150,7 @@ struct stack_event {
 			__u64 count;
 			__u32 pool;
 			__u32 epoch;
+			char name[64]; /* in the custom pool */
 		} alloc;
 	};
 	__u16 kernel_depth;
@@ -215,7 +218,7 @@ struct load_event {
 	__u64 data_source; /* perf's union perf_mem_data_src */
 };
 
-/* An operator call, a collection or a scheduler state, which ended at head.time_ns. */
+/* A collection or a scheduler state, which ended at head.time_ns. */
 struct interval_event {
 	struct event head;
 	__u64 start_ns;

@@ -1,48 +1,105 @@
-/* The operator source's maps and probe cookies. */
+/* The operator source's maps, probe cookies and events. */
 #pragma once
 
+#include "events.h"
 #include "histogram.h"
-#include "sites.h"
+#include "recipe.h"
 
 #define OPS_MAX_DEPTH 64
-#define OPS_MAX_TOTALS 16384
+#define OPS_MAX_HISTOGRAMS 16384
+#define OPS_MAX_RECIPES 1024
+#define OPS_MAX_FUNCTIONS (1 << 20)
+#define OPS_MAX_NODES (1 << 18)
+/* Past this many, a call's shapes and caller are left out, so that it can still be counted. */
+#define OPS_MAX_DETAILED_NODES (OPS_MAX_NODES - 2 * OPS_MAX_HISTOGRAMS)
 
-/* This id is no operator, and serves to show that a framework was probed before it was used. */
+/* This id is no function, and serves to show that a framework was probed before it was used. */
 #define OP_GATE 0
-#define OP_FIRST 1
 
 union ops_cookie {
 	struct {
-		__u64 op : 24;
-		__u64 account : 16;
-		__u64 generation : 8; /* tells a link from the one that is replacing it */
+		__u64 function : 20;
+		__u64 account : 12;
+		__u64 recipe : 10;
+		__u64 generation : 6; /* a link is ignored once it has been replaced */
 		__u64 roles : 8;      /* enum site_role */
-		__u64 condition : 8;
+		__u64 condition : 5;
+		__u64 is_windowed : 1;
 	};
 	__u64 bits;
 };
 
-struct ops_account {
-	__u32 process;
-	__u64 cost_ns;
+enum ops_mode {
+	OPS_ALL_ARMED,
+	OPS_IN_WINDOW,
+	OPS_BETWEEN_WINDOWS,
+};
 
+/* Where this process's builds of the runtimes keep things. 0 is unknown. */
+struct runtime_offsets {
+	__u16 torch_dimensions;
+	__u16 ggml_name;
+};
+
+struct ops_account {
+	__u32 generation;
+	__u32 mode;
+	__u32 window; /* how many have ended */
+	struct runtime_offsets offsets;
+	__u64 cost_ns; /* of the probes that stay on */
+	__u64 window_cost_ns;
+	/* Their calls, in all and within windows, by which those of the others are scaled. */
+	__u64 anchor_calls;
+	__u64 window_anchor_calls;
 	__u64 gate_calls;
 	__u64 uncounted_calls;
 };
 
-struct op_key {
-	__u32 process;
-	__u32 op;
-};
-
-struct op_totals {
+/* A node is the calls of one function, with one description, from one node, in one mode. */
+struct node_totals {
 	__u64 calls;
 	__u64 timed_calls;
-	__u64 tail_calls;
 	__u64 total_ns;
 	__u64 self_ns;
+	__u64 declared_flops;
+	__u64 declared_bytes;
+};
+
+/* By the name key of a node_event. */
+struct op_histogram {
+	__u64 tail_calls;
 	__u64 min_ns_inverted; /* so that 0 is its starting value, and it only rises */
 	__u64 max_ns;
-	__u64 cost_ns;
 	__u32 buckets[HISTOGRAM_BUCKETS];
+};
+
+/* Sent at a node's first call. */
+struct node_event {
+	struct event head;
+	__u64 node;
+	__u64 parent; /* or 0 */
+	__u64 name_key;
+	__u32 function;
+	__u8 mode;
+	__u8 is_windowed;
+	__u8 lacks_detail;
+	__u64 word_count;
+	__u64 words[RECIPE_MAX_WORDS + RECIPE_MAX_STEP_WORDS];
+};
+
+struct span_event {
+	struct event head; /* at its end */
+	__u64 node;
+	__u64 duration_ns;
+	__u64 self_ns;	/* or a counter's value */
+	__u64 delay_ns; /* that probes have cost the thread since its last such event */
+};
+
+/* An operator reads or writes the whole of a large tensor. */
+struct operand_event {
+	struct event head;
+	__u64 address;
+	__u64 elements;
+	__u32 type;
+	__u32 is_written;
 };

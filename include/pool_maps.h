@@ -10,7 +10,7 @@ enum pool_call {
 	CALL_FREE,	     /* (block) */
 	CALL_FREE_METHOD,    /* (this, block) */
 	CALL_BLOCK_METHOD,   /* (this, block, size), which is told of a block */
-	CALL_BLOCK,	     /* (block, size) */
+	CALL_BLOCK,	     /* (block, size, name), at a USDT site */
 	CALL_SAMPLED_BLOCK,  /* (block, size, bytes and blocks that it stands for) */
 	CALL_MALLOC,	     /* (size), which like those below gives a block as it returns */
 	CALL_NEW,	     /* (size); it can throw, so it has probes on its `ret`s */

@@ -95,11 +95,17 @@ static place_time_vec sum_stacks(const weighted_stack_vec *stacks,
 	return rows;
 }
 
+place_time_vec cpu_sum_functions(const weighted_stack_vec *stacks,
+				 const struct dictionary *dictionary)
+{
+	return sum_stacks(stacks, dictionary, by_function);
+}
+
 void cpu_profile_finish(struct cpu_profile *cpu, const struct dictionary *dictionary)
 {
 	table_for_each(struct tally, tally, &cpu->tallies)
 		count_stack(cpu, dictionary, tally);
-	cpu->functions = sum_stacks(&cpu->stacks, dictionary, by_function);
+	cpu->functions = cpu_sum_functions(&cpu->stacks, dictionary);
 	cpu->python_lines = sum_stacks(&cpu->stacks, dictionary, by_python_line);
 }
 

@@ -35,4 +35,6 @@ struct cpu_profile {
 
 void cpu_profile_add(struct cpu_profile *cpu, const struct record *record);
 void cpu_profile_finish(struct cpu_profile *cpu, const struct dictionary *dictionary);
+place_time_vec cpu_sum_functions(const weighted_stack_vec *stacks,
+				 const struct dictionary *dictionary);
 void cpu_profile_cleanup(struct cpu_profile *cpu);

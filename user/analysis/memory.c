@@ -121,7 +121,7 @@ static void group_sites(struct pool_summary *summary, const struct pool *pool,
 			const struct memory_inputs *inputs)
 {
 	const struct dictionary *dictionary = inputs->dictionary;
-	struct table by_type = {}, by_line = {}, by_operator = {};
+	struct table by_type = {}, by_line = {}, by_operator = {}, by_name = {};
 
 	vec_for_each(site, &pool->sites) {
 		uint32_t line = place_python_line(dictionary, (*site)->stack);
@@ -129,6 +129,9 @@ static void group_sites(struct pool_summary *summary, const struct pool *pool,
 
 		add_to_group(&by_type, (*site)->type, *site);
 		pool_add_history(pool, *site, summary->type_levels[(*site)->type]);
+		if (pool->kind == POOL_CUSTOM)
+			add_to_group(&by_name, dictionary_top(dictionary, (*site)->stack)->function,
+				     *site);
 		if (line)
 			add_to_group(&by_line, dictionary->stacks.items[line].frame, *site);
 		if (name)
@@ -143,6 +146,7 @@ static void group_sites(struct pool_summary *summary, const struct pool *pool,
 			*most_bytes = MAX(*most_bytes, summary->type_levels[group->key][line]);
 	}
 	summary->by_line = listed(&by_line);
+	summary->by_name = listed(&by_name);
 	summary->by_operator = listed(&by_operator);
 }
 
@@ -178,6 +182,7 @@ void memory_release(struct memory *memory)
 		vec_free(&summary->by_type);
 		vec_free(&summary->by_line);
 		vec_free(&summary->by_operator);
+		vec_free(&summary->by_name);
 		vec_free(&summary->usage);
 		leaks_cleanup(&summary->leaks);
 	}

@@ -20,6 +20,7 @@ struct pool_summary {
 	pool_group_vec by_type;
 	pool_group_vec by_line;
 	pool_group_vec by_operator;
+	pool_group_vec by_name; /* in the custom pool, where it is a stack's innermost frame */
 	uint64_t type_levels[MEMORY_TYPES][POOL_GRID_LINES];
 	uint64_t type_most_bytes[MEMORY_TYPES]; /* at any of those times, or at the peak */
 	struct leaks leaks;

@@ -51,6 +51,10 @@ static void add_session_record(struct profile *profile, const struct record *rec
 	case RECORD_PROPERTY:
 		vec_push(&profile->properties, { record->property.section, record->property.kind,
 						 record->property.key, record->property.value });
+		if (strcmp(profile_string(profile, record->property.key), "step") == 0)
+			profile->steps.wanted =
+				profile->steps.wanted
+					?: profile_string(profile, record->property.value);
 		if (strcmp(profile_string(profile, record->property.key), "large_bytes") == 0)
 			memory_set_large_bytes(
 				&profile->memory,
@@ -83,6 +87,16 @@ static void add_session_record(struct profile *profile, const struct record *rec
 	}
 }
 
+static bool is_counter(const struct profile *profile, const struct record *record)
+{
+	const struct call_node *node =
+		record->type == RECORD_SPAN
+			? call_tree_find(&profile->operators.tree, record->span.node)
+			: NULL;
+
+	return node && node->kind == OP_COUNTER;
+}
+
 static void add_process_record(struct profile *profile, const struct record *record)
 {
 	switch (record->type) {
@@ -97,13 +111,16 @@ static void add_process_record(struct profile *profile, const struct record *rec
 		break;
 
 	case RECORD_OP_TOTALS ... RECORD_OP_CAVEAT:
+	case RECORD_OP_NODE ... RECORD_OP_SCALE:
 		operators_add(&profile->operators, record);
 		break;
 	default:
 		break;
 	}
 	memory_add(&profile->memory, record);
-	if (profile->options.wants_timeline)
+	gauges_add(&profile->gauges, &profile->operators.tree, record);
+	steps_add(&profile->steps, &profile->operators.tree, &profile->dictionary, record);
+	if (profile->options.wants_timeline && !is_counter(profile, record))
 		timeline_add(&profile->timeline, &profile->tasks, &profile->dictionary, record);
 }
 
@@ -156,7 +173,7 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 {
 	int ending;
 
-	*profile = (struct profile){ .options = options };
+	*profile = (struct profile){ .options = options, .steps.wanted = options.step };
 	dictionary_init(&profile->dictionary);
 	memory_init(&profile->memory, &profile->dictionary);
 	ending = capture_read(capture, name, &profile->dictionary, add_record, profile, err);
@@ -180,6 +197,9 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 				 options.container);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
+	operator_samples_add(&profile->operators, &profile->outside, &profile->cpu,
+			     &profile->dictionary);
+	steps_finish(&profile->steps);
 	memory_finish(&profile->memory,
 		      &(struct memory_inputs){ &profile->dictionary, &profile->operators,
 					       &profile->tasks.resident, options.suppressions,
@@ -192,6 +212,9 @@ void profile_cleanup(struct profile *profile)
 {
 	timeline_cleanup(&profile->timeline);
 	memory_release(&profile->memory);
+	steps_cleanup(&profile->steps);
+	gauges_cleanup(&profile->gauges);
+	vec_free(&profile->outside.functions);
 	operators_cleanup(&profile->operators);
 	cpu_profile_cleanup(&profile->cpu);
 	tasks_cleanup(&profile->tasks);
@@ -254,4 +277,37 @@ const char *profile_fragmentation_excuse(const struct profile *profile)
 	if (!footprints->rows.count)
 		return "no process lived until its memory was looked at";
 	return "the heap could not be surveyed from outside; launch the program with --heap exact";
+}
+
+/* With a GPU, llama_decode returns once it has queued the work. */
+const char *profile_tokens_excuse(const struct profile *profile)
+{
+	double computing_ns = 0;
+
+	vec_for_each(row, &profile->operators.rows) {
+		const char *name = profile_string(profile, (*row)->name);
+
+		if (strcmp(name, "ggml_graph_compute") == 0 || starts_with(name, "cblas_"))
+			computing_ns +=
+				(*row)->status == STATUS_PARTIAL ? INFINITY : (*row)->sums.total_ns;
+	}
+	return computing_ns * 4 < (double)profile->gauges.prompt.total_ns +
+					  (double)profile->gauges.generation.total_ns
+		       ? "little of the work was seen on the CPU, so a call's time may not be its "
+			 "batch's"
+		       : "";
+}
+
+/* Steps come from single calls, which the ring can lose where the totals do not. */
+enum status profile_steps_status(const struct profile *profile)
+{
+	const struct operator_time *marker =
+		table_find(&profile->operators.by_name, &profile->steps.marker.name);
+
+	if (profile_source(profile, "ops")->lost_events ||
+	    table_find(&profile->steps.moved, &profile->steps.marker.name) ||
+	    (marker && marker->counted_calls > marker->timed_calls + 1 &&
+	     marker->kind < OP_INSTANT))
+		return STATUS_PARTIAL;
+	return profile->steps.wanted ? STATUS_EXACT : STATUS_ESTIMATED;
 }

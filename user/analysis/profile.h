@@ -2,8 +2,11 @@
 #pragma once
 
 #include "analysis/cpu.h"
+#include "analysis/gauges.h"
 #include "analysis/memory.h"
+#include "analysis/operator_samples.h"
 #include "analysis/plumbing.h"
+#include "analysis/steps.h"
 #include "analysis/timeline.h"
 #include "capture/reader.h"
 
@@ -11,6 +14,7 @@ struct profile_options {
 	bool wants_timeline;
 	bool keeps_plumbing;
 	const struct suppressions *suppressions; /* or NULL */
+	const char *step;			 /* instead of the one that it was recorded with */
 	uint32_t pid;				 /* or 0 for every process */
 	const char *container; /* the start of its id, or NULL for every process */
 };
@@ -55,6 +59,9 @@ struct profile {
 	struct tasks tasks;
 	struct cpu_profile cpu;
 	struct operators operators;
+	struct outside outside;
+	struct steps steps;
+	struct gauges gauges;
 	struct memory memory;
 	struct timeline timeline;
 };
@@ -94,5 +101,9 @@ double profile_gc_share(const struct profile *profile);
 
 /* Why there is no figure for fragmentation, or empty if there is. */
 const char *profile_fragmentation_excuse(const struct profile *profile);
+
+/* The same for rates of tokens. */
+const char *profile_tokens_excuse(const struct profile *profile);
+enum status profile_steps_status(const struct profile *profile);
 
 const char *status_name(enum status status);

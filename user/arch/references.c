@@ -7,6 +7,13 @@ static uint64_t target_of(const struct instruction *instruction, uint64_t addres
 {
 	const ZydisDecodedOperand *source = &instruction->operands[1];
 
+	if (kind == REFERENCE_FIELD)
+		return instruction->info.operand_count_visible == 2 &&
+				       source->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+				       source->mem.base != ZYDIS_REGISTER_RIP &&
+				       source->mem.base != ZYDIS_REGISTER_RSP
+			       ? source->mem.disp.value
+			       : 0;
 	if (kind == REFERENCE_JUMP_SLOT)
 		return instruction->flow == FLOW_JUMP_IMPORTED
 			       ? address + instruction->info.length +
@@ -28,8 +35,9 @@ static uint64_t target_of(const struct instruction *instruction, uint64_t addres
 address_vec references_find(const uint8_t *bytes, size_t size_bytes, uint64_t address,
 			    enum reference_kind kind)
 {
-	typeof(decode_instruction) *decode =
-		kind == REFERENCE_POINTER ? decode_instruction : decode_outline;
+	typeof(decode_instruction) *decode = kind == REFERENCE_POINTER || kind == REFERENCE_FIELD
+						     ? decode_instruction
+						     : decode_outline;
 	struct instruction instruction;
 	address_vec targets = {};
 

@@ -170,6 +170,13 @@ void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *contex
 	each_mapping(pid, true, visit, context);
 }
 
+uint64_t proc_cpu_ns(pid_t pid)
+{
+	clockid_t clock;
+
+	return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
+}
+
 id_vec proc_parse_cpu_list(const char *text)
 {
 	id_vec cpus = {};

@@ -21,6 +21,9 @@ struct proc_stat {
 };
 
 bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+/* The CPU time of all of its threads, or 0 if it has gone. */
+uint64_t proc_cpu_ns(pid_t pid);
+
 id_vec proc_list_processes(void);
 id_vec proc_list_threads(pid_t pid);
 

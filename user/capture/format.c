@@ -26,13 +26,16 @@ const char *format_fields(uint64_t type)
 		[RECORD_POOL_END] = "nn",
 		[RECORD_OP_TOTALS] = "snnnnnn",
 		[RECORD_OP_BUCKET] = "snn",
-		[RECORD_OP_CAVEAT] = "ss",
-		[RECORD_SPAN] = "nsn",
+		[RECORD_OP_CAVEAT] = "ssn",
+		[RECORD_SPAN] = "nsnnnn",
 		[RECORD_EPOCH_START] = "n",
 		[RECORD_LAYOUT] = "nnnnnnnnnn",
 		[RECORD_USAGE] = "nknnnnnnnnnnnnn",
 		[RECORD_COLLECTION] = "nnn",
 		[RECORD_OP_FUNCTION] = "ss",
+		[RECORD_OP_NODE] = "nnsnssnnnnnn",
+		[RECORD_NODE_TOTALS] = "nnnnnnn",
+		[RECORD_OP_SCALE] = "nnn",
 	};
 
 	return type < RECORD_TYPES ? fields[type] : NULL;

@@ -38,6 +38,9 @@ enum record_type {
 	RECORD_USAGE,
 	RECORD_COLLECTION,
 	RECORD_OP_FUNCTION,
+	RECORD_OP_NODE,
+	RECORD_NODE_TOTALS,
+	RECORD_OP_SCALE,
 	RECORD_TYPES,
 };
 
@@ -59,6 +62,31 @@ enum property_kind {
 	PROPERTY_TEXT,
 	PROPERTY_NUMBER, /* the value is its decimal text */
 	PROPERTY_LIST_ITEM,
+};
+
+enum op_kind {
+	OP_OPERATOR,
+	OP_FUNCTION,
+	OP_SCOPE,
+	OP_AUTOGRAD,
+	OP_INSTANT,
+	OP_COUNTER,
+	OP_KINDS,
+};
+
+/* What is known of the work that a call does itself. */
+enum op_work {
+	WORK_UNKNOWN,
+	WORK_FORMULA, /* its FLOPs and bytes, which take in those of the operators that it calls */
+	WORK_MOVES,   /* its bytes, and that it computes nothing */
+	WORK_DELEGATES,	 /* that any computing is done by the operators that it calls */
+	WORK_UNREADABLE, /* it has a formula, and its inputs could not be read */
+};
+
+enum node_flag {
+	NODE_IS_ON_DEVICE = 1 << 0, /* so its time is only the host's */
+	NODE_IS_IN_WINDOW = 1 << 1,
+	NODE_IS_BETWEEN_WINDOWS = 1 << 2,
 };
 
 /* What a figure about the use of a block rests on. */
@@ -169,9 +197,25 @@ struct record {
 		} op_bucket;
 		struct {
 			uint64_t name, reason; /* name 0 is every operator */
+			uint64_t scale;	       /* if it is counted in windows from here on */
 		} op_caveat;
 		struct {
 			uint64_t tid, name, duration_ns; /* it ended at time_ns */
+			uint64_t node, self_ns; /* a counter has its value's bits for the latter */
+			uint64_t delay_ns; /* that probes have cost the thread since its last */
 		} span;
+		struct {
+			uint64_t id, parent, name, kind, shape, label, work, flops, bytes, tokens,
+				flags;
+			uint64_t scale; /* if it was counted only in windows */
+		} node;
+		struct {
+			uint64_t id, calls, timed_calls, total_ns, self_ns, declared_flops,
+				declared_bytes;
+		} node_totals;
+		struct {
+			uint64_t id, whole,
+				in_windows; /* so far; whole is 0 if windows cannot stand for it */
+		} scale;
 	};
 };

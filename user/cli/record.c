@@ -15,6 +15,8 @@ enum key {
 	KEY_CONTAINER,
 	KEY_HEAP,
 	KEY_TENSORS,
+	KEY_CUSTOM,
+	KEY_STEP,
 	KEY_LARGE,
 	KEY_SUPPRESSIONS,
 	KEY_OPS,
@@ -54,10 +56,14 @@ static const struct argp_option options[] = {
 	  "malloc and its kin: auto (the default), exact, sampled (for a command) or off" },
 	{ "tensors", KEY_TENSORS, "MODE", 0,
 	  "PyTorch's and ggml's allocators: auto (the default), exact or off" },
+	{ "custom", KEY_CUSTOM, "MODE", 0,
+	  "Blocks declared with opscope.h: auto (the default), exact or off" },
 	{ "large", KEY_LARGE, "SIZE", 0, "Watch how blocks of this size and up are used (1M)" },
 	{ "ops", KEY_OPS, "MODE", 0,
 	  "Operators: auto (the default), exact, all (exact, and with views too) or off" },
 	{ "probe", KEY_PROBE, "[FILE:]GLOB", 0, "Also time these functions; repeatable" },
+	{ "step", KEY_STEP, "[FILE:]GLOB", 0,
+	  "The function, operator or scope that is one step; found by default" },
 	{ "budget", KEY_BUDGET, "PERCENT", 0, "The slowdown that the auto modes hold to (5)" },
 	{ .doc = "Output:" },
 	{ "output", 'o', "FILE", 0,
@@ -156,6 +162,17 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case KEY_TENSORS:
 		config->tensors = cli_choice("--tensors", text,
 					     (const char *[]){ "auto", "exact", "", "off", NULL });
+		break;
+	case KEY_CUSTOM:
+		config->custom = cli_choice("--custom", text,
+					    (const char *[]){ "auto", "exact", "", "off", NULL });
+		break;
+	case KEY_STEP:
+		if (config->step)
+			cli_usage_error("--step was given twice; a run has one kind of step");
+		add_selector(config, text);
+		vec_last(&config->selectors)->is_step = true;
+		config->step = vec_last(&config->selectors)->glob;
 		break;
 	case KEY_LARGE:
 		config->large_bytes = cli_bytes("--large", text, MIN_LARGE_BYTES);
@@ -306,7 +323,7 @@ static int write_reports(struct arguments *arguments, const struct output *captu
 static void warn_of_unmatched(const struct config *config)
 {
 	vec_for_each(selector, &config->selectors) {
-		if (!selector->matched)
+		if (!selector->matched && !selector->is_step)
 			cli_say("warning: --probe '%s' never matched a function; check the name "
 				"with `nm -C`, "
 				"and leave out its parameters",
@@ -341,7 +358,7 @@ int record_main(int argc, char **argv)
 {
 	struct arguments arguments = { .config = { .output_path = DEFAULT_CAPTURE,
 						   .large_bytes = DEFAULT_LARGE_BYTES,
-						   .budget_percent = 5 } };
+						   .budget_percent = DEFAULT_BUDGET_PERCENT } };
 	int exit_code;
 
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &arguments);

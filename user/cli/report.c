@@ -9,6 +9,7 @@ enum key {
 	KEY_TOP = 256,
 	KEY_METRIC,
 	KEY_POOL,
+	KEY_STEP,
 	KEY_SUPPRESSIONS,
 	KEY_PID,
 	KEY_CONTAINER,
@@ -33,6 +34,8 @@ static const struct argp_option options[] = {
 	  "What folded stacks weigh: cpu (the default), alloc, live or peak" },
 	{ "pool", KEY_POOL, "POOL", 0,
 	  "Whose alloc, live or peak: heap (the default), tensor, custom or resident" },
+	{ "step", KEY_STEP, "GLOB", 0,
+	  "The recorded function, operator or scope that is one step" },
 	{ "suppressions", KEY_SUPPRESSIONS, "FILE", 0,
 	  "Leaks to leave out, in LeakSanitizer's format; repeatable" },
 	{ "pid", KEY_PID, "PID", 0, "Only this process" },
@@ -94,6 +97,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		arguments->report.pool = cli_choice(
 			"--pool", text,
 			(const char *[]){ "heap", "tensor", "custom", "resident", NULL });
+		break;
+	case KEY_STEP:
+		arguments->profile.step = text;
 		break;
 	case KEY_SUPPRESSIONS:
 		cli_suppressions(text, &arguments->suppressions);

@@ -1,13 +1,17 @@
 /* PyTorch: every unboxed call of an operator passes through at::_ops::NAME_OVERLOAD::call. */
 #include <ctype.h>
+#include <libiberty/demangle.h>
 
-#include "frameworks/framework.h"
+#include "arch/parameters.h"
+#include "frameworks/torch_work.h"
 
 #define CALL_PREFIX "_ZN2at4_ops"
 #define CALL_SUFFIX "4callE"
 #define NAMESPACE "aten::"
 #define NAME_MAX_BYTES 128
 #define WINDOW_BYTES (1 << 20)
+#define MAX_ACCESSOR_BYTES 512
+#define DIMENSIONS_TO_ELEMENTS 96
 
 static const char metadata_operators[] =
 	" alias as_strided as_strided_ chunk conj data detach detach_ diagonal empty empty_like "
@@ -24,18 +28,45 @@ static const char essential_overloads[] =
 	" addmm mm bmm convolution convolution_backward layer_norm softmax_int "
 	"scaled_dot_product_attention ";
 
+/* These return a number or nothing, and so have no hidden first argument. A symbol does not say. */
+static const char plain_returners[] = " is_complex is_floating_point is_nonzero is_same_size "
+				      "is_leaf is_signed is_pinned is_set_to "
+				      "size stride output_nr result_type equal allclose _version "
+				      "_has_compatible_shallow_copy_type "
+				      "_fused_sdp_choice _has_same_storage_numel ";
+
+/* How a parameter is passed, by how its type's name begins. The first that fits is taken. */
+static const struct parameter_type {
+	const char *name;
+	unsigned int words; /* in integer registers, or 3 for a struct that goes on the stack */
+	enum reading reading;
+	enum reading number; /* for a formula that needs numbers */
+} parameter_types[] = {
+	{ "at::Tensor const&", 1, READ_TENSOR },
+	{ "at::Tensor&", 1, READ_TENSOR },
+	{ "optional<at::Tensor> const&", 1, READ_OPTIONAL_TENSOR },
+	{ "IListRef<at::Tensor> const&", 1, READ_TENSOR_LIST_AT },
+	{ "ArrayRef<at::Tensor>", 2, READ_TENSOR_LIST },
+	{ "ArrayRef<c10::SymInt>", 2, .number = READ_INT_LIST },
+	{ "ArrayRef<long>", 2, .number = READ_INT_LIST },
+	{ "bool", 1, .number = READ_BOOL },
+	{ "array<bool, 3ul>", 1, .number = READ_3_BOOLS },
+	{ "ArrayRef<", 2 },
+	{ "OptionalArrayRef<", 3 },
+	{ "optional<long>", 2 },
+	{ "optional<double>", 1 },
+	{ "optional<bool>", 1 },
+	{ "basic_string_view<", 2 },
+	{ "double", 0 },
+	{ "long", 1 },
+	{ "SymInt", 1 },
+};
+
 struct scan {
 	struct table names; /* every "aten::NAME" among the library's strings, without "aten::" */
 	operator_visitor *visit;
 	void *context;
 };
-
-static bool is_listed(const char *list, const char *name)
-{
-	scoped(memory) char *word = string_printf(" %s ", name);
-
-	return strstr(list, word) != NULL;
-}
 
 static void add_names(struct table *names, const char *window, size_t size_bytes)
 {
@@ -79,43 +110,232 @@ static size_t name_length(const struct table *names, const char *overload)
 	return strlen(overload);
 }
 
+static const struct parameter_type *type_of(const char *text, size_t length)
+{
+	static const struct parameter_type reference = { "", 1 };
+
+	/* Before 2.2, optional and string_view were c10's own. */
+	for (size_t i = 0; i < ARRAY_SIZE(parameter_types); i++) {
+		if (starts_with(text + (starts_with(text, "std::") || starts_with(text, "c10::")
+						? 5
+						: 0),
+				parameter_types[i].name) &&
+		    (parameter_types[i].reading || text[length - 1] != '&'))
+			return &parameter_types[i];
+	}
+	return text[length - 1] == '&' ? &reference : NULL;
+}
+
+static size_t parameter_length(const char *text)
+{
+	size_t length = 0;
+
+	for (int depth = 0; text[length] && (depth || !strchr(",)", text[length])); length++)
+		depth += (text[length] == '<') - (text[length] == '>');
+	return length;
+}
+
+static int count_of(const char *text, const char *part)
+{
+	int count = 0;
+
+	for (; (text = strstr(text, part)); text++)
+		count++;
+	return count;
+}
+
+/* One that returns an argument, being in place or having one `out`, returns it in a register. */
+static bool returns_in_memory(const char *name, const char *parameters)
+{
+	return name[strlen(name) - 1] != '_' && count_of(parameters, "at::Tensor&") != 1 &&
+	       !torch_is_listed(plain_returners, name);
+}
+
+/* Reads the inputs, up to the first parameter whose size we do not know. An `out` is no input. */
+static void write_recipe(struct recipe *recipe, const char *symbol, const char *name,
+			 const struct torch_formula *formula)
+{
+	scoped(memory) char *signature = cplus_demangle_v3(symbol, DMGL_PARAMS | DMGL_ANSI);
+	const char *first = signature && strchr(signature, '(') ? strchr(signature, '(') + 1 : "",
+		   *text = first;
+	struct parameters parameters = { returns_in_memory(name, text) };
+	size_t steps = 0;
+
+	for (size_t length; steps < RECIPE_MAX_STEPS && (length = parameter_length(text));
+	     text += length + strspn(text + length, ", ")) {
+		const struct parameter_type *type = type_of(text, length);
+		enum reading reading;
+
+		if (!type || (text != first && starts_with(text, "at::Tensor&")))
+			break;
+		reading = type->reading
+				  ?: formula && formula->needs_numbers ? type->number
+								       : READ_NOTHING;
+		/* A convolution's fourth list, of output paddings, is not needed, nor are later
+		 * flags. */
+		if (type->number && steps >= RECIPE_MAX_STEPS - 1 && reading != READ_3_BOOLS)
+			reading = READ_NOTHING;
+		recipe->steps[steps] =
+			(struct recipe_step){ reading, parameters_place(&parameters, type->words) };
+		steps += reading != READ_NOTHING;
+	}
+	if (steps < RECIPE_MAX_STEPS)
+		recipe->steps[steps] = (struct recipe_step){};
+	recipe->flags = RECIPE_HIDES_LIBRARIES;
+	if (formula && formula->count)
+		recipe->flags |= RECIPE_READS_TENSORS |
+				 (starts_with(first, "at::Tensor&") ? RECIPE_WRITES_FIRST : 0);
+}
+
 static void try_symbol(void *context, const struct symbol *symbol)
 {
+	static const struct torch_formula of_metadata = { .work = WORK_DELEGATES };
 	const struct scan *scan = context;
 	struct operator_function function = { .symbol = *symbol,
 					      .placing = PLACE_SPAN_BEFORE_CLEANUP };
 	scoped(memory) char *overload = NULL;
+	scoped(memory) char *frame_name = NULL;
 	scoped(memory) char *name = NULL;
-	scoped(memory) char *demangled = NULL;
+	const char *bare_name;
 	size_t length;
 	char *rest;
 
 	if (symbol->is_import || !starts_with(symbol->name, CALL_PREFIX))
 		return;
 	length = strtoul(symbol->name + strlen(CALL_PREFIX), &rest, 10);
-	if (length > NAME_MAX_BYTES || length > strlen(rest) ||
+	if (!length || length > NAME_MAX_BYTES || length > strlen(rest) ||
 	    !starts_with(rest + length, CALL_SUFFIX))
 		return;
 	overload = xstrndup(rest, length);
-	name = string_printf(NAMESPACE "%.*s", (int)name_length(&scan->names, overload), overload);
-	function.symbol.name = name;
-	function.function = demangled = concat("at::_ops::", overload, "::call", NULL);
-	function.is_metadata = is_listed(metadata_operators, name + strlen(NAMESPACE));
-	function.is_essential = is_listed(essential_overloads, overload);
+	function.name = name =
+		string_printf(NAMESPACE "%.*s", (int)name_length(&scan->names, overload), overload);
+	function.frame_name = frame_name = concat("at::_ops::", overload, "::call", NULL);
+	bare_name = name + strlen(NAMESPACE);
+	function.traits =
+		(torch_is_listed(metadata_operators, bare_name) ? OPERATOR_IS_METADATA : 0) |
+		(torch_is_listed(essential_overloads, overload) ? OPERATOR_IS_ESSENTIAL : 0);
+	function.detail =
+		function.traits & OPERATOR_IS_METADATA ? &of_metadata : torch_formula_of(bare_name);
+	write_recipe(&function.recipe, symbol->name, bare_name, function.detail);
 	scan->visit(scan->context, &function);
 }
 
-static void each_operator(const struct image *image, operator_visitor *visit, void *context)
+static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
 	struct scan scan = { .visit = visit, .context = context };
 
+	if (!starts_with(image->name, "libtorch_cpu"))
+		return;
 	read_names(image, &scan.names);
 	symbols_each(image, &image->exported, try_symbol, &scan);
 	table_clear(&scan.names);
 }
 
+static address_vec fields_read_by(const struct image *image, const char *name)
+{
+	uint8_t bytes[MAX_ACCESSOR_BYTES];
+	struct symbol symbol;
+
+	if (!symbols_find_export(image, name, &symbol))
+		return (address_vec){};
+	return references_find(bytes,
+			       image_read_code(image, symbol.address, bytes,
+					       MIN(symbol.size_bytes, sizeof(bytes))),
+			       symbol.address, REFERENCE_FIELD);
+}
+
+/* Two accessors give away where a tensor keeps its dimensions and its count of elements. */
+static void learn(struct image *image, struct runtime_facts *facts)
+{
+	scoped(vec) address_vec dimensions =
+		fields_read_by(image, "_ZNK3c1010TensorImpl10dim_customEv");
+	scoped(vec) address_vec elements =
+		fields_read_by(image, "_ZNK3c1010TensorImpl12numel_customEv");
+
+	vec_for_each(first, &dimensions) {
+		vec_for_each(second, &elements) {
+			if (*second == *first + DIMENSIONS_TO_ELEMENTS &&
+			    !facts->offsets.torch_dimensions)
+				facts->offsets.torch_dimensions = *first;
+		}
+	}
+	facts->has_torch |= dimensions.count > 0;
+}
+
+/* Returns false if it was not where the recipe looked. */
+static bool take_tensor(struct call *call, struct torch_inputs *inputs,
+			struct description *description)
+{
+	struct torch_tensor tensor = { .word.bits = call_take(call) };
+
+	if (tensor.word.state == TENSOR_UNREADABLE ||
+	    tensor.word.dimensions > TENSOR_MAX_DIMENSIONS)
+		return false;
+	for (size_t i = 0; i < tensor.word.dimensions; i++)
+		tensor.sizes[i] = call_take(call);
+	if (tensor.word.state == TENSOR_PRESENT)
+		description_add_tensor(description, torch_type_name(tensor.word.type), tensor.sizes,
+				       tensor.word.dimensions);
+	description->is_on_device |= tensor.word.device;
+	if (inputs->tensor_count < TORCH_MAX_TENSORS)
+		inputs->tensors[inputs->tensor_count++] = tensor;
+	return true;
+}
+
+static bool take_tensors(struct call *call, struct torch_inputs *inputs,
+			 struct description *description)
+{
+	uint64_t count = call_take(call);
+
+	for (uint64_t i = 0; i < MIN(count, RECIPE_LIST_ITEMS); i++) {
+		if (!take_tensor(call, inputs, description))
+			return false;
+	}
+	if (count > RECIPE_LIST_ITEMS)
+		description->shape =
+			reconcat(description->shape, description->shape ?: "", " ...", NULL);
+	return true;
+}
+
+static bool take_inputs(struct call *call, struct torch_inputs *inputs,
+			struct description *description)
+{
+	size_t numbers = 0;
+	bool is_whole = true;
+
+	for (size_t i = 0; is_whole && i < RECIPE_MAX_STEPS && call->recipe->steps[i].reading;
+	     i++) {
+		enum reading reading = call->recipe->steps[i].reading;
+
+		if (reading == READ_TENSOR || reading == READ_OPTIONAL_TENSOR)
+			is_whole = take_tensor(call, inputs, description);
+		else if (reading == READ_TENSOR_LIST || reading == READ_TENSOR_LIST_AT)
+			is_whole = take_tensors(call, inputs, description);
+		for (int j = 0; reading <= READ_INT_LIST && j < (reading == READ_INT_LIST ? 3 : 1);
+		     j++)
+			inputs->numbers[numbers++ % TORCH_MAX_NUMBERS] = call_take(call);
+	}
+	return is_whole && !call->is_cut_short;
+}
+
+static void describe(struct call *call, struct description *description)
+{
+	const struct torch_formula *formula = call->detail;
+	struct torch_inputs inputs = {};
+
+	if (formula)
+		description->work = formula->count ? WORK_UNREADABLE : formula->work;
+	if (!take_inputs(call, &inputs, description)) {
+		free(description->shape);
+		description->shape = NULL;
+	} else if (formula && formula->count) {
+		torch_formula_apply(formula, &inputs, description);
+	}
+}
+
 const struct framework torch_framework = {
-	.library = "libtorch_cpu",
-	.gate = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
 	.each_operator = each_operator,
+	.describe = describe,
+	.learn = learn,
+	.gate = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
 };

@@ -13,6 +13,7 @@ struct selector {
 	char *glob;
 	char *needle;	     /* a part that any mangled name must contain to match */
 	struct image *image; /* what file turned out to be */
+	bool is_step;	     /* it is --step's, and may name an operator or a scope instead */
 	bool matched;
 };
 

@@ -56,7 +56,7 @@ static bool locate(const struct image *image, const struct note_body *body,
 		   struct probe_point *point)
 {
 	uint64_t base = image->sections[SECTION_USDT_BASE].address,
-		 shift = base ? base - body->base : 0;
+		 shift = base && body->base ? base - body->base : 0;
 	uint8_t opcode = 0;
 
 	point->semaphore = body->semaphore ? image_data_offset(image, body->semaphore + shift) : 0;

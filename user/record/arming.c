@@ -10,7 +10,7 @@
 /* Until the kernel has rules, stacks are copied whole, and would overflow the ring meanwhile. */
 static bool is_slow_to_read(const struct recorder *recorder, const struct image *image)
 {
-	return framework_of(image) ||
+	return framework_is_large(image) ||
 	       (config_has_exact_pool(recorder->context.config) && image_dwarf_file(image));
 }
 

@@ -77,6 +77,9 @@ static void describe_config(struct source_context *context)
 	put(&group, PROPERTY_TEXT, "heap", "%s", mode_name(config->heap));
 	put(&group, PROPERTY_TEXT, "tensors", "%s", mode_name(config->tensors));
 	put(&group, PROPERTY_NUMBER, "large_bytes", "%lu", config->large_bytes);
+	put(&group, PROPERTY_TEXT, "custom", "%s", mode_name(config->custom));
+	if (config->step)
+		put(&group, PROPERTY_TEXT, "step", "%s", config->step);
 	put(&group, PROPERTY_TEXT, "ops", "%s", mode_name(config->ops));
 	put(&group, PROPERTY_NUMBER, "budget_percent", "%g", config->budget_percent);
 	put(&group, PROPERTY_NUMBER, "delay_ns", "%lu", config->delay_ns);

@@ -20,13 +20,6 @@ struct allowance {
 	uint64_t reviewed_ns;
 };
 
-static uint64_t process_cpu_ns(pid_t pid)
-{
-	clockid_t clock;
-
-	return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
-}
-
 /* Of a process's CPU time, what probes may take once the sampler has had its part. */
 static double probe_share(const struct recorder *recorder)
 {
@@ -54,16 +47,17 @@ static void reduce_dearest(struct recorder *recorder, struct process *process,
 	source = recorder->sources.items[dearest];
 	if (!is_governed(source))
 		return;
-	source->ops->reduce(source, process,
-			    MIN(AIM, AIM * probe_share(recorder) * allowance->recent_work_ns /
-					     allowance->recent_cost_ns[dearest]));
+	source->ops->reduce(
+		source, process,
+		MIN(AIM, AIM * recorder->context.probe_share * allowance->recent_work_ns /
+				 allowance->recent_cost_ns[dearest]));
 	allowance->recent_cost_ns[dearest] = 0;
 	allowance->credit_ns = GRACE_NS;
 }
 
 static void review(struct recorder *recorder, struct process *process, struct allowance *allowance)
 {
-	double work_ns = (double)take_rise(process_cpu_ns(process->pid), &allowance->cpu_ns);
+	double work_ns = (double)take_rise(proc_cpu_ns(process->pid), &allowance->cpu_ns);
 
 	for (size_t i = 0; i < recorder->sources.count; i++) {
 		struct source *source = recorder->sources.items[i];
@@ -82,13 +76,14 @@ static void review(struct recorder *recorder, struct process *process, struct al
 	}
 	allowance->recent_work_ns = allowance->recent_work_ns * DECAY + work_ns;
 	allowance->credit_ns =
-		MIN(allowance->credit_ns + work_ns * probe_share(recorder), ALLOWANCE_NS);
+		MIN(allowance->credit_ns + work_ns * recorder->context.probe_share, ALLOWANCE_NS);
 	if (allowance->credit_ns < 0)
 		reduce_dearest(recorder, process, allowance);
 }
 
 void governor_review(struct recorder *recorder, uint64_t time_ns)
 {
+	recorder->context.probe_share = probe_share(recorder);
 	table_for_each(struct process, process, &recorder->context.processes) {
 		struct allowance *allowance;
 
@@ -97,7 +92,7 @@ void governor_review(struct recorder *recorder, uint64_t time_ns)
 		allowance = table_get(&recorder->allowances, &process->id, struct allowance);
 		if (!allowance->reviewed_ns)
 			*allowance = (struct allowance){ .credit_ns = ALLOWANCE_NS,
-							 .cpu_ns = process_cpu_ns(process->pid) };
+							 .cpu_ns = proc_cpu_ns(process->pid) };
 		allowance->reviewed_ns = time_ns;
 		review(recorder, process, allowance);
 	}

@@ -9,8 +9,8 @@
 #include "record/processes.h"
 
 static const struct source_ops *const all_sources[] = {
-	&tasks_ops, &cpu_ops,	 &stacks_ops, &resident_ops, &tensor_ops, &ops_ops,   &heap_ops,
-	&pages_ops, &layout_ops, &usage_ops,  &misses_ops,   &gc_ops,	  &sched_ops,
+	&tasks_ops,  &cpu_ops,	 &stacks_ops, &resident_ops, &tensor_ops, &ops_ops, &heap_ops,
+	&custom_ops, &pages_ops, &layout_ops, &usage_ops,    &misses_ops, &gc_ops,  &sched_ops,
 };
 
 static int load_sources(struct recorder *recorder, struct error *err)
@@ -118,6 +118,17 @@ void recorder_start(struct recorder *recorder)
 	processes_announce(recorder);
 }
 
+static void wake_sources(struct recorder *recorder)
+{
+	recorder->context.wake_ns = UINT64_MAX;
+	vec_for_each(source, &recorder->sources) {
+		uint64_t next_ns =
+			(*source)->ops->wake ? (*source)->ops->wake(*source) : UINT64_MAX;
+
+		recorder->context.wake_ns = MIN(recorder->context.wake_ns, next_ns);
+	}
+}
+
 void recorder_poll(struct recorder *recorder)
 {
 	if (hold_take_request(&recorder->hold)) {
@@ -126,8 +137,11 @@ void recorder_poll(struct recorder *recorder)
 		return;
 	}
 	recorder->context.settled_ns = drain_release(&recorder->drain, processes_follow, recorder);
-	if (recorder->is_active)
-		arming_offer_new(recorder);
+	if (!recorder->is_active)
+		return;
+	arming_offer_new(recorder);
+	if (now_ns() >= recorder->context.wake_ns)
+		wake_sources(recorder);
 }
 
 void recorder_tick(struct recorder *recorder)

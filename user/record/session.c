@@ -71,7 +71,9 @@ static bool wait_until(struct run *run, uint64_t time_ns)
 	};
 
 	do {
-		uint64_t left_ns = time_ns - MIN(now_ns(), time_ns);
+		uint64_t next_ns =
+			recorder->is_active ? MIN(time_ns, recorder->context.wake_ns) : time_ns;
+		uint64_t left_ns = next_ns - MIN(now_ns(), next_ns);
 
 		poll(fds, ARRAY_SIZE(fds), (int)howmany(MIN(left_ns, TICK_NS), NS_PER_MS));
 		if (was_signalled(run) ||

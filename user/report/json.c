@@ -128,7 +128,7 @@ static void write_containers(struct document *document)
 	json_close(&document->stream);
 }
 
-static void write_places(struct document *document, const char *key, const place_time_vec *places)
+void json_write_places(struct document *document, const char *key, const place_time_vec *places)
 {
 	json_open_array(&document->stream, key);
 	for (size_t i = 0; i < rows(document, places->count); i++) {
@@ -154,37 +154,9 @@ static void write_cpu(struct document *document)
 	json_put(stream, "truncated_stack_samples", json_count(cpu->truncated_samples));
 	json_put(stream, "sampled_ns", json_count(cpu->sampled_ns));
 	json_put(stream, "rate_hz", cJSON_CreateNumber(round(profile_rate_hz(document->profile))));
-	write_places(document, "functions", &cpu->functions);
-	write_places(document, "python_lines", &cpu->python_lines);
+	json_write_places(document, "functions", &cpu->functions);
+	json_write_places(document, "python_lines", &cpu->python_lines);
 	json_close(stream);
-}
-
-static void write_operators(struct document *document)
-{
-	const struct operators *operators = &document->profile->operators;
-
-	if (!has_section(document, "ops", "ops"))
-		return;
-	json_open_array(&document->stream, "ops");
-	for (size_t i = 0; i < rows(document, operators->rows.count); i++) {
-		const struct operator_time *row = &operators->rows.items[i];
-		bool is_timed = row->timed_calls;
-
-		json_put(&document->stream, NULL,
-			 JSON_OBJECT({ "name", string(document, row->name) },
-				     { "status", json_text(status_name(row->status)) },
-				     { "reason", string(document, row->reason) },
-				     { "calls", json_count(row->calls) },
-				     { "timed_calls", json_count(row->timed_calls) },
-				     { "total_ns", json_count_if(is_timed, row->total_ns) },
-				     { "self_ns", json_count_if(is_timed, row->self_ns) },
-				     { "min_ns", json_count_if(is_timed, row->min_ns) },
-				     { "mean_ns", json_count_if(is_timed, row->mean_ns) },
-				     { "p50_ns", json_count_if(is_timed, row->p50_ns) },
-				     { "p99_ns", json_count_if(is_timed, row->p99_ns) },
-				     { "max_ns", json_count_if(is_timed, row->max_ns) }));
-	}
-	json_close(&document->stream);
 }
 
 static void write_waits(struct document *document)
@@ -229,7 +201,7 @@ static int write_json(FILE *out, const struct profile *profile,
 	write_processes(&document);
 	write_containers(&document);
 	write_cpu(&document);
-	write_operators(&document);
+	json_write_operators(&document);
 	json_write_memory(&document);
 	write_waits(&document);
 	json_close(&document.stream);

@@ -39,4 +39,6 @@ cJSON *frame_of(const struct document *document, const struct frame *frame);
 cJSON *stack_of(const struct document *document, uint32_t stack);
 cJSON *pid_of(const struct document *document, uint64_t process);
 
+void json_write_places(struct document *document, const char *key, const place_time_vec *places);
+void json_write_operators(struct document *document);
 void json_write_memory(struct document *document);

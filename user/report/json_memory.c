@@ -81,6 +81,10 @@ static void write_groups(struct document *document, const struct pool *pool,
 				 type_timeline_of(pool, summary->type_levels[group->key]) }));
 	WRITE_ROWS(document, "by_python_line", group, &summary->by_line,
 		   with_figures(frame_of(document, &frames[group->key]), &group->figures));
+	if (pool->kind == POOL_CUSTOM)
+		WRITE_ROWS(document, "by_name", group, &summary->by_name,
+			   with_figures(JSON_OBJECT({ "name", string(document, group->key) }),
+					&group->figures));
 	WRITE_ROWS(document, "by_operator", group, &summary->by_operator,
 		   with_figures(JSON_OBJECT({ "name", string(document, group->key) }),
 				&group->figures));

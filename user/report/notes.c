@@ -72,6 +72,11 @@ note_vec notes_of(const struct profile *profile)
 					 figure_duration(profile->duration_ns).text) });
 	table_for_each(const struct source_quality, source, &profile->sources)
 		add_source(&notes, profile, source);
+	if (profile->steps.wanted && !profile->steps.shown)
+		vec_push(&notes,
+			 { "steps", string_printf("--step '%s' matches nothing that was called; "
+						  "name a native function, an operator or a scope",
+						  profile->steps.wanted) });
 	add_plain(&notes, profile, STATUS_ESTIMATED, "estimated");
 	add_plain(&notes, profile, STATUS_UNAVAILABLE, "absent");
 	add_plain(&notes, profile, STATUS_OFF, "off");

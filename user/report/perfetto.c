@@ -178,12 +178,29 @@ static void write_counter(struct trace *trace, char *name, const struct series *
 		return;
 	track.name = name;
 	track.counter = &counter;
+	counter.has_unit = true;
 	write_track(trace, &track);
 	event.has_counter_value = true;
 	vec_for_each(point, &series->points) {
 		if (point->value == SERIES_GAP)
 			continue;
 		event.counter_value = (int64_t)point->value;
+		write_event(trace, track.uuid, point->time_ns, PF__EVENT__TYPE__COUNTER, &event);
+	}
+}
+
+static void write_own_counter(struct trace *trace, const struct counter *values)
+{
+	Pf__Counter counter = PF__COUNTER__INIT;
+	Pf__Track track = PF__TRACK__INIT;
+	Pf__Event event = PF__EVENT__INIT;
+
+	track.name = text_of(trace, values->name);
+	track.counter = &counter;
+	write_track(trace, &track);
+	event.has_double_counter_value = true;
+	vec_for_each(point, &values->points) {
+		event.double_counter_value = point->value;
 		write_event(trace, track.uuid, point->time_ns, PF__EVENT__TYPE__COUNTER, &event);
 	}
 }
@@ -228,6 +245,8 @@ static int write_perfetto(FILE *out, const struct profile *profile,
 	write_counter(&trace, "Resident memory", &profile->tasks.resident);
 	for (int i = 0; i < TRACED_POOLS; i++)
 		write_pool(&trace, i);
+	table_for_each(const struct counter, counter, &profile->gauges.counters)
+		write_own_counter(&trace, counter);
 	for (int i = 0; i < LANE_KINDS; i++)
 		write_lane(&trace, i);
 	table_clear(&trace.uuids);

@@ -71,43 +71,6 @@ static void write_processes(const struct page *page)
 	}
 }
 
-static struct figure if_timed(const struct operator_time *row, uint64_t ns)
-{
-	return row->timed_calls ? figure_duration(ns) : (struct figure){ "-" };
-}
-
-static void write_operators(const struct page *page)
-{
-	const struct operators *operators = &page->profile->operators;
-	const char *layout = "  %9s %6s %9s %11s %9s %9s  ";
-
-	if (!profile_measured(page->profile, "ops"))
-		return;
-	fprintf(page->out, "\nOperators: %s calls of %zu, taking %s\n",
-		figure_count(operators->calls).text, operators->rows.count,
-		figure_duration(operators->self_ns).text);
-	if (operators->rows.count)
-		end_with(
-			page,
-			fprintf(page->out, layout, "self", "share", "total", "calls", "p50", "p99"),
-			"operator");
-	for (size_t i = 0; i < report_rows(page->options, operators->rows.count, MAIN_ROWS); i++) {
-		const struct operator_time *row = &operators->rows.items[i];
-		scoped(memory) char *name =
-			concat(profile_string(page->profile, row->name),
-			       row->status == STATUS_EXACT ? "" : " (partial)", NULL);
-
-		end_with(page,
-			 fprintf(page->out, layout, if_timed(row, row->self_ns).text,
-				 figure_percent((double)row->self_ns,
-						row->timed_calls ? (double)operators->self_ns : 0)
-					 .text,
-				 if_timed(row, row->total_ns).text, figure_count(row->calls).text,
-				 if_timed(row, row->p50_ns).text, if_timed(row, row->p99_ns).text),
-			 name);
-	}
-}
-
 /* For a Python line, the module gets its number. */
 static void write_place(const struct page *page, const struct place_time *row)
 {
@@ -150,11 +113,11 @@ static void write_functions(const struct page *page)
 		"\nHot functions: %s samples at %.0f Hz on average, %s with whole stacks\n",
 		figure_count(cpu->samples).text, profile_rate_hz(page->profile),
 		figure_percent((double)cpu->complete_samples, (double)cpu->samples).text);
-	write_places(page, &cpu->functions, "module", MAIN_ROWS);
+	write_places(page, &cpu->functions, "module", MAIN_ROWS - 1);
 	if (!cpu->python_lines.count)
 		return;
 	fputs("\nPython lines, with the native code that they call\n", page->out);
-	write_places(page, &cpu->python_lines, "line", SIDE_ROWS + 1);
+	write_places(page, &cpu->python_lines, "line", SIDE_ROWS);
 }
 
 static void write_threads(const struct page *page)
@@ -189,7 +152,7 @@ static int write_text(FILE *out, const struct profile *profile,
 
 	write_heading(&page);
 	write_processes(&page);
-	write_operators(&page);
+	text_write_operators(&page);
 	write_functions(&page);
 	text_write_memory(&page);
 	write_threads(&page);

@@ -22,4 +22,5 @@ static inline const char *plural(size_t count, const char *ending)
 	return count == 1 ? "" : ending;
 }
 
+void text_write_operators(const struct page *page);
 void text_write_memory(const struct page *page);

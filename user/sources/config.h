@@ -4,6 +4,7 @@
 #include "probe/selector.h"
 
 #define MAX_RATE_HZ 20000
+#define DEFAULT_BUDGET_PERCENT 5
 
 enum mode {
 	MODE_AUTO,
@@ -30,8 +31,10 @@ struct config {
 	uint32_t rate_hz; /* 0 for auto */
 	enum mode heap;
 	enum mode tensors;
+	enum mode custom;
 	enum mode ops;
-	char *preload; /* the sampler, for --heap sampled */
+	const char *step; /* a glob, or NULL to find it */
+	char *preload;	  /* the sampler, for --heap sampled */
 	uint64_t large_bytes;
 	selector_vec selectors;
 	double budget_percent;
@@ -41,7 +44,8 @@ struct config {
 
 static inline bool config_has_exact_pool(const struct config *config)
 {
-	return config->heap == MODE_EXACT || config->tensors == MODE_EXACT;
+	return config->heap == MODE_EXACT || config->tensors == MODE_EXACT ||
+	       config->custom == MODE_EXACT;
 }
 
 /* Until the kernel has rules, each allocation brings a copy of its stack, while symbols are being

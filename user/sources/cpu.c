@@ -6,8 +6,11 @@
 #include "cpu.skel.h"
 
 /* -F auto moves to the next each time the CPU time doubles. None keeps step with a round period. */
-static const uint32_t auto_rates_hz[] = { 3989, 1999, 997, 499, 251, 127, 99 };
-#define FIRST_RATE_CPU_NS (200 * NS_PER_MS)
+static const uint32_t auto_rates_hz[] = { 3989, 1999, 997, 499, 251, 127, 99, 47, 23, 11 };
+#define FIRST_RATE_CPU_NS (200 * NS_PER_MS) /* at the default budget, or a larger one */
+/* It goes below this only while sampling takes more than its share of the budget. */
+#define USUAL_LAST_RATE_HZ 99
+#define BUDGET_SHARE 0.2
 
 struct cpu_source {
 	struct source base;
@@ -90,6 +93,17 @@ static uint64_t cost_ns(const struct cpu_source *cpu)
 	       cpu->bpf->bss->samples * cpu->base.context->calibration.timer_ns;
 }
 
+static bool is_time_to_slow(const struct cpu_source *cpu, uint64_t run_ns)
+{
+	double budget_percent = cpu->base.context->config->budget_percent;
+
+	return cpu->stage + 1 < ARRAY_SIZE(auto_rates_hz) &&
+	       (double)run_ns >= (double)(FIRST_RATE_CPU_NS << cpu->stage) *
+					 MIN(budget_percent / DEFAULT_BUDGET_PERCENT, 1) &&
+	       (auto_rates_hz[cpu->stage] > USUAL_LAST_RATE_HZ ||
+		cpu->base.context->sampling_share > budget_percent / 100 * BUDGET_SHARE);
+}
+
 static void cpu_tick(struct source *source, uint64_t time_ns)
 {
 	struct cpu_source *cpu = (void *)source;
@@ -97,8 +111,7 @@ static void cpu_tick(struct source *source, uint64_t time_ns)
 	/* The timers interrupt bystanders too, so an idle target must not keep them fast. */
 	uint64_t run_ns = MAX(cpu->sampled_ns, (time_ns - source->context->capture.origin_ns) / 4);
 
-	while (cpu->stage + 1 < ARRAY_SIZE(auto_rates_hz) && run_ns >= FIRST_RATE_CPU_NS
-									       << cpu->stage)
+	if (is_time_to_slow(cpu, run_ns))
 		cpu->stage++;
 	period_ns = current_period_ns(cpu);
 	source->context->sampling_share =

@@ -41,16 +41,10 @@ static int arm_sampler(struct pool_source *heap, struct error *err)
 static int heap_load(struct source *source, struct error *err)
 {
 	struct pool_source *heap = (void *)source;
-	int result;
+	int result = pool_source_load(heap, POOL_HEAP, source->context->config->heap,
+				      "no process mapped a malloc that opscope knows", err);
 
-	heap->kind = POOL_HEAP;
-	heap->mode = source->context->config->heap;
-	result = pool_source_load(heap, err);
-	if (!result && heap->mode == MODE_SAMPLED)
-		result = arm_sampler(heap, err);
-	if (!result)
-		source_set_idle(source, "no process mapped a malloc that opscope knows");
-	return result;
+	return result || heap->mode != MODE_SAMPLED ? result : arm_sampler(heap, err);
 }
 
 static const struct pool_plan *find_plan(struct pool_source *heap, struct image *image)
@@ -131,17 +125,10 @@ static void heap_end_program(struct source *source, struct process *process, uin
 const struct source_ops heap_ops = {
 	.name = "heap",
 	.purpose = "malloc, new and their kin, by stack",
-	.size_bytes = sizeof(struct pool_source),
 	.is_off = heap_is_off,
 	.load = heap_load,
 	.arm = heap_arm,
-	.set_active = pool_source_set_active,
-	.consume = pool_source_consume,
-	.tick = pool_source_tick,
 	.is_governed = heap_is_governed,
-	.process_cost_ns = pool_source_cost_ns,
-	.reduce = pool_source_reduce,
 	.end_program = heap_end_program,
-	.flush = pool_source_flush,
-	.destroy = pool_source_destroy,
+	POOL_SOURCE_HOOKS,
 };

@@ -3,17 +3,6 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-int accounts_take(struct account_pool *pool, struct source *source)
-{
-	if (pool->returned.count)
-		return (int)pool->returned.items[--pool->returned.count];
-	if (pool->used < MAX_ARMED_PROCESSES)
-		return (int)pool->used++;
-	source_caveat(source, STATUS_PARTIAL, "processes beyond %d at once were not probed",
-		      MAX_ARMED_PROCESSES);
-	return -1;
-}
-
 struct link *links_find(const link_vec *links, const struct image *image)
 {
 	vec_for_each(link, links) {

@@ -1,4 +1,4 @@
-/* What the sources that use uprobes share: accounts in the kernel, and links to processes' files.
+/* What the sources that use uprobes share: links to processes' files.
  */
 #pragma once
 
@@ -12,18 +12,10 @@ struct link {
 	struct image *image;
 	int id;
 	uint64_t attached_ns;
+	bool is_empty; /* it has no id, as there was nothing to probe */
 };
 
 typedef vec(struct link) link_vec;
-
-/* Indexes into a BPF object's array of MAX_ARMED_PROCESSES accounts. */
-struct account_pool {
-	id_vec returned;
-	uint32_t used;
-};
-
-/* Returns -1 if none is left, having told the source. */
-int accounts_take(struct account_pool *pool, struct source *source);
 
 struct link *links_find(const link_vec *links, const struct image *image);
 

@@ -1,6 +1,6 @@
 #include "sources/ops_plan.h"
 
-#include "frameworks/framework.h"
+#include <fnmatch.h>
 
 /* Without uprobe_multi. The rest of the keeper's few are for the heap. */
 #define MAX_SINGLE_PROBES 32
@@ -10,28 +10,44 @@ struct draft {
 	struct image *image;
 	struct ops_plan *plan;
 	struct selector *selector;
+	const struct framework *framework;
 	struct table functions; /* the addresses planned, since aliases must count once */
 };
 
-static uint32_t op_id(struct ops_planner *planner, const char *name)
+/* Id 0 reads nothing, which is what is left if there are too many. */
+static uint16_t recipe_id(struct ops_planner *planner, const struct recipe *recipe)
 {
-	uint32_t string = source_string(planner->source, name);
-	uint32_t *id = table_get(&planner->op_ids, &string, uint32_t);
+	uint16_t *id = table_get(&planner->recipe_ids, recipe, uint16_t);
 
-	while (planner->op_names.count < OP_FIRST)
-		vec_push(&planner->op_names, 0);
-	if (!*id) {
-		*id = planner->op_names.count;
-		vec_push(&planner->op_names, string);
+	if (!*id && table_count(&planner->recipe_ids) < OPS_MAX_RECIPES) {
+		*id = table_count(&planner->recipe_ids);
+		planner->recipes[*id] = *recipe;
 	}
 	return *id;
+}
+
+static uint32_t function_id(const struct draft *draft, const struct operator_function *function)
+{
+	struct ops_planner *planner = draft->planner;
+	uint32_t name = source_string(planner->source, function->name);
+	uint32_t *unit = table_get(&planner->units, &name, uint32_t);
+
+	if (!planner->functions.count)
+		vec_push(&planner->functions, { 0 }); /* OP_GATE */
+	if (!*unit || function->traits & OPERATOR_STANDS_ALONE)
+		*unit = planner->functions.count;
+	vec_push(&planner->functions,
+		 { name, *unit, recipe_id(planner, &function->recipe), function->kind,
+		   function->traits, draft->framework, function->detail });
+	return planner->functions.count - 1;
 }
 
 static bool has_room(const struct draft *draft, size_t points)
 {
 	struct source *source = draft->planner->source;
 
-	if (table_count(&draft->functions) > SELECTOR_MAX_FUNCTIONS) {
+	if (table_count(&draft->functions) > SELECTOR_MAX_FUNCTIONS ||
+	    draft->planner->functions.count >= OPS_MAX_FUNCTIONS) {
 		source_caveat(source, STATUS_PARTIAL,
 			      "functions of %s past %d were left out; narrow --probe",
 			      draft->image->name, SELECTOR_MAX_FUNCTIONS);
@@ -48,48 +64,84 @@ static bool has_room(const struct draft *draft, size_t points)
 	return true;
 }
 
-static void add_function(struct draft *draft, const struct symbol *symbol, enum placing placing,
-			 uint32_t op)
+static size_t registers_read(const struct recipe *recipe)
 {
-	bool *is_planned = table_get(&draft->functions, &symbol->address, bool);
+	size_t count = 0;
+
+	for (size_t i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].reading; i++) {
+		enum reading reading = recipe->steps[i].reading;
+
+		if (recipe->steps[i].argument < RECIPE_REGISTERS)
+			count = MAX(count, recipe->steps[i].argument + 1U +
+						   (reading == READ_INT_LIST ||
+						    reading == READ_TENSOR_LIST));
+	}
+	return count;
+}
+
+static struct placed_function place(const struct draft *draft,
+				    const struct operator_function *function)
+{
+	struct placed_function placed = { function->usdt.offset };
+
+	if (function->usdt.offset)
+		vec_push(&placed.sites, { 0, SITE_ENTRY, SITE_ALWAYS });
+	else
+		placed = function_place(draft->image, &function->symbol, function->placing,
+					registers_read(&function->recipe));
+	if (!placed.sites.count)
+		source_caveat(draft->planner->source, STATUS_PARTIAL, "%s was not probed: %s",
+			      function->name,
+			      function->symbol.is_resolver
+				      ? "it only picks the function that runs, so name that one"
+				      : "it has no safe instruction that each call passes once");
+	return placed;
+}
+
+static void add_function(struct draft *draft, const struct operator_function *function)
+{
+	bool *is_planned =
+		table_get(&draft->functions,
+			  (&(uint64_t[]){ function->symbol.address, function->usdt.offset }), bool);
 	scoped(placed_function) struct placed_function placed = {};
+	union ops_cookie cookie = { .bits = 0 };
 
 	if (*is_planned || !has_room(draft, 1))
 		return;
 	*is_planned = true;
-	placed = function_place(draft->image, symbol, placing, 0);
-	if (!placed.sites.count)
-		source_caveat(draft->planner->source, STATUS_PARTIAL, "%s was not probed: %s",
-			      symbol->name,
-			      symbol->is_resolver
-				      ? "it only picks the function that runs, so name that one"
-				      : "it has no safe instruction that each call passes once");
-	if (!has_room(draft, placed.sites.count))
+	placed = place(draft, function);
+	if (!placed.sites.count || !has_room(draft, placed.sites.count))
 		return;
+	cookie.function = function_id(draft, function);
+	cookie.recipe = vec_last(&draft->planner->functions)->recipe;
 	vec_for_each(site, &placed.sites) {
-		union ops_cookie cookie = { .op = op,
-					    .roles = site->roles,
-					    .condition = site->condition };
-
-		vec_push(&draft->plan->points, { placed.file_offset + site->offset, cookie.bits });
+		cookie.roles = site->roles;
+		cookie.condition = site->condition;
+		vec_push(&draft->plan->points, { placed.file_offset + site->offset, cookie.bits,
+						 function->usdt.semaphore });
 	}
+	draft->plan->runs_while_loading |=
+		!draft->framework || draft->framework->runs_while_loading;
 }
 
-static void add_operator(void *context, const struct operator_function *function)
+static void add_operator(void *context, const struct operator_function *found)
 {
 	struct draft *draft = context;
-	const struct source_context *shared = draft->planner->source->context;
+	struct source *source = draft->planner->source;
+	const struct config *config = source->context->config;
+	struct operator_function function = *found;
 
-	*(uint32_t *)table_get_bytes(&draft->planner->by_function, function->function,
-				     strlen(function->function), sizeof(uint32_t)) =
-		source_string(draft->planner->source, function->symbol.name);
-	if (function->is_metadata && shared->config->ops != MODE_ALL)
+	if (function.frame_name)
+		*(uint32_t *)table_get_bytes(&draft->planner->by_frame, function.frame_name,
+					     strlen(function.frame_name), sizeof(uint32_t)) =
+			source_string(source, function.name);
+	if (config->step && fnmatch(config->step, function.name, 0) == 0)
+		function.traits = OPERATOR_IS_ESSENTIAL | OPERATOR_STAYS_ON;
+	if (function.traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
 		return;
-	if (!shared->features.has_uprobe_multi && !function->is_essential &&
-	    !has_room(draft, MAX_SINGLE_PROBES + 1))
-		return;
-	add_function(draft, &function->symbol, function->placing,
-		     op_id(draft->planner, function->symbol.name));
+	if (source->context->features.has_uprobe_multi || function.traits & OPERATOR_IS_ESSENTIAL ||
+	    has_room(draft, MAX_SINGLE_PROBES + 1))
+		add_function(draft, &function);
 }
 
 static void add_selected(void *context, const struct symbol *symbol)
@@ -97,28 +149,30 @@ static void add_selected(void *context, const struct symbol *symbol)
 	struct draft *draft = context;
 
 	draft->selector->matched = true;
-	add_function(draft, symbol, PLACE_SPAN, op_id(draft->planner, symbol->name));
+	add_function(draft, &(struct operator_function){
+				    symbol->name, .symbol = *symbol, .placing = PLACE_SPAN,
+				    .kind = OP_FUNCTION,
+				    .traits = draft->selector->is_step ? OPERATOR_STAYS_ON : 0 });
 }
 
+/* A function that both a framework and --probe know is the framework's, which knows more of it. */
 const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image)
 {
 	struct ops_plan *plan = table_get(&planner->plans, &image, struct ops_plan);
 	struct draft draft = { .planner = planner, .image = image, .plan = plan };
-	const struct source_context *context = planner->source->context;
+	const struct config *config = planner->source->context->config;
 
 	if (plan->is_made)
 		return plan;
 	plan->is_made = true;
-	vec_for_each(selector, &context->config->selectors) {
+	for (size_t i = 0; config->ops != MODE_OFF && frameworks[i]; i++) {
+		draft.framework = frameworks[i];
+		draft.framework->each_operator(image, add_operator, &draft);
+	}
+	draft.framework = NULL;
+	vec_for_each(selector, &config->selectors) {
 		draft.selector = selector;
 		selector_each_match(selector, image, add_selected, &draft);
-	}
-	if (context->config->ops != MODE_OFF) {
-		size_t selected = plan->points.count;
-
-		if (framework_of(image))
-			framework_of(image)->each_operator(image, add_operator, &draft);
-		plan->is_framework = plan->points.count && !selected;
 	}
 	table_clear(&draft.functions);
 	return plan;
@@ -126,16 +180,17 @@ const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct imag
 
 probe_point_vec ops_plan_gate(struct image *image)
 {
-	const struct framework *framework = framework_of(image);
 	scoped(placed_function) struct placed_function placed = {};
 	probe_point_vec points = {};
 	struct symbol gate;
 
-	if (framework && symbols_find_export(image, framework->gate, &gate))
-		placed = function_place(image, &gate, PLACE_ENTRY, 0);
+	for (size_t i = 0; frameworks[i] && !placed.sites.count; i++) {
+		if (frameworks[i]->gate && symbols_find_export(image, frameworks[i]->gate, &gate))
+			placed = function_place(image, &gate, PLACE_ENTRY, 0);
+	}
 	vec_for_each(site, &placed.sites)
 		vec_push(&points, { placed.file_offset + site->offset,
-				    (union ops_cookie){ .op = OP_GATE }.bits });
+				    (union ops_cookie){ .function = OP_GATE }.bits });
 	return points;
 }
 
@@ -143,11 +198,11 @@ void ops_planner_name_frames(struct ops_planner *planner)
 {
 	const struct dictionary *dictionary = &planner->source->context->capture.dictionary;
 
-	for (; planner->by_function.head && planner->frames_named < dictionary->frames.count;
+	for (; planner->by_frame.head && planner->frames_named < dictionary->frames.count;
 	     planner->frames_named++) {
 		uint32_t function = dictionary->frames.items[planner->frames_named].function;
 		const char *text = dictionary_string(dictionary, function);
-		const uint32_t *name = table_find_bytes(&planner->by_function, text, strlen(text));
+		const uint32_t *name = table_find_bytes(&planner->by_frame, text, strlen(text));
 
 		if (name)
 			source_write(planner->source, RECORD_OP_FUNCTION,
@@ -160,7 +215,8 @@ void ops_planner_cleanup(struct ops_planner *planner)
 	table_for_each(struct ops_plan, plan, &planner->plans)
 		vec_free(&plan->points);
 	table_clear(&planner->plans);
-	table_clear(&planner->op_ids);
-	table_clear(&planner->by_function);
-	vec_free(&planner->op_names);
+	table_clear(&planner->units);
+	table_clear(&planner->recipe_ids);
+	table_clear(&planner->by_frame);
+	vec_free(&planner->functions);
 }

@@ -9,6 +9,7 @@
 
 /* What a fault that is not sampled costs, for perf to count it and the program to return. */
 #define FAULT_COST_NS 100
+#define SAMPLES_PER_BUDGET_PERCENT 30 /* a second */
 #define MAX_EXTENTS (1 << 18)
 
 /* A sample, and the addresses whose release retires it. */
@@ -44,6 +45,10 @@ static int pages_load(struct source *source, struct error *err)
 	int result;
 
 	pages->bpf = source_open_object(source, pages);
+	pages->bpf->rodata->sample_quota_ns =
+		(uint64_t)(NS_PER_S / (SAMPLES_PER_BUDGET_PERCENT *
+				       MIN(source->context->config->budget_percent ?: 1,
+					   DEFAULT_BUDGET_PERCENT)));
 	result = source_load_object(source, pages->bpf->skeleton, &pages->bpf->rodata->host, err);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !result; i++)
 		result = cpu_events_open(&pages->faults,

@@ -74,3 +74,10 @@ void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct imag
 	}
 	add_rets(pool, plan, image, functions);
 }
+
+void pool_plan_add_usdt(struct pool_source *pool, struct pool_plan *plan, struct probe_point point,
+			enum pool_call call)
+{
+	vec_push(&plan->entries, point_at(pool, point.offset, call, false))->semaphore =
+		point.semaphore;
+}

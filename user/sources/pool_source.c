@@ -44,7 +44,7 @@ struct traced {
 	uint64_t seen_growth_ns; /* the start of the growth that it has looked into */
 };
 
-int pool_source_load(struct pool_source *pool, struct error *err)
+static int load_programs(struct pool_source *pool, struct error *err)
 {
 	struct source_context *context = pool->base.context;
 	bool is_exact = config_has_exact_pool(context->config);
@@ -63,6 +63,18 @@ int pool_source_load(struct pool_source *pool, struct error *err)
 		source_load_object(&pool->base, pool->bpf->skeleton, &pool->bpf->rodata->host, err);
 	if (!result)
 		context->pool_programs = pool->bpf;
+	return result;
+}
+
+int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum mode mode,
+		     const char *idle_reason, struct error *err)
+{
+	int result = load_programs(pool, err);
+
+	pool->kind = kind;
+	pool->mode = mode;
+	if (!result)
+		source_set_idle(&pool->base, idle_reason);
 	return result;
 }
 
@@ -377,13 +389,22 @@ static void forget_traced(struct pool_source *pool, struct traced *traced)
 static uint32_t shown_stack(const struct pool_source *pool, struct process *process,
 			    const struct stack_event *event)
 {
-	const struct dictionary *dictionary = &pool->base.context->capture.dictionary;
+	struct dictionary *dictionary = &pool->base.context->capture.dictionary;
 	uint32_t stack = unwinder_stack(&process->space, event);
 
 	while (pool->hidden && dictionary_caller(dictionary, stack) &&
 	       strcmp(dictionary_string(dictionary, dictionary_top(dictionary, stack)->module),
 		      pool->hidden->name) == 0)
 		stack = dictionary_caller(dictionary, stack);
+	if (pool->kind == POOL_CUSTOM) {
+		struct frame name = { dictionary_add_bytes(dictionary, event->alloc.name,
+							   strnlen(event->alloc.name,
+								   sizeof(event->alloc.name))),
+				      dictionary_add_string(dictionary, "[custom]") };
+
+		stack = dictionary_add_stack(dictionary, stack,
+					     dictionary_add_frame(dictionary, &name));
+	}
 	return stack;
 }
 

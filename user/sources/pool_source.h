@@ -15,7 +15,6 @@ struct pool_plan {
 	probe_point_vec returns;
 };
 
-/* A source's own struct begins with this, and its load hook fills in what comes before `bpf`. */
 struct pool_source {
 	struct source base;
 	enum pool_kind kind;
@@ -32,12 +31,17 @@ struct pool_source {
 	uint64_t lost_stacks;
 };
 
-int pool_source_load(struct pool_source *pool, struct error *err);
+/* idle_reason is why it is unavailable until there is an allocator to probe. */
+int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum mode mode,
+		     const char *idle_reason, struct error *err);
 
 /* Finds the image's plan, which is the caller's to make unless is_made is set. */
 struct pool_plan *pool_source_plan(struct pool_source *pool, struct image *image);
 void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct image *image,
 		   const allocator_function_vec *functions);
+
+void pool_plan_add_usdt(struct pool_source *pool, struct pool_plan *plan, struct probe_point point,
+			enum pool_call call);
 
 /* Probes the mapping by its plan. Returns whether it has had them for as long as it could run. */
 bool pool_source_arm(struct pool_source *pool, struct process *process,
@@ -55,3 +59,9 @@ void pool_source_reduce(struct source *source, struct process *process, double k
 void pool_source_end_program(struct source *source, struct process *process, uint64_t time_ns);
 void pool_source_flush(struct source *source, uint64_t time_ns);
 void pool_source_destroy(struct source *source);
+
+#define POOL_SOURCE_HOOKS                                                               \
+	.size_bytes = sizeof(struct pool_source), .set_active = pool_source_set_active, \
+	.consume = pool_source_consume, .tick = pool_source_tick,                       \
+	.process_cost_ns = pool_source_cost_ns, .reduce = pool_source_reduce,           \
+	.flush = pool_source_flush, .destroy = pool_source_destroy

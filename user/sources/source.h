@@ -24,6 +24,8 @@ struct source_context {
 	uint64_t settled_ns;		/* the events up to this time have been consumed */
 	struct pool_bpf *pool_programs; /* one object for all of the traced pools */
 	uint32_t last_epoch;
+	double probe_share;	    /* of a process's CPU time, that probes may take */
+	uint64_t wake_ns;	    /* when some source's wake hook is next due */
 	double sampling_share;	    /* of CPU time, that sampling costs at its current rate */
 	struct bpf_object *sharing; /* the first object loaded, whose shared maps the others use */
 };
@@ -58,6 +60,8 @@ struct source_ops {
 	 */
 	void (*consume)(struct source *source, struct process *process, const struct event *event);
 	void (*tick)(struct source *source, uint64_t time_ns);
+	/* For what must be timed more finely than ticks are. Returns when to call it again. */
+	uint64_t (*wake)(struct source *source);
 	/* For the governor. It has no say over a source that is not governed. */
 	bool (*is_governed)(const struct config *config);
 	uint64_t (*process_cost_ns)(struct source *source, const struct process *process);
@@ -70,7 +74,7 @@ struct source_ops {
 };
 
 extern const struct source_ops tasks_ops, cpu_ops, heap_ops, ops_ops, sched_ops, resident_ops,
-	stacks_ops, tensor_ops, pages_ops, layout_ops, usage_ops, misses_ops, gc_ops;
+	stacks_ops, tensor_ops, pages_ops, layout_ops, usage_ops, misses_ops, gc_ops, custom_ops;
 
 /* One that is off or cannot load says so in its status, and is good only for destroying. */
 struct source *source_create(const struct source_ops *ops, struct source_context *context);

@@ -13,15 +13,8 @@ static bool tensor_is_governed(const struct config *config)
 
 static int tensor_load(struct source *source, struct error *err)
 {
-	struct pool_source *tensor = (void *)source;
-	int result;
-
-	tensor->kind = POOL_TENSOR;
-	tensor->mode = source->context->config->tensors;
-	result = pool_source_load(tensor, err);
-	if (!result)
-		source_set_idle(source, "no process mapped PyTorch or ggml");
-	return result;
+	return pool_source_load((void *)source, POOL_TENSOR, source->context->config->tensors,
+				"no process mapped PyTorch or ggml", err);
 }
 
 static void tensor_arm(struct source *source, struct process *process,
@@ -46,17 +39,10 @@ const struct source_ops tensor_ops = {
 	.name = "tensor",
 	.flag = "tensors",
 	.purpose = "PyTorch's tensors and ggml's buffers, by stack",
-	.size_bytes = sizeof(struct pool_source),
 	.is_off = tensor_is_off,
 	.load = tensor_load,
 	.arm = tensor_arm,
-	.set_active = pool_source_set_active,
-	.consume = pool_source_consume,
-	.tick = pool_source_tick,
 	.is_governed = tensor_is_governed,
-	.process_cost_ns = pool_source_cost_ns,
-	.reduce = pool_source_reduce,
 	.end_program = pool_source_end_program,
-	.flush = pool_source_flush,
-	.destroy = pool_source_destroy,
+	POOL_SOURCE_HOOKS,
 };

@@ -269,3 +269,13 @@ size_t image_read_code(const struct image *image, uint64_t address, void *buffer
 		    (off_t)(segment->p_offset + address));
 	return MAX(got, 0);
 }
+
+char *image_read_text(const struct image *image, uint64_t address)
+{
+	uint64_t offset = image_data_offset(image, address);
+	char text[256] = "";
+
+	return xstrndup(text, offset && pread(image->fd, text, sizeof(text) - 1, (off_t)offset) > 0
+				      ? sizeof(text)
+				      : 0);
+}

@@ -104,6 +104,9 @@ bool image_address_to_offset(const struct image *image, uint64_t address, uint64
 /* Reads exactly that much from the file. */
 bool image_read(const struct image *image, uint64_t offset, void *buffer, size_t size_bytes);
 
+/* The text at an address, cut at 255 bytes. Empty if there is none. The caller frees it. */
+char *image_read_text(const struct image *image, uint64_t address);
+
 /* Returns how many bytes it read, which is fewer where the segment ends. */
 size_t image_read_code(const struct image *image, uint64_t address, void *buffer,
 		       size_t size_bytes);

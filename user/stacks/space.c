@@ -152,3 +152,22 @@ void space_map_from_proc(struct space *space, uint64_t time_ns)
 {
 	proc_each_code_mapping(space->pid, map_scanned, &(struct proc_scan){ space, time_ns });
 }
+
+bool space_read_constant(const struct space *space, uint64_t address, void *buffer,
+			 size_t size_bytes)
+{
+	vec_for_each(mapping, &space->mappings) {
+		uint64_t linked_start, offset;
+
+		if (!mapping->image ||
+		    !image_offset_to_address(mapping->image,
+					     mapping->offset + (mapping->end - mapping->start) / 2,
+					     &linked_start))
+			continue;
+		linked_start -= (mapping->end - mapping->start) / 2;
+		offset = image_data_offset(mapping->image, address - mapping->start + linked_start);
+		if (offset)
+			return pread(mapping->image->fd, buffer, size_bytes, (off_t)offset) > 0;
+	}
+	return false;
+}

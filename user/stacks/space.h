@@ -44,4 +44,8 @@ void space_inherit(struct space *space, const struct space *parent, uint64_t tim
 void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t time_ns);
 void space_map_from_proc(struct space *space, uint64_t time_ns);
 
+/* Reads constant data of a mapped file from that file, since the process may be gone. */
+bool space_read_constant(const struct space *space, uint64_t address, void *buffer,
+			 size_t size_bytes);
+
 const struct mapping *space_mapping_at(const struct space *space, uint64_t address);

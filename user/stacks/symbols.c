@@ -110,6 +110,21 @@ void symbols_each(const struct image *image, const struct symbol_table *table,
 	visit_entries(image, table, &entries, visit, context);
 }
 
+void symbols_each_near(const struct image *image, const struct symbol_table *table,
+		       uint64_t address, uint64_t distance_bytes, symbol_visitor *visit,
+		       void *context)
+{
+	scoped(vec) entry_vec entries = read_entries(image, table, false);
+	char name[NAME_MAX_BYTES];
+
+	vec_for_each(entry, &entries) {
+		if (entry->address + distance_bytes - address <= 2 * distance_bytes &&
+		    read_names(image, table, entry->name, name, sizeof(name)))
+			visit(context, &(struct symbol){ name, entry->address, entry->size_bytes,
+							 entry->is_import });
+	}
+}
+
 static void take_if_named(void *context, const struct symbol *symbol)
 {
 	struct symbol *wanted = context;

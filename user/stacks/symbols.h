@@ -17,6 +17,11 @@ typedef void symbol_visitor(void *context, const struct symbol *symbol);
 void symbols_each(const struct image *image, const struct symbol_table *table,
 		  symbol_visitor *visit, void *context);
 
+/* The same, for those within this distance of an address, which is far quicker. */
+void symbols_each_near(const struct image *image, const struct symbol_table *table,
+		       uint64_t address, uint64_t distance_bytes, symbol_visitor *visit,
+		       void *context);
+
 /* Finds a function or a variable that the image exports, without reading the whole table. */
 bool symbols_find_export(const struct image *image, const char *name, struct symbol *symbol);
 

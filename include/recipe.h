@@ -1,0 +1,89 @@
+/*
+ * What a probed function is, and which of its arguments describe a call. The kernel reads them into
+ * a list of words, by which it tells calls apart, and the function's framework makes sense of
+ * those.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+enum manner {
+	MANNER_CALL,	   /* it has an entry and exits */
+	MANNER_UNTIL_NEXT, /* it marks a start, and the next start or its caller's exit is the end
+			    */
+	MANNER_SCOPE_BEGIN,
+	MANNER_SCOPE_END,
+	MANNER_INSTANT,
+	MANNER_COUNTER, /* (name, the bits of a double) */
+	MANNER_WORK,	/* (flops, bytes) of the innermost scope */
+};
+
+enum recipe_flag {
+	RECIPE_IS_LIBRARY = 1 << 0, /* it is left out when called from one with the next flag */
+	RECIPE_HIDES_LIBRARIES = 1 << 1,
+	RECIPE_NAMES_ITSELF = 1 << 2, /* by its first step */
+	RECIPE_CALLS_ITSELF =
+		1 << 3, /* a call within one with the same second argument is that call */
+	RECIPE_READS_TENSORS = 1 << 4, /* from end to end */
+	RECIPE_WRITES_FIRST = 1 << 5,
+	RECIPE_ON_FIRST_THREAD = 1 << 6, /* its first argument points to the index of its thread */
+};
+
+/* Each adds these words. */
+enum reading {
+	READ_NOTHING,
+	READ_BOOL,    /* the value, as do the next three */
+	READ_3_BOOLS, /* a byte each */
+	READ_INT,     /* 32 bits */
+	READ_INT_AT,
+	READ_INT_LIST, /* the first three, from a pointer and a count */
+	READ_TENSOR,   /* a union tensor_word, then each size */
+	READ_OPTIONAL_TENSOR,
+	READ_TENSOR_LIST, /* the count, then the first few, from a pointer and a count */
+	READ_TENSOR_LIST_AT,
+	READ_TEXT, /* RECIPE_TEXT_WORDS, padded with NULs */
+	READ_STD_STRING,
+	READ_NVTX_MESSAGE,
+	READ_CLASS_NAME,   /* the address of the name in the object's RTTI */
+	READ_GGML_OP,	   /* its number */
+	READ_GGML_TENSORS, /* its name as a text; then it and three sources, each as a type and four
+			      sizes */
+	READ_ORT_TYPE,	   /* a text, like the next */
+	READ_ORT_NAME,
+};
+
+#define RECIPE_MAX_STEPS 8
+#define RECIPE_MAX_WORDS 64
+#define RECIPE_MAX_STEP_WORDS 40
+#define RECIPE_TEXT_WORDS 16
+#define RECIPE_LIST_ITEMS 4
+#define RECIPE_REGISTERS 6
+#define GGML_READ_TENSORS 4
+#define TENSOR_MAX_DIMENSIONS 8
+
+struct recipe_step {
+	__u8 reading;
+	__u8 argument; /* a register, or past those a word of the stack */
+};
+
+struct recipe {
+	__u8 manner;
+	__u8 flags;
+	struct recipe_step steps[RECIPE_MAX_STEPS];
+};
+
+enum tensor_state {
+	TENSOR_UNREADABLE,
+	TENSOR_ABSENT,
+	TENSOR_PRESENT,
+};
+
+union tensor_word {
+	struct {
+		__u8 state;
+		__u8 dimensions;
+		__u8 type;
+		__u8 device; /* 0 is the CPU */
+	};
+	__u64 bits;
+};
