@@ -10,6 +10,7 @@
 
 struct open_call {
 	__u64 sp; /* a scope has its caller's, as it outlives the function that opens it */
+	__u64 return_address; /* or 0 if there is none to check */
 	__u64 start_ns;
 	__u64 start_delay_ns;
 	__u64 children_ns;
@@ -31,7 +32,7 @@ struct ops_thread {
 	/* Of the hit that is being handled. */
 	__u32 window;
 	__u64 delay_ns;
-
+	__u64 hijacked_slot; /* by the heap's return probe */
 	struct reader reader;
 	struct open_call calls[OPS_MAX_DEPTH];
 };
@@ -146,7 +147,17 @@ __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
 	return 0;
 }
 
-/* Drops the calls that began below sp, or in a window that is over: their exits were not seen. */
+/* A call that was left unseen can lie above the stack pointer, but its return address is soon
+ * overwritten. */
+static __always_inline bool is_open(const struct ops_thread *thread, const struct open_call *call,
+				    __u64 sp)
+{
+	return call->sp >= sp && (!call->window || call->window == thread->window) &&
+	       (!call->return_address || call->sp == thread->hijacked_slot ||
+		read_word(call->sp) == call->return_address);
+}
+
+/* Drops the calls whose exits were not seen. */
 __noinline int drop_abandoned(struct ops_thread *thread, __u64 sp)
 {
 	if (!thread)
@@ -154,7 +165,7 @@ __noinline int drop_abandoned(struct ops_thread *thread, __u64 sp)
 	for (int i = 0; i < OPS_MAX_DEPTH; i++) {
 		struct open_call *call = innermost(thread);
 
-		if (!call || (call->sp >= sp && (!call->window || call->window == thread->window)))
+		if (!call || is_open(thread, call, sp))
 			break;
 		pop_call(thread, call->children_ns);
 	}
@@ -259,6 +270,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_account 
 		return;
 	*call = (struct open_call){
 		.sp = recipe->manner == MANNER_SCOPE_BEGIN ? caller.sp : reader->sp,
+		.return_address = recipe->manner == MANNER_CALL ? read_word(reader->sp) : 0,
 		.start_ns = reader->event.head.time_ns,
 		.start_delay_ns = thread->delay_ns,
 		.node = reader->event.node,
@@ -390,6 +402,7 @@ int on_site(struct registers *regs)
 	thread->reader.event.mode = account->mode;
 	thread->window = account->window + 1;
 	thread->delay_ns = notes->delay_ns;
+	thread->hijacked_slot = notes->last_hijack.slot;
 	if (site.roles & SITE_ENTRY)
 		pass_entry(thread, account, recipe);
 	if (site_exits(site.roles, site.condition, regs))

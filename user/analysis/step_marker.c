@@ -10,8 +10,7 @@
 #define MIN_STEPS 3
 #define MAX_TRIES 64
 /* Of the operators' time, what may be out of step. */
-#define MAX_MISFIT_SHARE 0.01
-#define COUNT_TOLERANCE 0.002
+#define MAX_MISFIT_SHARE 0.005
 
 struct kind {
 	struct step_marker marker;
@@ -22,6 +21,8 @@ struct kind {
 	/* Within the marker that is being tried. */
 	double inner_calls;
 	double inner_ns;
+	double odd_calls; /* of its shapes that are out of step, if it is of any shape */
+	double odd_ns;
 };
 
 struct search {
@@ -62,19 +63,19 @@ static void add_call(struct search *search, const struct step_event *event)
 	vec_push(&search->spent_ns, event->spent_ns + 1);
 }
 
-static bool is_multiple(double calls, double steps)
+/* How many calls it is from a whole number in each step. */
+static double surplus_of(const struct kind *kind, double steps)
 {
-	return calls > steps / 2 &&
-	       fabs(calls - round(calls / steps) * steps) <= calls * COUNT_TOLERANCE;
+	return fabs(kind->inner_calls - round(kind->inner_calls / steps) * steps);
 }
 
-/* Shapes that change from step to step still keep step by name. */
+/* Shapes change from step to step, so one is out of step only as far as its name is. */
 static bool keeps_step(struct search *search, const struct kind *marker)
 {
 	double steps = (double)marker->calls - 1, all_ns = 0, misfit_ns = 0;
 
 	table_for_each(struct kind, kind, &search->kinds)
-		kind->inner_calls = kind->inner_ns = 0;
+		kind->inner_calls = kind->inner_ns = kind->odd_calls = kind->odd_ns = 0;
 	for (size_t i = marker->first + 1; i <= marker->last; i++) {
 		struct kind *kind = search->calls.items[i];
 
@@ -84,9 +85,15 @@ static bool keeps_step(struct search *search, const struct kind *marker)
 	}
 	table_for_each(const struct kind, kind, &search->kinds) {
 		all_ns += kind->inner_ns;
-		if (kind->inner_ns && !is_multiple(kind->inner_calls, steps) &&
-		    !is_multiple(kind->namesakes->inner_calls, steps))
-			misfit_ns += kind->inner_ns;
+		if (kind->inner_ns && surplus_of(kind, steps)) {
+			kind->namesakes->odd_calls += kind->inner_calls;
+			kind->namesakes->odd_ns += kind->inner_ns;
+		}
+	}
+	table_for_each(const struct kind, kind, &search->kinds) {
+		if (kind->odd_calls)
+			misfit_ns +=
+				kind->odd_ns * MIN(surplus_of(kind, steps) / kind->odd_calls, 1);
 	}
 	return misfit_ns <= all_ns * MAX_MISFIT_SHARE &&
 	       marker->last - marker->first >= search->calls.count / 2;

@@ -88,14 +88,22 @@ static uint64_t count_linear(const struct torch_inputs *inputs, uint64_t factor,
 	return product(input, 0, input->word.dimensions - 1) * weight->sizes[0];
 }
 
-/* Its numbers are three strides, paddings and dilations, and whether it is transposed. */
+/* The order of a convolution's lists, which have three numbers each. */
+enum convolution_order {
+	STRIDES_PADDINGS_DILATIONS, /* and then whether it is transposed */
+	PADDINGS_STRIDES_DILATIONS,
+	KERNEL_STRIDES_PADDINGS,
+};
+
 static uint64_t count_convolution(const struct torch_inputs *inputs, uint64_t factor,
 				  uint64_t *flops)
 {
 	const struct torch_tensor *input = &inputs->tensors[0], *weight = input + 1;
-	const uint64_t *strides = inputs->numbers, *paddings = strides + 3,
-		       *dilations = strides + 6;
-	bool is_transposed = inputs->numbers[9];
+	const uint64_t *strides = inputs->numbers + (factor == STRIDES_PADDINGS_DILATIONS ? 0 : 3);
+	const uint64_t *paddings = factor == PADDINGS_STRIDES_DILATIONS ? strides - 3 : strides + 3;
+	const uint64_t *dilations =
+		factor == KERNEL_STRIDES_PADDINGS ? (uint64_t[]){ 1, 1, 1 } : inputs->numbers + 6;
+	bool is_transposed = factor == STRIDES_PADDINGS_DILATIONS && inputs->numbers[9];
 	uint64_t positions = input->sizes[0];
 
 	if (weight->word.dimensions < 3 || weight->word.dimensions > 5 ||
@@ -188,7 +196,12 @@ static const struct torch_formula formulas[] = {
 	{ " mm bmm mv dot vdot _int_mm _scaled_mm ", WORK_FORMULA, count_product, 0 },
 	{ " addmm baddbmm addbmm addmv _addmm_activation ", WORK_FORMULA, count_product, 1 },
 	{ " mkldnn_linear ", WORK_FORMULA, count_linear },
-	{ " convolution _convolution ", WORK_FORMULA, count_convolution, .needs_numbers = true },
+	{ " convolution _convolution ", WORK_FORMULA, count_convolution, STRIDES_PADDINGS_DILATIONS,
+	  true },
+	{ " mkldnn_convolution cudnn_convolution ", WORK_FORMULA, count_convolution,
+	  PADDINGS_STRIDES_DILATIONS, true },
+	{ " _slow_conv2d_forward ", WORK_FORMULA, count_convolution, KERNEL_STRIDES_PADDINGS,
+	  true },
 	{ " convolution_backward ", WORK_FORMULA, count_convolution_backward,
 	  .needs_numbers = true },
 	{ " _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention "
@@ -216,7 +229,7 @@ static const struct torch_formula formulas[] = {
 	{ " sum mean ", WORK_FORMULA, count_no_output, 1 },
 	{ " copy fill zero ", WORK_MOVES, count_no_output },
 	{ " linear matmul einsum tensordot outer conv1d conv2d conv3d conv_transpose1d "
-	  "conv_transpose2d conv_transpose3d "
+	  "conv_transpose2d conv_transpose3d thnn_conv2d "
 	  "scaled_dot_product_attention _scaled_dot_product_attention_math _fused_sdp_choice "
 	  "layer_norm group_norm rms_norm "
 	  "batch_norm _batch_norm_impl_index softmax log_softmax _safe_softmax dropout clone "

@@ -161,7 +161,9 @@ static void mark_late(struct ops_source *ops, uint32_t process, const struct ops
 			ops_ledger_caveat(&ops->prober.ledger, process, name, LATE_REASON);
 		*is_marked = true;
 	}
-	source_caveat(&ops->base, STATUS_PARTIAL, "%s could run before its probes were in place",
+	source_caveat(&ops->base, STATUS_PARTIAL,
+		      "%s could run before its probes were in place (--probe FILE:GLOB probes a "
+		      "file ahead)",
 		      file);
 }
 
