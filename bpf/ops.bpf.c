@@ -244,6 +244,8 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_account 
 			? 0
 			: recipe->flags & (RECIPE_READS_TENSORS | RECIPE_WRITES_FIRST);
 	describe_call(reader, recipe, &name_words);
+	if (reader->event.name_key == account->pacer)
+		reader->event.mode = account->mode = account->next_mode;
 	if (recipe->flags & RECIPE_CALLS_ITSELF && caller.object == reader->arguments[1])
 		return;
 	totals = find_node(reader, caller.node, name_words);

@@ -46,6 +46,10 @@ struct ops_account {
 	__u32 mode;
 	__u32 window; /* how many have ended */
 	struct runtime_offsets offsets;
+	/* The mode becomes next_mode at a call of the operator with this name key, so that windows
+	 * are whole steps. */
+	__u32 next_mode;
+	__u64 pacer;
 	__u64 cost_ns; /* of the probes that stay on */
 	__u64 window_cost_ns;
 	/* Their calls, in all and within windows, by which those of the others are scaled. */

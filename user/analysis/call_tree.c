@@ -2,6 +2,7 @@
 
 /* Deeper than the recorder nests them, and a bound on the work that a capture can ask for. */
 #define MAX_DEPTH 128
+#define MIN_WINDOW_CALLS 5
 #define OLD_NODES (1ULL << 63)
 
 static void add_node(struct call_tree *tree, const struct record *record)
@@ -73,26 +74,72 @@ bool call_tree_has_scale(const struct call_tree *tree, uint64_t scale)
 	return factor && *factor;
 }
 
+static struct call_node *steady_caller(const struct call_node *node)
+{
+	struct call_node *steady = node->parent;
+
+	while (steady && steady->scale)
+		steady = steady->parent;
+	return steady;
+}
+
+/* Of an operator that stayed on, and called some that did not. */
+struct caller {
+	double window_calls;
+	double window_self_ns;
+	double callees_ns;
+	double stray_callees_ns; /* under calls that began before their window did */
+};
+
+/* Then a window shows what its own time is, without the noise of subtracting an estimate. */
+static bool fits_in_windows(const struct caller *caller)
+{
+	return caller->callees_ns && caller->window_calls >= MIN_WINDOW_CALLS &&
+	       caller->stray_callees_ns <= caller->callees_ns / 10;
+}
+
+static void scale_node(const struct call_tree *tree, struct call_node *node, struct table *callers)
+{
+	bool is_scaled = call_tree_has_scale(tree, node->scale);
+	const struct call_node *steady = steady_caller(node);
+	struct caller *caller = table_get(
+		callers, is_scaled && steady ? &steady->name : &node->name, struct caller);
+
+	node->factor = is_scaled ? *(const double *)table_find(&tree->scales, &node->scale) : 1;
+	node->time_factor = is_scaled && node->timed_calls
+				    ? node->factor * (double)node->calls / (double)node->timed_calls
+				    : node->factor;
+	node->self_ns = (double)node->counted_self_ns;
+	for (const struct call_node *above = node->parent; above; above = above->parent)
+		node->is_recursive |= above->name == node->name;
+	if (is_scaled && steady) {
+		caller->callees_ns += node->self_ns;
+		caller->stray_callees_ns += steady->flags & NODE_IS_IN_WINDOW ? 0 : node->self_ns;
+	} else if (!node->scale && node->flags & NODE_IS_IN_WINDOW) {
+		caller->window_calls += (double)node->timed_calls;
+		caller->window_self_ns += node->self_ns;
+	}
+}
+
 /* Between windows, a windowed operator's time was part of its caller's own. */
 void call_tree_finish(struct call_tree *tree)
 {
-	table_for_each(struct call_node, node, &tree->nodes) {
-		bool is_scaled = call_tree_has_scale(tree, node->scale);
-		struct call_node *steady = node->parent;
+	scoped(table) struct table callers = {};
 
-		node->factor =
-			is_scaled ? *(const double *)table_find(&tree->scales, &node->scale) : 1;
-		node->time_factor =
-			is_scaled && node->timed_calls
-				? node->factor * (double)node->calls / (double)node->timed_calls
-				: node->factor;
-		node->self_ns += (double)node->counted_self_ns;
-		for (const struct call_node *above = node->parent; above; above = above->parent)
-			node->is_recursive |= above->name == node->name;
-		while (steady && steady->scale)
-			steady = steady->parent;
-		if (steady && is_scaled)
+	table_for_each(struct call_node, node, &tree->nodes)
+		scale_node(tree, node, &callers);
+	table_for_each(struct call_node, node, &tree->nodes) {
+		struct call_node *steady = node->scale ? steady_caller(node) : node;
+		const struct caller *caller =
+			steady ? table_get(&callers, &steady->name, struct caller) : NULL;
+
+		if (steady && node->scale && !fits_in_windows(caller))
 			steady->self_ns -= (node->time_factor - 1) * (double)node->counted_self_ns;
+		else if (steady == node && node->flags & NODE_IS_BETWEEN_WINDOWS &&
+			 fits_in_windows(caller))
+			node->self_ns =
+				MIN(node->self_ns, caller->window_self_ns / caller->window_calls *
+							   (double)node->timed_calls);
 	}
 }
 

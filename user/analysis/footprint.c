@@ -56,13 +56,13 @@ void footprints_add(struct footprints *footprints, const struct record *record)
 static struct growth growth_at_end(struct footprint *footprint)
 {
 	struct trend *trend = &footprint->trend;
-	struct growth growth = trend_recent_growth(trend, RESIDENT_GROWTH);
+	struct growth growth = trend_resident_growth(trend);
 
 	while (!growth.span_ns && trend->floors.count > 1 &&
 	       trend->last.time_ns + RELEASE_NS > footprint->work_end_ns) {
 		trend->floors.count--;
 		trend->last = *vec_last(&trend->floors);
-		growth = trend_recent_growth(trend, RESIDENT_GROWTH);
+		growth = trend_resident_growth(trend);
 	}
 	return trend->last.time_ns + growth.span_ns / 5 + RELEASE_NS >= footprint->work_end_ns
 		       ? growth

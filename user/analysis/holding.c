@@ -67,7 +67,7 @@ static struct growth growth_of(const struct holding *holding, const struct stret
 	if (stretch->ending == ENDED_BY_EXEC ||
 	    ((pool == POOL_RESIDENT ||
 	      (stretch->ending == ENDED_BY_GOVERNOR && !stretch->is_for_growth)) &&
-	     growth.span_ns < RESIDENT_GROWTH.span_ns))
+	     growth.span_ns < RESIDENT_GROWTH_NS))
 		return (struct growth){};
 	return growth;
 }

@@ -45,4 +45,11 @@ struct growth trend_growth(const struct trend *trend, struct growth_rule rule);
 struct growth trend_recent_growth(const struct trend *trend, struct growth_rule rule);
 
 /* For a process's resident memory. */
-#define RESIDENT_GROWTH ((struct growth_rule){ NS_PER_S, 1 << 20 })
+#define RESIDENT_GROWTH_NS NS_PER_S
+
+static inline struct growth trend_resident_growth(const struct trend *trend)
+{
+	return trend_recent_growth(
+		trend,
+		(struct growth_rule){ RESIDENT_GROWTH_NS, MAX(trend->last.bytes / 100, 1 << 20) });
+}

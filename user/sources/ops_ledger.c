@@ -3,12 +3,14 @@
 #include <bpf/bpf.h>
 
 #define BATCH 1024
+#define MIN_PACER_CALLS 4
 
 struct node {
 	uint32_t id; /* in the capture */
 	uint32_t process;
 	uint32_t name;
 	uint32_t unit; /* or 0 if it is windowed */
+	uint64_t name_key;
 	struct node_totals written;
 	struct unit_use lately;
 };
@@ -75,7 +77,7 @@ void ops_ledger_add_node(struct ops_ledger *ledger, const struct process *proces
 		function->framework->describe(&call, &description);
 	*node = (struct node){ ++ledger->last_id, process->id,
 			       take_string(ledger, description.name) ?: function->name,
-			       event->is_windowed ? 0 : function->unit };
+			       event->is_windowed ? 0 : function->unit, event->name_key };
 	histogram = table_get(&ledger->histograms, &event->name_key, struct histogram);
 	histogram->process = process->id;
 	histogram->name = node->name;
@@ -191,23 +193,40 @@ void ops_ledger_flush(struct ops_ledger *ledger, uint64_t time_ns)
 
 unit_use_vec ops_ledger_take_use(struct ops_ledger *ledger, uint32_t process)
 {
+	scoped(table) struct table by_name = {};
 	scoped(table) struct table by_unit = {};
 	unit_use_vec uses = {};
 
 	flush_nodes(ledger, now_ns());
 	table_for_each(struct node, node, &ledger->nodes) {
-		struct unit_use *use = node->process == process && node->unit && node->lately.calls
-					       ? table_get(&by_unit, &node->unit, struct unit_use)
-					       : NULL;
+		struct unit_use *use =
+			node->process == process && node->unit
+				? table_get(&by_name, &node->name_key, struct unit_use)
+				: NULL;
 
 		if (use) {
 			*use = (struct unit_use){ node->unit, use->calls + node->lately.calls,
-						  use->total_ns + node->lately.total_ns };
+						  use->total_ns + node->lately.total_ns,
+						  node->name_key };
 			node->lately = (struct unit_use){};
 		}
 	}
-	table_for_each(const struct unit_use, use, &by_unit)
-		vec_push(&uses, *use);
+	table_for_each(const struct unit_use, named, &by_name) {
+		struct unit_use *use = table_get(&by_unit, &named->unit, struct unit_use);
+
+		use->unit = named->unit;
+		use->calls += named->calls;
+		use->total_ns += named->total_ns;
+		if (named->calls >= MIN_PACER_CALLS &&
+		    (!use->pacer || named->calls < use->pacer_calls)) {
+			use->pacer = named->pacer;
+			use->pacer_calls = named->calls;
+		}
+	}
+	table_for_each(const struct unit_use, use, &by_unit) {
+		if (use->calls)
+			vec_push(&uses, *use);
+	}
 	return uses;
 }
 

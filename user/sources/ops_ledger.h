@@ -22,6 +22,9 @@ struct unit_use {
 	uint32_t unit;
 	double calls;
 	double total_ns;
+	/* Its rarest operator that still came again and again, by name key, or 0. */
+	uint64_t pacer;
+	double pacer_calls;
 };
 
 typedef vec(struct unit_use) unit_use_vec;

@@ -1,5 +1,7 @@
 #include "sources/ops_process.h"
 
+#include <math.h>
+
 #define GENERATIONS 64
 /* Of what probes may cost, the rest is for windows. */
 #define STEADY_SHARE 0.6
@@ -79,12 +81,12 @@ static const struct unit_use *find_anchor(const unit_use_vec *uses, double calls
 	return anchor;
 }
 
-static id_vec pick_shortest(struct ops_prober *prober, const struct ops_process *traced,
+static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *traced,
 			    double kept_share)
 {
 	scoped(vec) unit_use_vec uses = ops_ledger_take_use(&prober->ledger, traced->process->id);
 	const struct unit_use *anchor;
-	double calls = 0, left;
+	double calls = 0, pacer_calls = INFINITY, left;
 	id_vec picked = {};
 
 	vec_for_each(use, &uses) {
@@ -97,8 +99,13 @@ static id_vec pick_shortest(struct ops_prober *prober, const struct ops_process 
 	vec_for_each(use, &uses) {
 		if (left <= calls * kept_share ||
 		    use->calls <= calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10) || use == anchor ||
-		    prober->planner.functions.items[use->unit].traits & OPERATOR_STAYS_ON)
+		    prober->planner.functions.items[use->unit].traits & OPERATOR_STAYS_ON) {
+			if (use->calls && use->pacer && use->pacer_calls < pacer_calls) {
+				traced->window.pacer = use->pacer;
+				pacer_calls = use->pacer_calls;
+			}
 			continue;
+		}
 		vec_push(&picked, use->unit);
 		left -= use->calls;
 	}
@@ -116,7 +123,7 @@ void ops_process_reduce(struct ops_prober *prober, struct ops_process *traced, d
 	vec_for_each(unit, &picked)
 		*table_get(&traced->moved, unit, uint32_t) = scale;
 	ops_process_relink(prober, traced);
-	traced->account->mode = OPS_BETWEEN_WINDOWS;
+	traced->account->next_mode = traced->account->mode = OPS_BETWEEN_WINDOWS;
 	ops_ledger_mark_moved(&prober->ledger, traced->process->id, &picked, scale);
 	if (!scale) {
 		source_caveat(prober->source, STATUS_PARTIAL,

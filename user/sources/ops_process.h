@@ -21,8 +21,10 @@ struct scale {
 enum window_state {
 	WINDOW_NONE,
 	WINDOW_DUE_LATER,
+	WINDOW_OPENING, /* at the pacer's next call, like closing */
 	WINDOW_OPEN,
-	WINDOW_CLOSING, /* its probes stay a moment, for the exits of calls that began in it */
+	WINDOW_CLOSING,
+	WINDOW_CLOSED, /* its probes stay a moment, for the exits of calls that began in it */
 };
 
 struct window {
@@ -30,7 +32,10 @@ struct window {
 	link_vec links;
 	uint64_t next_ns; /* when to look at it again */
 	uint64_t due_work_ns;
-	uint64_t opened_ns;
+	uint64_t pacer; /* a name key, or 0 */
+	unsigned int missed_paces;
+	uint64_t asked_cost_ns;
+	uint64_t changed_ns; /* its state */
 	struct progress_marks at_opening;
 	uint64_t last_work_ns; /* for once the process has gone */
 	uint64_t mean_cost_ns;

@@ -57,7 +57,7 @@ static void watch_growth(struct process_memory *memory, uint64_t time_ns, uint64
 	bool was_growing = memory->growth.span_ns;
 
 	trend_add(&memory->resident, (struct level){ time_ns, bytes });
-	memory->growth = trend_recent_growth(&memory->resident, RESIDENT_GROWTH);
+	memory->growth = trend_resident_growth(&memory->resident);
 	if (!was_growing)
 		memory->growing_since_ns = time_ns;
 }
