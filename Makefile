@@ -16,8 +16,8 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -idirafter /usr/include
 LDLIBS := -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson -lprotobuf-c -lm -pthread
 
 SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c))
-# The sampler is loaded beside any libc, so it is linked to none, but for the name of dlsym's library.
-SAMPLER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -O2 -fPIC -fno-builtin \
+# These libraries are loaded beside any libc, so they are linked to none but the name of dlsym's.
+INJECTED_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -O2 -fPIC -fno-builtin \
 	-fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/perfetto.pb-c.o
 GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c)) \
@@ -42,12 +42,14 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-$(BUILD)/sampler.so: $(wildcard sampler/*) include/sampler.h
+$(BUILD)/sampler.so: $(wildcard injected/sampler/*) include/sampler.h
+$(BUILD)/nvtx.so: injected/nvtx.c include/opscope.h
+$(BUILD)/sampler.so $(BUILD)/nvtx.so:
 	@mkdir -p $(@D)
-	$(CC) $(SAMPLER_FLAGS) -shared -nostdlib -Wl,--no-as-needed,-z,now -o $@ $(filter %.c,$^) -l:libdl.so.2
+	$(CC) $(INJECTED_FLAGS) -shared -nostdlib -Wl,--no-as-needed,-z,now -o $@ $(filter %.c,$^) -l:libdl.so.2
 
-$(BUILD)/user/record/preload.o: $(BUILD)/sampler.so
-$(BUILD)/user/record/preload.o: USER_FLAGS += -Wa,-I$(BUILD)
+$(BUILD)/user/record/injected.o: $(BUILD)/sampler.so $(BUILD)/nvtx.so
+$(BUILD)/user/record/injected.o: USER_FLAGS += -Wa,-I$(BUILD)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
@@ -74,13 +76,13 @@ demo:
 	@tools/demo
 
 test:
-	tools/setup build test torch
+	tools/setup build test torch runtimes
 	$(SUBMAKE) -s all test-programs
 	tools/run-tests $(TESTS)
 
 bench:
-	tools/setup build bench torch
-	$(SUBMAKE) -s all $(BUILD)/tests/workloads/allocate $(BUILD)/tests/workloads/allocate-static
+	tools/setup build bench torch runtimes
+	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static
 	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
 
 lint:

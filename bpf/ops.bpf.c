@@ -31,6 +31,7 @@ struct ops_thread {
 	__u32 space;
 	/* Of the hit that is being handled. */
 	__u32 window;
+	__u32 leaving; /* the function, if it is at an exit */
 	__u64 delay_ns;
 	__u64 hijacked_slot; /* by the heap's return probe */
 	struct reader reader;
@@ -153,8 +154,8 @@ static __always_inline bool is_open(const struct ops_thread *thread, const struc
 				    __u64 sp)
 {
 	return call->sp >= sp && (!call->window || call->window == thread->window) &&
-	       (!call->return_address || call->sp == thread->hijacked_slot ||
-		read_word(call->sp) == call->return_address);
+	       (!call->return_address || call->function == thread->leaving ||
+		call->sp == thread->hijacked_slot || read_word(call->sp) == call->return_address);
 }
 
 /* Drops the calls whose exits were not seen. */
@@ -301,8 +302,10 @@ static __always_inline void leave(struct ops_thread *thread, bool by_tail_call)
 {
 	struct open_call *call;
 
+	thread->leaving = thread->reader.event.function;
 	end_open_ended(thread, thread->reader.sp);
 	drop_abandoned(thread, thread->reader.sp);
+	thread->leaving = 0;
 	call = innermost(thread);
 	/* A scope that it has left open. */
 	for (int i = 0; i < 4 && call && call->manner == MANNER_SCOPE_BEGIN && call->sp != ~0ULL;
@@ -332,8 +335,8 @@ static __always_inline void add_to_scope(struct ops_thread *thread, const struct
 	}
 }
 
-static __always_inline bool hit_begin(struct ops_thread *thread, struct task_struct *task,
-				      const struct registers *regs)
+static __always_inline bool read_entry(struct ops_thread *thread, struct task_struct *task,
+				       const struct registers *regs)
 {
 	struct reader *reader = &thread->reader;
 
@@ -343,7 +346,6 @@ static __always_inline bool hit_begin(struct ops_thread *thread, struct task_str
 		thread->space = reader->event.head.target.space;
 		thread->depth = thread->too_deep_sp = thread->too_deep_scopes = 0;
 	}
-	reader->sp = regs->sp;
 	reader->arguments[0] = regs->di;
 	reader->arguments[1] = regs->si;
 	reader->arguments[2] = regs->dx;
@@ -396,8 +398,10 @@ int on_site(struct registers *regs)
 		atomic_add(&account->uncounted_calls, site.roles & SITE_ENTRY);
 		return 0;
 	}
-	if (!hit_begin(thread, task, regs))
+	/* An exit needs no more than its entry has found out. */
+	if (site.roles & SITE_ENTRY && !read_entry(thread, task, regs))
 		return 0;
+	thread->reader.sp = regs->sp;
 	thread->reader.event.head.time_ns = time_ns;
 	thread->reader.event.function = site.function;
 	thread->reader.event.is_windowed = site.is_windowed;

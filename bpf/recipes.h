@@ -135,7 +135,8 @@ __noinline int reader_add_text(struct reader *reader, __u64 address)
 	if (!end)
 		return 0;
 	__builtin_memset(end, 0, RECIPE_TEXT_WORDS * sizeof(*end));
-	bpf_probe_read_user_str(end, RECIPE_TEXT_WORDS * sizeof(*end), (void *)address);
+	if (bpf_probe_read_user_str(end, RECIPE_TEXT_WORDS * sizeof(*end), (void *)address) < 0)
+		reader->hash = mix(reader->hash, end[1] = address);
 	reader->event.word_count += RECIPE_TEXT_WORDS;
 #pragma unroll
 	for (int i = 0; i < RECIPE_TEXT_WORDS; i++) {

@@ -41,7 +41,8 @@ enum reading {
 	READ_OPTIONAL_TENSOR,
 	READ_TENSOR_LIST, /* the count, then the first few, from a pointer and a count */
 	READ_TENSOR_LIST_AT,
-	READ_TEXT, /* RECIPE_TEXT_WORDS, padded with NULs */
+	READ_TEXT, /* RECIPE_TEXT_WORDS, padded with NULs; if it is not paged in, 0 and its address
+		    */
 	READ_STD_STRING,
 	READ_NVTX_MESSAGE,
 	READ_CLASS_NAME,   /* the address of the name in the object's RTTI */

@@ -5,9 +5,9 @@ TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c tests/e2e/*
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 W := $(BUILD)/tests/workloads
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \
-	-fno-builtin -pthread
+	-fno-builtin -pthread -Iinclude
 WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
-	memory new own-malloc stacks reuse-pid spin-static allocate-static libtorch_cpu.so)
+	memory new own-malloc annotated stacks reuse-pid spin-static allocate-static libtorch_cpu.so)
 
 .PHONY: test-programs
 test-programs: $(TEST_PROGRAMS) $(WORKLOADS)
@@ -18,6 +18,8 @@ $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libopscope.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
 
 $(WORKLOADS): tests/workloads/workload.h | $(W)
+
+$(W)/annotated: include/opscope.h
 
 $(W):
 	mkdir -p $@

@@ -63,17 +63,46 @@ TEST(samples_inside_probed_functions_reach_main)
 	assert_between(stack_share(fx, "", "_start;*;main*"), 0.95, 1);
 }
 
-TEST(auto_takes_off_the_short_and_keeps_the_long)
+TEST(auto_moves_the_short_to_windows_and_keeps_the_long)
 {
 	const cJSON *report =
-		record(fx, "--probe ops::tiny --probe ops::slow -- calls tiny 20000000");
+		record(fx, "--probe ops::brief --probe ops::slow -- calls paced 1000");
+
+	assert_string_equal(text(op(report, "ops::brief"), "status"), "estimated");
+	assert_contains(text(op(report, "ops::brief"), "reason"), "--ops exact");
+	assert_between(number(op(report, "ops::brief"), "calls"), 95000, 105000);
+	assert_between(number(op(report, "ops::brief"), "counted_calls"), 1000, 70000);
+	assert_string_equal(text(op(report, "ops::slow"), "status"), "exact");
+	assert_int_equal(number(op(report, "ops::slow"), "calls"), 1000);
+}
+
+TEST(what_windows_cannot_scale_is_partial)
+{
+	const cJSON *report = record(fx, "--probe ops::tiny -- calls tiny 20000000");
 
 	assert_string_equal(fx->out, "20000000\n");
 	assert_string_equal(text(op(report, "ops::tiny"), "status"), "partial");
-	assert_contains(text(op(report, "ops::tiny"), "reason"), "--ops exact");
-	assert_between(number(op(report, "ops::tiny"), "calls"), 1000, 2000000);
-	assert_string_equal(text(op(report, "ops::slow"), "status"), "exact");
-	assert_int_equal(number(op(report, "ops::slow"), "calls"), 400);
+	assert_int_equal(number(op(report, "ops::tiny"), "calls"),
+			 number(op(report, "ops::tiny"), "counted_calls"));
+}
+
+/* Go's stacks move, and its functions begin again once theirs has grown. */
+TEST(go_and_rust_survive_probes_on_everything)
+{
+	const cJSON *report;
+
+	must(fx, "GOCACHE=$PWD/cache go build -o by-go \"$OPSCOPE_TESTS/workloads/calls.go\" && "
+		 "rustc -O -o by-rust \"$OPSCOPE_TESTS/workloads/calls.rs\"");
+	report = record(fx, "--heap off --probe 'main.*' --probe 'runtime.m*' -- ./by-go");
+	assert_string_equal(fx->out, "40004000\n");
+	assert_contains(text(source(report, "ops"), "reason"),
+			"was not probed: it has no safe instruction");
+	assert_null(find_row(report, "ops", "name", "main.descend"));
+	assert_true(number(report, "cpu.samples") > 0);
+	report = record(fx, "--probe 'calls::*' --probe '*panic*' -- ./by-rust");
+	assert_string_equal(fx->out, "50\n");
+	assert_int_equal(number(op(report, "calls::risky"), "calls"), 100);
+	assert_int_equal(number(op(report, "calls::risky"), "timed_calls"), 50);
 }
 
 TEST(a_named_library_is_armed_before_it_is_loaded)
@@ -120,7 +149,9 @@ int main(void)
 		IN_FIXTURE(exceptions_cross_probed_functions_unharmed),
 		IN_FIXTURE(longjmp_crosses_probed_functions_unharmed),
 		IN_FIXTURE(samples_inside_probed_functions_reach_main),
-		IN_FIXTURE(auto_takes_off_the_short_and_keeps_the_long),
+		IN_FIXTURE(auto_moves_the_short_to_windows_and_keeps_the_long),
+		IN_FIXTURE(what_windows_cannot_scale_is_partial),
+		IN_FIXTURE(go_and_rust_survive_probes_on_everything),
 		IN_FIXTURE(a_named_library_is_armed_before_it_is_loaded),
 		IN_FIXTURE(a_child_that_was_armed_late_is_partial),
 		IN_FIXTURE(without_uprobe_multi_a_few_are_still_exact),

@@ -68,27 +68,17 @@ TEST(exact_tracing_gives_the_bytes_and_the_types)
 			    "Model.forward");
 }
 
-static const cJSON *trace_steps(struct fixture *fx, const char *flags)
-{
-	struct child *target = start(fx, PYTHON ML "train_leak.py 80 --pause %s", flags), *recorder;
-
-	child_await(fx, target, "ready");
-	recorder = start_recording(fx, "--tensors exact -p %d", target->pid);
-	child_proceed(target);
-	child_await(fx, target, "done");
-	return stop_recording(fx, recorder);
-}
-
 TEST(a_leak_of_four_bytes_a_step_is_caught_by_its_count)
 {
-	assert_between(leaked_through(trace_steps(fx, "--leak-small"), line_of(fx, " loss = "),
-				      "allocations"),
+	assert_between(leaked_through(record_loop(fx, "--tensors exact",
+						  PYTHON ML "train_leak.py 80 --leak-small"),
+				      line_of(fx, " loss = "), "allocations"),
 		       80, 81);
 }
 
 TEST(healthy_training_has_no_growing_leak)
 {
-	const cJSON *report = trace_steps(fx, "");
+	const cJSON *report = record_loop(fx, "--tensors exact", PYTHON ML "train_leak.py 80");
 
 	assert_int_equal(leaked_through(report, 0, "allocations"), 0);
 	assert_string_equal(text(report, "memory.tensor.status"), "exact");

@@ -1,48 +1,145 @@
 /* PyPI's PyTorch, unmodified, against torch.profiler. */
 #include "support/reports.h"
 
-/* Attaches during a pause, so that both profilers see the same loop. */
-static void check_against_torch_profiler(struct fixture *fx, const char *workload,
-					 const char *const *names)
+/* torch.profiler merges a call into its caller if it is the only one there, and has the same name.
+ */
+static void compare_operator(const cJSON *ours, const cJSON *peer)
 {
-	struct child *target = start(fx, PYTHON ML "%s --pause --torch-profiler peer.json 2>log",
-				     workload),
-		     *recorder;
-	const cJSON *report, *peer;
+	if (strcmp(peer->string, "aten::div_") != 0)
+		assert_int_equal(number(ours, "calls"), number(peer, "calls"));
+	if (number(peer, "flops"))
+		assert_int_equal(number(ours, "flops"), number(peer, "flops"));
+	/* Its times take in the cost of our probes, which is a large part of all but these. */
+	if (number(ours, "self_ns") / number(ours, "calls") > 0.4 * MS &&
+	    number(ours, "self_ns") > 0.9 * number(ours, "total_ns"))
+		assert_between(number(ours, "total_ns") / 1e3 / number(peer, "total_us"), 0.9, 1.1);
+	assert_string_equal(text(ours, "status"), "exact");
+}
 
-	child_await(fx, target, "ready");
-	recorder = start_recording(fx, "--ops exact --heap off -F 997 -p %d", target->pid);
-	child_proceed(target);
-	child_await(fx, target, "done");
-	report = stop_recording(fx, recorder);
-	child_proceed(target);
-	assert_int_equal(child_wait(target), 0);
-	peer = at(parse(fx, read_file(fx, "peer.json")), "ops");
-	for (; *names; names++) {
-		assert_int_equal(number(op(report, *names), "calls"),
-				 number(at(peer, *names), "calls"));
-		assert_string_equal(text(op(report, *names), "status"), "exact");
+static const cJSON *check_against_torch_profiler(struct fixture *fx, const char *workload)
+{
+	const cJSON *report = record_loop(
+		fx, "--ops all --heap off --tensors off -F 997",
+		fixture_keep(fx,
+			     string_printf(PYTHON ML "%s --torch-profiler peer.json", workload)));
+	const cJSON *peers = at(parse(fx, read_file(fx, "peer.json")), "ops"), *peer;
+	int compared = 0;
+
+	cJSON_ArrayForEach(peer, peers) {
+		if (strstr(peer->string, "aten::") || strstr(peer->string, "evaluate_function") ||
+		    strstr(peer->string, "Optimizer")) {
+			compare_operator(op(report, peer->string), peer);
+			compared++;
+		}
 	}
-	assert_null(find_row(report, "ops", "name", "aten::view"));
-	assert_between(number(report, "ops.0.total_ns") / 1e3 /
-			       number(at(peer, text(report, "ops.0.name")), "total_us"),
-		       0.6, 1.4);
+	assert_int_equal(cJSON_GetArraySize(at(report, "ops")), compared);
 	assert_between(whole_stack_share(report), 0.995, 1);
+	return report;
 }
 
-TEST(gpt2_counts_equal_torch_profilers)
+TEST(gpt2_is_as_torch_profiler_has_it)
 {
-	check_against_torch_profiler(fx, "gpt2_generate.py 60",
-				     (const char *[]){ "aten::addmm", "aten::bmm", "aten::softmax",
-						       "aten::layer_norm", "aten::add", NULL });
+	const cJSON *report = check_against_torch_profiler(fx, "gpt2_generate.py 100"),
+		    *head = op(report, "aten::mm");
+
+	assert_string_equal(text(head, "shapes.0.shape"), "f32[1,256] f32[256,4096]");
+	assert_int_equal(number(head, "shapes.0.inputs.1.sizes.1"), 4096);
+	assert_int_equal(number(head, "bytes"), 100 * 4 * (256 + 256 * 4096 + 4096));
+	assert_int_equal(number(op(report, "aten::linear"), "flops"), number(head, "flops"));
+	assert_true(cJSON_IsNull(at(op(report, "aten::argmax"), "flops")));
+	assert_string_equal(text(head, "python_lines.0.function"), "Linear.forward");
+	assert_string_equal(text(head, "python_lines.0.own_line.function"), "Decoder.step");
+	assert_int_equal(number(report, "steps.count"), 99);
 }
 
-TEST(resnet_counts_equal_torch_profilers_and_jit_code_unwinds)
+TEST(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds)
 {
-	check_against_torch_profiler(fx, "resnet_infer.py 12",
-				     (const char *[]){ "aten::conv2d", "aten::addmm", "aten::add_",
-						       "aten::relu_", NULL });
+	const cJSON *report = check_against_torch_profiler(fx, "resnet_infer.py 12");
+
 	assert_between(stack_share(fx, "", "_start;*;at::_ops::conv2d::call;*;\\[jit\\]*"), 0.1, 1);
+	/* Each convolution passes through four operators. */
+	assert_between(number(report, "ops_total.flops") /
+			       number(op(report, "aten::conv2d"), "flops"),
+		       1, 1.01);
+}
+
+TEST(training_is_as_torch_profiler_has_it)
+{
+	const cJSON *report = check_against_torch_profiler(fx, "train_leak.py 20");
+
+	assert_int_equal(
+		number(row(op(report, "aten::mm"), "autograd_nodes", "name", "AddmmBackward0"),
+		       "calls"),
+		2 * 7 * 20);
+	assert_int_equal(number(report, "steps.count"), 19);
+}
+
+TEST(formulas_follow_the_flop_counter)
+{
+	const cJSON *report = record_loop(fx, "--ops exact --heap off", PYTHON ML "formulas.py 1");
+	const cJSON *peers = parse(fx, read_file(fx, "flops.json")), *peer;
+
+	cJSON_ArrayForEach(peer, peers) {
+		assert_int_equal(number(op(report, peer->string), "flops"),
+				 cJSON_GetNumberValue(peer));
+	}
+	assert_true(cJSON_GetArraySize(peers) >= 8);
+	assert_string_equal(text(op(report, "aten::sort"), "shapes.0.shape"),
+			    "bf16[1,1,2,1,3,1,9]");
+	assert_string_equal(text(op(report, "a <label>"), "kind"), "scope");
+	assert_null(find_row(report, "ops", "name", "aten::view"));
+}
+
+static double share_of(const cJSON *report, const char *name)
+{
+	return number(op(report, name), "self_ns") / number(report, "ops_total.self_ns");
+}
+
+TEST(the_defaults_estimate_what_an_exact_run_counts)
+{
+	const cJSON *exact = record_loop(fx, "--ops exact --heap off --tensors off",
+					 PYTHON ML "gpt2_generate.py 640");
+	const cJSON *report = record_loop(fx, "", PYTHON ML "gpt2_generate.py 1920");
+
+	for (int i = 0; i < 10; i++) {
+		const char *name = text(cJSON_GetArrayItem(at(exact, "ops"), i), "name");
+
+		assert_between(number(op(report, name), "calls") / 3 /
+				       number(op(exact, name), "calls"),
+			       0.9, 1.1);
+		/* Shares move by a few points between any two runs on a busy machine. */
+		assert_between(share_of(report, name) - share_of(exact, name), -0.1, 0.1);
+	}
+	assert_string_equal(text(op(report, "aten::add"), "status"), "estimated");
+	assert_true(number(op(report, "aten::add"), "counted_calls") <
+		    number(op(report, "aten::add"), "calls") / 4);
+	assert_int_equal(number(op(report, "aten::mm"), "counted_calls"), 1920);
+	assert_between(number(report, "ops_total.flops") / 3 / number(exact, "ops_total.flops"),
+		       0.9, 1.1);
+	assert_between(number(report, "steps.count"), 1850, 1919);
+}
+
+static double outside_share(const cJSON *report, const char *place)
+{
+	return number(row(report, "outside_ops.places", "name", place), "sampled_ns") /
+	       number(report, "cpu.sampled_ns");
+}
+
+TEST(time_in_compiled_code_is_outside_of_operators)
+{
+	assert_between(outside_share(record_loop(fx, "", PYTHON ML "compiled.py 300 --by script"),
+				     "TorchScript"),
+		       0.6, 1);
+	assert_between(
+		outside_share(
+			record_loop(
+				fx, "",
+				"env "
+				"TORCHINDUCTOR_CACHE_DIR=\"$OPSCOPE_CACHE/torchinductor\" " PYTHON
+					ML "compiled.py 300 --by compile"),
+			"torch.compile"),
+		0.6, 1);
+	assert_contains(must(fx, "opscope report"), "torch.compile");
 }
 
 TEST(a_launched_language_model_shows_everything)
@@ -69,8 +166,12 @@ TEST(a_launched_language_model_shows_everything)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(gpt2_counts_equal_torch_profilers),
-		IN_FIXTURE(resnet_counts_equal_torch_profilers_and_jit_code_unwinds),
+		IN_FIXTURE(gpt2_is_as_torch_profiler_has_it),
+		IN_FIXTURE(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds),
+		IN_FIXTURE(training_is_as_torch_profiler_has_it),
+		IN_FIXTURE(formulas_follow_the_flop_counter),
+		IN_FIXTURE(the_defaults_estimate_what_an_exact_run_counts),
+		IN_FIXTURE(time_in_compiled_code_is_outside_of_operators),
 		IN_FIXTURE(a_launched_language_model_shows_everything),
 	};
 

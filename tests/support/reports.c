@@ -29,6 +29,21 @@ const cJSON *stop_recording(struct fixture *fx, struct child *recorder)
 	return parse(fx, read_file(fx, "r.json"));
 }
 
+const cJSON *record_loop(struct fixture *fx, const char *options, const char *workload)
+{
+	struct child *target = start(fx, "%s --pause 2>log", workload), *recorder;
+	const cJSON *report;
+
+	child_await(fx, target, "ready");
+	recorder = start_recording(fx, "%s -p %d", options, target->pid);
+	child_proceed(target);
+	child_await(fx, target, "done");
+	report = stop_recording(fx, recorder);
+	child_proceed(target);
+	assert_int_equal(child_wait(target), 0);
+	return report;
+}
+
 const cJSON *at(const cJSON *value, const char *path)
 {
 	char copy[256];

@@ -9,6 +9,8 @@ const cJSON *parse(struct fixture *fx, const char *text);
 /* Runs `opscope record -q --report r.json ARGUMENTS`, which must succeed, and parses r.json. */
 PRINTF(2) const cJSON *record(struct fixture *fx, const char *format, ...);
 
+/* Records just the loop of a workload of tests/workloads/ml, which then runs to its end. */
+const cJSON *record_loop(struct fixture *fx, const char *options, const char *workload);
 /* Stops what start_recording() started, and parses r.json. */
 const cJSON *stop_recording(struct fixture *fx, struct child *recorder);
 

@@ -2,6 +2,7 @@
 // calls throw|jump 1,000 calls of risky(), half of which leave by an exception or by longjmp
 // calls spin       300 ms of CPU in busy(), called 10 times
 // calls tiny N     N calls of tiny(), and one of slow() for every 50,000
+// calls paced N    N rounds of 100 calls of brief(), and one of slow()
 #include <csetjmp>
 #include <stdexcept>
 
@@ -63,6 +64,12 @@ KEEP void slow()
 {
 	burn(1);
 }
+KEEP void brief()
+{
+	for (int i = 0; i < 20000; i++)
+		__asm__ volatile("");
+}
+
 } // namespace ops
 
 static long call_tiny(long count)
@@ -91,6 +98,8 @@ int main(int argc, char **argv)
 		ops::busy();
 	if (is_mode(argc, argv, "tiny"))
 		sum = call_tiny(argument(argc, argv, 2, 1));
+	for (long i = 0; is_mode(argc, argv, "paced") && i < 101 * argument(argc, argv, 2, 1); i++)
+		(i % 101 ? ops::brief : ops::slow)();
 	pause_at("done");
 	printf("%ld\n", sum);
 	return 0;

@@ -16,6 +16,7 @@ BENCHMARKS = {
     "pairs": heap.pairs,
     "heap": heap.run,
     "slowdown": slowdown.run,
+    "budget": slowdown.others,
 }
 
 

@@ -1,4 +1,4 @@
-"""How much each profiler slows token-by-token GPT-2.
+"""How much each profiler slows token-by-token GPT-2, and how much the budget lets opscope slow others.
 
 Whole runs of one workload differ by 30% on a shared machine. So a plain copy and each profiled copy
 stay alive on one CPU and take turns at short loops, and the figure is the median ratio of
@@ -8,15 +8,28 @@ neighbouring turns. Copies also differ by their memory layout, so all that is do
 import ctypes
 import fcntl
 import os
+import re
 import statistics
+import subprocess
 from pathlib import Path
 
-from common import GPT2, OPSCOPE, PERF, PERF_DWARF, PY_SPY, SAMPLING_ONLY, Workload, show
+from common import (
+    CACHE,
+    GPT2,
+    OPSCOPE,
+    PERF,
+    PERF_DWARF,
+    PY_SPY,
+    SAMPLING_ONLY,
+    WORKLOADS,
+    Workload,
+    show,
+)
 
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
-WARM_UP_TURNS = 40
+WARM_UP_S = 1.0
+STEADY_S = 8.0  # of CPU time, by when the sampler has slowed and the allowance is long spent
 GROUPS, TURNS_PER_GROUP = 10, 8
-TOKENS_PER_TURN = "8"
 SYS_PIDFD_GETFD = 438
 PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE = 0x2400, 0x2401
 
@@ -25,6 +38,7 @@ RECORD = [OPSCOPE, "record", "-q", "-o"]
 PROFILERS: dict[str, tuple[list[str], list[str]]] = {
     "nothing (the method's own error)": ([], []),
     "opscope, defaults": ([*RECORD, "a.ops", "--"], []),
+    "opscope --budget 1": ([*RECORD, "d.ops", "--budget", "1", "--"], []),
     "opscope, sampling alone at 1 kHz": ([*RECORD, "b.ops", *SAMPLING_ONLY, "--"], []),
     "perf record at 1 kHz, no stacks": ([*PERF, "-o", "a.data", "--"], []),
     "perf record at 1 kHz, DWARF stacks": ([*PERF_DWARF, "-o", "b.data", "--"], []),
@@ -35,11 +49,9 @@ PROFILERS: dict[str, tuple[list[str], list[str]]] = {
 
 
 class Contender(Workload):
-    def __init__(self, before: list[str], after: list[str]) -> None:
+    def __init__(self, workload: list[str], before: list[str], after: list[str]) -> None:
         pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
-        super().__init__(
-            [*before, *pinned, *GPT2, TOKENS_PER_TURN, "--lockstep", "--pause", *after]
-        )
+        super().__init__([*before, *pinned, *workload, "--lockstep", "--pause", *after])
         self.is_opscope = OPSCOPE in before
         self.timers: list[int] = []
 
@@ -77,15 +89,16 @@ class Contender(Workload):
         self.process.communicate()
 
 
-def measure_round(names: list[str]) -> dict[str, float]:
-    plain = Contender([], [])
-    contenders = {name: Contender(*PROFILERS[name]) for name in names}
+def measure_round(workload: list[str], names: list[str]) -> dict[str, float]:
+    plain = Contender(workload, [], [])
+    contenders = {name: Contender(workload, *PROFILERS[name]) for name in names}
     everyone = [plain, *contenders.values()]
     for contender in everyone:
         contender.get_ready()
     for contender in everyone:
-        for _ in range(WARM_UP_TURNS):
-            contender.turn()
+        left_s = STEADY_S if contender.is_opscope else WARM_UP_S
+        while left_s > 0:
+            left_s -= contender.turn()
     ratios: dict[str, list[float]] = {name: [] for name in names}
     for _ in range(GROUPS):
         for name, contender in contenders.items():
@@ -97,10 +110,31 @@ def measure_round(names: list[str]) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in ratios.items()}
 
 
-def run() -> None:
-    """Slowdown of GPT-2, as a ratio to the plain run: the median, and the range of the rounds"""
-    names = [name for name in PROFILERS if os.environ.get("MATCH", "") in name]
-    rounds = [measure_round(names) for _ in range(ROUNDS)]
+def measure(label: str, workload: list[str], names: list[str]) -> None:
+    names = [name for name in names if re.search(os.environ.get("MATCH", ""), label + name)]
+    rounds = [measure_round(workload, names) for _ in range(ROUNDS if names else 0)]
     for name in names:
         values = [measured[name] for measured in rounds]
-        show(name, f"{statistics.median(values):.3f} ({min(values):.3f} to {max(values):.3f})")
+        spread = f"({min(values):.3f} to {max(values):.3f})"
+        show(label + name, f"{statistics.median(values):.3f} {spread}")
+
+
+def run() -> None:
+    """Slowdown of GPT-2, as a ratio to the plain run: the median, and the range of the rounds"""
+    measure("", [*GPT2, "8"], list(PROFILERS))
+
+
+def others() -> None:
+    """Slowdown of other workloads under the auto modes, in the same way"""
+    python = [str(CACHE / "peers/bin/python"), "-B"]
+    native = [*python, str(WORKLOADS / "native_steps.py")]
+    workloads = {
+        "training": [*GPT2[:-1], str(WORKLOADS / "train_leak.py"), "2"],
+        "ONNX Runtime": [*python, str(WORKLOADS / "onnx_infer.py"), "6"],
+        "malloc": [*native, "16"],
+    }
+    if (CACHE / "llama").exists():
+        subprocess.run([*python, str(WORKLOADS / "make_gguf.py"), "model.gguf"], check=True)
+        workloads["llama.cpp"] = [*native, "8", "--llama", str(CACHE / "llama"), "model.gguf"]
+    for label, workload in workloads.items():
+        measure(f"{label}, ", workload, ["opscope, defaults", "opscope --budget 1"])

@@ -3,7 +3,7 @@
 
 #include "base/cgroup.h"
 #include "cli/cli.h"
-#include "record/preload.h"
+#include "record/injected.h"
 #include "record/session.h"
 #include "report/report.h"
 
@@ -17,6 +17,7 @@ enum key {
 	KEY_TENSORS,
 	KEY_CUSTOM,
 	KEY_STEP,
+	KEY_NVTX,
 	KEY_LARGE,
 	KEY_SUPPRESSIONS,
 	KEY_OPS,
@@ -35,6 +36,7 @@ struct arguments {
 	struct config config;
 	const char *cgroup; /* as typed */
 	bool has_heap_mode;
+	bool wants_nvtx;
 	struct suppressions suppressions;
 	vec(struct wanted_report) reports;
 };
@@ -64,6 +66,8 @@ static const struct argp_option options[] = {
 	{ "probe", KEY_PROBE, "[FILE:]GLOB", 0, "Also time these functions; repeatable" },
 	{ "step", KEY_STEP, "[FILE:]GLOB", 0,
 	  "The function, operator or scope that is one step; found by default" },
+	{ "nvtx", KEY_NVTX, NULL, 0,
+	  "Have a command's NVTX 3 report its ranges, by giving it a library" },
 	{ "budget", KEY_BUDGET, "PERCENT", 0, "The slowdown that the auto modes hold to (5)" },
 	{ .doc = "Output:" },
 	{ "output", 'o', "FILE", 0,
@@ -109,6 +113,8 @@ static void check_arguments(const struct arguments *arguments)
 	if (targets > 1)
 		cli_usage_error("more than one target was given; choose one of a command, -p, "
 				"--cgroup, --container and -a, and join several pids with commas");
+	if (arguments->wants_nvtx && !config->command)
+		cli_usage_error("--nvtx sets a variable for a command, so it needs `-- COMMAND`");
 	if (config->heap == MODE_SAMPLED && !config->command)
 		cli_usage_error("--heap sampled preloads a library, so it needs `-- COMMAND`; for "
 				"what is running already, use --heap auto or exact");
@@ -173,6 +179,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		add_selector(config, text);
 		vec_last(&config->selectors)->is_step = true;
 		config->step = vec_last(&config->selectors)->glob;
+		break;
+	case KEY_NVTX:
+		arguments->wants_nvtx = true;
 		break;
 	case KEY_LARGE:
 		config->large_bytes = cli_bytes("--large", text, MIN_LARGE_BYTES);
@@ -279,7 +288,9 @@ static int prepare(struct arguments *arguments, struct output *capture, struct e
 		result = cgroup_find_container(CGROUP_ROOT, arguments->config.container,
 					       &arguments->config.cgroup, err);
 	if (!result && arguments->config.heap == MODE_SAMPLED)
-		result = preload_install(&arguments->config.preload, err);
+		result = injected_install(INJECTED_SAMPLER, &arguments->config.preload, err);
+	if (!result && arguments->wants_nvtx)
+		result = injected_install(INJECTED_NVTX, &arguments->config.nvtx, err);
 	vec_for_each(pid, &arguments->config.pids)
 		result = result ?: check_pid(*pid, err);
 	vec_for_each(report, &arguments->reports)
@@ -370,6 +381,7 @@ int record_main(int argc, char **argv)
 	vec_free(&arguments.config.pids);
 	free(arguments.config.cgroup);
 	free(arguments.config.preload);
+	free(arguments.config.nvtx);
 	suppressions_cleanup(&arguments.suppressions);
 	return exit_code;
 }

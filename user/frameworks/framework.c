@@ -14,12 +14,18 @@ uint64_t call_take(struct call *call)
 
 char *call_take_text(struct call *call)
 {
+	char *text = xcalloc(RECIPE_TEXT_WORDS + 1, sizeof(*call->next));
+
 	call->is_cut_short |= call->end - call->next < RECIPE_TEXT_WORDS;
 	if (call->is_cut_short)
-		return xstrdup("");
+		return text;
+	if (call->next[0])
+		memcpy(text, call->next, RECIPE_TEXT_WORDS * sizeof(*call->next));
+	else if (call->next[1])
+		space_read_constant(call->space, call->next[1], text,
+				    RECIPE_TEXT_WORDS * sizeof(*call->next) - 1);
 	call->next += RECIPE_TEXT_WORDS;
-	return xstrndup((const char *)(call->next - RECIPE_TEXT_WORDS),
-			RECIPE_TEXT_WORDS * sizeof(*call->next));
+	return text;
 }
 
 void description_add_tensor(struct description *description, const char *type, const __u64 *sizes,

@@ -1,5 +1,4 @@
-/* NVTX's ranges, where they go through libnvToolsExt. Version 3 is inlined, and has no place to
- * probe. */
+/* NVTX's ranges, where they go through libnvToolsExt. Version 3 is inlined, and needs --nvtx. */
 #include "frameworks/framework.h"
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)

@@ -22,7 +22,7 @@ static const char metadata_operators[] =
 	"reshape_as resize_ resolve_conj resolve_neg result_type select set_ size slice split "
 	"split_with_sizes squeeze squeeze_ stride t t_ to transpose transpose_ type_as unbind "
 	"unflatten unfold unsqueeze unsqueeze_ view view_as _local_scalar_dense _reshape_alias "
-	"_unsafe_view _has_compatible_shallow_copy_type _version is_leaf mT contiguous ";
+	"_unsafe_view _has_compatible_shallow_copy_type _version is_leaf mT contiguous _to_copy ";
 
 static const char essential_overloads[] =
 	" addmm mm bmm convolution convolution_backward layer_norm softmax_int "

@@ -233,7 +233,7 @@ static const struct torch_formula formulas[] = {
 	  "scaled_dot_product_attention _scaled_dot_product_attention_math _fused_sdp_choice "
 	  "layer_norm group_norm rms_norm "
 	  "batch_norm _batch_norm_impl_index softmax log_softmax _safe_softmax dropout clone "
-	  "_to_copy zeros zeros_like "
+	  "zeros zeros_like "
 	  "ones ones_like full cat stack embedding index_select ",
 	  WORK_DELEGATES },
 };

@@ -84,6 +84,8 @@ static int run_child(int gate, const struct config *config)
 		       concat(config->preload, getenv("LD_PRELOAD") ? ":" : NULL,
 			      getenv("LD_PRELOAD"), NULL),
 		       true);
+	if (config->nvtx)
+		setenv("NVTX_INJECTION64_PATH", config->nvtx, true);
 	execvp(config->command[0], config->command);
 	return explain_failure(config->command[0], errno);
 }

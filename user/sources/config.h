@@ -35,6 +35,7 @@ struct config {
 	enum mode ops;
 	const char *step; /* a glob, or NULL to find it */
 	char *preload;	  /* the sampler, for --heap sampled */
+	char *nvtx;	  /* the library for --nvtx */
 	uint64_t large_bytes;
 	selector_vec selectors;
 	double budget_percent;

@@ -18,6 +18,7 @@ struct cpu_source {
 	struct cpu_events timers;
 	uint32_t max_rate_hz;
 	size_t stage;
+	double share; /* of CPU time, that it costs at its current rate */
 	uint64_t sampled_ns;
 };
 
@@ -101,7 +102,7 @@ static bool is_time_to_slow(const struct cpu_source *cpu, uint64_t run_ns)
 	       (double)run_ns >= (double)(FIRST_RATE_CPU_NS << cpu->stage) *
 					 MIN(budget_percent / DEFAULT_BUDGET_PERCENT, 1) &&
 	       (auto_rates_hz[cpu->stage] > USUAL_LAST_RATE_HZ ||
-		cpu->base.context->sampling_share > budget_percent / 100 * BUDGET_SHARE);
+		cpu->share > budget_percent / 100 * BUDGET_SHARE);
 }
 
 static void cpu_tick(struct source *source, uint64_t time_ns)
@@ -114,8 +115,15 @@ static void cpu_tick(struct source *source, uint64_t time_ns)
 	if (is_time_to_slow(cpu, run_ns))
 		cpu->stage++;
 	period_ns = current_period_ns(cpu);
-	source->context->sampling_share =
+	cpu->share =
 		(double)cost_ns(cpu) / (double)MAX(cpu->bpf->bss->samples, 1) / (double)period_ns;
+	/* The first, fast rates are an allowance of their own, and must not cost operators their
+	 * probes. */
+	source->context->sampling_share =
+		cpu->share *
+		(source->context->config->rate_hz
+			 ? 1
+			 : MIN((double)USUAL_LAST_RATE_HZ / auto_rates_hz[cpu->stage], 1));
 	if (period_ns == cpu->bpf->bss->period_ns)
 		return;
 	cpu_events_set_period(&cpu->timers, period_ns);

@@ -15,6 +15,7 @@ struct ops_source {
 	struct source base;
 	struct ops_bpf *bpf;
 	struct ops_prober prober;
+	struct image *nvtx;  /* --nvtx's library */
 	struct table traced; /* struct ops_process, by process id */
 	id_vec returned_accounts;
 	uint32_t used_accounts;
@@ -55,6 +56,8 @@ static int ops_load(struct source *source, struct error *err)
 		ops->bpf->progs.on_site,
 		ops->bpf->bss->accounts,
 	};
+	ops->nvtx =
+		config->nvtx ? image_of_path(&source->context->library.images, config->nvtx) : NULL;
 	source_set_idle(source, config->selectors.count
 					? "no process mapped a function that --probe matches"
 					: "no process mapped a runtime that opscope knows; name "
@@ -182,7 +185,9 @@ static void ops_arm(struct source *source, struct process *process, const struct
 		if (plan->points.count || traced->links.count)
 			learn_runtimes(ops, traced);
 		link_image(ops, traced, mapping->image);
-		/* Files that --probe names are armed ahead, in case they are loaded later. */
+		/* These files are armed ahead, in case they are loaded later. */
+		if (ops->nvtx)
+			link_image(ops, traced, ops->nvtx);
 		vec_for_each(selector, &source->context->config->selectors) {
 			if (selector->image)
 				link_image(ops, traced, selector->image);

@@ -26,7 +26,7 @@ struct source_context {
 	uint32_t last_epoch;
 	double probe_share;	    /* of a process's CPU time, that probes may take */
 	uint64_t wake_ns;	    /* when some source's wake hook is next due */
-	double sampling_share;	    /* of CPU time, that sampling costs at its current rate */
+	double sampling_share;	    /* of CPU time, that sampling costs once it has settled */
 	struct bpf_object *sharing; /* the first object loaded, whose shared maps the others use */
 };
 

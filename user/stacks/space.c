@@ -153,19 +153,26 @@ void space_map_from_proc(struct space *space, uint64_t time_ns)
 	proc_each_code_mapping(space->pid, map_scanned, &(struct proc_scan){ space, time_ns });
 }
 
+/* Where in the mapping's file an address of any of that file's segments is, or 0. */
+static uint64_t file_offset_of(const struct mapping *mapping, uint64_t address)
+{
+	vec_for_each(code, &mapping->image->segments) {
+		if (code->p_flags & PF_X &&
+		    code->p_offset < mapping->offset + (mapping->end - mapping->start) &&
+		    mapping->offset < code->p_offset + code->p_filesz)
+			return image_data_offset(mapping->image,
+						 address - mapping->start + mapping->offset -
+							 code->p_offset + code->p_vaddr);
+	}
+	return 0;
+}
+
 bool space_read_constant(const struct space *space, uint64_t address, void *buffer,
 			 size_t size_bytes)
 {
 	vec_for_each(mapping, &space->mappings) {
-		uint64_t linked_start, offset;
+		uint64_t offset = mapping->image ? file_offset_of(mapping, address) : 0;
 
-		if (!mapping->image ||
-		    !image_offset_to_address(mapping->image,
-					     mapping->offset + (mapping->end - mapping->start) / 2,
-					     &linked_start))
-			continue;
-		linked_start -= (mapping->end - mapping->start) / 2;
-		offset = image_data_offset(mapping->image, address - mapping->start + linked_start);
 		if (offset)
 			return pread(mapping->image->fd, buffer, size_bytes, (off_t)offset) > 0;
 	}

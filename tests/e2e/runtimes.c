@@ -1,0 +1,113 @@
+/* NumPy, ONNX Runtime, llama.cpp and oneDNN, against their own figures. */
+#include "support/reports.h"
+
+#define PEERS "\"$OPSCOPE_CACHE/peers/bin/python\" "
+
+TEST(a_numpy_product_is_2mnk)
+{
+	const cJSON *report = record_loop(fx, "--ops exact", PEERS ML "numpy_matmul.py 50");
+
+	assert_int_equal(number(op(report, "cblas_sgemm"), "flops"), 50 * 2.0 * 192 * 320 * 256);
+	assert_int_equal(number(op(report, "cblas_dgemm"), "bytes"),
+			 50 * 8 * (192 * 256 + 256 * 320 + 192 * 320));
+	assert_int_equal(number(op(report, "cblas_sgemv"), "flops"), 50 * 2 * 192 * 256);
+	assert_string_equal(text(op(report, "cblas_dgemm"), "shapes.0.shape"),
+			    "f64[192,256] f64[256,320]");
+	assert_int_equal(number(report, "ops_total.flops"), 50 * 2.0 * 192 * 256 * (2 * 320 + 1));
+	assert_string_equal(text(op(report, "cblas_sgemm"), "python_lines.0.module"),
+			    "numpy_matmul.py");
+}
+
+TEST(onnx_runtimes_nodes_are_its_own_profilers)
+{
+	const cJSON *report = record_loop(
+		fx, "--ops exact", PEERS ML "onnx_infer.py 40 --warmup 0 --ort-profiler peer");
+	const cJSON *events = parse(fx, must(fx, "cat peer*.json")), *event,
+		    *ops = at(report, "ops"), *ours;
+	int nodes = 0, our_nodes = 0;
+
+	cJSON_ArrayForEach(event, events) {
+		scoped(memory) char *name = xstrdup(text(event, "name"));
+		char *suffix = strstr(name, "_kernel_time");
+
+		if (!suffix)
+			continue;
+		*suffix = '\0';
+		ours = op(report,
+			  fixture_keep(fx, concat("onnx::", text(event, "args.op_name"), NULL)));
+		assert_int_equal(number(row(ours, "nodes", "name", name), "calls"), 40);
+		nodes++;
+	}
+	cJSON_ArrayForEach(ours, ops) {
+		our_nodes += (int)number(ours, "calls");
+	}
+	assert_true(nodes >= 40 * 10);
+	assert_int_equal(our_nodes, nodes);
+	assert_int_equal(number(report, "steps.count"), 39);
+	assert_string_equal(
+		must(fx,
+		     "nm \"$OPSCOPE_CACHE\"/peers/lib/*/site-packages/onnxruntime/capi/*state*.so "
+		     "| wc -l"),
+		"0\n");
+}
+
+static double peer_rate(const cJSON *test, double tokens)
+{
+	const cJSON *samples = at(test, "samples_ns"), *sample;
+	double total_ns = 0;
+
+	cJSON_ArrayForEach(sample, samples) {
+		total_ns += cJSON_GetNumberValue(sample);
+	}
+	return tokens * cJSON_GetArraySize(samples) * 1e9 / total_ns;
+}
+
+TEST(llama_cpps_tokens_a_second_are_its_own)
+{
+	const cJSON *report, *peer, *product;
+
+	if (run(fx, "test -d \"$OPSCOPE_CACHE/llama\"") != 0)
+		fail_msg("llama.cpp comes from conda-forge: put micromamba on PATH, and run make "
+			 "test again");
+	must(fx, PEERS ML "make_gguf.py m.gguf");
+	report = record(fx, "--heap off --ops exact -- \"$OPSCOPE_CACHE/llama/bin/llama-bench\" -m "
+			    "m.gguf -p 24 -n 32 -t 2 -r 6 -o json");
+	peer = parse(fx, fx->out);
+	assert_between(number(report, "tokens.prompt.tokens_per_s") / peer_rate(at(peer, "0"), 24),
+		       0.97, 1.03);
+	assert_between(number(report, "tokens.generation.tokens_per_s") /
+			       peer_rate(at(peer, "1"), 32),
+		       0.97, 1.03);
+	/* Each test has a warm-up, which for generation is of one token. */
+	assert_int_equal(number(report, "tokens.generation.tokens"), 6 * 32 + 1);
+	assert_int_equal(number(report, "steps.count"), 6 * 32 + 1);
+	product = row(op(report, "ggml::MUL_MAT"), "nodes", "name", "result_output");
+	assert_string_equal(text(product, "shape"), "f16[256,4096] f32[256]");
+	assert_int_equal(number(product, "calls"), 6 * 32 + 1 + 7);
+	assert_int_equal(number(product, "flops"), number(product, "calls") * 2 * 256 * 4096);
+	assert_true(number(row(report, "memory.tensor.by_type", "type", "cache"), "peak_bytes") >
+		    0);
+}
+
+TEST(onednn_is_timed_and_its_sgemm_has_flops)
+{
+	const cJSON *report;
+
+	build(fx, "gcc", "onednn.c", "-ldnnl -o onednn");
+	report = record(fx, "--heap off -- ./onednn");
+	assert_int_equal(number(op(report, "dnnl_sgemm"), "flops"), 5 * 2 * 30 * 40 * 50);
+	assert_int_equal(number(op(report, "dnnl_primitive_execute"), "timed_calls"), 7);
+	assert_true(cJSON_IsNull(at(op(report, "dnnl_primitive_execute"), "flops")));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(a_numpy_product_is_2mnk),
+		IN_FIXTURE(onnx_runtimes_nodes_are_its_own_profilers),
+		IN_FIXTURE(llama_cpps_tokens_a_second_are_its_own),
+		IN_FIXTURE(onednn_is_timed_and_its_sgemm_has_flops),
+	};
+
+	return RUN_TESTS(tests);
+}
