@@ -1,4 +1,4 @@
-"""How much each profiler slows token-by-token GPT-2, and how much the budget lets opscope slow others.
+"""How much each profiler slows token-by-token GPT-2, and how much opscope slows other workloads.
 
 Whole runs of one workload differ by 30% on a shared machine. So a plain copy and each profiled copy
 stay alive on one CPU and take turns at short loops, and the figure is the median ratio of

@@ -17,6 +17,26 @@ static int tensor_load(struct source *source, struct error *err)
 				"no process mapped PyTorch or ggml", err);
 }
 
+static void note_bindings(void *is_mapped, const struct proc_mapping *mapping)
+{
+	*(bool *)is_mapped |= starts_with(lbasename(mapping->path), "libtorch_python");
+}
+
+/* Python loads PyTorch's allocator a while before the bindings, without which it can make no
+ * tensor. */
+static bool is_still_unused(const struct source *source, const struct process *process,
+			    const struct mapping *mapping)
+{
+	bool has_bindings =
+		!process->space.has_python || !starts_with(mapping->image->name, "libc10");
+
+	if (loader_is_busy_with(source->context, process, mapping))
+		return true;
+	if (!has_bindings)
+		proc_each_code_mapping(process->pid, note_bindings, &has_bindings);
+	return !has_bindings && proc_live_thread(process->pid);
+}
+
 static void tensor_arm(struct source *source, struct process *process,
 		       const struct mapping *mapping, enum arming arming)
 {
@@ -30,7 +50,7 @@ static void tensor_arm(struct source *source, struct process *process,
 		plan->is_made = true;
 	}
 	if (!pool_source_arm(tensor, process, mapping, arming) &&
-	    !(arming == ARMING_LATE && loader_is_busy_with(source->context, process, mapping)))
+	    !(arming == ARMING_LATE && is_still_unused(source, process, mapping)))
 		source_caveat(source, STATUS_PARTIAL, "%s could allocate before it was probed",
 			      mapping->image->name);
 }

@@ -1,4 +1,4 @@
-"""Operators with formulas, forward and backward. Writes torch.utils.flop_counter's to flops.json."""
+"""Operators with formulas, forward and backward. flops.json gets torch.utils.flop_counter's."""
 
 import json
 
