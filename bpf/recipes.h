@@ -182,6 +182,13 @@ static __always_inline void reader_add_tensors(struct reader *reader, __u64 item
 		reader_add_tensor(reader, read_word(items + i * 8));
 }
 
+/* One value can stand for all. */
+static __always_inline void reader_add_numbers(struct reader *reader, __u64 items, __u64 count)
+{
+	for (__u64 i = 0; i < 3; i++)
+		reader_add(reader, count ? read_word(items + (i < count ? i * 8 : 0)) : 0);
+}
+
 static __always_inline __u64 reader_argument(const struct reader *reader, __u64 index)
 {
 	barrier_var(index);
@@ -227,9 +234,8 @@ __noinline int reader_take_step(struct reader *reader, __u32 reading, __u32 argu
 	case READ_INT_AT:
 		reader_add(reader, (__u32)read_word(value));
 		break;
-	case READ_INT_LIST: /* one value can stand for all */
-		for (__u64 i = 0, count = reader_argument(reader, argument + 1); i < 3; i++)
-			reader_add(reader, count ? read_word(value + (i < count ? i * 8 : 0)) : 0);
+	case READ_INT_LIST:
+		reader_add_numbers(reader, value, reader_argument(reader, argument + 1));
 		break;
 	case READ_TEXT:
 		reader_add_text(reader, value);

@@ -62,11 +62,14 @@ static __thread bool is_inside;
 			: sampling_take(stream_, block_, size_bytes);                  \
 	})
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is a definition */
 #define ALLOCATOR(name, parameters, arguments, size_bytes)                               \
 	EXPORT void *name parameters                                                     \
 	{                                                                                \
 		return HAS_NEXT(name) ? COUNTED(next.name arguments, size_bytes) : NULL; \
 	}
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static __attribute__((noinline)) void *malloc_slowly(size_t stream, size_t size)
 {

@@ -43,7 +43,7 @@ INLINE bool sampling_skips(size_t stream, size_t size_bytes)
 }
 
 /* Returns block. */
-void *sampling_take(size_t stream, void *block, size_t size_bytes);
+void *sampling_take(size_t index, void *block, size_t size_bytes);
 
 INLINE size_t bucket_of(const void *block)
 {

@@ -105,12 +105,13 @@ BUFFER(untouched)
 static KEEP void buffers(void)
 {
 	long *all[] = { make_hot(), make_cold(), make_untouched() }, sum = 0;
+	double end_ms;
 
 	for (int i = 0; i < (is_healthy ? 3 : 2); i++)
 		memset(all[i], 1, BUFFER_BYTES);
-	for (double end_ms = clock_ms(CLOCK_MONOTONIC) + 900, turn = 0;
-	     clock_ms(CLOCK_MONOTONIC) < end_ms; turn++) {
-		const long *buffer = all[is_healthy ? (long)turn % 3 : 0];
+	end_ms = clock_ms(CLOCK_MONOTONIC) + 900;
+	for (long turn = 0; clock_ms(CLOCK_MONOTONIC) < end_ms; turn++) {
+		const long *buffer = all[is_healthy ? turn % 3 : 0];
 
 		for (size_t i = 0; i < BUFFER_BYTES / sizeof(long); i += 8)
 			sum += buffer[i];

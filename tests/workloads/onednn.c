@@ -12,7 +12,7 @@ int main(void)
 	dnnl_memory_t memory;
 	dnnl_engine_t engine;
 	dnnl_stream_t stream;
-	int failures = 0;
+	unsigned int failures = 0;
 
 	for (int i = 0; i < 5; i++)
 		failures += dnnl_sgemm('N', 'N', 30, 40, 50, 1, a, 50, b, 40, 0, c, 40);
@@ -28,5 +28,5 @@ int main(void)
 		failures += dnnl_primitive_execute(
 			primitive, stream, 2,
 			(dnnl_exec_arg_t[]){ { DNNL_ARG_SRC, memory }, { DNNL_ARG_DST, memory } });
-	return failures;
+	return failures != 0;
 }

@@ -76,7 +76,7 @@ static bool keeps_step(struct search *search, const struct kind *marker)
 
 	table_for_each(struct kind, kind, &search->kinds)
 		kind->inner_calls = kind->inner_ns = kind->odd_calls = kind->odd_ns = 0;
-	for (size_t i = marker->first + 1; i <= marker->last; i++) {
+	for (size_t i = marker->first + 1; i <= marker->last && i < search->calls.count; i++) {
 		struct kind *kind = search->calls.items[i];
 
 		kind->inner_calls++;

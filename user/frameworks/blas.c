@@ -10,18 +10,18 @@ enum routine_kind {
 
 static const struct routine {
 	const char *name;
-	enum routine_kind kind;
 	const char *type;
+	enum routine_kind kind;
 	unsigned int bytes;
 	unsigned int
 		first_size; /* the argument, in Fortran; C has one more before it, but for dot */
 	unsigned int sizes;
 } routines[] = {
-	{ "sgemm", GEMM, "f32", 4, 2, 3 }, { "dgemm", GEMM, "f64", 8, 2, 3 },
-	{ "cgemm", GEMM, "c64", 8, 2, 3 }, { "zgemm", GEMM, "c128", 16, 2, 3 },
-	{ "sgemv", GEMV, "f32", 4, 1, 2 }, { "dgemv", GEMV, "f64", 8, 1, 2 },
-	{ "ssyrk", SYRK, "f32", 4, 2, 2 }, { "dsyrk", SYRK, "f64", 8, 2, 2 },
-	{ "sdot", DOT, "f32", 4, 0, 1 },   { "ddot", DOT, "f64", 8, 0, 1 },
+	{ "sgemm", "f32", GEMM, 4, 2, 3 }, { "dgemm", "f64", GEMM, 8, 2, 3 },
+	{ "cgemm", "c64", GEMM, 8, 2, 3 }, { "zgemm", "c128", GEMM, 16, 2, 3 },
+	{ "sgemv", "f32", GEMV, 4, 1, 2 }, { "dgemv", "f64", GEMV, 8, 1, 2 },
+	{ "ssyrk", "f32", SYRK, 4, 2, 2 }, { "dsyrk", "f64", SYRK, 8, 2, 2 },
+	{ "sdot", "f32", DOT, 4, 0, 1 },   { "ddot", "f64", DOT, 8, 0, 1 },
 };
 
 /* With 64-bit integers, the low half is enough. */

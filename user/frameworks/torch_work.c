@@ -193,41 +193,41 @@ static uint64_t count_no_output(const struct torch_inputs *inputs, uint64_t fact
 }
 
 static const struct torch_formula formulas[] = {
-	{ " mm bmm mv dot vdot _int_mm _scaled_mm ", WORK_FORMULA, count_product, 0 },
-	{ " addmm baddbmm addbmm addmv _addmm_activation ", WORK_FORMULA, count_product, 1 },
-	{ " mkldnn_linear ", WORK_FORMULA, count_linear },
-	{ " convolution _convolution ", WORK_FORMULA, count_convolution, STRIDES_PADDINGS_DILATIONS,
+	{ " mm bmm mv dot vdot _int_mm _scaled_mm ", count_product, 0, WORK_FORMULA },
+	{ " addmm baddbmm addbmm addmv _addmm_activation ", count_product, 1, WORK_FORMULA },
+	{ " mkldnn_linear ", count_linear, 0, WORK_FORMULA },
+	{ " convolution _convolution ", count_convolution, STRIDES_PADDINGS_DILATIONS, WORK_FORMULA,
 	  true },
-	{ " mkldnn_convolution cudnn_convolution ", WORK_FORMULA, count_convolution,
-	  PADDINGS_STRIDES_DILATIONS, true },
-	{ " _slow_conv2d_forward ", WORK_FORMULA, count_convolution, KERNEL_STRIDES_PADDINGS,
+	{ " mkldnn_convolution cudnn_convolution ", count_convolution, PADDINGS_STRIDES_DILATIONS,
+	  WORK_FORMULA, true },
+	{ " _slow_conv2d_forward ", count_convolution, KERNEL_STRIDES_PADDINGS, WORK_FORMULA,
 	  true },
-	{ " convolution_backward ", WORK_FORMULA, count_convolution_backward,
+	{ " convolution_backward ", count_convolution_backward, 0, WORK_FORMULA,
 	  .needs_numbers = true },
 	{ " _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention "
 	  "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention ",
-	  WORK_FORMULA, count_attention, 0 },
+	  count_attention, 0, WORK_FORMULA },
 	{ " _scaled_dot_product_flash_attention_for_cpu_backward "
 	  "_scaled_dot_product_flash_attention_backward "
 	  "_scaled_dot_product_efficient_attention_backward "
 	  "_scaled_dot_product_cudnn_attention_backward ",
-	  WORK_FORMULA, count_attention, 1 },
-	{ " native_layer_norm native_group_norm ", WORK_FORMULA, count_first, 7 },
-	{ " native_batch_norm ", WORK_FORMULA, count_batch_norm, 7, true },
-	{ " _fused_rms_norm ", WORK_FORMULA, count_first, 4 },
+	  count_attention, 1, WORK_FORMULA },
+	{ " native_layer_norm native_group_norm ", count_first, 7, WORK_FORMULA },
+	{ " native_batch_norm ", count_batch_norm, 7, WORK_FORMULA, true },
+	{ " _fused_rms_norm ", count_first, 4, WORK_FORMULA },
 	{ " native_layer_norm_backward native_group_norm_backward native_batch_norm_backward ",
-	  WORK_FORMULA, count_first, 12 },
-	{ " _softmax _log_softmax ", WORK_FORMULA, count_first, 5 },
-	{ " _softmax_backward_data _log_softmax_backward_data ", WORK_FORMULA, count_first, 4 },
+	  count_first, 12, WORK_FORMULA },
+	{ " _softmax _log_softmax ", count_first, 5, WORK_FORMULA },
+	{ " _softmax_backward_data _log_softmax_backward_data ", count_first, 4, WORK_FORMULA },
 	{ " add sub rsub mul div neg abs pow sqrt rsqrt exp log tanh sigmoid erf sin cos "
 	  "reciprocal relu gelu silu "
 	  "leaky_relu hardtanh hardswish clamp clamp_min clamp_max maximum minimum "
 	  "threshold_backward gelu_backward "
 	  "silu_backward tanh_backward sigmoid_backward ",
-	  WORK_FORMULA, count_broadcast, 1 },
-	{ " addcmul addcdiv lerp ", WORK_FORMULA, count_broadcast, 3 },
-	{ " sum mean ", WORK_FORMULA, count_no_output, 1 },
-	{ " copy fill zero ", WORK_MOVES, count_no_output },
+	  count_broadcast, 1, WORK_FORMULA },
+	{ " addcmul addcdiv lerp ", count_broadcast, 3, WORK_FORMULA },
+	{ " sum mean ", count_no_output, 1, WORK_FORMULA },
+	{ " copy fill zero ", count_no_output, 0, WORK_MOVES },
 	{ " linear matmul einsum tensordot outer conv1d conv2d conv3d conv_transpose1d "
 	  "conv_transpose2d conv_transpose3d thnn_conv2d "
 	  "scaled_dot_product_attention _scaled_dot_product_attention_math _fused_sdp_choice "
@@ -235,7 +235,7 @@ static const struct torch_formula formulas[] = {
 	  "batch_norm _batch_norm_impl_index softmax log_softmax _safe_softmax dropout clone "
 	  "zeros zeros_like "
 	  "ones ones_like full cat stack embedding index_select ",
-	  WORK_DELEGATES },
+	  .work = WORK_DELEGATES },
 };
 
 bool torch_is_listed(const char *list, const char *name)

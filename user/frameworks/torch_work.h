@@ -20,10 +20,10 @@ struct torch_inputs {
 
 struct torch_formula {
 	const char *operators; /* without "aten::", each between blanks */
-	enum op_work work;
 	/* Returns the elements of the output, or UINT64_MAX if the inputs do not fit it. */
 	uint64_t (*count)(const struct torch_inputs *inputs, uint64_t factor, uint64_t *flops);
 	uint64_t factor;
+	enum op_work work;
 	bool needs_numbers; /* its lists of integers and its flags */
 };
 
