@@ -50,6 +50,31 @@ enum change {
 	LEAVES_CPU,
 };
 
+static __always_inline void count_runqueue_wait(struct thread_clock *clock, __u64 wait_ns)
+{
+	__u64 bucket = runqueue_bucket(wait_ns);
+
+	barrier_var(bucket);
+	if (bucket < RUNQUEUE_BUCKETS)
+		clock->runqueue_waits[bucket]++;
+	if (wait_ns > clock->max_runqueue_ns)
+		clock->max_runqueue_ns = wait_ns;
+}
+
+/* Only a switch or an exit runs on the thread's own CPU. A wake-up runs on any. */
+static __always_inline void count_switch(struct thread_clock *clock, enum change change, __u32 next)
+{
+	__u32 place = bpf_get_smp_processor_id() + 1;
+
+	if (change == LEAVES_CPU) {
+		clock->switches += next != SCHED_EXITED;
+		clock->preemptions += next == THREAD_RUNNABLE;
+	} else if (clock->place && clock->place != place) {
+		clock->migrations++;
+	}
+	clock->place = next == SCHED_EXITED ? 0 : place;
+}
+
 /*
  * The run queue's lock orders a thread's changes. The state that ends follows from the change
  * where it can, because a state seeded from /proc cannot tell running from runnable.
@@ -80,8 +105,11 @@ static __noinline void change_state(struct task_struct *task, enum change change
 		clock->state_ns[ended] += event.head.time_ns - clock->since_ns;
 		event.start_ns = clock->since_ns;
 		event.what = ended;
+		if (ended == THREAD_RUNNABLE)
+			count_runqueue_wait(clock, event.head.time_ns - clock->since_ns);
 	}
-	clock->switches += change == LEAVES_CPU && next != SCHED_EXITED;
+	if (change != WAKES)
+		count_switch(clock, change, next);
 	clock->since_ns = event.head.time_ns;
 	clock->state = next;
 	bpf_probe_read_kernel(clock->name, sizeof(clock->name), task->comm);

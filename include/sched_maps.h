@@ -15,9 +15,15 @@ struct thread_key {
 struct thread_clock {
 	__u64 state_ns[THREAD_STATES];
 	__u64 switches;
+	__u64 preemptions;
+	__u64 migrations;
+	__u64 max_runqueue_ns;
 	__u64 since_ns;
 	__u64 quota_ns; /* how far ahead its events have spent the thread's share of the ring */
+	__u32 runqueue_waits[RUNQUEUE_BUCKETS]; /* these may wrap */
+	__u32 place; /* one more than the CPU that it last ran on, or 0 if that is unknown */
 	__u32 state;
 	__u32 version; /* odd while an update is under way */
 	char name[NAME_BYTES];
+	__u32 padding;
 };

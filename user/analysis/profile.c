@@ -103,6 +103,7 @@ static void add_process_record(struct profile *profile, const struct record *rec
 	case RECORD_PROCESS:
 	case RECORD_EXIT:
 	case RECORD_THREAD:
+	case RECORD_RUNQUEUE:
 	case RECORD_RESIDENT:
 		tasks_add(&profile->tasks, record);
 		break;

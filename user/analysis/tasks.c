@@ -30,6 +30,19 @@ static struct container_summary *container_of(struct tasks *tasks,
 	return container;
 }
 
+static void add_scheduling(struct scheduling *scheduling, const struct record *record)
+{
+	if (record->type == RECORD_THREAD) {
+		scheduling->switches += record->thread.switches;
+		scheduling->preemptions += record->thread.preemptions;
+		scheduling->migrations += record->thread.migrations;
+		scheduling->max_runqueue_ns =
+			MAX(scheduling->max_runqueue_ns, record->thread.max_runqueue_ns);
+	} else if (record->runqueue.bucket < RUNQUEUE_BUCKETS) {
+		scheduling->runqueue_waits[record->runqueue.bucket] += record->runqueue.waits;
+	}
+}
+
 static void add_thread_times(struct tasks *tasks, struct process_summary *process,
 			     const struct record *record)
 {
@@ -38,7 +51,8 @@ static void add_thread_times(struct tasks *tasks, struct process_summary *proces
 	thread->name = record->thread.name;
 	if (thread->tid == process->pid && thread->name)
 		process->name = thread->name;
-	thread->switches += record->thread.switches;
+	add_scheduling(&thread->scheduling, record);
+	add_scheduling(&tasks->scheduling, record);
 	for (int i = 0; i < THREAD_STATES; i++) {
 		thread->state_ns[i] += record->thread.state_ns[i];
 		tasks->state_ns[i] += record->thread.state_ns[i];
@@ -72,6 +86,11 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 		container_of(tasks, process)->rss_bytes += process->rss_bytes;
 	} else if (record->type == RECORD_THREAD) {
 		add_thread_times(tasks, process, record);
+	} else if (record->type == RECORD_RUNQUEUE) {
+		add_scheduling(
+			&tasks_thread(tasks, record->process, record->runqueue.tid)->scheduling,
+			record);
+		add_scheduling(&tasks->scheduling, record);
 	} else if (record->type == RECORD_RESIDENT) {
 		set_resident(tasks, process, record->time_ns, record->resident.bytes);
 		process->peak_rss_bytes = MAX(process->peak_rss_bytes, record->resident.peak_bytes);

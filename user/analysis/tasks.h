@@ -19,11 +19,19 @@ struct process_summary {
 	uint64_t peak_rss_bytes; /* 0 if it was never measured */
 };
 
+struct scheduling {
+	uint64_t switches;
+	uint64_t preemptions;
+	uint64_t migrations;
+	uint64_t max_runqueue_ns; /* 0 if no wait ended */
+	uint64_t runqueue_waits[RUNQUEUE_BUCKETS];
+};
+
 struct thread_summary {
 	const struct process_summary *process;
 	uint32_t tid;
 	uint32_t name;
-	uint64_t switches;
+	struct scheduling scheduling;
 	uint64_t state_ns[THREAD_STATES];
 };
 
@@ -40,6 +48,7 @@ struct tasks {
 	vec(const struct thread_summary *) threads;	  /* likewise */
 	vec(const struct container_summary *) containers; /* likewise */
 	uint64_t state_ns[THREAD_STATES];
+	struct scheduling scheduling;
 	struct series resident;
 	uint64_t peak_resident_bytes;
 	uint64_t last_resident_bytes; /* at the end, or just before the last process exited */

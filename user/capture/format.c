@@ -16,7 +16,7 @@ const char *format_fields(uint64_t type)
 		[RECORD_PROCESS] = "nsss",
 		[RECORD_EXIT] = "",
 		[RECORD_SAMPLE] = "nkn",
-		[RECORD_THREAD] = "nsnnnnn",
+		[RECORD_THREAD] = "nsnnnnnnnn",
 		[RECORD_STATE] = "nnn",
 		[RECORD_RESIDENT] = "nn",
 		[RECORD_ALLOC] = "nknnnnn",
@@ -36,6 +36,7 @@ const char *format_fields(uint64_t type)
 		[RECORD_OP_NODE] = "nnsnssnnnnnn",
 		[RECORD_NODE_TOTALS] = "nnnnnnn",
 		[RECORD_OP_SCALE] = "nnn",
+		[RECORD_RUNQUEUE] = "nnn",
 	};
 
 	return type < RECORD_TYPES ? fields[type] : NULL;

@@ -41,6 +41,7 @@ enum record_type {
 	RECORD_OP_NODE,
 	RECORD_NODE_TOTALS,
 	RECORD_OP_SCALE,
+	RECORD_RUNQUEUE,
 	RECORD_TYPES,
 };
 
@@ -147,7 +148,12 @@ struct record {
 		struct {
 			uint64_t tid, name, switches;
 			uint64_t state_ns[4]; /* by enum thread_state */
+			uint64_t preemptions, migrations;
+			uint64_t max_runqueue_ns; /* so far */
 		} thread;
+		struct {
+			uint64_t tid, bucket, waits;
+		} runqueue;
 		struct {
 			uint64_t tid, state, duration_ns; /* it ended at time_ns */
 		} state;

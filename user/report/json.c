@@ -159,33 +159,6 @@ static void write_cpu(struct document *document)
 	json_close(stream);
 }
 
-static void write_waits(struct document *document)
-{
-	const struct tasks *tasks = &document->profile->tasks;
-	struct json_stream *stream = &document->stream;
-
-	if (!has_section(document, "waits", "sched"))
-		return;
-	json_open_object(stream, "waits");
-	json_open_array(stream, "threads");
-	for (size_t i = 0; i < rows(document, tasks->threads.count); i++) {
-		const struct thread_summary *thread = tasks->threads.items[i];
-
-		json_put(stream, NULL,
-			 JSON_OBJECT(
-				 { "pid", json_count(thread->process->pid) },
-				 { "tid", json_count(thread->tid) },
-				 { "name", string(document, thread->name) },
-				 { "on_cpu_ns", json_count(thread->state_ns[THREAD_RUNNING]) },
-				 { "runqueue_ns", json_count(thread->state_ns[THREAD_RUNNABLE]) },
-				 { "blocked_ns", json_count(thread->state_ns[THREAD_BLOCKED]) },
-				 { "stopped_ns", json_count(thread->state_ns[THREAD_STOPPED]) },
-				 { "switches", json_count(thread->switches) }));
-	}
-	json_close(stream);
-	json_close(stream);
-}
-
 static int write_json(FILE *out, const struct profile *profile,
 		      const struct report_options *options, struct error *err)
 {
@@ -203,7 +176,7 @@ static int write_json(FILE *out, const struct profile *profile,
 	write_cpu(&document);
 	json_write_operators(&document);
 	json_write_memory(&document);
-	write_waits(&document);
+	json_write_waits(&document);
 	json_close(&document.stream);
 	for (size_t i = 0; i < frame_count; i++)
 		free(document.frame_texts[i]);

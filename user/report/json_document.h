@@ -42,3 +42,4 @@ cJSON *pid_of(const struct document *document, uint64_t process);
 void json_write_places(struct document *document, const char *key, const place_time_vec *places);
 void json_write_operators(struct document *document);
 void json_write_memory(struct document *document);
+void json_write_waits(struct document *document);

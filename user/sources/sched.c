@@ -112,10 +112,22 @@ static void write_rise(struct sched_source *sched, const struct thread_key *key,
 	record.thread.name = dictionary_add_bytes(&capture->dictionary, clock->name,
 						  strnlen(clock->name, sizeof(clock->name)));
 	record.thread.switches = take_rise(clock->switches, (uint64_t *)&written->switches);
+	record.thread.preemptions =
+		take_rise(clock->preemptions, (uint64_t *)&written->preemptions);
+	record.thread.migrations = take_rise(clock->migrations, (uint64_t *)&written->migrations);
+	record.thread.max_runqueue_ns = clock->max_runqueue_ns;
 	for (int i = 0; i < THREAD_STATES; i++)
 		record.thread.state_ns[i] =
 			take_rise(clock->state_ns[i], (uint64_t *)&written->state_ns[i]);
 	capture_write(capture, &record);
+	for (int i = 0; i < RUNQUEUE_BUCKETS; i++) {
+		uint32_t waits = clock->runqueue_waits[i] - written->runqueue_waits[i];
+
+		if (waits)
+			source_write(&sched->base, RECORD_RUNQUEUE, time_ns, key->process,
+				     .runqueue = { key->tid, i, waits });
+		written->runqueue_waits[i] += waits;
+	}
 }
 
 static void flush_thread(struct sched_source *sched, const struct thread_key *key, uint64_t time_ns)
