@@ -11,7 +11,6 @@
 #define BURST_NS 5000000000
 #define NS_PER_WIDENING 100000000
 
-#define USER_64_BIT_CS 0x33
 #define MAX_ERRNO 4095
 
 enum system_call {

@@ -1,6 +1,5 @@
 /* The scheduler: each target thread's time, split by state, from BTF tracepoints. */
-#include "sched_maps.h"
-#include "shared.h"
+#include "waits.h"
 
 /* A thread may send 10,000 intervals a second, in bursts of up to 10,000. Totals have them all. */
 #define INTERVAL_QUOTA_NS 100000
@@ -16,15 +15,17 @@ struct {
 __u64 omitted_intervals;
 __u64 untracked_changes;
 
+/* It is too large for a program's stack. */
+struct thread_clock fresh_clock = { .state = SCHED_EXITED };
+
 static __always_inline struct thread_clock *find_clock(const struct event *head)
 {
 	struct thread_key key = { .process = head->target.process, .tid = head->tid };
 	struct thread_clock *clock = bpf_map_lookup_elem(&threads, &key);
-	struct thread_clock fresh = { .state = SCHED_EXITED };
 
 	if (clock)
 		return clock;
-	bpf_map_update_elem(&threads, &key, &fresh, BPF_NOEXIST);
+	bpf_map_update_elem(&threads, &key, &fresh_clock, BPF_NOEXIST);
 	clock = bpf_map_lookup_elem(&threads, &key);
 	if (!clock)
 		atomic_add(&untracked_changes, 1);
@@ -107,6 +108,12 @@ static __noinline void change_state(struct task_struct *task, enum change change
 		event.what = ended;
 		if (ended == THREAD_RUNNABLE)
 			count_runqueue_wait(clock, event.head.time_ns - clock->since_ns);
+		else if (ended == THREAD_BLOCKED)
+			end_wait(clock, task, event.head.time_ns - clock->since_ns);
+	}
+	if (next == THREAD_BLOCKED) {
+		clock->reason = reason_of_wait(task);
+		totals_of(clock, clock->reason)->count++;
 	}
 	if (change != WAKES)
 		count_switch(clock, change, next);
@@ -168,5 +175,21 @@ int on_exit(__u64 *args)
 {
 	if (active)
 		change_state((void *)args[0], LEAVES_CPU, SCHED_EXITED);
+	return 0;
+}
+
+SEC("raw_tp/sys_exit")
+int on_return(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct event head = { .type = EVENT_WAIT };
+	struct thread_clock *clock;
+
+	if (!*pending_slot(task) || !active || !event_identify(&head, task))
+		return 0;
+	clock = bpf_map_lookup_elem(&threads,
+				    &(struct thread_key){ head.target.process, head.tid });
+	if (clock && clock->pending.count)
+		place_wait(&head, task, clock);
 	return 0;
 }

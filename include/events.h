@@ -72,6 +72,7 @@ enum event_type {
 	EVENT_COLLECTION,
 	EVENT_OP_NODE,
 	EVENT_OPERAND,
+	EVENT_WAIT,
 	/* These come from perf's side band, and name their process by pid alone. */
 	EVENT_MAPPING,
 	EVENT_EXEC_BEGINS,
@@ -142,6 +143,12 @@ struct stack_event {
 			__u64 pages; /* that it stands for, like faults */
 			__u64 faults;
 		} touch;
+		struct {
+			__u64 total_ns;
+			__u64 count;
+			__u64 reason;
+			__u64 period; /* it stands for this many like it */
+		} wait;
 		struct {
 			__u64 serial;
 			__u64 address;

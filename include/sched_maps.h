@@ -3,6 +3,7 @@
 
 #include "events.h"
 #include "thread_state.h"
+#include "wait_reason.h"
 
 #define SCHED_MAX_THREADS 16384
 #define SCHED_EXITED THREAD_STATES
@@ -12,7 +13,25 @@ struct thread_key {
 	__u32 tid;
 };
 
+/* A wait is counted as it begins. It is placed once it has had its chance of a stack. */
+struct wait_totals {
+	__u64 total_ns;
+	__u64 placed_ns;
+	__u32 count; /* these may wrap */
+	__u32 placed_count;
+};
+
+/* The waits of the system call in progress. */
+struct pending_wait {
+	__u64 call;
+	__u64 total_ns;
+	__u32 count;
+	__u32 reason;
+};
+
 struct thread_clock {
+	struct wait_totals waits[WAIT_REASONS];
+	struct pending_wait pending;
 	__u64 state_ns[THREAD_STATES];
 	__u64 switches;
 	__u64 preemptions;
@@ -25,5 +44,5 @@ struct thread_clock {
 	__u32 state;
 	__u32 version; /* odd while an update is under way */
 	char name[NAME_BYTES];
-	__u32 padding;
+	__u32 reason; /* while it is blocked */
 };

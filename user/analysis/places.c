@@ -45,3 +45,20 @@ uint32_t place_past_allocator(const struct dictionary *dictionary, uint32_t stac
 		stack = dictionary_caller(dictionary, stack);
 	return stack;
 }
+
+static bool is_in_libc(const struct dictionary *dictionary, uint32_t stack)
+{
+	const char *module =
+		dictionary_string(dictionary, dictionary_top(dictionary, stack)->module);
+
+	return starts_with(module, "libc.so") || starts_with(module, "libpthread") ||
+	       starts_with(module, "ld-musl");
+}
+
+uint32_t place_libc_entry(const struct dictionary *dictionary, uint32_t stack)
+{
+	while (is_in_libc(dictionary, stack) &&
+	       is_in_libc(dictionary, dictionary_caller(dictionary, stack)))
+		stack = dictionary_caller(dictionary, stack);
+	return stack;
+}

@@ -107,6 +107,10 @@ static void add_process_record(struct profile *profile, const struct record *rec
 	case RECORD_RESIDENT:
 		tasks_add(&profile->tasks, record);
 		break;
+	case RECORD_WAIT_TOTALS:
+	case RECORD_WAIT:
+		waits_add(&profile->waits, record);
+		break;
 	case RECORD_SAMPLE:
 		cpu_profile_add(&profile->cpu, record);
 		break;
@@ -196,6 +200,7 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 		return error_set(err, -EINVAL,
 				 "'%s' begins the ids of several containers; give more of it",
 				 options.container);
+	waits_finish(&profile->waits, &profile->dictionary);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
 	operator_samples_add(&profile->operators, &profile->outside, &profile->cpu,
@@ -218,6 +223,7 @@ void profile_cleanup(struct profile *profile)
 	vec_free(&profile->outside.functions);
 	operators_cleanup(&profile->operators);
 	cpu_profile_cleanup(&profile->cpu);
+	waits_cleanup(&profile->waits);
 	tasks_cleanup(&profile->tasks);
 	table_clear(&profile->sources);
 	vec_free(&profile->properties);
@@ -311,4 +317,13 @@ enum status profile_steps_status(const struct profile *profile)
 	     marker->kind < OP_INSTANT))
 		return STATUS_PARTIAL;
 	return profile->steps.wanted ? STATUS_EXACT : STATUS_ESTIMATED;
+}
+
+enum status profile_wait_sites_status(const struct profile *profile)
+{
+	const struct source_quality *sched = profile_source(profile, "sched");
+
+	if (sched->lost_events)
+		return STATUS_PARTIAL;
+	return MAX(sched->status, profile->waits.is_sampled ? STATUS_ESTIMATED : STATUS_EXACT);
 }

@@ -8,6 +8,7 @@
 #include "analysis/plumbing.h"
 #include "analysis/steps.h"
 #include "analysis/timeline.h"
+#include "analysis/waits.h"
 #include "capture/reader.h"
 
 struct profile_options {
@@ -57,6 +58,7 @@ struct profile {
 	uint64_t recorder_peak_bytes; /* 0 if the recorder never reported on itself */
 
 	struct tasks tasks;
+	struct waits waits;
 	struct cpu_profile cpu;
 	struct operators operators;
 	struct outside outside;
@@ -105,5 +107,6 @@ const char *profile_fragmentation_excuse(const struct profile *profile);
 /* The same for rates of tokens. */
 const char *profile_tokens_excuse(const struct profile *profile);
 enum status profile_steps_status(const struct profile *profile);
+enum status profile_wait_sites_status(const struct profile *profile);
 
 const char *status_name(enum status status);

@@ -37,6 +37,8 @@ const char *format_fields(uint64_t type)
 		[RECORD_NODE_TOTALS] = "nnnnnnn",
 		[RECORD_OP_SCALE] = "nnn",
 		[RECORD_RUNQUEUE] = "nnn",
+		[RECORD_WAIT_TOTALS] = "nnnnnn",
+		[RECORD_WAIT] = "nknnnn",
 	};
 
 	return type < RECORD_TYPES ? fields[type] : NULL;

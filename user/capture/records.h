@@ -42,6 +42,8 @@ enum record_type {
 	RECORD_NODE_TOTALS,
 	RECORD_OP_SCALE,
 	RECORD_RUNQUEUE,
+	RECORD_WAIT_TOTALS,
+	RECORD_WAIT,
 	RECORD_TYPES,
 };
 
@@ -154,6 +156,14 @@ struct record {
 		struct {
 			uint64_t tid, bucket, waits;
 		} runqueue;
+		struct {
+			uint64_t tid, reason, total_ns, count;
+			uint64_t placed_ns, placed_count; /* that RECORD_WAITs stand for */
+		} wait_totals;
+		struct {
+			uint64_t tid, stack, reason, total_ns, count;
+			uint64_t period; /* it stands for this many like it */
+		} wait;
 		struct {
 			uint64_t tid, state, duration_ns; /* it ended at time_ns */
 		} state;

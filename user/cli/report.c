@@ -31,7 +31,7 @@ static const struct argp_option options[] = {
 	{ "output", 'o', "FILE", 0, "Write here, not to standard output" },
 	{ "top", KEY_TOP, "N", 0, "Rows per table; formats for machines have them all by default" },
 	{ "metric", KEY_METRIC, "METRIC", 0,
-	  "What folded stacks weigh: cpu (the default), alloc, live or peak" },
+	  "What folded stacks weigh: cpu (the default), wait, alloc, live or peak" },
 	{ "pool", KEY_POOL, "POOL", 0,
 	  "Whose alloc, live or peak: heap (the default), tensor, custom or resident" },
 	{ "step", KEY_STEP, "GLOB", 0,
@@ -91,7 +91,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		break;
 	case KEY_METRIC:
 		arguments->report.metric = cli_choice(
-			"--metric", text, (const char *[]){ "cpu", "alloc", "live", "peak", NULL });
+			"--metric", text,
+			(const char *[]){ "cpu", "alloc", "live", "peak", "wait", NULL });
 		break;
 	case KEY_POOL:
 		arguments->report.pool = cli_choice(

@@ -49,9 +49,15 @@ static void add_weight(struct folding *folding, uint32_t stack, uint64_t weight)
 static void add_weights(struct folding *folding, const struct report_options *options)
 {
 	enum metric metric = options->metric;
+
 	if (metric == METRIC_CPU) {
 		vec_for_each(row, &folding->profile->cpu.stacks)
 			add_weight(folding, row->stack, row->weight);
+		return;
+	}
+	if (metric == METRIC_WAIT) {
+		vec_for_each(site, &folding->profile->waits.sites)
+			add_weight(folding, site->stack, site->total_ns);
 		return;
 	}
 	vec_for_each(site, &folding->profile->memory.pools[options->pool].sites) {
@@ -74,7 +80,8 @@ static int compare_weights(const void *left, const void *right)
 static void write_lines(FILE *out, const struct folding *folding,
 			const struct report_options *options)
 {
-	uint64_t unit = options->metric == METRIC_CPU ? NS_PER_US : 1;
+	uint64_t unit =
+		options->metric == METRIC_CPU || options->metric == METRIC_WAIT ? NS_PER_US : 1;
 	scoped(vec) weighted_stack_vec lines = {};
 	scoped(vec) id_vec frames = {};
 
@@ -100,8 +107,9 @@ static void write_lines(FILE *out, const struct folding *folding,
 static int write_folded(FILE *out, const struct profile *profile,
 			const struct report_options *options, struct error *err)
 {
-	const char *source =
-		options->metric == METRIC_CPU ? "cpu" : pool_source_name(options->pool);
+	const char *source = options->metric == METRIC_CPU    ? "cpu"
+			     : options->metric == METRIC_WAIT ? "sched"
+							      : pool_source_name(options->pool);
 	struct folding folding = { .profile = profile };
 
 	if (!profile_measured(profile, source))

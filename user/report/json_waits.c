@@ -37,6 +37,34 @@ static cJSON *with_times(cJSON *object, const uint64_t *state_ns)
 			   { "stopped_ns", json_count(state_ns[THREAD_STOPPED]) });
 }
 
+static cJSON *sum_of(const struct wait_sum *sum)
+{
+	return JSON_OBJECT({ "reason", json_text(wait_reason_name(sum->reason)) },
+			   { "total_ns", json_count(sum->total_ns) },
+			   { "count", json_count(sum->count) });
+}
+
+static void write_blocked(struct document *document)
+{
+	const struct waits *waits = &document->profile->waits;
+	struct json_stream *stream = &document->stream;
+
+	json_open_array(stream, "reasons");
+	vec_for_each(reason, &waits->reasons)
+		json_put(stream, NULL, sum_of(reason));
+	json_close(stream);
+	json_put(stream, "sites_status",
+		 json_text(status_name(profile_wait_sites_status(document->profile))));
+	json_open_array(stream, "sites");
+	for (size_t i = 0; i < rows(document, waits->sites.count); i++) {
+		const struct wait_sum *site = &waits->sites.items[i];
+
+		json_put(stream, NULL,
+			 JSON_EXTEND(sum_of(site), { "stack", stack_of(document, site->stack) }));
+	}
+	json_close(stream);
+}
+
 void json_write_waits(struct document *document)
 {
 	const struct tasks *tasks = &document->profile->tasks;
@@ -59,5 +87,6 @@ void json_write_waits(struct document *document)
 			 with_scheduling(with_times(row, thread->state_ns), &thread->scheduling));
 	}
 	json_close(stream);
+	write_blocked(document);
 	json_close(stream);
 }

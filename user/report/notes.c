@@ -77,6 +77,10 @@ note_vec notes_of(const struct profile *profile)
 			 { "steps", string_printf("--step '%s' matches nothing that was called; "
 						  "name a native function, an operator or a scope",
 						  profile->steps.wanted) });
+	if (profile->waits.is_sampled)
+		vec_push(&notes,
+			 { "waits", xstrdup("estimated by stack, as short waits were sampled; "
+					    "exact by reason and by thread") });
 	add_plain(&notes, profile, STATUS_ESTIMATED, "estimated");
 	add_plain(&notes, profile, STATUS_UNAVAILABLE, "absent");
 	add_plain(&notes, profile, STATUS_OFF, "off");

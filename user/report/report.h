@@ -9,6 +9,7 @@ enum metric {
 	METRIC_ALLOC,
 	METRIC_LIVE,
 	METRIC_PEAK,
+	METRIC_WAIT,
 };
 
 struct report_options {

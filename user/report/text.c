@@ -120,36 +120,6 @@ static void write_functions(const struct page *page)
 	write_places(page, &cpu->python_lines, "line", SIDE_ROWS);
 }
 
-static void write_threads(const struct page *page)
-{
-	const struct tasks *tasks = &page->profile->tasks;
-	const char *layout = "  %9s %9s %9s %9s %9s %8s  ";
-
-	if (!profile_measured(page->profile, "sched"))
-		return;
-	fprintf(page->out, "\nWaits, over all threads: %s for a CPU, %s blocked\n",
-		figure_duration(tasks->state_ns[THREAD_RUNNABLE]).text,
-		figure_duration(tasks->state_ns[THREAD_BLOCKED]).text);
-	end_with(page,
-		 fprintf(page->out, layout, "on CPU", "run queue", "at worst", "preempted",
-			 "blocked", "tid"),
-		 "thread");
-	for (size_t i = 0; i < report_rows(page->options, tasks->threads.count, SIDE_ROWS); i++) {
-		const struct thread_summary *thread = tasks->threads.items[i];
-		scoped(memory) char *tid = string_printf("%u", thread->tid);
-		uint64_t worst_ns = thread->scheduling.max_runqueue_ns;
-
-		end_with(page,
-			 fprintf(page->out, layout,
-				 figure_duration(thread->state_ns[THREAD_RUNNING]).text,
-				 figure_duration(thread->state_ns[THREAD_RUNNABLE]).text,
-				 worst_ns ? figure_duration(worst_ns).text : "",
-				 figure_count(thread->scheduling.preemptions).text,
-				 figure_duration(thread->state_ns[THREAD_BLOCKED]).text, tid),
-			 profile_string(page->profile, thread->name));
-	}
-}
-
 static int write_text(FILE *out, const struct profile *profile,
 		      const struct report_options *options, struct error *err)
 {
@@ -160,7 +130,7 @@ static int write_text(FILE *out, const struct profile *profile,
 	text_write_operators(&page);
 	write_functions(&page);
 	text_write_memory(&page);
-	write_threads(&page);
+	text_write_waits(&page);
 	fputs("\nQuality\n", out);
 	notes_print(out, profile);
 	return 0;

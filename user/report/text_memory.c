@@ -8,11 +8,6 @@
 #define NOTABLE_FRAGMENTATION 0.25
 #define NOTABLE_UNTOUCHED_BYTES (8 << 20)
 
-static char *label_of(const struct profile *profile, uint32_t stack)
-{
-	return report_frame_label(profile, dictionary_top(&profile->dictionary, stack), true);
-}
-
 /* Its operator or its innermost frame, then the Python line or else the caller. */
 static char *describe_site(const struct profile *profile, uint32_t stack)
 {

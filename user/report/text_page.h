@@ -17,6 +17,11 @@ struct page {
 /* Ends a line of which `used` columns are written with a name from the target. */
 void end_with(const struct page *page, int used, const char *name);
 
+static inline char *label_of(const struct profile *profile, uint32_t stack)
+{
+	return report_frame_label(profile, dictionary_top(&profile->dictionary, stack), true);
+}
+
 static inline const char *plural(size_t count, const char *ending)
 {
 	return count == 1 ? "" : ending;
@@ -24,3 +29,4 @@ static inline const char *plural(size_t count, const char *ending)
 
 void text_write_operators(const struct page *page);
 void text_write_memory(const struct page *page);
+void text_write_waits(const struct page *page);

@@ -55,3 +55,10 @@ static inline size_t config_ring_bytes(const struct config *config)
 {
 	return config_has_exact_pool(config) ? 128 << 20 : 16 << 20;
 }
+
+/* The time between samples of a source that may take so many a second for each point of budget. */
+static inline uint64_t config_quota_ns(const struct config *config, double rate_per_percent)
+{
+	return (uint64_t)(NS_PER_S / (rate_per_percent *
+				      MIN(config->budget_percent ?: 1, DEFAULT_BUDGET_PERCENT)));
+}

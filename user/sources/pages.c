@@ -46,9 +46,7 @@ static int pages_load(struct source *source, struct error *err)
 
 	pages->bpf = source_open_object(source, pages);
 	pages->bpf->rodata->sample_quota_ns =
-		(uint64_t)(NS_PER_S / (SAMPLES_PER_BUDGET_PERCENT *
-				       MIN(source->context->config->budget_percent ?: 1,
-					   DEFAULT_BUDGET_PERCENT)));
+		config_quota_ns(source->context->config, SAMPLES_PER_BUDGET_PERCENT);
 	result = source_load_object(source, pages->bpf->skeleton, &pages->bpf->rodata->host, err);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !result; i++)
 		result = cpu_events_open(&pages->faults,

@@ -3,9 +3,13 @@
 #include <errno.h>
 
 #include "sched_maps.h"
+#include "sources/blocked.h"
 #include "sources/source.h"
+#include "stacks/unwinder.h"
 
 #include "sched.skel.h"
+
+#define STACKS_PER_BUDGET_PERCENT 30 /* a second */
 
 /* Threads that had not changed state since then are gone, though no exit was seen for their ids. */
 struct cutoff {
@@ -27,6 +31,8 @@ static int sched_load(struct source *source, struct error *err)
 	int result;
 
 	sched->bpf = source_open_object(source, sched);
+	sched->bpf->rodata->stack_quota_ns =
+		config_quota_ns(source->context->config, STACKS_PER_BUDGET_PERCENT);
 	result = source_load_object(source, sched->bpf->skeleton, &sched->bpf->rodata->host, err);
 	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
 	return result;
@@ -55,6 +61,13 @@ static void start_clocks(struct sched_source *sched, const struct process *proce
 		clock.state = stat.state == 'R'		 ? THREAD_RUNNING
 			      : strchr("Tt", stat.state) ? THREAD_STOPPED
 							 : THREAD_BLOCKED;
+		/* The launcher is waiting for us, and not for anything of the command's. */
+		if (clock.state == THREAD_BLOCKED && process->is_stand_in && !stat.is_kernel_thread)
+			clock.state = THREAD_STOPPED;
+		if (clock.state == THREAD_BLOCKED) {
+			clock.reason = blocked_reason(process->pid, (pid_t)*tid);
+			clock.waits[clock.reason].count = 1;
+		}
 		memcpy(clock.name, stat.name, sizeof(clock.name));
 		bpf_map_update_elem(sched->threads, &key, &clock, BPF_NOEXIST);
 	}
@@ -71,6 +84,19 @@ static void sched_set_active(struct source *source, bool active, uint64_t time_n
 	}
 }
 
+static void write_wait(struct source *source, struct process *process,
+		       const struct stack_event *event)
+{
+	uint32_t stack =
+		process->is_stand_in
+			? dictionary_add_gap(&source->context->capture.dictionary, "[unknown]")
+			: unwinder_stack(&process->space, event);
+
+	source_write(source, RECORD_WAIT, event->head.time_ns, process->id,
+		     .wait = { event->head.tid, stack, event->wait.reason, event->wait.total_ns,
+			       event->wait.count, event->wait.period });
+}
+
 static void sched_consume(struct source *source, struct process *process, const struct event *event)
 {
 	const struct interval_event *interval = (const void *)event;
@@ -80,6 +106,8 @@ static void sched_consume(struct source *source, struct process *process, const 
 		source_write(source, RECORD_STATE, event->time_ns, process->id,
 			     .state = { event->tid, interval->what,
 					event->time_ns - interval->start_ns });
+	else if (event->type == EVENT_WAIT)
+		write_wait(source, process, (const void *)event);
 	else if (event->type == EVENT_EXEC || event->type == EVENT_EXIT)
 		*table_get(&sched->cutoffs, &process->id, struct cutoff) =
 			(struct cutoff){ event->time_ns,
@@ -102,6 +130,35 @@ static bool read_clock(const struct sched_source *sched, const struct thread_key
 	return false;
 }
 
+/* For a count that only rises, but may wrap. */
+static uint32_t take_count(uint32_t count, uint32_t *written)
+{
+	uint32_t rise = count - *written;
+
+	*written = count;
+	return rise;
+}
+
+static void write_wait_totals(struct sched_source *sched, const struct thread_key *key,
+			      const struct thread_clock *clock, struct thread_clock *written,
+			      uint64_t time_ns)
+{
+	for (int i = 0; i < WAIT_REASONS; i++) {
+		const struct wait_totals *now = &clock->waits[i];
+		struct wait_totals *before = &written->waits[i];
+
+		if (memcmp(now, before, sizeof(*now)) != 0)
+			source_write(
+				&sched->base, RECORD_WAIT_TOTALS, time_ns, key->process,
+				.wait_totals = {
+					key->tid, i,
+					take_rise(now->total_ns, (uint64_t *)&before->total_ns),
+					take_count(now->count, &before->count),
+					take_rise(now->placed_ns, (uint64_t *)&before->placed_ns),
+					take_count(now->placed_count, &before->placed_count) });
+	}
+}
+
 static void write_rise(struct sched_source *sched, const struct thread_key *key,
 		       const struct thread_clock *clock, uint64_t time_ns)
 {
@@ -121,13 +178,13 @@ static void write_rise(struct sched_source *sched, const struct thread_key *key,
 			take_rise(clock->state_ns[i], (uint64_t *)&written->state_ns[i]);
 	capture_write(capture, &record);
 	for (int i = 0; i < RUNQUEUE_BUCKETS; i++) {
-		uint32_t waits = clock->runqueue_waits[i] - written->runqueue_waits[i];
+		uint32_t waits = take_count(clock->runqueue_waits[i], &written->runqueue_waits[i]);
 
 		if (waits)
 			source_write(&sched->base, RECORD_RUNQUEUE, time_ns, key->process,
 				     .runqueue = { key->tid, i, waits });
-		written->runqueue_waits[i] += waits;
 	}
+	write_wait_totals(sched, key, clock, written, time_ns);
 }
 
 static void flush_thread(struct sched_source *sched, const struct thread_key *key, uint64_t time_ns)
@@ -143,6 +200,8 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 	is_over |= clock.state == SCHED_EXITED || !sched->bpf->bss->active;
 	if (clock.state < THREAD_STATES && time_ns > clock.since_ns) {
 		clock.state_ns[clock.state] += time_ns - clock.since_ns;
+		if (clock.state == THREAD_BLOCKED)
+			clock.waits[clock.reason].total_ns += time_ns - clock.since_ns;
 		if (is_over)
 			source_write(&sched->base, RECORD_STATE, time_ns, key->process,
 				     .state = { key->tid, clock.state, time_ns - clock.since_ns });
@@ -168,10 +227,14 @@ static void sched_flush(struct source *source, uint64_t time_ns)
 		flush_thread(sched, key, time_ns);
 	table_clear(&sched->cutoffs);
 
-	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
+	source_write_cost(source, time_ns, counts->cost_ns,
+			  counts->lost_events + counts->lost_stacks);
 	if (counts->lost_events || counts->omitted_intervals)
 		source_caveat(source, STATUS_EXACT,
 			      "the timeline lacks some thread states, and the totals have them");
+	if (counts->lost_stacks)
+		source_caveat(source, STATUS_EXACT,
+			      "some waits lost their stacks, and the totals have them");
 	if (counts->untracked_changes)
 		source_caveat(source, STATUS_PARTIAL, "threads beyond %d at once were not timed",
 			      SCHED_MAX_THREADS);
@@ -188,7 +251,7 @@ static void sched_destroy(struct source *source)
 
 const struct source_ops sched_ops = {
 	.name = "sched",
-	.purpose = "each thread's time on a CPU, waiting for one, and blocked",
+	.purpose = "each thread's time on a CPU, waiting for one, and blocked, with why and where",
 	.size_bytes = sizeof(struct sched_source),
 	.load = sched_load,
 	.attach = sched_attach,

@@ -1,0 +1,163 @@
+/*
+ * Blocked time by reason and stack. The scheduler's hooks only note a wait, as they hold the run
+ * queue's lock. Its stack is taken when the system call returns, and its length is known.
+ */
+#pragma once
+
+#include <linux/magic.h>
+
+#include "stack.h"
+
+#include "sched_maps.h"
+
+#define PENDING_SLOTS 4096
+/* This much of the quota may be spent at once. Past it, short waits are sampled ever more thinly.
+ */
+#define STACK_BURST_NS 5000000000
+#define NS_PER_DOUBLING 100000000
+#define MAX_DOUBLINGS 24
+#define FIRST_THRESHOLD_NS 16384ULL
+
+const volatile __u64 stack_quota_ns = 0;
+
+__u64 stacks_paid_until_ns;
+__u64 lost_stacks;
+/* How many threads, by tid, have a wait to place. Other system calls need no lookup. */
+__u32 pending_threads[PENDING_SLOTS];
+
+static __always_inline __u32 *pending_slot(struct task_struct *task)
+{
+	__u64 slot = task->pid;
+
+	barrier_var(slot);
+	return &pending_threads[slot % PENDING_SLOTS];
+}
+
+/* Within the kernel, an eventfd and its like can pass for regular files. */
+static __noinline enum wait_reason reason_of_descriptor(struct task_struct *task, __u32 fd)
+{
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file *file = NULL;
+	struct inode *inode;
+
+	if (fd < BPF_CORE_READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+	inode = BPF_CORE_READ(file, f_inode);
+	if (BPF_CORE_READ(inode, i_sb, s_magic) == ANON_INODE_FS_MAGIC)
+		return WAIT_OTHER;
+	return wait_reason_of_file(BPF_CORE_READ(inode, i_mode));
+}
+
+/* The task must be the current one. */
+static __noinline enum wait_reason reason_of_wait(struct task_struct *task)
+{
+	const struct registers *regs = user_registers(task);
+	enum wait_reason reason;
+	__u32 fd = regs->di;
+
+	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
+		return WAIT_DISK;
+	if (regs->cs != USER_64_BIT_CS || task->flags & (PF_IO_WORKER | PF_KTHREAD))
+		return WAIT_OTHER;
+	reason = wait_reason_of_call(regs->orig_ax, fd, regs->si);
+	if (reason == WAIT_BY_POLLED_FILE && bpf_probe_read_user(&fd, sizeof(fd), (void *)regs->di))
+		return WAIT_OTHER;
+	return reason > WAIT_REASONS ? reason_of_descriptor(task, fd) : reason;
+}
+
+static __always_inline struct wait_totals *totals_of(struct thread_clock *clock, __u64 reason)
+{
+	barrier_var(reason);
+	return &clock->waits[reason < WAIT_REASONS ? reason : WAIT_OTHER];
+}
+
+/* Tells one system call from the next, which a wait on the way out of a call could be left to. */
+static __always_inline __u64 call_identity(const struct registers *regs)
+{
+	return mix(mix(regs->orig_ax, regs->sp), regs->ip);
+}
+
+/* A fault has no system call to return from, so its wait gets no stack. */
+static __always_inline void end_wait(struct thread_clock *clock, struct task_struct *task,
+				     __u64 wait_ns)
+{
+	const struct registers *regs = user_registers(task);
+	struct pending_wait *pending = &clock->pending;
+	__u64 call = call_identity(regs);
+
+	totals_of(clock, clock->reason)->total_ns += wait_ns;
+	if ((__s64)regs->orig_ax < 0)
+		return;
+	if (!pending->count)
+		__sync_fetch_and_add(pending_slot(task), 1);
+	if (!pending->count || pending->call != call ||
+	    (pending->reason != clock->reason && wait_ns > pending->total_ns))
+		*pending = (struct pending_wait){ .call = call, .reason = clock->reason };
+	if (pending->reason == clock->reason) {
+		pending->total_ns += wait_ns;
+		pending->count++;
+	}
+}
+
+/* A wait's stack is taken once in this many, and then stands for as many. */
+static __always_inline __u64 sampling_period(__u64 wait_ns, __u64 time_ns)
+{
+	__u64 paid_ns = stacks_paid_until_ns, doublings;
+
+	if (paid_ns <= time_ns + STACK_BURST_NS)
+		return 1;
+	doublings = (paid_ns - time_ns - STACK_BURST_NS) / NS_PER_DOUBLING;
+	if (doublings > MAX_DOUBLINGS)
+		doublings = MAX_DOUBLINGS;
+	return (FIRST_THRESHOLD_NS << doublings) / wait_ns + 1;
+}
+
+static __always_inline bool send_wait(const struct event *head, struct task_struct *task,
+				      const struct pending_wait *wait, __u64 period)
+{
+	struct scratch *scratch = ring_has_room(RING_FOR_DETAIL) ? scratch_claim() : NULL;
+	struct stack_event *event;
+	bool is_sent;
+
+	if (!scratch)
+		return false;
+	stack_begin(scratch, head);
+	event = stack_event_of(scratch);
+	event->wait.total_ns = wait->total_ns;
+	event->wait.count = wait->count;
+	event->wait.reason = wait->reason;
+	event->wait.period = period;
+	stack_load_registers(&event->resume, user_registers(task), false);
+	is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&
+		  stack_send(scratch, RING_FOR_DETAIL);
+	scratch_release(scratch);
+	return is_sent;
+}
+
+static __always_inline void place_wait(struct event *head, struct task_struct *task,
+				       struct thread_clock *clock)
+{
+	struct pending_wait wait = clock->pending;
+	struct wait_totals *totals;
+	__u64 period;
+
+	clock->pending.count = 0;
+	__sync_fetch_and_add(pending_slot(task), -1);
+	if (wait.call != call_identity(user_registers(task)) || !has_user_stack(task))
+		return;
+	head->time_ns = bpf_ktime_get_ns();
+	period = sampling_period(wait.total_ns, head->time_ns);
+	if (((__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32()) % period == 0) {
+		if (stacks_paid_until_ns < head->time_ns)
+			stacks_paid_until_ns = head->time_ns;
+		atomic_add(&stacks_paid_until_ns, stack_quota_ns);
+		if (!send_wait(head, task, &wait, period)) {
+			atomic_add(&lost_stacks, 1);
+			return;
+		}
+		atomic_add(&cost_ns, bpf_ktime_get_ns() - head->time_ns);
+	}
+	totals = totals_of(clock, wait.reason);
+	totals->placed_ns += wait.total_ns;
+	totals->placed_count += wait.count;
+}

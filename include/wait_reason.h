@@ -1,0 +1,108 @@
+/*
+ * Why a thread is blocked, from the system call that it is in. The kernel side asks as a thread
+ * leaves its CPU, and the recorder asks for threads that were already blocked.
+ */
+#pragma once
+
+#include <asm/unistd_64.h>
+#include <linux/types.h>
+
+/* The numbers are part of the capture format. */
+enum wait_reason {
+	WAIT_OTHER,
+	WAIT_SLEEP,
+	WAIT_LOCK,
+	WAIT_DISK,
+	WAIT_NETWORK,
+	WAIT_PIPE,
+	WAIT_CHILD,
+	WAIT_REASONS,
+	/* The answer depends on a file, whose descriptor is the first argument, or is at it. */
+	WAIT_BY_FILE,
+	WAIT_BY_POLLED_FILE,
+};
+
+#define NR_FUTEX_WAIT 455 /* newer than the headers */
+
+static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __u32 second)
+{
+	switch (number) {
+	case __NR_nanosleep:
+	case __NR_clock_nanosleep:
+	case __NR_pause:
+	case __NR_rt_sigsuspend:
+	case __NR_rt_sigtimedwait:
+		return WAIT_SLEEP;
+	case __NR_select:
+	case __NR_pselect6:
+		return first ? WAIT_OTHER : WAIT_SLEEP;
+	case __NR_poll:
+	case __NR_ppoll:
+		return !second ? WAIT_SLEEP : second == 1 ? WAIT_BY_POLLED_FILE : WAIT_OTHER;
+	case __NR_futex:
+	case __NR_futex_waitv:
+	case NR_FUTEX_WAIT:
+	case __NR_flock:
+	case __NR_fcntl:
+	case __NR_semop:
+	case __NR_semtimedop:
+		return WAIT_LOCK;
+	case __NR_fsync:
+	case __NR_fdatasync:
+	case __NR_sync:
+	case __NR_syncfs:
+	case __NR_sync_file_range:
+	case __NR_msync:
+		return WAIT_DISK;
+	case __NR_connect:
+	case __NR_accept:
+	case __NR_accept4:
+	case __NR_sendto:
+	case __NR_sendmsg:
+	case __NR_sendmmsg:
+	case __NR_recvfrom:
+	case __NR_recvmsg:
+	case __NR_recvmmsg:
+		return WAIT_NETWORK;
+	case __NR_wait4:
+	case __NR_waitid:
+	case __NR_vfork:
+		return WAIT_CHILD;
+	case __NR_read:
+	case __NR_write:
+	case __NR_readv:
+	case __NR_writev:
+	case __NR_pread64:
+	case __NR_pwrite64:
+	case __NR_preadv:
+	case __NR_pwritev:
+	case __NR_preadv2:
+	case __NR_pwritev2:
+		return WAIT_BY_FILE;
+	default:
+		return WAIT_OTHER;
+	}
+}
+
+/* The kernel's S_IFMT bits, which its headers hide from a program that has a libc. */
+enum file_type {
+	FILE_TYPE_PIPE = 1,
+	FILE_TYPE_BLOCK_DEVICE = 6,
+	FILE_TYPE_REGULAR = 8,
+	FILE_TYPE_SOCKET = 12,
+};
+
+static inline enum wait_reason wait_reason_of_file(__u32 mode)
+{
+	switch (mode >> 12) {
+	case FILE_TYPE_PIPE:
+		return WAIT_PIPE;
+	case FILE_TYPE_SOCKET:
+		return WAIT_NETWORK;
+	case FILE_TYPE_REGULAR:
+	case FILE_TYPE_BLOCK_DEVICE:
+		return WAIT_DISK;
+	default:
+		return WAIT_OTHER;
+	}
+}

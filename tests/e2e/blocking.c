@@ -1,0 +1,125 @@
+/* Blocked time by reason and stack, against what each waiting function measured for itself. */
+#include "support/reports.h"
+
+static double truth_ns(const char *output, const char *function)
+{
+	assert_contains(output, function);
+	return strtod(strstr(output, function) + strlen(function) + 1, NULL);
+}
+
+static bool passes_through(const cJSON *site, const char *function)
+{
+	return find_row(site, "stack", "function", function) != NULL;
+}
+
+static double waited(const cJSON *report, const char *function, const char *reason,
+		     const char *field)
+{
+	const cJSON *sites = at(report, "waits.sites"), *site;
+	double total = 0;
+
+	cJSON_ArrayForEach(site, sites) {
+		if (passes_through(site, function) && strcmp(text(site, "reason"), reason) == 0)
+			total += number(site, field);
+	}
+	return total;
+}
+
+static double sum(const cJSON *report, const char *list, const char *field)
+{
+	const cJSON *items = at(report, list), *item;
+	double total = 0;
+
+	cJSON_ArrayForEach(item, items)
+		total += number(item, field);
+	return total;
+}
+
+TEST(planted_waits_have_their_time_stack_and_reason)
+{
+	const char *const functions[] = { "for_sleep",	 "for_lock",  "for_pipe",
+					  "for_network", "for_child", "for_other" };
+	const cJSON *report = record(fx, "-- blocking");
+
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+		assert_between(
+			waited(report, functions[i], functions[i] + strlen("for_"), "total_ns") /
+				truth_ns(fx->out, functions[i]),
+			0.95, 1.05);
+	assert_int_equal(waited(report, "for_sleep", "sleep", "count"), 5);
+	assert_int_equal(sum(report, "waits.reasons", "total_ns"),
+			 number(report, "waits.totals.blocked_ns"));
+	assert_between(stack_share(fx, "--metric wait", "*;main;*for_sleep;*") *
+			       number(report, "waits.totals.blocked_ns"),
+		       190 * MS, 300 * MS);
+}
+
+TEST(waits_for_a_disk_are_told_from_the_rest)
+{
+	const cJSON *report = record(fx, "-- blocking");
+	double disk_ns = truth_ns(fx->out, "for_disk");
+
+	if (disk_ns < 10 * MS) {
+		print_message("skipped: the temporary directory is not on a disk\n");
+		skip();
+	}
+	/* The truth also takes in what interrupts and the hypervisor took. */
+	assert_between(waited(report, "for_disk", "disk", "total_ns") / disk_ns, 0.7, 1.1);
+}
+
+TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
+{
+	const cJSON *report = record(fx, "-- blocking flood");
+	const cJSON *pipes = row(report, "waits.reasons", "reason", "pipe");
+
+	assert_string_equal(text(report, "waits.sites_status"), "estimated");
+	assert_between(waited(report, "for_lock", "lock", "total_ns") /
+			       truth_ns(fx->out, "for_lock"),
+		       0.95, 1.05);
+	assert_between((waited(report, "for_turns", "pipe", "total_ns") +
+			waited(report, "answer", "pipe", "total_ns")) /
+			       number(pipes, "total_ns"),
+		       0.6, 1.4);
+	assert_between(number(pipes, "count"), 10000, 80010);
+	assert_int_equal(sum(report, "waits.reasons", "total_ns"),
+			 number(report, "waits.totals.blocked_ns"));
+	assert_contains(must(fx, "opscope report"), "short waits were sampled");
+}
+
+TEST(threads_that_wait_throughout_have_reasons_and_no_borrowed_stack)
+{
+	const char *const reasons[] = { "sleep", "lock", "pipe", "network", "other" };
+	struct child *target = start(fx, "blocking stuck");
+	const cJSON *report;
+
+	child_await(fx, target, "ready");
+	report = record(fx, "-d 200ms -p %d", target->pid);
+	for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
+		assert_int_equal(waited(report, "[unknown]", reasons[i], "total_ns"),
+				 number(report, "session.duration_ns"));
+	assert_int_equal(sum(report, "waits.sites", "count"), ARRAY_SIZE(reasons));
+}
+
+TEST(a_python_wait_has_its_line)
+{
+	const cJSON *report = record(
+		fx, "-- /usr/bin/python3 -c 'import time\ndef nap():\n time.sleep(0.5)\nnap()'");
+
+	assert_null(find_row(report, "waits.reasons", "reason", "network"));
+	assert_between(stack_share(fx, "--metric wait", "*nap*"), 0.5, 1);
+	assert_contains(must(fx, "opscope report"),
+			"in 1 wait (sleep): clock_nanosleep < nap (<string>:3)");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(planted_waits_have_their_time_stack_and_reason),
+		IN_FIXTURE(waits_for_a_disk_are_told_from_the_rest),
+		IN_FIXTURE(a_flood_of_short_waits_is_sampled_and_hides_nothing),
+		IN_FIXTURE(threads_that_wait_throughout_have_reasons_and_no_borrowed_stack),
+		IN_FIXTURE(a_python_wait_has_its_line),
+	};
+
+	return RUN_TESTS(tests);
+}

@@ -1,0 +1,82 @@
+/* The text report's part on waits. */
+#include "analysis/places.h"
+#include "report/text_page.h"
+
+#define SITE_ROWS 2
+
+static void write_threads(const struct page *page)
+{
+	const struct tasks *tasks = &page->profile->tasks;
+	const char *layout = "  %9s %9s %9s %9s %9s %8s  ";
+
+	end_with(page,
+		 fprintf(page->out, layout, "on CPU", "run queue", "at worst", "preempted",
+			 "blocked", "tid"),
+		 "thread");
+	for (size_t i = 0; i < report_rows(page->options, tasks->threads.count, SIDE_ROWS); i++) {
+		const struct thread_summary *thread = tasks->threads.items[i];
+		scoped(memory) char *tid = string_printf("%u", thread->tid);
+		uint64_t worst_ns = thread->scheduling.max_runqueue_ns;
+
+		end_with(page,
+			 fprintf(page->out, layout,
+				 figure_duration(thread->state_ns[THREAD_RUNNING]).text,
+				 figure_duration(thread->state_ns[THREAD_RUNNABLE]).text,
+				 worst_ns ? figure_duration(worst_ns).text : "",
+				 figure_count(thread->scheduling.preemptions).text,
+				 figure_duration(thread->state_ns[THREAD_BLOCKED]).text, tid),
+			 profile_string(page->profile, thread->name));
+	}
+}
+
+/* The C library's function that waited, then the Python line or else the caller. */
+static char *describe_site(const struct profile *profile, uint32_t stack)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+	uint32_t entry = place_libc_entry(dictionary, stack),
+		 caller = dictionary_caller(dictionary, entry);
+	scoped(memory) char *first =
+		report_frame_label(profile, dictionary_top(dictionary, entry), false);
+	scoped(memory) char *second =
+		label_of(profile, place_python_line(dictionary, caller) ?: caller);
+
+	return concat(first, caller ? " < " : "", second, NULL);
+}
+
+static void write_sites(const struct page *page)
+{
+	const struct waits *waits = &page->profile->waits;
+	enum status status = profile_wait_sites_status(page->profile);
+
+	for (size_t i = 0; i < report_rows(page->options, waits->sites.count, SITE_ROWS); i++) {
+		const struct wait_sum *site = &waits->sites.items[i];
+		scoped(memory) char *name = describe_site(page->profile, site->stack);
+
+		end_with(page,
+			 fprintf(page->out, "  %s%s in %s wait%s (%s): ",
+				 status == STATUS_EXACT ? "" : "about ",
+				 figure_duration(site->total_ns).text,
+				 figure_count(site->count).text, plural(site->count, "s"),
+				 wait_reason_name(site->reason)),
+			 name);
+	}
+}
+
+void text_write_waits(const struct page *page)
+{
+	const struct profile *profile = page->profile;
+	const struct waits *waits = &profile->waits;
+
+	if (!profile_measured(profile, "sched"))
+		return;
+	fprintf(page->out, "\nWaits, over all threads: %s for a CPU, %s blocked",
+		figure_duration(profile->tasks.state_ns[THREAD_RUNNABLE]).text,
+		figure_duration(profile->tasks.state_ns[THREAD_BLOCKED]).text);
+	for (size_t i = 0; i < MIN(waits->reasons.count, SITE_ROWS); i++)
+		fprintf(page->out, "%s %s %s", i ? "," : ":",
+			wait_reason_name(waits->reasons.items[i].reason),
+			figure_duration(waits->reasons.items[i].total_ns).text);
+	fputc('\n', page->out);
+	write_sites(page);
+	write_threads(page);
+}
