@@ -82,7 +82,7 @@ test:
 
 bench:
 	tools/setup build bench torch runtimes
-	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static
+	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static $(W)/blocking
 	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
 
 lint:

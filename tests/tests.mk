@@ -7,7 +7,8 @@ W := $(BUILD)/tests/workloads
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \
 	-fno-builtin -pthread -Iinclude
 WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
-	memory new own-malloc annotated stacks reuse-pid spin-static allocate-static libtorch_cpu.so)
+	memory new own-malloc annotated stacks reuse-pid scheduled blocking \
+	spin-static allocate-static libtorch_cpu.so)
 
 .PHONY: test-programs
 test-programs: $(TEST_PROGRAMS) $(WORKLOADS)

@@ -184,12 +184,14 @@ static void get_stuck(void)
 
 static void time_turns(void)
 {
-	double start_ms = clock_ms(CLOCK_MONOTONIC);
 	pthread_t thread;
+	double start_ms;
 
+	pause_at("ready");
+	start_ms = clock_ms(CLOCK_MONOTONIC);
 	pthread_create(&thread, NULL, answer, NULL);
 	for_turns(NULL);
-	printf("%.0f\n", (clock_ms(CLOCK_MONOTONIC) - start_ms) * 1e6 / (2 * FLOOD_TURNS));
+	printf("ns=%.0f\n", (clock_ms(CLOCK_MONOTONIC) - start_ms) * 1e6 / (2 * FLOOD_TURNS));
 	exit(0);
 }
 

@@ -8,6 +8,7 @@ import attach
 import heap
 import slowdown
 import stacks
+import switches
 
 BENCHMARKS = {
     "attach": attach.start_and_stop,
@@ -15,6 +16,7 @@ BENCHMARKS = {
     "stacks": stacks.run,
     "pairs": heap.pairs,
     "heap": heap.run,
+    "switches": switches.run,
     "slowdown": slowdown.run,
     "budget": slowdown.others,
 }
