@@ -47,6 +47,10 @@ TEST(planted_waits_have_their_time_stack_and_reason)
 				truth_ns(fx->out, functions[i]),
 			0.95, 1.05);
 	assert_int_equal(waited(report, "for_sleep", "sleep", "count"), 5);
+	/* The helpers sleep longest, and are not what holds the program up. */
+	assert_true(passes_through(at(report, "waits.sites.0"), "feed"));
+	assert_contains(must(fx, "opscope report --top 10"), "usleep < for_sleep");
+	assert_null(strstr(fx->out, "< feed"));
 	assert_int_equal(sum(report, "waits.reasons", "total_ns"),
 			 number(report, "waits.totals.blocked_ns"));
 	assert_between(stack_share(fx, "--metric wait", "*;main;*for_sleep;*") *

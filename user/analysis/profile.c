@@ -200,7 +200,7 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 		return error_set(err, -EINVAL,
 				 "'%s' begins the ids of several containers; give more of it",
 				 options.container);
-	waits_finish(&profile->waits, &profile->dictionary);
+	waits_finish(&profile->waits, &profile->tasks, &profile->dictionary);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
 	operator_samples_add(&profile->operators, &profile->outside, &profile->cpu,

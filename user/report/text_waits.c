@@ -3,8 +3,9 @@
 #include "report/text_page.h"
 
 #define SITE_ROWS 2
+#define NOTABLE_PERCENT 5 /* of the recording */
 
-static void write_threads(const struct page *page)
+static void write_threads(const struct page *page, size_t by_default)
 {
 	const struct tasks *tasks = &page->profile->tasks;
 	const char *layout = "  %9s %9s %9s %9s %9s %8s  ";
@@ -13,7 +14,7 @@ static void write_threads(const struct page *page)
 		 fprintf(page->out, layout, "on CPU", "run queue", "at worst", "preempted",
 			 "blocked", "tid"),
 		 "thread");
-	for (size_t i = 0; i < report_rows(page->options, tasks->threads.count, SIDE_ROWS); i++) {
+	for (size_t i = 0; i < report_rows(page->options, tasks->threads.count, by_default); i++) {
 		const struct thread_summary *thread = tasks->threads.items[i];
 		scoped(memory) char *tid = string_printf("%u", thread->tid);
 		uint64_t worst_ns = thread->scheduling.max_runqueue_ns;
@@ -43,29 +44,36 @@ static char *describe_site(const struct profile *profile, uint32_t stack)
 	return concat(first, caller ? " < " : "", second, NULL);
 }
 
-static void write_sites(const struct page *page)
+/* Only the busiest thread's, since idle workers wait longest. Returns how many it wrote. */
+static size_t write_sites(const struct page *page)
 {
 	const struct waits *waits = &page->profile->waits;
 	enum status status = profile_wait_sites_status(page->profile);
+	size_t count = report_rows(page->options, waits->busiest_sites.count, SITE_ROWS);
 
-	for (size_t i = 0; i < report_rows(page->options, waits->sites.count, SITE_ROWS); i++) {
-		const struct wait_sum *site = &waits->sites.items[i];
+	while (count && waits->busiest_sites.items[count - 1].total_ns <
+				page->profile->duration_ns / 100 * NOTABLE_PERCENT)
+		count--;
+	for (size_t i = 0; i < count; i++) {
+		const struct wait_sum *site = &waits->busiest_sites.items[i];
 		scoped(memory) char *name = describe_site(page->profile, site->stack);
 
 		end_with(page,
-			 fprintf(page->out, "  %s%s in %s wait%s (%s): ",
+			 fprintf(page->out, "  busiest thread: %s%s in %s wait%s (%s): ",
 				 status == STATUS_EXACT ? "" : "about ",
 				 figure_duration(site->total_ns).text,
 				 figure_count(site->count).text, plural(site->count, "s"),
 				 wait_reason_name(site->reason)),
 			 name);
 	}
+	return count;
 }
 
 void text_write_waits(const struct page *page)
 {
 	const struct profile *profile = page->profile;
 	const struct waits *waits = &profile->waits;
+	size_t sites;
 
 	if (!profile_measured(profile, "sched"))
 		return;
@@ -77,6 +85,6 @@ void text_write_waits(const struct page *page)
 			wait_reason_name(waits->reasons.items[i].reason),
 			figure_duration(waits->reasons.items[i].total_ns).text);
 	fputc('\n', page->out);
-	write_sites(page);
-	write_threads(page);
+	sites = write_sites(page);
+	write_threads(page, SIDE_ROWS - MIN(sites, SITE_ROWS));
 }
