@@ -109,7 +109,8 @@ TEST(a_flood_keeps_the_totals_exact)
 	assert_between(unknown, 1000, 300000);
 	assert_int_equal(number(source(report, "heap"), "lost_events"), unknown);
 	assert_string_equal(text(heap, "status"), "partial");
-	assert_string_equal(must(fx, "grep -c '\"function\":\"\\[unknown\\]\"' r.json"), "1\n");
+	assert_string_equal(
+		must(fx, "grep -c 'allocations.*\"function\":\"\\[unknown\\]\"' r.json"), "1\n");
 }
 
 TEST(auto_takes_the_probes_off_and_says_so)
