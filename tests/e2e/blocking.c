@@ -1,12 +1,6 @@
 /* Blocked time by reason and stack, against what each waiting function measured for itself. */
 #include "support/reports.h"
 
-static double truth_ns(const char *output, const char *function)
-{
-	assert_contains(output, function);
-	return strtod(strstr(output, function) + strlen(function) + 1, NULL);
-}
-
 static bool passes_through(const cJSON *site, const char *function)
 {
 	return find_row(site, "stack", "function", function) != NULL;
@@ -44,7 +38,7 @@ TEST(planted_waits_have_their_time_stack_and_reason)
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 		assert_between(
 			waited(report, functions[i], functions[i] + strlen("for_"), "total_ns") /
-				truth_ns(fx->out, functions[i]),
+				printed(fx, functions[i]),
 			0.95, 1.05);
 	assert_int_equal(waited(report, "for_sleep", "sleep", "count"), 5);
 	/* The helpers sleep longest, and are not what holds the program up. */
@@ -61,7 +55,7 @@ TEST(planted_waits_have_their_time_stack_and_reason)
 TEST(waits_for_a_disk_are_told_from_the_rest)
 {
 	const cJSON *report = record(fx, "-- blocking");
-	double disk_ns = truth_ns(fx->out, "for_disk");
+	double disk_ns = printed(fx, "for_disk");
 
 	if (disk_ns < 10 * MS) {
 		print_message("skipped: the temporary directory is not on a disk\n");
@@ -77,8 +71,7 @@ TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
 	const cJSON *pipes = row(report, "waits.reasons", "reason", "pipe");
 
 	assert_string_equal(text(report, "waits.sites_status"), "estimated");
-	assert_between(waited(report, "for_lock", "lock", "total_ns") /
-			       truth_ns(fx->out, "for_lock"),
+	assert_between(waited(report, "for_lock", "lock", "total_ns") / printed(fx, "for_lock"),
 		       0.95, 1.05);
 	assert_between((waited(report, "for_turns", "pipe", "total_ns") +
 			waited(report, "answer", "pipe", "total_ns")) /

@@ -6,12 +6,6 @@ static const cJSON *thread(const cJSON *report, const char *name)
 	return row(report, "waits.threads", "name", name);
 }
 
-static double printed(const struct fixture *fx, const char *label)
-{
-	assert_contains(fx->out, label);
-	return strtod(strstr(fx->out, label) + strlen(label), NULL);
-}
-
 static double waits_from(const cJSON *holder, double least_ns)
 {
 	const cJSON *buckets = at(holder, "runqueue_latency"), *bucket;
@@ -25,10 +19,10 @@ static double waits_from(const cJSON *holder, double least_ns)
 TEST(migrations_and_preemptions_are_counted)
 {
 	const cJSON *report = record(fx, "-- scheduled"), *sleeper = thread(report, "sleeper");
-	double preemptions = printed(fx, "preemptions=");
+	double preemptions = printed(fx, "preemptions");
 
-	assert_between(number(thread(report, "hopper"), "migrations"), printed(fx, "hops=") * 0.99,
-		       printed(fx, "hops="));
+	assert_between(number(thread(report, "hopper"), "migrations"), printed(fx, "hops") * 0.99,
+		       printed(fx, "hops"));
 	assert_int_equal(number(sleeper, "migrations"), 0);
 	/* A sleep that is over before the thread has left its CPU is no switch. */
 	assert_between(number(sleeper, "switches") - number(sleeper, "preemptions"), 90, 103);

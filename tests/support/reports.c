@@ -153,3 +153,9 @@ void build(struct fixture *fx, const char *compiler, const char *source, const c
 	     "\"$OPSCOPE_TESTS/workloads/%s\" %s",
 	     compiler, source, flags);
 }
+
+double printed(const struct fixture *fx, const char *name)
+{
+	assert_contains(fx->out, name);
+	return strtod(strstr(fx->out, name) + strlen(name) + 1, NULL);
+}

@@ -43,3 +43,6 @@ const char *query_trace(struct fixture *fx, const char *path, const char *sql);
 
 /* Compiles a file of tests/workloads as the Makefile does, with this compiler and these flags. */
 void build(struct fixture *fx, const char *compiler, const char *source, const char *flags);
+
+/* The figure that the last command printed as "name=figure". */
+double printed(const struct fixture *fx, const char *name);

@@ -1,4 +1,5 @@
 /* The text report: one screen, for a person. */
+#include "analysis/places.h"
 #include "report/notes.h"
 #include "report/text_page.h"
 
@@ -9,6 +10,16 @@ void end_with(const struct page *page, int used, const char *name)
 	scoped(memory) char *shown = text_printable(name, MAX(LINE_COLUMNS - used, MODULE_COLUMNS));
 
 	fprintf(page->out, "%s\n", shown);
+}
+
+char *label_with_caller(const struct profile *profile, const char *first, uint32_t stack)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+	uint32_t caller = dictionary_caller(dictionary, stack);
+	scoped(memory) char *second =
+		label_of(profile, place_python_line(dictionary, caller) ?: caller);
+
+	return concat(first, caller ? " < " : "", second, NULL);
 }
 
 static void write_heading(const struct page *page)

@@ -13,14 +13,11 @@ static char *describe_site(const struct profile *profile, uint32_t stack)
 {
 	const struct dictionary *dictionary = &profile->dictionary;
 	uint32_t name = operators_outermost(&profile->operators, dictionary, stack);
-	uint32_t inner = place_past_allocator(dictionary, stack),
-		 caller = dictionary_caller(dictionary, inner);
+	uint32_t inner = place_past_allocator(dictionary, stack);
 	scoped(memory) char *first =
 		name ? xstrdup(profile_string(profile, name)) : label_of(profile, inner);
-	scoped(memory) char *second =
-		label_of(profile, place_python_line(dictionary, caller) ?: caller);
 
-	return concat(first, caller ? " < " : "", second, NULL);
+	return label_with_caller(profile, first, inner);
 }
 
 static void end_with_site(const struct page *page, int used, uint32_t stack)

@@ -22,6 +22,9 @@ static inline char *label_of(const struct profile *profile, uint32_t stack)
 	return report_frame_label(profile, dictionary_top(&profile->dictionary, stack), true);
 }
 
+/* "first < the Python line that led to the stack's last frame, or else that frame's caller". */
+char *label_with_caller(const struct profile *profile, const char *first, uint32_t stack);
+
 static inline const char *plural(size_t count, const char *ending)
 {
 	return count == 1 ? "" : ending;

@@ -34,14 +34,11 @@ static void write_threads(const struct page *page, size_t by_default)
 static char *describe_site(const struct profile *profile, uint32_t stack)
 {
 	const struct dictionary *dictionary = &profile->dictionary;
-	uint32_t entry = place_libc_entry(dictionary, stack),
-		 caller = dictionary_caller(dictionary, entry);
+	uint32_t entry = place_libc_entry(dictionary, stack);
 	scoped(memory) char *first =
 		report_frame_label(profile, dictionary_top(dictionary, entry), false);
-	scoped(memory) char *second =
-		label_of(profile, place_python_line(dictionary, caller) ?: caller);
 
-	return concat(first, caller ? " < " : "", second, NULL);
+	return label_with_caller(profile, first, entry);
 }
 
 /* Only the busiest thread's, since idle workers wait longest. Returns how many it wrote. */
