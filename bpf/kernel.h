@@ -25,6 +25,8 @@ struct perf_context {
 };
 
 #define PAGE_BYTES 4096
+#define MAX_ERRNO 4095
+#define MINOR_BITS 20
 #define USER_64_BIT_CS 0x33
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
@@ -145,15 +147,91 @@ struct css_set {
 
 struct super_block {
 	unsigned long s_magic;
+	__u32 s_dev;
 };
 
 struct inode {
 	unsigned short i_mode;
 	struct super_block *i_sb;
+	unsigned long i_ino;
+	__u32 i_rdev;
+	__u32 i_generation;
+};
+
+struct qstr {
+	__u32 hash;
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+};
+
+struct vfsmount {
+	struct dentry *mnt_root;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
 };
 
 struct file {
 	struct inode *f_inode;
+	struct path f_path;
+	void *private_data;
+	atomic64_t f_count;
+};
+
+typedef struct {
+	atomic64_t refcnt;
+} file_ref_t;
+
+/* From Linux 6.13. It holds one less than the count. */
+struct file___with_ref {
+	file_ref_t f_ref;
+};
+
+struct vm_area_struct {
+	struct file *vm_file;
+};
+
+struct in6_addr {
+	__u8 bytes[16];
+};
+
+struct sock_common {
+	__u32 skc_daddr;
+	__u32 skc_rcv_saddr;
+	__u16 skc_dport;
+	__u16 skc_num;
+	unsigned short skc_family;
+	struct in6_addr skc_v6_daddr;
+	struct in6_addr skc_v6_rcv_saddr;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+	__u16 sk_protocol;
+};
+
+struct socket {
+	struct sock *sk;
+};
+
+struct dma_fence {
+	__u64 context;
+};
+
+struct sched_entity {
+	unsigned char sched_delayed;
 };
 
 struct fdtable {
@@ -168,6 +246,9 @@ struct files_struct {
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
+	void *stack;
+	int on_rq;
+	struct sched_entity se;
 	unsigned int in_execve : 1;
 	unsigned int in_iowait : 1;
 	int pid;

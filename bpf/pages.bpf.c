@@ -11,8 +11,6 @@
 #define BURST_NS 5000000000
 #define NS_PER_WIDENING 100000000
 
-#define MAX_ERRNO 4095
-
 enum system_call {
 	SYS_MMAP = 9,
 	SYS_MUNMAP = 11,
@@ -96,11 +94,17 @@ static __always_inline void schedule_next(struct gauge *gauge, __u64 time_ns)
 	gauge->due_pages = width * MAX_PAGES;
 }
 
+struct touch {
+	__u64 start;
+	__u64 size_bytes;
+	__u64 wait_ns; /* for the disk, which the scheduler's source has no stack for */
+};
+
 static __always_inline void send_touch(struct event *head, struct task_struct *task,
-				       struct gauge *gauge, __u64 start, __u64 size_bytes)
+				       struct gauge *gauge, struct touch touch)
 {
 	__u64 pages = __sync_lock_test_and_set(&gauge->risen_pages, 0);
-	struct scratch *scratch = pages ? scratch_claim() : NULL;
+	struct scratch *scratch = pages || touch.wait_ns ? scratch_claim() : NULL;
 	struct stack_event *event;
 
 	if (!scratch) {
@@ -111,10 +115,11 @@ static __always_inline void send_touch(struct event *head, struct task_struct *t
 	head->type = EVENT_TOUCH;
 	stack_begin(scratch, head);
 	event = stack_event_of(scratch);
-	event->touch.start = start;
-	event->touch.end = start + size_bytes;
+	event->touch.start = touch.start;
+	event->touch.end = touch.start + touch.size_bytes;
+	event->touch.wait_ns = touch.wait_ns;
 	event->touch.pages = pages;
-	event->touch.faults = __sync_lock_test_and_set(&gauge->faults, 0);
+	event->touch.faults = pages ? __sync_lock_test_and_set(&gauge->faults, 0) : 0;
 	schedule_next(gauge, head->time_ns);
 	stack_load_registers(&event->resume, user_registers(task), false);
 	if (!stack_add_user(scratch, task, RING_FOR_SAMPLES) ||
@@ -130,16 +135,24 @@ int on_fault(struct perf_context *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct event head = {};
+	struct thread_notes *notes;
 	struct gauge *gauge;
+	__u64 wait_ns = 0;
 
 	if (!active || !event_identify(&head, task) || !has_user_stack(task))
 		return 0;
 	gauge = read_gauge(&head, task);
+	notes = thread_notes(task);
 	atomic_add(&faults, 1);
-	if (gauge &&
-	    (++gauge->faults >= gauge->due_faults || gauge->risen_pages >= gauge->due_pages))
-		send_touch(&head, task, gauge, context->address / PAGE_BYTES * PAGE_BYTES,
-			   PAGE_BYTES);
+	if (notes) {
+		wait_ns = notes->fault_ns - notes->placed_fault_ns;
+		notes->placed_fault_ns += wait_ns;
+	}
+	if (gauge && (++gauge->faults >= gauge->due_faults ||
+		      gauge->risen_pages >= gauge->due_pages || wait_ns))
+		send_touch(&head, task, gauge,
+			   (struct touch){ context->address / PAGE_BYTES * PAGE_BYTES, PAGE_BYTES,
+					   wait_ns });
 	return 0;
 }
 
@@ -210,6 +223,7 @@ int on_system_call(struct bpf_raw_tracepoint_args *context)
 		return 0;
 	gauge = read_gauge(&head, task);
 	if (gauge && regs->cs == USER_64_BIT_CS && note_release(&head, gauge, regs, result))
-		send_touch(&head, task, gauge, number == SYS_MMAP ? result : regs->di, regs->si);
+		send_touch(&head, task, gauge,
+			   (struct touch){ number == SYS_MMAP ? result : regs->di, regs->si });
 	return 0;
 }

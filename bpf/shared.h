@@ -61,7 +61,12 @@ struct thread_notes {
 	__u64 delay_ns; /* lost to probes, which is taken out of operators' durations */
 	/* The kernel's own record of it begins a little late and ends a little early. */
 	struct unwind_hijack last_hijack;
-	__u64 python_thread; /* its thread state, when last found */
+	__u64 python_thread;   /* its thread state, when last found */
+	__u64 fault_ns;	       /* blocked in page faults, so far */
+	__u64 placed_fault_ns; /* of that, what has been given a stack */
+	/* The stack pointers of its latest calls of CUDA that wait, and that allocate. */
+	__u64 cuda_wait_sp;
+	__u64 cuda_allocation_sp;
 };
 
 struct {
@@ -120,6 +125,24 @@ static __always_inline bool event_identify(struct event *event, struct task_stru
 	return true;
 }
 
+/* The same, for a task that a kprobe has found in a register, which the verifier cannot vouch for.
+ */
+static __always_inline bool event_identify_probed(struct event *event, struct task_struct *task)
+{
+	__u32 pid = host.pid_namespace
+			    ? id_in_namespace(BPF_CORE_READ(task, group_leader, thread_pid))
+			    : BPF_CORE_READ(task, tgid);
+	struct target *target = bpf_map_lookup_elem(&shared_targets, &pid);
+
+	if (!target)
+		return false;
+	event->pid = pid;
+	event->tid = host.pid_namespace ? id_in_namespace(BPF_CORE_READ(task, thread_pid))
+					: BPF_CORE_READ(task, pid);
+	event->target = *target;
+	return true;
+}
+
 /*
  * All sources share one ring. As it fills, the events that matter least stop first, so that a
  * flood of allocations can cost neither the samples nor the news of a fork. These are eighths.
@@ -159,6 +182,34 @@ static __always_inline bool ring_send(struct event *event, __u64 size_bytes, enu
 static __always_inline struct thread_notes *thread_notes(struct task_struct *task)
 {
 	return bpf_task_storage_get(&shared_notes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+static __always_inline const struct registers *user_registers(struct task_struct *task)
+{
+	return (const struct registers *)bpf_task_pt_regs(task);
+}
+
+/* Whether a call that began at this stack pointer, with a return probe, has yet to return. */
+static __noinline __attribute__((unused)) bool is_in_call(struct task_struct *task, __u64 sp)
+{
+	struct return_instance *instance = BPF_CORE_READ(task, utask, return_instances);
+
+	for (int i = 0; i < 4 && sp && instance; i++) {
+		if (BPF_CORE_READ(instance, stack) == sp)
+			return true;
+		instance = BPF_CORE_READ(instance, next);
+	}
+	return false;
+}
+
+static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
+{
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file *file = NULL;
+
+	if (fd < BPF_CORE_READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+	return file;
 }
 
 static __always_inline __u64 read_word(__u64 address)

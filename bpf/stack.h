@@ -75,11 +75,6 @@ static __always_inline void stack_skip_to_caller(struct unwind_state *state)
 	state->regs[DWARF_RSP] += 8;
 }
 
-static __always_inline const struct registers *user_registers(struct task_struct *task)
-{
-	return (const struct registers *)bpf_task_pt_regs(task);
-}
-
 /* Between an exec's two programs, and once exiting, the user registers describe nothing. */
 static __always_inline bool has_user_stack(struct task_struct *task)
 {

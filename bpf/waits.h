@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <linux/magic.h>
-
 #include "stack.h"
 
 #include "sched_maps.h"
@@ -25,27 +23,31 @@ __u64 lost_stacks;
 /* How many threads, by tid, have a wait to place. Other system calls need no lookup. */
 __u32 pending_threads[PENDING_SLOTS];
 
-static __always_inline __u32 *pending_slot(struct task_struct *task)
+static __always_inline __u32 *pending_slot(__u64 slot)
 {
-	__u64 slot = task->pid;
-
 	barrier_var(slot);
 	return &pending_threads[slot % PENDING_SLOTS];
 }
 
-/* Within the kernel, an eventfd and its like can pass for regular files. */
 static __noinline enum wait_reason reason_of_descriptor(struct task_struct *task, __u32 fd)
 {
-	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
-	struct file *file = NULL;
-	struct inode *inode;
+	struct file *file = file_of(task, fd);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	__u32 mode = BPF_CORE_READ(inode, i_mode);
 
-	if (fd < BPF_CORE_READ(table, max_fds))
-		bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
-	inode = BPF_CORE_READ(file, f_inode);
-	if (BPF_CORE_READ(inode, i_sb, s_magic) == ANON_INODE_FS_MAGIC)
-		return WAIT_OTHER;
-	return wait_reason_of_file(BPF_CORE_READ(inode, i_mode));
+	return wait_reason_of_file(
+		mode, BPF_CORE_READ(inode, i_sb, s_magic),
+		gpu_driver_of(&host.gpu_majors, mode, BPF_CORE_READ(inode, i_rdev) >> MINOR_BITS));
+}
+
+static __always_inline bool is_waiting_in_cuda(struct task_struct *task)
+{
+	const struct thread_notes *notes =
+		task->utask && task->utask->return_instances
+			? bpf_task_storage_get(&shared_notes, task, NULL, 0)
+			: NULL;
+
+	return notes && is_in_call(task, notes->cuda_wait_sp);
 }
 
 /* The task must be the current one. */
@@ -59,6 +61,8 @@ static __noinline enum wait_reason reason_of_wait(struct task_struct *task)
 		return WAIT_DISK;
 	if (regs->cs != USER_64_BIT_CS || task->flags & (PF_IO_WORKER | PF_KTHREAD))
 		return WAIT_OTHER;
+	if (is_waiting_in_cuda(task))
+		return WAIT_GPU;
 	reason = wait_reason_of_call(regs->orig_ax, fd, regs->si);
 	if (reason == WAIT_BY_POLLED_FILE && bpf_probe_read_user(&fd, sizeof(fd), (void *)regs->di))
 		return WAIT_OTHER;
@@ -77,19 +81,29 @@ static __always_inline __u64 call_identity(const struct registers *regs)
 	return mix(mix(regs->orig_ax, regs->sp), regs->ip);
 }
 
-/* A fault has no system call to return from, so its wait gets no stack. */
-static __always_inline void end_wait(struct thread_clock *clock, struct task_struct *task,
-				     __u64 wait_ns)
+/* For the current task, which is about to block. */
+static __always_inline void begin_wait(struct thread_clock *clock, struct task_struct *task)
 {
 	const struct registers *regs = user_registers(task);
+
+	clock->reason = reason_of_wait(task);
+	clock->call = (__s64)regs->orig_ax < 0 ? 0 : call_identity(regs);
+	clock->slot = task->pid;
+}
+
+/* A fault has no system call to return from, so the sources that see faults place its wait. */
+static __always_inline void end_wait(struct thread_clock *clock, __u64 wait_ns)
+{
 	struct pending_wait *pending = &clock->pending;
-	__u64 call = call_identity(regs);
+	__u64 call = clock->call;
 
 	totals_of(clock, clock->reason)->total_ns += wait_ns;
-	if ((__s64)regs->orig_ax < 0)
+	if (!call) {
+		clock->fault_ns += clock->reason == WAIT_DISK && clock->slot ? wait_ns : 0;
 		return;
+	}
 	if (!pending->count)
-		__sync_fetch_and_add(pending_slot(task), 1);
+		__sync_fetch_and_add(pending_slot(clock->slot), 1);
 	if (!pending->count || pending->call != call ||
 	    (pending->reason != clock->reason && wait_ns > pending->total_ns))
 		*pending = (struct pending_wait){ .call = call, .reason = clock->reason };
@@ -127,6 +141,8 @@ static __always_inline bool send_wait(const struct event *head, struct task_stru
 	event->wait.count = wait->count;
 	event->wait.reason = wait->reason;
 	event->wait.period = period;
+	event->wait.futex =
+		user_registers(task)->orig_ax == __NR_futex ? user_registers(task)->di : 0;
 	stack_load_registers(&event->resume, user_registers(task), false);
 	is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&
 		  stack_send(scratch, RING_FOR_DETAIL);
@@ -142,7 +158,7 @@ static __always_inline void place_wait(struct event *head, struct task_struct *t
 	__u64 period;
 
 	clock->pending.count = 0;
-	__sync_fetch_and_add(pending_slot(task), -1);
+	__sync_fetch_and_add(pending_slot(task->pid), -1);
 	if (wait.call != call_identity(user_registers(task)) || !has_user_stack(task))
 		return;
 	head->time_ns = bpf_ktime_get_ns();

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "gpu_driver.h"
 #include "python.h"
 #include "sites.h"
 #include "unwind.h"
@@ -26,6 +27,7 @@ struct host_facts {
 	__u32 scratch_slots;
 	__u32 has_bpf_loop;
 	struct probe_costs costs;
+	struct gpu_majors gpu_majors;
 };
 
 /* A followed process, by pid. Unlike a pid, neither id is ever used again. */
@@ -73,6 +75,11 @@ enum event_type {
 	EVENT_OP_NODE,
 	EVENT_OPERAND,
 	EVENT_WAIT,
+	EVENT_CALL_STACK,
+	EVENT_IOCTL,
+	EVENT_DEVICE_CLOSED,
+	EVENT_FENCE,
+	EVENT_CUDA,
 	/* These come from perf's side band, and name their process by pid alone. */
 	EVENT_MAPPING,
 	EVENT_EXEC_BEGINS,
@@ -142,12 +149,14 @@ struct stack_event {
 			__u64 end;
 			__u64 pages; /* that it stands for, like faults */
 			__u64 faults;
+			__u64 wait_ns; /* for the disk */
 		} touch;
 		struct {
 			__u64 total_ns;
 			__u64 count;
 			__u64 reason;
 			__u64 period; /* it stands for this many like it */
+			__u64 futex;  /* its address, or 0 */
 		} wait;
 		struct {
 			__u64 serial;
@@ -225,9 +234,17 @@ struct load_event {
 	__u64 data_source; /* perf's union perf_mem_data_src */
 };
 
-/* A collection or a scheduler state, which ended at head.time_ns. */
+/* It ended at head.time_ns. */
 struct interval_event {
 	struct event head;
 	__u64 start_ns;
 	__u64 what;
+};
+
+struct state_event {
+	struct interval_event interval;
+	/* If it was blocked: why, and the target thread that woke it, or 0. */
+	__u32 reason;
+	__u32 waker_process;
+	__u32 waker_tid;
 };

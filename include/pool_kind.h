@@ -8,6 +8,8 @@ enum pool_kind {
 	POOL_CUSTOM,
 	POOL_RESIDENT, /* pages, by who first touched them; the ones before it are traced by probes
 			*/
+	POOL_DEVICE,
+	POOL_PINNED, /* the host's memory, locked for a GPU */
 	POOL_KINDS,
 };
 

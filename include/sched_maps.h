@@ -44,5 +44,12 @@ struct thread_clock {
 	__u32 state;
 	__u32 version; /* odd while an update is under way */
 	char name[NAME_BYTES];
-	__u32 reason; /* while it is blocked */
+	/* Of its latest block. */
+	__u32 reason;
+	__u64 call;	/* which system call it is in, or 0 for a page fault */
+	__u64 fault_ns; /* until it runs again */
+	__u32 slot;
+	__u32 waker_process;
+	__u32 waker_tid;
+	__u32 unused;
 };

@@ -5,7 +5,9 @@
 #pragma once
 
 #include <asm/unistd_64.h>
-#include <linux/types.h>
+#include <linux/magic.h>
+
+#include "gpu_driver.h"
 
 /* The numbers are part of the capture format. */
 enum wait_reason {
@@ -16,6 +18,7 @@ enum wait_reason {
 	WAIT_NETWORK,
 	WAIT_PIPE,
 	WAIT_CHILD,
+	WAIT_GPU,
 	WAIT_REASONS,
 	/* The answer depends on a file, whose descriptor is the first argument, or is at it. */
 	WAIT_BY_FILE,
@@ -68,6 +71,7 @@ static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __
 	case __NR_waitid:
 	case __NR_vfork:
 		return WAIT_CHILD;
+	case __NR_ioctl:
 	case __NR_read:
 	case __NR_write:
 	case __NR_readv:
@@ -84,17 +88,14 @@ static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __
 	}
 }
 
-/* The kernel's S_IFMT bits, which its headers hide from a program that has a libc. */
-enum file_type {
-	FILE_TYPE_PIPE = 1,
-	FILE_TYPE_BLOCK_DEVICE = 6,
-	FILE_TYPE_REGULAR = 8,
-	FILE_TYPE_SOCKET = 12,
-};
-
-static inline enum wait_reason wait_reason_of_file(__u32 mode)
+/* Within the kernel, an eventfd and its like can pass for regular files. */
+static inline enum wait_reason wait_reason_of_file(__u32 mode, __u64 magic, enum gpu_driver driver)
 {
-	switch (mode >> 12) {
+	if (magic == ANON_INODE_FS_MAGIC)
+		return WAIT_OTHER;
+	if (magic == DMA_BUF_MAGIC || driver)
+		return WAIT_GPU;
+	switch (mode >> FILE_TYPE_SHIFT) {
 	case FILE_TYPE_PIPE:
 		return WAIT_PIPE;
 	case FILE_TYPE_SOCKET:

@@ -5,9 +5,10 @@ TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c tests/e2e/*
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 W := $(BUILD)/tests/workloads
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \
-	-fno-builtin -pthread -Iinclude
+	-fno-builtin -pthread -Iinclude -Itests
 WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
-	memory new own-malloc annotated stacks reuse-pid scheduled blocking \
+	memory new own-malloc annotated stacks reuse-pid scheduled blocking locks team files drm nvidia devices \
+	kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
 	spin-static allocate-static libtorch_cpu.so)
 
 .PHONY: test-programs
@@ -40,3 +41,40 @@ $(W)/libtorch_cpu.so: tests/workloads/plugin.c
 
 $(W)/plugin-%.so: tests/workloads/plugin.c
 	$(CC) $(WORKLOAD_FLAGS) -shared -fPIC -DSPINNER=spin_in_$* -o $@ $<
+
+$(W)/team: WORKLOAD_FLAGS += -fopenmp
+
+$(W)/devices: tests/doubles/devices.c
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $<
+
+# One CUDA program, with NVIDIA's runtime and with a double of it, each both static and shared.
+NVCC ?= $(shell . tools/paths.sh && command -v nvcc || echo $$OPSCOPE_CACHE/cuda/lib/python3*/site-packages/nvidia/cu13/bin/nvcc)
+CUDA_LIB = $(dir $(realpath $(NVCC)))../lib64
+DOUBLES := $(W)/doubles
+WITH_DOUBLES := -Wl,-rpath,'$$ORIGIN/doubles' $(DOUBLES)/libcuda.so.1
+
+$(W)/kernels.o: tests/workloads/kernels.cu | $(W)
+	$(NVCC) -O2 -g -c -o $@ $<
+
+$(W)/kernels-static: $(W)/kernels.o
+	$(CXX) -o $@ $< -L$(CUDA_LIB) -L$(CUDA_LIB:64=) -lcudart_static
+
+$(W)/kernels-shared: $(W)/kernels.o
+	$(CXX) -o $@ $< -L$(CUDA_LIB) -L$(CUDA_LIB:64=) -Wl,-rpath,$(CUDA_LIB):$(CUDA_LIB:64=) -l:libcudart.so.13
+
+$(DOUBLES)/libcuda.so.1: tests/doubles/cuda-driver.c
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_FLAGS) -shared -fPIC -Wl,-soname,$(@F) -o $@ $<
+	ln -sf $(@F) $(@D)/libnvidia-ml.so.1
+
+$(DOUBLES)/libcudart.so: tests/doubles/cuda-runtime.c $(DOUBLES)/libcuda.so.1
+	$(CC) $(WORKLOAD_FLAGS) -shared -fPIC -Wl,-soname,$(@F),-rpath,'$$ORIGIN' -o $@ $^
+
+$(W)/kernels-static-double: $(W)/kernels.o tests/doubles/cuda-runtime.c $(DOUBLES)/libcuda.so.1
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $< tests/doubles/cuda-runtime.c $(WITH_DOUBLES) -lstdc++
+
+$(W)/kernels-shared-double: $(W)/kernels.o $(DOUBLES)/libcudart.so
+	$(CXX) -o $@ $< $(DOUBLES)/libcudart.so $(WITH_DOUBLES)
+
+$(W)/cuda-libraries: tests/workloads/cuda-libraries.c $(DOUBLES)/libcuda.so.1
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $< $(WITH_DOUBLES)

@@ -19,16 +19,6 @@ static double waited(const cJSON *report, const char *function, const char *reas
 	return total;
 }
 
-static double sum(const cJSON *report, const char *list, const char *field)
-{
-	const cJSON *items = at(report, list), *item;
-	double total = 0;
-
-	cJSON_ArrayForEach(item, items)
-		total += number(item, field);
-	return total;
-}
-
 TEST(planted_waits_have_their_time_stack_and_reason)
 {
 	const char *const functions[] = { "for_sleep",	 "for_lock",  "for_pipe",
@@ -45,7 +35,7 @@ TEST(planted_waits_have_their_time_stack_and_reason)
 	assert_true(passes_through(at(report, "waits.sites.0"), "feed"));
 	assert_contains(must(fx, "opscope report --top 10"), "usleep < for_sleep");
 	assert_null(strstr(fx->out, "< feed"));
-	assert_int_equal(sum(report, "waits.reasons", "total_ns"),
+	assert_int_equal(list_total(report, "waits.reasons", "total_ns"),
 			 number(report, "waits.totals.blocked_ns"));
 	assert_between(stack_share(fx, "--metric wait", "*;main;*for_sleep;*") *
 			       number(report, "waits.totals.blocked_ns"),
@@ -78,7 +68,7 @@ TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
 			       number(pipes, "total_ns"),
 		       0.6, 1.4);
 	assert_between(number(pipes, "count"), 10000, 80010);
-	assert_int_equal(sum(report, "waits.reasons", "total_ns"),
+	assert_int_equal(list_total(report, "waits.reasons", "total_ns"),
 			 number(report, "waits.totals.blocked_ns"));
 	assert_contains(must(fx, "opscope report"), "short waits were sampled");
 }
@@ -94,7 +84,7 @@ TEST(threads_that_wait_throughout_have_reasons_and_no_borrowed_stack)
 	for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
 		assert_int_equal(waited(report, "[unknown]", reasons[i], "total_ns"),
 				 number(report, "session.duration_ns"));
-	assert_int_equal(sum(report, "waits.sites", "count"), ARRAY_SIZE(reasons));
+	assert_int_equal(list_total(report, "waits.sites", "count"), ARRAY_SIZE(reasons));
 }
 
 TEST(a_python_wait_has_its_line)

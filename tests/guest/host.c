@@ -179,9 +179,5 @@ int main(void)
 		IN_FIXTURE(python_frames_and_a_seccomp_filter),
 	};
 
-	if (access("/run/guest/job", F_OK) != 0) {
-		fputs("these tests trace the whole host; run them with tools/run-tests\n", stderr);
-		return EXIT_FAILURE;
-	}
-	return RUN_TESTS(tests);
+	return is_in_guest() ? RUN_TESTS(tests) : EXIT_FAILURE;
 }

@@ -207,3 +207,11 @@ void assert_between_at(double value, double low, double high, const char *file, 
 	print_error("%.10g is not between %.10g and %.10g\n", value, low, high);
 	_fail(file, line);
 }
+
+bool is_in_guest(void)
+{
+	if (access("/run/guest/job", F_OK) == 0)
+		return true;
+	fputs("these tests change the whole host; run them with tools/run-tests\n", stderr);
+	return false;
+}

@@ -35,6 +35,9 @@ struct fixture {
 	vec(cJSON *) documents;
 };
 
+/* Says so if it is not. */
+bool is_in_guest(void);
+
 int fixture_setup(void **state);
 int fixture_teardown(void **state);
 

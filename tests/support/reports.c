@@ -159,3 +159,13 @@ double printed(const struct fixture *fx, const char *name)
 	assert_contains(fx->out, name);
 	return strtod(strstr(fx->out, name) + strlen(name) + 1, NULL);
 }
+
+double list_total(const cJSON *value, const char *list, const char *field)
+{
+	const cJSON *items = at(value, list), *item;
+	double total = 0;
+
+	cJSON_ArrayForEach(item, items)
+		total += number(item, field);
+	return total;
+}

@@ -26,6 +26,7 @@ const cJSON *row(const cJSON *value, const char *list, const char *key, const ch
 #define op(report, wanted) row(report, "ops", "name", wanted)
 #define source(report, wanted) row(report, "quality.sources", "name", wanted)
 
+double list_total(const cJSON *value, const char *list, const char *field);
 /* A field, summed over the rows of a list that have this function anywhere in their stacks. */
 double stack_total(const cJSON *report, const char *list, const char *function, const char *field);
 /* How many rows of a list have this text under this key. */

@@ -207,6 +207,7 @@ int main(int argc, char **argv)
 	} else if (is_mode(argc, argv, "flood")) {
 		MEASURE(for_turns, answer, NULL);
 	} else {
+		pause_at("ready");
 		MEASURE(for_sleep, NULL, NULL);
 		MEASURE(for_pipe, feed, &pipe_ends[1]);
 		MEASURE(for_network, feed, &socket_ends[1]);

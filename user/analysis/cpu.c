@@ -1,9 +1,18 @@
 #include "analysis/cpu.h"
 
+#include "analysis/wait_kind.h"
+
 struct tally {
 	uint64_t samples;
 	uint64_t weight_ns;
 };
+
+int weighted_stack_compare(const void *left, const void *right)
+{
+	const struct weighted_stack *a = left, *b = right;
+
+	return COMPARE(b->weight, a->weight) ?: COMPARE(a->stack, b->stack);
+}
 
 void cpu_profile_add(struct cpu_profile *cpu, const struct record *record)
 {
@@ -24,7 +33,11 @@ static void count_stack(struct cpu_profile *cpu, const struct dictionary *dictio
 
 	if (!stack)
 		return;
-	vec_push(&cpu->stacks, { stack, tally->weight_ns });
+	vec_push(&cpu->stacks, { stack, stack_is_spinning(dictionary, stack), tally->weight_ns });
+	if (vec_last(&cpu->stacks)->is_spinning) {
+		cpu->spinning_ns += tally->weight_ns;
+		vec_push(&cpu->spinning_stacks, *vec_last(&cpu->stacks));
+	}
 	while (dictionary_caller(dictionary, stack))
 		stack = dictionary_caller(dictionary, stack);
 	root = dictionary_top(dictionary, stack);
@@ -84,6 +97,7 @@ static place_time_vec sum_stacks(const weighted_stack_vec *stacks,
 			row->counted_for = stack->stack;
 			row->total_ns += stack->weight;
 			row->self_ns += self_ns;
+			row->spinning_ns += stack->is_spinning ? self_ns : 0;
 			self_ns = 0;
 		}
 	}
@@ -105,6 +119,7 @@ void cpu_profile_finish(struct cpu_profile *cpu, const struct dictionary *dictio
 {
 	table_for_each(struct tally, tally, &cpu->tallies)
 		count_stack(cpu, dictionary, tally);
+	vec_sort(&cpu->spinning_stacks, weighted_stack_compare);
 	cpu->functions = cpu_sum_functions(&cpu->stacks, dictionary);
 	cpu->python_lines = sum_stacks(&cpu->stacks, dictionary, by_python_line);
 }
@@ -112,6 +127,7 @@ void cpu_profile_finish(struct cpu_profile *cpu, const struct dictionary *dictio
 void cpu_profile_cleanup(struct cpu_profile *cpu)
 {
 	vec_free(&cpu->stacks);
+	vec_free(&cpu->spinning_stacks);
 	vec_free(&cpu->functions);
 	vec_free(&cpu->python_lines);
 	table_clear(&cpu->tallies);

@@ -6,6 +6,7 @@
 
 struct weighted_stack {
 	uint32_t stack;
+	bool is_spinning;
 	uint64_t weight;
 };
 
@@ -15,6 +16,7 @@ struct place_time {
 	struct frame place; /* a function, or a line of one */
 	uint64_t self_ns;
 	uint64_t total_ns;
+	uint64_t spinning_ns; /* of its self time */
 	uint32_t
 		counted_for; /* the last stack in total_ns, which a recursive function joins once */
 };
@@ -26,12 +28,16 @@ struct cpu_profile {
 	uint64_t complete_samples;
 	uint64_t truncated_samples;
 	uint64_t sampled_ns;
+	uint64_t spinning_ns;		    /* of that, in barriers */
+	weighted_stack_vec spinning_stacks; /* by weight */
 	weighted_stack_vec stacks;
 	place_time_vec functions;    /* by self time */
 	place_time_vec python_lines; /* likewise; a line's self time includes the native code that
 					it calls */
 	struct table tallies;	     /* by stack */
 };
+
+int weighted_stack_compare(const void *left, const void *right);
 
 void cpu_profile_add(struct cpu_profile *cpu, const struct record *record);
 void cpu_profile_finish(struct cpu_profile *cpu, const struct dictionary *dictionary);

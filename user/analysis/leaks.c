@@ -112,7 +112,7 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 					      suspect->unfreed.blocks,
 					      suspect->unfreed.bytes,
 					      suspect->unfreed_age_ns };
-		} else if (pool->kind != POOL_RESIDENT) {
+		} else if (pool->kind < POOL_RESIDENT) {
 			table_get(&search->explained, &suspect->process, bool);
 		}
 		if (search->suppressions && stack_memo_get(&suppressed, search->dictionary,

@@ -4,12 +4,13 @@
 
 const char *pool_name(enum pool_kind kind)
 {
-	return (const char *[POOL_KINDS]){ "heap", "tensor", "custom", "resident" }[kind];
+	return (const char *[POOL_KINDS]){ "heap",     "tensor", "custom",
+					   "resident", "device", "pinned" }[kind];
 }
 
 const char *pool_source_name(enum pool_kind kind)
 {
-	return kind == POOL_RESIDENT ? "pages" : pool_name(kind);
+	return kind == POOL_RESIDENT ? "pages" : kind == POOL_PINNED ? "device" : pool_name(kind);
 }
 
 void memory_init(struct memory *memory, const struct dictionary *dictionary)
@@ -86,7 +87,7 @@ void memory_add(struct memory *memory, const struct record *record)
 		if (record->collection.generation < GC_GENERATIONS)
 			add_collection(&memory->generations[record->collection.generation],
 				       record->collection.duration_ns);
-	} else if (pool >= POOL_RESIDENT) {
+	} else if (pool == POOL_RESIDENT || pool >= POOL_KINDS) {
 		footprints_add(&memory->footprints, record);
 	}
 }

@@ -72,6 +72,9 @@ static void add_session_record(struct profile *profile, const struct record *rec
 	case RECORD_COST:
 		add_cost(profile, record);
 		break;
+	case RECORD_READING:
+		readings_add(&profile->readings, record);
+		break;
 	case RECORD_TICK:
 		profile->recorder_cpu_ns = record->tick.recorder_cpu_ns;
 		profile->recorder_peak_bytes = record->tick.recorder_peak_bytes;
@@ -97,7 +100,8 @@ static bool is_counter(const struct profile *profile, const struct record *recor
 	return node && node->kind == OP_COUNTER;
 }
 
-static void add_process_record(struct profile *profile, const struct record *record)
+static void add_process_record(struct profile *profile, const struct record *record,
+			       uint32_t whole_stack)
 {
 	switch (record->type) {
 	case RECORD_PROCESS:
@@ -109,7 +113,14 @@ static void add_process_record(struct profile *profile, const struct record *rec
 		break;
 	case RECORD_WAIT_TOTALS:
 	case RECORD_WAIT:
-		waits_add(&profile->waits, record);
+	case RECORD_STATE:
+		waits_add(&profile->waits, &profile->tasks, record, whole_stack);
+		break;
+	case RECORD_CALLS:
+		calls_add(&profile->calls, record);
+		break;
+	case RECORD_READING:
+		readings_add(&profile->readings, record);
 		break;
 	case RECORD_SAMPLE:
 		cpu_profile_add(&profile->cpu, record);
@@ -132,6 +143,7 @@ static void add_process_record(struct profile *profile, const struct record *rec
 static bool is_selected(const struct profile *profile, const struct record *record)
 {
 	const struct profile_options *options = &profile->options;
+	const struct process_summary *process;
 
 	if (!options->pid && !options->container)
 		return true;
@@ -142,22 +154,24 @@ static bool is_selected(const struct profile *profile, const struct record *reco
 	      strncasecmp(profile_string(profile, record->identity.container), options->container,
 			  strlen(options->container)) == 0)))
 		return true;
-	return table_find(&profile->tasks.processes_by_id, &record->process) != NULL;
+	process = table_find(&profile->tasks.processes_by_id, &record->process);
+	return process && process->pid;
 }
 
 static void add_record(void *context, struct record *record)
 {
 	struct profile *profile = context;
 	const char *kinds = format_fields(record->type), *stack = strchr(kinds, 'k');
+	uint32_t whole_stack = stack ? record->fields[stack - kinds] : 0;
 
 	if (stack && !profile->options.keeps_plumbing)
-		record->fields[stack - kinds] = plumbing_fold(
-			&profile->plumbing, &profile->dictionary, record->fields[stack - kinds]);
+		record->fields[stack - kinds] =
+			plumbing_fold(&profile->plumbing, &profile->dictionary, whole_stack);
 	profile->duration_ns = MAX(profile->duration_ns, record->time_ns);
 	if (!record->process)
 		add_session_record(profile, record);
 	else if (is_selected(profile, record))
-		add_process_record(profile, record);
+		add_process_record(profile, record, whole_stack);
 }
 
 /* Before its first flush, a capture has none of the totals that the kernel keeps. */
@@ -181,6 +195,7 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 	*profile = (struct profile){ .options = options, .steps.wanted = options.step };
 	dictionary_init(&profile->dictionary);
 	memory_init(&profile->memory, &profile->dictionary);
+	profile->waits.marker = (struct marker){ wait_kind_rules, &profile->dictionary };
 	ending = capture_read(capture, name, &profile->dictionary, add_record, profile, err);
 	if (ending < 0)
 		return ending;
@@ -205,6 +220,7 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 	operators_finish(&profile->operators, &profile->dictionary);
 	operator_samples_add(&profile->operators, &profile->outside, &profile->cpu,
 			     &profile->dictionary);
+	calls_finish(&profile->calls, &profile->operators, &profile->dictionary);
 	steps_finish(&profile->steps);
 	memory_finish(&profile->memory,
 		      &(struct memory_inputs){ &profile->dictionary, &profile->operators,
@@ -223,6 +239,8 @@ void profile_cleanup(struct profile *profile)
 	vec_free(&profile->outside.functions);
 	operators_cleanup(&profile->operators);
 	cpu_profile_cleanup(&profile->cpu);
+	calls_cleanup(&profile->calls);
+	table_clear(&profile->readings.by_key);
 	waits_cleanup(&profile->waits);
 	tasks_cleanup(&profile->tasks);
 	table_clear(&profile->sources);
@@ -256,6 +274,14 @@ double profile_rate_hz(const struct profile *profile)
 	const struct cpu_profile *cpu = &profile->cpu;
 
 	return cpu->sampled_ns ? (double)cpu->samples * NS_PER_S / (double)cpu->sampled_ns : NAN;
+}
+
+double profile_instructions_per_cycle(const struct profile *profile)
+{
+	return reading_per_ns(readings_named(&profile->readings, &profile->dictionary,
+					     QUANTITY_COUNT, "instructions")) /
+	       reading_per_ns(readings_named(&profile->readings, &profile->dictionary,
+					     QUANTITY_COUNT, "cycles"));
 }
 
 double profile_gc_share(const struct profile *profile)
@@ -326,4 +352,14 @@ enum status profile_wait_sites_status(const struct profile *profile)
 	if (sched->lost_events)
 		return STATUS_PARTIAL;
 	return MAX(sched->status, profile->waits.is_sampled ? STATUS_ESTIMATED : STATUS_EXACT);
+}
+
+/* They come from single changes of state, of which a thread may send only so many. */
+enum status profile_wakers_status(const struct profile *profile)
+{
+	const struct source_quality *sched = profile_source(profile, "sched");
+
+	return MAX(sched->status, strstr(profile_string(profile, sched->reason), "wakers")
+					  ? STATUS_PARTIAL
+					  : STATUS_EXACT);
 }

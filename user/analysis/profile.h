@@ -1,11 +1,13 @@
 /* Everything that a report shows, worked out from a capture. Formats are views of this. */
 #pragma once
 
+#include "analysis/calls.h"
 #include "analysis/cpu.h"
 #include "analysis/gauges.h"
 #include "analysis/memory.h"
 #include "analysis/operator_samples.h"
 #include "analysis/plumbing.h"
+#include "analysis/readings.h"
 #include "analysis/steps.h"
 #include "analysis/timeline.h"
 #include "analysis/waits.h"
@@ -59,6 +61,8 @@ struct profile {
 
 	struct tasks tasks;
 	struct waits waits;
+	struct calls calls;
+	struct readings readings;
 	struct cpu_profile cpu;
 	struct operators operators;
 	struct outside outside;
@@ -81,6 +85,11 @@ static inline bool profile_measured(const struct profile *profile, const char *s
 	return profile_source(profile, source)->status < STATUS_UNAVAILABLE;
 }
 
+static inline bool profile_has_pool(const struct profile *profile, enum pool_kind kind)
+{
+	return profile_measured(profile, pool_source_name(kind));
+}
+
 static inline bool profile_is_complete(const struct profile *profile)
 {
 	return profile->has_end && !profile->is_damaged;
@@ -97,6 +106,7 @@ const char *profile_setting(const struct profile *profile, const char *key);
 /* Each is NAN if unknown. The accuracy is the share of the CPU time that has its samples. */
 double profile_sampling_accuracy(const struct profile *profile);
 double profile_rate_hz(const struct profile *profile);
+double profile_instructions_per_cycle(const struct profile *profile);
 
 /* Of the time that the processes which collected garbage were recorded for. */
 double profile_gc_share(const struct profile *profile);
@@ -106,6 +116,7 @@ const char *profile_fragmentation_excuse(const struct profile *profile);
 
 /* The same for rates of tokens. */
 const char *profile_tokens_excuse(const struct profile *profile);
+enum status profile_wakers_status(const struct profile *profile);
 enum status profile_steps_status(const struct profile *profile);
 enum status profile_wait_sites_status(const struct profile *profile);
 

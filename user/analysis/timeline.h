@@ -1,18 +1,27 @@
-/* What each thread did when, as nested slices. Past a limit, the shortest are left out. */
+/* What each thread did when, as nested slices. Past a limit, the least are left out. */
 #pragma once
 
 #include "analysis/tasks.h"
 #include "capture/dictionary.h"
-
-#define LANE_MAX_SLICES 400000
 
 enum lane_kind {
 	LANE_OPERATORS,
 	LANE_STACKS, /* consecutive samples, merged */
 	LANE_STATES,
 	LANE_COLLECTIONS,
+	LANE_GPU_CALLS,
+	LANE_GPU_JOBS, /* these overlap, so each has a row */
+	LANE_WAKES,    /* instants, like the next */
+	LANE_MEMORY,
 	LANE_KINDS,
 };
+
+extern const struct lane_style {
+	const char *track;
+	const char *category;
+	const char *contents;
+	size_t max_slices;
+} lane_styles[LANE_KINDS];
 
 struct slice {
 	const struct thread_summary *thread;
@@ -20,11 +29,14 @@ struct slice {
 	uint64_t end_ns;
 	uint32_t name;
 	uint32_t depth;
+	uint64_t weight; /* its duration; or the wait that it ends, or a block's bytes */
+	uint32_t flow;	 /* odd where it begins, and the next number where it ends; or 0 */
+	uint32_t row;
 };
 
 struct lane {
-	vec(struct slice) slices; /* by thread and start, with a parent before its children */
-	uint64_t min_ns;
+	vec(struct slice) slices; /* by thread, row and start, with a parent before its children */
+	uint64_t min_weight;
 	uint64_t omitted;
 };
 
@@ -32,6 +44,8 @@ struct timeline {
 	struct lane lanes[LANE_KINDS];
 	struct table open_stacks; /* by thread */
 	id_vec frames;
+	uint32_t last_flow;
+	struct table names;
 };
 
 void timeline_add(struct timeline *timeline, struct tasks *tasks, struct dictionary *dictionary,

@@ -168,3 +168,27 @@ id_vec cgroup_list_processes(const char *directory)
 	}
 	return pids;
 }
+
+char *cgroup_directory_of(pid_t pid, const char *controller)
+{
+	scoped(memory) char *wanted = concat(",", controller ?: "", ",", NULL);
+	const char *unified = NULL;
+	char text[8192];
+
+	proc_read(text, sizeof(text), "/proc/%d/cgroup", pid);
+	for (char *rest = text, *path;
+	     (path = strsep(&rest, "\n")) && strsep(&path, ":") && path;) {
+		const char *controllers = strsep(&path, ":");
+		scoped(memory) char *list = concat(",", controllers, ",", NULL);
+
+		/* One outside of our cgroup namespace has a path that climbs. */
+		if (!path || starts_with(path, "/.."))
+			continue;
+		path += strcmp(path, "/") == 0;
+		if (!*controllers)
+			unified = path;
+		else if (strstr(list, wanted))
+			return concat(CGROUP_ROOT "/", controllers, path, NULL);
+	}
+	return unified ? concat(CGROUP_ROOT, unified, NULL) : NULL;
+}

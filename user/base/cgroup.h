@@ -30,3 +30,7 @@ uint64_t cgroup_id_of(const char *directory);
 
 /* Those of the cgroups below it too. */
 id_vec cgroup_list_processes(const char *directory);
+
+/* A process's directory for this v1 controller, or else its v2 one. The caller frees it, unless
+ * NULL. */
+char *cgroup_directory_of(pid_t pid, const char *controller);

@@ -17,7 +17,7 @@ const char *format_fields(uint64_t type)
 		[RECORD_EXIT] = "",
 		[RECORD_SAMPLE] = "nkn",
 		[RECORD_THREAD] = "nsnnnnnnnn",
-		[RECORD_STATE] = "nnn",
+		[RECORD_STATE] = "nnnnnn",
 		[RECORD_RESIDENT] = "nn",
 		[RECORD_ALLOC] = "nknnnnn",
 		[RECORD_FREE] = "nknnnnn",
@@ -38,7 +38,10 @@ const char *format_fields(uint64_t type)
 		[RECORD_OP_SCALE] = "nnn",
 		[RECORD_RUNQUEUE] = "nnn",
 		[RECORD_WAIT_TOTALS] = "nnnnnn",
-		[RECORD_WAIT] = "nknnnn",
+		[RECORD_WAIT] = "nknnnnn",
+		[RECORD_CALLS] = "nssnknnnnnnnn",
+		[RECORD_GPU_SPAN] = "nnsn",
+		[RECORD_READING] = "nsnn",
 	};
 
 	return type < RECORD_TYPES ? fields[type] : NULL;

@@ -44,6 +44,9 @@ enum record_type {
 	RECORD_RUNQUEUE,
 	RECORD_WAIT_TOTALS,
 	RECORD_WAIT,
+	RECORD_CALLS,
+	RECORD_GPU_SPAN,
+	RECORD_READING,
 	RECORD_TYPES,
 };
 
@@ -108,6 +111,38 @@ enum heap_survey {
 	SURVEY_CHUNKS, /* glibc's own records were read */
 };
 
+/* What is asked of the kernel or of a GPU. After each, what its subject is. */
+enum call_kind {
+	CALLS_FILE,  /* a path or an address; the name is an operation, and the variant a file_type
+		      */
+	CALLS_IOCTL, /* a device, like the next three */
+	CALLS_FENCE_WAIT,
+	CALLS_JOB,
+	CALLS_JOB_QUEUED,
+	CALLS_LAUNCH, /* a kernel; the variant is 1 if it was only captured into a graph */
+	CALLS_COPY,   /* a direction; the variant is the number of bits in its size */
+	CALLS_SYNC,
+	CALLS_MEMORY,
+	CALLS_BLAS, /* a shape */
+	CALLS_COLLECTIVE,
+	CALL_KINDS,
+};
+
+/* What is read from a counter. Those before QUANTITY_LEVELS are totals. */
+enum quantity {
+	QUANTITY_COUNT,	       /* of the hardware event that is its subject */
+	QUANTITY_THROTTLED_NS, /* of a cgroup, like the next */
+	QUANTITY_THROTTLED_PERIODS,
+	QUANTITY_SOME_STALLED_NS, /* "cpu", "memory" or "io", like the next */
+	QUANTITY_FULL_STALLED_NS,
+	QUANTITY_CPU_MICROJOULES, /* a RAPL zone */
+	QUANTITY_GPU_MICROJOULES, /* a device */
+	QUANTITY_ENGINE_BUSY_NS,  /* a DRM engine */
+	QUANTITY_LEVELS = 32,
+	QUANTITY_GPU_BUSY_PERCENT = QUANTITY_LEVELS, /* a device, like the next */
+	QUANTITY_GPU_USED_BYTES,
+};
+
 #define RECORD_MAX_FIELDS 20
 
 /* Strings and stacks are dictionary ids. A total is the change since the last such record. */
@@ -163,9 +198,25 @@ struct record {
 		struct {
 			uint64_t tid, stack, reason, total_ns, count;
 			uint64_t period; /* it stands for this many like it */
+			uint64_t lock;	 /* a number for each futex, or 0 */
 		} wait;
 		struct {
-			uint64_t tid, state, duration_ns; /* it ended at time_ns */
+			uint64_t kind, subject, name, variant;
+			uint64_t stack; /* 0 for totals, which those with stacks are samples of */
+			uint64_t calls, errors, total_ns, max_ns, bytes, flops;
+			uint64_t unsized; /* calls whose bytes or FLOPs are unknown */
+			uint64_t is_scaled;
+		} calls;
+		struct {
+			uint64_t tid, kind, name, duration_ns; /* it ended at time_ns */
+		} gpu_span;
+		struct {
+			uint64_t quantity, subject, value;
+			uint64_t measured_ns; /* that it rose over, if it is a total */
+		} reading;
+		struct {
+			uint64_t tid, state, duration_ns;	   /* it ended at time_ns */
+			uint64_t reason, waker_process, waker_tid; /* if it was blocked */
 		} state;
 		struct {
 			uint64_t bytes, peak_bytes;

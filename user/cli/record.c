@@ -4,6 +4,7 @@
 #include "base/cgroup.h"
 #include "cli/cli.h"
 #include "record/injected.h"
+#include "record/recorder.h"
 #include "record/session.h"
 #include "report/report.h"
 
@@ -21,6 +22,9 @@ enum key {
 	KEY_LARGE,
 	KEY_SUPPRESSIONS,
 	KEY_OPS,
+	KEY_GPU,
+	KEY_SCHEDULER,
+	KEY_WITHOUT,
 	KEY_PROBE,
 	KEY_BUDGET,
 	KEY_REPORT,
@@ -63,12 +67,16 @@ static const struct argp_option options[] = {
 	{ "large", KEY_LARGE, "SIZE", 0, "Watch how blocks of this size and up are used (1M)" },
 	{ "ops", KEY_OPS, "MODE", 0,
 	  "Operators: auto (the default), exact, all (exact, and with views too) or off" },
+	{ "gpu", KEY_GPU, "MODE", 0,
+	  "Calls of CUDA and of GPU drivers: auto (the default), exact or off" },
 	{ "probe", KEY_PROBE, "[FILE:]GLOB", 0, "Also time these functions; repeatable" },
 	{ "step", KEY_STEP, "[FILE:]GLOB", 0,
 	  "The function, operator or scope that is one step; found by default" },
 	{ "nvtx", KEY_NVTX, NULL, 0,
 	  "Have a command's NVTX 3 report its ranges, by giving it a library" },
 	{ "budget", KEY_BUDGET, "PERCENT", 0, "The slowdown that the auto modes hold to (5)" },
+	{ "without", KEY_WITHOUT, "SOURCE[,...]", 0,
+	  "Leave out these sources, as `opscope doctor` names them" },
 	{ .doc = "Output:" },
 	{ "output", 'o', "FILE", 0,
 	  "The capture (" DEFAULT_CAPTURE "); an existing one becomes FILE.old" },
@@ -78,6 +86,8 @@ static const struct argp_option options[] = {
 	  "Leaks to leave out of the reports, in LeakSanitizer's format" },
 	{ "quiet", 'q', NULL, 0, "No summary and no progress line" },
 	{ .doc = "Other:" },
+	{ "scheduler", KEY_SCHEDULER, "HOOKS", 0,
+	  "Watch it by auto (the default), kprobes or tracepoints" },
 	{ "as-root", KEY_AS_ROOT, NULL, 0,
 	  "Run the command as root, not as the user who ran sudo" },
 	{},
@@ -99,6 +109,19 @@ static void add_selector(struct config *config, const char *text)
 
 	if (selector_parse(vec_push(&config->selectors, { 0 }), text, &err) != 0)
 		cli_usage_error("%s", err.text);
+}
+
+static void leave_out(struct config *config, char *list)
+{
+	scoped(vec) vec(const char *) names = {};
+
+	while (*vec_push(&names, recorder_source_name(names.count)))
+		;
+	for (char *name; (name = strsep(&list, ", "));) {
+		if (*name)
+			vec_push(&config->without,
+				 names.items[cli_choice("--without", name, names.items)]);
+	}
 }
 
 static void check_arguments(const struct arguments *arguments)
@@ -192,6 +215,18 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case KEY_OPS:
 		config->ops = cli_choice("--ops", text,
 					 (const char *[]){ "auto", "exact", "all", "off", NULL });
+		break;
+	case KEY_GPU:
+		config->gpu = cli_choice("--gpu", text,
+					 (const char *[]){ "auto", "exact", "", "off", NULL });
+		break;
+	case KEY_SCHEDULER:
+		config->scheduler =
+			cli_choice("--scheduler", text,
+				   (const char *[]){ "auto", "kprobes", "tracepoints", NULL });
+		break;
+	case KEY_WITHOUT:
+		leave_out(config, text);
 		break;
 	case KEY_PROBE:
 		add_selector(config, text);
@@ -379,6 +414,7 @@ int record_main(int argc, char **argv)
 	vec_free(&arguments.reports);
 	vec_free(&arguments.config.selectors);
 	vec_free(&arguments.config.pids);
+	vec_free(&arguments.config.without);
 	free(arguments.config.cgroup);
 	free(arguments.config.preload);
 	free(arguments.config.nvtx);

@@ -33,7 +33,8 @@ static const struct argp_option options[] = {
 	{ "metric", KEY_METRIC, "METRIC", 0,
 	  "What folded stacks weigh: cpu (the default), wait, alloc, live or peak" },
 	{ "pool", KEY_POOL, "POOL", 0,
-	  "Whose alloc, live or peak: heap (the default), tensor, custom or resident" },
+	  "Whose alloc, live or peak: heap (the default), tensor, custom, resident, device or "
+	  "pinned" },
 	{ "step", KEY_STEP, "GLOB", 0,
 	  "The recorded function, operator or scope that is one step" },
 	{ "suppressions", KEY_SUPPRESSIONS, "FILE", 0,
@@ -95,9 +96,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 			(const char *[]){ "cpu", "alloc", "live", "peak", "wait", NULL });
 		break;
 	case KEY_POOL:
-		arguments->report.pool = cli_choice(
-			"--pool", text,
-			(const char *[]){ "heap", "tensor", "custom", "resident", NULL });
+		arguments->report.pool =
+			cli_choice("--pool", text,
+				   (const char *[]){ "heap", "tensor", "custom", "resident",
+						     "device", "pinned", NULL });
 		break;
 	case KEY_STEP:
 		arguments->profile.step = text;

@@ -9,6 +9,7 @@
 #include "probe/uprobe.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
+#define NVIDIA_MAJOR 195
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 int features_check_privilege(struct error *err)
@@ -76,6 +77,29 @@ static uint32_t pid_namespace(void)
 	return status.st_ino;
 }
 
+struct gpu_majors features_gpu_majors(void)
+{
+	struct gpu_majors majors = {};
+	char text[8192];
+
+	proc_read(text, sizeof(text), "/proc/devices");
+	for (char *rest = text, *line;
+	     (line = strsep(&rest, "\n")) && !starts_with(line, "Block");) {
+		char *name;
+		uint32_t major = strtoul(line, &name, 10);
+
+		if (strcmp(name, " drm") == 0)
+			majors.of[GPU_DRM] = major;
+		else if (strcmp(name, " kfd") == 0)
+			majors.of[GPU_KFD] = major;
+		else if (strcmp(name, " nvidia-uvm") == 0)
+			majors.of[GPU_UVM] = major;
+		else if (major == NVIDIA_MAJOR)
+			majors.of[GPU_NVIDIA] = major;
+	}
+	return majors;
+}
+
 struct features features_probe(void)
 {
 	if (!getenv("OPSCOPE_DEBUG"))
@@ -85,6 +109,8 @@ struct features features_probe(void)
 			libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_loop, NULL) == 1,
 		.has_uprobe_multi = has_uprobe_multi(),
 		.uprobe_pmu = uprobe_pmu(),
+		.has_kprobes = access("/sys/bus/event_source/devices/kprobe", F_OK) == 0,
 		.pid_namespace = pid_namespace(),
+		.gpu_majors = features_gpu_majors(),
 	};
 }

@@ -5,15 +5,18 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "gpu_driver.h"
 
 /* libbpf 1.1 predates it. */
 #define ATTACH_UPROBE_MULTI 48
 
 struct features {
 	bool has_bpf_loop;
-	bool has_uprobe_multi;	/* and it filters by process, not by thread */
-	int uprobe_pmu;		/* perf's type for uprobes, or -1 if the kernel has none */
+	bool has_uprobe_multi; /* and it filters by process, not by thread */
+	int uprobe_pmu;	       /* perf's type for uprobes, or -1 if the kernel has none */
+	bool has_kprobes;
 	uint32_t pid_namespace; /* ours, or 0 if that is the initial one */
+	struct gpu_majors gpu_majors;
 };
 
 /* Each fails with the remedy if nothing at all can be recorded. */
@@ -22,3 +25,6 @@ int features_check_btf(struct error *err);
 
 /* Needs privilege. Also keeps libbpf quiet, unless OPSCOPE_DEBUG is set. */
 struct features features_probe(void);
+
+/* Those of the drivers that are loaded now. */
+struct gpu_majors features_gpu_majors(void);

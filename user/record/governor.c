@@ -9,7 +9,7 @@
 /* Events also evict the target's caches, which no clock in them sees. Measured on GPT-2. */
 #define TRUE_COST_RATIO 1.7
 #define DECAY 0.8
-#define MAX_SOURCES 24
+#define MAX_SOURCES 32
 
 struct allowance {
 	double credit_ns;

@@ -9,9 +9,16 @@
 #include "record/processes.h"
 
 static const struct source_ops *const all_sources[] = {
-	&tasks_ops,  &cpu_ops,	 &stacks_ops, &resident_ops, &tensor_ops, &ops_ops, &heap_ops,
-	&custom_ops, &pages_ops, &layout_ops, &usage_ops,    &misses_ops, &gc_ops,  &sched_ops,
+	&tasks_ops,    &cpu_ops,	&stacks_ops,   &resident_ops, &tensor_ops, &ops_ops,
+	&heap_ops,     &custom_ops,	&pages_ops,    &layout_ops,   &usage_ops,  &misses_ops,
+	&gc_ops,       &sched_ops,	&io_ops,       &device_ops,   &gpu_ops,	   &cuda_ops,
+	&counters_ops, &throttling_ops, &pressure_ops, &rapl_ops,     &nvml_ops,
 };
+
+const char *recorder_source_name(size_t index)
+{
+	return index + 1 < ARRAY_SIZE(all_sources) ? all_sources[index + 1]->name : NULL;
+}
 
 static int load_sources(struct recorder *recorder, struct error *err)
 {

@@ -29,6 +29,9 @@ struct recorder {
 			(*told_)->ops->hook(*told_, ##__VA_ARGS__); \
 	}
 
+/* Of the sources that can be left out, or NULL past the last. */
+const char *recorder_source_name(size_t index);
+
 /* Forks, so call it before there are threads. Clean up even if it fails. */
 int recorder_open(struct recorder *recorder, struct config *config, int capture_fd,
 		  struct error *err);

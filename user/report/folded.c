@@ -70,13 +70,6 @@ static void add_weights(struct folding *folding, const struct report_options *op
 	}
 }
 
-static int compare_weights(const void *left, const void *right)
-{
-	const struct weighted_stack *a = left, *b = right;
-
-	return COMPARE(b->weight, a->weight) ?: COMPARE(a->stack, b->stack);
-}
-
 static void write_lines(FILE *out, const struct folding *folding,
 			const struct report_options *options)
 {
@@ -88,9 +81,9 @@ static void write_lines(FILE *out, const struct folding *folding,
 	table_for_each(const uint64_t, weight, &folding->weights) {
 		if (*weight)
 			vec_push(&lines, { *(const uint32_t *)table_key(weight),
-					   (*weight + unit / 2) / unit });
+					   .weight = (*weight + unit / 2) / unit });
 	}
-	vec_sort(&lines, compare_weights);
+	vec_sort(&lines, weighted_stack_compare);
 	for (size_t i = 0; i < report_rows(options, lines.count, SIZE_MAX); i++) {
 		dictionary_list_frames(&folding->shown, lines.items[i].stack, &frames);
 		vec_for_each(frame, &frames) {

@@ -136,6 +136,8 @@ void json_write_places(struct document *document, const char *key, const place_t
 
 		cJSON_AddItemToObjectCS(row, "self_ns", json_count(places->items[i].self_ns));
 		cJSON_AddItemToObjectCS(row, "total_ns", json_count(places->items[i].total_ns));
+		cJSON_AddItemToObjectCS(row, "spinning_ns",
+					json_count(places->items[i].spinning_ns));
 		json_put(&document->stream, NULL, row);
 	}
 	json_close(&document->stream);
@@ -177,6 +179,9 @@ static int write_json(FILE *out, const struct profile *profile,
 	json_write_operators(&document);
 	json_write_memory(&document);
 	json_write_waits(&document);
+	json_write_io(&document);
+	json_write_gpu(&document);
+	json_write_readings(&document);
 	json_close(&document.stream);
 	for (size_t i = 0; i < frame_count; i++)
 		free(document.frame_texts[i]);

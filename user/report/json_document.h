@@ -32,6 +32,23 @@ static inline size_t rows(const struct document *document, size_t available)
 		json_close(&(document)->stream);                                \
 	})
 
+/* The same for the readings of one quantity, each of which is `reading`. */
+#define WRITE_READINGS(document, key, wanted, row)                        \
+	({                                                                \
+		json_open_array(&(document)->stream, key);                \
+		table_for_each(const struct reading, reading,             \
+			       &(document)->profile->readings.by_key) {   \
+			if (reading->quantity == (wanted))                \
+				json_put(&(document)->stream, NULL, row); \
+		}                                                         \
+		json_close(&(document)->stream);                          \
+	})
+
+static inline cJSON *total_of(const struct reading *reading)
+{
+	return reading ? json_count(reading->total) : cJSON_CreateNull();
+}
+
 /* Writes null instead if the source measured nothing. */
 bool has_section(struct document *document, const char *key, const char *source);
 cJSON *status_of(const struct document *document, const char *source);
@@ -43,3 +60,6 @@ void json_write_places(struct document *document, const char *key, const place_t
 void json_write_operators(struct document *document);
 void json_write_memory(struct document *document);
 void json_write_waits(struct document *document);
+void json_write_io(struct document *document);
+void json_write_gpu(struct document *document);
+void json_write_readings(struct document *document);

@@ -227,10 +227,10 @@ static void write_pool(struct document *document, enum pool_kind kind)
 	const struct pool *pool = &document->profile->memory.pools[kind];
 	struct json_stream *stream = &document->stream;
 
-	if (!has_section(document, pool_name(kind), pool_name(kind)))
+	if (!has_section(document, pool_name(kind), pool_source_name(kind)))
 		return;
 	json_open_object(stream, pool_name(kind));
-	json_put(stream, "status", status_of(document, pool_name(kind)));
+	json_put(stream, "status", status_of(document, pool_source_name(kind)));
 	json_put(stream, "measured_ns", json_count(pool->level.measured_ns));
 	WRITE_ROWS(document, "epochs", epoch, &pool->epochs,
 		   JSON_OBJECT({ "pid", pid_of(document, epoch->process) },
@@ -245,7 +245,8 @@ static void write_pool(struct document *document, enum pool_kind kind)
 	json_put(stream, "timeline", timeline_of(&pool->level));
 	write_sizes(document, pool);
 	write_holders(document, kind);
-	json_put(stream, "large_allocations", json_count(summary->large_blocks));
+	json_put(stream, "large_allocations",
+		 json_count_if(kind < TRACED_POOLS, summary->large_blocks));
 	WRITE_ROWS(document, "usage", record, &summary->usage, usage_of(document, record));
 	json_close(stream);
 }
@@ -393,8 +394,10 @@ void json_write_memory(struct document *document)
 
 	json_open_object(stream, "memory");
 	write_resident(document);
-	for (int i = 0; i < TRACED_POOLS; i++)
-		write_pool(document, i);
+	for (int i = 0; i < POOL_KINDS; i++) {
+		if (i != POOL_RESIDENT)
+			write_pool(document, i);
+	}
 	json_put(stream, "fragmentation", fragmentation_of(document));
 	if (has_section(document, "gc", "gc"))
 		json_put(stream, "gc", gc_of(document));

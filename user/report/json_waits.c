@@ -44,6 +44,31 @@ static cJSON *sum_of(const struct wait_sum *sum)
 			   { "count", json_count(sum->count) });
 }
 
+static cJSON *site_of(const struct document *document, const struct wait_sum *site)
+{
+	return JSON_EXTEND(sum_of(site), { "kind", json_text(wait_kind_name(site->kind)) },
+			   { "stack", stack_of(document, site->stack) });
+}
+
+static cJSON *lock_of(const struct document *document, const struct contended_lock *lock)
+{
+	cJSON *sites = cJSON_CreateArray();
+
+	for (size_t i = 0; i < rows(document, lock->sites.count); i++)
+		cJSON_AddItemToArray(sites, site_of(document, &lock->sites.items[i]));
+	return JSON_OBJECT({ "pid", pid_of(document, lock->process) },
+			   { "total_ns", json_count(lock->sum.total_ns) },
+			   { "count", json_count(lock->sum.count) },
+			   { "threads", json_count(lock->threads) }, { "sites", sites });
+}
+
+static cJSON *thread_of(const struct document *document, const struct thread_summary *thread)
+{
+	return JSON_OBJECT({ "pid", json_count(thread->process->pid) },
+			   { "tid", json_count(thread->tid) },
+			   { "name", string(document, thread->name) });
+}
+
 static void write_blocked(struct document *document)
 {
 	const struct waits *waits = &document->profile->waits;
@@ -55,14 +80,43 @@ static void write_blocked(struct document *document)
 	json_close(stream);
 	json_put(stream, "sites_status",
 		 json_text(status_name(profile_wait_sites_status(document->profile))));
-	json_open_array(stream, "sites");
-	for (size_t i = 0; i < rows(document, waits->sites.count); i++) {
-		const struct wait_sum *site = &waits->sites.items[i];
+	WRITE_ROWS(document, "sites", site, &waits->sites, site_of(document, site));
+	json_put(stream, "contention_ns", json_count(waits->kinds[KIND_CONTENTION].total_ns));
+	json_put(stream, "gil_ns", json_count(waits->kinds[KIND_GIL].total_ns));
+	json_put(stream, "idle_ns", json_count(waits->kinds[KIND_IDLE].total_ns));
+	WRITE_ROWS(document, "locks", lock, &waits->locks, lock_of(document, *lock));
+	json_put(stream, "wakers_status",
+		 json_text(status_name(profile_wakers_status(document->profile))));
+	WRITE_ROWS(document, "wakers", waker, &waits->wakers,
+		   JSON_OBJECT({ "waker", thread_of(document, (*waker)->from) },
+			       { "woken", thread_of(document, (*waker)->to) },
+			       { "count", json_count((*waker)->sum.count) },
+			       { "blocked_ns", json_count((*waker)->sum.total_ns) }));
+}
 
-		json_put(stream, NULL,
-			 JSON_EXTEND(sum_of(site), { "stack", stack_of(document, site->stack) }));
-	}
-	json_close(stream);
+static void write_spinning(struct document *document)
+{
+	const struct cpu_profile *cpu = &document->profile->cpu;
+
+	if (!has_section(document, "spinning", "cpu"))
+		return;
+	json_open_object(&document->stream, "spinning");
+	json_put(&document->stream, "status", status_of(document, "cpu"));
+	json_put(&document->stream, "total_ns", json_count(cpu->spinning_ns));
+	WRITE_ROWS(document, "sites", site, &cpu->spinning_stacks,
+		   JSON_OBJECT({ "total_ns", json_count(site->weight) },
+			       { "stack", stack_of(document, site->stack) }));
+	json_close(&document->stream);
+}
+
+static cJSON *throttling_of(const struct document *document, const struct reading *time)
+{
+	return JSON_OBJECT(
+		{ "cgroup", string(document, time->subject) },
+		{ "throttled_ns", json_count(time->total) },
+		{ "periods", total_of(readings_find(&document->profile->readings,
+						    QUANTITY_THROTTLED_PERIODS, time->subject)) },
+		{ "measured_ns", json_count(time->measured_ns) });
 }
 
 void json_write_waits(struct document *document)
@@ -76,17 +130,13 @@ void json_write_waits(struct document *document)
 	json_put(stream, "totals",
 		 with_scheduling(with_times(cJSON_CreateObject(), tasks->state_ns),
 				 &tasks->scheduling));
-	json_open_array(stream, "threads");
-	for (size_t i = 0; i < rows(document, tasks->threads.count); i++) {
-		const struct thread_summary *thread = tasks->threads.items[i];
-		cJSON *row = JSON_OBJECT({ "pid", json_count(thread->process->pid) },
-					 { "tid", json_count(thread->tid) },
-					 { "name", string(document, thread->name) });
-
-		json_put(stream, NULL,
-			 with_scheduling(with_times(row, thread->state_ns), &thread->scheduling));
-	}
-	json_close(stream);
+	WRITE_ROWS(document, "threads", thread, &tasks->threads,
+		   with_scheduling(with_times(thread_of(document, *thread), (*thread)->state_ns),
+				   &(*thread)->scheduling));
 	write_blocked(document);
+	write_spinning(document);
+	if (has_section(document, "throttling", "throttling"))
+		WRITE_READINGS(document, "throttling", QUANTITY_THROTTLED_NS,
+			       throttling_of(document, reading));
 	json_close(stream);
 }

@@ -24,9 +24,15 @@ static void add_plain(note_vec *notes, const struct profile *profile, enum statu
 
 	table_for_each(const struct source_quality, source, &profile->sources) {
 		if (source->status == status && is_plain(profile, source))
-			list = reconcat(list, list ?: "", list ? "; " : "",
-					profile_string(profile, source->name), " (",
-					profile_string(profile, source->reason), ")", NULL);
+			list = reconcat(list, list ?: "",
+					!list			       ? ""
+					: status == STATUS_UNAVAILABLE ? ", "
+								       : "; ",
+					profile_string(profile, source->name), NULL);
+		if (source->status == status && status != STATUS_UNAVAILABLE &&
+		    is_plain(profile, source))
+			list = reconcat(list, list, " (", profile_string(profile, source->reason),
+					")", NULL);
 	}
 	if (list)
 		vec_push(notes, { topic, list });
@@ -85,17 +91,18 @@ note_vec notes_of(const struct profile *profile)
 	add_plain(&notes, profile, STATUS_UNAVAILABLE, "absent");
 	add_plain(&notes, profile, STATUS_OFF, "off");
 	for (int i = 0; i < LANE_KINDS; i++) {
-		static const char *const contents[] = { "operator calls", "sampled frames",
-							"thread states", "collections" };
 		const struct lane *lane = &profile->timeline.lanes[i];
 
 		if (lane->omitted)
-			vec_push(&notes,
-				 { "timeline",
-				   string_printf(
-					   "leaves out %s %s shorter than %s; the totals have them",
-					   figure_count(lane->omitted).text, contents[i],
-					   figure_duration(lane->min_ns).text) });
+			vec_push(
+				&notes,
+				{ "timeline",
+				  string_printf("leaves out %s %s under %s; the totals have them",
+						figure_count(lane->omitted).text,
+						lane_styles[i].contents,
+						(i == LANE_MEMORY ? figure_bytes : figure_duration)(
+							lane->min_weight)
+							.text) });
 	}
 	add_cost(&notes, profile);
 	return notes;

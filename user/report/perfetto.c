@@ -18,16 +18,6 @@ struct trace {
 	byte_vec packed;
 };
 
-static const struct {
-	char *track;
-	char *category;
-} lane_names[LANE_KINDS] = {
-	[LANE_OPERATORS] = { "operators", "operator" },
-	[LANE_STACKS] = { "sampled stacks", "sample" },
-	[LANE_STATES] = { "state", "state" },
-	[LANE_COLLECTIONS] = { "garbage collection", "gc" },
-};
-
 static char *text_of(const struct trace *trace, uint32_t id)
 {
 	return (char *)profile_string(trace->profile, id);
@@ -118,15 +108,17 @@ static uint64_t lane_track(struct trace *trace, const struct thread_summary *thr
 {
 	Pf__Track track = PF__TRACK__INIT;
 
-	track.name = lane_names[kind].track;
+	track.name = (char *)lane_styles[kind].track;
 	track.has_parent_uuid = true;
 	track.parent_uuid = thread_track(trace, thread);
 	return write_track(trace, &track);
 }
 
 static void begin_slice(struct trace *trace, uint64_t track, const struct slice *slice,
-			uint64_t category)
+			enum lane_kind kind)
 {
+	Pf__Annotation size = PF__ANNOTATION__INIT, *annotations = &size;
+	uint64_t category = kind + 1, flow = (slice->flow + 1) / 2;
 	Pf__Event event = PF__EVENT__INIT;
 
 	if (slice->name && !trace->is_interned[slice->name])
@@ -136,7 +128,14 @@ static void begin_slice(struct trace *trace, uint64_t track, const struct slice 
 	event.name_id = slice->name;
 	event.n_category_id = 1;
 	event.category_id = &category;
-	write_event(trace, track, slice->start_ns, PF__EVENT__TYPE__BEGIN, &event);
+	size.name = "bytes";
+	size.value = slice->weight;
+	event.annotation = &annotations;
+	event.n_annotation = kind == LANE_MEMORY;
+	event.flow_id = event.terminating_flow_id = &flow;
+	*(slice->flow % 2 ? &event.n_flow_id : &event.n_terminating_flow_id) = flow != 0;
+	write_event(trace, track, slice->start_ns,
+		    kind >= LANE_WAKES ? PF__EVENT__TYPE__INSTANT : PF__EVENT__TYPE__BEGIN, &event);
 }
 
 typedef vec(uint64_t) time_vec;
@@ -151,19 +150,21 @@ static void end_slices(struct trace *trace, uint64_t track, time_vec *ends_ns, u
 /* An end closes the latest open slice, and equal times keep the file's order, so order matters. */
 static void write_lane(struct trace *trace, enum lane_kind kind)
 {
-	const struct thread_summary *thread = NULL;
+	const struct slice *last = NULL;
 	scoped(vec) time_vec ends_ns = {};
 	uint64_t track = 0;
 
-	intern(trace, kind + 1, lane_names[kind].category, true);
+	intern(trace, kind + 1, (char *)lane_styles[kind].category, true);
 	vec_for_each(slice, &trace->profile->timeline.lanes[kind].slices) {
-		end_slices(trace, track, &ends_ns,
-			   slice->thread == thread ? slice->start_ns : UINT64_MAX);
-		if (slice->thread != thread)
-			track = lane_track(trace, thread = slice->thread, kind);
-		begin_slice(trace, track, slice, kind + 1);
-		vec_push(&ends_ns,
-			 ends_ns.count ? MIN(slice->end_ns, *vec_last(&ends_ns)) : slice->end_ns);
+		bool is_new = !last || slice->thread != last->thread || slice->row != last->row;
+
+		end_slices(trace, track, &ends_ns, is_new ? UINT64_MAX : slice->start_ns);
+		if (is_new)
+			track = lane_track(trace, slice->thread, kind);
+		begin_slice(trace, track, last = slice, kind);
+		if (kind < LANE_WAKES)
+			vec_push(&ends_ns, ends_ns.count ? MIN(slice->end_ns, *vec_last(&ends_ns))
+							 : slice->end_ns);
 	}
 	end_slices(trace, track, &ends_ns, UINT64_MAX);
 }
@@ -207,7 +208,7 @@ static void write_own_counter(struct trace *trace, const struct counter *values)
 
 static void write_pool(struct trace *trace, enum pool_kind kind)
 {
-	enum status status = profile_source(trace->profile, pool_name(kind))->status;
+	enum status status = profile_source(trace->profile, pool_source_name(kind))->status;
 	scoped(memory) char *name = string_printf(status == STATUS_EXACT ? "%s" : "%s (%s)",
 						  pool_name(kind), status_name(status));
 
@@ -243,8 +244,10 @@ static int write_perfetto(FILE *out, const struct profile *profile,
 	write_packet(&trace, &(Pf__Packet)PF__PACKET__INIT, SEQUENCE_CLEARED);
 	write_notes(&trace);
 	write_counter(&trace, "Resident memory", &profile->tasks.resident);
-	for (int i = 0; i < TRACED_POOLS; i++)
-		write_pool(&trace, i);
+	for (int i = 0; i < POOL_KINDS; i++) {
+		if (i != POOL_RESIDENT)
+			write_pool(&trace, i);
+	}
 	table_for_each(const struct counter, counter, &profile->gauges.counters)
 		write_own_counter(&trace, counter);
 	for (int i = 0; i < LANE_KINDS; i++)

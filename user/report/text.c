@@ -102,12 +102,19 @@ static void write_place(const struct page *page, const struct place_time *row)
 static void write_places(const struct page *page, const place_time_vec *places, const char *heading,
 			 size_t by_default)
 {
+	size_t left = report_rows(page->options, places->count, by_default);
+
 	fprintf(page->out, "  %9s %6s %6s  %-*s  function\n", "self", "share", "total",
 		MODULE_COLUMNS, heading);
-	for (size_t i = 0;
-	     i < report_rows(page->options, places->count, by_default) && places->items[i].self_ns;
-	     i++)
-		write_place(page, &places->items[i]);
+	vec_for_each(row, places) {
+		if (!left || !row->self_ns)
+			break;
+		/* Spinning is among the waits. */
+		if (!row->place.line && row->spinning_ns > row->self_ns / 2)
+			continue;
+		write_place(page, row);
+		left--;
+	}
 }
 
 static void write_functions(const struct page *page)
@@ -142,6 +149,9 @@ static int write_text(FILE *out, const struct profile *profile,
 	write_functions(&page);
 	text_write_memory(&page);
 	text_write_waits(&page);
+	text_write_io(&page);
+	text_write_gpu(&page);
+	text_write_readings(&page);
 	fputs("\nQuality\n", out);
 	notes_print(out, profile);
 	return 0;

@@ -73,12 +73,12 @@ static void write_pool(const struct page *page, enum pool_kind kind, const char 
 	const struct pool *pool = &page->profile->memory.pools[kind];
 	const struct pool_figures *totals = &pool->totals;
 
-	if (!profile_measured(page->profile, pool_name(kind)))
+	if (!profile_has_pool(page->profile, kind) || (kind == POOL_PINNED && !totals->allocations))
 		return;
 	fputs(title, page->out);
 	if (pool->was_stopped)
 		fprintf(page->out, ", for %s only", figure_duration(pool->level.measured_ns).text);
-	else if (profile_source(page->profile, pool_name(kind))->status == STATUS_ESTIMATED)
+	else if (profile_source(page->profile, pool_source_name(kind))->status == STATUS_ESTIMATED)
 		fputs(", estimated", page->out);
 	fprintf(page->out, ": peak %s", figure_bytes(totals->peak_bytes).text);
 	if (!pool->was_stopped)
@@ -217,6 +217,8 @@ void text_write_memory(const struct page *page)
 	write_pool(page, POOL_TENSOR, "Tensors", SIDE_ROWS - 1);
 	write_pool(page, POOL_HEAP, "Heap", has_whole_heap ? SIDE_ROWS : 0);
 	write_pool(page, POOL_CUSTOM, "Custom pool", SIDE_ROWS - 1);
+	write_pool(page, POOL_DEVICE, "Device memory", SIDE_ROWS - 1);
+	write_pool(page, POOL_PINNED, "Pinned memory", 0);
 	for (int i = 0; i < POOL_KINDS; i++)
 		write_leaks(page, i);
 	write_patterns(page);

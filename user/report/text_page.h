@@ -33,3 +33,6 @@ static inline const char *plural(size_t count, const char *ending)
 void text_write_operators(const struct page *page);
 void text_write_memory(const struct page *page);
 void text_write_waits(const struct page *page);
+void text_write_io(const struct page *page);
+void text_write_gpu(const struct page *page);
+void text_write_readings(const struct page *page);

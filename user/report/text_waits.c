@@ -66,6 +66,33 @@ static size_t write_sites(const struct page *page)
 	return count;
 }
 
+static void write_causes(const struct page *page)
+{
+	const struct profile *profile = page->profile;
+	const struct reading *throttled =
+		readings_greatest(&profile->readings, QUANTITY_THROTTLED_NS);
+	const struct {
+		const char *phrase;
+		uint64_t total_ns;
+	} causes[] = {
+		{ "for contended locks", profile->waits.kinds[KIND_CONTENTION].total_ns },
+		{ "for the GIL", profile->waits.kinds[KIND_GIL].total_ns },
+		{ "spinning in barriers", profile->cpu.spinning_ns },
+		{ "throttled", throttled ? throttled->total : 0 },
+	};
+	bool has_any = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(causes); i++) {
+		if (causes[i].total_ns <= profile->duration_ns / 100 * NOTABLE_PERCENT)
+			continue;
+		fprintf(page->out, "%s %s %s", has_any ? "," : "  about",
+			figure_duration(causes[i].total_ns).text, causes[i].phrase);
+		has_any = true;
+	}
+	if (has_any)
+		fputc('\n', page->out);
+}
+
 void text_write_waits(const struct page *page)
 {
 	const struct profile *profile = page->profile;
@@ -82,6 +109,7 @@ void text_write_waits(const struct page *page)
 			wait_reason_name(waits->reasons.items[i].reason),
 			figure_duration(waits->reasons.items[i].total_ns).text);
 	fputc('\n', page->out);
+	write_causes(page);
 	sites = write_sites(page);
 	write_threads(page, SIDE_ROWS - MIN(sites, SITE_ROWS));
 }

@@ -7,17 +7,19 @@
 #include "base/text.h"
 
 /* It asks for no fresh attributes, as the thread may be waiting for that very file's server. */
-static enum wait_reason reason_of_descriptor(pid_t pid, pid_t tid, int fd)
+static enum wait_reason reason_of_descriptor(pid_t pid, pid_t tid, int fd,
+					     const struct gpu_majors *majors)
 {
 	scoped(memory) char *path = string_printf("/proc/%d/task/%d/fd/%d", pid, tid, fd);
 	struct statx status;
 
 	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0)
 		return WAIT_OTHER;
-	return wait_reason_of_file(status.stx_mode);
+	return wait_reason_of_file(status.stx_mode, 0,
+				   gpu_driver_of(majors, status.stx_mode, status.stx_rdev_major));
 }
 
-enum wait_reason blocked_reason(pid_t pid, pid_t tid)
+enum wait_reason blocked_reason(pid_t pid, pid_t tid, const struct gpu_majors *majors)
 {
 	uint64_t number, first, second;
 	enum wait_reason reason;
@@ -36,5 +38,5 @@ enum wait_reason blocked_reason(pid_t pid, pid_t tid)
 	if (reason == WAIT_BY_POLLED_FILE &&
 	    proc_read_memory(tid, first, &fd, sizeof(fd)) != sizeof(fd))
 		return WAIT_OTHER;
-	return reason > WAIT_REASONS ? reason_of_descriptor(pid, tid, fd) : reason;
+	return reason > WAIT_REASONS ? reason_of_descriptor(pid, tid, fd, majors) : reason;
 }

@@ -19,6 +19,12 @@ static inline const char *mode_name(enum mode mode)
 	return (const char *[]){ "auto", "exact", "all", "off", "sampled" }[mode];
 }
 
+enum scheduler_hooks {
+	HOOKS_AUTO,
+	HOOKS_KPROBES,
+	HOOKS_TRACEPOINTS,
+};
+
 struct config {
 	char **command; /* NULL when attaching */
 	id_vec pids;
@@ -33,15 +39,32 @@ struct config {
 	enum mode tensors;
 	enum mode custom;
 	enum mode ops;
-	const char *step; /* a glob, or NULL to find it */
-	char *preload;	  /* the sampler, for --heap sampled */
-	char *nvtx;	  /* the library for --nvtx */
+	enum mode gpu;
+	enum scheduler_hooks scheduler;
+	vec(const char *) without; /* the names of sources */
+	const char *step;	   /* a glob, or NULL to find it */
+	char *preload;		   /* the sampler, for --heap sampled */
+	char *nvtx;		   /* the library for --nvtx */
 	uint64_t large_bytes;
 	selector_vec selectors;
 	double budget_percent;
 	bool quiet;
 	bool as_root;
 };
+
+static inline bool config_leaves_out(const struct config *config, const char *source)
+{
+	vec_for_each(name, &config->without) {
+		if (strcmp(*name, source) == 0)
+			return true;
+	}
+	return false;
+}
+
+static inline bool config_gpu_is_off(const struct config *config)
+{
+	return config->gpu == MODE_OFF;
+}
 
 static inline bool config_has_exact_pool(const struct config *config)
 {
@@ -53,7 +76,7 @@ static inline bool config_has_exact_pool(const struct config *config)
  * read. */
 static inline size_t config_ring_bytes(const struct config *config)
 {
-	return config_has_exact_pool(config) ? 128 << 20 : 16 << 20;
+	return config_has_exact_pool(config) || config->gpu == MODE_EXACT ? 128 << 20 : 16 << 20;
 }
 
 /* The time between samples of a source that may take so many a second for each point of budget. */

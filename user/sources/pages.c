@@ -165,7 +165,8 @@ static void pages_consume(struct source *source, struct process *process, const 
 	const struct release_event *release = (const void *)event;
 	struct change change = { source, event };
 
-	if (event->type == EVENT_TOUCH && !process->is_stand_in) {
+	if (event->type == EVENT_TOUCH && !process->is_stand_in &&
+	    ((const struct stack_event *)event)->touch.pages) {
 		change.extents = table_get(table, &process->id, extent_vec);
 		touch(&change, process, (const void *)event);
 		return;

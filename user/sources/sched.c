@@ -1,15 +1,16 @@
 /* The scheduler: each thread's time by state. The kernel keeps the totals, and this copies them. */
 #include <bpf/bpf.h>
-#include <errno.h>
 
 #include "sched_maps.h"
 #include "sources/blocked.h"
+#include "sources/sched_hooks.h"
 #include "sources/source.h"
 #include "stacks/unwinder.h"
 
 #include "sched.skel.h"
 
 #define STACKS_PER_BUDGET_PERCENT 30 /* a second */
+#define MAX_LOCKS 262144
 
 /* Threads that had not changed state since then are gone, though no exit was seen for their ids. */
 struct cutoff {
@@ -23,6 +24,7 @@ struct sched_source {
 	int threads;
 	struct table written; /* a struct thread_clock, by struct thread_key */
 	struct table cutoffs; /* by process id */
+	struct table locks;   /* a number, by address space and futex */
 };
 
 static int sched_load(struct source *source, struct error *err)
@@ -33,16 +35,16 @@ static int sched_load(struct source *source, struct error *err)
 	sched->bpf = source_open_object(source, sched);
 	sched->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, STACKS_PER_BUDGET_PERCENT);
-	result = source_load_object(source, sched->bpf->skeleton, &sched->bpf->rodata->host, err);
+	result = sched_hooks_choose(source, sched->bpf, err)
+			 ?: source_load_object(source, sched->bpf->skeleton,
+					       &sched->bpf->rodata->host, err);
 	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
 	return result;
 }
 
 static int sched_attach(struct source *source, struct error *err)
 {
-	if (sched_bpf__attach(((struct sched_source *)source)->bpf) != 0)
-		return error_set(err, -errno, "cannot attach to the scheduler's tracepoints: %m");
-	return 0;
+	return sched_hooks_attach(source, ((struct sched_source *)source)->bpf, err);
 }
 
 /* A thread that sleeps throughout causes no event, so each clock starts from what /proc says. */
@@ -65,7 +67,8 @@ static void start_clocks(struct sched_source *sched, const struct process *proce
 		if (clock.state == THREAD_BLOCKED && process->is_stand_in && !stat.is_kernel_thread)
 			clock.state = THREAD_STOPPED;
 		if (clock.state == THREAD_BLOCKED) {
-			clock.reason = blocked_reason(process->pid, (pid_t)*tid);
+			clock.reason = blocked_reason(process->pid, (pid_t)*tid,
+						      &sched->base.context->features.gpu_majors);
 			clock.waits[clock.reason].count = 1;
 		}
 		memcpy(clock.name, stat.name, sizeof(clock.name));
@@ -84,30 +87,62 @@ static void sched_set_active(struct source *source, bool active, uint64_t time_n
 	}
 }
 
-static void write_wait(struct source *source, struct process *process,
+static uint32_t stack_of(struct source *source, struct process *process,
+			 const struct stack_event *event)
+{
+	return process->is_stand_in
+		       ? dictionary_add_gap(&source->context->capture.dictionary, FRAME_UNKNOWN)
+		       : unwinder_stack(&process->space, event);
+}
+
+/* A capture holds no addresses. */
+static uint64_t number_of_lock(struct sched_source *sched, const struct stack_event *event)
+{
+	uint64_t key[] = { event->head.target.space, event->wait.futex };
+	uint64_t *number = table_find(&sched->locks, &key);
+
+	if (!number && event->wait.futex && table_count(&sched->locks) < MAX_LOCKS) {
+		number = table_get(&sched->locks, &key, uint64_t);
+		*number = table_count(&sched->locks);
+	}
+	return number ? *number : 0;
+}
+
+static void write_wait(struct sched_source *sched, struct process *process,
 		       const struct stack_event *event)
 {
-	uint32_t stack =
-		process->is_stand_in
-			? dictionary_add_gap(&source->context->capture.dictionary, "[unknown]")
-			: unwinder_stack(&process->space, event);
+	source_write(&sched->base, RECORD_WAIT, event->head.time_ns, process->id,
+		     .wait = { event->head.tid, stack_of(&sched->base, process, event),
+			       event->wait.reason, event->wait.total_ns, event->wait.count,
+			       event->wait.period, number_of_lock(sched, event) });
+}
 
+static void write_fault_wait(struct source *source, struct process *process,
+			     const struct stack_event *event)
+{
 	source_write(source, RECORD_WAIT, event->head.time_ns, process->id,
-		     .wait = { event->head.tid, stack, event->wait.reason, event->wait.total_ns,
-			       event->wait.count, event->wait.period });
+		     .wait = { event->head.tid, stack_of(source, process, event), WAIT_DISK,
+			       event->touch.wait_ns, 1, 1 });
+	source_write(source, RECORD_WAIT_TOTALS, event->head.time_ns, process->id,
+		     .wait_totals = { event->head.tid, WAIT_DISK, .placed_ns = event->touch.wait_ns,
+				      .placed_count = 1 });
 }
 
 static void sched_consume(struct source *source, struct process *process, const struct event *event)
 {
-	const struct interval_event *interval = (const void *)event;
+	const struct state_event *state = (const void *)event;
+	const struct stack_event *stacked = (const void *)event;
 	struct sched_source *sched = (void *)source;
 
 	if (event->type == EVENT_STATE)
 		source_write(source, RECORD_STATE, event->time_ns, process->id,
-			     .state = { event->tid, interval->what,
-					event->time_ns - interval->start_ns });
+			     .state = { event->tid, state->interval.what,
+					event->time_ns - state->interval.start_ns, state->reason,
+					state->waker_process, state->waker_tid });
 	else if (event->type == EVENT_WAIT)
-		write_wait(source, process, (const void *)event);
+		write_wait(sched, process, stacked);
+	else if (event->type == EVENT_TOUCH && stacked->touch.wait_ns)
+		write_fault_wait(source, process, stacked);
 	else if (event->type == EVENT_EXEC || event->type == EVENT_EXIT)
 		*table_get(&sched->cutoffs, &process->id, struct cutoff) =
 			(struct cutoff){ event->time_ns,
@@ -204,7 +239,8 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 			clock.waits[clock.reason].total_ns += time_ns - clock.since_ns;
 		if (is_over)
 			source_write(&sched->base, RECORD_STATE, time_ns, key->process,
-				     .state = { key->tid, clock.state, time_ns - clock.since_ns });
+				     .state = { key->tid, clock.state, time_ns - clock.since_ns,
+						clock.state == THREAD_BLOCKED ? clock.reason : 0 });
 	}
 	write_rise(sched, key, &clock, time_ns);
 	if (is_over) {
@@ -231,7 +267,8 @@ static void sched_flush(struct source *source, uint64_t time_ns)
 			  counts->lost_events + counts->lost_stacks);
 	if (counts->lost_events || counts->omitted_intervals)
 		source_caveat(source, STATUS_EXACT,
-			      "the timeline lacks some thread states, and the totals have them");
+			      "the timeline and the wakers lack some thread states, and the totals "
+			      "have them");
 	if (counts->lost_stacks)
 		source_caveat(source, STATUS_EXACT,
 			      "some waits lost their stacks, and the totals have them");
@@ -245,6 +282,7 @@ static void sched_destroy(struct source *source)
 	struct sched_source *sched = (void *)source;
 
 	table_clear(&sched->written);
+	table_clear(&sched->locks);
 	table_clear(&sched->cutoffs);
 	sched_bpf__destroy(sched->bpf);
 }

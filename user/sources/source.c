@@ -51,7 +51,9 @@ struct source *source_create(const struct source_ops *ops, struct source_context
 
 	source->ops = ops;
 	source->context = context;
-	if (ops->is_off && ops->is_off(context->config))
+	if (config_leaves_out(context->config, ops->name))
+		source_caveat(source, STATUS_OFF, "--without");
+	else if (ops->is_off && ops->is_off(context->config))
 		source_caveat(source, STATUS_OFF, "--%s off", source_flag(source));
 	else if (ops->load && ops->load(source, &err) != 0)
 		source_caveat(source, STATUS_UNAVAILABLE, "%s", err.text);
@@ -110,10 +112,11 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 			MIN(2 * sysconf(_SC_NPROCESSORS_ONLN) + SCRATCH_TRIES, MAX_SCRATCH_SLOTS),
 		.has_bpf_loop = context->features.has_bpf_loop,
 		.costs = context->calibration.probes,
+		.gpu_majors = context->features.gpu_majors,
 	};
 	bpf_object__for_each_program(program, object)
 	{
-		if (bpf_program__type(program) == BPF_PROG_TYPE_KPROBE &&
+		if (starts_with(bpf_program__section_name(program), "uprobe") &&
 		    context->features.has_uprobe_multi)
 			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 	}

@@ -23,6 +23,8 @@ struct source_context {
 	struct marker phases;
 	uint64_t settled_ns;		/* the events up to this time have been consumed */
 	struct pool_bpf *pool_programs; /* one object for all of the traced pools */
+	struct source *device;		/* keeps the pools that two other sources feed */
+	const char *scheduler_hooks;	/* the kind that is attached */
 	uint32_t last_epoch;
 	double probe_share;	    /* of a process's CPU time, that probes may take */
 	uint64_t wake_ns;	    /* when some source's wake hook is next due */
@@ -74,7 +76,9 @@ struct source_ops {
 };
 
 extern const struct source_ops tasks_ops, cpu_ops, heap_ops, ops_ops, sched_ops, resident_ops,
-	stacks_ops, tensor_ops, pages_ops, layout_ops, usage_ops, misses_ops, gc_ops, custom_ops;
+	stacks_ops, tensor_ops, pages_ops, layout_ops, usage_ops, misses_ops, gc_ops, custom_ops,
+	io_ops, gpu_ops, cuda_ops, device_ops, counters_ops, throttling_ops, pressure_ops, rapl_ops,
+	nvml_ops;
 
 /* One that is off or cannot load says so in its status, and is good only for destroying. */
 struct source *source_create(const struct source_ops *ops, struct source_context *context);

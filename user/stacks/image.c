@@ -126,6 +126,7 @@ static void read_section(struct image *image, const GElf_Shdr *section, const ch
 		[SECTION_PLT_RELOCATIONS] = ".rela.plt",
 		[SECTION_USDT_NOTES] = ".note.stapsdt",
 		[SECTION_USDT_BASE] = ".stapsdt.base",
+		[SECTION_CUDA_KERNELS] = ".nvFatBinSegment",
 	};
 
 	if (section->sh_type == SHT_DYNSYM)

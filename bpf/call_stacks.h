@@ -1,0 +1,62 @@
+/* Stacks for a random sample of calls that can come too fast to take them all. */
+#pragma once
+
+#include "stack.h"
+
+#define FREE_STACKS 16 /* for each kind of call, whatever the quota */
+#define CALL_BURST_NS 5000000000
+#define CALL_NS_PER_DOUBLING 100000000
+#define CALL_MAX_DOUBLINGS 20
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 16384);
+	__type(key, __u64);
+	__type(value, __u64);
+} kinds_seen SEC(".maps");
+
+const volatile __u64 stack_quota_ns = 0;
+
+__u64 stacks_paid_until_ns;
+__u64 lost_stacks;
+
+/* Returns how many calls this one's stack would stand for, or 0 if it is to have none. */
+static __always_inline __u64 call_stack_period(const struct event *head, __u64 kind)
+{
+	__u64 key = mix(kind, head->target.space), *seen = bpf_map_lookup_elem(&kinds_seen, &key);
+	__u64 paid_ns = stacks_paid_until_ns > head->time_ns ? stacks_paid_until_ns : head->time_ns;
+	__u64 doublings = 0;
+
+	if (!seen)
+		bpf_map_update_elem(&kinds_seen, &key, &(__u64){ 1 }, BPF_NOEXIST);
+	if (!seen || (*seen)++ < FREE_STACKS)
+		return 1;
+	if (paid_ns > head->time_ns + CALL_BURST_NS)
+		doublings = (paid_ns - head->time_ns - CALL_BURST_NS) / CALL_NS_PER_DOUBLING;
+	if (doublings > CALL_MAX_DOUBLINGS)
+		doublings = CALL_MAX_DOUBLINGS;
+	if (bpf_get_prandom_u32() % (1U << doublings))
+		return 0;
+	stacks_paid_until_ns = paid_ns + stack_quota_ns;
+	return 1U << doublings;
+}
+
+/* Returns the period, or 0 if the stack was lost. */
+static __always_inline __u64 call_stack_send(const struct event *head, struct task_struct *task,
+					     const struct registers *regs, bool in_call,
+					     __u64 period)
+{
+	struct scratch *scratch = ring_has_room(RING_FOR_DETAIL) ? scratch_claim() : NULL;
+	bool is_sent = false;
+
+	if (scratch) {
+		stack_begin(scratch, head);
+		stack_event_of(scratch)->head.type = EVENT_CALL_STACK;
+		stack_load_registers(&stack_event_of(scratch)->resume, regs, in_call);
+		is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&
+			  stack_send(scratch, RING_FOR_DETAIL);
+		scratch_release(scratch);
+	}
+	atomic_add(&lost_stacks, !is_sent);
+	return is_sent ? period : 0;
+}

@@ -1,0 +1,215 @@
+/* GPU drivers: the ioctls on their devices, and the fences that those make and wait for. */
+#include <asm/ioctl.h>
+#include <asm/unistd_64.h>
+
+#include "call_stacks.h"
+#include "gpu_events.h"
+
+struct gpu_thread {
+	struct ioctl_event ioctl; /* under way, if it has a start */
+	__u64 wait_start_ns;
+	__u64 last_fence; /* that it has made */
+	__u64 last_context;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct gpu_thread);
+} threads SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 16384);
+	__type(key, __u64);
+	__type(value, struct fence_event);
+} fences SEC(".maps");
+
+/* By driver and number, the commands that can allocate, which always get a stack. */
+const volatile bool allocates[GPU_DRIVERS][IOCTL_NUMBERS] = {};
+
+static __always_inline bool is_last_reference(struct file *file)
+{
+	if (bpf_core_field_exists(file->f_count))
+		return BPF_CORE_READ(file, f_count.counter) == 1;
+	return BPF_CORE_READ((struct file___with_ref *)file, f_ref.refcnt.counter) == 0;
+}
+
+/* UVM's commands are plain numbers, which say nothing of their argument's size. */
+static __always_inline void read_argument(const struct ioctl_event *event, void *to,
+					  __u64 max_bytes, __u64 address)
+{
+	__u64 size_bytes = event->file.driver == GPU_UVM ? 0 : _IOC_SIZE(event->command);
+
+	barrier_var(size_bytes);
+	if (size_bytes > max_bytes)
+		size_bytes = max_bytes;
+	bpf_probe_read_user(to, size_bytes, (void *)address);
+}
+
+SEC("raw_tp/sys_enter")
+int on_call(struct bpf_raw_tracepoint_args *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct registers *regs = user_registers(task);
+	struct device_closed_event closed = { .head.type = EVENT_DEVICE_CLOSED };
+	__u64 number = context->args[1];
+	struct gpu_thread *thread;
+	enum gpu_driver driver;
+	struct file *file;
+	__u32 device;
+
+	if ((number != __NR_ioctl && number != __NR_close) || !active ||
+	    !event_identify(&closed.head, task) || regs->cs != USER_64_BIT_CS)
+		return 0;
+	file = file_of(task, regs->di);
+	device = BPF_CORE_READ(file, f_inode, i_rdev);
+	driver = gpu_driver_of(&host.gpu_majors, BPF_CORE_READ(file, f_inode, i_mode),
+			       device >> MINOR_BITS);
+	if (!driver)
+		return 0;
+	closed.head.time_ns = bpf_ktime_get_ns();
+	closed.file = (__u64)file;
+	if (number == __NR_close) {
+		if (is_last_reference(file) &&
+		    !ring_send(&closed.head, sizeof(closed), RING_FOR_FREES))
+			atomic_add(&lost_events, 1);
+		return 0;
+	}
+	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!thread) {
+		atomic_add(&lost_events, 1);
+		return 0;
+	}
+	thread->ioctl = (struct ioctl_event){
+		.call = { closed.head, closed.head.time_ns },
+		.file = { (__u64)file, regs->di, driver, device >> MINOR_BITS,
+			  device % (1 << MINOR_BITS) },
+		.command = regs->si,
+	};
+	thread->last_fence = 0;
+	read_argument(&thread->ioctl, thread->ioctl.before, IOCTL_BYTES_BEFORE, regs->dx);
+	return 0;
+}
+
+static __always_inline bool can_allocate(const struct ioctl_event *event)
+{
+	__u64 driver = event->file.driver;
+
+	barrier_var(driver);
+	return driver < GPU_DRIVERS && allocates[driver][_IOC_NR(event->command)];
+}
+
+SEC("raw_tp/sys_exit")
+int on_return(struct bpf_raw_tracepoint_args *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct registers *regs = user_registers(task);
+	struct gpu_thread *thread =
+		regs->orig_ax == __NR_ioctl ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
+	const struct thread_notes *notes;
+	struct ioctl_event *event;
+	__u64 period;
+
+	if (!thread || !thread->ioctl.call.start_ns)
+		return 0;
+	event = &thread->ioctl;
+	notes = bpf_task_storage_get(&shared_notes, task, NULL, 0);
+	event->call.head.type = EVENT_IOCTL;
+	event->call.head.time_ns = bpf_ktime_get_ns();
+	event->call.result = (__s64)context->args[1];
+	event->is_within_cuda = notes && is_in_call(task, notes->cuda_allocation_sp);
+	read_argument(event, event->after, IOCTL_BYTES_AFTER, regs->dx);
+	if (event->file.driver == GPU_NVIDIA)
+		event->nvidia_size_bytes = read_word(*(__u64 *)&event->after[NVIDIA_PARAMETERS] +
+						     NVIDIA_PARAMETERS_SIZE);
+	period = can_allocate(event) ? 1 : call_stack_period(&event->call.head, event->command);
+	if (period)
+		event->call.period = call_stack_send(&event->call.head, task, regs, false, period);
+	if (!ring_send(&event->call.head, sizeof(*event), RING_FOR_FREES))
+		atomic_add(&lost_events, 1);
+	event->call.start_ns = 0;
+	atomic_add(&cost_ns, bpf_ktime_get_ns() - event->call.head.time_ns);
+	return 0;
+}
+
+static __always_inline void send_fence(struct fence_event *event)
+{
+	event->call.head.type = EVENT_FENCE;
+	event->call.head.time_ns = bpf_ktime_get_ns();
+	if (!ring_send(&event->call.head, sizeof(*event), RING_FOR_SAMPLES))
+		atomic_add(&lost_events, 1);
+}
+
+/*
+ * A fence that is made within a target's ioctl is that thread's job. The GPU scheduler makes two,
+ * side by side and of consecutive contexts: one for when the job is sent on, and one for its end.
+ */
+SEC("raw_tp/dma_fence_init")
+int on_fence_init(struct bpf_raw_tracepoint_args *context)
+{
+	struct gpu_thread *thread =
+		bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+	__u64 fence = context->args[0],
+	      fence_context = BPF_CORE_READ((struct dma_fence *)fence, context);
+	struct fence_event *earlier;
+
+	if (!thread || !thread->ioctl.call.start_ns) {
+		bpf_map_delete_elem(&fences, &fence); /* one that was freed without a signal */
+		return 0;
+	}
+	earlier = bpf_map_lookup_elem(&fences, &thread->last_fence);
+	if (earlier && fence == thread->last_fence + bpf_core_type_size(struct dma_fence) &&
+	    fence_context == thread->last_context + 1)
+		earlier->span = FENCE_QUEUED;
+	thread->last_fence = fence;
+	thread->last_context = fence_context;
+	bpf_map_update_elem(&fences, &fence,
+			    &(struct fence_event){ { thread->ioctl.call.head, bpf_ktime_get_ns() },
+						   thread->ioctl.file,
+						   FENCE_JOB },
+			    BPF_ANY);
+	return 0;
+}
+
+SEC("raw_tp/dma_fence_signaled")
+int on_fence_signaled(struct bpf_raw_tracepoint_args *context)
+{
+	__u64 fence = context->args[0];
+	struct fence_event *event = bpf_map_lookup_elem(&fences, &fence);
+
+	if (event) {
+		send_fence(event);
+		bpf_map_delete_elem(&fences, &fence);
+	}
+	return 0;
+}
+
+SEC("raw_tp/dma_fence_wait_start")
+int on_fence_wait(void *context)
+{
+	struct gpu_thread *thread =
+		bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+
+	if (thread)
+		thread->wait_start_ns = bpf_ktime_get_ns();
+	return 0;
+}
+
+SEC("raw_tp/dma_fence_wait_end")
+int on_fence_waited(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct gpu_thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	struct fence_event event = { .span = FENCE_WAITED };
+
+	if (!thread || !thread->wait_start_ns || !active || !event_identify(&event.call.head, task))
+		return 0;
+	event.call.start_ns = thread->wait_start_ns;
+	thread->wait_start_ns = 0;
+	if (thread->ioctl.call.start_ns)
+		event.file = thread->ioctl.file;
+	send_fence(&event);
+	return 0;
+}

@@ -1,0 +1,295 @@
+/* Reads, writes, syncs and major faults, totalled here by file. */
+#include <asm/unistd_64.h>
+#include <linux/magic.h>
+
+#include "scratch.h"
+
+#include "io_maps.h"
+
+#define MAX_PATH_PARTS 24
+#define MAX_PART_BYTES 256
+#define MESSAGE_BYTES 64 /* struct mmsghdr */
+#define MESSAGE_LENGTH 56
+#define FAMILY_IPV6 10
+
+struct io_thread {
+	__u64 start_ns; /* 0 outside of a call */
+	__u64 fault_ns; /* of its notes' total, what has been counted here */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct io_thread);
+} threads SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, IO_MAX_FILES + MAX_TARGETS);
+	__type(key, struct file_key);
+	__type(value, struct file_account);
+} accounts SEC(".maps");
+
+__s64 open_accounts;
+struct file_account no_account;
+
+enum call_shape {
+	NOT_IO,
+	READS = IO_READ + 1,
+	WRITES,
+	SYNCS,
+	COPIES,	    /* from its first argument to its third */
+	SENDS_FILE, /* from its second to its first */
+};
+
+static __always_inline enum call_shape shape_of(__u64 number)
+{
+	switch (number) {
+	case __NR_read:
+	case __NR_pread64:
+	case __NR_readv:
+	case __NR_preadv:
+	case __NR_preadv2:
+	case __NR_recvfrom:
+	case __NR_recvmsg:
+	case __NR_recvmmsg:
+		return READS;
+	case __NR_write:
+	case __NR_pwrite64:
+	case __NR_writev:
+	case __NR_pwritev:
+	case __NR_pwritev2:
+	case __NR_sendto:
+	case __NR_sendmsg:
+	case __NR_sendmmsg:
+		return WRITES;
+	case __NR_fsync:
+	case __NR_fdatasync:
+	case __NR_sync_file_range:
+		return SYNCS;
+	case __NR_splice:
+	case __NR_copy_file_range:
+		return COPIES;
+	case __NR_sendfile:
+		return SENDS_FILE;
+	default:
+		return NOT_IO;
+	}
+}
+
+struct walk {
+	struct file_name *name;
+	struct dentry *dentry;
+	struct mount *mount;
+	__u64 used_bytes;
+};
+
+/* The name is in scratch space, so there is room behind it for a part that does not fit. */
+static long add_part(__u32 index, struct walk *walk)
+{
+	struct dentry *dentry = walk->dentry, *parent = BPF_CORE_READ(dentry, d_parent);
+	struct mount *mount = walk->mount;
+	__u64 at = walk->used_bytes % IO_PATH_BYTES;
+	long size_bytes;
+
+	if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+		walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+		walk->mount = BPF_CORE_READ(mount, mnt_parent);
+		return walk->name->is_whole = walk->mount == mount;
+	}
+	size_bytes = bpf_probe_read_kernel_str(walk->name->parts + at, MAX_PART_BYTES,
+					       BPF_CORE_READ(dentry, d_name.name));
+	if (size_bytes <= 0 || at + size_bytes >= IO_PATH_BYTES) {
+		walk->name->parts[at] = 0;
+		return 1;
+	}
+	at = (at + size_bytes) % IO_PATH_BYTES;
+	walk->name->parts[at] = 0;
+	walk->used_bytes = at;
+	walk->dentry = parent;
+	return parent == dentry;
+}
+
+static __always_inline void name_socket(struct file_name *name, struct file *file)
+{
+	struct socket *socket = BPF_CORE_READ(file, private_data);
+	struct sock *sock = BPF_CORE_READ(socket, sk);
+	struct sock_common *common = (void *)sock;
+
+	name->socket.family = BPF_CORE_READ(common, skc_family);
+	name->socket.protocol = BPF_CORE_READ(sock, sk_protocol);
+	name->socket.local.port = BPF_CORE_READ(common, skc_num);
+	name->socket.peer.port = __builtin_bswap16(BPF_CORE_READ(common, skc_dport));
+	if (name->socket.family == FAMILY_IPV6 && bpf_core_field_exists(common->skc_v6_daddr)) {
+		bpf_core_read(name->socket.local.address, 16, &common->skc_v6_rcv_saddr);
+		bpf_core_read(name->socket.peer.address, 16, &common->skc_v6_daddr);
+	} else {
+		bpf_core_read(name->socket.local.address, 4, &common->skc_rcv_saddr);
+		bpf_core_read(name->socket.peer.address, 4, &common->skc_daddr);
+	}
+}
+
+static __noinline void open_account(const struct file_key *key, struct file *file)
+{
+	struct scratch *scratch = open_accounts < IO_MAX_FILES ? scratch_claim() : NULL;
+	char *mount =
+		(char *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
+	struct file_account *account;
+
+	if (!scratch)
+		return;
+	account = (void *)scratch->bytes;
+	bpf_probe_read_kernel(account, sizeof(*account), &no_account);
+	if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) != ANON_INODE_FS_MAGIC)
+		account->name.type = BPF_CORE_READ(file, f_inode, i_mode) >> FILE_TYPE_SHIFT;
+	if (account->name.type == FILE_TYPE_SOCKET)
+		name_socket(&account->name, file);
+	else if (host.has_bpf_loop)
+		bpf_loop(MAX_PATH_PARTS, add_part,
+			 &(struct walk){ &account->name, BPF_CORE_READ(file, f_path.dentry),
+					 (void *)mount },
+			 0);
+	if (!bpf_map_update_elem(&accounts, key, account, BPF_NOEXIST))
+		__sync_fetch_and_add(&open_accounts, 1);
+	scratch_release(scratch);
+}
+
+static __always_inline struct file_account *account_of(__u32 process, struct file *file)
+{
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct file_key key = { BPF_CORE_READ(inode, i_ino), process,
+				BPF_CORE_READ(inode, i_sb, s_dev),
+				BPF_CORE_READ(inode, i_generation),
+				BPF_CORE_READ(file, f_path.dentry, d_name.hash) };
+	struct file_account *account = bpf_map_lookup_elem(&accounts, &key);
+
+	if (account)
+		return account;
+	open_account(&key, file);
+	account = bpf_map_lookup_elem(&accounts, &key);
+	if (account)
+		return account;
+	key = (struct file_key){ .process = process };
+	bpf_map_update_elem(&accounts, &key, &no_account, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&accounts, &key);
+}
+
+/* A global function is verified once, however many callers it has. */
+__noinline int count_call(__u32 process, __u64 file, __u64 operation, __s64 result, __u64 lasted_ns)
+{
+	struct file_account *account = file ? account_of(process, (void *)file) : NULL;
+	struct io_totals *totals;
+
+	if (!account || operation >= IO_OPERATIONS) {
+		atomic_add(&lost_events, file != 0);
+		return 0;
+	}
+	totals = &account->totals[operation];
+	atomic_add(&totals->calls, 1);
+	atomic_add(result < 0 ? &totals->errors : &totals->bytes, result < 0 ? 1 : result);
+	atomic_add(&totals->total_ns, lasted_ns);
+	atomic_raise(&totals->max_ns, lasted_ns);
+	return 0;
+}
+
+struct messages {
+	__u64 address;
+	__s64 bytes;
+};
+
+static long add_message(__u32 index, struct messages *messages)
+{
+	messages->bytes +=
+		(__u32)read_word(messages->address + (__u64)index * MESSAGE_BYTES + MESSAGE_LENGTH);
+	return 0;
+}
+
+static __always_inline __s64 bytes_moved(const struct registers *regs, __s64 result)
+{
+	struct messages messages = { regs->si };
+
+	if (result <= 0 || (regs->orig_ax != __NR_recvmmsg && regs->orig_ax != __NR_sendmmsg))
+		return result;
+	if (host.has_bpf_loop)
+		bpf_loop(result, add_message, &messages, 0);
+	return messages.bytes;
+}
+
+/* Every system call of the host passes here, so the number is tested before anything else. */
+SEC("raw_tp/sys_enter")
+int on_call(struct bpf_raw_tracepoint_args *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct io_thread *thread;
+	struct event head;
+
+	if (!shape_of(context->args[1]) || !active || !event_identify(&head, task) ||
+	    user_registers(task)->cs != USER_64_BIT_CS)
+		return 0;
+	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (thread)
+		thread->start_ns = bpf_ktime_get_ns();
+	else
+		atomic_add(&lost_events, 1);
+	return 0;
+}
+
+SEC("raw_tp/sys_exit")
+int on_return(struct bpf_raw_tracepoint_args *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct registers *regs = user_registers(task);
+	enum call_shape shape = shape_of(regs->orig_ax);
+	struct io_thread *thread =
+		shape && active ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
+	__u64 first = regs->di, second = regs->si, third = regs->dx, time_ns, lasted_ns;
+	__s64 result;
+	struct event head;
+
+	if (!thread || !thread->start_ns || !event_identify(&head, task))
+		return 0;
+	time_ns = bpf_ktime_get_ns();
+	lasted_ns = time_ns - thread->start_ns;
+	thread->start_ns = 0;
+	result = bytes_moved(regs, (__s64)context->args[1]);
+	count_call(head.target.process, (__u64)file_of(task, shape == SENDS_FILE ? second : first),
+		   shape >= COPIES ? IO_READ : shape - 1, result, lasted_ns);
+	if (shape >= COPIES)
+		count_call(head.target.process,
+			   (__u64)file_of(task, shape == SENDS_FILE ? first : third), IO_WRITE,
+			   result, lasted_ns);
+	atomic_add(&cost_ns, bpf_ktime_get_ns() - time_ns);
+	return 0;
+}
+
+static long take_file(struct task_struct *task, struct vm_area_struct *area, __u64 *file)
+{
+	*file = (__u64)BPF_CORE_READ(area, vm_file);
+	return 0;
+}
+
+/* Its time is what the scheduler's source saw it blocked for. A page with no file was swapped. */
+SEC("perf_event")
+int on_major_fault(struct perf_context *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread_notes *notes;
+	struct io_thread *thread;
+	struct event head;
+	__u64 file = 0;
+
+	if (!active || !event_identify(&head, task))
+		return 0;
+	notes = thread_notes(task);
+	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!notes || !thread)
+		return 0;
+	if (bpf_find_vma(task, context->address, take_file, &file, 0))
+		atomic_add(&lost_events, 1);
+	count_call(head.target.process, file, IO_MAJOR_FAULT, 0,
+		   notes->fault_ns - thread->fault_ns);
+	thread->fault_ns = notes->fault_ns;
+	return 0;
+}

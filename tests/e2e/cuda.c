@@ -1,0 +1,163 @@
+/* CUDA, with programs that nvcc has built, on doubles of its libraries and on a GPU if there is
+ * one. */
+#include "support/reports.h"
+
+#define DOUBLES "\"$WORKLOADS/doubles\""
+#define OPTIONS "--gpu exact --heap off "
+#define kernel(report, wanted) row(report, "gpu.kernels", "name", wanted)
+#define copies(report, wanted) row(report, "gpu.copies", "direction", wanted)
+
+static void assert_launches(const cJSON *report, const char *field)
+{
+	assert_int_equal(number(kernel(report, "scale"), field), 100);
+	assert_int_equal(number(kernel(report, "fill<float>"), field), 7);
+	assert_int_equal(number(kernel(report, "plain"), field), 1);
+	assert_int_equal(cJSON_GetArraySize(at(report, "gpu.kernels")), 3);
+}
+
+static void assert_exact(const cJSON *report)
+{
+	assert_launches(report, "launches");
+	assert_true(cJSON_IsNull(at(kernel(report, "scale"), "device_ns")));
+	assert_int_equal(stack_total(kernel(report, "scale"), "sites", "main", "calls"), 100);
+	assert_int_equal(number(copies(report, "host_to_device"), "calls"), 3);
+	assert_int_equal(number(copies(report, "host_to_device"), "bytes"), 3 * MIB);
+	assert_int_equal(number(copies(report, "host_to_device"), "by_size.0.from_bytes"), MIB);
+	assert_int_equal(number(copies(report, "device_to_host"), "bytes"), 4000);
+	assert_int_equal(number(row(report, "gpu.syncs", "name", "cudaDeviceSynchronize"), "calls"),
+			 5);
+	assert_int_equal(number(row(report, "gpu.memory_calls", "name", "cudaMalloc"), "errors"),
+			 1);
+	assert_int_equal(number(row(report, "gpu.memory_calls", "name", "cudaMalloc"), "bytes"),
+			 11 * MIB);
+	assert_int_equal(stack_total(report, "memory.device.leaks", "leak_workspace", "bytes"),
+			 3 * MIB);
+}
+
+static void assert_exact_on_the_doubles(const cJSON *report)
+{
+	assert_exact(report);
+	assert_string_equal(text(report, "gpu.cuda_status"), "exact");
+	assert_int_equal(number(report, "memory.device.allocated_bytes"), 11 * MIB);
+	assert_int_equal(number(report, "memory.device.live_bytes"), 3 * MIB);
+	assert_int_equal(number(report, "memory.pinned.peak_bytes"), MIB);
+	assert_int_equal(number(report, "memory.pinned.live_bytes"), 0);
+	assert_between(number(report, "gpu.sync_ns"), 100 * MS, 200 * MS);
+	assert_between(number(row(report, "waits.reasons", "reason", "gpu"), "total_ns"), 100 * MS,
+		       number(report, "gpu.sync_ns"));
+}
+
+TEST(a_static_and_a_shared_runtime_count_each_call_once)
+{
+	assert_exact_on_the_doubles(record(fx, OPTIONS "-- kernels-static-double"));
+	assert_exact_on_the_doubles(
+		record(fx, OPTIONS "--report r.pftrace -- kernels-shared-double"));
+	assert_string_equal(query_trace(fx, "r.pftrace",
+					"select count(*) from slice where name = 'launch scale'"),
+			    "100\n");
+	assert_contains(must(fx, "opscope report"), "launch     scale");
+}
+
+TEST(nvidias_own_runtime_fails_without_a_gpu_and_every_failure_is_named)
+{
+	const char *const programs[] = { "kernels-static", "kernels-shared" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+		const cJSON *report =
+			record(fx, OPTIONS "-- env CUDA_VISIBLE_DEVICES= %s", programs[i]);
+
+		assert_launches(report, "errors");
+		assert_int_equal(number(kernel(report, "scale"), "launches"), 0);
+		assert_int_equal(number(copies(report, "host_to_device"), "errors"), 3);
+		assert_int_equal(number(copies(report, "host_to_device"), "bytes"), 0);
+	}
+}
+
+TEST(on_a_real_gpu)
+{
+	const char *const programs[] = { "kernels-static", "kernels-shared" };
+
+	if (access("/dev/nvidiactl", F_OK) != 0) {
+		print_message("skipped: there is no NVIDIA GPU\n");
+		skip();
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+		const cJSON *report = record(fx, OPTIONS "-- %s", programs[i]);
+
+		assert_exact(report);
+		assert_between(number(row(report, "gpu.ioctls", "name", "RM_ALLOC"), "calls"), 10,
+			       1e5);
+		assert_between(number(report, "memory.device.peak_bytes"), 11 * MIB,
+			       number(report, "gpu.devices.0.max_used_bytes") + 1e10);
+		assert_between(number(report, "energy.gpu.0.mean_watts"), 1, 2000);
+	}
+}
+
+TEST(kernels_are_named_after_a_late_attach_and_a_flood_is_governed)
+{
+	struct child *target = start(fx, "env PAUSE=1 kernels-shared-double"), *recorder;
+	const cJSON *report;
+
+	child_await(fx, target, "ready");
+	recorder = start_recording(fx, "--heap off -p %d", target->pid);
+	child_proceed(target);
+	assert_int_equal(child_wait(recorder), 0);
+	assert_launches(parse(fx, read_file(fx, "r.json")), "launches");
+
+	report = record(fx, "--heap off -- kernels-shared-double 3000000");
+	assert_string_equal(text(report, "gpu.cuda_status"), "partial");
+	assert_between(number(kernel(report, "scale"), "launches"), 1000, 500000);
+	assert_true(cJSON_IsTrue(at(kernel(report, "scale"), "sites_estimated")));
+	assert_string_equal(text(report, "memory.device.status"), "exact");
+	assert_int_equal(number(report, "memory.device.live_bytes"), 3 * MIB);
+}
+
+TEST(graphs_products_and_collectives)
+{
+	const cJSON *report = record(fx, OPTIONS "-- cuda-libraries");
+
+	assert_int_equal(number(kernel(report, "triton"), "launches"), 1);
+	assert_int_equal(number(kernel(report, "triton"), "captured"), 2);
+	assert_int_equal(number(kernel(report, "[graph]"), "launches"), 4);
+	assert_int_equal(number(kernel(report, "[unknown]"), "launches"), 3);
+	assert_int_equal(number(copies(report, "host_to_device"), "bytes"), 1000);
+	assert_int_equal(number(copies(report, "device_to_device"), "bytes"), 1ULL << 33);
+	assert_int_equal(cJSON_GetArraySize(at(report, "gpu.blas")), 3);
+	assert_int_equal(number(row(report, "gpu.blas", "name", "cublasSgemm_v2"), "flops"),
+			 2 * 64 * 32 * 16);
+	assert_int_equal(
+		number(row(report, "gpu.blas", "name", "cublasGemmStridedBatchedEx"), "flops"),
+		2 * 8 * 4 * 2 * 12);
+	assert_string_equal(text(row(report, "gpu.blas", "name", "cublasLtMatmul"), "shape"),
+			    "m=10 n=20 k=50 batch=3");
+	assert_int_equal(number(row(report, "gpu.collectives", "name", "ncclAllReduce"), "bytes"),
+			 4000);
+	assert_int_equal(number(row(report, "gpu.collectives", "name", "ncclSend"), "bytes"), 20);
+}
+
+TEST(nvml_gives_energy_utilisation_and_memory)
+{
+	const cJSON *report =
+		parse(fx, must(fx, "LD_LIBRARY_PATH=" DOUBLES
+				   " opscope record -q -- sleep 0.5; opscope report -f json"));
+
+	assert_between(number(report, "energy.gpu.0.mean_watts"), 135, 165);
+	assert_string_equal(text(report, "gpu.devices.0.name"), "0: Double");
+	assert_between(number(report, "gpu.devices.0.mean_utilization"), 0.399, 0.401);
+	assert_int_equal(number(report, "gpu.devices.0.max_used_bytes"), 1ULL << 34);
+	assert_true(cJSON_IsNull(at(report, "gpu.kernels")));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(a_static_and_a_shared_runtime_count_each_call_once),
+		IN_FIXTURE(nvidias_own_runtime_fails_without_a_gpu_and_every_failure_is_named),
+		IN_FIXTURE(on_a_real_gpu),
+		IN_FIXTURE(kernels_are_named_after_a_late_attach_and_a_flood_is_governed),
+		IN_FIXTURE(graphs_products_and_collectives),
+		IN_FIXTURE(nvml_gives_energy_utilisation_and_memory),
+	};
+
+	return RUN_TESTS(tests);
+}

@@ -1,0 +1,33 @@
+/* What was read from counters: energy, stalls, throttling, and the hardware's own counts. */
+#pragma once
+
+#include "capture/dictionary.h"
+#include "capture/records.h"
+
+struct reading {
+	enum quantity quantity;
+	uint32_t subject;
+	uint64_t total; /* of a level, the sum of its readings */
+	uint64_t most;
+	uint64_t count;
+	uint64_t measured_ns;
+};
+
+struct readings {
+	struct table by_key; /* in the order first read */
+};
+
+void readings_add(struct readings *readings, const struct record *record);
+
+/* NULL if it was never read. */
+const struct reading *readings_find(const struct readings *readings, enum quantity quantity,
+				    uint32_t subject);
+const struct reading *readings_named(const struct readings *readings,
+				     const struct dictionary *dictionary, enum quantity quantity,
+				     const char *subject);
+/* The one with the greatest total. */
+const struct reading *readings_greatest(const struct readings *readings, enum quantity quantity);
+
+/* Each is NAN for NULL. */
+double reading_per_ns(const struct reading *reading);
+double reading_mean(const struct reading *reading);

@@ -1,0 +1,21 @@
+/* What a wait for a lock is for, and which CPU time is only waiting, told from stacks. */
+#pragma once
+
+#include "capture/marks.h"
+
+enum wait_kind {
+	KIND_UNKNOWN,
+	KIND_CONTENTION, /* for a lock that another thread holds */
+	KIND_GIL,
+	KIND_IDLE, /* to be told of something: a condition, a join, a barrier or a pool's next job
+		    */
+	WAIT_KINDS,
+};
+
+extern const struct mark_rule wait_kind_rules[];
+
+/* The marker has those rules, and the stack has the interpreter's own frames. */
+enum wait_kind wait_kind_of(struct marker *marker, uint32_t stack);
+const char *wait_kind_name(enum wait_kind kind);
+
+bool stack_is_spinning(const struct dictionary *dictionary, uint32_t stack);

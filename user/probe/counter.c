@@ -1,0 +1,56 @@
+#include "probe/counter.h"
+
+static int add(struct event_counter *counter, pid_t pid, int cpu, unsigned long flags)
+{
+	struct perf_event_attr attributes = {
+		counter->type,
+		sizeof(attributes),
+		counter->config,
+		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+		.inherit = cpu < 0,
+	};
+	long fd = syscall(SYS_perf_event_open, &attributes, pid, cpu, -1,
+			  flags | PERF_FLAG_FD_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+	vec_push(&counter->parts, { (int)fd });
+	return 0;
+}
+
+int event_counter_add_thread(struct event_counter *counter, pid_t tid)
+{
+	return add(counter, tid, -1, 0);
+}
+
+int event_counter_add_cpu(struct event_counter *counter, int cpu, int cgroup)
+{
+	return add(counter, cgroup, cpu, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+}
+
+bool event_counter_take_rise(struct event_counter *counter, uint64_t *rise)
+{
+	uint64_t sums[3] = {};
+
+	vec_for_each(part, &counter->parts) {
+		uint64_t now[ARRAY_SIZE(sums)] = {};
+
+		if (read(part->fd, now, sizeof(now)) != sizeof(now))
+			continue;
+		for (size_t i = 0; i < ARRAY_SIZE(sums); i++)
+			sums[i] += take_rise(now[i], &part->seen[i]);
+	}
+	*rise = sums[0];
+	if (sums[2] && sums[2] < sums[1]) {
+		counter->is_scaled = true;
+		*rise = (uint64_t)((double)sums[0] * (double)sums[1] / (double)sums[2]);
+	}
+	return sums[2] || !sums[1];
+}
+
+void event_counter_cleanup(struct event_counter *counter)
+{
+	vec_for_each(part, &counter->parts)
+		close(part->fd);
+	vec_free(&counter->parts);
+}
