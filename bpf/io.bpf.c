@@ -14,6 +14,7 @@
 
 struct io_thread {
 	__u64 start_ns; /* 0 outside of a call */
+	__u64 process;
 	__u64 fault_ns; /* of its notes' total, what has been counted here */
 };
 
@@ -159,9 +160,8 @@ static __noinline void open_account(const struct file_key *key, struct file *fil
 static __always_inline struct file_account *account_of(__u32 process, struct file *file)
 {
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
-	struct file_key key = { BPF_CORE_READ(inode, i_ino), process,
-				BPF_CORE_READ(inode, i_sb, s_dev),
-				BPF_CORE_READ(inode, i_generation),
+	struct file_key key = { BPF_CORE_READ(inode, i_ino), (__u64)BPF_CORE_READ(inode, i_sb),
+				process, BPF_CORE_READ(inode, i_generation),
 				BPF_CORE_READ(file, f_path.dentry, d_name.hash) };
 	struct file_account *account = bpf_map_lookup_elem(&accounts, &key);
 
@@ -229,10 +229,12 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	    user_registers(task)->cs != USER_64_BIT_CS)
 		return 0;
 	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (thread)
-		thread->start_ns = bpf_ktime_get_ns();
-	else
+	if (!thread) {
 		atomic_add(&lost_events, 1);
+		return 0;
+	}
+	thread->process = head.target.process;
+	thread->start_ns = bpf_ktime_get_ns();
 	return 0;
 }
 
@@ -244,23 +246,20 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	enum call_shape shape = shape_of(regs->orig_ax);
 	struct io_thread *thread =
 		shape && active ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
-	__u64 first = regs->di, second = regs->si, third = regs->dx, time_ns, lasted_ns;
+	__u64 first = regs->di, second = regs->si, third = regs->dx, lasted_ns;
 	__s64 result;
-	struct event head;
 
-	if (!thread || !thread->start_ns || !event_identify(&head, task))
+	if (!thread || !thread->start_ns)
 		return 0;
-	time_ns = bpf_ktime_get_ns();
-	lasted_ns = time_ns - thread->start_ns;
+	lasted_ns = bpf_ktime_get_ns() - thread->start_ns;
 	thread->start_ns = 0;
 	result = bytes_moved(regs, (__s64)context->args[1]);
-	count_call(head.target.process, (__u64)file_of(task, shape == SENDS_FILE ? second : first),
+	count_call(thread->process, (__u64)file_of(task, shape == SENDS_FILE ? second : first),
 		   shape >= COPIES ? IO_READ : shape - 1, result, lasted_ns);
 	if (shape >= COPIES)
-		count_call(head.target.process,
+		count_call(thread->process,
 			   (__u64)file_of(task, shape == SENDS_FILE ? first : third), IO_WRITE,
 			   result, lasted_ns);
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - time_ns);
 	return 0;
 }
 

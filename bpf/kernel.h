@@ -147,7 +147,6 @@ struct css_set {
 
 struct super_block {
 	unsigned long s_magic;
-	__u32 s_dev;
 };
 
 struct inode {
@@ -247,7 +246,7 @@ struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
 	void *stack;
-	int on_rq;
+	int on_rq; /* narrower in later kernels */
 	struct sched_entity se;
 	unsigned int in_execve : 1;
 	unsigned int in_iowait : 1;

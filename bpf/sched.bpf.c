@@ -276,7 +276,7 @@ int at_schedule(struct registers *regs)
 static __always_inline bool is_delayed(struct task_struct *task)
 {
 	return bpf_core_field_exists(task->se.sched_delayed) &&
-	       BPF_CORE_READ(task, se.sched_delayed);
+	       BPF_CORE_READ_BITFIELD_PROBED(task, se.sched_delayed);
 }
 
 SEC("kprobe")
@@ -289,7 +289,8 @@ int at_finish_task_switch(struct registers *regs)
 	if (clock) {
 		take_name(clock, prev);
 		change_state(&head, clock, LEAVES_CPU,
-			     state_off_cpu(BPF_CORE_READ(prev, on_rq) && !is_delayed(prev),
+			     state_off_cpu(BPF_CORE_READ_BITFIELD_PROBED(prev, on_rq) &&
+						   !is_delayed(prev),
 					   BPF_CORE_READ(prev, __state)));
 	}
 	get_cpu(bpf_get_current_task_btf());

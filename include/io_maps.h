@@ -17,8 +17,8 @@ enum io_operation {
 /* With only a process, it is for the files that found no room. */
 struct file_key {
 	__u64 inode;
-	__u32 process;
-	__u32 device;
+	__u64 file_system;
+	__u64 process;
 	/* An inode's number is used again once its file has gone. */
 	__u32 generation;
 	__u32 name_hash;

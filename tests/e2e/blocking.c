@@ -1,24 +1,6 @@
 /* Blocked time by reason and stack, against what each waiting function measured for itself. */
 #include "support/reports.h"
 
-static bool passes_through(const cJSON *site, const char *function)
-{
-	return find_row(site, "stack", "function", function) != NULL;
-}
-
-static double waited(const cJSON *report, const char *function, const char *reason,
-		     const char *field)
-{
-	const cJSON *sites = at(report, "waits.sites"), *site;
-	double total = 0;
-
-	cJSON_ArrayForEach(site, sites) {
-		if (passes_through(site, function) && strcmp(text(site, "reason"), reason) == 0)
-			total += number(site, field);
-	}
-	return total;
-}
-
 TEST(planted_waits_have_their_time_stack_and_reason)
 {
 	const char *const functions[] = { "for_sleep",	 "for_lock",  "for_pipe",
@@ -32,7 +14,7 @@ TEST(planted_waits_have_their_time_stack_and_reason)
 			0.95, 1.05);
 	assert_int_equal(waited(report, "for_sleep", "sleep", "count"), 5);
 	/* The helpers sleep longest, and are not what holds the program up. */
-	assert_true(passes_through(at(report, "waits.sites.0"), "feed"));
+	row(report, "waits.sites.0.stack", "function", "feed");
 	assert_contains(must(fx, "opscope report --top 10"), "usleep < for_sleep");
 	assert_null(strstr(fx->out, "< feed"));
 	assert_int_equal(list_total(report, "waits.reasons", "total_ns"),

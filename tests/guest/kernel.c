@@ -13,12 +13,11 @@ static void assert_planted(struct fixture *fx, const cJSON *report, const char *
 	const cJSON *main_thread = at(report, "waits.threads.0");
 
 	assert_string_equal(text(report, "session.config.scheduler"), hooks);
-	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
-		assert_between(stack_total(report, "waits.sites", functions[i], "total_ns") /
-				       printed(fx, functions[i]),
-			       0.9, 1.1);
-		row(report, "waits.sites", "reason", functions[i] + strlen("for_"));
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+		assert_between(
+			waited(report, functions[i], functions[i] + strlen("for_"), "total_ns") /
+				printed(fx, functions[i]),
+			0.9, 1.1);
 	assert_int_equal(stack_total(report, "waits.sites", "for_sleep", "count"), 5);
 	assert_between(list_total(main_thread, "runqueue_latency", "count") /
 			       number(main_thread, "switches"),

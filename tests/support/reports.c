@@ -169,3 +169,16 @@ double list_total(const cJSON *value, const char *list, const char *field)
 		total += number(item, field);
 	return total;
 }
+
+double waited(const cJSON *report, const char *function, const char *reason, const char *field)
+{
+	const cJSON *sites = at(report, "waits.sites"), *site;
+	double total = 0;
+
+	cJSON_ArrayForEach(site, sites) {
+		if (find_row(site, "stack", "function", function) &&
+		    strcmp(text(site, "reason"), reason) == 0)
+			total += number(site, field);
+	}
+	return total;
+}

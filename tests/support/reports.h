@@ -29,6 +29,8 @@ const cJSON *row(const cJSON *value, const char *list, const char *key, const ch
 double list_total(const cJSON *value, const char *list, const char *field);
 /* A field, summed over the rows of a list that have this function anywhere in their stacks. */
 double stack_total(const cJSON *report, const char *list, const char *function, const char *field);
+/* The same for the waits of one reason. */
+double waited(const cJSON *report, const char *function, const char *reason, const char *field);
 /* How many rows of a list have this text under this key. */
 int count_rows(const cJSON *value, const char *list, const char *key, const char *wanted);
 #define site_total(report, function, field) \

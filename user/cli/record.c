@@ -87,7 +87,7 @@ static const struct argp_option options[] = {
 	{ "quiet", 'q', NULL, 0, "No summary and no progress line" },
 	{ .doc = "Other:" },
 	{ "scheduler", KEY_SCHEDULER, "HOOKS", 0,
-	  "Watch it by auto (the default), kprobes or tracepoints" },
+	  "Watch it by tracepoints (the default) or kprobes" },
 	{ "as-root", KEY_AS_ROOT, NULL, 0,
 	  "Run the command as root, not as the user who ran sudo" },
 	{},
@@ -221,9 +221,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 					 (const char *[]){ "auto", "exact", "", "off", NULL });
 		break;
 	case KEY_SCHEDULER:
-		config->scheduler =
-			cli_choice("--scheduler", text,
-				   (const char *[]){ "auto", "kprobes", "tracepoints", NULL });
+		config->by_kprobes = cli_choice("--scheduler", text,
+						(const char *[]){ "tracepoints", "kprobes", NULL });
 		break;
 	case KEY_WITHOUT:
 		leave_out(config, text);

@@ -82,8 +82,7 @@ static void describe_config(struct source_context *context)
 		put(&group, PROPERTY_TEXT, "step", "%s", config->step);
 	put(&group, PROPERTY_TEXT, "ops", "%s", mode_name(config->ops));
 	put(&group, PROPERTY_TEXT, "gpu", "%s", mode_name(config->gpu));
-	if (context->scheduler_hooks)
-		put(&group, PROPERTY_TEXT, "scheduler", "%s", context->scheduler_hooks);
+	put(&group, PROPERTY_TEXT, "scheduler", config->by_kprobes ? "kprobes" : "tracepoints");
 	put(&group, PROPERTY_NUMBER, "budget_percent", "%g", config->budget_percent);
 	put(&group, PROPERTY_NUMBER, "delay_ns", "%lu", config->delay_ns);
 	if (config->duration_ns)

@@ -19,12 +19,6 @@ static inline const char *mode_name(enum mode mode)
 	return (const char *[]){ "auto", "exact", "all", "off", "sampled" }[mode];
 }
 
-enum scheduler_hooks {
-	HOOKS_AUTO,
-	HOOKS_KPROBES,
-	HOOKS_TRACEPOINTS,
-};
-
 struct config {
 	char **command; /* NULL when attaching */
 	id_vec pids;
@@ -40,7 +34,7 @@ struct config {
 	enum mode custom;
 	enum mode ops;
 	enum mode gpu;
-	enum scheduler_hooks scheduler;
+	bool by_kprobes;	   /* the scheduler is watched */
 	vec(const char *) without; /* the names of sources */
 	const char *step;	   /* a glob, or NULL to find it */
 	char *preload;		   /* the sampler, for --heap sampled */

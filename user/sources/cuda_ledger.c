@@ -200,6 +200,17 @@ static bool describe(struct call *call)
 	}
 }
 
+/* The kernel cannot read a name that nothing has touched yet, but its file has it. */
+static uint32_t name_given(const struct call *call)
+{
+	char name[CUDA_NAME_BYTES] = "";
+
+	if (call->event->call.head.size_bytes > sizeof(*call->event))
+		return name_from_symbol(call, call->event->name);
+	space_read_constant(&call->process->space, VALUE(call, size), name, sizeof(name) - 1);
+	return name_from_symbol(call, name);
+}
+
 static void learn(const struct call *call)
 {
 	const struct cuda_event *event = call->event;
@@ -207,9 +218,8 @@ static void learn(const struct call *call)
 	enum cuda_role role = call->entry->role;
 
 	/* __cudaRegisterFunction returns nothing, so its result is no error. */
-	if (role == ROLE_NAME && (!event->call.result || call->entry->subject != OUT) &&
-	    event->call.head.size_bytes > sizeof(*event))
-		set_name(call, VALUE(call, subject), name_from_symbol(call, event->name));
+	if (role == ROLE_NAME && (!event->call.result || call->entry->subject != OUT))
+		set_name(call, VALUE(call, subject), name_given(call));
 	else if (role == ROLE_END_CAPTURE && capturing)
 		table_remove(&call->ledger->capturing, capturing);
 	if (event->call.result)

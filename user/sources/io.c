@@ -8,6 +8,8 @@
 #include "io.skel.h"
 
 #define FIRST_EPHEMERAL_PORT 32768
+/* Of the two programs, for each call. */
+#define CALL_COST_NS 500
 #define MAX_NAMES 100000
 #define OTHER_FILES "[other files]"
 
@@ -20,6 +22,7 @@ struct io_source {
 	struct source base;
 	struct io_bpf *bpf;
 	struct cpu_events faults;
+	uint64_t calls;
 	struct table written; /* by struct file_key */
 	struct table names;   /* its keys are the strings that were given out */
 };
@@ -134,6 +137,7 @@ static bool write_rise(struct io_source *io, const struct file_key *key,
 
 		if (memcmp(now, before, sizeof(*now)) == 0)
 			continue;
+		io->calls += now->calls - before->calls;
 		source_write(&io->base, RECORD_CALLS, time_ns, key->process,
 			     .calls = { CALLS_FILE, written->name,
 					source_string(&io->base, operations[i]), account->name.type,
@@ -163,9 +167,9 @@ static void io_flush(struct source *source, uint64_t time_ns)
 			continue;
 		write_rise(io, key, &account, time_ns);
 		table_remove(&io->written, table_find(&io->written, key));
-		__sync_fetch_and_sub(&counts->open_accounts, key->device != 0);
+		__sync_fetch_and_sub(&counts->open_accounts, key->file_system != 0);
 	}
-	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
+	source_write_cost(source, time_ns, io->calls * CALL_COST_NS, counts->lost_events);
 	if (counts->lost_events)
 		source_caveat(source, STATUS_PARTIAL,
 			      "some calls or faults could not be put to a file");

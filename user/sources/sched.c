@@ -44,7 +44,7 @@ static int sched_load(struct source *source, struct error *err)
 
 static int sched_attach(struct source *source, struct error *err)
 {
-	return sched_hooks_attach(source, ((struct sched_source *)source)->bpf, err);
+	return sched_hooks_attach(((struct sched_source *)source)->bpf, err);
 }
 
 /* A thread that sleeps throughout causes no event, so each clock starts from what /proc says. */

@@ -24,7 +24,7 @@ struct source_context {
 	uint64_t settled_ns;		/* the events up to this time have been consumed */
 	struct pool_bpf *pool_programs; /* one object for all of the traced pools */
 	struct source *device;		/* keeps the pools that two other sources feed */
-	const char *scheduler_hooks;	/* the kind that is attached */
+
 	uint32_t last_epoch;
 	double probe_share;	    /* of a process's CPU time, that probes may take */
 	uint64_t wake_ns;	    /* when some source's wake hook is next due */
