@@ -13,15 +13,16 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -Iuser -isystem $(BUILD)/generated
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -idirafter /usr/include/x86_64-linux-gnu
-LDLIBS := -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson -lprotobuf-c -lm -pthread
+LDLIBS := -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson -lprotobuf-c \
+	-lz -lmicrohttpd -lncursesw -lm -pthread
 
 SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c))
 # These libraries are loaded beside any libc, so they are linked to none but the name of dlsym's.
 INJECTED_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -O2 -fPIC -fno-builtin \
 	-fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/perfetto.pb-c.o
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/perfetto.pb-c.o $(BUILD)/generated/pprof.pb-c.o
 GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c)) \
-	$(BUILD)/generated/perfetto.pb-c.h
+	$(BUILD)/generated/perfetto.pb-c.h $(BUILD)/generated/pprof.pb-c.h
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
 .PHONY: all setup demo test bench lint install clean generated
@@ -50,6 +51,15 @@ $(BUILD)/sampler.so $(BUILD)/nvtx.so:
 
 $(BUILD)/user/record/injected.o: $(BUILD)/sampler.so $(BUILD)/nvtx.so
 $(BUILD)/user/record/injected.o: USER_FLAGS += -Wa,-I$(BUILD)
+
+# Each link to a style sheet or a script gives way to that file.
+$(BUILD)/page.html: user/report/page/page.html $(wildcard user/report/page/*)
+	@mkdir -p $(@D)
+	awk -F'"' '/^<(link href|script src)="[a-z]+\./ { tag = /^<link/ ? "style" : "script"; print "<" tag ">"; \
+		while ((getline line <("$(<D)/" $$2)) > 0) print line; print "</" tag ">"; next } 1' $< >$@
+
+$(BUILD)/user/report/html_page.o: $(BUILD)/page.html
+$(BUILD)/user/report/html_page.o: USER_FLAGS += -Wa,-I$(BUILD)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)

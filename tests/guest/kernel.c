@@ -6,6 +6,7 @@
 #define LEAN "--without cpu,pages,tensor,custom,heap,ops,gc,io "
 #define LIMITED "/sys/fs/cgroup/limited"
 
+/* Under emulation, the workload's own account also takes in the time of interrupts. */
 static void assert_planted(struct fixture *fx, const cJSON *report, const char *hooks)
 {
 	const char *const functions[] = { "for_sleep", "for_lock", "for_pipe", "for_network",
@@ -17,7 +18,7 @@ static void assert_planted(struct fixture *fx, const cJSON *report, const char *
 		assert_between(
 			waited(report, functions[i], functions[i] + strlen("for_"), "total_ns") /
 				printed(fx, functions[i]),
-			0.9, 1.1);
+			0.8, 1.2);
 	assert_int_equal(stack_total(report, "waits.sites", "for_sleep", "count"), 5);
 	assert_between(list_total(main_thread, "runqueue_latency", "count") /
 			       number(main_thread, "switches"),
@@ -50,6 +51,12 @@ TEST(kprobes_and_tracepoints_agree_on_one_run)
 		assert_between(number(at(reports[0], "waits.totals"), fields[i]) -
 				       number(at(reports[1], "waits.totals"), fields[i]),
 			       -1, 1);
+	for (const char *const *name = (const char *[]){ "for_sleep", "for_lock", "for_pipe",
+							 "for_network", "for_child", NULL };
+	     *name; name++)
+		assert_between(stack_total(reports[0], "waits.sites", *name, "total_ns") /
+				       stack_total(reports[1], "waits.sites", *name, "total_ns"),
+			       0.95, 1.05);
 	assert_between(number(reports[0], "waits.totals.on_cpu_ns") /
 			       number(reports[1], "waits.totals.on_cpu_ns"),
 		       0.8, 1.25);

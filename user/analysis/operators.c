@@ -148,6 +148,8 @@ static void add_to_run(struct operators *operators, const struct call_node *node
 
 	for (const struct call_node *above = node->parent; above; above = above->parent)
 		outermost = has_own_work(above) ? above : outermost;
+	find_row(operators, node->name)->nested_ns +=
+		outermost == node ? 0 : (double)node->total_ns;
 	factor = outermost == node ? node->factor : node->scale ? 0 : 1 - outermost->factor;
 	operators->flops += work->flops * factor;
 	operators->bytes += work->bytes * factor;
@@ -213,12 +215,14 @@ static void settle_status(struct operators *operators, struct operator_time *row
 	const char *reason = "";
 
 	row->reason = row->reason ?: operators->blanket_reason;
-	row->status = row->reason	  ? STATUS_PARTIAL
-		      : row->scales.count ? STATUS_ESTIMATED
-					  : STATUS_EXACT;
+	row->status = row->reason				      ? STATUS_PARTIAL
+		      : row->scales.count || operators->is_shared_out ? STATUS_ESTIMATED
+								      : STATUS_EXACT;
 	if (row->scales.count)
 		reason = "it was counted in windows to keep the budget; --ops exact counts every "
 			 "call";
+	else if (operators->is_shared_out)
+		reason = "its totals are kept by the second, and the range cuts through one";
 	vec_for_each(scale, &row->scales) {
 		if (!call_tree_has_scale(&operators->tree, *scale)) {
 			reason = "its probes came off to keep the budget, and too little was seen "

@@ -57,6 +57,7 @@ struct operator_time {
 	vec(struct operator_caller) callers;
 
 	double timed_ns;
+	double nested_ns; /* of that, within operators whose work takes in its own */
 	uint64_t *buckets;
 	id_vec scales; /* of the windows that it was moved to */
 };
@@ -79,7 +80,8 @@ struct operators {
 	struct table parts;
 	struct table by_function; /* the name of the operator that each function is */
 	uint32_t blanket_reason;
-	bool has_unscaled; /* some calls were not counted, and cannot be estimated */
+	bool is_shared_out; /* by a range */
+	bool has_unscaled;  /* some calls were not counted, and cannot be estimated */
 };
 
 void operators_add(struct operators *operators, const struct record *record);

@@ -62,3 +62,13 @@ uint32_t place_libc_entry(const struct dictionary *dictionary, uint32_t stack)
 		stack = dictionary_caller(dictionary, stack);
 	return stack;
 }
+
+uint32_t place_past_libc(const struct dictionary *dictionary, uint32_t stack)
+{
+	uint32_t place = stack;
+
+	while (is_in_libc(dictionary, place) ||
+	       dictionary_top(dictionary, place)->kind == FRAME_KERNEL)
+		place = dictionary_caller(dictionary, place);
+	return place ?: stack;
+}

@@ -14,5 +14,8 @@ uint32_t place_python_line(const struct dictionary *dictionary, uint32_t stack);
 /* The innermost frame past the wrappers of malloc. */
 uint32_t place_past_allocator(const struct dictionary *dictionary, uint32_t stack);
 
+/* The innermost frame past the kernel and the C library, if there is one. */
+uint32_t place_past_libc(const struct dictionary *dictionary, uint32_t stack);
+
 /* The outermost of the C library's frames that the stack ends with, or else its innermost frame. */
 uint32_t place_libc_entry(const struct dictionary *dictionary, uint32_t stack);

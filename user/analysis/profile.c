@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "base/text.h"
 #include "capture/format.h"
 
 const char *status_name(enum status status)
@@ -187,23 +188,103 @@ static void mark_unflushed(struct profile *profile)
 	}
 }
 
+static bool has_range(const struct profile *profile)
+{
+	return profile->options.from_ns || profile->options.to_ns;
+}
+
+void profile_begin(struct profile *profile, struct dictionary dictionary,
+		   struct profile_options options)
+{
+	*profile = (struct profile){ options, dictionary, .steps.wanted = options.step,
+				     .range = { options.from_ns, options.to_ns ?: UINT64_MAX,
+						add_record } };
+	memory_init(&profile->memory, &profile->dictionary);
+	profile->waits.marker = (struct marker){ wait_kind_rules, &profile->dictionary };
+}
+
+void profile_add(void *context, struct record *record)
+{
+	struct profile *profile = context;
+
+	if (!has_range(profile)) {
+		add_record(profile, record);
+		return;
+	}
+	if (!profile->has_begun && profile->options.from_ns &&
+	    record->time_ns >= profile->options.from_ns) {
+		profile->has_begun = true;
+		tasks_forget_past(&profile->tasks);
+	}
+	range_pass(&profile->range, profile, record);
+}
+
 int profile_load(struct profile *profile, FILE *capture, const char *name,
 		 struct profile_options options, struct error *err)
 {
+	struct dictionary dictionary;
 	int ending;
 
-	*profile = (struct profile){ .options = options, .steps.wanted = options.step };
-	dictionary_init(&profile->dictionary);
-	memory_init(&profile->memory, &profile->dictionary);
-	profile->waits.marker = (struct marker){ wait_kind_rules, &profile->dictionary };
-	ending = capture_read(capture, name, &profile->dictionary, add_record, profile, err);
-	if (ending < 0)
-		return ending;
+	dictionary_init(&dictionary);
+	profile_begin(profile, dictionary, options);
+	ending = capture_read(capture, name, &profile->dictionary, profile_add, profile, err);
+	profile->is_damaged = ending == CAPTURE_DAMAGED;
+	return ending < 0 ? ending : profile_finish(profile, name, err);
+}
+
+int profile_load_path(struct profile *profile, const char *path, struct profile_options options,
+		      struct error *err)
+{
+	scoped(file) FILE *capture = fopen(path, "re");
+
+	if (!capture)
+		return error_set(err, -errno, "cannot read %s: %m; %s", path,
+				 errno == EACCES
+					 ? "it is private to the user who recorded it, so use sudo"
+					 : "name a file that `opscope record` wrote");
+	return profile_load(profile, capture, path, options, err);
+}
+
+/* The sources that have totals, which a range may have shared out. */
+static void mark_shared_out(struct profile *profile)
+{
+	static const char *const names[] = { "sched",	 "ops",	 "io",	 "gpu",	     "cuda",
+					     "counters", "rapl", "nvml", "pressure", "throttling" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		struct source_quality *source =
+			table_find_bytes(&profile->sources, names[i], strlen(names[i]));
+
+		if (source && source->status == STATUS_EXACT) {
+			source->status = STATUS_ESTIMATED;
+			source->reason =
+				dictionary_add_string(&profile->dictionary, "shared out by time");
+		}
+	}
+	profile->operators.is_shared_out = true;
+}
+
+static struct machine_peaks peaks_of(const struct profile *profile)
+{
+	return (struct machine_peaks){ profile_host_figure(profile, "core_peak_gflops_per_s"),
+				       profile_host_figure(profile, "core_peak_gb_per_s"),
+				       profile_host_figure(profile, "peak_gflops_per_s"),
+				       profile_host_figure(profile, "peak_gb_per_s") };
+}
+
+int profile_finish(struct profile *profile, const char *name, struct error *err)
+{
+	const struct profile_options options = profile->options;
+
 	if (!profile->id)
 		return error_set(err, -EINVAL,
 				 "%s %s before its recording begins; copy or record it again", name,
-				 ending == CAPTURE_DAMAGED ? "is damaged" : "ends");
-	profile->is_damaged = ending == CAPTURE_DAMAGED;
+				 profile->is_damaged ? "is damaged" : "ends");
+	if (options.from_ns && options.from_ns >= profile->range.capture_ns)
+		return error_set(err, -EINVAL, "%s is only %s long; give an earlier --from", name,
+				 figure_duration(profile->range.capture_ns).text);
+	if (profile->range.has_shared_out)
+		mark_shared_out(profile);
 	if (!profile->recorder_peak_bytes && !profile->cpu.samples &&
 	    !profile->memory.pools[POOL_HEAP].level.peak)
 		mark_unflushed(profile);
@@ -227,11 +308,16 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 					       &profile->tasks.resident, options.suppressions,
 					       profile->duration_ns });
 	timeline_finish(&profile->timeline);
+	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks);
+	profile->findings = findings_of(profile);
 	return 0;
 }
 
 void profile_cleanup(struct profile *profile)
 {
+	findings_cleanup(&profile->findings);
+	vec_free(&profile->roofline.points);
+	table_clear(&profile->range.spans);
 	timeline_cleanup(&profile->timeline);
 	memory_release(&profile->memory);
 	steps_cleanup(&profile->steps);
@@ -249,14 +335,25 @@ void profile_cleanup(struct profile *profile)
 	dictionary_cleanup(&profile->dictionary);
 }
 
-const char *profile_setting(const struct profile *profile, const char *key)
+static const char *property_of(const struct profile *profile, enum property_section section,
+			       const char *key)
 {
 	vec_for_each(property, &profile->properties) {
-		if (property->section == PROPERTY_CONFIG &&
+		if (property->section == section &&
 		    strcmp(profile_string(profile, property->key), key) == 0)
 			return profile_string(profile, property->value);
 	}
 	return "";
+}
+
+const char *profile_setting(const struct profile *profile, const char *key)
+{
+	return property_of(profile, PROPERTY_CONFIG, key);
+}
+
+double profile_host_figure(const struct profile *profile, const char *key)
+{
+	return strtod(property_of(profile, PROPERTY_HOST, key), NULL) ?: NAN;
 }
 
 double profile_sampling_accuracy(const struct profile *profile)

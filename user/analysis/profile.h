@@ -3,11 +3,14 @@
 
 #include "analysis/calls.h"
 #include "analysis/cpu.h"
+#include "analysis/findings.h"
 #include "analysis/gauges.h"
 #include "analysis/memory.h"
 #include "analysis/operator_samples.h"
 #include "analysis/plumbing.h"
+#include "analysis/range.h"
 #include "analysis/readings.h"
+#include "analysis/roofline.h"
 #include "analysis/steps.h"
 #include "analysis/timeline.h"
 #include "analysis/waits.h"
@@ -20,6 +23,8 @@ struct profile_options {
 	const char *step;			 /* instead of the one that it was recorded with */
 	uint32_t pid;				 /* or 0 for every process */
 	const char *container; /* the start of its id, or NULL for every process */
+	uint64_t from_ns;
+	uint64_t to_ns; /* or 0 for the end */
 };
 
 struct property {
@@ -70,12 +75,24 @@ struct profile {
 	struct gauges gauges;
 	struct memory memory;
 	struct timeline timeline;
+	struct roofline roofline;
+	finding_vec findings;
+	struct range range;
+	bool has_begun; /* the range */
 };
 
 /* name is for messages. Clean up even if it fails. */
 int profile_load(struct profile *profile, FILE *capture, const char *name,
 		 struct profile_options options, struct error *err);
+int profile_load_path(struct profile *profile, const char *path, struct profile_options options,
+		      struct error *err);
 void profile_cleanup(struct profile *profile);
+
+/* The same in steps, for records that are at hand. The profile takes the dictionary over. */
+void profile_begin(struct profile *profile, struct dictionary dictionary,
+		   struct profile_options options);
+void profile_add(void *profile, struct record *record);
+int profile_finish(struct profile *profile, const char *name, struct error *err);
 
 /* A source that the capture does not mention is unavailable. */
 const struct source_quality *profile_source(const struct profile *profile, const char *name);
@@ -90,6 +107,13 @@ static inline bool profile_has_pool(const struct profile *profile, enum pool_kin
 	return profile_measured(profile, pool_source_name(kind));
 }
 
+/* For resident memory the polled level, which takes in more than the pages with stacks. */
+static inline const struct series *profile_level(const struct profile *profile, enum pool_kind kind)
+{
+	return kind == POOL_RESIDENT ? &profile->tasks.resident
+				     : &profile->memory.pools[kind].level;
+}
+
 static inline bool profile_is_complete(const struct profile *profile)
 {
 	return profile->has_end && !profile->is_damaged;
@@ -102,6 +126,9 @@ static inline const char *profile_string(const struct profile *profile, uint32_t
 
 /* An option that it was recorded with, as text. Empty if there is no such one. */
 const char *profile_setting(const struct profile *profile, const char *key);
+
+/* A figure of the host's, or NAN. */
+double profile_host_figure(const struct profile *profile, const char *key);
 
 /* Each is NAN if unknown. The accuracy is the share of the CPU time that has its samples. */
 double profile_sampling_accuracy(const struct profile *profile);

@@ -11,9 +11,13 @@ struct process_summary *tasks_process(struct tasks *tasks, uint64_t id)
 
 struct thread_summary *tasks_thread(struct tasks *tasks, uint64_t process, uint64_t tid)
 {
-	struct thread_summary *thread = table_get(
-		&tasks->threads_by_id, (&(uint64_t[]){ process, tid }), struct thread_summary);
+	struct thread_summary *thread = tasks->recent[tid % RECENT_THREADS];
 
+	if (thread && thread->tid == tid && thread->process->id == process)
+		return thread;
+	thread = table_get(&tasks->threads_by_id, (&(uint64_t[]){ process, tid }),
+			   struct thread_summary);
+	tasks->recent[tid % RECENT_THREADS] = thread;
 	if (!thread->process)
 		*thread = (struct thread_summary){ .process = tasks_process(tasks, process),
 						   .tid = tid };
@@ -95,10 +99,26 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 		set_resident(tasks, process, record->time_ns, record->resident.bytes);
 		process->peak_rss_bytes = MAX(process->peak_rss_bytes, record->resident.peak_bytes);
 	} else if (record->type == RECORD_EXIT) {
+		process->has_ended = true;
 		process->end_ns = MAX(record->time_ns, process->start_ns);
 		if (process->rss_bytes)
 			set_resident(tasks, process, record->time_ns, 0);
 	}
+}
+
+void tasks_forget_past(struct tasks *tasks)
+{
+	uint64_t resident_bytes = tasks->resident.value;
+
+	table_for_each(struct process_summary, process, &tasks->processes_by_id) {
+		process->pid = process->has_ended ? 0 : process->pid;
+		process->peak_rss_bytes = process->rss_bytes;
+	}
+	table_for_each(struct container_summary, container, &tasks->containers_by_id)
+		container->peak_rss_bytes = container->rss_bytes;
+	series_cleanup(&tasks->resident);
+	tasks->resident = (struct series){};
+	series_set(&tasks->resident, 0, resident_bytes);
 }
 
 static int compare_processes(const void *left, const void *right)

@@ -5,6 +5,9 @@
 #include "base/table.h"
 #include "capture/records.h"
 #include "thread_state.h"
+#include "wait_reason.h"
+
+#define RECENT_THREADS 64
 
 struct process_summary {
 	uint64_t id;
@@ -14,6 +17,7 @@ struct process_summary {
 	uint32_t container;
 	uint64_t start_ns;
 	uint64_t end_ns; /* 0 if it outlived the recording */
+	bool has_ended;
 	uint64_t cpu_ns;
 	uint64_t rss_bytes;
 	uint64_t peak_rss_bytes; /* 0 if it was never measured */
@@ -33,6 +37,7 @@ struct thread_summary {
 	uint32_t name;
 	struct scheduling scheduling;
 	uint64_t state_ns[THREAD_STATES];
+	uint64_t blocked_ns[WAIT_REASONS];
 };
 
 struct container_summary {
@@ -53,6 +58,7 @@ struct tasks {
 	uint64_t peak_resident_bytes;
 	uint64_t last_resident_bytes; /* at the end, or just before the last process exited */
 
+	struct thread_summary *recent[RECENT_THREADS]; /* by tid, as most records name one */
 	struct table processes_by_id;
 	struct table threads_by_id;
 	struct table containers_by_id;
@@ -61,5 +67,7 @@ struct tasks {
 void tasks_add(struct tasks *tasks, const struct record *record);
 struct process_summary *tasks_process(struct tasks *tasks, uint64_t id);
 struct thread_summary *tasks_thread(struct tasks *tasks, uint64_t process, uint64_t tid);
+/* Drops the processes that have ended, and the peaks of the rest. */
+void tasks_forget_past(struct tasks *tasks);
 void tasks_finish(struct tasks *tasks, uint64_t end_ns);
 void tasks_cleanup(struct tasks *tasks);

@@ -239,9 +239,10 @@ static void assign_rows(struct lane *lane)
 		while (slice->row < free_ns.count && slice->row + 1 < MAX_ROWS &&
 		       free_ns.items[slice->row] > slice->start_ns)
 			slice->row++;
-		if (slice->row == free_ns.count)
-			vec_push(&free_ns, 0);
-		free_ns.items[slice->row] = slice->end_ns;
+		if (slice->row >= free_ns.count)
+			vec_push(&free_ns, slice->end_ns);
+		else
+			free_ns.items[slice->row] = slice->end_ns;
 	}
 	vec_sort(&lane->slices, compare_slices);
 }

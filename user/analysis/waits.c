@@ -71,6 +71,8 @@ void waits_add(struct waits *waits, struct tasks *tasks, const struct record *re
 	if (record->type == RECORD_WAIT_TOTALS) {
 		enum wait_reason reason = known_reason(record->wait_totals.reason);
 
+		tasks_thread(tasks, record->process, record->wait_totals.tid)->blocked_ns[reason] +=
+			record->wait_totals.total_ns;
 		add_to(&waits->totals[reason], record->wait_totals.total_ns,
 		       record->wait_totals.count);
 		add_to(&waits->placed[reason], record->wait_totals.placed_ns,

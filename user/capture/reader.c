@@ -12,18 +12,6 @@ struct cursor {
 	bool failed; /* sticky, so that one check covers a whole record */
 };
 
-struct reader {
-	struct dictionary *dictionary;
-	record_visitor *visit;
-	void *context;
-	/* From the file's ids to the dictionary's. */
-	id_vec strings;
-	id_vec frames;
-	id_vec stacks;
-	id_vec depths; /* by the dictionary's stack id */
-	uint64_t previous_ns;
-};
-
 static uint64_t read_varint(struct cursor *cursor)
 {
 	uint64_t value = 0;
@@ -40,7 +28,7 @@ static uint64_t read_varint(struct cursor *cursor)
 	return 0;
 }
 
-static uint64_t read_field(const struct reader *reader, struct cursor *cursor, char kind)
+static uint64_t read_field(const struct capture_reader *reader, struct cursor *cursor, char kind)
 {
 	const id_vec *ids = kind == 's'	  ? &reader->strings
 			    : kind == 'f' ? &reader->frames
@@ -54,7 +42,7 @@ static uint64_t read_field(const struct reader *reader, struct cursor *cursor, c
 	return cursor->failed ? 0 : ids->items[value];
 }
 
-static bool define_stack(struct reader *reader, uint32_t caller, uint32_t frame)
+static bool define_stack(struct capture_reader *reader, uint32_t caller, uint32_t frame)
 {
 	uint32_t id = dictionary_add_stack(reader->dictionary, caller, frame);
 
@@ -65,7 +53,7 @@ static bool define_stack(struct reader *reader, uint32_t caller, uint32_t frame)
 	return frame && reader->depths.items[id] <= CAPTURE_MAX_STACK_DEPTH;
 }
 
-static void define_frame(struct reader *reader, const struct record *record)
+static void define_frame(struct capture_reader *reader, const struct record *record)
 {
 	struct frame frame = { record->frame.function, record->frame.module, record->frame.file,
 			       record->frame.line, record->frame.kind };
@@ -74,7 +62,7 @@ static void define_frame(struct reader *reader, const struct record *record)
 }
 
 /* Unknown types and extra fields come from a later version, and are skipped. Absent ones are 0. */
-static bool read_record(struct reader *reader, uint64_t type, struct cursor *body)
+static bool read_record(struct capture_reader *reader, uint64_t type, struct cursor *body)
 {
 	const char *fields = format_fields(type) ?: "";
 	struct record record = { .type = type };
@@ -104,7 +92,7 @@ static bool read_record(struct reader *reader, uint64_t type, struct cursor *bod
 	return true;
 }
 
-static bool read_records(struct reader *reader, struct cursor *chunk)
+static bool read_records(struct capture_reader *reader, struct cursor *chunk)
 {
 	reader->previous_ns = 0;
 	while (chunk->left_bytes) {
@@ -120,29 +108,24 @@ static bool read_records(struct reader *reader, struct cursor *chunk)
 	return true;
 }
 
-static enum capture_ending read_chunks(struct reader *reader, FILE *file)
+enum capture_ending capture_read_chunk(struct capture_reader *reader)
 {
-	scoped(memory) uint8_t *stored = xmalloc(CHUNK_MAX_BYTES);
-	scoped(memory) uint8_t *plain = xmalloc(CHUNK_MAX_BYTES);
+	struct chunk_header header;
+	size_t header_bytes = fread(&header, 1, sizeof(header), reader->file);
+	struct cursor chunk = { .next = reader->plain };
 
-	for (;;) {
-		struct chunk_header header;
-		size_t header_bytes = fread(&header, 1, sizeof(header), file);
-		struct cursor chunk = { .next = plain };
-
-		if (header_bytes < sizeof(header))
-			return header_bytes ? CAPTURE_CUT_SHORT : CAPTURE_WHOLE;
-		if (header.stored_bytes > CHUNK_MAX_BYTES)
-			return CAPTURE_DAMAGED;
-		if (fread(stored, 1, header.stored_bytes, file) < header.stored_bytes)
-			return CAPTURE_CUT_SHORT;
-		if (XXH32(stored, header.stored_bytes, 0) != header.checksum)
-			return CAPTURE_DAMAGED;
-		chunk.left_bytes =
-			ZSTD_decompress(plain, CHUNK_MAX_BYTES, stored, header.stored_bytes);
-		if (ZSTD_isError(chunk.left_bytes) || !read_records(reader, &chunk))
-			return CAPTURE_DAMAGED;
-	}
+	if (header_bytes < sizeof(header))
+		return header_bytes ? CAPTURE_CUT_SHORT : CAPTURE_WHOLE;
+	if (header.stored_bytes > CHUNK_MAX_BYTES)
+		return CAPTURE_DAMAGED;
+	if (fread(reader->stored, 1, header.stored_bytes, reader->file) < header.stored_bytes)
+		return CAPTURE_CUT_SHORT;
+	if (XXH32(reader->stored, header.stored_bytes, 0) != header.checksum)
+		return CAPTURE_DAMAGED;
+	chunk.left_bytes = ZSTD_decompress(reader->plain, CHUNK_MAX_BYTES, reader->stored,
+					   header.stored_bytes);
+	return ZSTD_isError(chunk.left_bytes) || !read_records(reader, &chunk) ? CAPTURE_DAMAGED
+									       : CAPTURE_GOES_ON;
 }
 
 static int read_header(FILE *file, const char *name, struct error *err)
@@ -169,22 +152,36 @@ static int read_header(FILE *file, const char *name, struct error *err)
 	return 0;
 }
 
+int capture_reader_open(struct capture_reader *reader, const char *name, struct error *err)
+{
+	reader->stored = xmalloc(CHUNK_MAX_BYTES);
+	reader->plain = xmalloc(CHUNK_MAX_BYTES);
+	vec_push(&reader->strings, 0);
+	vec_push(&reader->frames, 0);
+	vec_push(&reader->stacks, 0);
+	vec_push(&reader->depths, 0);
+	return read_header(reader->file, name, err);
+}
+
+void capture_reader_cleanup(struct capture_reader *reader)
+{
+	free(reader->stored);
+	free(reader->plain);
+	vec_free(&reader->strings);
+	vec_free(&reader->frames);
+	vec_free(&reader->stacks);
+	vec_free(&reader->depths);
+}
+
 int capture_read(FILE *file, const char *name, struct dictionary *dictionary, record_visitor *visit,
 		 void *context, struct error *err)
 {
-	struct reader reader = { .dictionary = dictionary, .visit = visit, .context = context };
-	int result = read_header(file, name, err);
+	scoped(capture_reader) struct capture_reader reader = { file, dictionary, visit, context };
+	int result = capture_reader_open(&reader, name, err);
 
 	if (result)
 		return result;
-	vec_push(&reader.strings, 0);
-	vec_push(&reader.frames, 0);
-	vec_push(&reader.stacks, 0);
-	vec_push(&reader.depths, 0);
-	result = read_chunks(&reader, file);
-	vec_free(&reader.strings);
-	vec_free(&reader.frames);
-	vec_free(&reader.stacks);
-	vec_free(&reader.depths);
+	while ((result = capture_read_chunk(&reader)) == CAPTURE_GOES_ON)
+		;
 	return result;
 }

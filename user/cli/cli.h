@@ -12,6 +12,9 @@
 
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
+int view_main(int argc, char **argv);
+int diff_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 
 /* One line on stderr, made safe for a terminal. */

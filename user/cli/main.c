@@ -10,20 +10,24 @@ static const char help[] =
 	"\n"
 	"Commands:\n"
 	"  record    profile a command or running processes, and write a capture (needs root)\n"
-	"  report    render a capture as text, JSON, folded stacks or a Perfetto trace\n"
+	"  report    render a capture as text, HTML, JSON, a trace and more\n"
+	"  view      open a capture's report in a browser\n"
+	"  diff      say what got slower or bigger between two captures\n"
+	"  top       show a live view in the terminal (needs root)\n"
 	"  doctor    say what this host can measure, and how to mend the rest\n"
 	"\n"
 	"Examples:\n"
 	"  sudo opscope record -- python train.py\n"
 	"  sudo opscope record -p 4242 -d 10s --report profile.json\n"
-	"  opscope report opscope.ops -o timeline.pftrace\n"
+	"  opscope report opscope.ops -o report.html\n"
 	"\n"
 	"`opscope COMMAND --help` lists a command's options, and --version prints the version.\n";
 
 static const struct {
 	const char *name;
 	int (*run)(int argc, char **argv);
-} commands[] = { { "record", record_main }, { "report", report_main }, { "doctor", doctor_main } };
+} commands[] = { { "record", record_main }, { "report", report_main }, { "view", view_main },
+		 { "diff", diff_main },	    { "top", top_main },       { "doctor", doctor_main } };
 
 static bool is_any(const char *word, const char *a, const char *b, const char *c)
 {

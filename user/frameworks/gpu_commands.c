@@ -15,7 +15,7 @@ struct field {
 };
 
 struct command {
-	uint32_t number;
+	uint64_t number;
 	const char *name;
 	enum memory_effect effect;
 	struct field handle;

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/text.h"
+#include "probe/peaks.h"
 #include "version.h"
 
 struct group {
@@ -27,11 +28,31 @@ put(const struct group *group, enum property_kind kind, const char *key, const c
 						      capture_string(group->capture, value) } });
 }
 
+static void put_peaks(struct source_context *context, const struct peaks *peaks)
+{
+	struct group host = { &context->capture, PROPERTY_HOST };
+
+	put(&host, PROPERTY_NUMBER, "core_peak_gflops_per_s", "%.4g", peaks->core_gflops);
+	put(&host, PROPERTY_NUMBER, "core_peak_gb_per_s", "%.4g", peaks->core_gb);
+	put(&host, PROPERTY_NUMBER, "peak_gflops_per_s", "%.4g", peaks->all_gflops);
+	put(&host, PROPERTY_NUMBER, "peak_gb_per_s", "%.4g", peaks->all_gb);
+	context->has_peaks = true;
+}
+
+void describe_peaks(struct source_context *context)
+{
+	struct peaks peaks;
+
+	if (!context->has_peaks && peaks_measure(&peaks))
+		put_peaks(context, &peaks);
+}
+
 static void describe_host(struct source_context *context)
 {
 	const struct calibration *calibration = &context->calibration;
 	struct group host = { &context->capture, PROPERTY_HOST };
 	struct utsname names;
+	struct peaks peaks;
 	const char *model;
 	char text[1024];
 
@@ -48,6 +69,8 @@ static void describe_host(struct source_context *context)
 	put(&host, PROPERTY_NUMBER, "cpus", "%ld", sysconf(_SC_NPROCESSORS_ONLN));
 	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
 	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);
+	if (peaks_recall(&peaks))
+		put_peaks(context, &peaks);
 	if (calibration->probes.emulated_ns) {
 		put(&host, PROPERTY_NUMBER, "emulated_probe_ns", "%u",
 		    calibration->probes.emulated_ns);

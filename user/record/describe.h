@@ -4,3 +4,5 @@
 #include "sources/source.h"
 
 void describe_session(struct source_context *context);
+/* Measures the machine, unless an earlier recording has. Call it once the recording has stopped. */
+void describe_peaks(struct source_context *context);

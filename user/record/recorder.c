@@ -195,6 +195,11 @@ uint64_t recorder_stop(struct recorder *recorder)
 		processes_end_program(recorder, process, time_ns);
 	recorder->is_active = false;
 	recorder_flush(recorder, time_ns);
+	/* Only operators are set against the peaks. */
+	vec_for_each(source, &recorder->sources) {
+		if ((*source)->ops == &ops_ops && !(*source)->idle_reason)
+			describe_peaks(&recorder->context);
+	}
 	return time_ns;
 }
 

@@ -54,6 +54,7 @@ static void write_session(struct document *document)
 	json_put(stream, "duration_ns", json_count(profile->duration_ns));
 	json_put(stream, "complete", cJSON_CreateBool(profile_is_complete(profile)));
 	json_put(stream, "command", string(document, profile->command));
+	json_put(stream, "title", json_text(document->options->title ?: ""));
 	json_put(stream, "exit_code", json_count_if(profile->has_exit_code, profile->exit_code));
 	json_put(stream, "host", properties(document, PROPERTY_HOST));
 	json_put(stream, "config", properties(document, PROPERTY_CONFIG));
@@ -173,6 +174,7 @@ static int write_json(FILE *out, const struct profile *profile,
 	json_put(&document.stream, "schema", json_count(SCHEMA));
 	write_session(&document);
 	write_quality(&document);
+	json_write_findings(&document);
 	write_processes(&document);
 	write_containers(&document);
 	write_cpu(&document);

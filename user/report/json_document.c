@@ -1,5 +1,7 @@
 #include "report/json_document.h"
 
+#include "report/layouts.h"
+
 bool has_section(struct document *document, const char *key, const char *source)
 {
 	if (!profile_measured(document->profile, source))
@@ -51,4 +53,26 @@ cJSON *pid_of(const struct document *document, uint64_t process)
 		table_find(&document->profile->tasks.processes_by_id, &process);
 
 	return summary ? json_count(summary->pid) : cJSON_CreateNull();
+}
+
+void json_write_sheet(struct json_stream *stream, const struct sheet *sheet)
+{
+	json_open_array(stream, sheet->kind->name);
+	for (size_t row = 0; row < sheet->stacks.count; row++) {
+		cJSON *object = cJSON_CreateObject();
+
+		for (size_t i = 0; i < sheet->width; i++) {
+			const struct column *column = &sheet->kind->columns[i];
+			const struct cell *cell = &sheet_row(sheet, row)[i];
+
+			JSON_EXTEND(object, { column->key,
+					      column->unit == UNIT_TEXT
+						      ? json_text(cell->text)
+						      : json_real(column->unit >= UNIT_SHARE
+									  ? cell->number
+									  : round(cell->number)) });
+		}
+		json_put(stream, NULL, object);
+	}
+	json_close(stream);
 }

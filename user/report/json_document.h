@@ -63,3 +63,4 @@ void json_write_waits(struct document *document);
 void json_write_io(struct document *document);
 void json_write_gpu(struct document *document);
 void json_write_readings(struct document *document);
+void json_write_findings(struct document *document);

@@ -189,7 +189,13 @@ static cJSON *usage_of(const struct document *document, const struct record *rec
 					       (double)usage->written_bytes) /
 					      seconds)
 				      : NAN) },
-		{ "bandwidth_utilization", cJSON_CreateNull() }, { "cache", cache_of(record) },
+		{ "bandwidth_utilization",
+		  json_real(has_bytes ? ((double)usage->read_bytes + (double)usage->written_bytes) /
+						seconds / 1e9 /
+						profile_host_figure(document->profile,
+								    "peak_gb_per_s")
+				      : NAN) },
+		{ "cache", cache_of(record) },
 		{ "evidence",
 		  JSON_OBJECT({ "touched_bytes", evidence_of(of_touch) },
 			      { "access_count", evidence_of(of_access) },

@@ -115,7 +115,7 @@ void notes_cleanup(note_vec *notes)
 	vec_free(notes);
 }
 
-static void print_note(FILE *out, const struct note *note)
+void notes_print_one(FILE *out, const struct note *note)
 {
 	scoped(memory) char *topic = text_printable(note->topic, TOPIC_COLUMNS);
 	scoped(memory) char *text = text_printable(note->text, NOTE_MAX_COLUMNS);
@@ -134,5 +134,5 @@ void notes_print(FILE *out, const struct profile *profile)
 	scoped(notes) note_vec notes = notes_of(profile);
 
 	vec_for_each(note, &notes)
-		print_note(out, note);
+		notes_print_one(out, note);
 }

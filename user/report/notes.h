@@ -16,3 +16,4 @@ void notes_cleanup(note_vec *notes);
 
 /* For a terminal: one paragraph each. */
 void notes_print(FILE *out, const struct profile *profile);
+void notes_print_one(FILE *out, const struct note *note);

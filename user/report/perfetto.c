@@ -1,7 +1,5 @@
 /* A Perfetto trace: for each thread its operators, sampled stacks and states, and memory counters.
  */
-#include <ctype.h>
-
 #include "perfetto.pb-c.h"
 #include "report/notes.h"
 #include "report/report.h"
@@ -206,16 +204,6 @@ static void write_own_counter(struct trace *trace, const struct counter *values)
 	}
 }
 
-static void write_pool(struct trace *trace, enum pool_kind kind)
-{
-	enum status status = profile_source(trace->profile, pool_source_name(kind))->status;
-	scoped(memory) char *name = string_printf(status == STATUS_EXACT ? "%s" : "%s (%s)",
-						  pool_name(kind), status_name(status));
-
-	*name = (char)toupper(*name);
-	write_counter(trace, name, &trace->profile->memory.pools[kind].level);
-}
-
 static void write_notes(struct trace *trace)
 {
 	scoped(notes) note_vec notes = notes_of(trace->profile);
@@ -243,10 +231,10 @@ static int write_perfetto(FILE *out, const struct profile *profile,
 
 	write_packet(&trace, &(Pf__Packet)PF__PACKET__INIT, SEQUENCE_CLEARED);
 	write_notes(&trace);
-	write_counter(&trace, "Resident memory", &profile->tasks.resident);
 	for (int i = 0; i < POOL_KINDS; i++) {
-		if (i != POOL_RESIDENT)
-			write_pool(&trace, i);
+		scoped(memory) char *name = report_pool_track(profile, i);
+
+		write_counter(&trace, name, profile_level(profile, i));
 	}
 	table_for_each(const struct counter, counter, &profile->gauges.counters)
 		write_own_counter(&trace, counter);

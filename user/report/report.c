@@ -2,8 +2,11 @@
 
 #include <errno.h>
 
-static const struct report_format *const formats[] = { &text_format, &json_format, &folded_format,
-						       &perfetto_format };
+/* .trace.json comes before .json, which it also ends with. */
+static const struct report_format *const formats[] = {
+	&text_format, &html_format,   &markdown_format, &chrome_format,	 &json_format,
+	&csv_format,  &folded_format, &pprof_format,	&perfetto_format
+};
 
 const struct report_format *report_format_named(const char *name)
 {
@@ -22,9 +25,6 @@ static bool has_extension(const char *path, const char *extension)
 
 const struct report_format *report_format_of_path(const char *path)
 {
-	/* That name is kept for Chrome's trace events. */
-	if (has_extension(path, ".trace.json"))
-		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		if (has_extension(path, formats[i]->extension))
 			return formats[i];
@@ -42,30 +42,28 @@ char *report_list_formats(bool as_extensions)
 	return list;
 }
 
-int report_write(const struct report_format *format, struct output *output,
-		 const struct profile *profile, const struct report_options *options,
-		 struct error *err)
+FILE *report_open(const struct output *output)
 {
-	scoped(file) FILE *out = fdopen(dup(output->fd), "w");
-	int result = out ? format->write(out, profile, options, err) : 0;
+	return fdopen(dup(output->fd), "w");
+}
 
-	if (!result && (!out || fflush(out) != 0 || ferror(out)))
+int report_close(FILE *out, struct output *output, int result, struct error *err)
+{
+	bool has_failed = !out || ferror(out);
+
+	has_failed |= out && fclose(out) != 0;
+	if (!result && has_failed)
 		return error_set(err, -EIO,
 				 "cannot write %s: %m; free some space, or write it elsewhere",
 				 output->path);
 	return result ?: output_commit(output, false, err);
 }
 
-char *report_frame_label(const struct profile *profile, const struct frame *frame,
-			 bool with_native_line)
+int report_write(const struct report_format *format, struct output *output,
+		 const struct profile *profile, const struct report_options *options,
+		 struct error *err)
 {
-	const char *function = profile_string(profile, frame->function);
+	FILE *out = report_open(output);
 
-	if (frame->kind == FRAME_PYTHON)
-		return string_printf(frame->line ? "%s (%s:%u)" : "%s (%s)", function,
-				     profile_string(profile, frame->module), frame->line);
-	if (with_native_line && frame->line)
-		return string_printf("%s (%s:%u)", function,
-				     lbasename(profile_string(profile, frame->file)), frame->line);
-	return xstrdup(function);
+	return report_close(out, output, out ? format->write(out, profile, options, err) : 0, err);
 }

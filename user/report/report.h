@@ -3,6 +3,7 @@
 
 #include "analysis/profile.h"
 #include "base/output.h"
+#include "base/text.h"
 
 enum metric {
 	METRIC_CPU,
@@ -13,7 +14,10 @@ enum metric {
 };
 
 struct report_options {
-	size_t top; /* rows per table, or 0 for the format's default */
+	size_t top;		  /* rows per table, or 0 for the format's default */
+	const char *title;	  /* or NULL, like the next two */
+	const char *table;	  /* for CSV */
+	const char *served_state; /* of the capture, for a page that `view` serves */
 	enum metric metric;
 	enum pool_kind pool; /* that a metric of memory is of */
 	bool is_quiet; /* a format with no room for notes prints them on stderr, unless this is set
@@ -30,7 +34,8 @@ struct report_format {
 		     struct error *err);
 };
 
-extern const struct report_format text_format, json_format, folded_format, perfetto_format;
+extern const struct report_format text_format, json_format, folded_format, perfetto_format,
+	chrome_format, pprof_format, html_format, markdown_format, csv_format;
 
 /* Each returns NULL if there is none. Letter case does not matter. */
 const struct report_format *report_format_named(const char *name);
@@ -38,6 +43,10 @@ const struct report_format *report_format_of_path(const char *path);
 
 /* For messages: "text, json, ..." or ".txt, .json, ...". The caller frees it. */
 char *report_list_formats(bool as_extensions);
+
+/* A stream for an output, and its closing, which commits the output unless result is a failure. */
+FILE *report_open(const struct output *output);
+int report_close(FILE *out, struct output *output, int result, struct error *err);
 
 /* Writes the report, and commits the output. */
 int report_write(const struct report_format *format, struct output *output,
@@ -47,6 +56,19 @@ int report_write(const struct report_format *format, struct output *output,
 /* "function (file:line)". A native frame gets its line only if asked. The caller frees it. */
 char *report_frame_label(const struct profile *profile, const struct frame *frame,
 			 bool with_native_line);
+
+/* Likewise: a stack's innermost frame; its operator or that frame, with its Python line or caller.
+ */
+char *report_stack_label(const struct profile *profile, uint32_t stack);
+char *report_describe_site(const struct profile *profile, uint32_t stack);
+/* The C library's function that waited, and then the same. */
+char *report_describe_wait(const struct profile *profile, uint32_t stack);
+char *report_finding_place(const struct profile *profile, const struct finding *finding);
+/* Such as "Heap (partial)". */
+char *report_pool_track(const struct profile *profile, enum pool_kind kind);
+
+struct figure report_finding_gain(const struct finding *finding);
+const char *report_title(const struct profile *profile, const struct report_options *options);
 
 static inline size_t report_rows(const struct report_options *options, size_t available,
 				 size_t by_default)

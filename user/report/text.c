@@ -1,5 +1,4 @@
 /* The text report: one screen, for a person. */
-#include "analysis/places.h"
 #include "report/notes.h"
 #include "report/text_page.h"
 
@@ -12,24 +11,12 @@ void end_with(const struct page *page, int used, const char *name)
 	fprintf(page->out, "%s\n", shown);
 }
 
-char *label_with_caller(const struct profile *profile, const char *first, uint32_t stack)
-{
-	const struct dictionary *dictionary = &profile->dictionary;
-	uint32_t caller = dictionary_caller(dictionary, stack);
-	scoped(memory) char *second =
-		label_of(profile, place_python_line(dictionary, caller) ?: caller);
-
-	return concat(first, caller ? " < " : "", second, NULL);
-}
-
 static void write_heading(const struct page *page)
 {
 	const struct profile *profile = page->profile;
 	const struct tasks *tasks = &profile->tasks;
 
-	end_with(page, fprintf(page->out, "opscope: "),
-		 profile->command ? profile_string(profile, profile->command)
-				  : profile_setting(profile, "target"));
+	end_with(page, fprintf(page->out, "opscope: "), report_title(profile, page->options));
 	fprintf(page->out, "%s recorded", figure_duration(profile->duration_ns).text);
 	if (profile_measured(profile, "sched"))
 		fprintf(page->out, ", %s on CPU, %zu thread%s",
@@ -131,7 +118,8 @@ static void write_functions(const struct page *page)
 		"\nHot functions: %s samples at %.0f Hz on average, %s with whole stacks\n",
 		figure_count(cpu->samples).text, profile_rate_hz(page->profile),
 		figure_percent((double)cpu->complete_samples, (double)cpu->samples).text);
-	write_places(page, &cpu->functions, "module", MAIN_ROWS - 1);
+	write_places(page, &cpu->functions, "module",
+		     MAIN_ROWS - 1 - 2 * (page->profile->operators.rows.count >= MAIN_ROWS));
 	if (!cpu->python_lines.count)
 		return;
 	fputs("\nPython lines, with the native code that they call\n", page->out);
@@ -144,6 +132,7 @@ static int write_text(FILE *out, const struct profile *profile,
 	struct page page = { out, profile, options };
 
 	write_heading(&page);
+	text_write_findings(&page);
 	write_processes(&page);
 	text_write_operators(&page);
 	write_functions(&page);

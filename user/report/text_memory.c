@@ -1,28 +1,15 @@
 /* The text report's part on memory. */
 #include <math.h>
 
-#include "analysis/places.h"
 #include "report/text_page.h"
 
 /* Below these, a line is not worth its place on the screen. */
 #define NOTABLE_FRAGMENTATION 0.25
 #define NOTABLE_UNTOUCHED_BYTES (8 << 20)
 
-/* Its operator or its innermost frame, then the Python line or else the caller. */
-static char *describe_site(const struct profile *profile, uint32_t stack)
-{
-	const struct dictionary *dictionary = &profile->dictionary;
-	uint32_t name = operators_outermost(&profile->operators, dictionary, stack);
-	uint32_t inner = place_past_allocator(dictionary, stack);
-	scoped(memory) char *first =
-		name ? xstrdup(profile_string(profile, name)) : label_of(profile, inner);
-
-	return label_with_caller(profile, first, inner);
-}
-
 static void end_with_site(const struct page *page, int used, uint32_t stack)
 {
-	scoped(memory) char *name = describe_site(page->profile, stack);
+	scoped(memory) char *name = report_describe_site(page->profile, stack);
 
 	end_with(page, used, name);
 }
@@ -115,7 +102,7 @@ static void write_leaks(const struct page *page, enum pool_kind kind)
 	for (size_t i = 0; i < report_rows(page->options, leaks->by_line.count, SIDE_ROWS - 1);
 	     i++) {
 		const struct leak *leak = &leaks->by_line.items[i];
-		scoped(memory) char *line = label_of(page->profile, leak->stack);
+		scoped(memory) char *line = report_stack_label(page->profile, leak->stack);
 
 		if (leak->kind == LEAK_GROWING)
 			end_with(page,

@@ -1,5 +1,4 @@
 /* The text report's part on waits. */
-#include "analysis/places.h"
 #include "report/text_page.h"
 
 #define SITE_ROWS 2
@@ -30,17 +29,6 @@ static void write_threads(const struct page *page, size_t by_default)
 	}
 }
 
-/* The C library's function that waited, then the Python line or else the caller. */
-static char *describe_site(const struct profile *profile, uint32_t stack)
-{
-	const struct dictionary *dictionary = &profile->dictionary;
-	uint32_t entry = place_libc_entry(dictionary, stack);
-	scoped(memory) char *first =
-		report_frame_label(profile, dictionary_top(dictionary, entry), false);
-
-	return label_with_caller(profile, first, entry);
-}
-
 /* Only the busiest thread's, since idle workers wait longest. Returns how many it wrote. */
 static size_t write_sites(const struct page *page)
 {
@@ -53,7 +41,7 @@ static size_t write_sites(const struct page *page)
 		count--;
 	for (size_t i = 0; i < count; i++) {
 		const struct wait_sum *site = &waits->busiest_sites.items[i];
-		scoped(memory) char *name = describe_site(page->profile, site->stack);
+		scoped(memory) char *name = report_describe_wait(page->profile, site->stack);
 
 		end_with(page,
 			 fprintf(page->out, "  busiest thread: %s%s in %s wait%s (%s): ",

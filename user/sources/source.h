@@ -25,6 +25,7 @@ struct source_context {
 	struct pool_bpf *pool_programs; /* one object for all of the traced pools */
 	struct source *device;		/* keeps the pools that two other sources feed */
 
+	bool has_peaks; /* in the capture */
 	uint32_t last_epoch;
 	double probe_share;	    /* of a process's CPU time, that probes may take */
 	uint64_t wake_ns;	    /* when some source's wake hook is next due */

@@ -1,0 +1,219 @@
+/* Findings about memory. */
+#include <math.h>
+
+#include "analysis/profile.h"
+#include "base/text.h"
+
+#define MAX_LEAKS 3 /* of each pool */
+#define MIN_UNFREED_BYTES (1 << 20)
+#define MIN_LARGE_BYTES (64 << 20)
+#define MIN_UNUSED_BYTES (16 << 20)
+#define MIN_FRAGMENTATION 0.4
+
+static const struct mark_rule allocator_rules[] = {
+	{ "*malloc", NULL, 1 },
+	{ "*calloc", NULL, 1 },
+	{ "*realloc", NULL, 1 },
+	{ "*memalign", NULL, 1 },
+	{ "free", NULL, 1 },
+	{ "*_free", NULL, 1 },
+	{ "cfree", NULL, 1 },
+	{ "operator new*", NULL, 1 },
+	{ "operator delete*", NULL, 1 },
+	{},
+};
+
+/* Of the GPU's memory for its pool, and else of the host's. */
+static double share_of_peak(const struct profile *profile, enum pool_kind pool, uint64_t bytes)
+{
+	uint64_t peak_bytes = MAX(profile->memory.pools[pool].totals.peak_bytes,
+				  pool == POOL_DEVICE ? 0 : profile->tasks.peak_resident_bytes);
+
+	return (double)bytes / (double)peak_bytes;
+}
+
+static struct finding about_site(const struct profile *profile, enum finding_type type,
+				 enum pool_kind pool, uint32_t stack, uint64_t bytes)
+{
+	return (struct finding){ type,
+				 profile_source(profile, pool_source_name(pool))->status,
+				 share_of_peak(profile, pool, bytes),
+				 .gain_bytes = (double)bytes,
+				 operators_outermost(&profile->operators, &profile->dictionary,
+						     stack),
+				 stack,
+				 findings_frame_of(profile, stack),
+				 .evidence = { { "bytes", (double)bytes } } };
+}
+
+static void add_evidence(struct finding *finding, const char *key, double value)
+{
+	size_t count = 0;
+
+	while (finding->evidence[count].key)
+		count++;
+	finding->evidence[count].key = key;
+	finding->evidence[count].value = value;
+}
+
+/* What is merely unfreed at exit is often meant to be. */
+static void find_leaks(finding_vec *findings, const struct profile *profile, enum pool_kind pool)
+{
+	const leak_vec *leaks = &profile->memory.summaries[pool].leaks.by_line;
+
+	for (size_t i = 0; i < MIN(leaks->count, MAX_LEAKS); i++) {
+		const struct leak *leak = &leaks->items[i];
+		struct finding finding =
+			about_site(profile, FINDING_LEAK, pool, leak->stack, leak->bytes);
+
+		finding.frame = profile->dictionary.stacks.items[leak->stack].frame;
+		add_evidence(&finding, "allocations", (double)leak->allocations);
+		if (leak->kind == LEAK_GROWING) {
+			add_evidence(&finding, "bytes_per_s", round(leak->bytes_per_s));
+			findings_offer(
+				findings, finding,
+				"The %s pool grows by %s a second, and holds %s from one place",
+				pool_name(pool), figure_bytes((uint64_t)leak->bytes_per_s).text,
+				figure_bytes(leak->bytes).text);
+		} else if (leak->bytes >= MIN_UNFREED_BYTES && leak->allocations > 1 &&
+			   leak->type != TYPE_WEIGHTS && !profile->memory.pools[pool].was_stopped) {
+			finding.is_minor = true;
+			findings_offer(
+				findings, finding,
+				"%s of the %s pool was never freed, in %s blocks from one place",
+				figure_bytes(leak->bytes).text, pool_name(pool),
+				figure_count(leak->allocations).text);
+		}
+	}
+}
+
+/* Samples in the allocator take in its probes, whose cost is known. */
+static double allocator_ns(const struct profile *profile)
+{
+	scoped(marker) struct marker marker = { allocator_rules, &profile->dictionary };
+	double total_ns = -(double)profile_source(profile, "heap")->overhead_ns;
+
+	vec_for_each(sample, &profile->cpu.stacks)
+		total_ns += marker_of_stack(&marker, sample->stack) ? (double)sample->weight : 0;
+	return MAX(total_ns, 0);
+}
+
+static void find_pattern(finding_vec *findings, const struct profile *profile,
+			 const struct pattern *pattern)
+{
+	struct finding finding =
+		about_site(profile, FINDING_SPIKE, pattern->pool,
+			   pattern->site ? pattern->site->stack : 0, pattern->bytes);
+	const char *pool = pool_name(pattern->pool);
+
+	if (pattern->kind == PATTERN_SPIKE) {
+		add_evidence(&finding, "time_ns", (double)pattern->time_ns);
+		add_evidence(&finding, "duration_ns", (double)pattern->duration_ns);
+		findings_offer(findings, finding, "The %s pool rises by %s for only %s", pool,
+			       figure_bytes(pattern->bytes).text,
+			       figure_duration(pattern->duration_ns).text);
+	} else if (pattern->kind == PATTERN_LARGE_ALLOCATION && pattern->bytes >= MIN_LARGE_BYTES &&
+		   pattern->site && pattern->site->type != TYPE_WEIGHTS) {
+		finding.type = FINDING_LARGE_ALLOCATION;
+		findings_offer(findings, finding, "One block of the %s pool is %s", pool,
+			       figure_bytes(pattern->bytes).text);
+	} else if (pattern->kind == PATTERN_CHURN && profile_measured(profile, "cpu")) {
+		finding.type = FINDING_CHURN;
+		finding.status = MAX(finding.status, STATUS_ESTIMATED);
+		finding.gain_bytes = 0;
+		finding.gain_ns = allocator_ns(profile);
+		finding.share = finding.gain_ns /
+				(double)MAX(profile->duration_ns, profile->cpu.sampled_ns);
+		add_evidence(&finding, "allocations_per_s", round(pattern->allocations_per_s));
+		add_evidence(&finding, "allocator_ns", finding.gain_ns);
+		findings_offer(findings, finding,
+			       "One place makes and frees %s brief blocks of the %s pool a second",
+			       figure_count((uint64_t)pattern->allocations_per_s).text, pool);
+	}
+}
+
+static void find_unused(finding_vec *findings, const struct profile *profile)
+{
+	const struct record *worst = NULL;
+	uint64_t most_bytes = MIN_UNUSED_BYTES - 1;
+	struct finding finding;
+
+	vec_for_each(record, &profile->memory.summaries[POOL_HEAP].usage) {
+		uint64_t unused_bytes = record->usage.size_bytes -
+					MIN(record->usage.touched_bytes, record->usage.size_bytes);
+
+		if (record->usage.evidence & EVIDENCE_RESIDENCY &&
+		    unused_bytes > MAX(most_bytes, record->usage.touched_bytes)) {
+			worst = record;
+			most_bytes = unused_bytes;
+		}
+	}
+	if (!worst)
+		return;
+	finding = about_site(profile, FINDING_UNUSED_MEMORY, POOL_HEAP, worst->usage.stack,
+			     most_bytes);
+	add_evidence(&finding, "size_bytes", (double)worst->usage.size_bytes);
+	findings_offer(findings, finding, "%s of a block of %s is never touched",
+		       figure_bytes(most_bytes).text, figure_bytes(worst->usage.size_bytes).text);
+}
+
+static void find_fragmentation(finding_vec *findings, const struct profile *profile)
+{
+	const struct footprints *footprints = &profile->memory.footprints;
+	double ratio = footprints_fragmentation(footprints);
+	uint64_t free_bytes = ratio >= MIN_FRAGMENTATION
+				      ? footprints->fragmented->surveyed.layout.heap_free_bytes
+				      : 0;
+
+	findings_offer(findings,
+		       (struct finding){ FINDING_FRAGMENTATION, STATUS_ESTIMATED,
+					 share_of_peak(profile, POOL_HEAP, free_bytes),
+					 .gain_bytes = (double)free_bytes,
+					 .evidence = { { "ratio", ratio },
+						       { "free_bytes", (double)free_bytes } } },
+		       "The allocator keeps %s resident that holds no block",
+		       figure_bytes(free_bytes).text);
+}
+
+static void find_pressure(finding_vec *findings, const struct profile *profile)
+{
+	const struct reading *stalls = readings_named(&profile->readings, &profile->dictionary,
+						      QUANTITY_SOME_STALLED_NS, "memory");
+
+	if (stalls && isfinite(findings_working_ns(profile)))
+		findings_offer(
+			findings,
+			(struct finding){
+				FINDING_MEMORY_PRESSURE, STATUS_ESTIMATED, reading_per_ns(stalls),
+				(double)stalls->total,
+				.evidence = { { "stalled_ns", (double)stalls->total },
+					      { "peak_resident_bytes",
+						profile->tasks.peak_resident_bytes
+							? (double)profile->tasks.peak_resident_bytes
+							: NAN } } },
+			"Tasks stall for %s while memory is reclaimed (%s)",
+			figure_duration(stalls->total).text,
+			profile_setting(profile, "pressure_of"));
+}
+
+void findings_look_at_memory(finding_vec *findings, const struct profile *profile)
+{
+	const pattern_vec *patterns = &profile->memory.patterns;
+
+	for (int pool = 0; pool < POOL_KINDS; pool++)
+		find_leaks(findings, profile, pool);
+	/* The pools overlap, so only the greatest of each kind, and a traced pool's before the
+	 * pages'. */
+	vec_for_each(pattern, patterns) {
+		bool is_first = pattern == patterns->items || pattern[-1].kind != pattern->kind;
+		bool has_next = pattern < vec_last(patterns) && pattern[1].kind == pattern->kind;
+
+		if (is_first)
+			find_pattern(findings, profile,
+				     pattern + (pattern->pool == POOL_RESIDENT && has_next &&
+						pattern[1].bytes > pattern->bytes / 2));
+	}
+	find_unused(findings, profile);
+	find_fragmentation(findings, profile);
+	find_pressure(findings, profile);
+}

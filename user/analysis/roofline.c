@@ -1,0 +1,72 @@
+#include "analysis/roofline.h"
+
+#include <math.h>
+
+/* Of its roof, what an operator must reach to be bound by it. */
+#define MIN_EFFICIENCY 0.2
+/* Of the busiest thread's CPU time, what another must have to be one of its team. */
+#define MIN_TEAM_SHARE 0.25
+
+const char *bound_name(enum bound bound)
+{
+	return (const char *[]){ "", "compute", "memory" }[bound];
+}
+
+static double count_team(const struct tasks *tasks)
+{
+	const struct thread_summary *busiest =
+		tasks->threads.count ? tasks->threads.items[0] : NULL;
+	double team = 0;
+
+	vec_for_each(thread, &tasks->threads)
+		team += (*thread)->process == busiest->process &&
+			(double)(*thread)->state_ns[THREAD_RUNNING] >=
+				(double)busiest->state_ns[THREAD_RUNNING] * MIN_TEAM_SHARE;
+	return MAX(team, 1);
+}
+
+static void add_point(struct roofline *roofline, const struct operator_time *row, uint32_t shape,
+		      const struct call_sums *sums)
+{
+	double of_compute = call_sums_rate(sums, sums->flops) / roofline->gflops,
+	       of_memory = call_sums_rate(sums, sums->bytes) / roofline->gb;
+	double efficiency = fmax(of_compute, of_memory);
+
+	/* Without FLOPs it only moves bytes. Without bytes, there is no telling. */
+	if (isfinite(of_memory))
+		vec_push(&roofline->points, { row, shape, sums, efficiency,
+					      efficiency < MIN_EFFICIENCY ? BOUND_NEITHER
+					      : of_compute > of_memory	  ? BOUND_COMPUTE
+									  : BOUND_MEMORY });
+}
+
+static int compare_points(const void *left, const void *right)
+{
+	const struct roofline_point *a = left, *b = right;
+
+	return COMPARE(b->sums->total_ns, a->sums->total_ns) ?: COMPARE(a->row->name, b->row->name) ?: COMPARE(a->shape, b->shape);
+}
+
+void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,
+		   const struct operators *operators, const struct tasks *tasks)
+{
+	if (!(peaks.core_gflops > 0 && peaks.core_gb > 0 && peaks.all_gflops > 0 &&
+	      peaks.all_gb > 0))
+		return;
+	roofline->threads = count_team(tasks);
+	roofline->gflops = MAX(peaks.core_gflops,
+			       MIN(peaks.core_gflops * roofline->threads, peaks.all_gflops));
+	roofline->gb = MAX(peaks.core_gb, MIN(peaks.core_gb * roofline->threads, peaks.all_gb));
+	vec_for_each(each, &operators->rows) {
+		const struct operator_time *row = *each;
+
+		/* Work counts once, for the outermost operator that has a formula for it. */
+		if (row->sums.inherits || row->nested_ns > row->timed_ns / 2 || !row->timed_calls)
+			continue;
+		if (!row->parts[PART_SHAPE].count)
+			add_point(roofline, row, 0, &row->sums);
+		vec_for_each(part, &row->parts[PART_SHAPE])
+			add_point(roofline, row, (*part)->shape, &(*part)->sums);
+	}
+	vec_sort(&roofline->points, compare_points);
+}

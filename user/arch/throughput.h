@@ -1,0 +1,10 @@
+/* Loops that keep a core's arithmetic units, or its path to memory, as busy as they can be. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returns how many single-precision operations it did, with the widest vectors that the CPU has. */
+uint64_t throughput_compute(void);
+/* The memory is aligned to 64 bytes, and its size to 256. */
+void throughput_read(const void *memory, size_t size_bytes);

@@ -1,0 +1,152 @@
+/* opscope diff */
+#include <math.h>
+
+#include "cli/reading.h"
+#include "report/diff_report.h"
+
+enum key {
+	KEY_MAX_REGRESSION = 512,
+	KEY_MAX_MEMORY_REGRESSION,
+	KEY_WHOLE,
+};
+
+struct arguments {
+	const char *paths[2];	 /* by side */
+	double max_time_percent; /* or 0, like the next */
+	double max_memory_percent;
+	bool is_whole;
+	struct reading_options *options;
+};
+
+static const struct argp_option diff_options[] = {
+	{ "whole", KEY_WHOLE, NULL, 0, "Compare whole recordings, even if both have steps" },
+	{ "max-regression", KEY_MAX_REGRESSION, "PERCENT", 0,
+	  "Exit with 3 if a step, or else the run, takes more than this much longer" },
+	{ "max-memory-regression", KEY_MAX_MEMORY_REGRESSION, "PERCENT", 0,
+	  "The same for the peak of resident memory" },
+	{},
+};
+
+static void check_arguments(const struct arguments *arguments)
+{
+	struct reading_options *options = arguments->options;
+
+	if (!arguments->paths[AFTER])
+		cli_usage_error("diff compares two captures; try `opscope diff " DEFAULT_CAPTURE
+				".old " DEFAULT_CAPTURE "`");
+	reading_check_output(options, arguments->paths[BEFORE]);
+	reading_check_output(options, arguments->paths[AFTER]);
+	if (!diff_has_format(options->format))
+		cli_usage_error(
+			"a diff cannot be %s; choose text, html, markdown, json, csv or folded",
+			options->format->name);
+	if (options->table)
+		options->report.table =
+			diff_table_names[cli_choice("--table", options->table, diff_table_names)];
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	struct arguments *arguments = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = arguments->options;
+		break;
+	case KEY_WHOLE:
+		arguments->is_whole = true;
+		break;
+	case KEY_MAX_REGRESSION:
+		arguments->max_time_percent = cli_percent("--max-regression", text);
+		break;
+	case KEY_MAX_MEMORY_REGRESSION:
+		arguments->max_memory_percent = cli_percent("--max-memory-regression", text);
+		break;
+	case ARGP_KEY_ARG:
+		if (arguments->paths[AFTER])
+			cli_usage_error("diff compares two captures, and '%s' is a third; name the "
+					"output with -o",
+					text);
+		arguments->paths[arguments->paths[BEFORE] ? AFTER : BEFORE] = text;
+		break;
+	case ARGP_KEY_END:
+		check_arguments(arguments);
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static const struct argp parser = {
+	diff_options,
+	parse_option,
+	"BEFORE AFTER",
+	"Says what got slower or bigger, as text, html, markdown, json, csv or folded. Times are "
+	"for each step where both captures have steps. --fail-on and --max-memory judge AFTER."
+	"\vExamples:\n"
+	"  opscope diff " DEFAULT_CAPTURE ".old " DEFAULT_CAPTURE " -o diff.html\n"
+	"  opscope diff main.ops branch.ops -f markdown --max-regression 10",
+	(const struct argp_child[]){ { &writing_parser }, {} },
+};
+
+static int apply_limit(const struct diff *diff, const char *option, double max_percent,
+		       double change)
+{
+	if (!max_percent)
+		return EXIT_SUCCESS;
+	if (isnan(change) || !profile_is_complete(diff->profiles[BEFORE]) ||
+	    !profile_is_complete(diff->profiles[AFTER])) {
+		cli_say("%s cannot be judged, as a capture is incomplete or lacks the figure; "
+			"record it again",
+			option);
+		return EXIT_FAILURE;
+	}
+	if (100 * change <= max_percent)
+		return EXIT_SUCCESS;
+	cli_say("%s: it rose by %.1f%%, which is more than %g%%", option, 100 * change,
+		max_percent);
+	return EXIT_GATE;
+}
+
+static int apply_gates(const struct arguments *arguments, const struct diff *diff)
+{
+	int of_after = reading_apply_gates(arguments->options, diff->profiles[AFTER]);
+	int of_time = apply_limit(diff, "--max-regression", arguments->max_time_percent,
+				  diff->time_change);
+	int of_memory = apply_limit(diff, "--max-memory-regression", arguments->max_memory_percent,
+				    diff->memory_change);
+
+	return MAX(of_after, MAX(of_time, of_memory));
+}
+
+static int write_diff(const struct reading_options *options, struct output *output,
+		      const struct diff *diff, struct error *err)
+{
+	FILE *out = report_open(output);
+
+	return report_close(out, output,
+			    out ? diff_write(out, options->format, diff, &options->report, err) : 0,
+			    err);
+}
+
+int diff_main(int argc, char **argv)
+{
+	scoped(reading_options) struct reading_options options = READING_DEFAULTS;
+	struct arguments arguments = { .options = &options };
+	scoped(profile) struct profile before = {};
+	scoped(profile) struct profile after = {};
+	scoped(output) struct output output = {};
+	scoped(diff) struct diff diff = {};
+	struct error err;
+	int result;
+
+	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
+	result = output_create_or_stream(&output, options.output_path, 0666, &err) ?: profile_load_path(&before, arguments.paths[BEFORE], options.profile, &err) ?: profile_load_path(&after, arguments.paths[AFTER], options.profile, &err);
+	if (!result)
+		diff_make(&diff, &before, &after, !arguments.is_whole);
+	if (!result && write_diff(&options, &output, &diff, &err) == 0)
+		return apply_gates(&arguments, &diff);
+	cli_say("%s", err.text);
+	return EXIT_FAILURE;
+}

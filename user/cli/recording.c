@@ -1,0 +1,256 @@
+#include "cli/recording.h"
+
+#include "base/cgroup.h"
+#include "record/injected.h"
+#include "record/recorder.h"
+
+#define MIN_LARGE_BYTES (16 << 10)
+
+enum key {
+	KEY_DELAY = 256,
+	KEY_CGROUP,
+	KEY_CONTAINER,
+	KEY_HEAP,
+	KEY_TENSORS,
+	KEY_CUSTOM,
+	KEY_STEP,
+	KEY_NVTX,
+	KEY_LARGE,
+	KEY_OPS,
+	KEY_GPU,
+	KEY_SCHEDULER,
+	KEY_WITHOUT,
+	KEY_PROBE,
+	KEY_BUDGET,
+	KEY_AS_ROOT,
+};
+
+static const struct argp_option known_options[] = {
+	{ .doc = "Target, if no command is given:" },
+	{ "pid", 'p', "PID[,PID...]", 0, "Running processes, with their descendants" },
+	{ "cgroup", KEY_CGROUP, "PATH", 0, "A cgroup, with those below it" },
+	{ "container", KEY_CONTAINER, "ID", 0,
+	  "A Docker, Podman or containerd container, by its id or the start of it" },
+	{ "all", 'a', NULL, 0, "The whole host; the heap is then off unless --heap is given" },
+	{ .doc = "When:" },
+	{ "duration", 'd', "DURATION", 0,
+	  "Stop after 500ms, 10s or 5m; a command is left to finish" },
+	{ "delay", KEY_DELAY, "DURATION", 0, "Start this much later, to skip start-up" },
+	{ .doc = "What:" },
+	{ "frequency", 'F', "HZ", 0, "CPU samples a second, or auto (the default)" },
+	{ "heap", KEY_HEAP, "MODE", 0,
+	  "malloc and its kin: auto (the default), exact, sampled (for a command) or off" },
+	{ "tensors", KEY_TENSORS, "MODE", 0,
+	  "PyTorch's and ggml's allocators: auto (the default), exact or off" },
+	{ "custom", KEY_CUSTOM, "MODE", 0,
+	  "Blocks declared with opscope.h: auto (the default), exact or off" },
+	{ "large", KEY_LARGE, "SIZE", 0, "Watch how blocks of this size and up are used (1M)" },
+	{ "ops", KEY_OPS, "MODE", 0,
+	  "Operators: auto (the default), exact, all (exact, and with views too) or off" },
+	{ "gpu", KEY_GPU, "MODE", 0,
+	  "Calls of CUDA and of GPU drivers: auto (the default), exact or off" },
+	{ "probe", KEY_PROBE, "[FILE:]GLOB", 0, "Also time these functions; repeatable" },
+	{ "step", KEY_STEP, "[FILE:]GLOB", 0,
+	  "The function, operator or scope that is one step; found by default" },
+	{ "nvtx", KEY_NVTX, NULL, 0,
+	  "Have a command's NVTX 3 report its ranges, by giving it a library" },
+	{ "budget", KEY_BUDGET, "PERCENT", 0, "The slowdown that the auto modes hold to (5)" },
+	{ "without", KEY_WITHOUT, "SOURCE[,...]", 0,
+	  "Leave out these sources, as `opscope doctor` names them" },
+	{ .doc = "Other:" },
+	{ "scheduler", KEY_SCHEDULER, "HOOKS", 0,
+	  "Watch it by tracepoints (the default) or kprobes" },
+	{ "as-root", KEY_AS_ROOT, NULL, 0,
+	  "Run the command as root, not as the user who ran sudo" },
+	{},
+};
+
+static void add_selector(struct config *config, const char *text)
+{
+	struct error err;
+
+	if (selector_parse(vec_push(&config->selectors, { 0 }), text, &err) != 0)
+		cli_usage_error("%s", err.text);
+}
+
+static void leave_out(struct config *config, char *list)
+{
+	scoped(vec) vec(const char *) names = {};
+
+	while (*vec_push(&names, recorder_source_name(names.count)))
+		;
+	for (char *name; (name = strsep(&list, ", "));) {
+		if (*name)
+			vec_push(&config->without,
+				 names.items[cli_choice("--without", name, names.items)]);
+	}
+}
+
+static void check_arguments(const struct recording_options *options)
+{
+	const struct config *config = &options->config;
+	int targets = !!config->command + !!config->pids.count + !!options->cgroup +
+		      !!config->container + config->is_whole_host;
+
+	if (!targets)
+		cli_usage_error("nothing to record; add `-- COMMAND`, `-p PID`, `--cgroup PATH`, "
+				"`--container ID` or `-a`");
+	if (targets > 1)
+		cli_usage_error("more than one target was given; choose one of a command, -p, "
+				"--cgroup, --container and -a, and join several pids with commas");
+	if (options->wants_nvtx && !config->command)
+		cli_usage_error("--nvtx sets a variable for a command, so it needs `-- COMMAND`");
+	if (config->heap == MODE_SAMPLED && !config->command)
+		cli_usage_error("--heap sampled preloads a library, so it needs `-- COMMAND`; for "
+				"what is running already, use --heap auto or exact");
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	struct recording_options *options = state->input;
+	struct config *config = &options->config;
+
+	switch (key) {
+	case 'p':
+		cli_pids("-p", text, &config->pids);
+		break;
+	case KEY_CGROUP:
+		options->cgroup = text;
+		break;
+	case KEY_CONTAINER:
+		config->container = text;
+		break;
+	case 'a':
+		config->is_whole_host = true;
+		break;
+	case 'd':
+		config->duration_ns = cli_duration_ns("-d", text);
+		if (!config->duration_ns)
+			cli_usage_error(
+				"-d %s would record nothing; leave it out to record until the end",
+				text);
+		break;
+	case KEY_DELAY:
+		config->delay_ns = cli_duration_ns("--delay", text);
+		break;
+	case 'F':
+		config->rate_hz = strcasecmp(text, "auto") == 0
+					  ? 0
+					  : cli_count("-F, unless auto,", text, MAX_RATE_HZ);
+		break;
+	case KEY_HEAP:
+		options->has_heap_mode = true;
+		config->heap =
+			cli_choice("--heap", text,
+				   (const char *[]){ "auto", "exact", "", "off", "sampled", NULL });
+		break;
+	case KEY_TENSORS:
+		config->tensors = cli_choice("--tensors", text,
+					     (const char *[]){ "auto", "exact", "", "off", NULL });
+		break;
+	case KEY_CUSTOM:
+		config->custom = cli_choice("--custom", text,
+					    (const char *[]){ "auto", "exact", "", "off", NULL });
+		break;
+	case KEY_STEP:
+		if (config->step)
+			cli_usage_error("--step was given twice; a run has one kind of step");
+		add_selector(config, text);
+		vec_last(&config->selectors)->is_step = true;
+		config->step = vec_last(&config->selectors)->glob;
+		break;
+	case KEY_NVTX:
+		options->wants_nvtx = true;
+		break;
+	case KEY_LARGE:
+		config->large_bytes = cli_bytes("--large", text, MIN_LARGE_BYTES);
+		break;
+	case KEY_OPS:
+		config->ops = cli_choice("--ops", text,
+					 (const char *[]){ "auto", "exact", "all", "off", NULL });
+		break;
+	case KEY_GPU:
+		config->gpu = cli_choice("--gpu", text,
+					 (const char *[]){ "auto", "exact", "", "off", NULL });
+		break;
+	case KEY_SCHEDULER:
+		config->by_kprobes = cli_choice("--scheduler", text,
+						(const char *[]){ "tracepoints", "kprobes", NULL });
+		break;
+	case KEY_WITHOUT:
+		leave_out(config, text);
+		break;
+	case KEY_PROBE:
+		add_selector(config, text);
+		break;
+	case KEY_BUDGET:
+		config->budget_percent = cli_percent("--budget", text);
+		break;
+	case KEY_AS_ROOT:
+		config->as_root = true;
+		break;
+	case ARGP_KEY_ARG:
+		config->command = state->argv + state->next - 1;
+		state->next = state->argc;
+		break;
+	case ARGP_KEY_END:
+		check_arguments(options);
+		if (config->is_whole_host && !options->has_heap_mode)
+			config->heap = MODE_OFF;
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+const struct argp recording_parser = { known_options, parse_option };
+
+static int check_pid(uint32_t pid, struct error *err)
+{
+	uint64_t process = 0;
+	char text[1024];
+
+	proc_read(text, sizeof(text), "/proc/%u/status", pid);
+	if (!proc_field(text, "Tgid:", &process) || pid == (uint32_t)getpid())
+		return error_set(err, -ESRCH,
+				 "there is no process %u; find its id with `pgrep -a NAME`", pid);
+	if (process != pid)
+		return error_set(err, -EINVAL, "%u is a thread; give its process, with `-p %lu`",
+				 pid, process);
+	if (!proc_live_thread((pid_t)pid))
+		return error_set(err, -ESRCH,
+				 "process %u has exited, or is a kernel thread; choose another",
+				 pid);
+	return 0;
+}
+
+int recording_prepare(struct recording_options *options, struct error *err)
+{
+	int result = features_check_privilege(err) ?: features_check_btf(err);
+
+	if (!result && options->cgroup)
+		result = cgroup_find(options->cgroup, &options->config.cgroup, err);
+	if (!result && options->config.container)
+		result = cgroup_find_container(CGROUP_ROOT, options->config.container,
+					       &options->config.cgroup, err);
+	if (!result && options->config.heap == MODE_SAMPLED)
+		result = injected_install(INJECTED_SAMPLER, &options->config.preload, err);
+	if (!result && options->wants_nvtx)
+		result = injected_install(INJECTED_NVTX, &options->config.nvtx, err);
+	vec_for_each(pid, &options->config.pids)
+		result = result ?: check_pid(*pid, err);
+	return result;
+}
+
+void recording_options_cleanup(struct recording_options *options)
+{
+	vec_for_each(selector, &options->config.selectors)
+		selector_cleanup(selector);
+	vec_free(&options->config.selectors);
+	vec_free(&options->config.pids);
+	vec_free(&options->config.without);
+	free(options->config.cgroup);
+	free(options->config.preload);
+	free(options->config.nvtx);
+}

@@ -1,0 +1,300 @@
+#include "live/screen.h"
+
+#include <curses.h>
+#include <locale.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+
+#include "report/sheet.h"
+
+#define MAX_ROWS 500
+#define HEAD_LINES 3
+#define ESCAPE 27
+
+static const struct {
+	const char *title;
+	const char *sheet;
+} tabs[] = { { "Processes", "processes" }, { "Operators", "ops" }, { "Functions", "functions" },
+	     { "Memory", "sites" },	   { "Waits", "waits" },   { "Threads", "threads" },
+	     { "Findings", "findings" } };
+
+struct screen {
+	struct window *window;
+	const struct profile *profile;
+	struct sheet sheet;
+	size_t tab;
+	size_t row;
+	uint32_t pid;	    /* that it has drilled into, or 0 */
+	vec(char *) detail; /* of a row, in place of the table */
+	size_t detail_row;
+	bool is_over;
+};
+
+static void put_line(int y, int attributes, const char *text)
+{
+	scoped(memory) char *shown = text_printable(text, MAX(COLS - 1, 2));
+
+	if (y >= LINES)
+		return;
+	attrset(attributes);
+	mvhline(y, 0, ' ' | attributes, COLS);
+	mvaddstr(y, 0, shown);
+	attrset(A_NORMAL);
+}
+
+static void close_detail(struct screen *screen)
+{
+	vec_for_each(line, &screen->detail)
+		free(*line);
+	vec_free(&screen->detail);
+	screen->detail_row = 0;
+}
+
+static void refill(struct screen *screen)
+{
+	sheet_cleanup(&screen->sheet);
+	screen->profile = window_profile(screen->window, screen->pid);
+	if (screen->profile)
+		screen->sheet = sheet_of(sheet_kind_named(tabs[screen->tab].sheet), screen->profile,
+					 MAX_ROWS);
+}
+
+static void draw_head(const struct screen *screen)
+{
+	const struct profile *profile = screen->profile;
+	scoped(memory) char *whose =
+		string_printf(screen->pid ? "process %u" : "all targets", screen->pid);
+	scoped(memory) char *head =
+		profile ? string_printf(
+				  "opscope top: %s, the last %s: %s of a CPU, %s resident", whose,
+				  figure_duration(profile->duration_ns).text,
+				  figure_percent((double)profile->tasks.state_ns[THREAD_RUNNING],
+						 profile_measured(profile, "sched")
+							 ? (double)profile->duration_ns
+							 : 0)
+					  .text,
+				  sheet_figure((double)profile->tasks.last_resident_bytes ?: NAN,
+					       UNIT_BYTES)
+					  .text)
+			: string_printf("opscope top: %s, %s", whose,
+					screen->pid ? "which has ended" : "starting");
+
+	put_line(0, A_BOLD, head);
+	move(1, 0);
+	for (size_t i = 0; LINES > 1 && i < ARRAY_SIZE(tabs) &&
+			   getcurx(stdscr) + (int)strlen(tabs[i].title) + 3 < COLS;
+	     i++) {
+		attrset(i == screen->tab ? A_REVERSE : A_NORMAL);
+		printw("%zu %s ", i + 1, tabs[i].title);
+	}
+}
+
+static void draw_table(struct screen *screen, size_t lines)
+{
+	const struct sheet *sheet = &screen->sheet;
+	scoped(memory) char *heading = sheet_line(sheet, SIZE_MAX, COLS - 1);
+	size_t first;
+
+	screen->row = MIN(screen->row, MAX(sheet->stacks.count, 1) - 1);
+	first = screen->row - MIN(screen->row, lines - 1);
+	put_line(HEAD_LINES - 1, A_UNDERLINE, heading);
+	if (!sheet->stacks.count)
+		put_line(
+			HEAD_LINES, A_DIM,
+			sheet->status >= STATUS_UNAVAILABLE
+				? profile_string(sheet->profile,
+						 profile_source(sheet->profile, sheet->kind->source)
+							 ->reason)
+				: "Nothing in this time");
+	for (size_t i = first; i < MIN(sheet->stacks.count, first + lines); i++) {
+		scoped(memory) char *line = sheet_line(sheet, i, COLS - 1);
+
+		put_line(HEAD_LINES + (int)(i - first), i == screen->row ? A_REVERSE : A_NORMAL,
+			 line);
+	}
+}
+
+static void draw(struct screen *screen)
+{
+	size_t lines = MAX(LINES - HEAD_LINES - 1, 1);
+	scoped(memory) char *keys = concat(
+		"Tab, 1-7 view   Up, Down choose   Enter open   Esc back   q quit   ",
+		screen->profile && screen->sheet.status ? status_name(screen->sheet.status) : "",
+		NULL);
+
+	erase();
+	draw_head(screen);
+	screen->detail_row =
+		MIN(screen->detail_row, screen->detail.count - MIN(screen->detail.count, lines));
+	for (size_t i = 0; i < lines && screen->detail_row + i < screen->detail.count; i++)
+		put_line(HEAD_LINES + (int)i, A_NORMAL,
+			 screen->detail.items[screen->detail_row + i]);
+	if (!screen->detail.count && screen->profile)
+		draw_table(screen, lines);
+	put_line(MAX(LINES - 1, HEAD_LINES), A_DIM, keys);
+	refresh();
+}
+
+static void add_wrapped(struct screen *screen, const char *title, const char *text)
+{
+	scoped(memory) char *words = concat(title, ": ", text, NULL);
+	char **line = vec_push(&screen->detail, xstrdup(""));
+
+	for (char *rest = words, *word; (word = strsep(&rest, " "));) {
+		if (**line && text_columns(*line) + strlen(word) + 2 > (size_t)COLS)
+			line = vec_push(&screen->detail, xstrdup(" "));
+		*line = reconcat(*line, *line, **line ? " " : "", word, NULL);
+	}
+}
+
+static void add_shapes(struct screen *screen, const char *name)
+{
+	scoped(sheet) struct sheet shapes =
+		sheet_of(sheet_kind_named("shapes"), screen->profile, SIZE_MAX);
+
+	vec_push(&screen->detail, xstrdup(""));
+	vec_push(&screen->detail, sheet_line(&shapes, SIZE_MAX, COLS - 1));
+	for (size_t i = 0; i < shapes.stacks.count; i++) {
+		if (strcmp(sheet_row(&shapes, i)->text, name) == 0)
+			vec_push(&screen->detail, sheet_line(&shapes, i, COLS - 1));
+	}
+}
+
+static uint32_t heaviest_stack_of(const struct profile *profile, const char *function)
+{
+	struct weighted_stack heaviest = {};
+
+	vec_for_each(row, &profile->cpu.stacks) {
+		if (row->weight > heaviest.weight &&
+		    strcmp(profile_string(
+				   profile,
+				   dictionary_top(&profile->dictionary, row->stack)->function),
+			   function) == 0)
+			heaviest = *row;
+	}
+	return heaviest.stack;
+}
+
+/* A process becomes the subject of every view. Any other row shows all that is known of it. */
+static void open_row(struct screen *screen)
+{
+	const struct sheet *sheet = &screen->sheet;
+	const struct cell *cells = sheet_row(sheet, screen->row);
+	uint32_t stack = sheet->stacks.items[screen->row];
+
+	if (strcmp(sheet->kind->name, "processes") == 0) {
+		screen->pid = (uint32_t)cells->number;
+		screen->tab = profile_measured(screen->profile, "ops") ? 1 : 2;
+		screen->row = 0;
+		refill(screen);
+		return;
+	}
+	for (size_t i = 0; i < sheet->width; i++)
+		add_wrapped(
+			screen, sheet->kind->columns[i].title,
+			sheet->kind->columns[i].unit
+				? sheet_figure(cells[i].number, sheet->kind->columns[i].unit).text
+				: cells[i].text);
+	if (strcmp(sheet->kind->name, "ops") == 0)
+		add_shapes(screen, cells->text);
+	if (strcmp(sheet->kind->name, "functions") == 0)
+		stack = heaviest_stack_of(screen->profile, cells->text);
+	if (stack)
+		vec_push(&screen->detail, xstrdup("Stack, innermost first:"));
+	for (; stack; stack = dictionary_caller(&screen->profile->dictionary, stack)) {
+		scoped(memory) char *label = report_stack_label(screen->profile, stack);
+
+		vec_push(&screen->detail, concat("  ", label, NULL));
+	}
+}
+
+static void show_tab(struct screen *screen, size_t tab)
+{
+	close_detail(screen);
+	screen->tab = tab % ARRAY_SIZE(tabs);
+	screen->row = 0;
+	refill(screen);
+}
+
+static void go_back(struct screen *screen)
+{
+	if (screen->detail.count) {
+		close_detail(screen);
+		return;
+	}
+	screen->pid = 0;
+	show_tab(screen, 0);
+}
+
+static void take_key(struct screen *screen, int key)
+{
+	size_t *row = screen->detail.count ? &screen->detail_row : &screen->row;
+
+	if (key == 'q' || key == 'Q')
+		screen->is_over = true;
+	else if (key >= '1' && key < '1' + (int)ARRAY_SIZE(tabs))
+		show_tab(screen, key - '1');
+	else if (key == '\t' || key == KEY_RIGHT)
+		show_tab(screen, screen->tab + 1);
+	else if (key == KEY_BTAB || key == KEY_LEFT)
+		show_tab(screen, screen->tab + ARRAY_SIZE(tabs) - 1);
+	else if (key == KEY_DOWN || key == 'j' || key == KEY_NPAGE)
+		*row += key == KEY_NPAGE ? LINES / 2 : 1;
+	else if (key == KEY_UP || key == 'k' || key == KEY_PPAGE)
+		*row -= MIN(*row, key == KEY_PPAGE ? (size_t)LINES / 2 : 1);
+	else if (key == ESCAPE || key == KEY_BACKSPACE || key == '\177')
+		go_back(screen);
+	else if ((key == '\n' || key == KEY_ENTER) && !screen->detail.count &&
+		 screen->row < screen->sheet.stacks.count)
+		open_row(screen);
+}
+
+static void take_signal(struct screen *screen, int signals)
+{
+	struct signalfd_siginfo info = {};
+	struct winsize size;
+
+	screen->is_over |= read(signals, &info, sizeof(info)) < 0 || info.ssi_signo != SIGWINCH;
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 &&
+	    resizeterm(size.ws_row, size.ws_col) == OK)
+		clear();
+}
+
+int screen_run(struct window *window, int signals, struct error *err)
+{
+	struct pollfd fds[] = { { STDIN_FILENO, POLLIN },
+				{ signals, POLLIN },
+				{ fileno(window->reader.file), POLLIN } };
+	struct screen screen = { window };
+	SCREEN *terminal;
+
+	if (!setlocale(LC_CTYPE, "C.UTF-8") || !(terminal = newterm(NULL, stdout, stdin)))
+		return error_set(err, -ENOTTY,
+				 "cannot drive the terminal '%s'; set TERM to one such as xterm",
+				 getenv("TERM") ?: "");
+	cbreak();
+	noecho();
+	keypad(stdscr, true);
+	nodelay(stdscr, true);
+	set_escdelay(25);
+	curs_set(0);
+	while (!screen.is_over) {
+		draw(&screen);
+		poll(fds, ARRAY_SIZE(fds), -1);
+		screen.is_over = fds[0].revents & (POLLHUP | POLLERR);
+		for (int key; (key = getch()) != ERR;)
+			take_key(&screen, key);
+		if (fds[1].revents)
+			take_signal(&screen, signals);
+		if (fds[2].revents) {
+			screen.is_over |= !window_read(window);
+			refill(&screen);
+		}
+	}
+	close_detail(&screen);
+	sheet_cleanup(&screen.sheet);
+	endwin();
+	delscreen(terminal);
+	return 0;
+}

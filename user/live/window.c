@@ -1,0 +1,119 @@
+#include "live/window.h"
+
+static void drop_profile(struct window *window)
+{
+	if (!window->has_profile)
+		return;
+	window->dictionary = window->profile.dictionary;
+	window->profile.dictionary = (struct dictionary){};
+	profile_cleanup(&window->profile);
+	window->has_profile = false;
+}
+
+/* What says how things stand outlives the window, until a later record of its kind replaces it. */
+static bool is_standing(const struct record *record, uint64_t *subject)
+{
+	switch (record->type) {
+	case RECORD_PROPERTY:
+		*subject = record->property.key << 32 | record->property.value;
+		return true;
+	case RECORD_OP_CAVEAT:
+		*subject = record->op_caveat.name << 32 | record->op_caveat.scale;
+		return true;
+	case RECORD_SOURCE:
+	case RECORD_OP_FUNCTION:
+	case RECORD_OP_NODE:
+	case RECORD_OP_SCALE:
+	case RECORD_EPOCH_START:
+	case RECORD_EPOCH_STOP:
+		*subject = record->fields[0];
+		return true;
+	case RECORD_SESSION:
+	case RECORD_PROCESS:
+	case RECORD_RESIDENT:
+	case RECORD_TICK:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* From the newest back, so that what has ended or been replaced is known first. */
+static void forget_before(struct window *window, uint64_t from_ns)
+{
+	scoped(table) struct table ended = {};
+	scoped(table) struct table replaced = {};
+	size_t first_kept = window->records.count;
+
+	for (size_t i = window->records.count; i-- > 0;) {
+		const struct record *record = &window->records.items[i];
+		uint64_t key[] = { record->type, record->process, 0 };
+
+		if (record->time_ns <= from_ns) {
+			if (record->type == RECORD_EXIT)
+				table_get(&ended, &record->process, bool);
+			if (!is_standing(record, &key[2]) || table_find(&ended, &record->process) ||
+			    table_find(&replaced, &key))
+				continue;
+			table_get(&replaced, &key, bool);
+		}
+		window->records.items[--first_kept] = *record;
+	}
+	vec_remove(&window->records, 0, first_kept);
+}
+
+static void take_record(void *context, struct record *record)
+{
+	struct window *window = context;
+
+	vec_push(&window->records, *record);
+	if (record->type != RECORD_TICK)
+		return;
+	memmove(window->flushes_ns + 1, window->flushes_ns,
+		WINDOW_FLUSHES * sizeof(*window->flushes_ns));
+	window->flushes_ns[0] = record->time_ns;
+	if (++window->flushes > WINDOW_FLUSHES)
+		forget_before(window, window->flushes_ns[WINDOW_FLUSHES]);
+}
+
+int window_open(struct window *window, FILE *stream, struct error *err)
+{
+	dictionary_init(&window->dictionary);
+	window->reader =
+		(struct capture_reader){ stream, &window->dictionary, take_record, window };
+	return capture_reader_open(&window->reader, "the recording", err);
+}
+
+bool window_read(struct window *window)
+{
+	drop_profile(window);
+	return capture_read_chunk(&window->reader) == CAPTURE_GOES_ON;
+}
+
+const struct profile *window_profile(struct window *window, uint32_t pid)
+{
+	struct error ignored;
+
+	drop_profile(window);
+	if (!window->flushes)
+		return NULL;
+	profile_begin(&window->profile, window->dictionary,
+		      (struct profile_options){ .pid = pid,
+						.from_ns = window->flushes_ns[WINDOW_FLUSHES],
+						.to_ns = window->flushes_ns[0] });
+	window->has_profile = true;
+	vec_for_each(record, &window->records) {
+		struct record copy = *record;
+
+		profile_add(&window->profile, &copy);
+	}
+	return profile_finish(&window->profile, "", &ignored) == 0 ? &window->profile : NULL;
+}
+
+void window_cleanup(struct window *window)
+{
+	drop_profile(window);
+	capture_reader_cleanup(&window->reader);
+	dictionary_cleanup(&window->dictionary);
+	vec_free(&window->records);
+}

@@ -1,0 +1,58 @@
+/* A sheet as a table that can be sorted and filtered. */
+/* global element, figure, card */
+/* exported tableCard */
+"use strict";
+
+const FIRST_ROWS = 10;
+const NAME_KEYS = ["name", "function", "module", "shape", "site", "command", "subject"];
+
+function tableCell(column, value, most) {
+  if (column.unit === "text") {
+    return element("td", { class: NAME_KEYS.includes(column.key) ? "text name" : "text faint", title: value }, value);
+  }
+  if (column.key.startsWith("change") && value) {
+    return element("td", { class: value > 0 ? "worse" : "better" }, (value > 0 ? "+" : "") + figure(value, column.unit));
+  }
+  const weight = most ? { class: "weight", style: `--weight:${100 * value / most}%` } : {};
+  return element("td", weight, figure(value, column.unit));
+}
+
+/* What is unknown comes last either way. */
+function compareCells(a, b, direction) {
+  if (a === null || b === null) return (a === null) - (b === null);
+  return direction * (typeof a === "string" ? a.localeCompare(b) : a - b);
+}
+
+function tableCard(sheet) {
+  const state = { column: -1, direction: -1, isWhole: false };
+  const weighed = sheet.columns.findIndex(column => column.unit === "ns" || column.unit === "bytes");
+  const most = Math.max(...sheet.rows.map(row => row[weighed]));
+  const body = element("tbody");
+  const filter = element("input", { type: "search", class: "last", placeholder: "Filter", "aria-label": `Filter ${sheet.title}`, oninput: draw });
+  const more = element("button", { onclick: () => { state.isWhole = !state.isWhole; draw(); } });
+  const heads = sheet.columns.map((column, index) =>
+    element("th", { class: column.unit === "text" ? "text" : null }, element("button", { onclick: () => sortBy(index) }, column.title)));
+
+  function sortBy(index) {
+    state.direction = state.column === index ? -state.direction : sheet.columns[index].unit === "text" ? 1 : -1;
+    state.column = index;
+    heads.forEach(head => head.removeAttribute("aria-sort"));
+    heads[index].setAttribute("aria-sort", state.direction > 0 ? "ascending" : "descending");
+    draw();
+  }
+
+  function draw() {
+    const wanted = filter.value.toLowerCase();
+    const rows = sheet.rows.filter(row => row.some(cell => typeof cell === "string" && cell.toLowerCase().includes(wanted)));
+    if (state.column >= 0) rows.sort((a, b) => compareCells(a[state.column], b[state.column], state.direction));
+    body.replaceChildren(...rows.slice(0, state.isWhole ? rows.length : FIRST_ROWS).map(row =>
+      element("tr", {}, ...row.map((value, index) => tableCell(sheet.columns[index], value, index === weighed && most)))));
+    more.hidden = rows.length <= FIRST_ROWS;
+    more.textContent = state.isWhole ? "Show fewer" : `Show all ${rows.length}`;
+  }
+
+  draw();
+  const omitted = sheet.omitted && element("span", { class: "faint" }, `${figure(sheet.omitted, "count")} smaller rows are left out`);
+  return card(`table-${sheet.name}`, sheet.title, sheet.status, [omitted, filter, more],
+    element("div", { class: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, ...heads)), body)));
+}
