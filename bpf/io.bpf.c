@@ -11,6 +11,7 @@
 #define MESSAGE_BYTES 64 /* struct mmsghdr */
 #define MESSAGE_LENGTH 56
 #define FAMILY_IPV6 10
+#define UNKNOWN_FILE 1
 
 struct io_thread {
 	__u64 start_ns; /* 0 outside of a call */
@@ -167,7 +168,8 @@ static __always_inline struct file_account *account_of(__u32 process, struct fil
 
 	if (account)
 		return account;
-	open_account(&key, file);
+	if ((__u64)file != UNKNOWN_FILE)
+		open_account(&key, file);
 	account = bpf_map_lookup_elem(&accounts, &key);
 	if (account)
 		return account;
@@ -286,7 +288,7 @@ int on_major_fault(struct perf_context *context)
 	if (!notes || !thread)
 		return 0;
 	if (bpf_find_vma(task, context->address, take_file, &file, 0))
-		atomic_add(&lost_events, 1);
+		file = UNKNOWN_FILE; /* another thread is changing the mappings */
 	count_call(head.target.process, file, IO_MAJOR_FAULT, 0,
 		   notes->fault_ns - thread->fault_ns);
 	thread->fault_ns = notes->fault_ns;

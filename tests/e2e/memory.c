@@ -29,6 +29,8 @@ TEST(a_leak_is_growing_though_it_is_released_at_exit)
 	assert_between(number(leak, "age_ns") / 1e9 / seconds, 0.35, 0.6);
 	assert_int_equal(number(report, "memory.heap.leaks_by_type.0.bytes"), 300 * STEP_BYTES);
 	assert_non_null(pattern(report, "steady_growth"));
+	assert_string_equal(text(assert_first_finding(report, "leak"), "frame.function"),
+			    "keep_block");
 	assert_contains(must(fx, "opscope report"), "Growing leak (heap): 18.8 MiB");
 	assert_int_equal(stack_total(record(fx, "-- memory resize"), "memory.heap.leaks",
 				     "grow_block", "bytes"),
@@ -43,6 +45,7 @@ TEST(start_up_and_bounded_caches_are_no_leaks)
 
 		assert_int_equal(growing_leaks(report), 0);
 		assert_null(pattern(report, "steady_growth"));
+		assert_no_finding(report, "leak");
 	}
 }
 
@@ -121,8 +124,13 @@ TEST(suppressions_work_as_people_save_them)
 
 static double fragmentation(struct fixture *fx, const char *command, const char *method)
 {
-	const cJSON *found = at(record(fx, "%s", command), "memory.fragmentation");
+	const cJSON *report = record(fx, "%s", command),
+		    *found = at(report, "memory.fragmentation");
 
+	if (strstr(command, "healthy"))
+		assert_no_finding(report, "fragmentation");
+	else
+		assert_first_finding(report, "fragmentation");
 	assert_string_equal(text(found, "method"), method);
 	assert_between(number(found, "ratio") + number(found, "efficiency"), 0.999, 1.001);
 	return number(found, "ratio");
@@ -150,8 +158,8 @@ TEST(fragmentation_shows_with_probes_and_without)
 
 TEST(churn_shows_with_its_lifetimes)
 {
-	const cJSON *churn =
-		row(record(fx, "--heap exact -- memory churn"), "memory.patterns", "type", "churn");
+	const cJSON *report = record(fx, "--heap exact -- memory churn"),
+		    *churn = row(report, "memory.patterns", "type", "churn");
 
 	assert_string_equal(text(churn, "stack.0.function"), "churn");
 	assert_int_equal(number(churn, "allocations"), 20000);
@@ -159,7 +167,10 @@ TEST(churn_shows_with_its_lifetimes)
 	assert_between(number(churn, "lifetimes.1.allocations") +
 			       number(churn, "lifetimes.2.allocations"),
 		       19000, 20000);
-	assert_null(pattern(record(fx, "--heap exact -- memory churn healthy"), "churn"));
+	assert_first_finding(report, "churn");
+	report = record(fx, "--heap exact -- memory churn healthy");
+	assert_null(pattern(report, "churn"));
+	assert_no_finding(report, "churn");
 }
 
 TEST(a_spike_shows_with_who_made_it)
@@ -174,7 +185,10 @@ TEST(a_spike_shows_with_who_made_it)
 	assert_int_equal(number(pattern(report, "large_allocation"), "bytes"), 64 * MIB);
 	assert_int_equal(number(report, "memory.heap.by_size.4.peak_bytes"), 8 * MIB);
 	assert_int_equal(number(report, "memory.heap.by_size.5.allocated_bytes"), 64 * MIB);
+	assert_string_equal(text(assert_first_finding(report, "spike"), "frame.function"),
+			    "take_extra");
 	report = record(fx, "--large 0.1G -- memory spike healthy");
+	assert_no_finding(report, "spike");
 	assert_int_equal(cJSON_GetArraySize(at(report, "memory.patterns")), 0);
 }
 
@@ -200,7 +214,10 @@ TEST(hot_cold_and_untouched_buffers_are_told_apart)
 	assert_string_equal(text(report, "memory.heap.usage.0.evidence.touched_bytes.0"),
 			    "page_residency");
 	assert_contains(must(fx, "opscope report"), "Never touched: 32.0 MiB");
+	assert_int_equal(number(assert_first_finding(report, "unused_memory"), "max_gain_bytes"),
+			 32 * MIB);
 	report = record(fx, "-- memory buffers healthy");
+	assert_no_finding(report, "unused_memory");
 	assert_between(usage(report, "make_cold", "heat"), 0.2, 0.45);
 	assert_between(usage(report, "make_untouched", "heat"), 0.2, 0.45);
 	assert_int_equal(usage(report, "make_untouched", "touched_bytes"), 32 * MIB);
@@ -212,6 +229,7 @@ static const cJSON *collect_garbage(struct fixture *fx, const char *python, cons
 	struct child *target = start(fx, "%s \"$OPSCOPE_TESTS/workloads/garbage.py\" %s", python,
 				     mode),
 		     *recorder;
+	const cJSON *report;
 	char *rest;
 
 	child_await(fx, target, "ready");
@@ -221,7 +239,12 @@ static const cJSON *collect_garbage(struct fixture *fx, const char *python, cons
 	for (int i = 0; i < 4; i++)
 		truth[i] = strtod(rest, &rest);
 	assert_int_equal(child_wait(recorder), 0);
-	return at(parse(fx, read_file(fx, "r.json")), "memory.gc");
+	report = parse(fx, read_file(fx, "r.json"));
+	if (*mode)
+		assert_no_finding(report, "gc_pressure");
+	else if (starts_with(python, "/usr/bin"))
+		assert_first_finding(report, "gc_pressure");
+	return at(report, "memory.gc");
 }
 
 /* Debian's Python has USDT sites and no symbols, and the others have it the other way round. */

@@ -57,6 +57,8 @@ TEST(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds)
 	const cJSON *report = check_against_torch_profiler(fx, "resnet_infer.py 12");
 
 	assert_between(stack_share(fx, "", "_start;*;at::_ops::conv2d::call;*;\\[jit\\]*"), 0.1, 1);
+	assert_first_finding(report, "compute_bound");
+	assert_no_finding(report, "launch_overhead");
 	/* Each convolution passes through four operators. */
 	assert_between(number(report, "ops_total.flops") /
 			       number(op(report, "aten::conv2d"), "flops"),
@@ -160,7 +162,30 @@ TEST(a_launched_language_model_shows_everything)
 					    "select count(*) from slice where name = 'aten::mm'"),
 				NULL),
 			 calls);
-	assert_between(strtod(must(fx, "opscope report | wc -l"), NULL), 30, 60);
+	assert_string_equal(text(row(report, "findings", "type", "memory_bound"), "frame.module"),
+			    "generate_text.py");
+	assert_between(strtod(must(fx, "opscope report | wc -l"), NULL), 30, 75);
+}
+
+TEST(a_tiny_model_is_launch_bound)
+{
+	assert_first_finding(record_loop(fx, "", PYTHON ML "gpt2_generate.py 1000 --width 64"),
+			     "launch_overhead");
+}
+
+TEST(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains)
+{
+	const cJSON *finding = assert_first_finding(record_loop(fx, "", PYTHON ML "loader.py 40"),
+						    "io_bound"),
+		    *diff;
+
+	assert_contains(text(finding, "suggestion"), "num_workers");
+	assert_string_equal(text(finding, "frame.module"), "loader.py");
+	must(fx, "mv opscope.ops before.ops");
+	assert_no_finding(record_loop(fx, "", PYTHON ML "loader.py 120 --workers 5"), "io_bound");
+	diff = parse(fx, must(fx, "opscope diff before.ops opscope.ops -f json"));
+	assert_true(cJSON_IsTrue(at(diff, "per_step")));
+	assert_between(-number(diff, "time_change_share"), 0.25, number(finding, "share") + 0.1);
 }
 
 int main(void)
@@ -172,6 +197,8 @@ int main(void)
 		IN_FIXTURE(formulas_follow_the_flop_counter),
 		IN_FIXTURE(the_defaults_estimate_what_an_exact_run_counts),
 		IN_FIXTURE(time_in_compiled_code_is_outside_of_operators),
+		IN_FIXTURE(a_tiny_model_is_launch_bound),
+		IN_FIXTURE(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains),
 		IN_FIXTURE(a_launched_language_model_shows_everything),
 	};
 

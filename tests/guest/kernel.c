@@ -4,6 +4,7 @@
 #define ioctls(report, wanted) row(report, "gpu.ioctls", "name", wanted)
 /* Each source that takes stacks is slow to verify here. */
 #define LEAN "--without cpu,pages,tensor,custom,heap,ops,gc,io "
+#define SHORT "/sys/fs/cgroup/short"
 #define LIMITED "/sys/fs/cgroup/limited"
 
 /* Under emulation, the workload's own account also takes in the time of interrupts. */
@@ -75,7 +76,23 @@ TEST(throttled_time_is_the_cgroups_and_the_threads)
 	throttled_ns = number(row(report, "waits.throttling", "cgroup", LIMITED), "throttled_ns");
 	assert_between(throttled_ns / (printed(fx, "throttled_usec") * 1e3), 0.9, 1.001);
 	assert_between(throttled_ns / number(report, "waits.totals.runqueue_ns"), 0.75, 1.25);
-	assert_contains(must(fx, "opscope report"), "throttled");
+	assert_first_finding(report, "throttled");
+	assert_no_finding(report, "memory_pressure");
+}
+
+TEST(a_cgroup_short_of_memory_stalls)
+{
+	struct child *recorder;
+	const cJSON *report;
+
+	must(fx, "echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir " SHORT
+		 "; echo 20M >" SHORT "/memory.high");
+	recorder = start_recording(fx, LEAN "--gpu off --cgroup " SHORT);
+	run(fx, "echo $$ >" SHORT "/cgroup.procs; exec timeout 3 memory spike");
+	report = stop_recording(fx, recorder);
+	assert_string_equal(text(report, "pressure.of"), SHORT);
+	assert_first_finding(report, "memory_pressure");
+	assert_no_finding(report, "throttled");
 }
 
 TEST(buffers_and_fences_on_real_drm_devices)
@@ -134,6 +151,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(kprobes_and_tracepoints_agree_on_one_run),
 		IN_FIXTURE(throttled_time_is_the_cgroups_and_the_threads),
+		IN_FIXTURE(a_cgroup_short_of_memory_stalls),
 		IN_FIXTURE(buffers_and_fences_on_real_drm_devices),
 		IN_FIXTURE(nvidias_and_kfds_ioctls_on_devices_of_their_numbers),
 	};

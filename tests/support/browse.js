@@ -16,7 +16,7 @@ const browser = spawn("chromium", ["--headless", "--no-sandbox", "--disable-gpu"
   "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", `--user-data-dir=${profile}`],
 { stdio: ["ignore", "ignore", "ignore", "pipe", "pipe"] });
 const waiting = new Map(), faults = [];
-let lastId = 0, sessionId, unread = "";
+let lastId = 0, sessionId, unread = "", isDone = false;
 
 function send(method, params = {}) {
   browser.stdio[3].write(`${JSON.stringify({ id: ++lastId, method, params, sessionId })}\0`);
@@ -55,7 +55,7 @@ async function main() {
   await Promise.all([new Promise(resolve => waiting.set("Page.loadEventFired", resolve)), send("Page.navigate", { url })]);
   for (const step of steps) await take(step);
   faults.forEach(fault => console.error(fault));
-  process.exitCode = faults.length ? 1 : 0;
+  isDone = true;
   sessionId = undefined;
   send("Browser.close");
 }
@@ -65,6 +65,8 @@ browser.stdio[4].setEncoding("utf8").on("data", text => {
   unread = messages.pop();
   messages.map(message => JSON.parse(message)).forEach(receive);
 });
-process.exitCode = 1;
-browser.on("exit", () => fs.rmSync(profile, { recursive: true, force: true, maxRetries: 5 }));
+browser.on("exit", () => {
+  fs.rmSync(profile, { recursive: true, force: true, maxRetries: 5 });
+  process.exit(isDone && !faults.length ? 0 : 1);
+});
 main();

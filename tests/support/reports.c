@@ -182,3 +182,13 @@ double waited(const cJSON *report, const char *function, const char *reason, con
 	}
 	return total;
 }
+
+const cJSON *assert_first_finding(const cJSON *report, const char *type)
+{
+	const cJSON *first = at(report, "findings.0");
+
+	if (strcmp(text(first, "type"), type) != 0)
+		fail_msg("the first finding is not %s, but: %s", type, text(first, "summary"));
+	assert_between(number(first, "share"), 0, 1);
+	return first;
+}

@@ -35,6 +35,10 @@ double waited(const cJSON *report, const char *function, const char *reason, con
 int count_rows(const cJSON *value, const char *list, const char *key, const char *wanted);
 #define site_total(report, function, field) \
 	stack_total(report, "memory.heap.sites", function, field)
+/* Returns it. */
+const cJSON *assert_first_finding(const cJSON *report, const char *type);
+#define assert_no_finding(report, type) assert_null(find_row(report, "findings", "type", type))
+
 double whole_stack_share(const cJSON *report);
 
 /* Of the weight of opscope.ops's folded stacks, the share on those that match a glob. */

@@ -46,8 +46,10 @@ static byte_vec finish(struct capture_writer *writer, uint64_t end_ns)
 /* Renders every format, and returns the JSON. NULL if the bytes are refused. */
 static const cJSON *render(struct fixture *fx, uint8_t *bytes, size_t size_bytes)
 {
-	static const struct report_format *const formats[] = { &text_format, &folded_format,
-							       &perfetto_format, &json_format };
+	static const struct report_format *const formats[] = {
+		&text_format, &folded_format,	&perfetto_format, &chrome_format, &pprof_format,
+		&html_format, &markdown_format, &csv_format,	  &json_format
+	};
 	scoped(file) FILE *in = fmemopen(bytes, size_bytes, "r");
 	scoped(profile) struct profile profile = {};
 	scoped(memory) char *output = NULL;

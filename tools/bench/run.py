@@ -6,6 +6,7 @@ import tempfile
 
 import attach
 import heap
+import reports
 import slowdown
 import stacks
 import switches
@@ -17,6 +18,8 @@ BENCHMARKS = {
     "pairs": heap.pairs,
     "heap": heap.run,
     "switches": switches.run,
+    "reports": reports.speed,
+    "page": reports.page,
     "slowdown": slowdown.run,
     "budget": slowdown.others,
 }

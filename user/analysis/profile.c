@@ -168,6 +168,7 @@ static void add_record(void *context, struct record *record)
 	if (stack && !profile->options.keeps_plumbing)
 		record->fields[stack - kinds] =
 			plumbing_fold(&profile->plumbing, &profile->dictionary, whole_stack);
+	profile->events++;
 	profile->duration_ns = MAX(profile->duration_ns, record->time_ns);
 	if (!record->process)
 		add_session_record(profile, record);
@@ -308,7 +309,8 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 					       &profile->tasks.resident, options.suppressions,
 					       profile->duration_ns });
 	timeline_finish(&profile->timeline);
-	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks);
+	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks,
+		      profile->cpu.spinning_ns);
 	profile->findings = findings_of(profile);
 	return 0;
 }

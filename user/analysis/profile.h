@@ -59,6 +59,7 @@ struct profile {
 	vec(struct property) properties;
 
 	struct table sources; /* struct source_quality, by name */
+	uint64_t events;
 	uint64_t lost_events;
 	uint64_t overhead_ns;
 	uint64_t recorder_cpu_ns;

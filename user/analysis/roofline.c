@@ -4,25 +4,24 @@
 
 /* Of its roof, what an operator must reach to be bound by it. */
 #define MIN_EFFICIENCY 0.2
-/* Of the busiest thread's CPU time, what another must have to be one of its team. */
-#define MIN_TEAM_SHARE 0.25
 
 const char *bound_name(enum bound bound)
 {
 	return (const char *[]){ "", "compute", "memory" }[bound];
 }
 
-static double count_team(const struct tasks *tasks)
+/* The busiest thread, and as many more as its process kept at work while operators ran. */
+static double count_team(const struct tasks *tasks, double operators_ns, double spinning_ns)
 {
 	const struct thread_summary *busiest =
 		tasks->threads.count ? tasks->threads.items[0] : NULL;
-	double team = 0;
+	double others_ns =
+		busiest ? (double)(busiest->process->cpu_ns - busiest->state_ns[THREAD_RUNNING]) -
+				  spinning_ns
+			: 0;
 
-	vec_for_each(thread, &tasks->threads)
-		team += (*thread)->process == busiest->process &&
-			(double)(*thread)->state_ns[THREAD_RUNNING] >=
-				(double)busiest->state_ns[THREAD_RUNNING] * MIN_TEAM_SHARE;
-	return MAX(team, 1);
+	return 1 + MIN(fmax(round(others_ns / operators_ns), 0),
+		       (double)tasks->threads.count - !!busiest);
 }
 
 static void add_point(struct roofline *roofline, const struct operator_time *row, uint32_t shape,
@@ -48,12 +47,13 @@ static int compare_points(const void *left, const void *right)
 }
 
 void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,
-		   const struct operators *operators, const struct tasks *tasks)
+		   const struct operators *operators, const struct tasks *tasks,
+		   uint64_t spinning_ns)
 {
 	if (!(peaks.core_gflops > 0 && peaks.core_gb > 0 && peaks.all_gflops > 0 &&
 	      peaks.all_gb > 0))
 		return;
-	roofline->threads = count_team(tasks);
+	roofline->threads = count_team(tasks, operators->self_ns, (double)spinning_ns);
 	roofline->gflops = MAX(peaks.core_gflops,
 			       MIN(peaks.core_gflops * roofline->threads, peaks.all_gflops));
 	roofline->gb = MAX(peaks.core_gb, MIN(peaks.core_gb * roofline->threads, peaks.all_gb));

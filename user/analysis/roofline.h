@@ -32,5 +32,6 @@ struct machine_peaks {
 };
 
 void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,
-		   const struct operators *operators, const struct tasks *tasks);
+		   const struct operators *operators, const struct tasks *tasks,
+		   uint64_t spinning_ns);
 const char *bound_name(enum bound bound);

@@ -22,7 +22,7 @@ const struct mark_rule wait_kind_rules[] = {
 	{ "*pthread_cond_*wait*", NULL, IDLES },
 	{ "*pthread_*join*", NULL, IDLES },
 	{ "*pthread_barrier_wait", NULL, IDLES },
-	{ "*Condvar::wait*", NULL, IDLES },
+	{ "*Condvar*::wait*", NULL, IDLES },
 	{ "std::thread::park*", NULL, IDLES },
 	{ "gomp_*barrier_wait*", NULL, IDLES },
 	{ "runtime.notesleep", NULL, IDLES },

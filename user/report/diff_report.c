@@ -130,7 +130,7 @@ static void add_flame(cJSON *flames, const struct diff *diff, const char *title,
 	const char *source = metric_source(metric, pool);
 	enum status status = MAX(profile_source(diff->profiles[BEFORE], source)->status,
 				 profile_source(diff->profiles[AFTER], source)->status);
-	scoped(flame) struct flame flame = {};
+	scoped(flame) struct flame flame = { .names_operators = true };
 
 	if (status >= STATUS_UNAVAILABLE)
 		return;

@@ -69,10 +69,15 @@ static uint32_t show_frame(struct merging *merging, uint32_t id)
 {
 	const struct frame *frame = &merging->profile->dictionary.frames.items[id];
 	scoped(memory) char *label = report_frame_label(merging->profile, frame, false);
-	scoped(memory) char *name = text_printable(label, SIZE_MAX);
+	const uint32_t *operator_name =
+		merging->flame->names_operators && frame->kind == FRAME_NATIVE
+			? table_find(&merging->profile->operators.by_function, &frame->function)
+			: NULL;
+	scoped(memory) char *name = text_printable(
+		operator_name ? profile_string(merging->profile, *operator_name) : label, SIZE_MAX);
 	struct dictionary *shown = &merging->flame->shown;
 
-	for (char *at = name; (at = strchr(at, ';'));)
+	for (char *at = name; !merging->flame->names_operators && (at = strchr(at, ';'));)
 		*at = ':';
 	return dictionary_add_frame(shown,
 				    &(struct frame){ dictionary_add_string(shown, name),

@@ -86,7 +86,7 @@ static void add_flame(cJSON *flames, const struct profile *profile, const char *
 	enum status status = metric == METRIC_WAIT
 				     ? profile_wait_sites_status(profile)
 				     : profile_source(profile, metric_source(metric, pool))->status;
-	scoped(flame) struct flame flame = {};
+	scoped(flame) struct flame flame = { .names_operators = true };
 
 	if (status >= STATUS_UNAVAILABLE)
 		return;

@@ -68,6 +68,7 @@ static void write_quality(struct document *document)
 	bool has_costs = profile->recorder_peak_bytes;
 
 	json_open_object(stream, "quality");
+	json_put(stream, "events", json_count(profile->events));
 	json_put(stream, "lost_events", json_count_if(has_costs, profile->lost_events));
 	json_put(stream, "overhead_ns", json_count_if(has_costs, profile->overhead_ns));
 	json_put(stream, "sampling_accuracy",

@@ -6,10 +6,10 @@
 #include "report/notes.h"
 
 #define MAX_VALUES 5
+#define GZIP_WRAPPER 16
 
 struct pprof {
 	const struct profile *profile;
-	gzFile out;
 	byte_vec packed;
 	struct dictionary strings;
 	/* Each numbers its keys from 1, in the order written. */
@@ -20,8 +20,8 @@ struct pprof {
 
 static void write_piece(struct pprof *pprof, const Pp__Profile *piece)
 {
-	vec_reserve(&pprof->packed, pp__profile__get_packed_size(piece));
-	gzwrite(pprof->out, pprof->packed.items, pp__profile__pack(piece, pprof->packed.items));
+	vec_reserve(&pprof->packed, pprof->packed.count + pp__profile__get_packed_size(piece));
+	pprof->packed.count += pp__profile__pack(piece, pprof->packed.items + pprof->packed.count);
 }
 
 #define WRITE_ONE(pprof, field, pointer)                \
@@ -172,6 +172,20 @@ static void write_header(struct pprof *pprof, const struct report_options *optio
 	write_piece(pprof, &header);
 }
 
+static void write_gzipped(FILE *out, const byte_vec *bytes)
+{
+	z_stream stream = { bytes->items, bytes->count };
+	scoped(vec) byte_vec zipped = {};
+
+	deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
+		     MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+	stream.avail_out = deflateBound(&stream, bytes->count);
+	stream.next_out = vec_reserve(&zipped, stream.avail_out);
+	deflate(&stream, Z_FINISH);
+	fwrite(zipped.items, 1, stream.total_out, out);
+	deflateEnd(&stream);
+}
+
 static int write_pprof(FILE *out, const struct profile *profile,
 		       const struct report_options *options, struct error *err)
 {
@@ -180,21 +194,17 @@ static int write_pprof(FILE *out, const struct profile *profile,
 
 	if (result)
 		return result;
-	pprof.out = gzdopen(dup(fileno(out)), "wb");
 	dictionary_init(&pprof.strings);
 	write_header(&pprof, options);
 	write_samples(&pprof, options);
 	vec_for_each(text, &pprof.strings.strings)
 		WRITE_ONE(&pprof, strings, (char *)*text);
+	write_gzipped(out, &pprof.packed);
 	dictionary_cleanup(&pprof.strings);
 	table_clear(&pprof.mappings);
 	table_clear(&pprof.functions);
 	table_clear(&pprof.locations);
 	vec_free(&pprof.packed);
-	if (gzclose(pprof.out) != Z_OK)
-		return error_set(
-			err, -EIO,
-			"cannot write the profile: %m; free some space, or write it elsewhere");
 	return 0;
 }
 

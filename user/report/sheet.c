@@ -12,9 +12,64 @@ const struct sheet_kind *sheet_kind_named(const char *name)
 	return *kind;
 }
 
+struct merged_row {
+	const struct cell *cells;
+	double weight;
+	uint32_t stack;
+};
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct merged_row *a = left, *b = right;
+
+	return COMPARE(b->weight, a->weight) ?: COMPARE(a->cells, b->cells);
+}
+
+static struct cell **find_namesake(struct table *firsts, const struct sheet *sheet,
+				   const struct cell *cells)
+{
+	scoped(vec) vec(char) key = {};
+
+	for (size_t i = 0; i < sheet->width; i++) {
+		if (sheet->kind->columns[i].unit == UNIT_TEXT)
+			vec_append(&key, cells[i].text, strlen(cells[i].text) + 1);
+	}
+	return table_get_bytes(firsts, key.items, key.count, sizeof(void *));
+}
+
+static void merge_rows(struct sheet *sheet, size_t max_rows)
+{
+	scoped(vec) vec(struct merged_row) rows = {};
+	scoped(memory) struct cell *cells = sheet->cells.items;
+	scoped(table) struct table firsts = {};
+	size_t weighed = 0;
+
+	while (sheet->kind->columns[weighed].unit == UNIT_TEXT)
+		weighed++;
+	for (size_t row = 0; row < sheet->stacks.count; row++) {
+		struct cell *added = &cells[row * sheet->width],
+			    **first = find_namesake(&firsts, sheet, added);
+
+		for (size_t i = 0; *first && i < sheet->width; i++)
+			(*first)[i].number += added[i].number;
+		if (!*first)
+			vec_push(&rows, { *first = added, .stack = sheet->stacks.items[row] });
+	}
+	vec_for_each(row, &rows)
+		row->weight = fmax(row->cells[weighed].number, -1);
+	vec_sort(&rows, compare_rows);
+	sheet->cells = (typeof(sheet->cells)){};
+	sheet->stacks.count = 0;
+	sheet->max_rows = max_rows;
+	vec_for_each(row, &rows) {
+		if (sheet_has_room(sheet))
+			sheet_add(sheet, row->stack, row->cells, sheet->width);
+	}
+}
+
 struct sheet sheet_of(const struct sheet_kind *kind, const struct profile *profile, size_t max_rows)
 {
-	struct sheet sheet = { kind, profile, max_rows,
+	struct sheet sheet = { kind, profile, kind->merges ? SIZE_MAX : max_rows,
 			       kind->source ? profile_source(profile, kind->source)->status
 					    : STATUS_EXACT };
 
@@ -22,6 +77,8 @@ struct sheet sheet_of(const struct sheet_kind *kind, const struct profile *profi
 		sheet.width++;
 	if (kind->fill && sheet.status < STATUS_UNAVAILABLE)
 		kind->fill(&sheet);
+	if (kind->merges)
+		merge_rows(&sheet, max_rows);
 	return sheet;
 }
 

@@ -37,6 +37,7 @@ struct sheet_kind {
 	const char *source; /* that it needs, or NULL */
 	void (*fill)(struct sheet *sheet);
 	const struct column *columns;
+	bool merges; /* rows that read the same are summed, and sorted by their first figure */
 };
 
 struct sheet {

@@ -68,42 +68,29 @@ static const struct sheet_kind ops = { "ops", "Operators", "ops", fill_ops,
 					       { "status", "Status" },
 					       {} } };
 
-struct shape {
-	const struct operator_time *row;
-	const struct operator_part *part;
-};
-
-static int compare_shapes(const void *left, const void *right)
-{
-	const struct shape *a = left, *b = right;
-
-	return COMPARE(b->part->sums.total_ns, a->part->sums.total_ns) ?: COMPARE(a->row->name, b->row->name) ?: COMPARE(a->part->shape, b->part->shape);
-}
-
 static void fill_shapes(struct sheet *sheet)
 {
-	scoped(vec) vec(struct shape) shapes = {};
-
 	vec_for_each(row, &sheet->profile->operators.rows) {
 		vec_for_each(part, &(*row)->parts[PART_SHAPE])
-			vec_push(&shapes, { *row, *part });
+			SHEET_ADD(sheet, 0, STRING((*row)->name), STRING((*part)->shape),
+				  NUMBER_IF((*row)->timed_calls, (*part)->sums.total_ns),
+				  NUMBER((*part)->sums.calls), WORK(&(*part)->sums),
+				  STATUS((*row)->status));
 	}
-	vec_sort(&shapes, compare_shapes);
-	vec_for_each(shape, &shapes)
-		SHEET_ADD(sheet, 0, STRING(shape->row->name), STRING(shape->part->shape),
-			  NUMBER_IF(shape->row->timed_calls, shape->part->sums.total_ns),
-			  NUMBER(shape->part->sums.calls), WORK(&shape->part->sums),
-			  STATUS(shape->row->status));
 }
 
-static const struct sheet_kind shapes = { "shapes", "Operators by shape", "ops", fill_shapes,
+static const struct sheet_kind shapes = { "shapes",
+					  "Operators by shape",
+					  "ops",
+					  fill_shapes,
 					  (const struct column[]){ { "name", "Operator" },
 								   { "shape", "Shape" },
 								   { "total_ns", "Total", UNIT_NS },
 								   { "calls", "Calls", UNIT_COUNT },
 								   WORK_COLUMNS,
 								   { "status", "Status" },
-								   {} } };
+								   {} },
+					  .merges = true };
 
 static void fill_roofline(struct sheet *sheet)
 {
@@ -223,14 +210,18 @@ static void fill_waits(struct sheet *sheet)
 			NUMBER(site->total_ns), NUMBER(site->count));
 }
 
-static const struct sheet_kind waits = { "waits", "Waits", "sched", fill_waits,
+static const struct sheet_kind waits = { "waits",
+					 "Waits",
+					 "sched",
+					 fill_waits,
 					 (const struct column[]){
 						 { "site", "Site" },
 						 { "reason", "Reason" },
 						 { "kind", "Kind" },
 						 { "total_ns", "Blocked", UNIT_NS },
 						 { "count", "Waits", UNIT_COUNT },
-						 {} } };
+						 {} },
+					 .merges = true };
 
 #define POOL_STATUS(pool) STATUS(profile_source(sheet->profile, pool_source_name(pool))->status)
 
@@ -271,46 +262,33 @@ static const struct sheet_kind pools = { "pools", "Pools, which overlap", NULL, 
 						 { "status", "Status" },
 						 {} } };
 
-struct site {
-	const struct pool_site *site;
-	enum pool_kind pool;
-};
-
-static int compare_sites(const void *left, const void *right)
-{
-	const struct site *a = left, *b = right;
-
-	return pool_figures_compare(a->site, b->site) ?: COMPARE(a->pool, b->pool) ?: COMPARE(a->site->stack, b->site->stack);
-}
-
 static void fill_sites(struct sheet *sheet)
 {
-	scoped(vec) vec(struct site) sites = {};
-
 	for (int i = 0; i < POOL_KINDS; i++) {
-		vec_for_each(site, &sheet->profile->memory.pools[i].sites)
-			vec_push(&sites, { *site, i });
-	}
-	vec_sort(&sites, compare_sites);
-	vec_for_each(row, &sites) {
-		const struct pool_figures *figures = &row->site->part.figures;
+		vec_for_each(site, &sheet->profile->memory.pools[i].sites) {
+			const struct pool_figures *figures = &(*site)->part.figures;
 
-		SHEET_ADD(sheet, row->site->stack, TEXT(pool_name(row->pool)),
-			  SITE(row->site->stack), TEXT(memory_type_name(row->site->type)),
-			  NUMBER(figures->peak_bytes), NUMBER(figures->live_bytes),
-			  NUMBER(figures->allocated_bytes), NUMBER(figures->allocations),
-			  POOL_STATUS(row->pool));
+			SHEET_ADD(sheet, (*site)->stack, TEXT(pool_name(i)), SITE((*site)->stack),
+				  TEXT(memory_type_name((*site)->type)),
+				  NUMBER(figures->peak_bytes), NUMBER(figures->live_bytes),
+				  NUMBER(figures->allocated_bytes), NUMBER(figures->allocations),
+				  POOL_STATUS(i));
+		}
 	}
 }
 
-static const struct sheet_kind sites = { "sites", "Memory by site", NULL, fill_sites,
+static const struct sheet_kind sites = { "sites",
+					 "Memory by site",
+					 NULL,
+					 fill_sites,
 					 (const struct column[]){
 						 { "pool", "Pool" },
 						 { "site", "Site" },
 						 { "type", "Type", UNIT_TEXT, DETAIL },
 						 HELD_COLUMNS,
 						 { "status", "Status" },
-						 {} } };
+						 {} },
+					 .merges = true };
 
 static void fill_leaks(struct sheet *sheet)
 {

@@ -172,7 +172,7 @@ static void io_flush(struct source *source, uint64_t time_ns)
 	source_write_cost(source, time_ns, io->calls * CALL_COST_NS, counts->lost_events);
 	if (counts->lost_events)
 		source_caveat(source, STATUS_PARTIAL,
-			      "some calls or faults could not be put to a file");
+			      "the kernel had no memory to count some calls");
 }
 
 static void io_destroy(struct source *source)

@@ -37,7 +37,8 @@ function chart(width, height, across, up, label) {
 
 function rooflineCard(sheet, roofs) {
   const points = sheet.rows.map(row => Object.fromEntries(sheet.columns.map((column, index) => [column.key, row[index]])))
-    .filter(point => point.flops_per_byte > 0 && point.gflops_per_s > 0).slice(0, 80);
+    .filter(point => point.flops_per_byte > 0 && point.gflops_per_s > 0)
+    .filter((point, index, all) => point.total_ns >= all[0].total_ns / 200).slice(0, 80);
   if (!points.length) return null;
   const ridge = roofs.gflops / roofs.gb, names = [...new Set(points.map(point => point.name))].slice(0, PALETTE.length - 1);
   const across = logAxis([ridge / 3, ridge * 3, ...points.map(point => point.flops_per_byte)]);

@@ -2,6 +2,7 @@
 /* global element, figure, card, tableCard, flameCard, rooflineCard, memoryCard, timelineCard, servedActions */
 "use strict";
 
+const RATES = [["gflops_per_s", " GFLOP/s"], ["gb_per_s", " GB/s"], ["flops_per_byte", " FLOPs a byte"], ["_per_s", " a second"]];
 const data = JSON.parse(document.getElementById("data").textContent);
 const main = document.querySelector("main");
 const sheetNamed = name => data.sheets.find(sheet => sheet.name === name);
@@ -15,7 +16,8 @@ function addSection(id, title, ...cards) {
 
 function evidenceText([key, value]) {
   const unit = key.endsWith("_ns") ? "ns" : /^bytes|_bytes$/.test(key) ? "bytes" : value >= 1000 ? "count" : "real";
-  return `${key.replace(/_(ns|bytes)$/, "").replace(/_/g, " ")} ${figure(value, unit)}`;
+  const [ending, suffix] = RATES.find(rate => key.endsWith(rate[0])) || [/_(ns|bytes)$/, ""];
+  return `${key.replace(ending, "").replace(/_/g, " ")} ${figure(value, unit)}${suffix}`;
 }
 
 function findingCard(finding) {
@@ -39,7 +41,7 @@ function layOutReport() {
   addSection("operators", "Operators", ...tables("ops", "shapes"));
   addSection("roofline", "Roofline", sheetNamed("roofline") && rooflineCard(sheetNamed("roofline"), data.roofs), ...tables("roofline"));
   addSection("functions", "Functions", ...tables("functions", "python_lines"));
-  addSection("memory", "Memory", data.memory.length && element("div", { class: "pair" }, ...data.memory.map((pool, index) => memoryCard(pool, data.duration_ns, index))), ...tables("leaks", "pools", "sites"));
+  addSection("memory", "Memory", data.memory.length && element("div", { class: "pair" }, ...data.memory.map((pool, index) => memoryCard(pool, Math.max(data.duration_ns, 1e6), index))), ...tables("leaks", "pools", "sites"));
   addSection("waits", "Waits", ...tables("waits", "threads", "files"));
   addSection("gpu", "GPU", ...tables("gpu"));
   addSection("timeline", "Timeline", timelineCard(data.timeline, data.duration_ns), ...tables("processes"));

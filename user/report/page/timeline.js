@@ -4,6 +4,7 @@
 "use strict";
 
 const STATE_COLOURS = { Running: "#3fb27f", Runnable: "#f2994a", Blocked: "#aab2c0", Stopped: "#e8637a" };
+const INK = "#788396"; /* legible in either theme */
 const LABEL_PIXELS = 170, LINE_PIXELS = 16, AXIS_PIXELS = 20, MAX_DEPTH = 4;
 
 /* A line for each thread, lane and depth that has anything. */
@@ -47,17 +48,17 @@ function timelineCard(timeline, durationNs) {
   function draw() {
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
-    const pen = canvas.getContext("2d"), ink = getComputedStyle(shown).color;
+    const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "11px monospace";
-    pen.fillStyle = ink;
+    pen.fillStyle = INK;
     const decimals = Math.max(Math.ceil(-Math.log10(view.length / 8e6)) + 1, 0);
     for (let tick = 0; tick < 8; tick++) {
       pen.fillText(`| ${((view.start + view.length * tick / 8) / 1e6).toFixed(decimals)} s`, LABEL_PIXELS - 3 + width() * tick / 8, 12);
     }
     lines.forEach((line, index) => {
       const top = AXIS_PIXELS + index * LINE_PIXELS;
-      pen.fillStyle = ink;
+      pen.fillStyle = INK;
       if (!index || lines[index - 1].thread !== line.thread) pen.fillText(timeline.threads[line.thread], 0, top + 11, LABEL_PIXELS - 8);
       drawLine(pen, line, top);
     });

@@ -1,0 +1,42 @@
+"""How fast captures are read, and how large their pages are."""
+
+import signal
+import statistics
+import subprocess
+from pathlib import Path
+
+from common import GPT2, OPSCOPE, ROOT, report, running, show, timed
+
+ROUNDS = 5
+BROWSE = ["node", str(ROOT / "tests/support/browse.js")]
+
+
+def read_seconds(form: str) -> float:
+    return statistics.median(timed([OPSCOPE, "report", "-f", form]) for _ in range(ROUNDS))
+
+
+def speed() -> None:
+    """Reading GPT-2 under --ops all --tensors exact: the median of 5"""
+    with running(GPT2) as workload:
+        for duration in ("6s", "60s"):
+            options = ["-q", "--ops", "all", "--tensors", "exact", "-d", duration]
+            timed([OPSCOPE, "record", *options, "-p", str(workload.process.pid)])
+            workload.process.send_signal(signal.SIGSTOP)
+            events = report()["quality"]["events"]
+            for form in ("text", "json", "html"):
+                seconds = read_seconds(form)
+                figure = f"{seconds:.2f} s, {events / seconds / 1e6:.1f} million a second"
+                show(f"{duration}, {events:,} events, as {form}", figure)
+            workload.process.send_signal(signal.SIGCONT)
+
+
+def page() -> None:
+    """The HTML report of ten minutes of GPT-2, with the defaults"""
+    with running(GPT2) as workload:
+        options = ["-q", "-d", "10m", "--report", "page.html"]
+        timed([OPSCOPE, "record", *options, "-p", str(workload.process.pid)])
+    path = Path("page.html").resolve()
+    show("MB", f"{path.stat().st_size / 1e6:.2f}")
+    drawn = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+    steps = [path.as_uri(), drawn, "(performance.now() / 1000).toFixed(2)"]
+    show("seconds to open", subprocess.check_output([*BROWSE, *steps], text=True).strip())
