@@ -27,6 +27,9 @@ static void add_node(struct call_tree *tree, const struct record *record)
 		record->node.flags,
 		record->node.scale,
 	};
+	tree->slots = tree->slots ?: xcalloc(NODE_SLOTS, sizeof(*tree->slots));
+	tree->slots[record->node.id % NODE_SLOTS] =
+		(struct node_slot){ record->node.id, table_find(&tree->nodes, &record->node.id) };
 }
 
 static void add_totals(struct call_node *node, const typeof((struct record){}.node_totals) * totals)
@@ -145,6 +148,7 @@ void call_tree_finish(struct call_tree *tree)
 
 void call_tree_cleanup(struct call_tree *tree)
 {
+	free(tree->slots);
 	table_clear(&tree->nodes);
 	table_clear(&tree->scales);
 }

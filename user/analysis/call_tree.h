@@ -33,7 +33,14 @@ struct call_node {
 	bool is_recursive;  /* it is within a call of the same name */
 };
 
+#define NODE_SLOTS 4096
+
 struct call_tree {
+	/* Every call looks its node up, and mostly finds it here. */
+	struct node_slot {
+		uint64_t id;
+		const struct call_node *node;
+	} * slots;
 	struct table nodes;  /* by id */
 	struct table scales; /* a double, by id; 0 if windows cannot stand for the whole */
 };
@@ -44,7 +51,9 @@ void call_tree_cleanup(struct call_tree *tree);
 
 static inline const struct call_node *call_tree_find(const struct call_tree *tree, uint64_t id)
 {
-	return table_find(&tree->nodes, &id);
+	return tree->slots && tree->slots[id % NODE_SLOTS].id == id
+		       ? tree->slots[id % NODE_SLOTS].node
+		       : table_find(&tree->nodes, &id);
 }
 
 /* Whether counts of that scale could be made into estimates. */

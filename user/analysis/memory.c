@@ -87,7 +87,8 @@ void memory_add(struct memory *memory, const struct record *record)
 		if (record->collection.generation < GC_GENERATIONS)
 			add_collection(&memory->generations[record->collection.generation],
 				       record->collection.duration_ns);
-	} else if (pool == POOL_RESIDENT || pool >= POOL_KINDS) {
+	} else if (pool == POOL_RESIDENT || (pool >= POOL_KINDS && record->type != RECORD_SPAN &&
+					     record->type != RECORD_STATE)) {
 		footprints_add(&memory->footprints, record);
 	}
 }

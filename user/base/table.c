@@ -5,7 +5,15 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#define HASH_FUNCTION(key, length, hash) ((hash) = XXH3_64bits(key, length))
+/* Most keys are a number or two, and with their size known these need no call. */
+#define BY_SIZE(size_bytes, operation, ...)                \
+	((size_bytes) == 8    ? operation(__VA_ARGS__, 8)  \
+	 : (size_bytes) == 4  ? operation(__VA_ARGS__, 4)  \
+	 : (size_bytes) == 16 ? operation(__VA_ARGS__, 16) \
+			      : operation(__VA_ARGS__, size_bytes))
+#define HASH_FUNCTION(key, length, hash) ((hash) = BY_SIZE(length, XXH3_64bits, key))
+#define HASH_KEYCMP(a, b, length) (!BY_SIZE(length, IS_SAME, a, b))
+#define IS_SAME(a, b, length) (memcmp(a, b, length) == 0)
 #include <uthash.h>
 
 struct table_entry {
@@ -23,7 +31,8 @@ static void *value_of(struct table_entry *entry)
 	return entry ? entry->value : NULL;
 }
 
-void *table_find_bytes(const struct table *table, const void *key, size_t key_bytes)
+__attribute__((flatten)) void *table_find_bytes(const struct table *table, const void *key,
+						size_t key_bytes)
 {
 	struct table_entry *entry;
 
@@ -31,7 +40,8 @@ void *table_find_bytes(const struct table *table, const void *key, size_t key_by
 	return value_of(entry);
 }
 
-void *table_get_bytes(struct table *table, const void *key, size_t key_bytes, size_t value_bytes)
+__attribute__((flatten)) void *table_get_bytes(struct table *table, const void *key,
+					       size_t key_bytes, size_t value_bytes)
 {
 	size_t key_offset = roundup(value_bytes, sizeof(uint64_t));
 	struct table_entry *entry;

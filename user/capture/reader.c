@@ -12,7 +12,7 @@ struct cursor {
 	bool failed; /* sticky, so that one check covers a whole record */
 };
 
-static uint64_t read_varint(struct cursor *cursor)
+static inline uint64_t read_varint(struct cursor *cursor)
 {
 	uint64_t value = 0;
 
@@ -30,14 +30,12 @@ static uint64_t read_varint(struct cursor *cursor)
 
 static uint64_t read_field(const struct capture_reader *reader, struct cursor *cursor, char kind)
 {
-	const id_vec *ids = kind == 's'	  ? &reader->strings
-			    : kind == 'f' ? &reader->frames
-			    : kind == 'k' ? &reader->stacks
-					  : NULL;
 	uint64_t value = read_varint(cursor);
+	const id_vec *ids;
 
-	if (!ids)
+	if (kind == 'n')
 		return value;
+	ids = kind == 's' ? &reader->strings : kind == 'f' ? &reader->frames : &reader->stacks;
 	cursor->failed |= value >= ids->count;
 	return cursor->failed ? 0 : ids->items[value];
 }
@@ -64,7 +62,7 @@ static void define_frame(struct capture_reader *reader, const struct record *rec
 /* Unknown types and extra fields come from a later version, and are skipped. Absent ones are 0. */
 static bool read_record(struct capture_reader *reader, uint64_t type, struct cursor *body)
 {
-	const char *fields = format_fields(type) ?: "";
+	const char *known_fields = format_fields(type), *fields = known_fields ?: "";
 	struct record record = { .type = type };
 
 	if (type == RECORD_STRING) {
@@ -87,7 +85,7 @@ static bool read_record(struct capture_reader *reader, uint64_t type, struct cur
 		return define_stack(reader, record.stack.caller, record.stack.frame);
 	if (type == RECORD_FRAME)
 		define_frame(reader, &record);
-	else if (format_fields(type))
+	else if (known_fields)
 		reader->visit(reader->context, &record);
 	return true;
 }
