@@ -14,7 +14,7 @@ WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -Iuser -isystem $(BUILD)/generated
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -idirafter /usr/include/x86_64-linux-gnu
 LDLIBS := -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson -lprotobuf-c \
-	-lz -lmicrohttpd -lncursesw -lm -pthread
+	-lz -lmicrohttpd -lncursesw -lcurl -lcrypto -lm -pthread
 
 SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c))
 # These libraries are loaded beside any libc, so they are linked to none but the name of dlsym's.
@@ -60,6 +60,8 @@ $(BUILD)/page.html: user/report/page/page.html $(wildcard user/report/page/*)
 
 $(BUILD)/user/report/html_page.o: $(BUILD)/page.html
 $(BUILD)/user/report/html_page.o: USER_FLAGS += -Wa,-I$(BUILD)
+
+$(BUILD)/user/sweep/runner.o: $(wildcard user/sweep/runner/*)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)

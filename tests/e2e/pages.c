@@ -8,7 +8,6 @@
 	" '$$(\".frame\").find(frame => frame.textContent === \"" name "\").style.width' "
 #define FIRST_CELLS \
 	" '$$(\"#table-ops tbody td:first-child\").map(cell => cell.textContent).join()' "
-#define TMUX "tmux -S socket "
 
 TEST(the_report_zooms_searches_and_sorts_by_mouse_and_keyboard)
 {
@@ -105,18 +104,11 @@ TEST(view_serves_only_its_token_on_loopback_and_follows_a_growing_capture)
 	assert_int_equal(run(fx, "opscope view absent.ops"), 1);
 }
 
-static void press(struct fixture *fx, const char *keys, const char *shown)
-{
-	must(fx, TMUX "send-keys %s", keys);
-	eventually(fx, TMUX "capture-pane -p | grep -E -- '%s'", shown);
-}
-
 TEST(top_drills_down_survives_a_resize_and_restores_the_terminal)
 {
 	struct child *target = start(fx, "sh -c 'while :; do spin 100000; done'");
 
-	start(fx, TMUX "-D");
-	eventually(fx, "test -S socket");
+	start_tmux(fx);
 	must(fx,
 	     TMUX "new -d -x 120 -y 30 'stty -g >before; opscope top --probe heavy -p %d; echo "
 		  "status $?; stty -g >after; cat'",

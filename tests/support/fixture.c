@@ -192,6 +192,18 @@ struct child *start_recording(struct fixture *fx, const char *format, ...)
 	return recorder;
 }
 
+void start_tmux(struct fixture *fx)
+{
+	start(fx, TMUX "-D");
+	eventually(fx, "test -S socket");
+}
+
+void press(struct fixture *fx, const char *keys, const char *shown)
+{
+	must(fx, TMUX "send-keys %s", keys);
+	eventually(fx, TMUX "capture-pane -p | grep -E -- '%s'", shown);
+}
+
 void assert_contains_at(const char *text, const char *part, const char *file, int line)
 {
 	if (strstr(text, part))

@@ -17,6 +17,7 @@
 #define PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 #define PYTHON "\"$OPSCOPE_CACHE/torch/bin/python\" "
 #define ML "\"$OPSCOPE_TESTS\"/workloads/ml/"
+#define TMUX "tmux -S socket "
 #define MS 1e6
 #define MIB (1 << 20)
 
@@ -75,6 +76,10 @@ PRINTF(2) struct child *start_recording(struct fixture *fx, const char *format, 
 
 /* Fails the test unless the condition, a command, soon succeeds. */
 PRINTF(2) void eventually(struct fixture *fx, const char *format, ...);
+
+void start_tmux(struct fixture *fx);
+/* Types the keys there, and waits for a line that matches. */
+void press(struct fixture *fx, const char *keys, const char *shown);
 
 const char *read_file(struct fixture *fx, const char *path);
 

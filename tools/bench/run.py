@@ -9,6 +9,7 @@ import heap
 import reports
 import slowdown
 import stacks
+import sweeps
 import switches
 
 BENCHMARKS = {
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "switches": switches.run,
     "reports": reports.speed,
     "page": reports.page,
+    "sweep": sweeps.run,
     "slowdown": slowdown.run,
     "budget": slowdown.others,
 }

@@ -11,3 +11,4 @@ struct owner {
 
 /* Returns false unless this is root, by way of sudo from another user. */
 bool owner_from_sudo(struct owner *owner);
+bool owner_become(const struct owner *owner);

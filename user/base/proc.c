@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
@@ -201,4 +202,49 @@ id_vec proc_online_cpus(void)
 
 	proc_read(text, sizeof(text), "/sys/devices/system/cpu/online");
 	return proc_parse_cpu_list(text);
+}
+
+id_vec proc_list_family(pid_t pid)
+{
+	id_vec family = {};
+
+	vec_push(&family, pid);
+	for (size_t i = 0; i < family.count; i++) {
+		scoped(vec) id_vec tids = proc_list_threads((pid_t)family.items[i]);
+
+		vec_for_each(tid, &tids) {
+			char list[4096], *rest = list;
+
+			proc_read(list, sizeof(list), "/proc/%u/task/%u/children", family.items[i],
+				  *tid);
+			for (uint32_t child; (child = strtoul(rest, &rest, 10));)
+				vec_push(&family, child);
+		}
+	}
+	return family;
+}
+
+char *proc_cpu_model(void)
+{
+	const char *label = "model name\t: ", *model;
+	char text[1024];
+
+	proc_read(text, sizeof(text), "/proc/cpuinfo");
+	model = strstr(text, label);
+	return model ? xstrndup(model + strlen(label), strcspn(model + strlen(label), "\n")) : NULL;
+}
+
+char *proc_find_program(const char *name)
+{
+	scoped(memory) char *list = xstrdup(strchr(name, '/') ? "" : getenv("PATH") ?: "/usr/bin:/bin");
+
+	for (char *rest = list, *directory; (directory = strsep(&rest, ":"));) {
+		char *path = concat(directory, *directory ? "/" : "", name, NULL);
+		struct stat status;
+
+		if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & 0111)
+			return path;
+		free(path);
+	}
+	return NULL;
 }

@@ -51,3 +51,10 @@ void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *contex
 /* Parses a list such as "0-3,6". */
 id_vec proc_parse_cpu_list(const char *text);
 id_vec proc_online_cpus(void);
+
+/* The process and its live descendants. */
+id_vec proc_list_family(pid_t pid);
+
+/* The caller frees each, unless it is NULL. The second looks where execvp would. */
+char *proc_cpu_model(void);
+char *proc_find_program(const char *name);

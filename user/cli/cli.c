@@ -119,6 +119,17 @@ void cli_suppressions(const char *path, struct suppressions *suppressions)
 		cli_usage_error("%s", err.text);
 }
 
+double cli_real(const char *option, const char *text, double max)
+{
+	const char *rest;
+	double value = read_number(text, &rest);
+
+	if (!(value >= 1e-3 && value <= max) || !is_word(rest, ""))
+		cli_usage_error("%s takes a number from 0.001 to %.0f, not '%s'", option, max,
+				text);
+	return value;
+}
+
 double cli_percent(const char *option, const char *text)
 {
 	const char *rest;

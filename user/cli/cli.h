@@ -15,6 +15,7 @@ int report_main(int argc, char **argv);
 int view_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int top_main(int argc, char **argv);
+int sweep_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 
 /* One line on stderr, made safe for a terminal. */
@@ -27,6 +28,7 @@ __attribute__((format(printf, 1, 2), noreturn)) void cli_usage_error(const char 
 uint64_t cli_count(const char *option, const char *text, uint64_t max);
 uint64_t cli_duration_ns(const char *option, const char *text);
 uint64_t cli_bytes(const char *option, const char *text, uint64_t min_bytes);
+double cli_real(const char *option, const char *text, double max);
 double cli_percent(const char *option, const char *text);
 void cli_pids(const char *option, const char *text, id_vec *pids);
 

@@ -1,8 +1,10 @@
 /* opscope diff */
 #include <math.h>
+#include <sys/stat.h>
 
 #include "cli/reading.h"
 #include "report/diff_report.h"
+#include "sweep/tables.h"
 
 enum key {
 	KEY_MAX_REGRESSION = 512,
@@ -82,7 +84,8 @@ static const struct argp parser = {
 	diff_options,
 	parse_option,
 	"BEFORE AFTER",
-	"Says what got slower or bigger, as text, html, markdown, json, csv or folded. Times are "
+	"Says what got slower or bigger between two captures or two sweeps, as text, html, "
+	"markdown, json, csv or folded. Times are "
 	"for each step where both captures have steps. --fail-on and --max-memory judge AFTER."
 	"\vExamples:\n"
 	"  opscope diff " DEFAULT_CAPTURE ".old " DEFAULT_CAPTURE " -o diff.html\n"
@@ -130,6 +133,44 @@ static int write_diff(const struct reading_options *options, struct output *outp
 			    err);
 }
 
+static bool is_directory(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static int diff_sweeps(const struct arguments *arguments)
+{
+	const struct reading_options *options = arguments->options;
+	scoped(output) struct output output = {};
+	scoped(json) cJSON *before = NULL;
+	scoped(json) cJSON *after = NULL;
+	double worst = NAN;
+	struct error err;
+	int result;
+	FILE *out;
+
+	if (options->format == &html_format || options->format == &folded_format ||
+	    options->fail_on >= 0 || options->max_memory_bytes || arguments->max_memory_percent)
+		cli_usage_error("a diff of sweeps is text, markdown, json or csv, and its only "
+				"gate is --max-regression");
+	result = manifest_read(arguments->paths[BEFORE], &before, &err) ?: manifest_read(arguments->paths[AFTER], &after, &err) ?: output_create_or_stream(&output, options->output_path, 0666, &err);
+	out = result ? NULL : report_open(&output);
+	if (out)
+		worst = tables_write_diff(out, options->format, before, after);
+	if (result || report_close(out, &output, 0, &err) != 0) {
+		cli_say("%s", err.text);
+		return EXIT_FAILURE;
+	}
+	if (!arguments->max_time_percent || 100 * worst <= arguments->max_time_percent)
+		return EXIT_SUCCESS;
+	cli_say("--max-regression: %s", isnan(worst)   ? "no cell was measured in both sweeps"
+					: isinf(worst) ? "a cell no longer runs"
+						       : "a cell's median rose by more than that");
+	return isnan(worst) ? EXIT_FAILURE : EXIT_GATE;
+}
+
 int diff_main(int argc, char **argv)
 {
 	scoped(reading_options) struct reading_options options = READING_DEFAULTS;
@@ -142,6 +183,8 @@ int diff_main(int argc, char **argv)
 	int result;
 
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
+	if (is_directory(arguments.paths[BEFORE]) || is_directory(arguments.paths[AFTER]))
+		return diff_sweeps(&arguments);
 	result = output_create_or_stream(&output, options.output_path, 0666, &err) ?: profile_load_path(&before, arguments.paths[BEFORE], options.profile, &err) ?: profile_load_path(&after, arguments.paths[AFTER], options.profile, &err);
 	if (!result)
 		diff_make(&diff, &before, &after, !arguments.is_whole);

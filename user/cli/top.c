@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "cli/recording.h"
@@ -49,21 +48,8 @@ static int record_into(struct config *config, int stream, int messages)
 	return result || !session.has_capture ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int take_signals(void)
-{
-	const int taken[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH };
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaddset(&signals, taken[i]);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 static int watch(pid_t recorder, int fd, int messages)
 {
-	scoped(fd) int signals = take_signals();
 	scoped(file) FILE *stream = fdopen(fd, "r");
 	scoped(window) struct window window = {};
 	struct error err = {}, told = {};
@@ -72,7 +58,7 @@ static int watch(pid_t recorder, int fd, int messages)
 	setvbuf(stream, NULL, _IONBF, 0);
 	/* If nothing comes, the recorder says why. */
 	if (window_open(&window, stream, &told) == 0)
-		result = screen_run(&window, signals, &err);
+		result = screen_run(&window, &err);
 	kill(recorder, SIGTERM);
 	while (fread(told.text, 1, sizeof(told.text), stream) > 0)
 		;

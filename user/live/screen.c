@@ -1,16 +1,9 @@
 #include "live/screen.h"
 
-#include <curses.h>
-#include <locale.h>
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <sys/signalfd.h>
-
-#include "report/sheet.h"
+#include "live/terminal.h"
 
 #define MAX_ROWS 500
 #define HEAD_LINES 3
-#define ESCAPE 27
 
 static const struct {
 	const char *title;
@@ -30,18 +23,6 @@ struct screen {
 	size_t detail_row;
 	bool is_over;
 };
-
-static void put_line(int y, int attributes, const char *text)
-{
-	scoped(memory) char *shown = text_printable(text, MAX(COLS - 1, 2));
-
-	if (y >= LINES)
-		return;
-	attrset(attributes);
-	mvhline(y, 0, ' ' | attributes, COLS);
-	mvaddstr(y, 0, shown);
-	attrset(A_NORMAL);
-}
 
 static void close_detail(struct screen *screen)
 {
@@ -80,7 +61,7 @@ static void draw_head(const struct screen *screen)
 			: string_printf("opscope top: %s, %s", whose,
 					screen->pid ? "which has ended" : "starting");
 
-	put_line(0, A_BOLD, head);
+	terminal_put_line(0, A_BOLD, head);
 	move(1, 0);
 	for (size_t i = 0; LINES > 1 && i < ARRAY_SIZE(tabs) &&
 			   getcurx(stdscr) + (int)strlen(tabs[i].title) + 3 < COLS;
@@ -90,29 +71,19 @@ static void draw_head(const struct screen *screen)
 	}
 }
 
-static void draw_table(struct screen *screen, size_t lines)
+static void draw_table(struct screen *screen)
 {
 	const struct sheet *sheet = &screen->sheet;
-	scoped(memory) char *heading = sheet_line(sheet, SIZE_MAX, COLS - 1);
-	size_t first;
 
-	screen->row = MIN(screen->row, MAX(sheet->stacks.count, 1) - 1);
-	first = screen->row - MIN(screen->row, lines - 1);
-	put_line(HEAD_LINES - 1, A_UNDERLINE, heading);
+	terminal_put_sheet(HEAD_LINES - 1, sheet, &screen->row);
 	if (!sheet->stacks.count)
-		put_line(
+		terminal_put_line(
 			HEAD_LINES, A_DIM,
 			sheet->status >= STATUS_UNAVAILABLE
 				? profile_string(sheet->profile,
 						 profile_source(sheet->profile, sheet->kind->source)
 							 ->reason)
 				: "Nothing in this time");
-	for (size_t i = first; i < MIN(sheet->stacks.count, first + lines); i++) {
-		scoped(memory) char *line = sheet_line(sheet, i, COLS - 1);
-
-		put_line(HEAD_LINES + (int)(i - first), i == screen->row ? A_REVERSE : A_NORMAL,
-			 line);
-	}
 }
 
 static void draw(struct screen *screen)
@@ -128,12 +99,11 @@ static void draw(struct screen *screen)
 	screen->detail_row =
 		MIN(screen->detail_row, screen->detail.count - MIN(screen->detail.count, lines));
 	for (size_t i = 0; i < lines && screen->detail_row + i < screen->detail.count; i++)
-		put_line(HEAD_LINES + (int)i, A_NORMAL,
-			 screen->detail.items[screen->detail_row + i]);
+		terminal_put_line(HEAD_LINES + (int)i, A_NORMAL,
+				  screen->detail.items[screen->detail_row + i]);
 	if (!screen->detail.count && screen->profile)
-		draw_table(screen, lines);
-	put_line(MAX(LINES - 1, HEAD_LINES), A_DIM, keys);
-	refresh();
+		draw_table(screen);
+	terminal_put_line(MAX(LINES - 1, HEAD_LINES), A_DIM, keys);
 }
 
 static void add_wrapped(struct screen *screen, const char *title, const char *text)
@@ -239,62 +209,34 @@ static void take_key(struct screen *screen, int key)
 		show_tab(screen, screen->tab + 1);
 	else if (key == KEY_BTAB || key == KEY_LEFT)
 		show_tab(screen, screen->tab + ARRAY_SIZE(tabs) - 1);
-	else if (key == KEY_DOWN || key == 'j' || key == KEY_NPAGE)
-		*row += key == KEY_NPAGE ? LINES / 2 : 1;
-	else if (key == KEY_UP || key == 'k' || key == KEY_PPAGE)
-		*row -= MIN(*row, key == KEY_PPAGE ? (size_t)LINES / 2 : 1);
-	else if (key == ESCAPE || key == KEY_BACKSPACE || key == '\177')
+	else if (key == KEY_ESCAPE || key == KEY_BACKSPACE || key == '\177')
 		go_back(screen);
 	else if ((key == '\n' || key == KEY_ENTER) && !screen->detail.count &&
 		 screen->row < screen->sheet.stacks.count)
 		open_row(screen);
+	else
+		terminal_move_row(row, key);
 }
 
-static void take_signal(struct screen *screen, int signals)
+int screen_run(struct window *window, struct error *err)
 {
-	struct signalfd_siginfo info = {};
-	struct winsize size;
-
-	screen->is_over |= read(signals, &info, sizeof(info)) < 0 || info.ssi_signo != SIGWINCH;
-	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 &&
-	    resizeterm(size.ws_row, size.ws_col) == OK)
-		clear();
-}
-
-int screen_run(struct window *window, int signals, struct error *err)
-{
-	struct pollfd fds[] = { { STDIN_FILENO, POLLIN },
-				{ signals, POLLIN },
-				{ fileno(window->reader.file), POLLIN } };
+	scoped(terminal) struct terminal terminal = {};
 	struct screen screen = { window };
-	SCREEN *terminal;
+	int result = terminal_open(&terminal, err);
 
-	if (!setlocale(LC_CTYPE, "C.UTF-8") || !(terminal = newterm(NULL, stdout, stdin)))
-		return error_set(err, -ENOTTY,
-				 "cannot drive the terminal '%s'; set TERM to one such as xterm",
-				 getenv("TERM") ?: "");
-	cbreak();
-	noecho();
-	keypad(stdscr, true);
-	nodelay(stdscr, true);
-	set_escdelay(25);
-	curs_set(0);
-	while (!screen.is_over) {
+	while (!result && !screen.is_over && !terminal.is_over) {
+		bool has_chunk;
+
 		draw(&screen);
-		poll(fds, ARRAY_SIZE(fds), -1);
-		screen.is_over = fds[0].revents & (POLLHUP | POLLERR);
+		has_chunk = terminal_wait(&terminal, fileno(window->reader.file));
 		for (int key; (key = getch()) != ERR;)
 			take_key(&screen, key);
-		if (fds[1].revents)
-			take_signal(&screen, signals);
-		if (fds[2].revents) {
+		if (has_chunk) {
 			screen.is_over |= !window_read(window);
 			refill(&screen);
 		}
 	}
 	close_detail(&screen);
 	sheet_cleanup(&screen.sheet);
-	endwin();
-	delscreen(terminal);
-	return 0;
+	return result;
 }

@@ -1,5 +1,21 @@
 #include "probe/counter.h"
 
+#include <fcntl.h>
+
+#include "base/proc.h"
+
+#define DATA_TLB_READ_MISSES                                           \
+	(PERF_COUNT_HW_CACHE_DTLB | PERF_COUNT_HW_CACHE_OP_READ << 8 | \
+	 PERF_COUNT_HW_CACHE_RESULT_MISS << 16)
+
+const struct hardware_event hardware_events[HARDWARE_EVENTS] = {
+	{ "cycles", { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES } },
+	{ "instructions", { PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS } },
+	{ "cache_misses", { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES } },
+	{ "branch_misses", { PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES } },
+	{ "tlb_misses", { PERF_TYPE_HW_CACHE, DATA_TLB_READ_MISSES } },
+};
+
 static int add(struct event_counter *counter, pid_t pid, int cpu, unsigned long flags)
 {
 	struct perf_event_attr attributes = {
@@ -23,9 +39,18 @@ int event_counter_add_thread(struct event_counter *counter, pid_t tid)
 	return add(counter, tid, -1, 0);
 }
 
-int event_counter_add_cpu(struct event_counter *counter, int cpu, int cgroup)
+void event_counter_add_cpus(struct event_counter *counter, const char *cgroup)
 {
-	return add(counter, cgroup, cpu, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+	scoped(fd) int fd = cgroup ? open(cgroup, O_RDONLY | O_CLOEXEC) : -1;
+	scoped(vec) id_vec cpus = proc_online_cpus();
+
+	vec_for_each(cpu, &cpus) {
+		if ((cgroup && fd < 0) ||
+		    add(counter, fd, (int)*cpu, cgroup ? PERF_FLAG_PID_CGROUP : 0) != 0) {
+			event_counter_cleanup(counter);
+			return;
+		}
+	}
 }
 
 bool event_counter_take_rise(struct event_counter *counter, uint64_t *rise)

@@ -17,10 +17,17 @@ struct event_counter {
 	bool is_scaled; /* it had to share the hardware, so some of it is estimated */
 };
 
-/* Each returns 0 or a negative errno. A thread is counted with all that it goes on to start. */
+#define HARDWARE_EVENTS 5
+
+extern const struct hardware_event {
+	const char *name;
+	struct event_counter counter;
+} hardware_events[HARDWARE_EVENTS];
+
+/* Returns 0 or a negative errno. A thread is counted with all that it goes on to start. */
 int event_counter_add_thread(struct event_counter *counter, pid_t tid);
-/* cgroup is a directory's descriptor, or -1 for all that runs there. */
-int event_counter_add_cpu(struct event_counter *counter, int cpu, int cgroup);
+/* On every CPU or on none: a cgroup's directory, or NULL for all that runs. */
+void event_counter_add_cpus(struct event_counter *counter, const char *cgroup);
 
 /* Returns false if there was time in which it should have counted, and never did. */
 bool event_counter_take_rise(struct event_counter *counter, uint64_t *rise);

@@ -36,13 +36,9 @@ static int usable_cpus(void)
 /* A disk can move to another machine, so the name is that of the CPUs. */
 static char *cache_path(void)
 {
-	const char *model;
-	char text[512];
+	scoped(memory) char *model = proc_cpu_model() ?: xstrdup("");
 
-	proc_read(text, sizeof(text), "/proc/cpuinfo");
-	model = strstr(text, "cpu family") ?: text;
-	return string_printf(DIRECTORY "/peaks-%08x-%d",
-			     XXH32(model, (strstr(model, "stepping") ?: model) - model, 0),
+	return string_printf(DIRECTORY "/peaks-%08x-%d", XXH32(model, strlen(model), 0),
 			     usable_cpus());
 }
 

@@ -53,19 +53,14 @@ static void describe_host(struct source_context *context)
 	struct group host = { &context->capture, PROPERTY_HOST };
 	struct utsname names;
 	struct peaks peaks;
-	const char *model;
-	char text[1024];
+	scoped(memory) char *model = proc_cpu_model();
 
 	uname(&names);
 	put(&host, PROPERTY_TEXT, "hostname", "%s", names.nodename);
 	put(&host, PROPERTY_TEXT, "kernel", "%s", names.release);
 	put(&host, PROPERTY_TEXT, "architecture", "%s", names.machine);
-	proc_read(text, sizeof(text), "/proc/cpuinfo");
-	model = strstr(text, "model name\t: ");
-	if (model) {
-		model += strlen("model name\t: ");
-		put(&host, PROPERTY_TEXT, "cpu_model", "%.*s", (int)strcspn(model, "\n"), model);
-	}
+	if (model)
+		put(&host, PROPERTY_TEXT, "cpu_model", "%s", model);
 	put(&host, PROPERTY_NUMBER, "cpus", "%ld", sysconf(_SC_NPROCESSORS_ONLN));
 	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
 	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);

@@ -1,9 +1,7 @@
 #include "record/launch.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <poll.h>
-#include <pwd.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -12,20 +10,6 @@
 #include "base/owner.h"
 #include "base/text.h"
 #include "base/util.h"
-
-/* sudo has pointed these at root, and a program looks for its caches under HOME. */
-static bool become(const struct owner *owner)
-{
-	const struct passwd *account = getpwuid(owner->uid);
-
-	if (account) {
-		setenv("HOME", account->pw_dir, true);
-		setenv("USER", account->pw_name, true);
-		setenv("LOGNAME", account->pw_name, true);
-	}
-	return (account ? initgroups(account->pw_name, owner->gid) : setgroups(0, NULL)) == 0 &&
-	       setgid(owner->gid) == 0 && setuid(owner->uid) == 0;
-}
 
 /* execvp blames permissions if any directory of PATH is closed to us, though none has the file. */
 static bool is_missing(const char *program, int failure)
@@ -73,7 +57,7 @@ static int run_child(int gate, const struct config *config)
 	struct owner owner;
 	char go;
 
-	if (!config->as_root && owner_from_sudo(&owner) && !become(&owner)) {
+	if (!config->as_root && owner_from_sudo(&owner) && !owner_become(&owner)) {
 		fprintf(stderr, "opscope: cannot become user %u: %m; pass --as-root\n", owner.uid);
 		return EXIT_OPSCOPE_FAILED;
 	}

@@ -18,10 +18,12 @@ static void write_name(FILE *out, const char *text)
 void csv_write_sheet(FILE *out, const struct sheet *sheet)
 {
 	const struct column *columns = sheet->kind->columns;
-	bool has_status = strcmp(columns[sheet->width - 1].key, "status") == 0;
+	bool has_status = false;
 
-	for (size_t i = 0; i < sheet->width; i++)
+	for (size_t i = 0; i < sheet->width; i++) {
 		fprintf(out, i ? ",%s" : "%s", columns[i].key);
+		has_status |= strcmp(columns[i].key, "status") == 0;
+	}
 	fputs(has_status ? "\n" : ",status\n", out);
 	for (size_t row = 0; row < sheet->stacks.count; row++) {
 		for (size_t i = 0; i < sheet->width; i++) {

@@ -74,14 +74,8 @@ static void write_for_reading(FILE *out, const struct diff *diff,
 
 		if (as_markdown)
 			markdown_write_sheet(out, &sheet);
-		else if (sheet.stacks.count)
-			fprintf(out, "\n%s\n", sheet.kind->title);
-		for (size_t i = 0; !as_markdown && sheet.stacks.count && i <= sheet.stacks.count;
-		     i++) {
-			scoped(memory) char *line = sheet_line(&sheet, i - 1, LINE_COLUMNS);
-
-			fprintf(out, "%s\n", line);
-		}
+		else if (sheet.stacks.count && fprintf(out, "\n%s\n", sheet.kind->title))
+			sheet_print(out, &sheet, LINE_COLUMNS);
 	}
 }
 

@@ -161,3 +161,12 @@ char *sheet_line(const struct sheet *sheet, size_t row, size_t max_columns)
 		names, MAX(max_columns - MIN(strlen(figures) + 1, max_columns), MIN_NAME_COLUMNS));
 	return concat(figures, " ", shown, NULL);
 }
+
+void sheet_print(FILE *out, const struct sheet *sheet, size_t max_columns)
+{
+	for (size_t i = 0; i <= sheet->stacks.count; i++) {
+		scoped(memory) char *line = sheet_line(sheet, i - 1, max_columns);
+
+		fprintf(out, "%s\n", line);
+	}
+}

@@ -94,3 +94,4 @@ struct figure sheet_figure(double number, enum unit unit);
 /* For a terminal: the figures, and then the names. row SIZE_MAX is the heading. The caller frees
  * it. */
 char *sheet_line(const struct sheet *sheet, size_t row, size_t max_columns);
+void sheet_print(FILE *out, const struct sheet *sheet, size_t max_columns);

@@ -1,52 +1,20 @@
 /* The CPU's own counts of cycles, instructions and misses, over all of the targets together. */
-#include <fcntl.h>
-
 #include "probe/counter.h"
 #include "sources/source.h"
 
-#define DATA_TLB_READ_MISSES                                           \
-	(PERF_COUNT_HW_CACHE_DTLB | PERF_COUNT_HW_CACHE_OP_READ << 8 | \
-	 PERF_COUNT_HW_CACHE_RESULT_MISS << 16)
-
-static const struct {
-	const char *name;
-	struct event_counter event;
-} kinds[] = {
-	{ "cycles", { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES } },
-	{ "instructions", { PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS } },
-	{ "cache_misses", { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES } },
-	{ "branch_misses", { PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES } },
-	{ "tlb_misses", { PERF_TYPE_HW_CACHE, DATA_TLB_READ_MISSES } },
-};
-
 struct counters_source {
 	struct source base;
-	struct event_counter counters[ARRAY_SIZE(kinds)];
+	struct event_counter counters[HARDWARE_EVENTS];
 	uint64_t read_ns;
 };
 
 static int counters_load(struct source *source, struct error *err)
 {
-	scoped(event_counter) struct event_counter trial = kinds[0].event;
+	scoped(event_counter) struct event_counter trial = hardware_events[0].counter;
 
 	if (event_counter_add_thread(&trial, 0) != 0)
 		return error_set(err, -ENOTSUP, "no PMU here counts cycles");
 	return 0;
-}
-
-static void open_on_cpus(struct source *source, struct event_counter *counter)
-{
-	const char *directory = source->context->config->cgroup;
-	scoped(fd) int cgroup = directory ? open(directory, O_RDONLY | O_CLOEXEC) : -1;
-	scoped(vec) id_vec cpus = proc_online_cpus();
-
-	vec_for_each(cpu, &cpus) {
-		if ((directory && cgroup < 0) ||
-		    event_counter_add_cpu(counter, (int)*cpu, cgroup) != 0) {
-			event_counter_cleanup(counter);
-			return;
-		}
-	}
 }
 
 /* A count that lacks some threads would be false, so it is all of them or none. */
@@ -71,13 +39,15 @@ static void counters_set_active(struct source *source, bool active, uint64_t tim
 	struct counters_source *counters = (void *)source;
 	const struct config *config = source->context->config;
 
-	for (size_t i = 0; active && i < ARRAY_SIZE(kinds); i++) {
-		counters->counters[i] = kinds[i].event;
-		(config->cgroup || config->is_whole_host ? open_on_cpus : open_on_threads)(
-			source, &counters->counters[i]);
+	for (size_t i = 0; active && i < HARDWARE_EVENTS; i++) {
+		counters->counters[i] = hardware_events[i].counter;
+		if (config->cgroup || config->is_whole_host)
+			event_counter_add_cpus(&counters->counters[i], config->cgroup);
+		else
+			open_on_threads(source, &counters->counters[i]);
 		if (!counters->counters[i].parts.count)
 			source_caveat(source, STATUS_EXACT, "%s could not be counted",
-				      kinds[i].name);
+				      hardware_events[i].name);
 		counters->read_ns = time_ns;
 	}
 }
@@ -87,7 +57,7 @@ static void counters_flush(struct source *source, uint64_t time_ns)
 	struct counters_source *counters = (void *)source;
 	uint64_t measured_ns = take_rise(time_ns, &counters->read_ns), rise;
 
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+	for (size_t i = 0; i < HARDWARE_EVENTS; i++) {
 		struct event_counter *counter = &counters->counters[i];
 
 		if (!event_counter_take_rise(counter, &rise))
@@ -96,8 +66,8 @@ static void counters_flush(struct source *source, uint64_t time_ns)
 		else if (counter->parts.count)
 			source_write(source, RECORD_READING, time_ns,
 				     .reading = { QUANTITY_COUNT,
-						  source_string(source, kinds[i].name), rise,
-						  measured_ns });
+						  source_string(source, hardware_events[i].name),
+						  rise, measured_ns });
 		if (counter->is_scaled)
 			source_caveat(source, STATUS_ESTIMATED,
 				      "the events took turns on the hardware");
@@ -106,7 +76,7 @@ static void counters_flush(struct source *source, uint64_t time_ns)
 
 static void counters_destroy(struct source *source)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+	for (size_t i = 0; i < HARDWARE_EVENTS; i++)
 		event_counter_cleanup(&((struct counters_source *)source)->counters[i]);
 }
 

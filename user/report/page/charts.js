@@ -1,6 +1,6 @@
 /* The roofline, and memory over time. */
 /* global drawing, figure, withTip, card, legend, PALETTE */
-/* exported rooflineCard, memoryCard */
+/* exported rooflineCard, memoryCard, chart, linearAxis */
 "use strict";
 
 const MARGIN = { left: 64, right: 16, top: 12, bottom: 38 };

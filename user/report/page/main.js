@@ -1,5 +1,5 @@
-/* Lays the page out. A report's data has findings, and a diff's has a verdict. */
-/* global element, figure, card, tableCard, flameCard, rooflineCard, memoryCard, timelineCard, servedActions */
+/* Lays the page out. A report's data has findings, a sweep's has cells, and a diff's neither. */
+/* global element, figure, card, tableCard, flameCard, rooflineCard, memoryCard, timelineCard, servedActions, scalingCards, frontierCard */
 "use strict";
 
 const RATES = [["gflops_per_s", " GFLOP/s"], ["gb_per_s", " GB/s"], ["flops_per_byte", " FLOPs a byte"], ["_per_s", " a second"]];
@@ -54,6 +54,15 @@ function layOutDiff() {
   addSection("changes", "Changes", ...tables("ops", "functions", "waits", "memory"));
 }
 
+function layOutSweep() {
+  const failed = data.cells.filter(cell => cell.status !== "ok").map(cell => `${cell.name}: ${cell.status}, ${cell.detail}`);
+  const plots = [...scalingCards(data.cells), frontierCard(data.cells, data.slo)];
+  addSection("answer", "The smallest setting", data.verdicts.length && card("verdicts", null, null, [], ...data.verdicts.map(text => element("h3", {}, text))));
+  addSection("scaling", "Scaling", plots.some(plot => plot) && element("div", { class: "pair" }, ...plots));
+  addSection("failures", "Cells that did not run", failed.length && card("failed", null, null, [], ...failed.map(text => element("p", {}, text))));
+  addSection("figures", "Figures", ...data.sheets.map(tableCard));
+}
+
 function setTheme(isDark) {
   document.documentElement.dataset.theme = isDark ? "dark" : "light";
 }
@@ -61,8 +70,8 @@ function setTheme(isDark) {
 setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
 document.title = `opscope: ${data.title}`;
 main.append(element("h1", {}, data.title));
-(data.findings ? layOutReport : layOutDiff)();
-addSection("quality", "Quality", card("notes", null, null, [], element("dl", {}, ...data.notes.flatMap(note =>
+(data.findings ? layOutReport : data.cells ? layOutSweep : layOutDiff)();
+addSection("quality", data.cells ? "Plan and machine" : "Quality", card("notes", null, null, [], element("dl", {}, ...data.notes.flatMap(note =>
   [element("dt", { class: "faint" }, note.topic), element("dd", {}, note.text)]))));
 document.getElementById("actions").append(...(data.served ? servedActions(data) : []),
   element("button", { id: "theme", onclick: () => setTheme(document.documentElement.dataset.theme !== "dark") }, "Light or dark"));

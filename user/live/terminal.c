@@ -1,0 +1,97 @@
+#include "live/terminal.h"
+
+#include <locale.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+
+int terminal_open(struct terminal *terminal, struct error *err)
+{
+	const int taken[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH };
+	sigset_t signals;
+
+	setlocale(LC_CTYPE, "C.UTF-8");
+	terminal->screen = newterm(NULL, stdout, stdin);
+	if (!terminal->screen)
+		return error_set(err, -ENOTTY,
+				 "cannot drive the terminal '%s'; set TERM to one such as xterm",
+				 getenv("TERM") ?: "");
+	sigemptyset(&signals);
+	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
+		sigaddset(&signals, taken[i]);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	terminal->signals = signalfd(-1, &signals, SFD_CLOEXEC);
+	cbreak();
+	noecho();
+	keypad(stdscr, true);
+	nodelay(stdscr, true);
+	set_escdelay(25);
+	curs_set(0);
+	return 0;
+}
+
+void terminal_cleanup(struct terminal *terminal)
+{
+	if (!terminal->screen)
+		return;
+	endwin();
+	delscreen(terminal->screen);
+	close(terminal->signals);
+}
+
+bool terminal_wait(struct terminal *terminal, int fd)
+{
+	struct pollfd fds[] = { { STDIN_FILENO, POLLIN },
+				{ terminal->signals, POLLIN },
+				{ fd, POLLIN } };
+	struct signalfd_siginfo info = {};
+	struct winsize size;
+
+	refresh();
+	poll(fds, ARRAY_SIZE(fds), -1);
+	terminal->is_over |= fds[0].revents & (POLLHUP | POLLERR);
+	if (fds[1].revents && read(terminal->signals, &info, sizeof(info)) > 0)
+		terminal->is_over |= info.ssi_signo != SIGWINCH;
+	if (info.ssi_signo == SIGWINCH && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 &&
+	    resizeterm(size.ws_row, size.ws_col) == OK)
+		clear();
+	return fds[2].revents;
+}
+
+void terminal_put_line(int y, int attributes, const char *text)
+{
+	scoped(memory) char *shown = text_printable(text, MAX(COLS - 1, 2));
+
+	if (y >= LINES)
+		return;
+	attrset(attributes);
+	mvhline(y, 0, ' ' | attributes, COLS);
+	mvaddstr(y, 0, shown);
+	attrset(A_NORMAL);
+}
+
+void terminal_put_sheet(int y, const struct sheet *sheet, size_t *row)
+{
+	scoped(memory) char *heading = sheet_line(sheet, SIZE_MAX, COLS - 1);
+	size_t lines = MAX(LINES - y - 2, 1), first;
+
+	*row = MIN(*row, MAX(sheet->stacks.count, 1) - 1);
+	first = *row - MIN(*row, lines - 1);
+	terminal_put_line(y, A_UNDERLINE, heading);
+	for (size_t i = first; i < MIN(sheet->stacks.count, first + lines); i++) {
+		scoped(memory) char *line = sheet_line(sheet, i, COLS - 1);
+
+		terminal_put_line(y + 1 + (int)(i - first), i == *row ? A_REVERSE : A_NORMAL, line);
+	}
+}
+
+void terminal_move_row(size_t *row, int key)
+{
+	size_t step = key == KEY_NPAGE || key == KEY_PPAGE ? LINES / 2 : 1;
+
+	if (key == KEY_DOWN || key == 'j' || key == KEY_NPAGE)
+		*row += step;
+	else if (key == KEY_UP || key == 'k' || key == KEY_PPAGE)
+		*row -= MIN(*row, step);
+}

@@ -1,0 +1,146 @@
+#include "sweep/container.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "base/proc.h"
+#include "sweep/runner.h"
+
+const char *container_find_engine(void)
+{
+	scoped(memory) char *podman = proc_find_program("podman");
+	scoped(memory) char *docker = proc_find_program("docker");
+
+	return podman ? "podman" : docker ? "docker" : NULL;
+}
+
+static bool is_podman(const struct plan *plan)
+{
+	return starts_with(lbasename(plan->engine), "podman");
+}
+
+/* Docker's systemd driver takes only a slice for a parent, and Podman's cgroupfs driver anything
+ * else. */
+const char *container_cgroup_suffix(const struct plan *plan)
+{
+	return is_podman(plan) ? "" : ".slice";
+}
+
+/* Each descriptor is where that stream goes, or -1 for nowhere. Returns whether it succeeded. */
+static bool ask_engine(const char *const *command, int input, int output, int errors)
+{
+	const int fds[] = { input, output, errors };
+	posix_spawn_file_actions_t actions;
+	int status = -1;
+	pid_t pid;
+
+	posix_spawn_file_actions_init(&actions);
+	for (int i = 0; i < 3; i++) {
+		if (fds[i] < 0)
+			posix_spawn_file_actions_addopen(&actions, i, "/dev/null", O_RDWR, 0);
+		else
+			posix_spawn_file_actions_adddup2(&actions, fds[i], i);
+	}
+	if (posix_spawnp(&pid, command[0], &actions, NULL, (char **)command, environ) == 0)
+		waitpid(pid, &status, 0);
+	posix_spawn_file_actions_destroy(&actions);
+	return status == 0;
+}
+
+static char *id_of_image(const struct plan *plan)
+{
+	scoped(fd) int answer = memfd_create("answer", MFD_CLOEXEC);
+	char id[128] = "";
+
+	if (!ask_engine((const char *[]){ plan->engine, "image", "inspect", "--format", "{{.Id}}",
+					  plan->image, NULL },
+			-1, answer, -1) ||
+	    pread(answer, id, sizeof(id) - 1, 0) <= 0)
+		return NULL;
+	return xstrndup(id, strcspn(id, "\n"));
+}
+
+static bool build_runner(const struct plan *plan)
+{
+	scoped(fd) int recipe = memfd_create("Containerfile", MFD_CLOEXEC);
+
+	return pwrite(recipe, runner_containerfile, strlen(runner_containerfile), 0) > 0 &&
+	       ask_engine((const char *[]){ plan->engine, "build",
+					    plan->rebuilds_image ? "--no-cache" : "--rm", "--tag",
+					    plan->image, "-", NULL },
+			  recipe, STDERR_FILENO, STDERR_FILENO);
+}
+
+int container_prepare_image(const struct plan *plan, char **id, struct error *err)
+{
+	bool is_runner = strcmp(plan->image, RUNNER_IMAGE) == 0;
+
+	*id = is_runner && plan->rebuilds_image ? NULL : id_of_image(plan);
+	if (!*id &&
+	    (is_runner ? build_runner(plan)
+		       : ask_engine((const char *[]){ plan->engine, "pull", plan->image, NULL }, -1,
+				    STDERR_FILENO, STDERR_FILENO)))
+		*id = id_of_image(plan);
+	return *id ? 0
+		   : error_set(err, -ENOENT, "%s could not %s the image %s; see what it said above",
+			       plan->engine, is_runner ? "build" : "find or pull", plan->image);
+}
+
+static char *cpu_list(const struct site *site, size_t count)
+{
+	char *list = xstrdup("--cpuset-cpus=");
+
+	for (size_t i = 0; i < count; i++) {
+		scoped(memory) char *cpu = string_printf(i ? ",%u" : "%u", site->cpus.items[i]);
+
+		list = reconcat(list, list, cpu, NULL);
+	}
+	return list;
+}
+
+/* The memory limit is on its parent cgroup too, which outlives it and so keeps its figures. */
+word_vec container_command(const struct site *site, const struct setting *setting,
+			   char *const *command)
+{
+	const struct plan *plan = site->plan;
+	word_vec words = {};
+
+	words_add_copies(&words, plan->engine,
+			 is_podman(plan) ? "--cgroup-manager=cgroupfs" : NULL);
+	words_add_copies(&words, "run", "--rm", "--network=host", "--name", site->name);
+	words_add(&words, concat("--cgroup-parent=", is_podman(plan) ? "/" : "",
+				 lbasename(site->cgroup), NULL));
+	words_add(&words, cpu_list(site, setting->cpus));
+	if (setting->memory_bytes) {
+		words_add(&words, string_printf("--memory=%lu", setting->memory_bytes));
+		words_add(&words, string_printf("--memory-swap=%lu", setting->memory_bytes));
+	}
+	if (setting->gpu == GPU_ON && access("/dev/nvidiactl", F_OK) == 0)
+		words_add_copies(&words,
+				 is_podman(plan) ? "--device=nvidia.com/gpu=all" : "--gpus=all");
+	else if (setting->gpu == GPU_ON)
+		words_add_copies(&words, "--device=/dev/dri",
+				 access("/dev/kfd", F_OK) == 0 ? "--device=/dev/kfd" : NULL);
+	else
+		words_add_copies(&words, "--env=NVIDIA_VISIBLE_DEVICES=void");
+	if (plan->weights)
+		words_add(&words, concat("--volume=", plan->weights, ":/weights:ro", NULL));
+	else if (plan->model)
+		words_add_copies(&words, "--volume=opscope-models:/root/.cache/huggingface");
+	words_add_copies(&words, plan->image);
+	while (*command)
+		words_add_copies(&words, *command++);
+	return words;
+}
+
+void container_remove(const struct site *site)
+{
+	const char *engine = site->plan->engine;
+
+	if (engine)
+		ask_engine((const char *[]){ engine, "rm", "--force", site->name,
+					     is_podman(site->plan) ? "--time=0" : NULL, NULL },
+			   -1, -1, -1);
+}

@@ -1,0 +1,40 @@
+/* The HTTP load generator: a closed loop of a few clients, or requests at a fixed rate. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "sweep/plan.h"
+#include "sweep/statistics.h"
+
+struct load {
+	const struct plan *plan;
+	char *url;
+	char *body;
+	struct curl_slist *headers;
+	CURLM *multi;
+	vec(CURL *) made;
+	vec(CURL *) spare;
+	int timer;
+};
+
+struct volley {
+	size_t count;
+	bool is_timed; /* and so at the plan's rate or concurrency, and not one at a time */
+	bool (*goes_on)(void *context); /* called at least ten times a second */
+	void *context;
+
+	sample_vec latencies_ms; /* of those that succeeded, in the order that they ended */
+	size_t errors;
+	bool has_timed_out;
+	bool is_answered; /* with any status */
+	uint64_t duration_ns;
+	char failure[CURL_ERROR_SIZE]; /* the first */
+};
+
+void load_open(struct load *load, const struct plan *plan, const struct setting *setting,
+	       const char *url, const char *body);
+void load_fire(struct load *load, struct volley *volley);
+void load_cleanup(struct load *load);
+
+/* 0 if the URL is not one of HTTP. */
+uint16_t load_port_of(const char *url);

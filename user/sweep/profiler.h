@@ -1,0 +1,10 @@
+/* `opscope record` on a cell's untimed run, from outside of its limits. */
+#pragma once
+
+#include "sweep/box.h"
+#include "sweep/figures.h"
+
+/* Returns once it is recording, or has failed. */
+pid_t profiler_start(const struct box *box, const char *capture, int log);
+/* Stops it, and puts the capture's first finding in the result. */
+void profiler_finish(pid_t profiler, const char *capture, cJSON *result);

@@ -1,0 +1,261 @@
+#include "sweep/sweep.h"
+
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/owner.h"
+#include "record/progress.h"
+#include "report/json_stream.h"
+#include "sweep/cell.h"
+#include "sweep/identity.h"
+#include "sweep/tables.h"
+#include "version.h"
+
+#define CELLS "cells"
+#define BAR_COLUMNS 20
+
+struct sweep {
+	const struct plan *plan;
+	bool with_events;
+	struct site site;
+	struct dials dials;
+	struct progress progress;
+	cJSON *manifest;
+	size_t count;
+};
+
+static int count_done(const struct sweep *sweep)
+{
+	return cJSON_GetArraySize(member(sweep->manifest, "cells"));
+}
+
+/* Takes over the value. */
+static void send_event(const struct sweep *sweep, const char *event, const char *key, cJSON *value)
+{
+	scoped(json) cJSON *object = JSON_OBJECT(
+		{ "event", json_text(event) }, { "done", json_count(count_done(sweep)) },
+		{ "total", json_count(sweep->count) }, { key, value });
+	scoped(memory) char *line = cJSON_PrintUnformatted(object);
+
+	if (sweep->with_events) {
+		puts(line);
+		fflush(stdout);
+	}
+}
+
+static void tell_start(struct sweep *sweep, const struct setting *setting)
+{
+	int filled = count_done(sweep) * BAR_COLUMNS / (int)sweep->count;
+	scoped(memory) char *name = setting_name(setting);
+	scoped(memory) char *line =
+		string_printf("[%-*.*s] %d of %zu, running %s", BAR_COLUMNS, filled,
+			      "####################", count_done(sweep), sweep->count, name);
+	scoped(memory) char *shown = text_printable(line, SIZE_MAX);
+
+	send_event(sweep, "cell_started", "name", cJSON_CreateString(name));
+	if (!sweep->with_events)
+		progress_show(&sweep->progress, shown);
+}
+
+static int make_directory(const char *path, struct error *err)
+{
+	struct owner owner;
+	struct stat status;
+
+	if (mkdir(path, 0777) == 0 && owner_from_sudo(&owner))
+		(void)!lchown(path, owner.uid, owner.gid);
+	if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+		return error_set(err, -ENOTDIR,
+				 "cannot make the directory %s; choose an -o whose parent exists, "
+				 "and that is no file",
+				 path);
+	return 0;
+}
+
+static char *title_of(const struct plan *plan)
+{
+	scoped(vec) vec(char) words = {};
+
+	vec_for_each(word, &plan->command)
+		vec_append(&words, *word, strlen(*word) + 1);
+	return plan->model || !words.count ? xstrdup(plan->model ?: plan->image)
+					   : text_command_line(words.items, words.count);
+}
+
+/* A file of its own name that no sweep wrote is never replaced. */
+static int begin_manifest(struct sweep *sweep, const cJSON *identity, struct error *err)
+{
+	scoped(memory) char *title = title_of(sweep->plan);
+
+	for (int i = 0; i <= RESULT_FILES + 1; i++) {
+		scoped(memory) char *path =
+			concat(sweep->plan->directory, "/",
+			       i > RESULT_FILES ? CELLS : result_file_names[i], NULL);
+
+		if (access(path, F_OK) == 0)
+			return error_set(err, -EEXIST,
+					 "%s is there already, with no " MANIFEST_NAME
+					 "; move it away, or choose another -o",
+					 path);
+	}
+	sweep->manifest =
+		JSON_OBJECT({ "version", json_real(MANIFEST_VERSION) },
+			    { "opscope_version", json_text(OPSCOPE_VERSION) },
+			    { "started_unix_s", json_real((double)time(NULL)) },
+			    { "identity", cJSON_Duplicate(identity, true) },
+			    { "cell_count", json_real((double)sweep->count) },
+			    { "cells", cJSON_CreateArray() }, { "files", cJSON_CreateObject() });
+	result_set_text(sweep->manifest, "title", title);
+	return 0;
+}
+
+static void set_member(cJSON *object, const char *key, cJSON *value)
+{
+	cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+	cJSON_AddItemToObject(object, key, value);
+}
+
+/* The tables are listed only once they are final, so that no moment has a file that fails its hash.
+ */
+static int open_manifest(struct sweep *sweep, struct error *err)
+{
+	const struct plan *plan = sweep->plan;
+	scoped(json) cJSON *identity = NULL;
+	int result = identity_of(plan, &identity, err);
+
+	if (result)
+		return result;
+	result = manifest_read(plan->directory, &sweep->manifest, err);
+	if (result == -ENOENT)
+		result = begin_manifest(sweep, identity, err);
+	else if (!result)
+		result = identity_check(member(sweep->manifest, "identity"), identity,
+					plan->directory, err)
+				 ?: manifest_check_files(plan->directory, sweep->manifest, err);
+	if (result)
+		return result;
+	set_member(sweep->manifest, "complete", cJSON_CreateFalse());
+	set_member(sweep->manifest, "slo",
+		   plan->slo_ns ? JSON_OBJECT({ "percentile", json_real(plan->slo_percentile) },
+					      { "latency_ms",
+						json_real((double)plan->slo_ns / NS_PER_MS) })
+				: cJSON_CreateNull());
+	for (int i = 0; i <= RESULT_FILES; i++)
+		cJSON_DeleteItemFromObjectCaseSensitive(member(sweep->manifest, "files"),
+							result_file_names[i]);
+	return manifest_write(plan->directory, sweep->manifest, err);
+}
+
+/* Where it is or belongs among the cells, which are kept in the plan's order. */
+static int place_of(const struct sweep *sweep, const struct setting *setting, bool *is_there)
+{
+	const cJSON *cell = member(sweep->manifest, "cells")->child;
+	int place = 0;
+
+	for (; cell && result_number(cell, "number") < setting->number; cell = cell->next)
+		place++;
+	*is_there = result_number(cell, "number") == setting->number;
+	return place;
+}
+
+static int run_cell(struct sweep *sweep, const struct setting *setting, const char *cells_directory,
+		    struct error *err)
+{
+	static const char *const endings[] = { "log", "csv", "ops" };
+	const char *directory = sweep->plan->directory;
+	bool is_there;
+	int place = place_of(sweep, setting, &is_there), result;
+	cJSON *cell;
+
+	if (is_there)
+		return 0;
+	tell_start(sweep, setting);
+	result = cell_measure(&sweep->dials, *setting, cells_directory, &cell, err);
+	if (!cell)
+		return result;
+	result_set(cell, "order", count_done(sweep) + 1);
+	cJSON_InsertItemInArray(member(sweep->manifest, "cells"), place, cell);
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
+		scoped(memory) char *name =
+			string_printf(CELLS "/%u.%s", setting->number, endings[i]);
+
+		manifest_add_file(sweep->manifest, directory, name);
+	}
+	result = manifest_write(directory, sweep->manifest, err)
+			 ?: tables_write_all(directory, sweep->manifest, err);
+	send_event(sweep, "cell_finished", "cell", cJSON_Duplicate(cell, true));
+	return result;
+}
+
+/* So that a drift in the machine's speed is not taken for the effect of an axis. */
+static void shuffle(setting_vec *settings, uint32_t seed)
+{
+	unsigned short state[] = { 0x330e, seed, seed >> 16 };
+
+	for (size_t i = settings->count; i > 1; i--) {
+		struct setting *other = &settings->items[(size_t)(erand48(state) * (double)i)],
+			       last = settings->items[i - 1];
+
+		settings->items[i - 1] = *other;
+		*other = last;
+	}
+}
+
+static int run_cells(struct sweep *sweep, setting_vec *settings, struct error *err)
+{
+	scoped(memory) char *cells_directory = concat(sweep->plan->directory, "/" CELLS, NULL);
+	int result = make_directory(cells_directory, err);
+
+	send_event(sweep, "started", "cells",
+		   cJSON_Duplicate(member(sweep->manifest, "cells"), true));
+	shuffle(settings, sweep->plan->seed);
+	if ((size_t)count_done(sweep) < sweep->count)
+		dials_open(&sweep->dials, &sweep->site);
+	for (size_t i = 0; i < settings->count && !result && !sweep->site.stop_signal; i++)
+		result = run_cell(sweep, &settings->items[i], cells_directory, err);
+	progress_clear(&sweep->progress);
+	return result ?: sweep->site.stop_signal;
+}
+
+static int finish(struct sweep *sweep, struct error *err)
+{
+	const char *directory = sweep->plan->directory;
+	int result = tables_write_all(directory, sweep->manifest, err);
+
+	for (int i = 0; i <= RESULT_FILES; i++)
+		manifest_add_file(sweep->manifest, directory, result_file_names[i]);
+	set_member(sweep->manifest, "complete", cJSON_CreateTrue());
+	result = result ?: manifest_write(directory, sweep->manifest, err) ?: manifest_audit(directory, err);
+	if (result)
+		return result;
+	send_event(sweep, "finished", "directory", cJSON_CreateString(directory));
+	if (!sweep->with_events)
+		tables_print(stdout, sweep->manifest);
+	return 0;
+}
+
+int sweep_run(const struct plan *plan, bool with_events, struct error *err)
+{
+	scoped(vec) setting_vec settings = plan_settings(plan);
+	struct sweep sweep = { plan, with_events, .count = settings.count };
+	int result = make_directory(plan->directory, err);
+	scoped(fd) int lock = open(plan->directory, O_RDONLY | O_CLOEXEC);
+
+	if (!result && flock(lock, LOCK_EX | LOCK_NB) != 0)
+		result = error_set(err, -EBUSY,
+				   "another sweep is writing %s; wait for it, or choose another -o",
+				   plan->directory);
+	result = result ?: site_open(&sweep.site, plan, err);
+	curl_global_init(CURL_GLOBAL_DEFAULT);
+	result = result ?: open_manifest(&sweep, err) ?: run_cells(&sweep, &settings, err) ?: finish(&sweep, err);
+	/* If it was refused, it leaves no empty directory. */
+	if (result < 0 && result != -EBUSY)
+		rmdir(plan->directory);
+	curl_global_cleanup();
+	dials_cleanup(&sweep.dials);
+	site_cleanup(&sweep.site);
+	cJSON_Delete(sweep.manifest);
+	return result;
+}
