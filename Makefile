@@ -2,7 +2,8 @@
 # sudo make demo   profile a language model, or CMD="..."
 # sudo make test   run the tests
 # sudo make bench  measure what profiling costs
-# The last three install what they lack. `sudo make setup` installs what `make` needs.
+# make deb         build a Debian package
+# The middle three install what they lack. `sudo make setup` installs what `make` needs.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -23,9 +24,10 @@ INJECTED_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -O2 -fPIC -fno-
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/perfetto.pb-c.o $(BUILD)/generated/pprof.pb-c.o
 GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c)) \
 	$(BUILD)/generated/perfetto.pb-c.h $(BUILD)/generated/pprof.pb-c.h
+SANITIZED := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all setup demo test bench lint install clean generated
+.PHONY: all setup demo test sanitize fuzz bench lint install deb clean generated
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -92,9 +94,20 @@ test:
 	$(SUBMAKE) -s all test-programs
 	tools/run-tests $(TESTS)
 
+sanitize:
+	tools/setup build test torch runtimes
+	$(SUBMAKE) -s BUILD=build/sanitize CFLAGS='$(SANITIZED)' all test-programs
+	tools/sanitize $(TESTS)
+
+fuzz:
+	tools/setup build test
+	$(SUBMAKE) -s all test-programs
+	$(SUBMAKE) -s BUILD=build/fuzz CC=$(CLANG) CFLAGS='$(SANITIZED) -fsanitize=fuzzer-no-link' fuzzers
+	tools/fuzz $(ONLY)
+
 bench:
 	tools/setup build bench torch runtimes
-	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static $(W)/blocking
+	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static $(W)/blocking $(W)/spin $(W)/crowd
 	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
 
 lint:
@@ -105,6 +118,16 @@ lint:
 install: all
 	install -D $(BUILD)/opscope $(DESTDIR)$(PREFIX)/bin/opscope
 	install -D -m 644 include/opscope.h $(DESTDIR)$(PREFIX)/include/opscope.h
+	install -D -m 644 packaging/completion.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/opscope
+	install -d $(DESTDIR)$(PREFIX)/share/man/man1 $(DESTDIR)$(PREFIX)/lib/systemd/system
+	packaging/manual $(BUILD)/opscope >$(DESTDIR)$(PREFIX)/share/man/man1/opscope.1
+	sed 's|@PREFIX@|$(PREFIX)|' packaging/opscope-agent.service \
+		>$(DESTDIR)$(PREFIX)/lib/systemd/system/opscope-agent.service
+
+deb: all
+	rm -rf $(BUILD)/deb
+	umask 022 && $(SUBMAKE) -s install DESTDIR=$(BUILD)/deb/debian/opscope PREFIX=/usr
+	packaging/deb $(BUILD)
 
 clean:
 	rm -rf $(BUILD)

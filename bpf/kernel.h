@@ -125,6 +125,7 @@ typedef struct {
 struct signal_struct {
 	atomic_t live;
 	unsigned long maxrss;
+	struct mm_struct *oom_mm;
 };
 
 struct kernfs_node {

@@ -132,6 +132,7 @@ int on_exit(__u64 *args)
 	    bpf_map_delete_elem(&shared_targets, &event.head.pid))
 		return 0;
 	event.peak_rss_pages = task->signal->maxrss;
+	event.is_oom_kill = task->signal->oom_mm != NULL;
 	send(&event.head, EVENT_EXIT, sizeof(event));
 	return 0;
 }

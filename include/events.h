@@ -122,6 +122,7 @@ struct mapping_event {
 struct exit_event {
 	struct event head;
 	__u64 peak_rss_pages;
+	__u64 is_oom_kill;
 };
 
 #define STACK_KERNEL_FRAMES 127

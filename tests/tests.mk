@@ -7,7 +7,7 @@ W := $(BUILD)/tests/workloads
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \
 	-fno-builtin -pthread -Iinclude -Itests
 WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
-	memory new own-malloc annotated stacks reuse-pid scheduled blocking planted locks team files server drm nvidia devices \
+	memory new own-malloc annotated stacks reuse-pid scheduled blocking planted locks team files server crowd drm nvidia devices \
 	kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
 	spin-static allocate-static libtorch_cpu.so)
 
@@ -17,7 +17,16 @@ test-programs: $(TEST_PROGRAMS) $(WORKLOADS)
 $(BUILD)/tests/%.o: USER_FLAGS += -Itests
 
 $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libopscope.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(BUILD)/libopscope.a $(LDLIBS) -lcmocka
+
+FUZZ_TARGETS := capture elf code process
+$(BUILD)/tests/unit/properties: $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/%.o)
+
+.PHONY: fuzzers
+fuzzers: $(FUZZ_TARGETS:%=$(BUILD)/%)
+
+$(FUZZ_TARGETS:%=$(BUILD)/%): $(BUILD)/%: tests/fuzz/entry.c $(BUILD)/tests/fuzz/%.o $(BUILD)/libopscope.a
+	$(CC) $(USER_FLAGS) -Itests $(CFLAGS) -fsanitize=fuzzer -DTARGET=fuzz_$* -o $@ $^ $(LDLIBS)
 
 $(WORKLOADS): tests/workloads/workload.h | $(W)
 

@@ -215,6 +215,12 @@ TEST(a_plan_file_is_the_same_sweep_as_its_options)
 	assert_string_equal(must(fx, "sort ran | xargs"), "1 1 2 2\n");
 }
 
+TEST(shuffled_cells_are_listed_in_the_plans_order)
+{
+	must(fx, QUICK "--size $(seq -s, 30) --repeat 1 -- true {size}");
+	must(fx, "cut -d, -f4 opscope-sweep/summary.csv | cmp - <(echo size; seq 30)");
+}
+
 TEST(another_profiler_gets_the_untimed_run)
 {
 	must(fx, SWEEP "--size 7 --warmup 0 --repeat 2 --under 'env UNDER={size}' -- sh -c 'echo "
@@ -282,6 +288,7 @@ int main(void)
 		IN_FIXTURE(ctrl_c_leaves_nothing_running_or_mounted_and_weights_are_read_only),
 		IN_FIXTURE(what_cannot_be_done_is_refused_before_anything_runs),
 		IN_FIXTURE(a_plan_file_is_the_same_sweep_as_its_options),
+		IN_FIXTURE(shuffled_cells_are_listed_in_the_plans_order),
 		IN_FIXTURE(another_profiler_gets_the_untimed_run),
 		IN_FIXTURE(energy_is_net_of_the_idle_control),
 		IN_FIXTURE(diff_tells_a_slower_cell_from_noise_and_opens_the_first_version),

@@ -23,7 +23,8 @@ TEST(limits_bind_and_an_oom_kill_is_a_result)
 
 TEST(podman_runs_a_cell_within_its_limits_with_read_only_weights)
 {
-	must(fx, "mount -t tmpfs none /var/lib; mkdir -p root/bin w; echo kept >w/model; cp "
+	must(fx, "mount -t tmpfs none /var/lib; mount -t tmpfs none /var/cache; mkdir -p root/bin "
+		 "w; echo kept >w/model; cp "
 		 "/bin/busybox root/bin; ln -s busybox root/bin/sh; "
 		 "printf "
 		 "'[engine]\\nevents_logger=\"none\"\\nno_pivot_root=true\\n[containers]\\ndefault_"
@@ -32,9 +33,10 @@ TEST(podman_runs_a_cell_within_its_limits_with_read_only_weights)
 	       true);
 	setenv("STORAGE_DRIVER", "vfs", true);
 	must(fx, "tar -C root -c . | podman import -q - tiny");
-	must(fx, QUICK "--image tiny --weights w --cpus 1 --memory 32M --size 1,64 -- /bin/sh -c "
-		       "'nproc; echo lost >{weights}/model; cat {weights}/model; exec busybox dd "
-		       "if=/dev/zero of=/dev/null bs={size}M count=1'");
+	must(fx, QUICK
+	     "--image localhost/tiny --weights w --cpus 1 --memory 32M --size 1,64 -- /bin/sh -c "
+	     "'nproc; echo lost >{weights}/model; cat {weights}/model; exec busybox dd "
+	     "if=/dev/zero of=/dev/null bs={size}M count=1'");
 	assert_string_equal(text(cells(fx), "0.status"), "ok");
 	assert_string_equal(text(cells(fx), "1.status"), "oom");
 	assert_contains(read_file(fx, "opscope-sweep/cells/1.log"), "Read-only file system");

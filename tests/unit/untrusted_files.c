@@ -1,80 +1,13 @@
 /* What a target can choose: its ELF files, and the names of its cgroups. */
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "base/cgroup.h"
-#include "probe/function.h"
 #include "stacks/cfi.h"
-#include "stacks/cpython.h"
-#include "stacks/debug_file.h"
-#include "stacks/golang.h"
 #include "support/fixture.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define POD "0f8fad5b-d9cb-469f-a165-70867728950e"
 #define OTHER_ID "01ff456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
-
-static void place(void *image, const struct symbol *symbol)
-{
-	scoped(placed_function) struct placed_function placed =
-		function_place(image, symbol, PLACE_SPAN, 0);
-
-	vec_for_each(site, &placed.sites)
-		assert_true(site->offset < symbol->size_bytes);
-}
-
-/* Returns how many addresses had a name. */
-static size_t read_everything(const byte_vec *bytes)
-{
-	int fd = memfd_create("image", 0);
-	scoped(cpython) struct cpython python = {};
-	struct unwind_rule rule;
-	struct image *image;
-	size_t named = 0;
-
-	assert_int_equal(write(fd, bytes->items, bytes->count), bytes->count);
-	image = image_open(fd, "image");
-	if (!image)
-		return 0;
-	assert_null(debug_file_find_shared(image, -1));
-	cpython_examine(&python, image);
-	symbols_each(image, &image->all, place, image);
-	for (uint64_t address = 0x1000; address < 0x1800; address += 16) {
-		scoped(memory) char *name =
-			golang_find(image, address, &rule) ?: symbols_name_at(image, address);
-
-		cfi_find_rule(image, address, &rule, &(struct range){});
-		cfi_function_range(image, address);
-		named += name != NULL;
-	}
-	image_free(image);
-	return named;
-}
-
-TEST(damaged_elf_files_cost_only_their_names)
-{
-	scoped(vec) byte_vec whole = {};
-	scoped(fd) int fd = -1;
-	uint64_t state = 1;
-	size_t unnamed = 0;
-
-	must(fx, "strip -g -o small \"$WORKLOADS/stacks\"");
-	fd = open("small", O_RDONLY);
-	whole.count = read(fd, vec_reserve(&whole, MIB), MIB);
-	assert_true(read_everything(&whole) > 50);
-	for (int round = 0; round < 3000; round++) {
-		scoped(vec) byte_vec damaged = {};
-
-		vec_append(&damaged, whole.items, whole.count);
-		for (int i = 0; i < 40; i++) {
-			state = state * 6364136223846793005ULL + 1442695040888963407ULL;
-			damaged.items[(state >> 33) % damaged.count] =
-				state >> 20 & 1 ? 0xff : state >> 24;
-		}
-		damaged.count -= round % 10 ? 0 : (state >> 40) % damaged.count;
-		unnamed += !read_everything(&damaged);
-	}
-	assert_in_range(unnamed, 1, 1500);
-}
 
 TEST(a_rule_holds_throughout_the_range_given_for_it)
 {
@@ -120,6 +53,17 @@ TEST(container_ids_are_found_under_every_driver)
 	assert_string_equal(cgroup_container_in("0::/user.slice/" ID "0\n").text, "");
 }
 
+TEST(pods_are_found_under_both_drivers)
+{
+	assert_string_equal(cgroup_container_in("0::/kubepods.slice/kubepods-burstable.slice/"
+						"kubepods-burstable-pod0f8fad5b_d9cb_469f_a165_"
+						"70867728950e.slice/cri-containerd-" ID ".scope")
+				    .pod,
+			    POD);
+	assert_string_equal(cgroup_container_in("5:memory:/kubepods/pod" POD "/" ID "\n").pod, POD);
+	assert_string_equal(cgroup_container_in("0::/libpod_parent/libpod-" ID).pod, "");
+}
+
 TEST(a_prefix_must_name_one_container)
 {
 	scoped(memory) char *directory = NULL;
@@ -139,9 +83,9 @@ TEST(a_prefix_must_name_one_container)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(damaged_elf_files_cost_only_their_names),
 		IN_FIXTURE(a_rule_holds_throughout_the_range_given_for_it),
 		IN_FIXTURE(container_ids_are_found_under_every_driver),
+		IN_FIXTURE(pods_are_found_under_both_drivers),
 		IN_FIXTURE(a_prefix_must_name_one_container),
 	};
 

@@ -15,12 +15,18 @@ static uint32_t frame_of_operator(const struct operator_time *row)
 				  : 0;
 }
 
+/* The operators of several processes can take longer together than any thread lives. */
+static double computing_ns(const struct profile *profile)
+{
+	return MAX(findings_working_ns(profile), profile->operators.self_ns);
+}
+
 static void find_bound(finding_vec *findings, const struct profile *profile, enum bound bound)
 {
 	const struct roofline *roofline = &profile->roofline;
 	const struct roofline_point *first = NULL;
 	bool is_compute = bound == BOUND_COMPUTE;
-	double total_ns = 0, flops = 0, bytes = 0, working_ns = findings_working_ns(profile), rate,
+	double total_ns = 0, flops = 0, bytes = 0, rate,
 	       peak = is_compute ? roofline->gflops : roofline->gb;
 	enum status status = STATUS_ESTIMATED;
 
@@ -40,7 +46,7 @@ static void find_bound(finding_vec *findings, const struct profile *profile, enu
 	findings_offer(
 		findings,
 		(struct finding){ is_compute ? FINDING_COMPUTE_BOUND : FINDING_MEMORY_BOUND, status,
-				  total_ns / working_ns, total_ns,
+				  total_ns / computing_ns(profile), total_ns,
 				  .operator_name = first->row->name,
 				  .frame = frame_of_operator(first->row),
 				  .evidence = { { "total_ns", total_ns },
@@ -75,20 +81,22 @@ static void find_operator_overhead(finding_vec *findings, const struct profile *
 		commonest = commonest && commonest->sums.calls >= row->sums.calls ? commonest : row;
 	}
 	if (commonest && calls / working_ns * NS_PER_S >= MANY_CALLS_PER_S)
-		findings_offer(findings,
-			       (struct finding){
-				       FINDING_LAUNCH_OVERHEAD,
-				       MAX(profile->operators.status, STATUS_ESTIMATED),
-				       (between_ns + short_ns) / working_ns, between_ns + short_ns,
-				       .operator_name = commonest->name,
-				       .frame = frame_of_operator(commonest),
-				       .evidence = { { "short_calls", round(calls) },
-						     { "short_calls_ns", short_ns },
-						     { "between_operators_ns",
-						       outside->is_known ? between_ns : NAN } } },
-			       "%s short operators a second spend more in dispatch and Python than "
-			       "in work",
-			       figure_count((uint64_t)(calls / working_ns * NS_PER_S)).text);
+		findings_offer(
+			findings,
+			(struct finding){
+				FINDING_LAUNCH_OVERHEAD,
+				MAX(profile->operators.status, STATUS_ESTIMATED),
+				(between_ns + short_ns) /
+					MAX(working_ns, between_ns + profile->operators.self_ns),
+				between_ns + short_ns, .operator_name = commonest->name,
+				.frame = frame_of_operator(commonest),
+				.evidence = { { "short_calls", round(calls) },
+					      { "short_calls_ns", short_ns },
+					      { "between_operators_ns",
+						outside->is_known ? between_ns : NAN } } },
+			"%s short operators a second spend more in dispatch and Python than "
+			"in work",
+			figure_count((uint64_t)(calls / working_ns * NS_PER_S)).text);
 }
 
 /* A host that launches all the time and hardly waits is what the GPU is waiting for. */
@@ -159,19 +167,18 @@ static void find_hot_operator(finding_vec *findings, const struct profile *profi
 	if (!row)
 		find_hot_function(findings, profile);
 	else if (!is_explained && row->timed_calls)
-		findings_offer(
-			findings,
-			(struct finding){ FINDING_HOT_OPERATOR, row->status,
-					  row->self_ns / MAX(findings_working_ns(profile),
-							     profile->operators.self_ns),
-					  row->self_ns, .operator_name = row->name,
-					  .frame = frame_of_operator(row),
-					  .evidence = { { "self_ns", row->self_ns },
-							{ "calls", round(row->sums.calls) } } },
-			"%s takes %s by itself, in %s call%s", profile_string(profile, row->name),
-			figure_duration((uint64_t)row->self_ns).text,
-			figure_count((uint64_t)llround(row->sums.calls)).text,
-			llround(row->sums.calls) == 1 ? "" : "s");
+		findings_offer(findings,
+			       (struct finding){
+				       FINDING_HOT_OPERATOR, row->status,
+				       row->self_ns / computing_ns(profile), row->self_ns,
+				       .operator_name = row->name, .frame = frame_of_operator(row),
+				       .evidence = { { "self_ns", row->self_ns },
+						     { "calls", round(row->sums.calls) } } },
+			       "%s takes %s by itself, in %s call%s",
+			       profile_string(profile, row->name),
+			       figure_duration((uint64_t)row->self_ns).text,
+			       figure_count((uint64_t)llround(row->sums.calls)).text,
+			       llround(row->sums.calls) == 1 ? "" : "s");
 }
 
 static void find_imbalance(finding_vec *findings, const struct profile *profile)

@@ -14,6 +14,13 @@ static uint64_t mean_age_ns(const struct holding *holding, uint64_t time_ns)
 	return (uint64_t)MIN(MAX(age_ns, 0), (double)time_ns);
 }
 
+void holding_inherit(struct holding *holding, struct amount amount)
+{
+	holding->held.bytes += amount.bytes;
+	holding->held.blocks += amount.blocks;
+	holding->held.records += amount.records;
+}
+
 /* A level is lowest just before an allocation, so what is released at exit never enters the trend.
  */
 void holding_keep(struct holding *holding, struct stretch *stretch, struct amount amount,
@@ -28,9 +35,7 @@ void holding_keep(struct holding *holding, struct stretch *stretch, struct amoun
 	level.work = holding->last_allocation = ++stretch->allocations;
 	trend_add(&holding->trend, level);
 	holding->first_allocation = holding->first_allocation ?: holding->last_allocation;
-	holding->held.bytes += amount.bytes;
-	holding->held.blocks += amount.blocks;
-	holding->held.records += amount.records;
+	holding_inherit(holding, amount);
 	holding->births_ns += (double)time_ns * (double)amount.blocks;
 	if (holding->held.bytes >= holding->most.bytes) {
 		holding->most = holding->held;
@@ -48,7 +53,7 @@ struct amount holding_release(struct holding *holding, struct amount amount, uin
 	holding->held.bytes -= amount.bytes;
 	holding->held.blocks -= amount.blocks;
 	holding->held.records -= MIN(amount.records, holding->held.records);
-	holding->births_ns -= ((double)time_ns - (double)age_ns) * (double)amount.blocks;
+	holding->births_ns -= (double)(time_ns - MIN(age_ns, time_ns)) * (double)amount.blocks;
 	return amount;
 }
 

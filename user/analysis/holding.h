@@ -60,6 +60,8 @@ typedef vec(struct suspect) suspect_vec;
 
 void holding_keep(struct holding *holding, struct stretch *stretch, struct amount amount,
 		  uint64_t time_ns);
+/* Of blocks from before the capture, whose age counts from its start. */
+void holding_inherit(struct holding *holding, struct amount amount);
 /* Returns as much of the amount as it held. */
 struct amount holding_release(struct holding *holding, struct amount amount, uint64_t time_ns,
 			      uint64_t age_ns);

@@ -61,6 +61,7 @@ static uint64_t pool_of(const struct record *record)
 	switch (record->type) {
 	case RECORD_ALLOC:
 	case RECORD_FREE:
+	case RECORD_HELD:
 		return record->block.pool;
 	case RECORD_POOL_TOTALS:
 		return record->pool_totals.pool;

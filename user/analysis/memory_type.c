@@ -59,8 +59,7 @@ static enum memory_type type_of(const struct pool *pool, const struct pool_site 
 				uint32_t context)
 {
 	const struct pool_figures *figures = &site->part.figures;
-	double lifetime_ns = site->lifetimes_ns /
-			     (double)MAX(figures->allocations - figures->live_allocations, 1);
+	double lifetime_ns = site->lifetimes_ns / (double)MAX(figures->deallocations, 1);
 	bool is_kept = figures->live_allocations * 2 >= figures->allocations ||
 		       lifetime_ns >= (double)(pool->last_event_ns - site->first_ns) * KEPT_SHARE;
 

@@ -107,6 +107,8 @@ static void count(struct pool_figures *figures, bool is_free, struct amount amou
 {
 	figures->allocations += is_free ? 0 : amount.blocks;
 	figures->allocated_bytes += is_free ? 0 : amount.bytes;
+	figures->deallocations += is_free ? amount.blocks : 0;
+	figures->freed_bytes += is_free ? amount.bytes : 0;
 	figures->live_allocations += is_free ? -amount.blocks : amount.blocks;
 	figures->live_bytes += is_free ? -amount.bytes : amount.bytes;
 }
@@ -125,15 +127,21 @@ static struct amount apply(struct pool *pool, struct holder *holder, struct hold
 	return amount;
 }
 
-static void count_size(struct pool *pool, struct holder *holder, uint64_t size_bytes, bool is_free,
-		       struct amount amount)
+static size_t size_bucket_of(uint64_t size_bytes)
 {
 	size_t bucket = 0;
-	struct pool_part *part;
 
 	while (bucket < SIZE_BUCKETS - 1 && size_bytes > size_bucket_limits[bucket])
 		bucket++;
-	part = &pool->by_size[bucket];
+	return bucket;
+}
+
+static void count_size(struct pool *pool, struct holder *holder, uint64_t size_bytes, bool is_free,
+		       struct amount amount)
+{
+	size_t bucket = size_bucket_of(size_bytes);
+	struct pool_part *part = &pool->by_size[bucket];
+
 	if (is_free) {
 		amount.bytes = MIN(amount.bytes, holder->held_by_size[bucket]);
 		amount.blocks = MIN(amount.blocks, part->figures.live_allocations);
@@ -176,6 +184,32 @@ static void add_block(struct pool *pool, struct holder *holder, const struct rec
 		site->largest_bytes = MAX(site->largest_bytes, size_bytes);
 		site->large_allocations += size_bytes >= pool->large_bytes ? amount.blocks : 0;
 	}
+}
+
+static void keep_older(struct pool_figures *figures, struct amount amount)
+{
+	figures->live_allocations += amount.blocks;
+	figures->live_bytes += amount.bytes;
+}
+
+/* They were allocated before the capture began, so they are live and nothing more. */
+static void add_held(struct pool *pool, struct holder *holder, const struct record *record,
+		     uint64_t time_ns)
+{
+	struct holding *holding = find_holding(pool, holder, record->block.stack, time_ns);
+	struct amount amount = { record->block.weight_bytes, record->block.count,
+				 record->block.count };
+	size_t bucket = size_bucket_of(record->block.size_bytes);
+
+	holding_inherit(holding, amount);
+	keep_older(&holding->site->part.figures, amount);
+	move_site(pool, holding->site, time_ns, amount.bytes);
+	if (record->block.stack) {
+		keep_older(&pool->by_size[bucket].figures, amount);
+		move_part(pool, &pool->by_size[bucket], amount.bytes);
+		holder->held_by_size[bucket] += amount.bytes;
+	}
+	show_level(pool, time_ns);
 }
 
 static void add_totals(struct pool *pool, struct holder *holder, const struct record *record,
@@ -262,6 +296,8 @@ void pool_add(struct pool *pool, const struct record *record)
 		return;
 	else if (record->type == RECORD_ALLOC || record->type == RECORD_FREE)
 		add_block(pool, holder, record, time_ns);
+	else if (record->type == RECORD_HELD)
+		add_held(pool, holder, record, time_ns);
 	else if (record->type == RECORD_EPOCH_START)
 		show_level(pool, time_ns);
 	else
@@ -272,6 +308,14 @@ void pool_add(struct pool *pool, const struct record *record)
 			     time_ns);
 }
 
+void pool_lose_sight(struct pool *pool, uint64_t process, uint64_t time_ns)
+{
+	struct holder *holder = table_find(&pool->holders, &process);
+
+	if (holder && holder->is_open)
+		close_holder(pool, holder, ENDED_WITH_RECORDING, advance(pool, time_ns));
+}
+
 void pool_figures_add(struct pool_figures *sum, const struct pool_figures *added)
 {
 	sum->allocations += added->allocations;
@@ -279,6 +323,8 @@ void pool_figures_add(struct pool_figures *sum, const struct pool_figures *added
 	sum->live_allocations += added->live_allocations;
 	sum->live_bytes += added->live_bytes;
 	sum->peak_bytes += added->peak_bytes;
+	sum->deallocations += added->deallocations;
+	sum->freed_bytes += added->freed_bytes;
 }
 
 int pool_figures_compare(const void *left, const void *right)
@@ -318,7 +364,7 @@ void pool_finish(struct pool *pool, struct dictionary *dictionary, uint64_t end_
 		move_part(pool, &pool->by_size[i], 0);
 	/* The replay sees blocks without stacks only once a second. The kernel's peaks bound its
 	 * error. */
-	pool->totals.peak_bytes = has_unknown
+	pool->totals.peak_bytes = has_unknown && pool->kernel_peak_bytes[1]
 					  ? MIN(MAX(pool->level.peak, pool->kernel_peak_bytes[0]),
 						pool->kernel_peak_bytes[1])
 					  : pool->level.peak;

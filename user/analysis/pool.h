@@ -20,6 +20,8 @@ struct pool_figures {
 	uint64_t live_allocations; /* at the end of their epoch, or of their process */
 	uint64_t live_bytes;
 	uint64_t peak_bytes; /* held at the pool's peak */
+	uint64_t deallocations;
+	uint64_t freed_bytes;
 };
 
 /* A part of the pool: a site, or the blocks of one size. */
@@ -75,6 +77,7 @@ struct pool {
 };
 
 void pool_add(struct pool *pool, const struct record *record);
+void pool_lose_sight(struct pool *pool, uint64_t process, uint64_t time_ns);
 void pool_finish(struct pool *pool, struct dictionary *dictionary, uint64_t end_ns);
 void pool_cleanup(struct pool *pool);
 

@@ -41,34 +41,61 @@ static void add_cost(struct profile *profile, const struct record *record)
 	profile->lost_events += record->cost.lost_events;
 }
 
+static void add_property(struct profile *profile, struct origin *origin,
+			 const struct record *record)
+{
+	const char *key = profile_string(profile, record->property.key),
+		   *value = profile_string(profile, record->property.value);
+
+	if (strcmp(key, "hostname") == 0)
+		origin->host = record->property.value;
+	if (strcmp(key, "cpu_model") == 0)
+		origin->cpu_model = record->property.value;
+	if (profile->origin)
+		return;
+	vec_push(&profile->properties, { record->property.section, record->property.kind,
+					 record->property.key, record->property.value });
+	if (strcmp(key, "step") == 0)
+		profile->steps.wanted = profile->steps.wanted ?: value;
+	if (strcmp(key, "large_bytes") == 0)
+		memory_set_large_bytes(&profile->memory, strtoull(value, NULL, 10));
+}
+
+/* Each origin's own status is settled at the end, so the reason is the worst of any. */
+static void add_status(struct profile *profile, struct origin *origin, const struct record *record)
+{
+	struct source_quality *source = find_source(profile, record->source.name);
+	enum status status = MIN(record->source.status, STATUS_OFF);
+
+	*table_get(&origin->statuses, &source->name, enum status) = status;
+	if (profile->origins.count > 1 && source->status < STATUS_UNAVAILABLE && source->reason &&
+	    status < source->status)
+		return;
+	source->status = status;
+	source->reason = record->source.reason;
+}
+
 static void add_session_record(struct profile *profile, const struct record *record)
 {
+	struct origin *origin = &profile->origins.items[profile->origin];
+
 	switch (record->type) {
 	case RECORD_SESSION:
+		origin->id = record->session.id;
+		if (profile->origin)
+			break;
 		profile->id = record->session.id;
 		profile->start_unix_ns = record->session.start_unix_ns;
 		profile->command = record->session.command;
 		break;
 	case RECORD_PROPERTY:
-		vec_push(&profile->properties, { record->property.section, record->property.kind,
-						 record->property.key, record->property.value });
-		if (strcmp(profile_string(profile, record->property.key), "step") == 0)
-			profile->steps.wanted =
-				profile->steps.wanted
-					?: profile_string(profile, record->property.value);
-		if (strcmp(profile_string(profile, record->property.key), "large_bytes") == 0)
-			memory_set_large_bytes(
-				&profile->memory,
-				strtoull(profile_string(profile, record->property.value), NULL,
-					 10));
+		add_property(profile, origin, record);
 		break;
 	case RECORD_OP_FUNCTION:
 		operators_add(&profile->operators, record);
 		break;
 	case RECORD_SOURCE:
-		find_source(profile, record->source.name)->status =
-			MIN(record->source.status, STATUS_OFF);
-		find_source(profile, record->source.name)->reason = record->source.reason;
+		add_status(profile, origin, record);
 		break;
 	case RECORD_COST:
 		add_cost(profile, record);
@@ -77,14 +104,17 @@ static void add_session_record(struct profile *profile, const struct record *rec
 		readings_add(&profile->readings, record);
 		break;
 	case RECORD_TICK:
-		profile->recorder_cpu_ns = record->tick.recorder_cpu_ns;
-		profile->recorder_peak_bytes = record->tick.recorder_peak_bytes;
+		profile->recorder_cpu_ns +=
+			take_rise(record->tick.recorder_cpu_ns, &origin->recorder_cpu_ns);
+		profile->recorder_peak_bytes =
+			MAX(profile->recorder_peak_bytes, record->tick.recorder_peak_bytes);
 		break;
 	case RECORD_END:
 		profile->has_end = true;
-		profile->duration_ns = record->time_ns;
-		profile->has_exit_code = record->end.has_exit_code;
-		profile->exit_code = record->end.exit_code;
+		profile->duration_ns =
+			profile->origins.count > 1 ? profile->duration_ns : record->time_ns;
+		profile->has_exit_code |= record->end.has_exit_code != 0;
+		profile->exit_code = profile->exit_code ?: record->end.exit_code;
 		break;
 	default:
 		break;
@@ -106,6 +136,11 @@ static void add_process_record(struct profile *profile, const struct record *rec
 {
 	switch (record->type) {
 	case RECORD_PROCESS:
+		tasks_add(&profile->tasks, record);
+		tasks_process(&profile->tasks, record->process)->origin = profile->origin;
+		tasks_process(&profile->tasks, record->process)->host =
+			profile->origins.items[profile->origin].host;
+		break;
 	case RECORD_EXIT:
 	case RECORD_THREAD:
 	case RECORD_RUNQUEUE:
@@ -189,17 +224,18 @@ static void mark_unflushed(struct profile *profile)
 	}
 }
 
-static bool has_range(const struct profile *profile)
+struct origin *profile_add_origin(struct profile *profile)
 {
-	return profile->options.from_ns || profile->options.to_ns;
+	return vec_push(&profile->origins,
+			{ .range = { profile->options.from_ns, profile->options.to_ns ?: UINT64_MAX,
+				     add_record } });
 }
 
 void profile_begin(struct profile *profile, struct dictionary dictionary,
 		   struct profile_options options)
 {
-	*profile = (struct profile){ options, dictionary, .steps.wanted = options.step,
-				     .range = { options.from_ns, options.to_ns ?: UINT64_MAX,
-						add_record } };
+	*profile = (struct profile){ options, dictionary, .steps.wanted = options.step };
+	profile_add_origin(profile);
 	memory_init(&profile->memory, &profile->dictionary);
 	profile->waits.marker = (struct marker){ wait_kind_rules, &profile->dictionary };
 }
@@ -207,17 +243,27 @@ void profile_begin(struct profile *profile, struct dictionary dictionary,
 void profile_add(void *context, struct record *record)
 {
 	struct profile *profile = context;
+	struct origin *origin = &profile->origins.items[profile->origin];
 
-	if (!has_range(profile)) {
-		add_record(profile, record);
-		return;
-	}
-	if (!profile->has_begun && profile->options.from_ns &&
-	    record->time_ns >= profile->options.from_ns) {
+	if (profile->options.from_ns && !profile->has_begun &&
+	    record->time_ns + origin->offset_ns >= profile->options.from_ns) {
 		profile->has_begun = true;
 		tasks_forget_past(&profile->tasks);
 	}
-	range_pass(&profile->range, profile, record);
+	origin_pass(origin, profile->origin, profile, record);
+}
+
+void profile_end_origin(struct profile *profile)
+{
+	table_for_each(const struct process_summary, process, &profile->tasks.processes_by_id) {
+		if (process->origin != profile->origin || process->has_ended)
+			continue;
+		tasks_add(&profile->tasks,
+			  &(struct record){ RECORD_EXIT, profile->duration_ns, process->id });
+		for (int i = 0; i < POOL_KINDS; i++)
+			pool_lose_sight(&profile->memory.pools[i], process->id,
+					profile->duration_ns);
+	}
 }
 
 int profile_load(struct profile *profile, FILE *capture, const char *name,
@@ -236,14 +282,31 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 int profile_load_path(struct profile *profile, const char *path, struct profile_options options,
 		      struct error *err)
 {
-	scoped(file) FILE *capture = fopen(path, "re");
+	scoped(file) FILE *capture = NULL;
 
-	if (!capture)
-		return error_set(err, -errno, "cannot read %s: %m; %s", path,
-				 errno == EACCES
-					 ? "it is private to the user who recorded it, so use sudo"
-					 : "name a file that `opscope record` wrote");
-	return profile_load(profile, capture, path, options, err);
+	return capture_open(path, &capture, err)
+		       ?: profile_load(profile, capture, path, options, err);
+}
+
+static void settle_status(struct profile *profile, struct source_quality *source)
+{
+	enum status worst = STATUS_EXACT;
+	size_t measured = 0;
+
+	vec_for_each(origin, &profile->origins) {
+		const enum status *status = table_find(&origin->statuses, &source->name);
+
+		if (status && *status < STATUS_UNAVAILABLE) {
+			measured++;
+			worst = MAX(worst, *status);
+		}
+	}
+	source->status = measured ? worst : MAX(source->status, STATUS_UNAVAILABLE);
+	if (measured && measured < profile->origins.count) {
+		source->status = STATUS_PARTIAL;
+		source->reason =
+			dictionary_add_string(&profile->dictionary, "some of the captures lack it");
+	}
 }
 
 /* The sources that have totals, which a range may have shared out. */
@@ -267,6 +330,10 @@ static void mark_shared_out(struct profile *profile)
 
 static struct machine_peaks peaks_of(const struct profile *profile)
 {
+	vec_for_each(origin, &profile->origins) {
+		if (origin->cpu_model != profile->origins.items->cpu_model)
+			return (struct machine_peaks){};
+	}
 	return (struct machine_peaks){ profile_host_figure(profile, "core_peak_gflops_per_s"),
 				       profile_host_figure(profile, "core_peak_gb_per_s"),
 				       profile_host_figure(profile, "peak_gflops_per_s"),
@@ -276,15 +343,25 @@ static struct machine_peaks peaks_of(const struct profile *profile)
 int profile_finish(struct profile *profile, const char *name, struct error *err)
 {
 	const struct profile_options options = profile->options;
+	bool has_shared_out = false;
+	uint64_t capture_ns = 0;
 
+	vec_for_each(origin, &profile->origins) {
+		has_shared_out |= origin->range.has_shared_out;
+		capture_ns = MAX(capture_ns, origin->end_ns);
+	}
+	table_for_each(struct source_quality, source, &profile->sources) {
+		if (profile->origins.count > 1)
+			settle_status(profile, source);
+	}
 	if (!profile->id)
 		return error_set(err, -EINVAL,
 				 "%s %s before its recording begins; copy or record it again", name,
 				 profile->is_damaged ? "is damaged" : "ends");
-	if (options.from_ns && options.from_ns >= profile->range.capture_ns)
+	if (options.from_ns && options.from_ns >= capture_ns)
 		return error_set(err, -EINVAL, "%s is only %s long; give an earlier --from", name,
-				 figure_duration(profile->range.capture_ns).text);
-	if (profile->range.has_shared_out)
+				 figure_duration(capture_ns).text);
+	if (has_shared_out)
 		mark_shared_out(profile);
 	if (!profile->recorder_peak_bytes && !profile->cpu.samples &&
 	    !profile->memory.pools[POOL_HEAP].level.peak)
@@ -319,7 +396,9 @@ void profile_cleanup(struct profile *profile)
 {
 	findings_cleanup(&profile->findings);
 	vec_free(&profile->roofline.points);
-	table_clear(&profile->range.spans);
+	vec_for_each(origin, &profile->origins)
+		origin_cleanup(origin);
+	vec_free(&profile->origins);
 	timeline_cleanup(&profile->timeline);
 	memory_release(&profile->memory);
 	steps_cleanup(&profile->steps);
@@ -335,130 +414,4 @@ void profile_cleanup(struct profile *profile)
 	vec_free(&profile->properties);
 	stack_memo_cleanup(&profile->plumbing);
 	dictionary_cleanup(&profile->dictionary);
-}
-
-static const char *property_of(const struct profile *profile, enum property_section section,
-			       const char *key)
-{
-	vec_for_each(property, &profile->properties) {
-		if (property->section == section &&
-		    strcmp(profile_string(profile, property->key), key) == 0)
-			return profile_string(profile, property->value);
-	}
-	return "";
-}
-
-const char *profile_setting(const struct profile *profile, const char *key)
-{
-	return property_of(profile, PROPERTY_CONFIG, key);
-}
-
-double profile_host_figure(const struct profile *profile, const char *key)
-{
-	return strtod(property_of(profile, PROPERTY_HOST, key), NULL) ?: NAN;
-}
-
-double profile_sampling_accuracy(const struct profile *profile)
-{
-	double cpu_ns = (double)profile->tasks.state_ns[THREAD_RUNNING],
-	       sampled_ns = (double)profile->cpu.sampled_ns;
-
-	if (!profile_measured(profile, "cpu") || !profile_measured(profile, "sched") || !cpu_ns)
-		return NAN;
-	return MIN(sampled_ns / cpu_ns, 1);
-}
-
-double profile_rate_hz(const struct profile *profile)
-{
-	const struct cpu_profile *cpu = &profile->cpu;
-
-	return cpu->sampled_ns ? (double)cpu->samples * NS_PER_S / (double)cpu->sampled_ns : NAN;
-}
-
-double profile_instructions_per_cycle(const struct profile *profile)
-{
-	return reading_per_ns(readings_named(&profile->readings, &profile->dictionary,
-					     QUANTITY_COUNT, "instructions")) /
-	       reading_per_ns(readings_named(&profile->readings, &profile->dictionary,
-					     QUANTITY_COUNT, "cycles"));
-}
-
-double profile_gc_share(const struct profile *profile)
-{
-	uint64_t recorded_ns = 0;
-
-	table_for_each(const bool, key, &profile->memory.collecting) {
-		const struct process_summary *process = table_find(
-			&profile->tasks.processes_by_id, (const uint64_t *)table_key(key));
-
-		if (process)
-			recorded_ns +=
-				(process->end_ns ?: profile->duration_ns) - process->start_ns;
-	}
-	return (double)profile->memory.collections.pause_ns / (double)MAX(recorded_ns, 1);
-}
-
-const char *profile_fragmentation_excuse(const struct profile *profile)
-{
-	const struct footprints *footprints = &profile->memory.footprints;
-
-	if (footprints->fragmented)
-		return isnan(footprints_fragmentation(footprints))
-			       ? "the allocator held less than 4 MiB"
-			       : "";
-	if (!footprints->rows.count)
-		return "no process lived until its memory was looked at";
-	return "the heap could not be surveyed from outside; launch the program with --heap exact";
-}
-
-/* With a GPU, llama_decode returns once it has queued the work. */
-const char *profile_tokens_excuse(const struct profile *profile)
-{
-	double computing_ns = 0;
-
-	vec_for_each(row, &profile->operators.rows) {
-		const char *name = profile_string(profile, (*row)->name);
-
-		if (strcmp(name, "ggml_graph_compute") == 0 || starts_with(name, "cblas_"))
-			computing_ns +=
-				(*row)->status == STATUS_PARTIAL ? INFINITY : (*row)->sums.total_ns;
-	}
-	return computing_ns * 4 < (double)profile->gauges.prompt.total_ns +
-					  (double)profile->gauges.generation.total_ns
-		       ? "little of the work was seen on the CPU, so a call's time may not be its "
-			 "batch's"
-		       : "";
-}
-
-/* Steps come from single calls, which the ring can lose where the totals do not. */
-enum status profile_steps_status(const struct profile *profile)
-{
-	const struct operator_time *marker =
-		table_find(&profile->operators.by_name, &profile->steps.marker.name);
-
-	if (profile_source(profile, "ops")->lost_events ||
-	    table_find(&profile->steps.moved, &profile->steps.marker.name) ||
-	    (marker && marker->counted_calls > marker->timed_calls + 1 &&
-	     marker->kind < OP_INSTANT))
-		return STATUS_PARTIAL;
-	return profile->steps.wanted ? STATUS_EXACT : STATUS_ESTIMATED;
-}
-
-enum status profile_wait_sites_status(const struct profile *profile)
-{
-	const struct source_quality *sched = profile_source(profile, "sched");
-
-	if (sched->lost_events)
-		return STATUS_PARTIAL;
-	return MAX(sched->status, profile->waits.is_sampled ? STATUS_ESTIMATED : STATUS_EXACT);
-}
-
-/* They come from single changes of state, of which a thread may send only so many. */
-enum status profile_wakers_status(const struct profile *profile)
-{
-	const struct source_quality *sched = profile_source(profile, "sched");
-
-	return MAX(sched->status, strstr(profile_string(profile, sched->reason), "wakers")
-					  ? STATUS_PARTIAL
-					  : STATUS_EXACT);
 }

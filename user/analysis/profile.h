@@ -7,8 +7,8 @@
 #include "analysis/gauges.h"
 #include "analysis/memory.h"
 #include "analysis/operator_samples.h"
+#include "analysis/origin.h"
 #include "analysis/plumbing.h"
-#include "analysis/range.h"
 #include "analysis/readings.h"
 #include "analysis/roofline.h"
 #include "analysis/steps.h"
@@ -78,8 +78,9 @@ struct profile {
 	struct timeline timeline;
 	struct roofline roofline;
 	finding_vec findings;
-	struct range range;
-	bool has_begun; /* the range */
+	vec(struct origin) origins; /* by their starts */
+	uint32_t origin;	    /* whose records are being added */
+	bool has_begun;		    /* the range */
 };
 
 /* name is for messages. Clean up even if it fails. */
@@ -93,6 +94,9 @@ void profile_cleanup(struct profile *profile);
 void profile_begin(struct profile *profile, struct dictionary dictionary,
 		   struct profile_options options);
 void profile_add(void *profile, struct record *record);
+struct origin *profile_add_origin(struct profile *profile);
+/* Others go on after it, and what its processes hold is no longer known. */
+void profile_end_origin(struct profile *profile);
 int profile_finish(struct profile *profile, const char *name, struct error *err);
 
 /* A source that the capture does not mention is unavailable. */

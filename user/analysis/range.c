@@ -194,7 +194,6 @@ static bool keep(struct range *range, void *context, struct record *record)
 
 void range_pass(struct range *range, void *context, struct record *record)
 {
-	range->capture_ns = MAX(range->capture_ns, record->time_ns);
 	if (!keep(range, context, record))
 		return;
 	record->time_ns = MIN(MAX(record->time_ns, range->from_ns), range->to_ns) - range->from_ns;

@@ -12,7 +12,6 @@ struct range {
 	uint64_t to_ns;
 	record_visitor *visit;
 	bool has_shared_out; /* some totals are estimates */
-	uint64_t capture_ns; /* the length of the whole, so far */
 
 	uint64_t flushed_ns;
 	struct table spans; /* since then, by node and by name */

@@ -85,6 +85,8 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 		process->pid = record->identity.pid;
 		process->name = record->identity.name;
 		process->command = record->identity.command;
+		process->pod = record->identity.pod;
+		process->rank = record->identity.rank;
 		container_of(tasks, process)->rss_bytes -= process->rss_bytes;
 		process->container = record->identity.container;
 		container_of(tasks, process)->rss_bytes += process->rss_bytes;
@@ -100,6 +102,7 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 		process->peak_rss_bytes = MAX(process->peak_rss_bytes, record->resident.peak_bytes);
 	} else if (record->type == RECORD_EXIT) {
 		process->has_ended = true;
+		process->is_oom_killed = record->exit.is_oom_kill;
 		process->end_ns = MAX(record->time_ns, process->start_ns);
 		if (process->rss_bytes)
 			set_resident(tasks, process, record->time_ns, 0);

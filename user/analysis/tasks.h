@@ -15,6 +15,11 @@ struct process_summary {
 	uint32_t name;
 	uint32_t command;
 	uint32_t container;
+	uint32_t pod;
+	uint32_t host;
+	uint32_t origin;
+	uint32_t rank; /* plus one, or 0 */
+	bool is_oom_killed;
 	uint64_t start_ns;
 	uint64_t end_ns; /* 0 if it outlived the recording */
 	bool has_ended;

@@ -29,6 +29,14 @@ struct container_id cgroup_container_in(const char *paths)
 			memcpy(id.text, at, length);
 		at += MAX(length, 1);
 	}
+	/* Kubernetes' systemd driver writes a UID's dashes as underscores. */
+	for (const char *at = strstr(paths, "kubepods"); at && (at = strstr(at + 1, "pod"));) {
+		size_t length = strspn(at + strlen("pod"), HEX_DIGITS "-_");
+
+		for (size_t i = 0; length >= POD_UID_LENGTH - 4 && i < MIN(length, POD_UID_LENGTH);
+		     i++)
+			id.pod[i] = at[strlen("pod") + i] == '_' ? '-' : at[strlen("pod") + i];
+	}
 	return id;
 }
 

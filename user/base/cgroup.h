@@ -8,9 +8,11 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define CONTAINER_ID_LENGTH 64
+#define POD_UID_LENGTH 36
 
 struct container_id {
-	char text[CONTAINER_ID_LENGTH + 1]; /* empty for none */
+	char text[CONTAINER_ID_LENGTH + 1]; /* empty for none, like the next */
+	char pod[POD_UID_LENGTH + 1];
 };
 
 /* From a cgroup's path, or the lines of /proc/PID/cgroup. Of nested containers, the innermost. */

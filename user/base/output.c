@@ -28,7 +28,6 @@ static bool is_stream(const char *path)
 int output_create(struct output *output, const char *path, mode_t mode, struct error *err)
 {
 	scoped(memory) char *draft_path = string_printf("%s.XXXXXX", path);
-	struct owner owner;
 	struct stat status;
 	int fd;
 
@@ -43,10 +42,9 @@ int output_create(struct output *output, const char *path, mode_t mode, struct e
 			err, -errno,
 			"cannot write %s: %m; choose a directory that exists and is writable",
 			path);
-	/* Some file systems have no owners or modes, and the file serves just as well there. */
+	/* Some file systems have no modes, and the file serves just as well there. */
 	fchmod(fd, mode & ~current_umask());
-	if (owner_from_sudo(&owner))
-		(void)!fchown(fd, owner.uid, owner.gid);
+	owner_give(fd);
 	*output = (struct output){ .fd = fd,
 				   .path = xstrdup(path),
 				   .draft_path = xstrdup(draft_path) };

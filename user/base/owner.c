@@ -16,6 +16,14 @@ bool owner_from_sudo(struct owner *owner)
 	return owner->uid != 0;
 }
 
+void owner_give(int fd)
+{
+	struct owner owner;
+
+	if (owner_from_sudo(&owner))
+		(void)!fchown(fd, owner.uid, owner.gid);
+}
+
 /* sudo has pointed these at root, and a program looks for its caches under HOME. */
 bool owner_become(const struct owner *owner)
 {

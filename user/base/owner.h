@@ -11,4 +11,6 @@ struct owner {
 
 /* Returns false unless this is root, by way of sudo from another user. */
 bool owner_from_sudo(struct owner *owner);
+/* Does nothing without sudo, or on a file system that has no owners. */
+void owner_give(int fd);
 bool owner_become(const struct owner *owner);

@@ -5,6 +5,11 @@
 
 #include "base/text.h"
 
+struct known_string {
+	uint32_t id;
+	bool is_passing;
+};
+
 void dictionary_init(struct dictionary *dictionary)
 {
 	*dictionary = (struct dictionary){};
@@ -19,23 +24,55 @@ void dictionary_cleanup(struct dictionary *dictionary)
 	vec_free(&dictionary->frames);
 	vec_free(&dictionary->stacks);
 	vec_free(&dictionary->stack_slots);
+	vec_free(&dictionary->spare_strings);
 	table_clear(&dictionary->string_ids);
 	table_clear(&dictionary->frame_ids);
 }
 
-uint32_t dictionary_add_bytes(struct dictionary *dictionary, const char *bytes, size_t size_bytes)
+static uint32_t add_text(struct dictionary *dictionary, const char *bytes, size_t size_bytes,
+			 bool is_passing)
 {
 	scoped(memory) char *text = text_as_utf8(bytes, MIN(size_bytes, STRING_MAX_BYTES));
-	uint32_t *id;
+	struct known_string *known;
 
 	if (!*text)
 		return 0;
-	id = table_get_bytes(&dictionary->string_ids, text, strlen(text), sizeof(*id));
-	if (!*id) {
-		*id = dictionary->strings.count;
-		vec_push(&dictionary->strings, table_key(id));
+	known = table_get_bytes(&dictionary->string_ids, text, strlen(text), sizeof(*known));
+	if (!known->id) {
+		if (!dictionary->spare_strings.count) {
+			vec_push(&dictionary->spare_strings, dictionary->strings.count);
+			vec_push(&dictionary->strings, NULL);
+		}
+		*known = (struct known_string){
+			dictionary->spare_strings.items[--dictionary->spare_strings.count], true
+		};
+		dictionary->strings.items[known->id] = table_key(known);
+		dictionary->passing_strings++;
 	}
-	return *id;
+	dictionary->passing_strings -= known->is_passing && !is_passing;
+	known->is_passing &= is_passing;
+	return known->id;
+}
+
+uint32_t dictionary_add_bytes(struct dictionary *dictionary, const char *bytes, size_t size_bytes)
+{
+	return add_text(dictionary, bytes, size_bytes, false);
+}
+
+uint32_t dictionary_add_passing(struct dictionary *dictionary, const char *text)
+{
+	return add_text(dictionary, text, strlen(text), true);
+}
+
+void dictionary_sweep(struct dictionary *dictionary, const id_vec *uses)
+{
+	table_for_each(struct known_string, known, &dictionary->string_ids) {
+		if (!known->is_passing || (known->id < uses->count && uses->items[known->id]))
+			continue;
+		dictionary->strings.items[*vec_push(&dictionary->spare_strings, known->id)] = "";
+		dictionary->passing_strings--;
+		table_remove(&dictionary->string_ids, known);
+	}
 }
 
 uint32_t dictionary_add_string(struct dictionary *dictionary, const char *text)

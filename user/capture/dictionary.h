@@ -40,6 +40,8 @@ struct dictionary {
 	struct table string_ids;
 	struct table frame_ids;
 	id_vec stack_slots;
+	id_vec spare_strings;
+	size_t passing_strings;
 };
 
 void dictionary_init(struct dictionary *dictionary);
@@ -48,6 +50,11 @@ void dictionary_cleanup(struct dictionary *dictionary);
 /* Any bytes will do: what is stored is valid UTF-8, cut at about STRING_MAX_BYTES. */
 uint32_t dictionary_add_bytes(struct dictionary *dictionary, const char *bytes, size_t size_bytes);
 uint32_t dictionary_add_string(struct dictionary *dictionary, const char *text);
+/* For names that come and go without end, such as commands. Its id lasts only while it is in use.
+ */
+uint32_t dictionary_add_passing(struct dictionary *dictionary, const char *text);
+/* Drops the passing strings that have 0, or nothing, at their ids in uses. */
+void dictionary_sweep(struct dictionary *dictionary, const id_vec *uses);
 uint32_t dictionary_add_frame(struct dictionary *dictionary, const struct frame *frame);
 uint32_t dictionary_add_stack(struct dictionary *dictionary, uint32_t caller, uint32_t frame);
 

@@ -13,8 +13,8 @@ const char *format_fields(uint64_t type)
 		[RECORD_COST] = "snn",
 		[RECORD_TICK] = "nn",
 		[RECORD_END] = "nn",
-		[RECORD_PROCESS] = "nsss",
-		[RECORD_EXIT] = "",
+		[RECORD_PROCESS] = "nssssn",
+		[RECORD_EXIT] = "n",
 		[RECORD_SAMPLE] = "nkn",
 		[RECORD_THREAD] = "nsnnnnnnnn",
 		[RECORD_STATE] = "nnnnnn",
@@ -42,6 +42,8 @@ const char *format_fields(uint64_t type)
 		[RECORD_CALLS] = "nssnknnnnnnnn",
 		[RECORD_GPU_SPAN] = "nnsn",
 		[RECORD_READING] = "nsnn",
+		[RECORD_RESUMED] = "n",
+		[RECORD_HELD] = "nknnnnn",
 	};
 
 	return type < RECORD_TYPES ? fields[type] : NULL;

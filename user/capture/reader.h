@@ -5,8 +5,6 @@
 #include "capture/dictionary.h"
 #include "capture/records.h"
 
-typedef void record_visitor(void *context, struct record *record);
-
 enum capture_ending {
 	CAPTURE_WHOLE, /* every byte was read */
 	CAPTURE_CUT_SHORT,
@@ -29,6 +27,8 @@ struct capture_reader {
 	uint8_t *stored;
 	uint8_t *plain;
 };
+
+int capture_open(const char *path, FILE **file, struct error *err);
 
 /* For a capture that is read as it comes. Clean up even if it fails. */
 int capture_reader_open(struct capture_reader *reader, const char *name, struct error *err);

@@ -47,6 +47,8 @@ enum record_type {
 	RECORD_CALLS,
 	RECORD_GPU_SPAN,
 	RECORD_READING,
+	RECORD_RESUMED,
+	RECORD_HELD,
 	RECORD_TYPES,
 };
 
@@ -178,7 +180,14 @@ struct record {
 		} end;
 		struct {
 			uint64_t pid, name, command, container; /* written again after each exec */
+			uint64_t pod, rank;			/* in a distributed job, plus one */
 		} identity;
+		struct {
+			uint64_t is_oom_kill;
+		} exit;
+		struct {
+			uint64_t number; /* of the captures that its recording had before */
+		} resumed;
 		struct {
 			uint64_t tid, stack, weight_ns;
 		} sample;
@@ -222,7 +231,8 @@ struct record {
 			uint64_t bytes, peak_bytes;
 		} resident;
 		struct {
-			/* A free repeats what its allocation said. */
+			/* A free repeats what its allocation said. RECORD_HELD sums those from
+			 * before. */
 			uint64_t tid, stack, size_bytes, age_ns, pool;
 			uint64_t weight_bytes, count; /* if it is a sample, what it stands for */
 		} block;
@@ -286,3 +296,5 @@ struct record {
 		} scale;
 	};
 };
+
+typedef void record_visitor(void *context, struct record *record);

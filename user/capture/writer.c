@@ -23,25 +23,34 @@ static void write_bytes(struct capture_writer *writer, const void *bytes, size_t
 	}
 }
 
-void capture_writer_init(struct capture_writer *writer, int fd)
+static void write_header(struct capture_writer *writer)
 {
 	struct capture_header header = { .magic = CAPTURE_MAGIC, .version = CAPTURE_VERSION };
 
-	*writer = (struct capture_writer){
-		.fd = fd,
-		.strings_written = 1,
-		.frames_written = 1,
-		.stacks_written = 1,
-		.zstd = ZSTD_createCCtx(),
-	};
-	dictionary_init(&writer->dictionary);
 	header.checksum = XXH32(&header, offsetof(struct capture_header, checksum), 0);
 	write_bytes(writer, &header, sizeof(header));
 }
 
+void capture_writer_init(struct capture_writer *writer, int fd)
+{
+	*writer = (struct capture_writer){ .fd = fd, .zstd = ZSTD_createCCtx() };
+	dictionary_init(&writer->dictionary);
+	write_header(writer);
+}
+
+static void forget_numbers(struct capture_writer *writer)
+{
+	vec_free(&writer->strings.numbers);
+	vec_free(&writer->frames.numbers);
+	vec_free(&writer->stacks.numbers);
+	writer->strings = writer->frames = writer->stacks = (struct numbering){};
+}
+
 void capture_writer_cleanup(struct capture_writer *writer)
 {
+	forget_numbers(writer);
 	dictionary_cleanup(&writer->dictionary);
+	vec_free(&writer->pending);
 	vec_free(&writer->chunk);
 	vec_free(&writer->compressed);
 	ZSTD_freeCCtx(writer->zstd);
@@ -95,7 +104,8 @@ static void put_fields(struct capture_writer *writer, const struct record *recor
 	size_t count = strlen(format_fields(record->type));
 
 	if (record->type > RECORD_STACK) {
-		uint64_t time_ns = MAX(record->time_ns, writer->origin_ns) - writer->origin_ns;
+		uint64_t start_ns = writer->rotated_ns ?: writer->origin_ns;
+		uint64_t time_ns = MAX(record->time_ns, start_ns) - start_ns;
 		uint64_t step_ns = time_ns - writer->previous_ns;
 
 		end = put_varint(end, step_ns << 1 ^ -(step_ns >> 63));
@@ -109,34 +119,102 @@ static void put_fields(struct capture_writer *writer, const struct record *recor
 	put_record(writer, record->type, body, end - body);
 }
 
-/* Entries take their ids from the order in which they are written. */
-static void put_new_definitions(struct capture_writer *writer)
+static uint32_t *number_of(struct numbering *numbering, uint32_t id)
 {
-	const struct dictionary *dictionary = &writer->dictionary;
+	while (numbering->numbers.count <= id)
+		vec_push(&numbering->numbers, 0);
+	return &numbering->numbers.items[id];
+}
 
-	while (writer->strings_written < dictionary->strings.count) {
-		const char *text = dictionary->strings.items[writer->strings_written++];
+static uint32_t put_string(struct capture_writer *writer, uint32_t id)
+{
+	const char *text = dictionary_string(&writer->dictionary, id);
+	uint32_t *number = number_of(&writer->strings, id);
 
+	if (id && !*number) {
 		put_record(writer, RECORD_STRING, text, strlen(text));
+		*number = ++writer->strings.count;
 	}
-	while (writer->frames_written < dictionary->frames.count) {
-		struct frame frame = dictionary->frames.items[writer->frames_written++];
+	return *number;
+}
+
+static uint32_t put_frame(struct capture_writer *writer, uint32_t id)
+{
+	const struct frame *frame = &writer->dictionary.frames.items[id];
+	uint32_t *number = number_of(&writer->frames, id);
+
+	if (id && !*number) {
+		struct record record = { RECORD_FRAME,
+					 .frame = { frame->function, frame->module, frame->file,
+						    frame->line, frame->kind } };
+
+		for (size_t i = 0; format_fields(RECORD_FRAME)[i] == 's'; i++)
+			record.fields[i] = put_string(writer, record.fields[i]);
+		put_fields(writer, &record);
+		*number = ++writer->frames.count;
+	}
+	return *number;
+}
+
+static uint32_t put_stack(struct capture_writer *writer, uint32_t stack)
+{
+	struct numbering *stacks = &writer->stacks;
+
+	for (uint32_t id = stack; id && !*number_of(stacks, id);
+	     id = dictionary_caller(&writer->dictionary, id))
+		vec_push(&writer->pending, id);
+	while (writer->pending.count) {
+		uint32_t id = writer->pending.items[--writer->pending.count];
+		struct stack_node node = writer->dictionary.stacks.items[id];
+		uint32_t frame = put_frame(writer, node.frame);
 
 		put_fields(writer,
-			   &(struct record){ RECORD_FRAME,
-					     .frame = { frame.function, frame.module, frame.file,
-							frame.line, frame.kind } });
+			   &(struct record){ RECORD_STACK,
+					     .stack = { *number_of(stacks, node.caller), frame } });
+		*number_of(stacks, id) = ++stacks->count;
 	}
-	while (writer->stacks_written < dictionary->stacks.count) {
-		struct stack_node node = dictionary->stacks.items[writer->stacks_written++];
+	return *number_of(stacks, stack);
+}
 
-		put_fields(writer,
-			   &(struct record){ RECORD_STACK, .stack = { node.caller, node.frame } });
+static void put_event(struct capture_writer *writer, struct record *record)
+{
+	const char *kinds = format_fields(record->type);
+
+	for (size_t i = 0; kinds[i]; i++) {
+		if (kinds[i] != 'n')
+			record->fields[i] = (kinds[i] == 's' ? put_string : put_stack)(
+				writer, record->fields[i]);
 	}
+	put_fields(writer, record);
 }
 
 void capture_write(struct capture_writer *writer, const struct record *record)
 {
-	put_new_definitions(writer);
-	put_fields(writer, record);
+	struct record copy = *record;
+
+	if (writer->carry)
+		carry_note(writer->carry, record);
+	put_event(writer, &copy);
+}
+
+static void put_carried(void *context, struct record *record)
+{
+	struct capture_writer *writer = context;
+
+	if (record->type == RECORD_SESSION)
+		record->session.start_unix_ns =
+			clock_read_ns(CLOCK_REALTIME) - (now_ns() - writer->rotated_ns);
+	put_event(writer, record);
+}
+
+void capture_rotate(struct capture_writer *writer, int fd, uint64_t time_ns)
+{
+	dictionary_sweep(&writer->dictionary, &writer->strings.numbers);
+	forget_numbers(writer);
+	writer->fd = fd;
+	writer->file_bytes = 0;
+	writer->rotated_ns = time_ns;
+	write_header(writer);
+	put_event(writer, &(struct record){ RECORD_RESUMED, .resumed = { ++writer->rotations } });
+	carry_replay(writer->carry, put_carried, writer);
 }

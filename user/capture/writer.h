@@ -2,8 +2,14 @@
 #pragma once
 
 #include "base/error.h"
+#include "capture/carry.h"
 #include "capture/dictionary.h"
-#include "capture/records.h"
+
+/* A file defines only what it uses, and numbers it in the order written. */
+struct numbering {
+	id_vec numbers; /* by the dictionary's id, or 0 */
+	uint32_t count;
+};
 
 struct capture_writer {
 	int fd;
@@ -11,11 +17,15 @@ struct capture_writer {
 	struct dictionary dictionary;
 	uint64_t origin_ns; /* subtracted from each record's time */
 	uint64_t file_bytes;
+	struct carry *carry; /* NULL unless it is to rotate */
 
+	uint64_t rotations;
+	uint64_t rotated_ns;
 	uint64_t previous_ns;
-	size_t strings_written;
-	size_t frames_written;
-	size_t stacks_written;
+	struct numbering strings;
+	struct numbering frames;
+	struct numbering stacks;
+	id_vec pending;
 	byte_vec chunk;
 	byte_vec compressed;
 	struct ZSTD_CCtx_s *zstd;
@@ -29,6 +39,9 @@ void capture_write(struct capture_writer *writer, const struct record *record);
 
 /* Returns 0, or the negative errno of any write that has failed. */
 int capture_flush(struct capture_writer *writer);
+
+/* Goes on in another file, which begins with all that stands. Flush the last one first. */
+void capture_rotate(struct capture_writer *writer, int fd, uint64_t time_ns);
 
 static inline uint32_t capture_string(struct capture_writer *writer, const char *text)
 {

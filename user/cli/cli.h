@@ -16,6 +16,7 @@ int view_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int sweep_main(int argc, char **argv);
+int agent_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 
 /* One line on stderr, made safe for a terminal. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
+#include "pool_kind.h"
 #include "sources/config.h"
 
 struct recording_options {

@@ -1,11 +1,17 @@
 /* opscope report */
+#include "analysis/merge.h"
 #include "cli/reading.h"
 #include "report/sheet.h"
 
 struct arguments {
-	const char *capture_path;
+	vec(const char *) paths;
 	struct reading_options *options;
 };
+
+static void arguments_cleanup(struct arguments *arguments)
+{
+	vec_free(&arguments->paths);
+}
 
 static const char *table_named(const char *text)
 {
@@ -27,15 +33,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		state->child_inputs[0] = options;
 		break;
 	case ARGP_KEY_ARG:
-		if (arguments->capture_path)
-			cli_usage_error("two captures were given, '%s' and '%s'; report one at a "
-					"time, and name the output with -o",
-					arguments->capture_path, text);
-		arguments->capture_path = text;
+		vec_push(&arguments->paths, text);
 		break;
 	case ARGP_KEY_END:
-		arguments->capture_path = arguments->capture_path ?: DEFAULT_CAPTURE;
-		reading_check_output(options, arguments->capture_path);
+		if (!arguments->paths.count)
+			vec_push(&arguments->paths, DEFAULT_CAPTURE);
+		vec_for_each(path, &arguments->paths)
+			reading_check_output(options, *path);
 		options->profile.wants_timeline = options->format->wants_timeline;
 		options->report.table = options->table ? table_named(options->table) : NULL;
 		break;
@@ -48,10 +52,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 static const struct argp parser = {
 	NULL,
 	parse_option,
-	"[CAPTURE]",
+	"[CAPTURE...]",
 	"Renders a capture, " DEFAULT_CAPTURE
 	" by default, as text, html, markdown, json, csv, folded, pprof, perfetto or chrome. Needs "
-	"neither root nor the programs that were profiled."
+	"neither root nor the programs that were profiled. Several captures, or a directory of "
+	"them, are merged by their clocks."
 	"\vExamples:\n"
 	"  opscope report -o report.html\n"
 	"  opscope report --from 10s --top 30\n"
@@ -64,14 +69,15 @@ static const struct argp parser = {
 int report_main(int argc, char **argv)
 {
 	scoped(reading_options) struct reading_options options = READING_DEFAULTS;
-	struct arguments arguments = { .options = &options };
+	scoped(arguments) struct arguments arguments = { .options = &options };
 	scoped(profile) struct profile profile = {};
 	scoped(output) struct output output = {};
 	struct error err;
 
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
 	if (output_create_or_stream(&output, options.output_path, 0666, &err) != 0 ||
-	    profile_load_path(&profile, arguments.capture_path, options.profile, &err) != 0 ||
+	    profile_load_paths(&profile, arguments.paths.items, arguments.paths.count,
+			       options.profile, &err) != 0 ||
 	    report_write(options.format, &output, &profile, &options.report, &err) != 0) {
 		cli_say("%s", err.text);
 		return EXIT_FAILURE;

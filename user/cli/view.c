@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <spawn.h>
 
+#include "analysis/merge.h"
 #include "cli/reading.h"
 #include "report/server.h"
 
@@ -68,7 +69,7 @@ static int check_capture(const struct server *server, struct error *err)
 {
 	scoped(profile) struct profile profile = {};
 
-	return profile_load_path(&profile, server->capture_path, server->profile, err);
+	return profile_load_paths(&profile, &server->capture_path, 1, server->profile, err);
 }
 
 int view_main(int argc, char **argv)

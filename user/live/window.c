@@ -1,5 +1,7 @@
 #include "live/window.h"
 
+#include "capture/carry.h"
+
 static void drop_profile(struct window *window)
 {
 	if (!window->has_profile)
@@ -8,34 +10,6 @@ static void drop_profile(struct window *window)
 	window->profile.dictionary = (struct dictionary){};
 	profile_cleanup(&window->profile);
 	window->has_profile = false;
-}
-
-/* What says how things stand outlives the window, until a later record of its kind replaces it. */
-static bool is_standing(const struct record *record, uint64_t *subject)
-{
-	switch (record->type) {
-	case RECORD_PROPERTY:
-		*subject = record->property.key << 32 | record->property.value;
-		return true;
-	case RECORD_OP_CAVEAT:
-		*subject = record->op_caveat.name << 32 | record->op_caveat.scale;
-		return true;
-	case RECORD_SOURCE:
-	case RECORD_OP_FUNCTION:
-	case RECORD_OP_NODE:
-	case RECORD_OP_SCALE:
-	case RECORD_EPOCH_START:
-	case RECORD_EPOCH_STOP:
-		*subject = record->fields[0];
-		return true;
-	case RECORD_SESSION:
-	case RECORD_PROCESS:
-	case RECORD_RESIDENT:
-	case RECORD_TICK:
-		return true;
-	default:
-		return false;
-	}
 }
 
 /* From the newest back, so that what has ended or been replaced is known first. */
@@ -52,8 +26,8 @@ static void forget_before(struct window *window, uint64_t from_ns)
 		if (record->time_ns <= from_ns) {
 			if (record->type == RECORD_EXIT)
 				table_get(&ended, &record->process, bool);
-			if (!is_standing(record, &key[2]) || table_find(&ended, &record->process) ||
-			    table_find(&replaced, &key))
+			if (!record_is_standing(record, &key[2]) ||
+			    table_find(&ended, &record->process) || table_find(&replaced, &key))
 				continue;
 			table_get(&replaced, &key, bool);
 		}

@@ -48,7 +48,7 @@ static void check_sources(struct checkup *checkup)
 	struct recorder recorder = {};
 	struct config config = {};
 	struct error err;
-	int result = recorder_open(&recorder, &config, nowhere, &err);
+	int result = recorder_open(&recorder, &config, nowhere, NULL, &err);
 
 	checkup->can_record =
 		add_result(checkup, "recording", result, "BPF programs and perf events work", &err);

@@ -139,6 +139,10 @@ void describe_session(struct source_context *context)
 		      &(struct record){ RECORD_SESSION,
 					.session = { capture_string(capture, id), start_unix_ns,
 						     target_command(context) } });
+}
+
+void describe_setting(struct source_context *context)
+{
 	describe_host(context);
 	describe_config(context);
 }

@@ -1,20 +1,24 @@
 #include "record/processes.h"
 
+#include <ctype.h>
+
 #include "base/cgroup.h"
 #include "base/text.h"
 #include "record/arming.h"
+
+#define ENVIRONMENT_BYTES (128 << 10)
 
 static void announce(struct recorder *recorder, const struct process *process, uint64_t time_ns)
 {
 	struct capture_writer *capture = &recorder->context.capture;
 
 	if (recorder->is_active && process->id != recorder->launcher)
-		capture_write(
-			capture,
-			&(struct record){ RECORD_PROCESS, time_ns, process->id,
-					  .identity = { process->pid,
-							capture_string(capture, process->name),
-							process->command, process->container } });
+		capture_write(capture, &(struct record){
+					       RECORD_PROCESS, time_ns, process->id,
+					       .identity = { process->pid,
+							     capture_string(capture, process->name),
+							     process->command, process->container,
+							     process->pod, process->rank } });
 }
 
 void processes_announce(struct recorder *recorder)
@@ -28,13 +32,34 @@ static void set_command(struct recorder *recorder, struct process *process, cons
 {
 	scoped(memory) char *line = text_command_line(words, size_bytes);
 
-	process->command = capture_string(&recorder->context.capture, line);
+	process->command = dictionary_add_passing(&recorder->context.capture.dictionary, line);
 }
 
-static void set_container(struct recorder *recorder, struct process *process, uint64_t cgroup_id)
+/* torchrun's variable, and then those of Open MPI, MPICH and Slurm. */
+static uint32_t rank_of(pid_t pid)
 {
-	process->container = capture_string(&recorder->context.capture,
-					    cgroup_container_of(process->pid, cgroup_id).text);
+	static const char *const names[] = { "RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=",
+					     "SLURM_PROCID=" };
+	char text[ENVIRONMENT_BYTES];
+	ssize_t size_bytes = proc_read(text, sizeof(text), "/proc/%d/environ", pid);
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		for (const char *at = text; at < text + size_bytes; at += strlen(at) + 1) {
+			if (starts_with(at, names[i]) && isdigit(at[strlen(names[i])]))
+				return MIN(strtoul(at + strlen(names[i]), NULL, 10), INT32_MAX) + 1;
+		}
+	}
+	return 0;
+}
+
+static void set_place(struct recorder *recorder, struct process *process, uint64_t cgroup_id)
+{
+	struct container_id container = cgroup_container_of(process->pid, cgroup_id);
+
+	process->container =
+		dictionary_add_passing(&recorder->context.capture.dictionary, container.text);
+	process->pod = dictionary_add_passing(&recorder->context.capture.dictionary, container.pod);
+	process->rank = rank_of(process->pid);
 }
 
 static void pass_on(struct recorder *recorder, struct process *process, const struct event *event)
@@ -57,8 +82,11 @@ static void on_process_exit(struct recorder *recorder, struct process *process,
 	processes_end_program(recorder, process, event->time_ns);
 	pass_on(recorder, process, event);
 	if (recorder->is_active)
-		capture_write(&recorder->context.capture,
-			      &(struct record){ RECORD_EXIT, event->time_ns, process->id });
+		capture_write(
+			&recorder->context.capture,
+			&(struct record){
+				RECORD_EXIT, event->time_ns, process->id,
+				.exit = { ((const struct exit_event *)event)->is_oom_kill } });
 	space_cleanup(&process->space);
 	process_memory_cleanup(&process->memory);
 	table_remove(&recorder->context.processes, process);
@@ -103,7 +131,7 @@ struct process *processes_add_running(struct recorder *recorder, pid_t pid, stru
 	proc_read_stat(process->pid, process->pid, &stat);
 	memcpy(process->name, stat.name, sizeof(process->name));
 	set_command(recorder, process, words, MAX(size_bytes, 0));
-	set_container(recorder, process, 0);
+	set_place(recorder, process, 0);
 	space_map_from_proc(&process->space, time_ns);
 	process->is_stand_in = stat.is_kernel_thread;
 	announce(recorder, process, time_ns);
@@ -125,6 +153,8 @@ static void on_fork(struct recorder *recorder, const struct fork_event *event)
 	memcpy(child->name, parent->name, sizeof(child->name));
 	child->command = parent->command;
 	child->container = parent->container;
+	child->pod = parent->pod;
+	child->rank = parent->rank;
 	space_inherit(&child->space, &parent->space, head->time_ns);
 	announce(recorder, child, head->time_ns);
 }
@@ -165,7 +195,7 @@ static void on_exec(struct recorder *recorder, struct process *process,
 	memcpy(process->name, event->name, sizeof(process->name));
 	set_command(recorder, process, event->command,
 		    head->size_bytes - offsetof(struct exec_event, command));
-	set_container(recorder, process, event->cgroup_id);
+	set_place(recorder, process, event->cgroup_id);
 	announce(recorder, process, head->time_ns);
 	pass_on(recorder, process, head);
 }

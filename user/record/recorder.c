@@ -61,7 +61,7 @@ static void raise_file_limit(void)
 }
 
 int recorder_open(struct recorder *recorder, struct config *config, int capture_fd,
-		  struct error *err)
+		  struct carry *carry, struct error *err)
 {
 	struct source_context *context = &recorder->context;
 	int result;
@@ -72,6 +72,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	context->phases = (struct marker){ phase_rules, &context->capture.dictionary };
 	context->library.dictionary = &context->capture.dictionary;
 	capture_writer_init(&context->capture, capture_fd);
+	context->capture.carry = carry;
 	result = keeper_start(&context->keeper, &context->features, err);
 	if (result)
 		return result;
@@ -118,11 +119,12 @@ void recorder_start(struct recorder *recorder)
 		arming_offer(recorder, process, ARMING_IN_TIME);
 	}
 	kallsyms_finish_loading(&context->library.kallsyms);
-	context->capture.origin_ns = time_ns = now_ns();
 	recorder->is_active = true;
+	describe_setting(context);
+	processes_announce(recorder);
+	context->capture.origin_ns = time_ns = now_ns();
 	recorder_tell(recorder, set_active, true, time_ns);
 	describe_session(context);
-	processes_announce(recorder);
 }
 
 static void wake_sources(struct recorder *recorder)
@@ -195,9 +197,10 @@ uint64_t recorder_stop(struct recorder *recorder)
 		processes_end_program(recorder, process, time_ns);
 	recorder->is_active = false;
 	recorder_flush(recorder, time_ns);
-	/* Only operators are set against the peaks. */
+	/* Only operators are set against the peaks, and an agent must not load its host. */
 	vec_for_each(source, &recorder->sources) {
-		if ((*source)->ops == &ops_ops && !(*source)->idle_reason)
+		if ((*source)->ops == &ops_ops && !(*source)->idle_reason &&
+		    !recorder->context.capture.carry)
 			describe_peaks(&recorder->context);
 	}
 	return time_ns;

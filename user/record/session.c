@@ -125,16 +125,19 @@ static int record_until_stopped(struct run *run, struct error *err)
 	       (time_ns = now_ns()) < end_ns) {
 		recorder_tick(recorder);
 		result = commit_when_running(run, err);
-		if (time_ns < flush_ns)
+		if (!result && run->session->on_tick)
+			result = run->session->on_tick(run->session->context, recorder, time_ns,
+						       err);
+		if (result || time_ns < flush_ns)
 			continue;
 		flush_ns = time_ns + FLUSH_NS;
-		if (recorder_flush(recorder, time_ns) != 0)
+		if (recorder_flush(recorder, now_ns()) != 0)
 			break;
 		targets_refresh(recorder);
 		show_progress(run, time_ns);
 	}
 	progress_clear(&run->progress);
-	return result;
+	return MIN(result, 0);
 }
 
 static int write_end(struct run *run, uint64_t time_ns, struct error *err)
@@ -218,7 +221,8 @@ int session_record(struct session *session, struct error *err)
 	/* Targets often keep every CPU busy, and the rings cannot wait for a fair turn. */
 	setpriority(PRIO_PROCESS, 0, MIN(niceness, RECORDING_NICENESS));
 	if (!result)
-		result = recorder_open(&run.recorder, config, session->capture->fd, err)
+		result = recorder_open(&run.recorder, config, session->capture->fd, session->carry,
+				       err)
 				 ?: find_targets(&run, err);
 	if (!result) {
 		*err->text = '\0';

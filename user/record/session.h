@@ -6,9 +6,18 @@
 #include "record/launch.h"
 #include "sources/config.h"
 
+struct recorder;
+
 struct session {
 	struct config *config;
 	struct output *capture; /* committed once there is something to record */
+	/* For a recording in several captures. The hook returns 0 to go on, 1 to stop, or a
+	 * failure. */
+	struct carry *carry;
+	int (*on_tick)(void *context, struct recorder *recorder, uint64_t time_ns,
+		       struct error *err);
+	void *context;
+
 	struct launch launch;
 	struct keeper keeper;
 	int signals;

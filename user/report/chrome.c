@@ -22,6 +22,11 @@ static void put(const struct trace *trace, cJSON *event)
 	cJSON_Delete(event);
 }
 
+static uint32_t pid_of(const struct process_summary *process)
+{
+	return report_trace_id(process, process->pid);
+}
+
 static cJSON *event_of(const char *phase, const char *name, uint32_t pid, uint32_t tid,
 		       uint64_t time_ns)
 {
@@ -55,7 +60,7 @@ static void put_slice(const struct trace *trace, const struct slice *slice, enum
 	char place[96];
 
 	snprintf(place, sizeof(place), "\"pid\":%u,\"tid\":%u,\"ts\":%llu.%03llu",
-		 slice->thread->process->pid, trace->last_track, slice->start_ns / NS_PER_US,
+		 pid_of(slice->thread->process), trace->last_track, slice->start_ns / NS_PER_US,
 		 slice->start_ns % NS_PER_US);
 	fprintf(trace->out, ",\n{\"name\":%s,\"cat\":\"%s\",%s,", quoted(trace, slice->name),
 		lane_styles[kind].category, place);
@@ -82,7 +87,7 @@ static void put_lane(struct trace *trace, enum lane_kind kind)
 				"%s %u: %s", profile_string(trace->profile, slice->thread->name),
 				slice->thread->tid, lane_styles[kind].track);
 
-			put_name(trace, "thread_name", slice->thread->process->pid,
+			put_name(trace, "thread_name", pid_of(slice->thread->process),
 				 ++trace->last_track, name);
 		}
 		put_slice(trace, slice, kind);
@@ -125,9 +130,11 @@ static int write_chrome(FILE *out, const struct profile *profile,
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"process_"
 	      "name\",\"pid\":0,\"args\":{\"name\":\"opscope\"}}",
 	      out);
-	vec_for_each(process, &profile->tasks.processes)
-		put_name(&trace, "process_name", (*process)->pid, 0,
-			 profile_string(profile, (*process)->name));
+	vec_for_each(process, &profile->tasks.processes) {
+		scoped(memory) char *name = report_task_label(profile, *process, (*process)->name);
+
+		put_name(&trace, "process_name", pid_of(*process), 0, name);
+	}
 	vec_for_each(note, &notes) {
 		scoped(memory) char *line = concat(note->topic, ": ", note->text, NULL);
 

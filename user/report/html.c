@@ -220,8 +220,9 @@ static cJSON *timeline_of(const struct profile *profile)
 
 	for (size_t i = 0; i < count; i++) {
 		const struct thread_summary *thread = profile->tasks.threads.items[i];
-		scoped(memory) char *name =
-			string_printf("%s %u", profile_string(profile, thread->name), thread->tid);
+		scoped(memory) char *label =
+			report_task_label(profile, thread->process, thread->name);
+		scoped(memory) char *name = string_printf("%s %u", label, thread->tid);
 
 		*table_get(&data.threads, &thread, size_t) = i;
 		cJSON_AddItemToArray(threads, html_text(name));

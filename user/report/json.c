@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "report/json_document.h"
+#include "report/layouts.h"
 
 #define SCHEMA 1
 
@@ -58,6 +59,15 @@ static void write_session(struct document *document)
 	json_put(stream, "exit_code", json_count_if(profile->has_exit_code, profile->exit_code));
 	json_put(stream, "host", properties(document, PROPERTY_HOST));
 	json_put(stream, "config", properties(document, PROPERTY_CONFIG));
+	json_open_array(stream, "recordings");
+	vec_for_each(origin, &profile->origins)
+		json_put(stream, NULL,
+			 JSON_OBJECT(
+				 { "id", string(document, origin->id) },
+				 { "host", string(document, origin->host) },
+				 { "offset_ns", json_count(origin->start_ns) },
+				 { "duration_ns", json_count(origin->end_ns - origin->start_ns) }));
+	json_close(stream);
 	json_close(stream);
 }
 
@@ -102,6 +112,10 @@ static void write_processes(struct document *document)
 				     { "name", string(document, process->name) },
 				     { "command", string(document, process->command) },
 				     { "container", string(document, process->container) },
+				     { "pod", string(document, process->pod) },
+				     { "host", string(document, process->host) },
+				     { "rank", json_count_if(process->rank, process->rank - 1) },
+				     { "oom_killed", cJSON_CreateBool(process->is_oom_killed) },
 				     { "cpu_ns",
 				       json_count_if(profile_measured(document->profile, "sched"),
 						     process->cpu_ns) },
@@ -166,6 +180,8 @@ static void write_cpu(struct document *document)
 static int write_json(FILE *out, const struct profile *profile,
 		      const struct report_options *options, struct error *err)
 {
+	scoped(sheet) struct sheet ranks =
+		sheet_of(&ranks_sheet, profile, options->top ?: SIZE_MAX);
 	size_t frame_count = profile->dictionary.frames.count;
 	struct document document = {
 		{ out }, profile, options, xcalloc(frame_count, sizeof(char *))
@@ -178,6 +194,7 @@ static int write_json(FILE *out, const struct profile *profile,
 	json_write_findings(&document);
 	write_processes(&document);
 	write_containers(&document);
+	json_write_sheet(&document.stream, &ranks);
 	write_cpu(&document);
 	json_write_operators(&document);
 	json_write_memory(&document);

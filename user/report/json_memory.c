@@ -210,12 +210,12 @@ static void write_totals(struct json_stream *stream, const struct pool *pool)
 	const struct pool_figures *totals = &pool->totals;
 
 	json_put(stream, "allocations", json_count(totals->allocations));
-	json_put(stream, "deallocations",
-		 json_count(totals->allocations - totals->live_allocations));
-	json_put(stream, "net_allocations", json_count(totals->live_allocations));
+	json_put(stream, "deallocations", json_count(totals->deallocations));
+	json_put(stream, "net_allocations",
+		 json_real((double)totals->allocations - (double)totals->deallocations));
 	json_put(stream, "allocated_bytes", json_count(totals->allocated_bytes));
 	json_put(stream, "allocated_bytes_error", error_of(pool->variance));
-	json_put(stream, "freed_bytes", json_count(totals->allocated_bytes - totals->live_bytes));
+	json_put(stream, "freed_bytes", json_count(totals->freed_bytes));
 }
 
 static void write_holders(struct document *document, enum pool_kind kind)

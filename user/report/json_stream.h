@@ -11,6 +11,11 @@ struct json_stream {
 	bool has_member;
 };
 
+static inline void json_cleanup(cJSON **value)
+{
+	cJSON_Delete(*value);
+}
+
 /* key is a plain name within an object, and NULL elsewhere. */
 void json_open_object(struct json_stream *stream, const char *key);
 void json_open_array(struct json_stream *stream, const char *key);

@@ -66,6 +66,7 @@ static cJSON *thread_of(const struct document *document, const struct thread_sum
 {
 	return JSON_OBJECT({ "pid", json_count(thread->process->pid) },
 			   { "tid", json_count(thread->tid) },
+			   { "host", string(document, thread->process->host) },
 			   { "name", string(document, thread->name) });
 }
 

@@ -87,3 +87,13 @@ char *report_pool_track(const struct profile *profile, enum pool_kind kind)
 	*name = (char)toupper(*name);
 	return name;
 }
+
+char *report_task_label(const struct profile *profile, const struct process_summary *process,
+			uint32_t name)
+{
+	scoped(memory) char *rank = string_printf("rank %u ", process->rank - 1);
+	bool has_host = profile->origins.count > 1;
+
+	return concat(has_host ? profile_string(profile, process->host) : "", has_host ? " " : "",
+		      process->rank ? rank : "", profile_string(profile, name), NULL);
+}

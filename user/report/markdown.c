@@ -95,8 +95,8 @@ static void write_findings(FILE *out, const struct profile *profile,
 static int write_markdown(FILE *out, const struct profile *profile,
 			  const struct report_options *options, struct error *err)
 {
-	static const char *const names[] = { "ops",   "functions", "python_lines", "pools", "leaks",
-					     "waits", "threads",   "files",	   "gpu" };
+	static const char *const names[] = { "ranks", "ops",   "functions", "python_lines", "pools",
+					     "leaks", "waits", "threads",   "files",	    "gpu" };
 	scoped(notes) note_vec notes = notes_of(profile);
 
 	fputs("# opscope: ", out);

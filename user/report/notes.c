@@ -4,6 +4,7 @@
 
 #define LINE_COLUMNS 100
 #define TOPIC_COLUMNS 10
+#define MAX_OOM_NOTES 5
 #define NOTE_MAX_COLUMNS 2000
 
 /* Those that have nothing to add to their status share a line, to keep the report on one screen. */
@@ -65,6 +66,25 @@ static void add_cost(note_vec *notes, const struct profile *profile)
 			   figure_bytes(profile->recorder_peak_bytes).text) });
 }
 
+static void add_oom_kills(note_vec *notes, const struct profile *profile)
+{
+	vec_for_each(each, &profile->tasks.processes) {
+		const struct process_summary *process = *each;
+
+		if (process->is_oom_killed && notes->count < MAX_OOM_NOTES)
+			vec_push(
+				notes,
+				{ "OOM",
+				  string_printf("%s (%u) was killed for want of memory after %s, "
+						"with a peak of %s",
+						profile_string(profile, process->name),
+						process->pid, figure_duration(process->end_ns).text,
+						process->peak_rss_bytes
+							? figure_bytes(process->peak_rss_bytes).text
+							: "unknown size") });
+	}
+}
+
 note_vec notes_of(const struct profile *profile)
 {
 	note_vec notes = {};
@@ -72,10 +92,13 @@ note_vec notes_of(const struct profile *profile)
 	if (!profile_is_complete(profile))
 		vec_push(&notes,
 			 { "capture",
-			   string_printf("%s, so the figures cover only its first %s",
+			   string_printf(profile->origins.count > 1
+						 ? "one is %s, so the figures lack some of the %s"
+						 : "%s, so the figures cover only its first %s",
 					 profile->is_damaged ? "damaged"
 							     : "still being written, or cut short",
 					 figure_duration(profile->duration_ns).text) });
+	add_oom_kills(&notes, profile);
 	table_for_each(const struct source_quality, source, &profile->sources)
 		add_source(&notes, profile, source);
 	if (profile->steps.wanted && !profile->steps.shown)

@@ -74,12 +74,13 @@ static void write_event(struct trace *trace, uint64_t track, uint64_t time_ns, P
 static uint64_t process_track(struct trace *trace, const struct process_summary *process)
 {
 	uint64_t *uuid = table_get(&trace->uuids, &process, uint64_t);
+	scoped(memory) char *name = report_task_label(trace->profile, process, process->name);
 	char *command = text_of(trace, process->command);
 	Pf__Process described = PF__PROCESS__INIT;
 	Pf__Track track = PF__TRACK__INIT;
 
-	described.pid = (int32_t)process->pid;
-	described.name = text_of(trace, process->name);
+	described.pid = (int32_t)report_trace_id(process, process->pid);
+	described.name = name;
 	described.n_command = 1;
 	described.command = &command;
 	track.process = &described;
@@ -92,8 +93,8 @@ static uint64_t thread_track(struct trace *trace, const struct thread_summary *t
 	Pf__Thread described = PF__THREAD__INIT;
 	Pf__Track track = PF__TRACK__INIT;
 
-	described.pid = (int32_t)thread->process->pid;
-	described.tid = (int32_t)thread->tid;
+	described.pid = (int32_t)report_trace_id(thread->process, thread->process->pid);
+	described.tid = (int32_t)report_trace_id(thread->process, thread->tid);
 	described.name = text_of(trace, thread->name);
 	track.thread = &described;
 	track.has_parent_uuid = true;

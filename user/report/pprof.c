@@ -74,7 +74,7 @@ static uint64_t location_of(struct pprof *pprof, uint32_t id)
 	}
 	if (number(&pprof->functions, (uint64_t)frame->function << 32 | frame->file,
 		   &function.id)) {
-		function.name = string_of(pprof, frame->function);
+		function.name = id ? string_of(pprof, frame->function) : text_of(pprof, "[other]");
 		function.filename = string_of(pprof, frame->file);
 		WRITE_ONE(pprof, function, &function);
 	}
@@ -92,6 +92,8 @@ static void write_sample(struct pprof *pprof, uint32_t stack, const uint64_t *va
 	scoped(vec) vec(uint64_t) locations = {};
 	Pp__Sample sample = PP__SAMPLE__INIT;
 
+	if (!stack)
+		vec_push(&locations, location_of(pprof, 0));
 	for (; stack; stack = dictionary_caller(dictionary, stack))
 		vec_push(&locations, location_of(pprof, dictionary->stacks.items[stack].frame));
 	sample.n_location_id = locations.count;
@@ -101,28 +103,64 @@ static void write_sample(struct pprof *pprof, uint32_t stack, const uint64_t *va
 	WRITE_ONE(pprof, sample, &sample);
 }
 
-static void write_samples(struct pprof *pprof, const struct report_options *options)
-{
-	const struct profile *profile = pprof->profile;
+struct row {
+	uint32_t stack;
+	uint64_t weight;
+	uint64_t values[MAX_VALUES];
+};
 
+typedef vec(struct row) row_vec;
+
+/* Returns how many values each has. */
+static size_t list_rows(row_vec *rows, const struct profile *profile,
+			const struct report_options *options)
+{
 	if (options->metric == METRIC_CPU) {
 		vec_for_each(row, &profile->cpu.stacks)
-			write_sample(pprof, row->stack, &row->weight, 1);
-	} else if (options->metric == METRIC_WAIT) {
-		vec_for_each(site, &profile->waits.sites)
-			write_sample(pprof, site->stack,
-				     (uint64_t[]){ site->count, site->total_ns }, 2);
-	} else {
-		vec_for_each(site, &profile->memory.pools[options->pool].sites) {
-			const struct pool_figures *held = &(*site)->part.figures;
-
-			write_sample(pprof, (*site)->stack,
-				     (uint64_t[]){ held->allocations, held->allocated_bytes,
-						   held->live_allocations, held->live_bytes,
-						   held->peak_bytes },
-				     MAX_VALUES);
-		}
+			vec_push(rows, { row->stack, row->weight, { row->weight } });
+		return 1;
 	}
+	if (options->metric == METRIC_WAIT) {
+		vec_for_each(site, &profile->waits.sites)
+			vec_push(rows,
+				 { site->stack, site->total_ns, { site->count, site->total_ns } });
+		return 2;
+	}
+	vec_for_each(site, &profile->memory.pools[options->pool].sites) {
+		const struct pool_figures *held = &(*site)->part.figures;
+
+		vec_push(rows, { (*site)->stack,
+				 MAX(held->allocated_bytes, held->live_bytes),
+				 { held->allocations, held->allocated_bytes, held->live_allocations,
+				   held->live_bytes, held->peak_bytes } });
+	}
+	return MAX_VALUES;
+}
+
+static int heaviest_first(const void *left, const void *right)
+{
+	const struct row *a = left, *b = right;
+
+	return COMPARE(b->weight, a->weight) ?: COMPARE(a->stack, b->stack);
+}
+
+/* Those past --top share one sample, so that the totals hold. */
+static void write_samples(struct pprof *pprof, const struct report_options *options)
+{
+	scoped(vec) row_vec rows = {};
+	size_t count = list_rows(&rows, pprof->profile, options),
+	       kept = report_rows(options, rows.count, SIZE_MAX);
+	uint64_t rest[MAX_VALUES] = {};
+
+	vec_sort(&rows, heaviest_first);
+	for (size_t i = 0; i < rows.count; i++) {
+		if (i < kept)
+			write_sample(pprof, rows.items[i].stack, rows.items[i].values, count);
+		for (size_t value = 0; i >= kept && value < count; value++)
+			rest[value] += rows.items[i].values[value];
+	}
+	if (kept < rows.count)
+		write_sample(pprof, 0, rest, count);
 }
 
 /* The names are those of Go's own profiles, by which servers tell the kinds apart. */
@@ -160,6 +198,10 @@ static void write_header(struct pprof *pprof, const struct report_options *optio
 	}
 	if (names == memory)
 		type.type = text_of(pprof, "space");
+	if (names == waits) {
+		type.type = text_of(pprof, waits[0]);
+		type.unit = text_of(pprof, waits[1]);
+	}
 	header.period_type = &type;
 	header.has_time_nanos = header.has_duration_nanos = header.has_default_sample_type =
 		header.has_period = true;

@@ -64,11 +64,20 @@ char *report_describe_site(const struct profile *profile, uint32_t stack);
 /* The C library's function that waited, and then the same. */
 char *report_describe_wait(const struct profile *profile, uint32_t stack);
 char *report_finding_place(const struct profile *profile, const struct finding *finding);
+/* Its name, after its host where there are several, and its rank. */
+char *report_task_label(const struct profile *profile, const struct process_summary *process,
+			uint32_t name);
 /* Such as "Heap (partial)". */
 char *report_pool_track(const struct profile *profile, enum pool_kind kind);
 
 struct figure report_finding_gain(const struct finding *finding);
 const char *report_title(const struct profile *profile, const struct report_options *options);
+
+/* For traces, where the ids of two hosts must differ. */
+static inline uint32_t report_trace_id(const struct process_summary *process, uint32_t id)
+{
+	return process->origin * ORIGIN_PID_STEP + id;
+}
 
 static inline size_t report_rows(const struct report_options *options, size_t available,
 				 size_t by_default)

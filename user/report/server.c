@@ -1,14 +1,14 @@
 #include "report/server.h"
 
-#include <microhttpd.h>
 #include <netinet/in.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "analysis/merge.h"
+
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
-/* Takes over the body. */
-static enum MHD_Result answer(struct MHD_Connection *connection, unsigned int status,
+enum MHD_Result server_answer(struct MHD_Connection *connection, unsigned int status,
 			      const char *type, char *body, size_t size_bytes)
 {
 	struct MHD_Response *response =
@@ -27,7 +27,7 @@ static enum MHD_Result answer(struct MHD_Connection *connection, unsigned int st
 static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned int status,
 				   const char *text)
 {
-	return answer(connection, status, PLAIN_TEXT, xstrdup(text), strlen(text));
+	return server_answer(connection, status, PLAIN_TEXT, xstrdup(text), strlen(text));
 }
 
 /* It changes when the capture grows, or is replaced. */
@@ -36,7 +36,7 @@ static char *state_of(const char *path)
 	struct stat status = {};
 
 	stat(path, &status);
-	return string_printf("%lu-%ld", status.st_ino, status.st_size);
+	return string_printf("%lu-%ld-%ld", status.st_ino, status.st_size, status.st_mtime);
 }
 
 static enum MHD_Result answer_report(const struct server *server, struct MHD_Connection *connection,
@@ -50,13 +50,13 @@ static enum MHD_Result answer_report(const struct server *server, struct MHD_Con
 	char *body;
 	FILE *out;
 
-	if (profile_load_path(&profile, server->capture_path, server->profile, &err) != 0)
+	if (profile_load_paths(&profile, &server->capture_path, 1, server->profile, &err) != 0)
 		return answer_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
 	options.served_state = state;
 	out = open_memstream(&body, &size_bytes);
 	format->write(out, &profile, &options, &err);
 	fclose(out);
-	return answer(connection, MHD_HTTP_OK, type, body, size_bytes);
+	return server_answer(connection, MHD_HTTP_OK, type, body, size_bytes);
 }
 
 /* In the same time whatever the guess. */

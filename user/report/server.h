@@ -1,6 +1,8 @@
 /* Serves a capture's HTML report and trace on loopback, to whoever has a random token. */
 #pragma once
 
+#include <microhttpd.h>
+
 #include "report/report.h"
 
 #define TOKEN_LENGTH 32
@@ -20,3 +22,7 @@ struct server {
  * time. */
 int server_start(struct server *server, uint16_t port, struct error *err);
 void server_cleanup(struct server *server);
+
+/* Takes over the body. */
+enum MHD_Result server_answer(struct MHD_Connection *connection, unsigned int status,
+			      const char *type, char *body, size_t size_bytes);

@@ -52,6 +52,7 @@ struct sheet {
 	vec(char *) texts;
 };
 
+extern const struct sheet_kind ranks_sheet;
 extern const struct sheet_kind *const sheet_kinds[]; /* up to NULL */
 
 const struct sheet_kind *sheet_kind_named(const char *name);

@@ -1,4 +1,4 @@
-/* The tables that a profile has. docs/reports.md lists their columns. */
+/* The tables that a profile has. */
 #include "report/sheet.h"
 
 #define DETAIL true
@@ -159,7 +159,7 @@ static void fill_processes(struct sheet *sheet)
 			  NUMBER_IF(has_times,
 				    (double)row->cpu_ns / (double)sheet->profile->duration_ns),
 			  NUMBER_IF(row->peak_rss_bytes, row->peak_rss_bytes),
-			  STRING(row->container));
+			  STRING(row->container), STRING(row->host));
 	}
 }
 
@@ -172,6 +172,7 @@ static const struct sheet_kind processes = {
 				 { "cpu_share", "Of a CPU", UNIT_SHARE },
 				 { "peak_rss_bytes", "Peak RSS", UNIT_BYTES },
 				 { "container", "Container", UNIT_TEXT, DETAIL },
+				 { "host", "Host", UNIT_TEXT, DETAIL },
 				 {} }
 };
 
@@ -390,7 +391,7 @@ static const struct sheet_kind gpu = { "gpu", "GPU calls, timed on the host", NU
 								{ "status", "Status" },
 								{} } };
 
-const struct sheet_kind *const sheet_kinds[] = { &findings,  &ops,	    &shapes,  &roofline,
-						 &functions, &python_lines, &pools,   &leaks,
-						 &sites,     &waits,	    &threads, &files,
-						 &gpu,	     &processes,    NULL };
+const struct sheet_kind *const sheet_kinds[] = { &findings,  &ops,	    &shapes,	  &roofline,
+						 &functions, &python_lines, &pools,	  &leaks,
+						 &sites,     &waits,	    &threads,	  &files,
+						 &gpu,	     &processes,    &ranks_sheet, NULL };

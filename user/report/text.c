@@ -1,5 +1,6 @@
 /* The text report: one screen, for a person. */
 #include "report/notes.h"
+#include "report/sheet.h"
 #include "report/text_page.h"
 
 #define MODULE_COLUMNS 24
@@ -69,6 +70,15 @@ static void write_processes(const struct page *page)
 	}
 }
 
+static void write_ranks(const struct page *page)
+{
+	scoped(sheet) struct sheet sheet =
+		sheet_of(&ranks_sheet, page->profile, page->options->top ?: MAX_ORIGINS);
+
+	if (sheet.stacks.count && fprintf(page->out, "\n%s\n", sheet.kind->title))
+		sheet_print(page->out, &sheet, LINE_COLUMNS);
+}
+
 /* For a Python line, the module gets its number. */
 static void write_place(const struct page *page, const struct place_time *row)
 {
@@ -133,6 +143,7 @@ static int write_text(FILE *out, const struct profile *profile,
 
 	write_heading(&page);
 	text_write_findings(&page);
+	write_ranks(&page);
 	write_processes(&page);
 	text_write_operators(&page);
 	write_functions(&page);

@@ -24,7 +24,6 @@ struct io_source {
 	struct cpu_events faults;
 	uint64_t calls;
 	struct table written; /* by struct file_key */
-	struct table names;   /* its keys are the strings that were given out */
 };
 
 static int io_load(struct source *source, struct error *err)
@@ -111,13 +110,13 @@ static char *name_text(const struct file_key *key, const struct file_name *name)
 static uint32_t name_of(struct io_source *io, const struct file_key *key,
 			const struct file_name *name)
 {
+	struct dictionary *dictionary = &io->base.context->capture.dictionary;
 	scoped(memory) char *text = name_text(key, name);
 
-	if (table_count(&io->names) >= MAX_NAMES &&
-	    !table_find_bytes(&io->names, text, strlen(text)))
+	if (dictionary->passing_strings >= MAX_NAMES &&
+	    !table_find_bytes(&dictionary->string_ids, text, strlen(text)))
 		return source_string(&io->base, OTHER_FILES);
-	table_get_bytes(&io->names, text, strlen(text), 0);
-	return source_string(&io->base, text);
+	return dictionary_add_passing(dictionary, text);
 }
 
 #define RISE(field) take_rise(now->field, (uint64_t *)&before->field)
@@ -180,7 +179,6 @@ static void io_destroy(struct source *source)
 	struct io_source *io = (void *)source;
 
 	table_clear(&io->written);
-	table_clear(&io->names);
 	cpu_events_cleanup(&io->faults);
 	io_bpf__destroy(io->bpf);
 }

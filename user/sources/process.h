@@ -9,8 +9,10 @@ struct process {
 	uint32_t id; /* in the capture and in the kernel's maps */
 	pid_t pid;
 	char name[NAME_BYTES];
-	uint32_t command; /* a string, like container */
+	uint32_t command; /* a string, like the next two */
 	uint32_t container;
+	uint32_t pod;
+	uint32_t rank; /* plus one, or 0 */
 	struct space space;
 	uint64_t space_began_ns;
 	struct process_memory memory;

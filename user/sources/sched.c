@@ -1,5 +1,6 @@
 /* The scheduler: each thread's time by state. The kernel keeps the totals, and this copies them. */
 #include <bpf/bpf.h>
+#include <xxhash.h>
 
 #include "sched_maps.h"
 #include "sources/blocked.h"
@@ -10,7 +11,7 @@
 #include "sched.skel.h"
 
 #define STACKS_PER_BUDGET_PERCENT 30 /* a second */
-#define MAX_LOCKS 262144
+#define LOCK_SHIFT 22		     /* leaves a number of six bytes in a capture */
 
 /* Threads that had not changed state since then are gone, though no exit was seen for their ids. */
 struct cutoff {
@@ -24,7 +25,7 @@ struct sched_source {
 	int threads;
 	struct table written; /* a struct thread_clock, by struct thread_key */
 	struct table cutoffs; /* by process id */
-	struct table locks;   /* a number, by address space and futex */
+	uint64_t salt;
 };
 
 static int sched_load(struct source *source, struct error *err)
@@ -32,6 +33,7 @@ static int sched_load(struct source *source, struct error *err)
 	struct sched_source *sched = (void *)source;
 	int result;
 
+	arc4random_buf(&sched->salt, sizeof(sched->salt));
 	sched->bpf = source_open_object(source, sched);
 	sched->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, STACKS_PER_BUDGET_PERCENT);
@@ -99,13 +101,9 @@ static uint32_t stack_of(struct source *source, struct process *process,
 static uint64_t number_of_lock(struct sched_source *sched, const struct stack_event *event)
 {
 	uint64_t key[] = { event->head.target.space, event->wait.futex };
-	uint64_t *number = table_find(&sched->locks, &key);
 
-	if (!number && event->wait.futex && table_count(&sched->locks) < MAX_LOCKS) {
-		number = table_get(&sched->locks, &key, uint64_t);
-		*number = table_count(&sched->locks);
-	}
-	return number ? *number : 0;
+	return event->wait.futex ? XXH3_64bits_withSeed(key, sizeof(key), sched->salt) >> LOCK_SHIFT
+				 : 0;
 }
 
 static void write_wait(struct sched_source *sched, struct process *process,
@@ -282,7 +280,6 @@ static void sched_destroy(struct source *source)
 	struct sched_source *sched = (void *)source;
 
 	table_clear(&sched->written);
-	table_clear(&sched->locks);
 	table_clear(&sched->cutoffs);
 	sched_bpf__destroy(sched->bpf);
 }

@@ -1,15 +1,11 @@
 /* A sweep's record of itself: what it is, each finished cell, and the SHA-256 of every file. */
 #pragma once
 
+#include "report/json_stream.h"
 #include "sweep/figures.h"
 
 #define MANIFEST_NAME "manifest.json"
 #define MANIFEST_VERSION 1
-
-static inline void json_cleanup(cJSON **value)
-{
-	cJSON_Delete(*value);
-}
 
 static inline cJSON *member(const cJSON *object, const char *key)
 {

@@ -160,6 +160,20 @@ static int place_of(const struct sweep *sweep, const struct setting *setting, bo
 	return place;
 }
 
+/* Debian 12's cJSON_InsertItemInArray() refuses every place but the ends. */
+static void insert(cJSON *array, int place, cJSON *item)
+{
+	int later = cJSON_GetArraySize(array) - place;
+	cJSON *next = cJSON_GetArrayItem(array, place);
+
+	for (cJSON_AddItemToArray(array, item); later > 0; later--) {
+		cJSON *moved = next;
+
+		next = moved->next;
+		cJSON_AddItemToArray(array, cJSON_DetachItemViaPointer(array, moved));
+	}
+}
+
 static int run_cell(struct sweep *sweep, const struct setting *setting, const char *cells_directory,
 		    struct error *err)
 {
@@ -176,7 +190,7 @@ static int run_cell(struct sweep *sweep, const struct setting *setting, const ch
 	if (!cell)
 		return result;
 	result_set(cell, "order", count_done(sweep) + 1);
-	cJSON_InsertItemInArray(member(sweep->manifest, "cells"), place, cell);
+	insert(member(sweep->manifest, "cells"), place, cell);
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
 		scoped(memory) char *name =
 			string_printf(CELLS "/%u.%s", setting->number, endings[i]);

@@ -37,6 +37,7 @@ function layOutReport() {
   main.append(element("div", { class: "facts" }, ...data.facts.map(fact => element("div", {}, element("b", {}, fact.value), element("span", { class: "faint" }, fact.label)))),
     data.complete ? "" : element("p", {}, "The capture is still being written, or was cut short."));
   addSection("findings", "What to fix first", ...data.findings.map(findingCard), !data.findings.length && element("div", { class: "card" }, "Nothing stands out."));
+  addSection("ranks", "Hosts", ...tables("ranks"));
   addSection("flames", "Flame graphs", data.flames.length && flameCard(data.flames, false));
   addSection("operators", "Operators", ...tables("ops", "shapes"));
   addSection("roofline", "Roofline", sheetNamed("roofline") && rooflineCard(sheetNamed("roofline"), data.roofs), ...tables("roofline"));

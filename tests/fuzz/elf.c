@@ -1,0 +1,91 @@
+#include <sys/mman.h>
+
+#include "frameworks/allocator.h"
+#include "frameworks/cuda_calls.h"
+#include "frameworks/framework.h"
+#include "fuzz/targets.h"
+#include "probe/usdt.h"
+#include "stacks/cfi.h"
+#include "stacks/cpython.h"
+#include "stacks/debug_file.h"
+#include "stacks/golang.h"
+#include "stacks/relocations.h"
+
+#define MAX_PLACED 40
+#define CODE_BYTES 2048
+
+struct visit {
+	struct image *image;
+	size_t placed;
+};
+
+static void place(void *context, const struct symbol *symbol)
+{
+	struct visit *visit = context;
+	scoped(placed_function) struct placed_function placed = {};
+	scoped(vec) address_vec returns = {};
+
+	if (visit->placed++ > MAX_PLACED)
+		return;
+	placed = function_place(visit->image, symbol, PLACE_SPAN, 0);
+	returns = function_find_returns(visit->image, symbol, &(struct table){});
+	vec_for_each(site, &placed.sites)
+		assert(!symbol->size_bytes || site->offset < symbol->size_bytes);
+}
+
+static void take_operator(void *context, const struct operator_function *function)
+{
+	scoped(memory) char *name = xstrdup(function->name ?: "");
+}
+
+static void take_site(void *context, const struct usdt_site *site)
+{
+	assert(site->point.offset < (uint64_t)((struct image *)context)->status.st_size);
+}
+
+static void find_probes(struct image *image)
+{
+	scoped(vec) cuda_function_vec cuda = cuda_find_functions(image);
+	scoped(vec) relocation_vec relocations = relocations_read(image);
+	scoped(runtime_facts) struct runtime_facts facts = {};
+	scoped(vec) allocator_function_vec allocators = {};
+
+	allocator_find_heap(image, &allocators);
+	allocator_find_tensors(image, &allocators);
+	usdt_each(image, "opscope", take_site, image);
+	symbols_each(image, &image->all, place, &(struct visit){ image });
+	for (const struct framework *const *framework = frameworks; *framework; framework++) {
+		(*framework)->each_operator(image, take_operator, NULL);
+		if ((*framework)->learn)
+			(*framework)->learn(image, &facts);
+	}
+}
+
+size_t fuzz_elf(const uint8_t *bytes, size_t size_bytes)
+{
+	int fd = memfd_create("image", 0);
+	struct image *image = write(fd, bytes, size_bytes) < 0 ? NULL : image_open(fd, "image");
+	scoped(cpython) struct cpython python = {};
+	struct unwind_rule rule;
+	size_t named = 0;
+
+	if (!image)
+		return 0;
+	image->debug = debug_file_find(image, -1, "/image");
+	assert(!debug_file_find_shared(image, -1));
+	cpython_examine(&python, image);
+	find_probes(image);
+	for (uint64_t offset = 0; offset < CODE_BYTES; offset += 16) {
+		uint64_t address = image->sections[SECTION_CODE].address + offset;
+		scoped(memory) char *name =
+			golang_find(image, address, &rule) ?: symbols_name_at(image, address);
+
+		cfi_find_rule(image, address, &rule, &(struct range){});
+		cfi_function_range(image, address);
+		named += name != NULL;
+	}
+	if (image->debug)
+		image_free(image->debug);
+	image_free(image);
+	return named;
+}

@@ -1,0 +1,209 @@
+#include "agent/metrics.h"
+
+#include "base/text.h"
+
+#define MAX_SERIES 5000 /* of each family */
+#define MAX_IDLE_CAPTURES 40
+#define MAX_LABEL_COLUMNS 200
+
+struct series_value {
+	double value;
+	uint64_t capture; /* that last had it */
+};
+
+/* A name that ends with _total is a counter's. */
+static const char *const families[FAMILIES][2] = {
+	[FAMILY_CPU] = { "cpu_seconds_total", "Time that threads were on a CPU" },
+	[FAMILY_RUNQUEUE] = { "runqueue_seconds_total",
+			      "Time that threads were ready and had no CPU" },
+	[FAMILY_BLOCKED] = { "blocked_seconds_total", "Time that threads were blocked, by reason" },
+	[FAMILY_RESIDENT] = { "peak_resident_bytes",
+			      "The peak of resident memory in the last capture; a shared page "
+			      "counts for each process" },
+	[FAMILY_PROCESSES] = { "processes", "Processes alive at the end of the last capture" },
+	[FAMILY_OOM_KILLS] = { "oom_kills_total", "Processes killed for want of memory" },
+	[FAMILY_OPERATOR_TIME] = { "operator_seconds_total",
+				   "Self time of operators, which may be estimated" },
+	[FAMILY_OPERATOR_CALLS] = { "operator_calls_total",
+				    "Calls of operators, which may be estimated" },
+	[FAMILY_FINDING] = { "finding_ratio", "The share at stake in the worst finding of a type, "
+					      "in the last capture" },
+	[FAMILY_SOURCE] = { "source_status",
+			    "1 for the status of each source in the last capture" },
+	[FAMILY_LOST_EVENTS] = { "lost_events_total", "Events that the recorder lost" },
+	[FAMILY_OVERHEAD] = { "overhead_seconds_total",
+			      "Estimated time that targets spent in probes and samples" },
+	[FAMILY_RECORDER_CPU] = { "recorder_cpu_seconds_total", "CPU time of the recorder" },
+	[FAMILY_RECORDED] = { "recorded_seconds_total", "Time that finished captures cover" },
+	[FAMILY_RECORDING] = { "recording", "1 while a recorder is at work" },
+	[FAMILY_RESTARTS] = { "recorder_restarts_total",
+			      "Recorders that were replaced, each leaving a gap" },
+	[FAMILY_UNREAD] = { "unread_captures_total",
+			    "Captures that could not be read, and so are in no figure" },
+	[FAMILY_SAVES] = { "saves_total", "Times that the captures were saved" },
+	[FAMILY_DISK] = { "disk_bytes", "The size of the captures, saved ones included" },
+	[FAMILY_PUSHES] = { "pushes_total", "Pushes that the server accepted" },
+	[FAMILY_PUSH_RETRIES] = { "push_retries_total", "Pushes that failed and were tried again" },
+	[FAMILY_PUSH_DROPS] = { "push_drops_total", "Pushes that were given up" },
+	[FAMILY_DROPPED_SERIES] = { "dropped_updates_total",
+				    "Updates of series past the limit on their number" },
+};
+
+static bool is_counter(enum family family)
+{
+	return strstr(families[family][0], "_total");
+}
+
+/* Takes over the list, which is NULL at first. */
+static char *with_label(char *list, const char *name, const char *value)
+{
+	scoped(memory) char *shown = text_printable(value, MAX_LABEL_COLUMNS);
+	scoped(vec) vec(char) quoted = {};
+
+	if (!*shown)
+		return list ?: xstrdup("");
+	for (const char *at = shown; *at; at++) {
+		if (*at == '"' || *at == '\\')
+			vec_push(&quoted, '\\');
+		vec_push(&quoted, *at);
+	}
+	vec_push(&quoted, '\0');
+	return reconcat(list, list ?: "", list && *list ? "," : "", name, "=\"", quoted.items, "\"",
+			NULL);
+}
+
+static void update(struct metrics *metrics, enum family family, const char *labels, double value)
+{
+	struct table *table = &metrics->series[family];
+	struct series_value *series;
+
+	if (table_count(table) >= MAX_SERIES && !table_find_bytes(table, labels, strlen(labels))) {
+		table = &metrics->series[family = FAMILY_DROPPED_SERIES];
+		labels = "";
+		value = 1;
+	}
+	series = table_get_bytes(table, labels, strlen(labels), sizeof(*series));
+	*series = (struct series_value){ is_counter(family) ? series->value + value : value,
+					 metrics->captures };
+}
+
+static void update_one(struct metrics *metrics, enum family family, const char *labels,
+		       const char *name, const char *text, double value)
+{
+	scoped(memory) char *all = with_label(xstrdup(labels), name, text);
+
+	update(metrics, family, all, value);
+}
+
+void metrics_note(struct metrics *metrics, enum family family, double value)
+{
+	update(metrics, family, "", value);
+}
+
+void metrics_begin_capture(struct metrics *metrics)
+{
+	metrics->captures++;
+	for (enum family family = 0; family <= FAMILY_SOURCE; family++) {
+		table_for_each(struct series_value, series, &metrics->series[family]) {
+			if (!is_counter(family) ||
+			    series->capture + MAX_IDLE_CAPTURES < metrics->captures)
+				table_remove(&metrics->series[family], series);
+		}
+	}
+}
+
+static void add_quality(struct metrics *metrics, const struct profile *profile)
+{
+	table_for_each(const struct source_quality, source, &profile->sources) {
+		scoped(memory) char *labels =
+			with_label(NULL, "source", profile_string(profile, source->name));
+
+		update_one(metrics, FAMILY_SOURCE, labels, "status", status_name(source->status),
+			   1);
+	}
+	metrics_note(metrics, FAMILY_LOST_EVENTS, (double)profile->lost_events);
+	metrics_note(metrics, FAMILY_OVERHEAD, (double)profile->overhead_ns / NS_PER_S);
+	metrics_note(metrics, FAMILY_RECORDER_CPU, (double)profile->recorder_cpu_ns / NS_PER_S);
+	metrics_note(metrics, FAMILY_RECORDED, (double)profile->duration_ns / NS_PER_S);
+}
+
+static void add_tasks(struct metrics *metrics, const struct profile *profile, const char *labels)
+{
+	const struct tasks *tasks = &profile->tasks;
+	double alive = 0, killed = 0;
+
+	vec_for_each(process, &tasks->processes) {
+		alive += !(*process)->has_ended;
+		killed += (*process)->is_oom_killed;
+	}
+	update(metrics, FAMILY_PROCESSES, labels, alive);
+	update(metrics, FAMILY_OOM_KILLS, labels, killed);
+	if (tasks->peak_resident_bytes)
+		update(metrics, FAMILY_RESIDENT, labels, (double)tasks->peak_resident_bytes);
+	if (!profile_measured(profile, "sched"))
+		return;
+	update(metrics, FAMILY_CPU, labels, (double)tasks->state_ns[THREAD_RUNNING] / NS_PER_S);
+	update(metrics, FAMILY_RUNQUEUE, labels,
+	       (double)tasks->state_ns[THREAD_RUNNABLE] / NS_PER_S);
+	vec_for_each(sum, &profile->waits.reasons)
+		update_one(metrics, FAMILY_BLOCKED, labels, "reason", wait_reason_name(sum->reason),
+			   (double)sum->total_ns / NS_PER_S);
+}
+
+void metrics_add_profile(struct metrics *metrics, const struct profile *profile,
+			 const struct tenancy *tenancy)
+{
+	scoped(memory) char *labels =
+		with_label(with_label(with_label(NULL, "container", tenancy->container),
+				      "namespace", tenancy->namespace),
+			   "pod", tenancy->pod);
+
+	if (!*tenancy->container)
+		add_quality(metrics, profile);
+	if (!profile->tasks.processes.count)
+		return;
+	add_tasks(metrics, profile, labels);
+	vec_for_each(each, &profile->operators.rows) {
+		const char *name = profile_string(profile, (*each)->name);
+
+		update_one(metrics, FAMILY_OPERATOR_CALLS, labels, "operator", name,
+			   (*each)->sums.calls);
+		if ((*each)->timed_calls)
+			update_one(metrics, FAMILY_OPERATOR_TIME, labels, "operator", name,
+				   (*each)->self_ns / NS_PER_S);
+	}
+	for (size_t i = profile->findings.count; i-- > 0;)
+		update_one(metrics, FAMILY_FINDING, labels, "type",
+			   finding_rules[profile->findings.items[i].type].name,
+			   profile->findings.items[i].share);
+}
+
+char *metrics_text(const struct metrics *metrics)
+{
+	size_t size_bytes;
+	char *text;
+	FILE *out = open_memstream(&text, &size_bytes);
+
+	for (enum family family = 0; family < FAMILIES; family++) {
+		const char *name = families[family][0];
+
+		if (table_count(&metrics->series[family]))
+			fprintf(out, "# HELP opscope_%s %s.\n# TYPE opscope_%s %s\n", name,
+				families[family][1], name,
+				is_counter(family) ? "counter" : "gauge");
+		table_for_each(const struct series_value, series, &metrics->series[family]) {
+			const char *labels = table_key(series);
+
+			fprintf(out, *labels ? "opscope_%s{%s} %.15g\n" : "opscope_%s%s %.15g\n",
+				name, labels, series->value);
+		}
+	}
+	fclose(out);
+	return text;
+}
+
+void metrics_cleanup(struct metrics *metrics)
+{
+	for (int i = 0; i < FAMILIES; i++)
+		table_clear(&metrics->series[i]);
+}

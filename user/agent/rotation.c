@@ -1,0 +1,125 @@
+#include "agent/rotation.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "record/recorder.h"
+#include "record/session.h"
+
+/* It holds every mapped file open, deleted ones too, and forgets no stack. */
+#define MAX_AGE_NS (6 * 3600 * NS_PER_S)
+#define MAX_FILES 10000
+/* So that a storm of kills cannot push out all that was saved before. */
+#define OOM_GAP_NS (5 * NS_PER_S)
+
+struct rotation {
+	const struct agent_settings *settings;
+	struct output capture;
+	struct capture_name name;
+	struct carry carry;
+	sigset_t asking;
+	uint64_t started_ns; /* the capture */
+	uint64_t oom_kills;
+	uint64_t oom_ns;
+	bool needs_renewal;
+};
+
+static void tell(struct rotation_news news)
+{
+	(void)!write(ROTATION_NEWS_FD, &news, sizeof(news));
+}
+
+static int create_next(struct rotation *rotation, struct error *err)
+{
+	scoped(memory) char *path = NULL;
+
+	output_cleanup(&rotation->capture);
+	rotation->name = store_new_name();
+	path = concat(rotation->settings->directory, "/", rotation->name.text, NULL);
+	return output_create(&rotation->capture, path, 0600, err);
+}
+
+static bool is_worn(const struct rotation *rotation, const struct recorder *recorder,
+		    uint64_t time_ns)
+{
+	uint64_t resident_kib = 0;
+	char status[4096];
+
+	proc_read(status, sizeof(status), "/proc/self/status");
+	proc_field(status, "VmRSS:", &resident_kib);
+	return resident_kib * 1024 > rotation->settings->max_memory_bytes ||
+	       time_ns - recorder->context.capture.origin_ns > MAX_AGE_NS ||
+	       recorder->context.library.images.images.count > MAX_FILES;
+}
+
+static int rotate(struct rotation *rotation, struct recorder *recorder, bool was_asked,
+		  struct error *err)
+{
+	struct capture_writer *writer = &recorder->context.capture;
+	struct rotation_news news = { rotation->name, was_asked };
+	uint64_t time_ns = rotation->started_ns = now_ns();
+	int result;
+
+	recorder_flush(recorder, time_ns);
+	capture_write(writer, &(struct record){ RECORD_END, time_ns });
+	/* The session says why it could not be written. */
+	if (capture_flush(writer) != 0)
+		return 1;
+	rotation->oom_kills = rotation->carry.oom_kills;
+	result = create_next(rotation, err);
+	if (!result) {
+		capture_rotate(writer, rotation->capture.fd, time_ns);
+		capture_flush(writer);
+		result = output_commit(&rotation->capture, false, err);
+	}
+	store_prune(rotation->settings);
+	tell(news);
+	return result;
+}
+
+static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, struct error *err)
+{
+	struct rotation *rotation = context;
+	bool was_asked = sigtimedwait(&rotation->asking, NULL, &(struct timespec){}) > 0;
+	bool had_oom = rotation->carry.oom_kills > rotation->oom_kills &&
+		       time_ns > rotation->oom_ns + OOM_GAP_NS;
+
+	if (!rotation->started_ns) {
+		rotation->started_ns = recorder->context.capture.origin_ns;
+		tell((struct rotation_news){});
+	}
+	if (had_oom)
+		rotation->oom_ns = time_ns;
+	if (was_asked || had_oom)
+		return rotate(rotation, recorder, was_asked, err);
+	if (time_ns - rotation->started_ns < rotation->settings->period_ns &&
+	    recorder->context.capture.file_bytes < rotation->settings->max_disk_bytes / 16)
+		return 0;
+	rotation->needs_renewal = is_worn(rotation, recorder, time_ns);
+	return rotation->needs_renewal ? 1 : rotate(rotation, recorder, false, err);
+}
+
+int rotation_record(struct config *config, const struct agent_settings *settings, struct error *err)
+{
+	struct rotation rotation = { settings };
+	struct session session = { config, &rotation.capture, &rotation.carry, on_tick, &rotation };
+	int result;
+
+	sigaddset(&rotation.asking, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &rotation.asking, NULL);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	fcntl(ROTATION_NEWS_FD, F_SETFL, O_NONBLOCK);
+	fcntl(ROTATION_NEWS_FD, F_SETFD, FD_CLOEXEC);
+	store_prune(settings);
+	result = create_next(&rotation, err);
+	if (result)
+		return EXIT_FAILURE;
+	result = session_record(&session, err);
+	if (session.has_capture)
+		tell((struct rotation_news){ rotation.name });
+	session_finish(&session);
+	output_cleanup(&rotation.capture);
+	carry_cleanup(&rotation.carry);
+	return result ? EXIT_FAILURE : rotation.needs_renewal ? EXIT_RENEW : EXIT_SUCCESS;
+}
