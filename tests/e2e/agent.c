@@ -52,7 +52,7 @@ TEST(its_captures_together_have_each_call_and_block_once)
 
 TEST(a_later_capture_knows_what_is_held_and_does_not_count_it_again)
 {
-	struct child *target = start(fx, "env PAUSE=1 allocate sites 100"), *agent;
+	struct child *target = start(fx, "env PAUSE=1 allocate flood 100"), *agent;
 	const cJSON *whole, *last;
 
 	child_await(fx, target, "ready");
@@ -70,7 +70,7 @@ TEST(a_later_capture_knows_what_is_held_and_does_not_count_it_again)
 	assert_int_equal(number(last, "memory.heap.allocations") +
 				 number(last, "memory.heap.deallocations"),
 			 0);
-	assert_int_equal(site_total(last, "main", "live_bytes"), number(whole, "live_bytes"));
+	assert_int_equal(site_total(last, "flood", "live_bytes"), number(whole, "live_bytes"));
 	assert_between(number(last, "waits.totals.blocked_ns") /
 			       number(last, "session.duration_ns"),
 		       0.98, 1.02);

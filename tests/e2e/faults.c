@@ -70,7 +70,7 @@ static const cJSON *attach_to_2000_threads(struct fixture *fx, int descriptors)
 
 TEST(two_thousand_threads_each_have_their_row)
 {
-	const cJSON *report = attach_to_2000_threads(fx, 4000 * (int)sysconf(_SC_NPROCESSORS_ONLN));
+	const cJSON *report = attach_to_2000_threads(fx, 5000 * (int)sysconf(_SC_NPROCESSORS_ONLN));
 
 	assert_int_equal(cJSON_GetArraySize(at(report, "waits.threads")), 2001);
 	assert_string_equal(text(source(report, "processes"), "status"), "exact");
@@ -82,7 +82,7 @@ TEST(at_the_descriptor_limit_it_says_what_it_lacks)
 
 	assert_int_equal(cJSON_GetArraySize(at(report, "waits.threads")), 2001);
 	assert_contains(text(source(report, "processes"), "reason"), "ulimit");
-	assert_true(waited(report, "meet", "lock", "count") > 100);
+	assert_true(number(row(report, "waits.reasons", "reason", "lock"), "count") >= 2000);
 	for (int descriptors = 8; descriptors < 200; descriptors += descriptors / 2) {
 		int status =
 			run(fx, "rm -f opscope.ops; prlimit -n%d opscope record -q -- echo ran",

@@ -6,6 +6,10 @@
 
 #define ID "c0ffee6789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define OTHER_ID "decade6789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define POD_UID "0f8fad5b-d9cb-469f-a165-70867728950e"
+#define POD "/sys/fs/cgroup/kubepods/pod" POD_UID
+/* Loading a source takes seconds under emulation, so only the first test has them all. */
+#define LEAN "-F 99 --without io,gc,gpu,cuda,pages "
 #define MOUNT(type, at) "{\"destination\":\"" at "\",\"type\":\"" type "\",\"source\":\"" type "\"}"
 #define BIND(at)                                                         \
 	"{\"destination\":\"" at "\",\"type\":\"bind\",\"source\":\"" at \
@@ -100,7 +104,8 @@ TEST(a_container_with_what_is_run_in_it_later)
 	int spinners = 0;
 
 	child_await(fx, boxed, "ready");
-	recorder = start_recording(fx, "--container DECADE -F 99 --heap off --ops off");
+	recorder = start_recording(
+		fx, "--container DECADE --heap off --ops off --tensors off --custom off " LEAN);
 	must(fx, "spin 200; yes | crun exec b /inside 500; true");
 	run_to_done(fx, boxed);
 	child_proceed(boxed);
@@ -123,7 +128,8 @@ TEST(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline)
 	struct child *recorder;
 
 	must(fx, "mkdir -p /sys/fs/cgroup/jobs/one; echo 0 >/sys/devices/system/cpu/cpu1/online");
-	recorder = start_recording(fx, "--cgroup /jobs -F 99 --heap off --ops off");
+	recorder = start_recording(
+		fx, "--cgroup /jobs --heap off --ops off --tensors off --custom off " LEAN);
 	must(fx, "echo $$ >/sys/fs/cgroup/jobs/one/cgroup.procs; exec spin 1000");
 	must(fx, "rmdir /sys/fs/cgroup/jobs/one /sys/fs/cgroup/jobs");
 	assert_int_equal(child_wait(recorder), 0);
@@ -142,7 +148,7 @@ TEST(probes_count_exactly_from_inside_a_privileged_container)
 	boxed = start_container(fx, "c", "/tools",
 				"\"/"
 				"opscope\",\"record\",\"-qF99\",\"--heap=exact\",\"--ops=exact\","
-				"\"--probe=hold_*\","
+				"\"--probe=hold_*\",\"--without=io,gc,gpu,cuda,pages,sched\","
 				"\"--report=r.json\",\"/allocate\",\"peak\"",
 				"," BIND("/usr"));
 	child_proceed(boxed);
@@ -157,13 +163,38 @@ TEST(probes_count_exactly_from_inside_a_privileged_container)
 			 number(report, "memory.heap.allocations"));
 }
 
+TEST(an_agent_saves_who_held_the_memory_of_a_pod_that_was_killed)
+{
+	struct child *agent;
+	const cJSON *report;
+
+	must(fx, "echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir -p " POD "/" ID
+		 "; echo 40M >" POD "/memory.max; "
+		 "mount -t tmpfs none /var/log; mkdir -p /var/log/pods/prod_model-0_" POD_UID);
+	agent = start(fx, "opscope agent -o a --listen 9000 --period 5s --ops off --tensors off "
+			  "--custom off --gpu off --without io,gc,sched --cgroup /kubepods 2>log");
+	eventually(fx, "grep 'metrics are at' log");
+	assert_int_equal(run(fx, "echo $$ >" POD "/" ID "/cgroup.procs; exec memory hoard"), 137);
+	eventually(fx, "grep 'saved the latest' log");
+	assert_contains(must(fx, "busybox ip link set lo up; busybox wget -qO- -Y off "
+				 "http://127.0.0.1:9000/metrics"),
+			"opscope_oom_kills_total{container=\"" ID
+			"\",namespace=\"prod\",pod=\"model-0\"} 1\n");
+	assert_int_equal(child_stop(agent, SIGTERM), 0);
+	assert_contains(must(fx, "cat a/saved-*-oom/report.txt"), "was killed for want of memory");
+	report = parse(fx, must(fx, "opscope report a/saved-*-oom -f json"));
+	assert_true(cJSON_IsTrue(at(row(report, "processes", "name", "memory"), "oom_killed")));
+	assert_between(stack_total(report, "memory.resident.sites", "hoard", "peak_bytes"),
+		       25 * MIB, 50 * MIB);
+}
+
 TEST(python_frames_and_a_seccomp_filter)
 {
-	const cJSON *report = record(fx, "--heap exact --ops off -F 99 -- sandboxed");
+	const cJSON *report = record(fx, "--heap exact --ops off " LEAN "-- sandboxed");
 
 	assert_string_equal(fx->out, "survived\n");
 	assert_int_equal(site_total(report, "confined", "allocations"), 100);
-	record(fx, "--heap off --ops off -F 99 -- /usr/bin/python3 -SE "
+	record(fx, "--heap off --ops off " LEAN "-- /usr/bin/python3 -SE "
 		   "\"$OPSCOPE_TESTS/workloads/frames.py\" top");
 	assert_between(stack_share(fx, "", "_start;*;top (frames.py:*);middle (*);leaf (*"), 0.02,
 		       1);
@@ -176,6 +207,7 @@ int main(void)
 		IN_FIXTURE(a_container_with_what_is_run_in_it_later),
 		IN_FIXTURE(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline),
 		IN_FIXTURE(probes_count_exactly_from_inside_a_privileged_container),
+		IN_FIXTURE(an_agent_saves_who_held_the_memory_of_a_pod_that_was_killed),
 		IN_FIXTURE(python_frames_and_a_seccomp_filter),
 	};
 

@@ -4,6 +4,7 @@
 #include <ftw.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #define DEFAULT_TIMEOUT_S "300"
@@ -18,6 +19,13 @@
 		va_end(arguments);                        \
 		fixture_keep(fx, text);                   \
 	})
+
+static bool is_overdue(void)
+{
+	struct itimerval left;
+
+	return getitimer(ITIMER_REAL, &left) == 0 && !timerisset(&left.it_value);
+}
 
 static void interrupt(int signal)
 {
@@ -176,7 +184,7 @@ void eventually(struct fixture *fx, const char *format, ...)
 
 	for (uint64_t end_ns = now_ns() + EVENTUALLY_NS; run(fx, "%s", command) != 0;
 	     usleep(20000)) {
-		if (now_ns() > end_ns)
+		if (now_ns() > end_ns || is_overdue())
 			fail_msg("`%s` never came true:\n%s", command, fx->err);
 	}
 }

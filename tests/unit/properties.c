@@ -12,7 +12,8 @@ static int mutate(const char *path, fuzz_target *target, int rounds, int changes
 	unsigned short state[] = { 1, 2, 3 };
 	int understood = 0;
 
-	whole.count = MAX(read(fd, vec_reserve(&whole, MIB), MIB), 0);
+	assert_true(fd >= 0);
+	whole.count = read(fd, vec_reserve(&whole, MIB), MIB);
 	assert_true(whole.count && target(whole.items, whole.count));
 	for (int round = 0; round < rounds && whole.count; round++) {
 		scoped(vec) byte_vec damaged = {};

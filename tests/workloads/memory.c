@@ -202,6 +202,12 @@ static KEEP int remap(void)
 	return munmap(populate(), 8 * MIB);
 }
 
+KEEP static void hoard(void)
+{
+	for (char *block; (block = malloc(1 << 20));) /* NOLINT(clang-analyzer-unix.Malloc) */
+		memset(block, 1, 1 << 20);
+}
+
 int main(int argc, char **argv)
 {
 	pthread_t thread;
@@ -210,6 +216,8 @@ int main(int argc, char **argv)
 	pause_at("ready");
 	if (is_mode(argc, argv, "mappings"))
 		return make_mappings();
+	if (is_mode(argc, argv, "hoard"))
+		hoard();
 	if (is_mode(argc, argv, "remap"))
 		return remap();
 	if (is_mode(argc, argv, "threaded"))

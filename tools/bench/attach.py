@@ -26,16 +26,16 @@ def field(path: Path, label: str) -> int:
     return int(found[1]) if found else 0
 
 
-def memory_bytes(pid: int) -> int:
+def memory_bytes(pid: int, figure: str = "VmHWM", with_helpers: bool = True) -> int:
     """The peak of the recorder, with its BPF maps and programs, and what its helpers hold."""
     process = Path(f"/proc/{pid}")
-    helpers = (process / f"task/{pid}/children").read_text().split()
+    helpers = (process / f"task/{pid}/children").read_text().split() if with_helpers else []
     objects = {
         (field(info, "map_id"), field(info, "prog_id")): field(info, "memlock")
         for info in (process / "fdinfo").iterdir()
     }
     helpers_kib = sum(field(Path(f"/proc/{helper}/smaps_rollup"), "Pss") for helper in helpers)
-    return 1024 * (field(process / "status", "VmHWM") + helpers_kib) + sum(objects.values())
+    return 1024 * (field(process / "status", figure) + helpers_kib) + sum(objects.values())
 
 
 def start_and_stop() -> None:

@@ -4,7 +4,9 @@ import os
 import sys
 import tempfile
 
+import agent
 import attach
+import cycles
 import heap
 import reports
 import slowdown
@@ -22,21 +24,25 @@ BENCHMARKS = {
     "reports": reports.speed,
     "page": reports.page,
     "sweep": sweeps.run,
+    "agent": agent.cost,
     "slowdown": slowdown.run,
     "budget": slowdown.others,
 }
+# These take half an hour each, and run only when named.
+TRIALS = {"soak": agent.soak, "cycles": cycles.run}
 
 
 def main() -> None:
     names = sys.argv[1:] or list(BENCHMARKS)
-    if not set(names) <= set(BENCHMARKS):
-        raise SystemExit(f"the benchmarks are: {' '.join(BENCHMARKS)}")
+    known = BENCHMARKS | TRIALS
+    if not set(names) <= set(known):
+        raise SystemExit(f"the benchmarks are: {' '.join(known)}")
     os.environ.pop("SUDO_UID", None)
     for name in names:
         with tempfile.TemporaryDirectory() as directory:
             os.chdir(directory)
-            print(f"{BENCHMARKS[name].__doc__}", flush=True)
-            BENCHMARKS[name]()
+            print(f"{known[name].__doc__}", flush=True)
+            known[name]()
 
 
 if __name__ == "__main__":

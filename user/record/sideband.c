@@ -77,7 +77,10 @@ void sideband_cleanup(struct sideband *sideband)
 	vec_free(&sideband->rings);
 }
 
-/* The kernel lets an inherited event write to a ring only if both are bound to one CPU. */
+/*
+ * The kernel lets an inherited event write to a ring only if both are bound to one CPU. Half of the
+ * descriptors are left for the target's files.
+ */
 static int watch_thread(struct sideband *sideband, pid_t tid)
 {
 	struct perf_event_attr attributes = silent_event();
@@ -90,6 +93,11 @@ static int watch_thread(struct sideband *sideband, pid_t tid)
 
 		if (fd < 0)
 			return fd == -ESRCH ? 0 : fd;
+		if (fd > sysconf(_SC_OPEN_MAX) / 2 &&
+		    sideband->watchers.count >= sideband->rings.count) {
+			close(fd);
+			return -EMFILE;
+		}
 		vec_push(&sideband->watchers, fd);
 		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
 			return -errno;
