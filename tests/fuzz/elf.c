@@ -35,7 +35,7 @@ static void place(void *context, const struct symbol *symbol)
 
 static void take_operator(void *context, const struct operator_function *function)
 {
-	scoped(memory) char *name = xstrdup(function->name ?: "");
+	assert(function->kind < OP_KINDS);
 }
 
 static void take_site(void *context, const struct usdt_site *site)
@@ -45,11 +45,11 @@ static void take_site(void *context, const struct usdt_site *site)
 
 static void find_probes(struct image *image)
 {
-	scoped(vec) cuda_function_vec cuda = cuda_find_functions(image);
-	scoped(vec) relocation_vec relocations = relocations_read(image);
 	scoped(runtime_facts) struct runtime_facts facts = {};
 	scoped(vec) allocator_function_vec allocators = {};
 
+	free(cuda_find_functions(image).items);
+	free(relocations_read(image).items);
 	allocator_find_heap(image, &allocators);
 	allocator_find_tensors(image, &allocators);
 	usdt_each(image, "opscope", take_site, image);

@@ -21,13 +21,13 @@ static void add_busy(void *total, const char *engine, uint64_t busy_ns, uint64_t
 static size_t as_text(const uint8_t *bytes, size_t size_bytes)
 {
 	scoped(memory) char *text = xmemdup(bytes, size_bytes, size_bytes + 1);
-	scoped(memory) char *line = text_command_line(text, size_bytes);
 	scoped(memory) char *name = demangle(text);
 	scoped(memory) char *shown = text_printable(name, SHOWN_COLUMNS);
 	struct container_id container = cgroup_container_in(text);
 	scoped(table) struct table seen = {};
 	size_t found = strlen(container.text) + (strcmp(name, text) != 0);
 
+	free(text_command_line(text, size_bytes));
 	assert(!u8_check((uint8_t *)shown, strlen(shown)) && !strpbrk(shown, "\033\r\n\a"));
 	assert(text_columns(shown) <= SHOWN_COLUMNS && !strpbrk(container.pod, "/*?["));
 	for (int time_ns = 1; time_ns <= 2; time_ns++)
@@ -126,7 +126,8 @@ static size_t as_call(const uint8_t *bytes, size_t size_bytes)
 				     read.words + MIN(size_bytes / 8, RECIPE_MAX_WORDS),
 				     false,
 				     &read.recipe,
-				     NULL,
+				     *framework == &ggml_framework ? &(int){ (int)(size_bytes % 3) }
+								   : NULL,
 				     &(struct runtime_facts){},
 				     &(struct space){} };
 		struct description description = {};
