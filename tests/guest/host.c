@@ -169,7 +169,7 @@ TEST(an_agent_saves_who_held_the_memory_of_a_pod_that_was_killed)
 	const cJSON *report;
 
 	must(fx, "echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir -p " POD "/" ID
-		 "; echo 40M >" POD "/memory.max; "
+		 "; echo 40M >/sys/fs/cgroup/kubepods/memory.max; "
 		 "mount -t tmpfs none /var/log; mkdir -p /var/log/pods/prod_model-0_" POD_UID);
 	agent = start(fx, "opscope agent -o a --listen 9000 --period 5s --ops off --tensors off "
 			  "--custom off --gpu off --without io,gc,sched --cgroup /kubepods 2>log");

@@ -8,7 +8,7 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-from attach import memory_bytes
+from attach import memory_bytes, resident_kib
 from common import OPSCOPE, ROOT, show
 
 SPIN = ROOT / "build/tests/workloads/spin"
@@ -38,7 +38,7 @@ class Agent:
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"opscope_{name}"))
 
     def megabytes(self) -> float:
-        return (memory_bytes(self.pid, "VmRSS", False) + memory_bytes(self.recorder(), "VmRSS")) / 1e6
+        return (1024 * resident_kib(self.pid)[0] + memory_bytes(self.recorder(), False)) / 1e6
 
     def cpu_seconds(self) -> float:
         helpers = Path(f"/proc/{self.recorder()}/task/{self.recorder()}/children").read_text()

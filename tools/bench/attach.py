@@ -21,21 +21,29 @@ from common import (
 SIZE_SECONDS = "10"
 
 
-def field(path: Path, label: str) -> int:
-    found = re.search(rf"^{label}:\s*(\d+)", path.read_text(), re.MULTILINE)
+def field(text: str, label: str) -> int:
+    found = re.search(rf"^{label}:\s*(\d+)", text, re.MULTILINE)
     return int(found[1]) if found else 0
 
 
-def memory_bytes(pid: int, figure: str = "VmHWM", with_helpers: bool = True) -> int:
-    """The peak of the recorder, with its BPF maps and programs, and what its helpers hold."""
+def resident_kib(pid: int | str) -> tuple[int, int]:
+    """Its share of what it maps, and the size of the BPF maps among that, which count elsewhere."""
+    mappings = re.split(r"\n(?=\w+-\w+ )", Path(f"/proc/{pid}/smaps").read_text())
+    maps = [text for text in mappings if "bpf-map" in text]
+    others = [text for text in mappings if "bpf-map" not in text]
+    return sum(field(text, "Pss") for text in others), sum(field(text, "Rss") for text in maps)
+
+
+def memory_bytes(pid: int, at_peak: bool = True) -> int:
+    """A recorder, with its BPF maps and programs, and what its helpers hold."""
     process = Path(f"/proc/{pid}")
-    helpers = (process / f"task/{pid}/children").read_text().split() if with_helpers else []
-    objects = {
-        (field(info, "map_id"), field(info, "prog_id")): field(info, "memlock")
-        for info in (process / "fdinfo").iterdir()
-    }
-    helpers_kib = sum(field(Path(f"/proc/{helper}/smaps_rollup"), "Pss") for helper in helpers)
-    return 1024 * (field(process / "status", figure) + helpers_kib) + sum(objects.values())
+    helpers = (process / f"task/{pid}/children").read_text().split()
+    infos = [info.read_text() for info in (process / "fdinfo").iterdir()]
+    objects = {(field(i, "map_id"), field(i, "prog_id")): field(i, "memlock") for i in infos}
+    own_kib, maps_kib = resident_kib(pid)
+    if at_peak:
+        own_kib = field((process / "status").read_text(), "VmHWM") - maps_kib
+    return 1024 * (own_kib + sum(resident_kib(each)[0] for each in helpers)) + sum(objects.values())
 
 
 def start_and_stop() -> None:

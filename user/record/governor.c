@@ -9,6 +9,7 @@
 /* Events also evict the target's caches, which no clock in them sees. Measured on GPT-2. */
 #define TRUE_COST_RATIO 1.7
 #define DECAY 0.8
+#define MAX_IDLE_REVIEWS 40
 #define MAX_SOURCES 32
 
 struct allowance {
@@ -18,6 +19,7 @@ struct allowance {
 	uint64_t cost_ns[MAX_SOURCES];
 	double recent_cost_ns[MAX_SOURCES];
 	uint64_t reviewed_ns;
+	unsigned int idle_reviews;
 };
 
 /* Of a process's CPU time, what probes may take once the sampler has had its part. */
@@ -57,7 +59,7 @@ static void reduce_dearest(struct recorder *recorder, struct process *process,
 
 static void review(struct recorder *recorder, struct process *process, struct allowance *allowance)
 {
-	double work_ns = (double)take_rise(proc_cpu_ns(process->pid), &allowance->cpu_ns);
+	double all_spent_ns = 0, work_ns;
 
 	for (size_t i = 0; i < recorder->sources.count; i++) {
 		struct source *source = recorder->sources.items[i];
@@ -67,13 +69,20 @@ static void review(struct recorder *recorder, struct process *process, struct al
 			continue;
 		spent_ns = (double)take_rise(source->ops->process_cost_ns(source, process),
 					     &allowance->cost_ns[i]);
-		work_ns = MAX(work_ns - spent_ns, 0);
+		all_spent_ns += spent_ns;
 		if (is_governed(source)) {
 			allowance->credit_ns -= spent_ns;
 			allowance->recent_cost_ns[i] =
 				allowance->recent_cost_ns[i] * DECAY + spent_ns;
 		}
 	}
+	/* Most of a host's processes meet no probe, and asking for their CPU time would add up. */
+	if (allowance->credit_ns >= ALLOWANCE_NS && ++allowance->idle_reviews % MAX_IDLE_REVIEWS)
+		return;
+	work_ns = (double)take_rise(proc_cpu_ns(process->pid), &allowance->cpu_ns) /
+		  MAX(allowance->idle_reviews, 1);
+	work_ns = MAX(work_ns - all_spent_ns, 0);
+	allowance->idle_reviews = 0;
 	allowance->recent_work_ns = allowance->recent_work_ns * DECAY + work_ns;
 	allowance->credit_ns =
 		MIN(allowance->credit_ns + work_ns * recorder->context.probe_share, ALLOWANCE_NS);

@@ -187,8 +187,14 @@ int recorder_flush(struct recorder *recorder, uint64_t time_ns)
 
 uint64_t recorder_stop(struct recorder *recorder)
 {
-	uint64_t time_ns = now_ns();
+	uint64_t time_ns;
 
+	/* No thread's time may add up to more than the recording's. */
+	vec_for_each(source, &recorder->sources) {
+		if ((*source)->ops == &sched_ops)
+			sched_ops.set_active(*source, false, 0);
+	}
+	time_ns = now_ns();
 	recorder_tell(recorder, set_active, false, time_ns);
 	keeper_dismiss(&recorder->context.keeper);
 	hold_cleanup(&recorder->hold);

@@ -10,7 +10,6 @@
 #include "record/progress.h"
 #include "record/targets.h"
 
-#define TICK_NS (50 * NS_PER_MS)
 #define FLUSH_NS NS_PER_S
 #define RECORDING_NICENESS (-10)
 /* How long a command has to die of the signal that stopped us, for its status to be recorded. */

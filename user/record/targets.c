@@ -111,9 +111,14 @@ void targets_refresh(struct recorder *recorder)
 bool targets_have_ended(const struct recorder *recorder)
 {
 	const struct config *config = recorder->context.config;
+	const struct process *first = table_first(&recorder->context.processes);
 	uint32_t pid;
 
-	if (config->is_whole_host || bpf_map_get_next_key(targets_map(recorder), NULL, &pid) == 0)
+	/* A search of the whole map is slow, and the likeliest entry mostly answers. */
+	if (config->is_whole_host ||
+	    (first &&
+	     bpf_map_lookup_elem(targets_map(recorder), &first->pid, &(struct target){}) == 0) ||
+	    bpf_map_get_next_key(targets_map(recorder), NULL, &pid) == 0)
 		return false;
 	/* An empty cgroup may be about to get its job, but an empty container has stopped. */
 	return !config->cgroup || config->container || access(config->cgroup, F_OK) != 0;

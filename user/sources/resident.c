@@ -1,7 +1,7 @@
 /* Resident memory: polled at each tick, with the kernel's high-water mark for what lies between. */
-#include "sources/source.h"
+#include "sources/rota.h"
 
-#define POLLS_PER_TICK 32
+#define POLLS_PER_BUDGET_PERCENT 60 /* a second */
 
 struct watched {
 	uint64_t bytes;
@@ -85,7 +85,7 @@ static void poll_process(struct source *source, struct process *process, uint64_
 /* Many processes take turns, so that the cost does not grow with their number. */
 static void resident_tick(struct source *source, uint64_t time_ns)
 {
-	size_t turns = table_count(&source->context->processes) / POLLS_PER_TICK + 1;
+	size_t turns = rota_stride(source->context, POLLS_PER_BUDGET_PERCENT);
 	size_t turn = ((struct resident_source *)source)->ticks++;
 
 	table_for_each(struct process, process, &source->context->processes) {

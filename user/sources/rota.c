@@ -1,7 +1,7 @@
 #include "sources/rota.h"
 
-/* So a job takes 2% of a CPU, once it has had this much at once. */
-#define REST_RATIO 50
+/* A job works for this many ms a second for each point of budget, after a first burst. */
+#define MS_PER_BUDGET_PERCENT 3
 #define BURST_NS (100 * NS_PER_MS)
 
 struct process *rota_begin(struct rota *rota, const struct source_context *context,
@@ -9,8 +9,9 @@ struct process *rota_begin(struct rota *rota, const struct source_context *conte
 {
 	struct process *next = NULL;
 
+	rota->rest_ratio = config_quota_ns(context->config, MS_PER_BUDGET_PERCENT) / NS_PER_MS;
 	rota->began_ns = now_ns();
-	if (rota->next_ns > rota->began_ns + BURST_NS * REST_RATIO)
+	if (rota->next_ns > rota->began_ns + BURST_NS * rota->rest_ratio)
 		return NULL;
 	/* The least id after the last, or else the least of all. */
 	table_for_each(struct process, process, &context->processes) {
@@ -26,5 +27,12 @@ struct process *rota_begin(struct rota *rota, const struct source_context *conte
 void rota_end(struct rota *rota)
 {
 	rota->next_ns =
-		MAX(rota->next_ns, rota->began_ns) + (now_ns() - rota->began_ns) * REST_RATIO;
+		MAX(rota->next_ns, rota->began_ns) + (now_ns() - rota->began_ns) * rota->rest_ratio;
+}
+
+size_t rota_stride(const struct source_context *context, double rate_per_percent)
+{
+	return table_count(&context->processes) *
+		       config_quota_ns(context->config, rate_per_percent) / (TICK_NS + 1) +
+	       1;
 }

@@ -10,6 +10,8 @@
 #include "sources/config.h"
 #include "sources/process.h"
 
+#define TICK_NS (50 * NS_PER_MS)
+
 /* What the recorder lends to every source. */
 struct source_context {
 	struct config *config;

@@ -1,9 +1,10 @@
 /* The time for which the targets' cgroups, and those above them, were held to a CPU limit. */
 #include "base/cgroup.h"
 #include "sources/meters.h"
+#include "sources/rota.h"
 
 #define MAX_CGROUPS 4096
-#define LOOKS_PER_TICK 4
+#define LOOKS_PER_BUDGET_PERCENT 4 /* a second */
 
 struct throttling_source {
 	struct meter_source base;
@@ -68,7 +69,7 @@ static void throttling_set_active(struct source *source, bool active, uint64_t t
 /* A process can move, and a limit can be set, at any time. Many processes take turns. */
 static void throttling_tick(struct source *source, uint64_t time_ns)
 {
-	size_t turns = table_count(&source->context->processes) / LOOKS_PER_TICK + 1;
+	size_t turns = rota_stride(source->context, LOOKS_PER_BUDGET_PERCENT);
 	size_t turn = ((struct throttling_source *)source)->ticks++;
 
 	table_for_each(const struct process, process, &source->context->processes) {
