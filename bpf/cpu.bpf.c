@@ -22,12 +22,12 @@ static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 		return true;
 	stack_load_registers(&event->resume, regs, false);
 	if (kernel_bytes <= 0) {
-		event->sample.pc = regs->ip;
+		event->sample.pc = regs->pc;
 		__builtin_memcpy(event->sample.regs, event->resume.regs,
 				 sizeof(event->sample.regs));
 	}
-	if (kernel_bytes > 0 && (__s64)regs->orig_ax < 0)
-		bpf_probe_read_user(&opcode, 1, (void *)(regs->ip - 1));
+	if (kernel_bytes > 0 && (__s64)regs->call_number < 0)
+		bpf_probe_read_user(&opcode, 1, (void *)(regs->pc - 1));
 	event->after_trap = opcode == BREAKPOINT_OPCODE;
 	return stack_add_user(scratch, task, RING_FOR_SAMPLES);
 }

@@ -43,7 +43,9 @@ static __always_inline void read_extra(struct open_call *call, __u64 address)
 static __always_inline void begin(struct open_call *call, struct thread_notes *notes,
 				  const struct registers *regs, union cuda_cookie cookie)
 {
-	__u64 arguments[] = { regs->di, regs->si, regs->dx, regs->cx, regs->r8, regs->r9 };
+	__u64 arguments[] = {
+		regs->arg0, regs->arg1, regs->arg2, regs->arg3, regs->arg4, regs->arg5
+	};
 
 	call->sp = regs->sp;
 	call->cookie = cookie;
@@ -149,7 +151,7 @@ int on_site(struct registers *regs)
 			begin(call, notes, regs, cookie);
 	} else if (call->sp && regs->sp == call->sp + 8) {
 		event.start_ns = call->start_ns;
-		event.result = (int)regs->ax;
+		event.result = (int)regs->result;
 		period = end(call, notes, &event.head);
 		if (period)
 			event.period = call_stack_send(&event.head, task, regs, true, period);

@@ -31,7 +31,7 @@ static __always_inline void begin(struct collection *open, const struct register
 	*open = (struct collection){ time_ns, regs->sp, 1, (int)argument_read(regs, argument) };
 	if (open->generation >= 0)
 		return;
-	open->statistics = read_word(regs->di + THREAD_INTERPRETER) + argument.offset;
+	open->statistics = read_word(regs->arg0 + THREAD_INTERPRETER) + argument.offset;
 	for (int i = 0; i < GENERATIONS; i++)
 		open->counts[i] = read_word(open->statistics + i * STATISTICS_BYTES);
 }

@@ -210,9 +210,10 @@ static long add_message(__u32 index, struct messages *messages)
 
 static __always_inline __s64 bytes_moved(const struct registers *regs, __s64 result)
 {
-	struct messages messages = { regs->si };
+	struct messages messages = { regs->arg1 };
 
-	if (result <= 0 || (regs->orig_ax != __NR_recvmmsg && regs->orig_ax != __NR_sendmmsg))
+	if (result <= 0 ||
+	    (regs->call_number != __NR_recvmmsg && regs->call_number != __NR_sendmmsg))
 		return result;
 	if (host.has_bpf_loop)
 		bpf_loop(result, add_message, &messages, 0);
@@ -228,7 +229,7 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	struct event head;
 
 	if (!shape_of(context->args[1]) || !active || !event_identify(&head, task) ||
-	    user_registers(task)->cs != USER_64_BIT_CS)
+	    !registers_are_native(user_registers(task)))
 		return 0;
 	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!thread) {
@@ -245,10 +246,10 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);
-	enum call_shape shape = shape_of(regs->orig_ax);
+	enum call_shape shape = shape_of(regs->call_number);
 	struct io_thread *thread =
 		shape && active ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
-	__u64 first = regs->di, second = regs->si, third = regs->dx, lasted_ns;
+	__u64 first = regs->arg0, second = regs->arg1, third = regs->arg2, lasted_ns;
 	__s64 result;
 
 	if (!thread || !thread->start_ns)

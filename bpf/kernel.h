@@ -11,11 +11,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-/* Part of the user ABI, so it needs no relocation. */
-struct registers {
-	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	__u64 orig_ax, ip, cs, flags, sp, ss;
-};
+#include "arch/registers.h"
 
 /* What a perf event's program is given. */
 struct perf_context {
@@ -27,7 +23,6 @@ struct perf_context {
 #define PAGE_BYTES 4096
 #define MAX_ERRNO 4095
 #define MINOR_BITS 20
-#define USER_64_BIT_CS 0x33
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000

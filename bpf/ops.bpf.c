@@ -346,12 +346,12 @@ static __always_inline bool read_entry(struct ops_thread *thread, struct task_st
 		thread->space = reader->event.head.target.space;
 		thread->depth = thread->too_deep_sp = thread->too_deep_scopes = 0;
 	}
-	reader->arguments[0] = regs->di;
-	reader->arguments[1] = regs->si;
-	reader->arguments[2] = regs->dx;
-	reader->arguments[3] = regs->cx;
-	reader->arguments[4] = regs->r8;
-	reader->arguments[5] = regs->r9;
+	reader->arguments[0] = regs->arg0;
+	reader->arguments[1] = regs->arg1;
+	reader->arguments[2] = regs->arg2;
+	reader->arguments[3] = regs->arg3;
+	reader->arguments[4] = regs->arg4;
+	reader->arguments[5] = regs->arg5;
 	return true;
 }
 
@@ -412,8 +412,7 @@ int on_site(struct registers *regs)
 	if (site.roles & SITE_ENTRY)
 		pass_entry(thread, account, recipe);
 	if (site_exits(site.roles, site.condition, regs))
-		leave(thread,
-		      site.roles & SITE_TAIL_IF_TAKEN && jump_taken(site.condition, regs->flags));
+		leave(thread, site.roles & SITE_TAIL_IF_TAKEN && jump_taken(site.condition, regs));
 	/* A step follows the program, so at an exit it delays the caller, not this call. */
 	spent_ns = bpf_ktime_get_ns() - time_ns + site_trap_ns(site.roles);
 	notes->delay_ns += spent_ns;

@@ -173,13 +173,13 @@ static __noinline void send_release(struct event *head, __u64 start, __u64 end, 
 static __always_inline bool note_release(struct event *head, struct gauge *gauge,
 					 const struct registers *regs, __u64 result)
 {
-	__u64 start = regs->di, end = start + regs->si, advice = 1ULL << (regs->dx & 63);
+	__u64 start = regs->arg0, end = start + regs->arg1, advice = 1ULL << (regs->arg2 & 63);
 
-	switch (regs->orig_ax) {
+	switch (regs->call_number) {
 	case SYS_MMAP:
-		if (regs->r10 & MAP_FIXED)
+		if (regs->call_arg3 & MAP_FIXED)
 			send_release(head, start, end, 0, false);
-		return regs->r10 & MAP_LOCKED_OR_POPULATED;
+		return regs->call_arg3 & MAP_LOCKED_OR_POPULATED;
 	case SYS_MUNMAP:
 		send_release(head, start, end, 0, false);
 		return false;
@@ -189,11 +189,12 @@ static __always_inline bool note_release(struct event *head, struct gauge *gauge
 		gauge->brk = result;
 		return false;
 	case SYS_MREMAP:
-		send_release(head, (start + regs->dx + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES,
+		send_release(head, (start + regs->arg2 + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES,
 			     end, 0, false);
 		if (result != start)
-			send_release(head, start, regs->dx < regs->si ? start + regs->dx : end,
-				     result, false);
+			send_release(head, start,
+				     regs->arg2 < regs->arg1 ? start + regs->arg2 : end, result,
+				     false);
 		return false;
 	case SYS_MADVISE:
 		if (advice & ADVICE_THAT_DROPS)
@@ -212,7 +213,7 @@ int on_system_call(struct bpf_raw_tracepoint_args *context)
 		1 << SYS_MMAP | 1 << SYS_MUNMAP | 1 << SYS_BRK | 1 << SYS_MREMAP | 1 << SYS_MADVISE;
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);
-	__u64 number = regs->orig_ax;
+	__u64 number = regs->call_number;
 	__u64 result = context->args[1];
 	struct event head = {};
 	struct gauge *gauge;
@@ -222,8 +223,8 @@ int on_system_call(struct bpf_raw_tracepoint_args *context)
 	if (!active || result >= (__u64)-MAX_ERRNO || !event_identify(&head, task))
 		return 0;
 	gauge = read_gauge(&head, task);
-	if (gauge && regs->cs == USER_64_BIT_CS && note_release(&head, gauge, regs, result))
+	if (gauge && registers_are_native(regs) && note_release(&head, gauge, regs, result))
 		send_touch(&head, task, gauge,
-			   (struct touch){ number == SYS_MMAP ? result : regs->di, regs->si });
+			   (struct touch){ number == SYS_MMAP ? result : regs->arg0, regs->arg1 });
 	return 0;
 }

@@ -176,7 +176,7 @@ static __always_inline __u64 announce(struct hit *hit, const struct registers *r
 	stack_load_registers(&event->resume, regs, true);
 	if (hit->cookie.call == CALL_BLOCK) {
 		bpf_probe_read_user_str(event->alloc.name, sizeof(event->alloc.name),
-					(void *)regs->dx);
+					(void *)regs->arg2);
 		event->resume.pc++;
 		event->resume.in_call = false;
 	} else if (hit->cookie.call != CALL_RETURNED) {
@@ -232,13 +232,13 @@ static __always_inline __u64 product(__u64 count, __u64 size_bytes)
 
 static __always_inline void begin_call(struct hit *hit, const struct registers *regs)
 {
-	__u64 arg0 = regs->di, arg1 = regs->si, arg2 = regs->dx, return_address = 0;
+	__u64 arg0 = regs->arg0, arg1 = regs->arg1, arg2 = regs->arg2, return_address = 0;
 	enum pool_call kind = hit->cookie.call;
 	struct open_call *call = hit->call;
 
 	unwind_read(NULL, regs->sp, &return_address);
 	call->sp = regs->sp;
-	call->ip = regs->ip;
+	call->ip = regs->pc;
 	call->return_address = kind == CALL_NEW ? return_address : 0;
 	if (kind != CALL_NEW)
 		hit->notes->last_hijack = (struct unwind_hijack){ call->sp, return_address };
@@ -282,7 +282,7 @@ static __always_inline bool is_nested(struct hit *hit, const struct registers *r
 	if (!call->sp || !call->return_address)
 		return regs->sp <= call->sp;
 	unwind_read(NULL, call->sp, &return_address);
-	if (regs->sp <= call->sp && regs->ip != call->ip &&
+	if (regs->sp <= call->sp && regs->pc != call->ip &&
 	    return_address == call->return_address) {
 		/* After a tail call, the return probe of the function called will end this one. */
 		if (regs->sp == call->sp && hit->cookie.call != CALL_NEW) {
@@ -299,7 +299,7 @@ static __always_inline bool is_nested(struct hit *hit, const struct registers *r
 
 static __always_inline void enter(struct hit *hit, const struct registers *regs)
 {
-	__u64 arg0 = regs->di, arg1 = regs->si, arg2 = regs->dx, arg3 = regs->cx;
+	__u64 arg0 = regs->arg0, arg1 = regs->arg1, arg2 = regs->arg2, arg3 = regs->arg3;
 	enum pool_call kind = hit->cookie.call;
 	struct block_value block;
 
@@ -334,7 +334,7 @@ int on_site(struct registers *regs)
 	else if (hit.cookie.call == CALL_RETURNED
 			 ? regs->sp == hit.call->sp + 8
 			 : regs->sp == hit.call->sp && hit.call->return_address)
-		end_call(&hit, regs->ax);
+		end_call(&hit, regs->result);
 	if (hit.address)
 		count_allocation(&hit, regs);
 	hit_end(&hit);

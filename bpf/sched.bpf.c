@@ -189,7 +189,7 @@ static __always_inline bool is_acting_for_itself(struct task_struct *task, const
 	__u64 addresses[2];
 
 	bpf_probe_read_kernel(addresses, sizeof(addresses), pointers);
-	return (__s64)regs->orig_ax >= 0 && addresses[0] > (__u64)BPF_CORE_READ(task, stack) &&
+	return (__s64)regs->call_number >= 0 && addresses[0] > (__u64)BPF_CORE_READ(task, stack) &&
 	       addresses[0] < addresses[1];
 }
 
@@ -282,7 +282,7 @@ static __always_inline bool is_delayed(struct task_struct *task)
 SEC("kprobe")
 int at_finish_task_switch(struct registers *regs)
 {
-	struct task_struct *prev = (void *)regs->di;
+	struct task_struct *prev = (void *)regs->arg0;
 	struct event head = {};
 	struct thread_clock *clock = clock_of_probed(&head, prev);
 
@@ -300,11 +300,11 @@ int at_finish_task_switch(struct registers *regs)
 SEC("kprobe")
 int at_try_to_wake_up(struct registers *regs)
 {
-	struct task_struct *task = (void *)regs->di;
+	struct task_struct *task = (void *)regs->arg0;
 	struct event head = {};
 	struct thread_clock *clock = clock_of_probed(&head, task);
 
-	if (!clock || !(BPF_CORE_READ(task, __state) & regs->si))
+	if (!clock || !(BPF_CORE_READ(task, __state) & regs->arg1))
 		return 0;
 	note_waker(clock, regs);
 	/* One that is still on its run queue is not activated. */
@@ -316,7 +316,7 @@ int at_ttwu_do_activate(struct registers *regs)
 {
 	struct event head = {};
 
-	return wake(&head, clock_of_probed(&head, (void *)regs->si));
+	return wake(&head, clock_of_probed(&head, (void *)regs->arg1));
 }
 
 SEC("kprobe")
@@ -324,7 +324,7 @@ int at_wake_up_new_task(struct registers *regs)
 {
 	struct event head = {};
 
-	return wake(&head, clock_of_probed(&head, (void *)regs->di));
+	return wake(&head, clock_of_probed(&head, (void *)regs->arg0));
 }
 
 /* The recorder attaches this before the program that removes an exiting process's target. */

@@ -4,21 +4,9 @@
 
 #include "shared.h"
 
-/* Which way the x86 conditional jump with this condition code is about to go. */
-static __always_inline bool jump_taken(__u32 condition, __u64 flags)
-{
-	__u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
-	__u64 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
-	__u64 holds = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
-		      parity << 5 | less << 6 | (less | zero) << 7 | 1 << SITE_ALWAYS / 2;
-
-	return (holds >> (condition / 2 & 15) ^ condition) & 1;
-}
-
 static __always_inline bool site_exits(__u32 roles, __u32 condition, const struct registers *regs)
 {
-	return roles &
-	       (jump_taken(condition, regs->flags) ? SITE_EXIT_IF_TAKEN : SITE_EXIT_IF_NOT_TAKEN);
+	return roles & (jump_taken(condition, regs) ? SITE_EXIT_IF_TAKEN : SITE_EXIT_IF_NOT_TAKEN);
 }
 
 static __always_inline __u64 site_trap_ns(__u32 roles)

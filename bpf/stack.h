@@ -44,23 +44,8 @@ UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 static __always_inline void stack_load_registers(struct unwind_state *state,
 						 const struct registers *regs, bool in_call)
 {
-	state->regs[DWARF_RAX] = regs->ax;
-	state->regs[DWARF_RDX] = regs->dx;
-	state->regs[DWARF_RCX] = regs->cx;
-	state->regs[DWARF_RBX] = regs->bx;
-	state->regs[DWARF_RSI] = regs->si;
-	state->regs[DWARF_RDI] = regs->di;
-	state->regs[DWARF_RBP] = regs->bp;
-	state->regs[DWARF_RSP] = regs->sp;
-	state->regs[DWARF_R8] = regs->r8;
-	state->regs[DWARF_R9] = regs->r9;
-	state->regs[DWARF_R10] = regs->r10;
-	state->regs[DWARF_R11] = regs->r11;
-	state->regs[DWARF_R12] = regs->r12;
-	state->regs[DWARF_R13] = regs->r13;
-	state->regs[DWARF_R14] = regs->r14;
-	state->regs[DWARF_R15] = regs->r15;
-	state->pc = regs->ip - in_call;
+	registers_by_dwarf(state->regs, regs);
+	state->pc = regs->pc - in_call;
 	state->in_call = in_call;
 	state->known = 0xffff;
 	state->spilled = 0;
@@ -70,9 +55,9 @@ static __always_inline void stack_load_registers(struct unwind_state *state,
 /* For a thread whose return address is on top of its stack. */
 static __always_inline void stack_skip_to_caller(struct unwind_state *state)
 {
-	unwind_read(NULL, state->regs[DWARF_RSP], &state->pc);
+	unwind_read(NULL, state->regs[DWARF_SP], &state->pc);
 	state->pc--;
-	state->regs[DWARF_RSP] += 8;
+	state->regs[DWARF_SP] += 8;
 }
 
 /* Between an exec's two programs, and once exiting, the user registers describe nothing. */
@@ -89,7 +74,7 @@ static __always_inline bool has_user_stack(struct task_struct *task)
  */
 static __always_inline void stack_leave_trampoline(struct unwind_state *state)
 {
-	__u64 offset = state->pc - state->trampoline, sp = state->regs[DWARF_RSP];
+	__u64 offset = state->pc - state->trampoline, sp = state->regs[DWARF_SP];
 	bool is_listed = state->hijacks[0].slot + 8 - sp <= 24;
 	__u64 slot = is_listed ? state->hijacks[0].slot : state->hijacks[2].slot;
 	__u64 pc = is_listed ? state->hijacks[0].return_address : state->hijacks[2].return_address;
@@ -99,7 +84,7 @@ static __always_inline void stack_leave_trampoline(struct unwind_state *state)
 		if (!unwind_read(NULL, slot, &pc))
 			return;
 	}
-	state->regs[DWARF_RSP] = slot + 8;
+	state->regs[DWARF_SP] = slot + 8;
 	state->pc = pc - 1;
 	state->in_call = true;
 }
@@ -195,7 +180,7 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 static __noinline void stack_copy(struct scratch *scratch, struct task_struct *task)
 {
 	struct stack_event *event = stack_event_of(scratch);
-	__u64 sp = event->resume.regs[DWARF_RSP], top = stack_top(task, sp), ignored;
+	__u64 sp = event->resume.regs[DWARF_SP], top = stack_top(task, sp), ignored;
 	__u64 from = sp - STACK_RED_ZONE_BYTES;
 
 	if (!unwind_read(NULL, from, &ignored))

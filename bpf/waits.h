@@ -55,16 +55,17 @@ static __noinline enum wait_reason reason_of_wait(struct task_struct *task)
 {
 	const struct registers *regs = user_registers(task);
 	enum wait_reason reason;
-	__u32 fd = regs->di;
+	__u32 fd = regs->arg0;
 
 	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
 		return WAIT_DISK;
-	if (regs->cs != USER_64_BIT_CS || task->flags & (PF_IO_WORKER | PF_KTHREAD))
+	if (!registers_are_native(regs) || task->flags & (PF_IO_WORKER | PF_KTHREAD))
 		return WAIT_OTHER;
 	if (is_waiting_in_cuda(task))
 		return WAIT_GPU;
-	reason = wait_reason_of_call(regs->orig_ax, fd, regs->si);
-	if (reason == WAIT_BY_POLLED_FILE && bpf_probe_read_user(&fd, sizeof(fd), (void *)regs->di))
+	reason = wait_reason_of_call(regs->call_number, fd, regs->arg1);
+	if (reason == WAIT_BY_POLLED_FILE &&
+	    bpf_probe_read_user(&fd, sizeof(fd), (void *)regs->arg0))
 		return WAIT_OTHER;
 	return reason > WAIT_REASONS ? reason_of_descriptor(task, fd) : reason;
 }
@@ -78,7 +79,7 @@ static __always_inline struct wait_totals *totals_of(struct thread_clock *clock,
 /* Tells one system call from the next, which a wait on the way out of a call could be left to. */
 static __always_inline __u64 call_identity(const struct registers *regs)
 {
-	return mix(mix(regs->orig_ax, regs->sp), regs->ip);
+	return mix(mix(regs->call_number, regs->sp), regs->pc);
 }
 
 /* For the current task, which is about to block. */
@@ -87,7 +88,7 @@ static __always_inline void begin_wait(struct thread_clock *clock, struct task_s
 	const struct registers *regs = user_registers(task);
 
 	clock->reason = reason_of_wait(task);
-	clock->call = (__s64)regs->orig_ax < 0 ? 0 : call_identity(regs);
+	clock->call = (__s64)regs->call_number < 0 ? 0 : call_identity(regs);
 	clock->slot = task->pid;
 }
 
@@ -142,7 +143,7 @@ static __always_inline bool send_wait(const struct event *head, struct task_stru
 	event->wait.reason = wait->reason;
 	event->wait.period = period;
 	event->wait.futex =
-		user_registers(task)->orig_ax == __NR_futex ? user_registers(task)->di : 0;
+		user_registers(task)->call_number == __NR_futex ? user_registers(task)->arg0 : 0;
 	stack_load_registers(&event->resume, user_registers(task), false);
 	is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&
 		  stack_send(scratch, RING_FOR_DETAIL);

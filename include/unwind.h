@@ -9,37 +9,10 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-/* DWARF numbering for x86-64. */
-enum dwarf_register {
-	DWARF_RAX,
-	DWARF_RDX,
-	DWARF_RCX,
-	DWARF_RBX,
-	DWARF_RSI,
-	DWARF_RDI,
-	DWARF_RBP,
-	DWARF_RSP,
-	DWARF_R8,
-	DWARF_R9,
-	DWARF_R10,
-	DWARF_R11,
-	DWARF_R12,
-	DWARF_R13,
-	DWARF_R14,
-	DWARF_R15,
-	DWARF_RETURN_ADDRESS,
-};
+#include "arch/registers.h"
 
-#define UNWIND_REGISTERS 16
-#define UNWIND_SAVED_REGISTERS 6
 #define UNWIND_HIJACKS 3
 #define UNWIND_MAX_FRAMES 1024
-
-/* The callee-saved registers: rbx, rbp, then r12 to r15. */
-static inline __u32 unwind_saved_register(__u32 index)
-{
-	return index == 0 ? DWARF_RBX : index == 1 ? DWARF_RBP : DWARF_R12 + index - 2;
-}
 
 enum unwind_base {
 	UNWIND_SAME,	   /* the callee has not touched it */
@@ -126,7 +99,7 @@ UNWIND_INLINE __u64 unwind_slot_address(const struct unwind_slot *slot, __u64 cf
 UNWIND_INLINE void unwind_restore_saved(struct unwind_state *state, const struct unwind_rule *rule,
 					__u64 cfa, __u64 frame)
 {
-	state->known &= 1 << DWARF_RBX | 1 << DWARF_RBP | 0xf << DWARF_R12;
+	state->known &= UNWIND_SAVED_MASK;
 #ifdef __bpf__
 #pragma unroll
 #endif
@@ -140,8 +113,8 @@ UNWIND_INLINE void unwind_restore_saved(struct unwind_state *state, const struct
 		state->spilled |= 1 << number;
 		state->known = (state->known & ~(1 << number)) | (slot->base >> 1 & 1) << number;
 	}
-	state->regs[DWARF_RSP] = cfa;
-	state->known |= 1 << DWARF_RSP;
+	state->regs[DWARF_SP] = cfa;
+	state->known |= 1 << DWARF_SP;
 }
 
 /* Moves state from a frame to its caller, by that frame's rule. */

@@ -107,14 +107,14 @@ TEST(an_epilogue_gives_the_frames_size_and_saved_registers)
 	/* again: dec edi; jne again; add rsp,0x40; pop rbx; pop rbp; ret */
 	struct unwind_rule rule = infer(CODE("\xff\xcf\x75\xfc\x48\x83\xc4\x40\x5b\x5d\xc3"));
 
-	assert_int_equal(rule.cfa_register, DWARF_RSP);
+	assert_int_equal(rule.cfa_register, DWARF_SP);
 	assert_int_equal(rule.cfa_offset, 0x58);
 	assert_int_equal(rule.saved[0].offset, 0x40);
 	assert_int_equal(rule.saved[1].offset, 0x48);
 	assert_int_equal(rule.saved[2].base, UNWIND_SAME);
 	/* leave; ret */
 	rule = infer(CODE("\xc9\xc3"));
-	assert_int_equal(rule.cfa_register, DWARF_RBP);
+	assert_int_equal(rule.cfa_register, DWARF_FP);
 	assert_int_equal(rule.cfa_offset, 16);
 }
 

@@ -39,7 +39,7 @@ TEST(a_stall_is_no_plateau)
 TEST(a_sample_is_put_down_to_the_memory_of_its_loop)
 {
 	const __u64 regs[UNWIND_REGISTERS] = {
-		[DWARF_RDI] = 0x5000, [DWARF_RCX] = 3, [DWARF_RSP] = 0x9000
+		[DWARF_RDI] = 0x5000, [DWARF_RCX] = 3, [DWARF_SP] = 0x9000
 	};
 	/* again: add rax,[rdi+rcx*8+16]; inc rcx; cmp rcx,rdx; jne again; ret */
 	static const char loop[] = "\x48\x03\x44\xcf\x10\x48\xff\xc1\x48\x39\xd1\x75\xf3\xc3";

@@ -6,18 +6,16 @@ import subprocess
 import time
 import urllib.request
 from collections.abc import Iterator
-from pathlib import Path
 
-from attach import memory_bytes, resident_kib
-from common import OPSCOPE, ROOT, show
+from common import BUILT, OPSCOPE, ROOT, show
+from footprint import cpu_seconds, family, held_bytes
 
-SPIN = ROOT / "build/tests/workloads/spin"
 PROCESSES = 100
 COST_S = 60
 SOAK_MINUTES = int(os.environ.get("MINUTES", "30"))
 # Each has a command line, a pipe and a file that none before it had.
 CHURN = f"""while :; do
-    n=$((n + 1)); {SPIN} 3 $n | cat >out.$n; rm out.$n; sleep 0.1
+    n=$((n + 1)); {BUILT}/spin 3 $n | cat >out.$n; rm out.$n; sleep 0.1
     [ $((n % 20)) != 0 ] || /usr/bin/python3 -c "import json; print(json.dumps($n))" >/dev/null
 done"""
 WORKER = "import time\nwhile True:\n    sum(i * i for i in range(100000))\n    time.sleep(0.5)"
@@ -29,24 +27,13 @@ class Agent:
         self.pid = process.pid
         self.address = process.stderr.readline().split()[-1]
 
-    def recorder(self) -> int:
-        return int(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text())
-
     def metric(self, name: str) -> float:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         lines = opener.open(self.address).read().decode().splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"opscope_{name}"))
 
     def megabytes(self) -> float:
-        return (1024 * resident_kib(self.pid)[0] + memory_bytes(self.recorder(), False)) / 1e6
-
-    def cpu_seconds(self) -> float:
-        helpers = Path(f"/proc/{self.recorder()}/task/{self.recorder()}/children").read_text()
-        return sum(
-            int(thread.read_text().split()[0]) / 1e9
-            for pid in [self.pid, self.recorder(), *helpers.split()]
-            for thread in Path(f"/proc/{pid}/task").glob("*/schedstat")
-        )
+        return held_bytes(family(self.pid)) / 1e6
 
 
 @contextlib.contextmanager
@@ -75,7 +62,7 @@ def cost() -> None:
 
         def totals() -> tuple[float, ...]:
             names = ("recorded_seconds", "cpu_seconds", "overhead_seconds")
-            return (*map(agent.metric, names), agent.cpu_seconds())
+            return (*map(agent.metric, names), cpu_seconds(family(agent.pid)))
 
         time.sleep(17)
         before = totals()

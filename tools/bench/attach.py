@@ -1,10 +1,8 @@
 """What it takes to attach to a busy PyTorch process, and what comes of it."""
 
 import os
-import re
 import statistics
 import time
-from pathlib import Path
 
 from common import (
     GPT2,
@@ -17,33 +15,9 @@ from common import (
     start_recording,
     timed,
 )
+from footprint import peak_bytes
 
 SIZE_SECONDS = "10"
-
-
-def field(text: str, label: str) -> int:
-    found = re.search(rf"^{label}:\s*(\d+)", text, re.MULTILINE)
-    return int(found[1]) if found else 0
-
-
-def resident_kib(pid: int | str) -> tuple[int, int]:
-    """Its share of what it maps, and the size of the BPF maps among that, which count elsewhere."""
-    mappings = re.split(r"\n(?=\w+-\w+ )", Path(f"/proc/{pid}/smaps").read_text())
-    maps = [text for text in mappings if "bpf-map" in text]
-    others = [text for text in mappings if "bpf-map" not in text]
-    return sum(field(text, "Pss") for text in others), sum(field(text, "Rss") for text in maps)
-
-
-def memory_bytes(pid: int, at_peak: bool = True) -> int:
-    """A recorder, with its BPF maps and programs, and what its helpers hold."""
-    process = Path(f"/proc/{pid}")
-    helpers = (process / f"task/{pid}/children").read_text().split()
-    infos = [info.read_text() for info in (process / "fdinfo").iterdir()]
-    objects = {(field(i, "map_id"), field(i, "prog_id")): field(i, "memlock") for i in infos}
-    own_kib, maps_kib = resident_kib(pid)
-    if at_peak:
-        own_kib = field((process / "status").read_text(), "VmHWM") - maps_kib
-    return 1024 * (own_kib + sum(resident_kib(each)[0] for each in helpers)) + sum(objects.values())
 
 
 def start_and_stop() -> None:
@@ -55,7 +29,7 @@ def start_and_stop() -> None:
             recorder = start_recording(["-p", str(target.process.pid)])
             start_s = time.perf_counter() - asked
             time.sleep(3)
-            megabytes = memory_bytes(recorder.pid) / 1e6
+            megabytes = peak_bytes(recorder.pid) / 1e6
             asked = time.perf_counter()
             recorder.terminate()
             recorder.wait()

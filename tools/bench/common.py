@@ -2,14 +2,17 @@
 
 import json
 import os
+import statistics
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ["OPSCOPE_CACHE"])
 OPSCOPE = str(ROOT / "build/opscope")
+BUILT = ROOT / "build/tests/workloads"
 TORCH_PYTHON = str(CACHE / "torch/bin/python")
 PY_SPY = str(CACHE / "peers/bin/py-spy")
 WORKLOADS = ROOT / "tests/workloads/ml"
@@ -44,7 +47,7 @@ class Workload:
                 return str(line.removeprefix(word))
         raise SystemExit(f"{self.process.args!r} ended before it printed {word!r}")
 
-    def __enter__(self) -> "Workload":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -83,6 +86,11 @@ def start_recording(arguments: list[str]) -> "subprocess.Popen[bytes]":
 def report() -> dict[str, Any]:
     parsed: dict[str, Any] = json.loads(subprocess.check_output([OPSCOPE, "report", "-f", "json"]))
     return parsed
+
+
+def spread(values: Sequence[float], digits: int = 0) -> str:
+    middle, low, high = (f"{pick(values):.{digits}f}" for pick in (statistics.median, min, max))
+    return f"{middle} ({low} to {high})"
 
 
 def show(name: str, figure: str) -> None:

@@ -4,9 +4,9 @@ import statistics
 import subprocess
 from collections.abc import Callable
 
-from common import OPSCOPE, ROOT, report, show, timed
+from common import BUILT, OPSCOPE, report, show, timed
 
-ALLOCATE = str(ROOT / "build/tests/workloads/allocate")
+ALLOCATE = f"{BUILT}/allocate"
 STATIC = f"{ALLOCATE}-static"  # so that bpftrace's probes are on no file that others use
 ROUNDS = 7
 SQLITE = [
@@ -49,6 +49,9 @@ def pairs() -> None:
         show(name, f"{statistics.median(added_ns):.0f}")
     timed([*recording("exact"), ALLOCATE, "paced", "500000"])
     paced = report()
+    host, site = paced["session"]["host"], paced["memory"]["heap"]["sites"][0]
+    floor_ns = 2 * host["emulated_probe_ns"] + host["return_probe_ns"]
+    show("Two empty probes and an empty return probe", f"{floor_ns}, and {len(site['stack'])} frames")
     rate = paced["memory"]["heap"]["allocations"] * 1e9 / paced["session"]["duration_ns"]
     show(f"Events lost at {rate:,.0f} allocations a second", str(paced["quality"]["lost_events"]))
 

@@ -8,8 +8,9 @@ import agent
 import attach
 import cycles
 import heap
+import peers
 import reports
-import slowdown
+import scaling
 import stacks
 import sweeps
 import switches
@@ -25,8 +26,10 @@ BENCHMARKS = {
     "page": reports.page,
     "sweep": sweeps.run,
     "agent": agent.cost,
-    "slowdown": slowdown.run,
-    "budget": slowdown.others,
+    "scaling": scaling.tenfold,
+    "bystanders": scaling.bystanders,
+    "peers": peers.run,
+    "workloads": peers.others,
 }
 # These take half an hour each, and run only when named.
 TRIALS = {"soak": agent.soak, "cycles": cycles.run}

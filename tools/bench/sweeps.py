@@ -2,10 +2,9 @@
 
 import csv
 import json
-import statistics
 from pathlib import Path
 
-from common import OPSCOPE, show, timed
+from common import OPSCOPE, show, spread, timed
 
 ROUNDS = 5
 COMMAND = ["sleep", "0.1"]
@@ -21,4 +20,4 @@ def run() -> None:
         timed(["hyperfine", "-N", "-w1", "-r20", "--export-json", "h.json", " ".join(COMMAND)])
         theirs.append(json.loads(Path("h.json").read_text())["results"][0]["median"] * 1000)
     for name, times in (("opscope sweep", ours), ("hyperfine", theirs)):
-        show(name, f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})")
+        show(name, spread(times, 2))

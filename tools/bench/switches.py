@@ -1,12 +1,11 @@
 """What following the scheduler costs a program that does little but block."""
 
-import statistics
 import subprocess
 import time
 
-from common import ROOT, Workload, show, start_recording
+from common import BUILT, Workload, show, spread, start_recording
 
-TURNS = ["taskset", "-c", "0", "env", "PAUSE=1", str(ROOT / "build/tests/workloads/blocking")]
+TURNS = ["taskset", "-c", "0", "env", "PAUSE=1", f"{BUILT}/blocking"]
 ROUNDS = 7
 PEER_START_S = 2
 
@@ -43,5 +42,4 @@ def run() -> None:
     """Nanoseconds for each switch of a pipe ping-pong on one CPU: the median of 7, and the range"""
     rounds = [{name: switch_ns(name) for name in STARTERS} for _ in range(ROUNDS)]
     for name in STARTERS:
-        figures = [one[name] for one in rounds]
-        show(name, f"{statistics.median(figures):.0f} ({min(figures):.0f} to {max(figures):.0f})")
+        show(name, spread([one[name] for one in rounds]))

@@ -18,7 +18,7 @@ static uint64_t address_of(const struct instruction *instruction, const __u64 *r
 			continue;
 		base = decode_register(operand->mem.base);
 		index = decode_register(operand->mem.index);
-		if (base == NO_REGISTER || base == DWARF_RSP || stale >> base & 1)
+		if (base == NO_REGISTER || base == DWARF_SP || stale >> base & 1)
 			continue;
 		return regs[base] + operand->mem.disp.value +
 		       (index == NO_REGISTER || stale >> index & 1

@@ -64,7 +64,7 @@ bool decode_outline(const uint8_t *bytes, size_t size_bytes, uint64_t address,
 int decode_register(ZydisRegister reg)
 {
 	static const int8_t legacy[] = { DWARF_RAX, DWARF_RCX, DWARF_RDX, DWARF_RBX,
-					 DWARF_RSP, DWARF_RBP, DWARF_RSI, DWARF_RDI };
+					 DWARF_SP,  DWARF_FP,  DWARF_RSI, DWARF_RDI };
 	int index = (int)reg - ZYDIS_REGISTER_RAX;
 
 	if (reg < ZYDIS_REGISTER_RAX || reg > ZYDIS_REGISTER_R15)

@@ -8,7 +8,7 @@
 #define MAX_STORES 24
 #define SHORTCUT_SPACING 64
 #define WINDOW_BYTES 4096
-#define CALLEE_SAVED (1 << DWARF_RBX | 1 << DWARF_RBP | 0xf << DWARF_R12)
+#define CALLEE_SAVED (1 << DWARF_RBX | 1 << DWARF_FP | 0xf << DWARF_R12)
 
 /* In terms of the registers where the walk began: base + offset, or *(base + offset) + addend. */
 struct value {
@@ -137,9 +137,9 @@ static void forget(struct path *path, uint16_t registers)
 
 static void pop_into(struct path *path, int reg)
 {
-	struct value popped = load(path, path->regs[DWARF_RSP]);
+	struct value popped = load(path, path->regs[DWARF_SP]);
 
-	path->regs[DWARF_RSP] = plus(path->regs[DWARF_RSP], 8);
+	path->regs[DWARF_SP] = plus(path->regs[DWARF_SP], 8);
 	if (reg != NO_REGISTER)
 		path->regs[reg] = popped;
 }
@@ -154,18 +154,18 @@ static bool simulate(struct path *path, const struct instruction *instruction)
 
 	switch (instruction->info.mnemonic) {
 	case ZYDIS_MNEMONIC_PUSH:
-		store(path, plus(path->regs[DWARF_RSP], -8), value_of(path, to));
-		path->regs[DWARF_RSP] = plus(path->regs[DWARF_RSP], -8);
+		store(path, plus(path->regs[DWARF_SP], -8), value_of(path, to));
+		path->regs[DWARF_SP] = plus(path->regs[DWARF_SP], -8);
 		return true;
 	case ZYDIS_MNEMONIC_POP:
 		pop_into(path, reg);
 		return true;
 	case ZYDIS_MNEMONIC_LEAVE:
-		path->regs[DWARF_RSP] = path->regs[DWARF_RBP];
-		pop_into(path, DWARF_RBP);
+		path->regs[DWARF_SP] = path->regs[DWARF_FP];
+		pop_into(path, DWARF_FP);
 		return true;
 	case ZYDIS_MNEMONIC_CALL:
-		forget(path, UINT16_MAX ^ (CALLEE_SAVED | 1 << DWARF_RSP));
+		forget(path, UINT16_MAX ^ (CALLEE_SAVED | 1 << DWARF_SP));
 		return true;
 	case ZYDIS_MNEMONIC_MOV:
 		if (reg != NO_REGISTER)
@@ -180,7 +180,7 @@ static bool simulate(struct path *path, const struct instruction *instruction)
 	case ZYDIS_MNEMONIC_ADD:
 	case ZYDIS_MNEMONIC_SUB:
 		/* Other registers count a loop's turns, of which the walk takes only one. */
-		if (reg != DWARF_RSP || from->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		if (reg != DWARF_SP || from->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
 			return false;
 		path->regs[reg] = plus(path->regs[reg], sign * from->imm.value.s);
 		return true;
@@ -223,7 +223,7 @@ static struct unwind_slot slot_of(const struct value *value, int reg, int frame_
 
 static bool rule_at_return(const struct path *path, struct unwind_rule *rule)
 {
-	struct value cfa = plus(path->regs[DWARF_RSP], 8);
+	struct value cfa = plus(path->regs[DWARF_SP], 8);
 
 	if (!cfa.known)
 		return false;

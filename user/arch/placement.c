@@ -166,7 +166,7 @@ static struct step *find_entry(struct body *body)
 {
 	static const int arguments[] = { DWARF_RDI, DWARF_RSI, DWARF_RDX,
 					 DWARF_RCX, DWARF_R8,  DWARF_R9 };
-	uint16_t kept = 1 << DWARF_RSP;
+	uint16_t kept = 1 << DWARF_SP;
 	struct step *fallback = NULL;
 
 	for (size_t i = 0; i < MIN(body->code->kept_arguments, ARRAY_SIZE(arguments)); i++)

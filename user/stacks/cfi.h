@@ -16,7 +16,7 @@ bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ru
 
 static inline bool cfi_is_frameless(const struct unwind_rule *rule)
 {
-	return rule->cfa_register == DWARF_RSP && rule->cfa_offset == 8;
+	return rule->cfa_register == DWARF_SP && rule->cfa_offset == 8;
 }
 
 /* The function that holds address, up to the next, for a stripped file. Else an empty range there.

@@ -89,7 +89,7 @@ static struct unwind_rule rule_of(uint8_t flags, int64_t frame_bytes)
 		return (struct unwind_rule){ .flags = RULE_OUTERMOST };
 	if (flags & FUNCTION_SWITCHES_STACKS || frame_bytes < 0 || frame_bytes > INT32_MAX - 8)
 		return (struct unwind_rule){ .flags = RULE_NONE };
-	return (struct unwind_rule){ .cfa_register = DWARF_RSP,
+	return (struct unwind_rule){ .cfa_register = DWARF_SP,
 				     .cfa_offset = (int32_t)frame_bytes + 8,
 				     .return_address = { .base = UNWIND_FROM_CFA, .offset = -8 } };
 }

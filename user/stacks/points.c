@@ -16,7 +16,7 @@
 
 static const struct unwind_rule frame_pointer_rule = {
 	.flags = RULE_DECODED,
-	.cfa_register = DWARF_RBP,
+	.cfa_register = DWARF_FP,
 	.cfa_offset = 16,
 	.return_address = { .base = UNWIND_FROM_CFA, .offset = -8 },
 	.saved[1] = { .base = UNWIND_FROM_CFA, .offset = -16 },
