@@ -3,10 +3,12 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "frameworks/survey.h"
 #include "record/arming.h"
 #include "record/describe.h"
 #include "record/governor.h"
 #include "record/processes.h"
+#include "record/scout.h"
 
 static const struct source_ops *const all_sources[] = {
 	&tasks_ops,    &cpu_ops,	&stacks_ops,   &resident_ops, &tensor_ops, &ops_ops,
@@ -64,6 +66,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 		  struct carry *carry, struct error *err)
 {
 	struct source_context *context = &recorder->context;
+	scoped(scout) struct scout scout = {};
 	int result;
 
 	raise_file_limit();
@@ -79,6 +82,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	context->calibration.timer_ns = calibrate_timer();
 	calibrate_probes(&context->calibration, &context->keeper, &context->features);
 	code_library_warm_up(&context->library);
+	scout_start(&scout, context);
 	/* libbpf parses the kernel's BTF anew for each object, and fresh pages are most of that
 	 * cost. */
 	mallopt(M_MMAP_THRESHOLD, 32 << 20);
@@ -86,8 +90,10 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	kernel_types_open(&context->kernel_types);
 	result = load_sources(recorder, err) ?: attach_sources(recorder, err);
 	kernel_types_release(&context->kernel_types);
+	scout_cleanup(&scout);
 	mallopt(M_MMAP_THRESHOLD, 1 << 20);
 	mallopt(M_TRIM_THRESHOLD, 4 << 20);
+	malloc_trim(0);
 	if (result)
 		return result;
 	context->library.kernel_rules =
@@ -97,7 +103,10 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	context->library.kernel_generation = source_shared_map(context, "shared_generation");
 	return sideband_open(&recorder->sideband, err)
 		       ?: drain_start(&recorder->drain, source_shared_map(context, "shared_ring"),
-				      &recorder->sideband, config_ring_bytes(config), err);
+				      &recorder->sideband,
+				      config_ring_bytes(config) /
+					      (config_has_exact_pool(config) ? 1 : 2),
+				      err);
 }
 
 static void catch_up(struct recorder *recorder)
@@ -232,6 +241,9 @@ void recorder_cleanup(struct recorder *recorder)
 		space_cleanup(&process->space);
 		process_memory_cleanup(&process->memory);
 	}
+	table_for_each(sighting_vec, sightings, &context->surveys)
+		survey_cleanup(sightings);
+	table_clear(&context->surveys);
 	marker_cleanup(&context->phases);
 	table_clear(&context->processes);
 	table_clear(&recorder->allowances);

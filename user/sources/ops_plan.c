@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "frameworks/survey.h"
+
 /* Without uprobe_multi. The rest of the keeper's few are for the heap. */
 #define MAX_SINGLE_PROBES 32
 
@@ -10,7 +12,6 @@ struct draft {
 	struct image *image;
 	struct ops_plan *plan;
 	struct selector *selector;
-	const struct framework *framework;
 	struct table functions; /* the addresses planned, since aliases must count once */
 };
 
@@ -26,8 +27,9 @@ static uint16_t recipe_id(struct ops_planner *planner, const struct recipe *reci
 	return *id;
 }
 
-static uint32_t function_id(const struct draft *draft, const struct operator_function *function)
+static uint32_t function_id(const struct draft *draft, const struct sighting *sighting)
 {
+	const struct operator_function *function = &sighting->function;
 	struct ops_planner *planner = draft->planner;
 	uint32_t name = source_string(planner->source, function->name);
 	uint32_t *unit = table_get(&planner->units, &name, uint32_t);
@@ -38,7 +40,7 @@ static uint32_t function_id(const struct draft *draft, const struct operator_fun
 		*unit = planner->functions.count;
 	vec_push(&planner->functions,
 		 { name, *unit, recipe_id(planner, &function->recipe), function->kind,
-		   function->traits, draft->framework, function->detail });
+		   function->traits, sighting->framework, function->detail });
 	return planner->functions.count - 1;
 }
 
@@ -64,32 +66,12 @@ static bool has_room(const struct draft *draft, size_t points)
 	return true;
 }
 
-static size_t registers_read(const struct recipe *recipe)
+static const struct placed_function *place(const struct draft *draft, struct sighting *sighting)
 {
-	size_t count = 0;
+	const struct placed_function *placed = sighting_place(sighting, draft->image);
+	const struct operator_function *function = &sighting->function;
 
-	for (size_t i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].reading; i++) {
-		enum reading reading = recipe->steps[i].reading;
-
-		if (recipe->steps[i].argument < RECIPE_REGISTERS)
-			count = MAX(count, recipe->steps[i].argument + 1U +
-						   (reading == READ_INT_LIST ||
-						    reading == READ_TENSOR_LIST));
-	}
-	return count;
-}
-
-static struct placed_function place(const struct draft *draft,
-				    const struct operator_function *function)
-{
-	struct placed_function placed = { function->usdt.offset };
-
-	if (function->usdt.offset)
-		vec_push(&placed.sites, { 0, SITE_ENTRY, SITE_ALWAYS });
-	else
-		placed = function_place(draft->image, &function->symbol, function->placing,
-					registers_read(&function->recipe));
-	if (!placed.sites.count)
+	if (!placed->sites.count)
 		source_caveat(draft->planner->source, STATUS_PARTIAL, "%s was not probed: %s",
 			      function->name,
 			      function->symbol.is_resolver
@@ -98,61 +80,76 @@ static struct placed_function place(const struct draft *draft,
 	return placed;
 }
 
-static void add_function(struct draft *draft, const struct operator_function *function)
+static void add_function(struct draft *draft, struct sighting *sighting)
 {
+	const struct operator_function *function = &sighting->function;
 	bool *is_planned =
 		table_get(&draft->functions,
 			  (&(uint64_t[]){ function->symbol.address, function->usdt.offset }), bool);
-	scoped(placed_function) struct placed_function placed = {};
+	const struct placed_function *placed;
 	union ops_cookie cookie = { .bits = 0 };
 
 	if (*is_planned || !has_room(draft, 1))
 		return;
 	*is_planned = true;
-	placed = place(draft, function);
-	if (!placed.sites.count || !has_room(draft, placed.sites.count))
+	placed = place(draft, sighting);
+	if (!placed->sites.count || !has_room(draft, placed->sites.count))
 		return;
-	cookie.function = function_id(draft, function);
+	cookie.function = function_id(draft, sighting);
 	cookie.recipe = vec_last(&draft->planner->functions)->recipe;
-	vec_for_each(site, &placed.sites) {
+	vec_for_each(site, &placed->sites) {
 		cookie.roles = site->roles;
 		cookie.condition = site->condition;
-		vec_push(&draft->plan->points, { placed.file_offset + site->offset, cookie.bits,
+		vec_push(&draft->plan->points, { placed->file_offset + site->offset, cookie.bits,
 						 function->usdt.semaphore });
 	}
 	draft->plan->runs_while_loading |=
-		!draft->framework || draft->framework->runs_while_loading;
+		!sighting->framework || sighting->framework->runs_while_loading;
 }
 
-static void add_operator(void *context, const struct operator_function *found)
+static void add_operator(struct draft *draft, struct sighting *sighting)
 {
-	struct draft *draft = context;
 	struct source *source = draft->planner->source;
 	const struct config *config = source->context->config;
-	struct operator_function function = *found;
+	struct operator_function *function = &sighting->function;
 
-	if (function.frame_name)
-		*(uint32_t *)table_get_bytes(&draft->planner->by_frame, function.frame_name,
-					     strlen(function.frame_name), sizeof(uint32_t)) =
-			source_string(source, function.name);
-	if (config->step && fnmatch(config->step, function.name, 0) == 0)
-		function.traits = OPERATOR_IS_ESSENTIAL | OPERATOR_STAYS_ON;
-	if (function.traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
+	if (function->frame_name)
+		*(uint32_t *)table_get_bytes(&draft->planner->by_frame, function->frame_name,
+					     strlen(function->frame_name), sizeof(uint32_t)) =
+			source_string(source, function->name);
+	if (config->step && fnmatch(config->step, function->name, 0) == 0)
+		function->traits = OPERATOR_IS_ESSENTIAL | OPERATOR_STAYS_ON;
+	if (function->traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
 		return;
-	if (source->context->features.has_uprobe_multi || function.traits & OPERATOR_IS_ESSENTIAL ||
-	    has_room(draft, MAX_SINGLE_PROBES + 1))
-		add_function(draft, &function);
+	if (source->context->features.has_uprobe_multi ||
+	    function->traits & OPERATOR_IS_ESSENTIAL || has_room(draft, MAX_SINGLE_PROBES + 1))
+		add_function(draft, sighting);
 }
 
 static void add_selected(void *context, const struct symbol *symbol)
 {
 	struct draft *draft = context;
+	struct sighting sighting = {
+		NULL,
+		{ symbol->name, .symbol = *symbol, .placing = PLACE_SPAN, .kind = OP_FUNCTION,
+		  .traits = draft->selector->is_step ? OPERATOR_STAYS_ON : 0 }
+	};
 
 	draft->selector->matched = true;
-	add_function(draft, &(struct operator_function){
-				    symbol->name, .symbol = *symbol, .placing = PLACE_SPAN,
-				    .kind = OP_FUNCTION,
-				    .traits = draft->selector->is_step ? OPERATOR_STAYS_ON : 0 });
+	add_function(draft, &sighting);
+	placed_function_cleanup(&sighting.placed);
+}
+
+static void add_operators(struct draft *draft)
+{
+	struct table *surveys = &draft->planner->source->context->surveys;
+	sighting_vec *made = table_find(surveys, &draft->image);
+	scoped(survey) sighting_vec sightings = made ? *made : survey_image(draft->image);
+
+	if (made)
+		table_remove(surveys, made);
+	vec_for_each(sighting, &sightings)
+		add_operator(draft, sighting);
 }
 
 /* A function that both a framework and --probe know is the framework's, which knows more of it. */
@@ -165,11 +162,8 @@ const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct imag
 	if (plan->is_made)
 		return plan;
 	plan->is_made = true;
-	for (size_t i = 0; config->ops != MODE_OFF && frameworks[i]; i++) {
-		draft.framework = frameworks[i];
-		draft.framework->each_operator(image, add_operator, &draft);
-	}
-	draft.framework = NULL;
+	if (config->ops != MODE_OFF)
+		add_operators(&draft);
 	vec_for_each(selector, &config->selectors) {
 		draft.selector = selector;
 		selector_each_match(selector, image, add_selected, &draft);

@@ -21,6 +21,7 @@ struct source_context {
 	struct kernel_types kernel_types;
 	struct capture_writer capture;
 	struct code_library library;
+	struct table surveys;	/* that were made ahead, by image */
 	struct table processes; /* struct process, by pid */
 	struct marker phases;
 	uint64_t settled_ns;		/* the events up to this time have been consumed */
