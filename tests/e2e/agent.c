@@ -74,7 +74,7 @@ TEST(a_later_capture_knows_what_is_held_and_does_not_count_it_again)
 	assert_between(number(last, "waits.totals.blocked_ns") /
 			       number(last, "session.duration_ns"),
 		       0.98, 1.02);
-	assert_true(number(last, "memory.resident.peak_bytes") > MIB / 2);
+	assert_true(number(last, "memory.resident.peak_bytes") > MIB / 2.0);
 }
 
 TEST(it_keeps_the_latest_saves_them_on_a_signal_and_touches_nothing_else)

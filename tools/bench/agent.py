@@ -43,7 +43,7 @@ def agent_on(commands: list[list[str]]) -> Iterator[Agent]:
     server = subprocess.Popen(double, stdout=subprocess.PIPE, text=True)
     assert server.stdout
     url = f"http://127.0.0.1:{server.stdout.readline().split()[1]}"
-    targets = [subprocess.Popen(command) for command in commands]
+    targets = [subprocess.Popen(command, text=True) for command in commands]
     time.sleep(3)
     pids = ",".join(str(target.pid) for target in targets)
     command = [OPSCOPE, "agent", "--listen", "0", "--push", url, "-p", pids]

@@ -32,7 +32,7 @@ def held_bytes(pids: set[int], label: str = "Pss") -> int:
 
 
 def peak_bytes(pid: int) -> int:
-    """What a recorder and its helpers hold, with the recorder's whole resident peak for its part."""
+    """What a recorder and its helpers hold, with the recorder at its resident peak."""
     peak = 1024 * field(Path(f"/proc/{pid}/status").read_text(), "VmHWM")
     counted = mapped_bytes(pid, "Pss", False) + mapped_bytes(pid, "Rss", True)
     return held_bytes(family(pid)) - counted + peak

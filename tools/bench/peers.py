@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import statistics
 import subprocess
 import time
@@ -26,7 +27,13 @@ from lockstep import ROUNDS, Copy
 
 WARM_UP_S = 1.0
 STEADY_S = 5.0  # with the imports, by when the sampler has slowed and the allowance is long spent
-MEMRAY = ["env", f"PYTHONPATH={next(CACHE.glob('memray/lib/*/site-packages'), '')}", GPT2[0], "-m", "memray"]
+MEMRAY = [
+    "env",
+    f"PYTHONPATH={next(CACHE.glob('memray/lib/*/site-packages'), '')}",
+    GPT2[0],
+    "-m",
+    "memray",
+]
 SPY = [PY_SPY, "record", "-f", "raw", "-o", "out"]
 USER_STACKS = "profile:hz:1000 /pid == cpid/ { @[ustack] = count(); }"
 
@@ -40,7 +47,7 @@ class Profiler:
 
     def start(self, workload: list[str]) -> Copy:
         if "bpftrace" in self.before:  # It takes its command as one word.
-            return Copy(["bash", "-c", 'exec "${@:1:$0}" "${*:$0+1}"', str(len(self.before)), *self.before, *workload], True)
+            return Copy(["sh", "-c", f'exec {shlex.join(self.before)} "$*"', "sh", *workload], True)
         if "memray" in self.before:
             workload = workload[2:]
         return Copy([*self.before, *workload, *self.after], OPSCOPE in self.before)
@@ -60,7 +67,9 @@ PROFILERS = {
     "opscope, 1 kHz": opscope(*SAMPLING_ONLY),
     "perf, 1 kHz, no stacks": Profiler([*PERF, "-o", "out", "--"], PERF_REPORT),
     "perf, 1 kHz, DWARF": Profiler([*PERF_DWARF, "-o", "out", "--"], PERF_REPORT),
-    "samply, 1 kHz": Profiler([str(CACHE / "samply/bin/samply"), "record", "-s", "-o", "out.json.gz", "--"]),
+    "samply, 1 kHz": Profiler(
+        [str(CACHE / "samply/bin/samply"), "record", "-s", "-o", "out.json.gz", "--"]
+    ),
     "bpftrace, 1 kHz": Profiler(["bpftrace", "-o", "out", "-e", USER_STACKS, "-c"]),
     "py-spy --native, 1 kHz": Profiler([*SPY, "--native", "-r", "1000", "--"]),
     "opscope --ops exact": opscope("--ops", "exact"),
@@ -78,7 +87,11 @@ def measure(profiler: Profiler, workload: list[str], plain: Copy) -> list[float]
         slowdown = 100 * (copy.ratio_to(plain) - 1)
         own = family(copy.process.pid) - family(copy.pid)
         cpu_s = cpu_seconds(own)
-        memory = held_bytes(own) + held_bytes({copy.pid}, "Anonymous") - held_bytes({plain.pid}, "Anonymous")
+        memory = (
+            held_bytes(own)
+            + held_bytes({copy.pid}, "Anonymous")
+            - held_bytes({plain.pid}, "Anonymous")
+        )
         ended = time.perf_counter()
     report_s = time.perf_counter() - ended + (timed(profiler.report) if profiler.report else 0)
     outputs = list(Path().glob("out*"))
@@ -99,7 +112,12 @@ def compare(label: str, workload: list[str], names: list[str]) -> None:
                 rounds.append(measure(PROFILERS[name], workload, plain))
     for name, rounds in results.items():
         slowdowns, *others = zip(*rounds, strict=True)
-        show(label + name, " | ".join([spread(slowdowns, 1), *(f"{statistics.median(values):.2f}" for values in others)]))
+        show(
+            label + name,
+            " | ".join(
+                [spread(slowdowns, 1), *(f"{statistics.median(values):.2f}" for values in others)]
+            ),
+        )
 
 
 def run() -> None:

@@ -25,7 +25,12 @@ def costs(arguments: list[str]) -> list[float]:
     quality = report()["quality"]
     reader = subprocess.Popen([OPSCOPE, "report"], stdout=subprocess.DEVNULL)
     usage = os.wait4(reader.pid, 0)[2]
-    return [quality["recorder_cpu_ns"], quality["recorder_peak_rss_bytes"], usage.ru_utime + usage.ru_stime, usage.ru_maxrss]
+    return [
+        quality["recorder_cpu_ns"],
+        quality["recorder_peak_rss_bytes"],
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_maxrss,
+    ]
 
 
 def tenfold() -> None:

@@ -289,7 +289,8 @@ int agent_run(const struct config *config, const struct agent_settings *settings
 	curl_global_init(CURL_GLOBAL_DEFAULT);
 	result = result ?: pusher_open(&agent.pusher, &settings->push, &agent.metrics, err);
 	result = result ?: endpoint_open(&agent.endpoint, settings->listen, &agent.metrics, err);
-	result = result ?: store_open(settings, &lock, err) ?: open_channels(&agent, err) ?: supervise(&agent, err);
+	result = FIRST_OF(result, store_open(settings, &lock, err), open_channels(&agent, err),
+			  supervise(&agent, err));
 	launch_cleanup(&agent.launch);
 	endpoint_cleanup(&agent.endpoint);
 	pusher_cleanup(&agent.pusher);

@@ -78,7 +78,8 @@ static int compare_groups(const void *left, const void *right)
 {
 	const struct call_group *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return compare_sums(&a->sum, &b->sum) ?: COMPARE(a->subject, b->subject) ?: COMPARE(a->name, b->name);
+	return FIRST_OF(compare_sums(&a->sum, &b->sum), COMPARE(a->subject, b->subject),
+			COMPARE(a->name, b->name));
 }
 
 static struct call_group *group_of(const struct call_sum *member)

@@ -68,7 +68,8 @@ static int compare_rows(const void *left, const void *right)
 {
 	const struct place_time *a = left, *b = right;
 
-	return COMPARE(b->self_ns, a->self_ns) ?: COMPARE(b->total_ns, a->total_ns) ?: memcmp(&a->place, &b->place, sizeof(a->place));
+	return FIRST_OF(COMPARE(b->self_ns, a->self_ns), COMPARE(b->total_ns, a->total_ns),
+			memcmp(&a->place, &b->place, sizeof(a->place)));
 }
 
 static place_time_vec sum_stacks(const weighted_stack_vec *stacks,

@@ -131,7 +131,8 @@ static int compare_findings(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
 
-	return COMPARE(b->severity, a->severity) ?: COMPARE(b->share, a->share) ?: COMPARE(a->type, b->type) ?: strcmp(a->summary, b->summary);
+	return FIRST_OF(COMPARE(b->severity, a->severity), COMPARE(b->share, a->share),
+			COMPARE(a->type, b->type), strcmp(a->summary, b->summary));
 }
 
 finding_vec findings_of(const struct profile *profile)

@@ -75,7 +75,8 @@ static int compare_leaks(const void *left, const void *right)
 {
 	const struct leak *a = left, *b = right;
 
-	return COMPARE(a->kind, b->kind) ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->stack, b->stack) ?: COMPARE(a->type, b->type);
+	return FIRST_OF(COMPARE(a->kind, b->kind), COMPARE(b->bytes, a->bytes),
+			COMPARE(a->stack, b->stack), COMPARE(a->type, b->type));
 }
 
 static leak_vec listed(struct table *groups)

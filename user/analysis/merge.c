@@ -244,5 +244,6 @@ int profile_load_paths(struct profile *profile, const char *const *paths, size_t
 		result = result ?: identify(part, err);
 	dictionary_init(&dictionary);
 	profile_begin(profile, dictionary, options);
-	return result ?: make_feeds(&merge, err) ?: take_all(&merge, err) ?: profile_finish(profile, "what was recorded", err);
+	return FIRST_OF(result, make_feeds(&merge, err), take_all(&merge, err),
+			profile_finish(profile, "what was recorded", err));
 }

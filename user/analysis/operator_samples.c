@@ -62,7 +62,8 @@ static int compare_callers(const void *left, const void *right)
 {
 	const struct operator_caller *a = left, *b = right;
 
-	return COMPARE(b->sampled_ns, a->sampled_ns) ?: COMPARE(a->line, b->line) ?: COMPARE(a->own_line, b->own_line);
+	return FIRST_OF(COMPARE(b->sampled_ns, a->sampled_ns), COMPARE(a->line, b->line),
+			COMPARE(a->own_line, b->own_line));
 }
 
 static void list_callers(struct operators *operators, const struct table *callers)

@@ -246,14 +246,16 @@ static int compare_rows(const void *left, const void *right)
 {
 	const struct operator_time *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return COMPARE(b->self_ns, a->self_ns) ?: COMPARE(b->sums.calls, a->sums.calls) ?: COMPARE(a->name, b->name);
+	return FIRST_OF(COMPARE(b->self_ns, a->self_ns), COMPARE(b->sums.calls, a->sums.calls),
+			COMPARE(a->name, b->name));
 }
 
 static int compare_parts(const void *left, const void *right)
 {
 	const struct operator_part *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return COMPARE(b->sums.total_ns, a->sums.total_ns) ?: COMPARE(a->shape, b->shape) ?: COMPARE(a->label, b->label);
+	return FIRST_OF(COMPARE(b->sums.total_ns, a->sums.total_ns), COMPARE(a->shape, b->shape),
+			COMPARE(a->label, b->label));
 }
 
 static void finish_row(struct operators *operators, struct operator_time *row)

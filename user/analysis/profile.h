@@ -93,7 +93,7 @@ void profile_cleanup(struct profile *profile);
 /* The same in steps, for records that are at hand. The profile takes the dictionary over. */
 void profile_begin(struct profile *profile, struct dictionary dictionary,
 		   struct profile_options options);
-void profile_add(void *profile, struct record *record);
+void profile_add(void *context, struct record *record);
 struct origin *profile_add_origin(struct profile *profile);
 /* Others go on after it, and what its processes hold is no longer known. */
 void profile_end_origin(struct profile *profile);

@@ -43,7 +43,8 @@ static int compare_points(const void *left, const void *right)
 {
 	const struct roofline_point *a = left, *b = right;
 
-	return COMPARE(b->sums->total_ns, a->sums->total_ns) ?: COMPARE(a->row->name, b->row->name) ?: COMPARE(a->shape, b->shape);
+	return FIRST_OF(COMPARE(b->sums->total_ns, a->sums->total_ns),
+			COMPARE(a->row->name, b->row->name), COMPARE(a->shape, b->shape));
 }
 
 void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,

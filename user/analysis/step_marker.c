@@ -103,7 +103,8 @@ static int compare_kinds(const void *left, const void *right)
 {
 	const struct kind *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return COMPARE(b->calls, a->calls) ?: COMPARE(a->marker.shape, b->marker.shape) ?: COMPARE(a->first, b->first);
+	return FIRST_OF(COMPARE(b->calls, a->calls), COMPARE(a->marker.shape, b->marker.shape),
+			COMPARE(a->first, b->first));
 }
 
 static struct step_marker choose(struct search *search)

@@ -225,7 +225,8 @@ static int compare_slices(const void *left, const void *right)
 	if (a->thread != b->thread)
 		return COMPARE(a->thread->process->id, b->thread->process->id)
 			       ?: COMPARE(a->thread->tid, b->thread->tid);
-	return COMPARE(a->row, b->row) ?: COMPARE(a->start_ns, b->start_ns) ?: COMPARE(b->end_ns, a->end_ns) ?: COMPARE(a->depth, b->depth);
+	return FIRST_OF(COMPARE(a->row, b->row), COMPARE(a->start_ns, b->start_ns),
+			COMPARE(b->end_ns, a->end_ns), COMPARE(a->depth, b->depth));
 }
 
 /* Each goes in the first row that is free by then. */

@@ -94,7 +94,8 @@ static int compare_sums(const void *left, const void *right)
 {
 	const struct wait_sum *a = left, *b = right;
 
-	return COMPARE(b->total_ns, a->total_ns) ?: COMPARE(a->stack, b->stack) ?: COMPARE(a->reason, b->reason);
+	return FIRST_OF(COMPARE(b->total_ns, a->total_ns), COMPARE(a->stack, b->stack),
+			COMPARE(a->reason, b->reason));
 }
 
 /* For pointers to what begins with a sum. */

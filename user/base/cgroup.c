@@ -35,7 +35,8 @@ struct container_id cgroup_container_in(const char *paths)
 
 		for (size_t i = 0; length >= POD_UID_LENGTH - 4 && i < MIN(length, POD_UID_LENGTH);
 		     i++)
-			id.pod[i] = at[strlen("pod") + i] == '_' ? '-' : at[strlen("pod") + i];
+			id.pod[i] =
+				(char)(at[strlen("pod") + i] == '_' ? '-' : at[strlen("pod") + i]);
 	}
 	return id;
 }

@@ -25,6 +25,9 @@
 /* For qsort: negative, zero or positive. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* The first of three or four that is not zero, which is the last to be evaluated. */
+#define FIRST_OF(a, b, c, ...) ((a) ?: (b) ?: (c)__VA_OPT__(?: (__VA_ARGS__)))
+
 #define scoped(kind) __attribute__((cleanup(kind##_cleanup)))
 
 static inline void fd_cleanup(const int *fd)

@@ -155,7 +155,9 @@ static int diff_sweeps(const struct arguments *arguments)
 	    options->fail_on >= 0 || options->max_memory_bytes || arguments->max_memory_percent)
 		cli_usage_error("a diff of sweeps is text, markdown, json or csv, and its only "
 				"gate is --max-regression");
-	result = manifest_read(arguments->paths[BEFORE], &before, &err) ?: manifest_read(arguments->paths[AFTER], &after, &err) ?: output_create_or_stream(&output, options->output_path, 0666, &err);
+	result = FIRST_OF(manifest_read(arguments->paths[BEFORE], &before, &err),
+			  manifest_read(arguments->paths[AFTER], &after, &err),
+			  output_create_or_stream(&output, options->output_path, 0666, &err));
 	out = result ? NULL : report_open(&output);
 	if (out)
 		worst = tables_write_diff(out, options->format, before, after);
@@ -185,7 +187,10 @@ int diff_main(int argc, char **argv)
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
 	if (is_directory(arguments.paths[BEFORE]) || is_directory(arguments.paths[AFTER]))
 		return diff_sweeps(&arguments);
-	result = output_create_or_stream(&output, options.output_path, 0666, &err) ?: profile_load_path(&before, arguments.paths[BEFORE], options.profile, &err) ?: profile_load_path(&after, arguments.paths[AFTER], options.profile, &err);
+	result =
+		FIRST_OF(output_create_or_stream(&output, options.output_path, 0666, &err),
+			 profile_load_path(&before, arguments.paths[BEFORE], options.profile, &err),
+			 profile_load_path(&after, arguments.paths[AFTER], options.profile, &err));
 	if (!result)
 		diff_make(&diff, &before, &after, !arguments.is_whole);
 	if (!result && write_diff(&options, &output, &diff, &err) == 0)

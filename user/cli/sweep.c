@@ -69,7 +69,7 @@ static int run_tui(const struct sweep_options *options, struct error *err)
 		cli_usage_error("--tui needs a terminal; from a script, use --events");
 	for (const struct argp_option *option = sweep_option_list; option->name || option->doc;
 	     option++) {
-		if (is_in_form(option->key))
+		if (option->name && is_in_form(option->key))
 			fill_field(vec_push(&fields, { option->name, option->doc }),
 				   &options->given[option->key]);
 		for (size_t i = 0; !is_in_form(option->key) && option->key < OPTION_PLAN &&

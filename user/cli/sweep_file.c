@@ -10,7 +10,7 @@ static const struct argp_option *option_named(const char *path, const char *key)
 	scoped(memory) char *name = xstrdup(key + strspn(key, "- "));
 
 	for (char *at = name; *at; at++)
-		*at = *at == '_' ? '-' : (char)tolower(*at);
+		*at = (char)(*at == '_' ? '-' : tolower(*at));
 	while (*name && name[strlen(name) - 1] == ' ')
 		name[strlen(name) - 1] = '\0';
 	for (const struct argp_option *option = sweep_option_list; option->name || option->doc;

@@ -36,8 +36,9 @@ static bool parse_argument(const char *text, struct argument *argument)
 	char *rest;
 	long offset;
 
-	if (!operand++)
+	if (!operand)
 		return false;
+	operand++;
 	offset = strtol(operand + (*operand == '$'), &rest, 10);
 	argument->offset = (__s16)offset;
 	argument->place = *operand == '$'   ? ARGUMENT_CONSTANT

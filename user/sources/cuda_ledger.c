@@ -89,7 +89,9 @@ static void describe_launch(struct call *call)
 {
 	call->tally.kind = CALLS_LAUNCH;
 	call->tally.name = 0;
-	call->tally.subject = !call->entry->subject ? source_string(call->source, "[graph]") : name_of_kernel(call, VALUE(call, subject)) ?: source_string(call->source, FRAME_UNKNOWN);
+	call->tally.subject = !call->entry->subject ? source_string(call->source, "[graph]")
+						    : name_of_kernel(call, VALUE(call, subject));
+	call->tally.subject = call->tally.subject ?: source_string(call->source, FRAME_UNKNOWN);
 }
 
 static void describe_copy(struct call *call)

@@ -120,7 +120,9 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 		    context->features.has_uprobe_multi)
 			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 	}
-	result = share_maps(context, object, host) ?: kernel_types_select(&context->kernel_types, bpf_object__btf(object)) ?: bpf_object__load_skeleton(skeleton);
+	result = FIRST_OF(share_maps(context, object, host),
+			  kernel_types_select(&context->kernel_types, bpf_object__btf(object)),
+			  bpf_object__load_skeleton(skeleton));
 	if (result)
 		return error_set(err, result,
 				 "the kernel refused the BPF programs for %s (%s); use Linux 6.1 "

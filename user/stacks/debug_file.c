@@ -117,7 +117,8 @@ struct image *debug_file_find(const struct image *image, int root, const char *p
 {
 	if (image->sections[SECTION_DWARF].size_bytes)
 		return NULL;
-	return find_by_build_id(&image->build_id, root) ?: find_by_link(image, root, path) ?: unpack_symbols(image);
+	return FIRST_OF(find_by_build_id(&image->build_id, root), find_by_link(image, root, path),
+			unpack_symbols(image));
 }
 
 struct image *debug_file_find_shared(const struct image *image, int root)

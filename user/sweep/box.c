@@ -79,28 +79,28 @@ static int make_cgroup(const struct site *site, uint64_t memory_bytes, struct er
 	return 0;
 }
 
+static bool is_second_thread(uint32_t cpu)
+{
+	char siblings[64];
+
+	return proc_read(siblings, sizeof(siblings),
+			 "/sys/devices/system/cpu/cpu%u/topology/thread_siblings_list", cpu) > 0 &&
+	       strtoul(siblings, NULL, 10) != cpu;
+}
+
 static id_vec usable_cpus(void)
 {
-	id_vec firsts = {};
-	scoped(vec) id_vec others = {};
 	cpu_set_t allowed = {};
+	id_vec cpus = {};
 
 	sched_getaffinity(0, sizeof(allowed), &allowed);
-	for (uint32_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-		char siblings[64];
-
-		if (CPU_ISSET(cpu, &allowed))
-			vec_push(proc_read(siblings, sizeof(siblings),
-					   "/sys/devices/system/cpu/cpu%u/topology/"
-					   "thread_siblings_list",
-					   cpu) <= 0 ||
-						 strtoul(siblings, NULL, 10) == cpu
-					 ? &firsts
-					 : &others,
-				 cpu);
+	for (int pass = 0; pass < 2; pass++) {
+		for (uint32_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+			if (CPU_ISSET(cpu, &allowed) && is_second_thread(cpu) == pass)
+				vec_push(&cpus, cpu);
+		}
 	}
-	vec_append(&firsts, others.items, others.count);
-	return firsts;
+	return cpus;
 }
 
 static int check_limits(const struct site *site, struct error *err)

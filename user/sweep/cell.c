@@ -2,91 +2,9 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/wait.h>
 
-#include "sweep/load.h"
+#include "sweep/cell_run.h"
 #include "sweep/profiler.h"
-#include "sweep/wire.h"
-
-#define LOOK_NS (100 * NS_PER_MS)
-#define READY_POLL_NS (5 * NS_PER_MS)
-#define DETAIL_BYTES 300
-#define EXEC_KIB 1024 /* that the child may touch after it has noted its peak */
-
-struct cell_run {
-	struct dials *dials;
-	struct site *site;
-	const struct plan *plan;
-	struct setting setting;
-	word_vec command;
-	struct box box;
-	struct wire wire;
-	int log;
-	cJSON *result;
-	sample_vec latencies_ms;
-	double duration_ns;   /* that those took together */
-	uint64_t deadline_ns; /* or 0 */
-};
-
-static bool is_fine(const struct cell_run *run)
-{
-	return strcmp(result_text(run->result, "status"), "ok") == 0 && !run->site->stop_signal;
-}
-
-/* The workload's last words often say why. */
-static void fail(struct cell_run *run, const char *status, const char *why)
-{
-	off_t size_bytes = lseek(run->log, 0, SEEK_END);
-	char tail[DETAIL_BYTES + 1] = "";
-	ssize_t length = pread(run->log, tail, DETAIL_BYTES, MAX(size_bytes - DETAIL_BYTES, 0));
-	scoped(memory) char *detail = NULL;
-
-	while (length > 0 && strchr("\r\n", tail[length - 1]))
-		tail[--length] = '\0';
-	detail = concat(why, *tail ? ": " : "",
-			strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail, NULL);
-	if (site_figure(run->site, "memory.events", "oom_kill ") > 0)
-		status = "oom";
-	result_set_text(run->result, "status", status);
-	result_set_text(run->result, "detail", detail);
-}
-
-/* An engine passes a signal on as a shell does. */
-static void fail_by_ending(struct cell_run *run)
-{
-	int status = run->box.status, code = WEXITSTATUS(status);
-	int signal = WIFSIGNALED(status)				    ? WTERMSIG(status)
-		     : run->plan->engine && code > 128 && code < 128 + NSIG ? code - 128
-									    : 0;
-	scoped(memory) char *why =
-		signal ? string_printf("signal %d (%s)", signal, strsignal(signal))
-		       : string_printf("exit status %d", code);
-
-	fail(run, signal ? "crashed" : "failed", why);
-}
-
-static void note_peak(struct cell_run *run)
-{
-	double of_cgroup = site_figure(run->site, "memory.peak", "");
-	long peak_kib = run->box.usage.ru_maxrss;
-	double peak_bytes = isfinite(of_cgroup) || peak_kib <= run->box.start->peak_kib + EXEC_KIB
-				    ? of_cgroup
-				    : (double)peak_kib * 1024;
-
-	result_set(run->result, "peak_memory_bytes",
-		   fmax(peak_bytes, result_number(run->result, "peak_memory_bytes")));
-	result_set_text(run->result, "peak_memory_of",
-			isfinite(of_cgroup)    ? "cgroup"
-			: isfinite(peak_bytes) ? "largest process"
-					       : "");
-}
-
-static int open_box(struct cell_run *run, char *const *command, struct error *err)
-{
-	box_cleanup(&run->box);
-	return box_open(&run->box, run->site, &run->setting, command, run->log, err);
-}
 
 /* Returns whether it ended by itself. */
 static bool run_to_end(struct cell_run *run)
@@ -102,9 +20,9 @@ static bool run_to_end(struct cell_run *run)
 
 static int time_command(struct cell_run *run, struct error *err)
 {
-	for (uint32_t turn = 0; turn < run->plan->warmup + run->plan->repeat && is_fine(run);
+	for (uint32_t turn = 0; turn < run->plan->warmup + run->plan->repeat && cell_is_fine(run);
 	     turn++) {
-		int result = ftruncate(run->log, 0) ?: open_box(run, run->command.items, err);
+		int result = ftruncate(run->log, 0) ?: cell_open_box(run, run->command.items, err);
 		double latency_ms;
 
 		if (result)
@@ -114,166 +32,19 @@ static int time_command(struct cell_run *run, struct error *err)
 		dials_attach(run->dials, &run->box);
 		dials_start(run->dials, &run->box);
 		if (!run_to_end(run))
-			fail(run, "timeout", "it ran past --timeout");
+			cell_fail(run, "timeout", "it ran past --timeout");
 		else if (run->box.status ||
 			 site_figure(run->site, "memory.events", "oom_kill ") > 0)
-			fail_by_ending(run);
+			cell_fail_by_ending(run);
 		dials_stop(run->dials, &run->box);
 		latency_ms = (double)(run->box.end_ns - run->box.start->time_ns) / NS_PER_MS;
 		box_stop(&run->box);
-		note_peak(run);
-		if (is_fine(run) && !turn)
+		cell_note_peak(run);
+		if (cell_is_fine(run) && !turn)
 			result_set(run->result, "cold_start_ms", latency_ms);
-		if (is_fine(run) && turn >= run->plan->warmup)
+		if (cell_is_fine(run) && turn >= run->plan->warmup)
 			run->duration_ns += *vec_push(&run->latencies_ms, latency_ms) * NS_PER_MS;
 	}
-	return 0;
-}
-
-static bool server_goes_on(void *context)
-{
-	struct cell_run *run = context;
-
-	dials_look(run->dials);
-	wire_drain(&run->wire);
-	return !box_wait(&run->box, 0) && !run->site->stop_signal &&
-	       (!run->deadline_ns || now_ns() < run->deadline_ns);
-}
-
-static struct volley volley_of(struct cell_run *run, size_t count, bool is_timed)
-{
-	return (struct volley){ count, is_timed, server_goes_on, run };
-}
-
-/* Returns whether every request succeeded. A server that is dying fails requests first. */
-static bool fire(struct cell_run *run, struct load *load, struct volley *volley)
-{
-	load_fire(load, volley);
-	if (volley->latencies_ms.count == volley->count)
-		return true;
-	if (box_wait(&run->box, now_ns() + LOOK_NS))
-		fail_by_ending(run);
-	else
-		fail(run, volley->has_timed_out ? "timeout" : "failed", volley->failure);
-	return false;
-}
-
-/* With --ready, until that succeeds. Else until a GET of the URL has any answer. */
-static bool await_server(struct cell_run *run)
-{
-	scoped(load) struct load probe = {};
-	bool is_ready = false;
-
-	load_open(&probe, run->plan, &run->setting, run->plan->ready_url ?: run->plan->url, NULL);
-	run->deadline_ns = now_ns() + run->plan->timeout_ns;
-	box_release(&run->box);
-	while (!is_ready && server_goes_on(run)) {
-		struct volley volley = volley_of(run, 1, false);
-
-		load_fire(&probe, &volley);
-		is_ready = run->plan->ready_url ? volley.latencies_ms.count : volley.is_answered;
-		vec_free(&volley.latencies_ms);
-		if (!is_ready)
-			box_wait(&run->box, now_ns() + READY_POLL_NS);
-	}
-	run->deadline_ns = 0;
-	if (!is_ready && run->box.end_ns)
-		fail_by_ending(run);
-	else if (!is_ready)
-		fail(run, "timeout", "it was not ready within --timeout");
-	return is_ready;
-}
-
-static double ms_since_start(const struct cell_run *run)
-{
-	return (double)(now_ns() - run->box.start->time_ns) / NS_PER_MS;
-}
-
-static void time_requests(struct cell_run *run, struct load *load)
-{
-	struct volley timed = volley_of(run, run->plan->repeat, true);
-
-	wire_open(&run->wire, load_port_of(load->url));
-	dials_reset(run->dials);
-	dials_start(run->dials, &run->box);
-	fire(run, load, &timed);
-	dials_stop(run->dials, &run->box);
-	wire_report(&run->wire, timed.count, run->result);
-	wire_cleanup(&run->wire);
-	run->wire = (struct wire){};
-	result_set(run->result, "errors", (double)timed.errors);
-	run->latencies_ms = timed.latencies_ms;
-	run->duration_ns = (double)timed.duration_ns;
-}
-
-/* The first request is the cold start's, and the warm-up's come after it. */
-static bool warm_server(struct cell_run *run, struct load *load, bool is_timed)
-{
-	struct volley first = volley_of(run, 1, false),
-		      rest = volley_of(run, run->plan->warmup, false);
-	bool is_warm = await_server(run);
-
-	if (is_warm && is_timed)
-		result_set(run->result, "ready_ms", ms_since_start(run));
-	is_warm = is_warm && fire(run, load, &first);
-	if (is_warm && is_timed)
-		result_set(run->result, "cold_start_ms", ms_since_start(run));
-	is_warm = is_warm && fire(run, load, &rest);
-	vec_free(&first.latencies_ms);
-	vec_free(&rest.latencies_ms);
-	return is_warm;
-}
-
-static void fire_untimed(struct cell_run *run, struct load *load)
-{
-	struct volley volley = volley_of(run, run->plan->repeat, true);
-
-	load_fire(load, &volley);
-	vec_free(&volley.latencies_ms);
-}
-
-/* Another server on its port would be measured in its place. */
-static int check_port_is_free(struct cell_run *run, struct error *err)
-{
-	struct volley volley = { 1, false, server_goes_on, run };
-	scoped(load) struct load probe = {};
-
-	load_open(&probe, run->plan, &run->setting, run->plan->ready_url ?: run->plan->url, NULL);
-	run->deadline_ns = now_ns() + NS_PER_S;
-	load_fire(&probe, &volley);
-	vec_free(&volley.latencies_ms);
-	run->deadline_ns = 0;
-	return volley.is_answered ? error_set(err, -EADDRINUSE,
-					      "%s answers before the server is started; stop what "
-					      "listens there, or use {port}",
-					      probe.url)
-				  : 0;
-}
-
-/* The timed part is over, so the same server can be profiled. */
-static int time_server(struct cell_run *run, const char *capture, struct error *err)
-{
-	scoped(load) struct load load = {};
-	int result = open_box(run, run->command.items, err) ?: check_port_is_free(run, err);
-	double peak_bytes;
-
-	if (result)
-		return result;
-	load_open(&load, run->plan, &run->setting, run->plan->url, run->plan->body);
-	dials_attach(run->dials, &run->box);
-	if (warm_server(run, &load, true))
-		time_requests(run, &load);
-	peak_bytes = site_figure(run->site, "memory.peak", "");
-	if (is_fine(run) && run->plan->profiles) {
-		pid_t profiler = profiler_start(&run->box, capture, run->log);
-
-		fire_untimed(run, &load);
-		profiler_finish(profiler, capture, run->result);
-	}
-	box_stop(&run->box);
-	note_peak(run);
-	if (isfinite(peak_bytes))
-		result_set(run->result, "peak_memory_bytes", peak_bytes);
 	return 0;
 }
 
@@ -294,19 +65,16 @@ static word_vec command_under(const struct cell_run *run)
 static int run_under(struct cell_run *run, struct error *err)
 {
 	scoped(words) word_vec command = command_under(run);
-	scoped(load) struct load load = {};
 	cJSON *timed = run->result;
-	int result = open_box(run, command.items, err);
+	int result = cell_open_box(run, command.items, err);
 
 	if (result)
 		return result;
 	run->result = cJSON_CreateObject();
 	if (run->plan->url) {
-		load_open(&load, run->plan, &run->setting, run->plan->url, run->plan->body);
-		if (warm_server(run, &load, false))
-			fire_untimed(run, &load);
+		cell_exercise_server(run);
 	} else if (!run_to_end(run) || run->box.status) {
-		fail_by_ending(run);
+		cell_fail_by_ending(run);
 	}
 	if (*result_text(run->result, "detail")) {
 		scoped(memory) char *detail = concat(
@@ -321,7 +89,7 @@ static int run_under(struct cell_run *run, struct error *err)
 
 static int profile_command(struct cell_run *run, const char *capture, struct error *err)
 {
-	int result = open_box(run, run->command.items, err);
+	int result = cell_open_box(run, run->command.items, err);
 	pid_t profiler = result ? 0 : profiler_start(&run->box, capture, run->log);
 
 	if (result)
@@ -403,10 +171,10 @@ static int measure(struct cell_run *run, const char *stem, struct error *err)
 	int result;
 
 	unlink(capture);
-	result = (run->plan->url ? time_server(run, capture, err) : time_command(run, err))
+	result = (run->plan->url ? cell_time_server(run, capture, err) : time_command(run, err))
 			 ?: save_latencies(run, latencies, err);
 	result_set(run->result, "requests", (double)run->latencies_ms.count);
-	if (result || !is_fine(run))
+	if (result || !cell_is_fine(run))
 		return result;
 	summarise(run);
 	if (run->plan->under)

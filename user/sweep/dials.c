@@ -2,8 +2,6 @@
 
 #include "base/proc.h"
 
-#define LOOK_NS (100 * NS_PER_MS)
-
 /* A package's zone holds its cores', and memory's is apart. */
 static double read_cpu_joules(struct dials *dials)
 {

@@ -7,6 +7,8 @@
 #include "sweep/box.h"
 #include "sweep/figures.h"
 
+#define LOOK_NS (100 * NS_PER_MS)
+
 /* Each only rises, and is NAN where it cannot be read. */
 enum dial {
 	DIAL_NS,

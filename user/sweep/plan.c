@@ -58,7 +58,13 @@ char *setting_fill(const struct setting *setting, const struct plan *plan, const
 	scoped(memory) char *cpus = string_printf("%u", setting->cpus);
 	scoped(memory) char *port = string_printf("%u", setting->port);
 	struct memory_text memory = setting_memory(setting);
-	const char *values[][2] = { { "{cpus}", cpus }, { "{memory}", memory.text }, { "{gpu}", setting_gpu(setting) }, { "{size}", setting->size }, { "{port}", port }, { "{weights}", plan->engine ? "/weights" : plan->weights ?: "" } };
+	const char *weights = plan->engine ? "/weights" : (plan->weights ?: "");
+	const char *values[][2] = { { "{cpus}", cpus },
+				    { "{memory}", memory.text },
+				    { "{gpu}", setting_gpu(setting) },
+				    { "{size}", setting->size },
+				    { "{port}", port },
+				    { "{weights}", weights } };
 	vec(char) filled = {};
 
 	while (*text) {

@@ -241,7 +241,8 @@ static int finish(struct sweep *sweep, struct error *err)
 	for (int i = 0; i <= RESULT_FILES; i++)
 		manifest_add_file(sweep->manifest, directory, result_file_names[i]);
 	set_member(sweep->manifest, "complete", cJSON_CreateTrue());
-	result = result ?: manifest_write(directory, sweep->manifest, err) ?: manifest_audit(directory, err);
+	result = FIRST_OF(result, manifest_write(directory, sweep->manifest, err),
+			  manifest_audit(directory, err));
 	if (result)
 		return result;
 	send_event(sweep, "finished", "directory", cJSON_CreateString(directory));
@@ -263,7 +264,8 @@ int sweep_run(const struct plan *plan, bool with_events, struct error *err)
 				   plan->directory);
 	result = result ?: site_open(&sweep.site, plan, err);
 	curl_global_init(CURL_GLOBAL_DEFAULT);
-	result = result ?: open_manifest(&sweep, err) ?: run_cells(&sweep, &settings, err) ?: finish(&sweep, err);
+	result = FIRST_OF(result, open_manifest(&sweep, err), run_cells(&sweep, &settings, err),
+			  finish(&sweep, err));
 	/* If it was refused, it leaves no empty directory. */
 	if (result < 0 && result != -EBUSY)
 		rmdir(plan->directory);

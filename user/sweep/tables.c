@@ -65,10 +65,18 @@ void tables_release(struct sheet *sheet)
 	sheet_cleanup(sheet);
 }
 
+static bool has_gpu(const cJSON *cell)
+{
+	return strcmp(result_text(cell, "gpu"), "on") == 0;
+}
+
 /* No GPU is the cheapest, then fewer CPUs, then less memory. */
 static bool is_smaller(const cJSON *cell, const cJSON *other)
 {
-	return (COMPARE(strcmp(result_text(cell, "gpu"), "on") == 0, strcmp(result_text(other, "gpu"), "on") == 0) ?: COMPARE(result_number(cell, "cpus"), result_number(other, "cpus")) ?: COMPARE(result_number(cell, "memory_limit_bytes"), result_number(other, "memory_limit_bytes"))) < 0;
+	return FIRST_OF(COMPARE(has_gpu(cell), has_gpu(other)),
+			COMPARE(result_number(cell, "cpus"), result_number(other, "cpus")),
+			COMPARE(result_number(cell, "memory_limit_bytes"),
+				result_number(other, "memory_limit_bytes"))) < 0;
 }
 
 static char *verdict_for(const cJSON *manifest, const char *size)

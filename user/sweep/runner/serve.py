@@ -1,7 +1,7 @@
-"""Serves a Hugging Face model unchanged, on inputs that it makes: serve.py MODEL PORT SIZE [WEIGHTS]
+"""Serves a Hugging Face model on inputs that it makes: serve.py MODEL PORT SIZE [WEIGHTS]
 
-SIZE is tokens for text, an image's side in pixels for vision, and seconds for audio. GET /infer runs
-the model once: a forward pass, or for an encoder and decoder, 16 generated tokens.
+SIZE is tokens for text, an image's side in pixels for vision, and seconds for audio. GET /infer
+runs the model once: a forward pass, or for an encoder and decoder, 16 generated tokens.
 """
 
 import inspect
@@ -61,6 +61,7 @@ def make_inputs(config: Any, model: Any) -> dict[str, Any]:
 
 def load() -> Callable[[], object]:
     torch.manual_seed(0)
+    torch.set_grad_enabled(False)
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     config = transformers.AutoConfig.from_pretrained(NAME)
     kind = getattr(transformers, (config.architectures or [""])[0], transformers.AutoModel)
@@ -74,7 +75,6 @@ def load() -> Callable[[], object]:
     }
     print(f"{NAME} at {getattr(config, '_commit_hash', None)} on {device}", flush=True)
 
-    @torch.inference_mode()
     def infer() -> None:
         if config.is_encoder_decoder and model.can_generate():
             model.generate(**inputs, min_new_tokens=NEW_TOKENS, max_new_tokens=NEW_TOKENS)
@@ -83,7 +83,7 @@ def load() -> Callable[[], object]:
         if device == "cuda":
             torch.cuda.synchronize()
 
-    return infer  # type: ignore[no-any-return, unused-ignore]
+    return infer
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -1,0 +1,66 @@
+#include "sweep/cell_run.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#define DETAIL_BYTES 300
+#define EXEC_KIB 1024 /* that the child may touch after it has noted its peak */
+
+bool cell_is_fine(const struct cell_run *run)
+{
+	return strcmp(result_text(run->result, "status"), "ok") == 0 && !run->site->stop_signal;
+}
+
+/* The workload's last words often say why. */
+void cell_fail(struct cell_run *run, const char *status, const char *why)
+{
+	off_t size_bytes = lseek(run->log, 0, SEEK_END);
+	char tail[DETAIL_BYTES + 1] = "";
+	ssize_t length = pread(run->log, tail, DETAIL_BYTES, MAX(size_bytes - DETAIL_BYTES, 0));
+	scoped(memory) char *detail = NULL;
+
+	while (length > 0 && strchr("\r\n", tail[length - 1]))
+		tail[--length] = '\0';
+	detail = concat(why, *tail ? ": " : "",
+			strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail, NULL);
+	if (site_figure(run->site, "memory.events", "oom_kill ") > 0)
+		status = "oom";
+	result_set_text(run->result, "status", status);
+	result_set_text(run->result, "detail", detail);
+}
+
+/* An engine passes a signal on as a shell does. */
+void cell_fail_by_ending(struct cell_run *run)
+{
+	int status = run->box.status, code = WEXITSTATUS(status);
+	int signal = WIFSIGNALED(status)				    ? WTERMSIG(status)
+		     : run->plan->engine && code > 128 && code < 128 + NSIG ? code - 128
+									    : 0;
+	scoped(memory) char *why =
+		signal ? string_printf("signal %d (%s)", signal, strsignal(signal))
+		       : string_printf("exit status %d", code);
+
+	cell_fail(run, signal ? "crashed" : "failed", why);
+}
+
+void cell_note_peak(struct cell_run *run)
+{
+	double of_cgroup = site_figure(run->site, "memory.peak", "");
+	long peak_kib = run->box.usage.ru_maxrss;
+	double peak_bytes = isfinite(of_cgroup) || peak_kib <= run->box.start->peak_kib + EXEC_KIB
+				    ? of_cgroup
+				    : (double)peak_kib * 1024;
+
+	result_set(run->result, "peak_memory_bytes",
+		   fmax(peak_bytes, result_number(run->result, "peak_memory_bytes")));
+	result_set_text(run->result, "peak_memory_of",
+			isfinite(of_cgroup)    ? "cgroup"
+			: isfinite(peak_bytes) ? "largest process"
+					       : "");
+}
+
+int cell_open_box(struct cell_run *run, char *const *command, struct error *err)
+{
+	box_cleanup(&run->box);
+	return box_open(&run->box, run->site, &run->setting, command, run->log, err);
+}
