@@ -96,7 +96,8 @@ test:
 
 sanitize:
 	tools/setup build test torch runtimes
-	$(SUBMAKE) -s BUILD=build/sanitize CFLAGS='$(SANITIZED)' all test-programs
+	$(SUBMAKE) -s BUILD=build/sanitize CFLAGS='$(SANITIZED)' LDFLAGS='-static-libasan -static-libubsan' \
+		all test-programs
 	tools/sanitize $(TESTS)
 
 fuzz:

@@ -4,6 +4,7 @@
 /* A thread may send 10,000 intervals a second, in bursts of up to 10,000. Totals have them all. */
 #define INTERVAL_QUOTA_NS 100000
 #define BURST_NS 1000000000
+#define TIMED_CHANGES 16 /* a turn has three, so each kind is met */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -130,7 +131,10 @@ static __noinline void change_state(const struct event *head, struct thread_cloc
 
 	if (event.interval.start_ns)
 		send_interval(&event, clock);
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - event.interval.head.time_ns);
+	/* Reading the clock is a good part of the cost, so only some changes are timed. */
+	if (clock->version / 2 % TIMED_CHANGES == 0)
+		atomic_add(&cost_ns,
+			   TIMED_CHANGES * (bpf_ktime_get_ns() - event.interval.head.time_ns));
 }
 
 /* The clock of an exiting thread stops at on_exit, and its last switches must not restart it. */

@@ -162,9 +162,9 @@ static __always_inline void place_wait(struct event *head, struct task_struct *t
 	__sync_fetch_and_add(pending_slot(task->pid), -1);
 	if (wait.call != call_identity(user_registers(task)) || !has_user_stack(task))
 		return;
-	head->time_ns = bpf_ktime_get_ns();
-	period = sampling_period(wait.total_ns, head->time_ns);
-	if (((__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32()) % period == 0) {
+	period = sampling_period(wait.total_ns, clock->since_ns);
+	if (mix(mix(clock->since_ns, task->pid), 0) % period == 0) {
+		head->time_ns = bpf_ktime_get_ns();
 		if (stacks_paid_until_ns < head->time_ns)
 			stacks_paid_until_ns = head->time_ns;
 		atomic_add(&stacks_paid_until_ns, stack_quota_ns);

@@ -19,6 +19,34 @@ TEST(help_has_examples_and_version_is_one_line)
 	must(fx, "opscope --version | grep -Ex 'opscope [0-9]+\\.[0-9]+\\.[0-9]+'");
 }
 
+TEST(each_option_stands_under_its_own_heading)
+{
+	assert_string_equal(
+		must(fx, "for command in record report view diff top sweep agent; do opscope "
+			 "$command --help; done | grep -A1 '^ [A-Z].*:$' | grep -c '^$' || true"),
+		"0\n");
+}
+
+TEST(it_installs_with_a_manual_completion_and_a_unit)
+{
+	must(fx, "MAKEFLAGS= make -sC \"$OPSCOPE_TESTS/..\" -o all install "
+		 "BUILD=\"$WORKLOADS/../..\" DESTDIR=$PWD/root PREFIX=/opt");
+	assert_contains(must(fx, "PATH=$PWD/root/opt/bin:/usr/bin; opscope record -q -- "
+				 "\"$WORKLOADS/spin\" 100; opscope report"),
+			"heavy");
+	assert_contains(must(fx, "man --warnings -l root/opt/share/man/man1/opscope.1"),
+			"--token-file");
+	assert_string_equal(fx->err, "");
+	assert_string_equal(must(fx, ". root/opt/share/bash-completion/completions/opscope; "
+				     "COMP_WORDS=(opscope re); COMP_CWORD=1; _opscope opscope; "
+				     "echo ${COMPREPLY[@]}; "
+				     "COMP_WORDS=(opscope agent --tok); COMP_CWORD=2; _opscope "
+				     "opscope; echo ${COMPREPLY[@]}"),
+			    "record report\n--token-file\n");
+	must(fx, "grep '^ExecStart=/opt/bin/opscope agent' "
+		 "root/opt/lib/systemd/system/opscope-agent.service");
+}
+
 TEST(wrong_usage_names_the_remedy)
 {
 	static const char *const cases[][2] = {
@@ -38,7 +66,7 @@ TEST(wrong_usage_names_the_remedy)
 		{ "opscope record -o r.json --report ./r.json -- touch started",
 		  "different names" },
 		{ "opscope report a.ops -o ./a.ops -f json", "would be lost" },
-		{ "opscope report a.ops -f xml", "text, json" },
+		{ "opscope report a.ops -f xml", "text, html" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -114,6 +142,21 @@ TEST(under_sudo_the_command_and_the_files_are_the_users)
 			"exit status 0");
 }
 
+TEST(the_capabilities_in_the_manual_suffice)
+{
+	const cJSON *report;
+
+	must(fx, "capabilities=$(grep -o 'CAP_[A-Z_]*' \"$OPSCOPE_TESTS/../docs/security.md\" | "
+		 "sed 's/CAP_/,+/' | tr -d '\\n'); "
+		 "SUDO_UID=65534 SUDO_GID=65534 setpriv --bounding-set=-all${capabilities,,} "
+		 "opscope record -q --report r.json --heap exact -- dd if=/dev/zero of=/dev/null "
+		 "bs=1M count=5000");
+	report = parse(fx, read_file(fx, "r.json"));
+	assert_string_equal(text(source(report, "heap"), "status"), "exact");
+	assert_string_equal(text(source(report, "stacks"), "status"), "exact");
+	row(report, "cpu.functions", "function", "vfs_read");
+}
+
 TEST(doctor_tries_each_source_and_works_without_root)
 {
 	const cJSON *report = parse(fx, must(fx, "opscope doctor -f json"));
@@ -139,12 +182,15 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(help_has_examples_and_version_is_one_line),
+		IN_FIXTURE(each_option_stands_under_its_own_heading),
+		IN_FIXTURE(it_installs_with_a_manual_completion_and_a_unit),
 		IN_FIXTURE(wrong_usage_names_the_remedy),
 		IN_FIXTURE(bad_input_is_refused_before_the_command_starts),
 		IN_FIXTURE(options_may_be_typed_loosely),
 		IN_FIXTURE(a_glob_that_never_matched_is_warned_of),
 		IN_FIXTURE(the_previous_capture_is_kept),
 		IN_FIXTURE(under_sudo_the_command_and_the_files_are_the_users),
+		IN_FIXTURE(the_capabilities_in_the_manual_suffice),
 		IN_FIXTURE(doctor_tries_each_source_and_works_without_root),
 		IN_FIXTURE(progress_shows_only_on_a_terminal),
 	};

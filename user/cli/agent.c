@@ -159,7 +159,7 @@ static const struct argp parser = {
 	"\vExamples:\n"
 	"  sudo opscope agent -a --push http://127.0.0.1:4040\n"
 	"  opscope report opscope-agent -o latest.html",
-	(const struct argp_child[]){ { &recording_parser }, {} },
+	(const struct argp_child[]){ { &recording_parser, .group = 1 }, {} },
 };
 
 /* The agent has the command and the duration, and has seen to it that the pids are still ours. */

@@ -90,7 +90,7 @@ static const struct argp parser = {
 	"\vExamples:\n"
 	"  opscope diff " DEFAULT_CAPTURE ".old " DEFAULT_CAPTURE " -o diff.html\n"
 	"  opscope diff main.ops branch.ops -f markdown --max-regression 10",
-	(const struct argp_child[]){ { &writing_parser }, {} },
+	(const struct argp_child[]){ { &writing_parser, .group = 1 }, {} },
 };
 
 static int apply_limit(const struct diff *diff, const char *option, double max_percent,

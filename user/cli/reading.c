@@ -148,8 +148,8 @@ static error_t parse_writing(int key, char *text, struct argp_state *state)
 }
 
 const struct argp writing_parser = { writing_options, parse_writing,
-				     .children = (const struct argp_child[]){ { &selection_parser },
-									      {} } };
+				     .children = (const struct argp_child[]){
+					     { &selection_parser, .group = 1 }, {} } };
 
 /* Text is the default, but a name such as report.pdf must not silently get it. */
 static const struct report_format *format_for(const struct reading_options *options)

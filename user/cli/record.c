@@ -88,7 +88,7 @@ static const struct argp parser = {
 	"  sudo opscope record --heap exact --probe 'sqlite3_step' -- ./server\n"
 	"\n"
 	"With a command, the exit status is the command's, or 125 if opscope failed.",
-	(const struct argp_child[]){ { &recording_parser }, {} },
+	(const struct argp_child[]){ { &recording_parser, .group = 1 }, {} },
 };
 
 /* Reports are made at the end, so that a recorder that is killed leaves no drafts behind. */

@@ -63,7 +63,7 @@ static const struct argp parser = {
 	"  opscope report run.ops -o run.pftrace    # for ui.perfetto.dev\n"
 	"  opscope report run.ops -f folded --metric alloc\n"
 	"  opscope report --fail-on high --max-memory 2G",
-	(const struct argp_child[]){ { &writing_parser }, {} },
+	(const struct argp_child[]){ { &writing_parser, .group = 1 }, {} },
 };
 
 int report_main(int argc, char **argv)

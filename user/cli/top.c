@@ -18,7 +18,7 @@ static const struct argp parser = {
 	       "it running."
 	       "\vKeys: Tab or 1 to 7 for a view, Up and Down, Enter to open a row, Esc to go "
 	       "back, q to quit.",
-	.children = (const struct argp_child[]){ { &recording_parser }, {} },
+	.children = (const struct argp_child[]){ { &recording_parser, .group = 1 }, {} },
 };
 
 /* The recorder is a process of its own, which no slow terminal can hold up. */

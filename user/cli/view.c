@@ -50,7 +50,7 @@ static const struct argp parser = {
 	" by default, in a browser, with a button that hands its timeline to Perfetto. The page "
 	"follows a capture that is still growing. Ctrl-C stops."
 	"\vFrom another machine, forward the port: ssh -L PORT:127.0.0.1:PORT HOST",
-	(const struct argp_child[]){ { &selection_parser }, {} },
+	(const struct argp_child[]){ { &selection_parser, .group = 1 }, {} },
 };
 
 static bool open_browser(const char *address)

@@ -176,8 +176,11 @@ static bool confine(void)
 {
 	close_range(0, SERVER_SOCKET - 1, 0);
 	prctl(PR_SET_NAME, "opscope-dwarf");
-	return setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_DATA_BYTES, MAX_DATA_BYTES }) == 0 &&
-	       setrlimit(RLIMIT_NOFILE, &(struct rlimit){}) == 0 &&
+#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory is past any limit */
+	if (setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_DATA_BYTES, MAX_DATA_BYTES }) != 0)
+		return false;
+#endif
+	return setrlimit(RLIMIT_NOFILE, &(struct rlimit){}) == 0 &&
 	       setrlimit(RLIMIT_CORE, &(struct rlimit){}) == 0 &&
 	       prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && setgroups(0, NULL) == 0 &&
 	       setgid(NOBODY) == 0 && setuid(NOBODY) == 0;
