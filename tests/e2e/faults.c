@@ -83,7 +83,7 @@ TEST(at_the_descriptor_limit_it_says_what_it_lacks)
 	assert_int_equal(cJSON_GetArraySize(at(report, "waits.threads")), 2001);
 	assert_contains(text(source(report, "processes"), "reason"), "ulimit");
 	assert_true(number(row(report, "waits.reasons", "reason", "lock"), "count") >= 2000);
-	for (int descriptors = 8; descriptors < 200; descriptors += descriptors / 2) {
+	for (int descriptors = 8; descriptors < 500; descriptors += descriptors / 2) {
 		int status =
 			run(fx, "rm -f opscope.ops; prlimit -n%d opscope record -q -- echo ran",
 			    descriptors);

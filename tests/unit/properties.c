@@ -51,8 +51,9 @@ TEST(any_bytes_can_be_taken_for_code)
 
 TEST(what_a_process_says_of_itself_stays_data)
 {
-	must(fx, "printf '\\0_ZN2at6native3mm_IfEEvRKNS_6TensorE' >name; printf '\\1 10 20 f\\n18 "
-		 "4 g\\n' >map; { printf '\\2'; seq 500; } >code");
+	must(fx, "%s",
+	     "printf '\\0_ZN2at6native3mm_IfEEvRKNS_6TensorE' >name; printf '\\1 10 20 f\\n18 "
+	     "4 g\\n' >map; { printf '\\2'; printf '\\xd8\\1%.0s' {1..301}; } >code");
 	for (const char *const *path = (const char *[]){ "name", "map", "code", NULL }; *path;
 	     path++)
 		assert_true(mutate(*path, fuzz_process, 5000, 4) > 100);

@@ -42,17 +42,17 @@ def code_digest(pid: int) -> str:
 
 
 def cycle(pid: int, chance: random.Random, longest_s: float) -> bool:
-    """Returns whether it had begun to record. Its stderr closes once its keeper has gone too."""
+    """Returns whether it had begun to record."""
     capture = Path("opscope.ops")
     capture.unlink(missing_ok=True)
     command = [OPSCOPE, "record", "-q", *chance.choice(MODES), "-p", str(pid)]
-    recorder = subprocess.Popen(command, stderr=subprocess.PIPE)
+    recorder = subprocess.Popen(command, stderr=subprocess.DEVNULL)
     end = time.monotonic() + chance.uniform(0, longest_s) if chance.random() < 0.5 else None
     while recorder.poll() is None and not capture.exists() and (not end or time.monotonic() < end):
         time.sleep(0.005)
     time.sleep(chance.uniform(0, 0.1))
     recorder.send_signal(signal.SIGKILL if end or chance.random() < 0.5 else signal.SIGTERM)
-    recorder.communicate()
+    recorder.wait()
     return capture.exists()
 
 

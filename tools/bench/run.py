@@ -31,7 +31,7 @@ BENCHMARKS = {
     "peers": peers.run,
     "workloads": peers.others,
 }
-# These take half an hour each, and run only when named.
+# These take up to half an hour each, and run only when named.
 TRIALS = {"soak": agent.soak, "cycles": cycles.run}
 
 

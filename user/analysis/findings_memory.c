@@ -8,6 +8,7 @@
 #define MIN_UNFREED_BYTES (1 << 20)
 #define MIN_LARGE_BYTES (64 << 20)
 #define MIN_UNUSED_BYTES (16 << 20)
+#define MIN_PAIR_NS 20 /* of malloc and free, for when the probes swamp the samples */
 #define MIN_FRAGMENTATION 0.4
 
 static const struct mark_rule allocator_rules[] = {
@@ -121,7 +122,9 @@ static void find_pattern(finding_vec *findings, const struct profile *profile,
 		finding.type = FINDING_CHURN;
 		finding.status = MAX(finding.status, STATUS_ESTIMATED);
 		finding.gain_bytes = 0;
-		finding.gain_ns = allocator_ns(profile);
+		finding.gain_ns = MAX(allocator_ns(profile), pattern->allocations_per_s *
+								     (double)pattern->duration_ns /
+								     NS_PER_S * MIN_PAIR_NS);
 		finding.share = finding.gain_ns /
 				(double)MAX(profile->duration_ns, profile->cpu.sampled_ns);
 		add_evidence(&finding, "allocations_per_s", round(pattern->allocations_per_s));

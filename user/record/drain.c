@@ -70,6 +70,8 @@ int drain_start(struct drain *drain, int ring_map, struct sideband *sideband,
 				 .ring = ring_buffer__new(ring_map, take_event, drain, NULL) };
 	if (!drain->ring)
 		return error_set(err, -errno, "cannot map the ring buffer: %m; free some memory");
+	if (drain->arrivals < 0 || drain->stop < 0 || drain->epoll < 0)
+		return error_set(err, -EMFILE, "there are no descriptors left; raise `ulimit -n`");
 	wake_for(drain, drain->stop);
 	wake_for(drain, ring_map);
 	vec_for_each(ring, &sideband->rings)

@@ -170,7 +170,8 @@ void hold_start(struct hold *hold, pid_t pid)
 			       .resumed = eventfd(0, EFD_CLOEXEC),
 			       .stop = eventfd(0, EFD_CLOEXEC) };
 	sem_init(&hold->started, false, 0);
-	if (pthread_create(&hold->thread, NULL, trace, hold) == 0)
+	if (hold->requests >= 0 && hold->resumed >= 0 && hold->stop >= 0 &&
+	    pthread_create(&hold->thread, NULL, trace, hold) == 0)
 		sem_wait(&hold->started);
 }
 

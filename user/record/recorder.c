@@ -10,6 +10,9 @@
 #include "record/processes.h"
 #include "record/scout.h"
 
+#define BASE_DESCRIPTORS 256
+#define DESCRIPTORS_PER_CPU 10
+
 static const struct source_ops *const all_sources[] = {
 	&tasks_ops,    &cpu_ops,	&stacks_ops,   &resident_ops, &tensor_ops, &ops_ops,
 	&heap_ops,     &custom_ops,	&pages_ops,    &layout_ops,   &usage_ops,  &misses_ops,
@@ -53,13 +56,20 @@ static int attach_sources(struct recorder *recorder, struct error *err)
 }
 
 /* Each mapped file stays open, and each watched thread takes a descriptor per CPU. */
-static void raise_file_limit(void)
+static int raise_file_limit(struct error *err)
 {
+	rlim_t needed = BASE_DESCRIPTORS + DESCRIPTORS_PER_CPU * sysconf(_SC_NPROCESSORS_ONLN);
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);
+	if (limit.rlim_max < needed)
+		return error_set(
+			err, -EMFILE,
+			"recording needs %lu descriptors, and may have %lu; raise `ulimit -n`",
+			needed, limit.rlim_max);
+	return 0;
 }
 
 int recorder_open(struct recorder *recorder, struct config *config, int capture_fd,
@@ -67,9 +77,10 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 {
 	struct source_context *context = &recorder->context;
 	scoped(scout) struct scout scout = {};
-	int result;
+	int result = raise_file_limit(err);
 
-	raise_file_limit();
+	if (result)
+		return result;
 	context->config = config;
 	context->features = features_probe();
 	context->phases = (struct marker){ phase_rules, &context->capture.dictionary };
