@@ -117,7 +117,7 @@ static __noinline void change_state(const struct event *head, struct thread_cloc
 	else if (change == GETS_CPU && ended == THREAD_RUNNING)
 		ended = THREAD_RUNNABLE;
 	event.interval.head.type = EVENT_STATE;
-	event.interval.head.time_ns = bpf_ktime_get_ns();
+	event.interval.head.time_ns = head->time_ns ?: bpf_ktime_get_ns();
 
 	__sync_fetch_and_add(&clock->version, 1);
 	end_interval(clock, &event, ended);
@@ -166,15 +166,17 @@ static __always_inline __u32 state_off_cpu(bool is_runnable, __u32 state)
 						: THREAD_BLOCKED;
 }
 
-static __always_inline void get_cpu(struct task_struct *task)
+/* time_ns is when the last thread left, if that was a target. */
+static __always_inline void get_cpu(struct task_struct *task, __u64 time_ns)
 {
-	struct event head = {};
+	struct event head = { time_ns };
 	struct thread_clock *clock = clock_of(&head, task);
 	struct thread_notes *notes;
 
 	if (!clock)
 		return;
-	take_name(clock, task);
+	if (!clock->name[0])
+		take_name(clock, task);
 	change_state(&head, clock, GETS_CPU, THREAD_RUNNING);
 	notes = clock->fault_ns ? bpf_task_storage_get(&shared_notes, task, NULL, 0) : NULL;
 	if (notes)
@@ -221,9 +223,10 @@ int on_switch(__u64 *args)
 		if (next == THREAD_BLOCKED)
 			begin_wait(clock, prev);
 		take_name(clock, prev);
+		head.time_ns = bpf_ktime_get_ns();
 		change_state(&head, clock, LEAVES_CPU, next);
 	}
-	get_cpu((void *)args[2]);
+	get_cpu((void *)args[2], head.time_ns);
 	return 0;
 }
 
@@ -297,7 +300,7 @@ int at_finish_task_switch(struct registers *regs)
 						   !is_delayed(prev),
 					   BPF_CORE_READ(prev, __state)));
 	}
-	get_cpu(bpf_get_current_task_btf());
+	get_cpu(bpf_get_current_task_btf(), 0);
 	return 0;
 }
 

@@ -30,7 +30,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 65536);
+	__uint(max_entries, 1); /* the recorder sizes it by the targets */
 	__type(key, struct rule_key);
 	__type(value, struct shared_rule);
 } shared_rules SEC(".maps");

@@ -105,6 +105,10 @@ def compare(label: str, workload: list[str], names: list[str]) -> None:
     results: dict[str, list[list[float]]] = {
         name: [] for name in names if re.search(os.environ.get("MATCH", ""), label + name)
     }
+    # Without a PMU it refuses even root, and a benchmark must not change the kernel's settings.
+    is_paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1
+    if is_paranoid and results.pop("samply, 1 kHz", None) is not None:
+        show("samply, 1 kHz", "not run: it needs kernel.perf_event_paranoid at 1 or less")
     for _ in range(ROUNDS if results else 0):
         with Copy(workload) as plain:
             plain.run_for(WARM_UP_S)

@@ -14,6 +14,10 @@ def start_opscope(pid: str) -> "subprocess.Popen[bytes]":
     return start_recording(["-q", "-p", pid])
 
 
+def start_scheduling(pid: str) -> "subprocess.Popen[bytes]":
+    return start_recording(["-q", "--without", "io", "-p", pid])
+
+
 def start_offcputime(pid: str) -> "subprocess.Popen[bytes]":
     peer = subprocess.Popen(["offcputime", "-p", pid], stdout=subprocess.DEVNULL)
     time.sleep(PEER_START_S)
@@ -22,7 +26,12 @@ def start_offcputime(pid: str) -> "subprocess.Popen[bytes]":
     return peer
 
 
-STARTERS = {"nothing": None, "opscope, defaults": start_opscope, "offcputime": start_offcputime}
+STARTERS = {
+    "nothing": None,
+    "opscope, defaults": start_opscope,
+    "opscope --without io": start_scheduling,
+    "offcputime": start_offcputime,
+}
 
 
 def switch_ns(name: str) -> float:

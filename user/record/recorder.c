@@ -92,7 +92,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 		return result;
 	context->calibration.timer_ns = calibrate_timer();
 	calibrate_probes(&context->calibration, &context->keeper, &context->features);
-	code_library_warm_up(&context->library);
+	code_library_warm_up(&context->library, config->command);
 	scout_start(&scout, context);
 	/* libbpf parses the kernel's BTF anew for each object, and fresh pages are most of that
 	 * cost. */
@@ -114,10 +114,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	context->library.kernel_generation = source_shared_map(context, "shared_generation");
 	return sideband_open(&recorder->sideband, err)
 		       ?: drain_start(&recorder->drain, source_shared_map(context, "shared_ring"),
-				      &recorder->sideband,
-				      config_ring_bytes(config) /
-					      (config_has_exact_pool(config) ? 1 : 2),
-				      err);
+				      &recorder->sideband, config_waiting_bytes(config), err);
 }
 
 static void catch_up(struct recorder *recorder)

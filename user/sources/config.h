@@ -73,6 +73,12 @@ static inline size_t config_ring_bytes(const struct config *config)
 	return config_has_exact_pool(config) || config->gpu == MODE_EXACT ? 128 << 20 : 16 << 20;
 }
 
+/* Of events that have left the ring, and wait for the recorder. It has two such buffers. */
+static inline size_t config_waiting_bytes(const struct config *config)
+{
+	return config_ring_bytes(config) > 16 << 20 ? config_ring_bytes(config) : 6 << 20;
+}
+
 /* The time between samples of a source that may take so many a second for each point of budget. */
 static inline uint64_t config_quota_ns(const struct config *config, double rate_per_percent)
 {

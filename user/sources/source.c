@@ -4,6 +4,8 @@
 #include <stdarg.h>
 
 #define MAX_SCRATCH_SLOTS 128
+#define RULES_PER_PROCESS 16384
+#define MAX_RULES 65536
 
 static void write_status(struct source *source)
 {
@@ -74,18 +76,30 @@ int source_shared_map(const struct source_context *context, const char *name)
 	return bpf_object__find_map_fd_by_name(context->sharing, name);
 }
 
+static int resize(struct bpf_object *object, const char *map, uint32_t entries)
+{
+	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object, map), entries);
+}
+
+/* One job's busy processes are about as many as the CPUs. A rule that is dropped is only learnt
+ * again. */
+static uint32_t rule_count(const struct config *config)
+{
+	size_t busy = MAX(config->pids.count, (size_t)sysconf(_SC_NPROCESSORS_ONLN));
+
+	return config->is_whole_host || config->cgroup ? MAX_RULES
+						       : MIN(busy * RULES_PER_PROCESS, MAX_RULES);
+}
+
 static int share_maps(const struct source_context *context, struct bpf_object *object,
 		      const struct host_facts *host)
 {
 	struct bpf_map *map;
 
 	if (!context->sharing)
-		return bpf_map__set_max_entries(
-			       bpf_object__find_map_by_name(object, "shared_scratch"),
-			       host->scratch_slots)
-			       ?: bpf_map__set_max_entries(
-					  bpf_object__find_map_by_name(object, "shared_ring"),
-					  host->ring_bytes);
+		return FIRST_OF(resize(object, "shared_scratch", host->scratch_slots),
+				resize(object, "shared_ring", host->ring_bytes),
+				resize(object, "shared_rules", rule_count(context->config)));
 	bpf_object__for_each_map(map, object)
 	{
 		const char *name = bpf_map__name(map);

@@ -3,6 +3,7 @@
 #include <elfutils/libdw.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -198,6 +199,7 @@ int source_lines_serve(void)
 	if (fcntl(SERVER_SHARED_FILE, F_GETFD) >= 0)
 		dwarf_setalt(dwarf, dwarf_begin(SERVER_SHARED_FILE, DWARF_C_READ));
 	index_units(&server, dwarf);
+	malloc_trim(0);
 	while (recv(SERVER_SOCKET, &address, sizeof(address), 0) == sizeof(address)) {
 		Dwarf_Die *unit = find_die(&server.units, address);
 

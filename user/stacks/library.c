@@ -6,22 +6,29 @@
 
 #define MAX_PROBLEMS 64
 
+struct warm_up {
+	struct code_library *library;
+	bool with_loader;
+};
+
 static void prepare_libc(void *context, const struct proc_mapping *mapping)
 {
-	struct code_library *library = context;
+	const struct warm_up *warm_up = context;
 	const char *name = lbasename(mapping->path);
-	struct image *image = starts_with(name, "libc.so") || starts_with(name, "ld-linux")
-				      ? image_of_mapping(&library->images, getpid(), mapping)
-				      : NULL;
+	struct image *image =
+		starts_with(name, "libc.so") ||
+				(warm_up->with_loader && starts_with(name, "ld-linux"))
+			? image_of_mapping(&warm_up->library->images, getpid(), mapping)
+			: NULL;
 
 	if (image)
 		source_lines_prepare(image);
 }
 
-void code_library_warm_up(struct code_library *library)
+void code_library_warm_up(struct code_library *library, bool with_loader)
 {
 	kallsyms_start_loading(&library->kallsyms);
-	proc_each_code_mapping(getpid(), prepare_libc, library);
+	proc_each_code_mapping(getpid(), prepare_libc, &(struct warm_up){ library, with_loader });
 }
 
 const struct cpython *code_library_python(struct code_library *library, struct image *image)

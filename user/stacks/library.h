@@ -22,7 +22,7 @@ struct code_library {
 };
 
 /* Starts reading, in the background, what nearly every first stack needs: the kernel and libc. */
-void code_library_warm_up(struct code_library *library);
+void code_library_warm_up(struct code_library *library, bool with_loader);
 
 /* Does now what the first stack through this image would have to wait for. */
 void code_library_read_ahead(struct code_library *library, struct image *image);
