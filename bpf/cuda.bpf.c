@@ -139,7 +139,7 @@ int on_site(struct registers *regs)
 	if (!active || layer >= CUDA_LAYERS || !event_identify(&event.head, task))
 		return 0;
 	event.head.time_ns = bpf_ktime_get_ns();
-	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	thread = thread_storage(&threads, task);
 	notes = thread_notes(task);
 	if (!thread || !notes) {
 		atomic_add(&lost_events, 1);

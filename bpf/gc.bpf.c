@@ -62,7 +62,7 @@ int on_site(struct registers *regs)
 	if (!active || !event_identify(&event.head, task))
 		return 0;
 	event.head.time_ns = bpf_ktime_get_ns();
-	open = bpf_task_storage_get(&collections, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	open = thread_storage(&collections, task);
 	if (!open) {
 		atomic_add(&lost_events, 1);
 		return 0;

@@ -77,7 +77,7 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 			atomic_add(&lost_events, 1);
 		return 0;
 	}
-	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	thread = thread_storage(&threads, task);
 	if (!thread) {
 		atomic_add(&lost_events, 1);
 		return 0;

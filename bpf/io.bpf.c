@@ -231,7 +231,7 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	if (!shape_of(context->args[1]) || !active || !event_identify(&head, task) ||
 	    !registers_are_native(user_registers(task)))
 		return 0;
-	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	thread = thread_storage(&threads, task);
 	if (!thread) {
 		atomic_add(&lost_events, 1);
 		return 0;
@@ -285,7 +285,7 @@ int on_major_fault(struct perf_context *context)
 	if (!active || !event_identify(&head, task))
 		return 0;
 	notes = thread_notes(task);
-	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	thread = thread_storage(&threads, task);
 	if (!notes || !thread)
 		return 0;
 	if (bpf_find_vma(task, context->address, take_file, &file, 0))

@@ -392,7 +392,7 @@ int on_site(struct registers *regs)
 	}
 	if (!active || site.generation != account->generation)
 		return 0;
-	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	thread = thread_storage(&threads, task);
 	notes = thread_notes(task);
 	if (!thread || !notes) {
 		atomic_add(&account->uncounted_calls, site.roles & SITE_ENTRY);

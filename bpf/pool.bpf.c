@@ -91,7 +91,7 @@ static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
 	barrier_var(pool);
 	if (!hit->account || pool >= TRACED_POOLS)
 		return false;
-	thread = bpf_task_storage_get(&threads, hit->task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	thread = thread_storage(&threads, hit->task);
 	hit->notes = thread_notes(hit->task);
 	if (!thread || !hit->notes) {
 		atomic_add(&uncounted_calls, 1);

@@ -179,9 +179,17 @@ static __always_inline bool ring_send(struct event *event, __u64 size_bytes, enu
 	return ring_put(event, size_bytes, share, share == RING_FOR_TASKS);
 }
 
+/* Making a thread's entry can lose a race with another probe, or for the allocator's lock. */
+static __always_inline void *thread_storage(void *map, struct task_struct *task)
+{
+	void *entry = bpf_task_storage_get(map, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	return entry ?: bpf_task_storage_get(map, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
 static __always_inline struct thread_notes *thread_notes(struct task_struct *task)
 {
-	return bpf_task_storage_get(&shared_notes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	return thread_storage(&shared_notes, task);
 }
 
 static __always_inline const struct registers *user_registers(struct task_struct *task)

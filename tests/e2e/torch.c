@@ -175,14 +175,15 @@ TEST(a_tiny_model_is_launch_bound)
 
 TEST(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains)
 {
-	const cJSON *finding = assert_first_finding(record_loop(fx, "", PYTHON ML "loader.py 40"),
-						    "io_bound"),
+	const cJSON *finding = assert_first_finding(
+			    record_loop(fx, "--ops exact", PYTHON ML "loader.py 40"), "io_bound"),
 		    *diff;
 
 	assert_contains(text(finding, "suggestion"), "num_workers");
 	assert_string_equal(text(finding, "frame.module"), "loader.py");
 	must(fx, "mv opscope.ops before.ops");
-	assert_no_finding(record_loop(fx, "", PYTHON ML "loader.py 120 --workers 5"), "io_bound");
+	assert_no_finding(record_loop(fx, "--ops exact", PYTHON ML "loader.py 120 --workers 7"),
+			  "io_bound");
 	diff = parse(fx, must(fx, "opscope diff before.ops opscope.ops -f json"));
 	assert_true(cJSON_IsTrue(at(diff, "per_step")));
 	assert_between(-number(diff, "time_change_share"), 0.25, number(finding, "share") + 0.1);

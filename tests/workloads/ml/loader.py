@@ -1,17 +1,21 @@
-"""A small model fed by a DataLoader whose samples are slow to fetch."""
+"""A small model fed by a DataLoader whose samples take four steps to fetch, on any machine."""
 
 import time
+import timeit
 
 import harness
 import torch
 
 
 class Remote(torch.utils.data.Dataset):
+    def __init__(self, seconds):
+        self.seconds = seconds
+
     def __len__(self):
         return 1_000_000
 
     def __getitem__(self, index):
-        time.sleep(0.04)
+        time.sleep(self.seconds)
         return torch.ones(256, 512)
 
 
@@ -21,9 +25,11 @@ def main():
     args = parser.parse_args()
 
     torch.set_num_threads(args.threads)
-    batches = iter(torch.utils.data.DataLoader(Remote(), batch_size=None, num_workers=args.workers))
     model = torch.nn.Sequential(torch.nn.Linear(512, 2048), torch.nn.Linear(2048, 512))
     with torch.no_grad():
+        step_s = min(timeit.repeat(lambda: model(Remote(0)[0]), number=1, repeat=5))
+        samples = Remote(4 * step_s)
+        batches = iter(torch.utils.data.DataLoader(samples, None, num_workers=args.workers))
         harness.run(args, lambda: model(next(batches)))
 
 
