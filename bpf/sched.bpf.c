@@ -195,7 +195,7 @@ static __always_inline bool is_acting_for_itself(struct task_struct *task, const
 	__u64 addresses[2];
 
 	bpf_probe_read_kernel(addresses, sizeof(addresses), pointers);
-	return (__s64)regs->call_number >= 0 && addresses[0] > (__u64)BPF_CORE_READ(task, stack) &&
+	return (__s64)regs->call_number >= 0 && addresses[0] > (__u64)task->stack &&
 	       addresses[0] < addresses[1];
 }
 

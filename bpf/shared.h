@@ -200,12 +200,12 @@ static __always_inline const struct registers *user_registers(struct task_struct
 /* Whether a call that began at this stack pointer, with a return probe, has yet to return. */
 static __noinline __attribute__((unused)) bool is_in_call(struct task_struct *task, __u64 sp)
 {
-	struct return_instance *instance = BPF_CORE_READ(task, utask, return_instances);
+	struct return_instance *instance = task->utask->return_instances;
 
 	for (int i = 0; i < 4 && sp && instance; i++) {
-		if (BPF_CORE_READ(instance, stack) == sp)
+		if (instance->stack == sp)
 			return true;
-		instance = BPF_CORE_READ(instance, next);
+		instance = instance->next;
 	}
 	return false;
 }

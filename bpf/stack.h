@@ -93,28 +93,28 @@ static __always_inline void stack_leave_trampoline(struct unwind_state *state)
 static __noinline void stack_see_through_probes(struct unwind_state *state,
 						struct task_struct *task)
 {
-	struct uprobe_task *utask = BPF_CORE_READ(task, utask);
+	struct uprobe_task *utask = task->utask;
 	struct return_instance *instance;
 	struct thread_notes *notes;
 
 	if (!utask)
 		return;
-	state->trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+	state->trampoline = task->mm->uprobes_state.xol_area->vaddr;
 	notes = bpf_task_storage_get(&shared_notes, task, NULL, 0);
 	state->hijacks[2] = notes ? notes->last_hijack : (struct unwind_hijack){};
-	instance = BPF_CORE_READ(utask, return_instances);
-	state->hijacks[0].slot = BPF_CORE_READ(instance, stack);
-	state->hijacks[0].return_address = BPF_CORE_READ(instance, orig_ret_vaddr);
+	instance = utask->return_instances;
+	state->hijacks[0].slot = instance->stack;
+	state->hijacks[0].return_address = instance->orig_ret_vaddr;
 	/* A tail call from one probed function to another repeats the slot. */
-	for (int i = 0; i < 3 && BPF_CORE_READ(instance, stack) == state->hijacks[0].slot; i++)
-		instance = BPF_CORE_READ(instance, next);
-	state->hijacks[1].slot = BPF_CORE_READ(instance, stack);
-	state->hijacks[1].return_address = BPF_CORE_READ(instance, orig_ret_vaddr);
+	for (int i = 0; i < 3 && instance->stack == state->hijacks[0].slot; i++)
+		instance = instance->next;
+	state->hijacks[1].slot = instance->stack;
+	state->hijacks[1].return_address = instance->orig_ret_vaddr;
 
 	if (!state->trampoline || state->pc - state->trampoline >= PAGE_BYTES)
 		return;
-	if (BPF_CORE_READ(utask, active_uprobe))
-		state->pc += BPF_CORE_READ(utask, vaddr) - BPF_CORE_READ(utask, xol_vaddr);
+	if (utask->active_uprobe)
+		state->pc += utask->vaddr - utask->xol_vaddr;
 	else
 		stack_leave_trampoline(state);
 }
@@ -168,8 +168,8 @@ static long stack_walk_frame(__u32 index, struct scratch **context)
 /* The nearest address above sp that is known to lie past every frame. */
 static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 {
-	__u64 main_top = BPF_CORE_READ(task, mm, start_stack) + 8;
-	__u64 thread_top = BPF_CORE_READ(task, thread.fsbase); /* libc keeps it above the stack */
+	__u64 main_top = task->mm->start_stack + 8;
+	__u64 thread_top = task->thread.fsbase; /* libc keeps it above the stack */
 
 	return thread_top > sp && thread_top < main_top ? thread_top
 	       : main_top > sp				? main_top

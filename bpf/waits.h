@@ -35,6 +35,10 @@ static __noinline enum wait_reason reason_of_descriptor(struct task_struct *task
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	__u32 mode = BPF_CORE_READ(inode, i_mode);
 
+	/* These switch the most, and need no more reads. */
+	if (mode >> FILE_TYPE_SHIFT == FILE_TYPE_PIPE ||
+	    mode >> FILE_TYPE_SHIFT == FILE_TYPE_SOCKET)
+		return wait_reason_of_file(mode, 0, 0);
 	return wait_reason_of_file(
 		mode, BPF_CORE_READ(inode, i_sb, s_magic),
 		gpu_driver_of(&host.gpu_majors, mode, BPF_CORE_READ(inode, i_rdev) >> MINOR_BITS));
