@@ -1,8 +1,10 @@
 /* What a target can choose: its ELF files, and the names of its cgroups. */
 #include <fcntl.h>
+#include <malloc.h>
 
 #include "base/cgroup.h"
 #include "stacks/cfi.h"
+#include "stacks/library.h"
 #include "support/fixture.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -31,6 +33,33 @@ TEST(a_rule_holds_throughout_the_range_given_for_it)
 	}
 	image_free(image);
 	assert_true(widened > 2000);
+}
+
+TEST(an_unwind_table_is_freed_when_idle_and_gives_the_same_rules_afterwards)
+{
+	struct code_library library = {};
+	struct image *image = image_of_path(&library.images, "/usr/lib/x86_64-linux-gnu/libc.so.6");
+	uint64_t address = image->sections[SECTION_CODE].address + 0x10000;
+	struct unwind_rule before, after;
+	int rounds[2] = {};
+
+	while (!cfi_find_rule(image, address, &before, NULL) || cfi_is_frameless(&before))
+		address++;
+	for (size_t i = 0; i < ARRAY_SIZE(rounds); i++) {
+		size_t held_bytes = mallinfo2().uordblks + mallinfo2().hblkhd;
+
+		for (; image->cfi && rounds[i] < 100; rounds[i]++)
+			code_library_shed(&library);
+		/* A sanitizer's allocator has no such figures. */
+		assert_true(!held_bytes ||
+			    held_bytes > mallinfo2().uordblks + mallinfo2().hblkhd +
+						 image->sections[SECTION_FRAMES].size_bytes / 2);
+		assert_true(cfi_find_rule(image, address, &after, NULL));
+		assert_int_equal(after.cfa_offset, before.cfa_offset);
+	}
+	image_set_cleanup(&library.images);
+	assert_int_equal(rounds[0], 4);
+	assert_int_equal(rounds[1], 13);
 }
 
 TEST(container_ids_are_found_under_every_driver)
@@ -84,6 +113,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(a_rule_holds_throughout_the_range_given_for_it),
+		IN_FIXTURE(an_unwind_table_is_freed_when_idle_and_gives_the_same_rules_afterwards),
 		IN_FIXTURE(container_ids_are_found_under_every_driver),
 		IN_FIXTURE(pods_are_found_under_both_drivers),
 		IN_FIXTURE(a_prefix_must_name_one_container),

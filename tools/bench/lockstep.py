@@ -9,12 +9,14 @@ import ctypes
 import fcntl
 import os
 import statistics
+import time
 from pathlib import Path
 
 from common import Workload
 
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 GROUPS, TURNS_PER_GROUP = 10, 8
+MAX_COMPARISON_S = 30
 SYS_PIDFD_GETFD = 438
 PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE = 0x2400, 0x2401
 
@@ -56,8 +58,9 @@ class Copy(Workload):
 
     def ratio_to(self, plain: "Copy") -> float:
         """A profiler may work in bursts, so it compares sums of several turns."""
-        ratios = []
-        for _ in range(GROUPS):
+        ratios: list[float] = []
+        deadline = time.monotonic() + MAX_COMPARISON_S
+        while len(ratios) < GROUPS and time.monotonic() < deadline:
             pairs = [(plain.turn(), self.turn()) for _ in range(TURNS_PER_GROUP)]
             ratios.append(sum(b for _, b in pairs) / sum(a for a, _ in pairs))
         return statistics.median(ratios)

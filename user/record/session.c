@@ -133,6 +133,7 @@ static int record_until_stopped(struct run *run, struct error *err)
 		if (recorder_flush(recorder, now_ns()) != 0)
 			break;
 		targets_refresh(recorder);
+		code_library_shed(&recorder->context.library);
 		show_progress(run, time_ns);
 	}
 	progress_clear(&run->progress);

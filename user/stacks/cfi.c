@@ -237,6 +237,7 @@ bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ru
 	scoped(memory) Dwarf_Frame *frame = NULL;
 	bool is_signal;
 
+	image->cfi_disuse.rounds = 0;
 	if (!image->cfi) {
 		image->cfi = xcalloc(1, sizeof(*image->cfi));
 		if (!image->has_oversized_frames)

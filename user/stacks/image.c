@@ -1,5 +1,7 @@
 #include "stacks/image.h"
 
+#include <fcntl.h>
+
 #include "stacks/cfi.h"
 #include "stacks/source_lines.h"
 #include "stacks/symbols.h"
@@ -213,6 +215,24 @@ struct image *image_open(int fd, const char *path)
 		!has_sane_names ||
 		largest_frame_table(image, header.e_shnum) > IMAGE_MAX_SECTION_BYTES;
 	return image;
+}
+
+/* libelf keeps what it has read until the file is closed, so it is opened and checked anew. */
+void image_shed_frames(struct image *image)
+{
+	struct image *fresh = image_open(fcntl(image->fd, F_DUPFD_CLOEXEC, 0), image->name), old;
+
+	if (!fresh)
+		return;
+	old = *image;
+	image->fd = fresh->fd;
+	image->elf = fresh->elf;
+	image->cfi = NULL;
+	image->has_oversized_frames = fresh->has_oversized_frames;
+	fresh->fd = old.fd;
+	fresh->elf = old.elf;
+	fresh->cfi = old.cfi;
+	image_free(fresh);
 }
 
 uint64_t image_data_offset(const struct image *image, uint64_t address)

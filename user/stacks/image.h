@@ -48,6 +48,12 @@ struct build_id {
 	char hex[65]; /* empty if the file has none */
 };
 
+/* How long something that can be read again has gone unused, in calls of code_library_shed(). */
+struct disuse {
+	uint32_t rounds;
+	uint32_t times_shed;
+};
+
 struct image {
 	int fd;
 	Elf *elf;
@@ -73,11 +79,16 @@ struct image {
 	struct source_lines *lines;
 	struct table points;
 	struct table shortcuts;
+	struct disuse cfi_disuse;
+	struct disuse lines_disuse;
 };
 
 /* Takes over fd. Returns NULL if the file is not x86-64 ELF. */
 struct image *image_open(int fd, const char *path);
 void image_free(struct image *image);
+
+/* Frees its unwind table, until that is next needed. */
+void image_shed_frames(struct image *image);
 
 /* It has no loader, and exports nothing but the null symbol. */
 static inline bool image_is_static(const struct image *image)

@@ -1,10 +1,13 @@
 #include "stacks/library.h"
 
+#include <malloc.h>
+
 #include "stacks/cfi.h"
 #include "stacks/source_lines.h"
 #include "stacks/symbols.h"
 
 #define MAX_PROBLEMS 64
+#define FIRST_IDLE_ROUNDS 3ULL
 
 struct warm_up {
 	struct code_library *library;
@@ -48,6 +51,33 @@ void code_library_read_ahead(struct code_library *library, struct image *image)
 	cfi_find_rule(image, 0, &(struct unwind_rule){}, NULL);
 	if (!code_library_python(library, image)->is_whole_image)
 		source_lines_find(image, image->sections[SECTION_CODE].address, places);
+}
+
+/* What had to be read again is kept four times as long, so that few rereads are ever made. */
+static bool is_due(struct disuse *disuse)
+{
+	if (++disuse->rounds <= FIRST_IDLE_ROUNDS << 2 * disuse->times_shed)
+		return false;
+	*disuse = (struct disuse){ .times_shed = disuse->times_shed + 1 };
+	return true;
+}
+
+void code_library_shed(struct code_library *library)
+{
+	bool has_freed = false;
+
+	vec_for_each(each, &library->images.images) {
+		struct image *image = *each;
+
+		if (image->lines && is_due(&image->lines_disuse))
+			source_lines_shed(image);
+		if (image->cfi && is_due(&image->cfi_disuse)) {
+			image_shed_frames(image);
+			has_freed = true;
+		}
+	}
+	if (has_freed)
+		malloc_trim(0);
 }
 
 void code_library_complain(struct code_library *library, const char *format, ...)

@@ -27,6 +27,9 @@ void code_library_warm_up(struct code_library *library, bool with_loader);
 /* Does now what the first stack through this image would have to wait for. */
 void code_library_read_ahead(struct code_library *library, struct image *image);
 
+/* Call it each second. It frees the tables that no new address has needed for a while. */
+void code_library_shed(struct code_library *library);
+
 const struct cpython *code_library_python(struct code_library *library, struct image *image);
 
 __attribute__((format(printf, 2, 3))) void code_library_complain(struct code_library *library,

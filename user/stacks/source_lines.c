@@ -84,6 +84,7 @@ bool source_lines_find(struct image *image, uint64_t address, struct source_plac
 	ssize_t size_bytes = 0;
 
 	places->count = 0;
+	image->lines_disuse.rounds = 0;
 	source_lines_prepare(image);
 	lines = image->lines;
 	if (!lines)
@@ -98,6 +99,14 @@ bool source_lines_find(struct image *image, uint64_t address, struct source_plac
 	/* Every reply has one byte more, since an empty one would look like the server's end. */
 	parse_reply(places, size_bytes - 1);
 	return true;
+}
+
+void source_lines_shed(struct image *image)
+{
+	if (!image->lines->server)
+		return;
+	source_lines_free(image->lines);
+	image->lines = NULL;
 }
 
 void source_lines_free(struct source_lines *lines)

@@ -36,6 +36,9 @@ void source_lines_prepare(struct image *image);
 
 /* Finds none if the image has no DWARF for address. Returns false if its server is lost. */
 bool source_lines_find(struct image *image, uint64_t address, struct source_places *places);
+
+/* Ends a prepared image's server until the next question. One that was lost stays lost. */
+void source_lines_shed(struct image *image);
 void source_lines_free(struct source_lines *lines);
 
 /* The server's main. For each address, it answers "function\0file\0line\0" for each place. */
