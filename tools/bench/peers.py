@@ -1,4 +1,4 @@
-"""opscope beside its peers, each in turn against one plain copy of the same workload."""
+"""opscope beside its peers, each in turn against a plain copy of the same workload."""
 
 import os
 import re
@@ -110,9 +110,9 @@ def compare(label: str, workload: list[str], names: list[str]) -> None:
     if is_paranoid and results.pop("samply, 1 kHz", None) is not None:
         show("samply, 1 kHz", "not run: it needs kernel.perf_event_paranoid at 1 or less")
     for _ in range(ROUNDS if results else 0):
-        with Copy(workload) as plain:
-            plain.run_for(WARM_UP_S)
-            for name, rounds in results.items():
+        for name, rounds in results.items():
+            with Copy(workload) as plain:  # A new one each time, lest its luck bias every row.
+                plain.run_for(WARM_UP_S)
                 rounds.append(measure(PROFILERS[name], workload, plain))
     for name, rounds in results.items():
         slowdowns, *others = zip(*rounds, strict=True)

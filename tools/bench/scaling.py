@@ -46,16 +46,21 @@ def seconds(command: list[str]) -> float:
     return time.perf_counter() - start
 
 
-def bystanders() -> None:
-    """Slowdown in percent of programs that are no target: the median of 15, and the quartiles"""
+def compare_bystanders(options: list[str]) -> None:
     slowdowns: dict[str, list[float]] = {name: [] for name in BYSTANDERS}
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as target:
         for _ in range(PAIRS):
             alone = {name: seconds(command) for name, command in BYSTANDERS.items()}
-            recorder = start_recording(["-q", "-F", "99", "--heap", "exact", "-p", str(target.pid)])
+            recorder = start_recording(["-q", "-F", "99", *options, "-p", str(target.pid)])
             for name, command in BYSTANDERS.items():
                 slowdowns[name].append(100 * (seconds(command) / alone[name] - 1))
             recorder.terminate()
             recorder.wait()
     for name, values in slowdowns.items():
-        show(name, spread(statistics.quantiles(values), 1))
+        show(f"{name}, {' '.join(options)}", spread(statistics.quantiles(values), 1))
+
+
+def bystanders() -> None:
+    """Slowdown in percent of programs that are no target: the median of 15, and the quartiles"""
+    compare_bystanders(["--heap", "exact"])
+    compare_bystanders(["--without", "io,pages,sched"])
