@@ -5,6 +5,7 @@ import re
 import shlex
 import statistics
 import subprocess
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -109,8 +110,9 @@ def compare(label: str, workload: list[str], names: list[str]) -> None:
     is_paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1
     if is_paranoid and results.pop("samply, 1 kHz", None) is not None:
         show("samply, 1 kHz", "not run: it needs kernel.perf_event_paranoid at 1 or less")
-    for _ in range(ROUNDS if results else 0):
+    for turn in range(ROUNDS):
         for name, rounds in results.items():
+            print(f"round {turn + 1} of {ROUNDS}: {label}{name}", file=sys.stderr)
             with Copy(workload) as plain:  # A new one each time, lest its luck bias every row.
                 plain.run_for(WARM_UP_S)
                 rounds.append(measure(PROFILERS[name], workload, plain))
