@@ -146,13 +146,19 @@ TEST(time_in_compiled_code_is_outside_of_operators)
 
 TEST(a_launched_language_model_shows_everything)
 {
-	const cJSON *report = record(fx, "--report t.pftrace -- " PYTHON
-					 "\"$OPSCOPE_TESTS/../tools/generate_text.py\" 1");
-	double calls = number(op(report, "aten::mm"), "calls");
+	const cJSON *report;
+	double calls;
 
+	/* Downloading the weights, or reading them from a cold disk, would be the finding. */
+	must(fx, PYTHON "-c 'import huggingface_hub as hub; "
+			"open(hub.hf_hub_download(\"distilbert/distilgpt2\", "
+			"\"model.safetensors\"), \"rb\").read()'");
+	report = record(fx, "--report t.pftrace -- " PYTHON
+			    "\"$OPSCOPE_TESTS/../tools/generate_text.py\" 3");
+	calls = number(op(report, "aten::mm"), "calls");
 	assert_contains(fx->out, "The quickest way to find a slow operator is ");
 	/* For each token, each of 6 layers makes 4 calls of addmm, and the head makes one of mm. */
-	assert_between(calls, 1, 64);
+	assert_between(calls, 3, 3 * 64);
 	assert_int_equal(number(op(report, "aten::addmm"), "calls"), 24 * calls);
 	assert_between(whole_stack_share(report), 0.99, 1);
 	assert_between(number(report, "memory.resident.peak_bytes"), 300.0 * MIB, 4096.0 * MIB);
@@ -164,7 +170,7 @@ TEST(a_launched_language_model_shows_everything)
 			 calls);
 	assert_string_equal(text(row(report, "findings", "type", "memory_bound"), "frame.module"),
 			    "generate_text.py");
-	assert_between(strtod(must(fx, "opscope report | wc -l"), NULL), 30, 75);
+	assert_between(strtod(must(fx, "opscope report | wc -l"), NULL), 30, 77);
 }
 
 TEST(a_tiny_model_is_launch_bound)

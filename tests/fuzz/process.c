@@ -155,7 +155,8 @@ static size_t as_heap(const uint8_t *bytes, size_t size_bytes)
 	memcpy(heap, bytes, MIN(size_bytes, HEAP_BYTES));
 	memcpy(heap, header, size_bytes % 4 ? sizeof(header) : 0);
 	residency_open(&residency, getpid());
-	glibc_heap_survey(&residency, getpid(), now_ns() + NS_PER_MS, &found);
+	glibc_heap_survey(&residency, getpid(), (struct survey_limit){ now_ns() + NS_PER_MS },
+			  &found);
 	munmap(heap, HEAP_BYTES);
 	return found.live_bytes != 0;
 }

@@ -46,13 +46,13 @@ static void run_to_done(struct fixture *fx, struct child *child)
 	child_await(fx, child, "done");
 }
 
-static void assert_process_spun(struct fixture *fx, const cJSON *process, const char *stack)
+/* Not as a share: under emulation, starting a process can take longer than its work. */
+static void assert_process_spun(struct fixture *fx, const cJSON *process, const char *stack,
+				double ms)
 {
-	assert_between(
-		stack_share(fx,
-			    fixture_keep(fx, string_printf("--pid %.0f", number(process, "pid"))),
-			    stack),
-		0.3, 1);
+	scoped(memory) char *options = string_printf("--pid %.0f", number(process, "pid"));
+
+	assert_between(stack_weight(fx, options, stack) / 1000 / ms, 0.5, 1.5);
 }
 
 TEST(the_whole_host_with_old_and_new_processes_and_a_container)
@@ -75,11 +75,11 @@ TEST(the_whole_host_with_old_and_new_processes_and_a_container)
 	report = stop_recording(fx, recorder);
 
 	assert_process_spun(fx, row(report, "processes", "name", "spin"),
-			    "_start;*;main;work;heavy*");
+			    "_start;*;main;work;heavy*", 750);
 	assert_process_spun(fx, row(report, "processes", "name", "inside"),
-			    "_start;*;main;work;heavy*");
+			    "_start;*;main;work;heavy*", 750);
 	assert_process_spun(fx, row(report, "processes", "name", "stacks"),
-			    "_start;*;main;recurse;recurse;recurse;spinner*");
+			    "_start;*;main;recurse;recurse;recurse;spinner*", 300);
 	assert_string_equal(text(row(report, "processes", "name", "inside"), "container"), ID);
 	assert_true(cJSON_IsNull(at(row(report, "processes", "name", "spin"), "container")));
 	assert_between(number(row(report, "containers", "id", ID), "cpu_ns"), 900 * MS, 5000 * MS);
@@ -116,7 +116,7 @@ TEST(a_container_with_what_is_run_in_it_later)
 		assert_string_not_equal(text(process, "name"), "spin");
 		if (strcmp(text(process, "name"), "inside") == 0) {
 			assert_string_equal(text(process, "container"), OTHER_ID);
-			assert_process_spun(fx, process, "_start;*;main;work;heavy*");
+			assert_process_spun(fx, process, "_start;*;main;work;heavy*", 375);
 			spinners++;
 		}
 	}
@@ -135,7 +135,7 @@ TEST(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline)
 	assert_int_equal(child_wait(recorder), 0);
 	must(fx, "echo 1 >/sys/devices/system/cpu/cpu1/online");
 	assert_process_spun(fx, at(parse(fx, read_file(fx, "r.json")), "processes.0"),
-			    "_start;*;main;work;heavy*");
+			    "_start;*;main;work;heavy*", 750);
 }
 
 /* Where uprobe_multi is missing, this takes the other way of attaching. */

@@ -119,7 +119,12 @@ double whole_stack_share(const cJSON *report)
 	return number(report, "cpu.complete_stack_samples") / number(report, "cpu.samples");
 }
 
-double stack_share(struct fixture *fx, const char *options, const char *glob)
+struct weights {
+	double matched;
+	double total;
+};
+
+static struct weights weigh_stacks(struct fixture *fx, const char *options, const char *glob)
 {
 	scoped(memory) char *lines = xstrdup(must(fx, "opscope report -q -f folded %s", options));
 	double matched = 0, total = 0;
@@ -134,7 +139,19 @@ double stack_share(struct fixture *fx, const char *options, const char *glob)
 	}
 	if (matched < total / 2 && getenv("VERBOSE"))
 		print_message("%s in:\n%.3000s\n", glob, fx->out);
-	return matched / total;
+	return (struct weights){ matched, total };
+}
+
+double stack_share(struct fixture *fx, const char *options, const char *glob)
+{
+	struct weights weights = weigh_stacks(fx, options, glob);
+
+	return weights.matched / weights.total;
+}
+
+double stack_weight(struct fixture *fx, const char *options, const char *glob)
+{
+	return weigh_stacks(fx, options, glob).matched;
 }
 
 const char *query_trace(struct fixture *fx, const char *path, const char *sql)

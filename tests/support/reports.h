@@ -44,6 +44,9 @@ double whole_stack_share(const cJSON *report);
 /* Of the weight of opscope.ops's folded stacks, the share on those that match a glob. */
 double stack_share(struct fixture *fx, const char *options, const char *glob);
 
+/* The weight itself, in microseconds or bytes. */
+double stack_weight(struct fixture *fx, const char *options, const char *glob);
+
 /* Loads a trace in Perfetto's trace processor, which must find no fault. Returns rows as "a|b\n".
  */
 const char *query_trace(struct fixture *fx, const char *path, const char *sql);

@@ -24,7 +24,7 @@
 
 struct survey {
 	struct residency *residency;
-	uint64_t deadline_ns;
+	struct survey_limit limit;
 	uint64_t steps;
 	bool has_failed;
 	uint64_t main_top;
@@ -42,7 +42,11 @@ static uint64_t read_word(struct survey *survey, uint64_t address)
 
 static bool goes_on(struct survey *survey)
 {
-	survey->has_failed |= ++survey->steps % 256 == 0 && now_ns() > survey->deadline_ns;
+	const struct survey_limit *limit = &survey->limit;
+
+	if (++survey->steps % 256 == 0)
+		survey->has_failed |=
+			now_ns() > limit->deadline_ns || (limit->must_stop && *limit->must_stop);
 	return !survey->has_failed;
 }
 
@@ -170,10 +174,10 @@ static void find_main_heap(void *range, const struct proc_mapping *mapping)
 	}
 }
 
-bool glibc_heap_survey(struct residency *residency, pid_t pid, uint64_t deadline_ns,
+bool glibc_heap_survey(struct residency *residency, pid_t pid, struct survey_limit limit,
 		       struct heap_bytes *bytes)
 {
-	struct survey survey = { residency, deadline_ns };
+	struct survey survey = { residency, limit };
 	struct proc_mapping heap = {};
 
 	proc_each_mapping(pid, find_main_heap, &heap);

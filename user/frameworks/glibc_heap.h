@@ -1,6 +1,8 @@
 /* Surveys glibc's heap from its own records, with no probes, while the process runs on. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/residency.h"
 
 /* Both count resident bytes alone. */
@@ -9,7 +11,11 @@ struct heap_bytes {
 	uint64_t free_bytes;
 };
 
-/* Fails if the heap changed under it, is laid out in a way that we do not know, or takes too long.
- */
-bool glibc_heap_survey(struct residency *residency, pid_t pid, uint64_t deadline_ns,
+struct survey_limit {
+	uint64_t deadline_ns;
+	const atomic_bool *must_stop; /* or NULL */
+};
+
+/* Fails if the heap changed under it, is laid out in a way that we do not know, or at its limit. */
+bool glibc_heap_survey(struct residency *residency, pid_t pid, struct survey_limit limit,
 		       struct heap_bytes *bytes);

@@ -5,6 +5,8 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#define BACKLOG_BYTES (4 << 20)
+
 static size_t stride_of(const struct event *event)
 {
 	return roundup((size_t)event->size_bytes, sizeof(uint64_t));
@@ -35,6 +37,7 @@ static void read_rings(struct drain *drain)
 		drain->is_behind = drain->watermark_ns < start_ns;
 	}
 	sideband_read(drain->sideband, &drain->incoming);
+	drain->has_backlog = drain->incoming.count >= BACKLOG_BYTES;
 }
 
 static void *keep_reading(void *context)
@@ -106,6 +109,7 @@ uint64_t drain_release(struct drain *drain, event_visitor *visit, void *context)
 	drain->outgoing = drain->incoming;
 	drain->incoming = spare;
 	drain->incoming.count = 0;
+	drain->has_backlog = false;
 	for (size_t at = 0; at < drain->outgoing.count;) {
 		const struct event *event = (const void *)(drain->outgoing.items + at);
 

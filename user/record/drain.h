@@ -5,6 +5,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "events.h"
 #include "record/sideband.h"
@@ -23,6 +24,7 @@ struct drain {
 	uint64_t watermark_ns; /* every ring has been read up to this time */
 	bool is_behind;
 
+	atomic_bool has_backlog; /* so much is waiting that other work should give way */
 	byte_vec outgoing;
 };
 

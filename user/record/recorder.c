@@ -112,6 +112,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	context->library.kernel_pythons =
 		context->features.has_bpf_loop ? source_shared_map(context, "shared_pythons") : -1;
 	context->library.kernel_generation = source_shared_map(context, "shared_generation");
+	context->has_backlog = &recorder->drain.has_backlog;
 	return sideband_open(&recorder->sideband, err)
 		       ?: drain_start(&recorder->drain, source_shared_map(context, "shared_ring"),
 				      &recorder->sideband, config_waiting_bytes(config), err);

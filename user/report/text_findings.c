@@ -21,12 +21,8 @@ void text_write_findings(const struct page *page)
 		scoped(memory) char *whole =
 			concat(head, *place ? ". At " : "", place, ". ", finding->suggestion, NULL);
 
-		if (i && !page->options->top)
-			end_with(page,
-				 fprintf(page->out, "  %-10s ", severity_names[finding->severity]),
-				 head);
-		else
-			notes_print_one(page->out,
-					&(struct note){ severity_names[finding->severity], whole });
+		notes_print_one(page->out,
+				&(struct note){ severity_names[finding->severity],
+						i && !page->options->top ? head : whole });
 	}
 }

@@ -67,7 +67,7 @@ static bool is_loading(const struct process *process)
 	return now_ns() < process->memory.loaded_ns + LOADING_LULL_NS;
 }
 
-static void survey_heap(struct look *look, const struct process *process, uint64_t deadline_ns)
+static void survey_heap(struct look *look, const struct process *process, struct survey_limit limit)
 {
 	typeof(look->record.layout) *layout = &look->record.layout;
 	unsigned int allocators = process->memory.allocators &
@@ -82,7 +82,7 @@ static void survey_heap(struct look *look, const struct process *process, uint64
 	for (int i = 0; i < SURVEY_TRIES && !layout->survey && allocators == ALLOCATOR_GLIBC &&
 			!is_loading(process);
 	     i++) {
-		if (glibc_heap_survey(&look->residency, process->pid, deadline_ns, &bytes))
+		if (glibc_heap_survey(&look->residency, process->pid, limit, &bytes))
 			layout->survey = SURVEY_CHUNKS;
 	}
 	if (!layout->survey)
@@ -111,7 +111,7 @@ static bool read_status(pid_t pid, struct record *record)
 	       read_kib(text, "RssShmem:", &record->layout.shared_bytes);
 }
 
-static void look_at(struct source *source, const struct process *process, uint64_t deadline_ns)
+static void look_at(struct source *source, const struct process *process, struct survey_limit limit)
 {
 	scoped(memory) struct look *look = xcalloc(1, sizeof(*look));
 	typeof(look->record.layout) *layout = &look->record.layout;
@@ -127,7 +127,7 @@ static void look_at(struct source *source, const struct process *process, uint64
 	layout->reserved_bytes =
 		look->anonymous_mapped_bytes -
 		MIN(layout->anonymous_bytes + layout->swapped_bytes, look->anonymous_mapped_bytes);
-	survey_heap(look, process, deadline_ns);
+	survey_heap(look, process, limit);
 	/* If much has gone meanwhile, as at an exit, the parts would not add up. */
 	if (!look->residency.has_failed && read_status(process->pid, &after) &&
 	    after.layout.anonymous_bytes >= layout->anonymous_bytes / 8 * 7)
@@ -142,7 +142,8 @@ static void layout_tick(struct source *source, uint64_t time_ns)
 
 	if (!process)
 		return;
-	look_at(source, process, now_ns() + SURVEY_LIMIT_NS);
+	look_at(source, process,
+		(struct survey_limit){ now_ns() + SURVEY_LIMIT_NS, source->context->has_backlog });
 	rota_end(rota);
 }
 
@@ -152,7 +153,7 @@ static void layout_set_active(struct source *source, bool active, uint64_t time_
 
 	table_for_each(const struct process, process, &source->context->processes) {
 		if (!active && !process->is_stand_in && now_ns() < deadline_ns)
-			look_at(source, process, deadline_ns);
+			look_at(source, process, (struct survey_limit){ deadline_ns });
 	}
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bpf/libbpf.h>
+#include <stdatomic.h>
 
 #include "capture/marks.h"
 #include "capture/writer.h"
@@ -25,6 +26,7 @@ struct source_context {
 	struct table processes; /* struct process, by pid */
 	struct marker phases;
 	uint64_t settled_ns;		/* the events up to this time have been consumed */
+	const atomic_bool *has_backlog; /* of events, which long work must give way to */
 	struct pool_bpf *pool_programs; /* one object for all of the traced pools */
 	struct source *device;		/* keeps the pools that two other sources feed */
 
