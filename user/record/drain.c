@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #define BACKLOG_BYTES (4 << 20)
+#define OVERRUN_NS (2 * NS_PER_MS)
 
 static size_t stride_of(const struct event *event)
 {
@@ -19,10 +20,12 @@ static int take_event(void *context, void *data, size_t size_bytes)
 
 	/* The ring pads its records too. */
 	vec_append(&drain->incoming, event, stride_of(event));
-	if (drain->incoming.count < drain->max_waiting_bytes)
-		return 0;
-	drain->watermark_ns = MIN(drain->watermark_ns, event->time_ns);
-	return -ENOBUFS;
+	if (drain->incoming.count >= drain->max_waiting_bytes) {
+		drain->watermark_ns = MIN(drain->watermark_ns, event->time_ns);
+		return -ENOBUFS;
+	}
+	/* A ring that fills as fast as it is read is never empty, and nothing would be released. */
+	return event->time_ns > drain->watermark_ns + OVERRUN_NS ? -EAGAIN : 0;
 }
 
 /* The side band comes second, so that no stack arrives before the mappings that it runs through. */
@@ -46,9 +49,11 @@ static void *keep_reading(void *context)
 	struct epoll_event ready = {};
 
 	while (epoll_wait(drain->epoll, &ready, 1, -1) < 0 || ready.data.fd != drain->stop) {
-		pthread_mutex_lock(&drain->lock);
-		read_rings(drain);
-		pthread_mutex_unlock(&drain->lock);
+		if (!drain->is_wanted) {
+			pthread_mutex_lock(&drain->lock);
+			read_rings(drain);
+			pthread_mutex_unlock(&drain->lock);
+		}
 		eventfd_write(drain->arrivals, 1);
 	}
 	return NULL;
@@ -104,7 +109,9 @@ uint64_t drain_release(struct drain *drain, event_visitor *visit, void *context)
 	uint64_t watermark_ns;
 
 	eventfd_read(drain->arrivals, &ignored);
+	drain->is_wanted = true;
 	pthread_mutex_lock(&drain->lock);
+	drain->is_wanted = false;
 	read_rings(drain);
 	drain->outgoing = drain->incoming;
 	drain->incoming = spare;

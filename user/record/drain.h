@@ -19,7 +19,8 @@ struct drain {
 	int stop;
 	pthread_t thread;
 
-	pthread_mutex_t lock; /* over the three below, and the rings */
+	atomic_bool is_wanted; /* by the recorder, which the lock alone would let starve */
+	pthread_mutex_t lock;  /* over the three below, and the rings */
 	byte_vec incoming;
 	uint64_t watermark_ns; /* every ring has been read up to this time */
 	bool is_behind;
