@@ -70,7 +70,7 @@ TEST(exact_tracing_gives_the_bytes_and_the_types)
 
 TEST(a_leak_of_four_bytes_a_step_is_caught_by_its_count)
 {
-	assert_between(leaked_through(record_loop(fx, "--tensors exact",
+	assert_between(leaked_through(record_loop(fx, "--tensors exact --heap off",
 						  PYTHON ML "train_leak.py 80 --leak-small"),
 				      line_of(fx, " loss = "), "allocations"),
 		       80, 81);
@@ -78,7 +78,8 @@ TEST(a_leak_of_four_bytes_a_step_is_caught_by_its_count)
 
 TEST(healthy_training_has_no_growing_leak)
 {
-	const cJSON *report = record_loop(fx, "--tensors exact", PYTHON ML "train_leak.py 80");
+	const cJSON *report =
+		record_loop(fx, "--tensors exact --heap off", PYTHON ML "train_leak.py 80");
 
 	assert_int_equal(leaked_through(report, 0, "allocations"), 0);
 	assert_string_equal(text(report, "memory.tensor.status"), "exact");

@@ -20,7 +20,10 @@ static int take_event(void *context, void *data, size_t size_bytes)
 
 	/* The ring pads its records too. */
 	vec_append(&drain->incoming, event, stride_of(event));
-	if (drain->incoming.count >= drain->max_waiting_bytes) {
+	/* Stacks are copied until the recorder has seen them, so it does not wait for a large
+	 * batch. */
+	if (drain->incoming.count >=
+	    (drain->is_wanted ? BACKLOG_BYTES : drain->max_waiting_bytes)) {
 		drain->watermark_ns = MIN(drain->watermark_ns, event->time_ns);
 		return -ENOBUFS;
 	}
@@ -33,7 +36,8 @@ static void read_rings(struct drain *drain)
 {
 	uint64_t start_ns = now_ns();
 
-	drain->is_behind = drain->incoming.count >= drain->max_waiting_bytes;
+	/* The recorder reads at least one event, so that the watermark always moves. */
+	drain->is_behind = !drain->is_wanted && drain->incoming.count >= drain->max_waiting_bytes;
 	if (!drain->is_behind) {
 		drain->watermark_ns = start_ns;
 		ring_buffer__consume(drain->ring);
@@ -111,8 +115,8 @@ uint64_t drain_release(struct drain *drain, event_visitor *visit, void *context)
 	eventfd_read(drain->arrivals, &ignored);
 	drain->is_wanted = true;
 	pthread_mutex_lock(&drain->lock);
-	drain->is_wanted = false;
 	read_rings(drain);
+	drain->is_wanted = false;
 	drain->outgoing = drain->incoming;
 	drain->incoming = spare;
 	drain->incoming.count = 0;
