@@ -26,11 +26,13 @@ extern __thread uint32_t bytes_to_pick[1 << STREAM_BITS];
 /* How many sampled blocks each bucket of addresses has, so that most frees cost one load. */
 extern uint8_t bucket_counts[1 << BUCKET_BITS];
 
-/* A call site is known by its return address and its depth, which tells a wrapper's callers apart.
+/*
+ * A call site is known by its return address and its depth, which tells a wrapper's callers apart.
+ * The hash is linear, so that where a program is loaded does not decide which of its sites collide.
  */
-#define THIS_STREAM()                                                                        \
-	(((uintptr_t)__builtin_return_address(0) ^ (uintptr_t)__builtin_dwarf_cfa() << 24) * \
-		 HASH_MULTIPLIER >>                                                          \
+#define THIS_STREAM()                                                                          \
+	(((uintptr_t)__builtin_return_address(0) + ((uintptr_t)__builtin_dwarf_cfa() << 24)) * \
+		 HASH_MULTIPLIER >>                                                            \
 	 (64 - STREAM_BITS))
 
 /* Returns true if the allocation holds no picked byte. Otherwise it must go to sampling_take(). */

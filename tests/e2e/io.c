@@ -51,7 +51,8 @@ TEST(major_faults_have_their_file_and_their_stack)
 		skip();
 	}
 	assert_int_equal(number(data, "major_faults"), printed(fx, "faults"));
-	assert_between(number(data, "major_fault_ns"), 1,
+	/* A virtual disk can answer before the thread has gone to sleep. */
+	assert_between(number(data, "major_fault_ns"), printed(fx, "waits"),
 		       number(row(report, "waits.reasons", "reason", "disk"), "total_ns"));
 	assert_int_equal(stack_total(report, "waits.sites", "page_in", "total_ns"),
 			 number(data, "major_fault_ns"));

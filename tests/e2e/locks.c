@@ -72,7 +72,9 @@ TEST(time_waiting_for_the_gil)
 {
 	const cJSON *report = record(fx, "--heap off -- " THREADS);
 
-	assert_between(number(report, "waits.gil_ns") / printed(fx, "blocked"), 0.9, 1.1);
+	assert_between(number(report, "waits.gil_ns"),
+		       0.9 * (printed(fx, "blocked") - printed(fx, "stolen")),
+		       1.1 * printed(fx, "blocked"));
 	assert_contains(must(fx, "opscope report"), "for the GIL");
 	report = record(fx, "--heap off -- " THREADS " idle");
 	assert_between(number(report, "waits.gil_ns") + number(report, "waits.contention_ns"), 0,

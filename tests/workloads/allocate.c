@@ -2,8 +2,8 @@
  * allocate threads   4 threads each call every use_*() 500 times, and leak() 10 times
  * allocate failures  impossible sizes and realloc's edge cases, leaving nothing live
  * allocate race      4 threads pass 20,000 blocks of 100 bytes each to each other to free
- * allocate sites N   N rounds of small, middling and large blocks, of 1, 3 and 6 tenths of the
- * bytes allocate pairs N   prints the nanoseconds that each of N pairs of malloc and free took
+ * allocate sites N   N rounds of small, middling and large blocks, whose bytes are as 1:3:6
+ * allocate pairs N   prints the nanoseconds that each of N pairs of malloc and free took
  * allocate paced N   100,000 pairs a second, N in all
  * allocate peak      3 MiB and 2 MiB at once; later 4 MiB alone
  * allocate flood N   N blocks of 48 bytes under deep stacks, of which the last 1,000 stay live

@@ -1,7 +1,7 @@
 /*
  * I/O of known amounts.
- *   files          a file, a copy of it, TCP and UDP on loopback, and a mapped file that is paged
- * in files many     a byte to each of 40,000 files that are in no directory
+ *   files        a file, a copy of it, TCP and UDP on loopback, and a mapped file that pages in
+ *   files many   a byte to each of 40,000 files that are in no directory
  */
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -82,7 +82,8 @@ KEEP static void page_in(void)
 	for (int i = 0; i < BLOCKS; i++)
 		block[0] = weights[i * sizeof(block)];
 	getrusage(RUSAGE_SELF, &after);
-	printf("faults=%ld\n", after.ru_majflt - before.ru_majflt);
+	printf("faults=%ld\nwaits=%ld\n", after.ru_majflt - before.ru_majflt,
+	       after.ru_nvcsw - before.ru_nvcsw);
 }
 
 int main(int argc, char **argv)
