@@ -209,6 +209,7 @@ static __always_inline void count_allocation(struct hit *hit, const struct regis
 	else
 		atomic_add(&account->counts.untracked_allocations, 1);
 	if (!hit->block.serial) {
+		atomic_add(&account->counts.unsent_allocations, 1);
 		atomic_add(&account->counts.unknown_allocations, hit->block.count);
 		atomic_add(&account->counts.unknown_allocated_bytes, hit->block.bytes);
 	}

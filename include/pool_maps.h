@@ -61,6 +61,7 @@ struct pool_counts {
 	__u64 unknown_freed_bytes;
 	__u64 unmatched_frees;
 	__u64 untracked_allocations; /* the block map was full, so their frees will not match */
+	__u64 unsent_allocations;    /* as events: a sample that stands for many counts once */
 	__u64 unsent_frees;
 	__u64 unseen_returns;
 	__u64 peak_bytes;

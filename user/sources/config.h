@@ -70,7 +70,9 @@ static inline bool config_has_exact_pool(const struct config *config)
  * read. */
 static inline size_t config_ring_bytes(const struct config *config)
 {
-	return config_has_exact_pool(config) || config->gpu == MODE_EXACT ? 128 << 20 : 16 << 20;
+	if (config_has_exact_pool(config) || config->gpu == MODE_EXACT)
+		return 128 << 20;
+	return config->heap == MODE_SAMPLED ? 64 << 20 : 16 << 20;
 }
 
 /* Of events that have left the ring, and wait for the recorder. It has two such buffers. */

@@ -249,7 +249,7 @@ static void flush_traced(struct pool_source *pool, struct traced *traced, uint64
 		pool->kind,
 	};
 	capture_write(&pool->base.context->capture, &record);
-	pool->lost_stacks += record.pool_totals.allocations;
+	pool->lost_stacks += RISE(unsent_allocations);
 	blocks_of(traced)->is_whole &= !counts.unknown_allocations;
 	explain_counts(&pool->base, &counts);
 }
