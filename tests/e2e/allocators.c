@@ -209,6 +209,26 @@ TEST(a_sampled_command_runs_on_without_opscope)
 	assert_string_equal(child_await(fx, recorder, "tatus"), " 0\n");
 }
 
+/* Started while the recorder is stopped, the program gets no rules, so its stacks are copied. */
+TEST(a_lost_sample_is_one_event_whatever_it_stands_for)
+{
+	struct child *recorder = start_recording(fx, "--heap sampled -- sh -c 'echo pid $$; read "
+						     "x; allocate flood 50000000 2000; echo done'");
+	long pid = strtol(child_await(fx, recorder, "pid"), NULL, 10);
+	const cJSON *report;
+
+	eventually(fx, "grep -qx 'TracerPid:.0' /proc/%ld/status", pid);
+	kill(recorder->pid, SIGSTOP);
+	child_proceed(recorder);
+	child_await(fx, recorder, "done");
+	kill(recorder->pid, SIGCONT);
+	assert_int_equal(child_wait(recorder), 0);
+	report = parse(fx, read_file(fx, "r.json"));
+	assert_between(number(source(report, "heap"), "lost_events"), 1,
+		       site_total(report, "[unknown]", "allocations") / 4);
+	assert_between(number(report, "memory.heap.allocated_bytes") / 50000000 / 48, 0.95, 1.05);
+}
+
 /* Python loads the C++ library for one module alone, where dlsym(RTLD_NEXT) does not look. */
 TEST(sampling_suits_cxx_in_a_plugin_and_a_sanitizer)
 {
@@ -294,6 +314,7 @@ int main(void)
 		IN_FIXTURE(sampling_chains_to_each_allocator),
 		IN_FIXTURE(sampling_follows_fork_and_exec_and_suits_musl),
 		IN_FIXTURE(a_sampled_command_runs_on_without_opscope),
+		IN_FIXTURE(a_lost_sample_is_one_event_whatever_it_stands_for),
 		IN_FIXTURE(sampling_suits_cxx_in_a_plugin_and_a_sanitizer),
 		IN_FIXTURE(peaks_agree_with_heaptrack_on_real_programs),
 	};
