@@ -176,6 +176,21 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 							: ~0ULL;
 }
 
+/*
+ * Global, so that it is verified once, by itself. Within the loop, Linux 6.12 would follow the
+ * ranges of the addresses down every path, and take a hundred times as long over each program.
+ */
+__noinline int stack_append(struct scratch *scratch, __u64 from, __u64 size_bytes)
+{
+	void *to = scratch ? stack_data_end(scratch) : NULL;
+
+	barrier_var(size_bytes);
+	if (!to || size_bytes > PAGE_BYTES || bpf_probe_read_user(to, size_bytes, (void *)from))
+		return false;
+	scratch->used_bytes += size_bytes;
+	return true;
+}
+
 /* Page by page, because any of them can be unreadable. */
 static __noinline void stack_copy(struct scratch *scratch, struct task_struct *task)
 {
@@ -188,14 +203,9 @@ static __noinline void stack_copy(struct scratch *scratch, struct task_struct *t
 	event->copy_start = from;
 	for (int i = 0; i < STACK_COPY_PAGES && from < top; i++) {
 		__u64 page_end = (from | (PAGE_BYTES - 1)) + 1;
-		__u64 size_bytes = (page_end < top ? page_end : top) - from;
-		void *to = stack_data_end(scratch);
 
-		barrier_var(size_bytes);
-		if (!to || size_bytes > PAGE_BYTES ||
-		    bpf_probe_read_user(to, size_bytes, (void *)from))
+		if (!stack_append(scratch, from, (page_end < top ? page_end : top) - from))
 			break;
-		scratch->used_bytes += size_bytes;
 		from = page_end;
 	}
 }

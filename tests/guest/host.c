@@ -65,6 +65,12 @@ TEST(the_whole_host_with_old_and_new_processes_and_a_container)
 	child_await(fx, before, "ready");
 	child_await(fx, boxed, "ready");
 	recorder = start_recording(fx, "-a -F 99");
+	/* How long it takes to start depends on this, and kernels differ a hundredfold. */
+	must(fx,
+	     "{ grep -hs verified_insns /proc/%d/fdinfo/* || true; } | cut -f2 | sort -n | sed -n "
+	     "'$s/^/most=/p'",
+	     recorder->pid);
+	assert_between(printed(fx, "most"), 1000, 50000);
 	run_to_done(fx, before);
 	run_to_done(fx, boxed);
 	must(fx, "stacks deep 3");
