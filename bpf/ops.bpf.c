@@ -8,6 +8,8 @@
 #include "recipes.h"
 #include "site.h"
 
+#define LONG_CALL_NS 1000000
+
 struct open_call {
 	__u64 sp; /* a scope has its caller's, as it outlives the function that opens it */
 	__u64 return_address; /* or 0 if there is none to check */
@@ -97,7 +99,9 @@ static __always_inline void send_span(struct ops_thread *thread, __u64 node, __u
 				   thread->delay_ns - thread->sent_delay_ns };
 
 	span.head.type = EVENT_SPAN;
-	if (ring_send(&span.head, sizeof(span), RING_FOR_DETAIL))
+	/* Long calls are few, and steps and batches of tokens are among them. */
+	if (ring_send(&span.head, sizeof(span),
+		      duration_ns >= LONG_CALL_NS ? RING_FOR_FREES : RING_FOR_DETAIL))
 		thread->sent_delay_ns = thread->delay_ns;
 	else
 		atomic_add(&lost_events, 1);

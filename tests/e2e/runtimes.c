@@ -70,6 +70,9 @@ TEST(llama_cpps_tokens_a_second_are_its_own)
 		fail_msg("llama.cpp comes from conda-forge: put micromamba on PATH, and run make "
 			 "test again");
 	must(fx, PEERS ML "make_gguf.py m.gguf");
+	/* Reading the libraries from disk holds the recorder up, and its ring fills. */
+	must(fx, "find \"$OPSCOPE_CACHE/llama/lib\" -type f -name '*.so*' -exec dd if={} "
+		 "iflag=nocache count=0 ';'");
 	report = record(fx, "--heap off --ops exact -- \"$OPSCOPE_CACHE/llama/bin/llama-bench\" -m "
 			    "m.gguf -p 24 -n 32 -t 2 -r 6 -o json");
 	peer = parse(fx, fx->out);
@@ -79,7 +82,9 @@ TEST(llama_cpps_tokens_a_second_are_its_own)
 			       peer_rate(at(peer, "1"), 32),
 		       0.97, 1.03);
 	/* Each test has a warm-up, which for generation is of one token. */
+	assert_int_equal(number(report, "tokens.prompt.tokens"), 7 * 24);
 	assert_int_equal(number(report, "tokens.generation.tokens"), 6 * 32 + 1);
+	assert_string_equal(text(report, "tokens.status"), "exact");
 	assert_int_equal(number(report, "steps.count"), 6 * 32 + 1);
 	product = row(op(report, "ggml::MUL_MAT"), "nodes", "name", "result_output");
 	assert_string_equal(text(product, "shape"), "f16[256,4096] f32[256]");

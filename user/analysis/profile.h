@@ -148,6 +148,7 @@ const char *profile_fragmentation_excuse(const struct profile *profile);
 
 /* The same for rates of tokens. */
 const char *profile_tokens_excuse(const struct profile *profile);
+enum status profile_tokens_status(const struct profile *profile);
 enum status profile_wakers_status(const struct profile *profile);
 enum status profile_steps_status(const struct profile *profile);
 enum status profile_wait_sites_status(const struct profile *profile);

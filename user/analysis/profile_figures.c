@@ -96,6 +96,19 @@ const char *profile_tokens_excuse(const struct profile *profile)
 		       : "";
 }
 
+/* Batches come from single calls, as steps do. */
+enum status profile_tokens_status(const struct profile *profile)
+{
+	uint64_t batches = profile->gauges.prompt.batches + profile->gauges.generation.batches;
+
+	vec_for_each(row, &profile->operators.rows) {
+		if (strcmp(profile_string(profile, (*row)->name), "llama_decode") == 0 &&
+		    (*row)->status == STATUS_EXACT && (*row)->counted_calls == batches)
+			return STATUS_EXACT;
+	}
+	return STATUS_PARTIAL;
+}
+
 /* Steps come from single calls, which the ring can lose where the totals do not. */
 enum status profile_steps_status(const struct profile *profile)
 {

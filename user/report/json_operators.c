@@ -211,9 +211,10 @@ static cJSON *tokens_of(const struct document *document)
 
 	if (!gauges->prompt.batches && !gauges->generation.batches)
 		return cJSON_CreateNull();
-	return JSON_OBJECT({ "reason", json_text(excuse) },
-			   { "prompt", rate_of(&gauges->prompt, !*excuse) },
-			   { "generation", rate_of(&gauges->generation, !*excuse) });
+	return JSON_OBJECT(
+		{ "status", json_text(status_name(profile_tokens_status(document->profile))) },
+		{ "reason", json_text(excuse) }, { "prompt", rate_of(&gauges->prompt, !*excuse) },
+		{ "generation", rate_of(&gauges->generation, !*excuse) });
 }
 
 static void write_counters(struct document *document)

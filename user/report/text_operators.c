@@ -181,9 +181,11 @@ void text_write_operators(const struct page *page)
 	write_outside(page);
 	if ((gauges->prompt.batches || gauges->generation.batches) &&
 	    !*profile_tokens_excuse(page->profile))
-		fprintf(page->out, "Tokens a second: prompt %s, generation %s\n",
+		fprintf(page->out, "Tokens a second: prompt %s, generation %s%s\n",
 			rate(token_rate_per_s(&gauges->prompt)).text,
-			rate(token_rate_per_s(&gauges->generation)).text);
+			rate(token_rate_per_s(&gauges->generation)).text,
+			profile_tokens_status(page->profile) ? "; of the batches that were timed"
+							     : "");
 	write_steps(page);
 	write_annotations(page);
 }
