@@ -145,13 +145,14 @@ TEST(fragmentation_shows_with_probes_and_without)
 		0.1);
 	assert_between(fragmentation(fx, "-- memory fragment", "glibc_chunks"), 0.88, 0.92);
 	assert_between(fragmentation(fx, "-- memory threaded", "glibc_chunks"), 0.88, 0.92);
-	assert_between(fragmentation(fx, "-- env SIZE=100 memory fragment", "glibc_chunks"), 0.88,
-		       0.92);
+	assert_between(fragmentation(fx, "-- env SIZE=100 MIB=10 memory fragment", "glibc_chunks"),
+		       0.88, 0.92);
 	assert_between(fragmentation(fx, "-- memory fragment healthy", "glibc_chunks"), 0, 0.1);
-	assert_between(
-		fragmentation(fx, "--heap exact -- env LD_PRELOAD=libjemalloc.so.2 memory fragment",
-			      "traced_blocks"),
-		0.7, 0.92);
+	assert_between(fragmentation(fx,
+				     "--heap exact --budget 30 -- env LD_PRELOAD=libjemalloc.so.2 "
+				     "memory fragment",
+				     "traced_blocks"),
+		       0.7, 0.92);
 	assert_contains(text(record(fx, "-- sleep 0.2"), "memory.fragmentation.reason"),
 			"less than 4 MiB");
 }

@@ -9,16 +9,15 @@ static double line_of(struct fixture *fx, const char *code)
 	return strtod(must(fx, "grep -n '%s' " ML "train_leak.py", code), NULL);
 }
 
-/* Returns their bytes, having checked that each growing leak of each pool passes through the line.
- */
+/* Sums the tensors' growing leaks, and checks that those of each pool pass through the line. */
 static double leaked_through(const cJSON *report, double line, const char *field)
 {
-	const char *const lists[] = { "memory.tensor.leaks_by_line", "memory.heap.leaks_by_line",
-				      "memory.resident.leaks_by_line" };
+	const char *const pools[] = { "memory.tensor", "memory.heap", "memory.resident" };
 	double total = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		const cJSON *leaks = at(report, lists[i]), *leak;
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
+		const cJSON *pool = at(report, pools[i]), *leak,
+			    *leaks = i && cJSON_IsNull(pool) ? NULL : at(pool, "leaks_by_line");
 
 		cJSON_ArrayForEach(leak, leaks) {
 			if (strcmp(text(leak, "kind"), "growing") != 0)

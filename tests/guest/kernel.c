@@ -29,7 +29,7 @@ static void assert_planted(struct fixture *fx, const cJSON *report, const char *
 
 TEST(kprobes_and_tracepoints_agree_on_one_run)
 {
-	struct child *target = start(fx, "env PAUSE=1 blocking >out"), *recorders[2];
+	struct child *target = start(fx, "env PAUSE=1 WAIT_MS=200 blocking >out"), *recorders[2];
 	const char *const hooks[] = { "kprobes", "tracepoints" };
 	const char *const fields[] = { "switches", "preemptions", "migrations" };
 	const cJSON *reports[2];

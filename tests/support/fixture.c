@@ -102,6 +102,7 @@ static struct child *spawn(struct fixture *fx, const char *script)
 	child->pid = fork();
 	if (child->pid == 0) {
 		setpgid(0, 0);
+		signal(SIGINT, SIG_DFL); /* which a shell's background jobs ignore */
 		dup2(input[0], STDIN_FILENO);
 		dup2(output[1], STDOUT_FILENO);
 		execl("/bin/bash", "bash", "-o", "pipefail", "-c", script, NULL);

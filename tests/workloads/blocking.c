@@ -16,7 +16,7 @@
 #include "workload.h"
 
 #define TURNS 5
-#define WAIT_US 40000
+#define WAIT_US (setting("WAIT_MS", 40) * 1000)
 #define FLOOD_TURNS 40000
 #define DISK_BYTES (1 << 20)
 

@@ -29,13 +29,6 @@
 static void *volatile sink;
 static bool is_healthy;
 
-static long setting(const char *name, long otherwise)
-{
-	const char *text = getenv(name);
-
-	return text ? strtol(text, NULL, 10) : otherwise;
-}
-
 INLINE void *filled(size_t size_bytes)
 {
 	return sink = memset(malloc(size_bytes), 1, size_bytes);
@@ -48,7 +41,7 @@ INLINE char *mapped(void *address, size_t size_bytes, int protection, int flags)
 
 static KEEP void *fragment(void *unused)
 {
-	long size_bytes = setting("SIZE", 1000), count = 48 * MIB / size_bytes;
+	long size_bytes = setting("SIZE", 1000), count = setting("MIB", 48) * MIB / size_bytes;
 	void **blocks = (void **)mapped(NULL, count * sizeof(*blocks), PROT_READ | PROT_WRITE, 0);
 
 	for (long i = 0; i < count; i++)

@@ -55,3 +55,10 @@ INLINE long argument(int argc, char **argv, int index, long otherwise)
 {
 	return argc > index ? strtol(argv[index], NULL, 10) : otherwise;
 }
+
+INLINE long setting(const char *name, long otherwise)
+{
+	const char *text = getenv(name);
+
+	return text ? strtol(text, NULL, 10) : otherwise;
+}
