@@ -112,10 +112,11 @@ def compare(label: str, workload: list[str], names: list[str]) -> None:
         show("samply, 1 kHz", "not run: it needs kernel.perf_event_paranoid at 1 or less")
     for turn in range(ROUNDS):
         for name, rounds in results.items():
-            print(f"round {turn + 1} of {ROUNDS}: {label}{name}", file=sys.stderr)
             with Copy(workload) as plain:  # A new one each time, lest its luck bias every row.
                 plain.run_for(WARM_UP_S)
                 rounds.append(measure(PROFILERS[name], workload, plain))
+            figures = " | ".join(f"{value:.2f}" for value in rounds[-1])
+            print(f"round {turn + 1} of {ROUNDS}: {label}{name}: {figures}", file=sys.stderr)
     for name, rounds in results.items():
         slowdowns, *others = zip(*rounds, strict=True)
         show(
