@@ -1,6 +1,8 @@
 """The CPU time and memory of a profiler's processes."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -24,9 +26,15 @@ def mapped_bytes(pid: int, label: str, of_maps: bool) -> int:
     return 1024 * sum(field(text, label) for text in mappings if ("bpf-map" in text) == of_maps)
 
 
+def descriptor_infos(pid: int) -> Iterator[str]:
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):  # It was closed meanwhile.
+            yield path.read_text()
+
+
 def held_bytes(pids: set[int], label: str = "Pss") -> int:
     """With their BPF maps and programs. A ring is mapped twice over, and counts once."""
-    infos = [path.read_text() for pid in pids for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
+    infos = [info for pid in pids for info in descriptor_infos(pid)]
     objects = {(field(i, "map_id"), field(i, "prog_id")): field(i, "memlock") for i in infos}
     return sum(mapped_bytes(pid, label, False) for pid in pids) + sum(objects.values())
 
