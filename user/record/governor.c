@@ -6,8 +6,8 @@
 #define GRACE_NS (20.0 * NS_PER_MS)
 #define AIM 0.8
 #define MIN_SHARE 0.1
-/* Events also evict the target's caches, which no clock in them sees. Measured on GPT-2. */
-#define TRUE_COST_RATIO 1.7
+/* Events also evict caches, which no clock in them sees: by 1.7 on an EPYC, and 2 on a Xeon. */
+#define TRUE_COST_RATIO 2.1
 #define DECAY 0.8
 #define MAX_IDLE_REVIEWS 40
 #define MAX_SOURCES 32
