@@ -7,7 +7,6 @@
 #define SHORT "/sys/fs/cgroup/short"
 #define LIMITED "/sys/fs/cgroup/limited"
 
-/* Under emulation, the workload's own account also takes in the time of interrupts. */
 static void assert_planted(struct fixture *fx, const cJSON *report, const char *hooks)
 {
 	const char *const functions[] = { "for_sleep", "for_lock", "for_pipe", "for_network",
@@ -19,7 +18,7 @@ static void assert_planted(struct fixture *fx, const cJSON *report, const char *
 		assert_between(
 			waited(report, functions[i], functions[i] + strlen("for_"), "total_ns") /
 				printed(fx, functions[i]),
-			0.8, 1.2);
+			0.95, 1.05);
 	assert_int_equal(stack_total(report, "waits.sites", "for_sleep", "count"), 5);
 	assert_between(list_total(main_thread, "runqueue_latency", "count") /
 			       number(main_thread, "switches"),

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -151,18 +152,38 @@ KEEP static void *for_turns(void *unused)
 
 typedef void *body(void *);
 
+/*
+ * Linux 6.12 can count a whole sleep as time in the run queue if the sleeper changes CPUs. So it is
+ * held to one while it waits, and to another for the next wait.
+ */
+static void move_to_next_cpu(const cpu_set_t *allowed)
+{
+	int cpu = sched_getcpu();
+	cpu_set_t one = {};
+
+	do
+		cpu = (cpu + 1) % CPU_SETSIZE;
+	while (!CPU_ISSET(cpu, allowed));
+	CPU_SET(cpu, &one);
+	check(sched_setaffinity(0, sizeof(one), &one) == 0);
+}
+
 static void measure(const char *name, body *waiter, body *helper, void *argument)
 {
+	cpu_set_t allowed;
 	pthread_t thread;
 	double start_ms;
 
+	check(sched_getaffinity(0, sizeof(allowed), &allowed) == 0);
 	if (helper)
 		pthread_create(&thread, NULL, helper, argument);
 	if (helper == hold)
 		receive(back_ends[0]);
+	move_to_next_cpu(&allowed);
 	start_ms = blocked_ms();
 	waiter(NULL);
 	printf("%s=%.0f\n", name, (blocked_ms() - start_ms) * 1e6);
+	check(sched_setaffinity(0, sizeof(allowed), &allowed) == 0);
 	if (helper)
 		pthread_join(thread, NULL);
 }
