@@ -78,7 +78,7 @@ static __always_inline void send_call(struct open_call *call, const struct call_
 		name_bytes = bpf_probe_read_user_str(event->name, CUDA_NAME_BYTES,
 						     (void *)argument_at(call, call->cookie.name));
 	scratch->used_bytes = name_bytes > 0 ? name_bytes : 0;
-	if (!scratch_send(scratch, sizeof(*event), RING_FOR_FREES, false))
+	if (!scratch_send(scratch, sizeof(*event), RING_FOR_TOTALS, false))
 		atomic_add(&lost_events, 1);
 	scratch_release(scratch);
 }

@@ -73,7 +73,7 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	closed.file = (__u64)file;
 	if (number == __NR_close) {
 		if (is_last_reference(file) &&
-		    !ring_send(&closed.head, sizeof(closed), RING_FOR_FREES))
+		    !ring_send(&closed.head, sizeof(closed), RING_FOR_TOTALS))
 			atomic_add(&lost_events, 1);
 		return 0;
 	}
@@ -128,7 +128,7 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	period = can_allocate(event) ? 1 : call_stack_period(&event->call.head, event->command);
 	if (period)
 		event->call.period = call_stack_send(&event->call.head, task, regs, false, period);
-	if (!ring_send(&event->call.head, sizeof(*event), RING_FOR_FREES))
+	if (!ring_send(&event->call.head, sizeof(*event), RING_FOR_TOTALS))
 		atomic_add(&lost_events, 1);
 	event->call.start_ns = 0;
 	atomic_add(&cost_ns, bpf_ktime_get_ns() - event->call.head.time_ns);

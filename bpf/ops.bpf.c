@@ -101,7 +101,7 @@ static __always_inline void send_span(struct ops_thread *thread, __u64 node, __u
 	span.head.type = EVENT_SPAN;
 	/* Long calls are few, and steps and batches of tokens are among them. */
 	if (ring_send(&span.head, sizeof(span),
-		      duration_ns >= LONG_CALL_NS ? RING_FOR_FREES : RING_FOR_DETAIL))
+		      duration_ns >= LONG_CALL_NS ? RING_FOR_TOTALS : RING_FOR_DETAIL))
 		thread->sent_delay_ns = thread->delay_ns;
 	else
 		atomic_add(&lost_events, 1);
@@ -187,7 +187,7 @@ static __always_inline struct node_totals *add_node(struct node_event *event)
 	barrier_var(size_bytes);
 	event->head.type = EVENT_OP_NODE;
 	/* Two threads may both describe it, which does no harm. */
-	if (size_bytes > sizeof(*event) || !ring_send(&event->head, size_bytes, RING_FOR_FREES))
+	if (size_bytes > sizeof(*event) || !ring_send(&event->head, size_bytes, RING_FOR_TOTALS))
 		return NULL;
 	if (!bpf_map_update_elem(&nodes, &event->node, &no_totals, BPF_NOEXIST))
 		atomic_add(&node_count, 1);

@@ -165,7 +165,7 @@ static __noinline void send_release(struct event *head, __u64 start, __u64 end, 
 
 	event.head.type = EVENT_RELEASE;
 	event.head.time_ns = bpf_ktime_get_ns();
-	if (start < event.end && !ring_send(&event.head, sizeof(event), RING_FOR_FREES))
+	if (start < event.end && !ring_send(&event.head, sizeof(event), RING_FOR_TOTALS))
 		atomic_add(&lost_releases, 1);
 }
 

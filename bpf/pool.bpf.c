@@ -147,7 +147,7 @@ static __always_inline void count_free(struct hit *hit, const struct block_value
 	if (!block->serial) {
 		atomic_add(&account->counts.unknown_deallocations, block->count);
 		atomic_add(&account->counts.unknown_freed_bytes, block->bytes);
-	} else if (!ring_send(&event.head, sizeof(event), RING_FOR_FREES)) {
+	} else if (!ring_send(&event.head, sizeof(event), RING_FOR_TOTALS)) {
 		atomic_add(&account->counts.unsent_frees, 1);
 	}
 }

@@ -151,7 +151,7 @@ enum ring_share {
 	RING_FOR_COPIES = 2, /* allocations whose stacks the kernel cannot unwind */
 	RING_FOR_DETAIL = 5,
 	RING_FOR_SAMPLES = 6,
-	RING_FOR_FREES = 7,
+	RING_FOR_TOTALS = 7, /* frees, long calls and the like: one lost skews a total */
 	RING_FOR_TASKS = 8,
 };
 

@@ -178,7 +178,7 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 
 /*
  * Global, so that it is verified once, by itself. Within the loop, Linux 6.12 would follow the
- * ranges of the addresses down every path, and take a hundred times as long over each program.
+ * ranges of the addresses down every path, and take 25 times as long over each program.
  */
 __noinline int stack_append(struct scratch *scratch, __u64 from, __u64 size_bytes)
 {

@@ -33,9 +33,11 @@ void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struc
 	struct counter_point point = { record->time_ns };
 	struct counter *counter;
 
-	if (node && node->tokens)
+	if (node && node->tokens) {
+		gauges->batch_name = node->name;
 		add_batch(node->tokens > 1 ? &gauges->prompt : &gauges->generation, node->tokens,
 			  record->span.duration_ns);
+	}
 	if (!node || node->kind != OP_COUNTER)
 		return;
 	counter = table_get(&gauges->counters, &node->name, struct counter);

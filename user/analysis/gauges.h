@@ -31,6 +31,7 @@ struct token_rate {
 
 struct gauges {
 	struct table counters; /* by name */
+	uint32_t batch_name;   /* of the function that takes the batches */
 	struct token_rate prompt;
 	struct token_rate generation; /* batches of one */
 };

@@ -327,6 +327,15 @@ uint32_t operators_outermost(const struct operators *operators, const struct dic
 	return name;
 }
 
+enum status operators_status_of_calls(const struct operators *operators, uint32_t name,
+				      uint64_t calls)
+{
+	const struct operator_time *row = table_find(&operators->by_name, &name);
+
+	return row && row->status == STATUS_EXACT && row->counted_calls == calls ? STATUS_EXACT
+										 : STATUS_PARTIAL;
+}
+
 void operators_cleanup(struct operators *operators)
 {
 	table_for_each(struct operator_time, row, &operators->by_name) {

@@ -93,6 +93,10 @@ uint32_t operators_of_frame(const struct operators *operators, const struct dict
 			    uint32_t stack);
 uint32_t operators_outermost(const struct operators *operators, const struct dictionary *dictionary,
 			     uint32_t stack);
+
+/* The status of a figure that comes from this many single calls: exact if that is all of them. */
+enum status operators_status_of_calls(const struct operators *operators, uint32_t name,
+				      uint64_t calls);
 void operators_cleanup(struct operators *operators);
 
 /* Billions a second. NAN if unknown, as it is on a device, whose time is not the host's. */

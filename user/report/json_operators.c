@@ -221,8 +221,8 @@ static void write_counters(struct document *document)
 {
 	json_open_array(&document->stream, "counters");
 	table_for_each(const struct counter, counter, &document->profile->gauges.counters) {
-		const struct operator_time *row =
-			table_find(&document->profile->operators.by_name, &counter->name);
+		enum status status = operators_status_of_calls(&document->profile->operators,
+							       counter->name, counter->updates);
 		cJSON *points = cJSON_CreateArray();
 
 		vec_for_each(point, &counter->points)
@@ -231,12 +231,7 @@ static void write_counters(struct document *document)
 							 { "value", json_real(point->value) }));
 		json_put(&document->stream, NULL,
 			 JSON_OBJECT({ "name", string(document, counter->name) },
-				     { "status", json_text(status_name(
-							 row && !row->status &&
-									 row->counted_calls ==
-										 counter->updates
-								 ? STATUS_EXACT
-								 : STATUS_PARTIAL)) },
+				     { "status", json_text(status_name(status)) },
 				     { "updates", json_count(counter->updates) },
 				     { "last", json_real(counter->last.value) },
 				     { "min", json_real(counter->least) },
