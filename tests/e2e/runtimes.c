@@ -66,9 +66,6 @@ TEST(llama_cpps_tokens_a_second_are_its_own)
 {
 	const cJSON *report, *peer, *product;
 
-	if (run(fx, "test -d \"$OPSCOPE_CACHE/llama\"") != 0)
-		fail_msg("llama.cpp comes from conda-forge: put micromamba on PATH, and run make "
-			 "test again");
 	must(fx, PEERS ML "make_gguf.py m.gguf");
 	/* Reading the libraries from disk holds the recorder up, and its ring fills. */
 	must(fx, "find \"$OPSCOPE_CACHE/llama/lib\" -type f -name '*.so*' -exec dd if={} "

@@ -108,8 +108,9 @@ def compare(label: str, workload: list[str], names: list[str]) -> None:
     }
     # Without a PMU it refuses even root, and a benchmark must not change the kernel's settings.
     is_paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1
-    if is_paranoid and results.pop("samply, 1 kHz", None) is not None:
-        show("samply, 1 kHz", "not run: it needs kernel.perf_event_paranoid at 1 or less")
+    can_run = (CACHE / "samply").exists() and not is_paranoid
+    if not can_run and results.pop("samply, 1 kHz", None) is not None:
+        show("samply, 1 kHz", "not run: it needs micromamba, and perf_event_paranoid at 1 or less")
     for turn in range(ROUNDS):
         for name, rounds in results.items():
             with Copy(workload) as plain:  # A new one each time, lest its luck bias every row.
@@ -140,9 +141,8 @@ def others() -> None:
         "training": [*GPT2[:-1], str(WORKLOADS / "train_leak.py"), "2"],
         "ONNX Runtime": [*python, str(WORKLOADS / "onnx_infer.py"), "6"],
         "malloc": [*native, "16"],
+        "llama.cpp": [*native, "8", "--llama", str(CACHE / "llama"), "model.gguf"],
     }
-    if (CACHE / "llama").exists():
-        subprocess.run([*python, str(WORKLOADS / "make_gguf.py"), "model.gguf"], check=True)
-        workloads["llama.cpp"] = [*native, "8", "--llama", str(CACHE / "llama"), "model.gguf"]
+    subprocess.run([*python, str(WORKLOADS / "make_gguf.py"), "model.gguf"], check=True)
     for label, workload in workloads.items():
         compare(f"{label}, ", workload, ["opscope", "py-spy, 100 Hz"])

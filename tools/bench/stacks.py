@@ -74,9 +74,6 @@ def run() -> None:
     compare("PyTorch, ResNet-18", [TORCH_PYTHON, "-B", str(WORKLOADS / "resnet_infer.py")])
     compare("PyTorch, training", [TORCH_PYTHON, "-B", str(WORKLOADS / "train_leak.py")])
     compare("ONNX Runtime", [PEERS_PYTHON, "-B", str(WORKLOADS / "onnx_infer.py")])
-    if not LLAMA_BENCH.exists():
-        show("llama.cpp", "not measured: it is installed only if micromamba is on PATH")
-        return
     subprocess.run([PEERS_PYTHON, "-B", str(WORKLOADS / "make_gguf.py"), "tiny.gguf"], check=True)
     llama = [str(LLAMA_BENCH), "-m", "tiny.gguf", "-t", "2", "-p", "64", "-n", "128", "-r", "20"]
     timed([OPSCOPE, "record", "-q", *SAMPLING_ONLY, "--", *llama])
