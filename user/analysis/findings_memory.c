@@ -169,7 +169,8 @@ static void find_fragmentation(finding_vec *findings, const struct profile *prof
 				      : 0;
 
 	findings_offer(findings,
-		       (struct finding){ FINDING_FRAGMENTATION, STATUS_ESTIMATED,
+		       (struct finding){ FINDING_FRAGMENTATION,
+					 footprints_fragmentation_status(footprints),
 					 share_of_peak(profile, POOL_HEAP, free_bytes),
 					 .gain_bytes = (double)free_bytes,
 					 .evidence = { { "ratio", ratio },

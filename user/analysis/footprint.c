@@ -4,6 +4,7 @@
 
 /* A program may release much just before it is seen to exit. */
 #define RELEASE_NS (200 * NS_PER_MS)
+#define MAX_UNSURVEYED_SHARE 0.1
 
 static void add_layout(struct footprint *footprint, const struct record *record)
 {
@@ -16,8 +17,10 @@ static void add_layout(struct footprint *footprint, const struct record *record)
 			      ? most_bytes
 			      : most_bytes + most_bytes / 10))
 		footprint->fullest = *record;
-	if (record->layout.survey || bytes > surveyed_bytes * 2 || bytes < surveyed_bytes / 2)
+	if (record->layout.survey || bytes > surveyed_bytes * 2 || bytes < surveyed_bytes / 2) {
 		footprint->surveyed = *record;
+		footprint->samples_since_survey = 0;
+	}
 }
 
 static void note_phase(struct footprints *footprints, struct footprint *footprint, uint32_t stack,
@@ -39,6 +42,8 @@ void footprints_add(struct footprints *footprints, const struct record *record)
 	footprint->process = record->process;
 	if (footprint->work_end_ns)
 		return;
+	footprint->samples += record->type == RECORD_SAMPLE;
+	footprint->samples_since_survey += record->type == RECORD_SAMPLE;
 	if (record->type == RECORD_SAMPLE || record->type == RECORD_ALLOC)
 		note_phase(footprints, footprint,
 			   record->type == RECORD_SAMPLE ? record->sample.stack
@@ -108,6 +113,18 @@ double footprints_fragmentation(const struct footprints *footprints)
 	if (!record || layout_heap_bytes(record) < MIN_FRAGMENTED_BYTES)
 		return NAN;
 	return (double)record->layout.heap_free_bytes / (double)layout_heap_bytes(record);
+}
+
+enum status footprints_fragmentation_status(const struct footprints *footprints)
+{
+	const struct footprint *footprint = footprints->fragmented;
+
+	if (isnan(footprints_fragmentation(footprints)))
+		return STATUS_UNAVAILABLE;
+	return (double)footprint->samples_since_survey >
+			       MAX_UNSURVEYED_SHARE * (double)footprint->samples
+		       ? STATUS_PARTIAL
+		       : STATUS_ESTIMATED;
 }
 
 void footprints_cleanup(struct footprints *footprints)

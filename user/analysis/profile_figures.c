@@ -68,6 +68,8 @@ const char *profile_fragmentation_excuse(const struct profile *profile)
 {
 	const struct footprints *footprints = &profile->memory.footprints;
 
+	if (footprints_fragmentation_status(footprints) == STATUS_PARTIAL)
+		return "the process worked on after the last whole survey of its heap";
 	if (footprints->fragmented)
 		return isnan(footprints_fragmentation(footprints))
 			       ? "the allocator held less than 4 MiB"
@@ -96,17 +98,12 @@ const char *profile_tokens_excuse(const struct profile *profile)
 		       : "";
 }
 
-/* Batches come from single calls, as steps do. */
 enum status profile_tokens_status(const struct profile *profile)
 {
-	uint64_t batches = profile->gauges.prompt.batches + profile->gauges.generation.batches;
+	const struct gauges *gauges = &profile->gauges;
 
-	vec_for_each(row, &profile->operators.rows) {
-		if (strcmp(profile_string(profile, (*row)->name), "llama_decode") == 0 &&
-		    (*row)->status == STATUS_EXACT && (*row)->counted_calls == batches)
-			return STATUS_EXACT;
-	}
-	return STATUS_PARTIAL;
+	return operators_status_of_calls(&profile->operators, gauges->batch_name,
+					 gauges->prompt.batches + gauges->generation.batches);
 }
 
 /* Steps come from single calls, which the ring can lose where the totals do not. */

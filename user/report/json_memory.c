@@ -316,8 +316,7 @@ static cJSON *fragmentation_of(const struct document *document)
 	enum heap_survey survey = record->layout.survey;
 
 	return JSON_OBJECT(
-		{ "status",
-		  json_text(status_name(isnan(ratio) ? STATUS_UNAVAILABLE : STATUS_ESTIMATED)) },
+		{ "status", json_text(status_name(footprints_fragmentation_status(footprints))) },
 		{ "reason", json_text(profile_fragmentation_excuse(document->profile)) },
 		{ "ratio", json_real(ratio) }, { "efficiency", json_real(1 - ratio) },
 		{ "method", json_text(survey == SURVEY_BLOCKS ? "traced_blocks"

@@ -211,10 +211,11 @@ void text_write_memory(const struct page *page)
 	write_patterns(page);
 	write_untouched(page);
 	if (fragmentation >= (page->options->top ? 0 : NOTABLE_FRAGMENTATION))
-		fprintf(page->out, "Fragmentation: %s of the allocator's %s is free\n",
+		fprintf(page->out, "Fragmentation: %s of the allocator's %s was free at %s\n",
 			figure_percent(fragmentation, 1).text,
 			figure_bytes(layout_heap_bytes(&memory->footprints.fragmented->surveyed))
-				.text);
+				.text,
+			figure_duration(memory->footprints.fragmented->surveyed.time_ns).text);
 	if (memory->collections.count)
 		fprintf(page->out,
 			"Garbage collection: %s pause%s, %s in all, %s of the time; the longest "
