@@ -234,6 +234,10 @@ __noinline int reader_take_step(struct reader *reader, __u32 reading, __u32 argu
 	case READ_INT_AT:
 		reader_add(reader, (__u32)read_word(value));
 		break;
+	case READ_2_WORDS_AT:
+		reader_add(reader, read_word(value));
+		reader_add(reader, read_word(value + 8));
+		break;
 	case READ_INT_LIST:
 		reader_add_numbers(reader, value, reader_argument(reader, argument + 1));
 		break;

@@ -36,6 +36,7 @@ enum reading {
 	READ_3_BOOLS, /* a byte each */
 	READ_INT,     /* 32 bits */
 	READ_INT_AT,
+	READ_2_WORDS_AT,
 	READ_INT_LIST, /* the first three, from a pointer and a count */
 	READ_TENSOR,   /* a union tensor_word, then each size */
 	READ_OPTIONAL_TENSOR,

@@ -253,7 +253,7 @@ TEST(collections_are_those_that_python_saw)
 {
 	scoped(memory) char *pythons =
 		xstrdup(must(fx, "echo -n /usr/bin/python3; shopt -s nullglob; printf ' %%s' "
-				 "\"$OPSCOPE_CACHE\"/python-3.{9,1[0-9]}/bin/python"));
+				 "\"$OPSCOPE_CACHE\"/python-3.{[9],1[0-9]}/bin/python"));
 	double truth[4] = {};
 
 	for (char *rest = pythons, *python; (python = strsep(&rest, " ")) && *python;) {

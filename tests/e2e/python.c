@@ -132,7 +132,7 @@ TEST(deep_recursion_is_whole_up_to_the_limit_and_then_counted)
 			       NULL, 10),
 			depth);
 	}
-	report = record(fx, "--heap off -- " DEBIAN " " SCRIPT " deep 5000");
+	report = record(fx, "--heap off -- " DEBIAN " -S " SCRIPT " deep 5000");
 	assert_between(number(report, "cpu.truncated_stack_samples") /
 			       number(report, "cpu.samples"),
 		       0.7, 1);

@@ -228,6 +228,79 @@ TEST(a_reused_pid_is_another_process)
 	assert_int_equal(site_total(report, "b", "peak_bytes"), 0);
 }
 
+/* A prompt in pieces of 4 and 1 tokens, then four generated tokens, less the one span that is lost.
+ */
+static const cJSON *tokens_without(struct fixture *fx, size_t lost)
+{
+	enum {
+		BATCH = 1,
+		OF_FOUR,
+		OF_ONE
+	};
+	static const struct {
+		uint64_t node, end_ns, duration_ns;
+	} spans[] = { { OF_FOUR, 40, 30 }, { OF_ONE, 48, 8 }, { BATCH, 50, 50 }, { OF_ONE, 59, 8 },
+		      { BATCH, 60, 10 },   { OF_ONE, 69, 8 }, { BATCH, 70, 10 }, { OF_ONE, 79, 8 },
+		      { BATCH, 80, 10 },   { OF_ONE, 89, 8 }, { BATCH, 90, 10 } };
+	struct capture_writer writer;
+	uint32_t batch, piece;
+
+	begin(&writer);
+	batch = capture_string(&writer, "batch");
+	piece = capture_string(&writer, "piece");
+	PUT(&writer, RECORD_OP_NODE, 0, 1, .node = { BATCH, 0, batch, OP_FUNCTION });
+	PUT(&writer, RECORD_OP_NODE, 0, 1,
+	    .node = { OF_FOUR, BATCH, piece, OP_FUNCTION, .tokens = 4, NODE_IS_PIECE });
+	PUT(&writer, RECORD_OP_NODE, 0, 1,
+	    .node = { OF_ONE, BATCH, piece, OP_FUNCTION, .tokens = 1, NODE_IS_PIECE });
+	for (size_t i = 0; i < ARRAY_SIZE(spans); i++) {
+		if (i != lost)
+			PUT(&writer, RECORD_SPAN, spans[i].end_ns, 1,
+			    .span = { 100, spans[i].node == BATCH ? batch : piece,
+				      spans[i].duration_ns, spans[i].node });
+		PUT(&writer, RECORD_NODE_TOTALS, spans[i].end_ns, 1,
+		    .node_totals = { spans[i].node, 1, 1, spans[i].duration_ns });
+	}
+	return at(report_of(fx, &writer, 100), "tokens");
+}
+
+TEST(a_batch_is_the_sum_of_its_pieces_or_else_partial)
+{
+	const cJSON *tokens = tokens_without(fx, SIZE_MAX);
+
+	assert_string_equal(text(tokens, "status"), "exact");
+	assert_int_equal(number(tokens, "prompt.tokens"), 5);
+	assert_int_equal(number(tokens, "prompt.total_ns"), 50);
+	assert_int_equal(number(tokens, "generation.tokens"), 4);
+	assert_string_equal(text(tokens_without(fx, 1), "status"), "partial");
+	tokens = tokens_without(fx, 6);
+	assert_string_equal(text(tokens, "status"), "partial");
+	assert_int_equal(number(tokens, "prompt.tokens"), 5);
+	assert_int_equal(number(tokens, "generation.tokens"), 2);
+}
+
+static const char *fragmentation_after(struct fixture *fx, uint64_t later_samples)
+{
+	struct capture_writer writer;
+
+	begin(&writer);
+	for (uint64_t i = 0; i < 50 + later_samples; i++) {
+		if (i == 50)
+			PUT(&writer, RECORD_LAYOUT, i, 1,
+			    .layout = { .anonymous_bytes = 9 << 20,
+					.heap_live_bytes = 8 << 20,
+					.survey = SURVEY_CHUNKS });
+		PUT(&writer, RECORD_SAMPLE, i, 1, .sample = { 100, call(&writer, 0, "f"), 1 });
+	}
+	return text(report_of(fx, &writer, 100), "memory.fragmentation.status");
+}
+
+TEST(a_survey_that_work_has_overtaken_is_partial)
+{
+	assert_string_equal(fragmentation_after(fx, 1), "estimated");
+	assert_string_equal(fragmentation_after(fx, 20), "partial");
+}
+
 TEST(a_long_series_is_bounded_and_keeps_its_spike)
 {
 	scoped(series) struct series series = {};
@@ -253,6 +326,8 @@ int main(void)
 		IN_FIXTURE(a_recursive_function_counts_once_in_its_total),
 		IN_FIXTURE(percentiles_are_within_the_histograms_error),
 		IN_FIXTURE(a_reused_pid_is_another_process),
+		IN_FIXTURE(a_batch_is_the_sum_of_its_pieces_or_else_partial),
+		IN_FIXTURE(a_survey_that_work_has_overtaken_is_partial),
 		IN_FIXTURE(a_long_series_is_bounded_and_keeps_its_spike),
 	};
 

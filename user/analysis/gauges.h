@@ -1,7 +1,7 @@
 /* What single calls carry: a program's counters, and the tokens of llama.cpp's batches. */
 #pragma once
 
-#include "analysis/call_tree.h"
+#include "analysis/operators.h"
 
 #define COUNTER_MAX_POINTS 1024
 
@@ -30,14 +30,18 @@ struct token_rate {
 };
 
 struct gauges {
-	struct table counters; /* by name */
-	uint32_t batch_name;   /* of the function that takes the batches */
+	struct table counters;	  /* by name */
+	struct table batch_calls; /* how many went into the rates, by the function's name */
+	struct table unfinished;  /* the pieces of a batch so far, by thread */
 	struct token_rate prompt;
 	struct token_rate generation; /* batches of one */
 };
 
 void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struct record *record);
 void gauges_cleanup(struct gauges *gauges);
+
+/* Partial unless every call that takes a batch, or a piece of one, went into the rates. */
+enum status gauges_tokens_status(const struct gauges *gauges, const struct operators *operators);
 
 /* NAN if there was no batch. */
 double token_rate_per_s(const struct token_rate *rate);

@@ -100,10 +100,7 @@ const char *profile_tokens_excuse(const struct profile *profile)
 
 enum status profile_tokens_status(const struct profile *profile)
 {
-	const struct gauges *gauges = &profile->gauges;
-
-	return operators_status_of_calls(&profile->operators, gauges->batch_name,
-					 gauges->prompt.batches + gauges->generation.batches);
+	return gauges_tokens_status(&profile->gauges, &profile->operators);
 }
 
 /* Steps come from single calls, which the ring can lose where the totals do not. */

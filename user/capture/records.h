@@ -95,6 +95,7 @@ enum node_flag {
 	NODE_IS_ON_DEVICE = 1 << 0, /* so its time is only the host's */
 	NODE_IS_IN_WINDOW = 1 << 1,
 	NODE_IS_BETWEEN_WINDOWS = 1 << 2,
+	NODE_IS_PIECE = 1 << 3, /* its tokens are part of its caller's batch */
 };
 
 /* What a figure about the use of a block rests on. */

@@ -67,6 +67,7 @@ struct description {
 	uint64_t flops;
 	uint64_t bytes;
 	uint64_t tokens;
+	bool is_piece; /* of its caller's batch */
 };
 
 /* Appends "f32[2,3]" to a description's shape. */

@@ -5,14 +5,20 @@
 #define MAX_OPS 256
 #define MAX_ACCESSOR_BYTES 64
 #define MAX_SIZE (1ULL << 40)
+#define PIECE_SYMBOL                                                                          \
+	"_ZN13llama_context14process_ubatchERK12llama_ubatch14llm_graph_typeP22llama_memory_" \
+	"context_iR11ggml_status"
 
 enum hook {
 	HOOK_NODE,
 	HOOK_GRAPH,
 	HOOK_BATCH,
+	HOOK_OPAQUE_BATCH,
+	HOOK_PIECE,
 };
 
-static const enum hook hooks[] = { HOOK_NODE, HOOK_GRAPH, HOOK_BATCH };
+static const enum hook hooks[] = { HOOK_NODE, HOOK_GRAPH, HOOK_BATCH, HOOK_OPAQUE_BATCH,
+				   HOOK_PIECE };
 
 /* By enum ggml_type, which files store and so never changes: the bytes of a block of elements. */
 static const struct {
@@ -54,10 +60,37 @@ struct tensor {
 	__u64 sizes[4]; /* innermost first; all 0 if there is none */
 };
 
-static void each_operator(struct image *image, operator_visitor *visit, void *context)
+static void each_batch_function(struct image *image, operator_visitor *visit, void *context)
 {
 	const unsigned int traits = OPERATOR_IS_ESSENTIAL | OPERATOR_STAYS_ON;
+	struct symbol symbol;
 
+	/* The batch is passed on the stack, and begins with its count of tokens. */
+	framework_offer_export(image, "llama_decode",
+			       (struct operator_function){
+				       "llama_decode", .placing = PLACE_SPAN, .kind = OP_FUNCTION,
+				       .traits = traits, .detail = &hooks[HOOK_BATCH],
+				       .recipe.steps = { { READ_INT, RECIPE_REGISTERS } } },
+			       visit, context);
+	if (!symbols_find_export(image, "llama_process", &symbol))
+		return;
+	/* Its successor's batch is opaque, so the tokens are counted in the pieces that it is run
+	 * in. */
+	visit(context,
+	      &(struct operator_function){ "llama_process", .symbol = symbol, .placing = PLACE_SPAN,
+					   .kind = OP_FUNCTION, .traits = traits,
+					   .detail = &hooks[HOOK_OPAQUE_BATCH] });
+	framework_offer_export(
+		image, PIECE_SYMBOL,
+		(struct operator_function){ "llama_context::process_ubatch", .placing = PLACE_SPAN,
+					    .kind = OP_FUNCTION, .traits = traits,
+					    .detail = &hooks[HOOK_PIECE],
+					    .recipe.steps = { { READ_2_WORDS_AT, 1 } } },
+		visit, context);
+}
+
+static void each_operator(struct image *image, operator_visitor *visit, void *context)
+{
 	/* This is asked before each node, on each thread, whether or not another back end wants it.
 	 */
 	framework_offer_export(
@@ -76,13 +109,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 					    .kind = OP_FUNCTION, .traits = OPERATOR_IS_ESSENTIAL,
 					    .detail = &hooks[HOOK_GRAPH] },
 		visit, context);
-	/* The batch is passed on the stack, and begins with its count of tokens. */
-	framework_offer_export(image, "llama_decode",
-			       (struct operator_function){
-				       "llama_decode", .placing = PLACE_SPAN, .kind = OP_FUNCTION,
-				       .traits = traits, .detail = &hooks[HOOK_BATCH],
-				       .recipe.steps = { { READ_INT, RECIPE_REGISTERS } } },
-			       visit, context);
+	each_batch_function(image, visit, context);
 }
 
 /* The one thing that an accessor of a few instructions refers to, or 0. */
@@ -195,16 +222,28 @@ static void describe_node(struct call *call, struct description *description)
 		count_work(call->facts->ggml_ops.items[op], tensors, description);
 }
 
+/* A piece begins with a flag, its tokens, and two factors of those, which vouch for the layout. */
+static uint64_t take_tokens_of_piece(struct call *call)
+{
+	uint64_t tokens = call_take(call) >> 32, factors = call_take(call);
+
+	return tokens == (factors >> 32) * (uint32_t)factors ? tokens : 0;
+}
+
 static void describe(struct call *call, struct description *description)
 {
 	enum hook hook = *(const enum hook *)call->detail;
 
 	if (hook == HOOK_NODE) {
 		describe_node(call, description);
-	} else if (hook == HOOK_BATCH) {
-		description->tokens = call_take(call);
-		description_add_tensor(description, "tokens", &(__u64){ description->tokens }, 1);
+		return;
 	}
+	description->is_piece = hook == HOOK_PIECE;
+	if (hook == HOOK_BATCH || hook == HOOK_PIECE)
+		description->tokens =
+			hook == HOOK_BATCH ? call_take(call) : take_tokens_of_piece(call);
+	if (description->tokens)
+		description_add_tensor(description, "tokens", &(__u64){ description->tokens }, 1);
 }
 
 const struct framework ggml_framework = { .each_operator = each_operator,

@@ -88,6 +88,7 @@ void ops_ledger_add_node(struct ops_ledger *ledger, const struct process *proces
 			  take_string(ledger, description.label), description.work,
 			  description.flops, description.bytes, description.tokens,
 			  description.is_on_device * NODE_IS_ON_DEVICE |
+				  description.is_piece * NODE_IS_PIECE |
 				  (event->mode == OPS_IN_WINDOW) * NODE_IS_IN_WINDOW |
 				  (event->mode == OPS_BETWEEN_WINDOWS) * NODE_IS_BETWEEN_WINDOWS,
 			  scale });
