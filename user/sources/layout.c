@@ -8,6 +8,7 @@
 #define SURVEY_LIMIT_NS (250 * NS_PER_MS)
 #define LAST_SURVEY_LIMIT_NS (100 * NS_PER_MS)
 #define LOADING_LULL_NS (300 * NS_PER_MS)
+#define REST_NS (150 * NS_PER_MS)
 #define SURVEY_TRIES 2
 
 struct layout_source {
@@ -135,13 +136,23 @@ static void look_at(struct source *source, const struct process *process, struct
 	residency_cleanup(&look->residency);
 }
 
+/* What it leaves behind when it stops working may be all there is to see before it exits. */
+static bool has_come_to_rest(const struct process *process)
+{
+	uint64_t rests_ns = process->memory.ran_ns + REST_NS;
+
+	return process->memory.looked_ns < rests_ns && now_ns() > rests_ns && !is_loading(process);
+}
+
 static void layout_tick(struct source *source, uint64_t time_ns)
 {
 	struct rota *rota = &((struct layout_source *)source)->rota;
-	const struct process *process = rota_begin(rota, source->context, NULL);
+	struct process *process = rota_begin(rota, source->context, NULL, has_come_to_rest);
 
 	if (!process)
 		return;
+	if (!is_loading(process))
+		process->memory.looked_ns = now_ns();
 	look_at(source, process,
 		(struct survey_limit){ now_ns() + SURVEY_LIMIT_NS, source->context->has_backlog });
 	rota_end(rota);
@@ -162,6 +173,7 @@ static void layout_consume(struct source *source, struct process *process,
 {
 	const struct release_event *release = (const void *)event;
 
+	process->memory.ran_ns = now_ns();
 	if (event->type == EVENT_RELEASE && !release->stays_mapped)
 		page_set_remove(&process->memory.heap_pages, release->start, release->end);
 }

@@ -25,6 +25,8 @@ struct process_memory {
 	struct page_set heap_pages; /* that have held a block, and are still mapped */
 	unsigned int allocators;    /* enum allocator_kind */
 	uint64_t loaded_ns;	    /* when it was last seen to load code */
+	uint64_t ran_ns;	    /* when the last event came from it */
+	uint64_t looked_ns;	    /* when its heap last had a turn to be surveyed */
 	bool is_ending;
 
 	/* Resident memory since start-up, and how steady growth in it is being looked into. */

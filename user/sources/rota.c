@@ -4,23 +4,35 @@
 #define MS_PER_BUDGET_PERCENT 3
 #define BURST_NS (100 * NS_PER_MS)
 
-struct process *rota_begin(struct rota *rota, const struct source_context *context,
-			   bool (*wants)(const struct process *process))
+/* The least id after the last, or else the least of all. */
+static struct process *find_next(const struct rota *rota, const struct source_context *context,
+				 rota_filter *wants)
 {
 	struct process *next = NULL;
 
-	rota->rest_ratio = config_quota_ns(context->config, MS_PER_BUDGET_PERCENT) / NS_PER_MS;
-	rota->began_ns = now_ns();
-	if (rota->next_ns > rota->began_ns + BURST_NS * rota->rest_ratio)
-		return NULL;
-	/* The least id after the last, or else the least of all. */
 	table_for_each(struct process, process, &context->processes) {
 		if (!process->is_stand_in && !process->is_execing && (!wants || wants(process)) &&
 		    (!next || process->id - rota->last_id - 1 < next->id - rota->last_id - 1))
 			next = process;
 	}
-	if (next)
-		rota->last_id = next->id;
+	return next;
+}
+
+struct process *rota_begin(struct rota *rota, const struct source_context *context,
+			   rota_filter *wants, rota_filter *is_urgent)
+{
+	struct process *next = NULL;
+
+	rota->rest_ratio = config_quota_ns(context->config, MS_PER_BUDGET_PERCENT) / NS_PER_MS;
+	rota->began_ns = now_ns();
+	if (rota->next_ns <= rota->began_ns + BURST_NS * rota->rest_ratio) {
+		next = find_next(rota, context, wants);
+		rota->last_id = next ? next->id : rota->last_id;
+		rota->was_early = false;
+	} else if (is_urgent && !rota->was_early) {
+		next = find_next(rota, context, is_urgent);
+		rota->was_early = next;
+	}
 	return next;
 }
 

@@ -8,11 +8,18 @@ struct rota {
 	uint64_t began_ns;
 	uint64_t next_ns;
 	uint64_t rest_ratio;
+	bool was_early;
 };
 
-/* The next process, of those that `wants` accepts if it is given. NULL if none is due yet. */
+typedef bool rota_filter(const struct process *process);
+
+/*
+ * The next process that `wants` accepts, or NULL if none is due yet. Between two such turns, one
+ * that `is_urgent` accepts may have a turn early, and the rest is longer for it. Either may be
+ * NULL.
+ */
 struct process *rota_begin(struct rota *rota, const struct source_context *context,
-			   bool (*wants)(const struct process *process));
+			   rota_filter *wants, rota_filter *is_urgent);
 void rota_end(struct rota *rota);
 
 /* For a quick job: in how many ticks each process has a turn, at so many a second for each point of

@@ -63,7 +63,8 @@ static void look_at(struct usage_source *usage, struct process *process)
 static void usage_tick(struct source *source, uint64_t time_ns)
 {
 	struct usage_source *usage = (void *)source;
-	struct process *process = rota_begin(&usage->rota, source->context, large_blocks_exist);
+	struct process *process =
+		rota_begin(&usage->rota, source->context, large_blocks_exist, NULL);
 
 	if (!process)
 		return;
