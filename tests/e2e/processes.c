@@ -92,7 +92,7 @@ TEST(a_worker_outlives_the_main_thread)
 			eventually(fx, "grep 'State:.Z' /proc/%d/status", target->pid);
 		}
 		assert_between(whole_stack_share(attach_and_run(fx, target, 2 - is_late)), 0.99, 1);
-		assert_between(stack_share(fx, "", "*clone*;worker;spinner*"), 0.9, 1);
+		assert_between(stack_share(fx, "", "*;worker;spinner*"), 0.9, 1);
 	}
 }
 

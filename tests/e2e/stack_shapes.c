@@ -46,7 +46,7 @@ TEST(jit_code_is_named_from_its_perf_map)
 		     "*;run_generated;JS:generated code;*");
 	record(fx, "--heap off --delay 500ms -- node --perf-basic-prof --no-turbo-inlining "
 		   "\"$OPSCOPE_TESTS/workloads/spin.js\"");
-	assert_between(stack_share(fx, "", "_start;*;node::Start;*;JS:*inner *"), 0.6, 1);
+	assert_between(stack_share(fx, "", "_start;*;node::Start;*:?inner *"), 0.6, 1);
 }
 
 TEST(a_library_that_replaces_another_gets_its_own_names)

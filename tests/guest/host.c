@@ -202,8 +202,9 @@ TEST(python_frames_and_a_seccomp_filter)
 	assert_int_equal(site_total(report, "confined", "allocations"), 100);
 	record(fx, "--heap off --ops off " LEAN "-- /usr/bin/python3 -SE "
 		   "\"$OPSCOPE_TESTS/workloads/frames.py\" top");
-	assert_between(stack_share(fx, "", "_start;*;top (frames.py:*);middle (*);leaf (*"), 0.02,
-		       1);
+	/* It spins for 0.4 s, in microseconds here. An emulated timer misses some samples. */
+	assert_between(stack_weight(fx, "", "_start;*;top (frames.py:*);middle (*);leaf (*"), 1e5,
+		       6e5);
 }
 
 int main(void)
