@@ -191,23 +191,51 @@ __noinline int stack_append(struct scratch *scratch, __u64 from, __u64 size_byte
 	return true;
 }
 
-/* Page by page, because any of them can be unreadable. */
+/* Copies the stack's outermost pages, down to `floor` at most. Global, to be verified once. */
+__noinline int stack_copy_outer(struct scratch *scratch, __u64 floor, __u64 top)
+{
+	struct stack_event *event;
+	__u64 end = ((top - 1) | (PAGE_BYTES - 1)) + 1;
+
+	if (!scratch)
+		return 0;
+	event = stack_event_of(scratch);
+	event->outer_end = end;
+	for (int i = 1; i <= STACK_COPY_PAGES && end > floor; i++) {
+		end -= PAGE_BYTES;
+		if (event->inner_bytes + i * PAGE_BYTES > STACK_COPY_PAGES * PAGE_BYTES ||
+		    !stack_append(scratch, end, PAGE_BYTES))
+			break;
+	}
+	return 0;
+}
+
+/*
+ * Page by page, because any of them can be unreadable. A stack that is too long, or has untouched
+ * pages, mostly has one large buffer in it, so both its ends are taken.
+ */
 static __noinline void stack_copy(struct scratch *scratch, struct task_struct *task)
 {
 	struct stack_event *event = stack_event_of(scratch);
 	__u64 sp = event->resume.regs[DWARF_SP], top = stack_top(task, sp), ignored;
-	__u64 from = sp - STACK_RED_ZONE_BYTES;
+	__u64 from = sp - STACK_RED_ZONE_BYTES, used_bytes = scratch->used_bytes, limit;
 
 	if (!unwind_read(NULL, from, &ignored))
 		from = sp;
 	event->copy_start = from;
-	for (int i = 0; i < STACK_COPY_PAGES && from < top; i++) {
+	limit = top - from > (STACK_COPY_PAGES - 1) * PAGE_BYTES
+			? from + (STACK_COPY_PAGES / 2 - 1) * PAGE_BYTES
+			: top;
+	for (int i = 0; i < STACK_COPY_PAGES && from < limit; i++) {
 		__u64 page_end = (from | (PAGE_BYTES - 1)) + 1;
 
 		if (!stack_append(scratch, from, (page_end < top ? page_end : top) - from))
 			break;
 		from = page_end;
 	}
+	event->inner_bytes = scratch->used_bytes - used_bytes;
+	if (from < top)
+		stack_copy_outer(scratch, from, top);
 }
 
 /* Registers that were saved in frames already unwound lie below the copy. */

@@ -135,7 +135,8 @@ struct exit_event {
 /*
  * An event with a stack. data[] holds the kernel pcs, the Python frames, then the user pcs that
  * were unwound in the kernel, all innermost first. If result is UNWIND_MORE, the kernel had no rule
- * for `resume`, and a copy of the stack from copy_start fills the rest.
+ * for `resume`, and a copy of the stack fills the rest: inner_bytes from copy_start upwards, then
+ * any whole pages from outer_end downwards.
  */
 struct stack_event {
 	struct event head;
@@ -176,7 +177,9 @@ struct stack_event {
 	__u8 python_result;
 	__u8 result;
 	__u8 after_trap; /* the pc follows a breakpoint, whose instruction may not have run yet */
+	__u32 inner_bytes;
 	__u64 copy_start;
+	__u64 outer_end;
 	struct unwind_state resume;
 	__u64 data[];
 };

@@ -19,6 +19,16 @@ TEST(final_calls_signals_the_vdso_and_huge_frames_reach_main)
 	assert_stack(fx, "stacks huge", "_start;*;main;huge_frame;spinner*");
 }
 
+TEST(a_large_frame_is_crossed_at_an_address_never_seen_before)
+{
+	const char *stack = "_start;*;main;*call_unrolled;unrolled*";
+
+	assert_stack(fx, "stacks sparse 100", stack);
+	assert_stack(fx, "stacks sparse 1000", stack);
+	assert_stack(fx, "stacks dense 100", stack);
+	assert_stack(fx, "stacks dense 1000", stack);
+}
+
 TEST(deep_stacks_are_whole_up_to_the_limit_and_then_counted)
 {
 	const cJSON *report;
@@ -61,6 +71,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(final_calls_signals_the_vdso_and_huge_frames_reach_main),
+		IN_FIXTURE(a_large_frame_is_crossed_at_an_address_never_seen_before),
 		IN_FIXTURE(deep_stacks_are_whole_up_to_the_limit_and_then_counted),
 		IN_FIXTURE(jit_code_is_named_from_its_perf_map),
 		IN_FIXTURE(a_library_that_replaces_another_gets_its_own_names),

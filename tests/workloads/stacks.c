@@ -1,5 +1,5 @@
-/* stacks MODE [DEPTH]: 300 ms in spinner(), reached in an awkward way. The table in main has the
- * modes. */
+/* stacks MODE [DEPTH or KIB]: 300 ms of work, reached in an awkward way. The table in main has
+ * the modes. */
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -65,6 +65,36 @@ static KEEP void huge_frame(void)
 	spinner();
 }
 
+/*
+ * Like MKL's kernels, it has no unwind table, is too long for samples to repeat an address, and
+ * keeps its caller's stack pointer under a buffer of any size.
+ */
+void unrolled(long frame_bytes);
+__asm__(".pushsection .text; .type unrolled, @function; unrolled:"
+	"mov %rsp, %rax; sub %rdi, %rsp; mov %rax, (%rsp);"
+	".rept 20000; sqrtsd %xmm0, %xmm0; .endr;"
+	"mov (%rsp), %rsp; ret; .size unrolled, . - unrolled; .popsection");
+
+static KEEP void call_unrolled(void)
+{
+	for (double end_ms = clock_ms(CLOCK_THREAD_CPUTIME_ID) + SPIN_MS;
+	     clock_ms(CLOCK_THREAD_CPUTIME_ID) < end_ms;)
+		unrolled(depth << 10);
+}
+
+static KEEP void touch_stack(void)
+{
+	char room[2 << 20];
+
+	explicit_bzero(room, sizeof(room));
+}
+
+static KEEP void call_unrolled_on_used_stack(void)
+{
+	touch_stack();
+	call_unrolled();
+}
+
 static inline __attribute__((always_inline)) void inlined(void)
 {
 	spinner(); /* the inlined call */
@@ -122,11 +152,17 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} modes[] = {
-		{ "noreturn", ends_with_call }, { "signal", interrupted },
-		{ "vdso", read_clock },		{ "deep", recurse },
-		{ "huge", huge_frame },		{ "inline", holds_inlined },
-		{ "orphan", leave_worker },	{ "fork", forker },
+		{ "noreturn", ends_with_call },
+		{ "signal", interrupted },
+		{ "vdso", read_clock },
+		{ "deep", recurse },
+		{ "huge", huge_frame },
+		{ "inline", holds_inlined },
+		{ "orphan", leave_worker },
+		{ "fork", forker },
 		{ "jit", run_generated },
+		{ "sparse", call_unrolled },
+		{ "dense", call_unrolled_on_used_stack },
 	};
 
 	depth = argument(argc, argv, 2, 1);

@@ -4,25 +4,53 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/page_set.h"
 #include "stacks/trace.h"
 
 #define MAX_CACHED_STACKS 65536
 
-struct stack_copy {
-	uint64_t start;
+struct stack_piece {
 	const uint8_t *bytes;
 	size_t size_bytes;
 };
 
+/* As struct stack_event describes it. */
+struct stack_copy {
+	uint64_t start;
+	uint64_t outer_end;
+	struct stack_piece inner;
+	struct stack_piece outer;
+};
+
+static bool read_piece(const struct stack_piece *piece, uint64_t offset, __u64 *value)
+{
+	if (offset > piece->size_bytes || piece->size_bytes - offset < sizeof(*value))
+		return false;
+	memcpy(value, piece->bytes + offset, sizeof(*value));
+	return true;
+}
+
 UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 {
 	const struct stack_copy *copy = memory;
-	uint64_t offset = address - copy->start;
+	uint64_t in_page = address % PAGE_BYTES;
 
-	if (offset > copy->size_bytes || copy->size_bytes - offset < sizeof(*value))
-		return false;
-	memcpy(value, copy->bytes + offset, sizeof(*value));
-	return true;
+	return read_piece(&copy->inner, address - copy->start, value) ||
+	       (in_page <= PAGE_BYTES - sizeof(*value) &&
+		read_piece(&copy->outer,
+			   copy->outer_end - PAGE_BYTES - (address - in_page) + in_page, value));
+}
+
+static struct stack_copy copy_of(const struct stack_event *event)
+{
+	const uint8_t *bytes = (const uint8_t *)(stack_event_pcs(event) + event->user_depth);
+	size_t size_bytes = (const uint8_t *)event + event->head.size_bytes - bytes;
+	size_t inner_bytes = MIN(event->inner_bytes, size_bytes);
+
+	return (struct stack_copy){ event->copy_start,
+				    event->outer_end,
+				    { bytes, inner_bytes },
+				    { bytes + inner_bytes, size_bytes - inner_bytes } };
 }
 
 static void add_point(struct trace *trace, const struct code_point *point)
@@ -51,9 +79,7 @@ static void add_unwound(struct space *space, const struct stack_event *event, st
 static void add_copied(struct space *space, const struct stack_event *event,
 		       struct unwind_state state, struct trace *trace)
 {
-	const uint8_t *bytes = (const uint8_t *)(stack_event_pcs(event) + event->user_depth);
-	struct stack_copy copy = { event->copy_start, bytes,
-				   (const uint8_t *)event + event->head.size_bytes - bytes };
+	struct stack_copy copy = copy_of(event);
 
 	for (bool is_first = true; trace->result == UNWIND_MORE; is_first = false) {
 		struct code_point *point = points_find(space, state.pc, state.in_call);
