@@ -118,6 +118,25 @@ TEST(an_epilogue_gives_the_frames_size_and_saved_registers)
 	assert_int_equal(rule.cfa_offset, 16);
 }
 
+TEST(a_stack_pointer_saved_in_a_realigned_frame_is_followed)
+{
+	/*
+	 * push rbx; mov rbx,rsp; sub rsp,rax; and rsp,-32; mov [rsp+8],rbx; xor ebx,ebx;
+	 * mov rsp,[rsp+8]; pop rbx; ret
+	 */
+	struct unwind_rule rule = infer(CODE("\x53\x48\x89\xe3\x48\x29\xc4\x48\x83\xe4\xe0"
+					     "\x48\x89\x5c\x24\x08\x31\xdb"
+					     "\x48\x8b\x64\x24\x08\x5b\xc3"));
+
+	assert_false(rule.flags & (RULE_NONE | RULE_CFA_INDIRECT));
+	assert_int_equal(rule.cfa_register, DWARF_SP);
+	assert_int_equal(rule.cfa_offset, 8);
+	assert_int_equal(rule.saved[0].base, UNWIND_SAME);
+	/* mov rbx,rsp; and rsp,-32; push rbx; and rsp,-64; pop rsp; ret: the slot is another. */
+	rule = infer(CODE("\x48\x89\xe3\x48\x83\xe4\xe0\x53\x48\x83\xe4\xc0\x5c\xc3"));
+	assert_true(rule.flags & RULE_NONE);
+}
+
 TEST(code_with_no_way_out_gives_no_rule)
 {
 	assert_true(infer(CODE("\xeb\xfe")).flags & RULE_NONE);
@@ -136,6 +155,7 @@ int main(void)
 		IN_FIXTURE(the_exit_stays_out_of_a_loop),
 		IN_FIXTURE(a_tail_call_is_an_exit),
 		IN_FIXTURE(an_epilogue_gives_the_frames_size_and_saved_registers),
+		IN_FIXTURE(a_stack_pointer_saved_in_a_realigned_frame_is_followed),
 		IN_FIXTURE(code_with_no_way_out_gives_no_rule),
 	};
 

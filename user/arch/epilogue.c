@@ -6,11 +6,15 @@
 #define MAX_INSTRUCTIONS 100000
 #define MAX_OPEN_PATHS 64
 #define MAX_STORES 24
+#define MAX_REALIGNMENTS 8
 #define SHORTCUT_SPACING 64
 #define WINDOW_BYTES 4096
 #define CALLEE_SAVED (1 << DWARF_RBX | 1 << DWARF_FP | 0xf << DWARF_R12)
 
-/* In terms of the registers where the walk began: base + offset, or *(base + offset) + addend. */
+/*
+ * base + offset, or *(base + offset) + addend. A base is a register as it was where the walk began
+ * or, from UNWIND_REGISTERS up, a stack pointer that has since moved by an unknown amount.
+ */
 struct value {
 	bool known;
 	bool loaded;
@@ -30,6 +34,7 @@ struct path {
 	struct store stores[MAX_STORES];
 	size_t store_count;
 	size_t milestone_count;
+	uint8_t realignments;
 };
 
 /* An instruction on the current path, and which registers still had their first values there. */
@@ -135,6 +140,15 @@ static void forget(struct path *path, uint16_t registers)
 		path->regs[i].known &= !(registers >> i & 1);
 }
 
+/* A frame that is realigned may keep the old stack pointer, so what is stored in it matters. */
+static void name_unknown_stack(struct path *path)
+{
+	if (!path->regs[DWARF_SP].known && path->realignments < MAX_REALIGNMENTS)
+		path->regs[DWARF_SP] =
+			(struct value){ .known = true,
+					.base = UNWIND_REGISTERS + path->realignments++ };
+}
+
 static void pop_into(struct path *path, int reg)
 {
 	struct value popped = load(path, path->regs[DWARF_SP]);
@@ -225,7 +239,7 @@ static bool rule_at_return(const struct path *path, struct unwind_rule *rule)
 {
 	struct value cfa = plus(path->regs[DWARF_SP], 8);
 
-	if (!cfa.known)
+	if (!cfa.known || cfa.base >= UNWIND_REGISTERS)
 		return false;
 	*rule = (struct unwind_rule){
 		.flags = RULE_DECODED | RULE_USES_FRAME | (cfa.loaded ? RULE_CFA_INDIRECT : 0),
@@ -291,6 +305,7 @@ static bool follow(struct walk *walk, struct path *path, struct unwind_rule *rul
 			return rule_at_return(path, rule);
 		if (!simulate(path, &instruction))
 			forget(path, decode_written_registers(&instruction));
+		name_unknown_stack(path);
 		if (instruction.flow == FLOW_BRANCH && is_new_target(walk, instruction.target))
 			open_path(walk, path, instruction.target);
 		if (instruction.flow != FLOW_JUMP)
