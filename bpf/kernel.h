@@ -21,6 +21,7 @@ struct perf_context {
 };
 
 #define PAGE_BYTES 4096
+#define PAGE_ROUND_UP(address) (((address) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES)
 #define MAX_ERRNO 4095
 #define MINOR_BITS 20
 #define PF_EXITING 0x4

@@ -159,9 +159,7 @@ int on_fault(struct perf_context *context)
 static __noinline void send_release(struct event *head, __u64 start, __u64 end, __u64 moved_to,
 				    bool stays_mapped)
 {
-	struct release_event event = { *head, start,
-				       (end + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES, moved_to,
-				       stays_mapped };
+	struct release_event event = { *head, start, PAGE_ROUND_UP(end), moved_to, stays_mapped };
 
 	event.head.type = EVENT_RELEASE;
 	event.head.time_ns = bpf_ktime_get_ns();
@@ -184,13 +182,11 @@ static __always_inline bool note_release(struct event *head, struct gauge *gauge
 		send_release(head, start, end, 0, false);
 		return false;
 	case SYS_BRK:
-		send_release(head, (result + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES, gauge->brk,
-			     0, false);
+		send_release(head, PAGE_ROUND_UP(result), gauge->brk, 0, false);
 		gauge->brk = result;
 		return false;
 	case SYS_MREMAP:
-		send_release(head, (start + regs->arg2 + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES,
-			     end, 0, false);
+		send_release(head, PAGE_ROUND_UP(start + regs->arg2), end, 0, false);
 		if (result != start)
 			send_release(head, start,
 				     regs->arg2 < regs->arg1 ? start + regs->arg2 : end, result,

@@ -195,7 +195,7 @@ __noinline int stack_append(struct scratch *scratch, __u64 from, __u64 size_byte
 __noinline int stack_copy_outer(struct scratch *scratch, __u64 floor, __u64 top)
 {
 	struct stack_event *event;
-	__u64 end = ((top - 1) | (PAGE_BYTES - 1)) + 1;
+	__u64 end = PAGE_ROUND_UP(top);
 
 	if (!scratch)
 		return 0;
