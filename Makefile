@@ -1,6 +1,6 @@
 # make             build build/opscope
 # sudo make demo   profile a language model, or CMD="..."
-# sudo make test   run the tests
+# sudo make test   run the tests; test-all adds the slow ones
 # sudo make bench  measure what profiling costs
 # make deb         build a Debian package
 # The middle three install what they lack. `sudo make setup` installs what `make` needs.
@@ -27,7 +27,7 @@ GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*
 SANITIZED := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all setup demo test sanitize fuzz bench lint install deb clean generated
+.PHONY: all setup demo test test-all sanitize fuzz bench lint install deb clean generated
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -93,6 +93,11 @@ test:
 	tools/setup build test torch runtimes
 	$(SUBMAKE) -s all test-programs
 	tools/run-tests $(TESTS)
+
+test-all:
+	tools/setup build test torch runtimes slow
+	$(SUBMAKE) -s all test-programs
+	tools/run-tests $(or $(TESTS),unit e2e guest slow)
 
 sanitize:
 	tools/setup build test torch runtimes

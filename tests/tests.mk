@@ -1,7 +1,7 @@
 # Test programs, and the workloads that they profile. Workloads are built as users' programs are:
 # optimised, and without frame pointers.
 
-TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c tests/e2e/*.c tests/guest/*.c))
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(patsubst %,tests/%/*.c,unit e2e guest slow)))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 W := $(BUILD)/tests/workloads
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \

@@ -217,12 +217,12 @@ TEST(bad_settings_are_refused_before_the_command_starts)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(its_captures_together_have_each_call_and_block_once),
-		IN_FIXTURE(a_later_capture_knows_what_is_held_and_does_not_count_it_again),
+		TIMING_TEST(its_captures_together_have_each_call_and_block_once),
+		TIMING_TEST(a_later_capture_knows_what_is_held_and_does_not_count_it_again),
 		IN_FIXTURE(it_keeps_the_latest_saves_them_on_a_signal_and_touches_nothing_else),
 		IN_FIXTURE(a_recorder_that_has_grown_is_replaced_and_the_command_keeps_its_status),
-		IN_FIXTURE(prometheus_scrapes_what_proc_says),
-		IN_FIXTURE(pushes_outlast_an_outage_and_what_is_refused_is_counted),
+		TIMING_TEST(prometheus_scrapes_what_proc_says),
+		TIMING_TEST(pushes_outlast_an_outage_and_what_is_refused_is_counted),
 		IN_FIXTURE(tls_is_verified),
 		IN_FIXTURE(bad_settings_are_refused_before_the_command_starts),
 	};

@@ -109,10 +109,10 @@ TEST(nvtx_ranges_are_scopes)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(the_header_works_in_c_and_cxx_and_is_idle_without_a_recorder),
+		TIMING_TEST(the_header_works_in_c_and_cxx_and_is_idle_without_a_recorder),
 		IN_FIXTURE(the_semaphore_falls_when_the_recorder_is_killed),
-		IN_FIXTURE(steps_are_found_or_named_and_the_slowest_is_explained),
-		IN_FIXTURE(nvtx_ranges_are_scopes),
+		TIMING_TEST(steps_are_found_or_named_and_the_slowest_is_explained),
+		TIMING_TEST(nvtx_ranges_are_scopes),
 	};
 
 	return RUN_TESTS(tests);

@@ -195,7 +195,7 @@ TEST(an_enormous_table_costs_only_that_files_names)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(every_way_of_linking_gives_the_same_names_and_counts),
+		TIMING_TEST(every_way_of_linking_gives_the_same_names_and_counts),
 		IN_FIXTURE(musl_unwinds_without_tables),
 		IN_FIXTURE(go_keeps_its_names_when_stripped),
 		IN_FIXTURE(rust_is_demangled),

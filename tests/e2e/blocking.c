@@ -29,10 +29,8 @@ TEST(waits_for_a_disk_are_told_from_the_rest)
 	const cJSON *report = record(fx, "-- blocking");
 	double disk_ns = printed(fx, "for_disk");
 
-	if (disk_ns < 10 * MS) {
-		print_message("skipped: the temporary directory is not on a disk\n");
-		skip();
-	}
+	if (disk_ns < 10 * MS)
+		skip_because("the temporary directory is not on a disk");
 	/* The truth also takes in what interrupts and the hypervisor took. */
 	assert_between(waited(report, "for_disk", "disk", "total_ns") / disk_ns, 0.7, 1.1);
 }
@@ -83,11 +81,11 @@ TEST(a_python_wait_has_its_line)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(planted_waits_have_their_time_stack_and_reason),
-		IN_FIXTURE(waits_for_a_disk_are_told_from_the_rest),
-		IN_FIXTURE(a_flood_of_short_waits_is_sampled_and_hides_nothing),
+		TIMING_TEST(planted_waits_have_their_time_stack_and_reason),
+		TIMING_TEST(waits_for_a_disk_are_told_from_the_rest),
+		TIMING_TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing),
 		IN_FIXTURE(threads_that_wait_throughout_have_reasons_and_no_borrowed_stack),
-		IN_FIXTURE(a_python_wait_has_its_line),
+		TIMING_TEST(a_python_wait_has_its_line),
 	};
 
 	return RUN_TESTS(tests);

@@ -77,10 +77,8 @@ TEST(on_a_real_gpu)
 {
 	const char *const programs[] = { "kernels-static", "kernels-shared" };
 
-	if (access("/dev/nvidiactl", F_OK) != 0) {
-		print_message("skipped: there is no NVIDIA GPU\n");
-		skip();
-	}
+	if (access("/dev/nvidiactl", F_OK) != 0)
+		skip_because("there is no NVIDIA GPU");
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
 		const cJSON *report = record(fx, OPTIONS "-- %s", programs[i]);
 
@@ -151,7 +149,7 @@ TEST(nvml_gives_energy_utilisation_and_memory)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(a_static_and_a_shared_runtime_count_each_call_once),
+		TIMING_TEST(a_static_and_a_shared_runtime_count_each_call_once),
 		IN_FIXTURE(nvidias_own_runtime_fails_without_a_gpu_and_every_failure_is_named),
 		IN_FIXTURE(on_a_real_gpu),
 		IN_FIXTURE(kernels_are_named_after_a_late_attach_and_a_flood_is_governed),

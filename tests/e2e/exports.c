@@ -144,8 +144,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(pprof_csv_and_chrome_have_the_totals_of_the_json),
 		IN_FIXTURE(names_are_no_markup_and_no_formulas),
-		IN_FIXTURE(a_range_is_like_a_shorter_recording),
-		IN_FIXTURE(diff_is_by_step_and_has_gates),
+		TIMING_TEST(a_range_is_like_a_shorter_recording),
+		TIMING_TEST(diff_is_by_step_and_has_gates),
 	};
 
 	return RUN_TESTS(tests);

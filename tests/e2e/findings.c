@@ -74,10 +74,10 @@ TEST(gates_trip_and_never_pass_for_want_of_a_figure)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(the_roofs_bind_arithmetic_and_streaming),
-		IN_FIXTURE(a_hot_operator_and_a_large_block),
-		IN_FIXTURE(waiting_for_input_and_for_a_lock),
-		IN_FIXTURE(too_few_cpus_and_an_uneven_team),
+		TIMING_TEST(the_roofs_bind_arithmetic_and_streaming),
+		TIMING_TEST(a_hot_operator_and_a_large_block),
+		TIMING_TEST(waiting_for_input_and_for_a_lock),
+		TIMING_TEST(too_few_cpus_and_an_uneven_team),
 		IN_FIXTURE(gates_trip_and_never_pass_for_want_of_a_figure),
 	};
 

@@ -46,10 +46,8 @@ TEST(major_faults_have_their_file_and_their_stack)
 	const cJSON *report = record(fx, "-- files"),
 		    *data = file(fx, report, "%s/data.bin", fx->directory);
 
-	if (!printed(fx, "faults")) {
-		print_message("skipped: the temporary directory is not on a disk\n");
-		skip();
-	}
+	if (!printed(fx, "faults"))
+		skip_because("the temporary directory is not on a disk");
 	assert_int_equal(number(data, "major_faults"), printed(fx, "faults"));
 	/* A virtual disk can answer before the thread has gone to sleep. */
 	assert_between(number(data, "major_fault_ns"), printed(fx, "waits"),
@@ -99,8 +97,7 @@ TEST(the_cpus_counters_or_the_reason_for_none)
 
 	if (cJSON_IsNull(at(report, "hardware_counters"))) {
 		assert_contains(text(source(report, "counters"), "reason"), "no PMU");
-		print_message("skipped: there is no PMU\n");
-		skip();
+		skip_because("there is no PMU");
 	}
 	assert_between(number(report, "hardware_counters.cycles") /
 			       number(report, "waits.totals.on_cpu_ns"),
@@ -115,8 +112,8 @@ int main(void)
 		IN_FIXTURE(major_faults_have_their_file_and_their_stack),
 		IN_FIXTURE(more_files_than_there_is_room_for_lose_no_byte),
 		IN_FIXTURE(energy_is_counted_across_a_counters_wrap),
-		IN_FIXTURE(stalls_are_read_and_a_source_can_be_left_out),
-		IN_FIXTURE(the_cpus_counters_or_the_reason_for_none),
+		TIMING_TEST(stalls_are_read_and_a_source_can_be_left_out),
+		TIMING_TEST(the_cpus_counters_or_the_reason_for_none),
 	};
 
 	return RUN_TESTS(tests);

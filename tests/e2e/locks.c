@@ -96,11 +96,11 @@ TEST(spinning_in_a_barrier_is_waiting_and_not_work)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(locks_are_ranked_with_their_waiters_and_an_idle_pool_is_not_among_them),
+		TIMING_TEST(locks_are_ranked_with_their_waiters_and_an_idle_pool_is_not_among_them),
 		IN_FIXTURE(a_timer_is_no_waker),
-		IN_FIXTURE(fifty_thousand_stacks_do_not_hide_the_one_that_matters),
-		IN_FIXTURE(time_waiting_for_the_gil),
-		IN_FIXTURE(spinning_in_a_barrier_is_waiting_and_not_work),
+		TIMING_TEST(fifty_thousand_stacks_do_not_hide_the_one_that_matters),
+		TIMING_TEST(time_waiting_for_the_gil),
+		TIMING_TEST(spinning_in_a_barrier_is_waiting_and_not_work),
 	};
 
 	return RUN_TESTS(tests);

@@ -279,17 +279,17 @@ TEST(collections_are_those_that_python_saw)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(a_leak_is_growing_though_it_is_released_at_exit),
+		TIMING_TEST(a_leak_is_growing_though_it_is_released_at_exit),
 		IN_FIXTURE(start_up_and_bounded_caches_are_no_leaks),
 		IN_FIXTURE(steady_growth_opens_an_epoch_that_names_the_site),
 		IN_FIXTURE(a_leak_past_every_allocator_is_named_by_first_touch),
 		IN_FIXTURE(unmapped_and_moved_pages_are_retired),
 		IN_FIXTURE(suppressions_work_as_people_save_them),
 		IN_FIXTURE(fragmentation_shows_with_probes_and_without),
-		IN_FIXTURE(churn_shows_with_its_lifetimes),
+		TIMING_TEST(churn_shows_with_its_lifetimes),
 		IN_FIXTURE(a_spike_shows_with_who_made_it),
-		IN_FIXTURE(hot_cold_and_untouched_buffers_are_told_apart),
-		IN_FIXTURE(collections_are_those_that_python_saw),
+		TIMING_TEST(hot_cold_and_untouched_buffers_are_told_apart),
+		TIMING_TEST(collections_are_those_that_python_saw),
 	};
 
 	return RUN_TESTS(tests);

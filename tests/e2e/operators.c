@@ -145,7 +145,7 @@ TEST(without_uprobe_multi_a_few_are_still_exact)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(nested_calls_split_their_time),
+		TIMING_TEST(nested_calls_split_their_time),
 		IN_FIXTURE(exceptions_cross_probed_functions_unharmed),
 		IN_FIXTURE(longjmp_crosses_probed_functions_unharmed),
 		IN_FIXTURE(samples_inside_probed_functions_reach_main),

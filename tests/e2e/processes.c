@@ -115,13 +115,13 @@ TEST(a_reused_pid_is_a_new_process)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(names_come_from_the_file_that_is_mapped),
-		IN_FIXTURE(namespaces_look_the_same_from_outside_and_inside),
+		TIMING_TEST(names_come_from_the_file_that_is_mapped),
+		TIMING_TEST(namespaces_look_the_same_from_outside_and_inside),
 		IN_FIXTURE(a_link_in_a_target_does_not_lead_out_of_its_root),
 		IN_FIXTURE(short_lived_processes_are_named),
 		IN_FIXTURE(a_fork_that_never_execs_has_its_parents_names),
 		IN_FIXTURE(a_worker_outlives_the_main_thread),
-		IN_FIXTURE(a_reused_pid_is_a_new_process),
+		TIMING_TEST(a_reused_pid_is_a_new_process),
 	};
 
 	return RUN_TESTS(tests);

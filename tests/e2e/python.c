@@ -62,15 +62,20 @@ TEST(debians_stripped_static_and_shared_builds)
 	check_supported(fx, "env PYTHONHOME=/usr ./embedded");
 }
 
+TEST(a_future_version_is_named)
+{
+	build(fx, "gcc", "future-python.c", "-rdynamic -o future");
+	check_unsupported(fx, "./future", "Python 3.99");
+}
+
 TEST(every_other_version_is_read_or_named)
 {
 	const char *pattern =
 		fixture_keep(fx, concat(getenv("OPSCOPE_CACHE"), "/python-*/bin/python", NULL));
 	glob_t found = {};
 
-	build(fx, "gcc", "future-python.c", "-rdynamic -o future");
-	check_unsupported(fx, "./future", "Python 3.99");
-	glob(pattern, 0, NULL, &found);
+	if (glob(pattern, 0, NULL, &found) != 0)
+		skip_because("tools/setup needs micromamba to install other versions of Python");
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		const char *command =
 			fixture_keep(fx, concat(found.gl_pathv[i], " -S " SCRIPT " top", NULL));
@@ -142,6 +147,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(debians_stripped_static_and_shared_builds),
+		IN_FIXTURE(a_future_version_is_named),
 		IN_FIXTURE(every_other_version_is_read_or_named),
 		IN_FIXTURE(threads_have_frames_without_the_gil_and_above_native_ones),
 		IN_FIXTURE(allocations_have_python_lines_when_attached),

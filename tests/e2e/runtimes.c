@@ -107,7 +107,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(a_numpy_product_is_2mnk),
 		IN_FIXTURE(onnx_runtimes_nodes_are_its_own_profilers),
-		IN_FIXTURE(llama_cpps_tokens_a_second_are_its_own),
+		TIMING_TEST(llama_cpps_tokens_a_second_are_its_own),
 		IN_FIXTURE(onednn_is_timed_and_its_sgemm_has_flops),
 	};
 

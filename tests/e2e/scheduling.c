@@ -53,10 +53,8 @@ TEST(planted_delays_fall_in_their_bucket)
 {
 	const cJSON *report = record(fx, "-- scheduled"), *starved = thread(report, "starved");
 
-	if (strstr(fx->out, "no real-time")) {
-		print_message("skipped: the kernel refuses real-time scheduling here\n");
-		skip();
-	}
+	if (strstr(fx->out, "no real-time"))
+		skip_because("the kernel refuses real-time scheduling here");
 	assert_between(waits_from(starved, 1 << 24), 10, 11);
 	assert_between(number(starved, "runqueue_ns"), 240 * MS * 0.95, 240 * MS * 1.5);
 	assert_between(number(starved, "max_runqueue_ns"), 24 * MS,
@@ -70,7 +68,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(migrations_and_preemptions_are_counted),
 		IN_FIXTURE(each_turn_on_a_cpu_has_one_wait_before_it),
-		IN_FIXTURE(planted_delays_fall_in_their_bucket),
+		TIMING_TEST(planted_delays_fall_in_their_bucket),
 	};
 
 	return RUN_TESTS(tests);

@@ -74,7 +74,7 @@ int main(void)
 		IN_FIXTURE(a_large_frame_is_crossed_at_an_address_never_seen_before),
 		IN_FIXTURE(deep_stacks_are_whole_up_to_the_limit_and_then_counted),
 		IN_FIXTURE(jit_code_is_named_from_its_perf_map),
-		IN_FIXTURE(a_library_that_replaces_another_gets_its_own_names),
+		TIMING_TEST(a_library_that_replaces_another_gets_its_own_names),
 	};
 
 	return RUN_TESTS(tests);

@@ -279,10 +279,10 @@ TEST(the_terminal_interface_sets_up_follows_and_browses)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(each_cell_has_its_limits_its_size_and_its_finding),
+		TIMING_TEST(each_cell_has_its_limits_its_size_and_its_finding),
 		IN_FIXTURE(a_failure_is_its_cells_result_and_leaves_nothing_running),
-		IN_FIXTURE(a_servers_percentiles_are_its_own_and_so_is_its_socket),
-		IN_FIXTURE(at_a_fixed_rate_a_stall_counts_for_each_request_that_it_delays),
+		TIMING_TEST(a_servers_percentiles_are_its_own_and_so_is_its_socket),
+		TIMING_TEST(at_a_fixed_rate_a_stall_counts_for_each_request_that_it_delays),
 		IN_FIXTURE(a_server_that_refuses_dies_or_is_never_ready_says_so),
 		IN_FIXTURE(a_killed_sweep_keeps_its_cells_and_resumes_with_the_rest),
 		IN_FIXTURE(ctrl_c_leaves_nothing_running_or_mounted_and_weights_are_read_only),
@@ -290,8 +290,8 @@ int main(void)
 		IN_FIXTURE(a_plan_file_is_the_same_sweep_as_its_options),
 		IN_FIXTURE(shuffled_cells_are_listed_in_the_plans_order),
 		IN_FIXTURE(another_profiler_gets_the_untimed_run),
-		IN_FIXTURE(energy_is_net_of_the_idle_control),
-		IN_FIXTURE(diff_tells_a_slower_cell_from_noise_and_opens_the_first_version),
+		TIMING_TEST(energy_is_net_of_the_idle_control),
+		TIMING_TEST(diff_tells_a_slower_cell_from_noise_and_opens_the_first_version),
 		IN_FIXTURE(the_terminal_interface_sets_up_follows_and_browses),
 	};
 

@@ -85,12 +85,12 @@ TEST(resident_memory_rises_and_falls)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(samples_split_the_time_as_it_was_spent),
-		IN_FIXTURE(the_rate_is_as_asked_or_falls_as_the_run_grows),
+		TIMING_TEST(samples_split_the_time_as_it_was_spent),
+		TIMING_TEST(the_rate_is_as_asked_or_falls_as_the_run_grows),
 		IN_FIXTURE(kernel_frames_sit_on_the_user_stack),
-		IN_FIXTURE(thread_times_add_up),
+		TIMING_TEST(thread_times_add_up),
 		IN_FIXTURE(a_thread_that_sleeps_throughout_is_blocked_throughout),
-		IN_FIXTURE(resident_memory_rises_and_falls),
+		TIMING_TEST(resident_memory_rises_and_falls),
 	};
 
 	return RUN_TESTS(tests);

@@ -198,14 +198,14 @@ TEST(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(gpt2_is_as_torch_profiler_has_it),
-		IN_FIXTURE(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds),
-		IN_FIXTURE(training_is_as_torch_profiler_has_it),
+		TIMING_TEST(gpt2_is_as_torch_profiler_has_it),
+		TIMING_TEST(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds),
+		TIMING_TEST(training_is_as_torch_profiler_has_it),
 		IN_FIXTURE(formulas_follow_the_flop_counter),
-		IN_FIXTURE(the_defaults_estimate_what_an_exact_run_counts),
-		IN_FIXTURE(time_in_compiled_code_is_outside_of_operators),
+		TIMING_TEST(the_defaults_estimate_what_an_exact_run_counts),
+		TIMING_TEST(time_in_compiled_code_is_outside_of_operators),
 		IN_FIXTURE(a_tiny_model_is_launch_bound),
-		IN_FIXTURE(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains),
+		TIMING_TEST(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains),
 		IN_FIXTURE(a_launched_language_model_shows_everything),
 	};
 

@@ -210,7 +210,7 @@ TEST(python_frames_and_a_seccomp_filter)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(the_whole_host_with_old_and_new_processes_and_a_container),
+		TIMING_TEST(the_whole_host_with_old_and_new_processes_and_a_container),
 		IN_FIXTURE(a_container_with_what_is_run_in_it_later),
 		IN_FIXTURE(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline),
 		IN_FIXTURE(probes_count_exactly_from_inside_a_privileged_container),

@@ -148,10 +148,10 @@ TEST(nvidias_and_kfds_ioctls_on_devices_of_their_numbers)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(kprobes_and_tracepoints_agree_on_one_run),
-		IN_FIXTURE(throttled_time_is_the_cgroups_and_the_threads),
+		TIMING_TEST(kprobes_and_tracepoints_agree_on_one_run),
+		TIMING_TEST(throttled_time_is_the_cgroups_and_the_threads),
 		IN_FIXTURE(a_cgroup_short_of_memory_stalls),
-		IN_FIXTURE(buffers_and_fences_on_real_drm_devices),
+		TIMING_TEST(buffers_and_fences_on_real_drm_devices),
 		IN_FIXTURE(nvidias_and_kfds_ioctls_on_devices_of_their_numbers),
 	};
 

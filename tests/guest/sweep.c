@@ -64,7 +64,7 @@ TEST(the_runners_image_is_built_once_until_it_is_asked_for_again)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FIXTURE(limits_bind_and_an_oom_kill_is_a_result),
+		TIMING_TEST(limits_bind_and_an_oom_kill_is_a_result),
 		IN_FIXTURE(podman_runs_a_cell_within_its_limits_with_read_only_weights),
 		IN_FIXTURE(the_runners_image_is_built_once_until_it_is_asked_for_again),
 	};

@@ -43,6 +43,12 @@ int fixture_setup(void **state)
 	return !mkdtemp(fx->directory) || chmod(fx->directory, 0777) || chdir(fx->directory);
 }
 
+int timing_setup(void **state)
+{
+	print_message("[  TIMING  ]\n");
+	return fixture_setup(state);
+}
+
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
 	return remove(path);
@@ -225,7 +231,7 @@ void assert_between_at(double value, double low, double high, const char *file, 
 {
 	if (value >= low && value <= high)
 		return;
-	print_error("%.10g is not between %.10g and %.10g\n", value, low, high);
+	print_message("[  RANGE   ] %.10g is not between %.10g and %.10g\n", value, low, high);
 	_fail(file, line);
 }
 

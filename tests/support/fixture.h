@@ -40,6 +40,7 @@ struct fixture {
 bool is_in_guest(void);
 
 int fixture_setup(void **state);
+int timing_setup(void **state);
 int fixture_teardown(void **state);
 
 #define TEST(name)                                 \
@@ -51,6 +52,19 @@ int fixture_teardown(void **state);
 	static void name##_in(struct fixture *fx)
 
 #define IN_FIXTURE(name) cmocka_unit_test_setup_teardown(name, fixture_setup, fixture_teardown)
+
+/*
+ * For a test that compares times, which other work on the machine can upset. tools/run-tests gives
+ * it a second try if it fails in assert_between(), and not if it fails in any other way.
+ */
+#define TIMING_TEST(name) cmocka_unit_test_setup_teardown(name, timing_setup, fixture_teardown)
+
+/* Ends the test as skipped. The arguments, as for printf, say what the machine lacks. */
+#define skip_because(format, ...)                                      \
+	do {                                                           \
+		print_message("skipped: " format "\n", ##__VA_ARGS__); \
+		skip();                                                \
+	} while (0)
 
 /* The environment's ONLY picks tests by name. */
 #define RUN_TESTS(tests) \
