@@ -13,6 +13,9 @@ CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -Iuser -isystem $(BUILD)/generated
+# opscope runs as root, and parses files that anyone may have made.
+HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE
+LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -idirafter /usr/include/x86_64-linux-gnu
 LDLIBS := -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson -lprotobuf-c \
 	-lz -lmicrohttpd -lncursesw -lcurl -lcrypto -lm -pthread
@@ -35,7 +38,7 @@ all: $(BUILD)/opscope
 generated: $(GENERATED)
 
 $(BUILD)/opscope: $(BUILD)/user/cli/main.o $(BUILD)/libopscope.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	$(CC) $(CFLAGS) $(LINK_HARDENING) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 $(BUILD)/libopscope.a: $(OBJECTS)
 	@rm -f $@
@@ -43,7 +46,7 @@ $(BUILD)/libopscope.a: $(OBJECTS)
 
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
-	$(CC) $(USER_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+	$(CC) $(USER_FLAGS) $(HARDENING) $(CFLAGS) -MD -MP -c -o $@ $<
 
 $(BUILD)/sampler.so: $(wildcard injected/sampler/*) include/sampler.h
 $(BUILD)/nvtx.so: injected/nvtx.c include/opscope.h
@@ -79,7 +82,7 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: user/report/%.proto
 	protoc-c --c_out=$(@D) -I$(<D) $<
 
 $(BUILD)/generated/%.o: $(BUILD)/generated/%.c
-	$(CC) $(CFLAGS) -c -o $@ $<
+	$(CC) $(HARDENING) $(CFLAGS) -c -o $@ $<
 
 setup:
 	tools/setup build

@@ -4,15 +4,13 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <xxhash.h>
 
 #include "arch/throughput.h"
-#include "base/output.h"
 #include "base/proc.h"
+#include "base/state.h"
 
-#define DIRECTORY "/var/lib/opscope"
 #define MIN_BYTES (256L << 20)
 #define ROUNDS 3
 
@@ -38,7 +36,7 @@ static char *cache_path(void)
 {
 	scoped(memory) char *model = proc_cpu_model() ?: xstrdup("");
 
-	return string_printf(DIRECTORY "/peaks-%08x-%d", XXH32(model, strlen(model), 0),
+	return string_printf(STATE_DIRECTORY "/peaks-%08x-%d", XXH32(model, strlen(model), 0),
 			     usable_cpus());
 }
 
@@ -125,14 +123,10 @@ static void measure_in_child(int result)
 static void remember(const struct peaks *peaks)
 {
 	scoped(memory) char *path = cache_path();
-	scoped(output) struct output output = {};
-	struct error ignored;
+	scoped(memory) char *text = string_printf("%g %g %g %g\n", peaks->core_gflops,
+						  peaks->core_gb, peaks->all_gflops, peaks->all_gb);
 
-	mkdir(DIRECTORY, 0755);
-	if (output_create(&output, path, 0644, &ignored) == 0 && fchown(output.fd, 0, 0) == 0 &&
-	    dprintf(output.fd, "%g %g %g %g\n", peaks->core_gflops, peaks->core_gb,
-		    peaks->all_gflops, peaks->all_gb) > 0)
-		output_commit(&output, false, &ignored);
+	state_write(path, text, strlen(text), true);
 }
 
 bool peaks_measure(struct peaks *peaks)

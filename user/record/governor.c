@@ -10,7 +10,6 @@
 #define TRUE_COST_RATIO 2.1
 #define DECAY 0.8
 #define MAX_IDLE_REVIEWS 40
-#define MAX_SOURCES 32
 
 struct allowance {
 	double credit_ns;

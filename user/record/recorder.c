@@ -20,6 +20,8 @@ static const struct source_ops *const all_sources[] = {
 	&counters_ops, &throttling_ops, &pressure_ops, &rapl_ops,     &nvml_ops,
 };
 
+_Static_assert(ARRAY_SIZE(all_sources) <= MAX_SOURCES, "raise MAX_SOURCES in governor.h");
+
 const char *recorder_source_name(size_t index)
 {
 	return index + 1 < ARRAY_SIZE(all_sources) ? all_sources[index + 1]->name : NULL;
