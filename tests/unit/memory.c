@@ -83,20 +83,59 @@ TEST(sampled_loads_are_decoded)
 			    "none");
 }
 
+/* The files are as arch/x86/events/intel/core.c has the kernel write them. */
+static void make_pmu(struct fixture *fx, const char *name, int type, const char *loads)
+{
+	must(fx,
+	     "mkdir -p %s/{events,format}; cd %s; echo %d >type; echo %s >events/mem-loads; "
+	     "cd format; echo config:0-7 >event; echo config:8-15 >umask; echo config1:0-15 >ldlat",
+	     name, name, type, loads);
+}
+
+static struct cpu_event load_event(size_t index, size_t count)
+{
+	scoped(vec) cpu_event_vec events = pmu_find_load_events(".");
+
+	assert_int_equal(events.count, count);
+	return index < events.count ? events.items[index] : (struct cpu_event){};
+}
+
 TEST(the_load_event_is_read_from_the_kernels_list)
 {
-	struct perf_event_attr attributes;
+	struct cpu_event event;
 
-	assert_false(pmu_find_load_event(".", &attributes));
-	must(fx, "mkdir -p cpu/{events,format}; cd cpu; echo event=0xcd,umask=0x1,ldlat=3 "
-		 ">events/mem-loads; cd format; "
-		 "echo config:0-7 >event; echo config:8-15 >umask; echo config1:0-15 >ldlat");
-	assert_true(pmu_find_load_event(".", &attributes));
-	assert_int_equal(attributes.config, 0x1cd);
-	assert_int_equal(attributes.config1, 3);
+	load_event(0, 0);
+	make_pmu(fx, "cpu", PERF_TYPE_RAW, "event=0xcd,umask=0x1,ldlat=3");
+	event = load_event(0, 1);
+	assert_int_equal(event.attributes.type, PERF_TYPE_RAW);
+	assert_int_equal(event.attributes.config, 0x1cd);
+	assert_int_equal(event.attributes.config1, 3);
+	/* The kernel's condition for an interrupt at each sample. */
+	assert_true(event.attributes.wakeup_events && !event.attributes.watermark);
+	assert_false(event.has_leader);
+	assert_string_equal(event.cpus, "");
 	must(fx, "mkdir ibs_op; echo 11 >ibs_op/type");
-	assert_true(pmu_find_load_event(".", &attributes));
-	assert_int_equal(attributes.type, 11);
+	assert_int_equal(load_event(0, 1).attributes.type, 11);
+}
+
+TEST(a_hybrid_cpu_has_an_event_for_each_kind_of_core_and_the_large_one_a_leader)
+{
+	struct cpu_event large, small;
+
+	make_pmu(fx, "cpu_core", PERF_TYPE_RAW, "event=0xcd,umask=0x1,ldlat=3");
+	make_pmu(fx, "cpu_atom", 10, "event=0xd0,umask=0x5,ldlat=3");
+	must(fx, "echo 0-11 >cpu_core/cpus; echo 12-19 >cpu_atom/cpus; "
+		 "echo event=0x03,umask=0x82 >cpu_core/events/mem-loads-aux");
+	large = load_event(0, 2);
+	small = load_event(1, 2);
+	assert_true(large.has_leader);
+	assert_int_equal(large.leader.type, PERF_TYPE_RAW);
+	assert_int_equal(large.leader.config, 0x8203);
+	assert_string_equal(large.cpus, "0-11\n");
+	assert_false(small.has_leader);
+	assert_int_equal(small.attributes.type, 10);
+	assert_int_equal(small.attributes.config, 0x5d0);
+	assert_string_equal(small.cpus, "12-19\n");
 }
 
 int main(void)
@@ -107,6 +146,8 @@ int main(void)
 		IN_FIXTURE(a_sample_is_put_down_to_the_memory_of_its_loop),
 		IN_FIXTURE(sampled_loads_are_decoded),
 		IN_FIXTURE(the_load_event_is_read_from_the_kernels_list),
+		IN_FIXTURE(
+			a_hybrid_cpu_has_an_event_for_each_kind_of_core_and_the_large_one_a_leader),
 	};
 
 	return RUN_TESTS(tests);

@@ -4,12 +4,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "probe/perf.h"
+#include "probe/cpu_event.h"
 
 #define PMU_DEVICES "/sys/bus/event_source/devices"
 
-/* Intel's mem-loads, or AMD's IBS, as the kernel lists them. Returns false if there is neither. */
-bool pmu_find_load_event(const char *devices, struct perf_event_attr *attributes);
+/*
+ * Intel's mem-loads, or AMD's IBS, as the kernel lists them: one event, or one for each kind of
+ * core of a hybrid CPU. Empty if there is none.
+ */
+cpu_event_vec pmu_find_load_events(const char *devices);
 
 struct load_outcome {
 	bool is_load; /* IBS samples every kind of instruction */

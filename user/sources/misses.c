@@ -16,15 +16,16 @@ struct misses_source {
 static int misses_load(struct source *source, struct error *err)
 {
 	struct misses_source *misses = (void *)source;
-	struct perf_event_attr attributes;
+	scoped(vec) cpu_event_vec events = pmu_find_load_events(PMU_DEVICES);
 	int result;
 
-	if (!pmu_find_load_event(PMU_DEVICES, &attributes))
+	if (!events.count)
 		return error_set(err, -ENOTSUP, "no PMU here samples loads");
 	misses->bpf = source_open_object(source, misses);
-	result = source_load_object(source, misses->bpf->skeleton, &misses->bpf->rodata->host, err)
-			 ?: cpu_events_open(&misses->loads, attributes, misses->bpf->progs.on_load,
-					    "sample loads", err);
+	result = source_load_object(source, misses->bpf->skeleton, &misses->bpf->rodata->host, err);
+	for (size_t i = 0; !result && i < events.count; i++)
+		result = cpu_events_add(&misses->loads, &events.items[i],
+					misses->bpf->progs.on_load, "sample loads", err);
 	if (!result)
 		source_caveat(source, STATUS_ESTIMATED, "sampled loads");
 	return result;

@@ -1,0 +1,51 @@
+/* Groups of perf events on some CPUs, as PEBS needs them, with software events in the PMU's place.
+ */
+#include "sources/cpu_events.h"
+#include "support/fixture.h"
+
+#include "misses.skel.h"
+
+static uint64_t count_of(uint32_t event)
+{
+	uint64_t count = 0;
+
+	assert_int_equal(read((int)event, &count, sizeof(count)), sizeof(count));
+	return count;
+}
+
+static void a_member_runs_only_while_its_leader_is_on(void **state)
+{
+	const struct cpu_event event = { { PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK,
+					   .sample_period = NS_PER_S },
+					 .cpus = "0\n",
+					 .has_leader = true,
+					 .leader = { PERF_TYPE_SOFTWARE,
+						     .config = PERF_COUNT_SW_CPU_CLOCK } };
+	struct misses_bpf *bpf = misses_bpf__open_and_load(); /* it is never made active */
+	struct cpu_events events = {};
+	struct error err;
+	uint64_t count;
+
+	assert_non_null(bpf);
+	assert_int_equal(cpu_events_add(&events, &event, bpf->progs.on_load, "test", &err), 0);
+	assert_int_equal(events.links.count, 1);
+	assert_int_equal(count_of(events.members.items[0]), 0);
+	cpu_events_switch(&events, true);
+	usleep(1000);
+	cpu_events_switch(&events, false);
+	count = count_of(events.members.items[0]);
+	assert_true(count > 0);
+	usleep(1000);
+	assert_int_equal(count_of(events.members.items[0]), count);
+	cpu_events_cleanup(&events);
+	misses_bpf__destroy(bpf);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_member_runs_only_while_its_leader_is_on),
+	};
+
+	return RUN_TESTS(tests);
+}
