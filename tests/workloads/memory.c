@@ -12,6 +12,7 @@
  * memory unmapped  keeps a mapping of 64 KiB from each step
  * memory mappings  touches 64 MiB from malloc, reserves 1 GiB, and maps a file of 256 MiB
  * memory remap     of 64 MiB touched, leaves 16 MiB after a partial munmap, mremaps and a fixed map
+ * LARGE_MIB (0) adds so many blocks of 1 MiB to the first two, half of them aligned to 64 bytes.
  * STEPS (200) sets how many steps there are, and NOISE how many brief blocks each has.
  */
 #include <fcntl.h>
@@ -44,6 +45,8 @@ static KEEP void *fragment(void *unused)
 	long size_bytes = setting("SIZE", 1000), count = setting("MIB", 48) * MIB / size_bytes;
 	void **blocks = (void **)mapped(NULL, count * sizeof(*blocks), PROT_READ | PROT_WRITE, 0);
 
+	for (long i = 0; i < setting("LARGE_MIB", 0); i++)
+		sink = memset(i % 2 ? malloc(MIB) : aligned_alloc(64, MIB), 1, MIB);
 	for (long i = 0; i < count; i++)
 		blocks[i] = filled(size_bytes);
 	for (long i = count - 1; i >= 0; i--) {

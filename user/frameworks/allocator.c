@@ -75,7 +75,7 @@ static const struct known_allocator known_allocators[] = {
 	{ "__libc_malloc_impl", "" }, /* musl, static */
 	{ "_dl_debug_addr", "" },     /* musl, shared */
 	{ "gnu_get_libc_version", "" },
-	{ "malloc_consolidate", "" }, /* glibc, static */
+	{ "_int_malloc", "" }, /* glibc, static */
 };
 
 #define FIRST_GLIBC (ARRAY_SIZE(known_allocators) - 2)

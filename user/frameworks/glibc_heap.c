@@ -2,6 +2,7 @@
  * An arena's heaps are runs of chunks. A chunk's second word is its size, whose low bit says that
  * the chunk before is in use. Small freed chunks keep that bit while they wait in a fast bin, so
  * those lists are followed too. A large block has a mapping of its own, which begins with its size.
+ * glibc 2.43 has no fast bins, and leaves the header out of a mapped chunk's size.
  */
 #include "frameworks/glibc_heap.h"
 
@@ -10,6 +11,7 @@
 #define WORD 8ULL
 #define CHUNK_ALIGNMENT 16ULL
 #define MIN_CHUNK_BYTES 32
+#define CHUNK_HEADER_BYTES 16
 #define PREVIOUS_IN_USE 1
 #define IS_MAPPED 2
 #define CHUNK_FLAGS 7ULL
@@ -21,6 +23,7 @@
 #define FAST_BINS 10
 #define ARENA_TOP 96
 #define ARENA_BYTES 2200
+#define ARENA_TOP_WITHOUT_FAST_BINS 8
 
 struct survey {
 	struct residency *residency;
@@ -96,6 +99,12 @@ static void walk_fast_bins(struct survey *survey, uint64_t arena)
 			      MIN_CHUNK_BYTES + bin * CHUNK_ALIGNMENT);
 }
 
+/* An arena with fast bins has a flag, of 0 or 1, where one without them points to its top chunk. */
+static bool has_fast_bins(struct survey *survey, uint64_t arena)
+{
+	return read_word(survey, arena + ARENA_TOP_WITHOUT_FAST_BINS) <= 1;
+}
+
 static bool walk_thread_heap(struct survey *survey, uint64_t start, uint64_t end)
 {
 	uint64_t arena, previous, size_bytes, first;
@@ -108,36 +117,52 @@ static bool walk_thread_heap(struct survey *survey, uint64_t start, uint64_t end
 	    size_bytes > MIN(end - start, THREAD_HEAP_BYTES))
 		return false;
 	first = start + arena % THREAD_HEAP_BYTES;
-	if (!previous) {
+	if (!previous && has_fast_bins(survey, arena)) {
 		walk_fast_bins(survey, arena);
 		first += ARENA_BYTES;
+	} else if (!previous) {
+		first += ARENA_BYTES - (ARENA_TOP - ARENA_TOP_WITHOUT_FAST_BINS);
 	}
 	walk_chunks(survey, roundup(first, CHUNK_ALIGNMENT), start + size_bytes);
 	return true;
+}
+
+/* The size of the large block's mapping that begins here, or 0 if none does. */
+static uint64_t mapped_chunk_bytes(struct survey *survey, uint64_t start, uint64_t end)
+{
+	uint64_t before, header, size_bytes;
+
+	if (!residency_read(survey->residency, start, &before) || before ||
+	    !residency_read(survey->residency, start + WORD, &header))
+		return 0;
+	size_bytes = header - IS_MAPPED;
+	if (size_bytes % PAGE_BYTES)
+		size_bytes += CHUNK_HEADER_BYTES;
+	return size_bytes % PAGE_BYTES == 0 && size_bytes <= end - start ? size_bytes : 0;
 }
 
 /* The kernel joins neighbouring mappings, so either kind can begin at any page of one. */
 static void walk_anonymous(struct survey *survey, uint64_t start, uint64_t end)
 {
 	while (start < end && goes_on(survey)) {
-		uint64_t before, header;
+		uint64_t size_bytes;
 
 		if (walk_thread_heap(survey, start, end)) {
 			start += THREAD_HEAP_BYTES;
-		} else if (residency_read(survey->residency, start, &before) && !before &&
-			   residency_read(survey->residency, start + WORD, &header) &&
-			   header % PAGE_BYTES == IS_MAPPED && header > PAGE_BYTES &&
-			   header - IS_MAPPED <= end - start) {
-			survey->total_bytes += residency_bytes(survey->residency, start,
-							       start + header - IS_MAPPED);
-			start += header - IS_MAPPED;
-		} else {
-			start += PAGE_BYTES;
+			continue;
 		}
+		size_bytes = mapped_chunk_bytes(survey, start, end);
+		if (size_bytes)
+			survey->total_bytes +=
+				residency_bytes(survey->residency, start, start + size_bytes);
+		start += MAX(size_bytes, PAGE_BYTES);
 	}
 }
 
-/* The main arena has no exported name, but it alone points to the main heap's last chunk. */
+/*
+ * The main arena has no exported name, but it alone points to the main heap's last chunk. If it has
+ * no fast bins, the words in their place lead to no list of chunks of a bin's size.
+ */
 static void find_main_arena(struct survey *survey, uint64_t start, uint64_t end)
 {
 	uint64_t value;
