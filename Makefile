@@ -120,7 +120,7 @@ bench:
 	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
 
 lint:
-	tools/setup build test lint
+	tools/setup build test runtimes lint
 	$(SUBMAKE) -s generated
 	USER_FLAGS='$(USER_FLAGS) -Itests' BPF_FLAGS='$(BPF_FLAGS)' tools/lint
 

@@ -370,7 +370,8 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_acc
 	}
 	if (recipe->flags & RECIPE_ON_FIRST_THREAD && (__u32)read_word(reader->arguments[0]))
 		return;
-	end_open_ended(thread, reader->sp);
+	/* The functions that mark a start can be called from different depths of the stack. */
+	end_open_ended(thread, recipe->manner == MANNER_UNTIL_NEXT ? ~0ULL : reader->sp);
 	/* A USDT site has no frame of its own, and is level with the exits of the function around
 	 * it. */
 	drop_abandoned(thread, reader->sp + (recipe->manner <= MANNER_UNTIL_NEXT));

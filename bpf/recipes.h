@@ -28,7 +28,8 @@ struct torch_tensor {
 #define ORT_NODE_NAME 8
 #define ORT_NODE_TYPE 40
 
-#define NVTX_MESSAGE_TYPE 36
+/* nvtxEventAttributes_t */
+#define NVTX_MESSAGE_TYPE 32
 #define NVTX_MESSAGE 40
 #define NVTX_ASCII 1
 

@@ -48,7 +48,7 @@ enum reading {
 	READ_NVTX_MESSAGE,
 	READ_CLASS_NAME,   /* the address of the name in the object's RTTI */
 	READ_GGML_OP,	   /* its number */
-	READ_GGML_TENSORS, /* its name as a text; then it and three sources, each as a type and four
+	READ_GGML_TENSORS, /* its name as a text; then it and four sources, each as a type and four
 			      sizes */
 	READ_ORT_TYPE,	   /* a text, like the next */
 	READ_ORT_NAME,
@@ -56,11 +56,11 @@ enum reading {
 
 #define RECIPE_MAX_STEPS 8
 #define RECIPE_MAX_WORDS 64
-#define RECIPE_MAX_STEP_WORDS 40
+#define RECIPE_MAX_STEP_WORDS 48
 #define RECIPE_TEXT_WORDS 16
 #define RECIPE_LIST_ITEMS 4
 #define RECIPE_REGISTERS 6
-#define GGML_READ_TENSORS 4
+#define GGML_READ_TENSORS 5
 #define TENSOR_MAX_DIMENSIONS 8
 
 struct recipe_step {

@@ -14,8 +14,9 @@ enum message_type {
 	MESSAGE_REGISTERED = 3
 };
 
+/* nvtxEventAttributes_t */
 struct attributes {
-	char head[36];
+	char head[32];
 	int32_t message_type;
 	const char *message; /* a registered one is what register_text() returned */
 };

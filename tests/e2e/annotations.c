@@ -93,17 +93,30 @@ static void check_ranges(const cJSON *report)
 			 number(op(report, "outer"), "self_ns") +
 				 number(op(report, "inner"), "total_ns"));
 	assert_string_equal(text(op(report, "outer"), "status"), "exact");
+	assert_int_equal(number(op(report, "with attributes"), "timed_calls"), 10);
+	assert_int_equal(number(op(report, "in a domain"), "timed_calls"), 10);
+}
+
+/* Only a library that NVTX is given learns of registered strings and marks. */
+static void check_injected_ranges(const cJSON *report)
+{
+	check_ranges(report);
+	assert_int_equal(number(op(report, "registered"), "timed_calls"), 10);
+	assert_int_equal(number(row(report, "instants", "name", "a mark"), "count"), 20);
+	assert_int_equal(cJSON_GetArraySize(at(report, "ops")), 5);
 }
 
 TEST(nvtx_ranges_are_scopes)
 {
-	build(fx, "gcc", "ranges.c", "-DOLD_LIBRARY -shared -fPIC -o libnvToolsExt.so");
-	build(fx, "gcc", "ranges.c", "./libnvToolsExt.so -o old");
+	must(fx, "ln -s \"$OPSCOPE_CACHE\"/nvtx/lib/python3*/site-packages/nvidia/nvtx .");
+	build(fx, "gcc", "ranges.c",
+	      "-Invtx/include nvtx/lib/libnvToolsExt.so.1 -Wl,-rpath,\"$PWD/nvtx/lib\" -o old");
 	check_ranges(record(fx, "-- ./old"));
+	check_injected_ranges(record(fx, "--nvtx -- ./old"));
 	build(fx, "gcc", "ranges.c",
 	      "-DNVTX_3 -I\"$(dirname \"$(find \"$OPSCOPE_CACHE/torch\" -type d -path '*/nvidia/*' "
 	      "-name nvtx3 | head -1)\")\" -o new");
-	check_ranges(record(fx, "--nvtx -- ./new"));
+	check_injected_ranges(record(fx, "--nvtx -- ./new"));
 }
 
 int main(void)

@@ -142,6 +142,22 @@ TEST(without_uprobe_multi_a_few_are_still_exact)
 	assert_int_equal(number(op(report, "ops::inner"), "timed_calls"), 40);
 }
 
+/* Each operator of the made library has its tensors in other places among its parameters. */
+TEST(functions_that_find_no_room_for_their_recipe_are_left_out_with_a_caveat)
+{
+	const cJSON *ops;
+
+	must(fx, "for parameters in $(eval echo $(printf '{l,RKNS_6TensorE}%%.0s' {1..8})"
+		 "{l,ll,lll,llll,}RKNS_6TensorE{,RKNS_6TensorE}{,lRKNS_6TensorE}); do "
+		 "name=_ZN2at4_ops2op4callE$parameters; "
+		 "echo \".globl $name; .type $name, @function; $name: push %%rbx; pop %%rbx; ret; "
+		 ".size $name, . - $name\"; done >many.s; "
+		 "gcc -shared -Wl,-z,noexecstack many.s -o libtorch_cpu.so");
+	ops = source(record(fx, "--heap off -- env LD_PRELOAD=./libtorch_cpu.so sleep 0.3"), "ops");
+	assert_string_equal(text(ops, "status"), "partial");
+	assert_contains(text(ops, "reason"), "ways to read arguments");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -155,6 +171,7 @@ int main(void)
 		IN_FIXTURE(a_named_library_is_armed_before_it_is_loaded),
 		IN_FIXTURE(a_child_that_was_armed_late_is_partial),
 		IN_FIXTURE(without_uprobe_multi_a_few_are_still_exact),
+		IN_FIXTURE(functions_that_find_no_room_for_their_recipe_are_left_out_with_a_caveat),
 	};
 
 	return RUN_TESTS(tests);

@@ -2,6 +2,7 @@
 #include "support/reports.h"
 
 #define PEERS "\"$OPSCOPE_CACHE/peers/bin/python\" "
+#define LLAMA "\"$OPSCOPE_CACHE/llama\""
 
 TEST(a_numpy_product_is_2mnk)
 {
@@ -87,8 +88,68 @@ TEST(llama_cpps_tokens_a_second_are_its_own)
 	assert_string_equal(text(product, "shape"), "f16[256,4096] f32[256]");
 	assert_int_equal(number(product, "calls"), 6 * 32 + 1 + 7);
 	assert_int_equal(number(product, "flops"), number(product, "calls") * 2 * 256 * 4096);
+	/* The norm before that product is a node, or is fused with its scaling. */
+	assert_int_equal(number(row(find_row(report, "ops", "name", "ggml::RMS_NORM+MUL")
+					    ?: op(report, "ggml::MUL"),
+				    "nodes", "name", "result_norm"),
+				"calls"),
+			 number(product, "calls"));
 	assert_true(number(row(report, "memory.tensor.by_type", "type", "cache"), "peak_bytes") >
 		    0);
+}
+
+static const cJSON *record_ggml_graph(struct fixture *fx, const char *environment)
+{
+	build(fx, "gcc", "ggml-graph.c",
+	      "-I" LLAMA "/include -L" LLAMA "/lib -Wl,-rpath," LLAMA
+	      "/lib -lggml-cpu -lggml-base -o graph");
+	return record(fx, "--heap off --ops exact -- env %s ./graph", environment);
+}
+
+TEST(ggmls_fused_nodes_have_a_row_of_their_own)
+{
+	const int elements = 1024 * 64;
+	const cJSON *report, *fused;
+
+	if (run(fx, "grep -q rms_norm_mul_fused " LLAMA "/lib/libggml-cpu.so"))
+		skip_because("this ggml fuses no nodes");
+	report = record_ggml_graph(fx, "");
+	fused = op(report, "ggml::RMS_NORM+MUL");
+	assert_int_equal(number(fused, "timed_calls"), 5);
+	assert_int_equal(number(fused, "self_ns"), number(fused, "total_ns"));
+	assert_int_equal(number(fused, "flops"), 5 * 4 * elements);
+	assert_int_equal(number(fused, "bytes"), 5 * 4 * (2 * elements + 1024));
+	assert_string_equal(text(fused, "nodes.0.name"), "scaled");
+	assert_int_equal(number(op(report, "ggml::ADD"), "timed_calls"), 10);
+	assert_int_equal(number(op(report, "ggml::ADD"), "self_ns"),
+			 number(op(report, "ggml::ADD"), "total_ns"));
+	report = record_ggml_graph(fx, "GGML_CPU_DISABLE_FUSION=1");
+	assert_null(find_row(report, "ops", "name", "ggml::RMS_NORM+MUL"));
+	assert_int_equal(number(op(report, "ggml::RMS_NORM"), "flops") +
+				 number(op(report, "ggml::MUL"), "flops"),
+			 number(fused, "flops"));
+}
+
+TEST(ggmls_types_have_its_own_sizes_and_masked_attention_has_no_count)
+{
+	const cJSON *report = record_ggml_graph(fx, ""),
+		    *attention = op(report, "ggml::FLASH_ATTN_EXT");
+	scoped(memory) char *types = xstrdup(fx->out);
+	int count = 0;
+
+	for (char *rest = types, *line; *(line = strsep(&rest, "\n")); count++) {
+		const char *name = strsep(&line, " ");
+		const cJSON *copy = row(op(report, "ggml::CONT"), "nodes", "name", name);
+
+		assert_true(starts_with(text(copy, "shape"), name));
+		assert_int_equal(number(copy, "bytes"), 5 * 2 * strtod(line, NULL));
+	}
+	assert_true(count >= 33);
+	/* Each of 64 queries meets 256 keys, and as many values, of 32 elements. */
+	assert_int_equal(number(row(attention, "nodes", "name", "unmasked"), "flops"),
+			 5 * 64 * 256 * 2 * 2 * 32);
+	assert_true(cJSON_IsNull(at(row(attention, "nodes", "name", "masked"), "flops")));
+	assert_contains(text(attention, "work_reason"), "mask");
 }
 
 TEST(onednn_is_timed_and_its_sgemm_has_flops)
@@ -108,6 +169,8 @@ int main(void)
 		IN_FIXTURE(a_numpy_product_is_2mnk),
 		IN_FIXTURE(onnx_runtimes_nodes_are_its_own_profilers),
 		TIMING_TEST(llama_cpps_tokens_a_second_are_its_own),
+		IN_FIXTURE(ggmls_fused_nodes_have_a_row_of_their_own),
+		IN_FIXTURE(ggmls_types_have_its_own_sizes_and_masked_attention_has_no_count),
 		IN_FIXTURE(onednn_is_timed_and_its_sgemm_has_flops),
 	};
 

@@ -126,7 +126,7 @@ static size_t as_call(const uint8_t *bytes, size_t size_bytes)
 				     read.words + MIN(size_bytes / 8, RECIPE_MAX_WORDS),
 				     false,
 				     &read.recipe,
-				     *framework == &ggml_framework ? &(int){ (int)(size_bytes % 3) }
+				     *framework == &ggml_framework ? &(int){ (int)(size_bytes % 4) }
 								   : NULL,
 				     &(struct runtime_facts){},
 				     &(struct space){} };

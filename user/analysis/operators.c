@@ -102,23 +102,44 @@ static bool has_own_work(const struct call_node *node)
 	return is_declared(node) || (node->work != WORK_UNKNOWN && node->work != WORK_DELEGATES);
 }
 
+/* Why a formula could not be applied to a call, or NULL if nothing stood in its way. */
+static const char *obstacle_text(enum op_work work)
+{
+	switch (work) {
+	case WORK_UNREADABLE:
+		return "some calls' inputs could not be read, or do not fit the formula";
+	case WORK_DEPENDS_ON_VALUES:
+		return "the work of some calls depends on the values in a mask, which are not read";
+	case WORK_NOT_DENSE:
+		return "some calls had a sparse, nested, meta or wrapped tensor, whose sizes do "
+		       "not "
+		       "give the work";
+	case WORK_UNSUPPORTED:
+		return "opscope cannot read the tensors of this build of PyTorch; use 2.1 or later";
+	default:
+		return NULL;
+	}
+}
+
 /* What the node's counted calls did themselves. */
 static struct call_sums own_work(const struct call_node *node)
 {
 	struct call_sums work = { .is_on_device = node->flags & NODE_IS_ON_DEVICE,
-				  .has_unknown = node->work == WORK_UNREADABLE,
+				  .lacks_bytes = node->work == WORK_FLOPS_ONLY,
+				  .obstacle = obstacle_text(node->work) ? node->work : 0,
 				  .has_estimates = node->scale };
+	bool has_formula = node->work == WORK_FORMULA || node->work == WORK_FLOPS_ONLY;
 
 	if (is_declared(node)) {
 		work.flops = (double)node->declared_flops;
 		work.bytes = (double)node->declared_bytes;
-	} else if (node->work == WORK_FORMULA || node->work == WORK_MOVES) {
+	} else if (has_formula || node->work == WORK_MOVES) {
 		work.flops = (double)node->flops * (double)node->calls;
 		work.bytes = (double)node->bytes * (double)node->calls;
 	} else if (node->work != WORK_DELEGATES) {
 		work.unknown_ns = node->self_ns;
 	}
-	work.has_flops = node->work == WORK_FORMULA || node->declared_flops;
+	work.has_flops = has_formula || node->declared_flops;
 	return work;
 }
 
@@ -133,7 +154,8 @@ static void add_work(struct groups groups, const struct call_sums *work, double 
 		sums->unknown_ns += work->unknown_ns * factor;
 		sums->is_on_device |= work->is_on_device;
 		sums->has_flops |= work->has_flops;
-		sums->has_unknown |= work->has_unknown;
+		sums->lacks_bytes |= work->lacks_bytes;
+		sums->obstacle = MAX(sums->obstacle, work->obstacle);
 		sums->has_estimates |= work->has_estimates;
 		sums->inherits |= is_inherited;
 	}
@@ -199,13 +221,12 @@ static void add_node(struct operators *operators, const struct call_node *node)
 
 static void settle_work(const struct operators *operators, struct call_sums *sums)
 {
-	bool is_known = !sums->has_unknown &&
-			sums->unknown_ns <= sums->total_ns * MAX_UNKNOWN_SHARE &&
+	bool is_known = !sums->obstacle && sums->unknown_ns <= sums->total_ns * MAX_UNKNOWN_SHARE &&
 			!(sums->inherits && operators->has_unscaled);
 
 	if (!is_known || !sums->has_flops)
 		sums->flops = NAN;
-	if (!is_known || !sums->bytes)
+	if (!is_known || !sums->bytes || sums->lacks_bytes)
 		sums->bytes = NAN;
 }
 
@@ -299,6 +320,21 @@ void operators_finish(struct operators *operators, struct dictionary *dictionary
 	}
 	vec_sort(&operators->rows, compare_rows);
 	vec_sort(&operators->instants, compare_rows);
+}
+
+const char *operators_work_reason(const struct operators *operators, const struct call_sums *sums)
+{
+	if (!isnan(sums->flops) && !isnan(sums->bytes))
+		return NULL;
+	if (sums->obstacle)
+		return obstacle_text(sums->obstacle);
+	if (!isnan(sums->flops) && sums->lacks_bytes)
+		return "the bytes of a sparse product depend on where its entries are";
+	if (sums->inherits && operators->has_unscaled)
+		return "some of the operators that it calls were not counted; use --ops exact";
+	if (!isnan(sums->bytes))
+		return "it only moves data";
+	return "there is no formula for it, or for the operators that it calls";
 }
 
 double call_sums_rate(const struct call_sums *sums, double amount)

@@ -12,7 +12,8 @@ struct call_sums {
 	bool is_on_device;
 
 	bool has_flops;
-	bool has_unknown;
+	bool lacks_bytes;
+	enum op_work obstacle; /* of a call whose formula could not be applied, or else 0 */
 	bool inherits;
 	bool has_estimates; /* in its work, or its self time */
 	double unknown_ns;  /* spent in itself and below, doing we know not what */
@@ -98,6 +99,9 @@ uint32_t operators_outermost(const struct operators *operators, const struct dic
 enum status operators_status_of_calls(const struct operators *operators, uint32_t name,
 				      uint64_t calls);
 void operators_cleanup(struct operators *operators);
+
+/* Why its FLOPs or its bytes are unknown, or NULL if both are known. */
+const char *operators_work_reason(const struct operators *operators, const struct call_sums *sums);
 
 /* Billions a second. NAN if unknown, as it is on a device, whose time is not the host's. */
 double call_sums_rate(const struct call_sums *sums, double amount);

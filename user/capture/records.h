@@ -87,8 +87,12 @@ enum op_work {
 	WORK_UNKNOWN,
 	WORK_FORMULA, /* its FLOPs and bytes, which take in those of the operators that it calls */
 	WORK_MOVES,   /* its bytes, and that it computes nothing */
-	WORK_DELEGATES,	 /* that any computing is done by the operators that it calls */
-	WORK_UNREADABLE, /* it has a formula, and its inputs could not be read */
+	WORK_DELEGATES,		/* that any computing is done by the operators that it calls */
+	WORK_UNREADABLE,	/* it has a formula, and its inputs could not be read */
+	WORK_DEPENDS_ON_VALUES, /* such as a mask's, which its inputs' sizes do not tell */
+	WORK_NOT_DENSE,		/* an input is not an array in memory that its sizes describe */
+	WORK_FLOPS_ONLY,	/* as WORK_FORMULA, but its bytes are unknown */
+	WORK_UNSUPPORTED,	/* we do not know where this build of the runtime keeps sizes */
 };
 
 enum node_flag {

@@ -5,20 +5,22 @@
 #define MAX_OPS 256
 #define MAX_ACCESSOR_BYTES 64
 #define MAX_SIZE (1ULL << 40)
+#define FUSED_OP "RMS_NORM+MUL"
 #define PIECE_SYMBOL                                                                          \
 	"_ZN13llama_context14process_ubatchERK12llama_ubatch14llm_graph_typeP22llama_memory_" \
 	"context_iR11ggml_status"
 
 enum hook {
 	HOOK_NODE,
+	HOOK_FUSED_NODES,
 	HOOK_GRAPH,
 	HOOK_BATCH,
 	HOOK_OPAQUE_BATCH,
 	HOOK_PIECE,
 };
 
-static const enum hook hooks[] = { HOOK_NODE, HOOK_GRAPH, HOOK_BATCH, HOOK_OPAQUE_BATCH,
-				   HOOK_PIECE };
+static const enum hook hooks[] = { HOOK_NODE,  HOOK_FUSED_NODES,  HOOK_GRAPH,
+				   HOOK_BATCH, HOOK_OPAQUE_BATCH, HOOK_PIECE };
 
 /* By enum ggml_type, which files store and so never changes: the bytes of a block of elements. */
 static const struct {
@@ -41,7 +43,8 @@ static const struct {
 	{ "f64", 8, 1 },	  { "iq1_m", 56, 256 },
 	{ "bf16", 2, 1 },	  [34] = { "tq1_0", 54, 256 },
 	{ "tq2_0", 66, 256 },	  [39] = { "mxfp4", 17, 32 },
-	{ "nvfp4", 36, 64 },
+	{ "nvfp4", 36, 64 },	  { "q1_0", 18, 128 },
+	{ "q2_0", 18, 64 },
 };
 
 /* FLOPs for each element of the result, as for PyTorch's like operators. 0 only moves data. */
@@ -49,10 +52,10 @@ static const struct {
 	const char *op;
 	unsigned int factor;
 } element_ops[] = {
-	{ "ADD", 1 },	   { "SUB", 1 },  { "MUL", 1 },	     { "DIV", 1 },
-	{ "SCALE", 1 },	   { "SQR", 1 },  { "SQRT", 1 },     { "UNARY", 1 },
-	{ "GLU", 2 },	   { "ROPE", 3 }, { "RMS_NORM", 3 }, { "NORM", 5 },
-	{ "SOFT_MAX", 5 }, { "CPY", 0 },  { "CONT", 0 },     { "DUP", 0 },
+	{ "ADD", 1 },	   { "SUB", 1 },    { "MUL", 1 },      { "DIV", 1 }, { "SCALE", 1 },
+	{ "SQR", 1 },	   { "SQRT", 1 },   { "UNARY", 1 },    { "GLU", 2 }, { "ROPE", 3 },
+	{ "RMS_NORM", 3 }, { "NORM", 5 },   { "SOFT_MAX", 5 }, { "CPY", 0 }, { "CONT", 0 },
+	{ "DUP", 0 },	   { FUSED_OP, 4 },
 };
 
 struct tensor {
@@ -89,20 +92,31 @@ static void each_batch_function(struct image *image, operator_visitor *visit, vo
 		visit, context);
 }
 
+/*
+ * The function takes a thread's parameters and then nodes, the last of which has the result. All
+ * such functions have one name, so that they go on and off together: each ends the node before it.
+ */
+static void offer_node_start(struct image *image, const char *symbol, enum hook hook,
+			     unsigned int last_node, operator_visitor *visit, void *context)
+{
+	framework_offer_export(image, symbol,
+			       (struct operator_function){
+				       "ggml::[unknown]", .placing = PLACE_ENTRY,
+				       .traits = OPERATOR_IS_ESSENTIAL, .detail = &hooks[hook],
+				       .recipe = { MANNER_UNTIL_NEXT,
+						   RECIPE_NAMES_ITSELF | RECIPE_ON_FIRST_THREAD |
+							   RECIPE_HIDES_LIBRARIES,
+						   { { READ_GGML_OP, last_node },
+						     { READ_GGML_TENSORS, last_node } } } },
+			       visit, context);
+}
+
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
-	/* This is asked before each node, on each thread, whether or not another back end wants it.
-	 */
-	framework_offer_export(
-		image, "ggml_cpu_extra_compute_forward",
-		(struct operator_function){
-			"ggml::[unknown]", .placing = PLACE_ENTRY, .traits = OPERATOR_IS_ESSENTIAL,
-			.detail = &hooks[HOOK_NODE],
-			.recipe = { MANNER_UNTIL_NEXT,
-				    RECIPE_NAMES_ITSELF | RECIPE_ON_FIRST_THREAD |
-					    RECIPE_HIDES_LIBRARIES,
-				    { { READ_GGML_OP, 1 }, { READ_GGML_TENSORS, 1 } } } },
-		visit, context);
+	/* ggml calls the first before each node, unless it runs the node fused with the next. */
+	offer_node_start(image, "ggml_cpu_extra_compute_forward", HOOK_NODE, 1, visit, context);
+	offer_node_start(image, "ggml_compute_forward_rms_norm_mul_fused", HOOK_FUSED_NODES, 2,
+			 visit, context);
 	framework_offer_export(
 		image, "ggml_graph_compute",
 		(struct operator_function){ "ggml_graph_compute", .placing = PLACE_SPAN,
@@ -163,14 +177,15 @@ static void count_work(const char *op, const struct tensor *tensors,
 		       struct description *description)
 {
 	const struct tensor *result = tensors, *first = tensors + 1, *second = tensors + 2,
-			    *third = tensors + 3;
+			    *third = tensors + 3, *fourth = tensors + 4;
 
 	if (strcmp(op, "MUL_MAT") == 0 || strcmp(op, "MUL_MAT_ID") == 0) {
 		description->work =
 			first->sizes[0] == second->sizes[0] ? WORK_FORMULA : WORK_UNREADABLE;
 		description->flops = 2 * first->sizes[0] * elements_of(result);
 	} else if (strcmp(op, "FLASH_ATTN_EXT") == 0 && first->sizes[0]) {
-		description->work = WORK_FORMULA;
+		/* The kernel skips each key that the mask, its fourth source, hides. */
+		description->work = elements_of(fourth) ? WORK_DEPENDS_ON_VALUES : WORK_FORMULA;
 		description->flops = 2 * elements_of(first) / first->sizes[0] * second->sizes[1] *
 				     (first->sizes[0] + third->sizes[0]);
 	} else if (strcmp(op, "GET_ROWS") == 0 || strcmp(op, "SET_ROWS") == 0) {
@@ -190,14 +205,18 @@ static void count_work(const char *op, const struct tensor *tensors,
 			bytes_of(first) / first->sizes[2] * (first->sizes[2] - elements_of(third));
 }
 
-static void describe_node(struct call *call, struct description *description)
+/* Of a fused pair it is given the MUL, whose sources have the sizes of the pair's inputs. */
+static void describe_node(struct call *call, bool is_fused, struct description *description)
 {
-	uint64_t op = call_take(call);
+	uint64_t number = call_take(call);
 	struct tensor tensors[GGML_READ_TENSORS];
-	bool is_sound = op < call->facts->ggml_ops.count;
+	bool is_sound = number < call->facts->ggml_ops.count;
+	const char *op = NULL;
 
-	if (is_sound)
-		description->name = concat("ggml::", call->facts->ggml_ops.items[op], NULL);
+	if (is_sound) {
+		op = is_fused ? FUSED_OP : call->facts->ggml_ops.items[number];
+		description->name = concat("ggml::", op, NULL);
+	}
 	description->label = call_take_text(call);
 	for (int i = 0; i < GGML_READ_TENSORS; i++) {
 		tensors[i].type = call_take(call);
@@ -219,7 +238,7 @@ static void describe_node(struct call *call, struct description *description)
 					       tensors[i].sizes, count);
 	}
 	if (is_sound)
-		count_work(call->facts->ggml_ops.items[op], tensors, description);
+		count_work(op, tensors, description);
 }
 
 /* A piece begins with a flag, its tokens, and two factors of those, which vouch for the layout. */
@@ -234,8 +253,8 @@ static void describe(struct call *call, struct description *description)
 {
 	enum hook hook = *(const enum hook *)call->detail;
 
-	if (hook == HOOK_NODE) {
-		describe_node(call, description);
+	if (hook == HOOK_NODE || hook == HOOK_FUSED_NODES) {
+		describe_node(call, hook == HOOK_FUSED_NODES, description);
 		return;
 	}
 	description->is_piece = hook == HOOK_PIECE;

@@ -106,11 +106,15 @@ static cJSON *operator_of(const struct document *document, const struct operator
 									     ? STATUS_ESTIMATED
 									     : STATUS_EXACT))) });
 
-	return JSON_EXTEND(with_work(item, &row->sums),
-			   { "shapes", parts_of(document, row, PART_SHAPE) },
-			   { "nodes", parts_of(document, row, PART_GRAPH_NODE) },
-			   { "autograd_nodes", parts_of(document, row, PART_AUTOGRAD) },
-			   { "python_lines", callers_of(document, row) });
+	return JSON_EXTEND(
+		with_work(item, &row->sums),
+		{ "work_reason",
+		  json_text(operators_work_reason(&document->profile->operators, &row->sums)
+				    ?: "") },
+		{ "shapes", parts_of(document, row, PART_SHAPE) },
+		{ "nodes", parts_of(document, row, PART_GRAPH_NODE) },
+		{ "autograd_nodes", parts_of(document, row, PART_AUTOGRAD) },
+		{ "python_lines", callers_of(document, row) });
 }
 
 static cJSON *totals_of(const struct operators *operators)

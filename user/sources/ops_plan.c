@@ -15,7 +15,7 @@ struct draft {
 	struct table functions; /* the addresses planned, since aliases must count once */
 };
 
-/* Id 0 reads nothing, which is what is left if there are too many. */
+/* Returns 0 if the table of recipes is full. */
 static uint16_t recipe_id(struct ops_planner *planner, const struct recipe *recipe)
 {
 	uint16_t *id = table_get(&planner->recipe_ids, recipe, uint16_t);
@@ -95,6 +95,14 @@ static void add_function(struct draft *draft, struct sighting *sighting)
 	placed = place(draft, sighting);
 	if (!placed->sites.count || !has_room(draft, placed->sites.count))
 		return;
+	/* With any other recipe, even the manner of its calls could be wrong. */
+	if (!recipe_id(draft->planner, &function->recipe)) {
+		source_caveat(draft->planner->source, STATUS_PARTIAL,
+			      "some functions of %s were left out, as there is room for only %d "
+			      "ways to read arguments; record fewer programs at once",
+			      draft->image->name, OPS_MAX_RECIPES - 1);
+		return;
+	}
 	cookie.function = function_id(draft, sighting);
 	cookie.recipe = vec_last(&draft->planner->functions)->recipe;
 	vec_for_each(site, &placed->sites) {
@@ -120,6 +128,9 @@ static void add_operator(struct draft *draft, struct sighting *sighting)
 	if (config->step && fnmatch(config->step, function->name, 0) == 0)
 		function->traits = OPERATOR_IS_ESSENTIAL | OPERATOR_STAYS_ON;
 	if (function->traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
+		return;
+	/* libnvToolsExt passes each range on to --nvtx's library, where it is counted. */
+	if (sighting->framework == &nvtx_framework && config->nvtx)
 		return;
 	if (source->context->features.has_uprobe_multi ||
 	    function->traits & OPERATOR_IS_ESSENTIAL || has_room(draft, MAX_SINGLE_PROBES + 1))
