@@ -76,7 +76,9 @@ TEST(view_serves_only_its_token_on_loopback_and_follows_a_growing_capture)
 	port = (int)strtol(rest, NULL, 10);
 	address = fixture_keep(
 		fx, string_printf("http://127.0.0.1:%.*s", (int)strcspn(rest, "\n"), rest));
-	eventually(fx, "grep -F %s opened", address);
+	eventually(fx, "test -s opened");
+	assert_string_equal(must(fx, "curl -s --noproxy '*' -w '%%{redirect_url}' $(cat opened)"),
+			    address);
 	must(fx, "grep ' 0100007F:%04X 00000000:0000 0A' /proc/net/tcp", port);
 	assert_string_equal(
 		must(fx,

@@ -4,14 +4,16 @@
 #include <malloc.h>
 #include <signal.h>
 #include <spawn.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "agent/endpoint.h"
 #include "agent/pusher.h"
 #include "agent/pyroscope.h"
 #include "agent/rotation.h"
+#include "analysis/merge.h"
+#include "base/owner.h"
 #include "base/proc.h"
+#include "base/signals.h"
 #include "record/launch.h"
 #include "report/report.h"
 
@@ -29,7 +31,7 @@ struct agent {
 	struct metrics metrics;
 	struct endpoint endpoint;
 	struct pusher pusher;
-	int signals;
+	struct signals *signals;
 	int news[2];
 
 	pid_t recorder; /* or 0 */
@@ -107,19 +109,23 @@ static void take_profile(void *context, const struct profile *profile,
 	}
 }
 
-static void save(struct agent *agent, const char *path, const char *reason)
+static void write_report(FILE *out, const void *path)
 {
 	scoped(profile) struct profile profile = {};
-	scoped(memory) char *folder = NULL;
-	scoped(memory) char *report = NULL;
-	size_t size_bytes;
-	FILE *out = open_memstream(&report, &size_bytes);
 	struct error err;
 
-	if (profile_load_path(&profile, path, (struct profile_options){}, &err) == 0)
+	if (profile_load_own(&profile, path, &err) == 0)
 		text_format.write(out, &profile, &(struct report_options){ REPORT_ROWS }, &err);
-	fclose(out);
-	if (store_save(agent->settings, lbasename(path), reason, report, &folder, &err) != 0) {
+}
+
+static void save(struct agent *agent, const char *path, const char *reason)
+{
+	scoped(memory) char *report = owner_render(write_report, path, -1);
+	scoped(memory) char *folder = NULL;
+	struct error err;
+
+	if (store_save(agent->settings, lbasename(path), reason, report ?: "", &folder, &err) !=
+	    0) {
 		agent->say("%s", err.text);
 		return;
 	}
@@ -162,14 +168,16 @@ static void take_start(struct agent *agent)
 
 static void stop(struct agent *agent)
 {
-	if (agent->recorder && !agent->is_stopping)
+	if (agent->recorder && !agent->is_stopping) {
 		kill(agent->recorder, SIGTERM);
+		kill(agent->recorder, SIGCONT);
+	}
 	agent->is_stopping = true;
 }
 
 static void take_signals(struct agent *agent)
 {
-	for (struct signalfd_siginfo info; read(agent->signals, &info, sizeof(info)) > 0;) {
+	for (struct signalfd_siginfo info; signals_next(agent->signals, &info);) {
 		if (info.ssi_signo == SIGUSR1 && agent->recorder) {
 			kill(agent->recorder, SIGUSR1);
 		} else if (info.ssi_signo == SIGUSR1) {
@@ -211,7 +219,7 @@ static void look_after_recorder(struct agent *agent)
 
 static void wait_for_work(struct agent *agent)
 {
-	struct curl_waitfd fds[] = { { agent->signals, CURL_WAIT_POLLIN },
+	struct curl_waitfd fds[] = { { signals_fd(agent->signals), CURL_WAIT_POLLIN },
 				     { agent->news[0], CURL_WAIT_POLLIN },
 				     { agent->endpoint.fd, CURL_WAIT_POLLIN } };
 	struct error news;
@@ -252,19 +260,14 @@ static int supervise(struct agent *agent, struct error *err)
 /* The recorder inherits the mask, so a signal that comes while it starts is kept for it. */
 static int open_channels(struct agent *agent, struct error *err)
 {
-	static const int taken[] = { SIGINT, SIGTERM, SIGUSR1, SIGCHLD, SIGHUP };
-	sigset_t signals = {};
+	int result;
 
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++) {
-		if (signal(taken[i], SIG_DFL) == SIG_IGN && taken[i] == SIGHUP)
-			signal(SIGHUP, SIG_IGN);
-		else
-			sigaddset(&signals, taken[i]);
-	}
-	agent->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	sigaddset(&signals, SIGPIPE);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	if (agent->signals < 0 || pipe2(agent->news, O_CLOEXEC | O_NONBLOCK) != 0)
+	/* If our parent left it ignored, the kernel would discard the recorder's status. */
+	signal(SIGCHLD, SIG_DFL);
+	result = signals_take(&agent->signals, (const int[]){ SIGUSR1, SIGCHLD, 0 }, err);
+	if (result)
+		return result;
+	if (pipe2(agent->news, O_CLOEXEC | O_NONBLOCK) != 0)
 		return error_set(err, -errno, "cannot make a pipe: %m; raise `ulimit -n`");
 	return 0;
 }
@@ -276,7 +279,6 @@ int agent_run(const struct config *config, const struct agent_settings *settings
 			       settings,
 			       arguments,
 			       say,
-			       .signals = -1,
 			       .news = { -1, -1 },
 			       .known_unix_ns = UINT64_MAX,
 			       .end_ns = UINT64_MAX };
@@ -297,7 +299,6 @@ int agent_run(const struct config *config, const struct agent_settings *settings
 	curl_global_cleanup();
 	metrics_cleanup(&agent.metrics);
 	vec_free(&agent.pids);
-	fd_cleanup(&agent.signals);
 	fd_cleanup(&agent.news[0]);
 	fd_cleanup(&agent.news[1]);
 	return result;

@@ -2,6 +2,8 @@
 
 #include <glob.h>
 
+#include "capture/files.h"
+
 #define POD_LOGS "/var/log/pods/"
 
 struct crop {
@@ -89,7 +91,7 @@ int harvest(const char *path, harvest_visitor *visit, void *context, struct erro
 	int result;
 
 	dictionary_init(&crop.dictionary);
-	result = capture_open(path, &file, err)
+	result = capture_open_own(path, &file, err)
 			 ?: capture_read(file, path, &crop.dictionary, take_record, &crop, err);
 	result = MIN(result, 0);
 	sort_out(&crop);

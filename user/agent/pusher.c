@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 
 #include "agent/pyroscope.h"
-#include "base/proc.h"
+#include "base/owner.h"
 
 #define MAX_QUEUED_BYTES (16 << 20)
 #define MAX_RETRIES 5 /* after 1 s, and then twice as long each time */
@@ -24,11 +24,12 @@ static size_t keep_answer(const char *bytes, size_t size, size_t count, void *co
 static int take_token(struct pusher *pusher, struct error *err)
 {
 	const struct push_settings *settings = pusher->settings;
-	char text[MAX_TOKEN_BYTES], *token, *rest;
+	scoped(fd) int fd = settings->token_path ? owner_open_input(settings->token_path, 0) : -1;
+	char text[MAX_TOKEN_BYTES] = "", *token, *rest;
 
 	if (!settings->token_path)
 		return 0;
-	if (proc_read(text, sizeof(text), "%s", settings->token_path) < 0)
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
 		return error_set(err, -ENOENT, "cannot read the token in %s: %m; check its path",
 				 settings->token_path);
 	token = strtok_r(text + (starts_with(text, "\uFEFF") ? strlen("\uFEFF") : 0), " \t\r\n",

@@ -70,8 +70,9 @@ static int rotate(struct rotation *rotation, struct recorder *recorder, bool was
 	result = create_next(rotation, err);
 	if (!result) {
 		capture_rotate(writer, rotation->capture.fd, time_ns);
-		capture_flush(writer);
-		result = output_commit(&rotation->capture, false, err);
+		/* A capture that cannot begin gets no name, and the session says why. */
+		result = capture_flush(writer) != 0 ? 1
+						    : output_commit(&rotation->capture, false, err);
 	}
 	store_prune(rotation->settings);
 	tell(news);
@@ -116,7 +117,7 @@ int rotation_record(struct config *config, const struct agent_settings *settings
 	if (result)
 		return EXIT_FAILURE;
 	result = session_record(&session, err);
-	if (session.has_capture)
+	if (session.has_capture && rotation.capture.path && !rotation.capture.is_draft)
 		tell((struct rotation_news){ rotation.name });
 	session_finish(&session);
 	output_cleanup(&rotation.capture);

@@ -48,18 +48,23 @@ static entry_vec list(int directory, const char *pattern)
 	return entries;
 }
 
+static int open_store(const struct agent_settings *settings)
+{
+	return open(settings->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 int store_open(const struct agent_settings *settings, int *fd, struct error *err)
 {
-	bool is_new = mkdir(settings->directory, 0700) == 0;
+	WITH_OWNER_RIGHTS;
 
-	*fd = open(settings->directory, is_new ? AS_FOLDER : AS_FOLDER & ~O_NOFOLLOW);
-	if (*fd < 0)
+	if ((mkdir(settings->directory, 0700) != 0 && errno != EEXIST) ||
+	    (*fd = open_store(settings)) < 0 || eaccess(settings->directory, W_OK) != 0)
 		return error_set(err, -errno,
-				 "cannot make the directory %s; choose an -o whose parent exists, "
-				 "and that is no file",
-				 settings->directory);
-	if (is_new)
-		owner_give(*fd);
+				 "cannot make the directory %s, or write in it: %m; %s",
+				 settings->directory,
+				 rights.are_taken && errno == EACCES
+					 ? OWNER_REMEDY
+					 : "choose an -o whose parent exists, and that is no file");
 	if (flock(*fd, LOCK_EX | LOCK_NB) != 0)
 		return error_set(err, -EBUSY,
 				 "another agent is writing %s; stop it, or choose another -o",
@@ -123,7 +128,8 @@ static uint64_t prune_folders(int directory, const struct agent_settings *settin
 
 uint64_t store_prune(const struct agent_settings *settings)
 {
-	scoped(fd) int directory = open(settings->directory, O_RDONLY | O_CLOEXEC);
+	WITH_OWNER_RIGHTS;
+	scoped(fd) int directory = open_store(settings);
 
 	return prune_captures(directory, settings) + prune_folders(directory, settings);
 }
@@ -140,17 +146,16 @@ static bool fill_folder(int directory, int folder, const char *last, const char 
 			return false;
 	}
 	text = openat(folder, REPORT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	owner_give(text);
-	owner_give(folder);
 	return dprintf(text, "%s", report) == (int)strlen(report);
 }
 
 int store_save(const struct agent_settings *settings, const char *last, const char *reason,
 	       const char *report, char **folder, struct error *err)
 {
+	WITH_OWNER_RIGHTS;
 	scoped(memory) char *name =
 		string_printf("saved-%.*s-%s", (int)(strlen(last) - strlen(".ops")), last, reason);
-	scoped(fd) int directory = open(settings->directory, O_RDONLY | O_CLOEXEC);
+	scoped(fd) int directory = open_store(settings);
 	scoped(fd) int made =
 		mkdirat(directory, name, 0700) == 0 ? openat(directory, name, AS_FOLDER) : -1;
 

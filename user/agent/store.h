@@ -1,4 +1,7 @@
-/* The agent's directory: captures named by their starts, and folders of those that were saved. */
+/*
+ * The agent's directory: captures named by their starts, and folders of those that were saved.
+ * Under sudo, it is used with the user's rights.
+ */
 #pragma once
 
 #include "agent/settings.h"

@@ -1,9 +1,7 @@
 #include "analysis/merge.h"
 
-#define MAX_FILES 10000
-
 struct part {
-	char *path;
+	const struct capture_file *file;
 	char id[40];
 	uint64_t start_unix_ns;
 	uint64_t number; /* within its recording */
@@ -27,6 +25,7 @@ struct merge {
 	vec(struct feed) feeds;
 	uint64_t start_unix_ns;
 	bool is_cut_short;
+	bool has_skipped_data;
 };
 
 static void queue_record(void *context, struct record *record)
@@ -51,8 +50,8 @@ static int feed_open(struct feed *feed, struct dictionary *dictionary, struct er
 	feed->taken = 0;
 	feed->has_end = false;
 	feed->reader = (struct capture_reader){ NULL, dictionary, queue_record, feed };
-	return capture_open(feed->part->path, &feed->reader.file, err)
-		       ?: capture_reader_open(&feed->reader, feed->part->path, err);
+	return capture_file_open(feed->part->file, &feed->reader.file, err)
+		       ?: capture_reader_open(&feed->reader, feed->part->file->path, err);
 }
 
 static int identify(struct part *part, struct error *err)
@@ -78,37 +77,34 @@ static int identify(struct part *part, struct error *err)
 	if (!result && !*part->id)
 		return error_set(err, -EINVAL,
 				 "%s is damaged, or ends before its recording begins; leave it out",
-				 part->path);
+				 part->file->path);
 	return result;
 }
 
-static int is_capture(const struct dirent *entry)
+static bool has_bytes(const struct capture_file *file)
 {
-	const char *extension = strrchr(entry->d_name, '.');
+	scoped(file) FILE *stream = NULL;
+	struct error ignored;
 
-	return extension && strcmp(extension, ".ops") == 0;
+	return capture_file_open(file, &stream, &ignored) == 0 && fgetc(stream) != EOF;
 }
 
-static int add_parts(part_vec *parts, const char *path, struct error *err)
+/* An agent may have pruned a file since its directory was listed. */
+static int add_part(struct merge *merge, struct capture_file *file, struct error *err)
 {
-	struct dirent **entries = NULL;
-	int count = scandir(path, &entries, is_capture, alphasort);
+	struct part part = { file };
+	int result = identify(&part, err);
 
-	if (count < 0)
-		vec_push(parts, { xstrdup(path) });
-	for (int i = 0; i < count; i++) {
-		vec_push(parts, { concat(path, "/", entries[i]->d_name, NULL) });
-		free(entries[i]);
-	}
-	free(entries);
-	if (parts->count > MAX_FILES)
-		return error_set(err, -E2BIG, "a report takes at most %d captures; name fewer",
-				 MAX_FILES);
-	return count ? 0
-		     : error_set(err, -ENOENT,
-				 "the directory %s has no capture; name a file that `opscope "
-				 "record` wrote",
-				 path);
+	if (!result)
+		vec_push(&merge->parts, part);
+	if (!file->is_in_directory || (result != -EINVAL && result != -ENOENT))
+		return result;
+	/* The message ends with a remedy, which does not apply to a file that is skipped. */
+	free(file->problem);
+	file->problem = xstrndup(err->text,
+				 (strrchr(err->text, ';') ?: strchr(err->text, '\0')) - err->text);
+	merge->has_skipped_data |= has_bytes(file);
+	return 0;
 }
 
 static int compare_parts(const void *left, const void *right)
@@ -134,7 +130,7 @@ static int make_feeds(struct merge *merge, struct error *err)
 			return error_set(err, -EINVAL,
 					 "%s and %s are the same recording, which would count "
 					 "twice; name one",
-					 part[-1].path, part->path);
+					 part[-1].file->path, part->file->path);
 		if (!is_same || part[-1].number + 1 != part->number)
 			vec_push(&merge->feeds, { part });
 		vec_last(&merge->feeds)->last = part;
@@ -223,27 +219,46 @@ static void merge_cleanup(struct merge *merge)
 {
 	vec_for_each(feed, &merge->feeds)
 		feed_cleanup(feed);
-	vec_for_each(part, &merge->parts)
-		free(part->path);
 	vec_free(&merge->feeds);
 	vec_free(&merge->parts);
 }
 
-int profile_load_paths(struct profile *profile, const char *const *paths, size_t count,
+static int load_file(struct profile *profile, const struct capture_file *file,
+		     struct profile_options options, struct error *err)
+{
+	scoped(file) FILE *stream = NULL;
+
+	return capture_file_open(file, &stream, err)
+		       ?: profile_load(profile, stream, file->path, options, err);
+}
+
+int profile_load_own(struct profile *profile, const char *path, struct error *err)
+{
+	return load_file(profile, &(struct capture_file){ (char *)path, .fd = -1 },
+			 (struct profile_options){}, err);
+}
+
+int profile_load_files(struct profile *profile, struct capture_files *files,
 		       struct profile_options options, struct error *err)
 {
 	scoped(merge) struct merge merge = { profile };
 	struct dictionary dictionary;
 	int result = 0;
 
-	for (size_t i = 0; i < count; i++)
-		result = result ?: add_parts(&merge.parts, paths[i], err);
-	if (!result && merge.parts.count == 1)
-		return profile_load_path(profile, merge.parts.items->path, options, err);
-	vec_for_each(part, &merge.parts)
-		result = result ?: identify(part, err);
+	if (files->list.count == 1 && !files->list.items->is_in_directory)
+		return load_file(profile, files->list.items, options, err);
+	vec_for_each(file, &files->list)
+		result = result ?: add_part(&merge, file, err);
+	if (result)
+		return result;
+	if (!merge.parts.count)
+		return error_set(err, -EINVAL,
+				 "every capture there is empty or damaged; record again");
+	if (merge.parts.count == 1 && !merge.has_skipped_data)
+		return load_file(profile, merge.parts.items->file, options, err);
 	dictionary_init(&dictionary);
 	profile_begin(profile, dictionary, options);
-	return FIRST_OF(result, make_feeds(&merge, err), take_all(&merge, err),
+	profile->is_damaged = profile->has_skipped_capture = merge.has_skipped_data;
+	return FIRST_OF(make_feeds(&merge, err), take_all(&merge, err),
 			profile_finish(profile, "what was recorded", err));
 }

@@ -2,7 +2,14 @@
 #pragma once
 
 #include "analysis/profile.h"
+#include "capture/files.h"
 
-/* A directory stands for the captures in it. Clean up even if it fails. */
-int profile_load_paths(struct profile *profile, const char *const *paths, size_t count,
+/*
+ * A file of a directory that holds no recording is skipped, and gets its problem set. Clean up even
+ * if it fails.
+ */
+int profile_load_files(struct profile *profile, struct capture_files *files,
 		       struct profile_options options, struct error *err);
+
+/* One capture that we wrote, as capture_open_own() opens it. */
+int profile_load_own(struct profile *profile, const char *path, struct error *err);

@@ -279,15 +279,6 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 	return ending < 0 ? ending : profile_finish(profile, name, err);
 }
 
-int profile_load_path(struct profile *profile, const char *path, struct profile_options options,
-		      struct error *err)
-{
-	scoped(file) FILE *capture = NULL;
-
-	return capture_open(path, &capture, err)
-		       ?: profile_load(profile, capture, path, options, err);
-}
-
 static void settle_status(struct profile *profile, struct source_quality *source)
 {
 	enum status worst = STATUS_EXACT;

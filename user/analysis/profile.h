@@ -54,6 +54,7 @@ struct profile {
 	uint64_t duration_ns;
 	bool has_end;
 	bool is_damaged;
+	bool has_skipped_capture; /* a damaged one of a directory; is_damaged is then set too */
 	bool has_exit_code;
 	uint64_t exit_code;
 	vec(struct property) properties;
@@ -86,8 +87,6 @@ struct profile {
 /* name is for messages. Clean up even if it fails. */
 int profile_load(struct profile *profile, FILE *capture, const char *name,
 		 struct profile_options options, struct error *err);
-int profile_load_path(struct profile *profile, const char *path, struct profile_options options,
-		      struct error *err);
 void profile_cleanup(struct profile *profile);
 
 /* The same in steps, for records that are at hand. The profile takes the dictionary over. */

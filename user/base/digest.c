@@ -1,9 +1,11 @@
 #include "base/digest.h"
 
+#include <fcntl.h>
 #include <fts.h>
 #include <openssl/evp.h>
 #include <sys/stat.h>
 
+#include "base/owner.h"
 #include "base/vec.h"
 
 static struct digest finish(EVP_MD_CTX *context, bool is_whole)
@@ -35,11 +37,20 @@ struct digest digest_of_bytes(const void *bytes, size_t size_bytes)
 	return finish(context, true);
 }
 
-struct digest digest_of_file(const char *path)
+static FILE *open_regular(const char *path)
 {
 	struct stat status;
-	scoped(file) FILE *file =
-		stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+	int fd;
+
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+		return NULL;
+	fd = owner_open_input(path, O_NONBLOCK);
+	return fd < 0 ? NULL : fdopen(fd, "r");
+}
+
+struct digest digest_of_file(const char *path)
+{
+	scoped(file) FILE *file = open_regular(path);
 	EVP_MD_CTX *context = begin();
 	char block[1 << 16];
 
@@ -60,7 +71,7 @@ struct digest digest_of_tree(const char *path)
 	bool is_whole;
 	FTS *tree;
 
-	if (*single.hex || access(path, R_OK) != 0)
+	if (*single.hex || eaccess(path, R_OK) != 0)
 		return single;
 	tree = fts_open((char *[]){ (char *)path, NULL }, FTS_LOGICAL, compare_names);
 	context = begin();

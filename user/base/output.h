@@ -1,6 +1,6 @@
 /*
- * An output file that replaces its path only once committed, so that a failure loses nothing and
- * root never writes through a link that someone left there.
+ * An output file that takes its path only once committed, so that a failure loses nothing. Under
+ * sudo, every use of a path here has the rights of the user, and not of root.
  */
 #pragma once
 
@@ -12,17 +12,42 @@
 struct output {
 	int fd;
 	char *path;
-	char *draft_path; /* until it is committed */
+	bool is_draft;	   /* it is a file, and is not committed yet */
+	char *draft_path;  /* only on a file system that has no unnamed files */
+	bool has_previous; /* the commit has moved a file to PATH.old */
+	char *parked_path; /* where the former PATH.old waits for output_settle() */
 };
 
+/* Whether path is a device, a pipe, or "-" for standard output. Those are written in place. */
+bool output_is_stream(const char *path);
+
+/* Whatever is at the path, other than a directory, is replaced by the commit. */
 int output_create(struct output *output, const char *path, mode_t mode, struct error *err);
 
-/* Also takes a device, a pipe, or "-" for standard output, which are written in place. */
+/* Fails if the stream cannot be written. It is not opened, which would end a FIFO's reader. */
+int output_check_stream(const char *path, struct error *err);
+/* Unless it waits, it fails with -EAGAIN for a FIFO that has no reader yet. */
+int output_open_stream(struct output *output, const char *path, bool waits, struct error *err);
+
+/* Whichever of the two the path is. */
 int output_create_or_stream(struct output *output, const char *path, mode_t mode,
 			    struct error *err);
 
 /* With keep_old, a file already at the path becomes PATH.old. Writing may go on afterwards. */
 int output_commit(struct output *output, bool keep_old, struct error *err);
+
+/*
+ * Undoes a commit that has moved a file to PATH.old: both earlier files get their names back, and
+ * this one becomes PATH.partial. Returns whether it did that.
+ */
+bool output_retract(struct output *output);
+/* Makes the commit final, by removing the former PATH.old. */
+void output_settle(struct output *output);
+
+/* Whether the path still names this file. */
+bool output_is_in_place(const struct output *output);
+/* Writes a committed file to its path again, after someone has removed it. */
+int output_restore(struct output *output, struct error *err);
 
 /* Closes it, and removes it unless it was committed. A zeroed output is ignored. */
 void output_cleanup(struct output *output);

@@ -126,17 +126,6 @@ enum capture_ending capture_read_chunk(struct capture_reader *reader)
 									       : CAPTURE_GOES_ON;
 }
 
-int capture_open(const char *path, FILE **file, struct error *err)
-{
-	*file = fopen(path, "re");
-	if (!*file)
-		return error_set(err, -errno, "cannot read %s: %m; %s", path,
-				 errno == EACCES
-					 ? "it is private to the user who recorded it, so use sudo"
-					 : "name a file that `opscope record` wrote");
-	return 0;
-}
-
 static int read_header(FILE *file, const char *name, struct error *err)
 {
 	struct capture_header header = {};

@@ -28,8 +28,6 @@ struct capture_reader {
 	uint8_t *plain;
 };
 
-int capture_open(const char *path, FILE **file, struct error *err);
-
 /* For a capture that is read as it comes. Clean up even if it fails. */
 int capture_reader_open(struct capture_reader *reader, const char *name, struct error *err);
 enum capture_ending capture_read_chunk(struct capture_reader *reader);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <sys/stat.h>
 
+#include "base/owner.h"
 #include "cli/reading.h"
 #include "report/diff_report.h"
 #include "sweep/tables.h"
@@ -155,6 +156,7 @@ static int diff_sweeps(const struct arguments *arguments)
 	    options->fail_on >= 0 || options->max_memory_bytes || arguments->max_memory_percent)
 		cli_usage_error("a diff of sweeps is text, markdown, json or csv, and its only "
 				"gate is --max-regression");
+	owner_drop_root();
 	result = FIRST_OF(manifest_read(arguments->paths[BEFORE], &before, &err),
 			  manifest_read(arguments->paths[AFTER], &after, &err),
 			  output_create_or_stream(&output, options->output_path, 0666, &err));
@@ -181,16 +183,20 @@ int diff_main(int argc, char **argv)
 	scoped(profile) struct profile after = {};
 	scoped(output) struct output output = {};
 	scoped(diff) struct diff diff = {};
+	scoped(capture_files) struct capture_files before_files = {};
+	scoped(capture_files) struct capture_files after_files = {};
 	struct error err;
 	int result;
 
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
 	if (is_directory(arguments.paths[BEFORE]) || is_directory(arguments.paths[AFTER]))
 		return diff_sweeps(&arguments);
-	result =
-		FIRST_OF(output_create_or_stream(&output, options.output_path, 0666, &err),
-			 profile_load_path(&before, arguments.paths[BEFORE], options.profile, &err),
-			 profile_load_path(&after, arguments.paths[AFTER], options.profile, &err));
+	result = FIRST_OF(output_create_or_stream(&output, options.output_path, 0666, &err),
+			  capture_files_add(&before_files, arguments.paths[BEFORE], &err),
+			  capture_files_add(&after_files, arguments.paths[AFTER], &err));
+	owner_drop_root();
+	result = FIRST_OF(result, reading_load(&before, &before_files, &options, &err),
+			  reading_load(&after, &after_files, &options, &err));
 	if (!result)
 		diff_make(&diff, &before, &after, !arguments.is_whole);
 	if (!result && write_diff(&options, &output, &diff, &err) == 0)

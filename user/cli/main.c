@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "base/owner.h"
 #include "cli/cli.h"
 #include "stacks/source_lines.h"
 #include "version.h"
@@ -49,6 +50,8 @@ static void fill_standard_descriptors(void)
 
 int main(int argc, char **argv)
 {
+	struct error err;
+
 	fill_standard_descriptors();
 	xmalloc_set_program_name("opscope");
 	argp_err_exit_status = EXIT_USAGE;
@@ -62,6 +65,8 @@ int main(int argc, char **argv)
 		return fputs(help, stdout) < 0;
 	if (is_any(argv[1], "--version", "-V", "version"))
 		return puts("opscope " OPSCOPE_VERSION) < 0;
+	if (owner_init(&err) != 0)
+		cli_usage_error("%s", err.text);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		scoped(memory) char *name = concat("opscope ", commands[i].name, NULL);
 

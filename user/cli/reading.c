@@ -1,5 +1,7 @@
 #include "cli/reading.h"
 
+#include "analysis/merge.h"
+
 enum key {
 	KEY_TOP = 256,
 	KEY_TITLE,
@@ -164,7 +166,7 @@ static const struct report_format *format_for(const struct reading_options *opti
 
 void reading_check_output(struct reading_options *options, const char *capture_path)
 {
-	if (cli_is_same_file(capture_path, options->output_path))
+	if (strcmp(capture_path, "-") != 0 && cli_is_same_file(capture_path, options->output_path))
 		cli_usage_error(
 			"-o names the capture itself, which would be lost; choose another name");
 	options->format = options->format ?: format_for(options);
@@ -175,6 +177,18 @@ void reading_check_output(struct reading_options *options, const char *capture_p
 	    isatty(STDOUT_FILENO))
 		cli_usage_error("%s is a binary format; write it with -o FILE%s",
 				options->format->name, options->format->extension);
+}
+
+int reading_load(struct profile *profile, struct capture_files *files,
+		 const struct reading_options *options, struct error *err)
+{
+	int result = profile_load_files(profile, files, options->profile, err);
+
+	vec_for_each(file, &files->list) {
+		if (file->problem)
+			cli_say("warning: %s; it is skipped", file->problem);
+	}
+	return result;
 }
 
 /* A gate never passes for want of its figure. */

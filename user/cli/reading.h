@@ -1,6 +1,7 @@
 /* What the commands that read captures share: which part of one to take, and where to write. */
 #pragma once
 
+#include "capture/files.h"
 #include "cli/cli.h"
 #include "report/report.h"
 
@@ -30,4 +31,8 @@ void reading_check_output(struct reading_options *options, const char *capture_p
 
 /* Says which gates trip. Returns the status to exit with. */
 int reading_apply_gates(const struct reading_options *options, const struct profile *profile);
+/* Warns of each capture of a directory that it skips. Clean up even if it fails. */
+int reading_load(struct profile *profile, struct capture_files *files,
+		 const struct reading_options *options, struct error *err);
+
 void reading_options_cleanup(struct reading_options *options);

@@ -1,7 +1,13 @@
 /* opscope record */
+#include <sys/stat.h>
+
+#include "base/owner.h"
 #include "cli/recording.h"
 #include "record/session.h"
+#include "record/spool.h"
 #include "report/report.h"
+
+#define READER_POLL_US 20000
 
 enum key {
 	KEY_SUPPRESSIONS = 512,
@@ -11,6 +17,7 @@ enum key {
 struct wanted_report {
 	const char *path;
 	const struct report_format *format;
+	bool is_stream; /* before the command ran */
 };
 
 struct arguments {
@@ -91,64 +98,184 @@ static const struct argp parser = {
 	(const struct argp_child[]){ { &recording_parser, .group = 1 }, {} },
 };
 
-/* Reports are made at the end, so that a recorder that is killed leaves no drafts behind. */
-static int check_writable(const char *path, struct error *err)
+/* Reports are made at the end, but one that could not be written is refused at the start. */
+static int check_report(struct wanted_report *report, struct error *err)
 {
 	scoped(output) struct output output = {};
 
-	return output_create_or_stream(&output, path, 0666, err);
+	report->is_stream = output_is_stream(report->path);
+	if (report->is_stream)
+		return output_check_stream(report->path, err);
+	return output_create(&output, report->path, 0666, err);
 }
 
-static int write_report(const struct wanted_report *report, const struct profile *profile,
-			struct error *err)
+static bool is_standard_output(int fd)
 {
-	scoped(output) struct output output = {};
+	struct stat stream, standard;
 
-	return output_create_or_stream(&output, report->path, 0666, err)
-		       ?: report_write(report->format, &output, profile,
-				       &(struct report_options){ .is_quiet = true }, err);
+	return fstat(fd, &stream) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+	       !S_ISCHR(stream.st_mode) && stream.st_dev == standard.st_dev &&
+	       stream.st_ino == standard.st_ino;
 }
 
-static int prepare(struct arguments *arguments, struct output *capture, struct error *err)
+static int open_spool(struct spool *spool, const struct config *config, struct output *capture,
+		      struct error *err)
 {
+	int result = spool_open(spool, config->output_path, capture, err);
+
+	if (result)
+		return result;
+	if (isatty(spool->stream.fd))
+		return error_set(
+			err, -EINVAL,
+			"%s is a terminal, and a capture is binary; give -o a file or a pipe",
+			spool->stream.path);
+	if (config->command && is_standard_output(spool->stream.fd))
+		return error_set(err, -EINVAL,
+				 "the command's output would be mixed into the capture; give -o a "
+				 "file or a FIFO");
+	return 0;
+}
+
+static int prepare(struct arguments *arguments, struct output *capture, struct spool *spool,
+		   struct error *err)
+{
+	const struct config *config = &arguments->recording.config;
 	int result = recording_prepare(&arguments->recording, err);
 
 	vec_for_each(report, &arguments->reports)
-		result = result ?: check_writable(report->path, err);
-	return result ?: output_create(capture, arguments->recording.config.output_path, 0600, err);
+		result = result ?: check_report(report, err);
+	if (result)
+		return result;
+	spool->is_read_back = !config->quiet || arguments->reports.count;
+	if (output_is_stream(config->output_path))
+		return open_spool(spool, config, capture, err);
+	return output_create(capture, config->output_path, 0600, err);
 }
 
-static void print_summary(const struct profile *profile, const char *path)
+/* Stops the recording if the capture's reader has gone. */
+static int feed_reader(void *spool, struct recorder *recorder, uint64_t time_ns, struct error *err)
+{
+	return spool_send_some(spool) ? 0 : 1;
+}
+
+/* A FIFO's reader may come late, but a signal to stop ends the wait for it. */
+static int open_report(struct output *output, const struct wanted_report *report,
+		       const struct signals *signals, struct error *err)
+{
+	int result;
+
+	if (!report->is_stream)
+		return output_create(output, report->path, 0666, err);
+	while ((result = output_open_stream(output, report->path, false, err)) == -EAGAIN &&
+	       !signals_are_overdue(signals))
+		usleep(READER_POLL_US);
+	return result;
+}
+
+/* Says so if it fails. */
+static bool write_report(const struct wanted_report *report, const struct profile *profile,
+			 struct signals *signals)
+{
+	scoped(output) struct output output = {};
+	struct error err;
+	int result = open_report(&output, report, signals, &err);
+
+	if (!result) {
+		FILE *out = report_open(&output);
+		struct report_options options = { .is_quiet = true };
+
+		signals_watch_output(signals, out ? fileno(out) : -1);
+		result = report_close(out, &output,
+				      out ? report->format->write(out, profile, &options, &err) : 0,
+				      &err);
+		signals_watch_output(signals, -1);
+	}
+	if (result)
+		cli_say("%s", err.text);
+	return !result;
+}
+
+static void print_summary(const struct profile *profile)
 {
 	struct error ignored;
 
 	fputc('\n', stderr);
 	text_format.write(stderr, profile, &(struct report_options){}, &ignored);
 	fputc('\n', stderr);
-	cli_say("wrote %s; see more with `opscope view %s`", path, path);
 }
 
-static int write_reports(struct arguments *arguments, const struct output *capture,
-			 struct error *err)
+/* Says what fails. Files come before streams, whose readers may never come. */
+static bool write_reports(const struct arguments *arguments, const struct session *session)
 {
-	scoped(file) FILE *file = fdopen(dup(capture->fd), "r");
+	scoped(file) FILE *file = fdopen(dup(session->capture->fd), "r");
 	scoped(profile) struct profile profile = {};
 	struct profile_options wanted = { .suppressions = &arguments->suppressions };
-	int result;
+	bool are_written = true;
+	struct error err;
 
-	if (arguments->recording.config.quiet && !arguments->reports.count)
-		return 0;
+	if (session->config->quiet && !arguments->reports.count)
+		return true;
 	vec_for_each(report, &arguments->reports)
 		wanted.wants_timeline |= report->format->wants_timeline;
 	rewind(file);
-	result = profile_load(&profile, file, capture->path, wanted, err);
-	if (result)
-		return result;
-	vec_for_each(report, &arguments->reports)
-		result = write_report(report, &profile, err) ?: result;
-	if (!arguments->recording.config.quiet)
-		print_summary(&profile, capture->path);
-	return result;
+	if (profile_load(&profile, file, session->capture->path, wanted, &err) != 0) {
+		cli_say("%s", err.text);
+		return false;
+	}
+	vec_for_each(report, &arguments->reports) {
+		if (!report->is_stream)
+			are_written &= write_report(report, &profile, session->signals);
+	}
+	vec_for_each(report, &arguments->reports) {
+		if (report->is_stream)
+			are_written &= write_report(report, &profile, session->signals);
+	}
+	if (!session->config->quiet)
+		print_summary(&profile);
+	return are_written;
+}
+
+/* The command may have cleaned the directory. A capture that was only moved is left where it is. */
+static int restore_if_removed(struct output *capture, struct error *err)
+{
+	struct stat status;
+
+	if (fstat(capture->fd, &status) != 0 || status.st_nlink || output_is_in_place(capture))
+		return 0;
+	return output_restore(capture, err);
+}
+
+static void say_where(const struct output *capture)
+{
+	if (output_is_in_place(capture))
+		cli_say("wrote %s; see more with `opscope view %s`", capture->path, capture->path);
+	else
+		cli_say("the capture was moved during the recording, and is no longer at %s",
+			capture->path);
+}
+
+/* Everything after the recording, none of which needs root. */
+static bool deliver(const struct arguments *arguments, struct session *session, struct spool *spool,
+		    struct error *err)
+{
+	bool is_file = !spool->stream.path, are_written;
+	int result;
+
+	owner_drop_root();
+	signals_set_abandonable(session->signals, true);
+	if (is_file) {
+		result = restore_if_removed(session->capture, err);
+	} else {
+		signals_watch_output(session->signals, spool->stream.fd);
+		result = spool_finish(spool, err);
+		signals_watch_output(session->signals, -1);
+	}
+	are_written = write_reports(arguments, session);
+	if (is_file && !result && !session->config->quiet)
+		say_where(session->capture);
+	signals_set_abandonable(session->signals, false);
+	return !result && are_written;
 }
 
 static void warn_of_unmatched(const struct config *config)
@@ -167,17 +294,22 @@ static int record(struct arguments *arguments)
 	int failure = arguments->recording.config.command ? EXIT_OPSCOPE_FAILED : EXIT_FAILURE,
 	    exit_code;
 	scoped(output) struct output capture = {};
+	scoped(spool) struct spool spool = {};
 	struct session session = { .config = &arguments->recording.config, .capture = &capture };
 	struct error err = {};
-	int result = prepare(arguments, &capture, &err);
+	int result = prepare(arguments, &capture, &spool, &err);
 
 	if (result) {
 		cli_say("%s", err.text);
 		return failure;
 	}
+	if (spool.stream.path) {
+		session.on_tick = feed_reader;
+		session.context = &spool;
+	}
 	result = session_record(&session, &err);
 	if (!result && session.has_capture) {
-		result = write_reports(arguments, &capture, &err);
+		result = deliver(arguments, &session, &spool, &err) ? 0 : -EIO;
 		warn_of_unmatched(&arguments->recording.config);
 	}
 	if (*err.text)

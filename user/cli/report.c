@@ -1,5 +1,5 @@
 /* opscope report */
-#include "analysis/merge.h"
+#include "base/owner.h"
 #include "cli/reading.h"
 #include "report/sheet.h"
 
@@ -56,7 +56,7 @@ static const struct argp parser = {
 	"Renders a capture, " DEFAULT_CAPTURE
 	" by default, as text, html, markdown, json, csv, folded, pprof, perfetto or chrome. Needs "
 	"neither root nor the programs that were profiled. Several captures, or a directory of "
-	"them, are merged by their clocks."
+	"them, are merged by their clocks. A CAPTURE of - is standard input."
 	"\vExamples:\n"
 	"  opscope report -o report.html\n"
 	"  opscope report --from 10s --top 30\n"
@@ -72,12 +72,16 @@ int report_main(int argc, char **argv)
 	scoped(arguments) struct arguments arguments = { .options = &options };
 	scoped(profile) struct profile profile = {};
 	scoped(output) struct output output = {};
+	scoped(capture_files) struct capture_files files = {};
 	struct error err;
+	int result;
 
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
-	if (output_create_or_stream(&output, options.output_path, 0666, &err) != 0 ||
-	    profile_load_paths(&profile, arguments.paths.items, arguments.paths.count,
-			       options.profile, &err) != 0 ||
+	result = output_create_or_stream(&output, options.output_path, 0666, &err);
+	vec_for_each(path, &arguments.paths)
+		result = result ?: capture_files_add(&files, *path, &err);
+	owner_drop_root();
+	if (result || reading_load(&profile, &files, &options, &err) != 0 ||
 	    report_write(options.format, &output, &profile, &options.report, &err) != 0) {
 		cli_say("%s", err.text);
 		return EXIT_FAILURE;

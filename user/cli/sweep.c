@@ -1,6 +1,7 @@
 /* opscope sweep */
 #include "sweep/sweep.h"
 
+#include "base/owner.h"
 #include "cli/sweep_options.h"
 #include "probe/features.h"
 #include "record/launch.h"
@@ -104,6 +105,13 @@ static int run_plan(struct sweep_options *options, struct error *err)
 	return result;
 }
 
+static int audit(const char *directory, struct error *err)
+{
+	owner_drop_root();
+	return manifest_audit(directory, err)
+		       ?: puts("Every cell is there, and every file is as it was written.") < 0;
+}
+
 int sweep_main(int argc, char **argv)
 {
 	scoped(sweep_options) struct sweep_options options = {};
@@ -114,9 +122,7 @@ int sweep_main(int argc, char **argv)
 	if (sweep_option(&options, OPTION_PLAN))
 		sweep_options_read_file(&options, sweep_option(&options, OPTION_PLAN));
 	if (sweep_option(&options, OPTION_AUDIT))
-		result = manifest_audit(sweep_option(&options, OPTION_AUDIT), &err)
-				 ?: puts("Every cell is there, and every file is as it was "
-					 "written.") < 0;
+		result = audit(sweep_option(&options, OPTION_AUDIT), &err);
 	else
 		result = sweep_option(&options, OPTION_TUI) ? run_tui(&options, &err)
 							    : run_plan(&options, &err);

@@ -1,9 +1,11 @@
 #include "cli/sweep_options.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/stat.h>
 
+#include "base/owner.h"
 #include "base/proc.h"
 #include "sweep/container.h"
 #include "sweep/load.h"
@@ -194,14 +196,18 @@ static void read_runs(const struct sweep_options *options, struct plan *plan)
 
 static const char *read_body(struct sweep_options *options, const char *text)
 {
+	scoped(file) FILE *file = NULL;
 	struct stat status = {};
 	char *body;
 
 	if (!text || *text != '@')
 		return text;
-	stat(text + 1, &status);
-	body = xmalloc(MIN(status.st_size, MAX_BODY_BYTES) + 2);
-	if (proc_read(body, MIN(status.st_size, MAX_BODY_BYTES) + 2, "%s", text + 1) < 0)
+	file = owner_fopen_input(text + 1);
+	if (file)
+		fstat(fileno(file), &status);
+	body = xcalloc(MIN(status.st_size, MAX_BODY_BYTES) + 2, 1);
+	if (!file ||
+	    (!fread(body, 1, MIN(status.st_size, MAX_BODY_BYTES) + 1, file) && ferror(file)))
 		cli_usage_error("cannot read the body in %s: %m; check its path", text + 1);
 	if (strlen(body) != (size_t)status.st_size || status.st_size > MAX_BODY_BYTES)
 		cli_usage_error("%s is binary, or over 64 MiB; a body is text, so encode it",
@@ -248,7 +254,7 @@ static void read_container(struct sweep_options *options, struct plan *plan)
 {
 	const char *weights = sweep_option(options, OPTION_WEIGHTS);
 	scoped(memory) char *program = NULL;
-	struct stat status;
+	scoped(fd) int directory = weights ? owner_open_input(weights, O_DIRECTORY) : -1;
 
 	plan->engine = sweep_option(options, OPTION_ENGINE);
 	plan->rebuilds_image = sweep_option(options, OPTION_REBUILD_IMAGE);
@@ -256,20 +262,22 @@ static void read_container(struct sweep_options *options, struct plan *plan)
 		sweep_option(options, OPTION_IMAGE)
 			?: (plan->model && (plan->engine || plan->rebuilds_image) ? RUNNER_IMAGE
 										  : NULL);
-	if (weights && (stat(weights, &status) != 0 || !S_ISDIR(status.st_mode)))
-		cli_usage_error("--weights takes a directory, and '%s' is none", weights);
+	if (weights && directory < 0)
+		cli_usage_error("--weights takes a directory that you can read, and '%s' is none",
+				weights);
 	plan->weights = weights ? keep(options, lrealpath(weights)) : NULL;
 	if (!plan->image && (plan->engine || plan->rebuilds_image))
 		cli_usage_error(
 			"--engine and --rebuild-image are for a container; add --image or --model");
 	if (!plan->image)
 		return;
+	container_restrict_path();
 	plan->engine = plan->engine ?: container_find_engine();
 	program = plan->engine ? proc_find_program(plan->engine) : NULL;
 	if (!program || *plan->image == '-')
 		cli_usage_error(program ? "--image takes an image's name"
-					: "a container needs podman or docker, and --engine or "
-					  "PATH has neither; install one");
+					: "a container needs podman or docker, and there is "
+					  "neither; install one, or give its path with --engine");
 }
 
 static void read_command(const struct sweep_options *options, struct plan *plan)

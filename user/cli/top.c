@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/owner.h"
 #include "cli/recording.h"
 #include "live/screen.h"
 #include "record/session.h"
@@ -30,7 +30,6 @@ static int record_into(struct config *config, int stream, int messages)
 	struct error err = {};
 	int result;
 
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
 		if (isatty(fd))
 			dup2(nowhere, fd);
@@ -48,7 +47,19 @@ static int record_into(struct config *config, int stream, int messages)
 	return result || !session.has_capture ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int watch(pid_t recorder, int fd, int messages)
+/*
+ * The view gives up root, and then cannot signal the recorder. So the recorder holds the read end
+ * of a pipe, and the kernel sends it SIGTERM when the view closes the other end, or dies.
+ */
+static void arm_lifeline(int read_end, pid_t recorder)
+{
+	fcntl(read_end, F_SETOWN, recorder);
+	fcntl(read_end, F_SETSIG, SIGTERM);
+	fcntl(read_end, F_SETFL, O_ASYNC);
+	close(read_end);
+}
+
+static int watch(pid_t recorder, int fd, int lifeline, int messages)
 {
 	scoped(file) FILE *stream = fdopen(fd, "r");
 	scoped(window) struct window window = {};
@@ -59,7 +70,7 @@ static int watch(pid_t recorder, int fd, int messages)
 	/* If nothing comes, the recorder says why. */
 	if (window_open(&window, stream, &told) == 0)
 		result = screen_run(&window, &err);
-	kill(recorder, SIGTERM);
+	close(lifeline);
 	while (fread(told.text, 1, sizeof(told.text), stream) > 0)
 		;
 	waitpid(recorder, &status, 0);
@@ -77,7 +88,7 @@ int top_main(int argc, char **argv)
 	scoped(fd) int messages = memfd_create("messages", MFD_CLOEXEC);
 	struct error err;
 	pid_t recorder;
-	int ends[2];
+	int ends[2], lifeline[2];
 
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &options);
 	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
@@ -87,14 +98,18 @@ int top_main(int argc, char **argv)
 		cli_say("%s", err.text);
 		return EXIT_FAILURE;
 	}
-	recorder = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+	recorder = pipe2(ends, O_CLOEXEC) == 0 && pipe2(lifeline, O_CLOEXEC) == 0 ? fork() : -1;
 	if (recorder < 0) {
 		cli_say("cannot start the recorder: %m; raise `ulimit -u` and `ulimit -n`");
 		return EXIT_FAILURE;
 	}
 	close(ends[recorder ? 1 : 0]);
-	if (recorder == 0)
+	if (recorder == 0) {
+		close(lifeline[1]);
 		_exit(record_into(&options.config, ends[1], messages));
+	}
 	fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);
-	return watch(recorder, ends[0], messages);
+	arm_lifeline(lifeline[0], recorder);
+	owner_drop_root();
+	return watch(recorder, ends[0], lifeline[1], messages);
 }

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <spawn.h>
 
-#include "analysis/merge.h"
+#include "base/owner.h"
 #include "cli/reading.h"
 #include "report/server.h"
 
@@ -53,6 +53,15 @@ static const struct argp parser = {
 	(const struct argp_child[]){ { &selection_parser, .group = 1 }, {} },
 };
 
+/* sudo drops this variable, by which a browser finds the desktop's sockets. */
+static void find_session(void)
+{
+	scoped(memory) char *directory = string_printf("/run/user/%u", getuid());
+
+	if (access(directory, W_OK) == 0)
+		setenv("XDG_RUNTIME_DIR", directory, false);
+}
+
 static bool open_browser(const char *address)
 {
 	const char *browser =
@@ -65,11 +74,20 @@ static bool open_browser(const char *address)
 			    (char *[]){ (char *)browser, (char *)address, NULL }, environ) == 0;
 }
 
-static int check_capture(const struct server *server, struct error *err)
+static int open_capture(struct server *server, const struct reading_options *options,
+			struct error *err)
 {
 	scoped(profile) struct profile profile = {};
+	int result = capture_files_add(&server->files, server->capture_path, err);
 
-	return profile_load_paths(&profile, &server->capture_path, 1, server->profile, err);
+	owner_drop_root();
+	return result ?: reading_load(&profile, &server->files, options, err);
+}
+
+/* There is nothing to save, so it need not wait for a page that is being rendered. */
+static void stop(int signal)
+{
+	_exit(EXIT_SUCCESS);
 }
 
 int view_main(int argc, char **argv)
@@ -77,29 +95,28 @@ int view_main(int argc, char **argv)
 	scoped(reading_options) struct reading_options options = READING_DEFAULTS;
 	struct arguments arguments = { .options = &options };
 	scoped(server) struct server server = {};
-	sigset_t endings, usual;
 	struct error err;
 	bool has_browser;
-	int ending;
 
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
 	server = (struct server){ arguments.capture_path ?: DEFAULT_CAPTURE, options.profile,
 				  options.report };
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGTERM);
-	sigprocmask(SIG_BLOCK, &endings, &usual);
-	if (check_capture(&server, &err) != 0 || server_start(&server, arguments.port, &err) != 0) {
+	signal(SIGINT, stop);
+	signal(SIGTERM, stop);
+	if (open_capture(&server, &options, &err) != 0) {
 		cli_say("%s", err.text);
 		return EXIT_FAILURE;
 	}
-	/* The browser must not inherit the blocked signals. */
-	sigprocmask(SIG_SETMASK, &usual, NULL);
-	has_browser = !arguments.without_browser && open_browser(server.address);
-	sigprocmask(SIG_BLOCK, &endings, NULL);
+	find_session();
+	if (server_start(&server, arguments.port, &err) != 0) {
+		cli_say("%s", err.text);
+		return EXIT_FAILURE;
+	}
+	has_browser = !arguments.without_browser && open_browser(server.ticket_address);
 	cli_say("%s; Ctrl-C stops", has_browser ? "the report is opening in your browser"
 						: "open this address in a browser");
 	puts(server.address);
 	fflush(stdout);
-	return sigwait(&endings, &ending);
+	for (;;)
+		pause();
 }

@@ -4,24 +4,19 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/signalfd.h>
 
 int terminal_open(struct terminal *terminal, struct error *err)
 {
-	const int taken[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH };
-	sigset_t signals;
+	int result = signals_take(&terminal->signals, (const int[]){ SIGQUIT, SIGWINCH, 0 }, err);
 
+	if (result)
+		return result;
 	setlocale(LC_CTYPE, "C.UTF-8");
 	terminal->screen = newterm(NULL, stdout, stdin);
 	if (!terminal->screen)
 		return error_set(err, -ENOTTY,
 				 "cannot drive the terminal '%s'; set TERM to one such as xterm",
 				 getenv("TERM") ?: "");
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaddset(&signals, taken[i]);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	terminal->signals = signalfd(-1, &signals, SFD_CLOEXEC);
 	cbreak();
 	noecho();
 	keypad(stdscr, true);
@@ -37,13 +32,12 @@ void terminal_cleanup(struct terminal *terminal)
 		return;
 	endwin();
 	delscreen(terminal->screen);
-	close(terminal->signals);
 }
 
 bool terminal_wait(struct terminal *terminal, int fd)
 {
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN },
-				{ terminal->signals, POLLIN },
+				{ signals_fd(terminal->signals), POLLIN },
 				{ fd, POLLIN } };
 	struct signalfd_siginfo info = {};
 	struct winsize size;
@@ -51,7 +45,7 @@ bool terminal_wait(struct terminal *terminal, int fd)
 	refresh();
 	poll(fds, ARRAY_SIZE(fds), -1);
 	terminal->is_over |= fds[0].revents & (POLLHUP | POLLERR);
-	if (fds[1].revents && read(terminal->signals, &info, sizeof(info)) > 0)
+	if (fds[1].revents && signals_next(terminal->signals, &info))
 		terminal->is_over |= info.ssi_signo != SIGWINCH;
 	if (info.ssi_signo == SIGWINCH && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 &&
 	    resizeterm(size.ws_row, size.ws_col) == OK)

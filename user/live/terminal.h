@@ -3,6 +3,7 @@
 
 #include <curses.h>
 
+#include "base/signals.h"
 #include "report/sheet.h"
 
 #define KEY_ESCAPE 27
@@ -10,7 +11,7 @@
 
 struct terminal {
 	SCREEN *screen;
-	int signals;
+	struct signals *signals;
 	bool is_over; /* a signal has come, or it has hung up */
 };
 

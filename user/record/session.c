@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #include "base/text.h"
 #include "record/progress.h"
@@ -23,25 +22,15 @@ struct run {
 	int grace_ms;
 };
 
-/* A closed pipe or a file size limit must fail a write, and not kill the recorder. */
-static int take_signals(void)
+/* SIGCHLD is blocked in every thread, so that a thread that wants it can read it. */
+static int take_signals(struct session *session, struct error *err)
 {
-	sigset_t signals;
-	int fd;
+	sigset_t children;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	if (signal(SIGHUP, SIG_DFL) == SIG_IGN)
-		signal(SIGHUP, SIG_IGN);
-	else
-		sigaddset(&signals, SIGHUP);
-	fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	sigaddset(&signals, SIGCHLD);
-	sigaddset(&signals, SIGPIPE);
-	sigaddset(&signals, SIGXFSZ);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return fd;
+	sigemptyset(&children);
+	sigaddset(&children, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &children, NULL);
+	return signals_take(&session->signals, NULL, err);
 }
 
 /* The terminal sends its signals to the command too. Anyone else may have meant only us. */
@@ -49,7 +38,7 @@ static bool was_signalled(struct run *run)
 {
 	struct signalfd_siginfo info;
 
-	if (read(run->session->signals, &info, sizeof(info)) != sizeof(info))
+	if (!signals_next(run->session->signals, &info))
 		return false;
 	run->grace_ms = info.ssi_code == SI_KERNEL ? TERMINAL_GRACE_MS : GROUP_GRACE_MS;
 	if (info.ssi_code != SI_KERNEL)
@@ -63,7 +52,7 @@ static bool wait_until(struct run *run, uint64_t time_ns)
 	struct launch *launch = &run->session->launch;
 	struct recorder *recorder = &run->recorder;
 	struct pollfd fds[] = {
-		{ run->session->signals, POLLIN },
+		{ signals_fd(run->session->signals), POLLIN },
 		{ recorder->drain.arrivals, POLLIN },
 		{ recorder->hold.pid ? recorder->hold.requests : -1, POLLIN },
 		{ launch->pid ? launch->pidfd : -1, POLLIN },
@@ -97,7 +86,23 @@ static void show_progress(struct run *run, uint64_t time_ns)
 		progress_show(&run->progress, line);
 }
 
-/* A command that could not be run must not displace the previous capture. */
+/* A capture that is cut short by a full disk gives way to those that it had displaced. */
+static int fail_to_write(struct session *session, int failure, struct error *err)
+{
+	const char *path = session->capture->path;
+
+	if (output_retract(session->capture))
+		return error_set(err, failure,
+				 "cannot write %s: %s; the previous capture is unchanged, and the "
+				 "start of this one is in %s.partial; free some space, or use -o",
+				 path, strerror(-failure), path);
+	return error_set(err, failure, "cannot write %s: %s; %s, so free some space or use -o",
+			 path, strerror(-failure),
+			 session->has_capture ? "what came before is kept"
+					      : "nothing was recorded");
+}
+
+/* Neither a command that cannot be run nor a disk that is full displaces the previous capture. */
 static int commit_when_running(struct run *run, struct error *err)
 {
 	struct session *session = run->session;
@@ -105,7 +110,9 @@ static int commit_when_running(struct run *run, struct error *err)
 
 	if (session->has_capture || run->recorder.launcher)
 		return 0;
-	capture_flush(&run->recorder.context.capture);
+	result = capture_flush(&run->recorder.context.capture);
+	if (result)
+		return fail_to_write(session, result, err);
 	result = output_commit(session->capture, true, err);
 	session->has_capture = !result;
 	return result;
@@ -152,10 +159,7 @@ static int write_end(struct run *run, uint64_t time_ns, struct error *err)
 						 .end = { launch->has_ended, launch->exit_code } });
 	result = capture_flush(capture);
 	if (result)
-		return error_set(err, result,
-				 "cannot write %s: %s; what came before is kept, so free some "
-				 "space or use -o",
-				 run->session->capture->path, strerror(-result));
+		return fail_to_write(run->session, result, err);
 	return commit_when_running(run, err);
 }
 
@@ -217,13 +221,19 @@ int session_record(struct session *session, struct error *err)
 	int result = config->command ? launch_fork(&session->launch, config, err) : 0;
 	int niceness = getpriority(PRIO_PROCESS, 0);
 
-	session->signals = take_signals();
+	result = take_signals(session, err) ?: result;
+	/* A capture that is no file is the pipe to a live view. */
+	if (!session->capture->is_draft)
+		signals_watch_output(session->signals, session->capture->fd);
 	/* Targets often keep every CPU busy, and the rings cannot wait for a fair turn. */
 	setpriority(PRIO_PROCESS, 0, MIN(niceness, RECORDING_NICENESS));
 	if (!result)
 		result = recorder_open(&run.recorder, config, session->capture->fd, session->carry,
 				       err)
 				 ?: find_targets(&run, err);
+	/* The header has been written, so a disk that is full already is known before the start. */
+	if (!result && run.recorder.context.capture.failure)
+		result = fail_to_write(session, -run.recorder.context.capture.failure, err);
 	if (!result) {
 		*err->text = '\0';
 		result = start(&run, err);
@@ -232,6 +242,8 @@ int session_record(struct session *session, struct error *err)
 		result = record_until_stopped(&run, err)
 				 ?: write_end(&run, recorder_stop(&run.recorder), err);
 	recorder_cleanup(&run.recorder);
+	signals_watch_output(session->signals, -1);
+	output_settle(session->capture);
 	setpriority(PRIO_PROCESS, 0, niceness);
 	session->keeper = run.recorder.context.keeper;
 	return result;
@@ -240,7 +252,8 @@ int session_record(struct session *session, struct error *err)
 int session_finish(struct session *session)
 {
 	struct launch *launch = &session->launch;
-	struct pollfd fds[] = { { session->signals, POLLIN }, { launch->pidfd, POLLIN } };
+	struct pollfd fds[] = { { signals_fd(session->signals), POLLIN },
+				{ launch->pidfd, POLLIN } };
 	struct run run = { .session = session };
 	int exit_code = 0;
 
@@ -257,6 +270,5 @@ int session_finish(struct session *session)
 					      : EXIT_BY_SIGNAL + session->stop_signal;
 	}
 	launch_cleanup(launch);
-	close(session->signals);
 	return exit_code;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/output.h"
+#include "base/signals.h"
 #include "probe/keeper.h"
 #include "record/launch.h"
 #include "sources/config.h"
@@ -20,7 +21,7 @@ struct session {
 
 	struct launch launch;
 	struct keeper keeper;
-	int signals;
+	struct signals *signals;
 	int stop_signal; /* that came for opscope alone, and so leaves the command running */
 	bool has_capture;
 };

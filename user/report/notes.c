@@ -92,7 +92,7 @@ note_vec notes_of(const struct profile *profile)
 	if (!profile_is_complete(profile))
 		vec_push(&notes,
 			 { "capture",
-			   string_printf(profile->origins.count > 1
+			   string_printf(profile->origins.count > 1 || profile->has_skipped_capture
 						 ? "one is %s, so the figures lack some of the %s"
 						 : "%s, so the figures cover only its first %s",
 					 profile->is_damaged ? "damaged"

@@ -53,9 +53,9 @@ int report_close(FILE *out, struct output *output, int result, struct error *err
 
 	has_failed |= out && fclose(out) != 0;
 	if (!result && has_failed)
-		return error_set(err, -EIO,
-				 "cannot write %s: %m; free some space, or write it elsewhere",
-				 output->path);
+		return error_set(err, -EIO, "cannot write %s: %m; %s", output->path,
+				 errno == EPIPE ? "have it read to its end, or name a regular file"
+						: "free some space, or write it elsewhere");
 	return result ?: output_commit(output, false, err);
 }
 

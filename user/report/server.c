@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "analysis/merge.h"
+#include "report/peer.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
@@ -31,18 +32,33 @@ static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned i
 }
 
 /* It changes when the capture grows, or is replaced. */
-static char *state_of(const char *path)
+static char *state_of(const struct server *server)
 {
 	struct stat status = {};
 
-	stat(path, &status);
+	if (server->files.holds_descriptors)
+		fstat(vec_last(&server->files.list)->fd, &status);
+	else
+		stat(server->capture_path, &status);
 	return string_printf("%lu-%ld-%ld", status.st_ino, status.st_size, status.st_mtime);
 }
 
-static enum MHD_Result answer_report(const struct server *server, struct MHD_Connection *connection,
+/* A directory gains and loses captures. A pipe, or a file of root's, cannot be opened again. */
+static int load(struct server *server, struct profile *profile, struct error *err)
+{
+	int result = 0;
+
+	if (!server->files.holds_descriptors) {
+		capture_files_cleanup(&server->files);
+		result = capture_files_add(&server->files, server->capture_path, err);
+	}
+	return result ?: profile_load_files(profile, &server->files, server->profile, err);
+}
+
+static enum MHD_Result answer_report(struct server *server, struct MHD_Connection *connection,
 				     const struct report_format *format, const char *type)
 {
-	scoped(memory) char *state = state_of(server->capture_path);
+	scoped(memory) char *state = state_of(server);
 	struct report_options options = server->report;
 	scoped(profile) struct profile profile = {};
 	size_t size_bytes;
@@ -50,7 +66,7 @@ static enum MHD_Result answer_report(const struct server *server, struct MHD_Con
 	char *body;
 	FILE *out;
 
-	if (profile_load_paths(&profile, &server->capture_path, 1, server->profile, &err) != 0)
+	if (load(server, &profile, &err) != 0)
 		return answer_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
 	options.served_state = state;
 	out = open_memstream(&body, &size_bytes);
@@ -71,13 +87,42 @@ static bool has_token(const struct server *server, const char *path)
 	return !difference;
 }
 
+/* Another user may have read the ticket, and have a page of theirs ask for it under their name. */
+static bool may_use_ticket(const struct server *server, struct MHD_Connection *connection,
+			   const char *path)
+{
+	const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
+
+	return *server->ticket && strcmp(path, server->ticket) == 0 && host &&
+	       (strcmp(host, "127.0.0.1") == 0 || starts_with(host, "127.0.0.1:")) &&
+	       peer_is_own_user(
+		       MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+			       ->connect_fd);
+}
+
+static enum MHD_Result redirect_to_token(struct server *server, struct MHD_Connection *connection)
+{
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(0, "", MHD_RESPMEM_PERSISTENT);
+	enum MHD_Result result;
+
+	*server->ticket = '\0';
+	MHD_add_response_header(response, "Location", server->address);
+	MHD_add_response_header(response, "Cache-Control", "no-store");
+	result = MHD_queue_response(connection, MHD_HTTP_SEE_OTHER, response);
+	MHD_destroy_response(response);
+	return result;
+}
+
 static enum MHD_Result handle(void *context, struct MHD_Connection *connection, const char *path,
 			      const char *method, const char *version, const char *upload,
 			      size_t *upload_bytes, void **request)
 {
-	const struct server *server = context;
+	struct server *server = context;
 	scoped(memory) char *state = NULL;
 
+	if (may_use_ticket(server, connection, path))
+		return redirect_to_token(server, connection);
 	if (!has_token(server, path))
 		return answer_text(connection, MHD_HTTP_FORBIDDEN,
 				   "Use the whole address that opscope view printed.\n");
@@ -88,20 +133,21 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
 		return answer_report(server, connection, &perfetto_format,
 				     "application/octet-stream");
 	if (strcmp(path, "state") == 0)
-		return answer_text(connection, MHD_HTTP_OK, state = state_of(server->capture_path));
+		return answer_text(connection, MHD_HTTP_OK, state = state_of(server));
 	return answer_text(connection, MHD_HTTP_NOT_FOUND, "There is no such page.\n");
 }
 
 int server_start(struct server *server, uint16_t port, struct error *err)
 {
 	struct sockaddr_in loopback = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } };
-	uint64_t secret[2];
+	uint64_t secret[3];
 
 	if (getrandom(secret, sizeof(secret), 0) != sizeof(secret))
 		return error_set(err, -errno,
 				 "cannot make a token: %m; write the page with `opscope report -o "
 				 "report.html`");
 	snprintf(server->token, sizeof(server->token), "%016lx%016lx", secret[0], secret[1]);
+	snprintf(server->ticket, sizeof(server->ticket), "/open/%016lx", secret[2]);
 	server->profile.wants_timeline = true;
 	server->daemon = MHD_start_daemon(MHD_USE_INTERNAL_POLLING_THREAD, port, NULL, NULL, handle,
 					  server, MHD_OPTION_SOCK_ADDR, &loopback,
@@ -110,9 +156,11 @@ int server_start(struct server *server, uint16_t port, struct error *err)
 		return error_set(
 			err, -EADDRINUSE,
 			"cannot listen on port %u: %m; choose another, or leave out --port", port);
-	snprintf(server->address, sizeof(server->address), "http://127.0.0.1:%u/%s/",
-		 MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_BIND_PORT)->port,
+	port = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
+	snprintf(server->address, sizeof(server->address), "http://127.0.0.1:%u/%s/", port,
 		 server->token);
+	snprintf(server->ticket_address, sizeof(server->ticket_address), "http://127.0.0.1:%u%s",
+		 port, server->ticket);
 	return 0;
 }
 
@@ -120,4 +168,5 @@ void server_cleanup(struct server *server)
 {
 	if (server->daemon)
 		MHD_stop_daemon(server->daemon);
+	capture_files_cleanup(&server->files);
 }

@@ -6,10 +6,10 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -133,29 +133,44 @@ static int check_limits(const struct site *site, struct error *err)
 	return 0;
 }
 
+/* A controller in the root cgroup costs the whole host, so only --memory turns one on. */
+static void enable_memory_controller(struct site *site)
+{
+	char enabled[256];
+
+	site->cgroup_lock = open(CGROUP_ROOT, O_RDONLY | O_CLOEXEC);
+	flock(site->cgroup_lock, LOCK_SH);
+	proc_read(enabled, sizeof(enabled), CGROUP_ROOT "/cgroup.subtree_control");
+	if (site->plan->memory_bytes.items[0] && !strstr(enabled, "memory"))
+		site->has_enabled_memory =
+			write_file(CGROUP_ROOT, "cgroup.subtree_control", "+memory");
+}
+
+/* It stays on if another sweep is running, whose limits would go with it. */
+static void restore_memory_controller(const struct site *site)
+{
+	if (site->has_enabled_memory && flock(site->cgroup_lock, LOCK_EX | LOCK_NB) == 0)
+		write_file(CGROUP_ROOT, "cgroup.subtree_control", "-memory");
+	fd_cleanup(&site->cgroup_lock);
+}
+
 int site_open(struct site *site, const struct plan *plan, struct error *err)
 {
 	scoped(memory) char *directory = lrealpath(plan->directory);
-	const int taken[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
-	sigset_t signals;
 	int result;
 
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaddset(&signals, taken[i]);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	sigdelset(&signals, SIGPIPE);
+	*site = (struct site){ plan, usable_cpus(), .cgroup_lock = -1 };
+	result = signals_take(&site->signals, NULL, err);
+	if (result)
+		return result;
 	signal(SIGCHLD, SIG_DFL);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	*site = (struct site){ plan, usable_cpus(),
-			       .signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK) };
 	snprintf(site->name, sizeof(site->name), "opscope_%.12s",
 		 digest_of_bytes(directory, strlen(directory)).hex);
 	if (cgroup_id_of(CGROUP_ROOT) && access(CGROUP_ROOT, W_OK) == 0) {
 		site->cgroup = concat(CGROUP_ROOT "/", site->name,
 				      plan->engine ? container_cgroup_suffix(plan) : "", NULL);
-		write_file(CGROUP_ROOT, "cgroup.subtree_control", "+memory");
-		write_file(CGROUP_ROOT, "cgroup.subtree_control", "+cpu");
+		enable_memory_controller(site);
 	}
 	result = check_limits(site, err);
 	if (result || !site->cgroup)
@@ -170,7 +185,7 @@ int site_open(struct site *site, const struct plan *plan, struct error *err)
 void site_cleanup(struct site *site)
 {
 	if (site->plan)
-		close(site->signals);
+		restore_memory_controller(site);
 	vec_free(&site->cpus);
 	free(site->cgroup);
 }
@@ -187,11 +202,11 @@ static bool wait_for(struct pollfd *fds, size_t count, uint64_t until_ns)
 
 bool site_wait(struct site *site, int fd, uint64_t until_ns)
 {
-	struct pollfd fds[] = { { fd, POLLIN }, { site->signals, POLLIN } };
+	struct pollfd fds[] = { { fd, POLLIN }, { signals_fd(site->signals), POLLIN } };
 	bool is_ready = !site->stop_signal && wait_for(fds, ARRAY_SIZE(fds), until_ns);
 	struct signalfd_siginfo info;
 
-	if (fds[1].revents && read(site->signals, &info, sizeof(info)) > 0)
+	if (fds[1].revents && signals_next(site->signals, &info))
 		site->stop_signal = (int)info.ssi_signo;
 	return is_ready;
 }
@@ -231,9 +246,9 @@ static bool confine(const struct site *site, const struct setting *setting)
 		setenv(visibilities[i], "", true);
 	return (!site->cgroup || write_file(site->cgroup, "cgroup.procs", "0")) &&
 	       sched_setaffinity(0, sizeof(cpus), &cpus) == 0 &&
-	       (!site->plan->weights ||
-		(mount_read_only(site->plan->weights) && chdir(directory) == 0)) &&
-	       (site->plan->as_root || !owner_from_sudo(&owner) || owner_become(&owner));
+	       (!site->plan->weights || mount_read_only(site->plan->weights)) &&
+	       (site->plan->as_root || !owner_from_sudo(&owner) || owner_become(&owner)) &&
+	       (!site->plan->weights || chdir(directory) == 0);
 }
 
 /* The engine's client stays outside of the limits, which are its container's. */

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "sweep/plan.h"
 
 /* What all of a sweep's runs share. */
@@ -12,7 +13,9 @@ struct site {
 	id_vec cpus;	 /* that it may use, with a core's second threads last */
 	char name[32];	 /* of its cgroup and container, which follows from its directory */
 	char *cgroup;	 /* NULL without cgroup v2 */
-	int signals;	 /* a signalfd */
+	int cgroup_lock; /* the root cgroup, which each sweep holds with a shared lock, or -1 */
+	bool has_enabled_memory; /* the controller, in the root cgroup */
+	struct signals *signals;
 	int stop_signal; /* that has come, or 0 */
 };
 

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 
+#include "base/owner.h"
 #include "sweep/cell_run.h"
 #include "sweep/profiler.h"
 
@@ -95,7 +96,7 @@ static int profile_command(struct cell_run *run, const char *capture, struct err
 	if (result)
 		return result;
 	run_to_end(run);
-	profiler_finish(profiler, capture, run->result);
+	profiler_finish(run->site, profiler, capture, run->result);
 	return 0;
 }
 
@@ -164,13 +165,20 @@ static cJSON *begin_result(const struct setting *setting)
 	return result;
 }
 
+static void remove_file(const char *path)
+{
+	WITH_OWNER_RIGHTS;
+
+	unlink(path);
+}
+
 static int measure(struct cell_run *run, const char *stem, struct error *err)
 {
 	scoped(memory) char *capture = concat(stem, ".ops", NULL);
 	scoped(memory) char *latencies = concat(stem, ".csv", NULL);
 	int result;
 
-	unlink(capture);
+	remove_file(capture);
 	result = (run->plan->url ? cell_time_server(run, capture, err) : time_command(run, err))
 			 ?: save_latencies(run, latencies, err);
 	result_set(run->result, "requests", (double)run->latencies_ms.count);

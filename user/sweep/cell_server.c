@@ -143,7 +143,7 @@ int cell_time_server(struct cell_run *run, const char *capture, struct error *er
 		pid_t profiler = profiler_start(&run->box, capture, run->log);
 
 		fire_untimed(run, &load);
-		profiler_finish(profiler, capture, run->result);
+		profiler_finish(run->site, profiler, capture, run->result);
 	}
 	box_stop(&run->box);
 	cell_note_peak(run);

@@ -1,12 +1,22 @@
 #include "sweep/container.h"
 
 #include <fcntl.h>
-#include <spawn.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/owner.h"
 #include "base/proc.h"
 #include "sweep/runner.h"
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
+
+void container_restrict_path(void)
+{
+	if (owner_from_sudo(&(struct owner){}))
+		setenv("PATH", SYSTEM_PATH, true);
+}
 
 const char *container_find_engine(void)
 {
@@ -28,24 +38,31 @@ const char *container_cgroup_suffix(const struct plan *plan)
 	return is_podman(plan) ? "" : ".slice";
 }
 
+__attribute__((noreturn)) static void exec_engine(const char *const *command, const int *fds)
+{
+	int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	/* A pull or a build must not outlive a sweep that was stopped. */
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	for (int i = 0; i < 3; i++)
+		dup2(fds[i] < 0 ? nowhere : fds[i], i);
+	execvp(command[0], (char **)command);
+	_exit(EXIT_FAILURE);
+}
+
 /* Each descriptor is where that stream goes, or -1 for nowhere. Returns whether it succeeded. */
 static bool ask_engine(const char *const *command, int input, int output, int errors)
 {
-	const int fds[] = { input, output, errors };
-	posix_spawn_file_actions_t actions;
+	pid_t pid = fork();
 	int status = -1;
-	pid_t pid;
 
-	posix_spawn_file_actions_init(&actions);
-	for (int i = 0; i < 3; i++) {
-		if (fds[i] < 0)
-			posix_spawn_file_actions_addopen(&actions, i, "/dev/null", O_RDWR, 0);
-		else
-			posix_spawn_file_actions_adddup2(&actions, fds[i], i);
-	}
-	if (posix_spawnp(&pid, command[0], &actions, NULL, (char **)command, environ) == 0)
+	if (pid == 0)
+		exec_engine(command, (const int[]){ input, output, errors });
+	if (pid > 0)
 		waitpid(pid, &status, 0);
-	posix_spawn_file_actions_destroy(&actions);
 	return status == 0;
 }
 

@@ -3,6 +3,12 @@
 
 #include "sweep/box.h"
 
+/*
+ * The engine runs as root, and so do the helpers that it looks up. Under sudo, PATH may have
+ * directories that a workload can write, so this leaves only the system's own in it.
+ */
+void container_restrict_path(void);
+
 /* The first of podman and docker that is installed, or NULL. */
 const char *container_find_engine(void);
 const char *container_cgroup_suffix(const struct plan *plan);

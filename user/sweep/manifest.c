@@ -3,13 +3,15 @@
 #include <fcntl.h>
 
 #include "base/digest.h"
+#include "base/owner.h"
 
 #define MAX_JSON_BYTES (64 << 20)
 #define SEAL "sha256"
 
-int json_read_file(const char *path, const char *what, cJSON **value, struct error *err)
+/* file is NULL, with errno set, if it could not be opened. */
+static int read_json(FILE *file, const char *path, const char *what, cJSON **value,
+		     struct error *err)
 {
-	scoped(file) FILE *file = fopen(path, "re");
 	scoped(memory) char *text = xmalloc(MAX_JSON_BYTES + 1);
 	size_t size_bytes = file ? fread(text, 1, MAX_JSON_BYTES, file) : 0, line = 1;
 	const char *end = text;
@@ -34,6 +36,13 @@ int json_read_file(const char *path, const char *what, cJSON **value, struct err
 		       : error_set(err, -EINVAL, "%s holds no JSON object; name %s", path, what);
 }
 
+int json_read_file(const char *path, const char *what, cJSON **value, struct error *err)
+{
+	scoped(file) FILE *file = owner_fopen_input(path);
+
+	return read_json(file, path, what, value, err);
+}
+
 static struct digest seal_of(const cJSON *manifest)
 {
 	scoped(memory) char *text = cJSON_PrintUnformatted(manifest);
@@ -44,7 +53,10 @@ static struct digest seal_of(const cJSON *manifest)
 int manifest_read(const char *directory, cJSON **manifest, struct error *err)
 {
 	scoped(memory) char *path = concat(directory, "/" MANIFEST_NAME, NULL);
-	int result = json_read_file(path, "a directory that `opscope sweep` wrote", manifest, err);
+	/* A workload may have left a FIFO there, which must not block the open. */
+	int fd = owner_open_input(path, O_NONBLOCK);
+	scoped(file) FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+	int result = read_json(file, path, "a directory that `opscope sweep` wrote", manifest, err);
 	scoped(json) cJSON *seal =
 		result ? NULL : cJSON_DetachItemFromObjectCaseSensitive(*manifest, SEAL);
 
@@ -62,7 +74,8 @@ int manifest_read(const char *directory, cJSON **manifest, struct error *err)
 
 static void sync_path(const char *path)
 {
-	scoped(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	WITH_OWNER_RIGHTS;
+	scoped(fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
 	fsync(fd);
 }
@@ -90,6 +103,7 @@ int manifest_write(const char *directory, cJSON *manifest, struct error *err)
 
 void manifest_add_file(cJSON *manifest, const char *directory, const char *name)
 {
+	WITH_OWNER_RIGHTS;
 	scoped(memory) char *path = concat(directory, "/", name, NULL);
 	struct digest digest = digest_of_file(path);
 

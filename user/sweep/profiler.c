@@ -4,7 +4,18 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "analysis/merge.h"
+#include "base/owner.h"
+
 #define POLL_NS (10 * NS_PER_MS)
+#define UNPROFILED "it could not be profiled; its log says why"
+
+static bool is_there(const char *path)
+{
+	WITH_OWNER_RIGHTS;
+
+	return eaccess(path, F_OK) == 0;
+}
 
 pid_t profiler_start(const struct box *box, const char *capture, int log)
 {
@@ -22,24 +33,45 @@ pid_t profiler_start(const struct box *box, const char *capture, int log)
 		      NULL);
 		_exit(EXIT_FAILURE);
 	}
-	while (pid > 0 && access(capture, F_OK) != 0 && !box->site->stop_signal &&
+	while (pid > 0 && !is_there(capture) && !box->site->stop_signal &&
 	       waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && !ended.si_pid)
 		site_wait(box->site, -1, now_ns() + POLL_NS);
 	return pid;
 }
 
-void profiler_finish(pid_t profiler, const char *capture, cJSON *result)
+/* Prints the name of the first finding, if there is one, and then on a second line its detail. */
+static void print_finding(FILE *out, const void *capture)
 {
 	scoped(profile) struct profile profile = {};
 	struct error err;
 
+	if (profile_load_own(&profile, capture, &err) != 0)
+		fputs("\n" UNPROFILED, out);
+	else if (profile.findings.count)
+		fprintf(out, "%s\n%s", finding_rules[profile.findings.items[0].type].name,
+			profile.findings.items[0].summary);
+}
+
+void profiler_finish(struct site *site, pid_t profiler, const char *capture, cJSON *result)
+{
+	scoped(memory) char *lines = NULL;
+	const char *name;
+	char *detail;
+
 	if (profiler > 0 && kill(profiler, SIGTERM) == 0)
 		waitpid(profiler, NULL, 0);
-	if (profile_load_path(&profile, capture, (struct profile_options){}, &err) != 0) {
-		result_set_text(result, "detail", "it could not be profiled; its log says why");
-	} else if (profile.findings.count) {
-		result_set_text(result, "finding",
-				finding_rules[profile.findings.items[0].type].name);
-		result_set_text(result, "detail", profile.findings.items[0].summary);
+	if (site->stop_signal)
+		return;
+	detail = lines = owner_render(print_finding, capture, signals_fd(site->signals));
+	if (!lines) {
+		/* Takes note of the signal, if one has cut the analysis short. */
+		site_wait(site, -1, 0);
+		result_set_text(result, "detail", UNPROFILED);
+		return;
 	}
+	name = strsep(&detail, "\n");
+	if (*name)
+		result_set_text(result, "finding", name);
+	if (detail)
+		result_set_text(result, "detail", detail);
 }

@@ -7,4 +7,4 @@
 /* Returns once it is recording, or has failed. */
 pid_t profiler_start(const struct box *box, const char *capture, int log);
 /* Stops it, and puts the capture's first finding in the result. */
-void profiler_finish(pid_t profiler, const char *capture, cJSON *result);
+void profiler_finish(struct site *site, pid_t profiler, const char *capture, cJSON *result);

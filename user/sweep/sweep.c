@@ -59,19 +59,64 @@ static void tell_start(struct sweep *sweep, const struct setting *setting)
 		progress_show(&sweep->progress, shown);
 }
 
-static int make_directory(const char *path, struct error *err)
+static int make_directory(const char *path, bool *is_new, struct error *err)
 {
-	struct owner owner;
-	struct stat status;
+	WITH_OWNER_RIGHTS;
+	scoped(memory) char *inside = concat(path, "/.", NULL);
 
-	if (mkdir(path, 0777) == 0 && owner_from_sudo(&owner))
-		(void)!lchown(path, owner.uid, owner.gid);
-	if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
-		return error_set(err, -ENOTDIR,
-				 "cannot make the directory %s; choose an -o whose parent exists, "
-				 "and that is no file",
+	*is_new = mkdir(path, 0777) == 0;
+	if (*is_new || (errno == EEXIST && eaccess(inside, W_OK) == 0))
+		return 0;
+	return error_set(err, -errno, "cannot make the directory %s, or write in it: %m; %s", path,
+			 rights.are_taken && errno == EACCES
+				 ? OWNER_REMEDY
+				 : "choose an -o whose parent exists, and that is no file");
+}
+
+static int lock_directory(const char *path, int *lock, struct error *err)
+{
+	WITH_OWNER_RIGHTS;
+
+	*lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (flock(*lock, LOCK_EX | LOCK_NB) != 0)
+		return error_set(err, -EBUSY,
+				 "another sweep is writing %s; wait for it, or choose another -o",
 				 path);
 	return 0;
+}
+
+static void remove_if_empty(const char *path)
+{
+	WITH_OWNER_RIGHTS;
+
+	rmdir(path);
+}
+
+/* Runs in a process without root. It prints only its error. */
+static void write_tables_as_user(FILE *out, const void *context)
+{
+	const struct sweep *sweep = context;
+	struct error err;
+
+	if (tables_write_all(sweep->plan->directory, sweep->manifest, &err) != 0)
+		fputs(err.text, out);
+}
+
+static int write_tables(const struct sweep *sweep, struct error *err)
+{
+	scoped(memory) char *failure = owner_render(write_tables_as_user, sweep, -1);
+
+	if (!failure)
+		return error_set(err, -ECHILD,
+				 "the process that writes the tables in %s has died; run the same "
+				 "command to resume",
+				 sweep->plan->directory);
+	return *failure ? error_set(err, -EIO, "%s", failure) : 0;
+}
+
+static void print_summary(FILE *out, const void *manifest)
+{
+	tables_print(out, manifest);
 }
 
 static char *title_of(const struct plan *plan)
@@ -94,7 +139,7 @@ static int begin_manifest(struct sweep *sweep, const cJSON *identity, struct err
 			concat(sweep->plan->directory, "/",
 			       i > RESULT_FILES ? CELLS : result_file_names[i], NULL);
 
-		if (access(path, F_OK) == 0)
+		if (eaccess(path, F_OK) == 0)
 			return error_set(err, -EEXIST,
 					 "%s is there already, with no " MANIFEST_NAME
 					 "; move it away, or choose another -o",
@@ -117,23 +162,32 @@ static void set_member(cJSON *object, const char *key, cJSON *value)
 	cJSON_AddItemToObject(object, key, value);
 }
 
+static int resume_or_begin(struct sweep *sweep, const cJSON *identity, struct error *err)
+{
+	WITH_OWNER_RIGHTS;
+	const char *directory = sweep->plan->directory;
+	int result = manifest_read(directory, &sweep->manifest, err);
+
+	if (result == -ENOENT)
+		return begin_manifest(sweep, identity, err);
+	if (result)
+		return result;
+	return identity_check(member(sweep->manifest, "identity"), identity, directory, err)
+		       ?: manifest_check_files(directory, sweep->manifest, err);
+}
+
 /* The tables are listed only once they are final, so that no moment has a file that fails its hash.
  */
 static int open_manifest(struct sweep *sweep, struct error *err)
 {
 	const struct plan *plan = sweep->plan;
 	scoped(json) cJSON *identity = NULL;
-	int result = identity_of(plan, &identity, err);
+	int result;
 
-	if (result)
-		return result;
-	result = manifest_read(plan->directory, &sweep->manifest, err);
-	if (result == -ENOENT)
-		result = begin_manifest(sweep, identity, err);
-	else if (!result)
-		result = identity_check(member(sweep->manifest, "identity"), identity,
-					plan->directory, err)
-				 ?: manifest_check_files(plan->directory, sweep->manifest, err);
+	/* Pulling an image or hashing weights can take minutes. */
+	signals_set_abandonable(sweep->site.signals, true);
+	result = identity_of(plan, &identity, err) ?: resume_or_begin(sweep, identity, err);
+	signals_set_abandonable(sweep->site.signals, false);
 	if (result)
 		return result;
 	set_member(sweep->manifest, "complete", cJSON_CreateFalse());
@@ -197,8 +251,7 @@ static int run_cell(struct sweep *sweep, const struct setting *setting, const ch
 
 		manifest_add_file(sweep->manifest, directory, name);
 	}
-	result = manifest_write(directory, sweep->manifest, err)
-			 ?: tables_write_all(directory, sweep->manifest, err);
+	result = manifest_write(directory, sweep->manifest, err) ?: write_tables(sweep, err);
 	send_event(sweep, "cell_finished", "cell", cJSON_Duplicate(cell, true));
 	return result;
 }
@@ -220,7 +273,7 @@ static void shuffle(setting_vec *settings, uint32_t seed)
 static int run_cells(struct sweep *sweep, setting_vec *settings, struct error *err)
 {
 	scoped(memory) char *cells_directory = concat(sweep->plan->directory, "/" CELLS, NULL);
-	int result = make_directory(cells_directory, err);
+	int result = make_directory(cells_directory, &(bool){ false }, err);
 
 	send_event(sweep, "started", "cells",
 		   cJSON_Duplicate(member(sweep->manifest, "cells"), true));
@@ -233,21 +286,31 @@ static int run_cells(struct sweep *sweep, setting_vec *settings, struct error *e
 	return result ?: sweep->site.stop_signal;
 }
 
+static int audit(const char *directory, struct error *err)
+{
+	WITH_OWNER_RIGHTS;
+
+	return manifest_audit(directory, err);
+}
+
 static int finish(struct sweep *sweep, struct error *err)
 {
 	const char *directory = sweep->plan->directory;
-	int result = tables_write_all(directory, sweep->manifest, err);
+	int result = write_tables(sweep, err);
 
 	for (int i = 0; i <= RESULT_FILES; i++)
 		manifest_add_file(sweep->manifest, directory, result_file_names[i]);
 	set_member(sweep->manifest, "complete", cJSON_CreateTrue());
 	result = FIRST_OF(result, manifest_write(directory, sweep->manifest, err),
-			  manifest_audit(directory, err));
+			  audit(directory, err));
 	if (result)
 		return result;
 	send_event(sweep, "finished", "directory", cJSON_CreateString(directory));
-	if (!sweep->with_events)
-		tables_print(stdout, sweep->manifest);
+	if (!sweep->with_events) {
+		scoped(memory) char *summary = owner_render(print_summary, sweep->manifest, -1);
+
+		fputs(summary ?: "", stdout);
+	}
 	return 0;
 }
 
@@ -255,20 +318,18 @@ int sweep_run(const struct plan *plan, bool with_events, struct error *err)
 {
 	scoped(vec) setting_vec settings = plan_settings(plan);
 	struct sweep sweep = { plan, with_events, .count = settings.count };
-	int result = make_directory(plan->directory, err);
-	scoped(fd) int lock = open(plan->directory, O_RDONLY | O_CLOEXEC);
+	scoped(fd) int lock = -1;
+	bool is_new;
+	int result = make_directory(plan->directory, &is_new, err)
+			     ?: lock_directory(plan->directory, &lock, err);
 
-	if (!result && flock(lock, LOCK_EX | LOCK_NB) != 0)
-		result = error_set(err, -EBUSY,
-				   "another sweep is writing %s; wait for it, or choose another -o",
-				   plan->directory);
 	result = result ?: site_open(&sweep.site, plan, err);
 	curl_global_init(CURL_GLOBAL_DEFAULT);
 	result = FIRST_OF(result, open_manifest(&sweep, err), run_cells(&sweep, &settings, err),
 			  finish(&sweep, err));
-	/* If it was refused, it leaves no empty directory. */
-	if (result < 0 && result != -EBUSY)
-		rmdir(plan->directory);
+	/* If it was refused, it leaves no empty directory of its own making. */
+	if (result < 0 && result != -EBUSY && is_new)
+		remove_if_empty(plan->directory);
 	curl_global_cleanup();
 	dials_cleanup(&sweep.dials);
 	site_cleanup(&sweep.site);
