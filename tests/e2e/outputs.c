@@ -151,6 +151,15 @@ TEST(sigterm_ends_a_sweep_that_is_hashing_and_leaves_no_draft_of_a_report)
 	assert_string_equal(must(fx, "ls -A out"), "");
 }
 
+/* Hiding /proc takes the same route as a file system that has no unnamed files, such as NFS. */
+TEST(a_draft_that_needs_a_name_is_renamed_or_removed)
+{
+	must(fx, "mkdir out; unshare -m sh -ec 'mount -t tmpfs none /proc; opscope report -o "
+		 "out/r.txt " CAPTURE "; ! opscope report -o out/none.txt absent.ops'");
+	assert_string_equal(must(fx, "ls -A out"), "r.txt\n");
+	assert_contains(read_file(fx, "out/r.txt"), "hold_three");
+}
+
 TEST(wrote_is_said_only_of_a_capture_that_is_there)
 {
 	const char *once_there = "until test -e out/x.ops; do sleep 0.05; done";
@@ -235,6 +244,7 @@ int main(void)
 		IN_FIXTURE(sigterm_ends_each_command_whose_output_has_stalled),
 		IN_FIXTURE(a_stalled_reader_holds_up_neither_the_recording_nor_its_end),
 		IN_FIXTURE(sigterm_ends_a_sweep_that_is_hashing_and_leaves_no_draft_of_a_report),
+		IN_FIXTURE(a_draft_that_needs_a_name_is_renamed_or_removed),
 		IN_FIXTURE(wrote_is_said_only_of_a_capture_that_is_there),
 		IN_FIXTURE(a_disk_that_is_full_or_fills_up_displaces_no_capture),
 		IN_FIXTURE(an_agent_on_a_full_disk_leaves_no_empty_capture),

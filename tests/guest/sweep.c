@@ -2,6 +2,7 @@
 #include "support/reports.h"
 
 #define QUICK "opscope sweep --idle 0 --no-profile --warmup 0 --repeat 1 "
+#define CONTROLLERS "/sys/fs/cgroup/cgroup.subtree_control"
 #define NO_CGROUP_IS_LEFT "! ls -d /sys/fs/cgroup/opscope_*"
 
 static const cJSON *cells(struct fixture *fx)
@@ -11,6 +12,8 @@ static const cJSON *cells(struct fixture *fx)
 
 TEST(limits_bind_and_an_oom_kill_is_a_result)
 {
+	const char *controllers = must(fx, "cat " CONTROLLERS);
+
 	must(fx, QUICK "--cpus 1,2 --memory '16 MiB, 0.125gb' -- sh -c 'nproc; exec dd "
 		       "if=/dev/zero of=/dev/null bs=40M count=1 status=none'");
 	assert_string_equal(must(fx, "cut -d, -f1,2,5 opscope-sweep/summary.csv | xargs; cat "
@@ -19,6 +22,9 @@ TEST(limits_bind_and_an_oom_kill_is_a_result)
 	assert_between(number(cells(fx), "0.peak_memory_bytes"), 15 * MIB, 17 * MIB);
 	assert_between(number(cells(fx), "1.peak_memory_bytes"), 40 * MIB, 48 * MIB);
 	assert_between(number(cells(fx), "1.cpu_pressure_share"), 0, 1);
+	assert_string_equal(must(fx, "cat " CONTROLLERS), controllers);
+	must(fx, QUICK "-o unlimited -- cat " CONTROLLERS);
+	assert_string_equal(read_file(fx, "unlimited/cells/1.log"), controllers);
 }
 
 TEST(podman_runs_a_cell_within_its_limits_with_read_only_weights)

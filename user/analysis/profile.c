@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
 #include "capture/format.h"
 
@@ -194,6 +195,15 @@ static bool is_selected(const struct profile *profile, const struct record *reco
 	return process && process->pid;
 }
 
+/* Captures of version 0.1.0 hold commands as they were typed. */
+static void mask_command(struct profile *profile, uint64_t *command)
+{
+	scoped(memory) char *masked = secrets_mask_line(profile_string(profile, *command));
+
+	if (*command)
+		*command = dictionary_add_string(&profile->dictionary, masked);
+}
+
 static void add_record(void *context, struct record *record)
 {
 	struct profile *profile = context;
@@ -203,6 +213,10 @@ static void add_record(void *context, struct record *record)
 	if (stack && !profile->options.keeps_plumbing)
 		record->fields[stack - kinds] =
 			plumbing_fold(&profile->plumbing, &profile->dictionary, whole_stack);
+	if (record->type == RECORD_SESSION)
+		mask_command(profile, &record->session.command);
+	if (record->type == RECORD_PROCESS)
+		mask_command(profile, &record->identity.command);
 	profile->events++;
 	profile->duration_ns = MAX(profile->duration_ns, record->time_ns);
 	if (!record->process)

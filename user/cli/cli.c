@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
 
 #define MAX_DURATION_S (365 * 86400.0)
@@ -13,7 +14,8 @@
 static void say(const char *format, va_list arguments)
 {
 	scoped(memory) char *message = string_vprintf(format, arguments);
-	scoped(memory) char *shown = text_printable(message, SIZE_MAX);
+	scoped(memory) char *masked = secrets_mask_message(message);
+	scoped(memory) char *shown = text_printable(masked, SIZE_MAX);
 
 	fprintf(stderr, "opscope: %s\n", shown);
 }

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <sys/utsname.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
 #include "probe/peaks.h"
 #include "version.h"
@@ -116,6 +117,7 @@ static uint32_t target_command(struct source_context *context)
 	const struct config *config = context->config;
 	scoped(vec) vec(char) words = {};
 	scoped(memory) char *line = NULL;
+	scoped(memory) char *masked = NULL;
 
 	if (!config->command) {
 		const struct process *first =
@@ -127,7 +129,8 @@ static uint32_t target_command(struct source_context *context)
 	for (char **word = config->command; *word; word++)
 		vec_append(&words, *word, strlen(*word) + 1);
 	line = text_command_line(words.items, words.count);
-	return capture_string(&context->capture, line);
+	masked = secrets_mask_line(line);
+	return capture_string(&context->capture, masked);
 }
 
 void describe_session(struct source_context *context)

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/owner.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -30,7 +31,8 @@ static bool is_missing(const char *program, int failure)
 
 static int explain_failure(const char *program, int failure)
 {
-	scoped(memory) char *name = text_printable(program, PATH_MAX);
+	scoped(memory) char *masked = secrets_mask_message(program);
+	scoped(memory) char *name = text_printable(masked, PATH_MAX);
 
 	if (!is_missing(program, failure)) {
 		fprintf(stderr,

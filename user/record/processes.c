@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/cgroup.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "record/arming.h"
 
@@ -31,8 +32,9 @@ static void set_command(struct recorder *recorder, struct process *process, cons
 			size_t size_bytes)
 {
 	scoped(memory) char *line = text_command_line(words, size_bytes);
+	scoped(memory) char *masked = secrets_mask_line(line);
 
-	process->command = dictionary_add_passing(&recorder->context.capture.dictionary, line);
+	process->command = dictionary_add_passing(&recorder->context.capture.dictionary, masked);
 }
 
 /* torchrun's variable, and then those of Open MPI, MPICH and Slurm. */

@@ -18,6 +18,7 @@
 #include "base/digest.h"
 #include "base/owner.h"
 #include "base/proc.h"
+#include "base/secrets.h"
 #include "probe/features.h"
 #include "sweep/container.h"
 
@@ -275,7 +276,7 @@ static int run_child(const struct box *box, const struct setting *setting, char 
 	getrusage(RUSAGE_SELF, &usage);
 	*box->start = (struct departure){ now_ns(), usage.ru_maxrss };
 	execvp(command[0], command);
-	fprintf(stderr, "opscope: cannot run %s: %m\n", command[0]);
+	fprintf(stderr, "opscope: cannot run %s: %m\n", secrets_mask_message(command[0]));
 	return EXIT_CANNOT_START;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/digest.h"
 #include "base/proc.h"
+#include "base/secrets.h"
 #include "report/json_stream.h"
 #include "sweep/container.h"
 #include "sweep/runner.h"
@@ -53,6 +54,37 @@ static cJSON *describe_plan(const struct plan *plan)
 		{ "timeout_ns", json_real((double)plan->timeout_ns) },
 		{ "under", text_or_null(plan->under) },
 		{ "profiles", cJSON_CreateBool(plan->profiles) });
+}
+
+static void mask_command(cJSON *command)
+{
+	scoped(vec) text_vec words = {};
+	const cJSON *word;
+	char **masked;
+
+	cJSON_ArrayForEach(word, command)
+		vec_push(&words, cJSON_GetStringValue(word) ?: "");
+	masked = secrets_mask_words(words.items, words.count);
+	for (int i = 0; masked[i]; i++)
+		cJSON_ReplaceItemInArray(command, i, cJSON_CreateString(masked[i]));
+	freeargv(masked);
+}
+
+/* A secret is no part of what a sweep is, so one that was renewed does not stop a resume. */
+static void mask_plan(cJSON *plan)
+{
+	static const char *const keys[] = { "url", "ready", "under", "model", "image" };
+
+	mask_command(member(plan, "command"));
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const char *text = cJSON_GetStringValue(member(plan, keys[i]));
+		char **masked = secrets_mask_words(&text, text ? 1 : 0);
+
+		if (text)
+			cJSON_ReplaceItemInObjectCaseSensitive(plan, keys[i],
+							       cJSON_CreateString(*masked));
+		freeargv(masked);
+	}
 }
 
 static cJSON *describe_machine(void)
@@ -118,6 +150,7 @@ int identity_of(const struct plan *plan, cJSON **identity, struct error *err)
 		result = result ?: add_input(inputs, plan->weights, err);
 	vec_for_each(path, &plan->inputs)
 		result = result ?: add_input(inputs, *path, err);
+	mask_plan(member(made, "plan"));
 	/* As it will be read back, with null for NAN. */
 	text = cJSON_PrintUnformatted(made);
 	*identity = cJSON_Parse(text);
@@ -135,10 +168,12 @@ static const char *first_difference(const cJSON *one, const cJSON *other)
 	return NULL;
 }
 
-int identity_check(const cJSON *stored, const cJSON *now, const char *directory, struct error *err)
+int identity_check(cJSON *stored, const cJSON *now, const char *directory, struct error *err)
 {
 	const cJSON *part;
 
+	if (!cJSON_Compare(member(stored, "plan"), member(now, "plan"), true))
+		mask_plan(member(stored, "plan"));
 	cJSON_ArrayForEach(part, now) {
 		const char *key = first_difference(member(stored, part->string), part)
 					  ?: first_difference(part, member(stored, part->string));

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/owner.h"
+#include "base/secrets.h"
 #include "record/progress.h"
 #include "report/json_stream.h"
 #include "sweep/cell.h"
@@ -119,21 +120,23 @@ static void print_summary(FILE *out, const void *manifest)
 	tables_print(out, manifest);
 }
 
-static char *title_of(const struct plan *plan)
+static void set_title(cJSON *manifest, const struct plan *plan)
 {
 	scoped(vec) vec(char) words = {};
+	scoped(memory) char *line = NULL;
+	scoped(memory) char *title = NULL;
 
 	vec_for_each(word, &plan->command)
 		vec_append(&words, *word, strlen(*word) + 1);
-	return plan->model || !words.count ? xstrdup(plan->model ?: plan->image)
+	line = plan->model || !words.count ? xstrdup(plan->model ?: plan->image)
 					   : text_command_line(words.items, words.count);
+	title = secrets_mask_line(line);
+	result_set_text(manifest, "title", title);
 }
 
 /* A file of its own name that no sweep wrote is never replaced. */
 static int begin_manifest(struct sweep *sweep, const cJSON *identity, struct error *err)
 {
-	scoped(memory) char *title = title_of(sweep->plan);
-
 	for (int i = 0; i <= RESULT_FILES + 1; i++) {
 		scoped(memory) char *path =
 			concat(sweep->plan->directory, "/",
@@ -152,7 +155,6 @@ static int begin_manifest(struct sweep *sweep, const cJSON *identity, struct err
 			    { "identity", cJSON_Duplicate(identity, true) },
 			    { "cell_count", json_real((double)sweep->count) },
 			    { "cells", cJSON_CreateArray() }, { "files", cJSON_CreateObject() });
-	result_set_text(sweep->manifest, "title", title);
 	return 0;
 }
 
@@ -160,6 +162,16 @@ static void set_member(cJSON *object, const char *key, cJSON *value)
 {
 	cJSON_DeleteItemFromObjectCaseSensitive(object, key);
 	cJSON_AddItemToObject(object, key, value);
+}
+
+/* A cell's detail can have the workload's last words, and they can repeat its arguments. */
+static void mask_detail(cJSON *cell, const struct plan *plan)
+{
+	scoped(memory) char *masked = secrets_mask_output(result_text(cell, "detail"),
+							  plan->command.items, plan->command.count);
+
+	if (*masked)
+		result_set_text(cell, "detail", masked);
 }
 
 static int resume_or_begin(struct sweep *sweep, const cJSON *identity, struct error *err)
@@ -190,6 +202,10 @@ static int open_manifest(struct sweep *sweep, struct error *err)
 	signals_set_abandonable(sweep->site.signals, false);
 	if (result)
 		return result;
+	set_title(sweep->manifest, plan);
+	for (cJSON *cell = cJSON_GetArrayItem(member(sweep->manifest, "cells"), 0); cell;
+	     cell = cell->next)
+		mask_detail(cell, plan);
 	set_member(sweep->manifest, "complete", cJSON_CreateFalse());
 	set_member(sweep->manifest, "slo",
 		   plan->slo_ns ? JSON_OBJECT({ "percentile", json_real(plan->slo_percentile) },
@@ -243,6 +259,7 @@ static int run_cell(struct sweep *sweep, const struct setting *setting, const ch
 	result = cell_measure(&sweep->dials, *setting, cells_directory, &cell, err);
 	if (!cell)
 		return result;
+	mask_detail(cell, sweep->plan);
 	result_set(cell, "order", count_done(sweep) + 1);
 	insert(member(sweep->manifest, "cells"), place, cell);
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
