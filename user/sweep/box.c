@@ -135,10 +135,12 @@ static int check_limits(const struct site *site, struct error *err)
 }
 
 /* A controller in the root cgroup costs the whole host, so only --memory turns one on. */
-static void enable_memory_controller(struct site *site)
+void site_enable_controller(struct site *site)
 {
 	char enabled[256];
 
+	if (!site->cgroup)
+		return;
 	site->cgroup_lock = open(CGROUP_ROOT, O_RDONLY | O_CLOEXEC);
 	flock(site->cgroup_lock, LOCK_SH);
 	proc_read(enabled, sizeof(enabled), CGROUP_ROOT "/cgroup.subtree_control");
@@ -148,11 +150,13 @@ static void enable_memory_controller(struct site *site)
 }
 
 /* It stays on if another sweep is running, whose limits would go with it. */
-static void restore_memory_controller(const struct site *site)
+static void restore_controller(struct site *site)
 {
 	if (site->has_enabled_memory && flock(site->cgroup_lock, LOCK_EX | LOCK_NB) == 0)
 		write_file(CGROUP_ROOT, "cgroup.subtree_control", "-memory");
 	fd_cleanup(&site->cgroup_lock);
+	site->cgroup_lock = -1;
+	site->has_enabled_memory = false;
 }
 
 int site_open(struct site *site, const struct plan *plan, struct error *err)
@@ -168,25 +172,26 @@ int site_open(struct site *site, const struct plan *plan, struct error *err)
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	snprintf(site->name, sizeof(site->name), "opscope_%.12s",
 		 digest_of_bytes(directory, strlen(directory)).hex);
-	if (cgroup_id_of(CGROUP_ROOT) && access(CGROUP_ROOT, W_OK) == 0) {
+	if (cgroup_id_of(CGROUP_ROOT) && access(CGROUP_ROOT, W_OK) == 0)
 		site->cgroup = concat(CGROUP_ROOT "/", site->name,
 				      plan->engine ? container_cgroup_suffix(plan) : "", NULL);
-		enable_memory_controller(site);
-	}
 	result = check_limits(site, err);
 	if (result || !site->cgroup)
 		return result;
 	container_remove(site);
 	remove_cgroup(site);
+	/* This is only a trial, and leaves the host as it was. */
+	site_enable_controller(site);
 	result = make_cgroup(site, plan->memory_bytes.items[0], err);
 	remove_cgroup(site);
+	restore_controller(site);
 	return result;
 }
 
 void site_cleanup(struct site *site)
 {
 	if (site->plan)
-		restore_memory_controller(site);
+		restore_controller(site);
 	vec_free(&site->cpus);
 	free(site->cgroup);
 }

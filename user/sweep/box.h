@@ -21,6 +21,8 @@ struct site {
 
 /* Refuses a limit that cannot be enforced, and clears away what a killed sweep has left. */
 int site_open(struct site *site, const struct plan *plan, struct error *err);
+/* Call it before the first run. site_cleanup() undoes what it changes in the root cgroup. */
+void site_enable_controller(struct site *site);
 void site_cleanup(struct site *site);
 
 /* Waits for the descriptor, if it is not -1. Returns false if the time or a signal comes first. */

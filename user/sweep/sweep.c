@@ -295,6 +295,7 @@ static int run_cells(struct sweep *sweep, setting_vec *settings, struct error *e
 	send_event(sweep, "started", "cells",
 		   cJSON_Duplicate(member(sweep->manifest, "cells"), true));
 	shuffle(settings, sweep->plan->seed);
+	site_enable_controller(&sweep->site);
 	if ((size_t)count_done(sweep) < sweep->count)
 		dials_open(&sweep->dials, &sweep->site);
 	for (size_t i = 0; i < settings->count && !result && !sweep->site.stop_signal; i++)
