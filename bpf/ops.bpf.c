@@ -199,7 +199,7 @@ static __always_inline void describe_call(struct reader *reader, const struct re
 {
 	struct node_event *event = &reader->event;
 
-	event->word_count = 0;
+	event->word_count = reader->last_tensor = 0;
 	event->name_key = reader->hash = mix(mix(event->head.target.process, 0), event->function);
 	for (int i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].reading; i++) {
 		reader_take_step(reader, recipe->steps[i].reading, recipe->steps[i].argument);

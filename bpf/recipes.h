@@ -4,20 +4,34 @@
 #include "ops_maps.h"
 #include "shared.h"
 
-/* c10::TensorImpl from its count of dimensions on, which is all that moves between versions. */
+#define TORCH_INLINE_DIMENSIONS 5
+
+/* c10::TensorImpl from its count of dimensions to its end. Versions differ in what comes before. */
 struct torch_tensor {
 	__u64 dimensions;
-	__u64 sizes[5]; /* past five, the first points to them */
-	__u64 strides[5];
+	/* With more dimensions than these, the first word points to the sizes and then the strides.
+	 */
+	__u64 sizes[TORCH_INLINE_DIMENSIONS];
+	__u64 strides[TORCH_INLINE_DIMENSIONS];
 	__u64 storage_offset;
 	__u64 elements;
 	__u16 type;
-	__u8 device;
+	__u8 device[3]; /* an optional of its type and its index */
+	__u64 dispatch_keys;
+};
+
+/* What at::SparseTensorImpl and at::SparseCsrTensorImpl add to that. */
+union torch_sparse_tensor {
+	struct {
+		__u64 sparse_dimensions, dense_dimensions, indices, values;
+	} coordinate;
+	struct {
+		__u64 compressed_indices, plain_indices, values;
+	} compressed;
 };
 
 #define TORCH_MAX_TYPE 63
-#define TORCH_STORAGE 16
-#define TORCH_STORAGE_DATA 16
+#define TORCH_STORAGE_TO_EXTRA_META 16
 
 /* struct ggml_tensor, and how far before its name its sources are. */
 #define GGML_SIZES 16
@@ -39,6 +53,11 @@ struct reader {
 	struct runtime_offsets offsets;
 	__u32 operand_flags; /* the recipe's, while its large tensors are to be reported */
 	__u64 hash;
+	/* Of the tensor that is being read. They are too large for the stack. */
+	struct torch_tensor tensor;
+	__u64 sizes[TENSOR_MAX_DIMENSIONS];
+	__u64 strides[TENSOR_MAX_DIMENSIONS];
+	__u64 last_tensor; /* the address of the call's previous one, or 0 */
 	struct node_event event;
 };
 
@@ -66,67 +85,173 @@ static __always_inline void reader_add(struct reader *reader, __u64 word)
 	reader->hash = mix(reader->hash, word);
 }
 
-static __always_inline void send_operand(struct reader *reader, __u64 impl,
-					 const struct torch_tensor *tensor)
+static __always_inline __u64 class_name_of(__u64 object)
 {
-	struct operand_event event = {
-		reader->event.head, read_word(read_word(impl + TORCH_STORAGE) + TORCH_STORAGE_DATA),
-		tensor->elements, tensor->type, reader->operand_flags & RECIPE_WRITES_FIRST
-	};
+	return read_word(read_word(read_word(object) - 8) + 8);
+}
+
+static __always_inline __u8 device_of(const struct reader *reader)
+{
+	__u8 first = reader->tensor.device[0], second = reader->tensor.device[1];
+
+	return reader->offsets.torch_has_own_optional ? second : first;
+}
+
+static __always_inline void send_operand(struct reader *reader, __u64 data, __u64 elements)
+{
+	struct operand_event event = { reader->event.head, data, elements, reader->tensor.type,
+				       reader->operand_flags & RECIPE_WRITES_FIRST };
 
 	event.head.type = EVENT_OPERAND;
 	ring_send(&event.head, sizeof(event), RING_FOR_DETAIL);
 }
 
+/* Returns 1 + the entries that the tensor stores, or 0 if it is not laid out as a sparse one. */
+static __always_inline __u64 sparse_entries(const struct reader *reader, __u64 impl)
+{
+	union torch_sparse_tensor sparse;
+	__u64 values;
+
+	bpf_probe_read_user(
+		&sparse, sizeof(sparse),
+		(void *)(impl + reader->offsets.torch_dimensions + sizeof(struct torch_tensor)));
+	values = sparse.coordinate.sparse_dimensions <= TENSOR_MAX_DIMENSIONS
+			 ? sparse.coordinate.values
+			 : sparse.compressed.values;
+	values += reader->offsets.torch_dimensions;
+	if ((__u16)read_word(values + __builtin_offsetof(struct torch_tensor, type)) !=
+	    reader->tensor.type)
+		return 0;
+	return 1 + read_word(values + __builtin_offsetof(struct torch_tensor, elements));
+}
+
 /* The functions that are not static are verified once, and not at each call. */
 
 /* It is taken for a tensor only if its sizes multiply to its count of elements. */
-__noinline int reader_add_tensor(struct reader *reader, __u64 impl)
+__noinline int reader_load_tensor(struct reader *reader, __u64 impl)
 {
-	__u64 sizes[TENSOR_MAX_DIMENSIONS] = {}, elements = 1, *end;
-	union tensor_word word = {};
-	struct torch_tensor tensor;
+	struct torch_tensor *tensor;
+	__u64 elements = 1;
+
+	if (!reader || !reader->offsets.torch_dimensions)
+		return false;
+	tensor = &reader->tensor;
+	if (bpf_probe_read_user(tensor, sizeof(*tensor),
+				(void *)(impl + reader->offsets.torch_dimensions)) ||
+	    tensor->dimensions > TENSOR_MAX_DIMENSIONS || tensor->type > TORCH_MAX_TYPE)
+		return false;
+	__builtin_memcpy(reader->sizes, tensor->sizes, sizeof(tensor->sizes));
+	__builtin_memcpy(reader->strides, tensor->strides, sizeof(tensor->strides));
+	if (tensor->dimensions > TORCH_INLINE_DIMENSIONS) {
+		bpf_probe_read_user(reader->sizes, sizeof(reader->sizes), (void *)tensor->sizes[0]);
+		bpf_probe_read_user(reader->strides, sizeof(reader->strides),
+				    (void *)(tensor->sizes[0] + tensor->dimensions * 8));
+	}
+#pragma unroll
+	for (__u64 i = 0; i < TENSOR_MAX_DIMENSIONS; i++) {
+		if (i >= tensor->dimensions)
+			break;
+		elements *= reader->sizes[i];
+	}
+	/* One whose sizes were never set has a size of 0, and may have a count of 1. */
+	if (!elements && tensor->elements == 1)
+		tensor->elements = 0;
+	return elements == tensor->elements;
+}
+
+/* An expanded dimension has a stride of 0, and windows that overlap fit in a shorter span. */
+__noinline __u64 reader_count_stored(struct reader *reader)
+{
+	__u64 elements = 1, span = 1;
 
 	if (!reader)
 		return 0;
-	if (!reader->offsets.torch_dimensions ||
-	    bpf_probe_read_user(&tensor, sizeof(tensor),
-				(void *)(impl + reader->offsets.torch_dimensions)) ||
-	    tensor.dimensions > TENSOR_MAX_DIMENSIONS || tensor.type > TORCH_MAX_TYPE) {
+#pragma unroll
+	for (__u64 i = 0; i < TENSOR_MAX_DIMENSIONS; i++) {
+		if (i >= reader->tensor.dimensions)
+			break;
+		if (reader->strides[i])
+			elements *= reader->sizes[i];
+		span += (reader->sizes[i] - 1) * reader->strides[i];
+	}
+	return elements < span ? elements : span;
+}
+
+__noinline int reader_add_sizes(struct reader *reader, __u32 state)
+{
+	union tensor_word word = { .bits = 0 };
+	__u64 *end;
+
+	if (!reader)
+		return 0;
+	word.state = state;
+	word.dimensions = reader->tensor.dimensions;
+	word.type = reader->tensor.type;
+	word.device = device_of(reader);
+	reader_add(reader, word.bits);
+	end = reader_end(reader);
+	if (!end)
+		return 0;
+	reader->event.word_count += word.dimensions;
+#pragma unroll
+	for (__u64 i = 0; i < TENSOR_MAX_DIMENSIONS; i++) {
+		if (i >= word.dimensions)
+			break;
+		reader->hash = mix(reader->hash, end[i] = reader->sizes[i]);
+	}
+	return 0;
+}
+
+static __always_inline void reader_add_dense_tensor(struct reader *reader, __u64 impl, __u64 data)
+{
+	__u64 stored = impl == reader->last_tensor ? 0 : reader_count_stored(reader);
+	bool overlaps = stored != reader->tensor.elements;
+
+	reader_add_sizes(reader, overlaps ? TENSOR_OVERLAPPING : TENSOR_DENSE);
+	if (overlaps)
+		reader_add(reader, stored);
+	if (reader->operand_flags && stored >= large_elements && !device_of(reader))
+		send_operand(reader, data, stored);
+}
+
+__noinline int reader_add_tensor(struct reader *reader, __u64 impl)
+{
+	__u64 storage, data;
+
+	if (!reader)
+		return 0;
+	if (!reader_load_tensor(reader, impl)) {
 		reader_add(reader, TENSOR_UNREADABLE);
 		return 0;
 	}
-	__builtin_memcpy(sizes, tensor.sizes, sizeof(tensor.sizes));
-	if (tensor.dimensions > 5)
-		bpf_probe_read_user(sizes, sizeof(sizes), (void *)tensor.sizes[0]);
-#pragma unroll
-	for (__u64 i = 0; i < TENSOR_MAX_DIMENSIONS; i++)
-		elements *= i < tensor.dimensions ? sizes[i] : 1;
-	/* The undefined tensor has one size, of 0, and no storage. */
-	word.state = elements != tensor.elements && (elements || tensor.elements != 1)
-			     ? TENSOR_UNREADABLE
-		     : !elements && !read_word(impl + TORCH_STORAGE) ? TENSOR_ABSENT
-								     : TENSOR_PRESENT;
-	if (word.state == TENSOR_PRESENT) {
-		word.dimensions = tensor.dimensions;
-		word.type = tensor.type;
-		word.device = tensor.device;
+	/* A tensor's storage, and a storage's data, both come right after the reference counts. */
+	storage = read_word(impl + reader->offsets.torch_storage);
+	data = storage ? read_word(storage + reader->offsets.torch_storage) : 0;
+	if (data && reader->tensor.elements) {
+		reader_add_dense_tensor(reader, impl, data);
+	} else if (!storage && !reader->tensor.elements) {
+		reader_add(reader, TENSOR_ABSENT); /* the undefined tensor */
+	} else if (!reader->tensor.elements &&
+		   read_word(impl + reader->offsets.torch_storage + TORCH_STORAGE_TO_EXTRA_META)) {
+		reader_add(reader, TENSOR_SYMBOLIC);
+	} else {
+		reader_add_sizes(reader, TENSOR_OPAQUE);
+		reader_add(reader, class_name_of(impl));
+		reader_add(reader, storage ? 0 : sparse_entries(reader, impl));
 	}
-	reader_add(reader, word.bits);
-	end = reader_end(reader);
-	if (!end || word.state != TENSOR_PRESENT)
-		return 0;
-	reader->event.word_count += tensor.dimensions;
-#pragma unroll
-	for (__u64 i = 0; i < TENSOR_MAX_DIMENSIONS; i++) {
-		if (i >= tensor.dimensions)
-			break;
-		reader->hash = mix(reader->hash, end[i] = sizes[i]);
-	}
-	if (reader->operand_flags && elements >= large_elements && !tensor.device)
-		send_operand(reader, impl, &tensor);
+	reader->last_tensor = impl;
 	reader->operand_flags &= ~RECIPE_WRITES_FIRST;
 	return 0;
+}
+
+static __always_inline void reader_add_optional_tensor(struct reader *reader, __u64 optional)
+{
+	__u64 flag_offset = reader->offsets.torch_has_own_optional ? 0 : 8;
+
+	if ((__u8)read_word(optional + flag_offset))
+		reader_add_tensor(reader, read_word(optional + 8 - flag_offset));
+	else
+		reader_add(reader, TENSOR_ABSENT);
 }
 
 __noinline int reader_add_text(struct reader *reader, __u64 address)
@@ -207,11 +332,8 @@ __noinline int reader_take_step(struct reader *reader, __u32 reading, __u32 argu
 	value = reader_argument(reader, argument);
 	switch (reading) {
 	case READ_OPTIONAL_TENSOR:
-		if (!(__u8)read_word(value + 8)) {
-			reader_add(reader, TENSOR_ABSENT);
-			break;
-		}
-		/* falls through */
+		reader_add_optional_tensor(reader, value);
+		break;
 	case READ_TENSOR:
 		reader_add_tensor(reader, read_word(value));
 		break;
@@ -254,7 +376,7 @@ __noinline int reader_take_step(struct reader *reader, __u32 reading, __u32 argu
 						: 0);
 		break;
 	case READ_CLASS_NAME:
-		reader_add(reader, read_word(read_word(read_word(value) - 8) + 8));
+		reader_add(reader, class_name_of(value));
 		break;
 	case READ_GGML_OP:
 		reader_add(reader, (__u32)read_word(value + GGML_OP));

@@ -38,6 +38,8 @@ enum ops_mode {
 /* Where this process's builds of the runtimes keep things. 0 is unknown. */
 struct runtime_offsets {
 	__u16 torch_dimensions;
+	__u8 torch_storage;
+	__u8 torch_has_own_optional; /* c10::optional has its flag first, and std::optional last */
 	__u16 ggml_name;
 };
 

@@ -38,7 +38,7 @@ enum reading {
 	READ_INT_AT,
 	READ_2_WORDS_AT,
 	READ_INT_LIST, /* the first three, from a pointer and a count */
-	READ_TENSOR,   /* a union tensor_word, then each size */
+	READ_TENSOR,   /* a union tensor_word, each size, and what its state adds */
 	READ_OPTIONAL_TENSOR,
 	READ_TENSOR_LIST, /* the count, then the first few, from a pointer and a count */
 	READ_TENSOR_LIST_AT,
@@ -54,7 +54,7 @@ enum reading {
 	READ_ORT_NAME,
 };
 
-#define RECIPE_MAX_STEPS 8
+#define RECIPE_MAX_STEPS 12
 #define RECIPE_MAX_WORDS 64
 #define RECIPE_MAX_STEP_WORDS 48
 #define RECIPE_TEXT_WORDS 16
@@ -77,7 +77,15 @@ struct recipe {
 enum tensor_state {
 	TENSOR_UNREADABLE,
 	TENSOR_ABSENT,
-	TENSOR_PRESENT,
+	TENSOR_DENSE,
+	/* It is dense, and its strides make elements share memory, or it is the same tensor as the
+	 * one before. A word follows its sizes: how many elements in memory it adds to the call. */
+	TENSOR_OVERLAPPING,
+	/* It has no elements in memory of its own, so its class tells what it is. Two words follow
+	 * its sizes: the address of the class's name, and 1 + its stored entries if it is sparse.
+	 */
+	TENSOR_OPAQUE,
+	TENSOR_SYMBOLIC, /* its sizes are not numbers */
 };
 
 union tensor_word {

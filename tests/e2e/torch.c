@@ -1,5 +1,5 @@
 /* PyPI's PyTorch, unmodified, against torch.profiler. */
-#include "support/reports.h"
+#include "support/arithmetic.h"
 
 /* torch.profiler merges a call into its caller if it is the only one there, and has the same name.
  */
@@ -90,6 +90,11 @@ TEST(formulas_follow_the_flop_counter)
 			    "bf16[1,1,2,1,3,1,9]");
 	assert_string_equal(text(op(report, "a <label>"), "kind"), "scope");
 	assert_null(find_row(report, "ops", "name", "aten::view"));
+}
+
+TEST(sparse_grouped_causal_and_expanded_work_is_counted_from_first_principles)
+{
+	check_arithmetic(fx, PYTHON);
 }
 
 static double share_of(const cJSON *report, const char *name)
@@ -202,6 +207,8 @@ int main(void)
 		TIMING_TEST(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds),
 		TIMING_TEST(training_is_as_torch_profiler_has_it),
 		IN_FIXTURE(formulas_follow_the_flop_counter),
+		IN_FIXTURE(
+			sparse_grouped_causal_and_expanded_work_is_counted_from_first_principles),
 		TIMING_TEST(the_defaults_estimate_what_an_exact_run_counts),
 		TIMING_TEST(time_in_compiled_code_is_outside_of_operators),
 		IN_FIXTURE(a_tiny_model_is_launch_bound),

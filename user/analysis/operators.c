@@ -97,9 +97,11 @@ static bool is_declared(const struct call_node *node)
 	return node->declared_flops || node->declared_bytes;
 }
 
+/* A call on a nested or wrapped tensor passes its work on to calls on dense ones, which count. */
 static bool has_own_work(const struct call_node *node)
 {
-	return is_declared(node) || (node->work != WORK_UNKNOWN && node->work != WORK_DELEGATES);
+	return is_declared(node) || (node->work != WORK_UNKNOWN && node->work != WORK_DELEGATES &&
+				     node->work != WORK_NOT_DENSE);
 }
 
 /* Why a formula could not be applied to a call, or NULL if nothing stood in its way. */

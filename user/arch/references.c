@@ -7,6 +7,10 @@ static uint64_t target_of(const struct instruction *instruction, uint64_t addres
 {
 	const ZydisDecodedOperand *source = &instruction->operands[1];
 
+	/* A comparison reads its first operand too. */
+	if (kind == REFERENCE_FIELD && instruction->info.mnemonic == ZYDIS_MNEMONIC_CMP &&
+	    instruction->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY)
+		source = &instruction->operands[0];
 	if (kind == REFERENCE_FIELD)
 		return instruction->info.operand_count_visible == 2 &&
 				       source->type == ZYDIS_OPERAND_TYPE_MEMORY &&

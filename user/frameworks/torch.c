@@ -12,6 +12,13 @@
 #define WINDOW_BYTES (1 << 20)
 #define MAX_ACCESSOR_BYTES 512
 #define DIMENSIONS_TO_ELEMENTS 96
+#define MAX_TENSOR_STEPS 8
+#define MAX_CLASS_NAME_BYTES 64
+
+/* Exports of libc10: a constructor that takes c10's own optional, and a function that 2.1 added. */
+#define TAKES_OWN_OPTIONAL \
+	"_ZN3c1010TensorImplC1ENS_14DispatchKeySetEN6caffe28TypeMetaENS_8optionalINS_6DeviceEEE"
+#define PRINTS_FLOAT8 "_ZN3c10lsERSoRKNS_11Float8_e5m2E"
 
 static const char metadata_operators[] =
 	" alias as_strided as_strided_ chunk conj data detach detach_ diagonal empty empty_like "
@@ -51,6 +58,7 @@ static const struct parameter_type {
 	{ "ArrayRef<long>", 2, .number = READ_INT_LIST },
 	{ "bool", 1, .number = READ_BOOL },
 	{ "array<bool, 3ul>", 1, .number = READ_3_BOOLS },
+	{ "array<bool, 4ul>", 1 },
 	{ "ArrayRef<", 2 },
 	{ "OptionalArrayRef<", 3 },
 	{ "optional<long>", 2 },
@@ -58,12 +66,13 @@ static const struct parameter_type {
 	{ "optional<bool>", 1 },
 	{ "basic_string_view<", 2 },
 	{ "double", 0 },
-	{ "long", 1 },
-	{ "SymInt", 1 },
+	{ "long", 1, .number = READ_INT },
+	{ "SymInt", 1, .number = READ_INT_AT },
 };
 
 struct scan {
 	struct table names; /* every "aten::NAME" among the library's strings, without "aten::" */
+	bool has_own_optional;
 	operator_visitor *visit;
 	void *context;
 };
@@ -110,10 +119,14 @@ static size_t name_length(const struct table *names, const char *overload)
 	return strlen(overload);
 }
 
-static const struct parameter_type *type_of(const char *text, size_t length)
+static const struct parameter_type *type_of(const struct scan *scan, const char *text,
+					    size_t length)
 {
-	static const struct parameter_type reference = { "", 1 };
+	static const struct parameter_type reference = { "", 1 }, two_words = { "", 2 };
 
+	/* c10's own optional of an ArrayRef has no flag: a null pointer stands for none. */
+	if (scan->has_own_optional && starts_with(text, "c10::OptionalArrayRef<"))
+		return &two_words;
 	/* Before 2.2, optional and string_view were c10's own. */
 	for (size_t i = 0; i < ARRAY_SIZE(parameter_types); i++) {
 		if (starts_with(text + (starts_with(text, "std::") || starts_with(text, "c10::")
@@ -151,36 +164,50 @@ static bool returns_in_memory(const char *name, const char *parameters)
 	       !torch_is_listed(plain_returners, name);
 }
 
+/* How to read a parameter that is no tensor, if the formula needs it. */
+static enum reading number_reading(const struct torch_formula *formula,
+				   const struct parameter_type *type, bool is_past_double)
+{
+	switch (formula ? formula->numbers : NUMBERS_NONE) {
+	case NUMBERS_ALL:
+		return type->number;
+	case NUMBERS_OUTPUT_MASK:
+		return type->number == READ_3_BOOLS ? READ_3_BOOLS : READ_NOTHING;
+	case NUMBERS_CAUSAL_FLAG:
+		return type->number == READ_BOOL && is_past_double ? READ_BOOL : READ_NOTHING;
+	default:
+		return READ_NOTHING;
+	}
+}
+
 /* Reads the inputs, up to the first parameter whose size we do not know. An `out` is no input. */
-static void write_recipe(struct recipe *recipe, const char *symbol, const char *name,
-			 const struct torch_formula *formula)
+static void write_recipe(const struct scan *scan, struct recipe *recipe, const char *symbol,
+			 const char *name, const struct torch_formula *formula)
 {
 	scoped(memory) char *signature = cplus_demangle_v3(symbol, DMGL_PARAMS | DMGL_ANSI);
 	const char *first = signature && strchr(signature, '(') ? strchr(signature, '(') + 1 : "",
 		   *text = first;
 	struct parameters parameters = { returns_in_memory(name, text) };
-	size_t steps = 0;
+	size_t steps = 0, tensor_steps = 0;
+	bool is_past_double = false;
 
 	for (size_t length; steps < RECIPE_MAX_STEPS && (length = parameter_length(text));
 	     text += length + strspn(text + length, ", ")) {
-		const struct parameter_type *type = type_of(text, length);
+		const struct parameter_type *type = type_of(scan, text, length);
+		unsigned int argument;
 		enum reading reading;
 
 		if (!type || (text != first && starts_with(text, "at::Tensor&")))
 			break;
-		reading = type->reading
-				  ?: formula && formula->needs_numbers ? type->number
-								       : READ_NOTHING;
-		/* A convolution's fourth list, of output paddings, is not needed, nor are later
-		 * flags. */
-		if (type->number && steps >= RECIPE_MAX_STEPS - 1 && reading != READ_3_BOOLS)
-			reading = READ_NOTHING;
-		recipe->steps[steps] =
-			(struct recipe_step){ reading, parameters_place(&parameters, type->words) };
-		steps += reading != READ_NOTHING;
+		argument = parameters_place(&parameters, type->words);
+		if (type->reading)
+			reading = tensor_steps++ < MAX_TENSOR_STEPS ? type->reading : READ_NOTHING;
+		else
+			reading = number_reading(formula, type, is_past_double);
+		if (reading)
+			recipe->steps[steps++] = (struct recipe_step){ reading, argument };
+		is_past_double |= starts_with(text, "double");
 	}
-	if (steps < RECIPE_MAX_STEPS)
-		recipe->steps[steps] = (struct recipe_step){};
 	recipe->flags = RECIPE_HIDES_LIBRARIES;
 	if (formula && formula->count)
 		recipe->flags |= RECIPE_READS_TENSORS |
@@ -216,8 +243,14 @@ static void try_symbol(void *context, const struct symbol *symbol)
 		(torch_is_listed(essential_overloads, overload) ? OPERATOR_IS_ESSENTIAL : 0);
 	function.detail =
 		function.traits & OPERATOR_IS_METADATA ? &of_metadata : torch_formula_of(bare_name);
-	write_recipe(&function.recipe, symbol->name, bare_name, function.detail);
+	write_recipe(scan, &function.recipe, symbol->name, bare_name, function.detail);
 	scan->visit(scan->context, &function);
+}
+
+static void note_own_optional(void *scan, const struct symbol *symbol)
+{
+	if (starts_with(symbol->name, CALL_PREFIX "11convolution" CALL_SUFFIX))
+		((struct scan *)scan)->has_own_optional = !strstr(symbol->name, "St8optional");
 }
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
@@ -227,6 +260,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	if (!starts_with(image->name, "libtorch_cpu"))
 		return;
 	read_names(image, &scan.names);
+	symbols_each(image, &image->exported, note_own_optional, &scan);
 	symbols_each(image, &image->exported, try_symbol, &scan);
 	table_clear(&scan.names);
 }
@@ -245,7 +279,7 @@ static address_vec fields_read_by(const struct image *image, const char *name)
 }
 
 /* Two accessors give away where a tensor keeps its dimensions and its count of elements. */
-static void learn(struct image *image, struct runtime_facts *facts)
+static uint16_t find_dimensions(const struct image *image)
 {
 	scoped(vec) address_vec dimensions =
 		fields_read_by(image, "_ZNK3c1010TensorImpl10dim_customEv");
@@ -254,12 +288,52 @@ static void learn(struct image *image, struct runtime_facts *facts)
 
 	vec_for_each(first, &dimensions) {
 		vec_for_each(second, &elements) {
-			if (*second == *first + DIMENSIONS_TO_ELEMENTS &&
-			    !facts->offsets.torch_dimensions)
-				facts->offsets.torch_dimensions = *first;
+			if (*second == *first + DIMENSIONS_TO_ELEMENTS)
+				return *first;
 		}
 	}
-	facts->has_torch |= dimensions.count > 0;
+	return 0;
+}
+
+/* The offsets stay 0, and no tensor is read, unless all of them are known. */
+static void learn(struct image *image, struct runtime_facts *facts)
+{
+	scoped(vec) address_vec storage =
+		fields_read_by(image, "_ZNK3c1010TensorImpl11has_storageEv");
+	struct symbol symbol;
+	bool has_own_optional;
+
+	if (!symbols_find_export(image, "_ZNK3c1010TensorImpl10dim_customEv", &symbol))
+		return;
+	facts->has_torch = true;
+	has_own_optional = symbols_find_export(image, TAKES_OWN_OPTIONAL, &symbol);
+	if (facts->offsets.torch_dimensions || storage.count != 1 || storage.items[0] > UINT8_MAX ||
+	    (has_own_optional && !symbols_find_export(image, PRINTS_FLOAT8, &symbol)))
+		return;
+	facts->offsets.torch_dimensions = find_dimensions(image);
+	facts->offsets.torch_storage = storage.items[0];
+	facts->offsets.torch_has_own_optional = has_own_optional;
+}
+
+/* The names are mangled, as RTTI has them. */
+static void take_opaque_tensor(struct call *call, struct torch_tensor *tensor)
+{
+	char name[MAX_CLASS_NAME_BYTES] = "";
+	uint64_t entries;
+
+	space_read_constant(call->space, call_take(call), name, sizeof(name) - 1);
+	entries = call_take(call);
+	if (entries && (strcmp(name, "N2at16SparseTensorImplE") == 0 ||
+			strcmp(name, "N2at19SparseCsrTensorImplE") == 0)) {
+		tensor->layout = LAYOUT_SPARSE;
+		tensor->stored_elements = entries - 1;
+	} else if (strstr(name, "OpaqueTensorImpl") && !tensor->word.device) {
+		tensor->layout = LAYOUT_DENSE; /* oneDNN's, in an order of its own */
+	} else if (tensor->stored_elements) {
+		tensor->layout = LAYOUT_OTHER;
+	} else if (strcmp(name, "N3c1010TensorImplE") != 0) {
+		tensor->layout = LAYOUT_SIZELESS; /* as a nested tensor is, and not just empty */
+	}
 }
 
 /* Returns false if it was not where the recipe looked. */
@@ -273,10 +347,18 @@ static bool take_tensor(struct call *call, struct torch_inputs *inputs,
 		return false;
 	for (size_t i = 0; i < tensor.word.dimensions; i++)
 		tensor.sizes[i] = call_take(call);
-	if (tensor.word.state == TENSOR_PRESENT)
+	tensor.stored_elements = torch_elements_of(&tensor);
+	if (tensor.word.state == TENSOR_OVERLAPPING)
+		tensor.stored_elements = call_take(call);
+	else if (tensor.word.state == TENSOR_OPAQUE)
+		take_opaque_tensor(call, &tensor);
+	else if (tensor.word.state == TENSOR_SYMBOLIC)
+		tensor.layout = LAYOUT_SIZELESS;
+	if (tensor.word.state != TENSOR_ABSENT)
 		description_add_tensor(description, torch_type_name(tensor.word.type), tensor.sizes,
 				       tensor.word.dimensions);
 	description->is_on_device |= tensor.word.device;
+	inputs->lacks_sizes |= tensor.layout == LAYOUT_SIZELESS;
 	if (inputs->tensor_count < TORCH_MAX_TENSORS)
 		inputs->tensors[inputs->tensor_count++] = tensor;
 	return true;
@@ -322,15 +404,22 @@ static void describe(struct call *call, struct description *description)
 {
 	const struct torch_formula *formula = call->detail;
 	struct torch_inputs inputs = {};
+	bool is_read = take_inputs(call, &inputs, description);
 
-	if (formula)
-		description->work = formula->count ? WORK_UNREADABLE : formula->work;
-	if (!take_inputs(call, &inputs, description)) {
+	if (!is_read || inputs.lacks_sizes) {
 		free(description->shape);
 		description->shape = NULL;
-	} else if (formula && formula->count) {
-		torch_formula_apply(formula, &inputs, description);
 	}
+	if (!formula)
+		return;
+	if (!formula->count)
+		description->work = formula->work;
+	else if (!call->facts->offsets.torch_dimensions)
+		description->work = WORK_UNSUPPORTED;
+	else if (!is_read)
+		description->work = WORK_UNREADABLE;
+	else
+		description->work = torch_formula_apply(formula, &inputs, description);
 }
 
 const struct framework torch_framework = {

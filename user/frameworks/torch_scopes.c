@@ -7,12 +7,18 @@
 #define EVALUATE                                                                             \
 	"_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_" \
 	"4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE"
-#define ENTER                                                                          \
-	"_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx1112basic_" \
-	"stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E"
+/* The types of its parameters, a string and an optional one, differ between builds. */
+#define ENTER_PREFIX "_ZN5torch8autograd8profiler25record_function_enter_newE"
 #define EXIT_PREFIX "_ZN5torch8autograd8profilerL24record_function_exit_newE"
 #define EXIT_DISTANCE_BYTES (64 << 10)
 #define GENERATED "torch::autograd::generated::"
+
+static void take_enter(void *found, const struct symbol *symbol)
+{
+	if (!symbol->is_import && starts_with(symbol->name, ENTER_PREFIX))
+		*(struct symbol *)found =
+			(struct symbol){ "", symbol->address, symbol->size_bytes };
+}
 
 static void take_exit(void *found, const struct symbol *symbol)
 {
@@ -31,7 +37,9 @@ static void offer_labels(struct image *image, operator_visitor *visit, void *con
 	struct operator_function leave = { enter.name, .placing = PLACE_ENTRY,
 					   .recipe = { MANNER_SCOPE_END } };
 
-	if (!symbols_find_export(image, ENTER, &enter.symbol))
+	if (starts_with(image->name, "libtorch_cpu"))
+		symbols_each(image, &image->exported, take_enter, &enter.symbol);
+	if (!enter.symbol.address)
 		return;
 	symbols_each_near(image, &image->all, enter.symbol.address, EXIT_DISTANCE_BYTES, take_exit,
 			  &leave.symbol);

@@ -6,6 +6,7 @@
 #define TOPIC_COLUMNS 10
 #define MAX_OOM_NOTES 5
 #define NOTE_MAX_COLUMNS 2000
+#define MIN_NOTED_SHARE 0.05
 
 /* Those that have nothing to add to their status share a line, to keep the report on one screen. */
 static bool is_plain(const struct profile *profile, const struct source_quality *source)
@@ -85,6 +86,25 @@ static void add_oom_kills(note_vec *notes, const struct profile *profile)
 	}
 }
 
+/* Of the operator that took the most time, among those whose formula could not be applied. */
+static void add_missing_work(note_vec *notes, const struct profile *profile)
+{
+	const struct operators *operators = &profile->operators;
+
+	vec_for_each(each, &operators->rows) {
+		const struct operator_time *row = *each;
+
+		if (row->kind != OP_OPERATOR || !row->sums.obstacle ||
+		    row->self_ns < operators->self_ns * MIN_NOTED_SHARE)
+			continue;
+		vec_push(notes,
+			 { "FLOPs",
+			   string_printf("unknown for %s: %s", profile_string(profile, row->name),
+					 operators_work_reason(operators, &row->sums)) });
+		return;
+	}
+}
+
 note_vec notes_of(const struct profile *profile)
 {
 	note_vec notes = {};
@@ -101,6 +121,7 @@ note_vec notes_of(const struct profile *profile)
 	add_oom_kills(&notes, profile);
 	table_for_each(const struct source_quality, source, &profile->sources)
 		add_source(&notes, profile, source);
+	add_missing_work(&notes, profile);
 	if (profile->steps.wanted && !profile->steps.shown)
 		vec_push(&notes,
 			 { "steps", string_printf("--step '%s' matches nothing that was called; "

@@ -1,4 +1,7 @@
-"""Operators with formulas, forward and backward. flops.json gets torch.utils.flop_counter's."""
+"""Operators with formulas, forward and backward. flops.json gets torch.utils.flop_counter's.
+
+What that counter gets wrong is in arithmetic.py.
+"""
 
 import json
 
@@ -16,7 +19,7 @@ def step():
     query, key, value = rand(2, 4, 24, 16), rand(2, 4, 40, 16), rand(2, 4, 40, 16)
     image = rand(2, 6, 17, 19)
     results = [
-        functional.conv2d(image, rand(8, 3, 3, 2), rand(8), (2, 1), (1, 0), (1, 2), groups=2),
+        functional.conv2d(image, rand(8, 6, 3, 2), rand(8), (2, 1), (1, 0), (1, 2)),
         functional.conv_transpose2d(image, rand(6, 5, 3, 3), stride=2, padding=1),
         functional.conv1d(rand(3, 4, 50), rand(7, 4, 5)),
         functional.scaled_dot_product_attention(query, key, value),

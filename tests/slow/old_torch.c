@@ -1,0 +1,42 @@
+/* PyPI's wheels of the oldest PyTorch that is supported, and of the one before it. */
+#include "support/arithmetic.h"
+
+#define PYTHON_OF(version) "\"$OPSCOPE_CACHE/torch-" version "/bin/python\" "
+
+/* It has c10's own optional, wider reference counts, and the old ABI's strings. */
+TEST(pytorch_2_1_has_the_same_shapes_work_and_labels)
+{
+	const cJSON *report = check_arithmetic(fx, PYTHON_OF("2.1"));
+
+	assert_string_equal(text(op(report, "aten::addbmm"), "shapes.0.shape"),
+			    "f32[20,10] f32[6,20,30] f32[6,30,10]");
+	/* Its last two inputs are optional. */
+	assert_string_equal(text(op(report, "aten::native_layer_norm_backward"), "shapes.0.shape"),
+			    "f32[10,32] f32[10,32] f32[10,1] f32[10,1] f32[32] f32[32]");
+}
+
+TEST(pytorch_2_0_is_timed_and_has_no_shapes_or_work)
+{
+	const cJSON *report =
+		record(fx, "--ops exact --heap off -- " PYTHON_OF(
+				   "2.0") "-c '"
+					  "import torch; matrix = torch.ones(512, 512); "
+					  "[matrix.mm(matrix) for _ in range(20)]'");
+	const cJSON *product = op(report, "aten::mm");
+
+	assert_int_equal(number(product, "timed_calls"), 20);
+	assert_int_equal(cJSON_GetArraySize(at(product, "shapes")), 0);
+	assert_true(cJSON_IsNull(at(product, "flops")));
+	assert_contains(text(product, "work_reason"), "2.1 or later");
+	assert_contains(must(fx, "opscope report | tr -s ' \\n' ' '"), "2.1 or later");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(pytorch_2_1_has_the_same_shapes_work_and_labels),
+		IN_FIXTURE(pytorch_2_0_is_timed_and_has_no_shapes_or_work),
+	};
+
+	return RUN_TESTS(tests);
+}
