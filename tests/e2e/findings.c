@@ -15,8 +15,10 @@ static const cJSON *check_twins(struct fixture *fx, const char *type, const char
 
 TEST(the_roofs_bind_arithmetic_and_streaming)
 {
-	const cJSON *finding = check_planted("compute_bound", "compute");
+	const cJSON *finding;
 
+	need_peaks(fx);
+	finding = check_planted("compute_bound", "compute");
 	assert_string_equal(text(finding, "operator"), "multiply");
 	assert_between(number(finding, "evidence.gflops_per_s") /
 			       number(finding, "evidence.peak_gflops_per_s"),
@@ -24,7 +26,18 @@ TEST(the_roofs_bind_arithmetic_and_streaming)
 	finding = check_planted("memory_bound", "stream");
 	assert_between(number(finding, "evidence.gb_per_s") /
 			       number(finding, "evidence.peak_gb_per_s"),
-		       0.2, 1.5);
+		       0.2, 1);
+}
+
+TEST(work_far_above_a_roof_is_no_finding)
+{
+	const cJSON *report;
+
+	need_peaks(fx);
+	report = record(fx, "-- env OVERSTATED=100 planted compute");
+	assert_no_finding(report, "compute_bound");
+	assert_true(cJSON_IsNull(at(report, "roofline.points.0.efficiency")));
+	assert_contains(must(fx, "opscope report"), "no verdict on multiply");
 }
 
 TEST(a_hot_operator_and_a_large_block)
@@ -75,6 +88,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(the_roofs_bind_arithmetic_and_streaming),
+		IN_FIXTURE(work_far_above_a_roof_is_no_finding),
 		TIMING_TEST(a_hot_operator_and_a_large_block),
 		TIMING_TEST(waiting_for_input_and_for_a_lock),
 		TIMING_TEST(too_few_cpus_and_an_uneven_team),

@@ -54,8 +54,10 @@ TEST(gpt2_is_as_torch_profiler_has_it)
 
 TEST(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds)
 {
-	const cJSON *report = check_against_torch_profiler(fx, "resnet_infer.py 12");
+	const cJSON *report;
 
+	need_peaks(fx);
+	report = check_against_torch_profiler(fx, "resnet_infer.py 12");
 	assert_between(stack_share(fx, "", "_start;*;at::_ops::conv2d::call;*;\\[jit\\]*"), 0.1, 1);
 	assert_first_finding(report, "compute_bound");
 	assert_no_finding(report, "launch_overhead");
@@ -154,6 +156,7 @@ TEST(a_launched_language_model_shows_everything)
 	const cJSON *report;
 	double calls;
 
+	need_peaks(fx);
 	/* Downloading the weights, or reading them from a cold disk, would be the finding. */
 	must(fx, PYTHON "-c 'import huggingface_hub as hub; "
 			"open(hub.hf_hub_download(\"distilbert/distilgpt2\", "
@@ -175,6 +178,10 @@ TEST(a_launched_language_model_shows_everything)
 			 calls);
 	assert_string_equal(text(row(report, "findings", "type", "memory_bound"), "frame.module"),
 			    "generate_text.py");
+	/* The head's weights are larger than any cache, so it stays under the roof of memory. */
+	assert_between(number(op(report, "aten::mm"), "gb_per_s") /
+			       number(report, "roofline.peak_gb_per_s"),
+		       0.2, 1);
 	assert_between(strtod(must(fx, "opscope report | wc -l"), NULL), 30, 77);
 }
 

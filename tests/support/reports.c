@@ -114,6 +114,11 @@ double stack_total(const cJSON *report, const char *list, const char *function, 
 	return total;
 }
 
+void need_peaks(struct fixture *fx)
+{
+	eventually(fx, "opscope doctor | grep '^ok *peaks' || opscope doctor --calibrate");
+}
+
 double whole_stack_share(const cJSON *report)
 {
 	return number(report, "cpu.complete_stack_samples") / number(report, "cpu.samples");

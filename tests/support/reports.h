@@ -39,6 +39,9 @@ int count_rows(const cJSON *value, const char *list, const char *key, const char
 const cJSON *assert_first_finding(const cJSON *report, const char *type);
 #define assert_no_finding(report, type) assert_null(find_row(report, "findings", "type", type))
 
+/* Has the machine measured, if it has not been, so that recordings have a roofline. */
+void need_peaks(struct fixture *fx);
+
 double whole_stack_share(const cJSON *report);
 
 /* Of the weight of opscope.ops's folded stacks, the share on those that match a glob. */

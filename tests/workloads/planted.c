@@ -8,6 +8,7 @@
  * planted lock      two threads that work under one lock; or outside of it
  * planted large     one block of 256 MiB; or 256 of 1 MiB
  * planted phases    a second in `early`, and then one in `late`
+ * OVERSTATED (1) multiplies the FLOPs that `compute` declares.
  */
 #include <pthread.h>
 
@@ -46,7 +47,7 @@ static void compute(void)
 		OPSCOPE_SCOPE("multiply");
 		multiply();
 		burn(is_healthy * 40);
-		OPSCOPE_WORK(2L * 8 * CHAINS * TURNS, 1000);
+		OPSCOPE_WORK(2L * 8 * CHAINS * TURNS * setting("OVERSTATED", 1), 1000);
 	}
 }
 
@@ -57,8 +58,11 @@ static void stream(void)
 
 	for (int step = 0; step < 40; step++) {
 		OPSCOPE_SCOPE("stream");
-		for (size_t i = 0; i < size_bytes; i += 64)
-			(void)bytes[i];
+		/* A single stream would be held by the latency of memory, and not its bandwidth. */
+		for (size_t i = 0; i < size_bytes / 4; i += 64) {
+			for (size_t quarter = 0; quarter < 4; quarter++)
+				(void)bytes[quarter * size_bytes / 4 + i];
+		}
 		burn(is_healthy * 10);
 		OPSCOPE_WORK(size_bytes / 64, size_bytes);
 	}

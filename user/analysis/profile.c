@@ -162,6 +162,10 @@ static void add_process_record(struct profile *profile, const struct record *rec
 	case RECORD_SAMPLE:
 		cpu_profile_add(&profile->cpu, record);
 		break;
+	case RECORD_SPAN:
+		tasks_thread(&profile->tasks, record->process, record->span.tid)->operators_ns +=
+			MIN(record->span.self_ns, record->span.duration_ns);
+		break;
 
 	case RECORD_OP_TOTALS ... RECORD_OP_CAVEAT:
 	case RECORD_OP_NODE ... RECORD_OP_SCALE:
@@ -335,14 +339,21 @@ static void mark_shared_out(struct profile *profile)
 
 static struct machine_peaks peaks_of(const struct profile *profile)
 {
+	const char *reason = profile_host_text(profile, "peaks_reason");
+
 	vec_for_each(origin, &profile->origins) {
 		if (origin->cpu_model != profile->origins.items->cpu_model)
-			return (struct machine_peaks){};
+			return (struct machine_peaks){
+				.reason = "the hosts have different CPUs; report each host alone"
+			};
 	}
+	if (!*reason)
+		reason = "the machine's peaks had not been measured; run `sudo opscope doctor "
+			 "--calibrate`, and record again";
 	return (struct machine_peaks){ profile_host_figure(profile, "core_peak_gflops_per_s"),
 				       profile_host_figure(profile, "core_peak_gb_per_s"),
 				       profile_host_figure(profile, "peak_gflops_per_s"),
-				       profile_host_figure(profile, "peak_gb_per_s") };
+				       profile_host_figure(profile, "peak_gb_per_s"), reason };
 }
 
 int profile_finish(struct profile *profile, const char *name, struct error *err)
@@ -391,8 +402,7 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 					       &profile->tasks.resident, options.suppressions,
 					       profile->duration_ns });
 	timeline_finish(&profile->timeline);
-	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks,
-		      profile->cpu.spinning_ns);
+	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks);
 	profile->findings = findings_of(profile);
 	return 0;
 }

@@ -133,6 +133,8 @@ const char *profile_setting(const struct profile *profile, const char *key);
 
 /* A figure of the host's, or NAN. */
 double profile_host_figure(const struct profile *profile, const char *key);
+/* Empty if the capture does not say. */
+const char *profile_host_text(const struct profile *profile, const char *key);
 
 /* Each is NAN if unknown. The accuracy is the share of the CPU time that has its samples. */
 double profile_sampling_accuracy(const struct profile *profile);

@@ -19,6 +19,11 @@ const char *profile_setting(const struct profile *profile, const char *key)
 	return property_of(profile, PROPERTY_CONFIG, key);
 }
 
+const char *profile_host_text(const struct profile *profile, const char *key)
+{
+	return property_of(profile, PROPERTY_HOST, key);
+}
+
 double profile_host_figure(const struct profile *profile, const char *key)
 {
 	return strtod(property_of(profile, PROPERTY_HOST, key), NULL) ?: NAN;

@@ -1,6 +1,8 @@
 #include "arch/throughput.h"
 
-#define TURNS 500000
+#define TURNS 50000
+#define STREAMS 8
+#define LINE_WORDS 8
 #define CHAINS 12 /* enough to hide the latency of two units */
 #define EACH_CHAIN(instruction) ".irp r,0,1,2,3,4,5,6,7,8,9,10,11\n" instruction "\n.endr\n"
 #define VECTORS                                                                                  \
@@ -31,13 +33,39 @@ uint64_t throughput_compute(void)
 	return 2 * 4 * LOOP("mulps %%xmm15, %%xmm\\r\naddps %%xmm15, %%xmm\\r", "");
 }
 
-/* One word of each cache line brings all of it. Four streams keep the prefetchers at work. */
-void throughput_read(const void *memory, size_t size_bytes)
+/*
+ * Several streams keep the prefetchers at work. Each is an odd number of cache lines long, so that
+ * they do not all fall in one set of a cache.
+ */
+static size_t words_per_stream(size_t size_bytes)
+{
+	return ((size_bytes / STREAMS / sizeof(uint64_t) / LINE_WORDS - 1) | 1) * LINE_WORDS;
+}
+
+/* One word of each cache line brings all of it. */
+uint64_t throughput_read(const void *memory, size_t size_bytes)
 {
 	const volatile uint64_t *words = memory;
-	size_t quarter = size_bytes / 4 / sizeof(*words);
+	size_t length = words_per_stream(size_bytes);
 
-	for (size_t i = 0; i < quarter; i += 64 / sizeof(*words))
-		(void)(words[i] + words[quarter + i] + words[2 * quarter + i] +
-		       words[3 * quarter + i]);
+	for (size_t i = 0; i < length; i += LINE_WORDS) {
+#pragma GCC unroll 8
+		for (size_t stream = 0; stream < STREAMS; stream++)
+			(void)words[stream * length + i];
+	}
+	return STREAMS * length * sizeof(*words);
+}
+
+/* A line that has changed is written back whole. */
+uint64_t throughput_update(void *memory, size_t size_bytes)
+{
+	volatile uint64_t *words = memory;
+	size_t length = words_per_stream(size_bytes);
+
+	for (size_t i = 0; i < length; i += LINE_WORDS) {
+#pragma GCC unroll 8
+		for (size_t stream = 0; stream < STREAMS; stream++)
+			words[stream * length + i]++;
+	}
+	return 2 * STREAMS * length * sizeof(*words);
 }

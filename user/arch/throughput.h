@@ -6,5 +6,6 @@
 
 /* Returns how many single-precision operations it did, with the widest vectors that the CPU has. */
 uint64_t throughput_compute(void);
-/* The memory is aligned to 64 bytes, and its size to 256. */
-void throughput_read(const void *memory, size_t size_bytes);
+/* Each returns the bytes that it read and wrote. The memory is whole pages. */
+uint64_t throughput_read(const void *memory, size_t size_bytes);
+uint64_t throughput_update(void *memory, size_t size_bytes);

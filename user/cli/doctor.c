@@ -11,16 +11,33 @@ static const char *const verdict_names[] = {
 	[VERDICT_UNKNOWN] = "unknown",
 };
 
+enum {
+	KEY_CALIBRATE = 256
+};
+
+struct doctor_options {
+	bool as_json;
+	bool calibrates;
+};
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
-	if (key != 'f')
+	struct doctor_options *chosen = state->input;
+
+	if (key == 'f')
+		chosen->as_json = cli_choice("-f", text, (const char *[]){ "text", "json", NULL });
+	else if (key == KEY_CALIBRATE)
+		chosen->calibrates = true;
+	else
 		return ARGP_ERR_UNKNOWN;
-	*(bool *)state->input = cli_choice("-f", text, (const char *[]){ "text", "json", NULL });
 	return 0;
 }
 
 static const struct argp_option options[] = {
-	{ "format", 'f', "FORMAT", 0, "text (the default) or json" }, {}
+	{ "format", 'f', "FORMAT", 0, "text (the default) or json" },
+	{ "calibrate", KEY_CALIBRATE, NULL, 0,
+	  "Measure the machine's peaks for the roofline anew. Fails if it is busy" },
+	{}
 };
 
 static const struct argp parser = {
@@ -54,16 +71,16 @@ static void print_json(const struct checkup *checkup)
 int doctor_main(int argc, char **argv)
 {
 	scoped(checkup) struct checkup checkup = {};
-	bool as_json = false;
+	struct doctor_options chosen = {};
 
-	argp_parse(&parser, argc, argv, 0, NULL, &as_json);
-	checkup_run(&checkup);
-	if (as_json) {
+	argp_parse(&parser, argc, argv, 0, NULL, &chosen);
+	checkup_run(&checkup, chosen.calibrates);
+	if (chosen.as_json) {
 		print_json(&checkup);
 	} else {
 		vec_for_each(check, &checkup.checks)
 			printf("%-8s %-14s %s\n", verdict_names[check->verdict], check->name,
 			       check->detail);
 	}
-	return checkup.is_hopeless ? EXIT_FAILURE : EXIT_SUCCESS;
+	return checkup.is_hopeless || checkup.has_failed_to_calibrate ? EXIT_FAILURE : EXIT_SUCCESS;
 }

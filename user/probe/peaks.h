@@ -1,16 +1,27 @@
-/* The most that this machine can compute and read from memory, for the roofline. */
+/*
+ * The most that this machine can compute and move through memory, for the roofline. The peaks are
+ * kept in the state directory, and are the best of the measurements that nothing disturbed.
+ */
 #pragma once
 
 #include <stdbool.h>
 
-/* Billions a second. */
+#include "base/error.h"
+#include "probe/benchmark.h"
+
+/* Even a quiet machine can have neighbours that it cannot see, so it is measured this often. */
+#define PEAKS_WANTED_MEASUREMENTS 3
+
 struct peaks {
-	double core_gflops;
-	double core_gb;
-	double all_gflops;
-	double all_gb;
+	struct throughput core;
+	struct throughput all;
+	unsigned int measurements; /* 0 if the peaks are unknown */
 };
 
-/* Each returns false if it has none. A measurement takes about 0.3 s, and is kept for next time. */
-bool peaks_recall(struct peaks *peaks);
-bool peaks_measure(struct peaks *peaks);
+struct peaks peaks_recall(void);
+
+/*
+ * Measures the machine at idle priority, adds that to the peaks, and keeps them for next time. It
+ * takes under a second on a quiet machine. On a busy one it fails, and changes nothing.
+ */
+int peaks_measure(struct peaks *peaks, struct error *err);

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/text.h"
+#include "probe/peaks.h"
 #include "record/recorder.h"
 
 static bool add(struct checkup *checkup, const char *name, enum verdict verdict, const char *detail)
@@ -65,7 +66,40 @@ static void check_sources(struct checkup *checkup)
 	keeper_cleanup(&recorder.context.keeper);
 }
 
-void checkup_run(struct checkup *checkup)
+static int calibrate(struct peaks *peaks, struct error *err)
+{
+	int result = 0;
+
+	if (geteuid() != 0)
+		return error_set(
+			err, -EPERM,
+			"only root can keep the peaks; run `sudo opscope doctor --calibrate`");
+	while (!result && peaks->measurements < PEAKS_WANTED_MEASUREMENTS)
+		result = peaks_measure(peaks, err);
+	return peaks->measurements ? 0 : result;
+}
+
+static void check_peaks(struct checkup *checkup, bool calibrates)
+{
+	struct peaks peaks = calibrates ? (struct peaks){} : peaks_recall();
+	scoped(memory) char *figures = NULL;
+	struct error err;
+
+	if (calibrates && calibrate(&peaks, &err)) {
+		checkup->has_failed_to_calibrate = true;
+		add(checkup, "peaks", VERDICT_FAILED, err.text);
+	} else if (peaks.measurements) {
+		figures = string_printf(
+			"%.4g GFLOP/s and %.3g GB/s on one CPU, %.4g and %.3g on all",
+			peaks.core.gflops, peaks.core.gb, peaks.all.gflops, peaks.all.gb);
+		add(checkup, "peaks", VERDICT_OK, figures);
+	} else {
+		add(checkup, "peaks", VERDICT_UNKNOWN,
+		    "not measured yet; record operators on a quiet machine, or add --calibrate");
+	}
+}
+
+void checkup_run(struct checkup *checkup, bool calibrates)
 {
 	struct utsname names;
 	struct error err;
@@ -82,6 +116,7 @@ void checkup_run(struct checkup *checkup)
 	else if (has_btf)
 		add(checkup, "recording", VERDICT_UNKNOWN,
 		    "trying each source needs privilege; run `sudo opscope doctor`");
+	check_peaks(checkup, calibrates);
 	checkup->is_hopeless = !has_btf || (geteuid() == 0 && !checkup->can_record);
 }
 

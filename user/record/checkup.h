@@ -19,8 +19,10 @@ struct check {
 struct checkup {
 	vec(struct check) checks;
 	bool can_record;
+	bool has_failed_to_calibrate;
 	bool is_hopeless; /* root could not record either */
 };
 
-void checkup_run(struct checkup *checkup);
+/* If it calibrates, it measures the machine's peaks anew, and forgets the old ones. */
+void checkup_run(struct checkup *checkup, bool calibrates);
 void checkup_cleanup(struct checkup *checkup);

@@ -33,18 +33,24 @@ static void put_peaks(struct source_context *context, const struct peaks *peaks)
 {
 	struct group host = { &context->capture, PROPERTY_HOST };
 
-	put(&host, PROPERTY_NUMBER, "core_peak_gflops_per_s", "%.4g", peaks->core_gflops);
-	put(&host, PROPERTY_NUMBER, "core_peak_gb_per_s", "%.4g", peaks->core_gb);
-	put(&host, PROPERTY_NUMBER, "peak_gflops_per_s", "%.4g", peaks->all_gflops);
-	put(&host, PROPERTY_NUMBER, "peak_gb_per_s", "%.4g", peaks->all_gb);
+	put(&host, PROPERTY_NUMBER, "core_peak_gflops_per_s", "%.4g", peaks->core.gflops);
+	put(&host, PROPERTY_NUMBER, "core_peak_gb_per_s", "%.4g", peaks->core.gb);
+	put(&host, PROPERTY_NUMBER, "peak_gflops_per_s", "%.4g", peaks->all.gflops);
+	put(&host, PROPERTY_NUMBER, "peak_gb_per_s", "%.4g", peaks->all.gb);
 	context->has_peaks = true;
 }
 
 void describe_peaks(struct source_context *context)
 {
-	struct peaks peaks;
+	struct group host = { &context->capture, PROPERTY_HOST };
+	struct peaks peaks = peaks_recall();
+	struct error err;
 
-	if (!context->has_peaks && peaks_measure(&peaks))
+	if (context->has_peaks)
+		return;
+	if (peaks_measure(&peaks, &err) && !peaks.measurements)
+		put(&host, PROPERTY_TEXT, "peaks_reason", "%s", err.text);
+	else
 		put_peaks(context, &peaks);
 }
 
@@ -53,7 +59,7 @@ static void describe_host(struct source_context *context)
 	const struct calibration *calibration = &context->calibration;
 	struct group host = { &context->capture, PROPERTY_HOST };
 	struct utsname names;
-	struct peaks peaks;
+	struct peaks peaks = peaks_recall();
 	scoped(memory) char *model = proc_cpu_model();
 
 	uname(&names);
@@ -65,7 +71,8 @@ static void describe_host(struct source_context *context)
 	put(&host, PROPERTY_NUMBER, "cpus", "%ld", sysconf(_SC_NPROCESSORS_ONLN));
 	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
 	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);
-	if (peaks_recall(&peaks))
+	/* Until they are settled, describe_peaks() may better them. An agent never calls it. */
+	if (peaks.measurements >= (context->capture.carry ? 1 : PEAKS_WANTED_MEASUREMENTS))
 		put_peaks(context, &peaks);
 	if (calibration->probes.emulated_ns) {
 		put(&host, PROPERTY_NUMBER, "emulated_probe_ns", "%u",

@@ -6,5 +6,5 @@
 /* The host and the options. */
 void describe_setting(struct source_context *context);
 void describe_session(struct source_context *context);
-/* Measures the machine, unless an earlier recording has. Call it once the recording has stopped. */
+/* The machine's peaks, which it measures if they are not settled. Call it once recording stops. */
 void describe_peaks(struct source_context *context);

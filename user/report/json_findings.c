@@ -52,7 +52,8 @@ static cJSON *point_of(const struct document *document, const struct roofline_po
 			   { "gflops_per_s", json_real(call_sums_rate(sums, sums->flops)) },
 			   { "gb_per_s", json_real(call_sums_rate(sums, sums->bytes)) },
 			   { "efficiency", json_real(point->efficiency) },
-			   { "bound", json_text(bound_name(point->bound)) });
+			   { "bound", json_text(bound_name(point->bound)) },
+			   { "reason", json_text(point->reason) });
 }
 
 void json_write_findings(struct document *document)
@@ -62,6 +63,7 @@ void json_write_findings(struct document *document)
 
 	WRITE_ROWS(document, "findings", finding, &document->profile->findings,
 		   finding_of(document, finding));
+	json_put(stream, "roofline_reason", json_text(roofline->reason ?: ""));
 	if (!roofline->points.count) {
 		json_put(stream, "roofline", cJSON_CreateNull());
 		return;

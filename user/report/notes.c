@@ -105,6 +105,23 @@ static void add_missing_work(note_vec *notes, const struct profile *profile)
 	}
 }
 
+/* That there is none, or else the longest of the points that cannot be right. */
+static void add_roofline(note_vec *notes, const struct profile *profile)
+{
+	if (profile->roofline.reason)
+		vec_push(notes, { "roofline", concat("none: ", profile->roofline.reason, NULL) });
+	vec_for_each(point, &profile->roofline.points) {
+		if (!*point->reason ||
+		    point->sums->total_ns < profile->operators.self_ns * MIN_NOTED_SHARE)
+			continue;
+		vec_push(notes,
+			 { "roofline", string_printf("no verdict on %s: %s",
+						     profile_string(profile, point->row->name),
+						     point->reason) });
+		return;
+	}
+}
+
 note_vec notes_of(const struct profile *profile)
 {
 	note_vec notes = {};
@@ -122,6 +139,7 @@ note_vec notes_of(const struct profile *profile)
 	table_for_each(const struct source_quality, source, &profile->sources)
 		add_source(&notes, profile, source);
 	add_missing_work(&notes, profile);
+	add_roofline(&notes, profile);
 	if (profile->steps.wanted && !profile->steps.shown)
 		vec_push(&notes,
 			 { "steps", string_printf("--step '%s' matches nothing that was called; "

@@ -37,7 +37,7 @@ function chart(width, height, across, up, label) {
 
 function rooflineCard(sheet, roofs) {
   const points = sheet.rows.map(row => Object.fromEntries(sheet.columns.map((column, index) => [column.key, row[index]])))
-    .filter(point => point.flops_per_byte > 0 && point.gflops_per_s > 0)
+    .filter(point => point.flops_per_byte > 0 && point.gflops_per_s > 0 && point.efficiency !== null)
     .filter((point, index, all) => point.total_ns >= all[0].total_ns / 200).slice(0, 80);
   if (!points.length) return null;
   const ridge = roofs.gflops / roofs.gb, names = [...new Set(points.map(point => point.name))].slice(0, PALETTE.length - 1);

@@ -1,0 +1,24 @@
+/* Runs the loops of arch/throughput.h on one CPU and on all, in short rounds of wall time. */
+#pragma once
+
+#include <stddef.h>
+
+/* Billions a second. A figure is 0 if other work took the CPUs in every round of it. */
+struct throughput {
+	double gflops;
+	double gb; /* read and written together */
+};
+
+struct benchmark {
+	struct throughput core;
+	struct throughput all;
+};
+
+/* Those that this process may run on. */
+int benchmark_cpu_count(void);
+
+/* How much memory it takes: several times the largest cache. */
+size_t benchmark_memory_bytes(void);
+
+/* For a process of its own, which it ends if it cannot have its memory or its threads. */
+struct benchmark benchmark_run(void);
