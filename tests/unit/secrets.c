@@ -72,6 +72,7 @@ TEST(what_only_sounds_like_a_secret_stays)
 	static const char *const lines[] = {
 		"infer --max-tokens 128 --tokens 16 --tokenizer gpt2 --max_new_tokens=4096",
 		"infer --eos-token '</s>' --pad_token=PAD --eos-token-id 50256 --token 5",
+		"infer --output_tokens 4096 --bos_token=s",
 		"infer --token-file /run/token --password-stdin x --secret-name prod",
 		"infer --use-auth-token --model gpt2 --no-password db --use_auth_token True",
 		"env PWD=/home/me OLDPWD=/ TOKENIZERS_PARALLELISM=false MAX_TOKENS=2048 x",

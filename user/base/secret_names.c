@@ -1,85 +1,107 @@
 #include "base/secret_names.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 
 #include "base/util.h"
 
-#define MAX_NAME_BYTES 128
+#define MAX_PLAIN_DIGITS 3
 #define MIN_RANDOM_BYTES 16
 #define MIN_CASE_CHANGES 5
 #define MIN_TOKEN_BYTES 20 /* after its prefix */
 
-/* These are globs, for names that are spelt in lower case with "-" around each word. */
-#define SECRET_ENDINGS \
-	"token|password|passwd|passphrase|secret|apikey|authkey|accesskey|secretkey|authorization"
-#define SECRET_WORDS "pass|pwd|pw|sshpass|requirepass|masterauth|cookie|bearer|jwt"
-#define KINDS_OF_KEY                                                                           \
-	"api|secret|access|private|license|licence|auth|account|master|encryption|app|client|" \
-	"session|signing|subscription|service|admin"
-#define DOUBTFUL_WORDS "key|keys|tokens|auth|sig|signature|pat|credential|credentials|creds"
-/* A language model's tokens, and flags such as --no-password, whose next word is not their value.
- */
-#define KINDS_OF_MODEL_TOKEN                                                                     \
-	"eos|bos|eot|pad|unk|mask|sep|cls|stop|start|end|max|min|num|n|per|first|last|next|new|" \
-	"special|image|placeholder|initializer|input|output|prompt"
-#define FLAG_VERBS "no|ask|skip|show|disable|without"
+/* A name's last word may only end with one of these, as in PGPASSWORD. */
+static const char *const secret_endings[] = { "token",	   "password",	    "passwd",  "passphrase",
+					      "secret",	   "apikey",	    "authkey", "accesskey",
+					      "secretkey", "authorization", NULL };
+static const char *const secret_words[] = { "pass",	   "pwd",	 "pw",	   "sshpass",
+					    "requirepass", "masterauth", "cookie", "bearer",
+					    "jwt",	   NULL };
+/* One of the first, and then one of the second, is a secret. */
+static const char *const kinds_of_key[] = { "api",     "secret",     "access",	     "private",
+					    "license", "licence",    "auth",	     "account",
+					    "master",  "encryption", "app",	     "client",
+					    "session", "signing",    "subscription", "service",
+					    "admin",   NULL };
+static const char *const key_words[] = { "key", "keys", "tokens", NULL };
+static const char *const doubtful_words[] = { "auth",	    "sig",	   "signature", "pat",
+					      "credential", "credentials", "creds",	NULL };
+/* Before "token", these mean a language model's token. */
+static const char *const kinds_of_model_token[] = {
+	"eos",	 "bos",		"eot",	       "pad",	"unk",	  "mask",   "sep",
+	"cls",	 "stop",	"start",       "end",	"max",	  "min",    "num",
+	"n",	 "per",		"first",       "last",	"next",	  "new",    "special",
+	"image", "placeholder", "initializer", "input", "output", "prompt", NULL
+};
+/* These begin a flag, such as --no-password, whose next word is not its value. */
+static const char *const flag_verbs[] = { "no", "ask", "skip", "show", "disable", "without", NULL };
+/* Values that are no secret under any name. The last is a sweep's placeholder. */
+static const char *const plain_values[] = { "true", "false", "null", "none", "{size}", NULL };
 
-static bool matches(const char *glob, const char *text)
+static bool is_among(struct slice word, const char *const *list)
 {
-	return fnmatch(glob, text, FNM_EXTMATCH) == 0;
-}
-
-/* "hfToken", "--hf-token" and "HF_TOKEN_2" all become "-hf-token-". A long name loses its start. */
-static void spell_plainly(struct slice name, char plain[static 2 * MAX_NAME_BYTES + 3])
-{
-	size_t used = 0;
-
-	plain[used++] = '-';
-	for (size_t i = name.size_bytes - MIN(name.size_bytes, MAX_NAME_BYTES); i < name.size_bytes;
-	     i++) {
-		unsigned char letter = name.bytes[i];
-		bool begins_word =
-			isupper(letter) && i && islower((unsigned char)name.bytes[i - 1]);
-
-		if ((!isalpha(letter) || begins_word) && plain[used - 1] != '-')
-			plain[used++] = '-';
-		if (isalpha(letter))
-			plain[used++] = (char)tolower(letter);
-	}
-	if (plain[used - 1] != '-')
-		plain[used++] = '-';
-	plain[used] = '\0';
-}
-
-/* This runs for each word of each exec on a host, and nearly all fail this cheap test. */
-static bool may_be_secret(const char *plain)
-{
-	static const char *const stems[] = { "token", "pass", "secret", "key", "auth",	 "-pw",
-					     "-pat-", "-sig", "cookie", "jwt", "bearer", "cred" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(stems); i++) {
-		if (strstr(plain, stems[i]))
+	for (; *list; list++) {
+		if (strlen(*list) == word.size_bytes &&
+		    strncasecmp(word.bytes, *list, word.size_bytes) == 0)
 			return true;
 	}
 	return false;
 }
 
+static bool is_word(struct slice word, const char *text)
+{
+	return is_among(word, (const char *[]){ text, NULL });
+}
+
+static bool has_secret_ending(struct slice word)
+{
+	for (const char *const *ending = secret_endings; *ending; ending++) {
+		size_t length = strlen(*ending);
+
+		if (length <= word.size_bytes &&
+		    strncasecmp(word.bytes + word.size_bytes - length, *ending, length) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Takes it off the name. "hfToken", "--hf-token" and "HF_TOKEN_2" all have the same two words. */
+static struct slice next_word(struct slice *name)
+{
+	const unsigned char *bytes = (const unsigned char *)name->bytes;
+	size_t start = 0, end;
+
+	while (start < name->size_bytes && !isalpha(bytes[start]))
+		start++;
+	end = MIN(start + 1, name->size_bytes);
+	while (end < name->size_bytes && isalpha(bytes[end]) &&
+	       !(isupper(bytes[end]) && islower(bytes[end - 1])))
+		end++;
+	*name = (struct slice){ name->bytes + end, name->size_bytes - end };
+	return (struct slice){ (const char *)bytes + start, end - start };
+}
+
 enum secrecy secrecy_of_name(struct slice name)
 {
-	char plain[2 * MAX_NAME_BYTES + 3];
+	struct slice word = next_word(&name), last = {}, before_last = {};
+	bool is_doubtful = false;
 
-	spell_plainly(name, plain);
-	if (!may_be_secret(plain) || matches("-@(" FLAG_VERBS ")-*", plain))
+	if (is_among(word, flag_verbs))
 		return SECRECY_NONE;
-	if (matches("*-@(" KINDS_OF_MODEL_TOKEN ")-token-", plain) || strcmp(plain, "-pwd-") == 0)
+	for (; word.size_bytes; word = next_word(&name)) {
+		is_doubtful |= has_secret_ending(word) || is_among(word, key_words) ||
+			       is_among(word, doubtful_words);
+		before_last = last;
+		last = word;
+	}
+	if (is_word(last, "token") && is_among(before_last, kinds_of_model_token))
 		return SECRECY_IF_RANDOM;
-	if (matches("*@(" SECRET_ENDINGS ")-", plain) || matches("*-@(" SECRET_WORDS ")-", plain) ||
-	    matches("*-@(" KINDS_OF_KEY ")-@(key|keys|tokens)-", plain))
+	/* PWD alone is mostly the working directory. */
+	if (is_word(last, "pwd") && !before_last.size_bytes)
+		return SECRECY_IF_RANDOM;
+	if (has_secret_ending(last) || is_among(last, secret_words) ||
+	    (is_among(last, key_words) && is_among(before_last, kinds_of_key)))
 		return SECRECY_SURE;
-	if (matches("*-@(" SECRET_ENDINGS "|" DOUBTFUL_WORDS ")-*", plain))
-		return SECRECY_IF_RANDOM;
-	return SECRECY_NONE;
+	return is_doubtful ? SECRECY_IF_RANDOM : SECRECY_NONE;
 }
 
 static bool is_random_run(const char *run, size_t size_bytes)
@@ -131,16 +153,13 @@ bool secrecy_looks_random(struct slice value)
 
 bool secrecy_covers(enum secrecy secrecy, struct slice value)
 {
-	char text[16];
+	bool is_small_number = value.size_bytes <= MAX_PLAIN_DIGITS;
 
 	if (secrecy != SECRECY_SURE)
 		return secrecy == SECRECY_IF_RANDOM && secrecy_looks_random(value);
-	if (value.size_bytes >= sizeof(text))
-		return true;
-	snprintf(text, sizeof(text), "%.*s", (int)value.size_bytes, value.bytes);
-	/* The last is a sweep's placeholder. */
-	return !matches("@(|[0-9]|[0-9][0-9]|[0-9][0-9][0-9]|[Tt]rue|[Ff]alse|null|None|{size})",
-			text);
+	for (size_t i = 0; is_small_number && i < value.size_bytes; i++)
+		is_small_number = isdigit((unsigned char)value.bytes[i]);
+	return !is_small_number && !is_among(value, plain_values);
 }
 
 size_t secrecy_known_token_bytes(struct slice text)
