@@ -27,7 +27,10 @@ struct perf_context {
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_DEAD 0x80
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -227,7 +230,13 @@ struct dma_fence {
 };
 
 struct sched_entity {
+	__u64 sum_exec_runtime;
 	unsigned char sched_delayed;
+};
+
+/* It is empty without CONFIG_SCHED_INFO. */
+struct sched_info {
+	unsigned long long run_delay;
 };
 
 struct fdtable {
@@ -245,6 +254,7 @@ struct task_struct {
 	void *stack;
 	int on_rq; /* narrower in later kernels */
 	struct sched_entity se;
+	struct sched_info sched_info;
 	unsigned int in_execve : 1;
 	unsigned int in_iowait : 1;
 	int pid;

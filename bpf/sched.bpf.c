@@ -13,24 +13,39 @@ struct {
 	__type(value, struct thread_clock);
 } threads SEC(".maps");
 
+/*
+ * Whose each task is, by its address. A thread works on as it exits, after its process has left the
+ * targets and even after it has lost its ids.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, SCHED_MAX_THREADS);
+	__type(key, __u64);
+	__type(value, struct event);
+} identities SEC(".maps");
+
+/* The task that on_switch last gave each CPU to, by the kernel's own id for it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} incoming SEC(".maps");
+
+const volatile bool has_on_scheduled = false;
+
 __u64 omitted_intervals;
 __u64 untracked_changes;
+__u64 reconstructed_turns;
+__u64 unseen_departures;
 
 /* It is too large for a program's stack. */
 struct thread_clock fresh_clock = { .state = SCHED_EXITED };
 
-static __noinline struct thread_clock *find_clock(const struct event *head)
+static __always_inline struct thread_clock *find_clock(const struct event *head)
 {
-	struct thread_key key = { .process = head->target.process, .tid = head->tid };
-	struct thread_clock *clock = bpf_map_lookup_elem(&threads, &key);
-
-	if (clock)
-		return clock;
-	bpf_map_update_elem(&threads, &key, &fresh_clock, BPF_NOEXIST);
-	clock = bpf_map_lookup_elem(&threads, &key);
-	if (!clock)
-		atomic_add(&untracked_changes, 1);
-	return clock;
+	return bpf_map_lookup_elem(&threads,
+				   &(struct thread_key){ head->target.process, head->tid });
 }
 
 static __always_inline void send_interval(struct state_event *event, struct thread_clock *clock)
@@ -85,7 +100,7 @@ static __always_inline void end_interval(struct thread_clock *clock, struct stat
 	__u64 lasted_ns = event->interval.head.time_ns - clock->since_ns;
 
 	barrier_var(state);
-	if (state >= THREAD_STATES || event->interval.head.time_ns <= clock->since_ns)
+	if (state >= THREAD_STATES || event->interval.head.time_ns < clock->since_ns)
 		return;
 	clock->state_ns[state] += lasted_ns;
 	event->interval.start_ns = clock->since_ns;
@@ -104,20 +119,17 @@ static __always_inline void end_interval(struct thread_clock *clock, struct stat
  * The run queue's lock orders a thread's changes. The state that ends follows from the change
  * where it can, because a state seeded from /proc cannot tell running from runnable.
  */
-static __noinline void change_state(const struct event *head, struct thread_clock *clock,
+static __noinline void apply_change(const struct event *head, struct thread_clock *clock,
 				    enum change change, __u32 next)
 {
 	struct state_event event = { .interval.head = *head };
 	__u64 ended = clock->state;
 
-	if (change == WAKES && ended <= THREAD_RUNNABLE)
-		return;
 	if (change == LEAVES_CPU && ended != SCHED_EXITED)
 		ended = THREAD_RUNNING;
 	else if (change == GETS_CPU && ended == THREAD_RUNNING)
 		ended = THREAD_RUNNABLE;
 	event.interval.head.type = EVENT_STATE;
-	event.interval.head.time_ns = head->time_ns ?: bpf_ktime_get_ns();
 
 	__sync_fetch_and_add(&clock->version, 1);
 	end_interval(clock, &event, ended);
@@ -125,33 +137,148 @@ static __noinline void change_state(const struct event *head, struct thread_cloc
 		totals_of(clock, clock->reason)->count++;
 	if (change != WAKES)
 		count_switch(clock, change, next);
-	clock->since_ns = event.interval.head.time_ns;
+	clock->since_ns = head->time_ns;
 	clock->state = next;
 	__sync_fetch_and_add(&clock->version, 1);
 
 	if (event.interval.start_ns)
 		send_interval(&event, clock);
-	/* Reading the clock is a good part of the cost, so only some changes are timed. */
-	if (clock->version / 2 % TIMED_CHANGES == 0)
-		atomic_add(&cost_ns,
-			   TIMED_CHANGES * (bpf_ktime_get_ns() - event.interval.head.time_ns));
 }
 
-/* The clock of an exiting thread stops at on_exit, and its last switches must not restart it. */
+/* For a change that is happening now. It sets head's time, unless the caller has. */
+static __always_inline void change_state(struct event *head, struct thread_clock *clock,
+					 enum change change, __u32 next)
+{
+	head->time_ns = head->time_ns ?: bpf_ktime_get_ns();
+	apply_change(head, clock, change, next);
+	/* Reading the clock is a good part of the cost, so only some changes are timed. */
+	if (clock->version / 2 % TIMED_CHANGES == 0)
+		atomic_add(&cost_ns, TIMED_CHANGES * (bpf_ktime_get_ns() - head->time_ns));
+}
+
+static __always_inline bool is_asleep(const struct thread_clock *clock)
+{
+	return clock->state == THREAD_BLOCKED || clock->state == THREAD_STOPPED;
+}
+
+static __always_inline __u64 run_delay_ns(struct task_struct *task)
+{
+	return bpf_core_field_exists(task->sched_info.run_delay)
+		       ? BPF_CORE_READ(task, sched_info.run_delay)
+		       : 0;
+}
+
+/* The time that is ago_ns before head's, but not before the clock's last change. */
+static __always_inline __u64 backdate(const struct event *head, const struct thread_clock *clock,
+				      __u64 ago_ns)
+{
+	return head->time_ns > clock->since_ns && head->time_ns - clock->since_ns > ago_ns
+		       ? head->time_ns - ago_ns
+		       : clock->since_ns;
+}
+
+/*
+ * A kernel does not always call these programs. It skips a kprobe that interrupts other BPF work,
+ * and some kernels skip every tracepoint while certain tasks are current. The wake-ups by such a
+ * task go unseen, as does its switch to a target. The scheduler's own counters have their times.
+ */
+static __always_inline void replay_wake(struct event *head, struct thread_clock *clock,
+					struct task_struct *task)
+{
+	__u64 arrival_ns = head->time_ns;
+
+	clock->waker_process = clock->waker_tid = 0;
+	head->time_ns = backdate(head, clock, run_delay_ns(task) - clock->run_delay_ns);
+	apply_change(head, clock, WAKES, THREAD_RUNNABLE);
+	head->time_ns = arrival_ns;
+}
+
+static __always_inline void replay_arrival(struct event *head, struct thread_clock *clock,
+					   struct task_struct *task)
+{
+	head->time_ns = bpf_ktime_get_ns();
+	head->time_ns =
+		backdate(head, clock, BPF_CORE_READ(task, se.sum_exec_runtime) - clock->runtime_ns);
+	if (is_asleep(clock))
+		replay_wake(head, clock, task);
+	apply_change(head, clock, GETS_CPU, THREAD_RUNNING);
+	head->time_ns = 0;
+	atomic_add(&reconstructed_turns, 1);
+}
+
+/* A thread that execs takes its leader's tid, while it runs, and so moves to the leader's clock. */
+static __always_inline void change_clocks(struct event *former, struct thread_clock *clock,
+					  __u64 task)
+{
+	struct thread_clock *former_clock = find_clock(former);
+
+	if (!former_clock || former_clock->task != task)
+		return;
+	former->time_ns = bpf_ktime_get_ns();
+	apply_change(former, former_clock, LEAVES_CPU, SCHED_EXITED);
+	former_clock->task = 0;
+	__sync_fetch_and_add(&clock->version, 1);
+	if (clock->state < THREAD_STATES && former->time_ns > clock->since_ns)
+		clock->state_ns[clock->state % THREAD_STATES] += former->time_ns - clock->since_ns;
+	clock->since_ns = former->time_ns;
+	clock->state = THREAD_RUNNING;
+	clock->place = bpf_get_smp_processor_id() + 1;
+	__sync_fetch_and_add(&clock->version, 1);
+}
+
+/* The clock of the thread that head names, which from now on is this task's. */
+static __noinline struct thread_clock *claim_clock(const struct event *head, __u64 task)
+{
+	struct thread_key key = { .process = head->target.process, .tid = head->tid };
+	struct thread_clock *clock = bpf_map_lookup_elem(&threads, &key);
+	struct event *former;
+
+	if (clock && clock->task == task)
+		return clock;
+	bpf_map_update_elem(&threads, &key, &fresh_clock, BPF_NOEXIST);
+	clock = bpf_map_lookup_elem(&threads, &key);
+	former = bpf_map_lookup_elem(&identities, &task);
+	if (clock && former)
+		change_clocks(former, clock, task);
+	if (!clock || bpf_map_update_elem(&identities, &task, head, BPF_ANY)) {
+		atomic_add(&untracked_changes, 1);
+		return NULL;
+	}
+	clock->task = task;
+	return clock;
+}
+
+/* Fills in head. Returns NULL for a bystander, and for a leader whose tid an exec has taken. */
+static __noinline struct thread_clock *clock_of_exiting(struct event *head, __u64 task)
+{
+	const struct event *identity = bpf_map_lookup_elem(&identities, &task);
+	struct thread_clock *clock = identity ? find_clock(identity) : NULL;
+
+	if (!clock || clock->task != task)
+		return NULL;
+	head->pid = identity->pid;
+	head->tid = identity->tid;
+	head->target = identity->target;
+	return clock;
+}
+
 static __always_inline struct thread_clock *clock_of(struct event *head, struct task_struct *task)
 {
-	return active && !(task->flags & PF_EXITING) && event_identify(head, task)
-		       ? find_clock(head)
-		       : NULL;
+	if (!active)
+		return NULL;
+	if (task->flags & PF_EXITING)
+		return clock_of_exiting(head, (__u64)task);
+	return event_identify(head, task) ? claim_clock(head, (__u64)task) : NULL;
 }
 
 static __always_inline struct thread_clock *clock_of_probed(struct event *head,
 							    struct task_struct *task)
 {
-	return active && event_identify_probed(head, task) &&
-			       !(BPF_CORE_READ(task, flags) & PF_EXITING)
-		       ? find_clock(head)
-		       : NULL;
+	if (!active)
+		return NULL;
+	if (BPF_CORE_READ(task, flags) & PF_EXITING)
+		return clock_of_exiting(head, (__u64)task);
+	return event_identify_probed(head, task) ? claim_clock(head, (__u64)task) : NULL;
 }
 
 static __always_inline void take_name(struct thread_clock *clock, struct task_struct *task)
@@ -161,23 +288,52 @@ static __always_inline void take_name(struct thread_clock *clock, struct task_st
 
 static __always_inline __u32 state_off_cpu(bool is_runnable, __u32 state)
 {
-	return is_runnable			? THREAD_RUNNABLE
-	       : state & TASK_STOPPED_OR_TRACED ? THREAD_STOPPED
-						: THREAD_BLOCKED;
+	if (state & TASK_DEAD)
+		return SCHED_EXITED;
+	if (is_runnable)
+		return THREAD_RUNNABLE;
+	return state & TASK_STOPPED_OR_TRACED ? THREAD_STOPPED : THREAD_BLOCKED;
 }
 
-/* time_ns is when the last thread left, if that was a target. */
-static __always_inline void get_cpu(struct task_struct *task, __u64 time_ns)
+/* For a task that is leaving its CPU, and so must have got it. */
+static __always_inline void check_arrival(struct event *head, struct thread_clock *clock,
+					  struct task_struct *task)
 {
-	struct event head = { time_ns };
-	struct thread_clock *clock = clock_of(&head, task);
+	/* /proc can show a thread as asleep a moment before it is, so a seeded sleep is no proof.
+	 */
+	if (clock->state == THREAD_RUNNABLE || (is_asleep(clock) && clock->place))
+		replay_arrival(head, clock, task);
+}
+
+static __always_inline void leave_cpu(struct event *head, struct thread_clock *clock,
+				      struct task_struct *task, __u32 next)
+{
+	take_name(clock, task);
+	change_state(head, clock, LEAVES_CPU, next);
+	clock->runtime_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
+	clock->run_delay_ns = run_delay_ns(task);
+	if (next == SCHED_EXITED)
+		clock->task = 0;
+}
+
+static __always_inline void forget_task(struct task_struct *task)
+{
+	bpf_map_delete_elem(&identities, &(__u64){ (__u64)task });
+}
+
+static __always_inline void get_cpu(struct event *head, struct thread_clock *clock,
+				    struct task_struct *task)
+{
 	struct thread_notes *notes;
 
-	if (!clock)
-		return;
 	if (!clock->name[0])
 		take_name(clock, task);
-	change_state(&head, clock, GETS_CPU, THREAD_RUNNING);
+	head->time_ns = head->time_ns ?: bpf_ktime_get_ns();
+	if (is_asleep(clock))
+		replay_wake(head, clock, task);
+	else if (clock->state == THREAD_RUNNING && clock->place)
+		atomic_add(&unseen_departures, 1);
+	change_state(head, clock, GETS_CPU, THREAD_RUNNING);
 	notes = clock->fault_ns ? bpf_task_storage_get(&shared_notes, task, NULL, 0) : NULL;
 	if (notes)
 		notes->fault_ns += clock->fault_ns;
@@ -210,23 +366,61 @@ static __always_inline void note_waker(struct thread_clock *clock, const void *c
 	clock->waker_tid = waker.tid;
 }
 
+static __always_inline void switch_to(struct task_struct *task, __u64 time_ns)
+{
+	__u32 *reported = bpf_map_lookup_elem(&incoming, &(__u32){ 0 });
+	struct event head = { time_ns };
+	struct thread_clock *clock = clock_of(&head, task);
+
+	if (!reported)
+		return;
+	*reported = task->pid;
+	if (!clock)
+		return;
+	/* Its wake-up went unseen, and the kernel has yet to add this wait to run_delay. */
+	if (is_asleep(clock) && has_on_scheduled) {
+		*reported = 0;
+		return;
+	}
+	if (is_asleep(clock) && clock->place)
+		atomic_add(&reconstructed_turns, 1);
+	get_cpu(&head, clock, task);
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *args)
 {
 	struct task_struct *prev = (void *)args[1];
 	struct event head = {};
 	struct thread_clock *clock = clock_of(&head, prev);
+	__u32 next = state_off_cpu(args[0] & 0xff || !prev->__state, prev->__state);
 
 	if (clock) {
-		__u32 next = state_off_cpu(args[0] & 0xff || !prev->__state, prev->__state);
-
+		check_arrival(&head, clock, prev);
 		if (next == THREAD_BLOCKED)
 			begin_wait(clock, prev);
-		take_name(clock, prev);
-		head.time_ns = bpf_ktime_get_ns();
-		change_state(&head, clock, LEAVES_CPU, next);
+		leave_cpu(&head, clock, prev, next);
 	}
-	get_cpu((void *)args[2], head.time_ns);
+	if (next == SCHED_EXITED)
+		forget_task(prev);
+	switch_to((void *)args[2], head.time_ns);
+	return 0;
+}
+
+/* From Linux 6.16. This runs in the task that has got the CPU, so it sees what on_switch missed. */
+SEC("tp_btf/sched_exit_tp")
+int on_scheduled(void *context)
+{
+	const __u32 *reported = bpf_map_lookup_elem(&incoming, &(__u32){ 0 });
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct event head = {};
+	struct thread_clock *clock;
+
+	if (!reported || *reported == task->pid)
+		return 0;
+	clock = clock_of(&head, task);
+	if (clock && clock->state != THREAD_RUNNING)
+		get_cpu(&head, clock, task);
 	return 0;
 }
 
@@ -242,9 +436,9 @@ int on_waking(__u64 *args)
 	return 0;
 }
 
-static __always_inline int wake(const struct event *head, struct thread_clock *clock)
+static __always_inline int wake(struct event *head, struct thread_clock *clock)
 {
-	if (clock)
+	if (clock && clock->state > THREAD_RUNNABLE)
 		change_state(head, clock, WAKES, THREAD_RUNNABLE);
 	return 0;
 }
@@ -292,15 +486,20 @@ int at_finish_task_switch(struct registers *regs)
 	struct task_struct *prev = (void *)regs->arg0;
 	struct event head = {};
 	struct thread_clock *clock = clock_of_probed(&head, prev);
+	struct task_struct *task = bpf_get_current_task_btf();
 
 	if (clock) {
-		take_name(clock, prev);
-		change_state(&head, clock, LEAVES_CPU,
-			     state_off_cpu(BPF_CORE_READ_BITFIELD_PROBED(prev, on_rq) &&
-						   !is_delayed(prev),
-					   BPF_CORE_READ(prev, __state)));
+		bool is_runnable = BPF_CORE_READ_BITFIELD_PROBED(prev, on_rq) && !is_delayed(prev);
+
+		check_arrival(&head, clock, prev);
+		leave_cpu(&head, clock, prev,
+			  state_off_cpu(is_runnable, BPF_CORE_READ(prev, __state)));
 	}
-	get_cpu(bpf_get_current_task_btf(), 0);
+	if (BPF_CORE_READ(prev, __state) & TASK_DEAD)
+		forget_task(prev);
+	clock = clock_of(&head, task);
+	if (clock)
+		get_cpu(&head, clock, task);
 	return 0;
 }
 
@@ -334,19 +533,28 @@ int at_wake_up_new_task(struct registers *regs)
 	return wake(&head, clock_of_probed(&head, (void *)regs->arg0));
 }
 
-/* The recorder attaches this before the program that removes an exiting process's target. */
+/* The exec may have given the thread another tid. */
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *args)
+{
+	struct event head = {};
+
+	clock_of(&head, (void *)args[0]);
+	return 0;
+}
+
+/*
+ * A thread that has run since before the recording has no identity yet. The recorder attaches this
+ * before the program that removes an exiting process's target.
+ */
 SEC("tp_btf/sched_process_exit")
 int on_exit(__u64 *args)
 {
 	struct task_struct *task = (void *)args[0];
 	struct event head = {};
-	struct thread_clock *clock =
-		active && event_identify(&head, task) ? find_clock(&head) : NULL;
 
-	if (clock) {
-		take_name(clock, task);
-		change_state(&head, clock, LEAVES_CPU, SCHED_EXITED);
-	}
+	if (active && event_identify(&head, task))
+		claim_clock(&head, (__u64)task);
 	return 0;
 }
 
@@ -359,8 +567,7 @@ int on_return(void *context)
 
 	if (!*pending_slot(task->pid) || !active || !event_identify(&head, task))
 		return 0;
-	clock = bpf_map_lookup_elem(&threads,
-				    &(struct thread_key){ head.target.process, head.tid });
+	clock = find_clock(&head);
 	if (clock && clock->pending.count)
 		place_wait(&head, task, clock);
 	return 0;

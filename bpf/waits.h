@@ -92,7 +92,8 @@ static __always_inline void begin_wait(struct thread_clock *clock, struct task_s
 	const struct registers *regs = user_registers(task);
 
 	clock->reason = reason_of_wait(task);
-	clock->call = (__s64)regs->call_number < 0 ? 0 : call_identity(regs);
+	clock->call =
+		(__s64)regs->call_number < 0 || task->flags & PF_EXITING ? 0 : call_identity(regs);
 	clock->slot = task->pid;
 }
 

@@ -38,6 +38,10 @@ struct thread_clock {
 	__u64 migrations;
 	__u64 max_runqueue_ns;
 	__u64 since_ns;
+	__u64 task; /* its address, or 0 before the kernel side has met it and once it has gone */
+	/* The scheduler's own totals, when it last left a CPU. */
+	__u64 runtime_ns;
+	__u64 run_delay_ns;
 	__u64 quota_ns; /* how far ahead its events have spent the thread's share of the ring */
 	__u32 runqueue_waits[RUNQUEUE_BUCKETS]; /* these may wrap */
 	__u32 place; /* one more than the CPU that it last ran on, or 0 if that is unknown */
@@ -46,7 +50,7 @@ struct thread_clock {
 	char name[NAME_BYTES];
 	/* Of its latest block. */
 	__u32 reason;
-	__u64 call;	/* which system call it is in, or 0 for a page fault */
+	__u64 call;	/* which system call it is in, or 0 for a page fault or an exit */
 	__u64 fault_ns; /* until it runs again */
 	__u32 slot;
 	__u32 waker_process;

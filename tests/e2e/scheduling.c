@@ -21,8 +21,7 @@ TEST(migrations_and_preemptions_are_counted)
 	const cJSON *report = record(fx, "-- scheduled"), *sleeper = thread(report, "sleeper");
 	double preemptions = printed(fx, "preemptions");
 
-	assert_between(number(thread(report, "hopper"), "migrations"), printed(fx, "hops") * 0.99,
-		       printed(fx, "hops"));
+	assert_int_equal(number(thread(report, "hopper"), "migrations"), printed(fx, "hops"));
 	assert_int_equal(number(sleeper, "migrations"), 0);
 	/* A sleep that is over before the thread has left its CPU is no switch. */
 	assert_between(number(sleeper, "switches") - number(sleeper, "preemptions"), 90, 103);
@@ -39,14 +38,67 @@ TEST(each_turn_on_a_cpu_has_one_wait_before_it)
 	double waits = 0;
 
 	cJSON_ArrayForEach(one, threads) {
-		double turns = number(one, "switches") + 1;
-
-		/* A rare turn has no wait counted: see docs/waits.md. */
 		if (number(one, "tid") != number(one, "pid"))
-			assert_between(waits_from(one, 0), MAX(turns - 2, 1), turns);
+			assert_int_equal(waits_from(one, 0), number(one, "switches") + 1);
 		waits += waits_from(one, 0);
 	}
 	assert_int_equal(waits_from(at(report, "waits.totals"), 0), waits);
+}
+
+/* A kernel that leaves some switches unreported does so for about one hop in a thousand. */
+TEST(no_turn_is_lost_among_many)
+{
+	const cJSON *report = record(fx, "-- scheduled hop 20000"),
+		    *hopper = thread(report, "hopper");
+
+	assert_int_equal(number(hopper, "migrations"), printed(fx, "hops"));
+	assert_int_equal(waits_from(hopper, 0), number(hopper, "switches") + 1);
+	assert_string_not_equal(text(source(report, "sched"), "status"), "partial");
+}
+
+/* The kernel's account leaves out stolen time, and the last steps of each thread. */
+static void assert_cpu_time_is_the_kernels(struct fixture *fx, const char *mode)
+{
+	const cJSON *report = record(fx, "--heap off -- exiting %s", mode), *process;
+	const cJSON *processes = at(report, "processes");
+	double cpu_ns = 0;
+
+	cJSON_ArrayForEach(process, processes) {
+		if (number(process, "pid") == printed(fx, "child"))
+			cpu_ns = number(process, "cpu_ns");
+	}
+	assert_between(cpu_ns / printed(fx, "cpu_ns"), 0.97, 1.25);
+}
+
+TEST(freeing_an_address_space_at_exit_is_cpu_time)
+{
+	assert_cpu_time_is_the_kernels(fx, "memory");
+}
+
+TEST(closing_files_at_exit_is_cpu_time)
+{
+	assert_cpu_time_is_the_kernels(fx, "files");
+}
+
+TEST(short_threads_have_their_exits_counted)
+{
+	assert_cpu_time_is_the_kernels(fx, "threads");
+}
+
+TEST(a_thread_that_execs_keeps_its_time)
+{
+	assert_cpu_time_is_the_kernels(fx, "exec");
+}
+
+TEST(an_exit_is_counted_in_a_pid_namespace)
+{
+	const cJSON *report = parse(
+		fx, must(fx, "unshare -pf --mount-proc opscope record -q --heap off -- exiting "
+			     "files >out; opscope report -f json"));
+
+	must(fx, "cat out");
+	assert_between(number(report, "waits.totals.on_cpu_ns") / printed(fx, "family_ns"), 0.97,
+		       1.25);
 }
 
 TEST(planted_delays_fall_in_their_bucket)
@@ -68,6 +120,12 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(migrations_and_preemptions_are_counted),
 		IN_FIXTURE(each_turn_on_a_cpu_has_one_wait_before_it),
+		IN_FIXTURE(no_turn_is_lost_among_many),
+		TIMING_TEST(freeing_an_address_space_at_exit_is_cpu_time),
+		TIMING_TEST(closing_files_at_exit_is_cpu_time),
+		TIMING_TEST(short_threads_have_their_exits_counted),
+		TIMING_TEST(a_thread_that_execs_keeps_its_time),
+		TIMING_TEST(an_exit_is_counted_in_a_pid_namespace),
 		TIMING_TEST(planted_delays_fall_in_their_bucket),
 	};
 

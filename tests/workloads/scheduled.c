@@ -4,6 +4,7 @@
  *   sleeper   sleeps 100 times.
  *   starved   wakes 10 times while a real-time thread keeps their CPU for 24 ms more.
  *   yielder   shares a CPU with a rival, and prints the kernel's count of its preemptions.
+ * `scheduled hop N` runs the hopper alone, for N changes.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -12,12 +13,12 @@
 
 #include "workload.h"
 
-#define HOPS 200
 #define SLEEPS 100
 #define STARVATIONS 10
 #define STARVED_MS 24
 
 static int cpus[2];
+static long hops;
 static sem_t wanted, served;
 
 static void move_to(int cpu)
@@ -30,7 +31,7 @@ static void move_to(int cpu)
 
 static void *hopper(void *unused)
 {
-	for (int i = 1; i <= HOPS; i++)
+	for (int i = 1; i <= hops; i++)
 		move_to(cpus[i % 2]);
 	return unused;
 }
@@ -104,7 +105,7 @@ static void join_both(pthread_t one, pthread_t other)
 	pthread_join(other, NULL);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	cpu_set_t allowed;
 	int found = 0;
@@ -115,11 +116,14 @@ int main(void)
 			cpus[found++] = cpu;
 	}
 	cpus[1] = found == 2 ? cpus[1] : cpus[0];
-	printf("hops=%d\n", cpus[0] == cpus[1] ? 0 : HOPS);
+	hops = argument(argc, argv, 2, 200);
+	printf("hops=%ld\n", cpus[0] == cpus[1] ? 0 : hops);
 	sem_init(&wanted, 0, 0);
 	sem_init(&served, 0, 0);
 	move_to(cpus[0]);
 	pthread_join(START(hopper), NULL);
+	if (is_mode(argc, argv, "hop"))
+		return 0;
 	pthread_join(START(sleeper), NULL);
 	join_both(START(starved), START(bully));
 	join_both(START(yielder), START(rival));

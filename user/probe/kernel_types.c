@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/table.h"
+#include "base/text.h"
 #include "base/vec.h"
 
 struct selection {
@@ -99,6 +100,14 @@ int kernel_types_select(struct kernel_types *types, const struct btf *object)
 	btf__free(selection.chosen);
 	free(selection.new_ids);
 	return is_written ? 0 : -errno;
+}
+
+bool kernel_types_has_tracepoint(struct kernel_types *types, const char *name)
+{
+	scoped(memory) char *type_name = concat("btf_trace_", name, NULL);
+
+	types->all = types->all ?: btf__load_vmlinux_btf();
+	return types->all && btf__find_by_name_kind(types->all, type_name, BTF_KIND_TYPEDEF) > 0;
 }
 
 void kernel_types_release(struct kernel_types *types)

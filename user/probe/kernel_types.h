@@ -6,6 +6,7 @@
 #pragma once
 
 #include <bpf/btf.h>
+#include <stdbool.h>
 
 struct kernel_types {
 	struct btf *all;
@@ -17,6 +18,8 @@ void kernel_types_open(struct kernel_types *types);
 
 /* Fills the file with the kernel's types that this object's own are named after. */
 int kernel_types_select(struct kernel_types *types, const struct btf *object);
+
+bool kernel_types_has_tracepoint(struct kernel_types *types, const char *name);
 
 /* Frees what was parsed, which the next selection parses again. */
 void kernel_types_release(struct kernel_types *types);

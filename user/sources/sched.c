@@ -13,7 +13,7 @@
 #define STACKS_PER_BUDGET_PERCENT 30 /* a second */
 #define LOCK_SHIFT 22		     /* leaves a number of six bytes in a capture */
 
-/* Threads that had not changed state since then are gone, though no exit was seen for their ids. */
+/* A clock that was started from /proc, for a thread that had just gone, ends with its program. */
 struct cutoff {
 	uint64_t time_ns;
 	uint32_t surviving_tid; /* the one that an exec leaves */
@@ -49,6 +49,15 @@ static int sched_attach(struct source *source, struct error *err)
 	return sched_hooks_attach(((struct sched_source *)source)->bpf, err);
 }
 
+static void read_kernel_totals(pid_t pid, pid_t tid, struct thread_clock *clock)
+{
+	char text[128], *rest;
+
+	proc_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", pid, tid);
+	clock->runtime_ns = strtoull(text, &rest, 10);
+	clock->run_delay_ns = strtoull(rest, NULL, 10);
+}
+
 /* A thread that sleeps throughout causes no event, so each clock starts from what /proc says. */
 static void start_clocks(struct sched_source *sched, const struct process *process,
 			 uint64_t time_ns)
@@ -73,6 +82,7 @@ static void start_clocks(struct sched_source *sched, const struct process *proce
 						      &sched->base.context->features.gpu_majors);
 			clock.waits[clock.reason].count = 1;
 		}
+		read_kernel_totals(process->pid, (pid_t)*tid, &clock);
 		memcpy(clock.name, stat.name, sizeof(clock.name));
 		bpf_map_update_elem(sched->threads, &key, &clock, BPF_NOEXIST);
 	}
@@ -228,7 +238,8 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 
 	if (!read_clock(sched, key, &clock))
 		return;
-	is_over = cutoff && clock.since_ns <= cutoff->time_ns && key->tid != cutoff->surviving_tid;
+	is_over = cutoff && !clock.task && clock.since_ns <= cutoff->time_ns &&
+		  key->tid != cutoff->surviving_tid;
 	time_ns = is_over ? cutoff->time_ns : time_ns;
 	is_over |= clock.state == SCHED_EXITED || !sched->bpf->bss->active;
 	if (clock.state < THREAD_STATES && time_ns > clock.since_ns) {
@@ -270,6 +281,14 @@ static void sched_flush(struct source *source, uint64_t time_ns)
 	if (counts->lost_stacks)
 		source_caveat(source, STATUS_EXACT,
 			      "some waits lost their stacks, and the totals have them");
+	if (counts->reconstructed_turns)
+		source_caveat(source, STATUS_ESTIMATED,
+			      "the kernel did not report some switches, so their times are from "
+			      "its own totals");
+	if (counts->unseen_departures)
+		source_caveat(source, STATUS_PARTIAL,
+			      "the kernel did not report some switches, so those turns count as "
+			      "waits for a CPU");
 	if (counts->untracked_changes)
 		source_caveat(source, STATUS_PARTIAL, "threads beyond %d at once were not timed",
 			      SCHED_MAX_THREADS);

@@ -11,6 +11,22 @@ static bool is_kprobe(const struct bpf_program *program)
 	return starts_with(bpf_program__name(program), KPROBE_PREFIX);
 }
 
+/* Those that the kprobes stand in for. */
+static bool is_switch_tracepoint(const struct sched_bpf *bpf, const struct bpf_program *program)
+{
+	return program == bpf->progs.on_switch || program == bpf->progs.on_scheduled ||
+	       program == bpf->progs.on_waking || program == bpf->progs.on_wakeup ||
+	       program == bpf->progs.on_wakeup_new;
+}
+
+static void require_tracepoint(struct source *source, struct bpf_program *program)
+{
+	const char *name = strchr(bpf_program__section_name(program), '/') + 1;
+
+	if (!kernel_types_has_tracepoint(&source->context->kernel_types, name))
+		bpf_program__set_autoload(program, false);
+}
+
 int sched_hooks_choose(struct source *source, struct sched_bpf *bpf, struct error *err)
 {
 	bool by_kprobes = source->context->config->by_kprobes;
@@ -21,9 +37,11 @@ int sched_hooks_choose(struct source *source, struct sched_bpf *bpf, struct erro
 				 "this kernel has no kprobes; leave out --scheduler");
 	bpf_object__for_each_program(program, bpf->obj)
 	{
-		if (program != bpf->progs.on_exit && program != bpf->progs.on_return)
-			bpf_program__set_autoload(program, is_kprobe(program) == by_kprobes);
+		if (by_kprobes ? is_switch_tracepoint(bpf, program) : is_kprobe(program))
+			bpf_program__set_autoload(program, false);
 	}
+	require_tracepoint(source, bpf->progs.on_scheduled);
+	bpf->rodata->has_on_scheduled = bpf_program__autoload(bpf->progs.on_scheduled);
 	return 0;
 }
 
