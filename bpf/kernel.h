@@ -248,6 +248,57 @@ struct files_struct {
 	struct fdtable *fdt;
 };
 
+struct io_rsrc_node {
+	unsigned long file_ptr;
+};
+
+struct io_rsrc_data {
+	unsigned int nr;
+	struct io_rsrc_node **nodes;
+};
+
+struct io_file_table {
+	struct io_rsrc_data data;
+};
+
+struct io_submit_link {
+	struct io_kiocb *head;
+};
+
+struct io_submit_state {
+	struct io_submit_link link;
+};
+
+struct io_ring_ctx {
+	struct io_file_table file_table;
+	struct io_submit_state submit_state;
+};
+
+/* Before Linux 6.13 the table holds the files' addresses themselves. */
+struct io_file_table___flat {
+	unsigned long *files;
+};
+
+struct io_ring_ctx___flat {
+	struct io_file_table___flat file_table;
+};
+
+struct io_cqe {
+	int fd;
+};
+
+struct io_kiocb {
+	__u8 opcode;
+	__u64 flags;
+	struct io_cqe cqe;
+	struct io_ring_ctx *ctx;
+	struct io_kiocb *link;
+};
+
+struct io_uring_task {
+	struct file *registered_rings[16];
+};
+
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
@@ -264,6 +315,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct mm_struct *mm;
 	struct files_struct *files;
+	struct io_uring_task *io_uring;
 	struct signal_struct *signal;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;

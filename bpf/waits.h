@@ -5,6 +5,7 @@
 #pragma once
 
 #include "stack.h"
+#include "uring.h"
 
 #include "sched_maps.h"
 
@@ -29,21 +30,6 @@ static __always_inline __u32 *pending_slot(__u64 slot)
 	return &pending_threads[slot % PENDING_SLOTS];
 }
 
-static __noinline enum wait_reason reason_of_descriptor(struct task_struct *task, __u32 fd)
-{
-	struct file *file = file_of(task, fd);
-	struct inode *inode = BPF_CORE_READ(file, f_inode);
-	__u32 mode = BPF_CORE_READ(inode, i_mode);
-
-	/* These switch the most, and need no more reads. */
-	if (mode >> FILE_TYPE_SHIFT == FILE_TYPE_PIPE ||
-	    mode >> FILE_TYPE_SHIFT == FILE_TYPE_SOCKET)
-		return wait_reason_of_file(mode, 0, 0);
-	return wait_reason_of_file(
-		mode, BPF_CORE_READ(inode, i_sb, s_magic),
-		gpu_driver_of(&host.gpu_majors, mode, BPF_CORE_READ(inode, i_rdev) >> MINOR_BITS));
-}
-
 static __always_inline bool is_waiting_in_cuda(struct task_struct *task)
 {
 	const struct thread_notes *notes =
@@ -54,24 +40,39 @@ static __always_inline bool is_waiting_in_cuda(struct task_struct *task)
 	return notes && is_in_call(task, notes->cuda_wait_sp);
 }
 
-/* The task must be the current one. */
-static __noinline enum wait_reason reason_of_wait(struct task_struct *task)
+static __always_inline enum wait_reason reason_of_call(struct task_struct *task,
+						       const struct registers *regs)
 {
-	const struct registers *regs = user_registers(task);
-	enum wait_reason reason;
 	__u32 fd = regs->arg0;
+	enum wait_reason reason = wait_reason_of_call(regs->call_number, fd, regs->arg1);
 
-	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
-		return WAIT_DISK;
-	if (!registers_are_native(regs) || task->flags & (PF_IO_WORKER | PF_KTHREAD))
-		return WAIT_OTHER;
-	if (is_waiting_in_cuda(task))
-		return WAIT_GPU;
-	reason = wait_reason_of_call(regs->call_number, fd, regs->arg1);
 	if (reason == WAIT_BY_POLLED_FILE &&
 	    bpf_probe_read_user(&fd, sizeof(fd), (void *)regs->arg0))
 		return WAIT_OTHER;
-	return reason > WAIT_REASONS ? reason_of_descriptor(task, fd) : reason;
+	return reason > WAIT_REASONS ? reason_of_file(file_of(task, fd)) : reason;
+}
+
+/*
+ * The task must be the current one. The kernel's flag for I/O wait is also a hint to keep the CPU's
+ * clock high, which io_uring and GPU drivers use. A signal can end their waits, and not a disk's.
+ */
+static __noinline enum wait_reason reason_of_wait(struct task_struct *task)
+{
+	const struct registers *regs = user_registers(task);
+	bool is_iowait = BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait);
+	bool is_disk = is_iowait && !(task->__state & TASK_INTERRUPTIBLE);
+	enum wait_reason reason;
+
+	if (!registers_are_native(regs) || task->flags & (PF_IO_WORKER | PF_KTHREAD))
+		return is_disk ? WAIT_DISK : WAIT_OTHER;
+	/* A waker on another CPU may have changed the state already, so this test is stricter. */
+	if (regs->call_number == __NR_io_uring_enter)
+		return is_iowait && task->__state & TASK_UNINTERRUPTIBLE ? WAIT_DISK
+									 : reason_of_uring(task);
+	reason = reason_of_call(task, regs);
+	if (is_disk && reason != WAIT_GPU)
+		return WAIT_DISK;
+	return is_waiting_in_cuda(task) ? WAIT_GPU : reason;
 }
 
 static __always_inline struct wait_totals *totals_of(struct thread_clock *clock, __u64 reason)

@@ -35,6 +35,47 @@ TEST(waits_for_a_disk_are_told_from_the_rest)
 	assert_between(waited(report, "for_disk", "disk", "total_ns") / disk_ns, 0.7, 1.1);
 }
 
+static const cJSON *record_uring(struct fixture *fx)
+{
+	const cJSON *report = record(fx, "--heap off -- uring");
+
+	if (strstr(fx->out, "no io_uring"))
+		skip_because("the kernel refuses io_uring here");
+	return report;
+}
+
+static void assert_only_reason(const cJSON *report, const char *function, const char *reason)
+{
+	double all_ns = stack_total(report, "waits.sites", function, "total_ns");
+
+	print_message("%s\n", function);
+	assert_true(all_ns > 0);
+	assert_between(waited(report, function, reason, "total_ns") / all_ns, 0.9, 1);
+}
+
+TEST(a_wait_in_io_uring_has_the_reason_of_its_requests)
+{
+	const cJSON *report = record_uring(fx);
+
+	assert_only_reason(report, "for_socket", "network");
+	assert_only_reason(report, "for_pipe", "pipe");
+	assert_only_reason(report, "for_registered_pipe", "pipe");
+	assert_only_reason(report, "for_timeout", "sleep");
+	assert_only_reason(report, "for_socket_then_file", "network");
+	assert_only_reason(report, "for_aio_poll", "other");
+}
+
+TEST(a_read_of_a_file_through_io_uring_is_the_disks)
+{
+	const cJSON *report = record_uring(fx);
+
+	if (strstr(fx->out, "no direct I/O") ||
+	    !stack_total(report, "waits.sites", "for_disk", "total_ns"))
+		skip_because("the temporary directory is not on a disk");
+	assert_only_reason(report, "for_disk", "disk");
+	assert_only_reason(report, "for_disk_beside_socket", "disk");
+}
+
 TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
 {
 	const cJSON *report = record(fx, "-- blocking flood");
@@ -83,6 +124,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(planted_waits_have_their_time_stack_and_reason),
 		TIMING_TEST(waits_for_a_disk_are_told_from_the_rest),
+		IN_FIXTURE(a_wait_in_io_uring_has_the_reason_of_its_requests),
+		IN_FIXTURE(a_read_of_a_file_through_io_uring_is_the_disks),
 		TIMING_TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing),
 		IN_FIXTURE(threads_that_wait_throughout_have_reasons_and_no_borrowed_stack),
 		TIMING_TEST(a_python_wait_has_its_line),

@@ -41,6 +41,9 @@ int sched_hooks_choose(struct source *source, struct sched_bpf *bpf, struct erro
 			bpf_program__set_autoload(program, false);
 	}
 	require_tracepoint(source, bpf->progs.on_scheduled);
+	require_tracepoint(source, bpf->progs.on_submit);
+	require_tracepoint(source, bpf->progs.on_submit_sqe);
+	require_tracepoint(source, bpf->progs.on_complete);
 	bpf->rodata->has_on_scheduled = bpf_program__autoload(bpf->progs.on_scheduled);
 	return 0;
 }
