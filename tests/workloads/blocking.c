@@ -30,7 +30,7 @@ static void check(int is_fine)
 		exit(2);
 }
 
-static double blocked_ms(void)
+static double runqueue_ms(void)
 {
 	char text[128] = {}, *rest;
 	int fd = open("/proc/thread-self/schedstat", O_RDONLY);
@@ -38,8 +38,22 @@ static double blocked_ms(void)
 	check(read(fd, text, sizeof(text) - 1) > 0);
 	close(fd);
 	strtod(text, &rest);
-	return clock_ms(CLOCK_MONOTONIC) - clock_ms(CLOCK_THREAD_CPUTIME_ID) -
-	       strtod(rest, NULL) / 1e6;
+	return strtod(rest, NULL) / 1e6;
+}
+
+/*
+ * The three clocks must be read at one moment. If the thread or its virtual CPU is held up between
+ * them, as by a recorder's flush, that time would be in one and not in the others.
+ */
+static double blocked_ms(void)
+{
+	for (;;) {
+		double queued_ms = runqueue_ms(), wall_ms = clock_ms(CLOCK_MONOTONIC);
+		double cpu_ms = clock_ms(CLOCK_THREAD_CPUTIME_ID);
+
+		if (clock_ms(CLOCK_MONOTONIC) < wall_ms + 1 && runqueue_ms() == queued_ms)
+			return wall_ms - cpu_ms - queued_ms;
+	}
 }
 
 INLINE void receive(int fd)
