@@ -3,6 +3,7 @@
  * memory has risen by since the last, which takes in huge pages and the pages mapped around a
  * fault.
  */
+#include "resident.h"
 #include "stack.h"
 
 #define MEAN_FAULTS 64
@@ -48,20 +49,6 @@ const volatile __u64 sample_quota_ns = 0;
 
 __u64 faults;
 __u64 lost_releases;
-
-/* The kinds are file, anonymous, swapped and shared. */
-#define RSS_COUNT(mm, kind)                                                                      \
-	(bpf_core_type_exists(struct mm_rss_stat)                                                \
-		 ? BPF_CORE_READ((struct mm_struct___split *)(mm), rss_stat.count[kind].counter) \
-		 : BPF_CORE_READ(mm, rss_stat[kind].count))
-
-/* Without what each CPU or thread has yet to add, so it moves in steps of 32 pages or more. */
-static __always_inline __u64 resident_pages(struct mm_struct *mm)
-{
-	__s64 pages = RSS_COUNT(mm, 0) + RSS_COUNT(mm, 1) + RSS_COUNT(mm, 3);
-
-	return pages > 0 ? pages : 0;
-}
 
 static __always_inline struct gauge *read_gauge(const struct event *head, struct task_struct *task)
 {

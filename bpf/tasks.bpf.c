@@ -1,4 +1,5 @@
 /* Keeps the set of targets: follows forks, notes each exec, and forgets processes that end. */
+#include "resident.h"
 #include "scratch.h"
 #include "site.h"
 
@@ -70,6 +71,7 @@ int on_fork(__u64 *args)
 		 !(follows_all || (followed_cgroup && is_in_followed_cgroup(child))))
 		return 0;
 	event.shares_memory = BPF_CORE_READ(child, mm) == BPF_CORE_READ(parent, mm);
+	event.anonymous_pages = anonymous_pages(BPF_CORE_READ(child, mm));
 	follow(&event, child);
 	return 0;
 }

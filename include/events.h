@@ -96,9 +96,10 @@ struct event {
 };
 
 struct fork_event {
-	struct event head;   /* of the child */
-	__u32 parent_pid;    /* 0 if that is no target */
-	__u32 shares_memory; /* vfork: the child can do nothing but exec or exit */
+	struct event head;     /* of the child */
+	__u32 parent_pid;      /* 0 if that is no target */
+	__u32 shares_memory;   /* vfork: the child can do nothing but exec or exit */
+	__u64 anonymous_pages; /* resident in the child, and at least 1 */
 };
 
 struct exec_event {

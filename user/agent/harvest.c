@@ -66,6 +66,7 @@ static int visit_group(struct crop *crop, const id_vec *group, const char *path,
 	int result;
 
 	profile_begin(&profile, crop->dictionary, (struct profile_options){});
+	profile.tasks.selection = ONE_CONTAINER;
 	while (own_left || shared_left) {
 		bool is_own = own_left && (!shared_left || *own < *shared);
 		struct record copy = crop->records.items[is_own ? *own++ : *shared++];

@@ -19,7 +19,7 @@ static const char *const families[FAMILIES][2] = {
 	[FAMILY_BLOCKED] = { "blocked_seconds_total", "Time that threads were blocked, by reason" },
 	[FAMILY_RESIDENT] = { "peak_resident_bytes",
 			      "The peak of resident memory in the last capture; a shared page "
-			      "counts for each process" },
+			      "counts once" },
 	[FAMILY_PROCESSES] = { "processes", "Processes alive at the end of the last capture" },
 	[FAMILY_OOM_KILLS] = { "oom_kills_total", "Processes killed for want of memory" },
 	[FAMILY_OPERATOR_TIME] = { "operator_seconds_total",

@@ -253,6 +253,10 @@ void profile_begin(struct profile *profile, struct dictionary dictionary,
 		   struct profile_options options)
 {
 	*profile = (struct profile){ options, dictionary, .steps.wanted = options.step };
+	if (options.pid)
+		profile->tasks.selection = ONE_PROCESS;
+	else if (options.container)
+		profile->tasks.selection = ONE_CONTAINER;
 	profile_add_origin(profile);
 	memory_init(&profile->memory, &profile->dictionary);
 	profile->waits.marker = (struct marker){ wait_kind_rules, &profile->dictionary };

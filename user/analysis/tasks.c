@@ -64,15 +64,33 @@ static void add_thread_times(struct tasks *tasks, struct process_summary *proces
 	process->cpu_ns += record->thread.state_ns[THREAD_RUNNING];
 }
 
-static void set_resident(struct tasks *tasks, struct process_summary *process, uint64_t time_ns,
-			 uint64_t bytes)
+/* A page that only a process outside the selection is said to own still counts within it. */
+static uint64_t repeated_bytes(const struct tasks *tasks, const struct record *record)
+{
+	if (tasks->selection == ONE_PROCESS)
+		return 0;
+	return tasks->selection == ONE_CONTAINER ? record->resident.container_repeated_bytes
+						 : record->resident.repeated_bytes;
+}
+
+static void set_resident(struct tasks *tasks, struct process_summary *process,
+			 const struct record *record)
 {
 	struct container_summary *container = container_of(tasks, process);
+	uint64_t bytes = record->resident.bytes;
+	uint64_t own_bytes = bytes - MIN(repeated_bytes(tasks, record), bytes);
+	uint64_t container_own_bytes =
+		tasks->selection == ONE_PROCESS
+			? bytes
+			: bytes - MIN(record->resident.container_repeated_bytes, bytes);
 
-	container->rss_bytes += bytes - process->rss_bytes;
+	container->rss_bytes += container_own_bytes - process->container_own_bytes;
 	container->peak_rss_bytes = MAX(container->peak_rss_bytes, container->rss_bytes);
-	series_set(&tasks->resident, time_ns, tasks->resident.value - process->rss_bytes + bytes);
+	series_set(&tasks->resident, record->time_ns,
+		   tasks->resident.value - process->own_bytes + own_bytes);
 	process->rss_bytes = bytes;
+	process->own_bytes = own_bytes;
+	process->container_own_bytes = container_own_bytes;
 	tasks->last_resident_bytes = tasks->resident.value ?: tasks->last_resident_bytes;
 }
 
@@ -87,9 +105,9 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 		process->command = record->identity.command;
 		process->pod = record->identity.pod;
 		process->rank = record->identity.rank;
-		container_of(tasks, process)->rss_bytes -= process->rss_bytes;
+		container_of(tasks, process)->rss_bytes -= process->container_own_bytes;
 		process->container = record->identity.container;
-		container_of(tasks, process)->rss_bytes += process->rss_bytes;
+		container_of(tasks, process)->rss_bytes += process->container_own_bytes;
 	} else if (record->type == RECORD_THREAD) {
 		add_thread_times(tasks, process, record);
 	} else if (record->type == RECORD_RUNQUEUE) {
@@ -98,14 +116,15 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 			record);
 		add_scheduling(&tasks->scheduling, record);
 	} else if (record->type == RECORD_RESIDENT) {
-		set_resident(tasks, process, record->time_ns, record->resident.bytes);
+		set_resident(tasks, process, record);
 		process->peak_rss_bytes = MAX(process->peak_rss_bytes, record->resident.peak_bytes);
 	} else if (record->type == RECORD_EXIT) {
 		process->has_ended = true;
 		process->is_oom_killed = record->exit.is_oom_kill;
 		process->end_ns = MAX(record->time_ns, process->start_ns);
 		if (process->rss_bytes)
-			set_resident(tasks, process, record->time_ns, 0);
+			set_resident(tasks, process,
+				     &(struct record){ RECORD_RESIDENT, record->time_ns });
 	}
 }
 

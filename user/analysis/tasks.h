@@ -25,6 +25,9 @@ struct process_summary {
 	bool has_ended;
 	uint64_t cpu_ns;
 	uint64_t rss_bytes;
+	/* What it adds to the total, and to its container's, which count a shared page once. */
+	uint64_t own_bytes;
+	uint64_t container_own_bytes;
 	uint64_t peak_rss_bytes; /* 0 if it was never measured */
 };
 
@@ -54,7 +57,15 @@ struct container_summary {
 	uint64_t peak_rss_bytes; /* 0 if it was never measured */
 };
 
+/* Which of the targets a profile is of. */
+enum task_selection {
+	ALL_TARGETS,
+	ONE_CONTAINER,
+	ONE_PROCESS,
+};
+
 struct tasks {
+	enum task_selection selection;
 	vec(const struct process_summary *) processes;	  /* by CPU time */
 	vec(const struct thread_summary *) threads;	  /* likewise */
 	vec(const struct container_summary *) containers; /* likewise */

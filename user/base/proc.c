@@ -7,12 +7,14 @@
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
+#define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
 
 /* Fields of /proc/PID/stat, numbered as proc(5) does. */
 enum {
 	STAT_PARENT = 4,
 	STAT_FLAGS = 9,
+	STAT_MINOR_FAULTS = 10,
 	STAT_START_TICKS = 22
 };
 
@@ -46,15 +48,12 @@ bool proc_field(const char *text, const char *label, uint64_t *value)
 	return false;
 }
 
-bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
+static bool parse_stat(const char *text, struct proc_stat *stat)
 {
 	uint64_t fields[STAT_START_TICKS + 1] = {};
-	char text[1024], *rest;
-	const char *name, *name_end;
+	const char *name = strchr(text, '('), *name_end = strrchr(text, ')');
+	char *rest;
 
-	proc_read(text, sizeof(text), "/proc/%d/task/%d/stat", pid, tid);
-	name = strchr(text, '(');
-	name_end = strrchr(text, ')');
 	if (!name || !name_end || strlen(name_end) < 5)
 		return false;
 	snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(name_end - name - 1), name + 1);
@@ -66,7 +65,25 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
 	stat->is_kernel_thread = fields[STAT_FLAGS] & PF_KTHREAD;
 	stat->start_unix_ns = clock_read_ns(CLOCK_REALTIME) - clock_read_ns(CLOCK_BOOTTIME) +
 			      fields[STAT_START_TICKS] * (NS_PER_S / sysconf(_SC_CLK_TCK));
+	stat->is_fork_without_exec = fields[STAT_FLAGS] & PF_FORKNOEXEC;
+	stat->faults = fields[STAT_MINOR_FAULTS];
 	return true;
+}
+
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
+{
+	char text[1024];
+
+	proc_read(text, sizeof(text), "/proc/%d/task/%d/stat", pid, tid);
+	return parse_stat(text, stat);
+}
+
+bool proc_read_process_stat(pid_t pid, struct proc_stat *stat)
+{
+	char text[1024];
+
+	proc_read(text, sizeof(text), "/proc/%d/stat", pid);
+	return parse_stat(text, stat);
 }
 
 static id_vec list_numbered(const char *path)

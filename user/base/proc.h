@@ -17,10 +17,14 @@ struct proc_stat {
 	char state;
 	pid_t parent;
 	bool is_kernel_thread;
+	bool is_fork_without_exec;
 	uint64_t start_unix_ns;
+	uint64_t faults; /* minor ones */
 };
 
 bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+/* The same for the main thread, but with the faults of all threads. */
+bool proc_read_process_stat(pid_t pid, struct proc_stat *stat);
 /* The CPU time of all of its threads, or 0 if it has gone. */
 uint64_t proc_cpu_ns(pid_t pid);
 

@@ -18,7 +18,7 @@ const char *format_fields(uint64_t type)
 		[RECORD_SAMPLE] = "nkn",
 		[RECORD_THREAD] = "nsnnnnnnnn",
 		[RECORD_STATE] = "nnnnnn",
-		[RECORD_RESIDENT] = "nn",
+		[RECORD_RESIDENT] = "nnnn",
 		[RECORD_ALLOC] = "nknnnnn",
 		[RECORD_FREE] = "nknnnnn",
 		[RECORD_POOL_TOTALS] = "nnnnnnn",

@@ -234,6 +234,8 @@ struct record {
 		} state;
 		struct {
 			uint64_t bytes, peak_bytes;
+			/* Of bytes, what another target counts, and another of its container. */
+			uint64_t repeated_bytes, container_repeated_bytes;
 		} resident;
 		struct {
 			/* A free repeats what its allocation said. RECORD_HELD sums those from

@@ -152,6 +152,7 @@ static void on_fork(struct recorder *recorder, const struct fork_event *event)
 	}
 	child = add_process(recorder, (pid_t)head->pid, head->target, head->time_ns);
 	child->is_stand_in = event->shares_memory;
+	child->inherited_bytes = event->anonymous_pages * getpagesize();
 	memcpy(child->name, parent->name, sizeof(child->name));
 	child->command = parent->command;
 	child->container = parent->container;

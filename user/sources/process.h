@@ -16,6 +16,8 @@ struct process {
 	struct space space;
 	uint64_t space_began_ns;
 	struct process_memory memory;
+	uint64_t
+		inherited_bytes; /* anonymous and resident at its fork, or 0 if that was not seen */
 	bool has_fresh_memory; /* we saw its exec, so it has no blocks from a parent or from before
 				*/
 	bool is_older;	       /* than the recording */

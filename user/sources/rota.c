@@ -18,14 +18,19 @@ static struct process *find_next(const struct rota *rota, const struct source_co
 	return next;
 }
 
+bool rota_is_due(struct rota *rota, const struct source_context *context)
+{
+	rota->rest_ratio = config_quota_ns(context->config, MS_PER_BUDGET_PERCENT) / NS_PER_MS;
+	rota->began_ns = now_ns();
+	return rota->next_ns <= rota->began_ns + BURST_NS * rota->rest_ratio;
+}
+
 struct process *rota_begin(struct rota *rota, const struct source_context *context,
 			   rota_filter *wants, rota_filter *is_urgent)
 {
 	struct process *next = NULL;
 
-	rota->rest_ratio = config_quota_ns(context->config, MS_PER_BUDGET_PERCENT) / NS_PER_MS;
-	rota->began_ns = now_ns();
-	if (rota->next_ns <= rota->began_ns + BURST_NS * rota->rest_ratio) {
+	if (rota_is_due(rota, context)) {
 		next = find_next(rota, context, wants);
 		rota->last_id = next ? next->id : rota->last_id;
 		rota->was_early = false;

@@ -20,6 +20,9 @@ typedef bool rota_filter(const struct process *process);
  */
 struct process *rota_begin(struct rota *rota, const struct source_context *context,
 			   rota_filter *wants, rota_filter *is_urgent);
+/* In place of rota_begin(), for a job that is not done by process. */
+bool rota_is_due(struct rota *rota, const struct source_context *context);
+/* Charges the job for the time since either of those. */
 void rota_end(struct rota *rota);
 
 /* For a quick job: in how many ticks each process has a turn, at so many a second for each point of
