@@ -148,6 +148,7 @@ static __noinline void send_release(struct event *head, __u64 start, __u64 end, 
 {
 	struct release_event event = { *head, start, PAGE_ROUND_UP(end), moved_to, stays_mapped };
 
+	event.is_munmap = user_registers(bpf_get_current_task_btf())->call_number == SYS_MUNMAP;
 	event.head.type = EVENT_RELEASE;
 	event.head.time_ns = bpf_ktime_get_ns();
 	if (start < event.end && !ring_send(&event.head, sizeof(event), RING_FOR_TOTALS))

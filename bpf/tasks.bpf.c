@@ -1,9 +1,17 @@
 /* Keeps the set of targets: follows forks, notes each exec, and forgets processes that end. */
+#include "hold.h"
 #include "resident.h"
 #include "scratch.h"
 #include "site.h"
 
 #define MAX_CGROUP_DEPTH 32
+#define SYS_MMAP 9
+#define SYS_EXIT 60
+#define PROT_WRITE 0x2
+#define MAP_PRIVATE 0x2
+#define MAP_TYPE 0xf
+#define MAP_ANONYMOUS 0x20
+#define MAP_DENYWRITE 0x800
 
 const volatile __u32 recorder_pid = 0;
 const volatile bool follows_all = false;
@@ -94,6 +102,7 @@ int on_exec(__u64 *args)
 {
 	struct task_struct *task = (void *)args[0];
 	struct event head = {};
+	struct hold_wait hold = {};
 	struct exec_event *event;
 	struct scratch *scratch;
 	__u64 size_bytes;
@@ -112,13 +121,62 @@ int on_exec(__u64 *args)
 	event->head = head;
 	event->peak_rss_pages = task->signal->maxrss;
 	event->cgroup_id = bpf_get_current_cgroup_id();
+	event->is_from_other_thread = (int)args[1] != task->pid;
 	bpf_get_current_comm(event->name, sizeof(event->name));
 	size_bytes = task->mm->arg_end - task->mm->arg_start;
 	if (size_bytes > COMMAND_BYTES)
 		size_bytes = COMMAND_BYTES;
 	bpf_probe_read_user(event->command, size_bytes, (void *)task->mm->arg_start);
-	send(&event->head, EVENT_EXEC, sizeof(*event) + size_bytes);
+	if (probed_range_of(&head, 0))
+		hold_ask(&hold, &head, HOLD_FOR_EXEC);
+	barrier_var(size_bytes);
+	if (size_bytes <= COMMAND_BYTES)
+		send(&event->head, EVENT_EXEC, sizeof(*event) + size_bytes);
 	scratch_release(scratch);
+	hold_await(&hold);
+	return 0;
+}
+
+/*
+ * The kernel puts a file's breakpoints into every private, read-only mapping of it, so a program
+ * that maps a probed library to hash, copy or translate it would read them. This tracepoint is
+ * passed by each mmap that leaves the address to the kernel. Only the loader gives MAP_DENYWRITE.
+ */
+SEC("tp_btf/vm_unmapped_area")
+int on_mmap(__u64 *args)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct registers *regs = user_registers(task);
+	struct data_mapping_event event = {};
+	const struct probed_range *range;
+	struct hold_wait hold = {};
+	struct file *file;
+
+	if (regs->call_number != SYS_MMAP || regs->arg2 & PROT_WRITE ||
+	    (regs->call_arg3 & (MAP_TYPE | MAP_ANONYMOUS | MAP_DENYWRITE)) != MAP_PRIVATE ||
+	    !event_identify(&event.head, task))
+		return 0;
+	file = file_of(task, regs->arg4);
+	event.inode = BPF_CORE_READ(file, f_inode, i_ino);
+	range = event.inode ? probed_range_of(&event.head, event.inode) : NULL;
+	if (!range || regs->arg5 > range->last ||
+	    PAGE_ROUND_UP(regs->arg5 + regs->arg1) <= range->first)
+		return 0;
+	hold_ask(&hold, &event.head, HOLD_FOR_DATA_MAPPING);
+	send(&event.head, EVENT_DATA_MAPPING, sizeof(event));
+	hold_await(&hold);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_main_thread_exit(__u64 *args)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct event head = {};
+
+	if (task->pid == task->tgid && task->signal->live.counter &&
+	    user_registers(task)->call_number == SYS_EXIT && event_identify(&head, task))
+		send(&head, EVENT_MAIN_THREAD_EXIT, sizeof(head));
 	return 0;
 }
 

@@ -80,6 +80,8 @@ enum event_type {
 	EVENT_DEVICE_CLOSED,
 	EVENT_FENCE,
 	EVENT_CUDA,
+	EVENT_MAIN_THREAD_EXIT, /* while other threads go on */
+	EVENT_DATA_MAPPING,
 	/* These come from perf's side band, and name their process by pid alone. */
 	EVENT_MAPPING,
 	EVENT_EXEC_BEGINS,
@@ -106,6 +108,7 @@ struct exec_event {
 	struct event head;
 	__u64 peak_rss_pages; /* before the exec; after a vfork, the parent's */
 	__u64 cgroup_id;
+	__u64 is_from_other_thread; /* which has now taken the main thread's place */
 	char name[NAME_BYTES];
 	char command[]; /* NUL-separated, up to the end of the event */
 };
@@ -118,6 +121,12 @@ struct mapping_event {
 	__u64 device;
 	__u64 inode;
 	char path[];
+};
+
+/* A probed file is being mapped as data, where the kernel puts breakpoints too. */
+struct data_mapping_event {
+	struct event head;
+	__u64 inode;
 };
 
 struct exit_event {
@@ -231,6 +240,7 @@ struct release_event {
 	__u64 end;
 	__u64 moved_to; /* or 0 */
 	__u64 stays_mapped;
+	__u64 is_munmap;
 };
 
 struct load_event {

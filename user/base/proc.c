@@ -1,5 +1,6 @@
 #include "base/proc.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -130,6 +131,18 @@ pid_t proc_live_thread(pid_t pid)
 	vec_for_each(tid, &tids) {
 		if (has_memory(pid, (pid_t)*tid))
 			return (pid_t)*tid;
+	}
+	return 0;
+}
+
+uint64_t proc_loader_base(pid_t tid)
+{
+	Elf64_auxv_t entries[64] = {};
+
+	proc_read((char *)entries, sizeof(entries), "/proc/%d/auxv", tid);
+	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
+		if (entries[i].a_type == AT_BASE)
+			return entries[i].a_un.a_val;
 	}
 	return 0;
 }

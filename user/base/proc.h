@@ -34,6 +34,9 @@ id_vec proc_list_threads(pid_t pid);
 /* A thread through which to see a process's memory, as the main one may have exited. Else 0. */
 pid_t proc_live_thread(pid_t pid);
 
+/* Where the kernel mapped the program's loader, or 0 if it has none. */
+uint64_t proc_loader_base(pid_t tid);
+
 /* Returns how many bytes it could read. */
 size_t proc_read_memory(pid_t pid, uint64_t address, void *buffer, size_t size_bytes);
 

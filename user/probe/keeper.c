@@ -1,6 +1,7 @@
 #include "probe/keeper.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -13,9 +14,15 @@
 #define KEEPER_SOCKET 3
 #define CLOSER_STACK_BYTES (64 << 10)
 
-/* To attach, it carries the program and the file, and the points follow it. */
+enum verb {
+	ATTACH, /* carries the program and the file, and the points follow it */
+	DETACH,
+	FINISH_DETACHING,
+};
+
 struct message {
-	int detached_link; /* or 0 to attach */
+	enum verb verb;
+	int link; /* to detach */
 	pid_t pid;
 	uint32_t count;
 	uint32_t on_return;
@@ -99,6 +106,19 @@ static bool serve_attach(struct held *held, const struct message *message, const
 	return send(KEEPER_SOCKET, &result, sizeof(result), MSG_NOSIGNAL) > 0;
 }
 
+static size_t thread_count(void)
+{
+	scoped(vec) id_vec threads = proc_list_threads(getpid());
+
+	return threads.count;
+}
+
+static void finish_detaching(void)
+{
+	while (thread_count() > 1)
+		usleep(2000);
+}
+
 static bool serve(struct held *held)
 {
 	struct message message;
@@ -114,19 +134,16 @@ static bool serve(struct held *held)
 	    header.msg_flags & MSG_CTRUNC)
 		return false;
 	memcpy(fds, CMSG_DATA(&control.header), sizeof(fds));
-	if (!message.detached_link)
+	if (message.verb == ATTACH)
 		return serve_attach(held, &message, fds);
-	link = table_find(&held->links, &message.detached_link);
+	if (message.verb == FINISH_DETACHING) {
+		finish_detaching();
+		return send(KEEPER_SOCKET, "", 1, MSG_NOSIGNAL) > 0;
+	}
+	link = table_find(&held->links, &message.link);
 	if (link)
 		release(held, link);
 	return true;
-}
-
-static size_t thread_count(void)
-{
-	scoped(vec) id_vec threads = proc_list_threads(getpid());
-
-	return threads.count;
 }
 
 /* It has a name and a session of its own, to be out of reach of whatever kills the recorder. */
@@ -147,8 +164,7 @@ __attribute__((noreturn)) static void run_keeper(int socket, const struct featur
 	table_for_each(id_vec, link, &held.links)
 		release(&held, link);
 	/* Exiting would kill the threads that are still removing probes. */
-	while (thread_count() > 1)
-		usleep(2000);
+	finish_detaching();
 	_exit(0);
 }
 
@@ -200,10 +216,24 @@ int keeper_attach(struct keeper *keeper, const struct uprobe_request *request)
 
 void keeper_detach(struct keeper *keeper, int link)
 {
-	struct message message = { .detached_link = link };
+	struct message message = { DETACH, link };
 
 	if (link > 0)
 		send(keeper->socket, &message, sizeof(message), MSG_NOSIGNAL);
+}
+
+void keeper_finish_detaching(struct keeper *keeper)
+{
+	struct message message = { FINISH_DETACHING };
+	char done;
+
+	if (send(keeper->socket, &message, sizeof(message), MSG_NOSIGNAL) > 0)
+		recv(keeper->socket, &done, sizeof(done), 0);
+}
+
+bool keeper_has_died(const struct keeper *keeper)
+{
+	return poll(&(struct pollfd){ keeper->socket, POLLRDHUP }, 1, 0) > 0;
 }
 
 void keeper_dismiss(struct keeper *keeper)

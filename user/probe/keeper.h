@@ -25,6 +25,12 @@ int keeper_attach(struct keeper *keeper, const struct uprobe_request *request);
 /* Returns at once; the probes go a little later. Ids below 1 are ignored. */
 void keeper_detach(struct keeper *keeper, int link);
 
+/* Waits until the probes of every link that was detached are gone. That can take 0.1 s. */
+void keeper_finish_detaching(struct keeper *keeper);
+
+/* Then every link has gone with it. Ask only before it is dismissed. */
+bool keeper_has_died(const struct keeper *keeper);
+
 /* Has every probe removed, without waiting for it. */
 void keeper_dismiss(struct keeper *keeper);
 

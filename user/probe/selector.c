@@ -190,6 +190,7 @@ int selector_resolve(struct selector *selector, struct image_set *images,
 			err, -ENOENT,
 			"--probe '%s': found no x86-64 program or library called %s; give its path",
 			selector->text, selector->file);
+	selector->image->stays_open = true;
 	selector_each_match(selector, selector->image, count_match, &count);
 	if (!count)
 		return error_set(err, -ENOENT,

@@ -1,7 +1,8 @@
 #include "record/arming.h"
 
 #include "frameworks/framework.h"
-#include "stacks/symbols.h"
+#include "record/disarming.h"
+#include "sources/probe_guard.h"
 
 /* Attaching stalls forks on the whole host, which is not worth it for `ls` or a fork about to exec.
  */
@@ -20,6 +21,8 @@ void arming_offer(struct recorder *recorder, struct process *process, enum armin
 		return;
 	process->has_new_code = false;
 	process->is_armed |= arming != ARMING_MISSED;
+	if (arming != ARMING_MISSED && probe_guard_examine(&recorder->context, process))
+		disarming_for_hazards(recorder, process);
 	vec_for_each(mapping, &process->space.mappings) {
 		if (!mapping->image || mapping->offered)
 			continue;
@@ -30,15 +33,6 @@ void arming_offer(struct recorder *recorder, struct process *process, enum armin
 	}
 }
 
-static bool will_be_held(const struct recorder *recorder, const struct process *process)
-{
-	enum hold_state state = recorder->hold.state;
-
-	return process->pid == recorder->hold.pid &&
-	       (state == HOLD_LOADING ||
-		(state == HOLD_WATCHING && process->space.id != recorder->held_space));
-}
-
 void arming_offer_new(struct recorder *recorder)
 {
 	const struct config *config = recorder->context.config;
@@ -47,50 +41,19 @@ void arming_offer_new(struct recorder *recorder)
 	uint64_t time_ns = now_ns();
 
 	table_for_each(struct process, process, &recorder->context.processes) {
-		if (process->has_new_code && !will_be_held(recorder, process) &&
+		if (process->has_new_code && !hold_has_process(&recorder->hold, process->pid) &&
 		    (is_eager || process->is_armed ||
 		     time_ns - process->space_began_ns >= MIN_AGE_NS))
 			arming_offer(recorder, process, ARMING_LATE);
 	}
 }
 
-struct habits {
-	bool may_exec;
-	bool needs_ptrace; /* a sanitizer traces its own threads to look for leaks */
-};
-
-static void note_habit(void *context, const struct symbol *symbol)
+void arming_offer_held(struct recorder *recorder)
 {
-	struct habits *habits = context;
+	union hold_request held = hold_current(&recorder->hold);
+	struct process *process =
+		table_find(&recorder->context.processes, &(pid_t){ (pid_t)held.pid });
 
-	habits->may_exec |=
-		starts_with(symbol->name, "exec") || starts_with(symbol->name, "fexecve");
-	habits->needs_ptrace |= strcmp(symbol->name, "__asan_init") == 0 ||
-				starts_with(symbol->name, "__lsan_") ||
-				strcmp(symbol->name, "ptrace") == 0;
-}
-
-/* While it is traced, signals that a program ignores can interrupt its system calls. */
-static bool is_worth_watching(struct recorder *recorder, const struct process *process)
-{
-	scoped(memory) char *path = string_printf("/proc/%d/exe", process->pid);
-	const struct image *program = image_of_path(&recorder->context.library.images, path);
-	struct habits habits = { .may_exec = program && !program->has_interpreter };
-
-	if (program)
-		symbols_each(program, &program->exported, note_habit, &habits);
-	return habits.may_exec && !habits.needs_ptrace;
-}
-
-bool arming_offer_held(struct recorder *recorder)
-{
-	struct process *process = table_find(&recorder->context.processes, &recorder->hold.pid);
-
-	if (!process)
-		return false;
-	arming_offer(recorder, process, ARMING_IN_TIME);
-	if (recorder->held_space == process->space.id)
-		return recorder->hold.may_exec;
-	recorder->held_space = process->space.id;
-	return is_worth_watching(recorder, process);
+	if (process && held.cause == HOLD_FOR_EXEC)
+		arming_offer(recorder, process, ARMING_IN_TIME);
 }

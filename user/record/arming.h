@@ -10,5 +10,5 @@ void arming_offer(struct recorder *recorder, struct process *process, enum armin
 /* Offers new code in processes that are running. */
 void arming_offer_new(struct recorder *recorder);
 
-/* Offers the code of the command that the hold has stopped. Returns whether to keep watching it. */
-bool arming_offer_held(struct recorder *recorder);
+/* Offers the code of the process that is held at an exec. */
+void arming_offer_held(struct recorder *recorder);

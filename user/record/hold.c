@@ -1,202 +1,142 @@
 #include "record/hold.h"
 
-#include <elf.h>
-#include <poll.h>
+#include <bpf/libbpf.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/ptrace.h>
-#include <sys/signalfd.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
-#include "base/proc.h"
+#include "base/util.h"
+#include "record/hold_tracer.h"
 
-#define WATCH_NS NS_PER_S
-/* musl's loader is its libc too, so its system calls never come from anywhere else. */
-#define MAX_LOADER_STOPS 4096
-#define SYSCALL_STOP (SIGTRAP | 0x80)
-#define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
-
-struct tracer {
-	struct hold *hold;
-	int child_signals;
-	uint64_t deadline_ns;
-	uint64_t loader_entry;
-	uint64_t loader_start;
-	uint64_t loader_end;
-	unsigned int stops;
-	bool is_mapping_code;
-};
-
-/* Returns false if the hold is to end first. */
-static bool await(const struct tracer *tracer, int fd, int timeout_ms)
+union hold_request hold_current(const struct hold *hold)
 {
-	struct pollfd fds[] = { { fd, POLLIN }, { tracer->hold->stop, POLLIN } };
-
-	return poll(fds, 2, timeout_ms) > 0 && !fds[1].revents;
+	return (union hold_request){ .bits = hold->request ? *hold->request : 0 };
 }
 
-/*
- * Returns the stop's code, or 0 to end. The stop is left unconsumed: the kernel then still
- * delivers its signal if the tracer dies.
- */
-static int next_stop(const struct tracer *tracer)
+/* Both listeners hear the doorbell, and the first to take the request serves it. */
+static void answer(struct hold *hold)
 {
-	for (;;) {
-		int64_t left_ns = (int64_t)(tracer->deadline_ns + tracer->hold->held_ns - now_ns());
-		bool is_loading = tracer->hold->state == HOLD_LOADING || !tracer->loader_entry;
-		struct signalfd_siginfo ignored;
-		siginfo_t info = {};
+	struct hold_job job = { hold, hold_current(hold) };
+	uint64_t asked = job.request.bits;
+	pthread_t tracer;
 
-		if (waitid(P_PID, tracer->hold->pid, &info, WEXITED | WNOWAIT | WNOHANG) != 0)
-			return 0;
-		if (info.si_pid)
-			return info.si_code == CLD_TRAPPED ? info.si_status : 0;
-		if ((!is_loading && left_ns <= 0) ||
-		    !await(tracer, tracer->child_signals,
-			   is_loading ? -1 : (int)(left_ns / NS_PER_MS)) ||
-		    read(tracer->child_signals, &ignored, sizeof(ignored)) < 0)
-			return 0;
-	}
+	if (job.request.stage != HOLD_ASKED)
+		return;
+	job.request.stage = HOLD_SEIZING;
+	if (!atomic_compare_exchange_strong(hold->request, &asked, job.request.bits))
+		return;
+	ring_buffer__consume(hold->doorbell);
+	if (pthread_create(&tracer, NULL, hold_tracer_run, &job) == 0)
+		pthread_join(tracer, NULL);
+	else
+		*hold->request = 0;
 }
 
-static bool let_recorder_catch_up(const struct tracer *tracer)
+static void *listen_for_requests(void *context)
 {
-	eventfd_t ignored;
+	const struct hold_listener *listener = context;
+	struct epoll_event ready = {};
 
-	eventfd_write(tracer->hold->requests, 1);
-	return await(tracer, tracer->hold->resumed, -1) &&
-	       eventfd_read(tracer->hold->resumed, &ignored) == 0;
-}
-
-static struct __ptrace_syscall_info read_syscall(pid_t pid)
-{
-	struct __ptrace_syscall_info info = {};
-
-	ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(info), &info);
-	return info;
-}
-
-static bool has_loader(pid_t pid)
-{
-	Elf64_auxv_t entries[64] = {};
-
-	proc_read((char *)entries, sizeof(entries), "/proc/%d/auxv", pid);
-	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
-		if (entries[i].a_type == AT_BASE)
-			return entries[i].a_un.a_val != 0;
-	}
-	return false;
-}
-
-static void find_loader(void *context, const struct proc_mapping *mapping)
-{
-	struct tracer *tracer = context;
-
-	if (tracer->loader_entry >= mapping->start && tracer->loader_entry < mapping->end) {
-		tracer->loader_start = mapping->start;
-		tracer->loader_end = mapping->end;
-	}
-}
-
-static bool on_exec(struct tracer *tracer)
-{
-	struct hold *hold = tracer->hold;
-
-	hold->state = has_loader(hold->pid) ? HOLD_LOADING : HOLD_WATCHING;
-	tracer->stops = 0;
-	tracer->loader_entry = read_syscall(hold->pid).instruction_pointer;
-	proc_each_code_mapping(hold->pid, find_loader, tracer);
-	return let_recorder_catch_up(tracer);
-}
-
-static bool on_syscall(struct tracer *tracer)
-{
-	struct __ptrace_syscall_info info = read_syscall(tracer->hold->pid);
-	bool has_mapped_code = tracer->is_mapping_code;
-
-	tracer->is_mapping_code = info.op == PTRACE_SYSCALL_INFO_ENTRY &&
-				  info.entry.nr == SYS_mmap && info.entry.args[2] & PROT_EXEC;
-	if (has_mapped_code)
-		return let_recorder_catch_up(tracer);
-	if (info.instruction_pointer < tracer->loader_start ||
-	    info.instruction_pointer > tracer->loader_end || ++tracer->stops > MAX_LOADER_STOPS)
-		tracer->hold->state = HOLD_WATCHING;
-	return true;
-}
-
-/* Any other event is a stop by job control, which the command must be left to obey by itself. */
-static bool handle_stop(struct tracer *tracer, int stop)
-{
-	struct hold *hold = tracer->hold;
-	bool is_signal = stop > 0 && stop < NSIG, goes_on = is_signal;
-	uint64_t start_ns = now_ns();
-
-	if (stop == EXEC_STOP)
-		goes_on = on_exec(tracer);
-	else if (stop == SYSCALL_STOP)
-		goes_on = on_syscall(tracer);
-	hold->held_ns += now_ns() - start_ns;
-	return goes_on && (hold->state == HOLD_LOADING || hold->may_exec) &&
-	       ptrace(hold->state == HOLD_LOADING ? PTRACE_SYSCALL : PTRACE_CONT, hold->pid, 0,
-		      is_signal ? stop : 0) == 0;
-}
-
-static void *trace(void *context)
-{
-	struct tracer tracer = { .hold = context, .deadline_ns = now_ns() + WATCH_NS };
-	struct hold *hold = context;
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGCHLD);
-	tracer.child_signals = signalfd(-1, &signals, SFD_CLOEXEC);
-	if (ptrace(PTRACE_SEIZE, hold->pid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) == 0)
-		hold->state = HOLD_WATCHING;
-	sem_post(&hold->started);
-	while (hold->state != HOLD_ENDED && handle_stop(&tracer, next_stop(&tracer)))
-		;
-	hold->state = HOLD_ENDED;
-	close(tracer.child_signals);
+	while (epoll_wait(listener->epoll, &ready, 1, -1) < 0 ||
+	       ready.data.fd != listener->hold->stop)
+		answer(listener->hold);
 	return NULL;
 }
 
-void hold_start(struct hold *hold, pid_t pid)
+/* A target spins until it is answered, so a listener goes before all else on its CPU. */
+static void start_listener(struct hold_listener *listener, struct hold *hold, int doorbell, int cpu)
 {
-	*hold = (struct hold){ .pid = pid,
-			       .may_exec = true,
-			       .requests = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-			       .resumed = eventfd(0, EFD_CLOEXEC),
-			       .stop = eventfd(0, EFD_CLOEXEC) };
-	sem_init(&hold->started, false, 0);
-	if (hold->requests >= 0 && hold->resumed >= 0 && hold->stop >= 0 &&
-	    pthread_create(&hold->thread, NULL, trace, hold) == 0)
-		sem_wait(&hold->started);
+	cpu_set_t only;
+
+	*listener = (struct hold_listener){ hold, epoll_create1(EPOLL_CLOEXEC) };
+	epoll_ctl(listener->epoll, EPOLL_CTL_ADD, hold->stop,
+		  &(struct epoll_event){ EPOLLIN, .data.fd = hold->stop });
+	epoll_ctl(listener->epoll, EPOLL_CTL_ADD, doorbell,
+		  &(struct epoll_event){ EPOLLIN | EPOLLET, .data.fd = doorbell });
+	if (listener->epoll < 0 ||
+	    pthread_create(&listener->thread, NULL, listen_for_requests, listener) != 0)
+		return;
+	CPU_ZERO(&only);
+	CPU_SET(cpu, &only);
+	pthread_setaffinity_np(listener->thread, sizeof(only), &only);
+	pthread_setschedparam(listener->thread, SCHED_FIFO, &(struct sched_param){ 1 });
 }
 
-bool hold_take_request(struct hold *hold)
+static int ignore_ring(void *context, void *data, size_t size_bytes)
+{
+	return 0;
+}
+
+int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error *err)
+{
+	void *request = mmap(NULL, sizeof(*hold->request), PROT_READ | PROT_WRITE, MAP_SHARED,
+			     request_map, 0);
+	size_t started = 0;
+	cpu_set_t cpus = {};
+
+	if (request == MAP_FAILED)
+		return error_set(err, -errno, "cannot map a BPF map: %m; free some memory");
+	*hold = (struct hold){ .request = request,
+			       .doorbell = ring_buffer__new(doorbell_map, ignore_ring, NULL, NULL),
+			       .arrivals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+			       .resumed = eventfd(0, EFD_CLOEXEC),
+			       .stop = eventfd(0, EFD_CLOEXEC) };
+	if (!hold->doorbell || hold->arrivals < 0 || hold->resumed < 0 || hold->stop < 0)
+		return error_set(err, -EMFILE, "there are no descriptors left; raise `ulimit -n`");
+	/* If our parent left it ignored, the kernel would not tell a tracer of a stop. */
+	signal(SIGCHLD, SIG_DFL);
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	for (int cpu = 0; cpu < CPU_SETSIZE && started < ARRAY_SIZE(hold->listeners); cpu++) {
+		if (CPU_ISSET(cpu, &cpus))
+			start_listener(&hold->listeners[started++], hold, doorbell_map, cpu);
+	}
+	return 0;
+}
+
+void hold_launch(struct hold *hold, pid_t pid)
+{
+	sem_t seized;
+	struct hold_job job = { hold, { { pid, pid, HOLD_SEIZING, HOLD_FOR_EXEC } }, &seized };
+
+	sem_init(&seized, false, 0);
+	if (pthread_create(&hold->launch_tracer, NULL, hold_tracer_run, &job) == 0)
+		sem_wait(&seized);
+}
+
+bool hold_take_turn(struct hold *hold)
 {
 	eventfd_t ignored;
 
-	return hold->pid && eventfd_read(hold->requests, &ignored) == 0;
+	return hold->request && eventfd_read(hold->arrivals, &ignored) == 0 &&
+	       atomic_exchange(&hold->needs_recorder, false);
 }
 
-void hold_resume(struct hold *hold, bool may_exec)
+void hold_resume(struct hold *hold)
 {
-	hold->may_exec = may_exec;
 	eventfd_write(hold->resumed, 1);
 }
 
 void hold_cleanup(struct hold *hold)
 {
-	if (!hold->pid)
+	if (!hold->request)
 		return;
 	eventfd_write(hold->stop, 1);
-	if (hold->thread)
-		pthread_join(hold->thread, NULL);
-	close(hold->requests);
+	if (hold->launch_tracer)
+		pthread_join(hold->launch_tracer, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(hold->listeners); i++) {
+		if (hold->listeners[i].thread)
+			pthread_join(hold->listeners[i].thread, NULL);
+		if (hold->listeners[i].hold)
+			close(hold->listeners[i].epoll);
+	}
+	/* A request that is never free is never waited for, so no target spins from now on. */
+	*hold->request = (union hold_request){ .stage = HOLD_SEIZED }.bits;
+	munmap((void *)hold->request, sizeof(*hold->request));
+	hold->request = NULL;
+	ring_buffer__free(hold->doorbell);
+	close(hold->arrivals);
 	close(hold->resumed);
 	close(hold->stop);
-	hold->pid = 0;
 }

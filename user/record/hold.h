@@ -1,43 +1,61 @@
 /*
- * Holds a launched command while its loader maps code, so that probes are in place before that
- * code runs. It uses ptrace without EXITKILL and sets no breakpoint, so the command runs on
- * whatever becomes of the recorder. The tracer is a thread, and lets go by ending: PTRACE_DETACH
- * needs a stop, which would interrupt a system call.
+ * Holds a thread with ptrace while its probes are put right: from an exec until the loader has
+ * mapped the libraries, and at a mapping of a probed file as data.
+ *
+ * A program can tell that it is traced: signals that it ignores interrupt its system calls, and it
+ * cannot use ptrace itself. So none of a program's own code ever runs while it is held. The command
+ * is seized before its first exec. Any other thread is seized while bpf/hold.h keeps it in the
+ * kernel. There is no EXITKILL and no breakpoint, so the thread runs on if the recorder dies.
  */
 #pragma once
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
-enum hold_state {
-	HOLD_ENDED,
-	HOLD_WATCHING, /* for another exec */
-	HOLD_LOADING,
-};
+#include "base/error.h"
+#include "hold_maps.h"
 
-struct hold {
-	pid_t pid;
-	_Atomic enum hold_state state;
-	_Atomic uint64_t held_ns;
-	int requests; /* readable while the command waits for hold_resume() */
-	int stop;
-	bool may_exec;
-	sem_t started;
-	int resumed;
+/* A thread that waits for requests on one CPU. With two, one can run while the target spins. */
+struct hold_listener {
+	struct hold *hold;
+	int epoll;
 	pthread_t thread;
 };
 
-/* SIGCHLD must be blocked. If ptrace is refused, the hold has simply ended. */
-void hold_start(struct hold *hold, pid_t pid);
+struct hold {
+	_Atomic uint64_t
+		*request; /* a union hold_request, which BPF shares. NULL until it is open */
+	struct ring_buffer *doorbell;
+	struct hold_listener listeners[2];
+	pthread_t launch_tracer;
+	_Atomic uint64_t held_ns;
+	_Atomic bool needs_recorder;
+	int arrivals; /* readable while a thread waits for hold_resume() */
+	int resumed;
+	int stop;
+};
 
-/* Whether the command is waiting for the recorder to catch up with what it has mapped. */
-bool hold_take_request(struct hold *hold);
+/* The descriptors are of bpf/hold.h's maps. SIGCHLD must be blocked. Clean up even if it fails. */
+int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error *err);
 
-/* Unless its program may exec, the hold ends as soon as it has loaded. */
-void hold_resume(struct hold *hold, bool may_exec);
+/* For the process that is about to exec the command. If ptrace is refused, it is not held. */
+void hold_launch(struct hold *hold, pid_t pid);
 
-/* A zeroed hold is ignored. */
+/* The thread that is held, or is about to be. Its stage is HOLD_FREE if there is none. */
+union hold_request hold_current(const struct hold *hold);
+
+static inline bool hold_has_process(const struct hold *hold, pid_t pid)
+{
+	return (pid_t)hold_current(hold).pid == pid;
+}
+
+/* Whether the held thread is waiting for the recorder to catch up. If so, call hold_resume() then.
+ */
+bool hold_take_turn(struct hold *hold);
+void hold_resume(struct hold *hold);
+
+/* Lets go of any thread. A zeroed hold is ignored. */
 void hold_cleanup(struct hold *hold);

@@ -6,6 +6,8 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "record/arming.h"
+#include "record/disarming.h"
+#include "sources/probed_files.h"
 
 #define ENVIRONMENT_BYTES (128 << 10)
 
@@ -66,8 +68,10 @@ static void set_place(struct recorder *recorder, struct process *process, uint64
 
 static void pass_on(struct recorder *recorder, struct process *process, const struct event *event)
 {
-	if (recorder->is_active)
-		recorder_tell(recorder, consume, process, event);
+	if (!recorder->is_active)
+		return;
+	recorder_tell(recorder, consume, process, event);
+	disarming_consume(recorder, process, event);
 }
 
 void processes_end_program(struct recorder *recorder, struct process *process, uint64_t time_ns)
@@ -89,6 +93,7 @@ static void on_process_exit(struct recorder *recorder, struct process *process,
 			&(struct record){
 				RECORD_EXIT, event->time_ns, process->id,
 				.exit = { ((const struct exit_event *)event)->is_oom_kill } });
+	probed_files_cleanup(&recorder->context, process);
 	space_cleanup(&process->space);
 	process_memory_cleanup(&process->memory);
 	table_remove(&recorder->context.processes, process);
@@ -173,7 +178,9 @@ static void on_exec_begins(struct recorder *recorder, struct process *process,
 	space_cleanup(&process->space);
 	space_init(&process->space, &recorder->context.library, process->pid, 0);
 	process->space_began_ns = event->time_ns;
-	process->is_execing = true;
+	process->is_execing = process->has_lost_code = true;
+	process->is_examined = false;
+	process->hazards = HAZARD_NONE;
 	process->has_fresh_memory = recorder->is_active;
 	process_memory_cleanup(&process->memory);
 }

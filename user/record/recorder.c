@@ -6,6 +6,7 @@
 #include "frameworks/survey.h"
 #include "record/arming.h"
 #include "record/describe.h"
+#include "record/disarming.h"
 #include "record/governor.h"
 #include "record/processes.h"
 #include "record/scout.h"
@@ -115,6 +116,10 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 		context->features.has_bpf_loop ? source_shared_map(context, "shared_pythons") : -1;
 	context->library.kernel_generation = source_shared_map(context, "shared_generation");
 	context->has_backlog = &recorder->drain.has_backlog;
+	result = hold_open(&recorder->hold, source_shared_map(context, "hold_request"),
+			   source_shared_map(context, "hold_doorbell"), err);
+	if (result)
+		return result;
 	return sideband_open(&recorder->sideband, err)
 		       ?: drain_start(&recorder->drain, source_shared_map(context, "shared_ring"),
 				      &recorder->sideband, config_waiting_bytes(config), err);
@@ -160,14 +165,16 @@ static void wake_sources(struct recorder *recorder)
 
 void recorder_poll(struct recorder *recorder)
 {
-	if (hold_take_request(&recorder->hold)) {
+	if (hold_take_turn(&recorder->hold)) {
 		catch_up(recorder);
-		hold_resume(&recorder->hold, arming_offer_held(recorder));
+		arming_offer_held(recorder);
+		hold_resume(&recorder->hold);
 		return;
 	}
 	recorder->context.settled_ns = drain_release(&recorder->drain, processes_follow, recorder);
 	if (!recorder->is_active)
 		return;
+	disarming_check_keeper(recorder);
 	arming_offer_new(recorder);
 	if (now_ns() >= recorder->context.wake_ns)
 		wake_sources(recorder);
@@ -178,6 +185,7 @@ void recorder_tick(struct recorder *recorder)
 	uint64_t time_ns = now_ns();
 
 	recorder_tell(recorder, tick, time_ns);
+	disarming_review(recorder, time_ns);
 	governor_review(recorder, time_ns);
 }
 
@@ -209,6 +217,7 @@ uint64_t recorder_stop(struct recorder *recorder)
 {
 	uint64_t time_ns;
 
+	disarming_check_keeper(recorder);
 	/* No thread's time may add up to more than the recording's. */
 	vec_for_each(source, &recorder->sources) {
 		if ((*source)->ops == &sched_ops)
@@ -249,12 +258,14 @@ void recorder_cleanup(struct recorder *recorder)
 	vec_free(&recorder->sources);
 	vec_free(&recorder->failed_sources);
 	table_for_each(struct process, process, &context->processes) {
+		vec_free(&process->probed);
 		space_cleanup(&process->space);
 		process_memory_cleanup(&process->memory);
 	}
 	table_for_each(sighting_vec, sightings, &context->surveys)
 		survey_cleanup(sightings);
 	table_clear(&context->surveys);
+	table_clear(&context->copiers);
 	marker_cleanup(&context->phases);
 	table_clear(&context->processes);
 	table_clear(&recorder->allowances);

@@ -17,9 +17,9 @@ struct recorder {
 	struct table allowances; /* the governor's, by process id */
 	uint32_t last_id;	 /* of those that the recorder gives to processes */
 	uint32_t launcher;	 /* the process that will exec the command, until it has */
-	uint32_t held_space;	 /* the last that the hold stopped for */
 	uint64_t written_held_ns;
 	bool is_active;
+	bool has_lost_keeper;
 };
 
 /* Calls a hook of every source that has it. */

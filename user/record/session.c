@@ -54,7 +54,11 @@ static bool wait_until(struct run *run, uint64_t time_ns)
 	struct pollfd fds[] = {
 		{ signals_fd(run->session->signals), POLLIN },
 		{ recorder->drain.arrivals, POLLIN },
-		{ recorder->hold.pid ? recorder->hold.requests : -1, POLLIN },
+		{ recorder->hold.arrivals, POLLIN },
+		{ recorder->is_active && !recorder->has_lost_keeper
+			  ? recorder->context.keeper.socket
+			  : -1,
+		  POLLRDHUP },
 		{ launch->pid ? launch->pidfd : -1, POLLIN },
 	};
 
@@ -207,7 +211,7 @@ static int start(struct run *run, struct error *err)
 		return launch->pid ? 0 : -ESRCH;
 	}
 	if (launch->pid && !delay_ns)
-		hold_start(&run->recorder.hold, launch->pid);
+		hold_launch(&run->recorder.hold, launch->pid);
 	recorder_start(&run->recorder);
 	if (launch->pid && !delay_ns)
 		launch_release(launch);

@@ -4,6 +4,7 @@
 
 #include "base/cgroup.h"
 #include "record/processes.h"
+#include "sources/probed_files.h"
 
 static int targets_map(const struct recorder *recorder)
 {
@@ -95,6 +96,7 @@ int targets_adopt_launcher(struct recorder *recorder, pid_t pid, struct error *e
 		return error_set(err, -ESRCH, "the command's process ended before it could be run");
 	process->is_stand_in = true;
 	recorder->launcher = process->id;
+	probed_files_watch_execs(&recorder->context, process);
 	return 0;
 }
 

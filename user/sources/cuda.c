@@ -192,6 +192,27 @@ static void cuda_arm(struct source *source, struct process *process, const struc
 	}
 }
 
+static void cuda_disarm(struct source *source, struct process *process, const struct image *image,
+			const char *loss)
+{
+	struct cuda_source *cuda = (void *)source;
+	struct probed *probed = table_find(&cuda->probed, &process->id);
+	bool had_links = false;
+
+	for (enum group group = 0; probed && group < GROUPS; group++) {
+		had_links |= links_drop(source, &probed->entries[group], image);
+		links_drop(source, &probed->returns[group], image);
+	}
+	if (!had_links || !loss)
+		return;
+	source_caveat(source, STATUS_PARTIAL, "%s", loss);
+	if (probed->stopped_ns[GROUP_STEADY])
+		return;
+	detach(cuda, probed, GROUP_HOT);
+	detach(cuda, probed, GROUP_STEADY);
+	device_abandon(source->context, process, probed->stopped_ns[GROUP_STEADY]);
+}
+
 static void cuda_set_active(struct source *source, bool active, uint64_t time_ns)
 {
 	struct cuda_source *cuda = (void *)source;
@@ -318,6 +339,7 @@ const struct source_ops cuda_ops = {
 	.is_off = config_gpu_is_off,
 	.load = cuda_load,
 	.arm = cuda_arm,
+	.disarm = cuda_disarm,
 	.set_active = cuda_set_active,
 	.consume = cuda_consume,
 	.tick = cuda_tick,

@@ -86,13 +86,20 @@ static void gc_arm(struct source *source, struct process *process, const struct 
 	const link_vec *links = link_book_arm(&gc->book, source, gc->bpf->progs.on_site, plan_gc,
 					      process, mapping, arming);
 
-	if (!links)
+	if (!links || links_were_refused(links, mapping->image))
 		return;
 	if (links_cover(links, mapping, ARMING_IN_TIME))
 		source_set_idle(source, NULL);
 	if (!links_cover(links, mapping, arming))
 		source_caveat(source, STATUS_PARTIAL,
 			      "a process could collect before it was probed");
+}
+
+static void gc_disarm(struct source *source, struct process *process, const struct image *image,
+		      const char *loss)
+{
+	if (link_book_disarm(&((struct gc_source *)source)->book, source, process, image) && loss)
+		source_caveat(source, STATUS_PARTIAL, "%s", loss);
 }
 
 static void gc_set_active(struct source *source, bool active, uint64_t time_ns)
@@ -133,6 +140,7 @@ const struct source_ops gc_ops = {
 	.size_bytes = sizeof(struct gc_source),
 	.load = gc_load,
 	.arm = gc_arm,
+	.disarm = gc_disarm,
 	.set_active = gc_set_active,
 	.consume = gc_consume,
 	.flush = gc_flush,

@@ -3,6 +3,9 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
+#include "sources/probe_guard.h"
+#include "sources/probed_files.h"
+
 struct link *links_find(const link_vec *links, const struct image *image)
 {
 	vec_for_each(link, links) {
@@ -17,6 +20,9 @@ static void explain_failure(struct source *source, const struct image *image, in
 	if (code == -ESRCH)
 		source_caveat(source, STATUS_PARTIAL,
 			      "a process or its main thread ended before it could be probed");
+	else if (code == -EPIPE)
+		source_caveat(source, STATUS_PARTIAL,
+			      "code went unprobed, as " KEEPER_DEATH_REASON);
 	else if (code == -E2BIG)
 		source_caveat(source, STATUS_PARTIAL,
 			      "this kernel lacks uprobe_multi, so probes past %d were left out; "
@@ -27,7 +33,7 @@ static void explain_failure(struct source *source, const struct image *image, in
 			      strerror(-code));
 }
 
-struct link links_attach(struct source *source, struct link_request request)
+static struct link attach(struct source *source, struct link_request request)
 {
 	pid_t pid = request.process->pid;
 	/* The kernel finds the memory through the main thread, and without it silently arms
@@ -43,6 +49,44 @@ struct link links_attach(struct source *source, struct link_request request)
 	if (id < 0 && !request.is_optional)
 		explain_failure(source, request.image, id);
 	return (struct link){ .image = request.image, .id = MAX(id, 0), .attached_ns = now_ns() };
+}
+
+/* The file is made known first, so that the process is held if it does anything with it. */
+struct link links_attach(struct source *source, struct link_request request)
+{
+	const char *refusal = NULL;
+
+	if (!request.is_repeat) {
+		probed_files_add(source->context, &request);
+		refusal = probe_guard_refusal(source, &request);
+	}
+	if (!refusal)
+		return attach(source, request);
+	/* The tasks source probes dlopen only to help the others, and has nothing to miss. */
+	if (source->ops != &tasks_ops)
+		source_caveat(source, STATUS_PARTIAL, "%s was not probed: %s", request.image->name,
+			      refusal);
+	return (struct link){ .image = request.image, .is_refused = true };
+}
+
+bool links_drop(struct source *source, link_vec *links, const struct image *image)
+{
+	size_t count = links->count;
+
+	for (size_t i = count; i-- > 0;) {
+		if (links->items[i].image != image)
+			continue;
+		keeper_detach(&source->context->keeper, links->items[i].id);
+		vec_remove(links, i, 1);
+	}
+	return links->count < count;
+}
+
+bool links_were_refused(const link_vec *links, const struct image *image)
+{
+	const struct link *link = links_find(links, image);
+
+	return link && link->is_refused;
 }
 
 void links_detach_all(struct source *source, link_vec *links)
@@ -90,7 +134,7 @@ void links_add_markers(probe_point_vec *points, const struct placed_function *pl
 
 const link_vec *link_book_arm(struct link_book *book, struct source *source,
 			      const struct bpf_program *program, link_planner *plan,
-			      const struct process *process, const struct mapping *mapping,
+			      struct process *process, const struct mapping *mapping,
 			      enum arming arming)
 {
 	probe_point_vec *points = table_find(&book->plans, &mapping->image);
@@ -108,6 +152,14 @@ const link_vec *link_book_arm(struct link_book *book, struct source *source,
 									    program, points,
 									    .is_optional = true }));
 	return links;
+}
+
+bool link_book_disarm(struct link_book *book, struct source *source, const struct process *process,
+		      const struct image *image)
+{
+	link_vec *links = table_find(&book->links, &process->id);
+
+	return links && links_drop(source, links, image);
 }
 
 void link_book_forget(struct link_book *book, struct source *source, const struct process *process)

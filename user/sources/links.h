@@ -5,6 +5,8 @@
 #include "probe/function.h"
 #include "sources/source.h"
 
+#define KEEPER_DEATH_REASON "opscope's probe-keeper process was killed"
+
 typedef vec(struct probe_point) probe_point_vec;
 
 /* A link outlives an exec, and covers the file whenever that process maps it. */
@@ -12,7 +14,8 @@ struct link {
 	struct image *image;
 	int id;
 	uint64_t attached_ns;
-	bool is_empty; /* it has no id, as there was nothing to probe */
+	bool is_empty;	 /* it has no id, as there was nothing to probe */
+	bool is_refused; /* it has none, as probes would be unsafe. The source has been told why */
 };
 
 typedef vec(struct link) link_vec;
@@ -20,17 +23,23 @@ typedef vec(struct link) link_vec;
 struct link *links_find(const link_vec *links, const struct image *image);
 
 struct link_request {
-	const struct process *process;
+	struct process *process;
 	struct image *image;
 	const struct bpf_program *program;
 	const probe_point_vec *points;
 	bool on_return;
 	bool is_optional; /* the caller judges a failure */
+	bool is_repeat;	  /* the file has been found safe for this source's probes already */
 };
 
 /* Returns the link, whose id is 0 if it failed. The source has then been told why. */
 struct link links_attach(struct source *source, struct link_request request);
 void links_detach_all(struct source *source, link_vec *links);
+
+/* Detaches the links to one file, and removes them from the list. Returns whether there were any.
+ */
+bool links_drop(struct source *source, link_vec *links, const struct image *image);
+bool links_were_refused(const link_vec *links, const struct image *image);
 
 /* Whether the mapping's code has had probes for as long as it could run. */
 bool links_cover(const link_vec *links, const struct mapping *mapping, enum arming arming);
@@ -55,7 +64,10 @@ typedef void link_planner(struct source *source, struct image *image, probe_poin
 /* Returns the process's links, or NULL if the image has nothing to probe. */
 const link_vec *link_book_arm(struct link_book *book, struct source *source,
 			      const struct bpf_program *program, link_planner *plan,
-			      const struct process *process, const struct mapping *mapping,
+			      struct process *process, const struct mapping *mapping,
 			      enum arming arming);
+/* Returns whether the process had a link to the file. */
+bool link_book_disarm(struct link_book *book, struct source *source, const struct process *process,
+		      const struct image *image);
 void link_book_forget(struct link_book *book, struct source *source, const struct process *process);
 void link_book_cleanup(struct link_book *book);

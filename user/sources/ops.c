@@ -9,6 +9,7 @@
 #include "ops.skel.h"
 
 #define LATE_REASON "it could be called before its probes were in place"
+#define REFUSED_REASON "probes would have been unsafe in some of its code"
 #define MAX_ELEMENT_BYTES 8
 
 struct ops_source {
@@ -199,9 +200,26 @@ static void ops_arm(struct source *source, struct process *process, const struct
 		arming = ARMING_IN_TIME;
 	keeper_detach(&source->context->keeper, gate);
 	link = links_find(&traced->links, mapping->image);
-	if (plan->points.count && !(link && link->is_empty) &&
-	    !links_cover(&traced->links, mapping, arming))
+	if (link && link->is_refused)
+		ops_ledger_caveat(&ops->prober.ledger, process->id, 0, REFUSED_REASON);
+	else if (plan->points.count && !(link && link->is_empty) &&
+		 !links_cover(&traced->links, mapping, arming))
 		mark_late(ops, process->id, plan, mapping->image->name);
+}
+
+static void ops_disarm(struct source *source, struct process *process, const struct image *image,
+		       const char *loss)
+{
+	struct ops_source *ops = (void *)source;
+	struct ops_process *traced = table_find(&ops->traced, &process->id);
+
+	if (!traced || !links_drop(source, &traced->links, image))
+		return;
+	ops_windows_interrupt(&ops->prober, traced);
+	if (!loss)
+		return;
+	ops_ledger_caveat(&ops->prober.ledger, process->id, 0, loss);
+	source_caveat(source, STATUS_PARTIAL, "%s", loss);
 }
 
 static void ops_set_active(struct source *source, bool active, uint64_t time_ns)
@@ -351,6 +369,7 @@ const struct source_ops ops_ops = {
 	.is_off = ops_is_off,
 	.load = ops_load,
 	.arm = ops_arm,
+	.disarm = ops_disarm,
 	.set_active = ops_set_active,
 	.consume = ops_consume,
 	.wake = ops_wake,

@@ -13,6 +13,7 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 			       struct image *image, const probe_point_vec *planned,
 			       bool is_windowed)
 {
+	const struct link *known = links_find(&traced->links, image);
 	scoped(vec) probe_point_vec points = {};
 
 	vec_for_each(point, planned) {
@@ -31,8 +32,9 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 	}
 	if (!points.count)
 		return (struct link){ image, .is_empty = true };
-	return links_attach(prober->source, (struct link_request){ traced->process, image,
-								   prober->program, &points });
+	return links_attach(prober->source,
+			    (struct link_request){ traced->process, image, prober->program, &points,
+						   .is_repeat = known && known->id });
 }
 
 /* The new links come before the old ones go, so that the operators that stay miss no call. */

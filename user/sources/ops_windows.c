@@ -82,10 +82,13 @@ static void attach_window(struct ops_prober *prober, struct ops_process *traced)
 	struct window *window = &traced->window;
 
 	vec_for_each(link, &traced->links) {
-		struct link added = ops_process_attach(
-			prober, traced, link->image,
-			&ops_planner_find(&prober->planner, link->image)->points, true);
+		struct link added;
 
+		if (link->is_refused)
+			continue;
+		added = ops_process_attach(prober, traced, link->image,
+					   &ops_planner_find(&prober->planner, link->image)->points,
+					   true);
 		vec_push(&window->links, added);
 		if (!added.id && !added.is_empty) {
 			links_detach_all(prober->source, &window->links);

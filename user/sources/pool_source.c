@@ -36,6 +36,7 @@ struct traced {
 	link_vec return_links;
 	enum epoch_state state;
 	bool is_for_growth;
+	bool has_lost_probes;	     /* so that no later epoch could be whole */
 	struct pool_account account; /* as last read */
 	struct pool_counts written;
 	uint64_t governed_ns;
@@ -173,6 +174,10 @@ bool pool_source_arm(struct pool_source *pool, struct process *process,
 			open_account(pool, traced);
 	}
 	blocks_of(traced)->is_whole &= traced->state == EPOCH_OPEN;
+	if (links_were_refused(&traced->links, mapping->image)) {
+		blocks_of(traced)->is_whole = false;
+		return true;
+	}
 	return traced->state > EPOCH_OPEN || links_cover(&traced->links, mapping, arming);
 }
 
@@ -299,6 +304,31 @@ void pool_source_reduce(struct source *source, struct process *process, double k
 		      source_flag(source));
 }
 
+void pool_source_disarm(struct source *source, struct process *process, const struct image *image,
+			const char *loss)
+{
+	struct pool_source *pool = (void *)source;
+	struct traced *traced = table_find(&pool->traced, &process->id);
+
+	if (!traced || !links_drop(source, &traced->links, image))
+		return;
+	links_drop(source, &traced->return_links, image);
+	if (!loss)
+		return;
+	traced->has_lost_probes = true;
+	stop_epoch(pool, traced);
+	source_caveat(source, STATUS_PARTIAL, "%s", loss);
+}
+
+void pool_source_lose_sampler(struct source *source, const char *loss)
+{
+	struct pool_source *pool = (void *)source;
+
+	table_for_each(struct traced, traced, &pool->traced)
+		stop_epoch(pool, traced);
+	source_caveat(source, STATUS_PARTIAL, "%s", loss);
+}
+
 static void open_epoch_for_growth(struct pool_source *pool, struct traced *traced)
 {
 	bool is_attached = true;
@@ -324,8 +354,8 @@ static void look_into_growth(struct pool_source *pool, struct traced *traced, ui
 	struct process_memory *memory = &traced->place.process->memory;
 	bool has_turn = pool->kind == POOL_TENSOR || time_ns > memory->tensors_watched_until_ns;
 
-	if (traced->state == EPOCH_CLOSED && has_turn &&
-	    time_ns >= traced->stopped_ns + traced->rest_ns)
+	if (traced->state == EPOCH_CLOSED && has_turn && traced->links.count &&
+	    !traced->has_lost_probes && time_ns >= traced->stopped_ns + traced->rest_ns)
 		open_epoch_for_growth(pool, traced);
 	if (pool->kind != POOL_TENSOR || traced->state != EPOCH_OPEN)
 		return;

@@ -50,7 +50,12 @@ bool pool_source_arm(struct pool_source *pool, struct process *process,
 /* Probes the image in every process, before any maps it. */
 int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, struct error *err);
 
+/* The probes that pool_source_arm_everywhere() attached have gone. */
+void pool_source_lose_sampler(struct source *source, const char *loss);
+
 /* For a source_ops table. */
+void pool_source_disarm(struct source *source, struct process *process, const struct image *image,
+			const char *loss);
 void pool_source_set_active(struct source *source, bool active, uint64_t time_ns);
 void pool_source_consume(struct source *source, struct process *process, const struct event *event);
 void pool_source_tick(struct source *source, uint64_t time_ns);
@@ -64,4 +69,4 @@ void pool_source_destroy(struct source *source);
 	.size_bytes = sizeof(struct pool_source), .set_active = pool_source_set_active, \
 	.consume = pool_source_consume, .tick = pool_source_tick,                       \
 	.process_cost_ns = pool_source_cost_ns, .reduce = pool_source_reduce,           \
-	.flush = pool_source_flush, .destroy = pool_source_destroy
+	.disarm = pool_source_disarm, .flush = pool_source_flush, .destroy = pool_source_destroy

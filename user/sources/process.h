@@ -5,6 +5,14 @@
 #include "sources/process_memory.h"
 #include "stacks/space.h"
 
+/* What in a program would make breakpoints unsafe. */
+enum hazard {
+	HAZARD_NONE = 0,
+	HAZARD_REMAPPER = 1 << 0,   /* some file of it can move code to anonymous memory */
+	HAZARD_OWN_LOADER = 1 << 1, /* it maps other programs' code by itself, as Valgrind does */
+	HAZARD_TRANSLATOR = 1 << 2,
+};
+
 struct process {
 	uint32_t id; /* in the capture and in the kernel's maps */
 	pid_t pid;
@@ -27,6 +35,11 @@ struct process {
 	bool is_execing;       /* the old program has gone, and the new one has not begun */
 	bool has_new_code;     /* some mapping has not been offered to the sources */
 	bool is_armed;
+	bool has_lost_code;   /* it may have probes in a file that it no longer maps */
+	bool is_examined;     /* its program has been looked at for hazards */
+	unsigned int hazards; /* enum hazard */
+	uint64_t program_inode;
+	vec(struct image *) probed; /* the files that it has links to, each retained */
 };
 
 /* How probes that are placed now relate to the code's first chance to run. */

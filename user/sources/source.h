@@ -23,6 +23,7 @@ struct source_context {
 	struct capture_writer capture;
 	struct code_library library;
 	struct table surveys;	/* that were made ahead, by image */
+	struct table copiers;	/* what each image does to code, for probe_guard.c */
 	struct table processes; /* struct process, by pid */
 	struct marker phases;
 	uint64_t settled_ns;		/* the events up to this time have been consumed */
@@ -62,6 +63,13 @@ struct source_ops {
 	/* Offers each file of a process that holds code, again whenever it is mapped anew. */
 	void (*arm)(struct source *source, struct process *process, const struct mapping *mapping,
 		    enum arming arming);
+	/*
+	 * Removes the process's probes from a file, and forgets them, so that `arm` can begin
+	 * again. `loss` is NULL if the file's code cannot run. Otherwise it is the reason to give
+	 * for what will now be missed. Every source that attaches links must have it.
+	 */
+	void (*disarm)(struct source *source, struct process *process, const struct image *image,
+		       const char *loss);
 	/* Attaching is slow, so a separate switch lets all sources start and stop together. */
 	void (*set_active)(struct source *source, bool active, uint64_t time_ns);
 	/* Sees every event of a followed process, in time order, and takes those that are its own.

@@ -1,5 +1,7 @@
 /* Forks, execs and exits. The recorder acts on these events itself, and cannot do without them. */
+#include <bpf/bpf.h>
 #include <errno.h>
+#include <sched.h>
 
 #include "base/cgroup.h"
 #include "sources/links.h"
@@ -15,8 +17,12 @@ static int tasks_load(struct source *source, struct error *err)
 {
 	const struct config *config = source->context->config;
 	struct tasks_source *tasks = (void *)source;
+	cpu_set_t cpus = {};
 
+	sched_getaffinity(0, sizeof(cpus), &cpus);
 	tasks->bpf = source_open_object(source, tasks);
+	tasks->bpf->rodata->can_hold =
+		source->context->features.has_bpf_loop && CPU_COUNT(&cpus) > 1;
 	tasks->bpf->rodata->recorder_pid = getpid();
 	tasks->bpf->rodata->follows_all = config->is_whole_host;
 	tasks->bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
@@ -61,6 +67,16 @@ static void tasks_arm(struct source *source, struct process *process, const stru
 			      process, mapping, arming);
 }
 
+static void tasks_disarm(struct source *source, struct process *process, const struct image *image,
+			 const char *loss)
+{
+	link_book_disarm(&((struct tasks_source *)source)->book, source, process, image);
+	/* The end of a dlopen may now go unseen, and it must not seem to last for ever. */
+	if (loss)
+		bpf_map_delete_elem(source_shared_map(source->context, "loadings"),
+				    &process->space.id);
+}
+
 static void tasks_consume(struct source *source, struct process *process, const struct event *event)
 {
 	if (event->type == EVENT_EXIT)
@@ -71,7 +87,7 @@ static void tasks_flush(struct source *source, uint64_t time_ns)
 {
 	const struct tasks_bpf__bss *counts = ((struct tasks_source *)source)->bpf->bss;
 
-	source_write_cost(source, time_ns, 0, counts->lost_events);
+	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
 	if (counts->lost_events)
 		source_caveat(source, STATUS_PARTIAL, "some forks, execs or exits were lost");
 	if (counts->unfollowed_processes)
@@ -92,6 +108,7 @@ const struct source_ops tasks_ops = {
 	.load = tasks_load,
 	.attach = tasks_attach,
 	.arm = tasks_arm,
+	.disarm = tasks_disarm,
 	.consume = tasks_consume,
 	.flush = tasks_flush,
 	.destroy = tasks_destroy,

@@ -10,18 +10,68 @@
 #define MAX_DYNAMIC_ENTRIES 1024
 #define MAX_NOTE_BYTES 1024
 
-void image_free(struct image *image)
+static void close_file(struct image *image)
 {
 	symbols_free(image->symbols);
 	cfi_free(image->cfi);
 	source_lines_free(image->lines);
+	elf_end(image->elf);
+	fd_cleanup(&image->fd);
+	image->symbols = NULL;
+	image->cfi = NULL;
+	image->lines = NULL;
+	image->elf = NULL;
+	image->fd = -1;
+}
+
+static void free_one(struct image *image)
+{
+	if (!image)
+		return;
+	close_file(image);
 	table_clear(&image->points);
 	table_clear(&image->shortcuts);
 	vec_free(&image->segments);
-	elf_end(image->elf);
-	close(image->fd);
 	free(image->name);
 	free(image);
+}
+
+static void free_debug_files(struct image *image)
+{
+	if (image->debug)
+		free_one(image->debug->shared_dwarf);
+	free_one(image->debug);
+	free_one(image->shared_dwarf);
+	image->debug = image->shared_dwarf = NULL;
+}
+
+void image_free(struct image *image)
+{
+	free_debug_files(image);
+	free_one(image);
+}
+
+void image_retain(struct image *image)
+{
+	if (image)
+		image->users++;
+}
+
+void image_release(struct image *image)
+{
+	if (!image || --image->users || image->stays_open)
+		return;
+	close_file(image);
+	free_debug_files(image);
+}
+
+void image_reopen(struct image *image, struct image *fresh)
+{
+	image->fd = fd_take(&fresh->fd);
+	image->elf = fresh->elf;
+	image->has_oversized_frames = fresh->has_oversized_frames;
+	fresh->elf = NULL;
+	image_free(fresh);
 }
 
 struct build_id build_id_of(const void *bytes, size_t size_bytes)
@@ -220,19 +270,15 @@ struct image *image_open(int fd, const char *path)
 /* libelf keeps what it has read until the file is closed, so it is opened and checked anew. */
 void image_shed_frames(struct image *image)
 {
-	struct image *fresh = image_open(fcntl(image->fd, F_DUPFD_CLOEXEC, 0), image->name), old;
+	struct image *fresh = image_open(fcntl(image->fd, F_DUPFD_CLOEXEC, 0), image->name);
 
 	if (!fresh)
 		return;
-	old = *image;
-	image->fd = fresh->fd;
-	image->elf = fresh->elf;
+	cfi_free(image->cfi);
 	image->cfi = NULL;
-	image->has_oversized_frames = fresh->has_oversized_frames;
-	fresh->fd = old.fd;
-	fresh->elf = old.elf;
-	fresh->cfi = old.cfi;
-	image_free(fresh);
+	elf_end(image->elf);
+	close(image->fd);
+	image_reopen(image, fresh);
 }
 
 uint64_t image_data_offset(const struct image *image, uint64_t address)

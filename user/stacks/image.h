@@ -1,6 +1,8 @@
 /*
- * An ELF file that some process has mapped. It is kept open, since it may be deleted or replaced,
- * and only ever read with pread, since a mapping would fault if it were truncated.
+ * An ELF file that some process has mapped. It is kept open while it has users, since it may be
+ * deleted or replaced, and only ever read with pread, since a mapping would fault if it were
+ * truncated. Once it has no users it is closed, so that its disk space can be freed. What was
+ * learnt about it is kept, in case it is mapped again.
  */
 #pragma once
 
@@ -55,8 +57,10 @@ struct disuse {
 };
 
 struct image {
-	int fd;
+	int fd; /* -1 while it is closed */
 	Elf *elf;
+	uint32_t users;	 /* mappings, and processes with probes in it */
+	bool stays_open; /* it was named by the user, or opscope maps it too */
 	struct stat status;
 	char *name; /* without its directory */
 	struct build_id build_id;
@@ -70,6 +74,7 @@ struct image {
 	uint64_t export_hash_offset; /* of .gnu.hash, or 0 */
 	struct symbol_table exported;
 	struct symbol_table all;
+	/* It owns these two. */
 	struct image *debug;	    /* the file with what was stripped from this one */
 	struct image *shared_dwarf; /* the file that this one's DWARF refers into */
 
@@ -87,6 +92,13 @@ struct image {
 struct image *image_open(int fd, const char *path);
 void image_free(struct image *image);
 
+/* Each ignores NULL. The last release closes the file. */
+void image_retain(struct image *image);
+void image_release(struct image *image);
+
+/* Gives a closed image the descriptor of `fresh`, a new image of the same file, which is freed. */
+void image_reopen(struct image *image, struct image *fresh);
+
 /* Frees its unwind table, until that is next needed. */
 void image_shed_frames(struct image *image);
 
@@ -94,6 +106,12 @@ void image_shed_frames(struct image *image);
 static inline bool image_is_static(const struct image *image)
 {
 	return !image->has_interpreter && image->exported.size_bytes <= sizeof(Elf64_Sym);
+}
+
+/* Some libraries have an interpreter too, so that they can print their version. */
+static inline bool image_is_program(const struct image *image)
+{
+	return image_is_static(image) || (image->has_interpreter && !strstr(image->name, ".so"));
 }
 
 /* The file that holds its DWARF, which may be itself, or NULL. */

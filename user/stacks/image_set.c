@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "base/mounts.h"
 #include "base/rooted.h"
 #include "stacks/debug_file.h"
 
@@ -25,42 +26,71 @@ static struct image *keep(struct image_set *set, struct image *image)
 	return image ? *vec_push(&set->images, image) : NULL;
 }
 
-static bool is_same_content(const struct stat *a, const struct stat *b)
+static bool is_same_time(struct timespec a, struct timespec b)
 {
-	return a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
-	       a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-/* The file's companions are looked for at once, under the root of tid, while that is still there.
- */
+static bool is_same_content(const struct stat *a, const struct stat *b)
+{
+	return a->st_size == b->st_size && is_same_time(a->st_mtim, b->st_mtim);
+}
+
+/* While an image was closed, its inode's number may have gone to a new file of the same size. */
+static bool is_same_file(const struct image *closed, const struct image *fresh)
+{
+	return is_same_content(&closed->status, &fresh->status) &&
+	       is_same_time(closed->status.st_ctim, fresh->status.st_ctim) &&
+	       strcmp(closed->build_id.hex, fresh->build_id.hex) == 0;
+}
+
+/* They are looked for at once, under the root of tid, while that is still there. */
+static void open_debug_files(struct image *image, pid_t tid, const char *path)
+{
+	scoped(fd) int root = rooted_root_of(tid);
+	struct image *dwarf;
+
+	image->debug = debug_file_find(image, root, path);
+	dwarf = image->debug ?: image;
+	dwarf->shared_dwarf = debug_file_find_shared(dwarf, root);
+	if (image->debug)
+		mounts_let_go(image->debug->fd, tid);
+	if (dwarf->shared_dwarf)
+		mounts_let_go(dwarf->shared_dwarf->fd, tid);
+}
+
 static struct image *image_of_handle(struct image_set *set, int handle, pid_t tid, const char *path)
 {
-	scoped(fd) int root = -1;
-	struct image **known, *image, *dwarf;
+	struct image **known, *fresh;
 	struct stat status;
 
 	if (fstat(handle, &status) != 0)
 		return NULL;
 	known = table_get(&set->by_inode, (&(struct inode_key){ status.st_dev, status.st_ino }),
 			  struct image *);
-	if (*known && is_same_content(&(*known)->status, &status))
+	if (*known && (*known)->fd >= 0 && is_same_content(&(*known)->status, &status))
 		return *known;
-	image = *known = keep(set, image_open(rooted_read_handle(handle), path));
-	if (!image)
-		return NULL;
-	root = rooted_root_of(tid);
-	image->debug = keep(set, debug_file_find(image, root, path));
-	dwarf = image->debug ?: image;
-	dwarf->shared_dwarf = keep(set, debug_file_find_shared(dwarf, root));
-	return image;
+	fresh = image_open(rooted_read_handle(handle), path);
+	if (!fresh)
+		return *known = NULL;
+	mounts_let_go(fresh->fd, tid);
+	if (*known && (*known)->fd < 0 && is_same_file(*known, fresh))
+		image_reopen(*known, fresh);
+	else
+		*known = keep(set, fresh);
+	open_debug_files(*known, tid, path);
+	return *known;
 }
 
 struct image *image_of_path(struct image_set *set, const char *path)
 {
 	scoped(fd) int handle = open(path, O_PATH | O_CLOEXEC);
 	scoped(memory) char *real_path = lrealpath(path);
+	struct image *image = image_of_handle(set, handle, getpid(), real_path);
 
-	return image_of_handle(set, handle, getpid(), real_path);
+	if (image)
+		image->stays_open = true;
+	return image;
 }
 
 /* Every 64-bit process has the same vdso, so ours will do. */
@@ -74,6 +104,8 @@ static struct image *image_of_vdso(struct image_set *set)
 	fd = memfd_create("vdso", MFD_CLOEXEC);
 	if (write(fd, header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize) > 0)
 		set->vdso = keep(set, image_open(fd_take(&fd), "[vdso]"));
+	if (set->vdso)
+		set->vdso->stays_open = true;
 	return set->vdso;
 }
 
@@ -101,6 +133,14 @@ static bool is_mapped_file(int handle, const struct proc_mapping *mapping, bool 
 	       (!needs_device || status.st_dev == mapping->device);
 }
 
+bool image_is_still_mapped(const struct image *image, pid_t pid, uint64_t start, uint64_t end)
+{
+	struct proc_mapping mapping = { start, end, .inode = image->status.st_ino };
+	scoped(fd) int handle = handle_by_address(pid, &mapping);
+
+	return is_mapped_file(handle, &mapping, false);
+}
+
 /* For a process that has already ended. Its root may not be ours, so the device must match too. */
 static struct image *image_of_past_mapping(struct image_set *set,
 					   const struct proc_mapping *mapping)
@@ -112,7 +152,7 @@ static struct image *image_of_past_mapping(struct image_set *set,
 		return image_of_handle(set, handle, getpid(), mapping->path);
 	known = table_find(&set->by_inode,
 			   (&(struct inode_key){ mapping->device, mapping->inode }));
-	return known ? *known : NULL;
+	return known && *known && (*known)->fd >= 0 ? *known : NULL;
 }
 
 struct image *image_of_mapping(struct image_set *set, pid_t pid, const struct proc_mapping *mapping)

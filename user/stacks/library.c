@@ -24,8 +24,10 @@ static void prepare_libc(void *context, const struct proc_mapping *mapping)
 			? image_of_mapping(&warm_up->library->images, getpid(), mapping)
 			: NULL;
 
-	if (image)
-		source_lines_prepare(image);
+	if (!image)
+		return;
+	image->stays_open = true;
+	source_lines_prepare(image);
 }
 
 void code_library_warm_up(struct code_library *library, bool with_loader)

@@ -32,6 +32,8 @@ void space_cleanup(struct space *space)
 	if (space->has_python)
 		bpf_map_delete_elem(space->library->kernel_pythons, &space->id);
 	python_codes_forget(&space->library->python_codes, space->id);
+	vec_for_each(mapping, &space->mappings)
+		image_release(mapping->image);
 	vec_free(&space->mappings);
 	table_clear(&space->points);
 	table_clear(&space->shared_blocks);
@@ -46,6 +48,7 @@ void space_inherit(struct space *space, const struct space *parent, uint64_t tim
 	vec_for_each(mapping, &space->mappings) {
 		mapping->mapped_ns = time_ns;
 		mapping->offered = false;
+		image_retain(mapping->image);
 	}
 	space->has_python = parent->has_python;
 	space->python = parent->python;
@@ -80,12 +83,45 @@ static void replace_range(struct space *space, const struct mapping *added)
 		pieces[count].offset += added->end - pieces[count].start;
 		pieces[count++].start = added->end;
 	}
+	for (size_t i = 0; i < count; i++)
+		image_retain(pieces[i].image);
+	for (size_t i = first; i < past; i++)
+		image_release(items[i].image);
 	memmove(items + first + count, items + past,
 		(space->mappings.count - past) * sizeof(*items));
 	memcpy(items + first, pieces, count * sizeof(*items));
 	space->mappings.count += count - (past - first);
 	if (past > first)
 		points_forget(space, added->start, added->end);
+}
+
+bool space_maps(const struct space *space, const struct image *image)
+{
+	vec_for_each(mapping, &space->mappings) {
+		if (mapping->image == image)
+			return true;
+	}
+	return false;
+}
+
+bool space_unmap(struct space *space, uint64_t start, uint64_t end)
+{
+	size_t index = vec_count_until(&space->mappings, end, start), count = space->mappings.count;
+
+	while (index < space->mappings.count && space->mappings.items[index].end <= end) {
+		struct mapping gone = space->mappings.items[index];
+
+		/* Another thread may have mapped it there anew, before the munmap was stamped. */
+		if (!gone.image || gone.start < start ||
+		    image_is_still_mapped(gone.image, space->pid, gone.start, gone.end)) {
+			index++;
+			continue;
+		}
+		vec_remove(&space->mappings, index, 1);
+		points_forget(space, gone.start, gone.end);
+		image_release(gone.image);
+	}
+	return space->mappings.count < count;
 }
 
 static void note_python(struct space *space, const struct mapping *mapping)
@@ -153,25 +189,25 @@ void space_map_from_proc(struct space *space, uint64_t time_ns)
 	proc_each_code_mapping(space->pid, map_scanned, &(struct proc_scan){ space, time_ns });
 }
 
-/* Where in the mapping's file an address of any of that file's segments is, or 0. */
-static uint64_t file_offset_of(const struct mapping *mapping, uint64_t address)
+uint64_t space_load_bias(const struct mapping *mapping)
 {
 	vec_for_each(code, &mapping->image->segments) {
 		if (code->p_flags & PF_X &&
 		    code->p_offset < mapping->offset + (mapping->end - mapping->start) &&
 		    mapping->offset < code->p_offset + code->p_filesz)
-			return image_data_offset(mapping->image,
-						 address - mapping->start + mapping->offset -
-							 code->p_offset + code->p_vaddr);
+			return mapping->start - mapping->offset + code->p_offset - code->p_vaddr;
 	}
-	return 0;
+	return mapping->start - mapping->offset;
 }
 
 bool space_read_constant(const struct space *space, uint64_t address, void *buffer,
 			 size_t size_bytes)
 {
 	vec_for_each(mapping, &space->mappings) {
-		uint64_t offset = mapping->image ? file_offset_of(mapping, address) : 0;
+		uint64_t offset = mapping->image
+					  ? image_data_offset(mapping->image,
+							      address - space_load_bias(mapping))
+					  : 0;
 
 		if (offset)
 			return pread(mapping->image->fd, buffer, size_bytes, (off_t)offset) > 0;

@@ -44,6 +44,14 @@ void space_inherit(struct space *space, const struct space *parent, uint64_t tim
 void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t time_ns);
 void space_map_from_proc(struct space *space, uint64_t time_ns);
 
+/* Forgets the files that a munmap has taken away whole. Returns whether there were any. */
+bool space_unmap(struct space *space, uint64_t start, uint64_t end);
+
+bool space_maps(const struct space *space, const struct image *image);
+
+/* What the loader added to the addresses that the mapping's image was linked at. */
+uint64_t space_load_bias(const struct mapping *mapping);
+
 /* Reads constant data of a mapped file from that file, since the process may be gone. */
 bool space_read_constant(const struct space *space, uint64_t address, void *buffer,
 			 size_t size_bytes);

@@ -1,0 +1,90 @@
+/*
+ * Keeps a thread in the kernel until the recorder has seized it with ptrace, at the two moments
+ * when its breakpoints must be looked at before it goes on: an exec, and a mapping of a probed file
+ * as data. BPF cannot sleep here, so it spins, for about 0.1 ms. If no tracer answers, the thread
+ * goes on untouched. user/record/hold.h has the other side.
+ */
+#pragma once
+
+#include "hold_maps.h"
+#include "shared.h"
+
+#define ANSWER_WAIT_NS 20000000
+#define SEIZE_WAIT_NS 100000000
+#define MAX_SPINS (1 << 23)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} hold_request SEC(".maps");
+
+/* Only its wake-ups matter. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, PAGE_BYTES);
+} hold_doorbell SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 16 * MAX_ARMED_PROCESSES);
+	__type(key, struct probed_file_key);
+	__type(value, struct probed_range);
+} probed_files SEC(".maps");
+
+/* False on a single CPU, where no tracer could run while the thread spins. */
+const volatile bool can_hold = false;
+
+struct hold_wait {
+	union hold_request asked; /* 0 if nothing was */
+	__u64 began_ns;
+};
+
+static __always_inline const struct probed_range *probed_range_of(const struct event *head,
+								  __u64 inode)
+{
+	struct probed_file_key key = { head->target.process, inode };
+
+	return bpf_map_lookup_elem(&probed_files, &key);
+}
+
+/* Call it before sending the event that the recorder must act on, and hold_await() after. */
+static __always_inline void hold_ask(struct hold_wait *wait, const struct event *head,
+				     enum hold_cause cause)
+{
+	__u64 *request = bpf_map_lookup_elem(&hold_request, &(__u32){ 0 });
+	union hold_request asked = { { head->pid, head->tid, HOLD_ASKED, cause } };
+
+	wait->began_ns = bpf_ktime_get_ns();
+	if (can_hold && request && __sync_val_compare_and_swap(request, 0, asked.bits) == 0)
+		wait->asked = asked;
+}
+
+static long hold_spin(__u32 index, struct hold_wait *wait)
+{
+	__u64 *request = bpf_map_lookup_elem(&hold_request, &(__u32){ 0 });
+	__u64 waited_ns = bpf_ktime_get_ns() - wait->began_ns;
+	union hold_request seizing = wait->asked;
+	__u64 now;
+
+	if (!request)
+		return true;
+	seizing.stage = HOLD_SEIZING;
+	now = *(volatile __u64 *)request;
+	if (now == wait->asked.bits)
+		return waited_ns > ANSWER_WAIT_NS &&
+		       __sync_val_compare_and_swap(request, now, 0) == now;
+	return now != seizing.bits || waited_ns > SEIZE_WAIT_NS;
+}
+
+static __always_inline void hold_await(struct hold_wait *wait)
+{
+	if (!can_hold || !wait->asked.bits)
+		return;
+	bpf_ringbuf_output(&hold_doorbell, &wait->asked, sizeof(wait->asked), BPF_RB_FORCE_WAKEUP);
+	bpf_loop(MAX_SPINS, hold_spin, wait, 0);
+	atomic_add(&cost_ns, bpf_ktime_get_ns() - wait->began_ns);
+}

@@ -1,0 +1,111 @@
+/* Under the defaults, programs that translate, move, read or patch code run as they do alone. */
+#include "support/reports.h"
+
+#define LATER(command) "sh -c 'sleep 0.3; exec " command "'"
+
+static void assert_heap_is_left_out(const cJSON *report, const char *why)
+{
+	assert_string_not_equal(text(source(report, "heap"), "status"), "exact");
+	assert_contains(text(source(report, "heap"), "reason"), why);
+}
+
+TEST(valgrind_runs_as_the_command_a_child_and_a_later_exec)
+{
+	const char *python = "valgrind -q --tool=none /usr/bin/python3 -S -c \"import gc; "
+			     "gc.collect(); print(7)\"";
+
+	record(fx, "-- %s", python);
+	assert_string_equal(fx->out, "7\n");
+	record(fx, "-- sh -c '%s; echo $?'", python);
+	assert_string_equal(fx->out, "7\n0\n");
+	assert_heap_is_left_out(
+		record(fx, "-- " LATER("valgrind -q --tool=callgrind allocate flood 20000")),
+		"as Valgrind and QEMU do");
+}
+
+TEST(qemu_runs_a_program_that_shares_its_libc)
+{
+	const cJSON *report = record(fx, "-- qemu-x86_64 \"$WORKLOADS/allocate\" flood 20000");
+
+	assert_heap_is_left_out(report, "as Valgrind and QEMU do");
+	assert_true(number(report, "cpu.samples") > 0);
+	must(fx, "cp $(command -v qemu-x86_64) renamed");
+	record(fx, "--heap exact -- " LATER("./renamed \"$WORKLOADS/allocate\" flood 20000"));
+}
+
+TEST(a_program_moves_its_own_text_or_libcs)
+{
+	static const char *const commands[] = { "remap-text-static own",
+						"remap-text-static own 400", "remap-text libc",
+						LATER("remap-text libc") };
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		assert_heap_is_left_out(record(fx, "-- %s", commands[i]), "anonymous memory");
+		assert_string_equal(fx->out, "moved\n");
+	}
+}
+
+TEST(a_preloaded_library_moves_libcs_text)
+{
+	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	assert_heap_is_left_out(record(fx, "-- env LD_PRELOAD=./mover.so allocate peak"),
+				"anonymous memory");
+}
+
+TEST(an_ordinary_short_program_keeps_its_heap_by_stack)
+{
+	static const char *const programs[] = {
+		"allocate", "allocate-static", "env nice allocate",
+		"sh -c 'sleep 0.2; exec \"$@\"' - allocate-static"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+		const cJSON *report = record(fx, "-- %s peak", programs[i]);
+
+		assert_int_equal(site_total(report, "hold_three", "allocated_bytes"), 3 * MIB);
+		assert_int_equal(site_total(report, "hold_two", "allocated_bytes"), 2 * MIB);
+		if (i < 3)
+			assert_string_equal(text(report, "memory.heap.status"), "exact");
+	}
+}
+
+TEST(a_library_that_is_mapped_as_data_reads_as_it_is_on_disk)
+{
+	const char *hash = "git hash-object /usr/lib/x86_64-linux-gnu/libc.so.6";
+	const char *alone = must(fx, "%s", hash);
+
+	assert_heap_is_left_out(record(fx, "-- own-code read"), "as data");
+	record(fx, "-- %s", hash);
+	assert_string_equal(fx->out, alone);
+}
+
+TEST(code_that_was_mapped_or_patched_before_an_attach_is_left_alone)
+{
+	static const char *const cases[][2] = { { "read", "as data" }, { "patch", "patched" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct child *target = start(fx, "env PAUSE=1 own-code %s", cases[i][0]), *recorder;
+
+		child_await(fx, target, "ready");
+		recorder = start_recording(fx, "-p %d", target->pid);
+		child_proceed(target);
+		assert_int_equal(child_wait(target), 0);
+		assert_int_equal(child_wait(recorder), 0);
+		assert_heap_is_left_out(parse(fx, read_file(fx, "r.json")), cases[i][1]);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(valgrind_runs_as_the_command_a_child_and_a_later_exec),
+		IN_FIXTURE(qemu_runs_a_program_that_shares_its_libc),
+		IN_FIXTURE(a_program_moves_its_own_text_or_libcs),
+		IN_FIXTURE(a_preloaded_library_moves_libcs_text),
+		IN_FIXTURE(an_ordinary_short_program_keeps_its_heap_by_stack),
+		IN_FIXTURE(a_library_that_is_mapped_as_data_reads_as_it_is_on_disk),
+		IN_FIXTURE(code_that_was_mapped_or_patched_before_an_attach_is_left_alone),
+	};
+
+	return RUN_TESTS(tests);
+}

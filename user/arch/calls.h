@@ -1,0 +1,33 @@
+/* Finds the calls of a function in raw code, and the constant arguments that each one passes. */
+#pragma once
+
+#include "arch/references.h"
+
+#define CALL_ARGUMENTS 6
+
+enum call_route {
+	CALL_DIRECT,	   /* a call or a jump to the address */
+	CALL_THROUGH_SLOT, /* one through the pointer at the address, as in a PLT stub */
+};
+
+struct call_site {
+	uint64_t address;
+	size_t callee; /* an index into the addresses that were looked for */
+};
+
+typedef vec(struct call_site) call_site_vec;
+
+/* It goes by opcode bytes and does not decode, so it is quick, and a match can be an accident. */
+call_site_vec calls_find(const uint8_t *bytes, size_t size_bytes, uint64_t address,
+			 const address_vec *callees, enum call_route route);
+
+/* Where the PLT stub can begin whose jump through a slot is at this address. */
+address_vec calls_stub_starts(uint64_t jump_address);
+
+struct call_arguments {
+	bool is_constant[CALL_ARGUMENTS];
+	uint64_t values[CALL_ARGUMENTS];
+};
+
+/* The bytes are the calling function's, from its start up to the call. */
+struct call_arguments calls_read_arguments(const uint8_t *bytes, size_t size_bytes);

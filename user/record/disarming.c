@@ -1,0 +1,141 @@
+#include "record/disarming.h"
+
+#include "sources/pool_source.h"
+#include "sources/probe_guard.h"
+#include "sources/probed_files.h"
+
+/* Links outlive an exec. The new program has this long to map their files, and so to keep them. */
+#define LOADING_NS (100 * NS_PER_MS)
+
+static void disarm_source(struct source *source, struct process *process, const struct image *image,
+			  const char *reason)
+{
+	scoped(memory) char *loss = NULL;
+
+	if (!source->ops->disarm)
+		return;
+	if (reason && space_maps(&process->space, image))
+		loss = string_printf("probes came off %s: %s", image->name, reason);
+	source->ops->disarm(source, process, image, loss);
+}
+
+/* Without a reason, no call is lost: the file's code cannot run until it has been armed again. */
+static void disarm_file(struct recorder *recorder, struct process *process, struct image *image,
+			const char *reason)
+{
+	vec_for_each(source, &recorder->sources)
+		disarm_source(*source, process, image, reason);
+	probed_files_remove(&recorder->context, process, image);
+}
+
+static void disarm_process(struct recorder *recorder, struct process *process, const char *reason)
+{
+	while (process->probed.count)
+		disarm_file(recorder, process, *vec_last(&process->probed), reason);
+}
+
+void disarming_for_hazards(struct recorder *recorder, struct process *process)
+{
+	vec_for_each(image, &process->probed) {
+		vec_for_each(source, &recorder->sources) {
+			const char *hazard = probe_guard_hazard(*source, process, *image);
+
+			if (hazard)
+				disarm_source(*source, process, *image, hazard);
+		}
+	}
+	if (process->probed.count)
+		keeper_finish_detaching(&recorder->context.keeper);
+}
+
+/* A link belongs to the main thread, which this exec has replaced. */
+static void on_exec_from_other_thread(struct recorder *recorder, struct process *process)
+{
+	if (!process->probed.count)
+		return;
+	disarm_process(recorder, process, NULL);
+	/* The old links would still run their programs at the new links' breakpoints. */
+	keeper_finish_detaching(&recorder->context.keeper);
+}
+
+static void on_data_mapping(struct recorder *recorder, struct process *process, uint64_t inode)
+{
+	vec_for_each(image, &process->probed) {
+		if ((*image)->status.st_ino == inode) {
+			disarm_file(recorder, process, *image, DATA_MAPPING_REASON);
+			keeper_finish_detaching(&recorder->context.keeper);
+			return;
+		}
+	}
+}
+
+/* Breakpoints live in private copies of the code's pages, which madvise can throw away. */
+static void on_pages_dropped(struct recorder *recorder, struct process *process,
+			     const struct release_event *event)
+{
+	const struct space *space = &process->space;
+
+	for (size_t i = vec_count_until(&space->mappings, end, event->start);
+	     i < space->mappings.count && space->mappings.items[i].start < event->end; i++) {
+		if (probed_files_have(process, space->mappings.items[i].image))
+			disarm_file(recorder, process, space->mappings.items[i].image,
+				    "the process dropped the pages that held them");
+	}
+}
+
+void disarming_consume(struct recorder *recorder, struct process *process,
+		       const struct event *event)
+{
+	const struct release_event *release = (const void *)event;
+
+	if (event->type == EVENT_EXEC && ((const struct exec_event *)event)->is_from_other_thread)
+		on_exec_from_other_thread(recorder, process);
+	else if (event->type == EVENT_DATA_MAPPING)
+		on_data_mapping(recorder, process,
+				((const struct data_mapping_event *)event)->inode);
+	else if (event->type == EVENT_MAIN_THREAD_EXIT)
+		disarm_process(
+			recorder, process,
+			"the main thread exited, and the kernel keeps probes only through it");
+	else if (event->type == EVENT_RELEASE && release->stays_mapped)
+		on_pages_dropped(recorder, process, release);
+	else if (event->type == EVENT_RELEASE && release->is_munmap)
+		process->has_lost_code |=
+			space_unmap(&process->space, release->start, release->end);
+}
+
+static void let_go_of_unmapped(struct recorder *recorder, struct process *process)
+{
+	for (size_t i = process->probed.count; i-- > 0;) {
+		struct image *image = process->probed.items[i];
+
+		if (!image->stays_open && !space_maps(&process->space, image))
+			disarm_file(recorder, process, image, NULL);
+	}
+	process->has_lost_code = false;
+}
+
+void disarming_review(struct recorder *recorder, uint64_t time_ns)
+{
+	table_for_each(struct process, process, &recorder->context.processes) {
+		if (process->has_lost_code && time_ns > process->space_began_ns + LOADING_NS &&
+		    !hold_has_process(&recorder->hold, process->pid))
+			let_go_of_unmapped(recorder, process);
+	}
+}
+
+void disarming_check_keeper(struct recorder *recorder)
+{
+	struct source_context *context = &recorder->context;
+
+	if (recorder->has_lost_keeper || !keeper_has_died(&context->keeper))
+		return;
+	recorder->has_lost_keeper = true;
+	table_for_each(struct process, process, &context->processes)
+		disarm_process(recorder, process, KEEPER_DEATH_REASON);
+	/* The sampler's probes are on every process at once, and so on none in particular. */
+	vec_for_each(source, &recorder->sources) {
+		if ((*source)->ops == &heap_ops && context->config->heap == MODE_SAMPLED)
+			pool_source_lose_sampler(*source, KEEPER_DEATH_REASON);
+	}
+}
