@@ -1,4 +1,4 @@
-/* PyPI's wheels of the oldest PyTorch that is supported, and of the one before it. */
+/* PyPI's wheels of the two oldest versions of PyTorch that are supported, and the one before. */
 #include "support/arithmetic.h"
 
 #define PYTHON_OF(version) "\"$OPSCOPE_CACHE/torch-" version "/bin/python\" "
@@ -13,6 +13,12 @@ TEST(pytorch_2_1_has_the_same_shapes_work_and_labels)
 	/* Its last two inputs are optional. */
 	assert_string_equal(text(op(report, "aten::native_layer_norm_backward"), "shapes.0.shape"),
 			    "f32[10,32] f32[10,32] f32[10,1] f32[10,1] f32[32] f32[32]");
+}
+
+/* It has std::optional already, and accessors whose other offsets can be taken for the sizes'. */
+TEST(pytorch_2_2_has_them_too)
+{
+	check_arithmetic(fx, PYTHON_OF("2.2"));
 }
 
 TEST(pytorch_2_0_is_timed_and_has_no_shapes_or_work)
@@ -35,6 +41,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(pytorch_2_1_has_the_same_shapes_work_and_labels),
+		IN_FIXTURE(pytorch_2_2_has_them_too),
 		IN_FIXTURE(pytorch_2_0_is_timed_and_has_no_shapes_or_work),
 	};
 

@@ -47,6 +47,7 @@ const cJSON *check_arithmetic(struct fixture *fx, const char *python)
 	assert_int_equal(mistakes, 0);
 	assert_true(cJSON_GetArraySize(cases) >= 40);
 	assert_contains(text(op(report, "aten::gelu"), "work_reason"), "nested");
+	assert_true(cJSON_IsNull(at(report, "ops_total.bytes")));
 	assert_int_equal(number(op(report, "every case"), "timed_calls"), 1);
 	/* A tensor that was taken to be on a device would have no rate. */
 	assert_true(number(op(report, "aten::convolution"), "gflops_per_s") > 0);

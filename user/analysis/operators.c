@@ -176,7 +176,7 @@ static void add_to_run(struct operators *operators, const struct call_node *node
 		outermost == node ? 0 : (double)node->total_ns;
 	factor = outermost == node ? node->factor : node->scale ? 0 : 1 - outermost->factor;
 	operators->flops += work->flops * factor;
-	operators->bytes += work->bytes * factor;
+	operators->bytes += work->lacks_bytes && factor ? NAN : work->bytes * factor;
 	operators->work_ns += work->flops || work->bytes ? (double)node->total_ns * factor : 0;
 	operators->is_on_device |= work->is_on_device;
 }

@@ -71,7 +71,7 @@ struct operators {
 	/* Nested work counts once. They are of the operators that have a formula, which took
 	 * work_ns. */
 	double flops;
-	double bytes;
+	double bytes; /* NAN if some of them have FLOPs alone */
 	double work_ns;
 	bool is_on_device;
 	enum status status;

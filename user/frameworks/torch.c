@@ -12,6 +12,9 @@
 #define WINDOW_BYTES (1 << 20)
 #define MAX_ACCESSOR_BYTES 512
 #define DIMENSIONS_TO_ELEMENTS 96
+/* Four members lie between them, of which the last has had one word or two. */
+#define MIN_STORAGE_TO_DIMENSIONS 40
+#define MAX_STORAGE_TO_DIMENSIONS 56
 #define MAX_TENSOR_STEPS 8
 #define MAX_CLASS_NAME_BYTES 64
 
@@ -278,8 +281,11 @@ static address_vec fields_read_by(const struct image *image, const char *name)
 			       symbol.address, REFERENCE_FIELD);
 }
 
-/* Two accessors give away where a tensor keeps its dimensions and its count of elements. */
-static uint16_t find_dimensions(const struct image *image)
+/*
+ * Two accessors give away where a tensor keeps its dimensions and its count of elements. They use
+ * other offsets too, and in 2.2 two of those are as far apart, so the storage's place must fit too.
+ */
+static uint16_t find_dimensions(const struct image *image, uint64_t storage)
 {
 	scoped(vec) address_vec dimensions =
 		fields_read_by(image, "_ZNK3c1010TensorImpl10dim_customEv");
@@ -287,6 +293,9 @@ static uint16_t find_dimensions(const struct image *image)
 		fields_read_by(image, "_ZNK3c1010TensorImpl12numel_customEv");
 
 	vec_for_each(first, &dimensions) {
+		if (*first < storage + MIN_STORAGE_TO_DIMENSIONS ||
+		    *first > storage + MAX_STORAGE_TO_DIMENSIONS)
+			continue;
 		vec_for_each(second, &elements) {
 			if (*second == *first + DIMENSIONS_TO_ELEMENTS)
 				return *first;
@@ -310,7 +319,7 @@ static void learn(struct image *image, struct runtime_facts *facts)
 	if (facts->offsets.torch_dimensions || storage.count != 1 || storage.items[0] > UINT8_MAX ||
 	    (has_own_optional && !symbols_find_export(image, PRINTS_FLOAT8, &symbol)))
 		return;
-	facts->offsets.torch_dimensions = find_dimensions(image);
+	facts->offsets.torch_dimensions = find_dimensions(image, storage.items[0]);
 	facts->offsets.torch_storage = storage.items[0];
 	facts->offsets.torch_has_own_optional = has_own_optional;
 }

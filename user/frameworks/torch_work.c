@@ -444,6 +444,8 @@ enum op_work torch_formula_apply(const struct torch_formula *formula,
 	/* How much of the dense operand is read depends on where the stored entries are. */
 	if (count.sparse)
 		return WORK_FLOPS_ONLY;
-	description->bytes = bytes;
+	/* A product of no rows, as an idle expert of a mixture has, does not read its weights. */
+	if (count.flops || count.outputs || formula->work == WORK_MOVES)
+		description->bytes = bytes;
 	return formula->work;
 }

@@ -57,13 +57,14 @@ def add_sparse_cases():
     # Blocks store their zeros too, and those are multiplied.
     blocks = new_pattern().to_sparse_bsr((4, 4))
     blocks.values().fill_(1)
-    add_sparse_product("bsr", "mm", blocks, right)
+    if torch.backends.mkl.is_available():
+        add_sparse_product("bsr", "mm", blocks, right)
     pattern = new_pattern()
     add_sparse_product("dense by sparse", "mm", torch.ones(12, len(pattern)), pattern.to_sparse())
     add_sparse_product("by a vector", "mv", pattern.to_sparse_csr(), torch.ones(64))
     batch = torch.stack([pattern, 1 - pattern]).to_sparse()
     add_sparse_product("sparse batch", "bmm", batch, torch.ones(2, 64, 10))
-    square = torch.eye(50).to_sparse_csr()
+    square = torch.eye(50).to_sparse()
     add_case("sparse by sparse", "mm", square, lambda: square.mm(square), flops=None, bytes=None)
     coo = pattern.to_sparse()
     add_case("sparse sum", "add", coo, lambda: coo + coo, flops=None, bytes=None)
@@ -83,7 +84,7 @@ def add_other_layouts():
     blocked = weight.to_mkldnn()
     add_case("mkldnn", "relu", blocked, blocked.relu, flops=weight.numel())
     empty = torch.ones(0, 8)
-    add_case("empty", "mm", empty, lambda: empty.mm(weight), flops=0)
+    add_case("empty", "mm", empty, lambda: empty.mm(weight), flops=0, bytes=None)
 
 
 def add_convolution(name, layer, sizes):
