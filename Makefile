@@ -10,15 +10,20 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g
+OPSCOPE_CACHE ?= /var/cache/opscope
+# `make setup` builds libbpf there. Without that, the system's is used, which must be 1.3 or later.
+LIBBPF := $(OPSCOPE_CACHE)/libbpf
 
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
-USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -Iuser -isystem $(BUILD)/generated
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -Iuser -isystem $(BUILD)/generated \
+	-isystem $(LIBBPF)/include
 # opscope runs as root, and parses files that anyone may have made.
 HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE
 LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -idirafter /usr/include/x86_64-linux-gnu
-LDLIBS := -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson -lprotobuf-c \
-	-lz -lmicrohttpd -lncursesw -lcurl -lcrypto -lm -pthread
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -isystem $(LIBBPF)/include \
+	-idirafter /usr/include/x86_64-linux-gnu
+LDLIBS := -L$(LIBBPF)/lib -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson \
+	-lprotobuf-c -lz -lmicrohttpd -lncursesw -lcurl -lcrypto -lm -pthread
 
 SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c))
 # These libraries are loaded beside any libc, so they are linked to none but the name of dlsym's.

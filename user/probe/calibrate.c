@@ -129,7 +129,7 @@ void calibrate_probes(struct calibration *calibration, struct keeper *keeper,
 	int result = empty ? 0 : -errno;
 
 	if (!result && features->has_uprobe_multi)
-		bpf_program__set_expected_attach_type(empty->progs.on_hit, ATTACH_UPROBE_MULTI);
+		bpf_program__set_expected_attach_type(empty->progs.on_hit, BPF_TRACE_UPROBE_MULTI);
 	if (!result)
 		result = empty_bpf__load(empty);
 	if (!result)

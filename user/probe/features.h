@@ -7,9 +7,6 @@
 #include "base/error.h"
 #include "gpu_driver.h"
 
-/* libbpf 1.1 predates it. */
-#define ATTACH_UPROBE_MULTI 48
-
 struct features {
 	bool has_bpf_loop;
 	bool has_uprobe_multi; /* and it filters by process, not by thread */

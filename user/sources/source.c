@@ -132,7 +132,7 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 	{
 		if (starts_with(bpf_program__section_name(program), "uprobe") &&
 		    context->features.has_uprobe_multi)
-			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+			bpf_program__set_expected_attach_type(program, BPF_TRACE_UPROBE_MULTI);
 	}
 	result = FIRST_OF(share_maps(context, object, host),
 			  kernel_types_select(&context->kernel_types, bpf_object__btf(object)),
