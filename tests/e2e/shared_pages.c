@@ -75,6 +75,17 @@ TEST(pages_stay_counted_when_their_first_owner_exits)
 	assert_near(number(report, "memory.resident.live_bytes"), printed(fx, "bytes"));
 }
 
+TEST(going_through_shared_memory_is_no_growth_and_a_forks_own_is)
+{
+	const cJSON *report = record(fx, LEAN "-- env HOLD_MS=0 sharing scanned 2 64");
+
+	assert_near(peak_bytes(report), printed(fx, "bytes"));
+	assert_int_equal(count_rows(report, "memory.patterns", "type", "steady_growth"), 0);
+	assert_int_equal(cJSON_GetArraySize(at(report, "memory.resident.leaks")), 0);
+	report = record(fx, LEAN "-- env HOLD_MS=0 sharing leaked 2 64");
+	assert_between(count_rows(report, "memory.patterns", "type", "steady_growth"), 2, 2);
+}
+
 TEST(forks_from_before_the_recording_count_once)
 {
 	struct child *target = start(fx, "env PAUSE=1 sharing written 4 128");
@@ -108,6 +119,7 @@ int main(void)
 		IN_FIXTURE(a_file_that_unrelated_targets_map_counts_once),
 		IN_FIXTURE(files_that_differ_add_up),
 		IN_FIXTURE(pages_stay_counted_when_their_first_owner_exits),
+		TIMING_TEST(going_through_shared_memory_is_no_growth_and_a_forks_own_is),
 		IN_FIXTURE(forks_from_before_the_recording_count_once),
 		IN_FIXTURE(a_bystanders_use_of_a_page_takes_nothing_away),
 	};

@@ -8,6 +8,8 @@
  *   vforked    each worker is a vfork that sleeps
  *   mapped     the workers are new programs, and each reads the same file in memory
  *   separate   each reads a file of its own
+ *   scanned    the forks slowly go through memory that the parent has filled and shares with them
+ *   leaked     the forks slowly fill memory of their own
  * `sharing reader FILE` is such a worker. With PAUSE set, the workers live until a line is read.
  */
 #include <fcntl.h>
@@ -19,6 +21,7 @@
 
 #define PAGE_BYTES 4096L
 #define MAX_WORKERS 64
+#define CREEP_STEPS 64
 #define REST_US (setting("REST_MS", 100) * 1000)
 #define HOLD_US (setting("HOLD_MS", 600) * 1000)
 
@@ -78,6 +81,23 @@ static void exec_reader(int fd)
 	_exit(2);
 }
 
+KEEP static void creep(volatile char *memory, long size_bytes)
+{
+	for (long at = 0; at < size_bytes; at += PAGE_BYTES) {
+		memory[at]++;
+		if (at % (size_bytes / CREEP_STEPS) == 0)
+			usleep(25000);
+	}
+}
+
+static char *map(long size_bytes, int flags)
+{
+	char *memory = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1, 0);
+
+	check(memory != MAP_FAILED);
+	return memory;
+}
+
 static void run_worker(int argc, char **argv, char *memory, int file, long size_bytes)
 {
 	dup2(arrivals[1], STDOUT_FILENO);
@@ -87,6 +107,10 @@ static void run_worker(int argc, char **argv, char *memory, int file, long size_
 		exec_reader(file);
 	if (is_mode(argc, argv, "separate"))
 		exec_reader(make_file(size_bytes));
+	if (is_mode(argc, argv, "scanned"))
+		creep(memory, size_bytes);
+	if (is_mode(argc, argv, "leaked"))
+		creep(map(size_bytes, MAP_PRIVATE), size_bytes);
 	if (is_mode(argc, argv, "written")) {
 		usleep(REST_US);
 		for (long at = 0; at < size_bytes; at += 4 * PAGE_BYTES)
@@ -121,13 +145,12 @@ int main(int argc, char **argv)
 		arrive_and_wait();
 	}
 	check(workers <= MAX_WORKERS && pipe(arrivals) == 0 && pipe(dismissal) == 0);
-	if (is_mode(argc, argv, "mapped")) {
+	if (is_mode(argc, argv, "mapped"))
 		file = make_file(size_bytes);
-	} else if (!is_mode(argc, argv, "separate")) {
-		memory = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-		check(memory != MAP_FAILED);
-	}
+	else if (is_mode(argc, argv, "scanned"))
+		memory = map(size_bytes, MAP_SHARED | MAP_POPULATE);
+	else if (!is_mode(argc, argv, "separate"))
+		memory = map(size_bytes, MAP_PRIVATE | MAP_POPULATE);
 	usleep(REST_US);
 	if (is_mode(argc, argv, "vforked")) {
 		run_vforks(workers);

@@ -24,12 +24,16 @@ static const struct mark_rule allocator_rules[] = {
 	{},
 };
 
-/* Of the GPU's memory for its pool, and else of the host's. */
+/*
+ * Of the GPU's memory for its pool, and else of the host's. The resident pool's own peak is by
+ * first touches, which count a shared page for each process.
+ */
 static double share_of_peak(const struct profile *profile, enum pool_kind pool, uint64_t bytes)
 {
-	uint64_t peak_bytes = MAX(profile->memory.pools[pool].totals.peak_bytes,
-				  pool == POOL_DEVICE ? 0 : profile->tasks.peak_resident_bytes);
+	uint64_t peak_bytes = pool == POOL_DEVICE ? 0 : profile->tasks.peak_resident_bytes;
 
+	if (pool != POOL_RESIDENT || !peak_bytes)
+		peak_bytes = MAX(peak_bytes, profile->memory.pools[pool].totals.peak_bytes);
 	return (double)bytes / (double)peak_bytes;
 }
 

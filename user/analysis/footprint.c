@@ -5,6 +5,7 @@
 /* A program may release much just before it is seen to exit. */
 #define RELEASE_NS (200 * NS_PER_MS)
 #define MAX_UNSURVEYED_SHARE 0.1
+#define MAX_REPEATS_SHARE 0.8
 
 static void add_layout(struct footprint *footprint, const struct record *record)
 {
@@ -34,6 +35,13 @@ static void note_phase(struct footprints *footprints, struct footprint *footprin
 		footprint->work_end_ns = time_ns;
 }
 
+static void add_level(struct footprint *footprint, const struct record *record)
+{
+	trend_add(&footprint->trend, (struct level){ record->time_ns, record->resident.bytes });
+	trend_add(&footprint->repeats,
+		  (struct level){ record->time_ns, record->resident.repeated_bytes });
+}
+
 void footprints_add(struct footprints *footprints, const struct record *record)
 {
 	struct footprint *footprint =
@@ -52,8 +60,7 @@ void footprints_add(struct footprints *footprints, const struct record *record)
 	else if (record->type == RECORD_LAYOUT)
 		add_layout(footprint, record);
 	else if (record->type == RECORD_RESIDENT && record->resident.bytes)
-		trend_add(&footprint->trend,
-			  (struct level){ record->time_ns, record->resident.bytes });
+		add_level(footprint, record);
 	else if (record->type == RECORD_EXIT)
 		footprint->work_end_ns = record->time_ns;
 }
@@ -74,6 +81,20 @@ static struct growth growth_at_end(struct footprint *footprint)
 		       : (struct growth){};
 }
 
+/* A process that works through memory which another target already has is no cause of growth. */
+static bool is_mostly_repeats(const struct footprint *footprint, struct growth growth)
+{
+	const struct trend *repeats = &footprint->repeats;
+	uint64_t end_ns = footprint->trend.last.time_ns;
+	size_t before = vec_count_until(&repeats->floors, time_ns, end_ns - growth.span_ns);
+	size_t until = vec_count_until(&repeats->floors, time_ns, end_ns);
+	double rise_bytes = (double)repeats->floors.items[MAX(until, 1) - 1].bytes -
+			    (double)repeats->floors.items[MAX(before, 1) - 1].bytes;
+
+	return rise_bytes >
+	       MAX_REPEATS_SHARE * growth.bytes_per_s * (double)growth.span_ns / NS_PER_S;
+}
+
 static int compare_rows(const void *left, const void *right)
 {
 	const struct footprint *a = *(void *const *)left, *b = *(void *const *)right;
@@ -87,6 +108,8 @@ void footprints_finish(struct footprints *footprints, uint64_t end_ns)
 	table_for_each(struct footprint, footprint, &footprints->by_process) {
 		footprint->work_end_ns = footprint->work_end_ns ?: end_ns;
 		footprint->growth = growth_at_end(footprint);
+		if (footprint->growth.span_ns && is_mostly_repeats(footprint, footprint->growth))
+			footprint->growth = (struct growth){};
 		if (footprint->fullest.type)
 			vec_push(&footprints->rows, footprint);
 		if (footprint->surveyed.layout.survey &&
@@ -129,8 +152,10 @@ enum status footprints_fragmentation_status(const struct footprints *footprints)
 
 void footprints_cleanup(struct footprints *footprints)
 {
-	table_for_each(struct footprint, footprint, &footprints->by_process)
+	table_for_each(struct footprint, footprint, &footprints->by_process) {
 		trend_cleanup(&footprint->trend);
+		trend_cleanup(&footprint->repeats);
+	}
 	table_clear(&footprints->by_process);
 	vec_free(&footprints->rows);
 	marker_cleanup(&footprints->phases);

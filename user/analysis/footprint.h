@@ -17,6 +17,7 @@ struct footprint {
 	struct growth growth;
 	uint64_t work_end_ns; /* when it began to exit, or the recording ended */
 	struct trend trend;   /* since it last loaded code */
+	struct trend repeats; /* of the bytes that another target counts */
 };
 
 struct footprints {
