@@ -66,6 +66,7 @@ static __always_inline void send_interval(struct state_event *event, struct thre
 enum change {
 	WAKES,
 	GETS_CPU,
+	KEEPS_CPU, /* it only ends one interval of the timeline, and begins the next */
 	LEAVES_CPU,
 };
 
@@ -135,7 +136,7 @@ static __noinline void apply_change(const struct event *head, struct thread_cloc
 	end_interval(clock, &event, ended);
 	if (next == THREAD_BLOCKED)
 		totals_of(clock, clock->reason)->count++;
-	if (change != WAKES)
+	if (change == GETS_CPU || change == LEAVES_CPU)
 		count_switch(clock, change, next);
 	clock->since_ns = head->time_ns;
 	clock->state = next;
@@ -544,17 +545,19 @@ int on_exec(__u64 *args)
 }
 
 /*
- * A thread that has run since before the recording has no identity yet. The recorder attaches this
- * before the program that removes an exiting process's target.
+ * The recorder attaches this before the program that removes an exiting process's target. After
+ * that, a thread cannot be given an identity, and its intervals have no place in the timeline.
  */
 SEC("tp_btf/sched_process_exit")
 int on_exit(__u64 *args)
 {
 	struct task_struct *task = (void *)args[0];
 	struct event head = {};
+	struct thread_clock *clock =
+		active && event_identify(&head, task) ? claim_clock(&head, (__u64)task) : NULL;
 
-	if (active && event_identify(&head, task))
-		claim_clock(&head, (__u64)task);
+	if (clock && clock->state == THREAD_RUNNING)
+		change_state(&head, clock, KEEPS_CPU, THREAD_RUNNING);
 	return 0;
 }
 

@@ -90,6 +90,16 @@ TEST(a_thread_that_execs_keeps_its_time)
 	assert_cpu_time_is_the_kernels(fx, "exec");
 }
 
+TEST(the_timeline_has_a_threads_last_turn)
+{
+	const cJSON *report = record(fx, "--heap off --report r.pftrace -- exiting work");
+	const char *running_ns =
+		query_trace(fx, "r.pftrace", "select sum(dur) from slice where name = 'Running'");
+
+	assert_between(strtod(running_ns, NULL) / number(report, "waits.totals.on_cpu_ns"), 0.95,
+		       1.001);
+}
+
 TEST(an_exit_is_counted_in_a_pid_namespace)
 {
 	const cJSON *report = parse(
@@ -125,6 +135,7 @@ int main(void)
 		TIMING_TEST(closing_files_at_exit_is_cpu_time),
 		TIMING_TEST(short_threads_have_their_exits_counted),
 		TIMING_TEST(a_thread_that_execs_keeps_its_time),
+		TIMING_TEST(the_timeline_has_a_threads_last_turn),
 		TIMING_TEST(an_exit_is_counted_in_a_pid_namespace),
 		TIMING_TEST(planted_delays_fall_in_their_bucket),
 	};

@@ -3,7 +3,7 @@
  *   exiting memory    the child is the last to hold 512 MiB of pages, and has two threads
  *   exiting files     it is the last to hold a file of 512 MiB in memory
  *   exiting threads   it starts 2,000 threads that do nothing
- *   exiting exec      its second thread execs a program that works for 100 ms
+ *   exiting exec      its second thread execs `exiting work`, which works for 100 ms
  */
 #include <fcntl.h>
 #include <pthread.h>

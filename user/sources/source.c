@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdarg.h>
 
-#define MAX_SCRATCH_SLOTS 128
 #define RULES_PER_PROCESS 16384
 #define MAX_RULES 65536
 
@@ -122,8 +121,7 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 	*host = (struct host_facts){
 		.pid_namespace = context->features.pid_namespace,
 		.ring_bytes = config_ring_bytes(context->config),
-		.scratch_slots =
-			MIN(2 * sysconf(_SC_NPROCESSORS_ONLN) + SCRATCH_TRIES, MAX_SCRATCH_SLOTS),
+		.scratch_slots = 2 * sysconf(_SC_NPROCESSORS_ONLN) + SCRATCH_TRIES,
 		.has_bpf_loop = context->features.has_bpf_loop,
 		.costs = context->calibration.probes,
 		.gpu_majors = context->features.gpu_majors,
