@@ -17,6 +17,7 @@ struct torch_tensor {
 	__u64 elements;
 	__u16 type;
 	__u8 device[3]; /* an optional of its type and its index */
+	__u8 flags[3];
 	__u64 dispatch_keys;
 };
 
@@ -31,7 +32,8 @@ union torch_sparse_tensor {
 };
 
 #define TORCH_MAX_TYPE 63
-#define TORCH_STORAGE_TO_EXTRA_META 16
+/* In flags[1], the high bit of its SizesStridesPolicy: its class or Python gives its sizes. */
+#define TORCH_HAS_CUSTOM_SIZES 0x08
 
 /* struct ggml_tensor, and how far before its name its sources are. */
 #define GGML_SIZES 16
@@ -231,9 +233,8 @@ __noinline int reader_add_tensor(struct reader *reader, __u64 impl)
 		reader_add_dense_tensor(reader, impl, data);
 	} else if (!storage && !reader->tensor.elements) {
 		reader_add(reader, TENSOR_ABSENT); /* the undefined tensor */
-	} else if (!reader->tensor.elements &&
-		   read_word(impl + reader->offsets.torch_storage + TORCH_STORAGE_TO_EXTRA_META)) {
-		reader_add(reader, TENSOR_SYMBOLIC);
+	} else if (!reader->tensor.elements && reader->tensor.flags[1] & TORCH_HAS_CUSTOM_SIZES) {
+		reader_add(reader, TENSOR_SIZELESS);
 	} else {
 		reader_add_sizes(reader, TENSOR_OPAQUE);
 		reader_add(reader, class_name_of(impl));

@@ -85,7 +85,7 @@ enum tensor_state {
 	 * its sizes: the address of the class's name, and 1 + its stored entries if it is sparse.
 	 */
 	TENSOR_OPAQUE,
-	TENSOR_SYMBOLIC, /* its sizes are not numbers */
+	TENSOR_SIZELESS, /* it is nested or symbolic, so it does not hold its sizes */
 };
 
 union tensor_word {

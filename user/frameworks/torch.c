@@ -339,9 +339,7 @@ static void take_opaque_tensor(struct call *call, struct torch_tensor *tensor)
 	} else if (strstr(name, "OpaqueTensorImpl") && !tensor->word.device) {
 		tensor->layout = LAYOUT_DENSE; /* oneDNN's, in an order of its own */
 	} else if (tensor->stored_elements) {
-		tensor->layout = LAYOUT_OTHER;
-	} else if (strcmp(name, "N3c1010TensorImplE") != 0) {
-		tensor->layout = LAYOUT_SIZELESS; /* as a nested tensor is, and not just empty */
+		tensor->layout = LAYOUT_OTHER; /* one that is only empty stays dense */
 	}
 }
 
@@ -361,7 +359,7 @@ static bool take_tensor(struct call *call, struct torch_inputs *inputs,
 		tensor.stored_elements = call_take(call);
 	else if (tensor.word.state == TENSOR_OPAQUE)
 		take_opaque_tensor(call, &tensor);
-	else if (tensor.word.state == TENSOR_SYMBOLIC)
+	else if (tensor.word.state == TENSOR_SIZELESS)
 		tensor.layout = LAYOUT_SIZELESS;
 	if (tensor.word.state != TENSOR_ABSENT)
 		description_add_tensor(description, torch_type_name(tensor.word.type), tensor.sizes,
