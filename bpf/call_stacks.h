@@ -41,10 +41,11 @@ static __always_inline __u64 call_stack_period(const struct event *head, __u64 k
 	return 1U << doublings;
 }
 
-/* Returns the period, or 0 if the stack was lost. */
+/* At a function's exit, the stack is its caller's. Returns the period, or 0 if the stack was lost.
+ */
 static __always_inline __u64 call_stack_send(const struct event *head, struct task_struct *task,
-					     const struct registers *regs, bool in_call,
-					     __u64 period)
+					     const struct registers *regs,
+					     const struct frame_places *exit, __u64 period)
 {
 	struct scratch *scratch = ring_has_room(RING_FOR_DETAIL) ? scratch_claim() : NULL;
 	bool is_sent = false;
@@ -52,7 +53,9 @@ static __always_inline __u64 call_stack_send(const struct event *head, struct ta
 	if (scratch) {
 		stack_begin(scratch, head);
 		stack_event_of(scratch)->head.type = EVENT_CALL_STACK;
-		stack_load_registers(&stack_event_of(scratch)->resume, regs, in_call);
+		stack_load_registers(&stack_event_of(scratch)->resume, regs, false);
+		if (exit)
+			site_unwind(&stack_event_of(scratch)->resume, regs, exit);
 		is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&
 			  stack_send(scratch, RING_FOR_DETAIL);
 		scratch_release(scratch);

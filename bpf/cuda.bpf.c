@@ -1,9 +1,10 @@
-/* CUDA and its libraries: a probe on each entry point, and one on its return. */
+/* CUDA and its libraries: probes where each entry point begins, and where it returns. */
 #include "call_stacks.h"
 #include "gpu_events.h"
 
 struct open_call {
-	__u64 sp;
+	struct awaited_call awaited;
+	struct probe_group group;
 	__u64 start_ns;
 	union cuda_cookie cookie;
 	struct cuda_arguments arguments;
@@ -27,6 +28,8 @@ struct {
 	__type(value, __u64);
 } governed_ns SEC(".maps");
 
+__u64 unseen_returns;
+
 static __always_inline __u64 argument_at(const struct open_call *call, __u64 number)
 {
 	__u64 index = number - 1;
@@ -40,24 +43,50 @@ static __always_inline void read_extra(struct open_call *call, __u64 address)
 	bpf_probe_read_user(call->arguments.extra, sizeof(call->arguments.extra), (void *)address);
 }
 
-static __always_inline void begin(struct open_call *call, struct thread_notes *notes,
-				  const struct registers *regs, union cuda_cookie cookie)
+/* A call that was open when its probes came off is forgotten. */
+static __always_inline bool is_open(struct open_call *call)
 {
-	__u64 arguments[] = {
-		regs->arg0, regs->arg1, regs->arg2, regs->arg3, regs->arg4, regs->arg5
-	};
+	if (call->awaited.frame.sp && has_rested_since(&call->group, call->start_ns))
+		call->awaited.frame.sp = 0;
+	return call->awaited.frame.sp;
+}
 
-	call->sp = regs->sp;
+static __always_inline void enter(struct open_call *call, struct thread_notes *notes,
+				  const struct registers *regs, const struct site_layout *site,
+				  union cuda_cookie cookie, __u32 process)
+{
+	__u64 sp = site_value(regs, &site->entry.sp);
+
+	if (is_open(call) &&
+	    call_nesting(&call->awaited, sp, regs->pc, &unseen_returns) == NESTING_WITHIN)
+		return;
+	call_begin(&call->awaited, sp, regs->pc);
+	call->group = (struct probe_group){ process, (cookie.flags & CUDA_IS_HOT) != 0 };
 	call->cookie = cookie;
-	__builtin_memcpy(call->arguments.in, arguments, sizeof(arguments));
+#pragma unroll
+	for (int i = 0; i < CUDA_ARGUMENTS; i++)
+		call->arguments.in[i] = site_value(regs, &site->entry.values[i]);
 	if (cookie.extra > CUDA_ARGUMENTS)
-		read_extra(call, call->sp + 8 * (__u64)(cookie.extra - CUDA_ARGUMENTS));
-	if (cookie.layer == LAYER_API) {
-		notes->cuda_wait_sp = cookie.flags & CUDA_WAITS ? call->sp : 0;
-		notes->cuda_allocation_sp = cookie.flags & CUDA_ALLOCATES ? call->sp : 0;
-	}
-	notes->last_hijack = (struct unwind_hijack){ call->sp, read_word(call->sp) };
+		read_extra(call, sp + 8 * (__u64)(cookie.extra - CUDA_ARGUMENTS));
 	call->start_ns = bpf_ktime_get_ns();
+	if (cookie.layer == LAYER_API)
+		notes->cuda = (struct cuda_note){ call->awaited.frame, call->group, call->start_ns,
+						  cookie.flags & CUDA_WAITS,
+						  cookie.flags & CUDA_ALLOCATES };
+}
+
+/* Functions of different layers can share the code that they return from, so the stack tells. */
+static __always_inline struct open_call *call_ending_at(struct cuda_thread *thread, __u64 sp)
+{
+	__u64 found = CUDA_LAYERS;
+
+#pragma unroll
+	for (int layer = 0; layer < CUDA_LAYERS; layer++) {
+		if (thread->calls[layer].awaited.frame.sp == sp)
+			found = layer;
+	}
+	barrier_var(found);
+	return found < CUDA_LAYERS ? &thread->calls[found] : NULL;
 }
 
 static __always_inline void send_call(struct open_call *call, const struct call_event *common)
@@ -89,9 +118,9 @@ static __always_inline __u64 end(struct open_call *call, struct thread_notes *no
 {
 	union cuda_cookie cookie = call->cookie;
 
-	call->sp = 0;
+	call->awaited.frame.sp = 0;
 	if (cookie.layer == LAYER_API)
-		notes->cuda_wait_sp = notes->cuda_allocation_sp = 0;
+		notes->cuda.frame.sp = 0;
 	if (cookie.out)
 		call->arguments.out = read_word(argument_at(call, cookie.out));
 	if (cookie.extra && cookie.extra <= CUDA_ARGUMENTS)
@@ -105,12 +134,9 @@ static __always_inline __u64 end(struct open_call *call, struct thread_notes *no
 }
 
 static __always_inline void charge(const struct event *head, struct thread_notes *notes,
-				   union cuda_cookie cookie)
+				   const struct site_layout *site, union cuda_cookie cookie)
 {
-	__u64 spent_ns = bpf_ktime_get_ns() - head->time_ns +
-			 (cookie.flags & CUDA_RETURNS	? host.costs.return_ns
-			  : cookie.flags & CUDA_STEPPED ? host.costs.stepped_ns
-							: host.costs.emulated_ns);
+	__u64 spent_ns = bpf_ktime_get_ns() - head->time_ns + site_trap_ns(site);
 	__u64 *governed = bpf_map_lookup_elem(&governed_ns, &head->target.process);
 
 	notes->delay_ns += spent_ns;
@@ -124,19 +150,38 @@ static __always_inline void charge(const struct event *head, struct thread_notes
 		bpf_map_update_elem(&governed_ns, &head->target.process, &spent_ns, BPF_NOEXIST);
 }
 
+static __always_inline void leave(struct open_call *call, struct thread_notes *notes,
+				  const struct registers *regs, const struct site_layout *site,
+				  struct call_event *event)
+{
+	__u64 period;
+
+	call_set_left(&call->awaited, site->roles & SITE_RESULT_UNSEEN, &unseen_returns);
+	if (site->roles & SITE_RESULT_UNSEEN)
+		return;
+	event->start_ns = call->start_ns;
+	event->result = (int)site_value(regs, &site->exit.values[0]);
+	period = end(call, notes, &event->head);
+	if (period)
+		event->period = call_stack_send(&event->head, bpf_get_current_task_btf(), regs,
+						&site->exit, period);
+	send_call(call, event);
+}
+
 SEC("uprobe")
 int on_site(struct registers *regs)
 {
 	union cuda_cookie cookie = { .bits = bpf_get_attach_cookie(regs) };
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct call_event event = { .head.type = EVENT_CUDA };
-	__u64 layer = cookie.layer, period;
+	const struct site_layout *site = site_layout(cookie.layout);
+	__u64 layer = cookie.layer;
 	struct thread_notes *notes;
 	struct cuda_thread *thread;
 	struct open_call *call;
 
 	barrier_var(layer);
-	if (!active || layer >= CUDA_LAYERS || !event_identify(&event.head, task))
+	if (!active || !site || layer >= CUDA_LAYERS || !event_identify(&event.head, task))
 		return 0;
 	event.head.time_ns = bpf_ktime_get_ns();
 	thread = thread_storage(&threads, task);
@@ -145,18 +190,12 @@ int on_site(struct registers *regs)
 		atomic_add(&lost_events, 1);
 		return 0;
 	}
-	call = &thread->calls[layer];
-	if (!(cookie.flags & CUDA_RETURNS)) {
-		if (!is_in_call(task, call->sp))
-			begin(call, notes, regs, cookie);
-	} else if (call->sp && regs->sp == call->sp + 8) {
-		event.start_ns = call->start_ns;
-		event.result = (int)regs->result;
-		period = end(call, notes, &event.head);
-		if (period)
-			event.period = call_stack_send(&event.head, task, regs, true, period);
-		send_call(call, &event);
-	}
-	charge(&event.head, notes, cookie);
+	if (site->roles & SITE_ENTRY)
+		enter(&thread->calls[layer], notes, regs, site, cookie, event.head.target.process);
+	call = site_exits(site, regs) ? call_ending_at(thread, site_value(regs, &site->exit.sp))
+				      : NULL;
+	if (call && is_open(call))
+		leave(call, notes, regs, site, &event);
+	charge(&event.head, notes, site, cookie);
 	return 0;
 }

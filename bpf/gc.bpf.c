@@ -25,13 +25,21 @@ struct {
 	__type(value, struct collection);
 } collections SEC(".maps");
 
+/* A USDT site has the generation where its note says, and the collector as its second argument. */
 static __always_inline void begin(struct collection *open, const struct registers *regs,
-				  struct argument argument, __u64 time_ns)
+				  const struct site_layout *site, struct argument argument,
+				  __u64 time_ns)
 {
-	*open = (struct collection){ time_ns, regs->sp, 1, (int)argument_read(regs, argument) };
+	int generation = (int)(argument.place == ARGUMENT_OF_FUNCTION
+				       ? site_value(regs, &site->entry.values[1])
+				       : argument_read(regs, argument));
+
+	*open = (struct collection){ time_ns, site_value(regs, &site->entry.sp), 1, generation };
 	if (open->generation >= 0)
 		return;
-	open->statistics = read_word(regs->arg0 + THREAD_INTERPRETER) + argument.offset;
+	open->statistics =
+		read_word(site_value(regs, &site->entry.values[0]) + THREAD_INTERPRETER) +
+		argument.offset;
 	for (int i = 0; i < GENERATIONS; i++)
 		open->counts[i] = read_word(open->statistics + i * STATISTICS_BYTES);
 }
@@ -54,12 +62,13 @@ static __always_inline void end(struct collection *open, struct interval_event *
 SEC("uprobe")
 int on_site(struct registers *regs)
 {
-	union marker_cookie site = { .bits = bpf_get_attach_cookie(regs) };
+	union marker_cookie cookie = { .bits = bpf_get_attach_cookie(regs) };
+	const struct site_layout *site = site_layout(cookie.layout);
 	struct interval_event event = { .head.type = EVENT_COLLECTION };
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct collection *open;
 
-	if (!active || !event_identify(&event.head, task))
+	if (!active || !site || !event_identify(&event.head, task))
 		return 0;
 	event.head.time_ns = bpf_ktime_get_ns();
 	open = thread_storage(&collections, task);
@@ -67,12 +76,13 @@ int on_site(struct registers *regs)
 		atomic_add(&lost_events, 1);
 		return 0;
 	}
-	if (site.roles & SITE_ENTRY && (!open->start_ns || regs->sp >= open->sp))
-		begin(open, regs, site.argument, event.head.time_ns);
-	else if (site.roles & SITE_ENTRY)
+	if (site->roles & SITE_ENTRY &&
+	    (!open->start_ns || site_value(regs, &site->entry.sp) >= open->sp))
+		begin(open, regs, site, cookie.argument, event.head.time_ns);
+	else if (site->roles & SITE_ENTRY)
 		open->depth++; /* a finalizer asks for one, and is refused */
-	if (open->start_ns && site_exits(site.roles, site.condition, regs) && !--open->depth)
+	if (open->start_ns && site_exits(site, regs) && !--open->depth)
 		end(open, &event);
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - event.head.time_ns + site_trap_ns(site.roles));
+	atomic_add(&cost_ns, bpf_ktime_get_ns() - event.head.time_ns + site_trap_ns(site));
 	return 0;
 }

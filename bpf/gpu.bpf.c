@@ -120,14 +120,14 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	event->call.head.type = EVENT_IOCTL;
 	event->call.head.time_ns = bpf_ktime_get_ns();
 	event->call.result = (__s64)context->args[1];
-	event->is_within_cuda = notes && is_in_call(task, notes->cuda_allocation_sp);
+	event->is_within_cuda = notes && notes->cuda.allocates && is_in_cuda(task, &notes->cuda);
 	read_argument(event, event->after, IOCTL_BYTES_AFTER, regs->arg2);
 	if (event->file.driver == GPU_NVIDIA)
 		event->nvidia_size_bytes = read_word(*(__u64 *)&event->after[NVIDIA_PARAMETERS] +
 						     NVIDIA_PARAMETERS_SIZE);
 	period = can_allocate(event) ? 1 : call_stack_period(&event->call.head, event->command);
 	if (period)
-		event->call.period = call_stack_send(&event->call.head, task, regs, false, period);
+		event->call.period = call_stack_send(&event->call.head, task, regs, NULL, period);
 	if (!ring_send(&event->call.head, sizeof(*event), RING_FOR_TOTALS))
 		atomic_add(&lost_events, 1);
 	event->call.start_ns = 0;

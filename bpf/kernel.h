@@ -52,14 +52,6 @@ struct pid {
 	struct upid numbers[1];
 };
 
-struct xol_area {
-	unsigned long vaddr;
-};
-
-struct uprobes_state {
-	struct xol_area *xol_area;
-};
-
 struct percpu_counter {
 	__s64 count;
 };
@@ -83,7 +75,6 @@ struct mm_struct {
 	unsigned long start_stack;
 	unsigned long arg_start;
 	unsigned long arg_end;
-	struct uprobes_state uprobes_state;
 };
 
 union perf_mem_data_src {
@@ -98,16 +89,9 @@ struct bpf_perf_event_data_kern {
 	struct perf_sample_data *data;
 };
 
-struct return_instance {
-	unsigned long stack;
-	unsigned long orig_ret_vaddr;
-	struct return_instance *next;
-};
-
 struct uprobe;
 
 struct uprobe_task {
-	struct return_instance *return_instances;
 	struct uprobe *active_uprobe;
 	unsigned long vaddr;
 	unsigned long xol_vaddr;

@@ -35,7 +35,6 @@ struct ops_thread {
 	__u32 window;
 	__u32 leaving; /* the function, if it is at an exit */
 	__u64 delay_ns;
-	__u64 hijacked_slot; /* by the heap's return probe */
 	struct reader reader;
 	struct open_call calls[OPS_MAX_DEPTH];
 };
@@ -159,7 +158,7 @@ static __always_inline bool is_open(const struct ops_thread *thread, const struc
 {
 	return call->sp >= sp && (!call->window || call->window == thread->window) &&
 	       (!call->return_address || call->function == thread->leaving ||
-		call->sp == thread->hijacked_slot || read_word(call->sp) == call->return_address);
+		read_word(call->sp) == call->return_address);
 }
 
 /* Drops the calls whose exits were not seen. */
@@ -340,7 +339,8 @@ static __always_inline void add_to_scope(struct ops_thread *thread, const struct
 }
 
 static __always_inline bool read_entry(struct ops_thread *thread, struct task_struct *task,
-				       const struct registers *regs)
+				       const struct registers *regs,
+				       const struct site_layout *layout)
 {
 	struct reader *reader = &thread->reader;
 
@@ -350,12 +350,10 @@ static __always_inline bool read_entry(struct ops_thread *thread, struct task_st
 		thread->space = reader->event.head.target.space;
 		thread->depth = thread->too_deep_sp = thread->too_deep_scopes = 0;
 	}
-	reader->arguments[0] = regs->arg0;
-	reader->arguments[1] = regs->arg1;
-	reader->arguments[2] = regs->arg2;
-	reader->arguments[3] = regs->arg3;
-	reader->arguments[4] = regs->arg4;
-	reader->arguments[5] = regs->arg5;
+#pragma unroll
+	for (int i = 0; i < RECIPE_REGISTERS; i++)
+		reader->arguments[i] = site_value(regs, &layout->entry.values[i]);
+	reader->sp = site_value(regs, &layout->entry.sp);
 	return true;
 }
 
@@ -385,6 +383,7 @@ int on_site(struct registers *regs)
 	union ops_cookie site = { .bits = bpf_get_attach_cookie(regs) };
 	struct ops_account *account = &accounts[site.account % MAX_ARMED_PROCESSES];
 	const struct recipe *recipe = &recipes[site.recipe % OPS_MAX_RECIPES];
+	const struct site_layout *layout = site_layout(site.layout);
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 time_ns = bpf_ktime_get_ns(), spent_ns;
 
@@ -395,31 +394,31 @@ int on_site(struct registers *regs)
 		atomic_add(&account->gate_calls, 1);
 		return 0;
 	}
-	if (!active || site.generation != account->generation)
+	if (!active || !layout || site.generation != account->generation)
 		return 0;
 	thread = thread_storage(&threads, task);
 	notes = thread_notes(task);
 	if (!thread || !notes) {
-		atomic_add(&account->uncounted_calls, site.roles & SITE_ENTRY);
+		atomic_add(&account->uncounted_calls, layout->roles & SITE_ENTRY);
 		return 0;
 	}
-	/* An exit needs no more than its entry has found out. */
-	if (site.roles & SITE_ENTRY && !read_entry(thread, task, regs))
-		return 0;
 	thread->reader.sp = regs->sp;
+	/* An exit needs no more than its entry has found out. */
+	if (layout->roles & SITE_ENTRY && !read_entry(thread, task, regs, layout))
+		return 0;
 	thread->reader.event.head.time_ns = time_ns;
 	thread->reader.event.function = site.function;
 	thread->reader.event.is_windowed = site.is_windowed;
 	thread->reader.event.mode = account->mode;
 	thread->window = account->window + 1;
 	thread->delay_ns = notes->delay_ns;
-	thread->hijacked_slot = notes->last_hijack.slot;
-	if (site.roles & SITE_ENTRY)
+	if (layout->roles & SITE_ENTRY)
 		pass_entry(thread, account, recipe);
-	if (site_exits(site.roles, site.condition, regs))
-		leave(thread, site.roles & SITE_TAIL_IF_TAKEN && jump_taken(site.condition, regs));
+	if (site_exits(layout, regs))
+		leave(thread,
+		      layout->roles & SITE_TAIL_IF_TAKEN && jump_taken(layout->condition, regs));
 	/* A step follows the program, so at an exit it delays the caller, not this call. */
-	spent_ns = bpf_ktime_get_ns() - time_ns + site_trap_ns(site.roles);
+	spent_ns = bpf_ktime_get_ns() - time_ns + site_trap_ns(layout);
 	notes->delay_ns += spent_ns;
 	atomic_add(site.is_windowed ? &account->window_cost_ns : &account->cost_ns, spent_ns);
 	return 0;

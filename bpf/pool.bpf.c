@@ -7,9 +7,8 @@
 
 /* The outermost call of one pool's allocator that a thread is in. */
 struct open_call {
-	__u64 sp; /* 0 outside of one */
-	__u64 ip;
-	__u64 return_address; /* if it can be left by an exception, else 0 */
+	struct awaited_call awaited;
+	bool is_new;
 	__u64 size_bytes;
 	__u64 result_address; /* posix_memalign's first argument */
 	__u64 old_address;    /* what realloc was given, if we know that block */
@@ -52,6 +51,7 @@ __u64 uncounted_calls;
 struct hit {
 	struct event head;
 	union pool_cookie cookie;
+	const struct site_layout *site;
 	struct task_struct *task;
 	struct pool_account *account;
 	struct open_call *call;
@@ -60,6 +60,8 @@ struct hit {
 	__u64 address;
 	__u64 size_bytes;
 	struct block_value block;
+	const struct frame_places
+		*caller; /* whose block it is, or NULL for the function at the site */
 };
 
 static __always_inline struct pool_account *find_account(const struct hit *hit)
@@ -83,7 +85,8 @@ static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
 
 	hit->cookie.bits = bpf_get_attach_cookie(regs);
 	hit->task = bpf_get_current_task_btf();
-	if (!active || !event_identify(&hit->head, hit->task))
+	hit->site = site_layout(hit->cookie.layout);
+	if (!active || !hit->site || !event_identify(&hit->head, hit->task))
 		return false;
 	hit->head.time_ns = bpf_ktime_get_ns();
 	hit->account = find_account(hit);
@@ -111,10 +114,7 @@ static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
 
 static __always_inline void hit_end(struct hit *hit)
 {
-	__u64 spent_ns = bpf_ktime_get_ns() - hit->head.time_ns +
-			 (hit->cookie.call == CALL_RETURNED ? host.costs.return_ns
-			  : hit->cookie.stepped		    ? host.costs.stepped_ns
-							    : host.costs.emulated_ns);
+	__u64 spent_ns = bpf_ktime_get_ns() - hit->head.time_ns + site_trap_ns(hit->site);
 
 	atomic_add(&hit->account->cost_ns, spent_ns);
 	hit->notes->delay_ns += spent_ns;
@@ -173,15 +173,12 @@ static __always_inline __u64 announce(struct hit *hit, const struct registers *r
 	event->alloc.count = hit->block.count;
 	event->alloc.pool = hit->cookie.pool;
 	event->alloc.epoch = hit->call->era.epoch;
-	stack_load_registers(&event->resume, regs, true);
-	if (hit->cookie.call == CALL_BLOCK) {
+	stack_load_registers(&event->resume, regs, false);
+	if (hit->caller)
+		site_unwind(&event->resume, regs, hit->caller);
+	else
 		bpf_probe_read_user_str(event->alloc.name, sizeof(event->alloc.name),
 					(void *)regs->arg2);
-		event->resume.pc++;
-		event->resume.in_call = false;
-	} else if (hit->cookie.call != CALL_RETURNED) {
-		stack_skip_to_caller(&event->resume);
-	}
 	if (!stack_add_user(scratch, hit->task, RING_FOR_COPIES) ||
 	    !stack_send(scratch, RING_FOR_DETAIL))
 		serial = 0;
@@ -231,18 +228,21 @@ static __always_inline __u64 product(__u64 count, __u64 size_bytes)
 	return count > limit ? ~0ULL : count * size_bytes;
 }
 
-static __always_inline void begin_call(struct hit *hit, const struct registers *regs)
+static __always_inline __u64 argument(const struct hit *hit, const struct registers *regs,
+				      int index)
 {
-	__u64 arg0 = regs->arg0, arg1 = regs->arg1, arg2 = regs->arg2, return_address = 0;
+	return site_value(regs, &hit->site->entry.values[index]);
+}
+
+static __always_inline void begin_call(struct hit *hit, const struct registers *regs, __u64 sp)
+{
+	__u64 arg0 = argument(hit, regs, 0), arg1 = argument(hit, regs, 1),
+	      arg2 = argument(hit, regs, 2);
 	enum pool_call kind = hit->cookie.call;
 	struct open_call *call = hit->call;
 
-	unwind_read(NULL, regs->sp, &return_address);
-	call->sp = regs->sp;
-	call->ip = regs->pc;
-	call->return_address = kind == CALL_NEW ? return_address : 0;
-	if (kind != CALL_NEW)
-		hit->notes->last_hijack = (struct unwind_hijack){ call->sp, return_address };
+	call_begin(&call->awaited, sp, regs->pc);
+	call->is_new = kind == CALL_NEW;
 	call->size_bytes = kind <= CALL_NEW		 ? arg0
 			   : kind == CALL_CALLOC	 ? product(arg0, arg1)
 			   : kind == CALL_REALLOCARRAY	 ? product(arg1, arg2)
@@ -255,74 +255,89 @@ static __always_inline void begin_call(struct hit *hit, const struct registers *
 				    : 0;
 }
 
+/* A realloc whose result is unknown is taken to have worked, lest its old block seem to leak. */
+static __always_inline void release_old_block(struct hit *hit)
+{
+	if (hit->call->old_address)
+		count_free(hit, &hit->call->old_block);
+	hit->call->old_address = 0;
+}
+
 static __always_inline void end_call(struct hit *hit, __u64 address)
 {
 	struct open_call *call = hit->call;
 	struct block_key old = { call->old_address, call->era };
 
-	call->sp = 0;
+	call->awaited.frame.sp = 0;
 	if (call->result_address &&
 	    ((int)address != 0 || !unwind_read(NULL, call->result_address, &address)))
 		return;
-	if (old.address) {
-		/* realloc returns NULL both when it fails and when size 0 has freed the block. */
-		if (address || !call->size_bytes)
-			count_free(hit, &call->old_block);
-		else if (bpf_map_update_elem(&blocks, &old, &call->old_block, BPF_ANY))
-			atomic_add(&hit->account->counts.untracked_allocations, 1);
-	}
+	/* realloc returns NULL both when it fails and when size 0 has freed the block. */
+	if (address || !call->size_bytes)
+		release_old_block(hit);
+	else if (old.address && bpf_map_update_elem(&blocks, &old, &call->old_block, BPF_ANY))
+		atomic_add(&hit->account->counts.untracked_allocations, 1);
 	bring_block(hit, address, call->size_bytes);
+	hit->caller = &hit->site->exit;
 }
 
 /* An allocator calls itself, as in realloc(NULL, n), and only the outermost call counts. */
-static __always_inline bool is_nested(struct hit *hit, const struct registers *regs)
+static __always_inline bool is_nested(struct hit *hit, const struct registers *regs, __u64 sp)
 {
-	struct open_call *call = hit->call;
-	__u64 return_address = 0;
+	enum nesting nesting = call_nesting(&hit->call->awaited, sp, regs->pc,
+					    &hit->account->counts.unseen_returns);
 
-	if (!call->sp || !call->return_address)
-		return regs->sp <= call->sp;
-	unwind_read(NULL, call->sp, &return_address);
-	if (regs->sp <= call->sp && regs->pc != call->ip &&
-	    return_address == call->return_address) {
-		/* After a tail call, the return probe of the function called will end this one. */
-		if (regs->sp == call->sp && hit->cookie.call != CALL_NEW) {
-			hit->notes->last_hijack =
-				(struct unwind_hijack){ call->sp, return_address };
-			call->return_address = 0;
-		}
-		return true;
+	if (nesting == NESTING_ABANDONED) {
+		release_old_block(hit);
+		hit->call->awaited.frame.sp = 0;
 	}
-	atomic_add(&hit->account->counts.unseen_returns, 1);
-	call->sp = 0;
-	return false;
+	return nesting == NESTING_WITHIN;
 }
 
 static __always_inline void enter(struct hit *hit, const struct registers *regs)
 {
-	__u64 arg0 = regs->arg0, arg1 = regs->arg1, arg2 = regs->arg2, arg3 = regs->arg3;
+	__u64 sp = site_value(regs, &hit->site->entry.sp), address;
 	enum pool_call kind = hit->cookie.call;
+	bool is_within = is_nested(hit, regs, sp);
 	struct block_value block;
 
 	if (kind <= CALL_FREE_METHOD) {
-		arg0 = kind == CALL_FREE ? arg0 : arg1;
+		address = kind == CALL_FREE ? argument(hit, regs, 0) : argument(hit, regs, 1);
 		/* What a new-handler frees is the program's doing, and not the allocator's. */
-		if (arg0 && (regs->sp > hit->call->sp || hit->call->return_address) &&
-		    take_block(hit, arg0, &block))
+		if (address && (!is_within || hit->call->is_new) &&
+		    take_block(hit, address, &block))
 			count_free(hit, &block);
 	} else if (kind == CALL_BLOCK_METHOD) {
-		bring_block(hit, arg2 ? arg1 : 0, arg2);
+		__u64 size_bytes = argument(hit, regs, 2);
+
+		bring_block(hit, size_bytes ? argument(hit, regs, 1) : 0, size_bytes);
+		hit->caller = &hit->site->entry;
 	} else if (kind == CALL_BLOCK) {
-		bring_block(hit, arg0, arg1);
+		bring_block(hit, regs->arg0, regs->arg1);
 	} else if (kind == CALL_SAMPLED_BLOCK) {
-		bring_block(hit, arg0, arg1);
-		hit->block = (struct block_value){ arg2, arg3 };
-	} else if (!is_nested(hit, regs)) {
-		begin_call(hit, regs);
+		bring_block(hit, argument(hit, regs, 0), argument(hit, regs, 1));
+		hit->block = (struct block_value){ argument(hit, regs, 2), argument(hit, regs, 3) };
+		hit->caller = &hit->site->entry;
+	} else if (!is_within) {
+		begin_call(hit, regs, sp);
 	}
 }
 
-/* One program serves for return probes too, as the unwinder in it takes long to verify. */
+static __always_inline void leave(struct hit *hit, const struct registers *regs)
+{
+	const struct site_layout *site = hit->site;
+	bool is_unseen = site->roles & SITE_RESULT_UNSEEN;
+
+	if (site_value(regs, &site->exit.sp) != hit->call->awaited.frame.sp)
+		return;
+	call_set_left(&hit->call->awaited, is_unseen, &hit->account->counts.unseen_returns);
+	if (is_unseen)
+		release_old_block(hit);
+	else
+		end_call(hit, site_value(regs, &site->exit.values[0]));
+}
+
+/* One program serves for entries and exits, as the unwinder in it takes long to verify. */
 SEC("uprobe")
 int on_site(struct registers *regs)
 {
@@ -330,12 +345,10 @@ int on_site(struct registers *regs)
 
 	if (!hit_begin(&hit, regs))
 		return 0;
-	if (hit.cookie.call < CALL_RETURNED)
+	if (hit.site->roles & SITE_ENTRY)
 		enter(&hit, regs);
-	else if (hit.cookie.call == CALL_RETURNED
-			 ? regs->sp == hit.call->sp + 8
-			 : regs->sp == hit.call->sp && hit.call->return_address)
-		end_call(&hit, regs->result);
+	if (site_exits(hit.site, regs))
+		leave(&hit, regs);
 	if (hit.address)
 		count_allocation(&hit, regs);
 	hit_end(&hit);

@@ -57,16 +57,43 @@ struct {
 	__type(value, bool);
 } shared_codes SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, MAX_SITE_LAYOUTS);
+	__type(key, __u32);
+	__type(value, struct site_layout);
+} shared_layouts SEC(".maps");
+
+/* Since when a group of CUDA's probes has been on, if it has ever been off. While it is off, ~0. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_ARMED_PROCESSES);
+	__type(key, struct probe_group);
+	__type(value, __u64);
+} shared_resumed SEC(".maps");
+
+/* Where a call has its return address. */
+struct call_frame {
+	__u64 sp; /* 0 outside of a call */
+	__u64 return_address;
+};
+
+/* A thread's latest call of CUDA's runtime or driver, for the sources that see what it does. */
+struct cuda_note {
+	struct call_frame frame;
+	struct probe_group group;
+	__u64 start_ns;
+	bool waits;
+	bool allocates;
+};
+
 struct thread_notes {
-	__u64 delay_ns; /* lost to probes, which is taken out of operators' durations */
-	/* The kernel's own record of it begins a little late and ends a little early. */
-	struct unwind_hijack last_hijack;
+	__u64 delay_ns;	       /* lost to probes, which is taken out of operators' durations */
 	__u64 python_thread;   /* its thread state, when last found */
 	__u64 fault_ns;	       /* blocked in page faults, so far */
 	__u64 placed_fault_ns; /* of that, what has been given a stack */
-	/* The stack pointers of its latest calls of CUDA that wait, and that allocate. */
-	__u64 cuda_wait_sp;
-	__u64 cuda_allocation_sp;
+	struct cuda_note cuda;
 };
 
 struct {
@@ -197,19 +224,6 @@ static __always_inline const struct registers *user_registers(struct task_struct
 	return (const struct registers *)bpf_task_pt_regs(task);
 }
 
-/* Whether a call that began at this stack pointer, with a return probe, has yet to return. */
-static __noinline __attribute__((unused)) bool is_in_call(struct task_struct *task, __u64 sp)
-{
-	struct return_instance *instance = task->utask->return_instances;
-
-	for (int i = 0; i < 4 && sp && instance; i++) {
-		if (instance->stack == sp)
-			return true;
-		instance = instance->next;
-	}
-	return false;
-}
-
 static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
 {
 	struct fdtable *table = task->files->fdt;
@@ -226,6 +240,27 @@ static __always_inline __u64 read_word(__u64 address)
 
 	bpf_probe_read_user(&value, sizeof(value), (void *)address); /* zeroes it on failure */
 	return value;
+}
+
+/* A call that was left unseen can lie above sp, but its return address is soon overwritten. */
+static __always_inline bool is_in_frame(const struct call_frame *frame, __u64 sp)
+{
+	return sp <= frame->sp && read_word(frame->sp) == frame->return_address;
+}
+
+/* Whether probes have been off since that time, so that a return may have been missed. */
+static __always_inline bool has_rested_since(const struct probe_group *group, __u64 time_ns)
+{
+	const __u64 *resumed_ns = bpf_map_lookup_elem(&shared_resumed, group);
+
+	return resumed_ns && *resumed_ns > time_ns;
+}
+
+/* The task must be the current one. */
+static __always_inline bool is_in_cuda(struct task_struct *task, const struct cuda_note *note)
+{
+	return note->frame.sp && is_in_frame(&note->frame, user_registers(task)->sp) &&
+	       !has_rested_since(&note->group, note->start_ns);
 }
 
 static __always_inline __u64 mix(__u64 hash, __u64 value)

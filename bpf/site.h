@@ -4,24 +4,104 @@
 
 #include "shared.h"
 
-static __always_inline bool site_exits(__u32 roles, __u32 condition, const struct registers *regs)
+static __always_inline const struct site_layout *site_layout(__u32 id)
 {
-	return roles & (jump_taken(condition, regs) ? SITE_EXIT_IF_TAKEN : SITE_EXIT_IF_NOT_TAKEN);
+	return bpf_map_lookup_elem(&shared_layouts, &id);
 }
 
-static __always_inline __u64 site_trap_ns(__u32 roles)
+static __always_inline bool site_exits(const struct site_layout *site, const struct registers *regs)
 {
-	return roles & SITE_STEPPED ? host.costs.stepped_ns : host.costs.emulated_ns;
+	return site->roles &
+	       (jump_taken(site->condition, regs) ? SITE_EXIT_IF_TAKEN : SITE_EXIT_IF_NOT_TAKEN);
+}
+
+static __always_inline __u64 site_trap_ns(const struct site_layout *site)
+{
+	return site->roles & SITE_STEPPED ? host.costs.stepped_ns : host.costs.emulated_ns;
+}
+
+static __always_inline __u64 register_read(const struct registers *regs, __u32 slot)
+{
+	__u64 value;
+
+	bpf_probe_read_kernel(&value, sizeof(value), (const __u64 *)regs + slot);
+	return value;
+}
+
+static __noinline __attribute__((unused)) __u64 site_value(const struct registers *regs,
+							   const struct value_place *place)
+{
+	__u64 value;
+
+	if (place->kind == VALUE_UNREAD)
+		return 0;
+	value = register_read(regs, place->slot) + place->offset;
+	return place->kind == VALUE_IN_MEMORY ? read_word(value) : value;
+}
+
+/* Unwinds from a site to the function's caller, by the places of its entry or of its exit. */
+static __always_inline void site_unwind(struct unwind_state *state, const struct registers *regs,
+					const struct frame_places *places)
+{
+	__u64 sp = site_value(regs, &places->sp);
+
+#pragma unroll
+	for (__u32 i = 0; i < UNWIND_SAVED_REGISTERS; i++)
+		state->regs[unwind_saved_register(i)] = site_value(regs, &places->saved[i]);
+	state->regs[DWARF_SP] = sp + 8;
+	state->pc = read_word(sp) - 1;
+	state->in_call = true;
 }
 
 static __always_inline __u64 argument_read(const struct registers *regs, struct argument argument)
 {
-	__u64 value = 0;
+	__u64 value;
 
 	if (argument.place == ARGUMENT_CONSTANT)
 		return argument.offset;
-	bpf_probe_read_kernel(&value, sizeof(value), (const __u64 *)regs + argument.slot);
-	if (argument.place == ARGUMENT_IN_MEMORY)
-		bpf_probe_read_user(&value, sizeof(value), (void *)(value + argument.offset));
-	return value;
+	value = register_read(regs, argument.slot);
+	return argument.place == ARGUMENT_IN_MEMORY ? read_word(value + argument.offset) : value;
+}
+
+/* A call whose result is awaited. Only the outermost of a kind counts, so a thread keeps just one.
+ */
+struct awaited_call {
+	struct call_frame frame;
+	__u64 entry_pc;
+	bool has_left; /* by a jump to code without probes; it counts as unseen until it comes back
+			*/
+};
+
+enum nesting {
+	NESTING_NONE,
+	NESTING_WITHIN,	   /* the open call has made this one */
+	NESTING_ABANDONED, /* the open call has ended unseen */
+};
+
+static __always_inline void call_begin(struct awaited_call *call, __u64 sp, __u64 pc)
+{
+	*call = (struct awaited_call){ { sp, read_word(sp) }, pc };
+}
+
+static __always_inline void call_set_left(struct awaited_call *call, bool has_left, __u64 *unseen)
+{
+	if (call->has_left != has_left)
+		atomic_add(unseen, has_left ? 1 : -1);
+	call->has_left = has_left;
+}
+
+/* How a call that begins with this stack pointer, at this site, stands to the open one. */
+static __always_inline enum nesting call_nesting(struct awaited_call *call, __u64 sp, __u64 pc,
+						 __u64 *unseen)
+{
+	bool is_within;
+
+	if (!call->frame.sp)
+		return NESTING_NONE;
+	/* With the same stack pointer it is a tail call, unless the caller has simply called again.
+	 */
+	is_within = is_in_frame(&call->frame, sp) &&
+		    (sp == call->frame.sp ? pc != call->entry_pc : !call->has_left);
+	call_set_left(call, !is_within, unseen);
+	return is_within ? NESTING_WITHIN : NESTING_ABANDONED;
 }

@@ -6,8 +6,10 @@
 
 #define UNWIND_IMPLEMENTATION
 #include "python_frames.h"
+#include "site.h"
 
 #define URGENT_INTERVAL_NS 10000000
+#define STEP_COPY_BYTES 128 /* the kernel's UPROBE_XOL_SLOT_BYTES */
 
 __u64 last_urgent_ns;
 
@@ -49,15 +51,6 @@ static __always_inline void stack_load_registers(struct unwind_state *state,
 	state->in_call = in_call;
 	state->known = 0xffff;
 	state->spilled = 0;
-	state->trampoline = 0;
-}
-
-/* For a thread whose return address is on top of its stack. */
-static __always_inline void stack_skip_to_caller(struct unwind_state *state)
-{
-	unwind_read(NULL, state->regs[DWARF_SP], &state->pc);
-	state->pc--;
-	state->regs[DWARF_SP] += 8;
 }
 
 /* Between an exec's two programs, and once exiting, the user registers describe nothing. */
@@ -67,56 +60,14 @@ static __always_inline bool has_user_stack(struct task_struct *task)
 	       !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 }
 
-/*
- * The thread is in the uretprobe trampoline: put it at the address that it is returning to. From
- * Linux 6.11 the trampoline pushes three registers and makes a system call, which ends at offset
- * 13; it then pops two of them, and the third slot holds the return address.
- */
-static __always_inline void stack_leave_trampoline(struct unwind_state *state)
-{
-	__u64 offset = state->pc - state->trampoline, sp = state->regs[DWARF_SP];
-	bool is_listed = state->hijacks[0].slot + 8 - sp <= 24;
-	__u64 slot = is_listed ? state->hijacks[0].slot : state->hijacks[2].slot;
-	__u64 pc = is_listed ? state->hijacks[0].return_address : state->hijacks[2].return_address;
-
-	if (slot + 8 - sp > 24) {
-		slot = sp + (offset <= 13 ? 16 : offset == 15 ? 8 : 0);
-		if (!unwind_read(NULL, slot, &pc))
-			return;
-	}
-	state->regs[DWARF_SP] = slot + 8;
-	state->pc = pc - 1;
-	state->in_call = true;
-}
-
-/* Undoes what uprobes do to a stack: replaced return addresses, and code run out of line. */
+/* The kernel single-steps a probed instruction in a copy, which has no unwind rules. */
 static __noinline void stack_see_through_probes(struct unwind_state *state,
 						struct task_struct *task)
 {
 	struct uprobe_task *utask = task->utask;
-	struct return_instance *instance;
-	struct thread_notes *notes;
 
-	if (!utask)
-		return;
-	state->trampoline = task->mm->uprobes_state.xol_area->vaddr;
-	notes = bpf_task_storage_get(&shared_notes, task, NULL, 0);
-	state->hijacks[2] = notes ? notes->last_hijack : (struct unwind_hijack){};
-	instance = utask->return_instances;
-	state->hijacks[0].slot = instance->stack;
-	state->hijacks[0].return_address = instance->orig_ret_vaddr;
-	/* A tail call from one probed function to another repeats the slot. */
-	for (int i = 0; i < 3 && instance->stack == state->hijacks[0].slot; i++)
-		instance = instance->next;
-	state->hijacks[1].slot = instance->stack;
-	state->hijacks[1].return_address = instance->orig_ret_vaddr;
-
-	if (!state->trampoline || state->pc - state->trampoline >= PAGE_BYTES)
-		return;
-	if (utask->active_uprobe)
+	if (utask && utask->active_uprobe && state->pc - utask->xol_vaddr < STEP_COPY_BYTES)
 		state->pc += utask->vaddr - utask->xol_vaddr;
-	else
-		stack_leave_trampoline(state);
 }
 
 static __always_inline const struct unwind_rule *stack_shared_rule(struct rule_key key)

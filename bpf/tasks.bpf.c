@@ -200,17 +200,18 @@ int on_exit(__u64 *args)
 SEC("uprobe")
 int on_dlopen(struct registers *regs)
 {
-	union marker_cookie site = { .bits = bpf_get_attach_cookie(regs) };
+	union marker_cookie cookie = { .bits = bpf_get_attach_cookie(regs) };
+	const struct site_layout *site = site_layout(cookie.layout);
 	struct loading *loading, none = {};
 	struct event head = {};
 
-	if (!event_identify(&head, bpf_get_current_task_btf()))
+	if (!site || !event_identify(&head, bpf_get_current_task_btf()))
 		return 0;
 	bpf_map_update_elem(&loadings, &head.target.space, &none, BPF_NOEXIST);
 	loading = bpf_map_lookup_elem(&loadings, &head.target.space);
-	if (loading && site.roles & SITE_ENTRY && __sync_fetch_and_add(&loading->depth, 1) == 0)
+	if (loading && site->roles & SITE_ENTRY && __sync_fetch_and_add(&loading->depth, 1) == 0)
 		loading->began_ns = bpf_ktime_get_ns();
-	if (loading && site_exits(site.roles, site.condition, regs) && loading->depth > 0)
+	if (loading && site_exits(site, regs) && loading->depth > 0)
 		__sync_fetch_and_add(&loading->depth, -1);
 	return 0;
 }

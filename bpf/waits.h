@@ -33,11 +33,9 @@ static __always_inline __u32 *pending_slot(__u64 slot)
 static __always_inline bool is_waiting_in_cuda(struct task_struct *task)
 {
 	const struct thread_notes *notes =
-		task->utask && task->utask->return_instances
-			? bpf_task_storage_get(&shared_notes, task, NULL, 0)
-			: NULL;
+		task->utask ? bpf_task_storage_get(&shared_notes, task, NULL, 0) : NULL;
 
-	return notes && is_in_call(task, notes->cuda_wait_sp);
+	return notes && notes->cuda.waits && is_in_cuda(task, &notes->cuda);
 }
 
 static __always_inline enum wait_reason reason_of_call(struct task_struct *task,

@@ -66,22 +66,21 @@ enum cuda_layer {
 };
 
 enum cuda_flag {
-	CUDA_RETURNS = 1 << 0, /* the probe is a return probe */
-	CUDA_STEPPED = 1 << 1,
-	CUDA_WAITS = 1 << 2,
-	CUDA_ALLOCATES = 1 << 3,
-	CUDA_HAS_STACK = 1 << 4,
-	CUDA_IS_HOT = 1 << 5, /* the governor takes these off first */
+	CUDA_WAITS = 1 << 0,
+	CUDA_ALLOCATES = 1 << 1,
+	CUDA_HAS_STACK = 1 << 2,
+	CUDA_IS_HOT = 1 << 3, /* the governor takes these off first */
 };
 
 /* Arguments are numbered from 1, and 0 is none. */
 union cuda_cookie {
 	struct {
+		__u16 layout;
 		__u8 entry; /* in the recorder's table */
-		__u8 layer;
-		__u8 flags;
-		__u8 out;  /* points to a word that the call fills */
-		__u8 name; /* points to text */
+		__u8 layer : 4;
+		__u8 flags : 4;
+		__u8 out : 4;  /* points to a word that the call fills */
+		__u8 name : 4; /* points to text */
 		__u8 kernel;
 		__u8 extra; /* points to more words, or is past the registers and so is the first of
 			       them */

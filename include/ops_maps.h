@@ -22,8 +22,7 @@ union ops_cookie {
 		__u64 account : 12;
 		__u64 recipe : 10;
 		__u64 generation : 6; /* a link is ignored once it has been replaced */
-		__u64 roles : 8;      /* enum site_role */
-		__u64 condition : 5;
+		__u64 layout : SITE_LAYOUT_BITS;
 		__u64 is_windowed : 1;
 	};
 	__u64 bits;

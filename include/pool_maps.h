@@ -5,7 +5,7 @@
 
 #include "pool_kind.h"
 
-/* What a probed instruction is. Entry points go by what their arguments mean. */
+/* What a probed function is, by what its arguments mean. */
 enum pool_call {
 	CALL_FREE,	     /* (block) */
 	CALL_FREE_METHOD,    /* (this, block) */
@@ -13,21 +13,19 @@ enum pool_call {
 	CALL_BLOCK,	     /* (block, size, name), at a USDT site */
 	CALL_SAMPLED_BLOCK,  /* (block, size, bytes and blocks that it stands for) */
 	CALL_MALLOC,	     /* (size), which like those below gives a block as it returns */
-	CALL_NEW,	     /* (size); it can throw, so it has probes on its `ret`s */
+	CALL_NEW,	     /* (size); it can run the program's new-handler */
 	CALL_CALLOC,	     /* (count, size) */
 	CALL_REALLOC,	     /* (block, size) */
 	CALL_REALLOCARRAY,   /* (block, count, size) */
 	CALL_MEMALIGN,	     /* (alignment, size) */
 	CALL_POSIX_MEMALIGN, /* (&block, alignment, size) */
-	CALL_RETURNED,	     /* a return probe */
-	CALL_AT_RET,
 };
 
 union pool_cookie {
 	struct {
 		__u8 pool;
 		__u8 call;
-		__u8 stepped;
+		__u16 layout;
 		__u8 opens_account; /* the probe is on every process, and counts from its first hit
 				     */
 	};

@@ -11,7 +11,6 @@
 
 #include "arch/registers.h"
 
-#define UNWIND_HIJACKS 3
 #define UNWIND_MAX_FRAMES 1024
 
 enum unwind_base {
@@ -49,17 +48,9 @@ struct unwind_rule {
 	struct unwind_slot saved[UNWIND_SAVED_REGISTERS];
 };
 
-/* A return address that a uretprobe has replaced with the kernel's trampoline. */
-struct unwind_hijack {
-	__u64 slot;
-	__u64 return_address;
-};
-
 struct unwind_state {
 	__u64 regs[UNWIND_REGISTERS];
-	__u64 pc; /* with in_call, one less than the return address, so inside the call */
-	__u64 trampoline;
-	struct unwind_hijack hijacks[UNWIND_HIJACKS];
+	__u64 pc;      /* with in_call, one less than the return address, so inside the call */
 	__u16 known;   /* a bit per register */
 	__u16 spilled; /* regs[] holds its address: most are never needed, so they are read late */
 	__u32 in_call;
@@ -141,16 +132,6 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_state *state,
 		return UNWIND_BROKEN;
 	if (!pc)
 		return UNWIND_BROKEN;
-	if (pc == state->trampoline) {
-		if (slot == state->hijacks[0].slot)
-			pc = state->hijacks[0].return_address;
-		else if (slot == state->hijacks[1].slot)
-			pc = state->hijacks[1].return_address;
-		else if (slot == state->hijacks[2].slot)
-			pc = state->hijacks[2].return_address;
-		else
-			return UNWIND_BROKEN;
-	}
 
 	unwind_restore_saved(state, rule, cfa, frame);
 	state->in_call = !(rule->flags & RULE_SIGNAL);

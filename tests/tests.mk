@@ -63,6 +63,10 @@ CUDA_LIB = $(dir $(realpath $(NVCC)))../lib64
 DOUBLES := $(W)/doubles
 WITH_DOUBLES := -Wl,-rpath,'$$ORIGIN/doubles' $(DOUBLES)/libcuda.so.1
 
+# A prologue as long as those of the real libraries, which leaves room for a probe after 16 bytes.
+$(DOUBLES)/%: private WORKLOAD_FLAGS += -fstack-protector-all
+$(W)/kernels-static-double: private WORKLOAD_FLAGS += -fstack-protector-all
+
 $(W)/kernels.o: tests/workloads/kernels.cu | $(W)
 	$(NVCC) -O2 -g -c -o $@ $<
 

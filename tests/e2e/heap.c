@@ -139,10 +139,7 @@ TEST(a_program_under_seccomp_survives)
 	const cJSON *report = record(fx, "--heap exact -- sandboxed");
 
 	assert_string_equal(fx->out, "survived\n");
-	if (cJSON_IsNull(at(report, "memory.heap")))
-		assert_contains(text(source(report, "heap"), "reason"), "seccomp");
-	else
-		assert_int_equal(site_total(report, "confined", "allocations"), 100);
+	assert_int_equal(site_total(report, "confined", "allocations"), 100);
 }
 
 int main(void)

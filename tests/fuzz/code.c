@@ -4,37 +4,74 @@
 #include "arch/references.h"
 #include "fuzz/targets.h"
 
-static bool is_frameless(void *context, uint32_t offset)
+struct input {
+	const uint8_t *bytes;
+	size_t size_bytes;
+};
+
+static bool is_frameless(void *context, uint64_t address)
 {
-	return offset % 2;
+	return address % 2;
+}
+
+static size_t read_bytes(void *context, uint64_t address, void *buffer, size_t size_bytes)
+{
+	const struct input *input = context;
+
+	if (address >= input->size_bytes)
+		return 0;
+	size_bytes = MIN(size_bytes, input->size_bytes - address);
+	memcpy(buffer, input->bytes + address, size_bytes);
+	return size_bytes;
 }
 
 static size_t read_code(void *context, __u64 address, void *buffer, size_t size_bytes)
 {
-	const struct function_code *code = context;
+	return read_bytes(context, address, buffer, size_bytes);
+}
 
-	if (address >= code->size_bytes)
-		return 0;
-	size_bytes = MIN(size_bytes, code->size_bytes - address);
-	memcpy(buffer, code->bytes + address, size_bytes);
-	return size_bytes;
+static struct destination follow(void *context, uint64_t address, bool is_pointer)
+{
+	return (struct destination){ address % 4, address, address - address % 8,
+				     address % 3 ? address + 40 : 0, is_pointer };
+}
+
+static void place(struct input *input, enum placing placing, site_vec *sites)
+{
+	size_t size_bytes = input->size_bytes;
+	struct function_code code = {
+		.size_bytes = placing >= PLACE_RESULT ? size_bytes / 2 : size_bytes,
+		.needs = { { size_bytes % 9, size_bytes % 5 },
+			   .takes_stack_at_entry = size_bytes % 7 == 0,
+			   .counts_only_work = size_bytes % 3 == 0,
+			   .placing = placing },
+		.may_use_hook_zone = placing == PLACE_SPAN,
+		.read = read_bytes,
+		.is_frameless = is_frameless,
+		.follow = placing == PLACE_SPAN ? NULL : follow,
+		.context = input,
+	};
+
+	placement_find(&code, sites);
+	vec_for_each(site, sites)
+		assert(site->address < size_bytes &&
+		       (code.may_use_hook_zone ||
+			site->address >= MIN(HOOK_ZONE_BYTES, code.size_bytes)));
 }
 
 size_t fuzz_code(const uint8_t *bytes, size_t size_bytes)
 {
-	struct function_code code = { bytes, size_bytes, size_bytes % 7, size_bytes % 2,
-				      is_frameless };
-	scoped(vec) site_vec returns = placement_find_returns(&code);
-	scoped(vec) site_vec sites = placement_find_all(&code);
+	struct input code = { bytes, size_bytes };
+	scoped(vec) site_vec sites = {};
 	scoped(table) struct table shortcuts = {};
 	const __u64 registers[32] = { 1 << 20, 8 };
 
-	vec_append(&sites, returns.items, returns.count);
-	vec_for_each(site, &sites)
-		assert(site->offset < size_bytes);
+	for (enum placing placing = 0; placing <= PLACE_OUTPUTS; placing++)
+		place(&code, placing, &sites);
 	for (enum reference_kind kind = 0; kind <= REFERENCE_POINTER; kind++)
 		free(references_find(bytes, size_bytes, 4096, kind).items);
 	references_next_callee(bytes, size_bytes, 4096);
+	references_stub_slot(bytes, size_bytes, 4096);
 	references_set_up_frame(bytes, size_bytes);
 	for (size_t offset = 0; offset < size_bytes; offset += size_bytes / 3 + 1) {
 		epilogue_infer_rule(&(struct code_reader){ read_code, &code, &shortcuts }, offset);

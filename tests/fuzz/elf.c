@@ -23,14 +23,18 @@ static void place(void *context, const struct symbol *symbol)
 {
 	struct visit *visit = context;
 	scoped(placed_function) struct placed_function placed = {};
-	scoped(vec) address_vec returns = {};
+	scoped(placed_function) struct placed_function with_result = {};
+	scoped(function_family) struct function_family family = {};
 
 	if (visit->placed++ > MAX_PLACED)
 		return;
-	placed = function_place(visit->image, symbol, PLACE_SPAN, 0);
-	returns = function_find_returns(visit->image, symbol, &(struct table){});
+	placed = function_place(visit->image, symbol, (struct site_needs){ .placing = PLACE_SPAN },
+				true);
+	function_family_init(&family, visit->image);
+	with_result = function_place_in_family(
+		&family, symbol, (struct site_needs){ .placing = PLACE_RESULT }, true);
 	vec_for_each(site, &placed.sites)
-		assert(!symbol->size_bytes || site->offset < symbol->size_bytes);
+		assert(!symbol->size_bytes || site->address - symbol->address < symbol->size_bytes);
 }
 
 static void take_operator(void *context, const struct operator_function *function)

@@ -50,7 +50,7 @@ def pairs() -> None:
     timed([*recording("exact"), ALLOCATE, "paced", "500000"])
     paced = report()
     host, site = paced["session"]["host"], paced["memory"]["heap"]["sites"][0]
-    floor_ns = 2 * host["emulated_probe_ns"] + host["return_probe_ns"]
+    floor_ns = 3 * host["emulated_probe_ns"]
     show(f"Empty probes at its sites; its stack has {len(site['stack'])} frames", str(floor_ns))
     rate = paced["memory"]["heap"]["allocations"] * 1e9 / paced["session"]["duration_ns"]
     show(f"Events lost at {rate:,.0f} allocations a second", str(paced["quality"]["lost_events"]))

@@ -1,107 +1,41 @@
 #include "arch/placement.h"
 
-#include "arch/decode.h"
-#include "unwind.h"
+#include "arch/entry_sites.h"
+#include "arch/tracking.h"
+#include "base/table.h"
 
-#define MAX_PROLOGUE_STEPS 16
 #define MAX_EPILOGUE_STEPS 32
 /* A call may pass every branch that guards an epilogue. More than this cost more than a step. */
 #define MAX_EXIT_BRANCHES 4
 #define MAX_LOOP_SEARCHES 64
 #define CANARY_OFFSET 0x28
-#define OUTSIDE UINT32_MAX
 
-enum probing {
-	PROBE_REFUSED,
-	PROBE_STEPPED,
-	PROBE_EMULATED,
+struct placer {
+	struct body body;
+	struct table sites; /* struct site, by the index of its step */
+	uint32_t loop_searches;
 };
 
-struct step {
-	uint32_t offset;
-	uint32_t target;       /* the index of the step that it jumps to, or OUTSIDE */
-	uint32_t first_jumper; /* 1 + the index of a step that jumps here */
-	uint32_t next_jumper;  /* 1 + the index of another step with the same target */
-	uint32_t searched;     /* the last loop search that came here */
-	uint8_t flow;
-	uint8_t condition;
-	uint8_t roles;
-	bool is_padding;
-};
-
-struct body {
-	const struct function_code *code;
-	vec(struct step) steps;
-	bool whole; /* every byte decoded, and every jump lands on an instruction */
-	bool has_computed_jump;
-	uint32_t searches;
-};
-
-static void body_cleanup(struct body *body)
+static struct site_layout *layout_at(struct placer *placer, uint32_t index)
 {
-	vec_free(&body->steps);
+	const struct step *step = &placer->body.steps.items[index];
+	struct site *site = table_get(&placer->sites, &index, struct site);
+
+	site->address = step->address;
+	site->layout.condition = step->condition;
+	if (body_probing(&placer->body, step) == PROBE_STEPPED)
+		site->layout.roles |= SITE_STEPPED;
+	return &site->layout;
 }
 
-static struct instruction decode_step(const struct body *body, const struct step *step)
+static bool reads_result(const struct function_code *code)
 {
-	struct instruction instruction = {};
-
-	decode_instruction(body->code->bytes + step->offset, body->code->size_bytes - step->offset,
-			   step->offset, &instruction);
-	return instruction;
+	return code->needs.placing >= PLACE_RESULT;
 }
 
-static bool is_jcc(const ZydisDecodedInstruction *info)
+static bool reads_canary(const struct step *step)
 {
-	return (info->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && (info->opcode & 0xf0) == 0x70) ||
-	       (info->opcode_map == ZYDIS_OPCODE_MAP_0F && (info->opcode & 0xf0) == 0x80);
-}
-
-/*
- * One site that the kernel refuses fails its whole link. Worse, some kernels take a vector
- * instruction for the jump or nop that shares its opcode, and run that instead.
- */
-static enum probing probing_of(const struct body *body, const struct step *step)
-{
-	struct instruction instruction = decode_step(body, step);
-	const ZydisDecodedInstruction *info = &instruction.info;
-	bool jumps = step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH;
-
-	if (info->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || step->flow == FLOW_TRAP)
-		return PROBE_REFUSED;
-	for (int i = 0; i < info->raw.prefix_count; i++) {
-		if (strchr("\xf0\x26\x2e\x36\x3e", info->raw.prefixes[i].value) ||
-		    (jumps && info->raw.prefixes[i].value == 0x66))
-			return PROBE_REFUSED;
-	}
-	if (jumps)
-		return step->flow == FLOW_JUMP || is_jcc(info) ? PROBE_EMULATED : PROBE_REFUSED;
-	switch (info->meta.category) {
-	case ZYDIS_CATEGORY_PUSH:
-		return (info->opcode & 0xf8) == 0x50 && info->length <= 2 ? PROBE_EMULATED
-									  : PROBE_STEPPED;
-	case ZYDIS_CATEGORY_NOP:
-	case ZYDIS_CATEGORY_WIDENOP:
-		/* New kernels rewrite a five-byte nop into a call, which overwrites the red zone.
-		 */
-		return info->length == 1 ? PROBE_EMULATED : PROBE_REFUSED;
-	case ZYDIS_CATEGORY_CALL: /* emulating its push does not grow the stack */
-	case ZYDIS_CATEGORY_SYSCALL:
-	case ZYDIS_CATEGORY_SYSTEM:
-	case ZYDIS_CATEGORY_INTERRUPT:
-	case ZYDIS_CATEGORY_IO:
-	case ZYDIS_CATEGORY_IOSTRINGOP:
-	case ZYDIS_CATEGORY_STRINGOP:
-	case ZYDIS_CATEGORY_FLAGOP:
-		return PROBE_REFUSED;
-	default:
-		return PROBE_STEPPED;
-	}
-}
-
-static bool reads_canary(const struct body *body, const struct step *step)
-{
-	struct instruction instruction = decode_step(body, step);
+	struct instruction instruction = step_decode(step);
 	const ZydisDecodedOperand *source = &instruction.operands[1];
 
 	return instruction.info.operand_count_visible == 2 &&
@@ -109,143 +43,20 @@ static bool reads_canary(const struct body *body, const struct step *step)
 	       source->mem.segment == ZYDIS_REGISTER_FS && source->mem.disp.value == CANARY_OFFSET;
 }
 
-static int compare_offsets(const void *offset, const void *step)
+static bool may_repeat(struct placer *placer, uint32_t branch)
 {
-	return COMPARE(*(const uint32_t *)offset, ((const struct step *)step)->offset);
-}
-
-static void link_jumps(struct body *body)
-{
-	vec_for_each(step, &body->steps) {
-		struct step *target;
-
-		if (step->target == OUTSIDE)
-			continue;
-		target = bsearch(&step->target, body->steps.items, body->steps.count, sizeof(*step),
-				 compare_offsets);
-		step->target = target ? target - body->steps.items : OUTSIDE;
-		body->whole &= target != NULL;
-		if (target) {
-			step->next_jumper = target->first_jumper;
-			target->first_jumper = step - body->steps.items + 1;
-		}
-	}
-}
-
-static struct body read_body(const struct function_code *code)
-{
-	struct body body = { .code = code };
-	struct instruction instruction;
-	size_t offset = 0;
-
-	while (offset < code->size_bytes &&
-	       decode_outline(code->bytes + offset, code->size_bytes - offset, offset,
-			      &instruction)) {
-		bool jumps = instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH;
-		struct step step = {
-			.offset = offset,
-			.target = jumps && instruction.target < code->size_bytes
-					  ? instruction.target
-					  : OUTSIDE,
-			.flow = instruction.flow,
-			.condition = instruction.flow == FLOW_BRANCH ? instruction.info.opcode & 15
-								     : SITE_ALWAYS,
-			.is_padding = instruction.info.mnemonic == ZYDIS_MNEMONIC_NOP,
-		};
-
-		vec_push(&body.steps, step);
-		body.has_computed_jump |= instruction.flow == FLOW_JUMP_COMPUTED;
-		offset += instruction.info.length;
-	}
-	body.whole = offset == code->size_bytes;
-	link_jumps(&body);
-	return body;
-}
-
-static struct step *find_entry(struct body *body)
-{
-	static const int arguments[] = { DWARF_RDI, DWARF_RSI, DWARF_RDX,
-					 DWARF_RCX, DWARF_R8,  DWARF_R9 };
-	uint16_t kept = 1 << DWARF_SP;
-	struct step *fallback = NULL;
-
-	for (size_t i = 0; i < MIN(body->code->kept_arguments, ARRAY_SIZE(arguments)); i++)
-		kept |= 1 << arguments[i];
-	for (size_t i = 0; i < MIN(body->steps.count, MAX_PROLOGUE_STEPS); i++) {
-		struct step *step = &body->steps.items[i];
-		struct instruction instruction = decode_step(body, step);
-		enum probing probing = probing_of(body, step);
-
-		/* A loop comes back here, so its turns would count as calls. */
-		if (step->first_jumper)
-			break;
-		if (probing == PROBE_EMULATED)
-			return step;
-		if (!fallback && probing == PROBE_STEPPED)
-			fallback = step;
-		if (step->flow != FLOW_NEXT || decode_written_registers(&instruction) & kept)
-			break;
-	}
-	return fallback;
-}
-
-static struct site site_of(const struct body *body, const struct step *step)
-{
-	return (struct site){
-		.offset = step->offset,
-		.roles = step->roles | (probing_of(body, step) == PROBE_STEPPED ? SITE_STEPPED : 0),
-		.condition = step->condition,
-	};
-}
-
-bool placement_find_entry(const struct function_code *code, struct site *site)
-{
-	scoped(body) struct body body = read_body(code);
-	struct step *entry = find_entry(&body);
-
-	if (!entry)
-		return false;
-	entry->roles = SITE_ENTRY;
-	*site = site_of(&body, entry);
-	return true;
-}
-
-static bool falls_through(const struct step *step)
-{
-	return step->flow == FLOW_NEXT || step->flow == FLOW_CALL || step->flow == FLOW_BRANCH;
-}
-
-static void push_successors(const struct body *body, uint32_t index, id_vec *pending)
-{
-	const struct step *step = &body->steps.items[index];
-
-	if (step->target != OUTSIDE)
-		vec_push(pending, step->target);
-	if (falls_through(step) && index + 1 < body->steps.count)
-		vec_push(pending, index + 1);
-}
-
-static bool may_repeat(struct body *body, uint32_t branch)
-{
-	scoped(vec) id_vec pending = {};
+	struct body *body = &placer->body;
 
 	/* The canary's other path ends in a call that never returns, which the search cannot know.
 	 */
-	if (branch && reads_canary(body, &body->steps.items[branch - 1]))
+	if (branch && reads_canary(&body->steps.items[branch - 1]))
 		return false;
-	if (++body->searches > MAX_LOOP_SEARCHES)
+	if (++placer->loop_searches > MAX_LOOP_SEARCHES)
 		return true;
-	push_successors(body, branch, &pending);
-	while (pending.count) {
-		uint32_t index = pending.items[--pending.count];
-
-		if (index == branch)
-			return true;
-		if (body->steps.items[index].searched != body->searches)
-			push_successors(body, index, &pending);
-		body->steps.items[index].searched = body->searches;
-	}
-	return false;
+	/* So do an allocator's checks. Its loops that call something are slow with or without us.
+	 */
+	body_search_from(body, branch, !reads_result(body->code));
+	return body_was_reached(body, branch);
 }
 
 /* The first of the steps that run straight into this `ret`. */
@@ -256,6 +67,8 @@ static uint32_t epilogue_start(const struct body *body, uint32_t ret, bool may_c
 	for (; start > 0 && ret - start < MAX_EPILOGUE_STEPS; start--) {
 		enum flow before = body->steps.items[start - 1].flow;
 
+		if (body_next(body, start - 1) != start)
+			break;
 		if (before == FLOW_CALL && may_call)
 			may_call = false;
 		else if (before != FLOW_NEXT)
@@ -264,24 +77,63 @@ static uint32_t epilogue_start(const struct body *body, uint32_t ret, bool may_c
 	return start;
 }
 
+/* Where, on reaching the step `from`, the values are that the function will leave at `ret`. */
+static bool find_exit_values(const struct body *body, uint32_t from, uint32_t ret, int result,
+			     struct frame_places *places)
+{
+	struct tracking tracking = tracking_begin();
+	bool is_found;
+
+	if (!reads_result(body->code))
+		return true;
+	for (uint32_t i = from; i < ret; i++) {
+		struct instruction instruction = step_decode(&body->steps.items[i]);
+
+		tracking_step(&tracking, &instruction);
+	}
+	is_found = tracking_find_last(&tracking, DWARF_SP, 8, &places->sp) &&
+		   tracking_find_last(&tracking, result, 8, &places->values[0]);
+	for (uint32_t i = 0; i < UNWIND_SAVED_REGISTERS; i++)
+		is_found &= tracking_find_last(&tracking, (int)unwind_saved_register(i), 8,
+					       &places->saved[i]);
+	return is_found && !(body->code->needs.placing == PLACE_OUTPUTS && tracking.has_stored);
+}
+
 struct edge {
 	uint32_t from;
+	uint32_t to;
 	enum site_role role;
+	struct frame_places places;
 };
 
-/* Moves the exit from a `ret` to the jumps that commit to it. Returns false if that cannot be. */
-static bool exit_on_edges(struct body *body, uint32_t ret, bool may_call)
+static bool can_exit_on(struct placer *placer, struct edge *edge, uint32_t ret)
 {
-	uint32_t start = epilogue_start(body, ret, may_call), branches = 0;
-	scoped(vec) vec(struct edge) edges = {};
-	struct step *steps = body->steps.items;
+	const struct body *body = &placer->body;
+	const struct step *step = &body->steps.items[edge->from];
+	const struct site *site = table_find(&placer->sites, &edge->from);
 
-	if (start == 0 || body->has_computed_jump)
+	/* A site has room to describe only one way out. */
+	if (reads_result(body->code) && site && site->layout.roles & SITE_EXIT)
 		return false;
-	if (steps[start - 1].flow == FLOW_BRANCH) {
-		vec_push(&edges, { start - 1, SITE_EXIT_IF_NOT_TAKEN });
-	} else if (falls_through(&steps[start - 1])) {
+	return !step->is_before_entry && body_probing(body, step) == PROBE_EMULATED &&
+	       find_exit_values(body, edge->to, ret, DWARF_RAX, &edge->places) &&
+	       !(step->flow == FLOW_BRANCH && may_repeat(placer, edge->from));
+}
+
+/* Moves the exit from a `ret` to the jumps that commit to it. Returns false if that cannot be. */
+static bool exit_on_edges(struct placer *placer, uint32_t ret, bool may_call)
+{
+	const struct body *body = &placer->body;
+	uint32_t start = epilogue_start(body, ret, may_call), branches = 0;
+	const struct step *steps = body->steps.items;
+	scoped(vec) vec(struct edge) edges = {};
+
+	if (body->has_computed_jump || (start <= body->start && body->start <= ret))
 		return false;
+	if (start > 0 && body_next(body, start - 1) == start) {
+		if (steps[start - 1].flow != FLOW_BRANCH)
+			return false;
+		vec_push(&edges, { start - 1, start, SITE_EXIT_IF_NOT_TAKEN });
 	} else {
 		while (steps[start].is_padding && !steps[start].first_jumper)
 			start++;
@@ -292,74 +144,159 @@ static bool exit_on_edges(struct body *body, uint32_t ret, bool may_call)
 	for (uint32_t i = start; i <= ret; i++) {
 		for (uint32_t from = steps[i].first_jumper; from;
 		     from = steps[from - 1].next_jumper)
-			vec_push(&edges, { from - 1, SITE_EXIT_IF_TAKEN });
+			vec_push(&edges, { from - 1, i, SITE_EXIT_IF_TAKEN });
 	}
 	vec_for_each(edge, &edges) {
-		if (probing_of(body, &steps[edge->from]) != PROBE_EMULATED)
-			return false;
-		if (steps[edge->from].flow == FLOW_BRANCH &&
-		    (++branches > MAX_EXIT_BRANCHES || may_repeat(body, edge->from)))
+		branches += steps[edge->from].flow == FLOW_BRANCH;
+		/* A branch with both of its ways in the epilogue would need two descriptions. */
+		if (branches > MAX_EXIT_BRANCHES || !can_exit_on(placer, edge, ret) ||
+		    (reads_result(body->code) && edge > edges.items &&
+		     edge->from == edges.items[0].from))
 			return false;
 	}
-	vec_for_each(edge, &edges)
-		steps[edge->from].roles |= edge->role;
+	vec_for_each(edge, &edges) {
+		struct site_layout *layout = layout_at(placer, edge->from);
+
+		layout->roles |= edge->role;
+		layout->exit = edge->places;
+	}
 	return true;
 }
 
-static bool is_tail_call(const struct function_code *code, const struct step *step)
+/* Returns false if the step cannot be probed. */
+static bool exit_at(struct placer *placer, uint32_t index, uint8_t roles, int result)
 {
-	bool leaves =
-		(step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH) && step->target == OUTSIDE;
+	struct body *body = &placer->body;
+	struct site_layout *layout;
 
-	/* With a frame still up, it goes to the function's cold part. */
-	return step->flow == FLOW_JUMP_IMPORTED ||
-	       (leaves && code->is_frameless(code->context, step->offset));
+	if (body_probing(body, &body->steps.items[index]) == PROBE_REFUSED)
+		return false;
+	layout = layout_at(placer, index);
+	if (reads_result(body->code) && layout->roles & SITE_EXIT)
+		return false;
+	layout->roles |= roles;
+	return find_exit_values(body, index, index, result, &layout->exit);
 }
 
-static void mark_exits(const struct function_code *code, struct body *body)
+static bool mark_return(struct placer *placer, uint32_t ret)
 {
+	const struct function_code *code = placer->body.code;
+
+	return exit_on_edges(placer, ret, false) ||
+	       (code->needs.placing == PLACE_SPAN_BEFORE_CLEANUP &&
+		exit_on_edges(placer, ret, true)) ||
+	       exit_at(placer, ret, SITE_EXIT, DWARF_RAX);
+}
+
+static bool leaves_body(const struct function_code *code, const struct step *step)
+{
+	if (step->target != NO_STEP || step->flow == FLOW_NEXT || step->flow == FLOW_CALL ||
+	    step->flow == FLOW_TRAP)
+		return false;
+	if (step->flow == FLOW_JUMP_COMPUTED && !reads_result(code))
+		return false;
+	/* With a frame still up, it goes to a case of a switch, or to the function's cold part. */
+	return step->flow == FLOW_JUMP_IMPORTED || code->is_frameless(code->context, step->address);
+}
+
+static bool mark_tail_call(struct placer *placer, uint32_t index)
+{
+	const struct step *step = &placer->body.steps.items[index];
+
+	if (!reads_result(placer->body.code))
+		return exit_at(placer, index, SITE_EXIT_IF_TAKEN | SITE_TAIL_IF_TAKEN, DWARF_RAX);
+	switch (step->destination) {
+	case DESTINATION_PROBED:
+		return true;
+	case DESTINATION_RETURNS_ARGUMENT:
+		return exit_at(placer, index, SITE_EXIT_IF_TAKEN, DWARF_RDI);
+	default:
+		return exit_at(placer, index, SITE_EXIT_IF_TAKEN | SITE_RESULT_UNSEEN, DWARF_RAX);
+	}
+}
+
+static bool follows_an_entry(struct placer *placer, const entry_site_vec *entries, uint32_t index)
+{
+	vec_for_each(entry, entries) {
+		body_search_from(&placer->body, entry->step, true);
+		if (entry->step == index || body_was_reached(&placer->body, index))
+			return true;
+	}
+	return false;
+}
+
+/* Returns false if some way out could not be given a site. */
+static bool mark_exits(struct placer *placer, const entry_site_vec *entries)
+{
+	const struct body *body = &placer->body;
+	bool has_all = true;
+
 	for (uint32_t i = 0; i < body->steps.count; i++) {
-		struct step *step = &body->steps.items[i];
-		bool is_tail = is_tail_call(code, step);
+		const struct step *step = &body->steps.items[i];
 
-		if ((!is_tail && step->flow != FLOW_RETURN) ||
-		    probing_of(body, step) == PROBE_REFUSED)
+		if (step->flow != FLOW_RETURN && !leaves_body(body->code, step))
 			continue;
-		if (is_tail)
-			step->roles |= SITE_EXIT_IF_TAKEN | SITE_TAIL_IF_TAKEN;
-		else if (!exit_on_edges(body, i, false) &&
-			 !(code->ends_with_cleanup && exit_on_edges(body, i, true)))
-			step->roles |= SITE_EXIT;
+		/* Only the calls that need no entry site leave here. */
+		if (step->is_before_entry && !body->has_computed_jump &&
+		    !follows_an_entry(placer, entries, i))
+			continue;
+		if (step->flow == FLOW_RETURN ? mark_return(placer, i) : mark_tail_call(placer, i))
+			continue;
+		/* What no entry leads to is another function's, which a stripped file runs on into.
+		 */
+		has_all &= !body->has_computed_jump && !follows_an_entry(placer, entries, i);
 	}
+	return has_all;
 }
 
-site_vec placement_find_all(const struct function_code *code)
+static int compare_sites(const void *a, const void *b)
 {
-	scoped(body) struct body body = read_body(code);
-	struct step *entry = find_entry(&body);
-	site_vec sites = {};
-
-	if (!entry)
-		return sites;
-	entry->roles = SITE_ENTRY;
-	if (body.whole)
-		mark_exits(code, &body);
-	vec_for_each(step, &body.steps) {
-		if (step->roles)
-			vec_push(&sites, site_of(&body, step));
-	}
-	return sites;
+	return COMPARE(((const struct site *)a)->address, ((const struct site *)b)->address);
 }
 
-site_vec placement_find_returns(const struct function_code *code)
+static bool place(struct placer *placer)
 {
-	scoped(body) struct body body = read_body(code);
-	site_vec sites = {};
+	const struct function_code *code = placer->body.code;
+	scoped(vec) entry_site_vec entries = {};
 
-	vec_for_each(step, &body.steps) {
-		if (body.whole && step->flow == FLOW_RETURN &&
-		    probing_of(&body, step) != PROBE_REFUSED)
-			vec_push(&sites, { step->offset, SITE_EXIT | SITE_STEPPED, SITE_ALWAYS });
+	if (!entry_sites_find(&placer->body, &entries))
+		return false;
+	vec_for_each(entry, &entries) {
+		struct site_layout *layout = layout_at(placer, entry->step);
+
+		layout->roles |= SITE_ENTRY;
+		layout->entry = entry->places;
 	}
-	return sites;
+	if (code->needs.placing == PLACE_ENTRY)
+		return true;
+	if (!placer->body.is_whole)
+		return !reads_result(code);
+	return mark_exits(placer, &entries) || (code->may_use_hook_zone && !reads_result(code));
+}
+
+bool placement_find(const struct function_code *code, site_vec *sites)
+{
+	struct placer placer = { body_read(code) };
+	bool is_placed = place(&placer);
+
+	table_for_each(struct site, site, &placer.sites) {
+		if (is_placed)
+			vec_push(sites, *site);
+	}
+	vec_sort(sites, compare_sites);
+	table_clear(&placer.sites);
+	body_cleanup(&placer.body);
+	return is_placed;
+}
+
+struct site_layout placement_of_marker(uint8_t roles)
+{
+	static const uint8_t arguments[SITE_ARGUMENTS] = { SLOT_RDI, SLOT_RSI, SLOT_RDX,
+							   SLOT_RCX, SLOT_R8,  SLOT_R9 };
+	struct site_layout layout = { roles, SITE_ALWAYS,
+				      .entry.sp = { VALUE_IN_REGISTER, SLOT_RSP } };
+
+	for (size_t i = 0; i < SITE_ARGUMENTS; i++)
+		layout.entry.values[i] = (struct value_place){ VALUE_IN_REGISTER, arguments[i] };
+	return layout;
 }

@@ -9,39 +9,83 @@
 
 #define PLACEMENT_MAX_BYTES (1 << 20)
 
+/*
+ * A library that hooks a function in place copies the instructions that start in this many of its
+ * first bytes. The kernel knows no probe at the copy, so a breakpoint there kills the program.
+ */
+#define HOOK_ZONE_BYTES 16
+
 struct site {
-	uint32_t offset;   /* from the function's start */
-	uint8_t roles;	   /* enum site_role */
-	uint8_t condition; /* of the jump, or SITE_ALWAYS */
+	uint64_t address;
+	struct site_layout layout;
 };
 
 typedef vec(struct site) site_vec;
 
-struct function_code {
-	const uint8_t *bytes;
-	size_t size_bytes;
-	size_t kept_arguments; /* how many registers must still hold theirs at the entry site */
+enum placing {
+	PLACE_ENTRY,
+	PLACE_SPAN, /* a tail call ends the call too */
 	/*
-	 * An exit may come before one last call. For functions whose epilogue is known to begin
-	 * with a rare, brief clean-up, which would otherwise force the probe onto the `ret`.
+	 * The same, and an exit may come before one last call. For functions whose epilogue is
+	 * known to begin with a rare, brief clean-up, which would otherwise force the probe onto
+	 * the `ret`.
 	 */
-	bool ends_with_cleanup;
-	/* Whether the function has no frame at this offset, so that a jump there is a tail call. */
-	bool (*is_frameless)(void *context, uint32_t offset);
+	PLACE_SPAN_BEFORE_CLEANUP,
+	PLACE_RESULT,  /* and with the caller's registers, to take its stack */
+	PLACE_OUTPUTS, /* the same, once the function has made its last store */
+};
+
+struct site_needs {
+	uint8_t argument_bytes[SITE_ARGUMENTS]; /* how much of each is read at the entry */
+	bool takes_stack_at_entry;
+	bool may_follow_call; /* the entry marks a moment, and the function's own time is of no use
+			       */
+	/*
+	 * A call needs no site if it returns at once with nothing done, as free(NULL) does, or if
+	 * it first goes to a DESTINATION_PROBED.
+	 */
+	bool counts_only_work;
+	bool ignores_null; /* nor does a call that is bound to return NULL */
+	enum placing placing;
+};
+
+enum destination_kind {
+	DESTINATION_UNKNOWN,
+	DESTINATION_CODE,   /* to be placed as a part of this function */
+	DESTINATION_PROBED, /* a function with sites of its own, which serve for this one */
+	DESTINATION_RETURNS_ARGUMENT, /* memset or the like, too busy to have probes */
+};
+
+struct destination {
+	enum destination_kind kind;
+	uint64_t address;
+	uint64_t start; /* of the function or cold part that holds it; both are 0 if unknown */
+	uint64_t end;
+	bool has_hook_zone; /* it is a function that a program can find by name */
+};
+
+struct function_code {
+	uint64_t address;
+	size_t size_bytes;
+	struct site_needs needs;
+	bool may_use_hook_zone;
+	/* Returns how many bytes it read. */
+	size_t (*read)(void *context, uint64_t address, void *buffer, size_t size_bytes);
+	/* Whether the function has no frame at this address, so that a jump there is a tail call.
+	 */
+	bool (*is_frameless)(void *context, uint64_t address);
+	/* What a jump to the address, or through the pointer there, leads to. It may be NULL. */
+	struct destination (*follow)(void *context, uint64_t address, bool is_pointer);
 	void *context;
 };
 
 /*
- * A site that each call passes once, with the return address on top of the stack. Returns false if
- * there is none that is safe to probe.
+ * Finds sites of which each call passes exactly one as an entry and, if it returns, one as an exit.
+ * If the result is read, a call may pass more entries, with the same stack pointer.
+ * Returns false, with no sites, if there is no such set. A function that is only timed and whose
+ * code cannot be followed gets no exits.
  */
-bool placement_find_entry(const struct function_code *code, struct site *site);
+bool placement_find(const struct function_code *code, site_vec *sites);
 
-/*
- * The entry, and sites of which each call that returns passes exactly one as an exit. If the code
- * cannot be followed, there are no exits. If there is no entry, there is nothing.
- */
-site_vec placement_find_all(const struct function_code *code);
-
-/* Each `ret` itself, where the result can be read. */
-site_vec placement_find_returns(const struct function_code *code);
+/* For a USDT site, which has the arguments in their registers. */
+struct site_layout placement_of_marker(uint8_t roles);

@@ -18,11 +18,6 @@ static uint64_t target_of(const struct instruction *instruction, uint64_t addres
 				       source->mem.base != ZYDIS_REGISTER_RSP
 			       ? source->mem.disp.value
 			       : 0;
-	if (kind == REFERENCE_JUMP_SLOT)
-		return instruction->flow == FLOW_JUMP_IMPORTED
-			       ? address + instruction->info.length +
-					 instruction->info.raw.disp.value
-			       : 0;
 	if (kind == REFERENCE_JUMP)
 		return instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH
 			       ? instruction->target
@@ -67,6 +62,21 @@ uint64_t references_next_callee(const uint8_t *bytes, size_t size_bytes, uint64_
 					       instruction.info.raw.imm[0].is_relative
 				       ? instruction.target
 				       : 0;
+	}
+	return 0;
+}
+
+uint64_t references_stub_slot(const uint8_t *bytes, size_t size_bytes, uint64_t address)
+{
+	struct instruction instruction;
+	size_t at = 0;
+
+	while (decode_instruction(bytes + at, size_bytes - at, address + at, &instruction)) {
+		at += instruction.info.length;
+		if (instruction.flow == FLOW_JUMP_IMPORTED)
+			return address + at + instruction.info.raw.disp.value;
+		if (instruction.info.mnemonic != ZYDIS_MNEMONIC_ENDBR64)
+			break;
 	}
 	return 0;
 }

@@ -7,9 +7,8 @@ typedef vec(uint64_t) address_vec;
 
 enum reference_kind {
 	REFERENCE_JUMP,
-	REFERENCE_FIELD, /* not an address: an offset from a register, which it loads from or adds
-			  */
-	REFERENCE_JUMP_SLOT, /* a pointer that it jumps through, as a PLT stub does */
+	REFERENCE_FIELD,   /* not an address: an offset from a register, which it loads from or adds
+			    */
 	REFERENCE_POINTER, /* an address that it loads into a register, which may be of anything */
 };
 
@@ -19,6 +18,9 @@ address_vec references_find(const uint8_t *bytes, size_t size_bytes, uint64_t ad
 
 /* The function that is called after nothing but moves, or 0. */
 uint64_t references_next_callee(const uint8_t *bytes, size_t size_bytes, uint64_t address);
+
+/* The pointer that a PLT stub jumps through, or 0 if these bytes begin no stub. */
+uint64_t references_stub_slot(const uint8_t *bytes, size_t size_bytes, uint64_t address);
 
 /* Whether these bytes have the prologue that makes rbp a frame pointer. */
 bool references_set_up_frame(const uint8_t *bytes, size_t size_bytes);

@@ -6,4 +6,3 @@
 
 SPECIMEN(specimen_emulated, "push %rbp; pop %rbp");
 SPECIMEN(specimen_stepped, "mov %rdi, %rax");
-SPECIMEN(specimen_returning, "push %rbp; pop %rbp");

@@ -238,4 +238,8 @@ void allocator_find_tensors(const struct image *image, allocator_function_vec *f
 		     symbols_find_local(image, points[i].name, &symbol)))
 			add_function(functions, &symbol, points[i]);
 	}
+	/* ggml frees with a single jump to free(). */
+	vec_for_each(function, functions)
+		function->may_use_hook_zone =
+			strcmp(function->symbol.name, "ggml_aligned_free") == 0;
 }

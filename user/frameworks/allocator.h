@@ -14,6 +14,7 @@ enum allocator_kind {
 struct allocator_function {
 	struct symbol symbol;
 	enum pool_call call;
+	bool may_use_hook_zone; /* even by default, if there is no other place */
 };
 
 typedef vec(struct allocator_function) allocator_function_vec;

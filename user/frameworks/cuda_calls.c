@@ -188,6 +188,28 @@ cuda_function_vec cuda_find_functions(const struct image *image)
 	return functions;
 }
 
+static void need(struct site_needs *needs, uint8_t place, uint8_t size_bytes)
+{
+	if (place && place <= CUDA_ARGUMENTS)
+		needs->argument_bytes[place - 1] = size_bytes;
+}
+
+struct site_needs cuda_site_needs(const struct cuda_function *function)
+{
+	const struct cuda_entry *entry = &entries[function->cookie.entry];
+	struct site_needs needs = { .placing = PLACE_OUTPUTS };
+
+	need(&needs, function->cookie.out, 8);
+	need(&needs, entry->subject, 8);
+	need(&needs, entry->size, 8);
+	need(&needs, entry->factor, entry->role == ROLE_COLLECTIVE ? 4 : 8);
+	need(&needs, entry->kind, 4);
+	need(&needs, entry->extra, 8);
+	for (uint8_t dimension = 4; entry->role == ROLE_GEMM && dimension <= 6; dimension++)
+		need(&needs, dimension, 4);
+	return needs;
+}
+
 const struct cuda_entry *cuda_entry_at(uint64_t index)
 {
 	return &entries[index];

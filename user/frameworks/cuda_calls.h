@@ -1,6 +1,7 @@
 /* The entry points of CUDA, cuBLAS and NCCL that are probed, and what their arguments mean. */
 #pragma once
 
+#include "arch/placement.h"
 #include "gpu_events.h"
 #include "stacks/symbols.h"
 
@@ -51,6 +52,7 @@ typedef vec(struct cuda_function) cuda_function_vec;
 
 /* Quick for an image that has nothing to do with CUDA. */
 cuda_function_vec cuda_find_functions(const struct image *image);
+struct site_needs cuda_site_needs(const struct cuda_function *function);
 const struct cuda_entry *cuda_entry_at(uint64_t index);
 uint64_t cuda_value(const struct cuda_arguments *arguments, uint8_t place);
 

@@ -88,6 +88,8 @@ struct framework {
 	void (*learn)(struct image *image, struct runtime_facts *facts);
 	const char *gate; /* an exported function that every call of an operator passes through */
 	bool runs_while_loading;
+	/* It is of no use without some functions that may have no other place for a probe. */
+	bool may_use_hook_zone;
 };
 
 extern const struct framework torch_framework, torch_scopes_framework, ggml_framework,

@@ -267,4 +267,5 @@ static void describe(struct call *call, struct description *description)
 
 const struct framework ggml_framework = { .each_operator = each_operator,
 					  .describe = describe,
-					  .learn = learn };
+					  .learn = learn,
+					  .may_use_hook_zone = true };

@@ -13,5 +13,6 @@ struct sighting {
 typedef vec(struct sighting) sighting_vec;
 
 sighting_vec survey_image(struct image *image);
-const struct placed_function *sighting_place(struct sighting *sighting, struct image *image);
+const struct placed_function *sighting_place(struct sighting *sighting, struct image *image,
+					     bool may_use_hook_zone);
 void survey_cleanup(sighting_vec *sightings);

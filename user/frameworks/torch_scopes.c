@@ -84,4 +84,5 @@ static void describe(struct call *call, struct description *description)
 }
 
 const struct framework torch_scopes_framework = { .each_operator = each_operator,
-						  .describe = describe };
+						  .describe = describe,
+						  .may_use_hook_zone = true };

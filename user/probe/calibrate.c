@@ -1,15 +1,13 @@
 #include "probe/calibrate.h"
 
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <pthread.h>
 
 #include "arch/specimens.h"
 #include "base/proc.h"
 #include "empty.skel.h"
 #include "probe/perf.h"
 
+#define SPECIMENS 2
 #define ROUNDS 15
 #define CALLS_PER_ROUND 16
 #define TIMER_PERIOD_NS (200 * NS_PER_US)
@@ -63,31 +61,12 @@ static uint32_t time_calls(void (*specimen)(void))
 	return median(&times_ns);
 }
 
-/*
- * Runs in a thread of its own, under a filter that kills it if the trampoline's system call
- * reaches seccomp. A target could install such a filter at any time.
- */
-static void *time_returns(void *result_ns)
-{
-	struct sock_filter filter[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYSCALL_URETPROBE, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-		&(struct sock_fprog){ ARRAY_SIZE(filter), filter });
-	*(uint32_t *)result_ns = time_calls(specimen_returning);
-	return NULL;
-}
-
 /* Turns the points' addresses into file offsets. */
 static void locate_specimens(void *context, const struct proc_mapping *mapping)
 {
 	struct probe_point *points = context;
 
-	for (int i = 0; i < 3; i++) {
+	for (int i = 0; i < SPECIMENS; i++) {
 		if (points[i].cookie >= mapping->start && points[i].cookie < mapping->end)
 			points[i].offset = points[i].cookie - mapping->start + mapping->offset;
 	}
@@ -95,30 +74,19 @@ static void locate_specimens(void *context, const struct proc_mapping *mapping)
 
 static int measure(struct calibration *calibration, struct keeper *keeper, int program)
 {
-	struct probe_point points[] = { { .cookie = (uintptr_t)specimen_emulated },
-					{ .cookie = (uintptr_t)specimen_stepped },
-					{ .cookie = (uintptr_t)specimen_returning } };
+	struct probe_point points[SPECIMENS] = { { .cookie = (uintptr_t)specimen_emulated },
+						 { .cookie = (uintptr_t)specimen_stepped } };
 	scoped(fd) int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-	struct probe_costs *costs = &calibration->probes;
-	uint32_t round_trip_ns = 0;
-	int entries, returns;
-	pthread_t thread;
+	int link;
 
 	proc_each_code_mapping(getpid(), locate_specimens, points);
-	entries = keeper_attach(
-		keeper, &(struct uprobe_request){ program, self, getpid(), false, points, 2 });
-	if (entries < 0)
-		return entries;
-	returns = keeper_attach(
-		keeper, &(struct uprobe_request){ program, self, getpid(), true, points + 2, 1 });
-	costs->emulated_ns = time_calls(specimen_emulated);
-	costs->stepped_ns = time_calls(specimen_stepped);
-	if (returns > 0 && pthread_create(&thread, NULL, time_returns, &round_trip_ns) == 0)
-		pthread_join(thread, NULL);
-	calibration->return_probes_are_safe = round_trip_ns > 0;
-	costs->return_ns = MAX(round_trip_ns, costs->emulated_ns) - costs->emulated_ns;
-	keeper_detach(keeper, entries);
-	keeper_detach(keeper, returns);
+	link = keeper_attach(
+		keeper, &(struct uprobe_request){ program, self, getpid(), points, SPECIMENS });
+	if (link < 0)
+		return link;
+	calibration->probes.emulated_ns = time_calls(specimen_emulated);
+	calibration->probes.stepped_ns = time_calls(specimen_stepped);
+	keeper_detach(keeper, link);
 	return 0;
 }
 

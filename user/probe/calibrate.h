@@ -8,8 +8,6 @@ struct calibration {
 	struct probe_costs probes;
 	uint32_t timer_ns;
 	struct error uprobe_failure; /* empty if uprobes work */
-	/* False where a seccomp filter can kill a thread as it returns through a uretprobe. */
-	bool return_probes_are_safe;
 };
 
 uint32_t calibrate_timer(void);

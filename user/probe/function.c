@@ -3,111 +3,163 @@
 #include "stacks/cfi.h"
 #include "stacks/relocations.h"
 
-#define MAX_TAIL_FUNCTIONS 16
 #define PLT_JUMP_BYTES 11 /* endbr64, and a jump with a prefix */
 
-struct origin {
-	struct image *image;
-	uint64_t address;
-};
-
-static bool is_frameless(void *context, uint32_t offset)
+/* They return their first argument, and calloc or realloc may end by jumping to one. */
+static bool is_memory_function(const char *name)
 {
-	const struct origin *origin = context;
+	return strcmp(name, "memset") == 0 || strcmp(name, "memcpy") == 0 ||
+	       strcmp(name, "memmove") == 0;
+}
+
+static void note_memory_function(void *family, const struct symbol *symbol)
+{
+	if (!symbol->is_import && is_memory_function(symbol->name))
+		vec_push(&((struct function_family *)family)->memory_functions, symbol->address);
+}
+
+void function_family_init(struct function_family *family, struct image *image)
+{
+	*family = (struct function_family){ image };
+	symbols_each(image, image_is_static(image) ? &image->all : &image->exported,
+		     note_memory_function, family);
+}
+
+void function_family_cleanup(struct function_family *family)
+{
+	table_clear(&family->probed);
+	vec_free(&family->memory_functions);
+}
+
+static size_t read_code(void *family, uint64_t address, void *buffer, size_t size_bytes)
+{
+	return image_read_code(((struct function_family *)family)->image, address, buffer,
+			       size_bytes);
+}
+
+static bool is_frameless(void *family, uint64_t address)
+{
 	struct unwind_rule rule;
 
-	return !cfi_find_rule(origin->image, origin->address + offset, &rule, NULL) ||
+	return !cfi_find_rule(((struct function_family *)family)->image, address, &rule, NULL) ||
 	       cfi_is_frameless(&rule);
 }
 
-struct placed_function function_place(struct image *image, const struct symbol *symbol,
-				      enum placing placing, size_t arguments)
+/* The pointer that a PLT stub at this address jumps through, or 0 if it is no stub. */
+static uint64_t stub_slot(const struct image *image, uint64_t address)
 {
-	size_t size_bytes = MIN(symbol->size_bytes, PLACEMENT_MAX_BYTES);
-	scoped(memory) uint8_t *bytes = xmalloc(size_bytes);
-	struct function_code code = {
-		.bytes = bytes,
-		.size_bytes = image_read_code(image, symbol->address, bytes, size_bytes),
-		.kept_arguments = arguments,
-		.ends_with_cleanup = placing == PLACE_SPAN_BEFORE_CLEANUP,
-		.is_frameless = is_frameless,
-		.context = &(struct origin){ image, symbol->address },
-	};
-	struct placed_function placed = {};
-	struct site entry;
+	uint8_t bytes[PLT_JUMP_BYTES];
 
-	if (symbol->is_resolver || code.size_bytes != symbol->size_bytes ||
-	    !image_address_to_offset(image, symbol->address, &placed.file_offset))
+	return references_stub_slot(bytes, image_read_code(image, address, bytes, sizeof(bytes)),
+				    address);
+}
+
+static void note_export(void *context, const struct symbol *symbol)
+{
+	struct destination *destination = context;
+
+	destination->has_hook_zone |= !symbol->is_import && symbol->address == destination->start;
+}
+
+static struct destination describe_code(struct image *image, uint64_t address)
+{
+	struct destination destination = { DESTINATION_CODE, address };
+	struct range range = cfi_function_range(image, address);
+	struct unwind_rule rule;
+
+	if (range.start < range.end && cfi_find_rule(image, address, &rule, NULL)) {
+		destination.start = range.start;
+		destination.end = range.end;
+		symbols_each_near(image, &image->exported, range.start, 1, note_export,
+				  &destination);
+	}
+	return destination;
+}
+
+static struct destination follow(void *context, uint64_t address, bool is_pointer)
+{
+	const struct function_family *family = context;
+	uint64_t slot = address;
+
+	if (!is_pointer)
+		slot = table_find(&family->probed, &address) ? 0
+							     : stub_slot(family->image, address);
+	if (slot) {
+		struct slot_binding binding = relocations_binding(family->image, slot);
+
+		if (is_memory_function(binding.name))
+			return (struct destination){ DESTINATION_RETURNS_ARGUMENT };
+		address = binding.address;
+		is_pointer = binding.is_resolver;
+	}
+	vec_for_each(memory_function, &family->memory_functions) {
+		if (*memory_function == address)
+			return (struct destination){ DESTINATION_RETURNS_ARGUMENT };
+	}
+	if (is_pointer || !image_address_to_offset(family->image, address, &(uint64_t){ 0 }))
+		return (struct destination){ DESTINATION_UNKNOWN };
+	if (table_find(&family->probed, &address))
+		return (struct destination){ DESTINATION_PROBED };
+	return describe_code(family->image, address);
+}
+
+/* Sites are given one distance from address to file offset, so all must be in one segment. */
+static bool is_in_one_segment(const struct image *image, const struct placed_function *placed)
+{
+	vec_for_each(site, &placed->sites) {
+		uint64_t offset;
+
+		if (!image_address_to_offset(image, site->address, &offset) ||
+		    offset != site->address + placed->to_file_offset)
+			return false;
+	}
+	return true;
+}
+
+static struct placed_function place(const struct function_family *family,
+				    const struct symbol *symbol, struct function_code code)
+{
+	bool may_use_hook_zone = code.may_use_hook_zone;
+	struct placed_function placed = {};
+	uint64_t offset;
+
+	if (symbol->is_resolver || !symbol->size_bytes ||
+	    symbol->size_bytes > PLACEMENT_MAX_BYTES ||
+	    !image_address_to_offset(family->image, symbol->address, &offset))
 		return placed;
-	if (placing == PLACE_RETURNS)
-		placed.sites = placement_find_returns(&code);
-	else if (placing != PLACE_ENTRY)
-		placed.sites = placement_find_all(&code);
-	else if (placement_find_entry(&code, &entry))
-		vec_push(&placed.sites, entry);
+	placed.to_file_offset = offset - symbol->address;
+	code.address = symbol->address;
+	code.size_bytes = symbol->size_bytes;
+	code.read = read_code;
+	code.is_frameless = is_frameless;
+	code.context = (void *)family;
+	code.may_use_hook_zone = false;
+	placed.is_placed = placement_find(&code, &placed.sites);
+	if (!placed.is_placed) {
+		code.may_use_hook_zone = true;
+		placed.needs_hook_zone = placement_find(&code, &placed.sites);
+		placed.is_placed = placed.needs_hook_zone && may_use_hook_zone;
+	}
+	placed.is_placed &= is_in_one_segment(family->image, &placed);
+	if (!placed.is_placed)
+		vec_free(&placed.sites);
 	return placed;
 }
 
-static address_vec find_references(const struct image *image, uint64_t address, size_t size_bytes,
-				   enum reference_kind kind)
+struct placed_function function_place(struct image *image, const struct symbol *symbol,
+				      struct site_needs needs, bool may_use_hook_zone)
 {
-	scoped(memory) uint8_t *bytes = xmalloc(size_bytes);
-
-	return references_find(bytes, image_read_code(image, address, bytes, size_bytes), address,
-			       kind);
+	return place(
+		&(struct function_family){ image }, symbol,
+		(struct function_code){ .needs = needs, .may_use_hook_zone = may_use_hook_zone });
 }
 
-/* Where a jump to this address ends up, if that is in the image: past a PLT stub, if it is one. */
-static uint64_t past_stub(const struct image *image, uint64_t address)
+struct placed_function function_place_in_family(const struct function_family *family,
+						const struct symbol *symbol,
+						struct site_needs needs, bool may_use_hook_zone)
 {
-	scoped(vec) address_vec slots =
-		find_references(image, address, PLT_JUMP_BYTES, REFERENCE_JUMP_SLOT);
-
-	return slots.count ? relocations_target(image, slots.items[0]) : address;
-}
-
-static void add_jumps(const struct image *image, const struct symbol *function,
-		      struct table *reached)
-{
-	size_t size_bytes = MIN(function->size_bytes, PLACEMENT_MAX_BYTES);
-	scoped(vec) address_vec targets =
-		find_references(image, function->address, size_bytes, REFERENCE_JUMP);
-	scoped(vec) address_vec slots =
-		find_references(image, function->address, size_bytes, REFERENCE_JUMP_SLOT);
-
-	vec_for_each(slot, &slots)
-		vec_push(&targets, relocations_target(image, *slot));
-	vec_for_each(target, &targets) {
-		struct range range = cfi_function_range(image, past_stub(image, *target));
-
-		if (range.start < range.end && table_count(reached) < MAX_TAIL_FUNCTIONS)
-			*table_get(reached, &range.start, struct symbol) =
-				(struct symbol){ .address = range.start,
-						 .size_bytes = range.end - range.start };
-	}
-}
-
-address_vec function_find_returns(struct image *image, const struct symbol *symbol,
-				  const struct table *skipped)
-{
-	scoped(table) struct table reached = {};
-	address_vec offsets = {};
-
-	*table_get(&reached, &symbol->address, struct symbol) = *symbol;
-	for (const struct symbol *function = table_first(&reached); function;
-	     function = table_next(function)) {
-		scoped(placed_function) struct placed_function placed = {};
-
-		if (table_find(skipped, &function->address))
-			continue;
-		placed = function_place(image, function, PLACE_RETURNS, 0);
-		vec_for_each(site, &placed.sites) {
-			/* Without symbols, what follows a function is taken to be part of it. */
-			if (cfi_find_rule(image, function->address + site->offset,
-					  &(struct unwind_rule){}, NULL))
-				vec_push(&offsets, placed.file_offset + site->offset);
-		}
-		add_jumps(image, function, &reached);
-	}
-	return offsets;
+	return place(family, symbol,
+		     (struct function_code){ .needs = needs,
+					     .may_use_hook_zone = may_use_hook_zone,
+					     .follow = follow });
 }

@@ -6,28 +6,28 @@
 #include "stacks/symbols.h"
 
 struct placed_function {
-	uint64_t file_offset; /* of its start, to which the sites' offsets are added */
-	site_vec sites;	      /* empty if it cannot be probed */
+	bool is_placed; /* it may be, and have no sites, if it only calls another that has them */
+	bool needs_hook_zone; /* it has sites there, or if that was not allowed, would have had */
+	uint64_t to_file_offset; /* to add to a site's address */
+	site_vec sites;
 };
 
-enum placing {
-	PLACE_ENTRY,
-	PLACE_SPAN, /* the entry and the exits */
-	PLACE_SPAN_BEFORE_CLEANUP,
-	PLACE_RETURNS, /* each `ret` */
+/* The functions of an image that are probed together, and whose jumps out are followed. */
+struct function_family {
+	struct image *image;
+	struct table probed;	      /* their addresses, as keys */
+	address_vec memory_functions; /* memset, memcpy and memmove, or their resolvers */
 };
 
-/* At the entry site, that many argument registers can still be read. */
+void function_family_init(struct function_family *family, struct image *image);
+void function_family_cleanup(struct function_family *family);
+
+/* Each keeps out of the hook zone if it can, and goes there otherwise only if it may. */
 struct placed_function function_place(struct image *image, const struct symbol *symbol,
-				      enum placing placing, size_t arguments);
-
-/*
- * The file offsets of every `ret` by which a call can end: the function's own, and those of the
- * functions in this image that it jumps to, but for any whose address is among the keys of
- * `skipped`.
- */
-address_vec function_find_returns(struct image *image, const struct symbol *symbol,
-				  const struct table *skipped);
+				      struct site_needs needs, bool may_use_hook_zone);
+struct placed_function function_place_in_family(const struct function_family *family,
+						const struct symbol *symbol,
+						struct site_needs needs, bool may_use_hook_zone);
 
 static inline void placed_function_cleanup(struct placed_function *function)
 {

@@ -25,7 +25,6 @@ struct message {
 	int link; /* to detach */
 	pid_t pid;
 	uint32_t count;
-	uint32_t on_return;
 };
 
 union descriptor_pair {
@@ -100,9 +99,8 @@ static bool serve_attach(struct held *held, const struct message *message, const
 
 	if (recv(KEEPER_SOCKET, points, size_bytes, MSG_WAITALL) != (ssize_t)size_bytes)
 		return false;
-	result = attach(held,
-			&(struct uprobe_request){ program, file, message->pid, message->on_return,
-						  points, message->count });
+	result = attach(held, &(struct uprobe_request){ program, file, message->pid, points,
+							message->count });
 	return send(KEEPER_SOCKET, &result, sizeof(result), MSG_NOSIGNAL) > 0;
 }
 
@@ -189,9 +187,7 @@ int keeper_start(struct keeper *keeper, const struct features *features, struct 
 
 int keeper_attach(struct keeper *keeper, const struct uprobe_request *request)
 {
-	struct message message = { .pid = request->pid,
-				   .count = request->count,
-				   .on_return = request->on_return };
+	struct message message = { .pid = request->pid, .count = request->count };
 	struct iovec parts[] = { { &message, sizeof(message) },
 				 { (void *)request->points,
 				   request->count * sizeof(*request->points) } };

@@ -7,8 +7,6 @@
 #include "probe/features.h"
 #include "probe/perf.h"
 
-#define UPROBE_ON_RETURN 1
-
 int uprobe_link_many(const struct uprobe_request *request, const char *path)
 {
 	scoped(memory) unsigned long *offsets = xcalloc(request->count, sizeof(*offsets));
@@ -21,7 +19,6 @@ int uprobe_link_many(const struct uprobe_request *request, const char *path)
 			    .ref_ctr_offsets = semaphores,
 			    .cookies = cookies,
 			    .cnt = request->count,
-			    .flags = request->on_return ? BPF_F_UPROBE_MULTI_RETURN : 0,
 			    .pid = request->pid == EVERY_PROCESS ? 0 : request->pid,
 		    });
 
@@ -39,8 +36,7 @@ int uprobe_link_one(const struct uprobe_request *request, size_t index, const ch
 		    .perf_event.bpf_cookie = request->points[index].cookie);
 	struct perf_event_attr attributes = {
 		.type = pmu,
-		.config = request->points[index].semaphore << 32 |
-			  (request->on_return ? UPROBE_ON_RETURN : 0),
+		.config = request->points[index].semaphore << 32,
 		.uprobe_path = (uintptr_t)path,
 		.probe_offset = request->points[index].offset,
 	};

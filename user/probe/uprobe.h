@@ -17,7 +17,6 @@ struct uprobe_request {
 	int program;
 	int file;
 	pid_t pid; /* or EVERY_PROCESS */
-	bool on_return;
 	const struct probe_point *points;
 	size_t count;
 };

@@ -79,9 +79,10 @@ static void describe_host(struct source_context *context)
 		    calibration->probes.emulated_ns);
 		put(&host, PROPERTY_NUMBER, "stepped_probe_ns", "%u",
 		    calibration->probes.stepped_ns);
+		/* What it costs at most to see a function return, which is a probe on its `ret`. */
+		put(&host, PROPERTY_NUMBER, "return_probe_ns", "%u",
+		    calibration->probes.stepped_ns);
 	}
-	if (calibration->return_probes_are_safe)
-		put(&host, PROPERTY_NUMBER, "return_probe_ns", "%u", calibration->probes.return_ns);
 }
 
 static void describe_config(struct source_context *context)

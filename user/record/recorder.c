@@ -266,6 +266,7 @@ void recorder_cleanup(struct recorder *recorder)
 		survey_cleanup(sightings);
 	table_clear(&context->surveys);
 	table_clear(&context->copiers);
+	table_clear(&context->site_layouts);
 	marker_cleanup(&context->phases);
 	table_clear(&context->processes);
 	table_clear(&recorder->allowances);

@@ -4,7 +4,7 @@
 #include "frameworks/cuda_calls.h"
 #include "sources/cuda_ledger.h"
 #include "sources/device.h"
-#include "sources/links.h"
+#include "sources/site_layouts.h"
 
 #include "cuda.skel.h"
 
@@ -20,13 +20,11 @@ enum group {
 
 struct plan {
 	probe_point_vec entries[GROUPS];
-	probe_point_vec returns[GROUPS];
 };
 
 struct probed {
 	struct process *process;
-	link_vec entries[GROUPS]; /* one for each image, whose id is 0 while it is off */
-	link_vec returns[GROUPS];
+	link_vec entries[GROUPS];    /* one for each image, whose id is 0 while it is off */
 	uint64_t stopped_ns[GROUPS]; /* 0 while it is on */
 	struct cuda_ledger ledger;
 };
@@ -61,10 +59,6 @@ static bool has_program(struct cuda_source *cuda)
 	struct source *source = &cuda->base;
 	struct error err;
 
-	if (!source->context->calibration.return_probes_are_safe)
-		source_caveat(source, STATUS_UNAVAILABLE,
-			      "on this kernel a return probe can kill a program that uses seccomp; "
-			      "upgrade to Linux 6.14");
 	if (cuda->bpf || source->status >= STATUS_UNAVAILABLE)
 		return source->status < STATUS_UNAVAILABLE;
 	cuda->bpf = source_open_object(source, cuda);
@@ -77,53 +71,79 @@ static bool has_program(struct cuda_source *cuda)
 	return source->status < STATUS_UNAVAILABLE;
 }
 
+/* Functions that jump to the same code have sites there in common. */
+static void add_point(probe_point_vec *points, struct probe_point point)
+{
+	vec_for_each(other, points) {
+		if (other->offset == point.offset && other->cookie == point.cookie)
+			return;
+	}
+	vec_push(points, point);
+}
+
 static void make_plan(struct source *source, struct plan *plan, struct image *image)
 {
 	scoped(vec) cuda_function_vec functions = cuda_find_functions(image);
+	scoped(function_family) struct function_family family = {};
 
+	/* None is listed as probed: its exits may be off, in another group, when they are needed.
+	 */
+	if (functions.count)
+		function_family_init(&family, image);
 	vec_for_each(function, &functions) {
-		scoped(placed_function) struct placed_function placed =
-			function_place(image, &function->symbol, PLACE_ENTRY, CUDA_ARGUMENTS);
+		scoped(placed_function) struct placed_function placed = function_place_in_family(
+			&family, &function->symbol, cuda_site_needs(function),
+			source->context->config->gpu == MODE_EXACT);
 		enum group group = function->cookie.flags & CUDA_IS_HOT ? GROUP_HOT : GROUP_STEADY;
 
-		if (!placed.sites.count)
-			source_caveat(source, STATUS_PARTIAL, "%s in %s cannot be probed safely",
-				      function->symbol.name, image->name);
+		if (!site_layouts_admit(source, &placed, function->symbol.name, image)) {
+			if (group == GROUP_STEADY && function->cookie.flags & CUDA_HAS_STACK)
+				device_note_partial(source->context, "some calls were not probed");
+			continue;
+		}
 		vec_for_each(site, &placed.sites) {
 			union cuda_cookie cookie = function->cookie;
 
-			cookie.flags |= site->roles & SITE_STEPPED ? CUDA_STEPPED : 0;
-			vec_push(&plan->entries[group],
-				 { placed.file_offset + site->offset, cookie.bits });
-			cookie.flags |= CUDA_RETURNS;
-			vec_push(&plan->returns[group],
-				 { placed.file_offset + site->offset, cookie.bits });
+			if (!(site->layout.roles & SITE_ENTRY))
+				cookie = (union cuda_cookie){ .flags = cookie.flags };
+			cookie.layout = site_layout_id(source, &site->layout);
+			add_point(&plan->entries[group],
+				  (struct probe_point){ site->address + placed.to_file_offset,
+							cookie.bits });
 		}
 	}
 }
 
-/* The return probes come first, or a call would seem not to have ended. */
 static void attach(struct cuda_source *cuda, struct probed *probed, enum group group,
 		   struct link *link)
 {
 	const struct plan *plan = table_find(&cuda->plans, &link->image);
-	struct link_request request = { probed->process, link->image, cuda->bpf->progs.on_site,
-					&plan->returns[group], true };
 
-	if (!vec_push(&probed->returns[group], links_attach(&cuda->base, request))->id)
-		return;
-	request.points = &plan->entries[group];
-	request.on_return = false;
-	*link = links_attach(&cuda->base, request);
+	*link = links_attach(&cuda->base, (struct link_request){ probed->process, link->image,
+								 cuda->bpf->progs.on_site,
+								 &plan->entries[group] });
+}
+
+#define RESUMED(cuda, probed, group)                                                     \
+	source_shared_map((cuda)->base.context, "shared_resumed"), &(struct probe_group) \
+	{                                                                                \
+		(probed)->process->id, (group) == GROUP_HOT                              \
+	}
+
+/* The BPF programs forget the calls that began before this time, whose returns may be missed. */
+static void set_resumed(struct cuda_source *cuda, const struct probed *probed, enum group group,
+			uint64_t time_ns)
+{
+	bpf_map_update_elem(RESUMED(cuda, probed, group), &time_ns, BPF_ANY);
 }
 
 static void detach(struct cuda_source *cuda, struct probed *probed, enum group group)
 {
+	set_resumed(cuda, probed, group, UINT64_MAX);
 	vec_for_each(link, &probed->entries[group]) {
 		keeper_detach(&cuda->base.context->keeper, link->id);
 		link->id = 0;
 	}
-	links_detach_all(&cuda->base, &probed->returns[group]);
 	probed->stopped_ns[group] = now_ns();
 }
 
@@ -201,7 +221,6 @@ static void cuda_disarm(struct source *source, struct process *process, const st
 
 	for (enum group group = 0; probed && group < GROUPS; group++) {
 		had_links |= links_drop(source, &probed->entries[group], image);
-		links_drop(source, &probed->returns[group], image);
 	}
 	if (!had_links || !loss)
 		return;
@@ -226,6 +245,7 @@ static void forget(struct cuda_source *cuda, struct probed *probed)
 {
 	for (enum group group = 0; group < GROUPS; group++) {
 		detach(cuda, probed, group);
+		bpf_map_delete_elem(RESUMED(cuda, probed, group));
 		vec_free(&probed->entries[group]);
 	}
 	cuda_ledger_cleanup(&probed->ledger);
@@ -261,6 +281,7 @@ static void cuda_tick(struct source *source, uint64_t time_ns)
 		table_clear(&probed->ledger.layouts);
 		vec_for_each(link, &probed->entries[GROUP_HOT])
 			attach(cuda, probed, GROUP_HOT, link);
+		set_resumed(cuda, probed, GROUP_HOT, now_ns());
 	}
 }
 
@@ -309,6 +330,10 @@ static void cuda_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, STATUS_PARTIAL, "some calls were lost");
 		device_note_partial(source->context, "some calls were lost");
 	}
+	if (counts->unseen_returns) {
+		source_caveat(source, STATUS_PARTIAL, "some calls were not seen to return");
+		device_note_partial(source->context, "some calls were not seen to return");
+	}
 	if (counts->lost_stacks)
 		source_caveat(source, STATUS_EXACT,
 			      "some calls lost their stacks, and the totals have them");
@@ -321,10 +346,8 @@ static void cuda_destroy(struct source *source)
 	table_for_each(struct probed, probed, &cuda->probed)
 		forget(cuda, probed);
 	table_for_each(struct plan, plan, &cuda->plans) {
-		for (enum group group = 0; group < GROUPS; group++) {
+		for (enum group group = 0; group < GROUPS; group++)
 			vec_free(&plan->entries[group]);
-			vec_free(&plan->returns[group]);
-		}
 	}
 	table_clear(&cuda->plans);
 	call_book_cleanup(&cuda->book);

@@ -3,7 +3,7 @@
 
 #include "probe/function.h"
 #include "probe/usdt.h"
-#include "sources/links.h"
+#include "sources/site_layouts.h"
 
 #include "gc.skel.h"
 
@@ -28,14 +28,20 @@ static int gc_load(struct source *source, struct error *err)
 	return result;
 }
 
-static void add_usdt_site(void *points, const struct usdt_site *site)
-{
-	bool begins = strcmp(site->name, "gc__start") == 0 && site->has_argument;
-	struct probe_point point = site->point;
+struct usdt_search {
+	struct source *source;
+	probe_point_vec *points;
+};
 
-	point.cookie = marker_cookie(begins ? SITE_ENTRY : SITE_EXIT, SITE_ALWAYS, site->argument);
+static void add_usdt_site(void *context, const struct usdt_site *site)
+{
+	const struct usdt_search *search = context;
+	bool begins = strcmp(site->name, "gc__start") == 0 && site->has_argument;
+	struct site_layout layout = placement_of_marker(begins ? SITE_ENTRY : SITE_EXIT);
+
 	if (begins || strcmp(site->name, "gc__done") == 0)
-		vec_push((probe_point_vec *)points, point);
+		vec_push(search->points, site->point)->cookie =
+			marker_cookie(search->source, &layout, site->argument);
 }
 
 /* A copy that the compiler has specialised may take its arguments elsewhere, so it will not do. */
@@ -61,18 +67,24 @@ static void plan_gc(struct source *source, struct image *image, probe_point_vec 
 
 	if (!python->is_there)
 		return;
-	usdt_each(image, "python", add_usdt_site, points);
+	usdt_each(image, "python", add_usdt_site, &(struct usdt_search){ source, points });
 	if (points->count >= 2)
 		return;
 	points->count = 0;
 	if (python->layout.minor_version)
 		symbols_each(named, &named->all, take_collector, &collector);
 	if (collector.address)
-		placed = function_place(image, &collector, PLACE_SPAN, 2);
+		placed = function_place(image, &collector,
+					(struct site_needs){ { 8, 4 }, .placing = PLACE_SPAN },
+					false);
 	if (placed.sites.count >= 2)
-		links_add_markers(points, &placed,
-				  (struct argument){ ARGUMENT_IN_REGISTER, SLOT_RSI,
-						     (__s16)python->gc_statistics });
+		site_layouts_add_markers(
+			source, points, &placed,
+			(struct argument){ ARGUMENT_OF_FUNCTION,
+					   .offset = (__s16)python->gc_statistics });
+	else if (collector.address)
+		source_caveat(source, STATUS_PARTIAL,
+			      "the collector in %s has no safe place for a probe", image->name);
 	else
 		source_caveat(source, STATUS_PARTIAL,
 			      "%s has neither USDT sites nor a symbol for its collector",

@@ -40,10 +40,10 @@ static struct link attach(struct source *source, struct link_request request)
 	 * nothing. */
 	int id = proc_live_thread(pid) == pid
 			 ? keeper_attach(&source->context->keeper,
-					 &(struct uprobe_request){
-						 bpf_program__fd(request.program),
-						 request.image->fd, pid, request.on_return,
-						 request.points->items, request.points->count })
+					 &(struct uprobe_request){ bpf_program__fd(request.program),
+								   request.image->fd, pid,
+								   request.points->items,
+								   request.points->count })
 			 : -ESRCH;
 
 	if (id < 0 && !request.is_optional)
@@ -112,24 +112,6 @@ bool loader_is_busy_with(const struct source_context *context, const struct proc
 	return bpf_map_lookup_elem(source_shared_map(context, "loadings"), &process->space.id,
 				   &loading) == 0 &&
 	       loading.depth > 0 && loading.began_ns <= mapping->mapped_ns;
-}
-
-uint64_t marker_cookie(uint8_t roles, uint8_t condition, struct argument argument)
-{
-	union marker_cookie cookie = { .bits = 0 };
-
-	cookie.roles = roles;
-	cookie.condition = condition;
-	cookie.argument = argument;
-	return cookie.bits;
-}
-
-void links_add_markers(probe_point_vec *points, const struct placed_function *placed,
-		       struct argument argument)
-{
-	vec_for_each(site, &placed->sites)
-		vec_push(points, { placed->file_offset + site->offset,
-				   marker_cookie(site->roles, site->condition, argument) });
 }
 
 const link_vec *link_book_arm(struct link_book *book, struct source *source,

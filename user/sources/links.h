@@ -27,7 +27,6 @@ struct link_request {
 	struct image *image;
 	const struct bpf_program *program;
 	const probe_point_vec *points;
-	bool on_return;
 	bool is_optional; /* the caller judges a failure */
 	bool is_repeat;	  /* the file has been found safe for this source's probes already */
 };
@@ -48,10 +47,6 @@ bool links_cover(const link_vec *links, const struct mapping *mapping, enum armi
  */
 bool loader_is_busy_with(const struct source_context *context, const struct process *process,
 			 const struct mapping *mapping);
-
-uint64_t marker_cookie(uint8_t roles, uint8_t condition, struct argument argument);
-void links_add_markers(probe_point_vec *points, const struct placed_function *placed,
-		       struct argument argument);
 
 /* For a source whose probes are the same in every process, and stay on. Zeroed, it is empty. */
 struct link_book {

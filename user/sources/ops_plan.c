@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "frameworks/survey.h"
+#include "sources/site_layouts.h"
 
 /* Without uprobe_multi. The rest of the keeper's few are for the heap. */
 #define MAX_SINGLE_PROBES 32
@@ -66,18 +67,23 @@ static bool has_room(const struct draft *draft, size_t points)
 	return true;
 }
 
+/* Returns NULL if the function has to be left out. */
 static const struct placed_function *place(const struct draft *draft, struct sighting *sighting)
 {
-	const struct placed_function *placed = sighting_place(sighting, draft->image);
+	struct source *source = draft->planner->source;
 	const struct operator_function *function = &sighting->function;
+	bool was_asked_for = !sighting->framework || source->context->config->ops != MODE_AUTO;
+	const struct placed_function *placed =
+		sighting_place(sighting, draft->image, was_asked_for);
 
-	if (!placed->sites.count)
-		source_caveat(draft->planner->source, STATUS_PARTIAL, "%s was not probed: %s",
-			      function->name,
-			      function->symbol.is_resolver
-				      ? "it only picks the function that runs, so name that one"
-				      : "it has no safe instruction that each call passes once");
-	return placed;
+	if (function->symbol.is_resolver) {
+		source_caveat(source, STATUS_PARTIAL,
+			      "%s was not probed: it only picks the function that runs, so name "
+			      "that one",
+			      function->name);
+		return NULL;
+	}
+	return site_layouts_admit(source, placed, function->name, draft->image) ? placed : NULL;
 }
 
 static void add_function(struct draft *draft, struct sighting *sighting)
@@ -93,7 +99,7 @@ static void add_function(struct draft *draft, struct sighting *sighting)
 		return;
 	*is_planned = true;
 	placed = place(draft, sighting);
-	if (!placed->sites.count || !has_room(draft, placed->sites.count))
+	if (!placed || !has_room(draft, placed->sites.count))
 		return;
 	/* With any other recipe, even the manner of its calls could be wrong. */
 	if (!recipe_id(draft->planner, &function->recipe)) {
@@ -106,10 +112,9 @@ static void add_function(struct draft *draft, struct sighting *sighting)
 	cookie.function = function_id(draft, sighting);
 	cookie.recipe = vec_last(&draft->planner->functions)->recipe;
 	vec_for_each(site, &placed->sites) {
-		cookie.roles = site->roles;
-		cookie.condition = site->condition;
-		vec_push(&draft->plan->points, { placed->file_offset + site->offset, cookie.bits,
-						 function->usdt.semaphore });
+		cookie.layout = site_layout_id(draft->planner->source, &site->layout);
+		vec_push(&draft->plan->points, { site->address + placed->to_file_offset,
+						 cookie.bits, function->usdt.semaphore });
 	}
 	draft->plan->runs_while_loading |=
 		!sighting->framework || sighting->framework->runs_while_loading;
@@ -191,10 +196,10 @@ probe_point_vec ops_plan_gate(struct image *image)
 
 	for (size_t i = 0; frameworks[i] && !placed.sites.count; i++) {
 		if (frameworks[i]->gate && symbols_find_export(image, frameworks[i]->gate, &gate))
-			placed = function_place(image, &gate, PLACE_ENTRY, 0);
+			placed = function_place(image, &gate, (struct site_needs){}, false);
 	}
 	vec_for_each(site, &placed.sites)
-		vec_push(&points, { placed.file_offset + site->offset,
+		vec_push(&points, { site->address + placed.to_file_offset,
 				    (union ops_cookie){ .function = OP_GATE }.bits });
 	return points;
 }

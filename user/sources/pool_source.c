@@ -33,7 +33,6 @@ enum epoch_state {
 struct traced {
 	struct pool_place place;
 	link_vec links; /* one for each allocator, whose id is 0 between epochs */
-	link_vec return_links;
 	enum epoch_state state;
 	bool is_for_growth;
 	bool has_lost_probes;	     /* so that no later epoch could be whole */
@@ -113,22 +112,15 @@ static void detach_all(struct pool_source *pool, struct traced *traced)
 		keeper_detach(&pool->base.context->keeper, link->id);
 		link->id = 0;
 	}
-	links_detach_all(&pool->base, &traced->return_links);
 }
 
-/* The return probes come first, as a call whose return was missed would hide those nested in it. */
 static bool attach(struct pool_source *pool, struct traced *traced, struct link *link)
 {
 	const struct pool_plan *plan = pool_source_plan(pool, link->image);
-	struct link_request request = { traced->place.process, link->image,
-					pool->bpf->progs.on_site, &plan->returns, true };
 
-	if (plan->returns.count &&
-	    !vec_push(&traced->return_links, links_attach(&pool->base, request))->id)
-		return false;
-	request.points = &plan->entries;
-	request.on_return = false;
-	*link = links_attach(&pool->base, request);
+	*link = links_attach(&pool->base,
+			     (struct link_request){ traced->place.process, link->image,
+						    pool->bpf->progs.on_site, &plan->entries });
 	return link->id;
 }
 
@@ -156,16 +148,6 @@ bool pool_source_arm(struct pool_source *pool, struct process *process,
 
 	if (!plan->entries.count || pool->mode == MODE_SAMPLED)
 		return true;
-	if (plan->returns.count && !pool->base.context->calibration.return_probes_are_safe) {
-		source_caveat(
-			&pool->base, STATUS_PARTIAL,
-			"on this kernel a return probe can kill a program that uses seccomp, so %s "
-			"was "
-			"not probed; upgrade to Linux 6.14, or to a kernel with its uretprobe fix",
-			mapping->image->name);
-		blocks_of(traced)->is_whole = false;
-		return true;
-	}
 	if (!links_find(&traced->links, mapping->image) && arming != ARMING_MISSED) {
 		struct link *link = vec_push(&traced->links, { mapping->image });
 
@@ -187,7 +169,7 @@ int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, st
 	int result =
 		keeper_attach(&pool->base.context->keeper,
 			      &(struct uprobe_request){ bpf_program__fd(pool->bpf->progs.on_site),
-							image->fd, EVERY_PROCESS, false,
+							image->fd, EVERY_PROCESS,
 							plan->entries.items, plan->entries.count });
 
 	return result < 0 ? error_set(err, result, "cannot probe %s: %s", image->name,
@@ -217,7 +199,7 @@ static void explain_counts(struct source *source, const struct pool_counts *coun
 			      "if freed");
 	if (counts->unseen_returns)
 		source_caveat(source, STATUS_PARTIAL,
-			      "some calls of new threw, or were not seen to return");
+			      "some calls threw an exception, or were not seen to return");
 }
 
 #define RISE(field) take_rise(counts.field, (uint64_t *)&traced->written.field)
@@ -312,7 +294,6 @@ void pool_source_disarm(struct source *source, struct process *process, const st
 
 	if (!traced || !links_drop(source, &traced->links, image))
 		return;
-	links_drop(source, &traced->return_links, image);
 	if (!loss)
 		return;
 	traced->has_lost_probes = true;
@@ -496,10 +477,8 @@ void pool_source_destroy(struct source *source)
 
 	table_for_each(struct traced, traced, &pool->traced)
 		forget_traced(pool, traced);
-	table_for_each(struct pool_plan, plan, &pool->plans) {
+	table_for_each(struct pool_plan, plan, &pool->plans)
 		vec_free(&plan->entries);
-		vec_free(&plan->returns);
-	}
 	table_clear(&pool->plans);
 	table_clear(&pool->dead_eras);
 	if (pool->owns_bpf)

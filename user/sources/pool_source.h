@@ -12,7 +12,6 @@ struct pool_plan {
 	bool is_made;
 	unsigned int allocators; /* enum allocator_kind */
 	probe_point_vec entries;
-	probe_point_vec returns;
 };
 
 struct pool_source {

@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "base/cgroup.h"
-#include "sources/links.h"
+#include "sources/site_layouts.h"
 #include "tasks.skel.h"
 
 struct tasks_source {
@@ -49,8 +49,9 @@ static void plan_dlopen(struct source *source, struct image *image, probe_point_
 
 	if ((starts_with(image->name, "libc.so") || starts_with(image->name, "libdl-")) &&
 	    symbols_find_export(image, "dlopen", &symbol))
-		placed = function_place(image, &symbol, PLACE_SPAN, 0);
-	links_add_markers(points, &placed, (struct argument){});
+		placed = function_place(image, &symbol,
+					(struct site_needs){ .placing = PLACE_SPAN }, false);
+	site_layouts_add_markers(source, points, &placed, (struct argument){});
 }
 
 /* dlopen is watched for the sources that want to be in time. On a whole host, only Python's is. */

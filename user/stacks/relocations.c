@@ -3,22 +3,29 @@
 #define BATCH 4096
 #define MAX_IMPORT_NAME_BYTES 64
 
-static uint64_t target_of(const struct image *image, const Elf64_Rela *entry)
+typedef void entry_visitor(void *context, const struct image *image, const Elf64_Rela *entry);
+
+static bool read_symbol(const struct image *image, const Elf64_Rela *entry, Elf64_Sym *symbol)
 {
 	uint32_t type = ELF64_R_TYPE(entry->r_info);
-	Elf64_Sym symbol;
 
-	if (type == R_X86_64_RELATIVE)
-		return entry->r_addend;
-	if ((type != R_X86_64_64 && type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
-	    !image_read(image, image->exported.offset + ELF64_R_SYM(entry->r_info) * sizeof(symbol),
-			&symbol, sizeof(symbol)) ||
-	    symbol.st_shndx == SHN_UNDEF)
-		return 0;
-	return symbol.st_value + entry->r_addend;
+	return (type == R_X86_64_64 || type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+	       image_read(image,
+			  image->exported.offset + ELF64_R_SYM(entry->r_info) * sizeof(*symbol),
+			  symbol, sizeof(*symbol));
 }
 
-typedef void entry_visitor(const struct image *image, const Elf64_Rela *entry, void *context);
+static uint64_t target_of(const struct image *image, const Elf64_Rela *entry)
+{
+	Elf64_Sym symbol;
+
+	if (ELF64_R_TYPE(entry->r_info) == R_X86_64_RELATIVE)
+		return entry->r_addend;
+	if (!read_symbol(image, entry, &symbol) || symbol.st_shndx == SHN_UNDEF)
+		return 0;
+	/* In the other kinds, an addend only says where the PLT stub is. */
+	return symbol.st_value + (ELF64_R_TYPE(entry->r_info) == R_X86_64_64 ? entry->r_addend : 0);
+}
 
 static void each_entry(const struct image *image, enum section_kind kind, entry_visitor *visit,
 		       void *context)
@@ -34,29 +41,16 @@ static void each_entry(const struct image *image, enum section_kind kind, entry_
 				taken * sizeof(*batch)))
 			return;
 		for (size_t i = 0; i < taken; i++)
-			visit(image, &batch[i], context);
+			visit(context, image, &batch[i]);
 	}
 }
 
-struct target_search {
-	uint64_t slot; /* or 0 for all */
-	relocation_vec *found;
-};
-
-static void add_target(const struct image *image, const Elf64_Rela *entry, void *context)
+static void add_relocation(void *relocations, const struct image *image, const Elf64_Rela *entry)
 {
-	const struct target_search *search = context;
-	uint64_t target =
-		!search->slot || entry->r_offset == search->slot ? target_of(image, entry) : 0;
+	uint64_t target = target_of(image, entry);
 
 	if (target)
-		vec_push(search->found, { entry->r_offset, target });
-}
-
-static void read_section(const struct image *image, enum section_kind kind, uint64_t slot,
-			 relocation_vec *relocations)
-{
-	each_entry(image, kind, add_target, &(struct target_search){ slot, relocations });
+		vec_push((relocation_vec *)relocations, { entry->r_offset, target });
 }
 
 struct import_search {
@@ -64,7 +58,7 @@ struct import_search {
 	void *context;
 };
 
-static void visit_import(const struct image *image, const Elf64_Rela *entry, void *context)
+static void visit_import(void *context, const struct image *image, const Elf64_Rela *entry)
 {
 	const struct import_search *search = context;
 	uint32_t type = ELF64_R_TYPE(entry->r_info);
@@ -97,7 +91,7 @@ relocation_vec relocations_read(const struct image *image)
 {
 	relocation_vec relocations = {};
 
-	read_section(image, SECTION_RELOCATIONS, 0, &relocations);
+	each_entry(image, SECTION_RELOCATIONS, add_relocation, &relocations);
 	vec_sort(&relocations, compare_slots);
 	return relocations;
 }
@@ -111,12 +105,28 @@ uint64_t relocations_find(const relocation_vec *relocations, uint64_t slot)
 		       : 0;
 }
 
-uint64_t relocations_target(const struct image *image, uint64_t slot)
+static void match_slot(void *wanted, const struct image *image, const Elf64_Rela *entry)
 {
-	scoped(vec) relocation_vec found = {};
+	if (entry->r_offset == ((Elf64_Rela *)wanted)->r_offset)
+		*(Elf64_Rela *)wanted = *entry;
+}
 
-	read_section(image, SECTION_PLT_RELOCATIONS, slot, &found);
-	if (!found.count)
-		read_section(image, SECTION_RELOCATIONS, slot, &found);
-	return found.count ? found.items[0].target : 0;
+struct slot_binding relocations_binding(const struct image *image, uint64_t slot)
+{
+	Elf64_Rela entry = { .r_offset = slot };
+	struct slot_binding binding = {};
+	Elf64_Sym symbol;
+
+	each_entry(image, SECTION_PLT_RELOCATIONS, match_slot, &entry);
+	if (!entry.r_info)
+		each_entry(image, SECTION_RELOCATIONS, match_slot, &entry);
+	if (ELF64_R_TYPE(entry.r_info) == R_X86_64_IRELATIVE)
+		return (struct slot_binding){ entry.r_addend, .is_resolver = true };
+	binding.address = target_of(image, &entry);
+	if (read_symbol(image, &entry, &symbol)) {
+		binding.is_resolver = ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;
+		image_read(image, image->exported.names_offset + symbol.st_name, binding.name,
+			   sizeof(binding.name) - 1);
+	}
+	return binding;
 }

@@ -1,0 +1,278 @@
+#include "arch/body.h"
+
+#include "arch/registers.h"
+
+#define MAX_PARTS 64
+#define UNKNOWN_PART_BYTES 16384
+
+/* A run of code that has been decoded, or is about to be. */
+struct part {
+	uint64_t start;
+	uint64_t end; /* if it is not known, the part ends at its first jump or return */
+	bool has_hook_zone;
+};
+
+typedef vec(struct part) part_vec;
+
+void body_cleanup(struct body *body)
+{
+	vec_for_each(buffer, &body->buffers)
+		free(*buffer);
+	vec_free(&body->buffers);
+	vec_free(&body->steps);
+}
+
+struct instruction step_decode(const struct step *step)
+{
+	struct instruction instruction = {};
+
+	decode_instruction(step->bytes, step->size_bytes, step->address, &instruction);
+	return instruction;
+}
+
+static bool is_jcc(const ZydisDecodedInstruction *info)
+{
+	return (info->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && (info->opcode & 0xf0) == 0x70) ||
+	       (info->opcode_map == ZYDIS_OPCODE_MAP_0F && (info->opcode & 0xf0) == 0x80);
+}
+
+/*
+ * One site that the kernel refuses fails its whole link. Worse, some kernels take a vector
+ * instruction for the jump or nop that shares its opcode, and run that instead.
+ */
+static enum probing kernel_probing(const struct step *step)
+{
+	struct instruction instruction = step_decode(step);
+	const ZydisDecodedInstruction *info = &instruction.info;
+	bool jumps = step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH;
+
+	if (info->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || step->flow == FLOW_TRAP)
+		return PROBE_REFUSED;
+	for (int i = 0; i < info->raw.prefix_count; i++) {
+		if (strchr("\xf0\x26\x2e\x36\x3e", info->raw.prefixes[i].value) ||
+		    (jumps && info->raw.prefixes[i].value == 0x66))
+			return PROBE_REFUSED;
+	}
+	if (jumps)
+		return step->flow == FLOW_JUMP || is_jcc(info) ? PROBE_EMULATED : PROBE_REFUSED;
+	switch (info->meta.category) {
+	case ZYDIS_CATEGORY_PUSH:
+		return (info->opcode & 0xf8) == 0x50 && info->length <= 2 ? PROBE_EMULATED
+									  : PROBE_STEPPED;
+	case ZYDIS_CATEGORY_NOP:
+	case ZYDIS_CATEGORY_WIDENOP:
+		/* New kernels rewrite a five-byte nop into a call, which overwrites the red zone.
+		 */
+		return info->length == 1 ? PROBE_EMULATED : PROBE_REFUSED;
+	case ZYDIS_CATEGORY_CALL: /* emulating its push does not grow the stack */
+	case ZYDIS_CATEGORY_SYSCALL:
+	case ZYDIS_CATEGORY_SYSTEM:
+	case ZYDIS_CATEGORY_INTERRUPT:
+	case ZYDIS_CATEGORY_IO:
+	case ZYDIS_CATEGORY_IOSTRINGOP:
+	case ZYDIS_CATEGORY_STRINGOP:
+	case ZYDIS_CATEGORY_FLAGOP:
+		return PROBE_REFUSED;
+	default:
+		return PROBE_STEPPED;
+	}
+}
+
+enum probing body_probing(const struct body *body, const struct step *step)
+{
+	if (step->is_in_hook_zone && !body->code->may_use_hook_zone)
+		return PROBE_REFUSED;
+	return kernel_probing(step);
+}
+
+static bool falls_through(enum flow flow)
+{
+	return flow == FLOW_NEXT || flow == FLOW_CALL || flow == FLOW_BRANCH;
+}
+
+struct destination body_destination(const struct body *body, const struct step *step)
+{
+	struct instruction instruction = step_decode(step);
+	const struct function_code *code = body->code;
+	const ZydisDecodedOperand *operand = &instruction.operands[0];
+
+	if (code->follow && instruction.info.raw.imm[0].is_relative)
+		return code->follow(code->context, instruction.target, false);
+	if (code->follow && operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+	    operand->mem.base == ZYDIS_REGISTER_RIP)
+		return code->follow(code->context,
+				    step->address + step->size_bytes + operand->mem.disp.value,
+				    true);
+	return (struct destination){ DESTINATION_UNKNOWN };
+}
+
+static bool is_decoded(const part_vec *parts, uint64_t address)
+{
+	vec_for_each(part, parts) {
+		if (address >= part->start && address < part->end)
+			return true;
+	}
+	return false;
+}
+
+static void decode_part(struct body *body, part_vec *parts, struct part part)
+{
+	const struct function_code *code = body->code;
+	size_t size_bytes = part.end ? part.end - part.start : UNKNOWN_PART_BYTES;
+	uint8_t *bytes = *vec_push(&body->buffers, xmalloc(MIN(size_bytes, PLACEMENT_MAX_BYTES)));
+	size_t read_bytes =
+		code->read(code->context, part.start, bytes, MIN(size_bytes, PLACEMENT_MAX_BYTES));
+	struct instruction instruction;
+	bool has_ended = false;
+	size_t at = 0;
+
+	while (!has_ended &&
+	       decode_outline(bytes + at, read_bytes - at, part.start + at, &instruction)) {
+		bool jumps = instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH;
+		struct step step = {
+			.address = part.start + at,
+			.target_address = jumps ? instruction.target : 0,
+			.bytes = bytes + at,
+			.target = NO_STEP,
+			.size_bytes = instruction.info.length,
+			.flow = instruction.flow,
+			.condition = instruction.flow == FLOW_BRANCH ? instruction.info.opcode & 15
+								     : SITE_ALWAYS,
+			.is_padding = instruction.info.mnemonic == ZYDIS_MNEMONIC_NOP,
+			.begins_function = part.end && !at,
+			.is_in_hook_zone = part.has_hook_zone && at < HOOK_ZONE_BYTES,
+		};
+
+		vec_push(&body->steps, step);
+		body->has_computed_jump |= step.flow == FLOW_JUMP_COMPUTED;
+		at += step.size_bytes;
+		has_ended = is_decoded(parts, part.start + at) ||
+			    (part.end ? at == size_bytes : !falls_through(step.flow));
+	}
+	body->is_whole &= has_ended;
+	vec_push(parts, { part.start, part.start + at });
+}
+
+static void add_destination(struct body *body, part_vec *parts, struct destination destination)
+{
+	if (is_decoded(parts, destination.address))
+		return;
+	if (destination.end && !is_decoded(parts, destination.start))
+		decode_part(body, parts,
+			    (struct part){ destination.start, destination.end,
+					   destination.has_hook_zone });
+	else
+		decode_part(body, parts, (struct part){ destination.address });
+}
+
+/* A function that only calls another, as a sized delete may, can have its entry site in that one.
+ */
+static bool is_only_call(const struct body *body, size_t index)
+{
+	const struct site_needs *needs = &body->code->needs;
+	const struct step *step = &body->steps.items[index];
+
+	return needs->counts_only_work && needs->placing == PLACE_ENTRY && step->is_in_hook_zone &&
+	       step->flow == FLOW_CALL && index + 2 < body->steps.count &&
+	       step[1].flow == FLOW_NEXT && step[2].flow == FLOW_RETURN &&
+	       decode_written_registers((struct instruction[]){ step_decode(&step[1]) }) &
+		       1 << DWARF_SP;
+}
+
+static void follow_jumps(struct body *body, part_vec *parts)
+{
+	for (size_t i = 0; i < body->steps.count; i++) {
+		struct step *step = &body->steps.items[i];
+		struct destination destination;
+		/* A jump back to the start is a new call, of what may be a DESTINATION_PROBED. */
+		bool restarts = body->code->follow && step->target_address == body->code->address;
+
+		if (step->flow != FLOW_JUMP_IMPORTED && !restarts && !is_only_call(body, i) &&
+		    (!step->target_address || is_decoded(parts, step->target_address)))
+			continue;
+		destination = body_destination(body, step);
+		if (destination.kind == DESTINATION_CODE && parts->count >= MAX_PARTS)
+			destination.kind = DESTINATION_UNKNOWN;
+		step->destination = destination.kind;
+		step->target_address =
+			destination.kind == DESTINATION_CODE ? destination.address : 0;
+		if (step->target_address)
+			add_destination(body, parts, destination);
+	}
+}
+
+static int compare_steps(const void *a, const void *b)
+{
+	return COMPARE(((const struct step *)a)->address, ((const struct step *)b)->address);
+}
+
+static uint32_t step_at(const struct body *body, uint64_t address)
+{
+	size_t count = vec_count_until(&body->steps, address, address);
+
+	return count && body->steps.items[count - 1].address == address ? count - 1 : NO_STEP;
+}
+
+static void link_jumps(struct body *body)
+{
+	vec_for_each(step, &body->steps) {
+		struct step *target;
+
+		if (!step->target_address)
+			continue;
+		step->target = step_at(body, step->target_address);
+		if (step->target == NO_STEP) {
+			body->is_whole = false;
+			continue;
+		}
+		target = &body->steps.items[step->target];
+		step->next_jumper = target->first_jumper;
+		target->first_jumper = step - body->steps.items + 1;
+	}
+}
+
+struct body body_read(const struct function_code *code)
+{
+	struct body body = { .code = code, .is_whole = true };
+	scoped(vec) part_vec parts = {};
+
+	decode_part(&body, &parts,
+		    (struct part){ code->address, code->address + code->size_bytes, true });
+	follow_jumps(&body, &parts);
+	if (parts.count > 1)
+		vec_sort(&body.steps, compare_steps);
+	link_jumps(&body);
+	body.start = step_at(&body, code->address);
+	return body;
+}
+
+uint32_t body_next(const struct body *body, uint32_t index)
+{
+	const struct step *step = &body->steps.items[index];
+
+	if (!falls_through(step->flow) || index + 1 == body->steps.count ||
+	    step[1].begins_function || step[1].address != step->address + step->size_bytes)
+		return NO_STEP;
+	return index + 1;
+}
+
+void body_search_from(struct body *body, uint32_t index, bool passes_calls)
+{
+	scoped(vec) id_vec pending = {};
+
+	body->searches++;
+	vec_push(&pending, body->steps.items[index].target);
+	vec_push(&pending, body_next(body, index));
+	while (pending.count) {
+		struct step *step;
+
+		index = pending.items[--pending.count];
+		if (index == NO_STEP || body_was_reached(body, index))
+			continue;
+		step = &body->steps.items[index];
+		step->searched = body->searches;
+		vec_push(&pending, step->target);
+		if (passes_calls || step->flow != FLOW_CALL)
+			vec_push(&pending, body_next(body, index));
+	}
+}
