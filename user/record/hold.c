@@ -18,16 +18,20 @@ union hold_request hold_current(const struct hold *hold)
 /* Both listeners hear the doorbell, and the first to take the request serves it. */
 static void answer(struct hold *hold)
 {
-	struct hold_job job = { hold, hold_current(hold) };
-	uint64_t asked = job.request.bits;
+	struct hold_job job = { hold };
 	pthread_t tracer;
+	uint64_t asked;
 
+	pthread_mutex_lock(&hold->doorbell_lock);
+	ring_buffer__consume(hold->doorbell);
+	pthread_mutex_unlock(&hold->doorbell_lock);
+	job.request = hold_current(hold);
+	asked = job.request.bits;
 	if (job.request.stage != HOLD_ASKED)
 		return;
 	job.request.stage = HOLD_SEIZING;
 	if (!atomic_compare_exchange_strong(hold->request, &asked, job.request.bits))
 		return;
-	ring_buffer__consume(hold->doorbell);
 	if (pthread_create(&tracer, NULL, hold_tracer_run, &job) == 0)
 		pthread_join(tracer, NULL);
 	else
@@ -80,6 +84,7 @@ int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error
 		return error_set(err, -errno, "cannot map a BPF map: %m; free some memory");
 	*hold = (struct hold){ .request = request,
 			       .doorbell = ring_buffer__new(doorbell_map, ignore_ring, NULL, NULL),
+			       .doorbell_lock = PTHREAD_MUTEX_INITIALIZER,
 			       .arrivals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 			       .resumed = eventfd(0, EFD_CLOEXEC),
 			       .stop = eventfd(0, EFD_CLOEXEC) };

@@ -29,6 +29,7 @@ struct hold {
 	_Atomic uint64_t
 		*request; /* a union hold_request, which BPF shares. NULL until it is open */
 	struct ring_buffer *doorbell;
+	pthread_mutex_t doorbell_lock;
 	struct hold_listener listeners[2];
 	pthread_t launch_tracer;
 	_Atomic uint64_t held_ns;
