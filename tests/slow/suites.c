@@ -32,7 +32,7 @@ TEST(gos_signals_execs_and_profiler)
 	compare(fx, "go", 50);
 }
 
-TEST(numpys_linear_algebra_and_allocators)
+TEST(numpys_linear_algebra_and_mappings)
 {
 	compare(fx, "numpy", 400);
 }
@@ -44,7 +44,7 @@ int main(void)
 		IN_FIXTURE(glibs_spawning_threads_modules_and_allocators),
 		IN_FIXTURE(dbuss_messages_under_valgrind),
 		IN_FIXTURE(gos_signals_execs_and_profiler),
-		IN_FIXTURE(numpys_linear_algebra_and_allocators),
+		IN_FIXTURE(numpys_linear_algebra_and_mappings),
 	};
 
 	setenv("TIMEOUT_S", "900", false);

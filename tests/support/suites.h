@@ -10,7 +10,8 @@ static inline void assert_same_verdicts(struct fixture *fx, int least_passed)
 {
 	long passed = strtol(must(fx, "grep -c '^ok ' alone"), NULL, 10);
 
-	print_message("%ld passed; %s", passed, must(fx, "tail -n 1 alone"));
+	print_message("%ld of theirs passed alone\n", passed);
+	must(fx, "! grep '^exit status [^0]' alone");
 	assert_in_range(passed, least_passed, INT32_MAX);
 	must(fx, "diff alone watched");
 }
