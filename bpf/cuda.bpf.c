@@ -171,7 +171,8 @@ static __always_inline void leave(struct open_call *call, struct thread_notes *n
 SEC("uprobe")
 int on_site(struct registers *regs)
 {
-	union cuda_cookie cookie = { .bits = bpf_get_attach_cookie(regs) };
+	union cuda_cookie cookie = { .bits = 0 };
+	bool is_ours = site_cookie(regs, &cookie.bits);
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct call_event event = { .head.type = EVENT_CUDA };
 	const struct site_layout *site = site_layout(cookie.layout);
@@ -181,7 +182,8 @@ int on_site(struct registers *regs)
 	struct open_call *call;
 
 	barrier_var(layer);
-	if (!active || !site || layer >= CUDA_LAYERS || !event_identify(&event.head, task))
+	if (!active || !is_ours || !site || layer >= CUDA_LAYERS ||
+	    !event_identify(&event.head, task))
 		return 0;
 	event.head.time_ns = bpf_ktime_get_ns();
 	thread = thread_storage(&threads, task);

@@ -1,10 +1,19 @@
-/* A program that does nothing, to ask the kernel what it supports and what a probe costs. */
-#include "kernel.h"
+/* A program that only finds its cookie, to learn that probes work and what a hit costs. */
+#include "cookie.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile bool has_uprobe_multi = false;
+const volatile __u32 recorder_pid = 0;
+
+__u64 last_cookie;
 
 SEC("uprobe")
 int on_hit(void *context)
 {
+	if (has_uprobe_multi)
+		last_cookie = bpf_get_attach_cookie(context);
+	else
+		trace_event_cookie(context, recorder_pid, &last_cookie);
 	return 0;
 }

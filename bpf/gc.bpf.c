@@ -62,13 +62,14 @@ static __always_inline void end(struct collection *open, struct interval_event *
 SEC("uprobe")
 int on_site(struct registers *regs)
 {
-	union marker_cookie cookie = { .bits = bpf_get_attach_cookie(regs) };
+	union marker_cookie cookie = { .bits = 0 };
+	bool is_ours = site_cookie(regs, &cookie.bits);
 	const struct site_layout *site = site_layout(cookie.layout);
 	struct interval_event event = { .head.type = EVENT_COLLECTION };
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct collection *open;
 
-	if (!active || !site || !event_identify(&event.head, task))
+	if (!active || !is_ours || !site || !event_identify(&event.head, task))
 		return 0;
 	event.head.time_ns = bpf_ktime_get_ns();
 	open = thread_storage(&collections, task);

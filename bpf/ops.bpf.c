@@ -380,7 +380,8 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_acc
 SEC("uprobe")
 int on_site(struct registers *regs)
 {
-	union ops_cookie site = { .bits = bpf_get_attach_cookie(regs) };
+	union ops_cookie site = { .bits = 0 };
+	bool is_ours = site_cookie(regs, &site.bits);
 	struct ops_account *account = &accounts[site.account % MAX_ARMED_PROCESSES];
 	const struct recipe *recipe = &recipes[site.recipe % OPS_MAX_RECIPES];
 	const struct site_layout *layout = site_layout(site.layout);
@@ -390,6 +391,8 @@ int on_site(struct registers *regs)
 	struct thread_notes *notes;
 	struct ops_thread *thread;
 
+	if (!is_ours)
+		return 0;
 	if (site.function == OP_GATE) {
 		atomic_add(&account->gate_calls, 1);
 		return 0;

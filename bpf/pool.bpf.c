@@ -83,7 +83,8 @@ static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
 	struct pool_thread *thread;
 	__u64 pool;
 
-	hit->cookie.bits = bpf_get_attach_cookie(regs);
+	if (!site_cookie(regs, &hit->cookie.bits))
+		return false;
 	hit->task = bpf_get_current_task_btf();
 	hit->site = site_layout(hit->cookie.layout);
 	if (!active || !hit->site || !event_identify(&hit->head, hit->task))

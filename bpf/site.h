@@ -2,7 +2,17 @@
  */
 #pragma once
 
+#include "cookie.h"
 #include "shared.h"
+
+/* Gives the cookie of the probe that was hit, or returns false if the hit is not ours. */
+static __always_inline bool site_cookie(struct registers *regs, __u64 *cookie)
+{
+	if (!host.has_uprobe_multi)
+		return trace_event_cookie(regs, task_pid(bpf_get_current_task_btf()), cookie);
+	*cookie = bpf_get_attach_cookie(regs);
+	return true;
+}
 
 static __always_inline const struct site_layout *site_layout(__u32 id)
 {

@@ -200,12 +200,13 @@ int on_exit(__u64 *args)
 SEC("uprobe")
 int on_dlopen(struct registers *regs)
 {
-	union marker_cookie cookie = { .bits = bpf_get_attach_cookie(regs) };
+	union marker_cookie cookie = { .bits = 0 };
+	bool is_ours = site_cookie(regs, &cookie.bits);
 	const struct site_layout *site = site_layout(cookie.layout);
 	struct loading *loading, none = {};
 	struct event head = {};
 
-	if (!site || !event_identify(&head, bpf_get_current_task_btf()))
+	if (!is_ours || !site || !event_identify(&head, bpf_get_current_task_btf()))
 		return 0;
 	bpf_map_update_elem(&loadings, &head.target.space, &none, BPF_NOEXIST);
 	loading = bpf_map_lookup_elem(&loadings, &head.target.space);

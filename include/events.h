@@ -26,6 +26,7 @@ struct host_facts {
 	__u32 ring_bytes;
 	__u32 scratch_slots;
 	__u32 has_bpf_loop;
+	__u32 has_uprobe_multi;
 	struct probe_costs costs;
 	struct gpu_majors gpu_majors;
 };

@@ -132,16 +132,6 @@ TEST(a_child_that_was_armed_late_is_partial)
 	assert_string_equal(text(heavy, "status"), "partial");
 }
 
-TEST(without_uprobe_multi_a_few_are_still_exact)
-{
-	const cJSON *report;
-
-	must(fx, "OPSCOPE_NO_UPROBE_MULTI=1 opscope record -q --heap off --report r.json --probe "
-		 "ops::inner -- calls nested");
-	report = parse(fx, read_file(fx, "r.json"));
-	assert_int_equal(number(op(report, "ops::inner"), "timed_calls"), 40);
-}
-
 /* Each operator of the made library has its tensors in other places among its parameters. */
 TEST(functions_that_find_no_room_for_their_recipe_are_left_out_with_a_caveat)
 {
@@ -170,7 +160,6 @@ int main(void)
 		IN_FIXTURE(go_and_rust_survive_probes_on_everything),
 		IN_FIXTURE(a_named_library_is_armed_before_it_is_loaded),
 		IN_FIXTURE(a_child_that_was_armed_late_is_partial),
-		IN_FIXTURE(without_uprobe_multi_a_few_are_still_exact),
 		IN_FIXTURE(functions_that_find_no_room_for_their_recipe_are_left_out_with_a_caveat),
 	};
 

@@ -25,13 +25,12 @@ static void try_site(void *context, const struct usdt_site *site)
 
 	for (size_t i = 0; i < ARRAY_SIZE(sites); i++) {
 		if (strcmp(site->name, sites[i].site) == 0)
-			scan->visit(scan->context,
-				    &(struct operator_function){
-					    sites[i].name, .usdt = site->point,
-					    .kind = sites[i].kind, .traits = OPERATOR_IS_ESSENTIAL,
-					    .recipe = { sites[i].manner,
-							RECIPE_NAMES_ITSELF,
-							{ { READ_TEXT, 0 } } } });
+			scan->visit(scan->context, &(struct operator_function){
+							   sites[i].name, .usdt = site->point,
+							   .kind = sites[i].kind,
+							   .recipe = { sites[i].manner,
+								       RECIPE_NAMES_ITSELF,
+								       { { READ_TEXT, 0 } } } });
 	}
 }
 

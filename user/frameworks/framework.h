@@ -12,13 +12,11 @@
 
 enum operator_trait {
 	OPERATOR_IS_METADATA =
-		1 << 0, /* it only makes a view, or the like: many calls and no work */
-	OPERATOR_IS_ESSENTIAL =
-		1 << 1,		    /* worth one of the few probes that an old kernel can have */
-	OPERATOR_STAYS_ON = 1 << 2, /* whatever the budget */
-	OPERATOR_STANDS_ALONE = 1 << 3, /* it goes on and off without its namesakes */
+		1 << 0,		    /* it only makes a view, or the like: many calls and no work */
+	OPERATOR_STAYS_ON = 1 << 1, /* whatever the budget */
+	OPERATOR_STANDS_ALONE = 1 << 2, /* it goes on and off without its namesakes */
 	OPERATOR_SERVES_TORCH =
-		1 << 4, /* it is left out beside PyTorch, whose operators count its work */
+		1 << 3, /* it is left out beside PyTorch, whose operators count its work */
 };
 
 struct operator_function {

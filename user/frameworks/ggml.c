@@ -65,7 +65,7 @@ struct tensor {
 
 static void each_batch_function(struct image *image, operator_visitor *visit, void *context)
 {
-	const unsigned int traits = OPERATOR_IS_ESSENTIAL | OPERATOR_STAYS_ON;
+	const unsigned int traits = OPERATOR_STAYS_ON;
 	struct symbol symbol;
 
 	/* The batch is passed on the stack, and begins with its count of tokens. */
@@ -102,7 +102,7 @@ static void offer_node_start(struct image *image, const char *symbol, enum hook 
 	framework_offer_export(image, symbol,
 			       (struct operator_function){
 				       "ggml::[unknown]", .placing = PLACE_ENTRY,
-				       .traits = OPERATOR_IS_ESSENTIAL, .detail = &hooks[hook],
+				       .detail = &hooks[hook],
 				       .recipe = { MANNER_UNTIL_NEXT,
 						   RECIPE_NAMES_ITSELF | RECIPE_ON_FIRST_THREAD |
 							   RECIPE_HIDES_LIBRARIES,
@@ -120,8 +120,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	framework_offer_export(
 		image, "ggml_graph_compute",
 		(struct operator_function){ "ggml_graph_compute", .placing = PLACE_SPAN,
-					    .kind = OP_FUNCTION, .traits = OPERATOR_IS_ESSENTIAL,
-					    .detail = &hooks[HOOK_GRAPH] },
+					    .kind = OP_FUNCTION, .detail = &hooks[HOOK_GRAPH] },
 		visit, context);
 	each_batch_function(image, visit, context);
 }

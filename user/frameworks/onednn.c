@@ -4,7 +4,6 @@
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
 	struct operator_function function = { .placing = PLACE_SPAN,
-					      .traits = OPERATOR_IS_ESSENTIAL,
 					      .recipe.flags =
 						      RECIPE_IS_LIBRARY | RECIPE_HIDES_LIBRARIES };
 

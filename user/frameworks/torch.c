@@ -34,10 +34,6 @@ static const char metadata_operators[] =
 	"unflatten unfold unsqueeze unsqueeze_ view view_as _local_scalar_dense _reshape_alias "
 	"_unsafe_view _has_compatible_shallow_copy_type _version is_leaf mT contiguous _to_copy ";
 
-static const char essential_overloads[] =
-	" addmm mm bmm convolution convolution_backward layer_norm softmax_int "
-	"scaled_dot_product_attention ";
-
 /* These return a number or nothing, and so have no hidden first argument. A symbol does not say. */
 static const char plain_returners[] = " is_complex is_floating_point is_nonzero is_same_size "
 				      "is_leaf is_signed is_pinned is_set_to "
@@ -241,9 +237,7 @@ static void try_symbol(void *context, const struct symbol *symbol)
 		string_printf(NAMESPACE "%.*s", (int)name_length(&scan->names, overload), overload);
 	function.frame_name = frame_name = concat("at::_ops::", overload, "::call", NULL);
 	bare_name = name + strlen(NAMESPACE);
-	function.traits =
-		(torch_is_listed(metadata_operators, bare_name) ? OPERATOR_IS_METADATA : 0) |
-		(torch_is_listed(essential_overloads, overload) ? OPERATOR_IS_ESSENTIAL : 0);
+	function.traits = torch_is_listed(metadata_operators, bare_name) ? OPERATOR_IS_METADATA : 0;
 	function.detail =
 		function.traits & OPERATOR_IS_METADATA ? &of_metadata : torch_formula_of(bare_name);
 	write_recipe(scan, &function.recipe, symbol->name, bare_name, function.detail);

@@ -90,16 +90,23 @@ static int measure(struct calibration *calibration, struct keeper *keeper, int p
 	return 0;
 }
 
-void calibrate_probes(struct calibration *calibration, struct keeper *keeper,
-		      const struct features *features)
+static int load(struct empty_bpf *empty, const struct keeper *keeper)
 {
-	struct empty_bpf *empty = empty_bpf__open();
-	int result = empty ? 0 : -errno;
+	empty->rodata->has_uprobe_multi = keeper->has_uprobe_multi;
+	empty->rodata->recorder_pid = getpid();
+	return keeper_prepare_object(keeper, empty->obj) ?: empty_bpf__load(empty);
+}
 
-	if (!result && features->has_uprobe_multi)
-		bpf_program__set_expected_attach_type(empty->progs.on_hit, BPF_TRACE_UPROBE_MULTI);
-	if (!result)
-		result = empty_bpf__load(empty);
+void calibrate_probes(struct calibration *calibration, struct keeper *keeper)
+{
+	struct empty_bpf *empty;
+	int result;
+
+	calibration->uprobe_failure = keeper->failure;
+	if (*keeper->failure.text)
+		return;
+	empty = empty_bpf__open();
+	result = empty ? load(empty, keeper) : -errno;
 	if (!result)
 		result = measure(calibration, keeper, bpf_program__fd(empty->progs.on_hit));
 	if (result)
@@ -107,5 +114,9 @@ void calibrate_probes(struct calibration *calibration, struct keeper *keeper,
 			  "uprobes do not work here (%s); use a kernel built with "
 			  "CONFIG_UPROBE_EVENTS",
 			  strerror(-result));
+	else if (empty->bss->last_cookie != (uintptr_t)specimen_stepped)
+		error_set(&calibration->uprobe_failure, -ENOTSUP,
+			  "this kernel does not tell a program which probe was hit; use a kernel "
+			  "with " UPROBE_MULTI_KERNELS);
 	empty_bpf__destroy(empty);
 }

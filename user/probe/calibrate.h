@@ -11,5 +11,4 @@ struct calibration {
 };
 
 uint32_t calibrate_timer(void);
-void calibrate_probes(struct calibration *calibration, struct keeper *keeper,
-		      const struct features *features);
+void calibrate_probes(struct calibration *calibration, struct keeper *keeper);

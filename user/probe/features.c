@@ -59,15 +59,6 @@ static bool has_uprobe_multi(void)
 	return uprobe_link_many(&request, "/") == -EINVAL;
 }
 
-static int uprobe_pmu(void)
-{
-	char text[16];
-
-	if (proc_read(text, sizeof(text), "/sys/bus/event_source/devices/uprobe/type") <= 0)
-		return -1;
-	return (int)strtol(text, NULL, 10);
-}
-
 static uint32_t pid_namespace(void)
 {
 	struct stat status;
@@ -108,7 +99,6 @@ struct features features_probe(void)
 		.has_bpf_loop =
 			libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_loop, NULL) == 1,
 		.has_uprobe_multi = has_uprobe_multi(),
-		.uprobe_pmu = uprobe_pmu(),
 		.has_kprobes = access("/sys/bus/event_source/devices/kprobe", F_OK) == 0,
 		.pid_namespace = pid_namespace(),
 		.gpu_majors = features_gpu_majors(),

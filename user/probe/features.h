@@ -7,10 +7,12 @@
 #include "base/error.h"
 #include "gpu_driver.h"
 
+/* Where it first filtered by process. Distributions backport it, so no one version says. */
+#define UPROBE_MULTI_KERNELS "uprobe_multi (Linux 6.6.35, Ubuntu's updated 6.8, and 6.10 on)"
+
 struct features {
 	bool has_bpf_loop;
 	bool has_uprobe_multi; /* and it filters by process, not by thread */
-	int uprobe_pmu;	       /* perf's type for uprobes, or -1 if the kernel has none */
 	bool has_kprobes;
 	uint32_t pid_namespace; /* ours, or 0 if that is the initial one */
 	struct gpu_majors gpu_majors;

@@ -1,5 +1,6 @@
 #include "probe/keeper.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
@@ -10,9 +11,11 @@
 
 #include "base/proc.h"
 #include "base/table.h"
+#include "probe/trace_events.h"
 
 #define KEEPER_SOCKET 3
 #define CLOSER_STACK_BYTES (64 << 10)
+#define EXPIRY_PERIOD_MS 1000
 
 enum verb {
 	ATTACH, /* carries the program and the file, and the points follow it */
@@ -32,11 +35,17 @@ union descriptor_pair {
 	char room[CMSG_SPACE(2 * sizeof(int))];
 };
 
+/* What the keeper says first, on a kernel without uprobe_multi. */
+struct greeting {
+	struct error failure;
+	uint32_t base_cookies; /* the map's id */
+};
+
 struct held {
-	const struct features *features;
-	struct table links; /* an id_vec of descriptors, by id */
+	bool has_uprobe_multi;
+	struct table links;	    /* with uprobe_multi: a descriptor, by id */
+	struct trace_events events; /* without it */
 	int last_id;
-	size_t single_probes;
 };
 
 static void *close_descriptor(void *fd)
@@ -46,7 +55,7 @@ static void *close_descriptor(void *fd)
 }
 
 /* A close waits out RCU grace periods, and several can wait together. */
-static void release(struct held *held, id_vec *fds)
+static void release(struct held *held, int *link)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
@@ -54,39 +63,35 @@ static void release(struct held *held, id_vec *fds)
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	pthread_attr_setstacksize(&attributes, CLOSER_STACK_BYTES);
-	vec_for_each(fd, fds) {
-		if (pthread_create(&thread, &attributes, close_descriptor, (void *)(intptr_t)*fd) !=
-		    0)
-			close((int)*fd);
-	}
+	if (pthread_create(&thread, &attributes, close_descriptor, (void *)(intptr_t)*link) != 0)
+		close(*link);
 	pthread_attr_destroy(&attributes);
-	held->single_probes -= held->features->has_uprobe_multi ? 0 : fds->count;
-	vec_free(fds);
-	table_remove(&held->links, fds);
+	table_remove(&held->links, link);
 }
 
 static int attach(struct held *held, const struct uprobe_request *request)
 {
 	scoped(memory) char *path = string_printf("/proc/self/fd/%d", request->file);
-	bool is_multi = held->features->has_uprobe_multi;
 	int id = ++held->last_id;
-	id_vec *fds;
+	int link;
 
-	if (!is_multi && held->single_probes + request->count > KEEPER_MAX_SINGLE_PROBES)
-		return -E2BIG;
-	fds = table_get(&held->links, &id, id_vec);
-	for (size_t i = 0; i < (is_multi ? 1 : request->count); i++) {
-		int fd = is_multi ? uprobe_link_many(request, path)
-				  : uprobe_link_one(request, i, path, held->features->uprobe_pmu);
-
-		if (fd < 0) {
-			release(held, fds);
-			return fd;
-		}
-		vec_push(fds, fd);
-		held->single_probes += !is_multi;
-	}
+	if (!held->has_uprobe_multi)
+		return trace_events_attach(&held->events, id, request) ?: id;
+	link = uprobe_link_many(request, path);
+	if (link < 0)
+		return link;
+	*table_get(&held->links, &id, int) = link;
 	return id;
+}
+
+static void detach(struct held *held, int id)
+{
+	int *link = table_find(&held->links, &id);
+
+	if (link)
+		release(held, link);
+	else
+		trace_events_detach(&held->events, id);
 }
 
 static bool serve_attach(struct held *held, const struct message *message, const int *fds)
@@ -125,7 +130,6 @@ static bool serve(struct held *held)
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
 				 .msg_controllen = sizeof(control) };
-	id_vec *link;
 	int fds[2];
 
 	if (recvmsg(KEEPER_SOCKET, &header, MSG_WAITALL) != sizeof(message) ||
@@ -138,16 +142,49 @@ static bool serve(struct held *held)
 		finish_detaching();
 		return send(KEEPER_SOCKET, "", 1, MSG_NOSIGNAL) > 0;
 	}
-	link = table_find(&held->links, &message.link);
-	if (link)
-		release(held, link);
+	detach(held, message.link);
 	return true;
+}
+
+static void serve_with_uprobe_multi(void)
+{
+	struct held held = { .has_uprobe_multi = true };
+
+	while (serve(&held))
+		;
+	table_for_each(int, link, &held.links)
+		release(&held, link);
+	/* Exiting would kill the threads that are still removing probes. */
+	finish_detaching();
+}
+
+static void await_message(struct trace_events *events)
+{
+	while (trace_events_expire(events) &&
+	       poll(&(struct pollfd){ KEEPER_SOCKET, POLLIN }, 1, EXPIRY_PERIOD_MS) == 0)
+		;
+}
+
+static void serve_with_trace_events(void)
+{
+	struct greeting greeting = {};
+	struct bpf_map_info map = {};
+	struct held held = {};
+
+	if (trace_events_open(&held.events, &greeting.failure) == 0) {
+		bpf_obj_get_info_by_fd(held.events.base_cookies, &map, &(uint32_t){ sizeof(map) });
+		greeting.base_cookies = map.id;
+		tracefs_remove_stale(&held.events.tracefs);
+	}
+	send(KEEPER_SOCKET, &greeting, sizeof(greeting), MSG_NOSIGNAL);
+	while (serve(&held))
+		await_message(&held.events);
+	trace_events_cleanup(&held.events);
 }
 
 /* It has a name and a session of its own, to be out of reach of whatever kills the recorder. */
 __attribute__((noreturn)) static void run_keeper(int socket, const struct features *features)
 {
-	struct held held = { .features = features };
 	sigset_t signals;
 
 	sigfillset(&signals);
@@ -157,13 +194,25 @@ __attribute__((noreturn)) static void run_keeper(int socket, const struct featur
 	dup2(socket, KEEPER_SOCKET);
 	close_range(0, KEEPER_SOCKET - 1, 0);
 	close_range(KEEPER_SOCKET + 1, ~0U, 0);
-	while (serve(&held))
-		;
-	table_for_each(id_vec, link, &held.links)
-		release(&held, link);
-	/* Exiting would kill the threads that are still removing probes. */
-	finish_detaching();
+	if (features->has_uprobe_multi)
+		serve_with_uprobe_multi();
+	else
+		serve_with_trace_events();
 	_exit(0);
+}
+
+static void receive_greeting(struct keeper *keeper)
+{
+	struct greeting greeting = {};
+
+	recv(keeper->socket, &greeting, sizeof(greeting), MSG_WAITALL);
+	keeper->failure = greeting.failure;
+	if (*keeper->failure.text)
+		return;
+	keeper->base_cookies = bpf_map_get_fd_by_id(greeting.base_cookies);
+	if (keeper->base_cookies < 0)
+		error_set(&keeper->failure, -errno,
+			  "cannot open the probe-keeper's BPF map: %m; allow CAP_SYS_ADMIN");
 }
 
 int keeper_start(struct keeper *keeper, const struct features *features, struct error *err)
@@ -181,8 +230,27 @@ int keeper_start(struct keeper *keeper, const struct features *features, struct 
 		close(sockets[0]);
 		return error_set(err, -EAGAIN, "cannot start a process: %m; raise `ulimit -u`");
 	}
-	*keeper = (struct keeper){ .pid = pid, .socket = sockets[0] };
+	*keeper = (struct keeper){ .pid = pid, .socket = sockets[0], .base_cookies = -1 };
+	keeper->has_uprobe_multi = features->has_uprobe_multi;
+	if (!keeper->has_uprobe_multi)
+		receive_greeting(keeper);
 	return 0;
+}
+
+int keeper_prepare_object(const struct keeper *keeper, struct bpf_object *object)
+{
+	struct bpf_map *base_cookies = bpf_object__find_map_by_name(object, "base_cookies");
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, object)
+	{
+		if (keeper->has_uprobe_multi &&
+		    starts_with(bpf_program__section_name(program), "uprobe"))
+			bpf_program__set_expected_attach_type(program, BPF_TRACE_UPROBE_MULTI);
+	}
+	if (!base_cookies || keeper->base_cookies < 0)
+		return 0;
+	return bpf_map__reuse_fd(base_cookies, keeper->base_cookies);
 }
 
 int keeper_attach(struct keeper *keeper, const struct uprobe_request *request)
@@ -201,6 +269,8 @@ int keeper_attach(struct keeper *keeper, const struct uprobe_request *request)
 	/* To the kernel, pid 0 means every process, which must never be asked for by accident. */
 	if (!request->pid || !request->count)
 		return -EINVAL;
+	if (*keeper->failure.text)
+		return -ENOTSUP;
 	control.header = (struct cmsghdr){ CMSG_LEN(sizeof(fds)), SOL_SOCKET, SCM_RIGHTS };
 	memcpy(CMSG_DATA(&control.header), fds, sizeof(fds));
 	if (sendmsg(keeper->socket, &header, MSG_NOSIGNAL) !=
@@ -245,5 +315,6 @@ void keeper_cleanup(struct keeper *keeper)
 	keeper_dismiss(keeper);
 	waitpid(keeper->pid, NULL, 0);
 	close(keeper->socket);
+	fd_cleanup(&keeper->base_cookies);
 	keeper->pid = 0;
 }

@@ -5,19 +5,24 @@
  */
 #pragma once
 
+#include <bpf/libbpf.h>
+
 #include "probe/features.h"
 #include "probe/uprobe.h"
-
-/* Without uprobe_multi, each probe takes a tenth of a second to remove, one at a time. */
-#define KEEPER_MAX_SINGLE_PROBES 56
 
 struct keeper {
 	pid_t pid;
 	int socket;
+	bool has_uprobe_multi;
+	int base_cookies;     /* without uprobe_multi, the map of bpf/cookie.h; else -1 */
+	struct error failure; /* why it can attach nothing; empty if it can */
 };
 
 /* Forks, so call it before there are threads. */
 int keeper_start(struct keeper *keeper, const struct features *features, struct error *err);
+
+/* Call it before loading an object whose programs the keeper is to attach. */
+int keeper_prepare_object(const struct keeper *keeper, struct bpf_object *object);
 
 /* Returns a positive id for the link, or a negative errno. */
 int keeper_attach(struct keeper *keeper, const struct uprobe_request *request);

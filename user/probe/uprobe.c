@@ -1,11 +1,9 @@
 #include "probe/uprobe.h"
 
 #include <bpf/bpf.h>
-#include <sched.h>
 
 #include "base/util.h"
 #include "probe/features.h"
-#include "probe/perf.h"
 
 int uprobe_link_many(const struct uprobe_request *request, const char *path)
 {
@@ -28,22 +26,4 @@ int uprobe_link_many(const struct uprobe_request *request, const char *path)
 		cookies[i] = request->points[i].cookie;
 	}
 	return bpf_link_create(request->program, 0, BPF_TRACE_UPROBE_MULTI, &options);
-}
-
-int uprobe_link_one(const struct uprobe_request *request, size_t index, const char *path, int pmu)
-{
-	LIBBPF_OPTS(bpf_link_create_opts, options,
-		    .perf_event.bpf_cookie = request->points[index].cookie);
-	struct perf_event_attr attributes = {
-		.type = pmu,
-		.config = request->points[index].semaphore << 32,
-		.uprobe_path = (uintptr_t)path,
-		.probe_offset = request->points[index].offset,
-	};
-	scoped(fd) int event = request->pid == EVERY_PROCESS
-				       ? perf_open(&attributes, -1, sched_getcpu())
-				       : perf_open(&attributes, request->pid, -1);
-
-	return event < 0 ? event
-			 : bpf_link_create(request->program, event, BPF_PERF_EVENT, &options);
 }

@@ -1,4 +1,4 @@
-/* The two ways to attach a program to instructions of a file, in one process. */
+/* A request to attach a program to instructions of a file, in one process. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,11 @@ struct probe_point {
 	uint64_t offset; /* in the file */
 	uint64_t cookie;
 	uint64_t semaphore; /* the file offset of a USDT site's, which the kernel raises; or 0 */
+	/*
+	 * Not 0 if later requests may differ from this one by this point. Without uprobe_multi,
+	 * such points get an event of their own, so that the others need not be defined again.
+	 */
+	uint64_t is_volatile;
 };
 
 struct uprobe_request {
@@ -21,6 +26,5 @@ struct uprobe_request {
 	size_t count;
 };
 
-/* Each returns a link's descriptor, or a negative errno. */
+/* Needs uprobe_multi. Returns a link's descriptor, or a negative errno. */
 int uprobe_link_many(const struct uprobe_request *request, const char *path);
-int uprobe_link_one(const struct uprobe_request *request, size_t index, const char *path, int pmu);

@@ -31,11 +31,11 @@ static void check_probes(struct checkup *checkup, const struct source_context *c
 	add_result(checkup, "uprobes", *calibration->uprobe_failure.text, costs,
 		   &calibration->uprobe_failure);
 	if (context->features.has_uprobe_multi)
-		add(checkup, "uprobe_multi", VERDICT_OK,
-		    "thousands of operators can be probed at once");
+		add(checkup, "uprobe_multi", VERDICT_OK, "probes go on and off quickly");
 	else
 		add(checkup, "uprobe_multi", VERDICT_LIMITED,
-		    "only a few operators can be probed; use Linux 6.10 or later");
+		    "probes go through tracefs, which counts the same calls, but takes longer to "
+		    "start and to end; it is quicker with " UPROBE_MULTI_KERNELS);
 	if (context->features.has_bpf_loop)
 		add(checkup, "bpf_loop", VERDICT_OK, "stacks are unwound in the kernel");
 	else

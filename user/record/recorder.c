@@ -94,7 +94,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	if (result)
 		return result;
 	context->calibration.timer_ns = calibrate_timer();
-	calibrate_probes(&context->calibration, &context->keeper, &context->features);
+	calibrate_probes(&context->calibration, &context->keeper);
 	code_library_warm_up(&context->library, config->command);
 	scout_start(&scout, context);
 	/* libbpf parses the kernel's BTF anew for each object, and fresh pages are most of that

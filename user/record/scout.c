@@ -15,8 +15,7 @@ static void read_image(void *argument, const struct proc_mapping *mapping)
 	if (context->config->ops != MODE_OFF)
 		*sightings = survey_image(image);
 	vec_for_each(sighting, sightings) {
-		if (context->features.has_uprobe_multi &&
-		    !(sighting->function.traits & OPERATOR_IS_METADATA))
+		if (!(sighting->function.traits & OPERATOR_IS_METADATA))
 			sighting_place(sighting, image, context->config->ops != MODE_AUTO);
 	}
 }

@@ -23,11 +23,6 @@ static void explain_failure(struct source *source, const struct image *image, in
 	else if (code == -EPIPE)
 		source_caveat(source, STATUS_PARTIAL,
 			      "code went unprobed, as " KEEPER_DEATH_REASON);
-	else if (code == -E2BIG)
-		source_caveat(source, STATUS_PARTIAL,
-			      "this kernel lacks uprobe_multi, so probes past %d were left out; "
-			      "use Linux 6.10 or later",
-			      KEEPER_MAX_SINGLE_PROBES);
 	else
 		source_caveat(source, STATUS_PARTIAL, "cannot probe %s: %s", image->name,
 			      strerror(-code));

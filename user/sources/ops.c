@@ -358,6 +358,7 @@ static void ops_destroy(struct source *source)
 		forget_traced(ops, traced);
 	ops_ledger_cleanup(&ops->prober.ledger);
 	ops_planner_cleanup(&ops->prober.planner);
+	table_clear(&ops->prober.busy_units);
 	vec_free(&ops->returned_accounts);
 	ops_bpf__destroy(ops->bpf);
 }

@@ -5,9 +5,6 @@
 #include "frameworks/survey.h"
 #include "sources/site_layouts.h"
 
-/* Without uprobe_multi. The rest of the keeper's few are for the heap. */
-#define MAX_SINGLE_PROBES 32
-
 struct draft {
 	struct ops_planner *planner;
 	struct image *image;
@@ -45,7 +42,7 @@ static uint32_t function_id(const struct draft *draft, const struct sighting *si
 	return planner->functions.count - 1;
 }
 
-static bool has_room(const struct draft *draft, size_t points)
+static bool has_room(const struct draft *draft)
 {
 	struct source *source = draft->planner->source;
 
@@ -54,14 +51,6 @@ static bool has_room(const struct draft *draft, size_t points)
 		source_caveat(source, STATUS_PARTIAL,
 			      "functions of %s past %d were left out; narrow --probe",
 			      draft->image->name, SELECTOR_MAX_FUNCTIONS);
-		return false;
-	}
-	if (!source->context->features.has_uprobe_multi &&
-	    draft->plan->points.count + points > MAX_SINGLE_PROBES) {
-		source_caveat(
-			source, STATUS_PARTIAL,
-			"this kernel lacks uprobe_multi, so only a few operators were probed; "
-			"use Linux 6.10 or later");
 		return false;
 	}
 	return true;
@@ -95,11 +84,11 @@ static void add_function(struct draft *draft, struct sighting *sighting)
 	const struct placed_function *placed;
 	union ops_cookie cookie = { .bits = 0 };
 
-	if (*is_planned || !has_room(draft, 1))
+	if (*is_planned || !has_room(draft))
 		return;
 	*is_planned = true;
 	placed = place(draft, sighting);
-	if (!placed || !has_room(draft, placed->sites.count))
+	if (!placed)
 		return;
 	/* With any other recipe, even the manner of its calls could be wrong. */
 	if (!recipe_id(draft->planner, &function->recipe)) {
@@ -131,15 +120,13 @@ static void add_operator(struct draft *draft, struct sighting *sighting)
 					     strlen(function->frame_name), sizeof(uint32_t)) =
 			source_string(source, function->name);
 	if (config->step && fnmatch(config->step, function->name, 0) == 0)
-		function->traits = OPERATOR_IS_ESSENTIAL | OPERATOR_STAYS_ON;
+		function->traits = OPERATOR_STAYS_ON;
 	if (function->traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
 		return;
 	/* libnvToolsExt passes each range on to --nvtx's library, where it is counted. */
 	if (sighting->framework == &nvtx_framework && config->nvtx)
 		return;
-	if (source->context->features.has_uprobe_multi ||
-	    function->traits & OPERATOR_IS_ESSENTIAL || has_room(draft, MAX_SINGLE_PROBES + 1))
-		add_function(draft, sighting);
+	add_function(draft, sighting);
 }
 
 static void add_selected(void *context, const struct symbol *symbol)

@@ -26,9 +26,11 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 		cookie.account = traced->account - prober->accounts;
 		cookie.generation = traced->generation;
 		cookie.is_windowed = is_windowed;
-		if ((is_windowed ? scale && *scale : !scale) &&
+		if ((is_windowed ? scale != NULL : scale == NULL) &&
 		    !(function->traits & OPERATOR_SERVES_TORCH && traced->facts.has_torch))
-			vec_push(&points, { point->offset, cookie.bits, point->semaphore });
+			vec_push(&points,
+				 { point->offset, cookie.bits, point->semaphore,
+				   table_find(&prober->busy_units, &function->unit) != NULL });
 	}
 	if (!points.count)
 		return (struct link){ image, .is_empty = true };
@@ -83,6 +85,23 @@ static const struct unit_use *find_anchor(const unit_use_vec *uses, double calls
 	return anchor;
 }
 
+/*
+ * Without uprobe_multi, each new set of probes is slow to define. The units that a job calls are
+ * few, and alike in its processes, so marking them all at once leaves the rest as one lasting set.
+ */
+static void note_busy_units(struct ops_prober *prober, const unit_use_vec *uses,
+			    const id_vec *picked)
+{
+	bool are_known = true;
+
+	vec_for_each(unit, picked)
+		are_known &= table_find(&prober->busy_units, unit) != NULL;
+	if (are_known)
+		return;
+	vec_for_each(use, uses)
+		table_get(&prober->busy_units, &use->unit, bool);
+}
+
 static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *traced,
 			    double kept_share)
 {
@@ -111,28 +130,23 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 		vec_push(&picked, use->unit);
 		left -= use->calls;
 	}
+	note_busy_units(prober, &uses, &picked);
 	return picked;
 }
 
 void ops_process_reduce(struct ops_prober *prober, struct ops_process *traced, double kept_share)
 {
 	scoped(vec) id_vec picked = pick_shortest(prober, traced, kept_share * STEADY_SHARE);
-	uint32_t scale =
-		prober->source->context->features.has_uprobe_multi ? ++prober->last_scale : 0;
+	uint32_t scale;
 
 	if (!picked.count)
 		return;
+	scale = ++prober->last_scale;
 	vec_for_each(unit, &picked)
 		*table_get(&traced->moved, unit, uint32_t) = scale;
 	ops_process_relink(prober, traced);
 	traced->account->next_mode = traced->account->mode = OPS_BETWEEN_WINDOWS;
 	ops_ledger_mark_moved(&prober->ledger, traced->process->id, &picked, scale);
-	if (!scale) {
-		source_caveat(prober->source, STATUS_PARTIAL,
-			      "probes came off the shortest operators to keep the budget; --ops "
-			      "exact keeps them on");
-		return;
-	}
 	ops_windows_begin(prober, traced, scale);
 	source_caveat(prober->source, STATUS_ESTIMATED,
 		      "the shortest were counted in windows to keep the budget; --ops exact counts "

@@ -52,7 +52,7 @@ struct ops_process {
 	link_vec links;
 	uint32_t generation;
 	struct table learnt; /* its keys are images */
-	struct table moved;  /* the id of its scale, or 0 if it is off for good, by unit */
+	struct table moved;  /* the id of its scale, by unit */
 	vec(struct scale) scales;
 	struct window window;
 	struct runtime_facts facts;
@@ -66,6 +66,7 @@ struct ops_prober {
 	const struct bpf_program *program;
 	struct ops_account *accounts;
 	uint32_t last_scale;
+	struct table busy_units; /* its keys are the units that may be moved to windows */
 };
 
 /* Returns the link for the planned points that stay on, or for the others. Its id is 0 if there are

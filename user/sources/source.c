@@ -115,7 +115,6 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 {
 	struct source_context *context = source->context;
 	struct bpf_object *object = *skeleton->obj;
-	struct bpf_program *program;
 	int result;
 
 	*host = (struct host_facts){
@@ -123,16 +122,12 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 		.ring_bytes = config_ring_bytes(context->config),
 		.scratch_slots = 2 * sysconf(_SC_NPROCESSORS_ONLN) + SCRATCH_TRIES,
 		.has_bpf_loop = context->features.has_bpf_loop,
+		.has_uprobe_multi = context->features.has_uprobe_multi,
 		.costs = context->calibration.probes,
 		.gpu_majors = context->features.gpu_majors,
 	};
-	bpf_object__for_each_program(program, object)
-	{
-		if (starts_with(bpf_program__section_name(program), "uprobe") &&
-		    context->features.has_uprobe_multi)
-			bpf_program__set_expected_attach_type(program, BPF_TRACE_UPROBE_MULTI);
-	}
-	result = FIRST_OF(share_maps(context, object, host),
+	result = FIRST_OF(keeper_prepare_object(&context->keeper, object),
+			  share_maps(context, object, host),
 			  kernel_types_select(&context->kernel_types, bpf_object__btf(object)),
 			  bpf_object__load_skeleton(skeleton));
 	if (result)

@@ -29,7 +29,7 @@ static int tasks_load(struct source *source, struct error *err)
 	bpf_program__set_autoload(tasks->bpf->progs.on_cgroup_attach,
 				  tasks->bpf->rodata->followed_cgroup);
 	bpf_program__set_autoload(tasks->bpf->progs.on_dlopen,
-				  source->context->features.has_uprobe_multi);
+				  !*source->context->calibration.uprobe_failure.text);
 	return source_load_object(source, tasks->bpf->skeleton, &tasks->bpf->rodata->host, err);
 }
 
@@ -61,7 +61,7 @@ static void tasks_arm(struct source *source, struct process *process, const stru
 	const struct config *config = source->context->config;
 	struct tasks_source *tasks = (void *)source;
 
-	if (source->context->features.has_uprobe_multi &&
+	if (bpf_program__autoload(tasks->bpf->progs.on_dlopen) &&
 	    (config->ops != MODE_OFF || config->tensors != MODE_OFF) &&
 	    (!config->is_whole_host || process->space.has_python))
 		link_book_arm(&tasks->book, source, tasks->bpf->progs.on_dlopen, plan_dlopen,
