@@ -127,6 +127,9 @@ int tracefs_define(const struct tracefs *tracefs, uint32_t event,
 				     "%lu/e%u /proc/self/fd/%d:0x%lx(0x%lx) \\0x%lx\n",
 				     tracefs->group, event, request->file, point->offset,
 				     point->semaphore, point->cookie);
+		/* The event has this very probe already. */
+		if (result == -EEXIST)
+			result = 0;
 	}
 	if (!result)
 		result = read_id(tracefs, event);
