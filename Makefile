@@ -2,8 +2,8 @@
 # sudo make demo   profile a language model, or CMD="..."
 # sudo make test   run the tests; test-all adds the slow ones
 # sudo make bench  measure what profiling costs
-# make deb         build a Debian package
-# The middle three install what they lack. `sudo make setup` installs what `make` needs.
+# sudo make dist   pack the portable build as a tarball, a .deb and a wheel; `make deb` packs one
+# Those with sudo install what they lack. `sudo make setup` installs what `make` needs.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -35,7 +35,7 @@ GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*
 SANITIZED := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all setup demo test test-all sanitize fuzz bench lint install deb clean generated
+.PHONY: all setup demo test test-all sanitize fuzz bench lint install clean generated
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -105,6 +105,8 @@ test:
 test-all:
 	tools/setup build test torch runtimes slow
 	$(SUBMAKE) -s all test-programs
+	$(SUBMAKE) -s dist
+	$(SUBMAKE) -s gpu-pack
 	tools/run-tests $(or $(TESTS),unit e2e guest slow)
 
 sanitize:
@@ -138,13 +140,9 @@ install: all
 	sed 's|@PREFIX@|$(PREFIX)|' packaging/opscope-agent.service \
 		>$(DESTDIR)$(PREFIX)/lib/systemd/system/opscope-agent.service
 
-deb: all
-	rm -rf $(BUILD)/deb
-	umask 022 && $(SUBMAKE) -s install DESTDIR=$(BUILD)/deb/debian/opscope PREFIX=/usr
-	packaging/deb $(BUILD)
-
 clean:
 	rm -rf $(BUILD)
 
 -include tests/tests.mk
--include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/user/*/*.d $(BUILD)/tests/*/*.d)
+include packaging/dist.mk
+-include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/user/*/*.d $(BUILD)/tests/*/*.d $(BUILD)/packaging/*/*.d)

@@ -71,7 +71,7 @@ $(W)/kernels.o: tests/workloads/kernels.cu | $(W)
 	$(NVCC) -O2 -g -c -o $@ $<
 
 $(W)/kernels-static: $(W)/kernels.o
-	$(CXX) -o $@ $< -L$(CUDA_LIB) -L$(CUDA_LIB:64=) -lcudart_static
+	$(CXX) -o $@ $< -L$(CUDA_LIB) -L$(CUDA_LIB:64=) -lcudart_static -ldl -lrt
 
 $(W)/kernels-shared: $(W)/kernels.o
 	$(CXX) -o $@ $< -L$(CUDA_LIB) -L$(CUDA_LIB:64=) -Wl,-rpath,$(CUDA_LIB):$(CUDA_LIB:64=) -l:libcudart.so.13

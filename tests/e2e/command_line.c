@@ -47,6 +47,39 @@ TEST(it_installs_with_a_manual_completion_and_a_unit)
 		 "root/opt/lib/systemd/system/opscope-agent.service");
 }
 
+/*
+ * `make dist` is too slow for every run, so this foresees its link. A later glibc keeps each
+ * symbol's old versions, but for stat() and its kin, which 2.28 has in a static archive.
+ */
+TEST(glibc_2_28_or_the_portable_build_has_each_function_that_is_called)
+{
+	must(fx, "{ nm -D --defined-only /lib/x86_64-linux-gnu/lib[cm].so.6 | "
+		 "sed -En 's/.* (.*[^@])@+GLIBC_2[.](1?[0-9]|2[0-8])([.].*)?$/\\1/p'; "
+		 "sed -En 's/^[a-z].* [*]?([a-z_0-9]+)[(].*/\\1/p' "
+		 "\"$OPSCOPE_TESTS/../packaging/portable/glibc.c\"; "
+		 "printf '%%s\\n' {stat,lstat,fstat,fstatat,mknod,mknodat}{,64}; } | sort -u >old");
+	must(fx, "nm -Du \"$(command -v opscope)\" | sed -n 's/.* \\(.*\\)@GLIBC_.*/\\1/p' | "
+		 "sort -u >called; grep -x ioctl called");
+	assert_string_equal(must(fx, "comm -23 called old"), "");
+}
+
+/*
+ * Some files of libiberty, such as lrealpath.c, are under the plain GPL. Read the head of a file
+ * before adding it here, and keep packaging/portable/notices.txt true.
+ */
+TEST(no_file_under_the_plain_gpl_is_linked_from_libiberty)
+{
+	must(fx, "ld -r -t -t -o linked.o $(nm -u \"$WORKLOADS/../../libopscope.a\" | "
+		 "awk '$1 == \"U\" { print \"-u\", $2 }' | sort -u) $(gcc "
+		 "-print-file-name=libiberty.a) | "
+		 "sed -n 's/.*)\\(.*\\)[.]o$/\\1/p' | sort -u >linked; grep -x cp-demangle linked");
+	assert_string_equal(must(fx,
+				 "printf '%%s\\n' argv concat cp-demangle lbasename rust-demangle "
+				 "safe-ctype xexit xmalloc xmemdup xstrdup xstrndup | sort | comm "
+				 "-23 linked -"),
+			    "");
+}
+
 TEST(wrong_usage_names_the_remedy)
 {
 	static const char *const cases[][2] = {
@@ -184,6 +217,8 @@ int main(void)
 		IN_FIXTURE(help_has_examples_and_version_is_one_line),
 		IN_FIXTURE(each_option_stands_under_its_own_heading),
 		IN_FIXTURE(it_installs_with_a_manual_completion_and_a_unit),
+		IN_FIXTURE(glibc_2_28_or_the_portable_build_has_each_function_that_is_called),
+		IN_FIXTURE(no_file_under_the_plain_gpl_is_linked_from_libiberty),
 		IN_FIXTURE(wrong_usage_names_the_remedy),
 		IN_FIXTURE(bad_input_is_refused_before_the_command_starts),
 		IN_FIXTURE(options_may_be_typed_loosely),

@@ -50,12 +50,16 @@ static void assert_exact_on_the_doubles(const cJSON *report)
 TEST(a_static_and_a_shared_runtime_count_each_call_once)
 {
 	assert_exact_on_the_doubles(record(fx, OPTIONS "-- kernels-static-double"));
-	assert_exact_on_the_doubles(
-		record(fx, OPTIONS "--report r.pftrace -- kernels-shared-double"));
+	assert_exact_on_the_doubles(record(fx, OPTIONS "-- kernels-shared-double"));
+	assert_contains(must(fx, "opscope report"), "launch     scale");
+}
+
+TEST(each_launch_is_a_slice_of_the_trace)
+{
+	record(fx, OPTIONS "--report r.pftrace -- kernels-shared-double");
 	assert_string_equal(query_trace(fx, "r.pftrace",
 					"select count(*) from slice where name = 'launch scale'"),
 			    "100\n");
-	assert_contains(must(fx, "opscope report"), "launch     scale");
 }
 
 TEST(nvidias_own_runtime_fails_without_a_gpu_and_every_failure_is_named)
@@ -79,6 +83,9 @@ TEST(on_a_real_gpu)
 
 	if (access("/dev/nvidiactl", F_OK) != 0)
 		skip_because("there is no NVIDIA GPU");
+	if (run(fx, "nvidia-smi --query-gpu=driver_version --format=csv,noheader") == 0 &&
+	    strtol(fx->out, NULL, 10) < 580)
+		skip_because("the workloads need CUDA 13, which is NVIDIA's driver 580 or later");
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
 		const cJSON *report = record(fx, OPTIONS "-- %s", programs[i]);
 
@@ -150,6 +157,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(a_static_and_a_shared_runtime_count_each_call_once),
+		IN_FIXTURE(each_launch_is_a_slice_of_the_trace),
 		IN_FIXTURE(nvidias_own_runtime_fails_without_a_gpu_and_every_failure_is_named),
 		IN_FIXTURE(on_a_real_gpu),
 		IN_FIXTURE(kernels_are_named_after_a_late_attach_and_a_flood_is_governed),

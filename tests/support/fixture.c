@@ -54,11 +54,21 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return remove(path);
 }
 
+static void keep_captures(struct fixture *fx)
+{
+	run(fx,
+	    "for file in *.ops *.ops.old *.json log; do [[ ! -f $file ]] || "
+	    "install -D -m 644 -t \"$KEEP_CAPTURES/%s\" \"$file\"; done",
+	    fx->test);
+}
+
 int fixture_teardown(void **state)
 {
 	struct fixture *fx = *state;
 
 	alarm(0);
+	if (getenv("KEEP_CAPTURES") && fx->test)
+		keep_captures(fx);
 	vec_for_each(child, &fx->children) {
 		if ((*child)->pid) {
 			kill(-(*child)->pid, SIGKILL);

@@ -28,6 +28,7 @@ struct child {
 };
 
 struct fixture {
+	const char *test; /* its name */
 	char directory[64];
 	const char *out; /* of the last run() */
 	const char *err;
@@ -43,12 +44,13 @@ int fixture_setup(void **state);
 int timing_setup(void **state);
 int fixture_teardown(void **state);
 
-#define TEST(name)                                 \
-	static void name##_in(struct fixture *fx); \
-	static void name(void **state)             \
-	{                                          \
-		name##_in(*state);                 \
-	}                                          \
+#define TEST(name)                                        \
+	static void name##_in(struct fixture *fx);        \
+	static void name(void **state)                    \
+	{                                                 \
+		((struct fixture *)*state)->test = #name; \
+		name##_in(*state);                        \
+	}                                                 \
 	static void name##_in(struct fixture *fx)
 
 #define IN_FIXTURE(name) cmocka_unit_test_setup_teardown(name, fixture_setup, fixture_teardown)

@@ -161,6 +161,8 @@ double stack_weight(struct fixture *fx, const char *options, const char *glob)
 
 const char *query_trace(struct fixture *fx, const char *path, const char *sql)
 {
+	if (run(fx, "test -d \"$OPSCOPE_CACHE/perfetto\"") != 0)
+		skip_because("Perfetto's trace processor is not installed");
 	return must(
 		fx,
 		"node \"$OPSCOPE_TESTS/support/query-trace.js\" "

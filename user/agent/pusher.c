@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "agent/pyroscope.h"
+#include "base/http.h"
 #include "base/owner.h"
 
 #define MAX_QUEUED_BYTES (16 << 20)
@@ -94,7 +95,7 @@ int pusher_open(struct pusher *pusher, const struct push_settings *settings,
 {
 	scoped(memory) char *tenant = concat("X-Scope-OrgID: ", settings->tenant, NULL);
 
-	*pusher = (struct pusher){ settings, metrics, curl_multi_init(), curl_easy_init() };
+	*pusher = (struct pusher){ settings, metrics, curl_multi_init(), http_new_request() };
 	if (!settings->url)
 		return 0;
 	if (settings->ca_path && access(settings->ca_path, R_OK) != 0)

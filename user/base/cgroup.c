@@ -92,7 +92,7 @@ int cgroup_find(const char *path, char **directory, struct error *err)
 				 "there is no cgroup '%s'; name a directory under " CGROUP_ROOT
 				 ", as `systemd-cgls` or /proc/PID/cgroup lists them",
 				 path);
-	*directory = lrealpath(is_cgroup(path) ? path : under_root);
+	*directory = resolve_path(is_cgroup(path) ? path : under_root);
 	return 0;
 }
 

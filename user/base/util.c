@@ -9,6 +9,11 @@ char *string_vprintf(const char *format, va_list arguments)
 	return text;
 }
 
+char *resolve_path(const char *path)
+{
+	return realpath(path, NULL) ?: xstrdup(path);
+}
+
 char *string_printf(const char *format, ...)
 {
 	va_list arguments;

@@ -67,6 +67,9 @@ __attribute__((format(printf, 1, 2), returns_nonnull)) char *string_printf(const
 __attribute__((format(printf, 1, 0), returns_nonnull)) char *string_vprintf(const char *format,
 									    va_list arguments);
 
+/* As realpath(), or a copy of a path that does not resolve. The caller frees it. */
+char *resolve_path(const char *path);
+
 static inline bool starts_with(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;

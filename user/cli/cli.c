@@ -177,7 +177,7 @@ int cli_choice(const char *option, const char *text, const char *const *choices)
 static char *resolved(const char *path)
 {
 	scoped(memory) char *directory = xstrndup(path, lbasename(path) - path);
-	scoped(memory) char *real_directory = lrealpath(*directory ? directory : ".");
+	scoped(memory) char *real_directory = resolve_path(*directory ? directory : ".");
 
 	return realpath(path, NULL) ?: concat(real_directory, "/", lbasename(path), NULL);
 }

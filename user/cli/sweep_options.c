@@ -265,7 +265,7 @@ static void read_container(struct sweep_options *options, struct plan *plan)
 	if (weights && directory < 0)
 		cli_usage_error("--weights takes a directory that you can read, and '%s' is none",
 				weights);
-	plan->weights = weights ? keep(options, lrealpath(weights)) : NULL;
+	plan->weights = weights ? keep(options, resolve_path(weights)) : NULL;
 	if (!plan->image && (plan->engine || plan->rebuilds_image))
 		cli_usage_error(
 			"--engine and --rebuild-image are for a container; add --image or --model");

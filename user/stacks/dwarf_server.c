@@ -176,6 +176,7 @@ static void describe(struct server *server, Dwarf_Die *unit, uint64_t address)
 static bool confine(void)
 {
 	close_range(0, SERVER_SOCKET - 1, 0);
+	closefrom(SERVER_SHARED_FILE + 1);
 	prctl(PR_SET_NAME, "opscope-dwarf");
 #ifndef __SANITIZE_ADDRESS__ /* whose shadow memory is past any limit */
 	if (setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_DATA_BYTES, MAX_DATA_BYTES }) != 0)

@@ -85,7 +85,7 @@ static struct image *image_of_handle(struct image_set *set, int handle, pid_t ti
 struct image *image_of_path(struct image_set *set, const char *path)
 {
 	scoped(fd) int handle = open(path, O_PATH | O_CLOEXEC);
-	scoped(memory) char *real_path = lrealpath(path);
+	scoped(memory) char *real_path = resolve_path(path);
 	struct image *image = image_of_handle(set, handle, getpid(), real_path);
 
 	if (image)

@@ -31,7 +31,9 @@ static void start_server(struct source_lines *lines, const struct image *dwarf)
 		given[i] = fcntl(given[i], F_DUPFD_CLOEXEC, SERVER_SHARED_FILE + 1);
 		posix_spawn_file_actions_adddup2(&actions, given[i], SERVER_SOCKET + i);
 	}
-	posix_spawn_file_actions_addclosefrom_np(&actions, SERVER_SOCKET + count);
+	/* The server closes every descriptor after this one. */
+	if (!dwarf->shared_dwarf)
+		posix_spawn_file_actions_addclose(&actions, SERVER_SHARED_FILE);
 	if (posix_spawn(&lines->server, "/proc/self/exe", &actions, NULL, arguments, environment) !=
 	    0)
 		lines->server = 0;

@@ -161,7 +161,7 @@ static void restore_controller(struct site *site)
 
 int site_open(struct site *site, const struct plan *plan, struct error *err)
 {
-	scoped(memory) char *directory = lrealpath(plan->directory);
+	scoped(memory) char *directory = resolve_path(plan->directory);
 	int result;
 
 	*site = (struct site){ plan, usable_cpus(), .cgroup_lock = -1 };

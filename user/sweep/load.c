@@ -2,6 +2,8 @@
 
 #include <sys/timerfd.h>
 
+#include "base/http.h"
+
 #define POLL_MS 100
 #define FIRST_BAD_STATUS 300
 
@@ -49,7 +51,7 @@ static size_t discard(const char *bytes, size_t size, size_t count, void *unused
 
 static CURL *make_request(const struct load *load)
 {
-	CURL *request = curl_easy_init();
+	CURL *request = http_new_request();
 
 	curl_easy_setopt(request, CURLOPT_URL, load->url);
 	curl_easy_setopt(request, CURLOPT_PROXY, "");
