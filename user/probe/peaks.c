@@ -139,7 +139,7 @@ static void benchmark_in_child(int output)
 }
 
 /* At idle priority on a busy machine, its threads might not get a CPU even to exit on. */
-static void end_starved(pid_t child)
+static void end_benchmark(pid_t child)
 {
 	scoped(vec) id_vec threads = proc_list_threads(child);
 
@@ -173,8 +173,7 @@ static int run_benchmark(struct benchmark *result)
 	close(ends[0]);
 	if (child < 0)
 		return -ECHILD;
-	if (!is_in_time)
-		end_starved(child);
+	end_benchmark(child);
 	wait4(child, NULL, 0, &usage);
 	if (is_in_time && !is_read)
 		return -ECHILD;
