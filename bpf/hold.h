@@ -7,11 +7,11 @@
 #pragma once
 
 #include "hold_maps.h"
+#include "loop.h"
 #include "shared.h"
 
 #define ANSWER_WAIT_NS 20000000
 #define SEIZE_WAIT_NS 100000000
-#define MAX_SPINS (1 << 23)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -63,7 +63,7 @@ static __always_inline void hold_ask(struct hold_wait *wait, const struct event 
 		wait->asked = asked;
 }
 
-static long hold_spin(__u32 index, struct hold_wait *wait)
+LOOP_BODY(hold_spin, struct hold_wait *wait)
 {
 	__u64 *request = bpf_map_lookup_elem(&hold_request, &(__u32){ 0 });
 	__u64 waited_ns = bpf_ktime_get_ns() - wait->began_ns;
@@ -80,11 +80,17 @@ static long hold_spin(__u32 index, struct hold_wait *wait)
 	return now != seizing.bits || waited_ns > SEIZE_WAIT_NS;
 }
 
+/* One loop would be over in a fraction of a millisecond, so it is run again and again. */
+LOOP_BODY(hold_spin_round, struct hold_wait *wait)
+{
+	return loop_run(hold_spin, wait) < LOOP_MAX_TURNS;
+}
+
 static __always_inline void hold_await(struct hold_wait *wait)
 {
 	if (!can_hold || !wait->asked.bits)
 		return;
 	bpf_ringbuf_output(&hold_doorbell, &wait->asked, sizeof(wait->asked), BPF_RB_FORCE_WAKEUP);
-	bpf_loop(MAX_SPINS, hold_spin, wait, 0);
+	loop_run(hold_spin_round, wait);
 	atomic_add(&cost_ns, bpf_ktime_get_ns() - wait->began_ns);
 }

@@ -2,6 +2,7 @@
 #include <asm/unistd_64.h>
 #include <linux/magic.h>
 
+#include "loop.h"
 #include "scratch.h"
 
 #include "io_maps.h"
@@ -12,6 +13,7 @@
 #define MESSAGE_LENGTH 56
 #define FAMILY_IPV6 10
 #define UNKNOWN_FILE 1
+#define MAX_TREE_DEPTH 40 /* of a red-black tree of a million mappings */
 
 struct io_thread {
 	__u64 start_ns; /* 0 outside of a call */
@@ -82,34 +84,36 @@ static __always_inline enum call_shape shape_of(__u64 number)
 }
 
 struct walk {
-	struct file_name *name;
+	struct scratch *scratch; /* holds the account, and counts the bytes of its path */
 	struct dentry *dentry;
 	struct mount *mount;
-	__u64 used_bytes;
 };
 
 /* The name is in scratch space, so there is room behind it for a part that does not fit. */
-static long add_part(__u32 index, struct walk *walk)
+LOOP_BODY(add_part, struct walk *walk)
 {
+	struct file_name *name = &((struct file_account *)walk->scratch->bytes)->name;
 	struct dentry *dentry = walk->dentry, *parent = BPF_CORE_READ(dentry, d_parent);
 	struct mount *mount = walk->mount;
-	__u64 at = walk->used_bytes % IO_PATH_BYTES;
+	__u64 at = walk->scratch->used_bytes % IO_PATH_BYTES;
 	long size_bytes;
 
+	if (*index == MAX_PATH_PARTS)
+		return 1;
 	if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
 		walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
 		walk->mount = BPF_CORE_READ(mount, mnt_parent);
-		return walk->name->is_whole = walk->mount == mount;
+		return name->is_whole = walk->mount == mount;
 	}
-	size_bytes = bpf_probe_read_kernel_str(walk->name->parts + at, MAX_PART_BYTES,
+	size_bytes = bpf_probe_read_kernel_str(name->parts + at, MAX_PART_BYTES,
 					       BPF_CORE_READ(dentry, d_name.name));
 	if (size_bytes <= 0 || at + size_bytes >= IO_PATH_BYTES) {
-		walk->name->parts[at] = 0;
+		name->parts[at] = 0;
 		return 1;
 	}
 	at = (at + size_bytes) % IO_PATH_BYTES;
-	walk->name->parts[at] = 0;
-	walk->used_bytes = at;
+	name->parts[at] = 0;
+	walk->scratch->used_bytes = at;
 	walk->dentry = parent;
 	return parent == dentry;
 }
@@ -138,21 +142,20 @@ static __noinline void open_account(const struct file_key *key, struct file *fil
 	struct scratch *scratch = open_accounts < IO_MAX_FILES ? scratch_claim() : NULL;
 	char *mount =
 		(char *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
+	struct walk walk = { scratch, BPF_CORE_READ(file, f_path.dentry), (void *)mount };
 	struct file_account *account;
 
 	if (!scratch)
 		return;
 	account = (void *)scratch->bytes;
+	scratch->used_bytes = 0;
 	bpf_probe_read_kernel(account, sizeof(*account), &no_account);
 	if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) != ANON_INODE_FS_MAGIC)
 		account->name.type = BPF_CORE_READ(file, f_inode, i_mode) >> FILE_TYPE_SHIFT;
 	if (account->name.type == FILE_TYPE_SOCKET)
 		name_socket(&account->name, file);
-	else if (host.has_bpf_loop)
-		bpf_loop(MAX_PATH_PARTS, add_part,
-			 &(struct walk){ &account->name, BPF_CORE_READ(file, f_path.dentry),
-					 (void *)mount },
-			 0);
+	else
+		loop_run(add_part, &walk);
 	if (!bpf_map_update_elem(&accounts, key, account, BPF_NOEXIST))
 		__sync_fetch_and_add(&open_accounts, 1);
 	scratch_release(scratch);
@@ -198,25 +201,25 @@ __noinline int count_call(__u32 process, __u64 file, __u64 operation, __s64 resu
 
 struct messages {
 	__u64 address;
+	__u64 count;
 	__s64 bytes;
 };
 
-static long add_message(__u32 index, struct messages *messages)
+LOOP_BODY(add_message, struct messages *messages)
 {
-	messages->bytes +=
-		(__u32)read_word(messages->address + (__u64)index * MESSAGE_BYTES + MESSAGE_LENGTH);
-	return 0;
+	messages->bytes += (__u32)read_word(messages->address + (__u64)*index * MESSAGE_BYTES +
+					    MESSAGE_LENGTH);
+	return *index + 1 >= messages->count;
 }
 
 static __always_inline __s64 bytes_moved(const struct registers *regs, __s64 result)
 {
-	struct messages messages = { regs->arg1 };
+	struct messages messages = { regs->arg1, result };
 
 	if (result <= 0 ||
 	    (regs->call_number != __NR_recvmmsg && regs->call_number != __NR_sendmmsg))
 		return result;
-	if (host.has_bpf_loop)
-		bpf_loop(result, add_message, &messages, 0);
+	loop_run(add_message, &messages);
 	return messages.bytes;
 }
 
@@ -266,32 +269,68 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
+/* Its time is what the scheduler's source saw it blocked for. A page with no file was swapped. */
+static __always_inline int count_fault(const struct event *head, struct task_struct *task,
+				       __u64 file)
+{
+	struct thread_notes *notes = thread_notes(task);
+	struct io_thread *thread = thread_storage(&threads, task);
+
+	if (!notes || !thread)
+		return 0;
+	count_call(head->target.process, file, IO_MAJOR_FAULT, 0,
+		   notes->fault_ns - thread->fault_ns);
+	thread->fault_ns = notes->fault_ns;
+	return 0;
+}
+
 static long take_file(struct task_struct *task, struct vm_area_struct *area, __u64 *file)
 {
 	*file = (__u64)BPF_CORE_READ(area, vm_file);
 	return 0;
 }
 
-/* Its time is what the scheduler's source saw it blocked for. A page with no file was swapped. */
 SEC("perf_event")
 int on_major_fault(struct perf_context *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct thread_notes *notes;
-	struct io_thread *thread;
 	struct event head;
 	__u64 file = 0;
 
 	if (!active || !event_identify(&head, task))
 		return 0;
-	notes = thread_notes(task);
-	thread = thread_storage(&threads, task);
-	if (!notes || !thread)
-		return 0;
 	if (bpf_find_vma(task, context->address, take_file, &file, 0))
 		file = UNKNOWN_FILE; /* another thread is changing the mappings */
-	count_call(head.target.process, file, IO_MAJOR_FAULT, 0,
-		   notes->fault_ns - thread->fault_ns);
-	thread->fault_ns = notes->fault_ns;
-	return 0;
+	return count_fault(&head, task, file);
+}
+
+/* The faulting thread holds the mappings' lock, so the tree stays still. */
+static __noinline __u64 file_in_tree(struct task_struct *task, __u64 address)
+{
+	struct rb_node *node = BPF_CORE_READ((struct mm_struct___tree *)task->mm, mm_rb.rb_node);
+
+	for (int i = 0; i < MAX_TREE_DEPTH && node; i++) {
+		struct vm_area_struct___tree *area =
+			(void *)node - bpf_core_field_offset(struct vm_area_struct___tree, vm_rb);
+
+		if (address < BPF_CORE_READ(area, vm_start))
+			node = BPF_CORE_READ(node, rb_left);
+		else if (address >= BPF_CORE_READ(area, vm_end))
+			node = BPF_CORE_READ(node, rb_right);
+		else
+			return (__u64)BPF_CORE_READ(area, vm_file);
+	}
+	return UNKNOWN_FILE;
+}
+
+/* For kernels without bpf_find_vma(), all of which keep their mappings in a red-black tree. */
+SEC("perf_event")
+int on_major_fault_by_tree(struct perf_context *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct event head;
+
+	if (!active || !event_identify(&head, task))
+		return 0;
+	return count_fault(&head, task, file_in_tree(task, context->address));
 }

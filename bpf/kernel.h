@@ -186,6 +186,27 @@ struct vm_area_struct {
 	struct file *vm_file;
 };
 
+struct rb_node {
+	struct rb_node *rb_right;
+	struct rb_node *rb_left;
+};
+
+struct rb_root {
+	struct rb_node *rb_node;
+};
+
+/* Before Linux 6.1. */
+struct mm_struct___tree {
+	struct rb_root mm_rb;
+};
+
+struct vm_area_struct___tree {
+	unsigned long vm_start;
+	unsigned long vm_end;
+	struct rb_node vm_rb;
+	struct file *vm_file;
+};
+
 struct in6_addr {
 	__u8 bytes[16];
 };

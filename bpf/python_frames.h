@@ -4,7 +4,11 @@
  */
 #pragma once
 
+#include "loop.h"
 #include "scratch.h"
+
+_Static_assert(PYTHON_MAX_THREADS == LOOP_MAX_TURNS, "the search for a thread ends with the loop");
+_Static_assert(PYTHON_MAX_FRAMES <= LOOP_MAX_TURNS, "each frame takes a turn");
 
 struct python_walk {
 	struct scratch *scratch;
@@ -30,7 +34,7 @@ static __always_inline __u64 python_top_frame(const struct python_walk *walk, __
 	return frame;
 }
 
-static long python_try_thread(__u32 index, struct python_walk *walk)
+LOOP_BODY(python_try_thread, struct python_walk *walk)
 {
 	walk->found = walk->next ? python_top_frame(walk, walk->next) : 0;
 	if (walk->found || !walk->next)
@@ -50,7 +54,7 @@ static __always_inline __u64 python_find_top_frame(struct python_walk *walk,
 		return frame;
 	walk->next =
 		read_word(read_word(walk->layout->main_interpreter) + walk->layout->first_thread);
-	bpf_loop(PYTHON_MAX_THREADS, python_try_thread, walk, 0);
+	loop_run(python_try_thread, walk);
 	if (notes)
 		notes->python_thread = walk->next;
 	return walk->found;
@@ -145,7 +149,7 @@ static __always_inline __u64 python_identify(struct scratch *scratch,
 	return id;
 }
 
-static long python_walk_frame(__u32 index, struct python_walk *walk)
+LOOP_BODY(python_walk_frame, struct python_walk *walk)
 {
 	const struct python_layout *layout = walk->layout;
 	struct scratch *scratch = walk->scratch;
@@ -171,9 +175,8 @@ static long python_walk_frame(__u32 index, struct python_walk *walk)
 		frame->code = python_identify(scratch, layout, code);
 	}
 	scratch->used_bytes += sizeof(*frame);
-	stack_event_of(scratch)->python_depth++;
 	walk->next = walk->found;
-	return !walk->next;
+	return ++stack_event_of(scratch)->python_depth == PYTHON_MAX_FRAMES || !walk->next;
 }
 
 static __always_inline void python_add_frames(struct scratch *scratch, struct task_struct *task)
@@ -188,7 +191,7 @@ static __always_inline void python_add_frames(struct scratch *scratch, struct ta
 		return;
 	walk.next = python_find_top_frame(&walk, task);
 	if (walk.next)
-		bpf_loop(PYTHON_MAX_FRAMES, python_walk_frame, &walk, 0);
+		loop_run(python_walk_frame, &walk);
 	if (walk.next)
 		event->python_result =
 			event->python_depth == PYTHON_MAX_FRAMES ? UNWIND_TRUNCATED : UNWIND_BROKEN;

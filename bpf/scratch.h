@@ -9,7 +9,7 @@
  */
 static __always_inline struct scratch *scratch_claim(void)
 {
-	__u32 first = bpf_get_smp_processor_id() * 2;
+	__u32 first = bpf_get_smp_processor_id() * SCRATCH_SLOTS_PER_CPU;
 
 	for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
 		__u32 index = (first + i) % (host.scratch_slots ?: 1);

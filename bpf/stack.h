@@ -11,6 +11,8 @@
 #define URGENT_INTERVAL_NS 10000000
 #define STEP_COPY_BYTES 128 /* the kernel's UPROBE_XOL_SLOT_BYTES */
 
+_Static_assert(UNWIND_MAX_FRAMES <= LOOP_MAX_TURNS, "each frame takes a turn");
+
 __u64 last_urgent_ns;
 
 static __noinline void stack_move_window(struct scratch *scratch, __u64 address)
@@ -99,7 +101,7 @@ static __always_inline const struct unwind_rule *stack_find_rule(struct scratch 
 	return rule;
 }
 
-static long stack_walk_frame(__u32 index, struct scratch **context)
+LOOP_BODY(stack_walk_frame, struct scratch **context)
 {
 	struct scratch *scratch = *context;
 	struct stack_event *event = stack_event_of(scratch);
@@ -113,7 +115,7 @@ static long stack_walk_frame(__u32 index, struct scratch **context)
 	scratch->used_bytes += sizeof(*next);
 	event->user_depth++;
 	event->result = unwind_step(&event->resume, rule, scratch);
-	return event->result != UNWIND_MORE;
+	return event->result != UNWIND_MORE || event->user_depth == UNWIND_MAX_FRAMES;
 }
 
 /* The nearest address above sp that is known to lie past every frame. */
@@ -211,12 +213,11 @@ static __always_inline bool stack_add_user(struct scratch *scratch, struct task_
 
 	scratch->generation = generation ? *generation : 0;
 	scratch->window_bytes = 0;
-	if (host.has_bpf_loop)
-		python_add_frames(scratch, task);
+	python_add_frames(scratch, task);
 	event->result = UNWIND_MORE;
 	stack_see_through_probes(&event->resume, task);
-	if (host.has_bpf_loop && !event->after_trap)
-		bpf_loop(UNWIND_MAX_FRAMES, stack_walk_frame, &scratch, 0);
+	if (!event->after_trap)
+		loop_run(stack_walk_frame, &scratch);
 	if (event->result != UNWIND_MORE)
 		return true;
 	if (event->user_depth == UNWIND_MAX_FRAMES) {

@@ -204,7 +204,7 @@ int on_submit(__u64 *args)
 	return submit_request((void *)args[0]);
 }
 
-/* The same tracepoint, in older kernels. */
+/* The same tracepoint, in Linux 6.0 to 6.3. Before that it had other arguments. */
 SEC("tp_btf/io_uring_submit_sqe")
 int on_submit_sqe(__u64 *args)
 {
@@ -254,7 +254,8 @@ static __noinline enum wait_reason reason_of_uring(struct task_struct *task)
 	const struct uring_requests *requests;
 	__u32 wanted = regs->arg2;
 
-	if (!bpf_core_field_exists(task->io_uring))
+	/* Before Linux 5.18 the requests are not counted either. */
+	if (!bpf_core_field_exists(struct io_uring_task, registered_rings))
 		return WAIT_OTHER;
 	requests = bpf_map_lookup_elem(&urings, &(__u64){ ring_of_call(task, regs) });
 	if (!requests)

@@ -18,6 +18,7 @@
 /* Ids below this are given out by the recorder, the rest by the kernel side. */
 #define FIRST_KERNEL_ID (1 << 24)
 
+#define SCRATCH_SLOTS_PER_CPU 2
 #define SCRATCH_TRIES 8
 
 /* Constants that the recorder sets in every object before loading it. */
@@ -25,7 +26,6 @@ struct host_facts {
 	__u32 pid_namespace; /* the inode of the recorder's, or 0 if that is the initial one */
 	__u32 ring_bytes;
 	__u32 scratch_slots;
-	__u32 has_bpf_loop;
 	__u32 has_uprobe_multi;
 	struct probe_costs costs;
 	struct gpu_majors gpu_majors;

@@ -227,7 +227,7 @@ static int check_pid(uint32_t pid, struct error *err)
 
 int recording_prepare(struct recording_options *options, struct error *err)
 {
-	int result = features_check_privilege(err) ?: features_check_btf(err);
+	int result = features_check_privilege(err) ?: features_check_btf(err) ?: features_check_helpers(err);
 
 	if (!result && options->cgroup)
 		result = cgroup_find(options->cgroup, &options->config.cgroup, err);

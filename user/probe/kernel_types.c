@@ -102,12 +102,19 @@ int kernel_types_select(struct kernel_types *types, const struct btf *object)
 	return is_written ? 0 : -errno;
 }
 
-bool kernel_types_has_tracepoint(struct kernel_types *types, const char *name)
+int kernel_types_tracepoint_arguments(struct kernel_types *types, const char *name)
 {
 	scoped(memory) char *type_name = concat("btf_trace_", name, NULL);
+	const struct btf_type *pointer;
+	int id;
 
 	types->all = types->all ?: btf__load_vmlinux_btf();
-	return types->all && btf__find_by_name_kind(types->all, type_name, BTF_KIND_TYPEDEF) > 0;
+	id = types->all ? btf__find_by_name_kind(types->all, type_name, BTF_KIND_TYPEDEF) : -1;
+	if (id <= 0)
+		return -1;
+	/* It names a pointer to a function, whose first parameter is the kernel's own. */
+	pointer = btf__type_by_id(types->all, btf__type_by_id(types->all, id)->type);
+	return btf_vlen(btf__type_by_id(types->all, pointer->type)) - 1;
 }
 
 void kernel_types_release(struct kernel_types *types)

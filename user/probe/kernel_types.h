@@ -19,7 +19,8 @@ void kernel_types_open(struct kernel_types *types);
 /* Fills the file with the kernel's types that this object's own are named after. */
 int kernel_types_select(struct kernel_types *types, const struct btf *object);
 
-bool kernel_types_has_tracepoint(struct kernel_types *types, const char *name);
+/* Returns how many arguments the tracepoint has, or -1 if the kernel has none of that name. */
+int kernel_types_tracepoint_arguments(struct kernel_types *types, const char *name);
 
 /* Frees what was parsed, which the next selection parses again. */
 void kernel_types_release(struct kernel_types *types);

@@ -36,11 +36,23 @@ static void check_probes(struct checkup *checkup, const struct source_context *c
 		add(checkup, "uprobe_multi", VERDICT_LIMITED,
 		    "probes go through tracefs, which counts the same calls, but takes longer to "
 		    "start and to end; it is quicker with " UPROBE_MULTI_KERNELS);
-	if (context->features.has_bpf_loop)
-		add(checkup, "bpf_loop", VERDICT_OK, "stacks are unwound in the kernel");
+}
+
+/* What an older kernel costs. Distributions backport, so a version is only what is sure to do. */
+static void check_kernel_age(struct checkup *checkup, const struct source_context *context)
+{
+	if (context->features.has_map_allocator)
+		add(checkup, "map_memory", VERDICT_OK, "the kernel's tables grow as they fill");
 	else
-		add(checkup, "bpf_loop", VERDICT_LIMITED,
-		    "every stack is copied, which costs more; use Linux 5.17 or later");
+		add(checkup, "map_memory", VERDICT_LIMITED,
+		    "tables are allocated whole, which takes about 140 MiB more of kernel memory, "
+		    "or "
+		    "470 with an exact pool; a kernel with BPF's own allocator, as 6.1 has, needs "
+		    "none");
+	if (context->has_old_uring)
+		add(checkup, "io_uring", VERDICT_LIMITED,
+		    "waits in io_uring have the reason \"other\"; telling disk from network takes "
+		    "tracepoints that name each request, as 6.0 has");
 }
 
 static void check_sources(struct checkup *checkup)
@@ -49,12 +61,18 @@ static void check_sources(struct checkup *checkup)
 	struct recorder recorder = {};
 	struct config config = {};
 	struct error err;
-	int result = recorder_open(&recorder, &config, nowhere, NULL, &err);
+	int result = features_check_helpers(&err);
 
+	if (result) {
+		add_result(checkup, "recording", result, NULL, &err);
+		return;
+	}
+	result = recorder_open(&recorder, &config, nowhere, NULL, &err);
 	checkup->can_record =
 		add_result(checkup, "recording", result, "BPF programs and perf events work", &err);
 	if (!result) {
 		check_probes(checkup, &recorder.context);
+		check_kernel_age(checkup, &recorder.context);
 		vec_for_each(source, &recorder.sources)
 			add(checkup, (*source)->ops->name, VERDICT_OK, (*source)->ops->purpose);
 		vec_for_each(source, &recorder.failed_sources)

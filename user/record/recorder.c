@@ -110,10 +110,8 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	malloc_trim(0);
 	if (result)
 		return result;
-	context->library.kernel_rules =
-		context->features.has_bpf_loop ? source_shared_map(context, "shared_rules") : -1;
-	context->library.kernel_pythons =
-		context->features.has_bpf_loop ? source_shared_map(context, "shared_pythons") : -1;
+	context->library.kernel_rules = source_shared_map(context, "shared_rules");
+	context->library.kernel_pythons = source_shared_map(context, "shared_pythons");
 	context->library.kernel_generation = source_shared_map(context, "shared_generation");
 	context->has_backlog = &recorder->drain.has_backlog;
 	result = hold_open(&recorder->hold, source_shared_map(context, "hold_request"),

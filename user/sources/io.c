@@ -29,18 +29,20 @@ struct io_source {
 static int io_load(struct source *source, struct error *err)
 {
 	struct io_source *io = (void *)source;
+	bool has_find_vma = source->context->features.has_find_vma;
 
-	if (!source->context->features.has_bpf_loop)
-		return error_set(err, -ENOTSUP,
-				 "files cannot be named without bpf_loop; use Linux 5.17 or later");
 	io->bpf = source_open_object(source, io);
+	bpf_program__set_autoload(io->bpf->progs.on_major_fault, has_find_vma);
+	bpf_program__set_autoload(io->bpf->progs.on_major_fault_by_tree, !has_find_vma);
 	return source_load_object(source, io->bpf->skeleton, &io->bpf->rodata->host, err)
 		       ?: cpu_events_open(
 				  &io->faults,
 				  (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
 							    .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
 							    .sample_period = 1 },
-				  io->bpf->progs.on_major_fault, "count major faults", err);
+				  has_find_vma ? io->bpf->progs.on_major_fault
+					       : io->bpf->progs.on_major_fault_by_tree,
+				  "count major faults", err);
 }
 
 static int io_attach(struct source *source, struct error *err)

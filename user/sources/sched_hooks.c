@@ -4,6 +4,7 @@
 
 #include "sched.skel.h"
 
+#define SUBMIT_SQE_ARGUMENTS 2
 #define KPROBE_PREFIX "at_" /* of a program's name, before its function's */
 
 static bool is_kprobe(const struct bpf_program *program)
@@ -19,12 +20,24 @@ static bool is_switch_tracepoint(const struct sched_bpf *bpf, const struct bpf_p
 	       program == bpf->progs.on_wakeup_new;
 }
 
-static void require_tracepoint(struct source *source, struct bpf_program *program)
+static int tracepoint_arguments(struct source *source, const struct bpf_program *program)
 {
 	const char *name = strchr(bpf_program__section_name(program), '/') + 1;
 
-	if (!kernel_types_has_tracepoint(&source->context->kernel_types, name))
-		bpf_program__set_autoload(program, false);
+	return kernel_types_tracepoint_arguments(&source->context->kernel_types, name);
+}
+
+/* Before Linux 6.0, io_uring_submit_sqe had a long list of arguments, and not the request first. */
+static void choose_uring_hooks(struct source *source, struct sched_bpf *bpf)
+{
+	int sqe_arguments = tracepoint_arguments(source, bpf->progs.on_submit_sqe);
+	bool has_submit = tracepoint_arguments(source, bpf->progs.on_submit) > 0;
+	bool has_sqe = sqe_arguments == SUBMIT_SQE_ARGUMENTS;
+
+	bpf_program__set_autoload(bpf->progs.on_submit, has_submit);
+	bpf_program__set_autoload(bpf->progs.on_submit_sqe, has_sqe);
+	bpf_program__set_autoload(bpf->progs.on_complete, has_submit || has_sqe);
+	source->context->has_old_uring = sqe_arguments > SUBMIT_SQE_ARGUMENTS;
 }
 
 int sched_hooks_choose(struct source *source, struct sched_bpf *bpf, struct error *err)
@@ -40,10 +53,9 @@ int sched_hooks_choose(struct source *source, struct sched_bpf *bpf, struct erro
 		if (by_kprobes ? is_switch_tracepoint(bpf, program) : is_kprobe(program))
 			bpf_program__set_autoload(program, false);
 	}
-	require_tracepoint(source, bpf->progs.on_scheduled);
-	require_tracepoint(source, bpf->progs.on_submit);
-	require_tracepoint(source, bpf->progs.on_submit_sqe);
-	require_tracepoint(source, bpf->progs.on_complete);
+	if (tracepoint_arguments(source, bpf->progs.on_scheduled) < 0)
+		bpf_program__set_autoload(bpf->progs.on_scheduled, false);
+	choose_uring_hooks(source, bpf);
 	bpf->rodata->has_on_scheduled = bpf_program__autoload(bpf->progs.on_scheduled);
 	return 0;
 }

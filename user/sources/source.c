@@ -90,6 +90,29 @@ static uint32_t rule_count(const struct config *config)
 						       : MIN(busy * RULES_PER_PROCESS, MAX_RULES);
 }
 
+/* A CPU's own slots are found by its number, and the numbers of those online can have gaps. */
+static uint32_t scratch_slots(void)
+{
+	scoped(vec) id_vec cpus = proc_online_cpus();
+
+	return SCRATCH_SLOTS_PER_CPU * (cpus.count ? *vec_last(&cpus) + 1 : 1) + SCRATCH_TRIES;
+}
+
+/*
+ * Without BPF's own allocator, the kernel refuses a hash map that grows to a perf event's program,
+ * and for any other tracing program it logs a warning, on which some hosts are set to panic.
+ */
+static void preallocate_maps(struct bpf_object *object)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, object)
+	{
+		if (bpf_map__type(map) == BPF_MAP_TYPE_HASH)
+			bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_NO_PREALLOC);
+	}
+}
+
 static int share_maps(const struct source_context *context, struct bpf_object *object,
 		      const struct host_facts *host)
 {
@@ -120,20 +143,21 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 	*host = (struct host_facts){
 		.pid_namespace = context->features.pid_namespace,
 		.ring_bytes = config_ring_bytes(context->config),
-		.scratch_slots = 2 * sysconf(_SC_NPROCESSORS_ONLN) + SCRATCH_TRIES,
-		.has_bpf_loop = context->features.has_bpf_loop,
+		.scratch_slots = scratch_slots(),
 		.has_uprobe_multi = context->features.has_uprobe_multi,
 		.costs = context->calibration.probes,
 		.gpu_majors = context->features.gpu_majors,
 	};
+	if (!context->features.has_map_allocator)
+		preallocate_maps(object);
 	result = FIRST_OF(keeper_prepare_object(&context->keeper, object),
 			  share_maps(context, object, host),
 			  kernel_types_select(&context->kernel_types, bpf_object__btf(object)),
 			  bpf_object__load_skeleton(skeleton));
 	if (result)
 		return error_set(err, result,
-				 "the kernel refused the BPF programs for %s (%s); use Linux 6.1 "
-				 "or later, or set OPSCOPE_DEBUG=1 to see why",
+				 "the kernel refused the BPF programs for %s (%s); set "
+				 "OPSCOPE_DEBUG=1 to see why",
 				 source->ops->name, strerror(-result));
 	context->sharing = context->sharing ?: object;
 	return 0;

@@ -20,6 +20,7 @@ struct source_context {
 	struct calibration calibration;
 	struct keeper keeper;
 	struct kernel_types kernel_types;
+	bool has_old_uring; /* its tracepoints do not tell which requests are in flight */
 	struct capture_writer capture;
 	struct code_library library;
 	struct table surveys;	   /* that were made ahead, by image */

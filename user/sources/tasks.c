@@ -21,8 +21,7 @@ static int tasks_load(struct source *source, struct error *err)
 
 	sched_getaffinity(0, sizeof(cpus), &cpus);
 	tasks->bpf = source_open_object(source, tasks);
-	tasks->bpf->rodata->can_hold =
-		source->context->features.has_bpf_loop && CPU_COUNT(&cpus) > 1;
+	tasks->bpf->rodata->can_hold = CPU_COUNT(&cpus) > 1;
 	tasks->bpf->rodata->recorder_pid = getpid();
 	tasks->bpf->rodata->follows_all = config->is_whole_host;
 	tasks->bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
@@ -36,9 +35,9 @@ static int tasks_load(struct source *source, struct error *err)
 static int tasks_attach(struct source *source, struct error *err)
 {
 	if (tasks_bpf__attach(((struct tasks_source *)source)->bpf) != 0)
-		return error_set(
-			err, -errno,
-			"cannot attach to the scheduler's tracepoints: %m; use Linux 6.1 or later");
+		return error_set(err, -errno,
+				 "cannot attach to the scheduler's tracepoints: %m; run `sudo "
+				 "opscope doctor`");
 	return 0;
 }
 

@@ -14,10 +14,9 @@ static void share_python(struct space *space)
 	if (space->id && space->has_python &&
 	    bpf_map_update_elem(space->library->kernel_pythons, &space->id, &space->python,
 				BPF_ANY) != 0)
-		code_library_complain(
-			space->library,
-			"Python frames need Linux 5.17, and are kept for %d processes at once",
-			MAX_ARMED_PROCESSES);
+		code_library_complain(space->library,
+				      "Python frames are kept for %d processes at once",
+				      MAX_ARMED_PROCESSES);
 }
 
 void space_set_id(struct space *space, uint32_t id)
