@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <xxhash.h>
 
@@ -14,7 +15,7 @@
 
 static void empty_the_state_directory(void)
 {
-	assert_true(state_prepare_directory());
+	mkdir(STATE_DIRECTORY, 0755);
 	assert_int_equal(unshare(CLONE_NEWNS), 0);
 	assert_int_equal(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
 	assert_int_equal(mount("state", STATE_DIRECTORY, "tmpfs", 0, "mode=755"), 0);

@@ -29,11 +29,11 @@ struct cpu_use {
  * A disk can move to another machine, so the name is that of the CPUs. Files named "peaks-*" are
  * not read: they hold measurements that nobody checked.
  */
-static char *cache_path(void)
+static char *cache_name(void)
 {
 	scoped(memory) char *model = proc_cpu_model() ?: xstrdup("");
 
-	return string_printf(STATE_DIRECTORY "/roofs-%08x-%d", XXH32(model, strlen(model), 0),
+	return string_printf("roofs-%08x-%d", XXH32(model, strlen(model), 0),
 			     benchmark_cpu_count());
 }
 
@@ -44,10 +44,13 @@ static bool is_whole(struct throughput throughput)
 
 struct peaks peaks_recall(void)
 {
-	scoped(memory) char *path = cache_path();
+	scoped(memory) char *name = cache_name();
+	scoped(memory) char *path = state_find(name);
 	char text[256], *rest = text;
 	struct peaks peaks;
 
+	if (!path)
+		return (struct peaks){};
 	proc_read(text, sizeof(text), "%s", path);
 	peaks.core.gflops = strtod(rest, &rest);
 	peaks.core.gb = strtod(rest, &rest);
@@ -57,14 +60,14 @@ struct peaks peaks_recall(void)
 	return is_whole(peaks.core) && is_whole(peaks.all) ? peaks : (struct peaks){};
 }
 
-static void remember(const struct peaks *peaks)
+static bool remember(const struct peaks *peaks)
 {
-	scoped(memory) char *path = cache_path();
+	scoped(memory) char *name = cache_name();
 	scoped(memory) char *text =
 		string_printf("%g %g %g %g %u\n", peaks->core.gflops, peaks->core.gb,
 			      peaks->all.gflops, peaks->all.gb, peaks->measurements);
 
-	state_write(path, text, strlen(text), true);
+	return state_replace(name, text, strlen(text));
 }
 
 /* Idle time is measured, where the time in use is only sampled at each tick. */
@@ -211,6 +214,9 @@ int peaks_measure(struct peaks *peaks, struct error *err)
 	raise_to(&peaks->core, measured.core);
 	raise_to(&peaks->all, measured.all);
 	peaks->measurements++;
-	remember(peaks);
+	if (!remember(peaks))
+		return error_set(err, -EROFS,
+				 "there is no place to keep the machine's peaks; let root alone "
+				 "write " STATE_DIRECTORY ", " STATE_SPARE_DIRECTORIES);
 	return 0;
 }

@@ -22,6 +22,7 @@ struct peaks peaks_recall(void);
 
 /*
  * Measures the machine at idle priority, adds that to the peaks, and keeps them for next time. It
- * takes under a second on a quiet machine. On a busy one it fails, and changes nothing.
+ * takes under a second on a quiet machine. On a busy one it fails, and changes nothing. With no
+ * place to keep them, it returns -EROFS, and the peaks have been added to all the same.
  */
 int peaks_measure(struct peaks *peaks, struct error *err);

@@ -94,7 +94,7 @@ static int calibrate(struct peaks *peaks, struct error *err)
 			"only root can keep the peaks; run `sudo opscope doctor --calibrate`");
 	while (!result && peaks->measurements < PEAKS_WANTED_MEASUREMENTS)
 		result = peaks_measure(peaks, err);
-	return peaks->measurements ? 0 : result;
+	return peaks->measurements && result != -EROFS ? 0 : result;
 }
 
 static void check_peaks(struct checkup *checkup, bool calibrates)

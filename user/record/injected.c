@@ -17,15 +17,16 @@ int injected_install(enum injected_library library, char **path, struct error *e
 	bool is_sampler = library == INJECTED_SAMPLER;
 	const char *bytes = is_sampler ? sampler_start : nvtx_start;
 	size_t size_bytes = (is_sampler ? sampler_end : nvtx_end) - bytes;
-
-	*path = string_printf(STATE_DIRECTORY "/%s-%08x.so", is_sampler ? "sampler" : "nvtx",
-			      XXH32(bytes, size_bytes, 0));
 	/* A library that another recording has probed is never replaced. */
-	if (!state_prepare_directory() ||
-	    (access(*path, R_OK) != 0 && !state_write(*path, bytes, size_bytes, false)))
-		return error_set(err, -EIO,
-				 "cannot write %s: %m; make " STATE_DIRECTORY
-				 " writable, or do without %s",
-				 *path, is_sampler ? "--heap sampled" : "--nvtx");
+	scoped(memory) char *name = string_printf("%s-%08x.so", is_sampler ? "sampler" : "nvtx",
+						  XXH32(bytes, size_bytes, 0));
+
+	*path = state_add_library(name, bytes, size_bytes);
+	if (!*path)
+		return error_set(err, -EROFS,
+				 "there is no place for the command's library; let root alone "
+				 "write " STATE_DIRECTORY ", " STATE_SPARE_DIRECTORIES
+				 ", on a mount without noexec, or do without %s",
+				 is_sampler ? "--heap sampled" : "--nvtx");
 	return 0;
 }

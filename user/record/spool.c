@@ -5,25 +5,30 @@
 
 #include "base/util.h"
 
+#define SPARE_PLACE "/dev/shm" /* for when /tmp is part of a read-only root */
+
 int spool_open(struct spool *spool, const char *path, struct output *capture, struct error *err)
 {
 	scoped(file) FILE *temporary = tmpfile();
+	const char *place = temporary ? "/tmp" : SPARE_PLACE;
 	int result;
 
 	if (!temporary)
-		return error_set(
-			err, -errno,
-			"cannot make a file in /tmp, which a capture passes through on its "
-			"way to %s: %m; name a regular file",
-			path);
+		temporary = fdopen(open(SPARE_PLACE, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "w+");
+	if (!temporary)
+		return error_set(err, -EIO,
+				 "cannot make a file in /tmp or " SPARE_PLACE
+				 ", which a capture passes through on its "
+				 "way to %s; name a regular file",
+				 path);
 	/* Or else /dev/fd/N would take it for a descriptor that we were started with. */
 	fcntl(fileno(temporary), F_SETFD, FD_CLOEXEC);
 	result = output_open_stream(&spool->stream, path, true, err);
 	if (result)
 		return result;
 	spool->file = fcntl(fileno(temporary), F_DUPFD_CLOEXEC, 0);
-	*capture =
-		(struct output){ spool->file, concat(spool->stream.path, " by way of /tmp", NULL) };
+	*capture = (struct output){ spool->file,
+				    concat(spool->stream.path, " by way of ", place, NULL) };
 	return 0;
 }
 

@@ -5,6 +5,8 @@
 
 #define MAX_RATE_HZ 20000
 #define DEFAULT_BUDGET_PERCENT 5
+#define RING_BYTES_PER_CPU (256 << 10)
+#define MAX_RING_BYTES_FOR_CPUS (64 << 20)
 
 enum mode {
 	MODE_AUTO,
@@ -68,17 +70,31 @@ static inline bool config_has_exact_pool(const struct config *config)
 
 /* Until the kernel has rules, each allocation brings a copy of its stack, while symbols are being
  * read. */
-static inline size_t config_ring_bytes(const struct config *config)
+static inline size_t config_ring_bytes_for_mode(const struct config *config)
 {
 	if (config_has_exact_pool(config) || config->gpu == MODE_EXACT)
 		return 128 << 20;
 	return config->heap == MODE_SAMPLED ? 64 << 20 : 16 << 20;
 }
 
+/* The samples of all CPUs can come at one moment, each with a copy of its stack. */
+static inline size_t config_ring_bytes(const struct config *config)
+{
+	size_t wanted_bytes =
+		MIN(sysconf(_SC_NPROCESSORS_ONLN) * RING_BYTES_PER_CPU, MAX_RING_BYTES_FOR_CPUS);
+	size_t size_bytes = config_ring_bytes_for_mode(config);
+
+	while (size_bytes < wanted_bytes)
+		size_bytes *= 2;
+	return size_bytes;
+}
+
 /* Of events that have left the ring, and wait for the recorder. It has two such buffers. */
 static inline size_t config_waiting_bytes(const struct config *config)
 {
-	return config_ring_bytes(config) > 16 << 20 ? config_ring_bytes(config) : 6 << 20;
+	size_t ring_bytes = config_ring_bytes_for_mode(config);
+
+	return ring_bytes > 16 << 20 ? ring_bytes : 6 << 20;
 }
 
 /* The time between samples of a source that may take so many a second for each point of budget. */

@@ -7,6 +7,8 @@
 
 /* -F auto moves to the next each time the CPU time doubles. None keeps step with a round period. */
 static const uint32_t auto_rates_hz[] = { 3989, 1999, 997, 499, 251, 127, 99, 47, 23, 11 };
+/* One thread takes in the samples of all CPUs, so with many of them the first rates are skipped. */
+#define MAX_AUTO_HOST_RATE_HZ 128000
 #define FIRST_RATE_CPU_NS (200 * NS_PER_MS) /* at the default budget, or a larger one */
 /* It goes below this only while sampling takes more than its share of the budget. */
 #define USUAL_LAST_RATE_HZ 99
@@ -45,6 +47,9 @@ static int cpu_load(struct source *source, struct error *err)
 	int result;
 
 	cpu->max_rate_hz = kernel_max_rate_hz();
+	while (auto_rates_hz[cpu->stage] > USUAL_LAST_RATE_HZ &&
+	       auto_rates_hz[cpu->stage] * sysconf(_SC_NPROCESSORS_ONLN) > MAX_AUTO_HOST_RATE_HZ)
+		cpu->stage++;
 	cpu->bpf = source_open_object(source, cpu);
 	result = source_load_object(source, cpu->bpf->skeleton, &cpu->bpf->rodata->host, err);
 	if (result)

@@ -11,7 +11,8 @@
 #include "sched.skel.h"
 
 #define STACKS_PER_BUDGET_PERCENT 30 /* a second */
-#define LOCK_SHIFT 22		     /* leaves a number of six bytes in a capture */
+#define THREADS_PER_CPU 256
+#define LOCK_SHIFT 22 /* leaves a number of six bytes in a capture */
 
 /* A clock that was started from /proc, for a thread that had just gone, ends with its program. */
 struct cutoff {
@@ -28,6 +29,12 @@ struct sched_source {
 	uint64_t salt;
 };
 
+/* Each process of a job can start a thread for every CPU, in each of several pools. */
+static int max_threads(void)
+{
+	return MAX(SCHED_MAX_THREADS, THREADS_PER_CPU * (int)sysconf(_SC_NPROCESSORS_ONLN));
+}
+
 static int sched_load(struct source *source, struct error *err)
 {
 	struct sched_source *sched = (void *)source;
@@ -35,6 +42,8 @@ static int sched_load(struct source *source, struct error *err)
 
 	arc4random_buf(&sched->salt, sizeof(sched->salt));
 	sched->bpf = source_open_object(source, sched);
+	bpf_map__set_max_entries(sched->bpf->maps.threads, max_threads());
+	bpf_map__set_max_entries(sched->bpf->maps.identities, max_threads());
 	sched->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, STACKS_PER_BUDGET_PERCENT);
 	result = sched_hooks_choose(source, sched->bpf, err)
@@ -291,7 +300,7 @@ static void sched_flush(struct source *source, uint64_t time_ns)
 			      "waits for a CPU");
 	if (counts->untracked_changes)
 		source_caveat(source, STATUS_PARTIAL, "threads beyond %d at once were not timed",
-			      SCHED_MAX_THREADS);
+			      max_threads());
 }
 
 static void sched_destroy(struct source *source)

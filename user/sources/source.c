@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#define LRU_BATCH 128 /* the kernel's LOCAL_FREE_TARGET */
 #define RULES_PER_PROCESS 16384
 #define MAX_RULES 65536
 
@@ -113,6 +114,27 @@ static void preallocate_maps(struct bpf_object *object)
 	}
 }
 
+/*
+ * Each CPU takes an LRU map's free entries in batches, and keeps them. With many CPUs, a map that
+ * is nearly empty would have none left, and would evict what is in use.
+ */
+static uint32_t lru_spare_entries(void)
+{
+	return LRU_BATCH * sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+static void widen_lru_maps(struct bpf_object *object)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, object)
+	{
+		if (bpf_map__type(map) == BPF_MAP_TYPE_LRU_HASH)
+			bpf_map__set_max_entries(map,
+						 bpf_map__max_entries(map) + lru_spare_entries());
+	}
+}
+
 static int share_maps(const struct source_context *context, struct bpf_object *object,
 		      const struct host_facts *host)
 {
@@ -121,7 +143,8 @@ static int share_maps(const struct source_context *context, struct bpf_object *o
 	if (!context->sharing)
 		return FIRST_OF(resize(object, "shared_scratch", host->scratch_slots),
 				resize(object, "shared_ring", host->ring_bytes),
-				resize(object, "shared_rules", rule_count(context->config)));
+				resize(object, "shared_rules",
+				       rule_count(context->config) + lru_spare_entries()));
 	bpf_object__for_each_map(map, object)
 	{
 		const char *name = bpf_map__name(map);
@@ -148,6 +171,7 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 		.costs = context->calibration.probes,
 		.gpu_majors = context->features.gpu_majors,
 	};
+	widen_lru_maps(object);
 	if (!context->features.has_map_allocator)
 		preallocate_maps(object);
 	result = FIRST_OF(keeper_prepare_object(&context->keeper, object),
