@@ -307,7 +307,8 @@ int on_major_fault(struct perf_context *context)
 /* The faulting thread holds the mappings' lock, so the tree stays still. */
 static __noinline __u64 file_in_tree(struct task_struct *task, __u64 address)
 {
-	struct rb_node *node = BPF_CORE_READ((struct mm_struct___tree *)task->mm, mm_rb.rb_node);
+	struct mm_struct___tree *tree = (void *)task->mm;
+	struct rb_node *node = BPF_CORE_READ(tree, mm_rb.rb_node);
 
 	for (int i = 0; i < MAX_TREE_DEPTH && node; i++) {
 		struct vm_area_struct___tree *area =

@@ -11,18 +11,59 @@
 #define MAX_STORAGE_BYTES 16384
 #define SAVED_REGISTERS 21
 
-struct rq {
-	struct task_struct *curr;
-} __attribute__((preserve_access_index));
+/*
+ * No helper of 5.10 returns a task that the verifier knows the type of. But a program may follow
+ * the fields of a map, and these lead from a map of sockets to a task. It is NULL, so its fields
+ * read as 0.
+ */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct worker {
+	struct task_struct *task;
+};
+struct workqueue_struct {
+	struct worker *rescuer;
+};
+struct delayed_work {
+	struct workqueue_struct *wq;
+};
+struct netpoll_info {
+	struct delayed_work tx_work;
+};
+struct net_device {
+	struct netpoll_info *npinfo;
+};
+struct bpf_prog_offload {
+	struct net_device *netdev;
+};
+struct bpf_prog_aux {
+	struct bpf_prog_offload *offload;
+};
+struct bpf_prog {
+	struct bpf_prog_aux *aux;
+};
+struct sk_psock_progs {
+	struct bpf_prog *msg_parser;
+};
+struct bpf_stab {
+	struct sk_psock_progs progs;
+};
+#pragma clang attribute pop
 
-extern const struct rq runqueues __ksym;
+struct {
+	__uint(type, BPF_MAP_TYPE_SOCKMAP);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} stand_in_sockets SEC(".maps");
 
 __u64 stand_in_registers[SAVED_REGISTERS];
 __u32 stand_in_index;
 __u32 stand_in_key;
 char stand_in_zeros[MAX_STORAGE_BYTES];
 
-#define bpf_get_current_task_btf() (((struct rq *)bpf_this_cpu_ptr(&runqueues))->curr)
+#define bpf_get_current_task_btf()              \
+	(((struct bpf_stab *)&stand_in_sockets) \
+		 ->progs.msg_parser->aux->offload->netdev->npinfo->tx_work.wq->rescuer->task)
 #define bpf_task_pt_regs(task) stand_in_registers
 #define bpf_get_attach_cookie(context) bpf_ktime_get_ns()
 

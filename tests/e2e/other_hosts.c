@@ -24,13 +24,13 @@
 #define WRITABLE_SHM "mount -t tmpfs -o mode=1777 none /dev/shm; "
 #define OWN_DEV                                                                                 \
 	"mkdir -p dev; mount -t tmpfs -o mode=755 none dev; cp -a /dev/null /dev/urandom dev; " \
-	"mkdir dev/shm; mount --move dev /dev; "
+	"mount -n --move dev /dev; "
 
 /* The command goes on after opscope has ended, and then says where its libraries are. */
-#define LIBRARIES_AFTERWARDS                                                                      \
-	SUDO "opscope record -q --heap sampled --nvtx -d 50ms -- sh -c \"until [ -e ended ]; do " \
-	     "sleep 0.05; done; grep -om1 /.*sampler- /proc/self/maps; "                          \
-	     "cat \\$NVTX_INJECTION64_PATH | wc -c; echo done\" >out 2>&1; touch ended; "         \
+#define LIBRARIES_AFTERWARDS                                                                 \
+	SUDO "opscope record -q --heap sampled --nvtx -- sh -c \"(until [ -e ended ]; do "   \
+	     "sleep 0.05; done; grep -om1 /.*sampler- /proc/self/maps; "                     \
+	     "cat \\$NVTX_INJECTION64_PATH | wc -c; echo done) &\" >out 2>&1; touch ended; " \
 	     "until grep -q ^done out; do sleep 0.05; done; rm ended; cat out"
 
 /* Runs the script in a mount namespace that imitates a host with a read-only root. */
@@ -111,32 +111,35 @@ TEST(a_recording_needs_no_place_but_its_output_and_no_tracefs)
 	assert_true(number(report, "cpu.samples") > 0);
 	assert_true(number(report, "waits.totals.on_cpu_ns") > 0);
 	assert_string_equal(text(report, "io.status"), "exact");
+
+	assert_int_equal(
+		on_read_only_host(fx, "", "opscope record -q --report r.json -- annotated"), 0);
+	report = parse(fx, read_file(fx, "r.json"));
 	assert_true(!cJSON_IsNull(at(report, "roofline")) || *text(report, "roofline_reason"));
 
 	assert_int_equal(on_read_only_host(fx, WRITABLE_SHM,
-					   "opscope record -q -o - -- true | cat >piped.ops"),
+					   "mkfifo fifo; cat fifo >piped.ops & opscope record -q "
+					   "-o fifo -- true; wait"),
 			 0);
 	assert_true(cJSON_IsTrue(
 		at(parse(fx, must(fx, "opscope report piped.ops -f json")), "session.complete")));
 }
 
-/* The list of online CPUs names CPU 0 over and over, so each gets its events and descriptors. */
+/* The list of online CPUs is repeated, so that each of its entries gets events and descriptors. */
 TEST(the_descriptors_that_it_asks_for_are_enough_for_256_cpus)
 {
 	const char *const on_256_cpus =
-		"yes 0 | head -256 | paste -sd, >online; unshare -m sh -ec '"
-		"mount --bind online /sys/devices/system/cpu/online; prlimit -n%d opscope record "
-		"-q -F 1 --report r.json -- true'";
-	const cJSON *usual = record(fx, "-- true"), *report;
+		"yes \"$(lscpu -p=cpu | grep -v '#')\" | head -256 | paste -sd, >online; "
+		"unshare -m sh -ec 'mount --bind online /sys/devices/system/cpu/online; "
+		"prlimit -n%d opscope record -q -F 1 --report r.json -- true'";
 	int needed;
 
 	assert_int_not_equal(run(fx, on_256_cpus, 1024), 0);
 	assert_contains(fx->err, "recording needs ");
 	needed = (int)strtol(strstr(fx->err, "needs ") + strlen("needs "), NULL, 10);
 	must(fx, on_256_cpus, needed);
-	report = parse(fx, read_file(fx, "r.json"));
-	assert_int_equal(count_rows(report, "quality.sources", "status", "unavailable"),
-			 count_rows(usual, "quality.sources", "status", "unavailable"));
+	assert_null(strstr(read_file(fx, "r.json"), strerror(EMFILE)));
+	assert_string_equal(text(parse(fx, read_file(fx, "r.json")), "io.status"), "exact");
 }
 
 /* Linux 5.15 refuses a hash map that grows, or logs a warning. */

@@ -19,6 +19,7 @@
 #define ROOT "\"$OPSCOPE_TESTS\"/.."
 #define IN_GUEST ROOT "/tools/guest-run 5.10 "
 #define MAPPED_FILES 200
+#define STAND_IN_PID 0 /* what the programs read for any task */
 
 /* The recorder leaves these out on 5.15, which lacks their helper or their tracepoint. */
 static const char *const newer_programs[] = { "on_major_fault", "on_scheduled", "on_submit",
@@ -35,8 +36,10 @@ static struct bpf_object *load(const char *path, bool is_constant)
 	assert_non_null(object);
 	bpf_object__for_each_map(map, object)
 	{
-		uint32_t unwanted = BPF_F_NO_PREALLOC | (is_constant ? 0 : BPF_F_RDONLY_PROG);
+		uint32_t unwanted = BPF_F_NO_PREALLOC;
 
+		if (!is_constant && bpf_map__map_flags(map) & BPF_F_RDONLY_PROG)
+			unwanted |= BPF_F_RDONLY_PROG | BPF_F_MMAPABLE;
 		if (bpf_map__type(map) == BPF_MAP_TYPE_TASK_STORAGE) {
 			bpf_map__set_type(map, BPF_MAP_TYPE_HASH);
 			bpf_map__set_max_entries(map, 16);
@@ -116,7 +119,7 @@ static void a_major_fault_finds_its_file_in_the_tree_of_mappings(void **state)
 	assert_non_null(object);
 	set_active(object);
 	bpf_map_update_elem(bpf_object__find_map_fd_by_name(object, "shared_targets"),
-			    &(pid_t){ getpid() }, &(struct target){ 1, 1 }, BPF_ANY);
+			    &(pid_t){ STAND_IN_PID }, &(struct target){ 1, 1 }, BPF_ANY);
 	assert_non_null(bpf_program__attach_perf_event(
 		bpf_object__find_program_by_name(object, "on_major_fault_by_tree"),
 		perf_open(&faults, 0, -1)));
@@ -146,6 +149,7 @@ static void compile_for_the_guest(struct fixture *fx)
 	must(fx,
 	     "cp " ROOT "/bpf/* . && sed -i -E -f " ROOT "/tests/doubles/linux-5.15.sed *.[ch]");
 	must(fx, "for source in *.bpf.c; do clang -target bpf -mcpu=v3 -O2 -g -I" ROOT "/include "
+		 "-isystem \"$OPSCOPE_CACHE\"/libbpf/include "
 		 "-idirafter /usr/include/x86_64-linux-gnu -include " ROOT
 		 "/tests/doubles/linux-5.15.h -c $source || exit; done");
 }

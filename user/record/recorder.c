@@ -12,7 +12,9 @@
 #include "record/scout.h"
 
 #define BASE_DESCRIPTORS 256
-#define DESCRIPTORS_PER_CPU 10
+/* Three events with a link each, two for mappings, and with a PMU three for loads and five
+ * counters. */
+#define DESCRIPTORS_PER_CPU 16
 
 static const struct source_ops *const all_sources[] = {
 	&tasks_ops,    &cpu_ops,	&stacks_ops,   &resident_ops, &tensor_ops, &ops_ops,
