@@ -10,6 +10,7 @@ WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-pl
 	memory new own-malloc annotated stacks reuse-pid scheduled exiting uring sharing blocking planted locks team files server crowd drm nvidia devices \
 	kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
 	remap-text remap-text-static untraced untraced-static own-code counted \
+	hooks backtraces hidden-return \
 	many-functions spin-static allocate-static libtorch_cpu.so)
 
 .PHONY: test-programs
@@ -92,3 +93,11 @@ $(W)/kernels-shared-double: $(W)/kernels.o $(DOUBLES)/libcudart.so
 
 $(W)/cuda-libraries: tests/workloads/cuda-libraries.c $(DOUBLES)/libcuda.so.1
 	$(CC) $(WORKLOAD_FLAGS) -o $@ $< $(WITH_DOUBLES)
+
+$(W)/backtraces: tests/workloads/backtraces.c $(DOUBLES)/libcuda.so.1
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $< $(WITH_DOUBLES)
+
+$(W)/hooks: tests/workloads/hooks.c
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $< -lZydis
+
+$(W)/hidden-return: WORKLOAD_FLAGS += -foptimize-sibling-calls -rdynamic

@@ -143,7 +143,9 @@ TEST(functions_that_find_no_room_for_their_recipe_are_left_out_with_a_caveat)
 		 "echo \".globl $name; .type $name, @function; $name: push %%rbx; pop %%rbx; ret; "
 		 ".size $name, . - $name\"; done >many.s; "
 		 "gcc -shared -Wl,-z,noexecstack many.s -o libtorch_cpu.so");
-	ops = source(record(fx, "--heap off -- env LD_PRELOAD=./libtorch_cpu.so sleep 0.3"), "ops");
+	ops = source(
+		record(fx, "--heap off --ops exact -- env LD_PRELOAD=./libtorch_cpu.so sleep 0.3"),
+		"ops");
 	assert_string_equal(text(ops, "status"), "partial");
 	assert_contains(text(ops, "reason"), "ways to read arguments");
 }

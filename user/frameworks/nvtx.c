@@ -29,4 +29,5 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 }
 
 const struct framework nvtx_framework = { .each_operator = each_operator,
-					  .describe = framework_describe_named };
+					  .describe = framework_describe_named,
+					  .may_use_hook_zone = true };
