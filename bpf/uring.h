@@ -204,7 +204,8 @@ int on_submit(__u64 *args)
 	return submit_request((void *)args[0]);
 }
 
-/* The same tracepoint, in Linux 6.0 to 6.3. Before that it had other arguments. */
+/* The same tracepoint, in older kernels. It is loaded only where the request is its first argument.
+ */
 SEC("tp_btf/io_uring_submit_sqe")
 int on_submit_sqe(__u64 *args)
 {
