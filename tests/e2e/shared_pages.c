@@ -109,18 +109,19 @@ TEST(a_bystanders_use_of_a_page_takes_nothing_away)
 		64 * MIB);
 }
 
+/* Those that need a survey to finish while their pages are held depend on time. */
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(idle_forks_make_no_spike_and_trip_no_gate),
-		IN_FIXTURE(pages_that_forks_have_copied_count_for_each),
+		TIMING_TEST(pages_that_forks_have_copied_count_for_each),
 		IN_FIXTURE(sixty_four_forks_count_once),
 		IN_FIXTURE(a_vfork_adds_nothing),
 		IN_FIXTURE(a_file_that_unrelated_targets_map_counts_once),
-		IN_FIXTURE(files_that_differ_add_up),
+		TIMING_TEST(files_that_differ_add_up),
 		IN_FIXTURE(pages_stay_counted_when_their_first_owner_exits),
 		TIMING_TEST(going_through_shared_memory_is_no_growth_and_a_forks_own_is),
-		IN_FIXTURE(forks_from_before_the_recording_count_once),
+		TIMING_TEST(forks_from_before_the_recording_count_once),
 		IN_FIXTURE(a_bystanders_use_of_a_page_takes_nothing_away),
 	};
 

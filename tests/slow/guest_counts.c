@@ -17,10 +17,10 @@ static double cgroup_cpu_ns(struct fixture *fx)
 static void assert_cpu_time_is_the_cgroups(struct fixture *fx, const char *hooks, const char *mode)
 {
 	struct child *recorder,
-		*shell = start(
-			fx,
-			"taskset -c 1 sh -c 'echo ready; read go; exiting %s; echo done; read end'",
-			mode);
+		*shell = start(fx,
+			       "env HELD_MIB=64 THREADS=100 taskset -c 1 sh -c 'echo ready; read "
+			       "go; exiting %s; echo done; read end'",
+			       mode);
 	const cJSON *report;
 	double start_ns;
 

@@ -14,8 +14,8 @@
 
 #include "workload.h"
 
-#define HELD_BYTES (512 << 20)
-#define THREADS 2000
+#define HELD_BYTES (setting("HELD_MIB", 512) << 20)
+#define THREADS setting("THREADS", 2000)
 
 static void check(int is_fine)
 {

@@ -23,7 +23,7 @@
 #define MAX_WORKERS 64
 #define CREEP_STEPS 64
 #define REST_US (setting("REST_MS", 100) * 1000)
-#define HOLD_US (setting("HOLD_MS", 600) * 1000)
+#define HOLD_US (setting("HOLD_MS", 800) * 1000)
 
 static int arrivals[2], dismissal[2];
 
@@ -118,7 +118,7 @@ static void run_worker(int argc, char **argv, char *memory, int file, long size_
 	}
 	if (is_mode(argc, argv, "orphaned")) {
 		check(write(STDOUT_FILENO, "ready\n", 6) == 6);
-		_exit(usleep(2 * HOLD_US));
+		_exit(usleep(8 * HOLD_US));
 	}
 	arrive_and_wait();
 }

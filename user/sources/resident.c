@@ -294,15 +294,18 @@ static void end_survey(struct resident_source *resident)
 	sharing_survey_cleanup(&resident->survey);
 }
 
+/* It is charged its CPU time, or a busy machine would make surveys rare. */
 static void advance_survey(struct resident_source *resident, uint64_t limit_ns)
 {
+	uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+
 	if (rota_is_due(&resident->rota, resident->base.context) && !resident->survey.sharers.count)
 		begin_survey_if_in_doubt(resident);
 	if (!resident->survey.sharers.count)
 		return;
 	if (sharing_survey_continue(&resident->survey, now_ns() + limit_ns))
 		end_survey(resident);
-	rota_end(&resident->rota);
+	rota_charge(&resident->rota, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
 }
 
 /* Many processes take turns, so that the cost does not grow with their number. */

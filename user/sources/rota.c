@@ -41,10 +41,14 @@ struct process *rota_begin(struct rota *rota, const struct source_context *conte
 	return next;
 }
 
+void rota_charge(struct rota *rota, uint64_t spent_ns)
+{
+	rota->next_ns = MAX(rota->next_ns, rota->began_ns) + spent_ns * rota->rest_ratio;
+}
+
 void rota_end(struct rota *rota)
 {
-	rota->next_ns =
-		MAX(rota->next_ns, rota->began_ns) + (now_ns() - rota->began_ns) * rota->rest_ratio;
+	rota_charge(rota, now_ns() - rota->began_ns);
 }
 
 size_t rota_stride(const struct source_context *context, double rate_per_percent)

@@ -20,10 +20,11 @@ typedef bool rota_filter(const struct process *process);
  */
 struct process *rota_begin(struct rota *rota, const struct source_context *context,
 			   rota_filter *wants, rota_filter *is_urgent);
-/* In place of rota_begin(), for a job that is not done by process. */
-bool rota_is_due(struct rota *rota, const struct source_context *context);
-/* Charges the job for the time since either of those. */
 void rota_end(struct rota *rota);
+
+/* In place of those two, for a job that is not done by process and that times itself. */
+bool rota_is_due(struct rota *rota, const struct source_context *context);
+void rota_charge(struct rota *rota, uint64_t spent_ns);
 
 /* For a quick job: in how many ticks each process has a turn, at so many a second for each point of
  * budget. */
