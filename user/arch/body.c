@@ -140,7 +140,9 @@ static void decode_part(struct body *body, part_vec *parts, struct part part)
 								     : SITE_ALWAYS,
 			.is_padding = instruction.info.mnemonic == ZYDIS_MNEMONIC_NOP,
 			.begins_function = part.end && !at,
-			.is_in_hook_zone = part.has_hook_zone && at < HOOK_ZONE_BYTES,
+			.is_in_hook_zone = (part.has_hook_zone && at < HOOK_ZONE_BYTES) ||
+					   part.start + at - code->address <
+						   MIN(code->size_bytes, HOOK_ZONE_BYTES),
 		};
 
 		vec_push(&body->steps, step);
