@@ -102,6 +102,8 @@ TEST(the_default_heap_is_exact_under_each_allocator)
 		assert_int_equal(site_total(report, "use_forms", "allocations"), 500);
 		assert_int_equal(site_total(report, "use_forms", "live_bytes"), 0);
 	}
+	assert_string_equal(text(record(fx, "-- allocate-static peak"), "memory.heap.status"),
+			    "exact");
 }
 
 TEST(a_return_that_is_missed_is_told_and_hides_no_other_call)

@@ -36,8 +36,10 @@ static struct destination follow(void *context, uint64_t address, bool is_pointe
 				     address % 3 ? address + 40 : 0, is_pointer };
 }
 
-static void place(struct input *input, enum placing placing, site_vec *sites)
+/* Returns how many sites it found. */
+static size_t place(struct input *input, enum placing placing)
 {
+	scoped(vec) site_vec sites = {};
 	size_t size_bytes = input->size_bytes;
 	struct function_code code = {
 		.size_bytes = placing >= PLACE_RESULT ? size_bytes / 2 : size_bytes,
@@ -52,22 +54,23 @@ static void place(struct input *input, enum placing placing, site_vec *sites)
 		.context = input,
 	};
 
-	placement_find(&code, sites);
-	vec_for_each(site, sites)
+	placement_find(&code, &sites);
+	vec_for_each(site, &sites)
 		assert(site->address < size_bytes &&
 		       (code.may_use_hook_zone ||
 			site->address >= MIN(HOOK_ZONE_BYTES, code.size_bytes)));
+	return sites.count;
 }
 
 size_t fuzz_code(const uint8_t *bytes, size_t size_bytes)
 {
 	struct input code = { bytes, size_bytes };
-	scoped(vec) site_vec sites = {};
+	size_t sites = 0;
 	scoped(table) struct table shortcuts = {};
 	const __u64 registers[32] = { 1 << 20, 8 };
 
 	for (enum placing placing = 0; placing <= PLACE_OUTPUTS; placing++)
-		place(&code, placing, &sites);
+		sites += place(&code, placing);
 	for (enum reference_kind kind = 0; kind <= REFERENCE_POINTER; kind++)
 		free(references_find(bytes, size_bytes, 4096, kind).items);
 	references_next_callee(bytes, size_bytes, 4096);
@@ -78,5 +81,5 @@ size_t fuzz_code(const uint8_t *bytes, size_t size_bytes)
 		access_find_address(bytes, MIN(size_bytes, 2 * ACCESS_REACH_BYTES),
 				    offset % ACCESS_REACH_BYTES, registers);
 	}
-	return sites.count;
+	return sites;
 }

@@ -115,6 +115,16 @@ static bool is_decoded(const part_vec *parts, uint64_t address)
 	return false;
 }
 
+/* Code of unknown size can end in a call that never returns, with another function behind it. */
+static bool ends_unknown_part(const struct function_code *code, const struct step *step)
+{
+	if (step->flow != FLOW_CALL && !step->is_padding)
+		return !falls_through(step->flow);
+	return code->follow &&
+	       code->follow(code->context, step->address + step->size_bytes, false).kind !=
+		       DESTINATION_CODE;
+}
+
 static void decode_part(struct body *body, part_vec *parts, struct part part)
 {
 	const struct function_code *code = body->code;
@@ -149,7 +159,7 @@ static void decode_part(struct body *body, part_vec *parts, struct part part)
 		body->has_computed_jump |= step.flow == FLOW_JUMP_COMPUTED;
 		at += step.size_bytes;
 		has_ended = is_decoded(parts, part.start + at) ||
-			    (part.end ? at == size_bytes : !falls_through(step.flow));
+			    (part.end ? at == size_bytes : ends_unknown_part(code, &step));
 	}
 	body->is_whole &= has_ended;
 	vec_push(parts, { part.start, part.start + at });

@@ -22,6 +22,7 @@ struct walk {
 	vec(struct path) open_paths;
 	vec(struct choice) choices;
 	size_t walked_steps;
+	bool may_pass_two;
 };
 
 static bool find_places(const struct tracking *tracking, const struct site_needs *needs,
@@ -177,16 +178,13 @@ static bool walk_paths(struct walk *walk)
  */
 static bool is_sound(struct walk *walk, const struct choice *choice)
 {
-	/* Where a result is awaited, the BPF programs take a second site for a nested call. */
-	bool may_pass_two = walk->body->code->needs.placing >= PLACE_RESULT;
-
 	if (!choice->is_in_time || !find_places(&choice->path.tracking, &walk->body->code->needs,
 						&(struct frame_places){}))
 		return false;
 	body_search_from(walk->body, choice->path.step, true);
 	vec_for_each(other, &walk->choices) {
 		if (body_was_reached(walk->body, other->path.step) &&
-		    (other == choice || !may_pass_two))
+		    (other == choice || !walk->may_pass_two))
 			return false;
 	}
 	return true;
@@ -204,6 +202,8 @@ static const struct choice *find_unsound(struct walk *walk)
 /* A site that will not do is barred, and its path then goes on until it joins another. */
 static bool choose_sites(struct walk *walk)
 {
+	vec_for_each(step, &walk->body->steps)
+		step->is_barred = false;
 	for (int attempt = 0; attempt < MAX_ATTEMPTS && walk_paths(walk); attempt++) {
 		const struct choice *unsound = find_unsound(walk);
 
@@ -216,9 +216,15 @@ static bool choose_sites(struct walk *walk)
 
 bool entry_sites_find(struct body *body, entry_site_vec *sites)
 {
-	struct walk walk = { body };
+	/* Where a result is awaited, the BPF programs take a second site for a nested call. */
+	struct walk walk = { body, .may_pass_two = body->code->needs.placing >= PLACE_RESULT };
 	bool is_found = body->start != NO_STEP && choose_sites(&walk);
 
+	/* Two paths may still join further on, where one site serves both. */
+	if (!is_found && body->start != NO_STEP && walk.may_pass_two) {
+		walk.may_pass_two = false;
+		is_found = choose_sites(&walk);
+	}
 	for (size_t i = 0; is_found && i < walk.choices.count; i++) {
 		const struct path *path = &walk.choices.items[i].path;
 

@@ -86,7 +86,11 @@ struct framework {
 	void (*learn)(struct image *image, struct runtime_facts *facts);
 	const char *gate; /* an exported function that every call of an operator passes through */
 	bool runs_while_loading;
-	/* It is of no use without some functions that may have no other place for a probe. */
+	/*
+	 * Its functions may be probed in their first bytes even by default, if there is no other
+	 * place: they are opscope's own, or are not exported, or nothing can be measured without
+	 * them.
+	 */
 	bool may_use_hook_zone;
 };
 

@@ -155,4 +155,5 @@ static void describe(struct call *call, struct description *description)
 }
 
 const struct framework onnxruntime_framework = { .each_operator = each_operator,
-						 .describe = describe };
+						 .describe = describe,
+						 .may_use_hook_zone = true };
