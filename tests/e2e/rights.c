@@ -1,4 +1,4 @@
-/* Under sudo, root touches nothing that the user could not, and renders nothing. */
+/* Under sudo, root writes only where no workload can have been, and renders nothing. */
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -61,7 +61,7 @@ TEST(a_directory_that_becomes_a_link_leads_nowhere)
 	assert_string_equal(must(fx, LIST_VAULT), before);
 }
 
-TEST(a_place_that_only_root_can_write_is_refused_with_the_remedy)
+TEST(a_place_of_roots_that_the_user_could_replace_is_refused_with_the_remedy)
 {
 	static const char *const commands[] = {
 		"record -o vault/x.ops -- touch started",
@@ -82,6 +82,110 @@ TEST(a_place_that_only_root_can_write_is_refused_with_the_remedy)
 	}
 	assert_string_equal(must(fx, LIST_VAULT), before);
 	must(fx, SUDO "env -u SUDO_UID opscope report -o vault/r.txt " CAPTURE);
+}
+
+/* As after `sudo -i`: the user can neither write the working directory nor look into it. */
+TEST(root_writes_the_users_files_in_a_place_that_is_roots_alone)
+{
+	must(fx, "chmod 755 .; mkdir -m 700 root; install -d -o 65534 home; mkfifo -m 600 "
+		 "root/fifo.txt; ln -s root link");
+	assert_string_equal(must(fx, "cd root; cat fifo.txt >../piped & " SUDO
+				     "opscope record --report r.html --report fifo.txt --report "
+				     "$OLDPWD/home/r.txt -- id -u; wait"),
+			    "65534\n");
+	assert_contains(fx->err, "wrote opscope.ops");
+	assert_contains(read_file(fx, "piped"), "id -u");
+	must(fx, SUDO "opscope record -q -o $PWD/link/opscope.ops -- true");
+	must(fx, SUDO "opscope report link/opscope.ops.old -o home/second.txt");
+	must(fx, SUDO "opscope report root/opscope.ops.old -o root/r.txt");
+	must(fx,
+	     SUDO "opscope diff root/opscope.ops{.old,} -o root/../root/d.txt; test -s root/d.txt");
+	assert_int_equal(run(fx, SUDO "opscope report piped -o root/r.txt"), 1);
+	assert_string_equal(must(fx, "grep -l 'id -u' root/r.* home/* | xargs"),
+			    "root/r.html root/r.txt home/r.txt home/second.txt\n");
+	assert_string_equal(must(fx, "find root home -type f -printf '%%U\\n' | uniq -c | xargs"),
+			    "7 65534\n");
+}
+
+TEST(a_way_that_the_user_could_have_changed_is_not_roots_alone)
+{
+	static const char *const ways[] = {
+		"home/link",   /* root's link, in the user's directory */
+		"locked/link", /* the user can make this directory writable again */
+		"team/link",   /* the user's group can write this one */
+		"sticky/link", /* the user can have moved it there */
+		"sticky/shared/inner",
+		"home/../vault",
+		"to_home/link",
+		"foreign",
+		"loop",
+		"/proc/self/cwd/vault",
+	};
+	const char *before = make_vault(fx);
+
+	must(fx, "chmod 755 .; install -d -o 65534 home; install -d -o 65534 -m 555 locked; "
+		 "install -d -g 65534 -m 775 team; mkdir -m 1777 sticky sticky/shared; mkdir "
+		 "sticky/shared/inner; for in in home locked team sticky; do ln -s ../vault "
+		 "$in/link; done; ln -s home to_home; ln -s loop loop; ln -s vault foreign; "
+		 "chown -h 65533 foreign; ln -s vault/fifo fifo.txt");
+	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
+		assert_int_equal(run(fx, SUDO "opscope report -o %s/r.txt " CAPTURE, ways[i]), 1);
+		assert_contains(fx->err, "cannot write");
+	}
+	assert_string_equal(must(fx,
+				 "exec 3<>vault/fifo; " SUDO "opscope report -o fifo.txt " CAPTURE
+				 "; read -t 0 -u 3 || echo nothing"),
+			    "nothing\n");
+	assert_string_equal(must(fx, LIST_VAULT), before);
+}
+
+TEST(a_sweep_in_roots_place_stays_roots_and_the_user_can_read_it)
+{
+	must(fx, "chmod 755 .; cp \"$WORKLOADS/spin\" .; umask 077; " SWEEP
+		 "-o results/ -- sh -c 'test $(id -u) = 65534 && ! touch results/cells/x && exec "
+		 "./spin 200'");
+	assert_string_equal(must(fx, "stat -c '%%u %%a' results results/cells | uniq"), "0 750\n");
+	assert_string_not_equal(
+		text(parse(fx, must(fx, AS_USER "cat results/manifest.json")), "cells.0.finding"),
+		"");
+	must(fx, AS_USER "cat results/*.* results/cells/1.{ops,log,csv} | wc");
+	must(fx,
+	     "mkdir -m 700 root; mv results root; cd root; " SUDO "opscope sweep --audit results");
+	must(fx, "cd root; " SUDO "opscope diff results results -o d.txt; grep cpus=1 d.txt");
+	must(fx, "cd root; umask 0; " SWEEP "-o second -- true; test -s second/cells/1.ops");
+	assert_string_equal(must(fx, "stat -c '%%u %%a' root/second"), "0 755\n");
+}
+
+TEST(a_store_in_roots_place_stays_roots_and_the_user_can_read_it)
+{
+	must(fx, "chmod 755 .; mkfifo -m 666 go; " SUDO
+		 "opscope agent --listen off -o store -- sh -c '! touch store/x && cat go' & "
+		 "exec 3>go; kill -USR1 $!; until test -s store/saved-*/report.txt; do sleep 0.05; "
+		 "done; exec 3>&-; wait $!");
+	assert_string_equal(must(fx, "stat -c '%%u %%a' store store/saved-* | uniq"), "0 750\n");
+	assert_contains(must(fx, AS_USER "cat store/saved-*/report.txt"), "touch store/x");
+	must(fx, AS_USER "cat store/*.ops store/saved-*/*.ops | wc");
+	assert_int_not_equal(run(fx, AS_STRANGER "ls store"), 0);
+}
+
+/* It is caught while it warns of an empty capture, on a pipe that is full. */
+TEST(a_report_for_roots_place_is_made_without_root_and_a_killed_one_changes_nothing)
+{
+	struct child *reader, *renderer;
+	const char *committer;
+
+	must(fx, "chmod 755 .; echo earlier >r.txt; mkfifo full; mkdir in; touch in/empty.ops; "
+		 "cp " CAPTURE " in/a.ops");
+	reader = start(fx, "sh -c 'exec 3<>full; head -c 65536 /dev/zero >&3; echo full; read go'");
+	child_await(fx, reader, "full");
+	renderer = start(fx, SUDO "opscope report in -o r.txt 2>full");
+	await_no_root(fx, renderer->pid);
+	committer = must(fx, "tr -d ' ' </proc/%d/task/%d/children", renderer->pid, renderer->pid);
+	eventually(fx, "test $(ls /proc/%s/fd | wc -l) = 3", committer);
+	child_stop(renderer, SIGKILL);
+	eventually(fx, "! grep -s '^State:.[^Z]' /proc/%s/status", committer);
+	assert_string_equal(must(fx, "cat r.txt; ls -A -I .out -I .err | xargs"),
+			    "earlier\nfull in r.txt\n");
 }
 
 TEST(the_groups_that_count_are_the_users_and_not_roots)
@@ -199,7 +303,8 @@ TEST(a_renderer_is_the_user_and_its_caller_stays_root)
 		setenv("SUDO_UID", "65534", true);
 		setenv("SUDO_GID", "65533", true);
 		owner_init(&(struct error){});
-		_exit(strcmp(owner_render(print_ids, NULL, -1), "65534 65534 65534 65533") != 0 ||
+		_exit(strcmp(owner_render(print_ids, NULL, -1, -1), "65534 65534 65534 65533") !=
+			      0 ||
 		      geteuid() != 0);
 	}
 	waitpid(child, &status, 0);
@@ -267,7 +372,13 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(a_link_that_the_command_leaves_is_replaced_and_not_followed),
 		IN_FIXTURE(a_directory_that_becomes_a_link_leads_nowhere),
-		IN_FIXTURE(a_place_that_only_root_can_write_is_refused_with_the_remedy),
+		IN_FIXTURE(a_place_of_roots_that_the_user_could_replace_is_refused_with_the_remedy),
+		IN_FIXTURE(root_writes_the_users_files_in_a_place_that_is_roots_alone),
+		IN_FIXTURE(a_way_that_the_user_could_have_changed_is_not_roots_alone),
+		IN_FIXTURE(a_sweep_in_roots_place_stays_roots_and_the_user_can_read_it),
+		IN_FIXTURE(a_store_in_roots_place_stays_roots_and_the_user_can_read_it),
+		IN_FIXTURE(
+			a_report_for_roots_place_is_made_without_root_and_a_killed_one_changes_nothing),
 		IN_FIXTURE(the_groups_that_count_are_the_users_and_not_roots),
 		IN_FIXTURE(ids_that_sudo_could_not_have_set_are_refused),
 		IN_FIXTURE(a_sweep_neither_hashes_nor_writes_through_links),

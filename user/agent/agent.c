@@ -114,13 +114,22 @@ static void write_report(FILE *out, const void *path)
 	scoped(profile) struct profile profile = {};
 	struct error err;
 
-	if (profile_load_own(&profile, path, &err) == 0)
+	if (profile_load(&profile, stdin, path, (struct profile_options){}, &err) == 0)
 		text_format.write(out, &profile, &(struct report_options){ REPORT_ROWS }, &err);
+}
+
+static char *render_report(const char *path)
+{
+	scoped(file) FILE *file = NULL;
+
+	if (capture_open_own(path, &file, &(struct error){}) != 0)
+		return NULL;
+	return owner_render(write_report, path, fileno(file), -1);
 }
 
 static void save(struct agent *agent, const char *path, const char *reason)
 {
-	scoped(memory) char *report = owner_render(write_report, path, -1);
+	scoped(memory) char *report = render_report(path);
 	scoped(memory) char *folder = NULL;
 	struct error err;
 

@@ -4,7 +4,7 @@
 
 #include "agent/pyroscope.h"
 #include "base/http.h"
-#include "base/owner.h"
+#include "base/place.h"
 
 #define MAX_QUEUED_BYTES (16 << 20)
 #define MAX_RETRIES 5 /* after 1 s, and then twice as long each time */
@@ -25,7 +25,7 @@ static size_t keep_answer(const char *bytes, size_t size, size_t count, void *co
 static int take_token(struct pusher *pusher, struct error *err)
 {
 	const struct push_settings *settings = pusher->settings;
-	scoped(fd) int fd = settings->token_path ? owner_open_input(settings->token_path, 0) : -1;
+	scoped(fd) int fd = settings->token_path ? place_open_input(settings->token_path, 0) : -1;
 	char text[MAX_TOKEN_BYTES] = "", *token, *rest;
 
 	if (!settings->token_path)

@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/owner.h"
+#include "base/place.h"
 
 #define STAMP "+([0-9])T+([0-9]).+([0-9])Z"
 #define CAPTURES STAMP ".ops"
@@ -50,21 +50,21 @@ static entry_vec list(int directory, const char *pattern)
 
 static int open_store(const struct agent_settings *settings)
 {
-	return open(settings->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	scoped(place) struct place store = place_enter_directory(settings->directory);
+
+	return place_open(&store, O_RDONLY | O_DIRECTORY);
 }
 
 int store_open(const struct agent_settings *settings, int *fd, struct error *err)
 {
-	WITH_OWNER_RIGHTS;
+	int result = place_prepare_directory(settings->directory, 0700, &(bool){ false }, err);
 
-	if ((mkdir(settings->directory, 0700) != 0 && errno != EEXIST) ||
-	    (*fd = open_store(settings)) < 0 || eaccess(settings->directory, W_OK) != 0)
-		return error_set(err, -errno,
-				 "cannot make the directory %s, or write in it: %m; %s",
-				 settings->directory,
-				 rights.are_taken && errno == EACCES
-					 ? OWNER_REMEDY
-					 : "choose an -o whose parent exists, and that is no file");
+	if (result)
+		return result;
+	*fd = open_store(settings);
+	if (*fd < 0)
+		return error_set(err, -errno, "cannot read the directory %s: %m; choose another -o",
+				 settings->directory);
 	if (flock(*fd, LOCK_EX | LOCK_NB) != 0)
 		return error_set(err, -EBUSY,
 				 "another agent is writing %s; stop it, or choose another -o",
@@ -128,8 +128,8 @@ static uint64_t prune_folders(int directory, const struct agent_settings *settin
 
 uint64_t store_prune(const struct agent_settings *settings)
 {
-	WITH_OWNER_RIGHTS;
-	scoped(fd) int directory = open_store(settings);
+	scoped(place) struct place store = place_enter_directory(settings->directory);
+	scoped(fd) int directory = place_open(&store, O_RDONLY | O_DIRECTORY);
 
 	return prune_captures(directory, settings) + prune_folders(directory, settings);
 }
@@ -146,18 +146,20 @@ static bool fill_folder(int directory, int folder, const char *last, const char 
 			return false;
 	}
 	text = openat(folder, REPORT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	owner_give(text);
 	return dprintf(text, "%s", report) == (int)strlen(report);
 }
 
 int store_save(const struct agent_settings *settings, const char *last, const char *reason,
 	       const char *report, char **folder, struct error *err)
 {
-	WITH_OWNER_RIGHTS;
+	scoped(place) struct place store = place_enter_directory(settings->directory);
 	scoped(memory) char *name =
 		string_printf("saved-%.*s-%s", (int)(strlen(last) - strlen(".ops")), last, reason);
-	scoped(fd) int directory = open_store(settings);
+	scoped(fd) int directory = place_open(&store, O_RDONLY | O_DIRECTORY);
+	struct place inside = { store.is_roots, directory, name };
 	scoped(fd) int made =
-		mkdirat(directory, name, 0700) == 0 ? openat(directory, name, AS_FOLDER) : -1;
+		place_make_directory(&inside, 0700) == 0 ? openat(directory, name, AS_FOLDER) : -1;
 
 	*folder = concat(settings->directory, "/", name, NULL);
 	if (made < 0 || !fill_folder(directory, made, last, report))

@@ -1,6 +1,6 @@
 /*
  * The agent's directory: captures named by their starts, and folders of those that were saved.
- * Under sudo, it is used with the user's rights.
+ * Under sudo, it is used with the rights that place.h gives it.
  */
 #pragma once
 

@@ -232,12 +232,6 @@ static int load_file(struct profile *profile, const struct capture_file *file,
 		       ?: profile_load(profile, stream, file->path, options, err);
 }
 
-int profile_load_own(struct profile *profile, const char *path, struct error *err)
-{
-	return load_file(profile, &(struct capture_file){ (char *)path, .fd = -1 },
-			 (struct profile_options){}, err);
-}
-
 int profile_load_files(struct profile *profile, struct capture_files *files,
 		       struct profile_options options, struct error *err)
 {

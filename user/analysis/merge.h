@@ -10,6 +10,3 @@
  */
 int profile_load_files(struct profile *profile, struct capture_files *files,
 		       struct profile_options options, struct error *err);
-
-/* One capture that we wrote, as capture_open_own() opens it. */
-int profile_load_own(struct profile *profile, const char *path, struct error *err);

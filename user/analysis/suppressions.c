@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <strings.h>
 
-#include "base/owner.h"
+#include "base/place.h"
 
 #define MAX_FILE_BYTES (1 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -53,7 +53,7 @@ static bool add_line(struct suppressions *suppressions, char *line)
 
 int suppressions_read(struct suppressions *suppressions, const char *path, struct error *err)
 {
-	scoped(file) FILE *file = owner_fopen_input(path);
+	scoped(file) FILE *file = place_fopen_input(path);
 	scoped(memory) char *text = xcalloc(MAX_FILE_BYTES + 2, 1);
 	size_t size_bytes = file ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
 	char *rest = text + starts_with(text, BYTE_ORDER_MARK) * strlen(BYTE_ORDER_MARK);

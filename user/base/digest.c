@@ -5,7 +5,7 @@
 #include <openssl/evp.h>
 #include <sys/stat.h>
 
-#include "base/owner.h"
+#include "base/place.h"
 #include "base/vec.h"
 
 static struct digest finish(EVP_MD_CTX *context, bool is_whole)
@@ -44,7 +44,7 @@ static FILE *open_regular(const char *path)
 
 	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
 		return NULL;
-	fd = owner_open_input(path, O_NONBLOCK);
+	fd = place_open_input(path, O_NONBLOCK);
 	return fd < 0 ? NULL : fdopen(fd, "r");
 }
 

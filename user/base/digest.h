@@ -9,7 +9,7 @@ struct digest {
 };
 
 struct digest digest_of_bytes(const void *bytes, size_t size_bytes);
-/* Files are opened as owner_open_input() opens them. */
+/* Files are opened as place_open_input() opens them. */
 struct digest digest_of_file(const char *path);
 /* Of the names and contents of all the files in a directory, or of one file. */
 struct digest digest_of_tree(const char *path);

@@ -1,6 +1,6 @@
 /*
  * An output file that takes its path only once committed, so that a failure loses nothing. Under
- * sudo, every use of a path here has the rights of the user, and not of root.
+ * sudo, every use of a path here has the rights that place.h gives it, and the file is the user's.
  */
 #pragma once
 
@@ -16,6 +16,14 @@ struct output {
 	char *draft_path;  /* only on a file system that has no unnamed files */
 	bool has_previous; /* the commit has moved a file to PATH.old */
 	char *parked_path; /* where the former PATH.old waits for output_settle() */
+
+	/* A file's place, as in struct place. The two paths above start at this directory too. */
+	bool is_roots;
+	int directory;
+	const char *name;
+
+	pid_t committer; /* or 0 */
+	int committer_socket;
 };
 
 /* Whether path is a device, a pipe, or "-" for standard output. Those are written in place. */
@@ -32,6 +40,12 @@ int output_open_stream(struct output *output, const char *path, bool waits, stru
 /* Whichever of the two the path is. */
 int output_create_or_stream(struct output *output, const char *path, mode_t mode,
 			    struct error *err);
+
+/*
+ * Call it before giving up root. For a draft in a place that is root's alone, it leaves a process
+ * that stays root, and that can do nothing but commit this draft or remove it.
+ */
+int output_start_committer(struct output *output, struct error *err);
 
 /* With keep_old, a file already at the path becomes PATH.old. Writing may go on afterwards. */
 int output_commit(struct output *output, bool keep_old, struct error *err);

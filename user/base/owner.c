@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <pwd.h>
 #include <signal.h>
@@ -126,9 +125,18 @@ void owner_drop_root(void)
 		require(owner_become(&owner));
 }
 
-struct owner_rights owner_rights_take(void)
+/* Some file systems have no owners, and the file serves just as well there. */
+void owner_give(int fd)
 {
-	struct owner_rights rights = { owner_from_sudo(&(struct owner){}) };
+	struct owner owner;
+
+	if (owner_from_sudo(&owner))
+		(void)!fchown(fd, owner.uid, owner.gid);
+}
+
+struct owner_rights owner_rights_take_if(bool is_wanted)
+{
+	struct owner_rights rights = { is_wanted && owner_from_sudo(&(struct owner){}) };
 
 	if (rights.are_taken) {
 		prctl(PR_GET_PDEATHSIG, &rights.parent_death_signal);
@@ -164,42 +172,14 @@ int owner_inherited_fd(const char *path)
 	return fd <= INT_MAX && fcntl((int)fd, F_GETFD) == 0 ? (int)fd : -1;
 }
 
-static int open_as_user(const char *path, int flags)
-{
-	WITH_OWNER_RIGHTS;
-
-	return open(path, flags);
-}
-
-int owner_open_input(const char *path, int flags)
-{
-	struct open_how how = { .flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | flags,
-				.resolve = RESOLVE_NO_SYMLINKS };
-	int fd = owner_inherited_fd(path);
-
-	if (fd >= 0 && !(flags & O_DIRECTORY))
-		return fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	fd = open_as_user(path, (int)how.flags);
-	if (fd >= 0 || errno != EACCES || !owner_from_sudo(&(struct owner){}))
-		return fd;
-	fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-	if (fd < 0 && errno == ELOOP)
-		errno = EACCES;
-	return fd;
-}
-
-FILE *owner_fopen_input(const char *path)
-{
-	int fd = owner_open_input(path, 0);
-
-	return fd < 0 ? NULL : fdopen(fd, "r");
-}
-
-__attribute__((noreturn)) static void
-render_in_child(int fd, void (*write)(FILE *out, const void *context), const void *context)
+__attribute__((noreturn)) static void render_in_child(int input_fd, int fd,
+						      void (*write)(FILE *out, const void *context),
+						      const void *context)
 {
 	FILE *out;
 
+	if (input_fd >= 0)
+		dup2(input_fd, STDIN_FILENO);
 	dup2(fd, RENDERED_FD);
 	closefrom(RENDERED_FD + 1);
 	owner_drop_root();
@@ -210,7 +190,8 @@ render_in_child(int fd, void (*write)(FILE *out, const void *context), const voi
 	_exit(out && fclose(out) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-char *owner_render(void (*write)(FILE *out, const void *context), const void *context, int stop_fd)
+char *owner_render(void (*write)(FILE *out, const void *context), const void *context, int input_fd,
+		   int stop_fd)
 {
 	scoped(vec) vec(char) text = {};
 	int ends[2], status = -1;
@@ -221,7 +202,7 @@ char *owner_render(void (*write)(FILE *out, const void *context), const void *co
 		return NULL;
 	child = fork();
 	if (child == 0)
-		render_in_child(ends[1], write, context);
+		render_in_child(input_fd, ends[1], write, context);
 	close(ends[1]);
 	for (ssize_t size_bytes = 1; child > 0 && size_bytes > 0;) {
 		struct pollfd fds[] = { { ends[0], POLLIN }, { stop_fd, POLLIN } };

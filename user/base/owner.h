@@ -1,7 +1,7 @@
 /*
  * The user who ran sudo. A launched command runs as that user, and so can put a link wherever that
- * user can write. Root therefore uses the user's paths only with the user's rights. Without sudo,
- * nothing here changes any rights.
+ * user can write. Root therefore uses such paths only with the user's rights (see place.h).
+ * Without sudo, nothing here changes any rights.
  */
 #pragma once
 
@@ -9,11 +9,6 @@
 
 #include "base/error.h"
 #include "base/util.h"
-
-/* The remedy for an error that only the user's lack of rights has caused. */
-#define OWNER_REMEDY                                                                           \
-	"under sudo, files are written with your own rights, so choose a place where you can " \
-	"write, or run `sudo env -u SUDO_UID opscope ...` to do everything as root"
 
 struct owner {
 	uid_t uid;
@@ -31,6 +26,9 @@ bool owner_become(const struct owner *owner);
 /* The same if there is such a user. Exits if it fails. */
 void owner_drop_root(void);
 
+/* Gives the user a file that root has made. Never a directory that root goes on working in. */
+void owner_give(int fd);
+
 struct owner_rights {
 	bool are_taken;
 	int parent_death_signal;
@@ -41,25 +39,20 @@ struct owner_rights {
  * capabilities. Other threads stay root. Scopes may nest. Within one, do not fork, and use
  * eaccess(), since access() still answers for root.
  */
-#define WITH_OWNER_RIGHTS                                                         \
+#define WITH_OWNER_RIGHTS WITH_OWNER_RIGHTS_IF(true)
+#define WITH_OWNER_RIGHTS_IF(is_wanted)                                           \
 	__attribute__((unused)) scoped(owner_rights) struct owner_rights rights = \
-		owner_rights_take()
-struct owner_rights owner_rights_take(void);
+		owner_rights_take_if(is_wanted)
+struct owner_rights owner_rights_take_if(bool is_wanted);
 void owner_rights_cleanup(struct owner_rights *rights);
 
 /* For a name such as /dev/stdout or /dev/fd/63, the descriptor that we were started with, or -1. */
 int owner_inherited_fd(const char *path);
 
 /*
- * Opens an input that the user has named, with the user's rights. What only root may read, such as
- * the captures of a service, is opened as root if its path has no link in it. flags are added to
- * O_RDONLY.
- */
-int owner_open_input(const char *path, int flags);
-FILE *owner_fopen_input(const char *path);
-
-/*
  * Calls write() in a process that has given up root, and returns the text that it wrote, which the
  * caller frees. Returns NULL if that process dies, or if stop_fd, unless -1, gets readable first.
+ * input_fd, unless -1, is that process's standard input.
  */
-char *owner_render(void (*write)(FILE *out, const void *context), const void *context, int stop_fd);
+char *owner_render(void (*write)(FILE *out, const void *context), const void *context, int input_fd,
+		   int stop_fd);

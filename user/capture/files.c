@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "base/owner.h"
+#include "base/place.h"
 #include "capture/format.h"
 
 #define MAX_FILES 10000
@@ -34,9 +34,9 @@ static mode_t type_of(int fd)
 
 int capture_open_own(const char *path, FILE **stream, struct error *err)
 {
-	WITH_OWNER_RIGHTS;
+	WITH_PLACE(place, path);
 	/* A FIFO must not block the open. */
-	scoped(fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	scoped(fd) int fd = place_open(&place, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 
 	if (fd < 0)
 		return cannot_read(path, err);
@@ -99,7 +99,7 @@ static int add_entry(struct capture_files *files, const char *path, struct error
 
 	if (can_user_read(path) || errno != EACCES)
 		return add_file(files, path, -1, true, err);
-	fd = owner_open_input(path, O_NONBLOCK);
+	fd = place_open_input(path, O_NONBLOCK);
 	if (fd < 0 && errno != ENOENT)
 		return cannot_read(path, err);
 	return type_of(fd) == S_IFREG ? add_file(files, path, fd_take(&fd), true, err) : 0;
@@ -143,7 +143,7 @@ int capture_files_add(struct capture_files *files, const char *path, struct erro
 {
 	bool is_stdin = strcmp(path, "-") == 0;
 	scoped(fd) int fd =
-		is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : owner_open_input(path, 0);
+		is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : place_open_input(path, 0);
 	const char *name = is_stdin ? "standard input" : path;
 
 	if (fd < 0)

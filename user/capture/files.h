@@ -26,5 +26,5 @@ void capture_files_cleanup(struct capture_files *files);
 /* From its start. Only one stream of a file may be open at a time. */
 int capture_file_open(const struct capture_file *file, FILE **stream, struct error *err);
 
-/* Opens a capture that we wrote in the user's directory, where anything may have replaced it. */
+/* Opens a capture that we wrote. In the user's directory, anything may have replaced it. */
 int capture_open_own(const char *path, FILE **stream, struct error *err);

@@ -145,6 +145,8 @@ static int diff_sweeps(const struct arguments *arguments)
 {
 	const struct reading_options *options = arguments->options;
 	scoped(output) struct output output = {};
+	scoped(file) FILE *before_file = NULL;
+	scoped(file) FILE *after_file = NULL;
 	scoped(json) cJSON *before = NULL;
 	scoped(json) cJSON *after = NULL;
 	double worst = NAN;
@@ -156,10 +158,14 @@ static int diff_sweeps(const struct arguments *arguments)
 	    options->fail_on >= 0 || options->max_memory_bytes || arguments->max_memory_percent)
 		cli_usage_error("a diff of sweeps is text, markdown, json or csv, and its only "
 				"gate is --max-regression");
+	result = FIRST_OF(manifest_open(arguments->paths[BEFORE], &before_file, &err),
+			  manifest_open(arguments->paths[AFTER], &after_file, &err),
+			  output_create_or_stream(&output, options->output_path, 0666, &err),
+			  output_start_committer(&output, &err));
 	owner_drop_root();
-	result = FIRST_OF(manifest_read(arguments->paths[BEFORE], &before, &err),
-			  manifest_read(arguments->paths[AFTER], &after, &err),
-			  output_create_or_stream(&output, options->output_path, 0666, &err));
+	result = FIRST_OF(result,
+			  manifest_parse(before_file, arguments->paths[BEFORE], &before, &err),
+			  manifest_parse(after_file, arguments->paths[AFTER], &after, &err));
 	out = result ? NULL : report_open(&output);
 	if (out)
 		worst = tables_write_diff(out, options->format, before, after);
@@ -193,7 +199,8 @@ int diff_main(int argc, char **argv)
 		return diff_sweeps(&arguments);
 	result = FIRST_OF(output_create_or_stream(&output, options.output_path, 0666, &err),
 			  capture_files_add(&before_files, arguments.paths[BEFORE], &err),
-			  capture_files_add(&after_files, arguments.paths[AFTER], &err));
+			  capture_files_add(&after_files, arguments.paths[AFTER], &err),
+			  output_start_committer(&output, &err));
 	owner_drop_root();
 	result = FIRST_OF(result, reading_load(&before, &before_files, &options, &err),
 			  reading_load(&after, &after_files, &options, &err));

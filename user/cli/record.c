@@ -17,7 +17,8 @@ enum key {
 struct wanted_report {
 	const char *path;
 	const struct report_format *format;
-	bool is_stream; /* before the command ran */
+	bool is_stream;	      /* before the command ran */
+	struct output output; /* opened early only if that takes root */
 };
 
 struct arguments {
@@ -101,12 +102,16 @@ static const struct argp parser = {
 /* Reports are made at the end, but one that could not be written is refused at the start. */
 static int check_report(struct wanted_report *report, struct error *err)
 {
-	scoped(output) struct output output = {};
+	int result;
 
 	report->is_stream = output_is_stream(report->path);
 	if (report->is_stream)
 		return output_check_stream(report->path, err);
-	return output_create(&output, report->path, 0666, err);
+	result = output_create(&report->output, report->path, 0666, err);
+	/* The command may remove the user's directory, and make it again. */
+	if (!report->output.is_roots)
+		output_cleanup(&report->output);
+	return result;
 }
 
 static bool is_standard_output(int fd)
@@ -160,11 +165,14 @@ static int feed_reader(void *spool, struct recorder *recorder, uint64_t time_ns,
 }
 
 /* A FIFO's reader may come late, but a signal to stop ends the wait for it. */
-static int open_report(struct output *output, const struct wanted_report *report,
-		       const struct signals *signals, struct error *err)
+static int open_report(struct wanted_report *report, const struct signals *signals,
+		       struct error *err)
 {
+	struct output *output = &report->output;
 	int result;
 
+	if (output->path)
+		return 0;
 	if (!report->is_stream)
 		return output_create(output, report->path, 0666, err);
 	while ((result = output_open_stream(output, report->path, false, err)) == -EAGAIN &&
@@ -174,23 +182,23 @@ static int open_report(struct output *output, const struct wanted_report *report
 }
 
 /* Says so if it fails. */
-static bool write_report(const struct wanted_report *report, const struct profile *profile,
+static bool write_report(struct wanted_report *report, const struct profile *profile,
 			 struct signals *signals)
 {
-	scoped(output) struct output output = {};
 	struct error err;
-	int result = open_report(&output, report, signals, &err);
+	int result = open_report(report, signals, &err);
 
 	if (!result) {
-		FILE *out = report_open(&output);
+		FILE *out = report_open(&report->output);
 		struct report_options options = { .is_quiet = true };
 
 		signals_watch_output(signals, out ? fileno(out) : -1);
-		result = report_close(out, &output,
+		result = report_close(out, &report->output,
 				      out ? report->format->write(out, profile, &options, &err) : 0,
 				      &err);
 		signals_watch_output(signals, -1);
 	}
+	output_cleanup(&report->output);
 	if (result)
 		cli_say("%s", err.text);
 	return !result;
@@ -246,34 +254,53 @@ static int restore_if_removed(struct output *capture, struct error *err)
 	return output_restore(capture, err);
 }
 
-static void say_where(const struct output *capture)
+static void say_where(const struct output *capture, bool is_in_place)
 {
-	if (output_is_in_place(capture))
+	if (is_in_place)
 		cli_say("wrote %s; see more with `opscope view %s`", capture->path, capture->path);
 	else
 		cli_say("the capture was moved during the recording, and is no longer at %s",
 			capture->path);
 }
 
-/* Everything after the recording, none of which needs root. */
+static bool can_user_write(const struct wanted_report *stream)
+{
+	WITH_OWNER_RIGHTS;
+
+	return output_check_stream(stream->path, &(struct error){}) == 0;
+}
+
+/* A report for which this fails is tried again without root, and says then that it failed. */
+static void prepare_to_drop_root(struct wanted_report *report, const struct signals *signals)
+{
+	struct error ignored;
+
+	if (report->is_stream && !can_user_write(report))
+		open_report(report, signals, &ignored);
+	output_start_committer(&report->output, &ignored);
+}
+
+/* Everything after the recording. Root is given up before the capture is read. */
 static bool deliver(const struct arguments *arguments, struct session *session, struct spool *spool,
 		    struct error *err)
 {
-	bool is_file = !spool->stream.path, are_written;
+	bool is_file = !spool->stream.path, is_in_place, are_written;
 	int result;
 
-	owner_drop_root();
 	signals_set_abandonable(session->signals, true);
-	if (is_file) {
-		result = restore_if_removed(session->capture, err);
-	} else {
+	result = is_file ? restore_if_removed(session->capture, err) : 0;
+	is_in_place = is_file && output_is_in_place(session->capture);
+	vec_for_each(report, &arguments->reports)
+		prepare_to_drop_root(report, session->signals);
+	owner_drop_root();
+	if (!is_file) {
 		signals_watch_output(session->signals, spool->stream.fd);
 		result = spool_finish(spool, err);
 		signals_watch_output(session->signals, -1);
 	}
 	are_written = write_reports(arguments, session);
 	if (is_file && !result && !session->config->quiet)
-		say_where(session->capture);
+		say_where(session->capture, is_in_place);
 	signals_set_abandonable(session->signals, false);
 	return !result && are_written;
 }
@@ -326,6 +353,8 @@ int record_main(int argc, char **argv)
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &arguments);
 	exit_code = record(&arguments);
 	recording_options_cleanup(&arguments.recording);
+	vec_for_each(report, &arguments.reports)
+		output_cleanup(&report->output);
 	vec_free(&arguments.reports);
 	suppressions_cleanup(&arguments.suppressions);
 	return exit_code;

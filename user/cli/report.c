@@ -80,6 +80,7 @@ int report_main(int argc, char **argv)
 	result = output_create_or_stream(&output, options.output_path, 0666, &err);
 	vec_for_each(path, &arguments.paths)
 		result = result ?: capture_files_add(&files, *path, &err);
+	result = result ?: output_start_committer(&output, &err);
 	owner_drop_root();
 	if (result || reading_load(&profile, &files, &options, &err) != 0 ||
 	    report_write(options.format, &output, &profile, &options.report, &err) != 0) {

@@ -1,7 +1,7 @@
 /* opscope sweep */
 #include "sweep/sweep.h"
 
-#include "base/owner.h"
+#include "base/place.h"
 #include "cli/sweep_options.h"
 #include "probe/features.h"
 #include "record/launch.h"
@@ -105,9 +105,17 @@ static int run_plan(struct sweep_options *options, struct error *err)
 	return result;
 }
 
+static bool is_roots_alone(const char *directory)
+{
+	scoped(place) struct place place = place_enter_directory(directory);
+
+	return place.is_roots;
+}
+
 static int audit(const char *directory, struct error *err)
 {
-	owner_drop_root();
+	if (!is_roots_alone(directory))
+		owner_drop_root();
 	return manifest_audit(directory, err)
 		       ?: puts("Every cell is there, and every file is as it was written.") < 0;
 }

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <sys/stat.h>
 
-#include "base/owner.h"
+#include "base/place.h"
 #include "base/proc.h"
 #include "sweep/container.h"
 #include "sweep/load.h"
@@ -202,7 +202,7 @@ static const char *read_body(struct sweep_options *options, const char *text)
 
 	if (!text || *text != '@')
 		return text;
-	file = owner_fopen_input(text + 1);
+	file = place_fopen_input(text + 1);
 	if (file)
 		fstat(fileno(file), &status);
 	body = xcalloc(MIN(status.st_size, MAX_BODY_BYTES) + 2, 1);
@@ -254,7 +254,7 @@ static void read_container(struct sweep_options *options, struct plan *plan)
 {
 	const char *weights = sweep_option(options, OPTION_WEIGHTS);
 	scoped(memory) char *program = NULL;
-	scoped(fd) int directory = weights ? owner_open_input(weights, O_DIRECTORY) : -1;
+	scoped(fd) int directory = weights ? place_open_input(weights, O_DIRECTORY) : -1;
 
 	plan->engine = sweep_option(options, OPTION_ENGINE);
 	plan->rebuilds_image = sweep_option(options, OPTION_REBUILD_IMAGE);

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 
-#include "base/owner.h"
+#include "base/place.h"
 #include "sweep/cell_run.h"
 #include "sweep/profiler.h"
 
@@ -167,9 +167,9 @@ static cJSON *begin_result(const struct setting *setting)
 
 static void remove_file(const char *path)
 {
-	WITH_OWNER_RIGHTS;
+	WITH_PLACE(place, path);
 
-	unlink(path);
+	unlinkat(place.directory, place.name, 0);
 }
 
 static int measure(struct cell_run *run, const char *stem, struct error *err)

@@ -3,10 +3,11 @@
 #include <fcntl.h>
 
 #include "base/digest.h"
-#include "base/owner.h"
+#include "base/place.h"
 
 #define MAX_JSON_BYTES (64 << 20)
 #define SEAL "sha256"
+#define SWEEP_DIRECTORY "a directory that `opscope sweep` wrote"
 
 /* file is NULL, with errno set, if it could not be opened. */
 static int read_json(FILE *file, const char *path, const char *what, cJSON **value,
@@ -38,7 +39,7 @@ static int read_json(FILE *file, const char *path, const char *what, cJSON **val
 
 int json_read_file(const char *path, const char *what, cJSON **value, struct error *err)
 {
-	scoped(file) FILE *file = owner_fopen_input(path);
+	scoped(file) FILE *file = place_fopen_input(path);
 
 	return read_json(file, path, what, value, err);
 }
@@ -50,13 +51,21 @@ static struct digest seal_of(const cJSON *manifest)
 	return digest_of_bytes(text, strlen(text));
 }
 
-int manifest_read(const char *directory, cJSON **manifest, struct error *err)
+int manifest_open(const char *directory, FILE **file, struct error *err)
 {
 	scoped(memory) char *path = concat(directory, "/" MANIFEST_NAME, NULL);
 	/* A workload may have left a FIFO there, which must not block the open. */
-	int fd = owner_open_input(path, O_NONBLOCK);
-	scoped(file) FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
-	int result = read_json(file, path, "a directory that `opscope sweep` wrote", manifest, err);
+	int fd = place_open_input(path, O_NONBLOCK);
+
+	*file = fd < 0 ? NULL : fdopen(fd, "r");
+	return *file ? 0
+		     : error_set(err, -errno, "cannot read %s: %m; name " SWEEP_DIRECTORY, path);
+}
+
+int manifest_parse(FILE *file, const char *directory, cJSON **manifest, struct error *err)
+{
+	scoped(memory) char *path = concat(directory, "/" MANIFEST_NAME, NULL);
+	int result = read_json(file, path, SWEEP_DIRECTORY, manifest, err);
 	scoped(json) cJSON *seal =
 		result ? NULL : cJSON_DetachItemFromObjectCaseSensitive(*manifest, SEAL);
 
@@ -72,12 +81,27 @@ int manifest_read(const char *directory, cJSON **manifest, struct error *err)
 	return 0;
 }
 
-static void sync_path(const char *path)
+int manifest_read(const char *directory, cJSON **manifest, struct error *err)
 {
-	WITH_OWNER_RIGHTS;
-	scoped(fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	scoped(place) struct place place = place_enter_directory(directory);
+	scoped(file) FILE *file = NULL;
+
+	return manifest_open(directory, &file, err)
+		       ?: manifest_parse(file, directory, manifest, err);
+}
+
+static void sync_place(const struct place *place)
+{
+	scoped(fd) int fd = place_open(place, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 
 	fsync(fd);
+}
+
+static void sync_directory(const char *path)
+{
+	scoped(place) struct place place = place_enter_directory(path);
+
+	sync_place(&place);
 }
 
 int manifest_write(const char *directory, cJSON *manifest, struct error *err)
@@ -97,17 +121,17 @@ int manifest_write(const char *directory, cJSON *manifest, struct error *err)
 			"cannot write %s: %m; free some space, and run the same command to resume",
 			path);
 	result = result ?: output_commit(&output, false, err);
-	sync_path(directory);
+	sync_directory(directory);
 	return result;
 }
 
 void manifest_add_file(cJSON *manifest, const char *directory, const char *name)
 {
-	WITH_OWNER_RIGHTS;
 	scoped(memory) char *path = concat(directory, "/", name, NULL);
+	WITH_PLACE(place, path);
 	struct digest digest = digest_of_file(path);
 
-	sync_path(path);
+	sync_place(&place);
 	if (*digest.hex)
 		result_set_text(member(manifest, "files"), name, digest.hex);
 }
@@ -118,7 +142,11 @@ int manifest_check_files(const char *directory, const cJSON *manifest, struct er
 
 	cJSON_ArrayForEach(file, files) {
 		scoped(memory) char *path = concat(directory, "/", file->string ?: "", NULL);
-		struct digest digest = digest_of_file(path);
+		WITH_PLACE(place, path);
+		/* The workload can write the manifest, and must not have root read other files. */
+		struct digest digest = strstr(path + strlen(directory), "..")
+					       ? (struct digest){}
+					       : digest_of_file(path);
 
 		if (!*digest.hex || strcmp(digest.hex, cJSON_GetStringValue(file) ?: "") != 0)
 			return error_set(err, -EBADMSG,

@@ -14,6 +14,9 @@ static inline cJSON *member(const cJSON *object, const char *key)
 
 /* Fails with -ENOENT if there is none, and with another code if it is not as it was written. */
 int manifest_read(const char *directory, cJSON **manifest, struct error *err);
+/* Its two steps, for a caller that gives up root between them. */
+int manifest_open(const char *directory, FILE **file, struct error *err);
+int manifest_parse(FILE *file, const char *directory, cJSON **manifest, struct error *err);
 /* It is on the disk, whole, when this returns, like the files that it lists. */
 int manifest_write(const char *directory, cJSON *manifest, struct error *err);
 

@@ -1,20 +1,21 @@
 #include "sweep/profiler.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "analysis/merge.h"
-#include "base/owner.h"
+#include "base/place.h"
 
 #define POLL_NS (10 * NS_PER_MS)
 #define UNPROFILED "it could not be profiled; its log says why"
 
 static bool is_there(const char *path)
 {
-	WITH_OWNER_RIGHTS;
+	WITH_PLACE(place, path);
 
-	return eaccess(path, F_OK) == 0;
+	return faccessat(place.directory, place.name, F_OK, AT_EACCESS) == 0;
 }
 
 pid_t profiler_start(const struct box *box, const char *capture, int log)
@@ -45,7 +46,7 @@ static void print_finding(FILE *out, const void *capture)
 	scoped(profile) struct profile profile = {};
 	struct error err;
 
-	if (profile_load_own(&profile, capture, &err) != 0)
+	if (profile_load(&profile, stdin, capture, (struct profile_options){}, &err) != 0)
 		fputs("\n" UNPROFILED, out);
 	else if (profile.findings.count)
 		fprintf(out, "%s\n%s", finding_rules[profile.findings.items[0].type].name,
@@ -55,6 +56,7 @@ static void print_finding(FILE *out, const void *capture)
 void profiler_finish(struct site *site, pid_t profiler, const char *capture, cJSON *result)
 {
 	scoped(memory) char *lines = NULL;
+	scoped(file) FILE *file = NULL;
 	const char *name;
 	char *detail;
 
@@ -62,7 +64,10 @@ void profiler_finish(struct site *site, pid_t profiler, const char *capture, cJS
 		waitpid(profiler, NULL, 0);
 	if (site->stop_signal)
 		return;
-	detail = lines = owner_render(print_finding, capture, signals_fd(site->signals));
+	if (capture_open_own(capture, &file, &(struct error){}) == 0)
+		lines = owner_render(print_finding, capture, fileno(file),
+				     signals_fd(site->signals));
+	detail = lines;
 	if (!lines) {
 		/* Takes note of the signal, if one has cut the analysis short. */
 		site_wait(site, -1, 0);

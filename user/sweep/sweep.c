@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/owner.h"
+#include "base/place.h"
 #include "base/secrets.h"
 #include "record/progress.h"
 #include "report/json_stream.h"
@@ -60,25 +60,11 @@ static void tell_start(struct sweep *sweep, const struct setting *setting)
 		progress_show(&sweep->progress, shown);
 }
 
-static int make_directory(const char *path, bool *is_new, struct error *err)
-{
-	WITH_OWNER_RIGHTS;
-	scoped(memory) char *inside = concat(path, "/.", NULL);
-
-	*is_new = mkdir(path, 0777) == 0;
-	if (*is_new || (errno == EEXIST && eaccess(inside, W_OK) == 0))
-		return 0;
-	return error_set(err, -errno, "cannot make the directory %s, or write in it: %m; %s", path,
-			 rights.are_taken && errno == EACCES
-				 ? OWNER_REMEDY
-				 : "choose an -o whose parent exists, and that is no file");
-}
-
 static int lock_directory(const char *path, int *lock, struct error *err)
 {
-	WITH_OWNER_RIGHTS;
+	scoped(place) struct place place = place_enter_directory(path);
 
-	*lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	*lock = place_open(&place, O_RDONLY | O_DIRECTORY);
 	if (flock(*lock, LOCK_EX | LOCK_NB) != 0)
 		return error_set(err, -EBUSY,
 				 "another sweep is writing %s; wait for it, or choose another -o",
@@ -88,31 +74,9 @@ static int lock_directory(const char *path, int *lock, struct error *err)
 
 static void remove_if_empty(const char *path)
 {
-	WITH_OWNER_RIGHTS;
+	WITH_PLACE(place, path);
 
-	rmdir(path);
-}
-
-/* Runs in a process without root. It prints only its error. */
-static void write_tables_as_user(FILE *out, const void *context)
-{
-	const struct sweep *sweep = context;
-	struct error err;
-
-	if (tables_write_all(sweep->plan->directory, sweep->manifest, &err) != 0)
-		fputs(err.text, out);
-}
-
-static int write_tables(const struct sweep *sweep, struct error *err)
-{
-	scoped(memory) char *failure = owner_render(write_tables_as_user, sweep, -1);
-
-	if (!failure)
-		return error_set(err, -ECHILD,
-				 "the process that writes the tables in %s has died; run the same "
-				 "command to resume",
-				 sweep->plan->directory);
-	return *failure ? error_set(err, -EIO, "%s", failure) : 0;
+	unlinkat(place.directory, place.name, AT_REMOVEDIR);
 }
 
 static void print_summary(FILE *out, const void *manifest)
@@ -141,8 +105,9 @@ static int begin_manifest(struct sweep *sweep, const cJSON *identity, struct err
 		scoped(memory) char *path =
 			concat(sweep->plan->directory, "/",
 			       i > RESULT_FILES ? CELLS : result_file_names[i], NULL);
+		WITH_PLACE(place, path);
 
-		if (eaccess(path, F_OK) == 0)
+		if (faccessat(place.directory, place.name, F_OK, AT_EACCESS) == 0)
 			return error_set(err, -EEXIST,
 					 "%s is there already, with no " MANIFEST_NAME
 					 "; move it away, or choose another -o",
@@ -176,7 +141,6 @@ static void mask_detail(cJSON *cell, const struct plan *plan)
 
 static int resume_or_begin(struct sweep *sweep, const cJSON *identity, struct error *err)
 {
-	WITH_OWNER_RIGHTS;
 	const char *directory = sweep->plan->directory;
 	int result = manifest_read(directory, &sweep->manifest, err);
 
@@ -268,7 +232,8 @@ static int run_cell(struct sweep *sweep, const struct setting *setting, const ch
 
 		manifest_add_file(sweep->manifest, directory, name);
 	}
-	result = manifest_write(directory, sweep->manifest, err) ?: write_tables(sweep, err);
+	result = manifest_write(directory, sweep->manifest, err)
+			 ?: tables_write_all(directory, sweep->manifest, err);
 	send_event(sweep, "cell_finished", "cell", cJSON_Duplicate(cell, true));
 	return result;
 }
@@ -290,7 +255,7 @@ static void shuffle(setting_vec *settings, uint32_t seed)
 static int run_cells(struct sweep *sweep, setting_vec *settings, struct error *err)
 {
 	scoped(memory) char *cells_directory = concat(sweep->plan->directory, "/" CELLS, NULL);
-	int result = make_directory(cells_directory, &(bool){ false }, err);
+	int result = place_prepare_directory(cells_directory, 0777, &(bool){ false }, err);
 
 	send_event(sweep, "started", "cells",
 		   cJSON_Duplicate(member(sweep->manifest, "cells"), true));
@@ -304,28 +269,21 @@ static int run_cells(struct sweep *sweep, setting_vec *settings, struct error *e
 	return result ?: sweep->site.stop_signal;
 }
 
-static int audit(const char *directory, struct error *err)
-{
-	WITH_OWNER_RIGHTS;
-
-	return manifest_audit(directory, err);
-}
-
 static int finish(struct sweep *sweep, struct error *err)
 {
 	const char *directory = sweep->plan->directory;
-	int result = write_tables(sweep, err);
+	int result = tables_write_all(directory, sweep->manifest, err);
 
 	for (int i = 0; i <= RESULT_FILES; i++)
 		manifest_add_file(sweep->manifest, directory, result_file_names[i]);
 	set_member(sweep->manifest, "complete", cJSON_CreateTrue());
 	result = FIRST_OF(result, manifest_write(directory, sweep->manifest, err),
-			  audit(directory, err));
+			  manifest_audit(directory, err));
 	if (result)
 		return result;
 	send_event(sweep, "finished", "directory", cJSON_CreateString(directory));
 	if (!sweep->with_events) {
-		scoped(memory) char *summary = owner_render(print_summary, sweep->manifest, -1);
+		scoped(memory) char *summary = owner_render(print_summary, sweep->manifest, -1, -1);
 
 		fputs(summary ?: "", stdout);
 	}
@@ -338,7 +296,7 @@ int sweep_run(const struct plan *plan, bool with_events, struct error *err)
 	struct sweep sweep = { plan, with_events, .count = settings.count };
 	scoped(fd) int lock = -1;
 	bool is_new;
-	int result = make_directory(plan->directory, &is_new, err)
+	int result = place_prepare_directory(plan->directory, 0777, &is_new, err)
 			     ?: lock_directory(plan->directory, &lock, err);
 
 	result = result ?: site_open(&sweep.site, plan, err);

@@ -1,5 +1,6 @@
 #include "sweep/tables.h"
 
+#include "base/owner.h"
 #include "report/layouts.h"
 
 #define LINE_COLUMNS 110
@@ -154,8 +155,16 @@ static void write_page(FILE *out, const cJSON *manifest)
 					 { "sheets", sheets }, { "notes", notes }));
 }
 
-static void write_file(FILE *out, const cJSON *manifest, int index)
+struct wanted_file {
+	const cJSON *manifest;
+	int index; /* in result_file_names */
+};
+
+static void write_file(FILE *out, const void *context)
 {
+	const struct wanted_file *wanted = context;
+	const cJSON *manifest = wanted->manifest;
+	int index = wanted->index;
 	struct sheet sheet;
 
 	if (index == RESULT_FILES) {
@@ -173,13 +182,20 @@ int tables_write_all(const char *directory, const cJSON *manifest, struct error 
 
 	for (int i = 0; i <= RESULT_FILES && !result; i++) {
 		scoped(memory) char *path = concat(directory, "/", result_file_names[i], NULL);
+		scoped(memory) char *text =
+			owner_render(write_file, &(struct wanted_file){ manifest, i }, -1, -1);
 		scoped(output) struct output output = {};
 		FILE *out;
 
+		if (!text)
+			return error_set(err, -ECHILD,
+					 "the process that renders %s has died; run the same "
+					 "command to resume",
+					 path);
 		result = output_create(&output, path, 0666, err);
 		out = result ? NULL : report_open(&output);
 		if (out)
-			write_file(out, manifest, i);
+			fputs(text, out);
 		result = result ?: report_close(out, &output, 0, err);
 	}
 	return result;
