@@ -88,7 +88,7 @@ TEST(a_place_of_roots_that_the_user_could_replace_is_refused_with_the_remedy)
 TEST(root_writes_the_users_files_in_a_place_that_is_roots_alone)
 {
 	must(fx, "chmod 755 .; mkdir -m 700 root; install -d -o 65534 home; mkfifo -m 600 "
-		 "root/fifo.txt; ln -s root link");
+		 "root/fifo.txt; ln -s $PWD/near link; ln -s root near");
 	assert_string_equal(must(fx, "cd root; cat fifo.txt >../piped & " SUDO
 				     "opscope record --report r.html --report fifo.txt --report "
 				     "$OLDPWD/home/r.txt -- id -u; wait"),

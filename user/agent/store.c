@@ -50,7 +50,7 @@ static entry_vec list(int directory, const char *pattern)
 
 static int open_store(const struct agent_settings *settings)
 {
-	scoped(place) struct place store = place_enter_directory(settings->directory);
+	WITH_DIRECTORY(store, settings->directory);
 
 	return place_open(&store, O_RDONLY | O_DIRECTORY);
 }
@@ -128,7 +128,7 @@ static uint64_t prune_folders(int directory, const struct agent_settings *settin
 
 uint64_t store_prune(const struct agent_settings *settings)
 {
-	scoped(place) struct place store = place_enter_directory(settings->directory);
+	WITH_DIRECTORY(store, settings->directory);
 	scoped(fd) int directory = place_open(&store, O_RDONLY | O_DIRECTORY);
 
 	return prune_captures(directory, settings) + prune_folders(directory, settings);
@@ -153,7 +153,7 @@ static bool fill_folder(int directory, int folder, const char *last, const char 
 int store_save(const struct agent_settings *settings, const char *last, const char *reason,
 	       const char *report, char **folder, struct error *err)
 {
-	scoped(place) struct place store = place_enter_directory(settings->directory);
+	WITH_DIRECTORY(store, settings->directory);
 	scoped(memory) char *name =
 		string_printf("saved-%.*s-%s", (int)(strlen(last) - strlen(".ops")), last, reason);
 	scoped(fd) int directory = place_open(&store, O_RDONLY | O_DIRECTORY);

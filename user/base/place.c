@@ -32,12 +32,13 @@ static bool is_in_proc(int fd)
  * directory such as /tmp, but not on to what the user could have moved there: a link, or a
  * directory that the user can write.
  */
-static int walk(int start, const char *path, int *links)
+static int walk(const char *path)
 {
 	scoped(memory) char *names = xstrdup(path);
-	scoped(fd) int at = openat(start, *path == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
+	scoped(fd) int at = open(*path == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
 	struct stat directory, entry;
 	bool was_writable = false;
+	int links = 0;
 
 	for (char *rest = names; fstat(at, &directory) == 0 && !is_in_proc(at);) {
 		bool is_writable = can_user_write(at, &directory);
@@ -55,9 +56,10 @@ static int walk(int start, const char *path, int *links)
 		if (fstat(next, &entry) != 0)
 			return -1;
 		if (S_ISLNK(entry.st_mode) && entry.st_uid == 0 && !is_writable &&
-		    ++*links <= MAX_LINKS && readlinkat(next, "", target, sizeof(target) - 1) > 0) {
+		    ++links <= MAX_LINKS && readlinkat(next, "", target, sizeof(target) - 1) > 0) {
+			rest = names = reconcat(names, target, "/", rest, NULL);
 			close(next);
-			next = walk(at, target, links);
+			next = openat(at, *target == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
 		} else if (!S_ISDIR(entry.st_mode)) {
 			return -1;
 		}
@@ -70,8 +72,7 @@ static int walk(int start, const char *path, int *links)
 /* It takes no rights. */
 static struct place find(const char *parent, const char *name, const char *path)
 {
-	int directory =
-		owner_from_sudo(&(struct owner){}) ? walk(AT_FDCWD, parent, &(int){ 0 }) : -1;
+	int directory = owner_from_sudo(&(struct owner){}) ? walk(parent) : -1;
 
 	if (directory < 0)
 		return (struct place){ false, AT_FDCWD, path };

@@ -22,11 +22,14 @@ struct place {
 };
 
 /* Until the scope ends, the calling thread has the rights for the path, as WITH_OWNER_RIGHTS. */
-#define WITH_PLACE(variable, path) scoped(place) struct place variable = place_enter(path)
+#define WITH_PLACE(variable, path) \
+	__attribute__((unused)) scoped(place) struct place variable = place_enter(path)
 struct place place_enter(const char *path);
 void place_cleanup(struct place *place);
 
 /* The same for a directory that is to be worked in, and not for its parent. */
+#define WITH_DIRECTORY(variable, path) \
+	__attribute__((unused)) scoped(place) struct place variable = place_enter_directory(path)
 struct place place_enter_directory(const char *path);
 
 /* As open(), with O_CLOEXEC. As root, it follows no link. */

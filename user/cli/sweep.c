@@ -107,7 +107,7 @@ static int run_plan(struct sweep_options *options, struct error *err)
 
 static bool is_roots_alone(const char *directory)
 {
-	scoped(place) struct place place = place_enter_directory(directory);
+	WITH_DIRECTORY(place, directory);
 
 	return place.is_roots;
 }

@@ -83,7 +83,7 @@ int manifest_parse(FILE *file, const char *directory, cJSON **manifest, struct e
 
 int manifest_read(const char *directory, cJSON **manifest, struct error *err)
 {
-	scoped(place) struct place place = place_enter_directory(directory);
+	WITH_DIRECTORY(place, directory);
 	scoped(file) FILE *file = NULL;
 
 	return manifest_open(directory, &file, err)
@@ -99,7 +99,7 @@ static void sync_place(const struct place *place)
 
 static void sync_directory(const char *path)
 {
-	scoped(place) struct place place = place_enter_directory(path);
+	WITH_DIRECTORY(place, path);
 
 	sync_place(&place);
 }

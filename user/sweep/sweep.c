@@ -62,7 +62,7 @@ static void tell_start(struct sweep *sweep, const struct setting *setting)
 
 static int lock_directory(const char *path, int *lock, struct error *err)
 {
-	scoped(place) struct place place = place_enter_directory(path);
+	WITH_DIRECTORY(place, path);
 
 	*lock = place_open(&place, O_RDONLY | O_DIRECTORY);
 	if (flock(*lock, LOCK_EX | LOCK_NB) != 0)
