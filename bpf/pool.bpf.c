@@ -319,6 +319,8 @@ static __always_inline void enter(struct hit *hit, const struct registers *regs)
 		bring_block(hit, argument(hit, regs, 0), argument(hit, regs, 1));
 		hit->block = (struct block_value){ argument(hit, regs, 2), argument(hit, regs, 3) };
 		hit->caller = &hit->site->entry;
+	} else if (kind == CALL_FIRST_HOOK) {
+		hit->call->awaited.entry_pc = 0;
 	} else if (!is_within) {
 		begin_call(hit, regs, sp);
 	}

@@ -19,6 +19,7 @@ enum pool_call {
 	CALL_REALLOCARRAY,   /* (block, count, size) */
 	CALL_MEMALIGN,	     /* (alignment, size) */
 	CALL_POSIX_MEMALIGN, /* (&block, alignment, size) */
+	CALL_FIRST_HOOK,     /* of an old glibc, which may start the open call over */
 };
 
 union pool_cookie {

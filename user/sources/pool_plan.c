@@ -21,7 +21,7 @@ static uint64_t cookie_of(struct pool_source *pool, enum pool_call call,
 	return cookie.bits;
 }
 
-static struct site_needs needs_of(enum pool_call call)
+static struct site_needs needs_of(const struct pool_source *pool, enum pool_call call)
 {
 	static const struct site_needs needs[] = {
 		[CALL_FREE] = { { 8 } },
@@ -38,8 +38,9 @@ static struct site_needs needs_of(enum pool_call call)
 	};
 	struct site_needs found = needs[call];
 
-	/* The others are told of a block, and may do nothing with it. */
-	found.counts_only_work = call == CALL_FREE || call >= CALL_MALLOC;
+	/* The others, and the sampler's, are told of a block and may do nothing with it. */
+	found.counts_only_work =
+		pool->mode != MODE_SAMPLED && (call == CALL_FREE || call >= CALL_MALLOC);
 	found.ignores_null = call == CALL_MALLOC || call == CALL_CALLOC || call == CALL_MEMALIGN;
 	return found;
 }
@@ -100,7 +101,7 @@ static void add_site(struct draft *draft, const struct allocator_function *funct
 
 /*
  * Up to 2.33, glibc's malloc jumps through a variable. At the first call that leads to a function
- * which sets it up, and which holds another copy of malloc's code, with returns of its own.
+ * which sets it up, and then jumps back to malloc or runs a copy of it. It is not exported.
  */
 static void add_first_hooks(struct draft *draft, const struct function_family *family)
 {
@@ -120,13 +121,11 @@ static void add_first_hooks(struct draft *draft, const struct function_family *f
 			placed = function_place_in_family(
 				family,
 				&(struct symbol){ "", range.start, range.end - range.start },
-				(struct site_needs){ .placing = PLACE_RESULT }, false);
-		vec_for_each(site, &placed.sites) {
-			site->layout.roles &= ~SITE_ENTRY;
-			site->layout.entry = (struct frame_places){};
-			add_site(draft, &(struct allocator_function){},
+				(struct site_needs){ .placing = PLACE_RESULT }, true);
+		vec_for_each(site, &placed.sites)
+			add_site(draft,
+				 &(struct allocator_function){ { hooks[i] }, CALL_FIRST_HOOK },
 				 site->address + placed.to_file_offset, site->layout);
-		}
 	}
 }
 
@@ -143,7 +142,7 @@ void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct imag
 		table_get(&family.probed, &function->symbol.address, bool);
 	vec_for_each(function, functions) {
 		scoped(placed_function) struct placed_function placed = function_place_in_family(
-			&family, &function->symbol, needs_of(function->call),
+			&family, &function->symbol, needs_of(pool, function->call),
 			pool->mode != MODE_AUTO || function->may_use_hook_zone);
 
 		if (!site_layouts_admit(&pool->base, &placed, function->symbol.name, image))
