@@ -45,8 +45,8 @@ static void check_kernel_age(struct checkup *checkup, const struct source_contex
 		add(checkup, "map_memory", VERDICT_OK, "the kernel's tables grow as they fill");
 	else
 		add(checkup, "map_memory", VERDICT_LIMITED,
-		    "tables are allocated whole, which takes about 140 MiB more of kernel memory "
-		    "(470 with an exact pool); they grow where BPF has its own allocator, as in "
+		    "tables are allocated whole, which takes about 120 MiB more of kernel memory "
+		    "(450 with an exact pool); they grow where BPF has its own allocator, as in "
 		    "6.1");
 	if (context->has_old_uring)
 		add(checkup, "io_uring", VERDICT_LIMITED,
