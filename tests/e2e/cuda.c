@@ -81,7 +81,7 @@ TEST(on_a_real_gpu)
 {
 	const char *const programs[] = { "kernels-static", "kernels-shared" };
 
-	if (access("/dev/nvidiactl", F_OK) != 0)
+	if (run(fx, ": </dev/nvidiactl") != 0)
 		skip_because("there is no NVIDIA GPU");
 	if (run(fx, "nvidia-smi --query-gpu=driver_version --format=csv,noheader") == 0 &&
 	    strtol(fx->out, NULL, 10) < 580)

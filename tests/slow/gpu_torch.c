@@ -23,7 +23,7 @@ TEST(pytorchs_launches_and_copies_are_counted_on_a_real_gpu)
 	const cJSON *report;
 
 	need_torch(fx);
-	if (access("/dev/nvidiactl", F_OK) != 0)
+	if (run(fx, ": </dev/nvidiactl") != 0)
 		skip_because("there is no NVIDIA GPU");
 	if (run(fx, PYTHON "-c 'import torch; exit(not torch.cuda.is_available())'") != 0)
 		skip_because("this host's PyTorch cannot use the GPU");
