@@ -72,7 +72,7 @@ int main(void)
 {
 	/* The first one loads the unwinder. */
 	backtrace(&return_to_main, 1);
-	signal(SIGSEGV, on_fault);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = on_fault }, NULL);
 	for (int i = 0; i < ROUNDS; i++) {
 		fault_in_calloc();
 		fault_in_realloc();
