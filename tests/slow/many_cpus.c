@@ -1,12 +1,13 @@
 /*
  * A guest with room for the most CPUs that QEMU emulates. Its firmware takes minutes over that
- * many, so six are plugged in. Three are started, whose numbers have gaps.
+ * many, so six are plugged in. Three are started, whose numbers have gaps. It runs Linux 6.1, as
+ * 6.12 does not count the empty places as possible CPUs.
  */
 #include "support/reports.h"
 
 #define IN_GUEST                                                                  \
 	"GUEST_CPUS=6,maxcpus=255 GUEST_APPEND=maxcpus=1 GUEST_SCRATCH=$PWD/out " \
-	"\"$OPSCOPE_TESTS\"/../tools/guest-run 6.12 "
+	"\"$OPSCOPE_TESTS\"/../tools/guest-run 6.1 "
 
 TEST(a_program_is_recorded_whole_among_absent_and_offline_cpus)
 {
