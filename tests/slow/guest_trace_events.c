@@ -78,15 +78,16 @@ TEST(launches_are_counted_through_the_doubles)
 	assert_int_equal(number(report, "memory.device.live_bytes"), 3 * MIB);
 }
 
-TEST(short_functions_move_to_windows_and_the_long_miss_no_call)
+/* Under emulation a probe costs so much that even the long function would not fit the budget. */
+TEST(short_functions_move_to_windows_and_a_step_misses_no_call)
 {
-	const cJSON *report = record(fx, ONLY_OPERATORS
-				     "--probe ops::brief --probe ops::slow -- calls paced 3000");
+	const cJSON *report = record(fx, ONLY_OPERATORS "--budget 30 --probe ops::brief "
+							"--step ops::slow -- calls paced 400");
 
-	assert_exact_calls(report, "ops::slow", 3000);
+	assert_exact_calls(report, "ops::slow", 400);
 	assert_string_equal(text(op(report, "ops::brief"), "status"), "estimated");
-	assert_between(number(op(report, "ops::brief"), "calls"), 285000, 315000);
-	assert_between(number(op(report, "ops::brief"), "counted_calls"), 100, 210000);
+	assert_between(number(op(report, "ops::brief"), "calls"), 38000, 42000);
+	assert_between(number(op(report, "ops::brief"), "counted_calls"), 100, 28000);
 }
 
 TEST(semaphores_rise_while_recording_and_fall_after_a_kill)
@@ -159,8 +160,11 @@ TEST(tracefs_need_not_be_mounted_or_writable)
 
 TEST(where_it_cannot_be_mounted_the_sources_say_so)
 {
-	const cJSON *report = record_after(fx, HIDING_TRACEFS, "setpriv --bounding-set -sys_admin");
+	const cJSON *report;
 
+	/* At Debian's own level, perf events would need the capability that mounting does. */
+	must(fx, "echo 2 >/proc/sys/kernel/perf_event_paranoid");
+	report = record_after(fx, HIDING_TRACEFS, "setpriv --bounding-set -sys_admin");
 	assert_string_equal(text(source(report, "ops"), "status"), "unavailable");
 	assert_contains(text(source(report, "ops"), "reason"), "tracefs, which cannot be mounted");
 }
@@ -184,7 +188,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(nvidias_own_driver_and_runtime_get_all_their_probes),
-		TIMING_TEST(short_functions_move_to_windows_and_the_long_miss_no_call),
+		TIMING_TEST(short_functions_move_to_windows_and_a_step_misses_no_call),
 		IN_FIXTURE(semaphores_rise_while_recording_and_fall_after_a_kill),
 		IN_FIXTURE(the_heap_is_exact_or_sampled_in_every_process),
 		IN_FIXTURE(tracefs_need_not_be_mounted_or_writable),
