@@ -10,8 +10,8 @@ def main():
     model = torch.nn.Sequential(
         torch.nn.Linear(16, 32), torch.nn.ReLU(), torch.nn.LayerNorm(32), torch.nn.Linear(32, 4)
     )
-    batch = torch.ones(8, 16)
-    harness.run(args, lambda: model(batch).softmax(-1).sum().backward())
+    batch, gradient = torch.ones(8, 16), torch.ones(8, 4)
+    harness.run(args, lambda: model(batch).softmax(-1).backward(gradient))
 
 
 if __name__ == "__main__":
