@@ -77,7 +77,7 @@ $(W)/kernels-static: $(W)/kernels.o
 $(W)/kernels-shared: $(W)/kernels.o
 	$(CXX) -o $@ $< -L$(CUDA_LIB) -L$(CUDA_LIB:64=) -Wl,-rpath,$(CUDA_LIB):$(CUDA_LIB:64=) -l:libcudart.so.13
 
-$(DOUBLES)/libcuda.so.1: tests/doubles/cuda-driver.c
+$(DOUBLES)/libcuda.so.1: tests/doubles/cuda-driver.c tests/tests.mk
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_FLAGS) -shared -fPIC -Wl,-soname,$(@F) -o $@ $<
 	ln -sf $(@F) $(@D)/libnvidia-ml.so.1

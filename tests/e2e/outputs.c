@@ -182,16 +182,18 @@ TEST(wrote_is_said_only_of_a_capture_that_is_there)
 TEST(a_disk_that_is_full_or_fills_up_displaces_no_capture)
 {
 	assert_string_equal(
-		must(fx, IN_SMALL_DISK(
-				 "256k") "cd small; echo last >x.ops; echo older >x.ops.old; "
-					 "echo report >r.txt; cat /dev/zero >filler; "
-					 "opscope record -o x.ops -- touch ../started; echo $?; "
-					 "opscope report -o r.txt " CAPTURE "; echo $?; "
-					 "cat x.ops x.ops.old r.txt; truncate -s -8K filler; "
-					 "opscope record -o x.ops --heap exact -- allocate flood "
-					 "200000 >/dev/null; echo $?; cat x.ops x.ops.old; ls -A; "
-					 "rm filler; opscope record -q -o x.ops -- true; cat "
-					 "x.ops.old; ls -A' | xargs"),
+		must(fx,
+		     IN_SMALL_DISK(
+			     "256k") "cd small; echo last >x.ops; echo older >x.ops.old; "
+				     "echo report >r.txt; cat /dev/zero >filler; "
+				     "opscope record -o x.ops -- touch ../started; echo $?; "
+				     "opscope report -o r.txt " CAPTURE "; echo $?; "
+				     "cat x.ops x.ops.old r.txt; truncate -s -32K filler; "
+				     "opscope record -o x.ops --heap exact -- sh -c \"until test "
+				     "-e .x.ops.older; do sleep 0.1; done; exec allocate flood "
+				     "400000\" >/dev/null; echo $?; cat x.ops x.ops.old; ls -A; "
+				     "rm filler; opscope record -q -o x.ops -- true; cat "
+				     "x.ops.old; ls -A' | xargs"),
 		"125 1 last older report 125 last older filler r.txt x.ops x.ops.old x.ops.partial "
 		"last r.txt x.ops x.ops.old x.ops.partial\n");
 	assert_contains(fx->err, "the previous capture is unchanged");
