@@ -86,9 +86,6 @@ TEST(probes_come_off_short_functions_and_a_step_misses_no_call)
 
 	assert_exact_calls(report, "ops::slow", 400);
 	assert_between(number(op(report, "ops::brief"), "counted_calls"), 100, 28000);
-	/* On a busy host, the emulated windows hold too few steps to be scaled. */
-	if (strcmp(text(op(report, "ops::brief"), "status"), "partial") == 0)
-		return;
 	assert_string_equal(text(op(report, "ops::brief"), "status"), "estimated");
 	assert_between(number(op(report, "ops::brief"), "calls"), 38000, 42000);
 }

@@ -1,4 +1,4 @@
-/* Probes without uprobe_multi. tests/slow/guest_trace_events.c has the longer cases. */
+/* Probes without uprobe_multi, and their definitions. guest_trace_events.c tries each source. */
 #include "support/trace_events.h"
 
 #include <fcntl.h>
