@@ -1,4 +1,4 @@
-/* Sweeps of commands and servers whose times are known. Limits by cgroup are in guest/sweep. */
+/* Sweeps of commands and servers whose times are known. Limits by cgroup are in test-all. */
 #include <signal.h>
 
 #include "support/reports.h"
