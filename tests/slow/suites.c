@@ -29,7 +29,7 @@ TEST(dbuss_messages_under_valgrind)
 
 TEST(gos_signals_execs_and_profiler)
 {
-	compare(fx, "go", 50);
+	compare(fx, "go", 40);
 }
 
 TEST(numpys_linear_algebra_and_mappings)
