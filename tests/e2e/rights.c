@@ -364,7 +364,10 @@ TEST(the_binary_is_hardened)
 	must(fx, "readelf -W --segments --dynamic --symbols \"$(command -v opscope)\" >elf");
 	must(fx, "grep GNU_RELRO elf && grep 'GNU_STACK.* RW ' elf && grep 'Flags: NOW PIE' elf");
 	must(fx, "grep __stack_chk_fail elf && grep 'printf_chk' elf");
-	must(fx, "grep -a -c -e -fstack-clash-protection \"$(command -v opscope)\"");
+	/* Against stack clashes, a large frame is made a page at a time, and each page is touched.
+	 */
+	must(fx, "objdump -d --no-show-raw-insn \"$(command -v opscope)\" | "
+		 "grep -A1 'sub  *$0x1000,%%rsp' | grep -c 'orq  *$0x0,(%%rsp)'");
 }
 
 int main(void)
