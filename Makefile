@@ -25,7 +25,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -isystem $(LIBBPF)/incl
 LDLIBS := -L$(LIBBPF)/lib -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson \
 	-lprotobuf-c -lz -lmicrohttpd -lncursesw -lcurl -lcrypto -lm -pthread
 
-SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c))
+SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c user/*/*/*.c))
 # These libraries are loaded beside any libc, so they are linked to none but the name of dlsym's.
 INJECTED_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -O2 -fPIC -fno-builtin \
 	-fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector
@@ -63,13 +63,13 @@ $(BUILD)/user/record/injected.o: $(BUILD)/sampler.so $(BUILD)/nvtx.so
 $(BUILD)/user/record/injected.o: USER_FLAGS += -Wa,-I$(BUILD)
 
 # Each link to a style sheet or a script gives way to that file.
-$(BUILD)/page.html: user/report/page/page.html $(wildcard user/report/page/*)
+$(BUILD)/page.html: user/report/html/page/page.html $(wildcard user/report/html/page/*)
 	@mkdir -p $(@D)
 	awk -F'"' '/^<(link href|script src)="[a-z]+\./ { tag = /^<link/ ? "style" : "script"; print "<" tag ">"; \
 		while ((getline line <("$(<D)/" $$2)) > 0) print line; print "</" tag ">"; next } 1' $< >$@
 
-$(BUILD)/user/report/html_page.o: $(BUILD)/page.html
-$(BUILD)/user/report/html_page.o: USER_FLAGS += -Wa,-I$(BUILD)
+$(BUILD)/user/report/html/html_page.o: $(BUILD)/page.html
+$(BUILD)/user/report/html/html_page.o: USER_FLAGS += -Wa,-I$(BUILD)
 
 $(BUILD)/user/sweep/runner.o: $(wildcard user/sweep/runner/*)
 
@@ -82,7 +82,8 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
 
-$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: user/report/%.proto
+vpath %.proto user/report/traces user/report/stacks
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
 	@mkdir -p $(@D)
 	protoc-c --c_out=$(@D) -I$(<D) $<
 
@@ -145,4 +146,5 @@ clean:
 
 -include tests/tests.mk
 include packaging/dist.mk
--include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/user/*/*.d $(BUILD)/tests/*/*.d $(BUILD)/packaging/*/*.d)
+-include $(wildcard $(BUILD)/bpf/*.d $(OBJECTS:.o=.d) $(BUILD)/user/cli/main.d $(BUILD)/tests/*/*.d \
+	$(BUILD)/packaging/*/*.d)

@@ -1,6 +1,6 @@
 /* Groups of perf events on some CPUs, as PEBS needs them, with software events in the PMU's place.
  */
-#include "sources/cpu_events.h"
+#include "sources/cpu/cpu_events.h"
 #include "support/fixture.h"
 
 #include "misses.skel.h"

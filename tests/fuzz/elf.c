@@ -1,15 +1,15 @@
 #include <sys/mman.h>
 
-#include "frameworks/allocator.h"
-#include "frameworks/cuda_calls.h"
-#include "frameworks/framework.h"
 #include "fuzz/targets.h"
 #include "probe/usdt.h"
-#include "stacks/cfi.h"
-#include "stacks/cpython.h"
-#include "stacks/debug_file.h"
-#include "stacks/golang.h"
-#include "stacks/relocations.h"
+#include "runtimes/framework.h"
+#include "sources/gpu/cuda_calls.h"
+#include "sources/memory/allocator.h"
+#include "stacks/elf/cfi.h"
+#include "stacks/elf/debug_file.h"
+#include "stacks/elf/golang.h"
+#include "stacks/elf/relocations.h"
+#include "stacks/interpreters/cpython.h"
 
 #define MAX_PLACED 40
 #define CODE_BYTES 2048

@@ -3,11 +3,11 @@
 
 #include "base/cgroup.h"
 #include "base/text.h"
-#include "frameworks/glibc_heap.h"
-#include "frameworks/torch_work.h"
 #include "fuzz/targets.h"
-#include "sources/drm.h"
-#include "stacks/demangle.h"
+#include "runtimes/torch/torch_work.h"
+#include "sources/gpu/drm.h"
+#include "sources/memory/glibc_heap.h"
+#include "stacks/elf/demangle.h"
 
 #define SHOWN_COLUMNS 40
 #define HEAP_ADDRESS (3ULL << 44)

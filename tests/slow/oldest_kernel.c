@@ -12,8 +12,8 @@
 
 #include "base/proc.h"
 #include "events.h"
+#include "host/perf.h"
 #include "io_maps.h"
-#include "probe/perf.h"
 #include "support/reports.h"
 
 #define ROOT "\"$OPSCOPE_TESTS\"/.."

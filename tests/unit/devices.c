@@ -2,9 +2,9 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#include "frameworks/gpu_commands.h"
-#include "probe/counter.h"
-#include "sources/drm.h"
+#include "host/counter.h"
+#include "sources/gpu/drm.h"
+#include "sources/gpu/gpu_commands.h"
 #include "support/fixture.h"
 
 static struct command_meaning decode(const char *vendor, uint8_t number, const uint64_t *before,

@@ -1,7 +1,7 @@
 /* Trends, the addresses that samples use, and the PMU's records, on inputs made here. */
 #include "arch/access.h"
 #include "base/trend.h"
-#include "probe/pmu.h"
+#include "host/pmu.h"
 #include "support/reports.h"
 #include "unwind.h"
 

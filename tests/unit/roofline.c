@@ -1,7 +1,7 @@
 /* Which roofs a call is set against, and what is said of a call that passes one. */
 #include <math.h>
 
-#include "analysis/roofline.h"
+#include "analysis/operators/roofline.h"
 #include "support/fixture.h"
 
 #define SECOND 1000000000

@@ -3,7 +3,7 @@
 
 #include "base/proc.h"
 #include "probe/selector.h"
-#include "stacks/demangle.h"
+#include "stacks/elf/demangle.h"
 #include "support/fixture.h"
 
 #define assert_made(made, expected) assert_string_equal(fixture_keep(fx, made), expected)

@@ -3,8 +3,8 @@
 #include <malloc.h>
 
 #include "base/cgroup.h"
-#include "stacks/cfi.h"
-#include "stacks/library.h"
+#include "stacks/elf/cfi.h"
+#include "stacks/unwind/library.h"
 #include "support/fixture.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

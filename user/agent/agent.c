@@ -10,7 +10,7 @@
 #include "agent/pusher.h"
 #include "agent/pyroscope.h"
 #include "agent/rotation.h"
-#include "analysis/merge.h"
+#include "analysis/recordings/merge.h"
 #include "base/owner.h"
 #include "base/proc.h"
 #include "base/signals.h"

@@ -3,7 +3,7 @@
 #include <microhttpd.h>
 #include <netdb.h>
 
-#include "report/server.h"
+#include "view/server.h"
 
 #define MAX_CONNECTIONS 32
 #define IDLE_S 30

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analysis/places.h"
+#include "analysis/stacks/places.h"
 
 #define MIN_STEPS 5
 

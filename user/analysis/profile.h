@@ -1,19 +1,19 @@
 /* Everything that a report shows, worked out from a capture. Formats are views of this. */
 #pragma once
 
-#include "analysis/calls.h"
-#include "analysis/cpu.h"
-#include "analysis/findings.h"
-#include "analysis/gauges.h"
-#include "analysis/memory.h"
-#include "analysis/operator_samples.h"
-#include "analysis/origin.h"
-#include "analysis/plumbing.h"
-#include "analysis/readings.h"
-#include "analysis/roofline.h"
-#include "analysis/steps.h"
+#include "analysis/devices/calls.h"
+#include "analysis/devices/readings.h"
+#include "analysis/findings/findings.h"
+#include "analysis/memory/memory.h"
+#include "analysis/operators/gauges.h"
+#include "analysis/operators/operator_samples.h"
+#include "analysis/operators/roofline.h"
+#include "analysis/operators/steps.h"
+#include "analysis/recordings/origin.h"
+#include "analysis/stacks/cpu.h"
+#include "analysis/stacks/plumbing.h"
 #include "analysis/timeline.h"
-#include "analysis/waits.h"
+#include "analysis/waits/waits.h"
 #include "capture/reader.h"
 
 struct profile_options {

@@ -1,7 +1,7 @@
 /* Processes and threads: who they were, how their time was split, and their resident memory. */
 #pragma once
 
-#include "analysis/series.h"
+#include "analysis/memory/series.h"
 #include "base/table.h"
 #include "capture/records.h"
 #include "thread_state.h"

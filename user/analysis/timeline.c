@@ -1,6 +1,6 @@
 #include "analysis/timeline.h"
 
-#include "analysis/memory.h"
+#include "analysis/memory/memory.h"
 
 #define FIRST_MIN_WEIGHT 256
 /* Perfetto cannot nest more than 255 slices. */

@@ -3,7 +3,7 @@
 
 #include <argp.h>
 
-#include "analysis/suppressions.h"
+#include "analysis/memory/suppressions.h"
 #include "base/error.h"
 #include "base/vec.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/owner.h"
 #include "cli/cli.h"
-#include "stacks/source_lines.h"
+#include "stacks/elf/source_lines.h"
 #include "version.h"
 
 static const char help[] =

@@ -1,6 +1,6 @@
 #include "cli/reading.h"
 
-#include "analysis/merge.h"
+#include "analysis/recordings/merge.h"
 
 enum key {
 	KEY_TOP = 256,

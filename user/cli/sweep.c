@@ -3,7 +3,7 @@
 
 #include "base/place.h"
 #include "cli/sweep_options.h"
-#include "probe/features.h"
+#include "host/features.h"
 #include "record/launch.h"
 #include "sweep/manifest.h"
 #include "sweep/tui.h"

@@ -4,7 +4,7 @@
 
 #include "base/owner.h"
 #include "cli/reading.h"
-#include "report/server.h"
+#include "view/server.h"
 
 enum key {
 	KEY_PORT = 512,

@@ -5,7 +5,7 @@
 #include "arch/specimens.h"
 #include "base/proc.h"
 #include "empty.skel.h"
-#include "probe/perf.h"
+#include "host/perf.h"
 
 #define SPECIMENS 2
 #define ROUNDS 15

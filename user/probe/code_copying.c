@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 
 #include "arch/calls.h"
-#include "stacks/cfi.h"
-#include "stacks/relocations.h"
-#include "stacks/symbols.h"
+#include "stacks/elf/cfi.h"
+#include "stacks/elf/relocations.h"
+#include "stacks/elf/symbols.h"
 
 #define SMALL_CODE_BYTES (1 << 20)
 #define MAX_CALLER_BYTES (64 << 10)

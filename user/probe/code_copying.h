@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "stacks/image.h"
+#include "stacks/elf/image.h"
 
 enum code_copying {
 	COPYING_NONE,

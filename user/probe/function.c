@@ -1,7 +1,7 @@
 #include "probe/function.h"
 
-#include "stacks/cfi.h"
-#include "stacks/relocations.h"
+#include "stacks/elf/cfi.h"
+#include "stacks/elf/relocations.h"
 
 #define PLT_JUMP_BYTES 11 /* endbr64, and a jump with a prefix */
 

@@ -3,7 +3,7 @@
 
 #include "arch/placement.h"
 #include "arch/references.h"
-#include "stacks/symbols.h"
+#include "stacks/elf/symbols.h"
 
 struct placed_function {
 	bool is_placed; /* it may be, and have no sites, if it only calls another that has them */

@@ -7,7 +7,7 @@
 
 #include <bpf/libbpf.h>
 
-#include "probe/features.h"
+#include "host/features.h"
 #include "probe/uprobe.h"
 
 struct keeper {

@@ -5,8 +5,8 @@
 #include <fnmatch.h>
 
 #include "arch/references.h"
-#include "stacks/cfi.h"
-#include "stacks/demangle.h"
+#include "stacks/elf/cfi.h"
+#include "stacks/elf/demangle.h"
 
 #define MAX_RESOLVER_BYTES 4096
 #define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"

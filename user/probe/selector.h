@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "stacks/space.h"
-#include "stacks/symbols.h"
+#include "stacks/elf/symbols.h"
+#include "stacks/unwind/space.h"
 
 #define SELECTOR_MAX_FUNCTIONS 50000
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/vec.h"
-#include "probe/perf.h"
+#include "host/perf.h"
 #include "trace_event_maps.h"
 
 /* An event keeps its file open, and slows the defining of every other. */

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/util.h"
-#include "probe/features.h"
+#include "host/features.h"
 
 int uprobe_link_many(const struct uprobe_request *request, const char *path)
 {

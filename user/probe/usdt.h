@@ -3,7 +3,7 @@
 
 #include "probe/uprobe.h"
 #include "sites.h"
-#include "stacks/image.h"
+#include "stacks/elf/image.h"
 
 struct usdt_site {
 	const char *name;

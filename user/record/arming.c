@@ -1,8 +1,8 @@
 #include "record/arming.h"
 
-#include "frameworks/framework.h"
 #include "record/disarming.h"
-#include "sources/probe_guard.h"
+#include "runtimes/framework.h"
+#include "sources/probes/probe_guard.h"
 
 /* Attaching stalls forks on the whole host, which is not worth it for `ls` or a fork about to exec.
  */

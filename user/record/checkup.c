@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/text.h"
-#include "probe/peaks.h"
+#include "host/peaks.h"
 #include "record/recorder.h"
 
 static bool add(struct checkup *checkup, const char *name, enum verdict verdict, const char *detail)

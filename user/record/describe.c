@@ -5,7 +5,7 @@
 
 #include "base/secrets.h"
 #include "base/text.h"
-#include "probe/peaks.h"
+#include "host/peaks.h"
 #include "version.h"
 
 struct group {

@@ -1,8 +1,8 @@
 #include "record/disarming.h"
 
-#include "sources/pool_source.h"
-#include "sources/probe_guard.h"
-#include "sources/probed_files.h"
+#include "sources/memory/pool_source.h"
+#include "sources/probes/probe_guard.h"
+#include "sources/probes/probed_files.h"
 
 /* Links outlive an exec. The new program has this long to map their files, and so to keep them. */
 #define LOADING_NS (100 * NS_PER_MS)

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "record/arming.h"
 #include "record/disarming.h"
-#include "sources/probed_files.h"
+#include "sources/probes/probed_files.h"
 
 #define ENVIRONMENT_BYTES (128 << 10)
 

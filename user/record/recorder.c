@@ -3,13 +3,13 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
-#include "frameworks/survey.h"
 #include "record/arming.h"
 #include "record/describe.h"
 #include "record/disarming.h"
 #include "record/governor.h"
 #include "record/processes.h"
 #include "record/scout.h"
+#include "runtimes/survey.h"
 
 #define BASE_DESCRIPTORS 256
 /* Three events with a link each, two for mappings, and with a PMU three for loads and five

@@ -1,6 +1,6 @@
 #include "record/scout.h"
 
-#include "frameworks/survey.h"
+#include "runtimes/survey.h"
 
 static void read_image(void *argument, const struct proc_mapping *mapping)
 {

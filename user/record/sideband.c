@@ -6,7 +6,7 @@
 
 #include "base/proc.h"
 #include "events.h"
-#include "probe/perf.h"
+#include "host/perf.h"
 
 #define MAX_RING_BYTES (512 << 10)
 #define MIN_RING_BYTES (64 << 10)

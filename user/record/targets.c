@@ -4,7 +4,7 @@
 
 #include "base/cgroup.h"
 #include "record/processes.h"
-#include "sources/probed_files.h"
+#include "sources/probes/probed_files.h"
 
 static int targets_map(const struct recorder *recorder)
 {

@@ -1,7 +1,7 @@
 /* Short names for frames and stacks, for people. */
 #include <ctype.h>
 
-#include "analysis/places.h"
+#include "analysis/stacks/places.h"
 #include "report/report.h"
 
 char *report_frame_label(const struct profile *profile, const struct frame *frame,

@@ -1,9 +1,9 @@
 /* A sheet, laid out for each format. Names from a target stay text in all of them. */
 #pragma once
 
-#include "report/flame.h"
 #include "report/json_stream.h"
 #include "report/sheet.h"
+#include "report/stacks/flame.h"
 
 void csv_write_sheet(FILE *out, const struct sheet *sheet);
 /* As an array of objects, under its name. */

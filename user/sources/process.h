@@ -2,8 +2,8 @@
 #pragma once
 
 #include "events.h"
-#include "sources/process_memory.h"
-#include "stacks/space.h"
+#include "sources/memory/process_memory.h"
+#include "stacks/unwind/space.h"
 
 /* What in a program would make breakpoints unsafe. */
 enum hazard {

@@ -6,8 +6,8 @@
 
 #include "capture/marks.h"
 #include "capture/writer.h"
+#include "host/kernel_types.h"
 #include "probe/calibrate.h"
-#include "probe/kernel_types.h"
 #include "sources/config.h"
 #include "sources/process.h"
 

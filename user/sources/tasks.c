@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "base/cgroup.h"
-#include "sources/site_layouts.h"
+#include "sources/probes/site_layouts.h"
 #include "tasks.skel.h"
 
 struct tasks_source {

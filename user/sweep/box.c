@@ -19,7 +19,7 @@
 #include "base/owner.h"
 #include "base/proc.h"
 #include "base/secrets.h"
-#include "probe/features.h"
+#include "host/features.h"
 #include "sweep/container.h"
 
 #define GRACE_NS (2 * NS_PER_S)

@@ -1,9 +1,9 @@
 /* What a cell uses while it is timed, summed over the stretches between a start and a stop. */
 #pragma once
 
-#include "probe/counter.h"
-#include "probe/nvml.h"
-#include "probe/rapl.h"
+#include "host/counter.h"
+#include "host/nvml.h"
+#include "host/rapl.h"
 #include "sweep/box.h"
 #include "sweep/figures.h"
 

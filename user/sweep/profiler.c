@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "analysis/merge.h"
+#include "analysis/recordings/merge.h"
 #include "base/place.h"
 
 #define POLL_NS (10 * NS_PER_MS)

@@ -1,0 +1,87 @@
+/* What to fix first, with the evidence. docs/findings.md has the rules. */
+#pragma once
+
+#include "analysis/operators/operators.h"
+
+enum finding_type {
+	FINDING_COMPUTE_BOUND,
+	FINDING_MEMORY_BOUND,
+	FINDING_IO_BOUND,
+	FINDING_LAUNCH_OVERHEAD,
+	FINDING_SYNCHRONIZATION,
+	FINDING_HOT_OPERATOR,
+	FINDING_LOAD_IMBALANCE,
+	FINDING_CPU_STARVED,
+	FINDING_THROTTLED,
+	FINDING_LEAK,
+	FINDING_CHURN,
+	FINDING_SPIKE,
+	FINDING_LARGE_ALLOCATION,
+	FINDING_FRAGMENTATION,
+	FINDING_GC_PRESSURE,
+	FINDING_UNUSED_MEMORY,
+	FINDING_MEMORY_PRESSURE,
+	FINDING_TYPES,
+};
+
+enum severity {
+	SEVERITY_LOW,
+	SEVERITY_MEDIUM,
+	SEVERITY_HIGH,
+	SEVERITY_CRITICAL,
+};
+
+#define MAX_EVIDENCE 6
+
+struct finding {
+	enum finding_type type;
+	enum status status; /* the worst of its figures' */
+	double share;	    /* of the time, or of the peak memory */
+	double gain_ns;	    /* the most that fixing it could save; one of these two is 0 */
+	double gain_bytes;
+	uint32_t operator_name;
+	uint32_t stack;
+	uint32_t frame;		/* the line or function to look at */
+	const char *suggestion; /* by default, its rule's */
+	bool is_minor;		/* it is low, whatever its share */
+	struct {
+		const char *key; /* NULL past the last */
+		double value;
+	} evidence[MAX_EVIDENCE + 1];
+	enum severity severity;
+	char *summary;
+};
+
+typedef vec(struct finding) finding_vec;
+
+extern const struct finding_rule {
+	const char *name;
+	double min_share;
+	enum severity least;
+	enum severity most;
+	const char *sheet; /* the table that has its evidence */
+	const char *suggestion;
+} finding_rules[FINDING_TYPES];
+
+extern const char *const severity_names[]; /* up to NULL */
+
+struct profile;
+
+/* The most severe first. */
+finding_vec findings_of(const struct profile *profile);
+void findings_cleanup(finding_vec *findings);
+
+/* For the files that look for them. It keeps a finding that is over its rule's share. */
+__attribute__((format(printf, 3, 4))) void
+findings_offer(finding_vec *findings, struct finding finding, const char *summary, ...);
+void findings_look_at_work(finding_vec *findings, const struct profile *profile);
+void findings_look_at_waits(finding_vec *findings, const struct profile *profile);
+void findings_look_at_memory(finding_vec *findings, const struct profile *profile);
+
+/* The time that shares are of: the lead thread's, less imports. The lead takes the steps, or else
+ * runs most. */
+double findings_working_ns(const struct profile *profile);
+const struct thread_summary *findings_lead(const struct profile *profile);
+/* The frame of the program's own line in a stack, or else its innermost outside of the C library.
+ */
+uint32_t findings_frame_of(const struct profile *profile, uint32_t stack);

@@ -1,0 +1,184 @@
+#include "analysis/memory/leaks.h"
+
+#include "analysis/stacks/places.h"
+
+#define LAST_GAP_NS (100 * NS_PER_MS)
+
+struct group_key {
+	uint32_t kind;
+	uint32_t value;
+};
+
+const char *leak_kind_name(enum leak_kind kind)
+{
+	return kind == LEAK_GROWING ? "growing" : "unfreed";
+}
+
+static bool is_in_torch(const struct dictionary *dictionary, uint32_t stack)
+{
+	while (stack && !starts_with(dictionary_string(dictionary,
+						       dictionary_top(dictionary, stack)->module),
+				     "libtorch"))
+		stack = dictionary_caller(dictionary, stack);
+	return stack;
+}
+
+static bool is_growing(const struct suspect *suspect, const struct pool *pool,
+		       struct leak_search *search)
+{
+	const struct footprint *footprint = footprints_find(search->footprints, suspect->process);
+
+	const struct pool_site *site = suspect->site;
+
+	if (!suspect->growth.span_ns || site->type == TYPE_WEIGHTS ||
+	    (site->type == TYPE_CACHE && !suspect->growth.has_more_blocks) ||
+	    marker_of_stack(&search->footprints->phases, site->stack))
+		return false;
+	if (suspect->grew_until_ns + suspect->growth.span_ns / 3 + LAST_GAP_NS <
+	    MIN(suspect->end_ns, footprint->work_end_ns))
+		return false;
+	/* Who first touched a page is often not who keeps it, so that is named only for want of
+	 * better. */
+	if (pool->kind == POOL_RESIDENT &&
+	    (table_find(&search->explained, &suspect->process) ||
+	     (search->has_tensors && is_in_torch(search->dictionary, site->stack))))
+		return false;
+	return !suspect->needs_resident_growth || footprint->growth.span_ns;
+}
+
+static uint64_t match_frame(void *context, uint64_t has_matched, uint32_t frame)
+{
+	const struct leak_search *search = context;
+
+	return has_matched || suppressions_match(search->suppressions, search->dictionary,
+						 &search->dictionary->frames.items[frame]);
+}
+
+static void add_to(struct leak *sum, const struct leak *added)
+{
+	double allocations = (double)sum->allocations + (double)added->allocations;
+
+	if (allocations)
+		sum->age_ns = (uint64_t)(((double)sum->age_ns * (double)sum->allocations +
+					  (double)added->age_ns * (double)added->allocations) /
+					 allocations);
+	if (added->bytes >= sum->bytes)
+		sum->type = added->type;
+	sum->kind = added->kind;
+	sum->sites += added->sites;
+	sum->allocations += added->allocations;
+	sum->bytes += added->bytes;
+	sum->bytes_per_s += added->bytes_per_s;
+}
+
+static int compare_leaks(const void *left, const void *right)
+{
+	const struct leak *a = left, *b = right;
+
+	return FIRST_OF(COMPARE(a->kind, b->kind), COMPARE(b->bytes, a->bytes),
+			COMPARE(a->stack, b->stack), COMPARE(a->type, b->type));
+}
+
+static leak_vec listed(struct table *groups)
+{
+	leak_vec rows = {};
+
+	table_for_each(const struct leak, leak, groups)
+		vec_push(&rows, *leak);
+	table_clear(groups);
+	vec_sort(&rows, compare_leaks);
+	return rows;
+}
+
+static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_search *search)
+{
+	scoped(stack_memo) struct stack_memo suppressed = {};
+	scoped(table) struct table by_process = {};
+	struct table by_site = {};
+
+	vec_for_each(suspect, &pool->suspects) {
+		struct leak leak = { LEAK_GROWING,	     suspect->site->stack,
+				     suspect->site->type,    0,
+				     suspect->amount.blocks, suspect->amount.bytes,
+				     suspect->age_ns,	     suspect->growth.bytes_per_s };
+		struct leak *sum, *earlier;
+
+		if (!is_growing(suspect, pool, search)) {
+			if (!suspect->is_unfreed)
+				continue;
+			leak = (struct leak){ LEAK_UNFREED,
+					      leak.stack,
+					      leak.type,
+					      0,
+					      suspect->unfreed.blocks,
+					      suspect->unfreed.bytes,
+					      suspect->unfreed_age_ns };
+		} else if (pool->kind < POOL_RESIDENT) {
+			table_get(&search->explained, &suspect->process, bool);
+		}
+		if (search->suppressions && stack_memo_get(&suppressed, search->dictionary,
+							   leak.stack, match_frame, search)) {
+			leaks->suppressed_bytes += leak.bytes;
+			leaks->suppressed_allocations += leak.allocations;
+			continue;
+		}
+		/* Processes leak side by side, and epochs one after another, so only the former's
+		 * rates add up. */
+		earlier = table_get(&by_process, (&(uint64_t[]){ suspect->process, leak.stack }),
+				    struct leak);
+		leak.bytes_per_s = MAX(leak.bytes_per_s - earlier->bytes_per_s, 0);
+		earlier->bytes_per_s += leak.bytes_per_s;
+		sum = table_get(&by_site, (&(struct group_key){ leak.kind, leak.stack }),
+				struct leak);
+		add_to(sum, &leak);
+		sum->stack = leak.stack;
+		sum->sites = 1;
+	}
+	return listed(&by_site);
+}
+
+/* A model's forward methods make activations, and whoever called them decides to keep the result.
+ */
+static uint32_t keeper_of(const struct dictionary *dictionary, uint32_t stack)
+{
+	for (uint32_t id = stack; id; id = dictionary_caller(dictionary, id)) {
+		const char *function =
+			dictionary_string(dictionary, dictionary_top(dictionary, id)->function);
+
+		if (place_is_own_python(dictionary, dictionary_top(dictionary, id)) &&
+		    strcmp(strrchr(function, '.') ? strrchr(function, '.') + 1 : function,
+			   "forward") != 0)
+			return id;
+	}
+	return place_python_line(dictionary, stack) ?: place_past_allocator(dictionary, stack);
+}
+
+void leaks_find(struct leaks *leaks, const struct pool *pool, struct leak_search *search)
+{
+	struct table by_type = {}, by_line = {};
+
+	leaks->rows = judge(leaks, pool, search);
+	vec_for_each(leak, &leaks->rows) {
+		uint32_t keeper = keeper_of(search->dictionary, leak->stack);
+		struct leak *line = table_get(
+			&by_line,
+			(&(struct group_key){ leak->kind,
+					      search->dictionary->stacks.items[keeper].frame }),
+			struct leak);
+
+		line->stack = line->stack ?: keeper;
+		add_to(line, leak);
+		add_to(table_get(&by_type, (&(struct group_key){ leak->kind, leak->type }),
+				 struct leak),
+		       leak);
+	}
+	leaks->by_type = listed(&by_type);
+	leaks->by_line = listed(&by_line);
+}
+
+void leaks_cleanup(struct leaks *leaks)
+{
+	vec_free(&leaks->rows);
+	vec_free(&leaks->by_type);
+	vec_free(&leaks->by_line);
+}

@@ -1,0 +1,154 @@
+#include "analysis/operators/call_tree.h"
+
+/* Deeper than the recorder nests them, and a bound on the work that a capture can ask for. */
+#define MAX_DEPTH 128
+#define MIN_WINDOW_CALLS 5
+#define OLD_NODES (1ULL << 63)
+
+static void add_node(struct call_tree *tree, const struct record *record)
+{
+	struct call_node *parent = table_find(&tree->nodes, &record->node.parent);
+
+	if (table_find(&tree->nodes, &record->node.id))
+		return;
+	if (parent && parent->depth >= MAX_DEPTH)
+		parent = NULL;
+	*table_get(&tree->nodes, &record->node.id, struct call_node) = (struct call_node){
+		parent,
+		parent ? parent->depth + 1 : 0,
+		record->node.name,
+		record->node.shape,
+		record->node.label,
+		record->node.kind < OP_KINDS ? record->node.kind : OP_OPERATOR,
+		record->node.work,
+		record->node.flops,
+		record->node.bytes,
+		record->node.tokens,
+		record->node.flags,
+		record->node.scale,
+	};
+	tree->slots = tree->slots ?: xcalloc(NODE_SLOTS, sizeof(*tree->slots));
+	tree->slots[record->node.id % NODE_SLOTS] =
+		(struct node_slot){ record->node.id, table_find(&tree->nodes, &record->node.id) };
+}
+
+static void add_totals(struct call_node *node, const typeof((struct record){}.node_totals) * totals)
+{
+	node->calls += totals->calls;
+	node->timed_calls += totals->timed_calls;
+	node->total_ns += totals->total_ns;
+	node->counted_self_ns += totals->self_ns;
+	node->declared_flops += totals->declared_flops;
+	node->declared_bytes += totals->declared_bytes;
+}
+
+void call_tree_add(struct call_tree *tree, const struct record *record)
+{
+	struct call_node *node;
+
+	if (record->type == RECORD_OP_NODE) {
+		add_node(tree, record);
+	} else if (record->type == RECORD_NODE_TOTALS &&
+		   (node = table_find(&tree->nodes, &record->node_totals.id))) {
+		add_totals(node, &record->node_totals);
+	} else if (record->type == RECORD_OP_SCALE) {
+		*table_get(&tree->scales, &record->scale.id, double) =
+			record->scale.whole && record->scale.in_windows
+				? MAX((double)record->scale.whole /
+					      (double)record->scale.in_windows,
+				      1)
+				: 0;
+	} else if (record->type == RECORD_OP_TOTALS &&
+		   (record->op_totals.calls || record->op_totals.timed_calls)) {
+		/* Totals by name alone, as captures without nodes have them. */
+		node = table_get(&tree->nodes, &(uint64_t){ record->op_totals.name | OLD_NODES },
+				 struct call_node);
+		node->name = record->op_totals.name;
+		add_totals(node, &(typeof(record->node_totals)){
+					 0, record->op_totals.calls, record->op_totals.timed_calls,
+					 record->op_totals.total_ns, record->op_totals.self_ns });
+	}
+}
+
+bool call_tree_has_scale(const struct call_tree *tree, uint64_t scale)
+{
+	const double *factor = table_find(&tree->scales, &scale);
+
+	return factor && *factor;
+}
+
+static struct call_node *steady_caller(const struct call_node *node)
+{
+	struct call_node *steady = node->parent;
+
+	while (steady && steady->scale)
+		steady = steady->parent;
+	return steady;
+}
+
+/* Of an operator that stayed on, and called some that did not. */
+struct caller {
+	double window_calls;
+	double window_self_ns;
+	double callees_ns;
+	double stray_callees_ns; /* under calls that began before their window did */
+};
+
+/* Then a window shows what its own time is, without the noise of subtracting an estimate. */
+static bool fits_in_windows(const struct caller *caller)
+{
+	return caller->callees_ns && caller->window_calls >= MIN_WINDOW_CALLS &&
+	       caller->stray_callees_ns <= caller->callees_ns / 10;
+}
+
+static void scale_node(const struct call_tree *tree, struct call_node *node, struct table *callers)
+{
+	bool is_scaled = call_tree_has_scale(tree, node->scale);
+	const struct call_node *steady = steady_caller(node);
+	struct caller *caller = table_get(
+		callers, is_scaled && steady ? &steady->name : &node->name, struct caller);
+
+	node->factor = is_scaled ? *(const double *)table_find(&tree->scales, &node->scale) : 1;
+	node->time_factor = is_scaled && node->timed_calls
+				    ? node->factor * (double)node->calls / (double)node->timed_calls
+				    : node->factor;
+	node->self_ns = (double)node->counted_self_ns;
+	for (const struct call_node *above = node->parent; above; above = above->parent)
+		node->is_recursive |= above->name == node->name;
+	if (is_scaled && steady) {
+		caller->callees_ns += node->self_ns;
+		caller->stray_callees_ns += steady->flags & NODE_IS_IN_WINDOW ? 0 : node->self_ns;
+	} else if (!node->scale && node->flags & NODE_IS_IN_WINDOW) {
+		caller->window_calls += (double)node->timed_calls;
+		caller->window_self_ns += node->self_ns;
+	}
+}
+
+/* Between windows, a windowed operator's time was part of its caller's own. */
+void call_tree_finish(struct call_tree *tree)
+{
+	scoped(table) struct table callers = {};
+
+	table_for_each(struct call_node, node, &tree->nodes)
+		scale_node(tree, node, &callers);
+	table_for_each(struct call_node, node, &tree->nodes) {
+		struct call_node *steady = node->scale ? steady_caller(node) : node;
+		const struct caller *caller =
+			steady ? table_get(&callers, &steady->name, struct caller) : NULL;
+
+		if (steady && node->scale && !fits_in_windows(caller))
+			steady->self_ns -= (node->time_factor - 1) * (double)node->counted_self_ns;
+		else if (steady == node && node->flags & NODE_IS_BETWEEN_WINDOWS &&
+			 fits_in_windows(caller))
+			node->self_ns =
+				MIN(node->self_ns, caller->window_self_ns / caller->window_calls *
+							   (double)node->timed_calls);
+	}
+}
+
+void call_tree_cleanup(struct call_tree *tree)
+{
+	free(tree->slots);
+	table_clear(&tree->nodes);
+	table_clear(&tree->scales);
+}

@@ -1,0 +1,120 @@
+#include "analysis/operators/gauges.h"
+
+static void add_value(struct counter *counter, struct counter_point point)
+{
+	counter->least = counter->updates ? MIN(counter->least, point.value) : point.value;
+	counter->most = counter->updates ? MAX(counter->most, point.value) : point.value;
+	counter->last = point;
+	counter->stride = counter->stride ?: 1;
+	if (counter->updates++ % counter->stride == 0)
+		vec_push(&counter->points, point);
+	if (counter->points.count < COUNTER_MAX_POINTS)
+		return;
+	counter->stride *= 2;
+	counter->points.count /= 2;
+	for (size_t i = 0; i < counter->points.count; i++)
+		counter->points.items[i] = counter->points.items[2 * i];
+}
+
+struct pieces {
+	uint32_t batch_name;
+	uint64_t tokens;
+	uint64_t first_end_ns;
+};
+
+static void count_call(struct gauges *gauges, const struct call_node *node)
+{
+	++*table_get(&gauges->batch_calls, &node->name, uint64_t);
+}
+
+static void add_batch(struct gauges *gauges, const struct call_node *node, uint64_t tokens,
+		      uint64_t duration_ns)
+{
+	struct token_rate *rate = tokens > 1 ? &gauges->prompt : &gauges->generation;
+
+	if (!rate->batches++) {
+		rate->first_tokens = tokens;
+		rate->first_ns = duration_ns;
+	}
+	rate->tokens += tokens;
+	rate->total_ns += duration_ns;
+	count_call(gauges, node);
+}
+
+static void add_piece(struct gauges *gauges, const struct call_node *node,
+		      const struct record *record)
+{
+	struct pieces *pieces;
+
+	count_call(gauges, node);
+	if (!node->parent || node->parent->tokens)
+		return;
+	pieces = table_get(&gauges->unfinished, &record->span.tid, struct pieces);
+	pieces->batch_name = node->parent->name;
+	pieces->first_end_ns = pieces->tokens ? pieces->first_end_ns : record->time_ns;
+	pieces->tokens += node->tokens;
+}
+
+/* If the end of a batch was lost, its pieces are among the next one's, and both are left out. */
+static void finish_pieces(struct gauges *gauges, const struct call_node *node,
+			  const struct record *record)
+{
+	struct pieces *pieces = table_find(&gauges->unfinished, &record->span.tid);
+
+	if (!pieces || pieces->batch_name != node->name || !pieces->tokens)
+		return;
+	if (pieces->first_end_ns + record->span.duration_ns >= record->time_ns)
+		add_batch(gauges, node, pieces->tokens, record->span.duration_ns);
+	pieces->tokens = 0;
+}
+
+void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struct record *record)
+{
+	const struct call_node *node =
+		record->type == RECORD_SPAN ? call_tree_find(tree, record->span.node) : NULL;
+	struct counter_point point = { record->time_ns };
+	struct counter *counter;
+
+	if (!node)
+		return;
+	if (node->flags & NODE_IS_PIECE)
+		add_piece(gauges, node, record);
+	else if (node->tokens)
+		add_batch(gauges, node, node->tokens, record->span.duration_ns);
+	else if (node->kind == OP_FUNCTION)
+		finish_pieces(gauges, node, record);
+	if (node->kind != OP_COUNTER)
+		return;
+	counter = table_get(&gauges->counters, &node->name, struct counter);
+	counter->name = node->name;
+	memcpy(&point.value, &record->span.self_ns, sizeof(point.value));
+	add_value(counter, point);
+}
+
+enum status gauges_tokens_status(const struct gauges *gauges, const struct operators *operators)
+{
+	enum status status = STATUS_EXACT;
+
+	table_for_each(const uint64_t, calls, &gauges->batch_calls)
+		status = MAX(status, operators_status_of_calls(operators,
+							       *(const uint32_t *)table_key(calls),
+							       *calls));
+	return status;
+}
+
+double token_rate_per_s(const struct token_rate *rate)
+{
+	bool is_warm = rate->batches > 1;
+
+	return (double)(rate->tokens - is_warm * rate->first_tokens) * NS_PER_S /
+	       (double)(rate->total_ns - is_warm * rate->first_ns);
+}
+
+void gauges_cleanup(struct gauges *gauges)
+{
+	table_for_each(struct counter, counter, &gauges->counters)
+		vec_free(&counter->points);
+	table_clear(&gauges->counters);
+	table_clear(&gauges->batch_calls);
+	table_clear(&gauges->unfinished);
+}

@@ -1,0 +1,107 @@
+#include "analysis/operators/operator_samples.h"
+
+#include "analysis/stacks/places.h"
+#include "capture/marks.h"
+
+static const struct mark_rule outside_rules[] = {
+	{ "_find_and_load", "*importlib*", 1 << OUTSIDE_LOADING },
+	{ "Py_FinalizeEx", NULL, 1 << OUTSIDE_LOADING },
+	{ "*", "*/_dynamo/convert_frame.py", 1 << OUTSIDE_COMPILING },
+	{ "*", "*/_inductor/compile_fx.py", 1 << OUTSIDE_COMPILING },
+	{ "*", "*/_inductor/output_code.py", 1 << OUTSIDE_COMPILED },
+	{ "*", "*/torchinductor_*", 1 << OUTSIDE_COMPILED },
+	{ "kernel._omp_fn.*", NULL, 1 << OUTSIDE_COMPILED },
+	{ "torch::jit::InterpreterState*", NULL, 1 << OUTSIDE_TORCHSCRIPT },
+	{ "torch::jit::GraphFunction::*", NULL, 1 << OUTSIDE_TORCHSCRIPT },
+	{ "gomp_thread_start", NULL, 1 << OUTSIDE_WORKERS },
+	{ "__kmp_launch_*", NULL, 1 << OUTSIDE_WORKERS },
+	{ "torch::autograd::Engine::*", NULL, 1 << OUTSIDE_AUTOGRAD },
+	{},
+};
+
+struct caller_key {
+	uint32_t name, line, own_line;
+};
+
+const char *outside_kind_name(enum outside_kind kind)
+{
+	return (const char *[OUTSIDE_KINDS]){ "imports and exit", "compiling",
+					      "torch.compile",	  "TorchScript",
+					      "OpenMP workers",	  "autograd engine",
+					      "Python and other" }[kind];
+}
+
+/* Each operator on the stack counts once, for the Python lines around its outermost call. */
+static bool add_callers(struct table *callers, const struct operators *operators,
+			const struct dictionary *dictionary, const struct weighted_stack *sample)
+{
+	scoped(table) struct table calls = {};
+
+	for (uint32_t id = sample->stack; id; id = dictionary_caller(dictionary, id)) {
+		uint32_t name = operators_of_frame(operators, dictionary, id);
+
+		if (name)
+			*table_get(&calls, &name, uint32_t) = id;
+	}
+	table_for_each(const uint32_t, call, &calls) {
+		uint32_t line = *call, own_line = place_python_line(dictionary, line);
+		struct caller_key key = { *(const uint32_t *)table_key(call) };
+
+		while (line && dictionary_top(dictionary, line)->kind != FRAME_PYTHON)
+			line = dictionary_caller(dictionary, line);
+		key.line = dictionary->stacks.items[line].frame;
+		if (place_is_own_python(dictionary, dictionary_top(dictionary, own_line)))
+			key.own_line = dictionary->stacks.items[own_line].frame;
+		if (line)
+			*table_get(callers, &key, uint64_t) += sample->weight;
+	}
+	return calls.head;
+}
+
+static int compare_callers(const void *left, const void *right)
+{
+	const struct operator_caller *a = left, *b = right;
+
+	return FIRST_OF(COMPARE(b->sampled_ns, a->sampled_ns), COMPARE(a->line, b->line),
+			COMPARE(a->own_line, b->own_line));
+}
+
+static void list_callers(struct operators *operators, const struct table *callers)
+{
+	table_for_each(const uint64_t, sampled_ns, callers) {
+		const struct caller_key *key = table_key(sampled_ns);
+		struct operator_time *row = table_find(&operators->by_name, &key->name);
+
+		if (row)
+			vec_push(&row->callers, { key->line, key->own_line, *sampled_ns });
+	}
+	vec_for_each(row, &operators->rows)
+		vec_sort(&(*row)->callers, compare_callers);
+}
+
+void operator_samples_add(struct operators *operators, struct outside *outside,
+			  const struct cpu_profile *cpu, const struct dictionary *dictionary)
+{
+	scoped(marker) struct marker marker = { outside_rules, dictionary };
+	scoped(vec) weighted_stack_vec stacks = {};
+	scoped(table) struct table callers = {};
+
+	vec_for_each(row, &cpu->functions)
+		outside->is_known |= starts_with(dictionary_string(dictionary, row->place.module),
+						 "libtorch_cpu");
+	if (!outside->is_known && !operators->by_function.head)
+		return;
+	vec_for_each(sample, &cpu->stacks) {
+		enum outside_kind kind;
+
+		if (add_callers(&callers, operators, dictionary, sample) || !outside->is_known)
+			continue;
+		kind = __builtin_ctz(marker_of_stack(&marker, sample->stack) | 1 << OUTSIDE_OTHER);
+		outside->sampled_ns += sample->weight;
+		outside->kind_ns[kind] += sample->weight;
+		if (kind != OUTSIDE_LOADING && kind != OUTSIDE_WORKERS)
+			vec_push(&stacks, *sample);
+	}
+	outside->functions = cpu_sum_functions(&stacks, dictionary);
+	list_callers(operators, &callers);
+}

@@ -1,0 +1,30 @@
+/* What CPU samples add to operators: the Python lines that call each, and the time outside them
+ * all. */
+#pragma once
+
+#include "analysis/operators/operators.h"
+#include "analysis/stacks/cpu.h"
+
+/* Where time outside of PyTorch's operators goes. The first that fits a stack is taken. */
+enum outside_kind {
+	OUTSIDE_LOADING,
+	OUTSIDE_COMPILING,
+	OUTSIDE_COMPILED,
+	OUTSIDE_TORCHSCRIPT,
+	OUTSIDE_WORKERS,
+	OUTSIDE_AUTOGRAD,
+	OUTSIDE_OTHER,
+	OUTSIDE_KINDS,
+};
+
+struct outside {
+	bool is_known; /* only PyTorch's operators are told by their frames */
+	uint64_t sampled_ns;
+	uint64_t kind_ns[OUTSIDE_KINDS];
+	place_time_vec functions; /* but for loading, and the workers that operators hand work to */
+};
+
+void operator_samples_add(struct operators *operators, struct outside *outside,
+			  const struct cpu_profile *cpu, const struct dictionary *dictionary);
+
+const char *outside_kind_name(enum outside_kind kind);

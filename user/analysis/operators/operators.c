@@ -1,0 +1,392 @@
+#include "analysis/operators/operators.h"
+
+#include <math.h>
+
+#include "analysis/percentile.h"
+
+/* An operator has the work of those that it calls if no more than this share of its time is
+ * unexplained. */
+#define MAX_UNKNOWN_SHARE 0.1
+
+struct part_key {
+	uint32_t name, kind, shape, label;
+};
+
+/* The sums that one node's calls count in. */
+struct groups {
+	struct call_sums *items[1 + PART_KINDS];
+	size_t count;
+};
+
+static struct operator_time *find_row(struct operators *operators, uint32_t name)
+{
+	struct operator_time *row = table_get(&operators->by_name, &name, struct operator_time);
+
+	row->name = name;
+	return row;
+}
+
+static void add_caveat(struct operators *operators, const struct record *record)
+{
+	struct operator_time *row =
+		record->op_caveat.name ? find_row(operators, record->op_caveat.name) : NULL;
+
+	if (!row)
+		operators->blanket_reason = record->op_caveat.reason;
+	else if (record->op_caveat.scale)
+		vec_push(&row->scales, record->op_caveat.scale);
+	else
+		row->reason = record->op_caveat.reason;
+}
+
+void operators_add(struct operators *operators, const struct record *record)
+{
+	struct operator_time *row;
+
+	call_tree_add(&operators->tree, record);
+	if (record->type == RECORD_OP_FUNCTION) {
+		*table_get(&operators->by_function, &(uint32_t){ record->op_function.function },
+			   uint32_t) = record->op_function.name;
+	} else if (record->type == RECORD_OP_TOTALS &&
+		   record->op_totals.min_ns <= record->op_totals.max_ns) {
+		row = find_row(operators, record->op_totals.name);
+		row->min_ns = row->max_ns ? MIN(row->min_ns, record->op_totals.min_ns)
+					  : record->op_totals.min_ns;
+		row->max_ns = MAX(row->max_ns, record->op_totals.max_ns);
+	} else if (record->type == RECORD_OP_BUCKET &&
+		   record->op_bucket.bucket < HISTOGRAM_BUCKETS) {
+		row = find_row(operators, record->op_bucket.name);
+		row->buckets = row->buckets ?: xcalloc(HISTOGRAM_BUCKETS, sizeof(*row->buckets));
+		row->buckets[record->op_bucket.bucket] += record->op_bucket.calls;
+	} else if (record->type == RECORD_OP_CAVEAT) {
+		add_caveat(operators, record);
+	}
+}
+
+static void add_part(struct operators *operators, struct groups *groups, struct part_key key)
+{
+	struct operator_part *part = table_get(&operators->parts, &key, struct operator_part);
+
+	part->shape = key.shape;
+	part->label = key.label;
+	groups->items[groups->count++] = &part->sums;
+}
+
+static struct groups groups_of(struct operators *operators, const struct call_node *node)
+{
+	struct groups groups = { { &find_row(operators, node->name)->sums }, 1 };
+	const struct call_node *autograd = node->parent;
+
+	while (autograd && autograd->kind != OP_AUTOGRAD)
+		autograd = autograd->parent;
+	if (node->shape)
+		add_part(operators, &groups,
+			 (struct part_key){ node->name, PART_SHAPE, node->shape });
+	if (node->label && node->kind != OP_AUTOGRAD)
+		add_part(
+			operators, &groups,
+			(struct part_key){ node->name, PART_GRAPH_NODE, node->shape, node->label });
+	if (autograd)
+		add_part(operators, &groups,
+			 (struct part_key){ node->name, PART_AUTOGRAD, 0, autograd->label });
+	return groups;
+}
+
+static bool is_declared(const struct call_node *node)
+{
+	return node->declared_flops || node->declared_bytes;
+}
+
+/* A call on a nested or wrapped tensor passes its work on to calls on dense ones, which count. */
+static bool has_own_work(const struct call_node *node)
+{
+	return is_declared(node) || (node->work != WORK_UNKNOWN && node->work != WORK_DELEGATES &&
+				     node->work != WORK_NOT_DENSE);
+}
+
+/* Why a formula could not be applied to a call, or NULL if nothing stood in its way. */
+static const char *obstacle_text(enum op_work work)
+{
+	switch (work) {
+	case WORK_UNREADABLE:
+		return "some calls' inputs could not be read, or do not fit the formula";
+	case WORK_DEPENDS_ON_VALUES:
+		return "the work of some calls depends on the values in a mask, which are not read";
+	case WORK_NOT_DENSE:
+		return "some calls had a sparse, nested, meta or wrapped tensor, whose sizes do "
+		       "not "
+		       "give the work";
+	case WORK_UNSUPPORTED:
+		return "opscope cannot read the tensors of this build of PyTorch; use 2.1 or later";
+	default:
+		return NULL;
+	}
+}
+
+/* What the node's counted calls did themselves. */
+static struct call_sums own_work(const struct call_node *node)
+{
+	struct call_sums work = { .is_on_device = node->flags & NODE_IS_ON_DEVICE,
+				  .lacks_bytes = node->work == WORK_FLOPS_ONLY,
+				  .obstacle = obstacle_text(node->work) ? node->work : 0,
+				  .has_estimates = node->scale };
+	bool has_formula = node->work == WORK_FORMULA || node->work == WORK_FLOPS_ONLY;
+
+	if (is_declared(node)) {
+		work.flops = (double)node->declared_flops;
+		work.bytes = (double)node->declared_bytes;
+	} else if (has_formula || node->work == WORK_MOVES) {
+		work.flops = (double)node->flops * (double)node->calls;
+		work.bytes = (double)node->bytes * (double)node->calls;
+	} else if (node->work != WORK_DELEGATES) {
+		work.unknown_ns = node->self_ns;
+	}
+	work.has_flops = has_formula || node->declared_flops;
+	return work;
+}
+
+static void add_work(struct groups groups, const struct call_sums *work, double factor,
+		     bool is_inherited)
+{
+	for (size_t i = 0; i < groups.count; i++) {
+		struct call_sums *sums = groups.items[i];
+
+		sums->flops += work->flops * factor;
+		sums->bytes += work->bytes * factor;
+		sums->unknown_ns += work->unknown_ns * factor;
+		sums->is_on_device |= work->is_on_device;
+		sums->has_flops |= work->has_flops;
+		sums->lacks_bytes |= work->lacks_bytes;
+		sums->obstacle = MAX(sums->obstacle, work->obstacle);
+		sums->has_estimates |= work->has_estimates;
+		sums->inherits |= is_inherited;
+	}
+}
+
+/* A call that stays on, from one that does not, seems to have no caller between windows. */
+static void add_to_run(struct operators *operators, const struct call_node *node,
+		       const struct call_sums *work)
+{
+	const struct call_node *outermost = node;
+	double factor;
+
+	for (const struct call_node *above = node->parent; above; above = above->parent)
+		outermost = has_own_work(above) ? above : outermost;
+	find_row(operators, node->name)->nested_ns +=
+		outermost == node ? 0 : (double)node->total_ns;
+	factor = outermost == node ? node->factor : node->scale ? 0 : 1 - outermost->factor;
+	operators->flops += work->flops * factor;
+	operators->bytes += work->lacks_bytes && factor ? NAN : work->bytes * factor;
+	operators->work_ns += work->flops || work->bytes ? (double)node->total_ns * factor : 0;
+	operators->is_on_device |= work->is_on_device;
+}
+
+static void spread_work(struct operators *operators, const struct call_node *node,
+			struct groups groups)
+{
+	struct call_sums work = own_work(node);
+
+	/* One of the same name above it has that work by its own formula, or inherits it below. */
+	if (!node->is_recursive)
+		add_work(groups, &work, node->factor, false);
+	for (const struct call_node *above = node->parent; above && !has_own_work(above);
+	     above = above->parent) {
+		if (!above->is_recursive)
+			add_work(groups_of(operators, above), &work,
+				 above->scale ? above->factor : node->factor, true);
+	}
+	add_to_run(operators, node, &work);
+}
+
+static void add_node(struct operators *operators, const struct call_node *node)
+{
+	struct operator_time *row = find_row(operators, node->name);
+	struct groups groups = groups_of(operators, node);
+
+	row->kind = node->kind;
+	row->counted_calls += node->calls;
+	row->timed_calls += node->timed_calls;
+	row->timed_ns += (double)node->total_ns;
+	row->self_ns += node->self_ns * node->time_factor;
+	row->sums.has_estimates |= node->self_ns != (double)node->counted_self_ns;
+	if (node->scale && (!row->scales.count || *vec_last(&row->scales) != node->scale))
+		vec_push(&row->scales, node->scale);
+	operators->has_unscaled |=
+		node->flags & NODE_IS_BETWEEN_WINDOWS && !operators->tree.scales.head;
+	for (size_t i = 0; i < groups.count; i++) {
+		groups.items[i]->calls += (double)node->calls * node->factor;
+		groups.items[i]->total_ns +=
+			node->is_recursive ? 0 : (double)node->total_ns * node->time_factor;
+	}
+	spread_work(operators, node, groups);
+}
+
+static void settle_work(const struct operators *operators, struct call_sums *sums)
+{
+	bool is_known = !sums->obstacle && sums->unknown_ns <= sums->total_ns * MAX_UNKNOWN_SHARE &&
+			!(sums->inherits && operators->has_unscaled);
+
+	if (!is_known || !sums->has_flops)
+		sums->flops = NAN;
+	if (!is_known || !sums->bytes || sums->lacks_bytes)
+		sums->bytes = NAN;
+}
+
+static void settle_status(struct operators *operators, struct operator_time *row,
+			  struct dictionary *dictionary)
+{
+	const char *reason = "";
+
+	row->reason = row->reason ?: operators->blanket_reason;
+	row->status = row->reason				      ? STATUS_PARTIAL
+		      : row->scales.count || operators->is_shared_out ? STATUS_ESTIMATED
+								      : STATUS_EXACT;
+	if (row->scales.count)
+		reason = "it was counted in windows to keep the budget; --ops exact counts every "
+			 "call";
+	else if (operators->is_shared_out)
+		reason = "its totals are kept by the second, and the range cuts through one";
+	vec_for_each(scale, &row->scales) {
+		if (!call_tree_has_scale(&operators->tree, *scale)) {
+			reason = "its probes came off to keep the budget, and too little was seen "
+				 "in windows to estimate the rest; --ops exact keeps them on";
+			row->status = STATUS_PARTIAL;
+			operators->has_unscaled = true;
+		}
+	}
+	if (row->status == STATUS_EXACT && row->kind < OP_INSTANT &&
+	    row->timed_calls != row->counted_calls) {
+		reason =
+			"the count is whole, and the times lack calls that were not seen to return";
+		row->status = STATUS_PARTIAL;
+	} else {
+		operators->status = MAX(operators->status, row->status);
+	}
+	row->reason = row->reason ?: dictionary_add_string(dictionary, reason);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct operator_time *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return FIRST_OF(COMPARE(b->self_ns, a->self_ns), COMPARE(b->sums.calls, a->sums.calls),
+			COMPARE(a->name, b->name));
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+	const struct operator_part *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return FIRST_OF(COMPARE(b->sums.total_ns, a->sums.total_ns), COMPARE(a->shape, b->shape),
+			COMPARE(a->label, b->label));
+}
+
+static void finish_row(struct operators *operators, struct operator_time *row)
+{
+	settle_work(operators, &row->sums);
+	row->self_ns = MAX(row->self_ns, 0);
+	row->mean_ns = (uint64_t)(row->timed_ns / (double)MAX(row->timed_calls, 1));
+	row->p50_ns = percentile_of(row->buckets, 50, row->min_ns, row->max_ns);
+	row->p99_ns = percentile_of(row->buckets, 99, row->min_ns, row->max_ns);
+	for (int i = 0; i < PART_KINDS; i++)
+		vec_sort(&row->parts[i], compare_parts);
+	if (row->kind == OP_INSTANT)
+		vec_push(&operators->instants, row);
+	if (row->kind >= OP_INSTANT)
+		return;
+	operators->self_ns += row->self_ns;
+	operators->calls += row->sums.calls;
+	*table_get(&operators->by_function, &row->name, uint32_t) = row->name;
+	vec_push(&operators->rows, row);
+}
+
+void operators_finish(struct operators *operators, struct dictionary *dictionary)
+{
+	call_tree_finish(&operators->tree);
+	table_for_each(const struct call_node, node, &operators->tree.nodes)
+		add_node(operators, node);
+	table_for_each(struct operator_time, row, &operators->by_name) {
+		if (row->counted_calls)
+			settle_status(operators, row, dictionary);
+	}
+	table_for_each(struct operator_part, part, &operators->parts) {
+		const struct part_key *key = table_key(part);
+
+		settle_work(operators, &part->sums);
+		if (part->sums.calls)
+			vec_push(&find_row(operators, key->name)->parts[key->kind], part);
+	}
+	table_for_each(struct operator_time, row, &operators->by_name) {
+		if (row->counted_calls)
+			finish_row(operators, row);
+	}
+	vec_sort(&operators->rows, compare_rows);
+	vec_sort(&operators->instants, compare_rows);
+}
+
+const char *operators_work_reason(const struct operators *operators, const struct call_sums *sums)
+{
+	if (!isnan(sums->flops) && !isnan(sums->bytes))
+		return NULL;
+	if (sums->obstacle)
+		return obstacle_text(sums->obstacle);
+	if (!isnan(sums->flops) && sums->lacks_bytes)
+		return "the bytes of a sparse product depend on where its entries are";
+	if (sums->inherits && operators->has_unscaled)
+		return "some of the operators that it calls were not counted; use --ops exact";
+	if (!isnan(sums->bytes))
+		return "it only moves data";
+	return "there is no formula for it, or for the operators that it calls";
+}
+
+double call_sums_rate(const struct call_sums *sums, double amount)
+{
+	return sums->is_on_device || !sums->total_ns ? NAN : amount / sums->total_ns;
+}
+
+uint32_t operators_of_frame(const struct operators *operators, const struct dictionary *dictionary,
+			    uint32_t stack)
+{
+	const struct frame *frame = dictionary_top(dictionary, stack);
+	const uint32_t *name = frame->kind == FRAME_PYTHON
+				       ? NULL
+				       : table_find(&operators->by_function, &frame->function);
+
+	return name ? *name : 0;
+}
+
+uint32_t operators_outermost(const struct operators *operators, const struct dictionary *dictionary,
+			     uint32_t stack)
+{
+	uint32_t name = 0;
+
+	for (; stack && operators->by_function.head; stack = dictionary_caller(dictionary, stack))
+		name = operators_of_frame(operators, dictionary, stack) ?: name;
+	return name;
+}
+
+enum status operators_status_of_calls(const struct operators *operators, uint32_t name,
+				      uint64_t calls)
+{
+	const struct operator_time *row = table_find(&operators->by_name, &name);
+
+	return row && row->status == STATUS_EXACT && row->counted_calls == calls ? STATUS_EXACT
+										 : STATUS_PARTIAL;
+}
+
+void operators_cleanup(struct operators *operators)
+{
+	table_for_each(struct operator_time, row, &operators->by_name) {
+		for (int i = 0; i < PART_KINDS; i++)
+			vec_free(&row->parts[i]);
+		vec_free(&row->callers);
+		vec_free(&row->scales);
+		free(row->buckets);
+	}
+	call_tree_cleanup(&operators->tree);
+	table_clear(&operators->by_name);
+	table_clear(&operators->parts);
+	table_clear(&operators->by_function);
+	vec_free(&operators->rows);
+	vec_free(&operators->instants);
+}

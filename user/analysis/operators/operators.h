@@ -1,0 +1,107 @@
+/* Operators' calls, durations and work, summed by name over every process. */
+#pragma once
+
+#include "analysis/operators/call_tree.h"
+
+/* Of an operator, or a part of its calls. Estimates make them fractions. */
+struct call_sums {
+	double calls;
+	double total_ns; /* a call within one of the same name is in that one's */
+	double flops;	 /* NAN if unknown, like bytes */
+	double bytes;
+	bool is_on_device;
+
+	bool has_flops;
+	bool lacks_bytes;
+	enum op_work obstacle; /* of a call whose formula could not be applied, or else 0 */
+	bool inherits;
+	bool has_estimates; /* in its work, or its self time */
+	double unknown_ns;  /* spent in itself and below, doing we know not what */
+};
+
+enum part_kind {
+	PART_SHAPE,
+	PART_GRAPH_NODE, /* with its label, and its shape */
+	PART_AUTOGRAD,	 /* the calls within the autograd node of that label */
+	PART_KINDS,
+};
+
+struct operator_part {
+	struct call_sums sums;
+	uint32_t shape;
+	uint32_t label;
+};
+
+/* CPU samples within the operator. */
+struct operator_caller {
+	uint32_t line;	   /* a frame: the innermost of Python's */
+	uint32_t own_line; /* the innermost of the program's own, or 0 */
+	uint64_t sampled_ns;
+};
+
+struct operator_time {
+	uint32_t name;
+	enum op_kind kind;
+	enum status status;
+	uint32_t reason; /* why it is not exact */
+	struct call_sums sums;
+	uint64_t counted_calls;
+	/* The durations below are of these, and unknown if there are none. */
+	uint64_t timed_calls;
+	double self_ns;
+	uint64_t min_ns;
+	uint64_t mean_ns;
+	uint64_t p50_ns;
+	uint64_t p99_ns;
+	uint64_t max_ns;
+	vec(const struct operator_part *) parts[PART_KINDS]; /* by time, like callers */
+	vec(struct operator_caller) callers;
+
+	double timed_ns;
+	double nested_ns; /* of that, within operators whose work takes in its own */
+	uint64_t *buckets;
+	id_vec scales; /* of the windows that it was moved to */
+};
+
+struct operators {
+	vec(struct operator_time *) rows;     /* by self time */
+	vec(struct operator_time *) instants; /* by count */
+	double self_ns;
+	double calls;
+	/* Nested work counts once. They are of the operators that have a formula, which took
+	 * work_ns. */
+	double flops;
+	double bytes; /* NAN if some of them have FLOPs alone */
+	double work_ns;
+	bool is_on_device;
+	enum status status;
+
+	struct call_tree tree;
+	struct table by_name;
+	struct table parts;
+	struct table by_function; /* the name of the operator that each function is */
+	uint32_t blanket_reason;
+	bool is_shared_out; /* by a range */
+	bool has_unscaled;  /* some calls were not counted, and cannot be estimated */
+};
+
+void operators_add(struct operators *operators, const struct record *record);
+void operators_finish(struct operators *operators, struct dictionary *dictionary);
+
+/* The name of the operator that the stack's innermost frame is, or its outermost that is one. Else
+ * 0. */
+uint32_t operators_of_frame(const struct operators *operators, const struct dictionary *dictionary,
+			    uint32_t stack);
+uint32_t operators_outermost(const struct operators *operators, const struct dictionary *dictionary,
+			     uint32_t stack);
+
+/* The status of a figure that comes from this many single calls: exact if that is all of them. */
+enum status operators_status_of_calls(const struct operators *operators, uint32_t name,
+				      uint64_t calls);
+void operators_cleanup(struct operators *operators);
+
+/* Why its FLOPs or its bytes are unknown, or NULL if both are known. */
+const char *operators_work_reason(const struct operators *operators, const struct call_sums *sums);
+
+/* Billions a second. NAN if unknown, as it is on a device, whose time is not the host's. */
+double call_sums_rate(const struct call_sums *sums, double amount);

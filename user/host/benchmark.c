@@ -1,0 +1,178 @@
+#include "host/benchmark.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "arch/throughput.h"
+#include "base/util.h"
+
+#define MIN_MEMORY_BYTES (256L << 20)
+#define MAX_MEMORY_BYTES (1L << 30)
+#define PIECE_BYTES (2L << 20) /* of memory, between two looks at the clock */
+#define ROUND_NS (15 * NS_PER_MS)
+#define ROUNDS (3 * LOOPS)
+/* A round counts only if its threads were on their CPUs for this much of it. */
+#define MIN_CPU_SHARE 0.9
+
+enum loop {
+	LOOP_COMPUTE,
+	LOOP_READ,
+	LOOP_UPDATE,
+	LOOPS,
+};
+
+struct round {
+	double rate;
+	double cpu_share;
+};
+
+struct worker {
+	pthread_t thread;
+	pthread_barrier_t *start;
+	char *memory;
+	size_t size_bytes;
+	size_t next_bytes; /* the offset of its next piece */
+	struct round rounds[ROUNDS];
+};
+
+static cpu_set_t usable_cpus(void)
+{
+	cpu_set_t cpus = {};
+
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	return cpus;
+}
+
+int benchmark_cpu_count(void)
+{
+	cpu_set_t cpus = usable_cpus();
+
+	return MAX(CPU_COUNT(&cpus), 1);
+}
+
+size_t benchmark_memory_bytes(void)
+{
+	long size_bytes =
+		MIN(MAX(MIN_MEMORY_BYTES, 4 * sysconf(_SC_LEVEL3_CACHE_SIZE)), MAX_MEMORY_BYTES);
+
+	return roundup(size_bytes, PIECE_BYTES * benchmark_cpu_count());
+}
+
+/* Returns the operations that it did, or the bytes that it moved. */
+static uint64_t run_piece(struct worker *worker, enum loop loop)
+{
+	char *piece = worker->memory + worker->next_bytes;
+
+	if (loop == LOOP_COMPUTE)
+		return throughput_compute();
+	worker->next_bytes = (worker->next_bytes + PIECE_BYTES) % worker->size_bytes;
+	return loop == LOOP_READ ? throughput_read(piece, PIECE_BYTES)
+				 : throughput_update(piece, PIECE_BYTES);
+}
+
+/* Rounds end by the clock, so that the threads keep in step and none waits for another. */
+static void run_rounds(struct worker *worker)
+{
+	uint64_t first_ns = now_ns();
+
+	for (int round = 0; round < ROUNDS; round++) {
+		uint64_t start_ns = now_ns(), start_cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+		uint64_t amount = 0, cpu_ns;
+		double wall_ns;
+
+		while (now_ns() < first_ns + (round + 1) * ROUND_NS)
+			amount += run_piece(worker, round % LOOPS);
+		cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
+		wall_ns = (double)MAX(now_ns() - start_ns, ROUND_NS);
+		worker->rounds[round] =
+			(struct round){ (double)amount / wall_ns, (double)cpu_ns / wall_ns };
+	}
+}
+
+/* A page lies on the node of the CPU that first writes to it. */
+static void *touch_and_run(void *argument)
+{
+	struct worker *worker = argument;
+
+	memset(worker->memory, 1, worker->size_bytes);
+	pthread_barrier_wait(worker->start);
+	run_rounds(worker);
+	return NULL;
+}
+
+static struct throughput best_of_rounds(const struct worker *workers, int count)
+{
+	struct throughput best = {};
+	double rates[LOOPS] = {};
+
+	for (int round = 0; round < ROUNDS; round++) {
+		struct round sum = {};
+
+		for (int i = 0; i < count; i++) {
+			sum.rate += workers[i].rounds[round].rate;
+			sum.cpu_share += workers[i].rounds[round].cpu_share;
+		}
+		if (sum.cpu_share >= MIN_CPU_SHARE * count)
+			rates[round % LOOPS] = MAX(rates[round % LOOPS], sum.rate);
+	}
+	best.gflops = rates[LOOP_COMPUTE];
+	if (rates[LOOP_READ] && rates[LOOP_UPDATE])
+		best.gb = MAX(rates[LOOP_READ], rates[LOOP_UPDATE]);
+	return best;
+}
+
+static void start_on_cpu(struct worker *worker, int cpu)
+{
+	pthread_attr_t attributes;
+	cpu_set_t only = {};
+
+	CPU_SET(cpu, &only);
+	pthread_attr_init(&attributes);
+	pthread_attr_setaffinity_np(&attributes, sizeof(only), &only);
+	if (pthread_create(&worker->thread, &attributes, touch_and_run, worker) != 0)
+		_exit(EXIT_FAILURE);
+	pthread_attr_destroy(&attributes);
+}
+
+static struct throughput run_on_all(const struct worker *whole)
+{
+	cpu_set_t cpus = usable_cpus();
+	int count = CPU_COUNT(&cpus), started = 0;
+	scoped(memory) struct worker *workers = xcalloc(count, sizeof(*workers));
+	size_t share_bytes = whole->size_bytes / PIECE_BYTES / MAX(count, 1) * PIECE_BYTES;
+	pthread_barrier_t start;
+
+	if (!count || !share_bytes)
+		_exit(EXIT_FAILURE);
+	pthread_barrier_init(&start, NULL, count);
+	for (int cpu = 0; started < count; cpu++) {
+		if (!CPU_ISSET(cpu, &cpus))
+			continue;
+		workers[started] = (struct worker){ .start = &start,
+						    .memory = whole->memory + started * share_bytes,
+						    .size_bytes = share_bytes };
+		start_on_cpu(&workers[started++], cpu);
+	}
+	for (int i = 0; i < count; i++)
+		pthread_join(workers[i].thread, NULL);
+	pthread_barrier_destroy(&start);
+	return best_of_rounds(workers, count);
+}
+
+struct benchmark benchmark_run(void)
+{
+	struct worker whole = { .size_bytes = benchmark_memory_bytes() };
+	struct benchmark result;
+
+	whole.memory = mmap(NULL, whole.size_bytes, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (whole.memory == MAP_FAILED)
+		_exit(EXIT_FAILURE);
+	madvise(whole.memory, whole.size_bytes, MADV_HUGEPAGE);
+	result.all = run_on_all(&whole);
+	run_rounds(&whole);
+	result.core = best_of_rounds(&whole, 1);
+	munmap(whole.memory, whole.size_bytes);
+	return result;
+}

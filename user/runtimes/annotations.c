@@ -1,0 +1,44 @@
+/* The scopes, instants and counters of include/opscope.h. Its allocations are the custom pool's. */
+#include "probe/usdt.h"
+#include "runtimes/framework.h"
+
+struct scan {
+	operator_visitor *visit;
+	void *context;
+};
+
+static void try_site(void *context, const struct usdt_site *site)
+{
+	static const struct {
+		const char *site;
+		const char *name;
+		enum manner manner;
+		enum op_kind kind;
+	} sites[] = {
+		{ "start", "[scope]", MANNER_SCOPE_BEGIN, OP_SCOPE },
+		{ "stop", "[scope]", MANNER_SCOPE_END },
+		{ "work", "[scope]", MANNER_WORK },
+		{ "instant", "[instant]", MANNER_INSTANT, OP_INSTANT },
+		{ "counter", "[counter]", MANNER_COUNTER, OP_COUNTER },
+	};
+	const struct scan *scan = context;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sites); i++) {
+		if (strcmp(site->name, sites[i].site) == 0)
+			scan->visit(scan->context, &(struct operator_function){
+							   sites[i].name, .usdt = site->point,
+							   .kind = sites[i].kind,
+							   .recipe = { sites[i].manner,
+								       RECIPE_NAMES_ITSELF,
+								       { { READ_TEXT, 0 } } } });
+	}
+}
+
+static void each_operator(struct image *image, operator_visitor *visit, void *context)
+{
+	usdt_each(image, "opscope", try_site, &(struct scan){ visit, context });
+}
+
+const struct framework annotations_framework = { .each_operator = each_operator,
+						 .describe = framework_describe_named,
+						 .runs_while_loading = true };

@@ -1,0 +1,92 @@
+/* BLAS, under its C and Fortran names: OpenBLAS, MKL, and the renamed copies in Python wheels. */
+#include "runtimes/framework.h"
+
+enum routine_kind {
+	GEMM, /* m, n, k */
+	GEMV, /* m, n */
+	SYRK, /* n, k */
+	DOT,  /* n */
+};
+
+static const struct routine {
+	const char *name;
+	const char *type;
+	enum routine_kind kind;
+	unsigned int bytes;
+	unsigned int
+		first_size; /* the argument, in Fortran; C has one more before it, but for dot */
+	unsigned int sizes;
+} routines[] = {
+	{ "sgemm", "f32", GEMM, 4, 2, 3 }, { "dgemm", "f64", GEMM, 8, 2, 3 },
+	{ "cgemm", "c64", GEMM, 8, 2, 3 }, { "zgemm", "c128", GEMM, 16, 2, 3 },
+	{ "sgemv", "f32", GEMV, 4, 1, 2 }, { "dgemv", "f64", GEMV, 8, 1, 2 },
+	{ "ssyrk", "f32", SYRK, 4, 2, 2 }, { "dsyrk", "f64", SYRK, 8, 2, 2 },
+	{ "sdot", "f32", DOT, 4, 0, 1 },   { "ddot", "f64", DOT, 8, 0, 1 },
+};
+
+/* With 64-bit integers, the low half is enough. */
+static const char *const decorations[][2] = {
+	{ "", "" }, { "", "64_" }, { "scipy_", "" }, { "scipy_", "64_" }
+};
+
+static void offer(struct image *image, const struct routine *routine, bool is_fortran,
+		  const char *const *decoration, operator_visitor *visit, void *context)
+{
+	scoped(memory) char *name =
+		concat(is_fortran ? "" : "cblas_", routine->name, is_fortran ? "_" : "", NULL);
+	scoped(memory) char *symbol = concat(decoration[0], name, decoration[1], NULL);
+	struct operator_function function = { name, symbol, .placing = PLACE_SPAN,
+					      .detail = routine,
+					      .recipe.flags =
+						      RECIPE_IS_LIBRARY | RECIPE_HIDES_LIBRARIES };
+
+	function.traits = is_fortran ? OPERATOR_SERVES_TORCH : 0;
+	for (unsigned int i = 0; i < routine->sizes; i++)
+		function.recipe.steps[i] =
+			(struct recipe_step){ is_fortran ? READ_INT_AT : READ_INT,
+					      routine->first_size +
+						      (!is_fortran && routine->kind != DOT) + i };
+	framework_offer_export(image, symbol, function, visit, context);
+}
+
+/* MKL's dispatcher jumps on to one of its interface libraries, where the call is seen. */
+static void each_operator(struct image *image, operator_visitor *visit, void *context)
+{
+	if (starts_with(image->name, "libmkl_rt") || starts_with(image->name, "libtorch") ||
+	    (!strstr(image->name, "blas") && !strstr(image->name, "mkl_") &&
+	     !strstr(image->name, "blis") && !image->has_interpreter))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(routines); i++) {
+		for (size_t j = 0; j < ARRAY_SIZE(decorations); j++) {
+			offer(image, &routines[i], false, decorations[j], visit, context);
+			offer(image, &routines[i], true, decorations[j], visit, context);
+		}
+	}
+}
+
+static void describe(struct call *call, struct description *description)
+{
+	const struct routine *routine = call->detail;
+	__u64 sizes[3] = {};
+
+	for (unsigned int i = 0; i < routine->sizes; i++)
+		sizes[i] = call_take(call);
+	if (call->is_cut_short) {
+		description->work = WORK_UNREADABLE;
+	} else if (routine->kind == SYRK) {
+		/* It computes one triangle of the product of a matrix and its transpose. */
+		description->work = WORK_FORMULA;
+		description->flops = sizes[0] * (sizes[0] + 1) * sizes[1];
+		description->bytes =
+			(sizes[0] * sizes[1] + sizes[0] * (sizes[0] + 1) / 2) * routine->bytes;
+		description_add_tensor(description, routine->type, sizes, 2);
+	} else {
+		description_set_product(routine->type, routine->bytes,
+					routine->kind == GEMM	? sizes
+					: routine->kind == GEMV ? (__u64[]){ sizes[0], 1, sizes[1] }
+								: (__u64[]){ 1, 1, sizes[0] },
+					description);
+	}
+}
+
+const struct framework blas_framework = { .each_operator = each_operator, .describe = describe };

@@ -1,0 +1,80 @@
+#include "runtimes/framework.h"
+
+const struct framework *const frameworks[] = {
+	&torch_framework,	&torch_scopes_framework, &ggml_framework,
+	&blas_framework,	&onednn_framework,	 &onnxruntime_framework,
+	&annotations_framework, &nvtx_framework,	 NULL,
+};
+
+uint64_t call_take(struct call *call)
+{
+	call->is_cut_short |= call->next == call->end;
+	return call->is_cut_short ? 0 : *call->next++;
+}
+
+char *call_take_text(struct call *call)
+{
+	char *text = xcalloc(RECIPE_TEXT_WORDS + 1, sizeof(*call->next));
+
+	call->is_cut_short |= call->end - call->next < RECIPE_TEXT_WORDS;
+	if (call->is_cut_short)
+		return text;
+	if (call->next[0])
+		memcpy(text, call->next, RECIPE_TEXT_WORDS * sizeof(*call->next));
+	else if (call->next[1])
+		space_read_constant(call->space, call->next[1], text,
+				    RECIPE_TEXT_WORDS * sizeof(*call->next) - 1);
+	call->next += RECIPE_TEXT_WORDS;
+	return text;
+}
+
+void description_add_tensor(struct description *description, const char *type, const __u64 *sizes,
+			    size_t count)
+{
+	char *shape = reconcat(description->shape, description->shape ?: "",
+			       description->shape ? " " : "", type, "[", NULL);
+
+	for (size_t i = 0; i < count; i++) {
+		scoped(memory) char *size = string_printf(i ? ",%llu" : "%llu", sizes[i]);
+
+		shape = reconcat(shape, shape, size, NULL);
+	}
+	description->shape = reconcat(shape, shape, "]", NULL);
+}
+
+void description_set_product(const char *type, unsigned int bytes, const __u64 *sizes,
+			     struct description *description)
+{
+	__u64 m = sizes[0], n = sizes[1], k = sizes[2];
+
+	description->work = (m | n | k) >> 31 ? WORK_UNREADABLE : WORK_FORMULA;
+	description->flops = (*type == 'c' ? 8 : 2) * m * n * k;
+	description->bytes = (m * k + k * n + m * n) * bytes;
+	description_add_tensor(description, type, (__u64[]){ m, k }, 2);
+	description_add_tensor(description, type, (__u64[]){ k, n }, 2);
+}
+
+void framework_offer_export(const struct image *image, const char *symbol,
+			    struct operator_function function, operator_visitor *visit,
+			    void *context)
+{
+	if (symbols_find_export(image, symbol, &function.symbol))
+		visit(context, &function);
+}
+
+void framework_describe_named(struct call *call, struct description *description)
+{
+	description->name = call_take_text(call);
+}
+
+bool framework_is_large(const struct image *image)
+{
+	return starts_with(image->name, "libtorch_cpu");
+}
+
+void runtime_facts_cleanup(struct runtime_facts *facts)
+{
+	vec_for_each(name, &facts->ggml_ops)
+		free(*name);
+	vec_free(&facts->ggml_ops);
+}

@@ -1,0 +1,270 @@
+/* ggml's CPU back end, node by node, and llama.cpp's batches of tokens. */
+#include "runtimes/framework.h"
+#include "stacks/elf/relocations.h"
+
+#define MAX_OPS 256
+#define MAX_ACCESSOR_BYTES 64
+#define MAX_SIZE (1ULL << 40)
+#define FUSED_OP "RMS_NORM+MUL"
+#define PIECE_SYMBOL                                                                          \
+	"_ZN13llama_context14process_ubatchERK12llama_ubatch14llm_graph_typeP22llama_memory_" \
+	"context_iR11ggml_status"
+
+enum hook {
+	HOOK_NODE,
+	HOOK_FUSED_NODES,
+	HOOK_GRAPH,
+	HOOK_BATCH,
+	HOOK_OPAQUE_BATCH,
+	HOOK_PIECE,
+};
+
+static const enum hook hooks[] = { HOOK_NODE,  HOOK_FUSED_NODES,  HOOK_GRAPH,
+				   HOOK_BATCH, HOOK_OPAQUE_BATCH, HOOK_PIECE };
+
+/* By enum ggml_type, which files store and so never changes: the bytes of a block of elements. */
+static const struct {
+	const char *name;
+	unsigned int bytes, elements;
+} types[] = {
+	{ "f32", 4, 1 },	  { "f16", 2, 1 },
+	{ "q4_0", 18, 32 },	  { "q4_1", 20, 32 },
+	[6] = { "q5_0", 22, 32 }, { "q5_1", 24, 32 },
+	{ "q8_0", 34, 32 },	  { "q8_1", 36, 32 },
+	{ "q2_K", 84, 256 },	  { "q3_K", 110, 256 },
+	{ "q4_K", 144, 256 },	  { "q5_K", 176, 256 },
+	{ "q6_K", 210, 256 },	  { "q8_K", 292, 256 },
+	{ "iq2_xxs", 66, 256 },	  { "iq2_xs", 74, 256 },
+	{ "iq3_xxs", 98, 256 },	  { "iq1_s", 50, 256 },
+	{ "iq4_nl", 18, 32 },	  { "iq3_s", 110, 256 },
+	{ "iq2_s", 82, 256 },	  { "iq4_xs", 136, 256 },
+	{ "i8", 1, 1 },		  { "i16", 2, 1 },
+	{ "i32", 4, 1 },	  { "i64", 8, 1 },
+	{ "f64", 8, 1 },	  { "iq1_m", 56, 256 },
+	{ "bf16", 2, 1 },	  [34] = { "tq1_0", 54, 256 },
+	{ "tq2_0", 66, 256 },	  [39] = { "mxfp4", 17, 32 },
+	{ "nvfp4", 36, 64 },	  { "q1_0", 18, 128 },
+	{ "q2_0", 18, 64 },
+};
+
+/* FLOPs for each element of the result, as for PyTorch's like operators. 0 only moves data. */
+static const struct {
+	const char *op;
+	unsigned int factor;
+} element_ops[] = {
+	{ "ADD", 1 },	   { "SUB", 1 },    { "MUL", 1 },      { "DIV", 1 }, { "SCALE", 1 },
+	{ "SQR", 1 },	   { "SQRT", 1 },   { "UNARY", 1 },    { "GLU", 2 }, { "ROPE", 3 },
+	{ "RMS_NORM", 3 }, { "NORM", 5 },   { "SOFT_MAX", 5 }, { "CPY", 0 }, { "CONT", 0 },
+	{ "DUP", 0 },	   { FUSED_OP, 4 },
+};
+
+struct tensor {
+	uint64_t type;
+	__u64 sizes[4]; /* innermost first; all 0 if there is none */
+};
+
+static void each_batch_function(struct image *image, operator_visitor *visit, void *context)
+{
+	const unsigned int traits = OPERATOR_STAYS_ON;
+	struct symbol symbol;
+
+	/* The batch is passed on the stack, and begins with its count of tokens. */
+	framework_offer_export(image, "llama_decode",
+			       (struct operator_function){
+				       "llama_decode", .placing = PLACE_SPAN, .kind = OP_FUNCTION,
+				       .traits = traits, .detail = &hooks[HOOK_BATCH],
+				       .recipe.steps = { { READ_INT, RECIPE_REGISTERS } } },
+			       visit, context);
+	if (!symbols_find_export(image, "llama_process", &symbol))
+		return;
+	/* Its successor's batch is opaque, so the tokens are counted in the pieces that it is run
+	 * in. */
+	visit(context,
+	      &(struct operator_function){ "llama_process", .symbol = symbol, .placing = PLACE_SPAN,
+					   .kind = OP_FUNCTION, .traits = traits,
+					   .detail = &hooks[HOOK_OPAQUE_BATCH] });
+	framework_offer_export(
+		image, PIECE_SYMBOL,
+		(struct operator_function){ "llama_context::process_ubatch", .placing = PLACE_SPAN,
+					    .kind = OP_FUNCTION, .traits = traits,
+					    .detail = &hooks[HOOK_PIECE],
+					    .recipe.steps = { { READ_2_WORDS_AT, 1 } } },
+		visit, context);
+}
+
+/*
+ * The function takes a thread's parameters and then nodes, the last of which has the result. All
+ * such functions have one name, so that they go on and off together: each ends the node before it.
+ */
+static void offer_node_start(struct image *image, const char *symbol, enum hook hook,
+			     unsigned int last_node, operator_visitor *visit, void *context)
+{
+	framework_offer_export(image, symbol,
+			       (struct operator_function){
+				       "ggml::[unknown]", .placing = PLACE_ENTRY,
+				       .detail = &hooks[hook],
+				       .recipe = { MANNER_UNTIL_NEXT,
+						   RECIPE_NAMES_ITSELF | RECIPE_ON_FIRST_THREAD |
+							   RECIPE_HIDES_LIBRARIES,
+						   { { READ_GGML_OP, last_node },
+						     { READ_GGML_TENSORS, last_node } } } },
+			       visit, context);
+}
+
+static void each_operator(struct image *image, operator_visitor *visit, void *context)
+{
+	/* ggml calls the first before each node, unless it runs the node fused with the next. */
+	offer_node_start(image, "ggml_cpu_extra_compute_forward", HOOK_NODE, 1, visit, context);
+	offer_node_start(image, "ggml_compute_forward_rms_norm_mul_fused", HOOK_FUSED_NODES, 2,
+			 visit, context);
+	framework_offer_export(
+		image, "ggml_graph_compute",
+		(struct operator_function){ "ggml_graph_compute", .placing = PLACE_SPAN,
+					    .kind = OP_FUNCTION, .detail = &hooks[HOOK_GRAPH] },
+		visit, context);
+	each_batch_function(image, visit, context);
+}
+
+/* The one thing that an accessor of a few instructions refers to, or 0. */
+static uint64_t reference_of(const struct image *image, const char *name, enum reference_kind kind)
+{
+	uint8_t bytes[MAX_ACCESSOR_BYTES];
+	scoped(vec) address_vec found = {};
+	struct symbol symbol;
+
+	if (symbols_find_export(image, name, &symbol))
+		found = references_find(bytes,
+					image_read_code(image, symbol.address, bytes,
+							MIN(symbol.size_bytes, sizeof(bytes))),
+					symbol.address, kind);
+	return found.count == 1 ? found.items[0] : 0;
+}
+
+/* An operator's number is only its place in a list, so the names come from the library itself. */
+static void learn(struct image *image, struct runtime_facts *facts)
+{
+	uint64_t table = reference_of(image, "ggml_op_name", REFERENCE_POINTER);
+	scoped(vec) relocation_vec relocations = {};
+
+	if (!table || facts->ggml_ops.count)
+		return;
+	relocations = relocations_read(image);
+	for (uint64_t name;
+	     facts->ggml_ops.count < MAX_OPS &&
+	     (name = relocations_find(&relocations, table + facts->ggml_ops.count * 8));)
+		vec_push(&facts->ggml_ops, image_read_text(image, name));
+	facts->offsets.ggml_name = reference_of(image, "ggml_get_name", REFERENCE_FIELD);
+}
+
+static uint64_t elements_of(const struct tensor *tensor)
+{
+	return tensor->sizes[0] * tensor->sizes[1] * tensor->sizes[2] * tensor->sizes[3];
+}
+
+static bool is_known(const struct tensor *tensor)
+{
+	return tensor->type < ARRAY_SIZE(types) && types[tensor->type].name;
+}
+
+static uint64_t bytes_of(const struct tensor *tensor)
+{
+	return elements_of(tensor) / types[tensor->type].elements * types[tensor->type].bytes;
+}
+
+/* tensors[0] is the result. */
+static void count_work(const char *op, const struct tensor *tensors,
+		       struct description *description)
+{
+	const struct tensor *result = tensors, *first = tensors + 1, *second = tensors + 2,
+			    *third = tensors + 3, *fourth = tensors + 4;
+
+	if (strcmp(op, "MUL_MAT") == 0 || strcmp(op, "MUL_MAT_ID") == 0) {
+		description->work =
+			first->sizes[0] == second->sizes[0] ? WORK_FORMULA : WORK_UNREADABLE;
+		description->flops = 2 * first->sizes[0] * elements_of(result);
+	} else if (strcmp(op, "FLASH_ATTN_EXT") == 0 && first->sizes[0]) {
+		/* The kernel skips each key that the mask, its fourth source, hides. */
+		description->work = elements_of(fourth) ? WORK_DEPENDS_ON_VALUES : WORK_FORMULA;
+		description->flops = 2 * elements_of(first) / first->sizes[0] * second->sizes[1] *
+				     (first->sizes[0] + third->sizes[0]);
+	} else if (strcmp(op, "GET_ROWS") == 0 || strcmp(op, "SET_ROWS") == 0) {
+		description->work = WORK_DELEGATES;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(element_ops); i++) {
+		if (strcmp(op, element_ops[i].op) == 0) {
+			description->work = element_ops[i].factor ? WORK_FORMULA : WORK_MOVES;
+			description->flops = element_ops[i].factor * elements_of(result);
+		}
+	}
+	for (int i = 0; i < (description->work == WORK_MOVES ? 2 : GGML_READ_TENSORS); i++)
+		description->bytes += bytes_of(&tensors[i]);
+	/* Of a mixture of experts, only those that the third source picks are read. */
+	if (strcmp(op, "MUL_MAT_ID") == 0 && first->sizes[2] > elements_of(third))
+		description->bytes -=
+			bytes_of(first) / first->sizes[2] * (first->sizes[2] - elements_of(third));
+}
+
+/* Of a fused pair it is given the MUL, whose sources have the sizes of the pair's inputs. */
+static void describe_node(struct call *call, bool is_fused, struct description *description)
+{
+	uint64_t number = call_take(call);
+	struct tensor tensors[GGML_READ_TENSORS];
+	bool is_sound = number < call->facts->ggml_ops.count;
+	const char *op = NULL;
+
+	if (is_sound) {
+		op = is_fused ? FUSED_OP : call->facts->ggml_ops.items[number];
+		description->name = concat("ggml::", op, NULL);
+	}
+	description->label = call_take_text(call);
+	for (int i = 0; i < GGML_READ_TENSORS; i++) {
+		tensors[i].type = call_take(call);
+		for (int j = 0; j < 4; j++)
+			is_sound &= (tensors[i].sizes[j] = call_take(call)) < MAX_SIZE;
+	}
+	if (!is_sound || call->is_cut_short)
+		return;
+	for (int i = 0; i < GGML_READ_TENSORS; i++) {
+		size_t count = 4;
+
+		is_sound &= is_known(&tensors[i]);
+		while (count > 1 && tensors[i].sizes[count - 1] == 1)
+			count--;
+		if (i && elements_of(&tensors[i]))
+			description_add_tensor(description,
+					       is_known(&tensors[i]) ? types[tensors[i].type].name
+								     : "other",
+					       tensors[i].sizes, count);
+	}
+	if (is_sound)
+		count_work(op, tensors, description);
+}
+
+/* A piece begins with a flag, its tokens, and two factors of those, which vouch for the layout. */
+static uint64_t take_tokens_of_piece(struct call *call)
+{
+	uint64_t tokens = call_take(call) >> 32, factors = call_take(call);
+
+	return tokens == (factors >> 32) * (uint32_t)factors ? tokens : 0;
+}
+
+static void describe(struct call *call, struct description *description)
+{
+	enum hook hook = *(const enum hook *)call->detail;
+
+	if (hook == HOOK_NODE || hook == HOOK_FUSED_NODES) {
+		describe_node(call, hook == HOOK_FUSED_NODES, description);
+		return;
+	}
+	description->is_piece = hook == HOOK_PIECE;
+	if (hook == HOOK_BATCH || hook == HOOK_PIECE)
+		description->tokens =
+			hook == HOOK_BATCH ? call_take(call) : take_tokens_of_piece(call);
+	if (description->tokens)
+		description_add_tensor(description, "tokens", &(__u64){ description->tokens }, 1);
+}
+
+const struct framework ggml_framework = { .each_operator = each_operator,
+					  .describe = describe,
+					  .learn = learn,
+					  .may_use_hook_zone = true };

@@ -1,0 +1,159 @@
+/*
+ * ONNX Runtime: each node runs the Compute method of a subclass of OpKernel. Releases are stripped,
+ * so those are found through the relocations of their RTTI and their vtables.
+ */
+#include "runtimes/framework.h"
+#include "stacks/elf/cfi.h"
+#include "stacks/elf/relocations.h"
+
+#define KERNEL_CLASS "N11onnxruntime8OpKernelE"
+#define WORD 8ULL
+/* A type_info has its name and then its base; or a word of flags and a count, and a list of bases.
+ */
+#define INFO_NAME WORD
+#define INFO_BASE (2 * WORD)
+#define INFO_BASES (3 * WORD)
+#define MAX_BASES 8
+#define MAX_GENERATIONS 8
+/* A vtable has its offset to the object's top, its type_info, two destructors, and then Compute. */
+#define VTABLE_COMPUTE (3 * WORD)
+
+struct search {
+	struct image *image;
+	relocation_vec relocations;
+	struct table kernels; /* where OpKernel lies in each such class, by its type_info */
+};
+
+static uint64_t read_plain_word(const struct image *image, uint64_t address)
+{
+	uint64_t offset = image_data_offset(image, address), value = 0;
+
+	return offset && image_read(image, offset, &value, sizeof(value)) ? value : UINT64_MAX;
+}
+
+static uint64_t find_class_name(const struct image *image)
+{
+	const struct section *constants = &image->sections[SECTION_CONSTANTS];
+	size_t size_bytes = MIN(constants->size_bytes, IMAGE_MAX_SECTION_BYTES);
+	scoped(memory) char *bytes = xmalloc(size_bytes);
+
+	if (!image_read(image, constants->offset, bytes, size_bytes))
+		return 0;
+	/* The name of a pointer to it, or of a template of it, can end the same way. */
+	for (const char *at = bytes + 1;
+	     size_bytes &&
+	     (at = memmem(at, bytes + size_bytes - at, KERNEL_CLASS, sizeof(KERNEL_CLASS)));
+	     at++) {
+		if (!at[-1])
+			return constants->address + (at - bytes);
+	}
+	return 0;
+}
+
+/* Its name is mangled, and no relocation but a type_info's leads to such a text from its second
+ * word. */
+static bool is_type_info(const struct search *search, uint64_t address)
+{
+	uint64_t name = relocations_find(&search->relocations, address + INFO_NAME);
+	scoped(memory) char *text = image_read_text(search->image, name);
+
+	return name && (starts_with(text, "N") || starts_with(text, "*N")) &&
+	       text[strlen(text) - 1] == 'E';
+}
+
+/* The slot refers to a kernel's type_info, and may be where a subclass names its base. */
+static void try_subclass(struct search *search, uint64_t slot, uint64_t base_offset)
+{
+	uint64_t info = slot - INFO_BASE;
+
+	for (uint64_t i = 0; i <= MAX_BASES; info = slot - INFO_BASES - 2 * WORD * i++) {
+		if (!is_type_info(search, info))
+			continue;
+		if (!i || i <= read_plain_word(search->image, info + INFO_BASE) >> 32)
+			*table_get(&search->kernels, &info, uint64_t) =
+				base_offset +
+				(i ? read_plain_word(search->image, slot + WORD) >> 8 : 0);
+		return;
+	}
+}
+
+/* In a vtable the slot is followed by code, and in a type_info never. */
+static bool is_in_vtable(const struct search *search, uint64_t slot)
+{
+	return image_address_to_offset(search->image,
+				       relocations_find(&search->relocations, slot + WORD),
+				       &(uint64_t){ 0 });
+}
+
+static void find_kernels(struct search *search, uint64_t name)
+{
+	size_t count = 0;
+
+	vec_for_each(relocation, &search->relocations) {
+		if (relocation->target == name)
+			table_get(&search->kernels, &(uint64_t){ relocation->slot - INFO_NAME },
+				  uint64_t);
+	}
+	for (int i = 0; i < MAX_GENERATIONS && count < table_count(&search->kernels); i++) {
+		count = table_count(&search->kernels);
+		vec_for_each(relocation, &search->relocations) {
+			const uint64_t *offset = table_find(&search->kernels, &relocation->target);
+
+			if (offset && !is_in_vtable(search, relocation->slot))
+				try_subclass(search, relocation->slot, *offset);
+		}
+	}
+}
+
+static void each_operator(struct image *image, operator_visitor *visit, void *context)
+{
+	/* Compute returns a Status through a hidden first argument, so the kernel is the second. */
+	struct operator_function function = {
+		"onnx::[unknown]",
+		.placing = PLACE_SPAN_BEFORE_CLEANUP,
+		.traits = OPERATOR_STANDS_ALONE,
+		.recipe = { MANNER_CALL,
+			    RECIPE_NAMES_ITSELF | RECIPE_CALLS_ITSELF | RECIPE_HIDES_LIBRARIES,
+			    { { READ_ORT_TYPE, 1 }, { READ_ORT_NAME, 1 } } },
+	};
+	uint64_t name = strstr(image->name, "onnxruntime") ? find_class_name(image) : 0;
+	struct search search = { image };
+
+	if (!name)
+		return;
+	search.relocations = relocations_read(image);
+	find_kernels(&search, name);
+	vec_for_each(relocation, &search.relocations) {
+		const uint64_t *offset = table_find(&search.kernels, &relocation->target);
+		uint64_t compute =
+			relocations_find(&search.relocations, relocation->slot + VTABLE_COMPUTE);
+		struct range range;
+
+		if (!offset || !is_in_vtable(&search, relocation->slot) ||
+		    read_plain_word(image, relocation->slot - WORD) != -*offset)
+			continue;
+		range = cfi_function_range(image, compute);
+		function.symbol =
+			(struct symbol){ function.name, compute, range.end - range.start };
+		if (compute && range.start == compute && range.end > compute)
+			visit(context, &function);
+	}
+	vec_free(&search.relocations);
+	table_clear(&search.kernels);
+}
+
+/* If a node is laid out otherwise, what was read for its type is no identifier. */
+static void describe(struct call *call, struct description *description)
+{
+	scoped(memory) char *type = call_take_text(call);
+
+	if (!*type ||
+	    type[strspn(type, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.")])
+		return;
+	description->name = concat("onnx::", type, NULL);
+	description->label = call_take_text(call);
+}
+
+const struct framework onnxruntime_framework = { .each_operator = each_operator,
+						 .describe = describe,
+						 .may_use_hook_zone = true };

@@ -1,0 +1,431 @@
+/* PyTorch: every unboxed call of an operator passes through at::_ops::NAME_OVERLOAD::call. */
+#include <ctype.h>
+#include <libiberty/demangle.h>
+
+#include "arch/parameters.h"
+#include "runtimes/torch/torch_work.h"
+
+#define CALL_PREFIX "_ZN2at4_ops"
+#define CALL_SUFFIX "4callE"
+#define NAMESPACE "aten::"
+#define NAME_MAX_BYTES 128
+#define WINDOW_BYTES (1 << 20)
+#define MAX_ACCESSOR_BYTES 512
+#define DIMENSIONS_TO_ELEMENTS 96
+/* Four members lie between them, of which the last has had one word or two. */
+#define MIN_STORAGE_TO_DIMENSIONS 40
+#define MAX_STORAGE_TO_DIMENSIONS 56
+#define MAX_TENSOR_STEPS 8
+#define MAX_CLASS_NAME_BYTES 64
+
+/* Exports of libc10: a constructor that takes c10's own optional, and a function that 2.1 added. */
+#define TAKES_OWN_OPTIONAL \
+	"_ZN3c1010TensorImplC1ENS_14DispatchKeySetEN6caffe28TypeMetaENS_8optionalINS_6DeviceEEE"
+#define PRINTS_FLOAT8 "_ZN3c10lsERSoRKNS_11Float8_e5m2E"
+
+static const char metadata_operators[] =
+	" alias as_strided as_strided_ chunk conj data detach detach_ diagonal empty empty_like "
+	"empty_strided expand expand_as flatten is_complex is_floating_point is_nonzero "
+	"is_same_size "
+	"item lift_fresh movedim narrow new_empty new_empty_strided numpy_T output_nr permute "
+	"reshape "
+	"reshape_as resize_ resolve_conj resolve_neg result_type select set_ size slice split "
+	"split_with_sizes squeeze squeeze_ stride t t_ to transpose transpose_ type_as unbind "
+	"unflatten unfold unsqueeze unsqueeze_ view view_as _local_scalar_dense _reshape_alias "
+	"_unsafe_view _has_compatible_shallow_copy_type _version is_leaf mT contiguous _to_copy ";
+
+/* These return a number or nothing, and so have no hidden first argument. A symbol does not say. */
+static const char plain_returners[] = " is_complex is_floating_point is_nonzero is_same_size "
+				      "is_leaf is_signed is_pinned is_set_to "
+				      "size stride output_nr result_type equal allclose _version "
+				      "_has_compatible_shallow_copy_type "
+				      "_fused_sdp_choice _has_same_storage_numel ";
+
+/* How a parameter is passed, by how its type's name begins. The first that fits is taken. */
+static const struct parameter_type {
+	const char *name;
+	unsigned int words; /* in integer registers, or 3 for a struct that goes on the stack */
+	enum reading reading;
+	enum reading number; /* for a formula that needs numbers */
+} parameter_types[] = {
+	{ "at::Tensor const&", 1, READ_TENSOR },
+	{ "at::Tensor&", 1, READ_TENSOR },
+	{ "optional<at::Tensor> const&", 1, READ_OPTIONAL_TENSOR },
+	{ "IListRef<at::Tensor> const&", 1, READ_TENSOR_LIST_AT },
+	{ "ArrayRef<at::Tensor>", 2, READ_TENSOR_LIST },
+	{ "ArrayRef<c10::SymInt>", 2, .number = READ_INT_LIST },
+	{ "ArrayRef<long>", 2, .number = READ_INT_LIST },
+	{ "bool", 1, .number = READ_BOOL },
+	{ "array<bool, 3ul>", 1, .number = READ_3_BOOLS },
+	{ "array<bool, 4ul>", 1 },
+	{ "ArrayRef<", 2 },
+	{ "OptionalArrayRef<", 3 },
+	{ "optional<long>", 2 },
+	{ "optional<double>", 1 },
+	{ "optional<bool>", 1 },
+	{ "basic_string_view<", 2 },
+	{ "double", 0 },
+	{ "long", 1, .number = READ_INT },
+	{ "SymInt", 1, .number = READ_INT_AT },
+};
+
+struct scan {
+	struct table names; /* every "aten::NAME" among the library's strings, without "aten::" */
+	bool has_own_optional;
+	operator_visitor *visit;
+	void *context;
+};
+
+static void add_names(struct table *names, const char *window, size_t size_bytes)
+{
+	const char *end = window + size_bytes;
+
+	for (const char *at = window; (at = memmem(at, end - at, NAMESPACE, strlen(NAMESPACE)));) {
+		const char *name = at += strlen(NAMESPACE);
+
+		while (at < end && (isalnum((unsigned char)*at) || *at == '_'))
+			at++;
+		if (at < end && !*at)
+			table_get_bytes(names, name, at - name, 0);
+	}
+}
+
+/* A symbol joins the name and the overload with "_", and only the names can tell them apart. */
+static void read_names(const struct image *image, struct table *names)
+{
+	uint64_t size_bytes =
+		MIN(image->sections[SECTION_CONSTANTS].size_bytes, IMAGE_MAX_SECTION_BYTES);
+	scoped(memory) char *window = xmalloc(WINDOW_BYTES);
+
+	for (uint64_t done = 0; done < size_bytes; done += WINDOW_BYTES - NAME_MAX_BYTES) {
+		ssize_t got = pread(image->fd, window, MIN(WINDOW_BYTES, size_bytes - done),
+				    (off_t)(image->sections[SECTION_CONSTANTS].offset + done));
+
+		add_names(names, window, MAX(got, 0));
+	}
+}
+
+/* The longest name that leaves nothing or "_OVERLOAD": add__Tensor is add_, add_Tensor is add. */
+static size_t name_length(const struct table *names, const char *overload)
+{
+	/* These are overloads of scatter, though scatter_reduce is an operator too. */
+	if (strcmp(overload, "scatter_reduce") == 0 || strcmp(overload, "scatter_reduce_out") == 0)
+		return strlen("scatter");
+	for (size_t length = strlen(overload); length > 0; length--) {
+		if (strchr("_", overload[length]) && table_find_bytes(names, overload, length))
+			return length;
+	}
+	return strlen(overload);
+}
+
+static const struct parameter_type *type_of(const struct scan *scan, const char *text,
+					    size_t length)
+{
+	static const struct parameter_type reference = { "", 1 }, two_words = { "", 2 };
+
+	/* c10's own optional of an ArrayRef has no flag: a null pointer stands for none. */
+	if (scan->has_own_optional && starts_with(text, "c10::OptionalArrayRef<"))
+		return &two_words;
+	/* Before 2.2, optional and string_view were c10's own. */
+	for (size_t i = 0; i < ARRAY_SIZE(parameter_types); i++) {
+		if (starts_with(text + (starts_with(text, "std::") || starts_with(text, "c10::")
+						? 5
+						: 0),
+				parameter_types[i].name) &&
+		    (parameter_types[i].reading || text[length - 1] != '&'))
+			return &parameter_types[i];
+	}
+	return text[length - 1] == '&' ? &reference : NULL;
+}
+
+static size_t parameter_length(const char *text)
+{
+	size_t length = 0;
+
+	for (int depth = 0; text[length] && (depth || !strchr(",)", text[length])); length++)
+		depth += (text[length] == '<') - (text[length] == '>');
+	return length;
+}
+
+static int count_of(const char *text, const char *part)
+{
+	int count = 0;
+
+	for (; (text = strstr(text, part)); text++)
+		count++;
+	return count;
+}
+
+/* One that returns an argument, being in place or having one `out`, returns it in a register. */
+static bool returns_in_memory(const char *name, const char *parameters)
+{
+	return name[strlen(name) - 1] != '_' && count_of(parameters, "at::Tensor&") != 1 &&
+	       !torch_is_listed(plain_returners, name);
+}
+
+/* How to read a parameter that is no tensor, if the formula needs it. */
+static enum reading number_reading(const struct torch_formula *formula,
+				   const struct parameter_type *type, bool is_past_double)
+{
+	switch (formula ? formula->numbers : NUMBERS_NONE) {
+	case NUMBERS_ALL:
+		return type->number;
+	case NUMBERS_OUTPUT_MASK:
+		return type->number == READ_3_BOOLS ? READ_3_BOOLS : READ_NOTHING;
+	case NUMBERS_CAUSAL_FLAG:
+		return type->number == READ_BOOL && is_past_double ? READ_BOOL : READ_NOTHING;
+	default:
+		return READ_NOTHING;
+	}
+}
+
+/* Reads the inputs, up to the first parameter whose size we do not know. An `out` is no input. */
+static void write_recipe(const struct scan *scan, struct recipe *recipe, const char *symbol,
+			 const char *name, const struct torch_formula *formula)
+{
+	scoped(memory) char *signature = cplus_demangle_v3(symbol, DMGL_PARAMS | DMGL_ANSI);
+	const char *first = signature && strchr(signature, '(') ? strchr(signature, '(') + 1 : "",
+		   *text = first;
+	struct parameters parameters = { returns_in_memory(name, text) };
+	size_t steps = 0, tensor_steps = 0;
+	bool is_past_double = false;
+
+	for (size_t length; steps < RECIPE_MAX_STEPS && (length = parameter_length(text));
+	     text += length + strspn(text + length, ", ")) {
+		const struct parameter_type *type = type_of(scan, text, length);
+		unsigned int argument;
+		enum reading reading;
+
+		if (!type || (text != first && starts_with(text, "at::Tensor&")))
+			break;
+		argument = parameters_place(&parameters, type->words);
+		if (type->reading)
+			reading = tensor_steps++ < MAX_TENSOR_STEPS ? type->reading : READ_NOTHING;
+		else
+			reading = number_reading(formula, type, is_past_double);
+		if (reading)
+			recipe->steps[steps++] = (struct recipe_step){ reading, argument };
+		is_past_double |= starts_with(text, "double");
+	}
+	recipe->flags = RECIPE_HIDES_LIBRARIES;
+	if (formula && formula->count)
+		recipe->flags |= RECIPE_READS_TENSORS |
+				 (starts_with(first, "at::Tensor&") ? RECIPE_WRITES_FIRST : 0);
+}
+
+static void try_symbol(void *context, const struct symbol *symbol)
+{
+	static const struct torch_formula of_metadata = { .work = WORK_DELEGATES };
+	const struct scan *scan = context;
+	struct operator_function function = { .symbol = *symbol,
+					      .placing = PLACE_SPAN_BEFORE_CLEANUP };
+	scoped(memory) char *overload = NULL;
+	scoped(memory) char *frame_name = NULL;
+	scoped(memory) char *name = NULL;
+	const char *bare_name;
+	size_t length;
+	char *rest;
+
+	if (symbol->is_import || !starts_with(symbol->name, CALL_PREFIX))
+		return;
+	length = strtoul(symbol->name + strlen(CALL_PREFIX), &rest, 10);
+	if (!length || length > NAME_MAX_BYTES || length > strlen(rest) ||
+	    !starts_with(rest + length, CALL_SUFFIX))
+		return;
+	overload = xstrndup(rest, length);
+	function.name = name =
+		string_printf(NAMESPACE "%.*s", (int)name_length(&scan->names, overload), overload);
+	function.frame_name = frame_name = concat("at::_ops::", overload, "::call", NULL);
+	bare_name = name + strlen(NAMESPACE);
+	function.traits = torch_is_listed(metadata_operators, bare_name) ? OPERATOR_IS_METADATA : 0;
+	function.detail =
+		function.traits & OPERATOR_IS_METADATA ? &of_metadata : torch_formula_of(bare_name);
+	write_recipe(scan, &function.recipe, symbol->name, bare_name, function.detail);
+	scan->visit(scan->context, &function);
+}
+
+static void note_own_optional(void *scan, const struct symbol *symbol)
+{
+	if (starts_with(symbol->name, CALL_PREFIX "11convolution" CALL_SUFFIX))
+		((struct scan *)scan)->has_own_optional = !strstr(symbol->name, "St8optional");
+}
+
+static void each_operator(struct image *image, operator_visitor *visit, void *context)
+{
+	struct scan scan = { .visit = visit, .context = context };
+
+	if (!starts_with(image->name, "libtorch_cpu"))
+		return;
+	read_names(image, &scan.names);
+	symbols_each(image, &image->exported, note_own_optional, &scan);
+	symbols_each(image, &image->exported, try_symbol, &scan);
+	table_clear(&scan.names);
+}
+
+static address_vec fields_read_by(const struct image *image, const char *name)
+{
+	uint8_t bytes[MAX_ACCESSOR_BYTES];
+	struct symbol symbol;
+
+	if (!symbols_find_export(image, name, &symbol))
+		return (address_vec){};
+	return references_find(bytes,
+			       image_read_code(image, symbol.address, bytes,
+					       MIN(symbol.size_bytes, sizeof(bytes))),
+			       symbol.address, REFERENCE_FIELD);
+}
+
+/*
+ * Two accessors give away where a tensor keeps its dimensions and its count of elements. They use
+ * other offsets too, and in 2.2 two of those are as far apart, so the storage's place must fit too.
+ */
+static uint16_t find_dimensions(const struct image *image, uint64_t storage)
+{
+	scoped(vec) address_vec dimensions =
+		fields_read_by(image, "_ZNK3c1010TensorImpl10dim_customEv");
+	scoped(vec) address_vec elements =
+		fields_read_by(image, "_ZNK3c1010TensorImpl12numel_customEv");
+
+	vec_for_each(first, &dimensions) {
+		if (*first < storage + MIN_STORAGE_TO_DIMENSIONS ||
+		    *first > storage + MAX_STORAGE_TO_DIMENSIONS)
+			continue;
+		vec_for_each(second, &elements) {
+			if (*second == *first + DIMENSIONS_TO_ELEMENTS)
+				return *first;
+		}
+	}
+	return 0;
+}
+
+/* The offsets stay 0, and no tensor is read, unless all of them are known. */
+static void learn(struct image *image, struct runtime_facts *facts)
+{
+	scoped(vec) address_vec storage =
+		fields_read_by(image, "_ZNK3c1010TensorImpl11has_storageEv");
+	struct symbol symbol;
+	bool has_own_optional;
+
+	if (!symbols_find_export(image, "_ZNK3c1010TensorImpl10dim_customEv", &symbol))
+		return;
+	facts->has_torch = true;
+	has_own_optional = symbols_find_export(image, TAKES_OWN_OPTIONAL, &symbol);
+	if (facts->offsets.torch_dimensions || storage.count != 1 || storage.items[0] > UINT8_MAX ||
+	    (has_own_optional && !symbols_find_export(image, PRINTS_FLOAT8, &symbol)))
+		return;
+	facts->offsets.torch_dimensions = find_dimensions(image, storage.items[0]);
+	facts->offsets.torch_storage = storage.items[0];
+	facts->offsets.torch_has_own_optional = has_own_optional;
+}
+
+/* The names are mangled, as RTTI has them. */
+static void take_opaque_tensor(struct call *call, struct torch_tensor *tensor)
+{
+	char name[MAX_CLASS_NAME_BYTES] = "";
+	uint64_t entries;
+
+	space_read_constant(call->space, call_take(call), name, sizeof(name) - 1);
+	entries = call_take(call);
+	if (entries && (strcmp(name, "N2at16SparseTensorImplE") == 0 ||
+			strcmp(name, "N2at19SparseCsrTensorImplE") == 0)) {
+		tensor->layout = LAYOUT_SPARSE;
+		tensor->stored_elements = entries - 1;
+	} else if (strstr(name, "OpaqueTensorImpl") && !tensor->word.device) {
+		tensor->layout = LAYOUT_DENSE; /* oneDNN's, in an order of its own */
+	} else if (tensor->stored_elements) {
+		tensor->layout = LAYOUT_OTHER; /* one that is only empty stays dense */
+	}
+}
+
+/* Returns false if it was not where the recipe looked. */
+static bool take_tensor(struct call *call, struct torch_inputs *inputs,
+			struct description *description)
+{
+	struct torch_tensor tensor = { .word.bits = call_take(call) };
+
+	if (tensor.word.state == TENSOR_UNREADABLE ||
+	    tensor.word.dimensions > TENSOR_MAX_DIMENSIONS)
+		return false;
+	for (size_t i = 0; i < tensor.word.dimensions; i++)
+		tensor.sizes[i] = call_take(call);
+	tensor.stored_elements = torch_elements_of(&tensor);
+	if (tensor.word.state == TENSOR_OVERLAPPING)
+		tensor.stored_elements = call_take(call);
+	else if (tensor.word.state == TENSOR_OPAQUE)
+		take_opaque_tensor(call, &tensor);
+	else if (tensor.word.state == TENSOR_SIZELESS)
+		tensor.layout = LAYOUT_SIZELESS;
+	if (tensor.word.state != TENSOR_ABSENT)
+		description_add_tensor(description, torch_type_name(tensor.word.type), tensor.sizes,
+				       tensor.word.dimensions);
+	description->is_on_device |= tensor.word.device;
+	inputs->lacks_sizes |= tensor.layout == LAYOUT_SIZELESS;
+	if (inputs->tensor_count < TORCH_MAX_TENSORS)
+		inputs->tensors[inputs->tensor_count++] = tensor;
+	return true;
+}
+
+static bool take_tensors(struct call *call, struct torch_inputs *inputs,
+			 struct description *description)
+{
+	uint64_t count = call_take(call);
+
+	for (uint64_t i = 0; i < MIN(count, RECIPE_LIST_ITEMS); i++) {
+		if (!take_tensor(call, inputs, description))
+			return false;
+	}
+	if (count > RECIPE_LIST_ITEMS)
+		description->shape =
+			reconcat(description->shape, description->shape ?: "", " ...", NULL);
+	return true;
+}
+
+static bool take_inputs(struct call *call, struct torch_inputs *inputs,
+			struct description *description)
+{
+	size_t numbers = 0;
+	bool is_whole = true;
+
+	for (size_t i = 0; is_whole && i < RECIPE_MAX_STEPS && call->recipe->steps[i].reading;
+	     i++) {
+		enum reading reading = call->recipe->steps[i].reading;
+
+		if (reading == READ_TENSOR || reading == READ_OPTIONAL_TENSOR)
+			is_whole = take_tensor(call, inputs, description);
+		else if (reading == READ_TENSOR_LIST || reading == READ_TENSOR_LIST_AT)
+			is_whole = take_tensors(call, inputs, description);
+		for (int j = 0; reading <= READ_INT_LIST && j < (reading == READ_INT_LIST ? 3 : 1);
+		     j++)
+			inputs->numbers[numbers++ % TORCH_MAX_NUMBERS] = call_take(call);
+	}
+	return is_whole && !call->is_cut_short;
+}
+
+static void describe(struct call *call, struct description *description)
+{
+	const struct torch_formula *formula = call->detail;
+	struct torch_inputs inputs = {};
+	bool is_read = take_inputs(call, &inputs, description);
+
+	if (!is_read || inputs.lacks_sizes) {
+		free(description->shape);
+		description->shape = NULL;
+	}
+	if (!formula)
+		return;
+	if (!formula->count)
+		description->work = formula->work;
+	else if (!call->facts->offsets.torch_dimensions)
+		description->work = WORK_UNSUPPORTED;
+	else if (!is_read)
+		description->work = WORK_UNREADABLE;
+	else
+		description->work = torch_formula_apply(formula, &inputs, description);
+}
+
+const struct framework torch_framework = {
+	.each_operator = each_operator,
+	.describe = describe,
+	.learn = learn,
+	.gate = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
+};

@@ -1,0 +1,88 @@
+/* What PyTorch's operators run within: the autograd engine's nodes, and record_function's labels.
+ */
+
+#include "runtimes/framework.h"
+#include "stacks/elf/demangle.h"
+
+#define EVALUATE                                                                             \
+	"_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_" \
+	"4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE"
+/* The types of its parameters, a string and an optional one, differ between builds. */
+#define ENTER_PREFIX "_ZN5torch8autograd8profiler25record_function_enter_newE"
+#define EXIT_PREFIX "_ZN5torch8autograd8profilerL24record_function_exit_newE"
+#define EXIT_DISTANCE_BYTES (64 << 10)
+#define GENERATED "torch::autograd::generated::"
+
+static void take_enter(void *found, const struct symbol *symbol)
+{
+	if (!symbol->is_import && starts_with(symbol->name, ENTER_PREFIX))
+		*(struct symbol *)found =
+			(struct symbol){ "", symbol->address, symbol->size_bytes };
+}
+
+static void take_exit(void *found, const struct symbol *symbol)
+{
+	if (starts_with(symbol->name, EXIT_PREFIX) && !strchr(symbol->name, '.'))
+		*(struct symbol *)found =
+			(struct symbol){ "", symbol->address, symbol->size_bytes };
+}
+
+/* The exit is not exported, and without it a label would never end. */
+static void offer_labels(struct image *image, operator_visitor *visit, void *context)
+{
+	struct operator_function enter = {
+		"record_function", .placing = PLACE_ENTRY, .kind = OP_SCOPE,
+		.recipe = { MANNER_SCOPE_BEGIN, RECIPE_NAMES_ITSELF, { { READ_STD_STRING, 1 } } }
+	};
+	struct operator_function leave = { enter.name, .placing = PLACE_ENTRY,
+					   .recipe = { MANNER_SCOPE_END } };
+
+	if (starts_with(image->name, "libtorch_cpu"))
+		symbols_each(image, &image->exported, take_enter, &enter.symbol);
+	if (!enter.symbol.address)
+		return;
+	symbols_each_near(image, &image->all, enter.symbol.address, EXIT_DISTANCE_BYTES, take_exit,
+			  &leave.symbol);
+	if (!leave.symbol.address)
+		return;
+	visit(context, &enter);
+	visit(context, &leave);
+}
+
+static void each_operator(struct image *image, operator_visitor *visit, void *context)
+{
+	framework_offer_export(
+		image, EVALUATE,
+		(struct operator_function){ "autograd", .placing = PLACE_SPAN_BEFORE_CLEANUP,
+					    .kind = OP_AUTOGRAD,
+					    .recipe = { MANNER_CALL,
+							RECIPE_NAMES_ITSELF,
+							{ { READ_CLASS_NAME, 2 } } } },
+		visit, context);
+	offer_labels(image, visit, context);
+}
+
+static void describe(struct call *call, struct description *description)
+{
+	scoped(memory) char *name = NULL;
+	char symbol[256] = "_Z";
+
+	if (call->recipe->manner != MANNER_CALL) {
+		framework_describe_named(call, description);
+		return;
+	}
+	/* The name of a class that is local to its file begins with a star. */
+	space_read_constant(call->space, call_take(call), symbol + 2, sizeof(symbol) - 3);
+	if (symbol[2] == '*')
+		memmove(symbol + 2, symbol + 3, strlen(symbol + 2));
+	name = demangle(symbol);
+	description->work = WORK_DELEGATES;
+	description->label = xstrdup(
+		!symbol[2] ? "[unknown]" : name + starts_with(name, GENERATED) * strlen(GENERATED));
+	description->name =
+		concat("autograd::engine::evaluate_function: ", description->label, NULL);
+}
+
+const struct framework torch_scopes_framework = { .each_operator = each_operator,
+						  .describe = describe,
+						  .may_use_hook_zone = true };

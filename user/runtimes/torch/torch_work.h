@@ -1,0 +1,64 @@
+/* How much work a call of a PyTorch operator is. docs/operators.md has the conventions. */
+#pragma once
+
+#include "runtimes/framework.h"
+
+#define TORCH_MAX_TENSORS 12
+#define TORCH_MAX_NUMBERS 20
+
+enum torch_layout {
+	LAYOUT_DENSE,
+	LAYOUT_SPARSE,
+	/* Its sizes say nothing of what is computed: it is on the meta device, or wraps another. */
+	LAYOUT_OTHER,
+	LAYOUT_SIZELESS,
+};
+
+struct torch_tensor {
+	union tensor_word word;
+	__u64 sizes[TENSOR_MAX_DIMENSIONS];
+	enum torch_layout layout;
+	uint64_t stored_elements; /* fewer than its sizes say if it is expanded or sparse */
+};
+
+/* In the order of the operator's parameters. */
+struct torch_inputs {
+	struct torch_tensor tensors[TORCH_MAX_TENSORS];
+	size_t tensor_count;
+	bool lacks_sizes; /* of any tensor */
+	uint64_t numbers[TORCH_MAX_NUMBERS];
+};
+
+/* Which of an operator's other parameters its formula needs. */
+enum torch_numbers {
+	NUMBERS_NONE,
+	NUMBERS_ALL,	     /* its integers, its flags, and three numbers for each list */
+	NUMBERS_OUTPUT_MASK, /* which gradients are wanted, a byte each */
+	NUMBERS_CAUSAL_FLAG, /* in every attention, the first flag after the rate of dropout */
+};
+
+struct torch_count;
+
+struct torch_formula {
+	const char *operators; /* without "aten::", each between blanks */
+	/* Returns false if the inputs do not fit it. */
+	bool (*count)(const struct torch_inputs *inputs, uint64_t factor,
+		      struct torch_count *count);
+	uint64_t factor;
+	enum op_work work;
+	enum torch_numbers numbers;
+};
+
+/* NULL if there is none. An in-place operator has that of its twin. */
+const struct torch_formula *torch_formula_of(const char *name);
+/* Sets the description's FLOPs and bytes, and returns what is known of them. */
+enum op_work torch_formula_apply(const struct torch_formula *formula,
+				 const struct torch_inputs *inputs,
+				 struct description *description);
+
+/* By its sizes. An absent tensor has none. */
+uint64_t torch_elements_of(const struct torch_tensor *tensor);
+bool torch_is_listed(const char *list, const char *name);
+const char *torch_type_name(unsigned int type);
+/* 0 for one that we do not know. */
+unsigned int torch_type_bytes(unsigned int type);

@@ -1,0 +1,166 @@
+/* CPU samples, from a timer on every CPU. */
+
+#include "sources/cpu/cpu_events.h"
+#include "stacks/unwind/unwinder.h"
+
+#include "cpu.skel.h"
+
+/* -F auto moves to the next each time the CPU time doubles. None keeps step with a round period. */
+static const uint32_t auto_rates_hz[] = { 3989, 1999, 997, 499, 251, 127, 99, 47, 23, 11 };
+/* One thread takes in the samples of all CPUs, so with many of them the first rates are skipped. */
+#define MAX_AUTO_HOST_RATE_HZ 128000
+#define FIRST_RATE_CPU_NS (200 * NS_PER_MS) /* at the default budget, or a larger one */
+/* It goes below this only while sampling takes more than its share of the budget. */
+#define USUAL_LAST_RATE_HZ 99
+#define BUDGET_SHARE 0.2
+
+struct cpu_source {
+	struct source base;
+	struct cpu_bpf *bpf;
+	struct cpu_events timers;
+	uint32_t max_rate_hz;
+	size_t stage;
+	double share; /* of CPU time, that it costs at its current rate */
+	uint64_t sampled_ns;
+};
+
+static uint32_t kernel_max_rate_hz(void)
+{
+	char text[32];
+
+	if (proc_read(text, sizeof(text), "/proc/sys/kernel/perf_event_max_sample_rate") <= 0)
+		return MAX_RATE_HZ;
+	/* The kernel counts by the tick, and throttles a timer that comes close to the limit. */
+	return MAX(strtoul(text, NULL, 10) / 2, 1);
+}
+
+static uint64_t current_period_ns(const struct cpu_source *cpu)
+{
+	return NS_PER_S / MIN(cpu->base.context->config->rate_hz ?: auto_rates_hz[cpu->stage],
+			      cpu->max_rate_hz);
+}
+
+static int cpu_load(struct source *source, struct error *err)
+{
+	struct cpu_source *cpu = (void *)source;
+
+	int result;
+
+	cpu->max_rate_hz = kernel_max_rate_hz();
+	while (auto_rates_hz[cpu->stage] > USUAL_LAST_RATE_HZ &&
+	       auto_rates_hz[cpu->stage] * sysconf(_SC_NPROCESSORS_ONLN) > MAX_AUTO_HOST_RATE_HZ)
+		cpu->stage++;
+	cpu->bpf = source_open_object(source, cpu);
+	result = source_load_object(source, cpu->bpf->skeleton, &cpu->bpf->rodata->host, err);
+	if (result)
+		return result;
+	cpu->bpf->bss->period_ns = current_period_ns(cpu);
+	result = cpu_events_open(&cpu->timers,
+				 (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
+							   .config = PERF_COUNT_SW_CPU_CLOCK,
+							   .sample_period = current_period_ns(cpu),
+							   .exclude_idle = true },
+				 cpu->bpf->progs.on_timer, "start a timer", err);
+	if (result)
+		return result;
+	source_caveat(source, STATUS_ESTIMATED, "sampled");
+	if (source->context->config->rate_hz > cpu->max_rate_hz)
+		source_caveat(source, STATUS_ESTIMATED,
+			      "kernel.perf_event_max_sample_rate held the rate to %u Hz",
+			      cpu->max_rate_hz);
+	return 0;
+}
+
+static void cpu_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	struct cpu_source *cpu = (void *)source;
+
+	cpu->bpf->bss->active = active;
+	cpu_events_switch(&cpu->timers, active);
+}
+
+static void cpu_consume(struct source *source, struct process *process, const struct event *event)
+{
+	const struct stack_event *sample = (const void *)event;
+	uint32_t stack;
+
+	if (event->type != EVENT_SAMPLE)
+		return;
+	((struct cpu_source *)source)->sampled_ns += sample->sample.weight_ns;
+	stack = unwinder_stack(&process->space, sample);
+	process_note_phase(source->context, process, stack);
+	source_write(source, RECORD_SAMPLE, event->time_ns, process->id,
+		     .sample = { event->tid, stack, sample->sample.weight_ns });
+}
+
+static uint64_t cost_ns(const struct cpu_source *cpu)
+{
+	return cpu->bpf->bss->cost_ns +
+	       cpu->bpf->bss->samples * cpu->base.context->calibration.timer_ns;
+}
+
+static bool is_time_to_slow(const struct cpu_source *cpu, uint64_t run_ns)
+{
+	double budget_percent = cpu->base.context->config->budget_percent;
+
+	return cpu->stage + 1 < ARRAY_SIZE(auto_rates_hz) &&
+	       (double)run_ns >= (double)(FIRST_RATE_CPU_NS << cpu->stage) *
+					 MIN(budget_percent / DEFAULT_BUDGET_PERCENT, 1) &&
+	       (auto_rates_hz[cpu->stage] > USUAL_LAST_RATE_HZ ||
+		cpu->share > budget_percent / 100 * BUDGET_SHARE);
+}
+
+static void cpu_tick(struct source *source, uint64_t time_ns)
+{
+	struct cpu_source *cpu = (void *)source;
+	uint64_t period_ns;
+	/* The timers interrupt bystanders too, so an idle target must not keep them fast. */
+	uint64_t run_ns = MAX(cpu->sampled_ns, (time_ns - source->context->capture.origin_ns) / 4);
+
+	if (is_time_to_slow(cpu, run_ns))
+		cpu->stage++;
+	period_ns = current_period_ns(cpu);
+	cpu->share =
+		(double)cost_ns(cpu) / (double)MAX(cpu->bpf->bss->samples, 1) / (double)period_ns;
+	/* The first, fast rates are an allowance of their own, and must not cost operators their
+	 * probes. */
+	source->context->sampling_share =
+		cpu->share *
+		(source->context->config->rate_hz
+			 ? 1
+			 : MIN((double)USUAL_LAST_RATE_HZ / auto_rates_hz[cpu->stage], 1));
+	if (period_ns == cpu->bpf->bss->period_ns)
+		return;
+	cpu_events_set_period(&cpu->timers, period_ns);
+	cpu->bpf->bss->period_ns = period_ns;
+}
+
+static void cpu_flush(struct source *source, uint64_t time_ns)
+{
+	const struct cpu_bpf__bss *counts = ((struct cpu_source *)source)->bpf->bss;
+
+	source_write_cost(source, time_ns, cost_ns((struct cpu_source *)source),
+			  counts->lost_events);
+	if (counts->lost_events)
+		source_caveat(source, STATUS_PARTIAL, "some samples were lost; lower -F");
+}
+
+static void cpu_destroy(struct source *source)
+{
+	struct cpu_source *cpu = (void *)source;
+
+	cpu_events_cleanup(&cpu->timers);
+	cpu_bpf__destroy(cpu->bpf);
+}
+
+const struct source_ops cpu_ops = {
+	.name = "cpu",
+	.purpose = "CPU samples, with user and kernel stacks",
+	.size_bytes = sizeof(struct cpu_source),
+	.load = cpu_load,
+	.set_active = cpu_set_active,
+	.consume = cpu_consume,
+	.tick = cpu_tick,
+	.flush = cpu_flush,
+	.destroy = cpu_destroy,
+};

@@ -1,0 +1,23 @@
+/* Not a source of events: it keeps JIT names fresh, and says what every source's stacks lack. */
+#include "sources/source.h"
+#include "stacks/unwind/points.h"
+
+static void stacks_tick(struct source *source, uint64_t time_ns)
+{
+	table_for_each(struct process, process, &source->context->processes)
+		points_refresh_jit(&process->space);
+}
+
+static void stacks_flush(struct source *source, uint64_t time_ns)
+{
+	table_for_each(void, problem, &source->context->library.problems)
+		source_caveat(source, STATUS_PARTIAL, "%s", (const char *)table_key(problem));
+}
+
+const struct source_ops stacks_ops = {
+	.name = "stacks",
+	.purpose = "native and Python frames, with names and lines",
+	.size_bytes = sizeof(struct source),
+	.tick = stacks_tick,
+	.flush = stacks_flush,
+};

@@ -1,0 +1,241 @@
+#include "sources/gpu/cuda_calls.h"
+
+#define TO_DEVICE "host_to_device"
+#define TO_HOST "device_to_host"
+#define ON_DEVICE "device_to_device"
+#define UNSPECIFIED "unspecified"
+
+#define DRIVER_COPY(name, way)                                 \
+	{                                                      \
+		name, ROLE_COPY, .size = 3, .direction = (way) \
+	}
+
+/* Each also goes by its name with _ptsz or _ptds, for the per-thread default stream. */
+static const struct cuda_entry entries[] = {
+	{ "cuLaunchKernel", ROLE_LAUNCH, 1 },
+	{ "cuLaunchCooperativeKernel", ROLE_LAUNCH, 1 },
+	{ "cuLaunchKernelEx", ROLE_LAUNCH, 2 },
+	{ "cuGraphLaunch", ROLE_LAUNCH },
+	{ "cudaLaunchKernel", ROLE_LAUNCH, 1 },
+	{ "cudaLaunchCooperativeKernel", ROLE_LAUNCH, 1 },
+	{ "cudaLaunchKernelExC", ROLE_LAUNCH, 2 },
+	{ "cudaGraphLaunch", ROLE_LAUNCH },
+	{ "cuStreamBeginCapture_v2", ROLE_BEGIN_CAPTURE },
+	{ "cudaStreamBeginCapture", ROLE_BEGIN_CAPTURE },
+	{ "cuStreamEndCapture", ROLE_END_CAPTURE },
+	{ "cudaStreamEndCapture", ROLE_END_CAPTURE },
+
+	DRIVER_COPY("cuMemcpyHtoD_v2", TO_DEVICE),
+	DRIVER_COPY("cuMemcpyHtoDAsync_v2", TO_DEVICE),
+	DRIVER_COPY("cuMemcpyDtoH_v2", TO_HOST),
+	DRIVER_COPY("cuMemcpyDtoHAsync_v2", TO_HOST),
+	DRIVER_COPY("cuMemcpyDtoD_v2", ON_DEVICE),
+	DRIVER_COPY("cuMemcpyDtoDAsync_v2", ON_DEVICE),
+	DRIVER_COPY("cuMemcpy", UNSPECIFIED),
+	DRIVER_COPY("cuMemcpyAsync", UNSPECIFIED),
+	{ "cuMemcpyPeer", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
+	{ "cuMemcpyPeerAsync", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
+	{ "cuMemcpy2D_v2", ROLE_COPY, 0, EXTRA, NEXT_EXTRA, .extra = 1, 14, UNSPECIFIED },
+	{ "cuMemcpy2DAsync_v2", ROLE_COPY, 0, EXTRA, NEXT_EXTRA, .extra = 1, 14, UNSPECIFIED },
+	{ "cuMemcpy3D_v2", ROLE_COPY, .direction = UNSPECIFIED },
+	{ "cuMemcpy3DAsync_v2", ROLE_COPY, .direction = UNSPECIFIED },
+	{ "cuMemcpyBatchAsync_v2", ROLE_COPY, .direction = UNSPECIFIED },
+	{ "cudaMemcpy", ROLE_COPY, .size = 3, .kind = 4 },
+	{ "cudaMemcpyAsync", ROLE_COPY, .size = 3, .kind = 4 },
+	{ "cudaMemcpyPeerAsync", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
+	{ "cudaMemcpy2D", ROLE_COPY, 0, 5, 6, EXTRA, .extra = 7 },
+	{ "cudaMemcpy2DAsync", ROLE_COPY, 0, 5, 6, EXTRA, .extra = 7 },
+
+	{ "cuCtxSynchronize", ROLE_SYNC },
+	{ "cuCtxSynchronize_v2", ROLE_SYNC },
+	{ "cuStreamSynchronize", ROLE_SYNC },
+	{ "cuEventSynchronize", ROLE_SYNC },
+	{ "cudaDeviceSynchronize", ROLE_SYNC },
+	{ "cudaStreamSynchronize", ROLE_SYNC },
+	{ "cudaEventSynchronize", ROLE_SYNC },
+
+	{ "cuMemAlloc_v2", ROLE_ALLOCATE, OUT, 2 },
+	{ "cuMemAllocManaged", ROLE_ALLOCATE, OUT, 2 },
+	{ "cuMemAllocAsync", ROLE_ALLOCATE, OUT, 2 },
+	{ "cuMemAllocFromPoolAsync", ROLE_ALLOCATE, OUT, 2 },
+	{ "cuMemAllocPitch_v2", ROLE_ALLOCATE, OUT, EXTRA, 4, .extra = 2 },
+	{ "cuMemCreate", ROLE_ALLOCATE, OUT, 2 },
+	{ "cudaMalloc", ROLE_ALLOCATE, OUT, 2 },
+	{ "cudaMallocManaged", ROLE_ALLOCATE, OUT, 2 },
+	{ "cudaMallocAsync", ROLE_ALLOCATE, OUT, 2 },
+	{ "cudaMallocFromPoolAsync", ROLE_ALLOCATE, OUT, 2 },
+	{ "cudaMallocPitch", ROLE_ALLOCATE, OUT, EXTRA, 4, .extra = 2 },
+	{ "cuMemAllocHost_v2", ROLE_PIN, OUT, 2 },
+	{ "cuMemHostAlloc", ROLE_PIN, OUT, 2 },
+	{ "cuMemHostRegister_v2", ROLE_PIN, 1, 2 },
+	{ "cudaMallocHost", ROLE_PIN, OUT, 2 },
+	{ "cudaHostAlloc", ROLE_PIN, OUT, 2 },
+	{ "cudaHostRegister", ROLE_PIN, 1, 2 },
+	{ "cuMemFree_v2", ROLE_FREE, 1 },
+	{ "cuMemFreeAsync", ROLE_FREE, 1 },
+	{ "cuMemFreeHost", ROLE_FREE, 1 },
+	{ "cuMemHostUnregister", ROLE_FREE, 1 },
+	{ "cuMemRelease", ROLE_FREE, 1 },
+	{ "cudaFree", ROLE_FREE, 1 },
+	{ "cudaFreeAsync", ROLE_FREE, 1 },
+	{ "cudaFreeHost", ROLE_FREE, 1 },
+	{ "cudaHostUnregister", ROLE_FREE, 1 },
+	{ "cudaDeviceReset", ROLE_RESET },
+
+	{ "__cudaRegisterFunction", ROLE_NAME, 2, 4 },
+	{ "cuModuleGetFunction", ROLE_NAME, OUT, 3 },
+	{ "cuLibraryGetKernel", ROLE_NAME, OUT, 3 },
+	{ "__cudaGetKernel", ROLE_ALIAS, OUT, 2 },
+	{ "cudaGetKernel", ROLE_ALIAS, OUT, 2 },
+	{ "cuKernelGetFunction", ROLE_ALIAS, OUT, 2 },
+
+	{ "cublasSgemm_v2", ROLE_GEMM },
+	{ "cublasDgemm_v2", ROLE_GEMM },
+	{ "cublasHgemm", ROLE_GEMM },
+	{ "cublasSgemmEx", ROLE_GEMM },
+	{ "cublasGemmEx", ROLE_GEMM },
+	{ "cublasGemmBatchedEx", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
+	{ "cublasSgemmStridedBatched", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
+	{ "cublasDgemmStridedBatched", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
+	{ "cublasHgemmStridedBatched", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
+	{ "cublasGemmStridedBatchedEx", ROLE_GEMM, .factor = EXTRA, .extra = 21 },
+	{ "cublasLtMatrixLayoutCreate", ROLE_LAYOUT, OUT, 3, 4 },
+	{ "cublasLtMatrixLayoutInit_internal", ROLE_LAYOUT, 1, 4, 5 },
+	{ "cublasLtMatrixLayoutSetAttribute", ROLE_LAYOUT_ATTRIBUTE, 1, EXTRA, .kind = 2,
+	  .extra = 3 },
+	{ "cublasLtMatmul", ROLE_MATMUL, 5, EXTRA, .extra = 12 },
+
+	{ "ncclAllReduce", ROLE_COLLECTIVE, 0, 3, 4 },
+	{ "ncclReduce", ROLE_COLLECTIVE, 0, 3, 4 },
+	{ "ncclReduceScatter", ROLE_COLLECTIVE, 0, 3, 4 },
+	{ "ncclBroadcast", ROLE_COLLECTIVE, 0, 3, 4 },
+	{ "ncclAllGather", ROLE_COLLECTIVE, 0, 3, 4 },
+	{ "ncclAlltoAll", ROLE_COLLECTIVE, 0, 3, 4 },
+	{ "ncclGather", ROLE_COLLECTIVE, 0, 3, 4 },
+	{ "ncclScatter", ROLE_COLLECTIVE, 0, 3, 4 },
+	{ "ncclBcast", ROLE_COLLECTIVE, 0, 2, 3 },
+	{ "ncclSend", ROLE_COLLECTIVE, 0, 2, 3 },
+	{ "ncclRecv", ROLE_COLLECTIVE, 0, 2, 3 },
+};
+
+static union cuda_cookie cookie_of(const struct cuda_entry *entry)
+{
+	static const struct {
+		uint8_t layer, flags;
+	} roles[] = {
+		[ROLE_LAUNCH] = { LAYER_API, CUDA_IS_HOT | CUDA_HAS_STACK },
+		[ROLE_COPY] = { LAYER_API, CUDA_IS_HOT | CUDA_HAS_STACK | CUDA_WAITS },
+		[ROLE_SYNC] = { LAYER_API, CUDA_IS_HOT | CUDA_HAS_STACK | CUDA_WAITS },
+		[ROLE_ALLOCATE] = { LAYER_API, CUDA_HAS_STACK | CUDA_ALLOCATES },
+		[ROLE_PIN] = { LAYER_API, CUDA_HAS_STACK | CUDA_ALLOCATES },
+		[ROLE_FREE] = { LAYER_API, CUDA_HAS_STACK | CUDA_WAITS },
+		[ROLE_NAME] = { LAYER_LOOKUP },
+		[ROLE_ALIAS] = { LAYER_LOOKUP },
+		[ROLE_GEMM] = { LAYER_LIBRARY, CUDA_IS_HOT | CUDA_HAS_STACK },
+		[ROLE_LAYOUT] = { LAYER_LIBRARY, CUDA_IS_HOT },
+		[ROLE_LAYOUT_ATTRIBUTE] = { LAYER_LIBRARY, CUDA_IS_HOT },
+		[ROLE_MATMUL] = { LAYER_LIBRARY, CUDA_IS_HOT | CUDA_HAS_STACK },
+		[ROLE_COLLECTIVE] = { LAYER_LIBRARY, CUDA_IS_HOT | CUDA_HAS_STACK },
+	};
+
+	return (union cuda_cookie){ .entry = entry - entries,
+				    .layer = roles[entry->role].layer,
+				    .flags = roles[entry->role].flags,
+				    .out = entry->subject == OUT,
+				    .name = entry->role == ROLE_NAME ? entry->size : 0,
+				    .kernel = entry->role == ROLE_LAUNCH ? entry->subject : 0,
+				    .extra = entry->extra,
+				    .extra_word = entry->extra_word };
+}
+
+static bool is_named(const char *symbol, const char *name)
+{
+	const char *rest = starts_with(symbol, name) ? symbol + strlen(name) : NULL;
+
+	return rest && (!*rest || strcmp(rest, "_ptsz") == 0 || strcmp(rest, "_ptds") == 0);
+}
+
+static void try_symbol(void *context, const struct symbol *symbol)
+{
+	cuda_function_vec *functions = context;
+
+	if (symbol->is_import ||
+	    !(starts_with(symbol->name, "cu") || starts_with(symbol->name, "__cuda") ||
+	      starts_with(symbol->name, "nccl")))
+		return;
+	vec_for_each(known, functions) {
+		if (known->symbol.address == symbol->address)
+			return;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
+		if (is_named(symbol->name, entries[i].name))
+			vec_push(functions, { *symbol, cookie_of(&entries[i]) })->symbol.name =
+				entries[i].name;
+	}
+}
+
+/* nvcc links the runtime statically, and hides its symbols. */
+cuda_function_vec cuda_find_functions(const struct image *image)
+{
+	const struct image *named = image->debug ?: image;
+	cuda_function_vec functions = {};
+
+	if (starts_with(image->name, "libcuda") || starts_with(image->name, "libcublas") ||
+	    starts_with(image->name, "libnccl"))
+		symbols_each(image, &image->exported, try_symbol, &functions);
+	else if (image->sections[SECTION_CUDA_KERNELS].size_bytes)
+		symbols_each(named, &named->all, try_symbol, &functions);
+	return functions;
+}
+
+static void need(struct site_needs *needs, uint8_t place, uint8_t size_bytes)
+{
+	if (place && place <= CUDA_ARGUMENTS)
+		needs->argument_bytes[place - 1] = size_bytes;
+}
+
+struct site_needs cuda_site_needs(const struct cuda_function *function)
+{
+	const struct cuda_entry *entry = &entries[function->cookie.entry];
+	struct site_needs needs = { .placing = PLACE_OUTPUTS };
+
+	need(&needs, function->cookie.out, 8);
+	need(&needs, entry->subject, 8);
+	need(&needs, entry->size, 8);
+	need(&needs, entry->factor, entry->role == ROLE_COLLECTIVE ? 4 : 8);
+	need(&needs, entry->kind, 4);
+	need(&needs, entry->extra, 8);
+	for (uint8_t dimension = 4; entry->role == ROLE_GEMM && dimension <= 6; dimension++)
+		need(&needs, dimension, 4);
+	return needs;
+}
+
+const struct cuda_entry *cuda_entry_at(uint64_t index)
+{
+	return &entries[index];
+}
+
+uint64_t cuda_value(const struct cuda_arguments *arguments, uint8_t place)
+{
+	return !place	      ? 0
+	       : place < OUT  ? arguments->in[place - 1]
+	       : place == OUT ? arguments->out
+			      : arguments->extra[place - EXTRA];
+}
+
+const char *cuda_direction(const struct cuda_entry *entry, const struct cuda_arguments *arguments)
+{
+	static const char *const kinds[] = { "host_to_host", TO_DEVICE, TO_HOST, ON_DEVICE,
+					     UNSPECIFIED };
+
+	return entry->direction
+		       ?: kinds[MIN((uint32_t)cuda_value(arguments, entry->kind),
+				    ARRAY_SIZE(kinds) - 1)];
+}
+
+uint64_t nccl_type_bytes(uint32_t type)
+{
+	static const uint8_t sizes[] = { 1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1 };
+
+	return type < ARRAY_SIZE(sizes) ? sizes[type] : 0;
+}

@@ -1,0 +1,61 @@
+/* The entry points of CUDA, cuBLAS and NCCL that are probed, and what their arguments mean. */
+#pragma once
+
+#include "arch/placement.h"
+#include "gpu_events.h"
+#include "stacks/elf/symbols.h"
+
+enum cuda_role {
+	ROLE_LAUNCH,
+	ROLE_COPY,
+	ROLE_SYNC,
+	ROLE_BEGIN_CAPTURE,
+	ROLE_END_CAPTURE,
+	ROLE_ALLOCATE,
+	ROLE_PIN,
+	ROLE_FREE,
+	ROLE_RESET,
+	ROLE_NAME,  /* a kernel, by text */
+	ROLE_ALIAS, /* a kernel, by another handle or by its stub */
+	ROLE_GEMM,
+	ROLE_LAYOUT,
+	ROLE_LAYOUT_ATTRIBUTE,
+	ROLE_MATMUL, /* whose sizes are in layouts */
+	ROLE_COLLECTIVE,
+};
+
+/* Where a value is: an argument from 1 to 6, or one of these. 0 is nowhere. */
+enum {
+	OUT = CUDA_ARGUMENTS + 1,
+	EXTRA,
+	NEXT_EXTRA,
+};
+
+struct cuda_entry {
+	const char *name;
+	enum cuda_role role;
+	uint8_t subject; /* the kernel, block or layout */
+	uint8_t size;	 /* or a count, or rows, or what the subject is named after */
+	uint8_t factor;	 /* of the size; or a batch count, columns, or a collective's type */
+	uint8_t kind;	 /* a copy's cudaMemcpyKind, or a layout's attribute */
+	uint8_t extra;	 /* as in the cookie, like the next */
+	uint8_t extra_word;
+	const char *direction;
+};
+
+struct cuda_function {
+	struct symbol symbol;
+	union cuda_cookie cookie;
+};
+
+typedef vec(struct cuda_function) cuda_function_vec;
+
+/* Quick for an image that has nothing to do with CUDA. */
+cuda_function_vec cuda_find_functions(const struct image *image);
+struct site_needs cuda_site_needs(const struct cuda_function *function);
+const struct cuda_entry *cuda_entry_at(uint64_t index);
+uint64_t cuda_value(const struct cuda_arguments *arguments, uint8_t place);
+
+const char *cuda_direction(const struct cuda_entry *entry, const struct cuda_arguments *arguments);
+/* 0 if the type is unknown. */
+uint64_t nccl_type_bytes(uint32_t type);

@@ -1,0 +1,265 @@
+#include "sources/gpu/cuda_ledger.h"
+
+#include "sources/gpu/cuda_calls.h"
+#include "sources/gpu/device.h"
+#include "stacks/elf/demangle.h"
+
+#define STUB_PREFIX "__device_stub_"
+#define STUB_DEPTH 4
+
+enum layout_attribute {
+	LAYOUT_ROWS = 2,
+	LAYOUT_COLUMNS = 3,
+	LAYOUT_BATCH_COUNT = 5,
+};
+
+struct layout {
+	uint64_t rows, columns, batch;
+};
+
+struct call {
+	struct cuda_ledger *ledger;
+	struct source *source;
+	struct call_book *book;
+	struct process *process;
+	const struct cuda_event *event;
+	const struct cuda_entry *entry;
+	call_tally tally;
+};
+
+#define VALUE(call, field) cuda_value(&(call)->event->arguments, (call)->entry->field)
+
+static uint32_t name_from_symbol(const struct call *call, const char *symbol)
+{
+	scoped(memory) char *name = demangle(symbol);
+
+	return source_string(call->source, name);
+}
+
+/* The runtime knows a kernel by its stub, a function of the host's that has the kernel's name. */
+static uint32_t name_of_stub(const struct call *call, uint64_t address)
+{
+	const struct mapping *mapping = space_mapping_at(&call->process->space, address);
+	scoped(memory) char *name = NULL;
+
+	if (mapping && mapping->image &&
+	    image_offset_to_address(mapping->image, address - mapping->start + mapping->offset,
+				    &address))
+		name = symbols_name_at(mapping->image, address);
+	return name ? source_string(call->source, name) : 0;
+}
+
+static uint32_t name_of_caller(const struct call *call)
+{
+	const struct dictionary *dictionary = &call->source->context->capture.dictionary;
+	uint32_t stack = call_book_stack(call->book, &call->event->call);
+
+	for (int i = 0; i < STUB_DEPTH && stack;
+	     i++, stack = dictionary_caller(dictionary, stack)) {
+		const char *function =
+			dictionary_string(dictionary, dictionary_top(dictionary, stack)->function);
+
+		if (starts_with(function, STUB_PREFIX))
+			return name_from_symbol(call, function + strlen(STUB_PREFIX));
+	}
+	return 0;
+}
+
+static uint32_t set_name(const struct call *call, uint64_t handle, uint32_t name)
+{
+	if (handle && name)
+		*table_get(&call->ledger->kernels, &handle, uint32_t) = name;
+	return name;
+}
+
+static uint32_t name_of_kernel(const struct call *call, uint64_t handle)
+{
+	const uint32_t *name = table_find(&call->ledger->kernels, &handle);
+
+	return name ? *name
+		    : set_name(call, handle, name_of_stub(call, handle) ?: name_of_caller(call));
+}
+
+static uint64_t size_of(const struct call *call)
+{
+	return VALUE(call, size) * (call->entry->factor ? VALUE(call, factor) : 1);
+}
+
+static void describe_launch(struct call *call)
+{
+	call->tally.kind = CALLS_LAUNCH;
+	call->tally.name = 0;
+	call->tally.subject = !call->entry->subject ? source_string(call->source, "[graph]")
+						    : name_of_kernel(call, VALUE(call, subject));
+	call->tally.subject = call->tally.subject ?: source_string(call->source, FRAME_UNKNOWN);
+}
+
+static void describe_copy(struct call *call)
+{
+	call->tally.kind = CALLS_COPY;
+	call->tally.subject =
+		source_string(call->source, cuda_direction(call->entry, &call->event->arguments));
+	call->tally.bytes = size_of(call);
+	call->tally.unsized = !call->entry->size;
+	call->tally.variant = call->tally.bytes ? 64 - __builtin_clzl(call->tally.bytes) : 0;
+}
+
+static void describe_product(struct call *call, uint64_t m, uint64_t n, uint64_t k, uint64_t batch)
+{
+	scoped(memory) char *shape = string_printf(
+		batch == 1 ? "m=%lu n=%lu k=%lu" : "m=%lu n=%lu k=%lu batch=%lu", m, n, k, batch);
+
+	call->tally.subject = source_string(call->source, shape);
+	call->tally.flops = 2 * m * n * k * batch;
+}
+
+/* The result is m by n, and the first operand has m times k elements whichever way it is turned. */
+static void describe_matmul(struct call *call)
+{
+	const struct layout *first =
+		table_find(&call->ledger->layouts, &(uint64_t){ VALUE(call, subject) });
+	const struct layout *result =
+		table_find(&call->ledger->layouts, &(uint64_t){ VALUE(call, size) });
+
+	if (first && result && result->rows)
+		describe_product(call, result->rows, result->columns,
+				 first->rows * first->columns / result->rows, result->batch);
+	else
+		call->tally.unsized = true;
+}
+
+static void set_layout(const struct call *call)
+{
+	uint64_t address = VALUE(call, subject);
+	struct layout *layout = table_find(&call->ledger->layouts, &address);
+
+	if (call->entry->role == ROLE_LAYOUT)
+		*table_get(&call->ledger->layouts, &address, struct layout) =
+			(struct layout){ VALUE(call, size), VALUE(call, factor), 1 };
+	else if (layout && (uint32_t)VALUE(call, kind) == LAYOUT_BATCH_COUNT)
+		layout->batch = (uint32_t)VALUE(call, size);
+	else if (layout && (uint32_t)VALUE(call, kind) == LAYOUT_ROWS)
+		layout->rows = VALUE(call, size);
+	else if (layout && (uint32_t)VALUE(call, kind) == LAYOUT_COLUMNS)
+		layout->columns = VALUE(call, size);
+}
+
+static void move_memory(struct call *call)
+{
+	struct device_handle handle = { SCOPE_CUDA, call->entry->role == ROLE_RESET
+							    ? SCOPE_CUDA
+							    : VALUE(call, subject) };
+	struct source_context *context = call->source->context;
+	const struct call_event *event = &call->event->call;
+
+	call->tally.kind = CALLS_MEMORY;
+	call->tally.bytes = size_of(call);
+	if (call->tally.errors || !handle.handle)
+		return;
+	if (call->entry->role >= ROLE_FREE)
+		device_free(context, event, handle);
+	else
+		device_allocate(context, event, handle,
+				(struct device_block){
+					call->entry->role == ROLE_PIN ? POOL_PINNED : POOL_DEVICE,
+					call->tally.bytes, call_book_stack(call->book, event) });
+}
+
+/* Returns false for a call that only tells of later ones. */
+static bool describe(struct call *call)
+{
+	const __u64 *in = call->event->arguments.in;
+
+	switch (call->entry->role) {
+	case ROLE_LAUNCH:
+		describe_launch(call);
+		return true;
+	case ROLE_COPY:
+		describe_copy(call);
+		return true;
+	case ROLE_SYNC:
+		call->tally.kind = CALLS_SYNC;
+		return true;
+	case ROLE_ALLOCATE ... ROLE_RESET:
+		move_memory(call);
+		return true;
+	case ROLE_GEMM:
+		call->tally.kind = CALLS_BLAS;
+		describe_product(call, (uint32_t)in[3], (uint32_t)in[4], (uint32_t)in[5],
+				 call->entry->factor ? (uint32_t)VALUE(call, factor) : 1);
+		return true;
+	case ROLE_MATMUL:
+		call->tally.kind = CALLS_BLAS;
+		describe_matmul(call);
+		return true;
+	case ROLE_COLLECTIVE:
+		call->tally.kind = CALLS_COLLECTIVE;
+		call->tally.bytes = VALUE(call, size) * nccl_type_bytes(VALUE(call, factor));
+		call->tally.unsized = !nccl_type_bytes(VALUE(call, factor));
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* The kernel cannot read a name that nothing has touched yet, but its file has it. */
+static uint32_t name_given(const struct call *call)
+{
+	char name[CUDA_NAME_BYTES] = "";
+
+	if (call->event->call.head.size_bytes > sizeof(*call->event))
+		return name_from_symbol(call, call->event->name);
+	space_read_constant(&call->process->space, VALUE(call, size), name, sizeof(name) - 1);
+	return name_from_symbol(call, name);
+}
+
+static void learn(const struct call *call)
+{
+	const struct cuda_event *event = call->event;
+	bool *capturing = table_find(&call->ledger->capturing, &event->call.head.tid);
+	enum cuda_role role = call->entry->role;
+
+	/* __cudaRegisterFunction returns nothing, so its result is no error. */
+	if (role == ROLE_NAME && (!event->call.result || call->entry->subject != OUT))
+		set_name(call, VALUE(call, subject), name_given(call));
+	else if (role == ROLE_END_CAPTURE && capturing)
+		table_remove(&call->ledger->capturing, capturing);
+	if (event->call.result)
+		return;
+	if (role == ROLE_ALIAS)
+		set_name(call, VALUE(call, subject), name_of_kernel(call, VALUE(call, size)));
+	else if (role == ROLE_BEGIN_CAPTURE)
+		table_get(&call->ledger->capturing, &event->call.head.tid, bool);
+	else if (role == ROLE_LAYOUT || role == ROLE_LAYOUT_ATTRIBUTE)
+		set_layout(call);
+}
+
+void cuda_ledger_add(struct cuda_ledger *ledger, struct source *source, struct call_book *book,
+		     struct process *process, const struct cuda_event *event)
+{
+	struct call call = { ledger, source, book, process, event, cuda_entry_at(event->entry) };
+	call_tally *tally = &call.tally;
+
+	*tally = (call_tally){ .name = source_string(source, call.entry->name),
+			       .errors = event->call.result != 0 };
+	if (!describe(&call)) {
+		learn(&call);
+		return;
+	}
+	call_write_span(source, &event->call, tally->kind, tally->name ?: tally->subject);
+	/* What a graph captures runs only when the graph does. */
+	if (table_find(&ledger->capturing, &event->call.head.tid) && tally->kind != CALLS_MEMORY &&
+	    tally->kind != CALLS_SYNC) {
+		if (tally->kind != CALLS_LAUNCH)
+			return;
+		tally->variant = true;
+	}
+	call_book_add(book, &event->call, *tally);
+}
+
+void cuda_ledger_cleanup(struct cuda_ledger *ledger)
+{
+	table_clear(&ledger->kernels);
+	table_clear(&ledger->layouts);
+	table_clear(&ledger->capturing);
+}

@@ -1,0 +1,167 @@
+#include "sources/gpu/device.h"
+
+struct holder {
+	struct table blocks; /* by struct device_handle */
+	bool has_used[POOL_KINDS];
+	bool is_abandoned;
+};
+
+struct device_source {
+	struct source base;
+	struct table holders; /* by process id */
+};
+
+static int device_load(struct source *source, struct error *err)
+{
+	source->context->device = source;
+	source_set_idle(source, "no process allocated on a GPU");
+	return 0;
+}
+
+static struct holder *holder_of(struct source_context *context, uint32_t process)
+{
+	struct device_source *device = (void *)context->device;
+	struct holder *holder =
+		device ? table_get(&device->holders, &process, struct holder) : NULL;
+
+	return holder && !holder->is_abandoned ? holder : NULL;
+}
+
+static void write_block(struct source_context *context, enum record_type type,
+			const struct event *head, const struct device_block *block)
+{
+	source_write(context->device, type, head->time_ns, head->target.process,
+		     .block = { head->tid, block->stack, block->size_bytes,
+				head->time_ns - block->born_ns, block->pool });
+}
+
+static void release(struct source_context *context, const struct event *head, struct holder *holder,
+		    struct device_block *block)
+{
+	write_block(context, RECORD_FREE, head, block);
+	table_remove(&holder->blocks, block);
+}
+
+void device_allocate(struct source_context *context, const struct call_event *event,
+		     struct device_handle handle, struct device_block block)
+{
+	struct holder *holder = holder_of(context, event->head.target.process);
+	struct device_block *old = holder ? table_find(&holder->blocks, &handle) : NULL;
+
+	if (!holder)
+		return;
+	if (old)
+		release(context, &event->head, holder, old);
+	if (!block.stack)
+		device_note_partial(context,
+				    "some blocks lost their stacks, and are under [unknown]");
+	block.stack =
+		block.stack ?: dictionary_add_gap(&context->capture.dictionary, FRAME_UNKNOWN);
+	block.born_ns = event->head.time_ns;
+	*table_get(&holder->blocks, &handle, struct device_block) = block;
+	holder->has_used[block.pool] = true;
+	source_set_idle(context->device, NULL);
+	write_block(context, RECORD_ALLOC, &event->head, &block);
+}
+
+void device_free(struct source_context *context, const struct call_event *event,
+		 struct device_handle handle)
+{
+	struct holder *holder = holder_of(context, event->head.target.process);
+	struct device_block *block = holder ? table_find(&holder->blocks, &handle) : NULL;
+
+	/* Another thread can be given the handle before the call that freed it returns. */
+	if (block && block->born_ns <= event->start_ns)
+		release(context, &event->head, holder, block);
+	if (!holder || handle.handle != handle.scope)
+		return;
+	table_for_each(struct device_block, held, &holder->blocks) {
+		if (((const struct device_handle *)table_key(held))->scope == handle.scope)
+			release(context, &event->head, holder, held);
+	}
+}
+
+void device_close_file(struct source_context *context, const struct device_closed_event *event)
+{
+	struct holder *holder = holder_of(context, event->head.target.process);
+
+	if (!holder)
+		return;
+	table_for_each(struct device_block, block, &holder->blocks) {
+		if (block->file == event->file)
+			release(context, &event->head, holder, block);
+	}
+}
+
+void device_note_partial(struct source_context *context, const char *reason)
+{
+	if (context->device)
+		source_caveat(context->device, STATUS_PARTIAL, "%s", reason);
+}
+
+/* Writes the record for each pool that it has used. */
+static void end_pools(struct source *source, struct holder *holder, struct record record)
+{
+	for (; record.epoch.pool < POOL_KINDS; record.epoch.pool++) {
+		if (holder->has_used[record.epoch.pool] && !holder->is_abandoned)
+			capture_write(&source->context->capture, &record);
+	}
+	table_clear(&holder->blocks);
+}
+
+void device_abandon(struct source_context *context, const struct process *process, uint64_t time_ns)
+{
+	struct holder *holder = holder_of(context, process->id);
+
+	if (!holder)
+		return;
+	end_pools(context->device, holder,
+		  (struct record){ RECORD_EPOCH_STOP, time_ns, process->id });
+	holder->is_abandoned = true;
+	device_note_partial(context,
+			    "probes came off to keep the budget; --gpu exact keeps them on");
+}
+
+static void device_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	table_for_each(struct process, process, &source->context->processes) {
+		if (active && process->is_older)
+			source_caveat(source, STATUS_EXACT,
+				      "blocks from before the recording are not counted");
+	}
+}
+
+static void device_consume(struct source *source, struct process *process,
+			   const struct event *event)
+{
+	struct table *holders = &((struct device_source *)source)->holders;
+	struct holder *holder = event->type == EVENT_EXIT || event->type == EVENT_EXEC_BEGINS
+					? table_find(holders, &process->id)
+					: NULL;
+
+	if (!holder)
+		return;
+	end_pools(source, holder,
+		  (struct record){ RECORD_POOL_END, event->time_ns, process->id,
+				   .epoch.by_exec = event->type != EVENT_EXIT });
+	table_remove(holders, holder);
+}
+
+static void device_destroy(struct source *source)
+{
+	table_for_each(struct holder, holder, &((struct device_source *)source)->holders)
+		table_clear(&holder->blocks);
+	table_clear(&((struct device_source *)source)->holders);
+}
+
+const struct source_ops device_ops = {
+	.name = "device",
+	.flag = "gpu",
+	.purpose = "a GPU's memory and pinned memory, by stack",
+	.size_bytes = sizeof(struct device_source),
+	.is_off = config_gpu_is_off,
+	.load = device_load,
+	.set_active = device_set_active,
+	.consume = device_consume,
+	.destroy = device_destroy,
+};

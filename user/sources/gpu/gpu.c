@@ -1,0 +1,250 @@
+/* GPU drivers: their ioctls by name, the memory that those make, fences, and engines' busy time. */
+#include <glob.h>
+
+#include "sources/gpu/call_book.h"
+#include "sources/gpu/device.h"
+#include "sources/gpu/drm.h"
+#include "sources/gpu/gpu_commands.h"
+
+#include "gpu.skel.h"
+
+#define NVIDIA_CONTROL_MINOR 255
+#define NVIDIA_MODESET_MINOR 254
+#define FIRST_RENDER_MINOR 128
+
+struct gpu_device {
+	uint32_t name;
+	struct drm_vendor vendor;
+};
+
+struct client {
+	uint32_t pid;
+	uint32_t fd;
+};
+
+struct gpu_source {
+	struct source base;
+	struct gpu_bpf *bpf;
+	struct call_book book;
+	struct table devices; /* by major and minor */
+	struct table clients; /* its keys are the struct clients that made DRM ioctls */
+	struct table engines;
+};
+
+static void mark_allocating(struct gpu_bpf *bpf, enum gpu_driver driver, const char *vendor)
+{
+	for (int number = 0; number < IOCTL_NUMBERS; number++)
+		bpf->rodata->allocates[driver][number] |=
+			gpu_command_can_allocate(driver, vendor, number);
+}
+
+static int gpu_load(struct source *source, struct error *err)
+{
+	const struct gpu_majors *majors = &source->context->features.gpu_majors;
+	struct gpu_source *gpu = (void *)source;
+	struct bpf_program *program;
+	glob_t nodes = {};
+
+	if (memcmp(majors, &(struct gpu_majors){}, sizeof(*majors)) == 0)
+		return error_set(err, -ENODEV, "no GPU driver is loaded");
+	gpu->bpf = source_open_object(source, gpu);
+	gpu->bpf->rodata->stack_quota_ns =
+		config_quota_ns(source->context->config, CALL_STACKS_PER_BUDGET_PERCENT);
+	for (enum gpu_driver driver = 0; driver < GPU_DRIVERS; driver++)
+		mark_allocating(gpu->bpf, driver, "");
+	glob("/sys/class/drm/*[0-9]", 0, NULL, &nodes);
+	for (size_t i = 0; i < nodes.gl_pathc; i++)
+		mark_allocating(gpu->bpf, GPU_DRM, drm_vendor_of(nodes.gl_pathv[i]).name);
+	globfree(&nodes);
+	bpf_object__for_each_program(program, gpu->bpf->obj)
+	{
+		if (starts_with(bpf_program__name(program), "on_fence"))
+			bpf_program__set_autoload(program, majors->of[GPU_DRM]);
+	}
+	source_set_idle(source, "no process called a GPU driver");
+	return source_load_object(source, gpu->bpf->skeleton, &gpu->bpf->rodata->host, err);
+}
+
+static int gpu_attach(struct source *source, struct error *err)
+{
+	if (gpu_bpf__attach(((struct gpu_source *)source)->bpf) != 0)
+		return error_set(err, -errno,
+				 "cannot attach to the tracepoints of ioctls and fences: %m");
+	return 0;
+}
+
+static void gpu_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	((struct gpu_source *)source)->bpf->bss->active = active;
+}
+
+static char *device_text(const struct device_file *file, const char *vendor)
+{
+	switch (file->driver) {
+	case GPU_NVIDIA:
+		return string_printf(file->minor == NVIDIA_CONTROL_MINOR   ? "nvidiactl"
+				     : file->minor == NVIDIA_MODESET_MINOR ? "nvidia-modeset"
+									   : "nvidia%u",
+				     file->minor);
+	case GPU_UVM:
+		return xstrdup(file->minor ? "nvidia-uvm-tools" : "nvidia-uvm");
+	case GPU_DRM:
+		return string_printf(*vendor ? "%s%u (%s)" : "%s%u",
+				     file->minor >= FIRST_RENDER_MINOR ? "renderD" : "card",
+				     file->minor, vendor);
+	default:
+		return xstrdup(file->driver ? "kfd" : "");
+	}
+}
+
+static const struct gpu_device *device_of(struct gpu_source *gpu, const struct device_file *file)
+{
+	struct gpu_device *device = table_get(
+		&gpu->devices, (&(uint32_t[]){ file->major, file->minor }), struct gpu_device);
+
+	if (!device->name) {
+		scoped(memory) char *node =
+			string_printf("/sys/dev/char/%u:%u", file->major, file->minor);
+		scoped(memory) char *text = NULL;
+
+		device->vendor = drm_vendor_of(node);
+		text = device_text(file, device->vendor.name);
+		device->name = source_string(&gpu->base, text);
+	}
+	return device;
+}
+
+struct engine_visit {
+	struct source *source;
+	uint64_t time_ns;
+	uint32_t process;
+};
+
+static void write_engine(void *context, const char *engine, uint64_t busy_ns, uint64_t measured_ns)
+{
+	const struct engine_visit *visit = context;
+
+	source_write(visit->source, RECORD_READING, visit->time_ns, visit->process,
+		     .reading = { QUANTITY_ENGINE_BUSY_NS, source_string(visit->source, engine),
+				  busy_ns, measured_ns });
+}
+
+/* Returns whether it is still a client that has any. */
+static bool read_engines(struct gpu_source *gpu, const struct client *client, uint64_t time_ns)
+{
+	const struct process *process = table_find(&gpu->base.context->processes, &client->pid);
+	char text[8192];
+
+	if (!process ||
+	    proc_read(text, sizeof(text), "/proc/%u/fdinfo/%u", client->pid, client->fd) <= 0)
+		return false;
+	drm_read_engines(&gpu->engines, text, time_ns, write_engine,
+			 &(struct engine_visit){ &gpu->base, time_ns, process->id });
+	return strstr(text, "drm-driver:");
+}
+
+static void take_ioctl(struct gpu_source *gpu, const struct ioctl_event *event)
+{
+	const struct gpu_device *device = device_of(gpu, &event->file);
+	struct command_meaning meaning = gpu_command_decode(event, device->vendor.name);
+	scoped(memory) char *number = meaning.name ? NULL : string_printf("0x%08x", event->command);
+	struct device_handle handle = { meaning.scope, meaning.handle };
+	struct client client = { event->call.head.pid, event->file.fd };
+	struct source_context *context = gpu->base.context;
+
+	source_set_idle(&gpu->base, NULL);
+	call_book_add(&gpu->book, &event->call,
+		      (call_tally){ CALLS_IOCTL, device->name,
+				    source_string(&gpu->base, meaning.name ?: number),
+				    .errors = meaning.has_failed });
+	if (meaning.is_undecoded)
+		device_note_partial(context, "this version of NVIDIA's driver allocates in a way "
+					     "that opscope does not know");
+	if (meaning.effect == EFFECT_ALLOCATES && !event->is_within_cuda)
+		device_allocate(context, &event->call, handle,
+				(struct device_block){ meaning.pool, meaning.size_bytes,
+						       call_book_stack(&gpu->book, &event->call),
+						       event->file.id });
+	else if (meaning.effect == EFFECT_FREES)
+		device_free(context, &event->call, handle);
+	if (event->file.driver == GPU_DRM && !table_find(&gpu->clients, &client)) {
+		table_get(&gpu->clients, &client, bool);
+		read_engines(gpu, &client, now_ns());
+	}
+}
+
+static void take_fence(struct gpu_source *gpu, const struct fence_event *event)
+{
+	enum call_kind kind = event->span == FENCE_WAITED ? CALLS_FENCE_WAIT
+			      : event->span == FENCE_JOB  ? CALLS_JOB
+							  : CALLS_JOB_QUEUED;
+	uint32_t device = device_of(gpu, &event->file)->name;
+
+	call_book_add(&gpu->book, &event->call, (call_tally){ kind, device });
+	call_write_span(&gpu->base, &event->call, kind, device);
+}
+
+static void gpu_consume(struct source *source, struct process *process, const struct event *event)
+{
+	struct gpu_source *gpu = (void *)source;
+
+	if (event->type == EVENT_CALL_STACK)
+		call_book_keep_stack(&gpu->book, process, (const void *)event);
+	else if (event->type == EVENT_IOCTL)
+		take_ioctl(gpu, (const void *)event);
+	else if (event->type == EVENT_FENCE)
+		take_fence(gpu, (const void *)event);
+	else if (event->type == EVENT_DEVICE_CLOSED)
+		device_close_file(source->context, (const void *)event);
+}
+
+static void gpu_flush(struct source *source, uint64_t time_ns)
+{
+	struct gpu_source *gpu = (void *)source;
+	const struct gpu_bpf__bss *counts = gpu->bpf->bss;
+	struct gpu_majors majors = features_gpu_majors();
+
+	call_book_flush(&gpu->book, source, time_ns);
+	table_for_each(bool, client, &gpu->clients) {
+		if (!read_engines(gpu, table_key(client), time_ns))
+			table_remove(&gpu->clients, client);
+	}
+	source_write_cost(source, time_ns, counts->cost_ns,
+			  counts->lost_events + counts->lost_stacks);
+	if (counts->lost_events) {
+		source_caveat(source, STATUS_PARTIAL, "some calls were lost");
+		device_note_partial(source->context, "some calls were lost");
+	}
+	if (counts->lost_stacks)
+		source_caveat(source, STATUS_EXACT,
+			      "some calls lost their stacks, and the totals have them");
+	if (memcmp(&majors, &source->context->features.gpu_majors, sizeof(majors)) != 0)
+		source_caveat(
+			source, STATUS_PARTIAL,
+			"a driver was loaded during the recording, and is left out; record again");
+}
+
+static void gpu_destroy(struct source *source)
+{
+	struct gpu_source *gpu = (void *)source;
+
+	call_book_cleanup(&gpu->book);
+	table_clear(&gpu->devices);
+	table_clear(&gpu->clients);
+	table_clear(&gpu->engines);
+	gpu_bpf__destroy(gpu->bpf);
+}
+
+const struct source_ops gpu_ops = {
+	.name = "gpu",
+	.purpose = "the ioctls of NVIDIA's, DRM's and KFD's drivers, and DRM's fences and engines",
+	.size_bytes = sizeof(struct gpu_source),
+	.is_optional = true,
+	.is_off = config_gpu_is_off,
+	.load = gpu_load,
+	.attach = gpu_attach,
+	.set_active = gpu_set_active,
+	.consume = gpu_consume,
+	.flush = gpu_flush,
+	.destroy = gpu_destroy,
+};

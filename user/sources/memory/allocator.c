@@ -1,0 +1,245 @@
+#include "sources/memory/allocator.h"
+
+#define MAX_CONSTANTS_BYTES (64 << 20)
+
+struct entry_point {
+	const char *name;
+	enum pool_call call;
+};
+
+/* Each may have its allocator's prefix. */
+static const struct entry_point c_functions[] = {
+	{ "malloc", CALL_MALLOC },
+	{ "free", CALL_FREE },
+	{ "calloc", CALL_CALLOC },
+	{ "realloc", CALL_REALLOC },
+	{ "reallocarray", CALL_REALLOCARRAY },
+	{ "memalign", CALL_MEMALIGN },
+	{ "aligned_alloc", CALL_MEMALIGN },
+	{ "posix_memalign", CALL_POSIX_MEMALIGN },
+	{ "valloc", CALL_MALLOC },
+	{ "pvalloc", CALL_MALLOC },
+	{},
+};
+
+static const struct entry_point jemalloc_functions[] = {
+	{ "mallocx", CALL_MALLOC },
+	{ "rallocx", CALL_REALLOC },
+	{ "dallocx", CALL_FREE },
+	{ "sdallocx", CALL_FREE },
+	{ "free_sized", CALL_FREE },
+	{ "free_aligned_sized", CALL_FREE },
+	{},
+};
+
+static const struct entry_point tcmalloc_functions[] = {
+	{ "free_sized", CALL_FREE },
+	{ "malloc_skip_new_handler", CALL_MALLOC },
+	{},
+};
+
+/* Those that replace libc's functions do not call its malloc. */
+static const struct entry_point mimalloc_functions[] = {
+	{ "zalloc", CALL_MALLOC },
+	{ "malloc_small", CALL_MALLOC },
+	{ "zalloc_small", CALL_MALLOC },
+	{ "mallocn", CALL_CALLOC },
+	{ "malloc_aligned", CALL_MALLOC },
+	{ "zalloc_aligned", CALL_MALLOC },
+	{ "calloc_aligned", CALL_CALLOC },
+	{ "realloc_aligned", CALL_REALLOC },
+	{ "reallocn", CALL_REALLOCARRAY },
+	{ "heap_malloc", CALL_MEMALIGN },
+	{ "new", CALL_NEW },
+	{ "new_aligned", CALL_NEW },
+	{ "free_size", CALL_FREE },
+	{ "free_aligned", CALL_FREE },
+	{ "free_size_aligned", CALL_FREE },
+	{},
+};
+
+struct known_allocator {
+	const char
+		*landmark;  /* how the name of a function that only it has ends, after any prefix */
+	const char *prefix; /* or NULL for the landmark's own, which a build chooses */
+	const char *message; /* a text that gives it away in a stripped program */
+	const struct entry_point *functions;
+	bool has_new;
+};
+
+/* The first that fits is taken: a static program with jemalloc can have some of glibc's too. */
+static const struct known_allocator known_allocators[] = {
+	{ "mallctlnametomib", NULL, "<jemalloc>: ", jemalloc_functions, true },
+	{ "tc_newarray_nothrow", "tc_", "TCMALLOC_RELEASE_RATE", tcmalloc_functions, true },
+	{ "mi_new_nothrow", "mi_", "mimalloc: warning: ", mimalloc_functions, true },
+	{ "__libc_malloc_impl", "" }, /* musl, static */
+	{ "_dl_debug_addr", "" },     /* musl, shared */
+	{ "gnu_get_libc_version", "" },
+	{ "_int_malloc", "" }, /* glibc, static */
+};
+
+#define FIRST_GLIBC (ARRAY_SIZE(known_allocators) - 2)
+
+struct scan {
+	const struct known_allocator *known;
+	char prefix[32];
+	bool has_malloc;
+	bool has_new;
+	bool has_cxx_runtime;
+	allocator_function_vec *functions;
+};
+
+static bool has_prefix_and(const char *name, const char *prefix, const char *rest)
+{
+	return starts_with(name, prefix) && strcmp(name + strlen(prefix), rest) == 0;
+}
+
+static void note_landmark(void *context, const struct symbol *symbol)
+{
+	struct scan *scan = context;
+
+	if (symbol->is_import)
+		return;
+	scan->has_malloc |= strcmp(symbol->name, "malloc") == 0;
+	scan->has_new |= strcmp(symbol->name, "_Znwm") == 0;
+	scan->has_cxx_runtime |= starts_with(symbol->name, "_ZSt15get_new_handler");
+	for (const struct known_allocator *known = known_allocators;
+	     known < (scan->known ?: known_allocators + ARRAY_SIZE(known_allocators)); known++) {
+		size_t length = strlen(symbol->name) - strlen(known->landmark);
+
+		if (length >= (known->prefix ? 1 : sizeof(scan->prefix)) ||
+		    strcmp(symbol->name + length, known->landmark) != 0)
+			continue;
+		scan->known = known;
+		snprintf(scan->prefix, sizeof(scan->prefix), "%.*s",
+			 known->prefix ? (int)strlen(known->prefix) : (int)length,
+			 known->prefix ?: symbol->name);
+	}
+}
+
+static void add_function(allocator_function_vec *functions, const struct symbol *symbol,
+			 struct entry_point point)
+{
+	vec_for_each(alias, functions) {
+		/* If new is another name for malloc, it may throw under either. */
+		if (alias->symbol.address == symbol->address && point.call == CALL_NEW)
+			alias->call = CALL_NEW;
+		if (alias->symbol.address == symbol->address)
+			return;
+	}
+	vec_push(functions, { *symbol, point.call })->symbol.name = point.name;
+}
+
+static void try_entry_points(struct scan *scan, const struct symbol *symbol,
+			     const struct entry_point *points)
+{
+	for (; points && points->name; points++) {
+		if (has_prefix_and(symbol->name, scan->prefix, points->name) ||
+		    (scan->has_malloc && strcmp(symbol->name, points->name) == 0))
+			add_function(scan->functions, symbol, *points);
+	}
+}
+
+/* The C++ library's own new calls malloc. Placement new, which takes a pointer, allocates nothing.
+ */
+static void try_operators(struct scan *scan, const struct symbol *symbol)
+{
+	const char *name = symbol->name;
+
+	if (strchr(name, '.'))
+		return;
+	if ((starts_with(name, "_Znwm") || starts_with(name, "_Znam")) && name[5] != 'P')
+		add_function(scan->functions, symbol,
+			     (struct entry_point){ "new", strstr(name, "nothrow") ? CALL_MALLOC
+										  : CALL_NEW });
+	else if ((starts_with(name, "_ZdlPv") || starts_with(name, "_ZdaPv")) &&
+		 strcmp(name + 6, "S_") != 0)
+		add_function(scan->functions, symbol, (struct entry_point){ "delete", CALL_FREE });
+}
+
+static void try_symbol(void *context, const struct symbol *symbol)
+{
+	struct scan *scan = context;
+
+	if (symbol->is_import)
+		return;
+	try_entry_points(scan, symbol, c_functions);
+	try_entry_points(scan, symbol, scan->known->functions);
+	if (scan->known->has_new)
+		try_operators(scan, symbol);
+}
+
+static bool has_allocator_message(const struct image *image)
+{
+	const struct section *constants = &image->sections[SECTION_CONSTANTS];
+	size_t size_bytes = MIN(constants->size_bytes, MAX_CONSTANTS_BYTES);
+	scoped(memory) char *bytes = xmalloc(size_bytes);
+
+	if (!image_read(image, constants->offset, bytes, size_bytes))
+		return false;
+	for (const struct known_allocator *known = known_allocators; known->message; known++) {
+		if (memmem(bytes, size_bytes, known->message, strlen(known->message)))
+			return true;
+	}
+	return false;
+}
+
+static bool exports(const struct image *image, const char *name)
+{
+	return symbols_find_export(image, name, &(struct symbol){});
+}
+
+enum allocator_kind allocator_find_heap(const struct image *image,
+					allocator_function_vec *functions)
+{
+	bool is_program = image_is_static(image) ||
+			  (image->has_interpreter && !starts_with(image->name, "libc.so"));
+	const struct symbol_table *table =
+		is_program && image->all.size_bytes ? &image->all : &image->exported;
+	struct scan scan = { .functions = functions };
+
+	/* Older loaders export the small malloc that they use until libc is there. */
+	if (starts_with(image->name, "ld-") && !starts_with(image->name, "ld-musl"))
+		return 0;
+	if (!is_program && !strstr(image->name, "malloc") && !exports(image, "malloc") &&
+	    !exports(image, "_Znwm"))
+		return 0;
+	symbols_each(image, table, note_landmark, &scan);
+	if (!scan.known && exports(image, "_dl_debug_addr"))
+		note_landmark(&scan, &(struct symbol){ "_dl_debug_addr" });
+	if (scan.known) {
+		symbols_each(image, table, try_symbol, &scan);
+		return scan.known >= &known_allocators[FIRST_GLIBC] ? ALLOCATOR_GLIBC
+								    : ALLOCATOR_OTHER;
+	}
+	/* From 3.13, Python carries a mimalloc that it does not use unless asked to. */
+	if (scan.has_malloc ||
+	    (is_program && !exports(image, "Py_Version") && has_allocator_message(image)))
+		return ALLOCATOR_UNKNOWN;
+	return scan.has_new && !scan.has_cxx_runtime && !starts_with(image->name, "libc++")
+		       ? ALLOCATOR_OWN_NEW
+		       : 0;
+}
+
+void allocator_find_tensors(const struct image *image, allocator_function_vec *functions)
+{
+	/* PyTorch tells its memory reporter of each block, whether or not anything is listening. */
+	static const struct entry_point points[] = {
+		{ "_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm", CALL_BLOCK_METHOD },
+		{ "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv", CALL_FREE_METHOD },
+		{ "ggml_aligned_malloc", CALL_MALLOC },
+		{ "ggml_aligned_free", CALL_FREE },
+	};
+	struct symbol symbol;
+
+	for (size_t i = 0; i < ARRAY_SIZE(points); i++) {
+		if (symbols_find_export(image, points[i].name, &symbol) ||
+		    (strstr(image->name, "llama") && image->has_interpreter &&
+		     symbols_find_local(image, points[i].name, &symbol)))
+			add_function(functions, &symbol, points[i]);
+	}
+	/* ggml frees with a single jump to free(). */
+	vec_for_each(function, functions)
+		function->may_use_hook_zone =
+			strcmp(function->symbol.name, "ggml_aligned_free") == 0;
+}

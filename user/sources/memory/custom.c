@@ -1,0 +1,57 @@
+/* The custom pool: blocks that a program declares with include/opscope.h. */
+#include "probe/usdt.h"
+#include "sources/memory/pool_source.h"
+
+struct scan {
+	struct pool_source *pool;
+	struct pool_plan *plan;
+};
+
+static bool custom_is_off(const struct config *config)
+{
+	return config->custom == MODE_OFF;
+}
+
+static bool custom_is_governed(const struct config *config)
+{
+	return config->custom == MODE_AUTO;
+}
+
+static int custom_load(struct source *source, struct error *err)
+{
+	return pool_source_load((void *)source, POOL_CUSTOM, source->context->config->custom,
+				"no program declared blocks with opscope.h", err);
+}
+
+static void try_site(void *context, const struct usdt_site *site)
+{
+	const struct scan *scan = context;
+
+	if (strcmp(site->name, "alloc") == 0 || strcmp(site->name, "free") == 0)
+		pool_plan_add_usdt(scan->pool, scan->plan, site->point,
+				   *site->name == 'a' ? CALL_BLOCK : CALL_FREE);
+}
+
+static void custom_arm(struct source *source, struct process *process,
+		       const struct mapping *mapping, enum arming arming)
+{
+	struct scan scan = { (void *)source, pool_source_plan((void *)source, mapping->image) };
+
+	if (!scan.plan->is_made)
+		usdt_each(mapping->image, "opscope", try_site, &scan);
+	scan.plan->is_made = true;
+	if (!pool_source_arm(scan.pool, process, mapping, arming))
+		source_caveat(source, STATUS_PARTIAL, "%s could allocate before it was probed",
+			      mapping->image->name);
+}
+
+const struct source_ops custom_ops = {
+	.name = "custom",
+	.purpose = "blocks declared with opscope.h, by name and stack",
+	.is_off = custom_is_off,
+	.load = custom_load,
+	.arm = custom_arm,
+	.is_governed = custom_is_governed,
+	.end_program = pool_source_end_program,
+	POOL_SOURCE_HOOKS,
+};

@@ -1,0 +1,160 @@
+/* CPython's garbage collections, by its USDT sites, or else by probes on the collector itself. */
+#include <errno.h>
+
+#include "probe/function.h"
+#include "probe/usdt.h"
+#include "sources/probes/site_layouts.h"
+
+#include "gc.skel.h"
+
+struct gc_source {
+	struct source base;
+	struct gc_bpf *bpf;
+	struct link_book book;
+};
+
+static int gc_load(struct source *source, struct error *err)
+{
+	const struct error *failure = &source->context->calibration.uprobe_failure;
+	struct gc_source *gc = (void *)source;
+	int result;
+
+	if (*failure->text)
+		return error_set(err, -ENOTSUP, "%s", failure->text);
+	gc->bpf = source_open_object(source, gc);
+	result = source_load_object(source, gc->bpf->skeleton, &gc->bpf->rodata->host, err);
+	if (!result)
+		source_set_idle(source, "no process ran CPython");
+	return result;
+}
+
+struct usdt_search {
+	struct source *source;
+	probe_point_vec *points;
+};
+
+static void add_usdt_site(void *context, const struct usdt_site *site)
+{
+	const struct usdt_search *search = context;
+	bool begins = strcmp(site->name, "gc__start") == 0 && site->has_argument;
+	struct site_layout layout = placement_of_marker(begins ? SITE_ENTRY : SITE_EXIT);
+
+	if (begins || strcmp(site->name, "gc__done") == 0)
+		vec_push(search->points, site->point)->cookie =
+			marker_cookie(search->source, &layout, site->argument);
+}
+
+/* A copy that the compiler has specialised may take its arguments elsewhere, so it will not do. */
+static void take_collector(void *found, const struct symbol *symbol)
+{
+	const char *suffix = strchrnul(symbol->name, '.');
+	scoped(memory) char *name = xstrndup(symbol->name, suffix - symbol->name);
+
+	if ((strcmp(name, "gc_collect_main") == 0 ||
+	     (strcmp(name, "collect") == 0 && !((struct symbol *)found)->address) ||
+	     (strcmp(name, "_PyGC_Collect") == 0 && !((struct symbol *)found)->address)) &&
+	    !symbol->is_import &&
+	    (!*suffix || (starts_with(suffix, ".lto_priv") && !strstr(suffix, ".cold"))))
+		*(struct symbol *)found = *symbol;
+}
+
+static void plan_gc(struct source *source, struct image *image, probe_point_vec *points)
+{
+	const struct cpython *python = code_library_python(&source->context->library, image);
+	scoped(placed_function) struct placed_function placed = {};
+	const struct image *named = image->debug ?: image;
+	struct symbol collector = {};
+
+	if (!python->is_there)
+		return;
+	usdt_each(image, "python", add_usdt_site, &(struct usdt_search){ source, points });
+	if (points->count >= 2)
+		return;
+	points->count = 0;
+	if (python->layout.minor_version)
+		symbols_each(named, &named->all, take_collector, &collector);
+	if (collector.address)
+		placed = function_place(image, &collector,
+					(struct site_needs){ { 8, 4 }, .placing = PLACE_SPAN },
+					false);
+	if (placed.sites.count >= 2)
+		site_layouts_add_markers(
+			source, points, &placed,
+			(struct argument){ ARGUMENT_OF_FUNCTION,
+					   .offset = (__s16)python->gc_statistics });
+	else if (collector.address)
+		source_caveat(source, STATUS_PARTIAL,
+			      "the collector in %s has no safe place for a probe", image->name);
+	else
+		source_caveat(source, STATUS_PARTIAL,
+			      "%s has neither USDT sites nor a symbol for its collector",
+			      image->name);
+}
+
+static void gc_arm(struct source *source, struct process *process, const struct mapping *mapping,
+		   enum arming arming)
+{
+	struct gc_source *gc = (void *)source;
+	const link_vec *links = link_book_arm(&gc->book, source, gc->bpf->progs.on_site, plan_gc,
+					      process, mapping, arming);
+
+	if (!links || links_were_refused(links, mapping->image))
+		return;
+	if (links_cover(links, mapping, ARMING_IN_TIME))
+		source_set_idle(source, NULL);
+	if (!links_cover(links, mapping, arming))
+		source_caveat(source, STATUS_PARTIAL,
+			      "a process could collect before it was probed");
+}
+
+static void gc_disarm(struct source *source, struct process *process, const struct image *image,
+		      const char *loss)
+{
+	if (link_book_disarm(&((struct gc_source *)source)->book, source, process, image) && loss)
+		source_caveat(source, STATUS_PARTIAL, "%s", loss);
+}
+
+static void gc_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	((struct gc_source *)source)->bpf->bss->active = active;
+}
+
+static void gc_consume(struct source *source, struct process *process, const struct event *event)
+{
+	const struct interval_event *collection = (const void *)event;
+
+	if (event->type == EVENT_COLLECTION)
+		source_write(source, RECORD_COLLECTION, event->time_ns, process->id,
+			     .collection = { event->tid, collection->what,
+					     event->time_ns - collection->start_ns });
+	else if (event->type == EVENT_EXIT)
+		link_book_forget(&((struct gc_source *)source)->book, source, process);
+}
+
+static void gc_flush(struct source *source, uint64_t time_ns)
+{
+	const struct gc_bpf__bss *counts = ((struct gc_source *)source)->bpf->bss;
+
+	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
+	if (counts->lost_events)
+		source_caveat(source, STATUS_PARTIAL, "some collections were lost");
+}
+
+static void gc_destroy(struct source *source)
+{
+	link_book_cleanup(&((struct gc_source *)source)->book);
+	gc_bpf__destroy(((struct gc_source *)source)->bpf);
+}
+
+const struct source_ops gc_ops = {
+	.name = "gc",
+	.purpose = "CPython's garbage collections",
+	.size_bytes = sizeof(struct gc_source),
+	.load = gc_load,
+	.arm = gc_arm,
+	.disarm = gc_disarm,
+	.set_active = gc_set_active,
+	.consume = gc_consume,
+	.flush = gc_flush,
+	.destroy = gc_destroy,
+};

@@ -1,0 +1,226 @@
+/* Resident pages by the stack that first touched them: sampled faults, retired as they are
+ * unmapped. */
+#include <errno.h>
+
+#include "sources/cpu/cpu_events.h"
+#include "stacks/unwind/unwinder.h"
+
+#include "pages.skel.h"
+
+/* What a fault that is not sampled costs, for perf to count it and the program to return. */
+#define FAULT_COST_NS 100
+#define SAMPLES_PER_BUDGET_PERCENT 30 /* a second */
+#define MAX_EXTENTS (1 << 18)
+
+/* A sample, and the addresses whose release retires it. */
+struct extent {
+	uint64_t start;
+	uint64_t end;
+	uint64_t bytes;
+	uint64_t faults;
+	uint64_t born_ns;
+	uint32_t stack;
+};
+
+typedef vec(struct extent) extent_vec;
+
+struct pages_source {
+	struct source base;
+	struct pages_bpf *bpf;
+	struct cpu_events faults;
+	struct table extents; /* an extent_vec, sorted and without overlaps, by process id */
+};
+
+/* The process whose extents are being changed, and when. */
+struct change {
+	struct source *source;
+	const struct event *event;
+	extent_vec *extents;
+};
+
+static int pages_load(struct source *source, struct error *err)
+{
+	static const int kinds[] = { PERF_COUNT_SW_PAGE_FAULTS_MIN, PERF_COUNT_SW_PAGE_FAULTS_MAJ };
+	struct pages_source *pages = (void *)source;
+	int result;
+
+	pages->bpf = source_open_object(source, pages);
+	pages->bpf->rodata->sample_quota_ns =
+		config_quota_ns(source->context->config, SAMPLES_PER_BUDGET_PERCENT);
+	result = source_load_object(source, pages->bpf->skeleton, &pages->bpf->rodata->host, err);
+	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !result; i++)
+		result = cpu_events_open(&pages->faults,
+					 (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
+								   .config = kinds[i],
+								   .sample_period = 1 },
+					 pages->bpf->progs.on_fault, "sample page faults", err);
+	if (!result)
+		source_caveat(source, STATUS_ESTIMATED, "sampled faults");
+	return result;
+}
+
+static int pages_attach(struct source *source, struct error *err)
+{
+	if (pages_bpf__attach(((struct pages_source *)source)->bpf) != 0)
+		return error_set(err, -errno, "cannot attach to the tracepoint sys_exit: %m");
+	return 0;
+}
+
+static void pages_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	struct pages_source *pages = (void *)source;
+
+	pages->bpf->bss->active = active;
+	cpu_events_switch(&pages->faults, active);
+}
+
+static void write_extent(const struct change *change, enum record_type type,
+			 const struct extent *extent)
+{
+	const struct event *event = change->event;
+
+	if (extent->bytes)
+		source_write(change->source, type, event->time_ns, event->target.process,
+			     .block = { event->tid, extent->stack, 0,
+					event->time_ns - MIN(extent->born_ns, event->time_ns),
+					POOL_RESIDENT, extent->bytes, extent->faults });
+}
+
+/* Returns the index of the first extent at or after the address, having split any that spans it. */
+static size_t split_at(extent_vec *extents, uint64_t address)
+{
+	size_t count = vec_count_until(extents, end, address);
+	struct extent *low = count < extents->count ? &extents->items[count] : NULL, high;
+	double share;
+
+	if (!low || low->start >= address)
+		return count;
+	share = (double)(address - low->start) / (double)(low->end - low->start);
+	high = *low;
+	low->end = high.start = address;
+	low->bytes = (uint64_t)((double)low->bytes * share);
+	low->faults = (uint64_t)((double)low->faults * share);
+	high.bytes -= low->bytes;
+	high.faults -= low->faults;
+	vec_insert(extents, count + 1, high);
+	return count + 1;
+}
+
+static extent_vec take_range(extent_vec *extents, uint64_t start, uint64_t end)
+{
+	size_t first = split_at(extents, start), count = split_at(extents, end) - first;
+	extent_vec taken = {};
+
+	if (count)
+		vec_append(&taken, extents->items + first, count);
+	vec_remove(extents, first, count);
+	return taken;
+}
+
+static void retire(const struct change *change, uint64_t start, uint64_t end)
+{
+	scoped(vec) extent_vec taken = take_range(change->extents, start, end);
+
+	vec_for_each(extent, &taken)
+		write_extent(change, RECORD_FREE, extent);
+}
+
+static void move(const struct change *change, const struct release_event *event)
+{
+	scoped(vec) extent_vec taken = take_range(change->extents, event->start, event->end);
+
+	retire(change, event->moved_to, event->moved_to + (event->end - event->start));
+	vec_for_each(extent, &taken) {
+		extent->start += event->moved_to - event->start;
+		extent->end += event->moved_to - event->start;
+		vec_insert(change->extents, split_at(change->extents, extent->start), *extent);
+	}
+}
+
+/* A page that faults again had been taken away unseen, as by reclaim. */
+static void touch(const struct change *change, struct process *process,
+		  const struct stack_event *event)
+{
+	struct extent extent = {
+		event->touch.start,  event->touch.end,	  event->touch.pages * PAGE_BYTES,
+		event->touch.faults, event->head.time_ns, unwinder_stack(&process->space, event)
+	};
+
+	process_note_phase(change->source->context, process, extent.stack);
+	if (extent.start >= extent.end)
+		return;
+	if (change->extents->count >= MAX_EXTENTS) {
+		source_caveat(change->source, STATUS_PARTIAL,
+			      "samples past %d at once in a process were left out", MAX_EXTENTS);
+		return;
+	}
+	retire(change, extent.start, extent.end);
+	vec_insert(change->extents, split_at(change->extents, extent.start), extent);
+	write_extent(change, RECORD_ALLOC, &extent);
+}
+
+static void pages_consume(struct source *source, struct process *process, const struct event *event)
+{
+	struct table *table = &((struct pages_source *)source)->extents;
+	const struct release_event *release = (const void *)event;
+	struct change change = { source, event };
+
+	if (event->type == EVENT_TOUCH && !process->is_stand_in &&
+	    ((const struct stack_event *)event)->touch.pages) {
+		change.extents = table_get(table, &process->id, extent_vec);
+		touch(&change, process, (const void *)event);
+		return;
+	}
+	if (event->type != EVENT_RELEASE && event->type != EVENT_EXEC_BEGINS &&
+	    event->type != EVENT_EXIT)
+		return;
+	change.extents = table_find(table, &process->id);
+	if (!change.extents)
+		return;
+	if (event->type != EVENT_RELEASE) {
+		source_write(source, RECORD_POOL_END, event->time_ns, process->id,
+			     .epoch = { POOL_RESIDENT, event->type != EVENT_EXIT });
+		vec_free(change.extents);
+		table_remove(table, change.extents);
+	} else if (release->moved_to) {
+		move(&change, release);
+	} else {
+		retire(&change, release->start, release->end);
+	}
+}
+
+static void pages_flush(struct source *source, uint64_t time_ns)
+{
+	const struct pages_bpf__bss *counts = ((struct pages_source *)source)->bpf->bss;
+
+	source_write_cost(source, time_ns, counts->cost_ns + counts->faults * FAULT_COST_NS,
+			  counts->lost_events + counts->lost_releases);
+	if (counts->lost_events)
+		source_caveat(source, STATUS_PARTIAL, "some samples were lost");
+	if (counts->lost_releases)
+		source_caveat(source, STATUS_PARTIAL,
+			      "some unmappings were lost, so their pages seem resident");
+}
+
+static void pages_destroy(struct source *source)
+{
+	struct pages_source *pages = (void *)source;
+
+	table_for_each(extent_vec, extents, &pages->extents)
+		vec_free(extents);
+	table_clear(&pages->extents);
+	cpu_events_cleanup(&pages->faults);
+	pages_bpf__destroy(pages->bpf);
+}
+
+const struct source_ops pages_ops = {
+	.name = "pages",
+	.purpose = "resident memory, by the stack that first touched it",
+	.size_bytes = sizeof(struct pages_source),
+	.load = pages_load,
+	.attach = pages_attach,
+	.set_active = pages_set_active,
+	.consume = pages_consume,
+	.flush = pages_flush,
+	.destroy = pages_destroy,
+};

@@ -1,0 +1,486 @@
+#include "sources/memory/pool_source.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "sources/memory/large_blocks.h"
+#include "stacks/unwind/unwinder.h"
+
+#include "pool.skel.h"
+
+/* Live blocks. The governor ends `auto` long before a program has made that many. */
+#define MAX_BLOCKS_AUTO (1 << 18)
+#define MAX_BLOCKS_EXACT (1 << 22)
+#define SWEEP_AFTER_BLOCKS 16384
+/* An event is stamped a little before it reaches the ring. */
+#define SETTLING_NS (5 * NS_PER_MS)
+
+/* An epoch that growth has opened may cost the budget's share of this. Later ones come ever later.
+ */
+#define EPOCH_WORTH_NS (8 * NS_PER_S)
+#define FIRST_REST_NS (20 * NS_PER_S)
+/* How long the heap waits for tensors to explain the growth, and how much of it they must. */
+#define TENSOR_PATIENCE_NS (2 * NS_PER_S)
+#define EXPLAINED_SHARE 0.1
+
+enum epoch_state {
+	EPOCH_NONE, /* there has been no allocator to probe */
+	EPOCH_OPEN,
+	EPOCH_SETTLING, /* its last events may still be on their way */
+	EPOCH_CLOSED,
+};
+
+struct traced {
+	struct pool_place place;
+	link_vec links; /* one for each allocator, whose id is 0 between epochs */
+	enum epoch_state state;
+	bool is_for_growth;
+	bool has_lost_probes;	     /* so that no later epoch could be whole */
+	struct pool_account account; /* as last read */
+	struct pool_counts written;
+	uint64_t governed_ns;
+	uint64_t stopped_ns;
+	uint64_t rest_ns;
+	uint64_t seen_growth_ns; /* the start of the growth that it has looked into */
+};
+
+static int load_programs(struct pool_source *pool, struct error *err)
+{
+	struct source_context *context = pool->base.context;
+	bool is_exact = config_has_exact_pool(context->config);
+	int result;
+
+	if (*context->calibration.uprobe_failure.text)
+		return error_set(err, -ENOTSUP, "%s", context->calibration.uprobe_failure.text);
+	pool->bpf = context->pool_programs;
+	if (pool->bpf)
+		return 0;
+	pool->owns_bpf = true;
+	pool->bpf = source_open_object(&pool->base, pool);
+	bpf_map__set_max_entries(pool->bpf->maps.blocks,
+				 is_exact ? MAX_BLOCKS_EXACT : MAX_BLOCKS_AUTO);
+	result =
+		source_load_object(&pool->base, pool->bpf->skeleton, &pool->bpf->rodata->host, err);
+	if (!result)
+		context->pool_programs = pool->bpf;
+	return result;
+}
+
+int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum mode mode,
+		     const char *idle_reason, struct error *err)
+{
+	int result = load_programs(pool, err);
+
+	pool->kind = kind;
+	pool->mode = mode;
+	if (!result)
+		source_set_idle(&pool->base, idle_reason);
+	return result;
+}
+
+static struct traced *find_traced(struct pool_source *pool, struct process *process)
+{
+	struct traced *traced = table_get(&pool->traced, &process->id, struct traced);
+
+	if (!traced->place.source) {
+		traced->place = (struct pool_place){ &pool->base, process, pool->kind };
+		traced->state = pool->mode == MODE_SAMPLED ? EPOCH_OPEN : EPOCH_NONE;
+	}
+	return traced;
+}
+
+static struct live_blocks *blocks_of(const struct traced *traced)
+{
+	return &traced->place.process->memory.pools[traced->place.kind];
+}
+
+#define ACCOUNT(pool, traced)                                          \
+	bpf_map__fd((pool)->bpf->maps.accounts), &(struct account_key) \
+	{                                                              \
+		(traced)->place.process->id, (pool)->kind              \
+	}
+
+static void read_account(const struct pool_source *pool, struct traced *traced)
+{
+	if (traced->state == EPOCH_OPEN)
+		bpf_map_lookup_elem(ACCOUNT(pool, traced), &traced->account);
+}
+
+static void detach_all(struct pool_source *pool, struct traced *traced)
+{
+	vec_for_each(link, &traced->links) {
+		keeper_detach(&pool->base.context->keeper, link->id);
+		link->id = 0;
+	}
+}
+
+static bool attach(struct pool_source *pool, struct traced *traced, struct link *link)
+{
+	const struct pool_plan *plan = pool_source_plan(pool, link->image);
+
+	*link = links_attach(&pool->base,
+			     (struct link_request){ traced->place.process, link->image,
+						    pool->bpf->progs.on_site, &plan->entries });
+	return link->id;
+}
+
+/* With only some of the probes, blocks would seem to leak, so they count once all are there. */
+static void open_account(struct pool_source *pool, struct traced *traced)
+{
+	traced->account = (struct pool_account){ .era.epoch = ++pool->base.context->last_epoch };
+	traced->written = (struct pool_counts){};
+	if (bpf_map_update_elem(ACCOUNT(pool, traced), &traced->account, BPF_ANY) != 0) {
+		source_caveat(&pool->base, STATUS_PARTIAL,
+			      "processes beyond %d at once were not probed",
+			      MAX_ARMED_PROCESSES / 2);
+		detach_all(pool, traced);
+		return;
+	}
+	traced->state = EPOCH_OPEN;
+	source_set_idle(&pool->base, NULL);
+}
+
+bool pool_source_arm(struct pool_source *pool, struct process *process,
+		     const struct mapping *mapping, enum arming arming)
+{
+	const struct pool_plan *plan = pool_source_plan(pool, mapping->image);
+	struct traced *traced = find_traced(pool, process);
+
+	if (!plan->entries.count || pool->mode == MODE_SAMPLED)
+		return true;
+	if (!links_find(&traced->links, mapping->image) && arming != ARMING_MISSED) {
+		struct link *link = vec_push(&traced->links, { mapping->image });
+
+		if (traced->state <= EPOCH_OPEN && attach(pool, traced, link) &&
+		    traced->state == EPOCH_NONE)
+			open_account(pool, traced);
+	}
+	blocks_of(traced)->is_whole &= traced->state == EPOCH_OPEN;
+	if (links_were_refused(&traced->links, mapping->image)) {
+		blocks_of(traced)->is_whole = false;
+		return true;
+	}
+	return traced->state > EPOCH_OPEN || links_cover(&traced->links, mapping, arming);
+}
+
+int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, struct error *err)
+{
+	const struct pool_plan *plan = pool_source_plan(pool, image);
+	int result =
+		keeper_attach(&pool->base.context->keeper,
+			      &(struct uprobe_request){ bpf_program__fd(pool->bpf->progs.on_site),
+							image->fd, EVERY_PROCESS,
+							plan->entries.items, plan->entries.count });
+
+	return result < 0 ? error_set(err, result, "cannot probe %s: %s", image->name,
+				      strerror(-result))
+			  : 0;
+}
+
+void pool_source_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	((struct pool_source *)source)->bpf->bss->active = active;
+	table_for_each(struct process, process, &source->context->processes) {
+		if (active && process->is_older)
+			source_caveat(source, STATUS_EXACT,
+				      "blocks from before the recording are not counted");
+	}
+}
+
+static void explain_counts(struct source *source, const struct pool_counts *counts)
+{
+	if (counts->unknown_allocations)
+		source_caveat(source, STATUS_PARTIAL,
+			      "some allocations came too fast to keep their stacks: they are in "
+			      "the totals, and in the site [unknown]");
+	if (counts->untracked_allocations)
+		source_caveat(source, STATUS_PARTIAL,
+			      "the kernel had no room to track some blocks, which seem live even "
+			      "if freed");
+	if (counts->unseen_returns)
+		source_caveat(source, STATUS_PARTIAL,
+			      "some calls threw an exception, or were not seen to return");
+}
+
+#define RISE(field) take_rise(counts.field, (uint64_t *)&traced->written.field)
+
+static void flush_traced(struct pool_source *pool, struct traced *traced, uint64_t time_ns)
+{
+	struct record record = { RECORD_POOL_TOTALS, time_ns, traced->place.process->id };
+	struct pool_counts counts;
+
+	read_account(pool, traced);
+	if ((traced->state != EPOCH_OPEN && traced->state != EPOCH_SETTLING) ||
+	    !traced->account.era.space)
+		return;
+	if (traced->state == EPOCH_SETTLING)
+		record.time_ns = traced->stopped_ns;
+	counts = traced->account.counts;
+	live_blocks_infer_frees(
+		&traced->place, bpf_map__fd(pool->bpf->maps.blocks),
+		(struct block_era){ traced->place.process->space.id, traced->account.era.epoch },
+		counts.unsent_frees, record.time_ns);
+	/* The counters move while they are copied, and frees must never seem to outrun allocations.
+	 */
+	counts.unknown_deallocations =
+		MIN(counts.unknown_deallocations, counts.unknown_allocations);
+	counts.unknown_freed_bytes =
+		MIN(counts.unknown_freed_bytes, counts.unknown_allocated_bytes);
+	record.pool_totals = (typeof(record.pool_totals)){
+		RISE(unknown_allocations),
+		RISE(unknown_allocated_bytes),
+		RISE(unknown_deallocations),
+		RISE(unknown_freed_bytes),
+		RISE(unmatched_frees),
+		counts.peak_bytes,
+		pool->kind,
+	};
+	capture_write(&pool->base.context->capture, &record);
+	pool->lost_stacks += RISE(unsent_allocations);
+	blocks_of(traced)->is_whole &= !counts.unknown_allocations;
+	explain_counts(&pool->base, &counts);
+}
+
+static void bury_blocks(struct pool_source *pool, struct traced *traced)
+{
+	pool->dead_blocks += table_count(&blocks_of(traced)->by_serial) +
+			     traced->written.unknown_allocations -
+			     traced->written.unknown_deallocations;
+	table_get(
+		&pool->dead_eras,
+		(&(struct block_era){ traced->place.process->space.id, traced->account.era.epoch }),
+		bool);
+	live_blocks_cleanup(blocks_of(traced));
+}
+
+/* It is all or nothing: with only some calls seen, frees would not match their blocks. */
+static void stop_epoch(struct pool_source *pool, struct traced *traced)
+{
+	if (traced->state != EPOCH_OPEN)
+		return;
+	traced->stopped_ns = now_ns();
+	if (bpf_map_lookup_and_delete_elem(ACCOUNT(pool, traced), &traced->account) == 0)
+		pool->past_cost_ns += traced->account.cost_ns;
+	traced->state = EPOCH_SETTLING;
+	blocks_of(traced)->is_whole = false;
+	detach_all(pool, traced);
+}
+
+static void close_epoch(struct pool_source *pool, struct traced *traced)
+{
+	flush_traced(pool, traced, traced->stopped_ns);
+	large_blocks_remove_all(&traced->place, traced->stopped_ns);
+	source_write(&pool->base, RECORD_EPOCH_STOP, traced->stopped_ns, traced->place.process->id,
+		     .epoch.pool = pool->kind);
+	bury_blocks(pool, traced);
+	traced->state = EPOCH_CLOSED;
+}
+
+void pool_source_reduce(struct source *source, struct process *process, double kept_share)
+{
+	struct pool_source *pool = (void *)source;
+
+	stop_epoch(pool, find_traced(pool, process));
+	source_caveat(source, STATUS_PARTIAL,
+		      "probes came off to keep the budget; --%s exact keeps them on",
+		      source_flag(source));
+}
+
+void pool_source_disarm(struct source *source, struct process *process, const struct image *image,
+			const char *loss)
+{
+	struct pool_source *pool = (void *)source;
+	struct traced *traced = table_find(&pool->traced, &process->id);
+
+	if (!traced || !links_drop(source, &traced->links, image))
+		return;
+	if (!loss)
+		return;
+	traced->has_lost_probes = true;
+	stop_epoch(pool, traced);
+	source_caveat(source, STATUS_PARTIAL, "%s", loss);
+}
+
+void pool_source_lose_sampler(struct source *source, const char *loss)
+{
+	struct pool_source *pool = (void *)source;
+
+	table_for_each(struct traced, traced, &pool->traced)
+		stop_epoch(pool, traced);
+	source_caveat(source, STATUS_PARTIAL, "%s", loss);
+}
+
+static void open_epoch_for_growth(struct pool_source *pool, struct traced *traced)
+{
+	bool is_attached = true;
+
+	vec_for_each(link, &traced->links)
+		is_attached = is_attached && attach(pool, traced, link);
+	traced->rest_ns = traced->rest_ns * 2 ?: FIRST_REST_NS;
+	traced->stopped_ns = now_ns();
+	if (!is_attached) {
+		detach_all(pool, traced);
+		return;
+	}
+	source_write(&pool->base, RECORD_EPOCH_START, traced->stopped_ns, traced->place.process->id,
+		     .epoch.pool = pool->kind);
+	traced->is_for_growth = true;
+	open_account(pool, traced);
+	source_caveat(&pool->base, STATUS_PARTIAL,
+		      "they came back for a while, as memory kept growing");
+}
+
+static void look_into_growth(struct pool_source *pool, struct traced *traced, uint64_t time_ns)
+{
+	struct process_memory *memory = &traced->place.process->memory;
+	bool has_turn = pool->kind == POOL_TENSOR || time_ns > memory->tensors_watched_until_ns;
+
+	if (traced->state == EPOCH_CLOSED && has_turn && traced->links.count &&
+	    !traced->has_lost_probes && time_ns >= traced->stopped_ns + traced->rest_ns)
+		open_epoch_for_growth(pool, traced);
+	if (pool->kind != POOL_TENSOR || traced->state != EPOCH_OPEN)
+		return;
+	if (traced->seen_growth_ns != memory->growing_since_ns + traced->stopped_ns)
+		memory->tensors_watched_until_ns =
+			MAX(memory->tensors_watched_until_ns, time_ns + TENSOR_PATIENCE_NS);
+	traced->seen_growth_ns = memory->growing_since_ns + traced->stopped_ns;
+	if (trend_recent_growth(&blocks_of(traced)->trend,
+				(struct growth_rule){ 200 * NS_PER_MS, 1 })
+		    .bytes_per_s > memory->growth.bytes_per_s * EXPLAINED_SHARE)
+		memory->tensors_watched_until_ns = UINT64_MAX;
+}
+
+void pool_source_tick(struct source *source, uint64_t time_ns)
+{
+	struct pool_source *pool = (void *)source;
+	double allowance_ns = EPOCH_WORTH_NS * source->context->config->budget_percent / 100;
+
+	if (pool->mode != MODE_AUTO && pool->kind != POOL_TENSOR)
+		return;
+	table_for_each(struct traced, traced, &pool->traced) {
+		read_account(pool, traced);
+		if (traced->is_for_growth && (double)traced->account.cost_ns > allowance_ns)
+			stop_epoch(pool, traced);
+		if (traced->state == EPOCH_SETTLING &&
+		    source->context->settled_ns > traced->stopped_ns + SETTLING_NS)
+			close_epoch(pool, traced);
+		if (traced->place.process->memory.growth.span_ns)
+			look_into_growth(pool, traced, time_ns);
+	}
+}
+
+/* An epoch that growth has opened is not the governor's to end, nor to charge for. */
+uint64_t pool_source_cost_ns(struct source *source, const struct process *process)
+{
+	struct traced *traced = table_find(&((struct pool_source *)source)->traced, &process->id);
+
+	if (traced && !traced->is_for_growth)
+		traced->governed_ns = traced->account.cost_ns;
+	return traced ? traced->governed_ns : 0;
+}
+
+void pool_source_end_program(struct source *source, struct process *process, uint64_t time_ns)
+{
+	struct pool_source *pool = (void *)source;
+	struct traced *traced = find_traced(pool, process);
+
+	if (traced->state == EPOCH_SETTLING)
+		close_epoch(pool, traced);
+	flush_traced(pool, traced, time_ns);
+	large_blocks_remove_all(&traced->place, time_ns);
+}
+
+static void forget_traced(struct pool_source *pool, struct traced *traced)
+{
+	detach_all(pool, traced);
+	vec_free(&traced->links);
+	table_remove(&pool->traced, traced);
+}
+
+static uint32_t shown_stack(const struct pool_source *pool, struct process *process,
+			    const struct stack_event *event)
+{
+	struct dictionary *dictionary = &pool->base.context->capture.dictionary;
+	uint32_t stack = unwinder_stack(&process->space, event);
+
+	while (pool->hidden && dictionary_caller(dictionary, stack) &&
+	       strcmp(dictionary_string(dictionary, dictionary_top(dictionary, stack)->module),
+		      pool->hidden->name) == 0)
+		stack = dictionary_caller(dictionary, stack);
+	if (pool->kind == POOL_CUSTOM) {
+		struct frame name = { dictionary_add_bytes(dictionary, event->alloc.name,
+							   strnlen(event->alloc.name,
+								   sizeof(event->alloc.name))),
+				      dictionary_add_string(dictionary, "[custom]") };
+
+		stack = dictionary_add_stack(dictionary, stack,
+					     dictionary_add_frame(dictionary, &name));
+	}
+	return stack;
+}
+
+void pool_source_consume(struct source *source, struct process *process, const struct event *event)
+{
+	const struct stack_event *allocation = (const void *)event;
+	const struct free_event *release = (const void *)event;
+	struct pool_source *pool = (void *)source;
+	struct traced *traced;
+
+	if (event->type == EVENT_ALLOC && allocation->alloc.pool == pool->kind) {
+		traced = find_traced(pool, process);
+		if (traced->state != EPOCH_CLOSED &&
+		    allocation->alloc.epoch == traced->account.era.epoch)
+			live_blocks_allocate(&traced->place, allocation,
+					     shown_stack(pool, process, allocation));
+	} else if (event->type == EVENT_FREE && release->pool == pool->kind) {
+		live_blocks_free(&find_traced(pool, process)->place, release);
+	} else if (event->type == EVENT_EXEC_BEGINS || event->type == EVENT_EXIT) {
+		traced = find_traced(pool, process);
+		if (traced->state == EPOCH_OPEN) {
+			source_write(source, RECORD_POOL_END, event->time_ns, process->id,
+				     .epoch = { pool->kind, event->type != EVENT_EXIT });
+			bury_blocks(pool, traced);
+		}
+		if (event->type == EVENT_EXIT) {
+			if (bpf_map_lookup_and_delete_elem(ACCOUNT(pool, traced),
+							   &traced->account) == 0)
+				pool->past_cost_ns += traced->account.cost_ns;
+			forget_traced(pool, traced);
+		}
+	}
+}
+
+void pool_source_flush(struct source *source, uint64_t time_ns)
+{
+	struct pool_source *pool = (void *)source;
+	uint64_t cost_ns = pool->past_cost_ns, uncounted_calls = pool->bpf->bss->uncounted_calls;
+
+	table_for_each(struct traced, traced, &pool->traced) {
+		flush_traced(pool, traced, time_ns);
+		cost_ns += traced->state == EPOCH_OPEN ? traced->account.cost_ns : 0;
+	}
+	source_write_cost(source, time_ns, cost_ns,
+			  pool->lost_stacks + pool->owns_bpf * uncounted_calls);
+	if (uncounted_calls)
+		source_caveat(source, STATUS_PARTIAL,
+			      "the kernel had no memory to follow some calls");
+	if (pool->dead_blocks >= SWEEP_AFTER_BLOCKS && pool->bpf->bss->active) {
+		live_blocks_sweep(bpf_map__fd(pool->bpf->maps.blocks), &pool->dead_eras);
+		table_clear(&pool->dead_eras);
+		pool->dead_blocks = 0;
+	}
+}
+
+void pool_source_destroy(struct source *source)
+{
+	struct pool_source *pool = (void *)source;
+
+	table_for_each(struct traced, traced, &pool->traced)
+		forget_traced(pool, traced);
+	table_for_each(struct pool_plan, plan, &pool->plans)
+		vec_free(&plan->entries);
+	table_clear(&pool->plans);
+	table_clear(&pool->dead_eras);
+	if (pool->owns_bpf)
+		pool_bpf__destroy(pool->bpf);
+}

@@ -1,0 +1,71 @@
+/*
+ * What the sources of traced pools share: probes on a process's allocators, in epochs. In `auto`,
+ * the governor ends the first, and steady growth opens short ones after that.
+ */
+#pragma once
+
+#include "sources/memory/allocator.h"
+#include "sources/memory/live_blocks.h"
+#include "sources/probes/links.h"
+
+struct pool_plan {
+	bool is_made;
+	unsigned int allocators; /* enum allocator_kind */
+	probe_point_vec entries;
+};
+
+struct pool_source {
+	struct source base;
+	enum pool_kind kind;
+	enum mode mode;
+	struct image *hidden; /* whose frames are dropped from the inner end of stacks */
+
+	struct pool_bpf *bpf;
+	bool owns_bpf;
+	struct table plans;  /* by image */
+	struct table traced; /* by process id */
+	struct table dead_eras;
+	uint64_t dead_blocks;
+	uint64_t past_cost_ns; /* of accounts that are closed */
+	uint64_t lost_stacks;
+};
+
+/* idle_reason is why it is unavailable until there is an allocator to probe. */
+int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum mode mode,
+		     const char *idle_reason, struct error *err);
+
+/* Finds the image's plan, which is the caller's to make unless is_made is set. */
+struct pool_plan *pool_source_plan(struct pool_source *pool, struct image *image);
+void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct image *image,
+		   const allocator_function_vec *functions);
+
+void pool_plan_add_usdt(struct pool_source *pool, struct pool_plan *plan, struct probe_point point,
+			enum pool_call call);
+
+/* Probes the mapping by its plan. Returns whether it has had them for as long as it could run. */
+bool pool_source_arm(struct pool_source *pool, struct process *process,
+		     const struct mapping *mapping, enum arming arming);
+
+/* Probes the image in every process, before any maps it. */
+int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, struct error *err);
+
+/* The probes that pool_source_arm_everywhere() attached have gone. */
+void pool_source_lose_sampler(struct source *source, const char *loss);
+
+/* For a source_ops table. */
+void pool_source_disarm(struct source *source, struct process *process, const struct image *image,
+			const char *loss);
+void pool_source_set_active(struct source *source, bool active, uint64_t time_ns);
+void pool_source_consume(struct source *source, struct process *process, const struct event *event);
+void pool_source_tick(struct source *source, uint64_t time_ns);
+uint64_t pool_source_cost_ns(struct source *source, const struct process *process);
+void pool_source_reduce(struct source *source, struct process *process, double kept_share);
+void pool_source_end_program(struct source *source, struct process *process, uint64_t time_ns);
+void pool_source_flush(struct source *source, uint64_t time_ns);
+void pool_source_destroy(struct source *source);
+
+#define POOL_SOURCE_HOOKS                                                               \
+	.size_bytes = sizeof(struct pool_source), .set_active = pool_source_set_active, \
+	.consume = pool_source_consume, .tick = pool_source_tick,                       \
+	.process_cost_ns = pool_source_cost_ns, .reduce = pool_source_reduce,           \
+	.disarm = pool_source_disarm, .flush = pool_source_flush, .destroy = pool_source_destroy

@@ -1,0 +1,96 @@
+/* The time for which the targets' cgroups, and those above them, were held to a CPU limit. */
+#include "base/cgroup.h"
+#include "sources/memory/rota.h"
+#include "sources/meters/meters.h"
+
+#define MAX_CGROUPS 4096
+#define LOOKS_PER_BUDGET_PERCENT 4 /* a second */
+
+struct throttling_source {
+	struct meter_source base;
+	struct table seen; /* its keys are directories */
+	size_t ticks;
+};
+
+static bool has_limit(const char *directory)
+{
+	char text[64];
+
+	return (proc_read(text, sizeof(text), "%s/cpu.max", directory) > 0 ||
+		proc_read(text, sizeof(text), "%s/cpu.cfs_quota_us", directory) > 0) &&
+	       strtol(text, NULL, 10) > 0;
+}
+
+static void watch(struct source *source, const char *directory)
+{
+	struct table *seen = &((struct throttling_source *)source)->seen;
+	scoped(memory) char *path = concat(directory, "/cpu.stat", NULL);
+
+	if (table_find_bytes(seen, directory, strlen(directory)) || !has_limit(directory))
+		return;
+	if (table_count(seen) >= MAX_CGROUPS) {
+		source_caveat(source, STATUS_PARTIAL, "cgroups past %d were left out", MAX_CGROUPS);
+		return;
+	}
+	table_get_bytes(seen, directory, strlen(directory), 0);
+	source_set_idle(source, NULL);
+	meters_add(source, directory, path,
+		   (struct meter){ QUANTITY_THROTTLED_PERIODS, .line = "nr_throttled " });
+	if (!meters_add(source, directory, path,
+			(struct meter){ QUANTITY_THROTTLED_NS, .line = "throttled_usec ",
+					.unit = NS_PER_US }))
+		meters_add(source, directory, path,
+			   (struct meter){ QUANTITY_THROTTLED_NS, .line = "throttled_time " });
+}
+
+static void watch_upwards(struct source *source, char *directory)
+{
+	for (; directory && starts_with(directory, CGROUP_ROOT); *strrchr(directory, '/') = '\0')
+		watch(source, directory);
+	free(directory);
+}
+
+static int throttling_load(struct source *source, struct error *err)
+{
+	source_set_idle(source, "no target had a CPU limit");
+	return 0;
+}
+
+static void throttling_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	if (!active)
+		return;
+	if (source->context->config->cgroup)
+		watch_upwards(source, xstrdup(source->context->config->cgroup));
+	table_for_each(const struct process, process, &source->context->processes)
+		watch_upwards(source, cgroup_directory_of(process->pid, "cpu"));
+}
+
+/* A process can move, and a limit can be set, at any time. Many processes take turns. */
+static void throttling_tick(struct source *source, uint64_t time_ns)
+{
+	size_t turns = rota_stride(source->context, LOOKS_PER_BUDGET_PERCENT);
+	size_t turn = ((struct throttling_source *)source)->ticks++;
+
+	table_for_each(const struct process, process, &source->context->processes) {
+		if (turn++ % turns == 0)
+			watch_upwards(source, cgroup_directory_of(process->pid, "cpu"));
+	}
+}
+
+static void throttling_destroy(struct source *source)
+{
+	table_clear(&((struct throttling_source *)source)->seen);
+	meters_destroy(source);
+}
+
+const struct source_ops throttling_ops = {
+	.name = "throttling",
+	.purpose = "time lost to a cgroup's CPU limit",
+	.size_bytes = sizeof(struct throttling_source),
+	.load = throttling_load,
+	.set_active = throttling_set_active,
+	.tick = throttling_tick,
+	.flush = meters_flush,
+	.destroy = throttling_destroy,
+};

@@ -1,0 +1,382 @@
+/* Operators: probes on the operators of each framework, on annotations, and on --probe's functions.
+ */
+#include <errno.h>
+
+#include "runtimes/torch/torch_work.h"
+#include "sources/memory/large_blocks.h"
+#include "sources/operators/ops_process.h"
+
+#include "ops.skel.h"
+
+#define LATE_REASON "it could be called before its probes were in place"
+#define REFUSED_REASON "probes would have been unsafe in some of its code"
+#define MAX_ELEMENT_BYTES 8
+
+struct ops_source {
+	struct source base;
+	struct ops_bpf *bpf;
+	struct ops_prober prober;
+	struct image *nvtx;  /* --nvtx's library */
+	struct table traced; /* struct ops_process, by process id */
+	id_vec returned_accounts;
+	uint32_t used_accounts;
+	uint64_t past_cost_ns; /* of accounts that have been returned */
+};
+
+static bool ops_is_off(const struct config *config)
+{
+	return config->ops == MODE_OFF && !config->selectors.count;
+}
+
+static bool ops_is_governed(const struct config *config)
+{
+	return config->ops == MODE_AUTO || config->ops == MODE_OFF;
+}
+
+static int ops_load(struct source *source, struct error *err)
+{
+	const struct error *failure = &source->context->calibration.uprobe_failure;
+	const struct config *config = source->context->config;
+	struct ops_source *ops = (void *)source;
+	int result;
+
+	if (*failure->text)
+		return error_set(err, -ENOTSUP, "%s", failure->text);
+	ops->bpf = source_open_object(source, ops);
+	ops->bpf->rodata->large_elements = config->tensors == MODE_OFF && config->heap == MODE_OFF
+						   ? 0
+						   : config->large_bytes / MAX_ELEMENT_BYTES;
+	result = source_load_object(source, ops->bpf->skeleton, &ops->bpf->rodata->host, err);
+	if (result)
+		return result;
+	ops->prober = (struct ops_prober){
+		source,
+		{ source, ops->bpf->bss->recipes },
+		{ source, &ops->prober.planner, bpf_map__fd(ops->bpf->maps.nodes),
+		  bpf_map__fd(ops->bpf->maps.histograms), &ops->bpf->bss->node_count },
+		ops->bpf->progs.on_site,
+		ops->bpf->bss->accounts,
+	};
+	ops->nvtx =
+		config->nvtx ? image_of_path(&source->context->library.images, config->nvtx) : NULL;
+	source_set_idle(source, config->selectors.count
+					? "no process mapped a function that --probe matches"
+					: "no process mapped a runtime that opscope knows; name "
+					  "other functions with --probe");
+	return 0;
+}
+
+static struct ops_process *find_traced(struct ops_source *ops, struct process *process)
+{
+	struct ops_process *traced = table_get(&ops->traced, &process->id, struct ops_process);
+
+	traced->process = process;
+	return traced;
+}
+
+static bool open_account(struct ops_source *ops, struct ops_process *traced)
+{
+	if (!traced->account && ops->returned_accounts.count)
+		traced->account =
+			&ops->prober.accounts[ops->returned_accounts
+						      .items[--ops->returned_accounts.count]];
+	else if (!traced->account && ops->used_accounts < MAX_ARMED_PROCESSES)
+		traced->account = &ops->prober.accounts[ops->used_accounts++];
+	if (!traced->account)
+		source_caveat(&ops->base, STATUS_PARTIAL,
+			      "processes beyond %d at once were not probed", MAX_ARMED_PROCESSES);
+	else
+		traced->account->offsets = traced->facts.offsets;
+	return traced->account;
+}
+
+static void link_image(struct ops_source *ops, struct ops_process *traced, struct image *image)
+{
+	const struct ops_plan *plan = ops_planner_find(&ops->prober.planner, image);
+
+	if (plan->points.count && !links_find(&traced->links, image) && open_account(ops, traced) &&
+	    vec_push(&traced->links,
+		     ops_process_attach(&ops->prober, traced, image, &plan->points, false))
+		    ->id)
+		source_set_idle(&ops->base, NULL);
+}
+
+/* From all of its files, as one library's operators can need what another says. */
+static void learn_runtimes(struct ops_source *ops, struct ops_process *traced)
+{
+	bool had_torch = traced->facts.has_torch;
+
+	vec_for_each(mapping, &traced->process->space.mappings) {
+		bool *is_learnt =
+			mapping->image ? table_get(&traced->learnt, &mapping->image, bool) : NULL;
+
+		for (size_t i = 0; is_learnt && !*is_learnt && frameworks[i]; i++) {
+			if (frameworks[i]->learn)
+				frameworks[i]->learn(mapping->image, &traced->facts);
+		}
+		if (is_learnt)
+			*is_learnt = true;
+	}
+	if (traced->account)
+		traced->account->offsets = traced->facts.offsets;
+	if (traced->facts.has_torch && !had_torch && traced->links.count)
+		ops_process_relink(&ops->prober, traced);
+}
+
+/*
+ * A framework's operators can take longer to probe than it takes to load. So its gate is probed
+ * first, while dlopen has not returned, and if nothing passes the gate until the rest are there, no
+ * call was missed. Returns the link, or 0.
+ */
+static int watch_gate(struct ops_source *ops, struct ops_process *traced,
+		      const struct mapping *mapping)
+{
+	scoped(vec) probe_point_vec points = ops_plan_gate(mapping->image);
+	int link;
+
+	if (!points.count || links_find(&traced->links, mapping->image) ||
+	    !open_account(ops, traced))
+		return 0;
+	traced->account->gate_calls = 0;
+	link = ops_process_attach(&ops->prober, traced, mapping->image, &points, false).id;
+	if (loader_is_busy_with(ops->base.context, traced->process, mapping))
+		return link;
+	keeper_detach(&ops->base.context->keeper, link);
+	return 0;
+}
+
+/* What names itself is not known by name yet, so it takes all of the process's operators with it.
+ */
+static void mark_late(struct ops_source *ops, uint32_t process, const struct ops_plan *plan,
+		      const char *file)
+{
+	scoped(table) struct table marked = {};
+
+	vec_for_each(point, &plan->points) {
+		const struct probed_function *function =
+			ops_function_at(&ops->prober.planner, point);
+		uint32_t name =
+			ops->prober.planner.recipes[function->recipe].flags & RECIPE_NAMES_ITSELF
+				? 0
+				: function->name;
+		bool *is_marked = table_get(&marked, &name, bool);
+
+		if (!*is_marked)
+			ops_ledger_caveat(&ops->prober.ledger, process, name, LATE_REASON);
+		*is_marked = true;
+	}
+	source_caveat(&ops->base, STATUS_PARTIAL,
+		      "%s could run before its probes were in place (--probe FILE:GLOB probes a "
+		      "file ahead)",
+		      file);
+}
+
+static void ops_arm(struct source *source, struct process *process, const struct mapping *mapping,
+		    enum arming arming)
+{
+	struct ops_source *ops = (void *)source;
+	struct ops_process *traced = find_traced(ops, process);
+	int gate = arming == ARMING_LATE && source->context->config->ops != MODE_OFF
+			   ? watch_gate(ops, traced, mapping)
+			   : 0;
+	const struct ops_plan *plan = ops_planner_find(&ops->prober.planner, mapping->image);
+	const struct link *link;
+
+	if (arming != ARMING_MISSED) {
+		if (plan->points.count || traced->links.count)
+			learn_runtimes(ops, traced);
+		link_image(ops, traced, mapping->image);
+		/* These files are armed ahead, in case they are loaded later. */
+		if (ops->nvtx)
+			link_image(ops, traced, ops->nvtx);
+		vec_for_each(selector, &source->context->config->selectors) {
+			if (selector->image)
+				link_image(ops, traced, selector->image);
+		}
+	}
+	if (arming == ARMING_LATE && plan->points.count && !plan->runs_while_loading &&
+	    (gate ? !traced->account->gate_calls
+		  : loader_is_busy_with(source->context, process, mapping)))
+		arming = ARMING_IN_TIME;
+	keeper_detach(&source->context->keeper, gate);
+	link = links_find(&traced->links, mapping->image);
+	if (link && link->is_refused)
+		ops_ledger_caveat(&ops->prober.ledger, process->id, 0, REFUSED_REASON);
+	else if (plan->points.count && !(link && link->is_empty) &&
+		 !links_cover(&traced->links, mapping, arming))
+		mark_late(ops, process->id, plan, mapping->image->name);
+}
+
+static void ops_disarm(struct source *source, struct process *process, const struct image *image,
+		       const char *loss)
+{
+	struct ops_source *ops = (void *)source;
+	struct ops_process *traced = table_find(&ops->traced, &process->id);
+
+	if (!traced || !links_drop(source, &traced->links, image))
+		return;
+	ops_windows_interrupt(&ops->prober, traced);
+	if (!loss)
+		return;
+	ops_ledger_caveat(&ops->prober.ledger, process->id, 0, loss);
+	source_caveat(source, STATUS_PARTIAL, "%s", loss);
+}
+
+static void ops_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	((struct ops_source *)source)->bpf->bss->active = active;
+}
+
+/* Returns what its probes have cost. */
+static uint64_t audit_account(struct ops_source *ops, const struct ops_process *traced,
+			      uint64_t time_ns)
+{
+	if (!traced->account)
+		return 0;
+	ops_windows_write_scales(&ops->prober, traced, time_ns);
+	if (__atomic_exchange_n(&traced->account->uncounted_calls, 0, __ATOMIC_RELAXED)) {
+		ops_ledger_caveat(&ops->prober.ledger, traced->process->id, 0,
+				  "the kernel had no room to count some calls");
+		source_caveat(&ops->base, STATUS_PARTIAL,
+			      "the kernel had no room to count some calls");
+	}
+	return traced->account->cost_ns + traced->account->window_cost_ns +
+	       traced->window.attaching_ns;
+}
+
+static void forget_traced(struct ops_source *ops, struct ops_process *traced)
+{
+	links_detach_all(&ops->base, &traced->links);
+	links_detach_all(&ops->base, &traced->window.links);
+	if (traced->account) {
+		*traced->account = (struct ops_account){};
+		vec_push(&ops->returned_accounts, traced->account - ops->prober.accounts);
+	}
+	table_clear(&traced->moved);
+	table_clear(&traced->learnt);
+	vec_free(&traced->scales);
+	runtime_facts_cleanup(&traced->facts);
+	table_remove(&ops->traced, traced);
+}
+
+static void add_node(struct ops_source *ops, struct process *process,
+		     const struct node_event *event)
+{
+	const struct ops_process *traced = find_traced(ops, process);
+	const uint32_t *scale = table_find(
+		&traced->moved, &ops->prober.planner.functions.items[event->function].unit);
+
+	ops_ledger_add_node(&ops->prober.ledger, process, &traced->facts, event,
+			    event->is_windowed && scale ? *scale : 0);
+}
+
+static void note_operand(struct process *process, const struct operand_event *event)
+{
+	for (int i = 0; i < TRACED_POOLS; i++) {
+		struct large_block *block =
+			large_blocks_access(&process->memory.pools[i].large, event->address,
+					    event->head.time_ns, EVIDENCE_OPERATORS);
+
+		/* A view can have more elements than its storage. */
+		if (block)
+			*(event->is_written ? &block->record.usage.written_bytes
+					    : &block->record.usage.read_bytes) +=
+				MIN(event->elements * torch_type_bytes(event->type),
+				    block->end - block->start);
+	}
+}
+
+static void ops_consume(struct source *source, struct process *process, const struct event *event)
+{
+	struct ops_source *ops = (void *)source;
+
+	if (event->type == EVENT_SPAN) {
+		ops_ledger_add_span(&ops->prober.ledger, (const void *)event);
+	} else if (event->type == EVENT_OP_NODE) {
+		add_node(ops, process, (const void *)event);
+	} else if (event->type == EVENT_OPERAND) {
+		note_operand(process, (const void *)event);
+	} else if (event->type == EVENT_EXIT) {
+		struct ops_process *traced = find_traced(ops, process);
+
+		ops->past_cost_ns += audit_account(ops, traced, event->time_ns);
+		if (traced->account)
+			table_get(&ops->prober.ledger.ended, &process->id, bool);
+		forget_traced(ops, traced);
+	}
+}
+
+static uint64_t ops_wake(struct source *source)
+{
+	struct ops_source *ops = (void *)source;
+	uint64_t next_ns = UINT64_MAX;
+
+	table_for_each(struct ops_process, traced, &ops->traced) {
+		uint64_t time_ns = ops_windows_run(&ops->prober, traced);
+
+		next_ns = MIN(next_ns, time_ns);
+	}
+	return next_ns;
+}
+
+/* Windows keep to the budget by themselves. */
+static uint64_t ops_process_cost_ns(struct source *source, const struct process *process)
+{
+	const struct ops_process *traced =
+		table_find(&((struct ops_source *)source)->traced, &process->id);
+
+	return traced && traced->account ? traced->account->cost_ns : 0;
+}
+
+static void ops_reduce(struct source *source, struct process *process, double kept_share)
+{
+	struct ops_source *ops = (void *)source;
+
+	ops_process_reduce(&ops->prober, find_traced(ops, process), kept_share);
+}
+
+static void ops_flush(struct source *source, uint64_t time_ns)
+{
+	struct ops_source *ops = (void *)source;
+	uint64_t cost_ns = ops->past_cost_ns;
+
+	ops_ledger_flush(&ops->prober.ledger, time_ns);
+	ops_planner_name_frames(&ops->prober.planner);
+	table_for_each(const struct ops_process, traced, &ops->traced)
+		cost_ns += audit_account(ops, traced, time_ns);
+	source_write_cost(source, time_ns, cost_ns, ops->bpf->bss->lost_events);
+	if (ops->bpf->bss->lost_events)
+		source_caveat(source, STATUS_EXACT,
+			      "the timeline lacks some calls, and the totals have them");
+}
+
+static void ops_destroy(struct source *source)
+{
+	struct ops_source *ops = (void *)source;
+
+	table_for_each(struct ops_process, traced, &ops->traced)
+		forget_traced(ops, traced);
+	ops_ledger_cleanup(&ops->prober.ledger);
+	ops_planner_cleanup(&ops->prober.planner);
+	table_clear(&ops->prober.busy_units);
+	vec_free(&ops->returned_accounts);
+	ops_bpf__destroy(ops->bpf);
+}
+
+const struct source_ops ops_ops = {
+	.name = "ops",
+	.purpose = "the operators of ML runtimes, scopes, and functions named by --probe",
+	.size_bytes = sizeof(struct ops_source),
+	.is_off = ops_is_off,
+	.load = ops_load,
+	.arm = ops_arm,
+	.disarm = ops_disarm,
+	.set_active = ops_set_active,
+	.consume = ops_consume,
+	.wake = ops_wake,
+	.is_governed = ops_is_governed,
+	.process_cost_ns = ops_process_cost_ns,
+	.reduce = ops_reduce,
+	.flush = ops_flush,
+	.destroy = ops_destroy,
+};

@@ -1,0 +1,219 @@
+#include "sources/operators/ops_plan.h"
+
+#include <fnmatch.h>
+
+#include "runtimes/survey.h"
+#include "sources/probes/site_layouts.h"
+
+struct draft {
+	struct ops_planner *planner;
+	struct image *image;
+	struct ops_plan *plan;
+	struct selector *selector;
+	struct table functions; /* the addresses planned, since aliases must count once */
+};
+
+/* Returns 0 if the table of recipes is full. */
+static uint16_t recipe_id(struct ops_planner *planner, const struct recipe *recipe)
+{
+	uint16_t *id = table_get(&planner->recipe_ids, recipe, uint16_t);
+
+	if (!*id && table_count(&planner->recipe_ids) < OPS_MAX_RECIPES) {
+		*id = table_count(&planner->recipe_ids);
+		planner->recipes[*id] = *recipe;
+	}
+	return *id;
+}
+
+static uint32_t function_id(const struct draft *draft, const struct sighting *sighting)
+{
+	const struct operator_function *function = &sighting->function;
+	struct ops_planner *planner = draft->planner;
+	uint32_t name = source_string(planner->source, function->name);
+	uint32_t *unit = table_get(&planner->units, &name, uint32_t);
+
+	if (!planner->functions.count)
+		vec_push(&planner->functions, { 0 }); /* OP_GATE */
+	if (!*unit || function->traits & OPERATOR_STANDS_ALONE)
+		*unit = planner->functions.count;
+	vec_push(&planner->functions,
+		 { name, *unit, recipe_id(planner, &function->recipe), function->kind,
+		   function->traits, sighting->framework, function->detail });
+	return planner->functions.count - 1;
+}
+
+static bool has_room(const struct draft *draft)
+{
+	struct source *source = draft->planner->source;
+
+	if (table_count(&draft->functions) > SELECTOR_MAX_FUNCTIONS ||
+	    draft->planner->functions.count >= OPS_MAX_FUNCTIONS) {
+		source_caveat(source, STATUS_PARTIAL,
+			      "functions of %s past %d were left out; narrow --probe",
+			      draft->image->name, SELECTOR_MAX_FUNCTIONS);
+		return false;
+	}
+	return true;
+}
+
+/* Returns NULL if the function has to be left out. */
+static const struct placed_function *place(const struct draft *draft, struct sighting *sighting)
+{
+	struct source *source = draft->planner->source;
+	const struct operator_function *function = &sighting->function;
+	bool was_asked_for = !sighting->framework || source->context->config->ops != MODE_AUTO;
+	const struct placed_function *placed =
+		sighting_place(sighting, draft->image, was_asked_for);
+
+	if (function->symbol.is_resolver) {
+		source_caveat(source, STATUS_PARTIAL,
+			      "%s was not probed: it only picks the function that runs, so name "
+			      "that one",
+			      function->name);
+		return NULL;
+	}
+	return site_layouts_admit(source, placed, function->name, draft->image) ? placed : NULL;
+}
+
+static void add_function(struct draft *draft, struct sighting *sighting)
+{
+	const struct operator_function *function = &sighting->function;
+	bool *is_planned =
+		table_get(&draft->functions,
+			  (&(uint64_t[]){ function->symbol.address, function->usdt.offset }), bool);
+	const struct placed_function *placed;
+	union ops_cookie cookie = { .bits = 0 };
+
+	if (*is_planned || !has_room(draft))
+		return;
+	*is_planned = true;
+	placed = place(draft, sighting);
+	if (!placed)
+		return;
+	/* With any other recipe, even the manner of its calls could be wrong. */
+	if (!recipe_id(draft->planner, &function->recipe)) {
+		source_caveat(draft->planner->source, STATUS_PARTIAL,
+			      "some functions of %s were left out, as there is room for only %d "
+			      "ways to read arguments; record fewer programs at once",
+			      draft->image->name, OPS_MAX_RECIPES - 1);
+		return;
+	}
+	cookie.function = function_id(draft, sighting);
+	cookie.recipe = vec_last(&draft->planner->functions)->recipe;
+	vec_for_each(site, &placed->sites) {
+		cookie.layout = site_layout_id(draft->planner->source, &site->layout);
+		vec_push(&draft->plan->points, { site->address + placed->to_file_offset,
+						 cookie.bits, function->usdt.semaphore });
+	}
+	draft->plan->runs_while_loading |=
+		!sighting->framework || sighting->framework->runs_while_loading;
+}
+
+static void add_operator(struct draft *draft, struct sighting *sighting)
+{
+	struct source *source = draft->planner->source;
+	const struct config *config = source->context->config;
+	struct operator_function *function = &sighting->function;
+
+	if (function->frame_name)
+		*(uint32_t *)table_get_bytes(&draft->planner->by_frame, function->frame_name,
+					     strlen(function->frame_name), sizeof(uint32_t)) =
+			source_string(source, function->name);
+	if (config->step && fnmatch(config->step, function->name, 0) == 0)
+		function->traits = OPERATOR_STAYS_ON;
+	if (function->traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
+		return;
+	/* libnvToolsExt passes each range on to --nvtx's library, where it is counted. */
+	if (sighting->framework == &nvtx_framework && config->nvtx)
+		return;
+	add_function(draft, sighting);
+}
+
+static void add_selected(void *context, const struct symbol *symbol)
+{
+	struct draft *draft = context;
+	struct sighting sighting = {
+		NULL,
+		{ symbol->name, .symbol = *symbol, .placing = PLACE_SPAN, .kind = OP_FUNCTION,
+		  .traits = draft->selector->is_step ? OPERATOR_STAYS_ON : 0 }
+	};
+
+	draft->selector->matched = true;
+	add_function(draft, &sighting);
+	placed_function_cleanup(&sighting.placed);
+}
+
+static void add_operators(struct draft *draft)
+{
+	struct table *surveys = &draft->planner->source->context->surveys;
+	sighting_vec *made = table_find(surveys, &draft->image);
+	scoped(survey) sighting_vec sightings = made ? *made : survey_image(draft->image);
+
+	if (made)
+		table_remove(surveys, made);
+	vec_for_each(sighting, &sightings)
+		add_operator(draft, sighting);
+}
+
+/* A function that both a framework and --probe know is the framework's, which knows more of it. */
+const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image)
+{
+	struct ops_plan *plan = table_get(&planner->plans, &image, struct ops_plan);
+	struct draft draft = { .planner = planner, .image = image, .plan = plan };
+	const struct config *config = planner->source->context->config;
+
+	if (plan->is_made)
+		return plan;
+	plan->is_made = true;
+	if (config->ops != MODE_OFF)
+		add_operators(&draft);
+	vec_for_each(selector, &config->selectors) {
+		draft.selector = selector;
+		selector_each_match(selector, image, add_selected, &draft);
+	}
+	table_clear(&draft.functions);
+	return plan;
+}
+
+probe_point_vec ops_plan_gate(struct image *image)
+{
+	scoped(placed_function) struct placed_function placed = {};
+	probe_point_vec points = {};
+	struct symbol gate;
+
+	for (size_t i = 0; frameworks[i] && !placed.sites.count; i++) {
+		if (frameworks[i]->gate && symbols_find_export(image, frameworks[i]->gate, &gate))
+			placed = function_place(image, &gate, (struct site_needs){}, false);
+	}
+	vec_for_each(site, &placed.sites)
+		vec_push(&points, { site->address + placed.to_file_offset,
+				    (union ops_cookie){ .function = OP_GATE }.bits });
+	return points;
+}
+
+void ops_planner_name_frames(struct ops_planner *planner)
+{
+	const struct dictionary *dictionary = &planner->source->context->capture.dictionary;
+
+	for (; planner->by_frame.head && planner->frames_named < dictionary->frames.count;
+	     planner->frames_named++) {
+		uint32_t function = dictionary->frames.items[planner->frames_named].function;
+		const char *text = dictionary_string(dictionary, function);
+		const uint32_t *name = table_find_bytes(&planner->by_frame, text, strlen(text));
+
+		if (name)
+			source_write(planner->source, RECORD_OP_FUNCTION,
+				     .op_function = { function, *name });
+	}
+}
+
+void ops_planner_cleanup(struct ops_planner *planner)
+{
+	table_for_each(struct ops_plan, plan, &planner->plans)
+		vec_free(&plan->points);
+	table_clear(&planner->plans);
+	table_clear(&planner->units);
+	table_clear(&planner->recipe_ids);
+	table_clear(&planner->by_frame);
+	vec_free(&planner->functions);
+}

@@ -1,0 +1,49 @@
+/* Which instructions of an image to probe for operators, worked out once per image. */
+#pragma once
+
+#include "runtimes/framework.h"
+#include "sources/probes/links.h"
+
+/* By its id in cookies. */
+struct probed_function {
+	uint32_t name; /* a string */
+	uint32_t unit; /* the first of the functions that go on and off with it */
+	uint16_t recipe;
+	uint8_t kind;
+	uint8_t traits;
+	const struct framework *framework; /* or NULL for --probe's */
+	const void *detail;
+};
+
+struct ops_plan {
+	bool is_made;
+	bool runs_while_loading; /* as any function that --probe names might */
+	probe_point_vec
+		points; /* their cookies have the function, its recipe, and the site's roles */
+};
+
+struct ops_planner {
+	struct source *source;
+	struct recipe *recipes; /* the kernel's */
+	struct table plans;	/* by image */
+	vec(struct probed_function) functions;
+	struct table units;	 /* by name */
+	struct table recipe_ids; /* by recipe */
+	struct table by_frame;	 /* an operator's name, a string, by its function's as text */
+	size_t frames_named;
+};
+
+const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image);
+
+/* The site of a framework's gate, which takes no time to find. Empty for any other image. */
+probe_point_vec ops_plan_gate(struct image *image);
+
+/* Says in the capture which of the frames that are new to it are operators. */
+void ops_planner_name_frames(struct ops_planner *planner);
+void ops_planner_cleanup(struct ops_planner *planner);
+
+static inline const struct probed_function *ops_function_at(const struct ops_planner *planner,
+							    const struct probe_point *point)
+{
+	return &planner->functions.items[(union ops_cookie){ .bits = point->cookie }.function];
+}

@@ -1,0 +1,154 @@
+#include "sources/operators/ops_process.h"
+
+#include <math.h>
+
+#define GENERATIONS 64
+/* Of what probes may cost, the rest is for windows. */
+#define STEADY_SHARE 0.6
+/* An operator with less than this share of the calls stays on, however short: little is gained by
+ * moving it. */
+#define NEGLIGIBLE_SHARE 0.002
+
+struct link ops_process_attach(struct ops_prober *prober, const struct ops_process *traced,
+			       struct image *image, const probe_point_vec *planned,
+			       bool is_windowed)
+{
+	const struct link *known = links_find(&traced->links, image);
+	scoped(vec) probe_point_vec points = {};
+
+	vec_for_each(point, planned) {
+		union ops_cookie cookie = { .bits = point->cookie };
+		const struct probed_function *function =
+			cookie.function ? ops_function_at(&prober->planner, point)
+					: &(struct probed_function){};
+		const uint32_t *scale = table_find(&traced->moved, &function->unit);
+
+		cookie.account = traced->account - prober->accounts;
+		cookie.generation = traced->generation;
+		cookie.is_windowed = is_windowed;
+		if ((is_windowed ? scale != NULL : scale == NULL) &&
+		    !(function->traits & OPERATOR_SERVES_TORCH && traced->facts.has_torch))
+			vec_push(&points,
+				 { point->offset, cookie.bits, point->semaphore,
+				   table_find(&prober->busy_units, &function->unit) != NULL });
+	}
+	if (!points.count)
+		return (struct link){ image, .is_empty = true };
+	return links_attach(prober->source,
+			    (struct link_request){ traced->process, image, prober->program, &points,
+						   .is_repeat = known && known->id });
+}
+
+/* The new links come before the old ones go, so that the operators that stay miss no call. */
+void ops_process_relink(struct ops_prober *prober, struct ops_process *traced)
+{
+	link_vec old = {};
+
+	vec_append(&old, traced->links.items, traced->links.count);
+	traced->generation = (traced->generation + 1) % GENERATIONS;
+	vec_for_each(link, &traced->links) {
+		uint64_t attached_ns = link->attached_ns;
+
+		if (!link->id)
+			continue;
+		*link = ops_process_attach(prober, traced, link->image,
+					   &ops_planner_find(&prober->planner, link->image)->points,
+					   false);
+		link->attached_ns = attached_ns;
+		if (!link->id && !link->is_empty)
+			ops_ledger_caveat(&prober->ledger, traced->process->id, 0,
+					  OPS_REDUCED_REASON);
+	}
+	ops_windows_interrupt(prober, traced);
+	traced->account->generation = traced->generation;
+	links_detach_all(prober->source, &old);
+}
+
+static int compare_means(const void *left, const void *right)
+{
+	const struct unit_use *a = left, *b = right;
+
+	return COMPARE(a->total_ns / a->calls, b->total_ns / b->calls) ?: COMPARE(a->unit, b->unit);
+}
+
+/* The rarest that is called often enough also stays if it can: steps are found by it, and windows
+ * scaled. */
+static const struct unit_use *find_anchor(const unit_use_vec *uses, double calls, double kept_calls)
+{
+	const struct unit_use *anchor = NULL;
+
+	vec_for_each(use, uses) {
+		if (use->calls > calls * NEGLIGIBLE_SHARE && use->calls <= kept_calls &&
+		    (!anchor || use->calls <= anchor->calls))
+			anchor = use;
+	}
+	return anchor;
+}
+
+/*
+ * Without uprobe_multi, each new set of probes is slow to define. The units that a job calls are
+ * few, and alike in its processes, so marking them all at once leaves the rest as one lasting set.
+ */
+static void note_busy_units(struct ops_prober *prober, const unit_use_vec *uses,
+			    const id_vec *picked)
+{
+	bool are_known = true;
+
+	vec_for_each(unit, picked)
+		are_known &= table_find(&prober->busy_units, unit) != NULL;
+	if (are_known)
+		return;
+	vec_for_each(use, uses)
+		table_get(&prober->busy_units, &use->unit, bool);
+}
+
+static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *traced,
+			    double kept_share)
+{
+	scoped(vec) unit_use_vec uses = ops_ledger_take_use(&prober->ledger, traced->process->id);
+	const struct unit_use *anchor;
+	double calls = 0, pacer_calls = INFINITY, left;
+	id_vec picked = {};
+
+	vec_for_each(use, &uses) {
+		use->calls *= !table_find(&traced->moved, &use->unit);
+		calls += use->calls;
+	}
+	vec_sort(&uses, compare_means);
+	anchor = find_anchor(&uses, calls, calls * kept_share);
+	left = calls;
+	vec_for_each(use, &uses) {
+		if (left <= calls * kept_share ||
+		    use->calls <= calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10) || use == anchor ||
+		    prober->planner.functions.items[use->unit].traits & OPERATOR_STAYS_ON) {
+			if (use->calls && use->pacer && use->pacer_calls < pacer_calls) {
+				traced->window.pacer = use->pacer;
+				pacer_calls = use->pacer_calls;
+			}
+			continue;
+		}
+		vec_push(&picked, use->unit);
+		left -= use->calls;
+	}
+	note_busy_units(prober, &uses, &picked);
+	return picked;
+}
+
+void ops_process_reduce(struct ops_prober *prober, struct ops_process *traced, double kept_share)
+{
+	scoped(vec) id_vec picked = pick_shortest(prober, traced, kept_share * STEADY_SHARE);
+	uint32_t scale;
+
+	if (!picked.count)
+		return;
+	scale = ++prober->last_scale;
+	vec_for_each(unit, &picked)
+		*table_get(&traced->moved, unit, uint32_t) = scale;
+	ops_process_relink(prober, traced);
+	traced->account->next_mode = traced->account->mode = OPS_BETWEEN_WINDOWS;
+	ops_ledger_mark_moved(&prober->ledger, traced->process->id, &picked, scale);
+	ops_windows_begin(prober, traced, scale);
+	source_caveat(prober->source, STATUS_ESTIMATED,
+		      "the shortest were counted in windows to keep the budget; --ops exact counts "
+		      "every call");
+}

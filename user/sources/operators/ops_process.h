@@ -1,0 +1,90 @@
+/* One process's operator probes: those that stay on, and those that are on only in windows. */
+#pragma once
+
+#include "sources/operators/ops_ledger.h"
+
+/* How far a process has got, in all and within windows. */
+struct progress_marks {
+	uint64_t anchor_calls;
+	uint64_t window_anchor_calls;
+	uint64_t work_ns; /* CPU time, less that of probes */
+	uint64_t window_work_ns;
+	uint64_t window_cost_ns;
+};
+
+/* For the units that were moved to windows together, and what had passed by then. */
+struct scale {
+	uint32_t id;
+	struct progress_marks start;
+};
+
+enum window_state {
+	WINDOW_NONE,
+	WINDOW_DUE_LATER,
+	WINDOW_OPENING, /* at the pacer's next call, like closing */
+	WINDOW_OPEN,
+	WINDOW_CLOSING,
+	WINDOW_CLOSED, /* its probes stay a moment, for the exits of calls that began in it */
+};
+
+struct window {
+	enum window_state state;
+	link_vec links;
+	uint64_t next_ns; /* when to look at it again */
+	uint64_t due_work_ns;
+	uint64_t pacer; /* a name key, or 0 */
+	unsigned int missed_paces;
+	uint64_t asked_cost_ns;
+	uint64_t changed_ns; /* its state */
+	struct progress_marks at_opening;
+	uint64_t last_work_ns; /* for once the process has gone */
+	uint64_t mean_cost_ns;
+	uint64_t past_work_ns;	/* within those that have closed */
+	uint64_t cycle_cost_ns; /* the account's costs when the last one closed */
+	uint64_t cycle_window_cost_ns;
+	uint64_t cycle_work_ns;
+	uint64_t attaching_ns; /* in all */
+};
+
+struct ops_process {
+	struct process *process;
+	struct ops_account *account; /* NULL until it has probes */
+	link_vec links;
+	uint32_t generation;
+	struct table learnt; /* its keys are images */
+	struct table moved;  /* the id of its scale, by unit */
+	vec(struct scale) scales;
+	struct window window;
+	struct runtime_facts facts;
+};
+
+/* What they all share. */
+struct ops_prober {
+	struct source *source;
+	struct ops_planner planner;
+	struct ops_ledger ledger;
+	const struct bpf_program *program;
+	struct ops_account *accounts;
+	uint32_t last_scale;
+	struct table busy_units; /* its keys are the units that may be moved to windows */
+};
+
+/* Returns the link for the planned points that stay on, or for the others. Its id is 0 if there are
+ * none. */
+struct link ops_process_attach(struct ops_prober *prober, const struct ops_process *traced,
+			       struct image *image, const probe_point_vec *planned,
+			       bool is_windowed);
+
+/* For when what it is to have probed has changed. */
+void ops_process_relink(struct ops_prober *prober, struct ops_process *traced);
+
+/* Moves the shortest operators to windows, until the rest cost kept_share of what all did. */
+void ops_process_reduce(struct ops_prober *prober, struct ops_process *traced, double kept_share);
+
+void ops_windows_begin(struct ops_prober *prober, struct ops_process *traced, uint32_t scale);
+/* Ends the one that is open, if any is. */
+void ops_windows_interrupt(struct ops_prober *prober, struct ops_process *traced);
+/* Opens and closes windows when it is time. Returns when it next is, or UINT64_MAX. */
+uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced);
+void ops_windows_write_scales(struct ops_prober *prober, const struct ops_process *traced,
+			      uint64_t time_ns);

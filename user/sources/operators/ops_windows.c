@@ -1,0 +1,210 @@
+/*
+ * Hot, short operators are probed in brief windows, spaced to fit the budget. Their counts are then
+ * scaled by those of the operators that stay on, or failing that by CPU time.
+ */
+#include "sources/operators/ops_process.h"
+
+/* In the process's own time, without that of probes, or phases of many calls would be cut short. */
+#define WINDOW_NS (20 * NS_PER_MS)
+/* A paced one goes on to the end of its step. With steps longer than the wait, they are not paced.
+ */
+#define PACED_WINDOW_NS (10 * NS_PER_MS)
+#define PACE_WAIT_NS (100 * NS_PER_MS)
+#define MAX_MISSED_PACES 3
+#define MAX_WINDOW_COST_NS (10 * NS_PER_MS)
+#define LOOK_NS (2 * NS_PER_MS)
+#define IDLE_LOOK_NS (100 * NS_PER_MS)
+/* What putting breakpoints in and taking them out costs the process. */
+#define CYCLE_COST_NS (600 * NS_PER_US)
+#define MIN_SHARE 0.3
+#define MIN_ANCHOR_CALLS 30 /* unless windows are paced, and so have no rounding */
+
+static struct progress_marks progress_of(const struct ops_process *traced)
+{
+	const struct ops_account *account = traced->account;
+	uint64_t cpu_ns = proc_cpu_ns(traced->process->pid),
+		 cost_ns = account->cost_ns + account->window_cost_ns;
+	struct progress_marks marks = { account->anchor_calls, account->window_anchor_calls,
+					cpu_ns > cost_ns ? cpu_ns - cost_ns
+							 : traced->window.last_work_ns,
+					traced->window.past_work_ns, account->window_cost_ns };
+
+	if ((traced->window.state == WINDOW_OPEN || traced->window.state == WINDOW_CLOSING) &&
+	    marks.work_ns > traced->window.at_opening.work_ns)
+		marks.window_work_ns += marks.work_ns - traced->window.at_opening.work_ns;
+	return marks;
+}
+
+void ops_windows_begin(struct ops_prober *prober, struct ops_process *traced, uint32_t scale)
+{
+	struct window *window = &traced->window;
+	struct progress_marks marks = progress_of(traced);
+
+	vec_push(&traced->scales, { scale, marks });
+	window->state = WINDOW_DUE_LATER;
+	window->cycle_cost_ns = traced->account->cost_ns;
+	window->cycle_work_ns = marks.work_ns;
+	window->due_work_ns = marks.work_ns + WINDOW_NS;
+	window->next_ns = window->missed_paces = 0;
+	prober->source->context->wake_ns = 0;
+}
+
+/* Has the kernel change the mode at the pacer's next call, or without one changes it now. */
+static void ask_for_mode(struct ops_process *traced, enum ops_mode mode, enum window_state waiting)
+{
+	struct window *window = &traced->window;
+
+	traced->account->next_mode = mode;
+	traced->account->pacer = window->missed_paces < MAX_MISSED_PACES ? window->pacer : 0;
+	if (!traced->account->pacer)
+		traced->account->mode = mode;
+	window->state = waiting;
+	window->asked_cost_ns = traced->account->window_cost_ns;
+	window->changed_ns = now_ns();
+}
+
+static bool has_changed_mode(struct ops_process *traced)
+{
+	struct window *window = &traced->window;
+
+	if (traced->account->mode == traced->account->next_mode) {
+		window->missed_paces *= !traced->account->pacer;
+	} else if (now_ns() - window->changed_ns >= PACE_WAIT_NS ||
+		   traced->account->window_cost_ns - window->asked_cost_ns >= MAX_WINDOW_COST_NS) {
+		window->missed_paces++;
+		traced->account->mode = traced->account->next_mode;
+	}
+	return traced->account->mode == traced->account->next_mode;
+}
+
+static void attach_window(struct ops_prober *prober, struct ops_process *traced)
+{
+	struct window *window = &traced->window;
+
+	vec_for_each(link, &traced->links) {
+		struct link added;
+
+		if (link->is_refused)
+			continue;
+		added = ops_process_attach(prober, traced, link->image,
+					   &ops_planner_find(&prober->planner, link->image)->points,
+					   true);
+		vec_push(&window->links, added);
+		if (!added.id && !added.is_empty) {
+			links_detach_all(prober->source, &window->links);
+			window->state = WINDOW_NONE;
+			return;
+		}
+	}
+	window->attaching_ns += CYCLE_COST_NS;
+	ask_for_mode(traced, OPS_IN_WINDOW, WINDOW_OPENING);
+}
+
+static void open_window(struct ops_process *traced)
+{
+	traced->window.at_opening = progress_of(traced);
+	traced->window.changed_ns = now_ns();
+	traced->window.state = WINDOW_OPEN;
+}
+
+static bool is_long_enough(const struct ops_process *traced)
+{
+	uint64_t cost_ns =
+		traced->account->window_cost_ns - traced->window.at_opening.window_cost_ns;
+
+	return now_ns() - traced->window.changed_ns >=
+		       (traced->account->pacer ? PACED_WINDOW_NS : WINDOW_NS) + cost_ns ||
+	       cost_ns >= MAX_WINDOW_COST_NS;
+}
+
+static void close_window(struct ops_process *traced)
+{
+	traced->account->next_mode = traced->account->mode = OPS_BETWEEN_WINDOWS;
+	traced->window.past_work_ns = progress_of(traced).window_work_ns;
+	traced->window.state = WINDOW_CLOSED;
+}
+
+/* The next comes when the process has done enough work to pay for this one, give or take a half. */
+static void end_cycle(struct ops_prober *prober, struct ops_process *traced)
+{
+	struct window *window = &traced->window;
+	uint64_t work_ns = progress_of(traced).work_ns;
+	double share = prober->source->context->probe_share;
+	double steady_share = (double)take_rise(traced->account->cost_ns, &window->cycle_cost_ns) /
+			      (double)MAX(take_rise(work_ns, &window->cycle_work_ns), 1);
+	uint64_t cost_ns =
+		take_rise(traced->account->window_cost_ns, &window->cycle_window_cost_ns) +
+		CYCLE_COST_NS;
+
+	links_detach_all(prober->source, &window->links);
+	traced->account->window++;
+	/* Gaps that followed each window's own cost would give the costly phases too little weight.
+	 */
+	window->mean_cost_ns =
+		window->mean_cost_ns ? (window->mean_cost_ns * 7 + cost_ns) / 8 : cost_ns;
+	window->due_work_ns = work_ns + (uint64_t)((double)window->mean_cost_ns /
+						   MAX(share - steady_share, share * MIN_SHARE) *
+						   (0.5 + drand48()));
+	window->state = WINDOW_DUE_LATER;
+}
+
+void ops_windows_interrupt(struct ops_prober *prober, struct ops_process *traced)
+{
+	if (traced->window.state < WINDOW_OPENING)
+		return;
+	close_window(traced);
+	end_cycle(prober, traced);
+}
+
+uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
+{
+	struct window *window = &traced->window;
+	uint64_t wait_ns = LOOK_NS;
+
+	if (window->state == WINDOW_NONE || now_ns() < window->next_ns)
+		return window->state == WINDOW_NONE ? UINT64_MAX : window->next_ns;
+	window->last_work_ns = progress_of(traced).work_ns;
+	if (window->state == WINDOW_CLOSED)
+		end_cycle(prober, traced);
+	else if (window->state == WINDOW_DUE_LATER && window->last_work_ns >= window->due_work_ns)
+		attach_window(prober, traced);
+	else if (window->state == WINDOW_DUE_LATER)
+		wait_ns = MIN(MAX((window->due_work_ns - window->last_work_ns) / 2, 5 * LOOK_NS),
+			      IDLE_LOOK_NS);
+	else if (window->state == WINDOW_OPEN && is_long_enough(traced))
+		ask_for_mode(traced, OPS_BETWEEN_WINDOWS, WINDOW_CLOSING);
+	if (window->state == WINDOW_OPENING && has_changed_mode(traced))
+		open_window(traced);
+	else if (window->state == WINDOW_CLOSING && has_changed_mode(traced))
+		close_window(traced);
+	return window->next_ns = now_ns() + (window->state == WINDOW_CLOSED ? NS_PER_MS : wait_ns);
+}
+
+/* Where probes are most of a window's time, what is left of it is mostly the error of their cost.
+ */
+void ops_windows_write_scales(struct ops_prober *prober, const struct ops_process *traced,
+			      uint64_t time_ns)
+{
+	struct progress_marks now =
+		traced->scales.count ? progress_of(traced) : (struct progress_marks){};
+
+	vec_for_each(scale, &traced->scales) {
+		struct record record = { RECORD_OP_SCALE, time_ns, traced->process->id,
+					 .scale.id = scale->id };
+		uint64_t anchors = now.window_anchor_calls - scale->start.window_anchor_calls;
+		uint64_t work_ns =
+			now.window_work_ns - MIN(scale->start.window_work_ns, now.window_work_ns);
+
+		if (anchors >= (traced->account->pacer && !traced->window.missed_paces
+					? 1
+					: MIN_ANCHOR_CALLS)) {
+			record.scale.whole = now.anchor_calls - scale->start.anchor_calls;
+			record.scale.in_windows = anchors;
+		} else if (work_ns > now.window_cost_ns - scale->start.window_cost_ns &&
+			   now.work_ns > scale->start.work_ns) {
+			record.scale.whole = now.work_ns - scale->start.work_ns;
+			record.scale.in_windows = work_ns;
+		}
+		capture_write(&prober->source->context->capture, &record);
+	}
+}

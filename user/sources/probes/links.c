@@ -1,0 +1,160 @@
+#include "sources/probes/links.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "sources/probes/probe_guard.h"
+#include "sources/probes/probed_files.h"
+
+struct link *links_find(const link_vec *links, const struct image *image)
+{
+	vec_for_each(link, links) {
+		if (link->image == image)
+			return link;
+	}
+	return NULL;
+}
+
+static void explain_failure(struct source *source, const struct image *image, int code)
+{
+	if (code == -ESRCH)
+		source_caveat(source, STATUS_PARTIAL,
+			      "a process or its main thread ended before it could be probed");
+	else if (code == -EPIPE)
+		source_caveat(source, STATUS_PARTIAL,
+			      "code went unprobed, as " KEEPER_DEATH_REASON);
+	else
+		source_caveat(source, STATUS_PARTIAL, "cannot probe %s: %s", image->name,
+			      strerror(-code));
+}
+
+static struct link attach(struct source *source, struct link_request request)
+{
+	pid_t pid = request.process->pid;
+	/* The kernel finds the memory through the main thread, and without it silently arms
+	 * nothing. */
+	int id = proc_live_thread(pid) == pid
+			 ? keeper_attach(&source->context->keeper,
+					 &(struct uprobe_request){ bpf_program__fd(request.program),
+								   request.image->fd, pid,
+								   request.points->items,
+								   request.points->count })
+			 : -ESRCH;
+
+	if (id < 0 && !request.is_optional)
+		explain_failure(source, request.image, id);
+	return (struct link){ .image = request.image, .id = MAX(id, 0), .attached_ns = now_ns() };
+}
+
+/* The file is made known first, so that the process is held if it does anything with it. */
+struct link links_attach(struct source *source, struct link_request request)
+{
+	const char *refusal = NULL;
+
+	if (!request.is_repeat) {
+		probed_files_add(source->context, &request);
+		refusal = probe_guard_refusal(source, &request);
+	}
+	if (!refusal)
+		return attach(source, request);
+	/* The tasks source probes dlopen only to help the others, and has nothing to miss. */
+	if (source->ops != &tasks_ops)
+		source_caveat(source, STATUS_PARTIAL, "%s was not probed: %s", request.image->name,
+			      refusal);
+	return (struct link){ .image = request.image, .is_refused = true };
+}
+
+bool links_drop(struct source *source, link_vec *links, const struct image *image)
+{
+	size_t count = links->count;
+
+	for (size_t i = count; i-- > 0;) {
+		if (links->items[i].image != image)
+			continue;
+		keeper_detach(&source->context->keeper, links->items[i].id);
+		vec_remove(links, i, 1);
+	}
+	return links->count < count;
+}
+
+bool links_were_refused(const link_vec *links, const struct image *image)
+{
+	const struct link *link = links_find(links, image);
+
+	return link && link->is_refused;
+}
+
+void links_detach_all(struct source *source, link_vec *links)
+{
+	vec_for_each(link, links)
+		keeper_detach(&source->context->keeper, link->id);
+	vec_free(links);
+}
+
+bool links_cover(const link_vec *links, const struct mapping *mapping, enum arming arming)
+{
+	const struct link *link = links_find(links, mapping->image);
+
+	return link && link->id &&
+	       (arming == ARMING_IN_TIME || link->attached_ns <= mapping->mapped_ns);
+}
+
+bool loader_is_busy_with(const struct source_context *context, const struct process *process,
+			 const struct mapping *mapping)
+{
+	struct loading loading;
+
+	return bpf_map_lookup_elem(source_shared_map(context, "loadings"), &process->space.id,
+				   &loading) == 0 &&
+	       loading.depth > 0 && loading.began_ns <= mapping->mapped_ns;
+}
+
+const link_vec *link_book_arm(struct link_book *book, struct source *source,
+			      const struct bpf_program *program, link_planner *plan,
+			      struct process *process, const struct mapping *mapping,
+			      enum arming arming)
+{
+	probe_point_vec *points = table_find(&book->plans, &mapping->image);
+	link_vec *links;
+
+	if (!points) {
+		points = table_get(&book->plans, &mapping->image, probe_point_vec);
+		plan(source, mapping->image, points);
+	}
+	if (!points->count)
+		return NULL;
+	links = table_get(&book->links, &process->id, link_vec);
+	if (arming != ARMING_MISSED && !links_find(links, mapping->image))
+		vec_push(links, links_attach(source, (struct link_request){ process, mapping->image,
+									    program, points,
+									    .is_optional = true }));
+	return links;
+}
+
+bool link_book_disarm(struct link_book *book, struct source *source, const struct process *process,
+		      const struct image *image)
+{
+	link_vec *links = table_find(&book->links, &process->id);
+
+	return links && links_drop(source, links, image);
+}
+
+void link_book_forget(struct link_book *book, struct source *source, const struct process *process)
+{
+	link_vec *links = table_find(&book->links, &process->id);
+
+	if (!links)
+		return;
+	links_detach_all(source, links);
+	table_remove(&book->links, links);
+}
+
+void link_book_cleanup(struct link_book *book)
+{
+	table_for_each(probe_point_vec, points, &book->plans)
+		vec_free(points);
+	table_for_each(link_vec, links, &book->links)
+		vec_free(links);
+	table_clear(&book->plans);
+	table_clear(&book->links);
+}

@@ -1,0 +1,210 @@
+#include "sources/probes/probe_guard.h"
+
+#include "probe/code_copying.h"
+
+#define REMAPPING_REASON                                                                           \
+	"the process can move code to anonymous memory, where a copied breakpoint would kill it; " \
+	"`exact` or --probe takes that risk"
+#define BREAKPOINT 0xcc
+/* The bytes around a site that must be as in the file: a hook's jump, and the longest instruction.
+ */
+#define BYTES_BEFORE_SITE 1
+#define BYTES_FROM_SITE 15
+
+/* Worked out once for each image, when first needed. */
+struct copier {
+	bool has_read_others;
+	bool has_read_itself;
+	enum code_copying of_others;
+	bool remaps_itself;
+};
+
+static enum code_copying copying_of_others(struct source_context *context,
+					   const struct image *image)
+{
+	struct copier *copier = table_get(&context->copiers, &image, struct copier);
+
+	if (!copier->has_read_others)
+		copier->of_others = code_copying_of_others(image);
+	copier->has_read_others = true;
+	return copier->of_others;
+}
+
+static bool remaps_itself(struct source_context *context, const struct image *image)
+{
+	struct copier *copier = table_get(&context->copiers, &image, struct copier);
+
+	if (!copier->has_read_itself)
+		copier->remaps_itself = code_copying_remaps_itself(image);
+	copier->has_read_itself = true;
+	return copier->remaps_itself;
+}
+
+/* The kernel gave such a program no loader, so any other code in it is there by its own doing. */
+static enum hazard examine_program(struct process *process)
+{
+	pid_t tid = proc_live_thread(process->pid);
+	scoped(memory) char *link = string_printf("/proc/%d/exe", tid);
+	char path[PATH_MAX] = "";
+	struct stat status;
+
+	if (stat(link, &status) != 0 || readlink(link, path, sizeof(path) - 1) < 0)
+		return HAZARD_NONE;
+	process->program_inode = status.st_ino;
+	if (proc_loader_base(tid) || starts_with(lbasename(path), "ld-"))
+		return HAZARD_NONE;
+	return HAZARD_OWN_LOADER;
+}
+
+bool probe_guard_examine(struct source_context *context, struct process *process)
+{
+	unsigned int before = process->hazards;
+
+	if (!process->is_examined)
+		process->hazards |= examine_program(process);
+	process->is_examined = true;
+	vec_for_each(mapping, &process->space.mappings) {
+		enum code_copying copying = mapping->image && !mapping->offered
+						    ? copying_of_others(context, mapping->image)
+						    : COPYING_NONE;
+
+		if (copying == COPYING_REMAPS)
+			process->hazards |= HAZARD_REMAPPER;
+		if (copying == COPYING_TRANSLATES)
+			process->hazards |= HAZARD_TRANSLATOR;
+	}
+	return process->hazards != before;
+}
+
+/* With `exact` or --probe the user takes a risk, though not one that is certain to be fatal. */
+static bool is_forced(const struct source *source)
+{
+	const struct config *config = source->context->config;
+
+	if (source->ops == &ops_ops && config->selectors.count)
+		return true;
+	return source->ops->is_governed && !source->ops->is_governed(config);
+}
+
+const char *probe_guard_hazard(const struct source *source, const struct process *process,
+			       const struct image *image)
+{
+	if (process->hazards & HAZARD_TRANSLATOR ||
+	    (process->hazards & HAZARD_OWN_LOADER &&
+	     image->status.st_ino != process->program_inode))
+		return "the process loads and may translate code by itself, as Valgrind and QEMU "
+		       "do, "
+		       "and a copied breakpoint would kill it";
+	if (process->hazards & HAZARD_REMAPPER && !is_forced(source))
+		return REMAPPING_REASON;
+	return NULL;
+}
+
+/* A debugger's breakpoints and ours would each take the other for the program's own code. */
+static bool is_being_debugged(pid_t pid)
+{
+	scoped(memory) char *our_thread = NULL;
+	uint64_t tracer = 0;
+	char text[4096];
+
+	proc_read(text, sizeof(text), "/proc/%d/status", pid);
+	proc_field(text, "TracerPid:", &tracer);
+	our_thread = string_printf("/proc/self/task/%lu", tracer);
+	return tracer && access(our_thread, F_OK) != 0;
+}
+
+static const struct mapping *mapping_of(const struct link_request *request, uint64_t offset)
+{
+	vec_for_each(mapping, &request->process->space.mappings) {
+		if (mapping->image == request->image &&
+		    offset - mapping->offset < mapping->end - mapping->start)
+			return mapping;
+	}
+	return NULL;
+}
+
+/*
+ * The kernel would overwrite a byte of the patch, and then run the file's instruction in its place.
+ * Breakpoints are those of other probes, which share a site without harm.
+ */
+static bool is_patched(const struct link_request *request, uint64_t offset)
+{
+	const struct mapping *mapping = mapping_of(request, offset);
+	uint8_t live[BYTES_BEFORE_SITE + BYTES_FROM_SITE], original[sizeof(live)];
+
+	offset -= BYTES_BEFORE_SITE;
+	if (!mapping || offset < mapping->offset ||
+	    !image_read(request->image, offset, original, sizeof(original)) ||
+	    proc_read_memory(request->process->pid, mapping->start + offset - mapping->offset, live,
+			     sizeof(live)) != sizeof(live))
+		return false;
+	for (size_t i = 0; i < sizeof(live); i++) {
+		if (live[i] != original[i] && live[i] != BREAKPOINT)
+			return true;
+	}
+	return false;
+}
+
+struct data_search {
+	const struct link_request *request;
+	bool is_found;
+};
+
+/* A loaded file's read-only segments can share a page of the file with its code. */
+static bool is_part_of_loaded_copy(const struct link_request *request,
+				   const struct proc_mapping *data)
+{
+	const struct image *image = request->image;
+
+	vec_for_each(code, &request->process->space.mappings) {
+		uint64_t address;
+
+		if (code->image != image)
+			continue;
+		address = data->start - space_load_bias(code);
+		vec_for_each(segment, &image->segments) {
+			if (address + (data->end - data->start) > segment->p_vaddr &&
+			    address < segment->p_vaddr + segment->p_memsz)
+				return true;
+		}
+	}
+	return false;
+}
+
+static void find_data_mapping(void *context, const struct proc_mapping *mapping)
+{
+	struct data_search *search = context;
+	const struct link_request *request = search->request;
+
+	if (mapping->inode != request->image->status.st_ino ||
+	    strcmp(mapping->permissions, "r--p") != 0 ||
+	    strcmp(lbasename(mapping->path), request->image->name) != 0 ||
+	    is_part_of_loaded_copy(request, mapping))
+		return;
+	vec_for_each(point, request->points)
+		search->is_found |= point->offset - mapping->offset < mapping->end - mapping->start;
+}
+
+const char *probe_guard_refusal(struct source *source, const struct link_request *request)
+{
+	const struct process *process = request->process;
+	struct data_search search = { request };
+	const char *hazard = probe_guard_hazard(source, process, request->image);
+
+	/* A file that --probe names is probed before it is mapped. */
+	if (!space_maps(&process->space, request->image))
+		return NULL;
+	if (hazard)
+		return hazard;
+	if (!is_forced(source) && remaps_itself(source->context, request->image))
+		return REMAPPING_REASON;
+	if (!is_forced(source) && is_being_debugged(process->pid))
+		return "a debugger or a tracer has the process; `exact` or --probe probes it "
+		       "anyway";
+	vec_for_each(point, request->points) {
+		if (is_patched(request, point->offset))
+			return "the process has patched the code where a probe would go";
+	}
+	proc_each_mapping(process->pid, find_data_mapping, &search);
+	return search.is_found ? DATA_MAPPING_REASON : NULL;
+}

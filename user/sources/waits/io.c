@@ -1,0 +1,197 @@
+/* I/O by file and socket. The kernel keeps the totals, and this names and copies them. */
+#include <arpa/inet.h>
+#include <bpf/bpf.h>
+
+#include "io_maps.h"
+#include "sources/cpu/cpu_events.h"
+
+#include "io.skel.h"
+
+#define FIRST_EPHEMERAL_PORT 32768
+/* Of the two programs, for each call. */
+#define CALL_COST_NS 500
+#define MAX_NAMES 100000
+#define OTHER_FILES "[other files]"
+
+struct written {
+	struct io_totals totals[IO_OPERATIONS];
+	uint32_t name;
+};
+
+struct io_source {
+	struct source base;
+	struct io_bpf *bpf;
+	struct cpu_events faults;
+	uint64_t calls;
+	struct table written; /* by struct file_key */
+};
+
+static int io_load(struct source *source, struct error *err)
+{
+	struct io_source *io = (void *)source;
+	bool has_find_vma = source->context->features.has_find_vma;
+
+	io->bpf = source_open_object(source, io);
+	bpf_program__set_autoload(io->bpf->progs.on_major_fault, has_find_vma);
+	bpf_program__set_autoload(io->bpf->progs.on_major_fault_by_tree, !has_find_vma);
+	return source_load_object(source, io->bpf->skeleton, &io->bpf->rodata->host, err)
+		       ?: cpu_events_open(
+				  &io->faults,
+				  (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
+							    .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+							    .sample_period = 1 },
+				  has_find_vma ? io->bpf->progs.on_major_fault
+					       : io->bpf->progs.on_major_fault_by_tree,
+				  "count major faults", err);
+}
+
+static int io_attach(struct source *source, struct error *err)
+{
+	if (io_bpf__attach(((struct io_source *)source)->bpf) != 0)
+		return error_set(err, -errno,
+				 "cannot attach to the tracepoints of system calls: %m");
+	return 0;
+}
+
+static void io_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	struct io_source *io = (void *)source;
+
+	io->bpf->bss->active = active;
+	cpu_events_switch(&io->faults, active);
+}
+
+/* A port that the kernel chose is left out, so that the connections to one service share a row. */
+static char *endpoint_text(int family, const struct endpoint *end, const struct endpoint *other)
+{
+	bool is_chosen = end->port >= FIRST_EPHEMERAL_PORT && other->port &&
+			 other->port < FIRST_EPHEMERAL_PORT;
+	char address[INET6_ADDRSTRLEN];
+	scoped(memory) char *port = string_printf(is_chosen || !end->port ? "*" : "%u", end->port);
+
+	return string_printf(family == AF_INET6 ? "[%s]:%s" : "%s:%s",
+			     inet_ntop(family, end->address, address, sizeof(address)), port);
+}
+
+static char *socket_text(const struct file_key *key, const struct file_name *name)
+{
+	const typeof(name->socket) *socket = &name->socket;
+	scoped(memory) char *local = NULL;
+	scoped(memory) char *peer = NULL;
+
+	if (socket->family != AF_INET && socket->family != AF_INET6)
+		return string_printf("%s:[%llu]", socket->family == AF_UNIX ? "unix" : "socket",
+				     key->inode);
+	local = endpoint_text(socket->family, &socket->local, &socket->peer);
+	peer = endpoint_text(socket->family, &socket->peer, &socket->local);
+	return concat(socket->protocol == IPPROTO_TCP	? "tcp "
+		      : socket->protocol == IPPROTO_UDP ? "udp "
+							: "ip ",
+		      local, " -> ", peer, NULL);
+}
+
+static char *name_text(const struct file_key *key, const struct file_name *name)
+{
+	scoped(memory) char *path = xstrdup("");
+
+	if (name->type == FILE_TYPE_SOCKET)
+		return socket_text(key, name);
+	if (name->type == FILE_TYPE_PIPE && !name->is_whole)
+		return string_printf("pipe:[%llu]", key->inode);
+	for (const char *part = name->parts; part < name->parts + IO_PATH_BYTES && *part;
+	     part += strlen(part) + 1)
+		path = reconcat(path, "/", part, path, NULL);
+	if (!*path)
+		return xstrdup(OTHER_FILES);
+	/* One part and no root is a file that is in no directory, such as a memfd. */
+	return name->is_whole	       ? xstrdup(path)
+	       : strchr(path + 1, '/') ? concat("...", path, NULL)
+				       : xstrdup(path + 1);
+}
+
+static uint32_t name_of(struct io_source *io, const struct file_key *key,
+			const struct file_name *name)
+{
+	struct dictionary *dictionary = &io->base.context->capture.dictionary;
+	scoped(memory) char *text = name_text(key, name);
+
+	if (dictionary->passing_strings >= MAX_NAMES &&
+	    !table_find_bytes(&dictionary->string_ids, text, strlen(text)))
+		return source_string(&io->base, OTHER_FILES);
+	return dictionary_add_passing(dictionary, text);
+}
+
+#define RISE(field) take_rise(now->field, (uint64_t *)&before->field)
+
+/* Returns whether anything had changed. */
+static bool write_rise(struct io_source *io, const struct file_key *key,
+		       const struct file_account *account, uint64_t time_ns)
+{
+	static const char *const operations[] = { "read", "write", "sync", "major_fault" };
+	struct written *written = table_get(&io->written, key, struct written);
+	bool has_changed = false;
+
+	written->name = written->name ?: name_of(io, key, &account->name);
+	for (int i = 0; i < IO_OPERATIONS; i++) {
+		const struct io_totals *now = &account->totals[i];
+		struct io_totals *before = &written->totals[i];
+
+		if (memcmp(now, before, sizeof(*now)) == 0)
+			continue;
+		io->calls += now->calls - before->calls;
+		source_write(&io->base, RECORD_CALLS, time_ns, key->process,
+			     .calls = { CALLS_FILE, written->name,
+					source_string(&io->base, operations[i]), account->name.type,
+					0, RISE(calls), RISE(errors), RISE(total_ns),
+					RISE(max_ns) ? now->max_ns : 0, RISE(bytes) });
+		has_changed = true;
+	}
+	return has_changed;
+}
+
+static void io_flush(struct source *source, uint64_t time_ns)
+{
+	struct io_source *io = (void *)source;
+	struct io_bpf__bss *counts = io->bpf->bss;
+	int map = bpf_map__fd(io->bpf->maps.accounts);
+	scoped(vec) vec(struct file_key) keys = {};
+	struct file_account account;
+	struct file_key next;
+
+	while (bpf_map_get_next_key(map, keys.count ? vec_last(&keys) : NULL, &next) == 0)
+		vec_push(&keys, next);
+	vec_for_each(key, &keys) {
+		/* An account that has been idle since the last flush is closed. */
+		if (bpf_map_lookup_elem(map, key, &account) != 0 ||
+		    write_rise(io, key, &account, time_ns) ||
+		    bpf_map_lookup_and_delete_elem(map, key, &account) != 0)
+			continue;
+		write_rise(io, key, &account, time_ns);
+		table_remove(&io->written, table_find(&io->written, key));
+		__sync_fetch_and_sub(&counts->open_accounts, key->file_system != 0);
+	}
+	source_write_cost(source, time_ns, io->calls * CALL_COST_NS, counts->lost_events);
+	if (counts->lost_events)
+		source_caveat(source, STATUS_PARTIAL,
+			      "the kernel had no memory to count some calls");
+}
+
+static void io_destroy(struct source *source)
+{
+	struct io_source *io = (void *)source;
+
+	table_clear(&io->written);
+	cpu_events_cleanup(&io->faults);
+	io_bpf__destroy(io->bpf);
+}
+
+const struct source_ops io_ops = {
+	.name = "io",
+	.purpose = "reads, writes and major faults, by file and socket",
+	.size_bytes = sizeof(struct io_source),
+	.load = io_load,
+	.attach = io_attach,
+	.set_active = io_set_active,
+	.flush = io_flush,
+	.destroy = io_destroy,
+};

@@ -1,0 +1,325 @@
+/* The scheduler: each thread's time by state. The kernel keeps the totals, and this copies them. */
+#include <bpf/bpf.h>
+#include <xxhash.h>
+
+#include "sched_maps.h"
+#include "sources/source.h"
+#include "sources/waits/blocked.h"
+#include "sources/waits/sched_hooks.h"
+#include "stacks/unwind/unwinder.h"
+
+#include "sched.skel.h"
+
+#define STACKS_PER_BUDGET_PERCENT 30 /* a second */
+#define THREADS_PER_CPU 256
+#define LOCK_SHIFT 22 /* leaves a number of six bytes in a capture */
+
+/* A clock that was started from /proc, for a thread that had just gone, ends with its program. */
+struct cutoff {
+	uint64_t time_ns;
+	uint32_t surviving_tid; /* the one that an exec leaves */
+};
+
+struct sched_source {
+	struct source base;
+	struct sched_bpf *bpf;
+	int threads;
+	struct table written; /* a struct thread_clock, by struct thread_key */
+	struct table cutoffs; /* by process id */
+	uint64_t salt;
+};
+
+/* Each process of a job can start a thread for every CPU, in each of several pools. */
+static int max_threads(void)
+{
+	return MAX(SCHED_MAX_THREADS, THREADS_PER_CPU * (int)sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static int sched_load(struct source *source, struct error *err)
+{
+	struct sched_source *sched = (void *)source;
+	int result;
+
+	arc4random_buf(&sched->salt, sizeof(sched->salt));
+	sched->bpf = source_open_object(source, sched);
+	bpf_map__set_max_entries(sched->bpf->maps.threads, max_threads());
+	bpf_map__set_max_entries(sched->bpf->maps.identities, max_threads());
+	sched->bpf->rodata->stack_quota_ns =
+		config_quota_ns(source->context->config, STACKS_PER_BUDGET_PERCENT);
+	result = sched_hooks_choose(source, sched->bpf, err)
+			 ?: source_load_object(source, sched->bpf->skeleton,
+					       &sched->bpf->rodata->host, err);
+	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
+	return result;
+}
+
+static int sched_attach(struct source *source, struct error *err)
+{
+	return sched_hooks_attach(((struct sched_source *)source)->bpf, err);
+}
+
+static void read_kernel_totals(pid_t pid, pid_t tid, struct thread_clock *clock)
+{
+	char text[128], *rest;
+
+	proc_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", pid, tid);
+	clock->runtime_ns = strtoull(text, &rest, 10);
+	clock->run_delay_ns = strtoull(rest, NULL, 10);
+}
+
+/* A thread that sleeps throughout causes no event, so each clock starts from what /proc says. */
+static void start_clocks(struct sched_source *sched, const struct process *process,
+			 uint64_t time_ns)
+{
+	scoped(vec) id_vec tids = proc_list_threads(process->pid);
+
+	vec_for_each(tid, &tids) {
+		struct thread_key key = { .process = process->id, .tid = *tid };
+		struct thread_clock clock = { .since_ns = time_ns };
+		struct proc_stat stat;
+
+		if (!proc_read_stat(process->pid, (pid_t)*tid, &stat) || strchr("ZX", stat.state))
+			continue;
+		clock.state = stat.state == 'R'		 ? THREAD_RUNNING
+			      : strchr("Tt", stat.state) ? THREAD_STOPPED
+							 : THREAD_BLOCKED;
+		/* The launcher is waiting for us, and not for anything of the command's. */
+		if (clock.state == THREAD_BLOCKED && process->is_stand_in && !stat.is_kernel_thread)
+			clock.state = THREAD_STOPPED;
+		if (clock.state == THREAD_BLOCKED) {
+			clock.reason = blocked_reason(process->pid, (pid_t)*tid,
+						      &sched->base.context->features.gpu_majors);
+			clock.waits[clock.reason].count = 1;
+		}
+		read_kernel_totals(process->pid, (pid_t)*tid, &clock);
+		memcpy(clock.name, stat.name, sizeof(clock.name));
+		bpf_map_update_elem(sched->threads, &key, &clock, BPF_NOEXIST);
+	}
+}
+
+static void sched_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	struct sched_source *sched = (void *)source;
+
+	sched->bpf->bss->active = active;
+	table_for_each(struct process, process, &source->context->processes) {
+		if (active)
+			start_clocks(sched, process, time_ns);
+	}
+}
+
+static uint32_t stack_of(struct source *source, struct process *process,
+			 const struct stack_event *event)
+{
+	return process->is_stand_in
+		       ? dictionary_add_gap(&source->context->capture.dictionary, FRAME_UNKNOWN)
+		       : unwinder_stack(&process->space, event);
+}
+
+/* A capture holds no addresses. */
+static uint64_t number_of_lock(struct sched_source *sched, const struct stack_event *event)
+{
+	uint64_t key[] = { event->head.target.space, event->wait.futex };
+
+	return event->wait.futex ? XXH3_64bits_withSeed(key, sizeof(key), sched->salt) >> LOCK_SHIFT
+				 : 0;
+}
+
+static void write_wait(struct sched_source *sched, struct process *process,
+		       const struct stack_event *event)
+{
+	source_write(&sched->base, RECORD_WAIT, event->head.time_ns, process->id,
+		     .wait = { event->head.tid, stack_of(&sched->base, process, event),
+			       event->wait.reason, event->wait.total_ns, event->wait.count,
+			       event->wait.period, number_of_lock(sched, event) });
+}
+
+static void write_fault_wait(struct source *source, struct process *process,
+			     const struct stack_event *event)
+{
+	source_write(source, RECORD_WAIT, event->head.time_ns, process->id,
+		     .wait = { event->head.tid, stack_of(source, process, event), WAIT_DISK,
+			       event->touch.wait_ns, 1, 1 });
+	source_write(source, RECORD_WAIT_TOTALS, event->head.time_ns, process->id,
+		     .wait_totals = { event->head.tid, WAIT_DISK, .placed_ns = event->touch.wait_ns,
+				      .placed_count = 1 });
+}
+
+static void sched_consume(struct source *source, struct process *process, const struct event *event)
+{
+	const struct state_event *state = (const void *)event;
+	const struct stack_event *stacked = (const void *)event;
+	struct sched_source *sched = (void *)source;
+
+	if (event->type == EVENT_STATE)
+		source_write(source, RECORD_STATE, event->time_ns, process->id,
+			     .state = { event->tid, state->interval.what,
+					event->time_ns - state->interval.start_ns, state->reason,
+					state->waker_process, state->waker_tid });
+	else if (event->type == EVENT_WAIT)
+		write_wait(sched, process, stacked);
+	else if (event->type == EVENT_TOUCH && stacked->touch.wait_ns)
+		write_fault_wait(source, process, stacked);
+	else if (event->type == EVENT_EXEC || event->type == EVENT_EXIT)
+		*table_get(&sched->cutoffs, &process->id, struct cutoff) =
+			(struct cutoff){ event->time_ns,
+					 event->type == EVENT_EXEC ? event->tid : 0 };
+}
+
+/* A copy made in the middle of an update would count an interval twice, or not at all. */
+static bool read_clock(const struct sched_source *sched, const struct thread_key *key,
+		       struct thread_clock *clock)
+{
+	struct thread_clock again;
+
+	for (int i = 0; i < 100; i++) {
+		if (bpf_map_lookup_elem(sched->threads, key, clock) ||
+		    bpf_map_lookup_elem(sched->threads, key, &again))
+			return false;
+		if (clock->version % 2 == 0 && memcmp(clock, &again, sizeof(again)) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* For a count that only rises, but may wrap. */
+static uint32_t take_count(uint32_t count, uint32_t *written)
+{
+	uint32_t rise = count - *written;
+
+	*written = count;
+	return rise;
+}
+
+static void write_wait_totals(struct sched_source *sched, const struct thread_key *key,
+			      const struct thread_clock *clock, struct thread_clock *written,
+			      uint64_t time_ns)
+{
+	for (int i = 0; i < WAIT_REASONS; i++) {
+		const struct wait_totals *now = &clock->waits[i];
+		struct wait_totals *before = &written->waits[i];
+
+		if (memcmp(now, before, sizeof(*now)) != 0)
+			source_write(
+				&sched->base, RECORD_WAIT_TOTALS, time_ns, key->process,
+				.wait_totals = {
+					key->tid, i,
+					take_rise(now->total_ns, (uint64_t *)&before->total_ns),
+					take_count(now->count, &before->count),
+					take_rise(now->placed_ns, (uint64_t *)&before->placed_ns),
+					take_count(now->placed_count, &before->placed_count) });
+	}
+}
+
+static void write_rise(struct sched_source *sched, const struct thread_key *key,
+		       const struct thread_clock *clock, uint64_t time_ns)
+{
+	struct thread_clock *written = table_get(&sched->written, key, struct thread_clock);
+	struct capture_writer *capture = &sched->base.context->capture;
+	struct record record = { RECORD_THREAD, time_ns, key->process, .thread.tid = key->tid };
+
+	record.thread.name = dictionary_add_bytes(&capture->dictionary, clock->name,
+						  strnlen(clock->name, sizeof(clock->name)));
+	record.thread.switches = take_rise(clock->switches, (uint64_t *)&written->switches);
+	record.thread.preemptions =
+		take_rise(clock->preemptions, (uint64_t *)&written->preemptions);
+	record.thread.migrations = take_rise(clock->migrations, (uint64_t *)&written->migrations);
+	record.thread.max_runqueue_ns = clock->max_runqueue_ns;
+	for (int i = 0; i < THREAD_STATES; i++)
+		record.thread.state_ns[i] =
+			take_rise(clock->state_ns[i], (uint64_t *)&written->state_ns[i]);
+	capture_write(capture, &record);
+	for (int i = 0; i < RUNQUEUE_BUCKETS; i++) {
+		uint32_t waits = take_count(clock->runqueue_waits[i], &written->runqueue_waits[i]);
+
+		if (waits)
+			source_write(&sched->base, RECORD_RUNQUEUE, time_ns, key->process,
+				     .runqueue = { key->tid, i, waits });
+	}
+	write_wait_totals(sched, key, clock, written, time_ns);
+}
+
+static void flush_thread(struct sched_source *sched, const struct thread_key *key, uint64_t time_ns)
+{
+	const struct cutoff *cutoff = table_find(&sched->cutoffs, &key->process);
+	struct thread_clock clock;
+	bool is_over;
+
+	if (!read_clock(sched, key, &clock))
+		return;
+	is_over = cutoff && !clock.task && clock.since_ns <= cutoff->time_ns &&
+		  key->tid != cutoff->surviving_tid;
+	time_ns = is_over ? cutoff->time_ns : time_ns;
+	is_over |= clock.state == SCHED_EXITED || !sched->bpf->bss->active;
+	if (clock.state < THREAD_STATES && time_ns > clock.since_ns) {
+		clock.state_ns[clock.state] += time_ns - clock.since_ns;
+		if (clock.state == THREAD_BLOCKED)
+			clock.waits[clock.reason].total_ns += time_ns - clock.since_ns;
+		if (is_over)
+			source_write(&sched->base, RECORD_STATE, time_ns, key->process,
+				     .state = { key->tid, clock.state, time_ns - clock.since_ns,
+						clock.state == THREAD_BLOCKED ? clock.reason : 0 });
+	}
+	write_rise(sched, key, &clock, time_ns);
+	if (is_over) {
+		bpf_map_delete_elem(sched->threads, key);
+		table_remove(&sched->written, table_find(&sched->written, key));
+	}
+}
+
+static void sched_flush(struct source *source, uint64_t time_ns)
+{
+	struct sched_source *sched = (void *)source;
+	const struct sched_bpf__bss *counts = sched->bpf->bss;
+	scoped(vec) vec(struct thread_key) keys = {};
+	struct thread_key next;
+
+	while (bpf_map_get_next_key(sched->threads, keys.count ? vec_last(&keys) : NULL, &next) ==
+	       0)
+		vec_push(&keys, next);
+	vec_for_each(key, &keys)
+		flush_thread(sched, key, time_ns);
+	table_clear(&sched->cutoffs);
+
+	source_write_cost(source, time_ns, counts->cost_ns,
+			  counts->lost_events + counts->lost_stacks);
+	if (counts->lost_events || counts->omitted_intervals)
+		source_caveat(source, STATUS_EXACT,
+			      "the timeline and the wakers lack some thread states, and the totals "
+			      "have them");
+	if (counts->lost_stacks)
+		source_caveat(source, STATUS_EXACT,
+			      "some waits lost their stacks, and the totals have them");
+	if (counts->reconstructed_turns)
+		source_caveat(source, STATUS_ESTIMATED,
+			      "the kernel did not report some switches, so their times are from "
+			      "its own totals");
+	if (counts->unseen_departures)
+		source_caveat(source, STATUS_PARTIAL,
+			      "the kernel did not report some switches, so those turns count as "
+			      "waits for a CPU");
+	if (counts->untracked_changes)
+		source_caveat(source, STATUS_PARTIAL, "threads beyond %d at once were not timed",
+			      max_threads());
+}
+
+static void sched_destroy(struct source *source)
+{
+	struct sched_source *sched = (void *)source;
+
+	table_clear(&sched->written);
+	table_clear(&sched->cutoffs);
+	sched_bpf__destroy(sched->bpf);
+}
+
+const struct source_ops sched_ops = {
+	.name = "sched",
+	.purpose = "each thread's time on a CPU, waiting for one, and blocked, with why and where",
+	.size_bytes = sizeof(struct sched_source),
+	.load = sched_load,
+	.attach = sched_attach,
+	.set_active = sched_set_active,
+	.consume = sched_consume,
+	.flush = sched_flush,
+	.destroy = sched_destroy,
+};

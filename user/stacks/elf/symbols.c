@@ -1,0 +1,272 @@
+#include "stacks/elf/symbols.h"
+
+#include "stacks/elf/demangle.h"
+
+#define NAME_MAX_BYTES 8192
+#define WINDOW_BYTES (256 << 10)
+#define BATCH_SYMBOLS 4096
+#define MAX_UNHASHED_EXPORTS 65536
+#define MAX_BUCKET_EXPORTS 4096
+/* A label inside a function may hide it, so look back this far for one that holds an address. */
+#define MAX_NESTED 8
+
+struct entry {
+	uint64_t address;
+	uint32_t name;
+	uint32_t size_bytes : 26;
+	uint32_t rank : 2; /* among aliases, the highest gives the name */
+	uint32_t is_import : 1;
+	uint32_t is_resolver : 1;
+};
+
+typedef vec(struct entry) entry_vec;
+
+struct symbol_index {
+	const struct symbol_table *table;
+	entry_vec entries; /* by address */
+};
+
+static void add_entry(entry_vec *entries, const Elf64_Sym *symbol, bool with_variables)
+{
+	int type = ELF64_ST_TYPE(symbol->st_info), binding = ELF64_ST_BIND(symbol->st_info);
+
+	if (type != STT_FUNC && type != STT_GNU_IFUNC && (type != STT_OBJECT || !with_variables))
+		return;
+	vec_push(entries, {
+				  .address = symbol->st_value,
+				  .name = symbol->st_name,
+				  .size_bytes = MIN(symbol->st_size, (1 << 26) - 1),
+				  .rank = symbol->st_size ? 1 + (binding != STB_LOCAL) : 0,
+				  .is_import = symbol->st_shndx == SHN_UNDEF,
+				  .is_resolver = type == STT_GNU_IFUNC,
+			  });
+}
+
+static entry_vec read_entries(const struct image *image, const struct symbol_table *table,
+			      bool with_variables)
+{
+	scoped(memory) Elf64_Sym *batch = xmalloc(BATCH_SYMBOLS * sizeof(*batch));
+	entry_vec entries = {};
+
+	for (uint64_t done = 0; done < table->size_bytes;) {
+		ssize_t got = pread(image->fd, batch,
+				    MIN(table->size_bytes - done, BATCH_SYMBOLS * sizeof(*batch)),
+				    (off_t)(table->offset + done));
+
+		if (got <= 0)
+			break;
+		for (size_t i = 0; i < got / sizeof(*batch); i++)
+			add_entry(&entries, &batch[i], with_variables);
+		done += got;
+	}
+	return entries;
+}
+
+/* Fills buffer from the string table, and ends it with a NUL. Returns the bytes read. */
+static size_t read_names(const struct image *image, const struct symbol_table *table, uint64_t from,
+			 char *buffer, size_t size_bytes)
+{
+	ssize_t got = 0;
+
+	if (from < table->names_bytes)
+		got = pread(image->fd, buffer, MIN(size_bytes - 1, table->names_bytes - from),
+			    (off_t)(table->names_offset + from));
+	got = MAX(got, 0);
+	buffer[got] = '\0';
+	return got;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return COMPARE(((const struct entry *)a)->name, ((const struct entry *)b)->name);
+}
+
+static void visit_entries(const struct image *image, const struct symbol_table *table,
+			  entry_vec *entries, symbol_visitor *visit, void *context)
+{
+	scoped(memory) char *window = xmalloc(WINDOW_BYTES);
+	uint64_t start = 0, end = 0;
+
+	vec_sort(entries, compare_names);
+	vec_for_each(entry, entries) {
+		if (entry->name + (uint64_t)NAME_MAX_BYTES > end && end < table->names_bytes) {
+			start = entry->name;
+			end = start + read_names(image, table, start, window, WINDOW_BYTES);
+		}
+		if (entry->name < end)
+			visit(context, &(struct symbol){ .name = window + (entry->name - start),
+							 .address = entry->address,
+							 .size_bytes = entry->size_bytes,
+							 .is_import = entry->is_import,
+							 .is_resolver = entry->is_resolver });
+	}
+}
+
+void symbols_each(const struct image *image, const struct symbol_table *table,
+		  symbol_visitor *visit, void *context)
+{
+	scoped(vec) entry_vec entries = read_entries(image, table, false);
+
+	visit_entries(image, table, &entries, visit, context);
+}
+
+void symbols_each_near(const struct image *image, const struct symbol_table *table,
+		       uint64_t address, uint64_t distance_bytes, symbol_visitor *visit,
+		       void *context)
+{
+	scoped(vec) entry_vec entries = read_entries(image, table, false);
+	char name[NAME_MAX_BYTES];
+
+	vec_for_each(entry, &entries) {
+		if (entry->address + distance_bytes - address <= 2 * distance_bytes &&
+		    read_names(image, table, entry->name, name, sizeof(name)))
+			visit(context, &(struct symbol){ name, entry->address, entry->size_bytes,
+							 entry->is_import });
+	}
+}
+
+static void take_if_named(void *context, const struct symbol *symbol)
+{
+	struct symbol *wanted = context;
+
+	if (!symbol->is_import && strcmp(symbol->name, wanted->name) == 0)
+		*wanted = (struct symbol){ wanted->name, symbol->address, symbol->size_bytes };
+}
+
+struct export_hash {
+	uint32_t bucket_count;
+	uint32_t first_symbol;
+	uint32_t filter_words;
+	uint32_t filter_shift;
+};
+
+static bool is_export(const struct image *image, uint32_t index, struct symbol *symbol)
+{
+	char name[NAME_MAX_BYTES];
+	Elf64_Sym entry;
+
+	if (!image_read(image, image->exported.offset + index * sizeof(entry), &entry,
+			sizeof(entry)) ||
+	    entry.st_shndx == SHN_UNDEF)
+		return false;
+	read_names(image, &image->exported, entry.st_name, name,
+		   MIN(strlen(symbol->name) + 2, sizeof(name)));
+	symbol->address = entry.st_value;
+	symbol->size_bytes = entry.st_size;
+	symbol->is_resolver = ELF64_ST_TYPE(entry.st_info) == STT_GNU_IFUNC;
+	return strcmp(name, symbol->name) == 0;
+}
+
+/* A bucket gives its first symbol. A word per symbol holds its hash, with the low bit ending the
+ * bucket. */
+bool symbols_find_export(const struct image *image, const char *name, struct symbol *symbol)
+{
+	uint32_t hash = elf_gnu_hash(name), index = 0, word = 0;
+	uint64_t count = image->exported.size_bytes / sizeof(Elf64_Sym), buckets;
+	struct export_hash header = {};
+
+	*symbol = (struct symbol){ .name = name };
+	if (!image->export_hash_offset) {
+		while (index < MIN(count, MAX_UNHASHED_EXPORTS) && !is_export(image, index, symbol))
+			index++;
+		return index < MIN(count, MAX_UNHASHED_EXPORTS);
+	}
+	if (!image_read(image, image->export_hash_offset, &header, sizeof(header)) ||
+	    !header.bucket_count)
+		return false;
+	buckets =
+		image->export_hash_offset + sizeof(header) + header.filter_words * sizeof(uint64_t);
+	image_read(image, buckets + hash % header.bucket_count * sizeof(index), &index,
+		   sizeof(index));
+	for (int i = 0; index && index < count && !(word & 1) && i < MAX_BUCKET_EXPORTS;
+	     i++, index++) {
+		image_read(image,
+			   buckets + ((uint64_t)header.bucket_count + index - header.first_symbol) *
+					     sizeof(word),
+			   &word, sizeof(word));
+		if ((word | 1) == (hash | 1) && is_export(image, index, symbol))
+			return true;
+	}
+	return false;
+}
+
+bool symbols_find_local(const struct image *image, const char *name, struct symbol *symbol)
+{
+	scoped(vec) entry_vec entries = read_entries(image, &image->all, true);
+
+	*symbol = (struct symbol){ .name = name };
+	visit_entries(image, &image->all, &entries, take_if_named, symbol);
+	return symbol->address;
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	return COMPARE(a->address, b->address) ?: COMPARE((int)a->rank, (int)b->rank);
+}
+
+static struct symbol_index *build_index(const struct image *image)
+{
+	struct symbol_index *index = xcalloc(1, sizeof(*index));
+
+	index->table = image->all.size_bytes ? &image->all : &image->exported;
+	index->entries = read_entries(image, index->table, false);
+	vec_sort(&index->entries, compare_addresses);
+	return index;
+}
+
+void symbols_free(struct symbol_index *index)
+{
+	if (index)
+		vec_free(&index->entries);
+	free(index);
+}
+
+static const struct entry *find_entry(const struct symbol_index *index, uint64_t address)
+{
+	size_t low = vec_count_until(&index->entries, address, address);
+
+	for (size_t back = 1; back <= MIN(low, MAX_NESTED); back++) {
+		const struct entry *entry = &index->entries.items[low - back];
+
+		if (!entry->is_import && address - entry->address < entry->size_bytes)
+			return entry;
+	}
+	return NULL;
+}
+
+/* Of aliases, people know `malloc` rather than `__libc_malloc`, and `free` rather than `cfree`. */
+static bool is_plainer(const char *name, const char *other)
+{
+	return (COMPARE(strspn(name, "_"), strspn(other, "_"))
+			?: COMPARE(strlen(name), strlen(other))) < 0;
+}
+
+static char *name_in(struct image *image, uint64_t address)
+{
+	char best[NAME_MAX_BYTES] = "", name[NAME_MAX_BYTES];
+	const struct symbol_index *index;
+	const struct entry *found;
+
+	if (!image->symbols)
+		image->symbols = build_index(image);
+	index = image->symbols;
+	found = find_entry(index, address);
+	for (long back = 0; found && back < MAX_NESTED && back <= found - index->entries.items;
+	     back++) {
+		const struct entry *alias = found - back;
+
+		if (alias->address != found->address || alias->rank != found->rank)
+			break;
+		read_names(image, index->table, alias->name, name, sizeof(name));
+		if (!*best || is_plainer(name, best))
+			memcpy(best, name, strlen(name) + 1);
+	}
+	return *best ? demangle(best) : NULL;
+}
+
+char *symbols_name_at(struct image *image, uint64_t address)
+{
+	return (image->debug ? name_in(image->debug, address) : NULL) ?: name_in(image, address);
+}

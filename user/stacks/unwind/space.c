@@ -1,0 +1,215 @@
+#include "stacks/unwind/space.h"
+
+#include <bpf/bpf.h>
+
+#include "stacks/unwind/points.h"
+
+void space_init(struct space *space, struct code_library *library, pid_t pid, uint32_t id)
+{
+	*space = (struct space){ .library = library, .pid = pid, .id = id };
+}
+
+static void share_python(struct space *space)
+{
+	if (space->id && space->has_python &&
+	    bpf_map_update_elem(space->library->kernel_pythons, &space->id, &space->python,
+				BPF_ANY) != 0)
+		code_library_complain(space->library,
+				      "Python frames are kept for %d processes at once",
+				      MAX_ARMED_PROCESSES);
+}
+
+void space_set_id(struct space *space, uint32_t id)
+{
+	space->id = id;
+	share_python(space);
+}
+
+/* Its rules in the kernel are left to age out, as its id is never used again. */
+void space_cleanup(struct space *space)
+{
+	if (space->has_python)
+		bpf_map_delete_elem(space->library->kernel_pythons, &space->id);
+	python_codes_forget(&space->library->python_codes, space->id);
+	vec_for_each(mapping, &space->mappings)
+		image_release(mapping->image);
+	vec_free(&space->mappings);
+	table_clear(&space->points);
+	table_clear(&space->shared_blocks);
+	table_clear(&space->shortcuts);
+	table_clear(&space->stacks);
+	perf_map_cleanup(&space->perf_map);
+}
+
+void space_inherit(struct space *space, const struct space *parent, uint64_t time_ns)
+{
+	vec_append(&space->mappings, parent->mappings.items, parent->mappings.count);
+	vec_for_each(mapping, &space->mappings) {
+		mapping->mapped_ns = time_ns;
+		mapping->offered = false;
+		image_retain(mapping->image);
+	}
+	space->has_python = parent->has_python;
+	space->python = parent->python;
+	share_python(space);
+}
+
+const struct mapping *space_mapping_at(const struct space *space, uint64_t address)
+{
+	size_t index = vec_count_until(&space->mappings, end, address);
+
+	if (index == space->mappings.count || space->mappings.items[index].start > address)
+		return NULL;
+	return &space->mappings.items[index];
+}
+
+static void replace_range(struct space *space, const struct mapping *added)
+{
+	size_t first = vec_count_until(&space->mappings, end, added->start), past = first,
+	       count = 0;
+	struct mapping pieces[3], *items;
+
+	items = vec_reserve(&space->mappings, space->mappings.count + 2);
+	while (past < space->mappings.count && items[past].start < added->end)
+		past++;
+	if (past > first && items[first].start < added->start) {
+		pieces[count] = items[first];
+		pieces[count++].end = added->start;
+	}
+	pieces[count++] = *added;
+	if (past > first && items[past - 1].end > added->end) {
+		pieces[count] = items[past - 1];
+		pieces[count].offset += added->end - pieces[count].start;
+		pieces[count++].start = added->end;
+	}
+	for (size_t i = 0; i < count; i++)
+		image_retain(pieces[i].image);
+	for (size_t i = first; i < past; i++)
+		image_release(items[i].image);
+	memmove(items + first + count, items + past,
+		(space->mappings.count - past) * sizeof(*items));
+	memcpy(items + first, pieces, count * sizeof(*items));
+	space->mappings.count += count - (past - first);
+	if (past > first)
+		points_forget(space, added->start, added->end);
+}
+
+bool space_maps(const struct space *space, const struct image *image)
+{
+	vec_for_each(mapping, &space->mappings) {
+		if (mapping->image == image)
+			return true;
+	}
+	return false;
+}
+
+bool space_unmap(struct space *space, uint64_t start, uint64_t end)
+{
+	size_t index = vec_count_until(&space->mappings, end, start), count = space->mappings.count;
+
+	while (index < space->mappings.count && space->mappings.items[index].end <= end) {
+		struct mapping gone = space->mappings.items[index];
+
+		/* Another thread may have mapped it there anew, before the munmap was stamped. */
+		if (!gone.image || gone.start < start ||
+		    image_is_still_mapped(gone.image, space->pid, gone.start, gone.end)) {
+			index++;
+			continue;
+		}
+		vec_remove(&space->mappings, index, 1);
+		points_forget(space, gone.start, gone.end);
+		image_release(gone.image);
+	}
+	return space->mappings.count < count;
+}
+
+static void note_python(struct space *space, const struct mapping *mapping)
+{
+	const struct cpython *python = code_library_python(space->library, mapping->image);
+
+	if (*python->problem)
+		code_library_complain(space->library,
+				      "%s has only native stacks; Python frames need a default "
+				      "build of 3.9 to 3.14",
+				      python->problem);
+	if (!python->is_there || *python->problem)
+		return;
+	vec_for_each(segment, &mapping->image->segments) {
+		if (!(segment->p_flags & PF_X) ||
+		    mapping->offset != (segment->p_offset & -(uint64_t)getpagesize()))
+			continue;
+		space->has_python = true;
+		space->python = python->layout;
+		space->python.main_interpreter +=
+			mapping->start + (segment->p_offset - mapping->offset) - segment->p_vaddr;
+		share_python(space);
+	}
+}
+
+void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t time_ns)
+{
+	struct code_library *library = space->library;
+	const struct mapping *old = space_mapping_at(space, mapping->start);
+	struct mapping added = {
+		.start = mapping->start,
+		.end = mapping->end,
+		.offset = mapping->offset,
+		.mapped_ns = time_ns,
+		.image = image_of_mapping(&library->images, space->pid, mapping),
+		.is_file = mapping->inode != 0,
+	};
+
+	if (added.image && old && old->image == added.image && old->end >= added.end &&
+	    old->start - old->offset == added.start - added.offset)
+		return;
+	added.name = dictionary_add_string(library->dictionary, added.image ? added.image->name
+								: added.is_file
+									? lbasename(mapping->path)
+									: "[jit]");
+	replace_range(space, &added);
+	if (added.image)
+		note_python(space, &added);
+}
+
+struct proc_scan {
+	struct space *space;
+	uint64_t time_ns;
+};
+
+static void map_scanned(void *context, const struct proc_mapping *mapping)
+{
+	const struct proc_scan *scan = context;
+
+	space_map(scan->space, mapping, scan->time_ns);
+}
+
+void space_map_from_proc(struct space *space, uint64_t time_ns)
+{
+	proc_each_code_mapping(space->pid, map_scanned, &(struct proc_scan){ space, time_ns });
+}
+
+uint64_t space_load_bias(const struct mapping *mapping)
+{
+	vec_for_each(code, &mapping->image->segments) {
+		if (code->p_flags & PF_X &&
+		    code->p_offset < mapping->offset + (mapping->end - mapping->start) &&
+		    mapping->offset < code->p_offset + code->p_filesz)
+			return mapping->start - mapping->offset + code->p_offset - code->p_vaddr;
+	}
+	return mapping->start - mapping->offset;
+}
+
+bool space_read_constant(const struct space *space, uint64_t address, void *buffer,
+			 size_t size_bytes)
+{
+	vec_for_each(mapping, &space->mappings) {
+		uint64_t offset = mapping->image
+					  ? image_data_offset(mapping->image,
+							      address - space_load_bias(mapping))
+					  : 0;
+
+		if (offset)
+			return pread(mapping->image->fd, buffer, size_bytes, (off_t)offset) > 0;
+	}
+	return false;
+}

@@ -1,0 +1,162 @@
+#define UNWIND_IMPLEMENTATION
+#include "stacks/unwind/unwinder.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/page_set.h"
+#include "stacks/unwind/trace.h"
+
+#define MAX_CACHED_STACKS 65536
+
+struct stack_piece {
+	const uint8_t *bytes;
+	size_t size_bytes;
+};
+
+/* As struct stack_event describes it. */
+struct stack_copy {
+	uint64_t start;
+	uint64_t outer_end;
+	struct stack_piece inner;
+	struct stack_piece outer;
+};
+
+static bool read_piece(const struct stack_piece *piece, uint64_t offset, __u64 *value)
+{
+	if (offset > piece->size_bytes || piece->size_bytes - offset < sizeof(*value))
+		return false;
+	memcpy(value, piece->bytes + offset, sizeof(*value));
+	return true;
+}
+
+UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
+{
+	const struct stack_copy *copy = memory;
+	uint64_t in_page = address % PAGE_BYTES;
+
+	return read_piece(&copy->inner, address - copy->start, value) ||
+	       (in_page <= PAGE_BYTES - sizeof(*value) &&
+		read_piece(&copy->outer,
+			   copy->outer_end - PAGE_BYTES - (address - in_page) + in_page, value));
+}
+
+static struct stack_copy copy_of(const struct stack_event *event)
+{
+	const uint8_t *bytes = (const uint8_t *)(stack_event_pcs(event) + event->user_depth);
+	size_t size_bytes = (const uint8_t *)event + event->head.size_bytes - bytes;
+	size_t inner_bytes = MIN(event->inner_bytes, size_bytes);
+
+	return (struct stack_copy){ event->copy_start,
+				    event->outer_end,
+				    { bytes, inner_bytes },
+				    { bytes + inner_bytes, size_bytes - inner_bytes } };
+}
+
+static void add_point(struct trace *trace, const struct code_point *point)
+{
+	trace->points[trace->depth++] = point;
+	if (!trace->trusted_depth && point->rule.flags & RULE_DECODED)
+		trace->trusted_depth = trace->depth;
+}
+
+static void add_unwound(struct space *space, const struct stack_event *event, struct trace *trace)
+{
+	trace->depth = trace->trusted_depth = 0;
+	trace->result = event->result;
+	for (size_t i = 0; i < event->user_depth; i++) {
+		const struct code_point *point =
+			points_find(space, stack_event_pcs(event)[i], i > 0);
+
+		if (!point) {
+			trace->result = UNWIND_BROKEN;
+			return;
+		}
+		add_point(trace, point);
+	}
+}
+
+static void add_copied(struct space *space, const struct stack_event *event,
+		       struct unwind_state state, struct trace *trace)
+{
+	struct stack_copy copy = copy_of(event);
+
+	for (bool is_first = true; trace->result == UNWIND_MORE; is_first = false) {
+		struct code_point *point = points_find(space, state.pc, state.in_call);
+
+		if (!point || trace->depth == UNWIND_MAX_FRAMES) {
+			trace->result = point ? UNWIND_TRUNCATED : UNWIND_BROKEN;
+			return;
+		}
+		/* The kernel stopped at the first, so if it ever had that rule, it has dropped it.
+		 */
+		if (is_first || !point->shared)
+			points_share(space, state.pc, state.in_call, point);
+		add_point(trace, point);
+		trace->result = unwind_step(&state, &point->rule, &copy);
+	}
+}
+
+static uint32_t unwind_user(struct space *space, const struct stack_event *event)
+{
+	struct unwind_state state = event->resume;
+	struct trace trace;
+
+	add_unwound(space, event, &trace);
+	add_copied(space, event, state, &trace);
+	if (event->after_trap && trace.result != UNWIND_COMPLETE) {
+		state.pc--;
+		add_unwound(space, event, &trace);
+		add_copied(space, event, state, &trace);
+	}
+	/* If an inferred rule led nowhere, the callers that it gave are probably wrong. */
+	if (trace.result == UNWIND_BROKEN && trace.trusted_depth)
+		trace.depth = trace.trusted_depth;
+	return trace_to_stack(space->library, &trace, event);
+}
+
+static uint32_t user_stack(struct space *space, const struct stack_event *event)
+{
+	XXH128_hash_t hash;
+	uint32_t *stack;
+
+	if (event->result == UNWIND_MORE)
+		return unwind_user(space, event);
+	if (table_count(&space->stacks) >= MAX_CACHED_STACKS)
+		table_clear(&space->stacks);
+	hash = XXH3_128bits_withSeed(&event->data[event->kernel_depth],
+				     event->python_depth * sizeof(struct python_frame) +
+					     event->user_depth * sizeof(event->data[0]),
+				     event->result | event->python_result << 8);
+	stack = table_get(&space->stacks, &hash, uint32_t);
+	if (!*stack)
+		*stack = unwind_user(space, event);
+	return *stack;
+}
+
+static uint32_t kernel_frame(struct code_library *library, uint64_t pc)
+{
+	uint32_t *id = table_get(&library->kernel_frames, &pc, uint32_t);
+
+	if (!*id) {
+		const char *name = kallsyms_name_at(&library->kallsyms, pc) ?: "[kernel]";
+		struct frame frame = { .function = dictionary_add_string(library->dictionary, name),
+				       .module = dictionary_add_string(library->dictionary,
+								       "[kernel]"),
+				       .kind = FRAME_KERNEL };
+
+		*id = dictionary_add_frame(library->dictionary, &frame);
+	}
+	return *id;
+}
+
+uint32_t unwinder_stack(struct space *space, const struct stack_event *event)
+{
+	uint32_t stack = user_stack(space, event);
+
+	for (size_t i = event->kernel_depth; i-- > 0;)
+		stack = dictionary_add_stack(
+			space->library->dictionary, stack,
+			kernel_frame(space->library, event->data[i] - (i > 0)));
+	return stack;
+}
