@@ -114,15 +114,15 @@ void metrics_begin_capture(struct metrics *metrics)
 
 static void add_quality(struct metrics *metrics, const struct profile *profile)
 {
-	table_for_each(const struct source_quality, source, &profile->sources) {
+	table_for_each(const struct source_quality, source, &profile->quality.sources) {
 		scoped(memory) char *labels =
-			with_label(NULL, "source", profile_string(profile, source->name));
+			with_label(NULL, "source", source_id_name(source->id));
 
 		update_one(metrics, FAMILY_SOURCE, labels, "status", status_name(source->status),
 			   1);
 	}
-	metrics_note(metrics, FAMILY_LOST_EVENTS, (double)profile->lost_events);
-	metrics_note(metrics, FAMILY_OVERHEAD, (double)profile->overhead_ns / NS_PER_S);
+	metrics_note(metrics, FAMILY_LOST_EVENTS, (double)profile->quality.lost_events);
+	metrics_note(metrics, FAMILY_OVERHEAD, (double)profile->quality.overhead_ns / NS_PER_S);
 	metrics_note(metrics, FAMILY_RECORDER_CPU, (double)profile->recorder_cpu_ns / NS_PER_S);
 	metrics_note(metrics, FAMILY_RECORDED, (double)profile->duration_ns / NS_PER_S);
 }
@@ -140,7 +140,7 @@ static void add_tasks(struct metrics *metrics, const struct profile *profile, co
 	update(metrics, FAMILY_OOM_KILLS, labels, killed);
 	if (tasks->peak_resident_bytes)
 		update(metrics, FAMILY_RESIDENT, labels, (double)tasks->peak_resident_bytes);
-	if (!profile_measured(profile, "sched"))
+	if (!profile_measured(profile, SOURCE_SCHED))
 		return;
 	update(metrics, FAMILY_CPU, labels, (double)tasks->state_ns[THREAD_RUNNING] / NS_PER_S);
 	update(metrics, FAMILY_RUNQUEUE, labels,

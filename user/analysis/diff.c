@@ -13,8 +13,8 @@ struct side {
 };
 
 /* A name that one side lacks is 0 there, if that side measured its source. */
-static void add(const struct side *side, enum diff_part part, const char *source, const char *name,
-		double value)
+static void add(const struct side *side, enum diff_part part, enum source_id source,
+		const char *name, double value)
 {
 	struct diff *diff = side->diff;
 	struct diff_row *row =
@@ -30,7 +30,7 @@ static void add(const struct side *side, enum diff_part part, const char *source
 	row->values[side->which] += value;
 }
 
-static void add_time(const struct side *side, enum diff_part part, const char *source,
+static void add_time(const struct side *side, enum diff_part part, enum source_id source,
 		     const char *name, double value_ns)
 {
 	add(side, part, source, name, value_ns * side->diff->scales[side->which]);
@@ -47,17 +47,17 @@ static void add_totals(const struct side *side)
 	const struct step_set *steps = profile->steps.shown;
 
 	if (side->diff->is_per_step) {
-		add(side, DIFF_TOTALS, "processes", "mean step", mean_step_ns(profile));
-		add(side, DIFF_TOTALS, "cpu", "median step",
+		add(side, DIFF_TOTALS, SOURCE_PROCESSES, "mean step", mean_step_ns(profile));
+		add(side, DIFF_TOTALS, SOURCE_CPU, "median step",
 		    (double)percentile_of(steps->buckets, 50, steps->min_ns, steps->max_ns));
-		add(side, DIFF_TOTALS, "cpu", "p99 step",
+		add(side, DIFF_TOTALS, SOURCE_CPU, "p99 step",
 		    (double)percentile_of(steps->buckets, 99, steps->min_ns, steps->max_ns));
 	}
-	add_time(side, DIFF_TOTALS, "processes", "elapsed", (double)profile->duration_ns);
-	add_time(side, DIFF_TOTALS, "sched", "on CPU",
+	add_time(side, DIFF_TOTALS, SOURCE_PROCESSES, "elapsed", (double)profile->duration_ns);
+	add_time(side, DIFF_TOTALS, SOURCE_SCHED, "on CPU",
 		 (double)profile->tasks.state_ns[THREAD_RUNNING]);
-	if (profile_measured(profile, "gc"))
-		add_time(side, DIFF_TOTALS, "gc", "collecting garbage",
+	if (profile_measured(profile, SOURCE_GC))
+		add_time(side, DIFF_TOTALS, SOURCE_GC, "collecting garbage",
 			 (double)profile->memory.collections.pause_ns);
 }
 
@@ -66,18 +66,18 @@ static void add_work(const struct side *side)
 	const struct profile *profile = side->profile;
 
 	vec_for_each(row, &profile->operators.rows)
-		add_time(side, DIFF_OPERATORS, "ops", profile_string(profile, (*row)->name),
+		add_time(side, DIFF_OPERATORS, SOURCE_OPS, profile_string(profile, (*row)->name),
 			 (*row)->timed_calls ? (*row)->self_ns : NAN);
 	vec_for_each(row, &profile->cpu.functions) {
 		if (row->self_ns)
-			add_time(side, DIFF_FUNCTIONS, "cpu",
+			add_time(side, DIFF_FUNCTIONS, SOURCE_CPU,
 				 profile_string(profile, row->place.function),
 				 (double)row->self_ns);
 	}
-	add_time(side, DIFF_WAITS, "sched", "run queue",
+	add_time(side, DIFF_WAITS, SOURCE_SCHED, "run queue",
 		 (double)profile->tasks.state_ns[THREAD_RUNNABLE]);
 	vec_for_each(reason, &profile->waits.reasons)
-		add_time(side, DIFF_WAITS, "sched", wait_reason_name(reason->reason),
+		add_time(side, DIFF_WAITS, SOURCE_SCHED, wait_reason_name(reason->reason),
 			 (double)reason->total_ns);
 }
 
@@ -86,14 +86,14 @@ static void add_memory(const struct side *side)
 {
 	const struct profile *profile = side->profile;
 
-	add(side, DIFF_MEMORY, "resident", "resident peak",
+	add(side, DIFF_MEMORY, SOURCE_RESIDENT, "resident peak",
 	    (double)profile->tasks.peak_resident_bytes ?: NAN);
 	for (int i = 0; i < POOL_KINDS; i++) {
 		const struct pool *pool = &profile->memory.pools[i];
 		scoped(memory) char *peak = concat(pool_name(i), " peak", NULL);
 
 		if (i != POOL_RESIDENT && pool->sites.count)
-			add(side, DIFF_MEMORY, pool_source_name(i), peak,
+			add(side, DIFF_MEMORY, pool_source(i), peak,
 			    (double)pool->totals.peak_bytes);
 		vec_for_each(site, &pool->sites) {
 			uint32_t function =
@@ -105,7 +105,7 @@ static void add_memory(const struct side *side)
 				function ? profile_string(profile, function) : FRAME_UNKNOWN, NULL);
 
 			if ((*site)->part.figures.peak_bytes)
-				add(side, DIFF_MEMORY, pool_source_name(i), name,
+				add(side, DIFF_MEMORY, pool_source(i), name,
 				    (double)(*site)->part.figures.peak_bytes);
 		}
 	}

@@ -7,41 +7,6 @@
 #include "base/text.h"
 #include "capture/format.h"
 
-const char *status_name(enum status status)
-{
-	static const char *const names[] = { "exact", "estimated", "partial", "unavailable",
-					     "off" };
-
-	return names[status];
-}
-
-static struct source_quality *find_source(struct profile *profile, uint32_t name)
-{
-	const char *text = profile_string(profile, name);
-	struct source_quality *source =
-		table_get_bytes(&profile->sources, text, strlen(text), sizeof(*source));
-
-	source->name = name;
-	return source;
-}
-
-const struct source_quality *profile_source(const struct profile *profile, const char *name)
-{
-	static const struct source_quality absent = { .status = STATUS_UNAVAILABLE };
-
-	return table_find_bytes(&profile->sources, name, strlen(name)) ?: &absent;
-}
-
-static void add_cost(struct profile *profile, const struct record *record)
-{
-	struct source_quality *source = find_source(profile, record->cost.source);
-
-	source->overhead_ns += record->cost.overhead_ns;
-	source->lost_events += record->cost.lost_events;
-	profile->overhead_ns += record->cost.overhead_ns;
-	profile->lost_events += record->cost.lost_events;
-}
-
 static void add_property(struct profile *profile, struct origin *origin,
 			 const struct record *record)
 {
@@ -60,20 +25,6 @@ static void add_property(struct profile *profile, struct origin *origin,
 		profile->steps.wanted = profile->steps.wanted ?: value;
 	if (strcmp(key, "large_bytes") == 0)
 		memory_set_large_bytes(&profile->memory, strtoull(value, NULL, 10));
-}
-
-/* Each origin's own status is settled at the end, so the reason is the worst of any. */
-static void add_status(struct profile *profile, struct origin *origin, const struct record *record)
-{
-	struct source_quality *source = find_source(profile, record->source.name);
-	enum status status = MIN(record->source.status, STATUS_OFF);
-
-	*table_get(&origin->statuses, &source->name, enum status) = status;
-	if (profile->origins.count > 1 && source->status < STATUS_UNAVAILABLE && source->reason &&
-	    status < source->status)
-		return;
-	source->status = status;
-	source->reason = record->source.reason;
 }
 
 static void add_session_record(struct profile *profile, const struct record *record)
@@ -95,12 +46,6 @@ static void add_session_record(struct profile *profile, const struct record *rec
 	case RECORD_OP_FUNCTION:
 		operators_add(&profile->operators, record);
 		break;
-	case RECORD_SOURCE:
-		add_status(profile, origin, record);
-		break;
-	case RECORD_COST:
-		add_cost(profile, record);
-		break;
 	case RECORD_READING:
 		readings_add(&profile->readings, record);
 		break;
@@ -118,6 +63,8 @@ static void add_session_record(struct profile *profile, const struct record *rec
 		profile->exit_code = profile->exit_code ?: record->end.exit_code;
 		break;
 	default:
+		quality_add(&profile->quality, &profile->dictionary, profile->origin,
+			    profile->origins.count, record);
 		break;
 	}
 }
@@ -229,19 +176,6 @@ static void add_record(void *context, struct record *record)
 		add_process_record(profile, record, whole_stack);
 }
 
-/* Before its first flush, a capture has none of the totals that the kernel keeps. */
-static void mark_unflushed(struct profile *profile)
-{
-	uint32_t reason = dictionary_add_string(&profile->dictionary,
-						"the capture ends before its first totals");
-
-	table_for_each(struct source_quality, source, &profile->sources) {
-		if (source->status < STATUS_UNAVAILABLE)
-			*source =
-				(struct source_quality){ source->name, STATUS_UNAVAILABLE, reason };
-	}
-}
-
 struct origin *profile_add_origin(struct profile *profile)
 {
 	return vec_push(&profile->origins,
@@ -301,46 +235,6 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 	return ending < 0 ? ending : profile_finish(profile, name, err);
 }
 
-static void settle_status(struct profile *profile, struct source_quality *source)
-{
-	enum status worst = STATUS_EXACT;
-	size_t measured = 0;
-
-	vec_for_each(origin, &profile->origins) {
-		const enum status *status = table_find(&origin->statuses, &source->name);
-
-		if (status && *status < STATUS_UNAVAILABLE) {
-			measured++;
-			worst = MAX(worst, *status);
-		}
-	}
-	source->status = measured ? worst : MAX(source->status, STATUS_UNAVAILABLE);
-	if (measured && measured < profile->origins.count) {
-		source->status = STATUS_PARTIAL;
-		source->reason =
-			dictionary_add_string(&profile->dictionary, "some of the captures lack it");
-	}
-}
-
-/* The sources that have totals, which a range may have shared out. */
-static void mark_shared_out(struct profile *profile)
-{
-	static const char *const names[] = { "sched",	 "ops",	 "io",	 "gpu",	     "cuda",
-					     "counters", "rapl", "nvml", "pressure", "throttling" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		struct source_quality *source =
-			table_find_bytes(&profile->sources, names[i], strlen(names[i]));
-
-		if (source && source->status == STATUS_EXACT) {
-			source->status = STATUS_ESTIMATED;
-			source->reason =
-				dictionary_add_string(&profile->dictionary, "shared out by time");
-		}
-	}
-	profile->operators.is_shared_out = true;
-}
-
 static struct machine_peaks peaks_of(const struct profile *profile)
 {
 	const char *reason = profile_host_text(profile, "peaks_reason");
@@ -370,10 +264,7 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 		has_shared_out |= origin->range.has_shared_out;
 		capture_ns = MAX(capture_ns, origin->end_ns);
 	}
-	table_for_each(struct source_quality, source, &profile->sources) {
-		if (profile->origins.count > 1)
-			settle_status(profile, source);
-	}
+	quality_finish(&profile->quality, profile->origins.count);
 	if (!profile->id)
 		return error_set(err, -EINVAL,
 				 "%s %s before its recording begins; copy or record it again", name,
@@ -382,10 +273,11 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 		return error_set(err, -EINVAL, "%s is only %s long; give an earlier --from", name,
 				 figure_duration(capture_ns).text);
 	if (has_shared_out)
-		mark_shared_out(profile);
+		quality_mark_prorated(&profile->quality);
+	profile->operators.is_shared_out = has_shared_out;
 	if (!profile->recorder_peak_bytes && !profile->cpu.samples &&
 	    !profile->memory.pools[POOL_HEAP].level.peak)
-		mark_unflushed(profile);
+		quality_mark_unflushed(&profile->quality);
 	tasks_finish(&profile->tasks, profile->duration_ns);
 	if ((options.pid || options.container) && !profile->tasks.processes.count)
 		return error_set(err, -ESRCH, "%s has no such %s; `-f json` lists what it has",
@@ -429,7 +321,7 @@ void profile_cleanup(struct profile *profile)
 	table_clear(&profile->readings.by_key);
 	waits_cleanup(&profile->waits);
 	tasks_cleanup(&profile->tasks);
-	table_clear(&profile->sources);
+	quality_cleanup(&profile->quality);
 	vec_free(&profile->properties);
 	stack_memo_cleanup(&profile->plumbing);
 	dictionary_cleanup(&profile->dictionary);

@@ -9,6 +9,7 @@
 #include "analysis/operators/operator_samples.h"
 #include "analysis/operators/roofline.h"
 #include "analysis/operators/steps.h"
+#include "analysis/quality.h"
 #include "analysis/recordings/origin.h"
 #include "analysis/stacks/cpu.h"
 #include "analysis/stacks/plumbing.h"
@@ -34,14 +35,6 @@ struct property {
 	uint32_t value;
 };
 
-struct source_quality {
-	uint32_t name;
-	enum status status;
-	uint32_t reason;
-	uint64_t overhead_ns;
-	uint64_t lost_events;
-};
-
 /* Its strings and stacks are ids in its dictionary. */
 struct profile {
 	struct profile_options options;
@@ -59,10 +52,8 @@ struct profile {
 	uint64_t exit_code;
 	vec(struct property) properties;
 
-	struct table sources; /* struct source_quality, by name */
+	struct quality quality;
 	uint64_t events;
-	uint64_t lost_events;
-	uint64_t overhead_ns;
 	uint64_t recorder_cpu_ns;
 	uint64_t recorder_peak_bytes; /* 0 if the recorder never reported on itself */
 
@@ -99,16 +90,20 @@ void profile_end_origin(struct profile *profile);
 int profile_finish(struct profile *profile, const char *name, struct error *err);
 
 /* A source that the capture does not mention is unavailable. */
-const struct source_quality *profile_source(const struct profile *profile, const char *name);
+static inline const struct source_quality *profile_source(const struct profile *profile,
+							  enum source_id source)
+{
+	return quality_of(&profile->quality, source);
+}
 
-static inline bool profile_measured(const struct profile *profile, const char *source)
+static inline bool profile_measured(const struct profile *profile, enum source_id source)
 {
 	return profile_source(profile, source)->status < STATUS_UNAVAILABLE;
 }
 
 static inline bool profile_has_pool(const struct profile *profile, enum pool_kind kind)
 {
-	return profile_measured(profile, pool_source_name(kind));
+	return profile_measured(profile, pool_source(kind));
 }
 
 /* For resident memory the polled level, which takes in more than the pages with stacks. */
@@ -153,5 +148,3 @@ enum status profile_tokens_status(const struct profile *profile);
 enum status profile_wakers_status(const struct profile *profile);
 enum status profile_steps_status(const struct profile *profile);
 enum status profile_wait_sites_status(const struct profile *profile);
-
-const char *status_name(enum status status);

@@ -34,7 +34,8 @@ double profile_sampling_accuracy(const struct profile *profile)
 	double cpu_ns = (double)profile->tasks.state_ns[THREAD_RUNNING],
 	       sampled_ns = (double)profile->cpu.sampled_ns;
 
-	if (!profile_measured(profile, "cpu") || !profile_measured(profile, "sched") || !cpu_ns)
+	if (!profile_measured(profile, SOURCE_CPU) || !profile_measured(profile, SOURCE_SCHED) ||
+	    !cpu_ns)
 		return NAN;
 	return MIN(sampled_ns / cpu_ns, 1);
 }
@@ -114,7 +115,7 @@ enum status profile_steps_status(const struct profile *profile)
 	const struct operator_time *marker =
 		table_find(&profile->operators.by_name, &profile->steps.marker.name);
 
-	if (profile_source(profile, "ops")->lost_events ||
+	if (profile_source(profile, SOURCE_OPS)->lost_events ||
 	    table_find(&profile->steps.moved, &profile->steps.marker.name) ||
 	    (marker && marker->counted_calls > marker->timed_calls + 1 &&
 	     marker->kind < OP_INSTANT))
@@ -124,7 +125,7 @@ enum status profile_steps_status(const struct profile *profile)
 
 enum status profile_wait_sites_status(const struct profile *profile)
 {
-	const struct source_quality *sched = profile_source(profile, "sched");
+	const struct source_quality *sched = profile_source(profile, SOURCE_SCHED);
 
 	if (sched->lost_events)
 		return STATUS_PARTIAL;
@@ -134,9 +135,7 @@ enum status profile_wait_sites_status(const struct profile *profile)
 /* They come from single changes of state, of which a thread may send only so many. */
 enum status profile_wakers_status(const struct profile *profile)
 {
-	const struct source_quality *sched = profile_source(profile, "sched");
+	const struct source_quality *sched = profile_source(profile, SOURCE_SCHED);
 
-	return MAX(sched->status, strstr(profile_string(profile, sched->reason), "wakers")
-					  ? STATUS_PARTIAL
-					  : STATUS_EXACT);
+	return MAX(sched->status, quality_lacks_wakers(sched) ? STATUS_PARTIAL : STATUS_EXACT);
 }

@@ -51,7 +51,7 @@ static void draw_head(const struct screen *screen)
 				  "opscope top: %s, the last %s: %s of a CPU, %s resident", whose,
 				  figure_duration(profile->duration_ns).text,
 				  figure_percent((double)profile->tasks.state_ns[THREAD_RUNNING],
-						 profile_measured(profile, "sched")
+						 profile_measured(profile, SOURCE_SCHED)
 							 ? (double)profile->duration_ns
 							 : 0)
 					  .text,
@@ -80,9 +80,7 @@ static void draw_table(struct screen *screen)
 		terminal_put_line(
 			HEAD_LINES, A_DIM,
 			sheet->status >= STATUS_UNAVAILABLE
-				? profile_string(sheet->profile,
-						 profile_source(sheet->profile, sheet->kind->source)
-							 ->reason)
+				? profile_source(sheet->profile, sheet->kind->source)->reason
 				: "Nothing in this time");
 }
 
@@ -155,7 +153,7 @@ static void open_row(struct screen *screen)
 
 	if (strcmp(sheet->kind->name, "processes") == 0) {
 		screen->pid = (uint32_t)cells->number;
-		screen->tab = profile_measured(screen->profile, "ops") ? 1 : 2;
+		screen->tab = profile_measured(screen->profile, SOURCE_OPS) ? 1 : 2;
 		screen->row = 0;
 		refill(screen);
 		return;

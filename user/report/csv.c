@@ -45,7 +45,7 @@ static int write_csv(FILE *out, const struct profile *profile, const struct repo
 		     struct error *err)
 {
 	const char *name =
-		options->table ?: (profile_measured(profile, "ops") ? "ops" : "functions");
+		options->table ?: (profile_measured(profile, SOURCE_OPS) ? "ops" : "functions");
 	scoped(sheet) struct sheet sheet =
 		sheet_of(sheet_kind_named(name), profile, options->top ?: SIZE_MAX);
 
@@ -54,9 +54,7 @@ static int write_csv(FILE *out, const struct profile *profile, const struct repo
 			err, -ENODATA,
 			"the capture has no table of %s (%s); choose another --table, or record "
 			"again",
-			name,
-			profile_string(profile,
-				       profile_source(profile, sheet.kind->source)->reason));
+			name, profile_source(profile, sheet.kind->source)->reason);
 	csv_write_sheet(out, &sheet);
 	return 0;
 }

@@ -121,7 +121,7 @@ static void add_both(struct flame *flame, const struct diff *diff, enum metric m
 static void add_flame(cJSON *flames, const struct diff *diff, const char *title, enum metric metric,
 		      enum pool_kind pool)
 {
-	const char *source = metric_source(metric, pool);
+	enum source_id source = metric_source(metric, pool);
 	enum status status = MAX(profile_source(diff->profiles[BEFORE], source)->status,
 				 profile_source(diff->profiles[AFTER], source)->status);
 	scoped(flame) struct flame flame = { .names_operators = true };

@@ -79,20 +79,20 @@ static void write_quality(struct document *document)
 
 	json_open_object(stream, "quality");
 	json_put(stream, "events", json_count(profile->events));
-	json_put(stream, "lost_events", json_count_if(has_costs, profile->lost_events));
-	json_put(stream, "overhead_ns", json_count_if(has_costs, profile->overhead_ns));
+	json_put(stream, "lost_events", json_count_if(has_costs, profile->quality.lost_events));
+	json_put(stream, "overhead_ns", json_count_if(has_costs, profile->quality.overhead_ns));
 	json_put(stream, "sampling_accuracy",
 		 cJSON_CreateNumber(profile_sampling_accuracy(profile)));
 	json_put(stream, "recorder_cpu_ns", json_count_if(has_costs, profile->recorder_cpu_ns));
 	json_put(stream, "recorder_peak_rss_bytes",
 		 json_count_if(has_costs, profile->recorder_peak_bytes));
 	json_open_array(stream, "sources");
-	table_for_each(const struct source_quality, source, &profile->sources)
+	table_for_each(const struct source_quality, source, &profile->quality.sources)
 		json_put(stream, NULL,
 			 JSON_OBJECT(
-				 { "name", string(document, source->name) },
+				 { "name", json_text(source_id_name(source->id)) },
 				 { "status", json_text(status_name(source->status)) },
-				 { "reason", string(document, source->reason) },
+				 { "reason", json_text(source->reason) },
 				 { "overhead_ns", json_count_if(has_costs, source->overhead_ns) },
 				 { "lost_events", json_count_if(has_costs, source->lost_events) }));
 	json_close(stream);
@@ -116,9 +116,9 @@ static void write_processes(struct document *document)
 				     { "host", string(document, process->host) },
 				     { "rank", json_count_if(process->rank, process->rank - 1) },
 				     { "oom_killed", cJSON_CreateBool(process->is_oom_killed) },
-				     { "cpu_ns",
-				       json_count_if(profile_measured(document->profile, "sched"),
-						     process->cpu_ns) },
+				     { "cpu_ns", json_count_if(profile_measured(document->profile,
+										SOURCE_SCHED),
+							       process->cpu_ns) },
 				     { "peak_rss_bytes", json_count_if(process->peak_rss_bytes,
 								       process->peak_rss_bytes) }));
 	}
@@ -128,7 +128,7 @@ static void write_processes(struct document *document)
 static void write_containers(struct document *document)
 {
 	const struct tasks *tasks = &document->profile->tasks;
-	bool has_cpu = profile_measured(document->profile, "sched");
+	bool has_cpu = profile_measured(document->profile, SOURCE_SCHED);
 
 	json_open_array(&document->stream, "containers");
 	for (size_t i = 0; i < rows(document, tasks->containers.count); i++) {
@@ -164,7 +164,7 @@ static void write_cpu(struct document *document)
 	const struct cpu_profile *cpu = &document->profile->cpu;
 	struct json_stream *stream = &document->stream;
 
-	if (!has_section(document, "cpu", "cpu"))
+	if (!has_section(document, "cpu", SOURCE_CPU))
 		return;
 	json_open_object(stream, "cpu");
 	json_put(stream, "samples", json_count(cpu->samples));

@@ -142,33 +142,35 @@ void json_write_gpu(struct document *document)
 	const struct profile *profile = document->profile;
 	struct json_stream *stream = &document->stream;
 
-	if (!profile_measured(profile, "gpu") && !profile_measured(profile, "cuda") &&
-	    !profile_measured(profile, "nvml")) {
+	if (!profile_measured(profile, SOURCE_GPU) && !profile_measured(profile, SOURCE_CUDA) &&
+	    !profile_measured(profile, SOURCE_NVML)) {
 		json_put(stream, "gpu", cJSON_CreateNull());
 		return;
 	}
 	json_open_object(stream, "gpu");
-	json_put(stream, "driver_status", status_of(document, "gpu"));
-	json_put(stream, "cuda_status", status_of(document, "cuda"));
-	WRITE_GROUPS(document, "ioctls", "gpu", CALLS_IOCTL, ioctl_of(document, *group));
-	WRITE_GROUPS(document, "fence_waits", "gpu", CALLS_FENCE_WAIT, fences_of(document, *group));
-	WRITE_GROUPS(document, "jobs", "gpu", CALLS_JOB, fences_of(document, *group));
-	WRITE_GROUPS(document, "queued_jobs", "gpu", CALLS_JOB_QUEUED, fences_of(document, *group));
+	json_put(stream, "driver_status", status_of(document, SOURCE_GPU));
+	json_put(stream, "cuda_status", status_of(document, SOURCE_CUDA));
+	WRITE_GROUPS(document, "ioctls", SOURCE_GPU, CALLS_IOCTL, ioctl_of(document, *group));
+	WRITE_GROUPS(document, "fence_waits", SOURCE_GPU, CALLS_FENCE_WAIT,
+		     fences_of(document, *group));
+	WRITE_GROUPS(document, "jobs", SOURCE_GPU, CALLS_JOB, fences_of(document, *group));
+	WRITE_GROUPS(document, "queued_jobs", SOURCE_GPU, CALLS_JOB_QUEUED,
+		     fences_of(document, *group));
 	write_engines(document);
-	WRITE_GROUPS(document, "kernels", "cuda", CALLS_LAUNCH, kernel_of(document, *group));
-	WRITE_GROUPS(document, "copies", "cuda", CALLS_COPY, copies_of(document, *group));
+	WRITE_GROUPS(document, "kernels", SOURCE_CUDA, CALLS_LAUNCH, kernel_of(document, *group));
+	WRITE_GROUPS(document, "copies", SOURCE_CUDA, CALLS_COPY, copies_of(document, *group));
 	json_put(stream, "sync_ns",
-		 json_count_if(profile_measured(profile, "cuda"),
+		 json_count_if(profile_measured(profile, SOURCE_CUDA),
 			       profile->calls.totals[CALLS_SYNC].total_ns));
-	WRITE_GROUPS(document, "syncs", "cuda", CALLS_SYNC,
+	WRITE_GROUPS(document, "syncs", SOURCE_CUDA, CALLS_SYNC,
 		     entry_point_of(document, *group, CALLS_SYNC));
-	WRITE_GROUPS(document, "memory_calls", "cuda", CALLS_MEMORY,
+	WRITE_GROUPS(document, "memory_calls", SOURCE_CUDA, CALLS_MEMORY,
 		     entry_point_of(document, *group, CALLS_MEMORY));
-	WRITE_GROUPS(document, "blas", "cuda", CALLS_BLAS,
+	WRITE_GROUPS(document, "blas", SOURCE_CUDA, CALLS_BLAS,
 		     entry_point_of(document, *group, CALLS_BLAS));
-	WRITE_GROUPS(document, "collectives", "cuda", CALLS_COLLECTIVE,
+	WRITE_GROUPS(document, "collectives", SOURCE_CUDA, CALLS_COLLECTIVE,
 		     entry_point_of(document, *group, CALLS_COLLECTIVE));
-	if (has_section(document, "devices", "nvml"))
+	if (has_section(document, "devices", SOURCE_NVML))
 		WRITE_READINGS(document, "devices", QUANTITY_GPU_USED_BYTES,
 			       device_of(document, reading));
 	json_close(stream);
@@ -190,16 +192,16 @@ static cJSON *file_of(const struct document *document, const struct call_group *
 		{ "sync", with_calls(cJSON_CreateObject(),
 				     call_group_operation(group, dictionary, "sync")) },
 		{ "major_faults", json_count(faults->calls) },
-		{ "major_fault_ns",
-		  json_count_if(profile_measured(document->profile, "sched"), faults->total_ns) });
+		{ "major_fault_ns", json_count_if(profile_measured(document->profile, SOURCE_SCHED),
+						  faults->total_ns) });
 }
 
 void json_write_io(struct document *document)
 {
-	if (!has_section(document, "io", "io"))
+	if (!has_section(document, "io", SOURCE_IO))
 		return;
 	json_open_object(&document->stream, "io");
-	json_put(&document->stream, "status", status_of(document, "io"));
-	WRITE_GROUPS(document, "files", "io", CALLS_FILE, file_of(document, *group));
+	json_put(&document->stream, "status", status_of(document, SOURCE_IO));
+	WRITE_GROUPS(document, "files", SOURCE_IO, CALLS_FILE, file_of(document, *group));
 	json_close(&document->stream);
 }

@@ -2,14 +2,14 @@
 
 #include "report/layouts.h"
 
-bool has_section(struct document *document, const char *key, const char *source)
+bool has_section(struct document *document, const char *key, enum source_id source)
 {
 	if (!profile_measured(document->profile, source))
 		json_put(&document->stream, key, cJSON_CreateNull());
 	return profile_measured(document->profile, source);
 }
 
-cJSON *status_of(const struct document *document, const char *source)
+cJSON *status_of(const struct document *document, enum source_id source)
 {
 	return json_text(status_name(profile_source(document->profile, source)->status));
 }

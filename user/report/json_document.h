@@ -50,8 +50,8 @@ static inline cJSON *total_of(const struct reading *reading)
 }
 
 /* Writes null instead if the source measured nothing. */
-bool has_section(struct document *document, const char *key, const char *source);
-cJSON *status_of(const struct document *document, const char *source);
+bool has_section(struct document *document, const char *key, enum source_id source);
+cJSON *status_of(const struct document *document, enum source_id source);
 cJSON *frame_of(const struct document *document, const struct frame *frame);
 cJSON *stack_of(const struct document *document, uint32_t stack);
 cJSON *pid_of(const struct document *document, uint64_t process);

@@ -233,10 +233,10 @@ static void write_pool(struct document *document, enum pool_kind kind)
 	const struct pool *pool = &document->profile->memory.pools[kind];
 	struct json_stream *stream = &document->stream;
 
-	if (!has_section(document, pool_name(kind), pool_source_name(kind)))
+	if (!has_section(document, pool_name(kind), pool_source(kind)))
 		return;
 	json_open_object(stream, pool_name(kind));
-	json_put(stream, "status", status_of(document, pool_source_name(kind)));
+	json_put(stream, "status", status_of(document, pool_source(kind)));
 	json_put(stream, "measured_ns", json_count(pool->level.measured_ns));
 	WRITE_ROWS(document, "epochs", epoch, &pool->epochs,
 		   JSON_OBJECT({ "pid", pid_of(document, epoch->process) },
@@ -283,7 +283,7 @@ static void write_resident(struct document *document)
 	struct json_stream *stream = &document->stream;
 
 	json_open_object(stream, "resident");
-	json_put(stream, "status", status_of(document, "resident"));
+	json_put(stream, "status", status_of(document, SOURCE_RESIDENT));
 	json_put(stream, "live_bytes",
 		 json_count_if(tasks->resident.peak, tasks->last_resident_bytes));
 	json_put(stream, "peak_bytes",
@@ -291,10 +291,10 @@ static void write_resident(struct document *document)
 	json_put(stream, "average_bytes",
 		 json_count_if(tasks->resident.peak, tasks->resident.average));
 	json_put(stream, "timeline", timeline_of(&tasks->resident));
-	if (has_section(document, "breakdown", "layout"))
+	if (has_section(document, "breakdown", SOURCE_LAYOUT))
 		WRITE_ROWS(document, "breakdown", row, &memory->footprints.rows,
 			   breakdown_of(document, &(*row)->fullest));
-	if (has_section(document, "sites", "pages")) {
+	if (has_section(document, "sites", SOURCE_PAGES)) {
 		json_put(stream, "attribution", json_text("first_touch"));
 		json_put(stream, "attributed_peak_bytes",
 			 json_count(memory->pools[POOL_RESIDENT].totals.peak_bytes));
@@ -346,10 +346,11 @@ static cJSON *gc_of(const struct document *document)
 		cJSON_AddItemToArray(generations,
 				     with_collections(JSON_OBJECT({ "generation", json_count(i) }),
 						      &memory->generations[i]));
-	return JSON_EXTEND(with_collections(JSON_OBJECT({ "status", status_of(document, "gc") }),
-					    &memory->collections),
-			   { "time_share", json_real(profile_gc_share(document->profile)) },
-			   { "generations", generations });
+	return JSON_EXTEND(
+		with_collections(JSON_OBJECT({ "status", status_of(document, SOURCE_GC) }),
+				 &memory->collections),
+		{ "time_share", json_real(profile_gc_share(document->profile)) },
+		{ "generations", generations });
 }
 
 static cJSON *lifetimes_of(const struct pool_site *site)
@@ -404,7 +405,7 @@ void json_write_memory(struct document *document)
 			write_pool(document, i);
 	}
 	json_put(stream, "fragmentation", fragmentation_of(document));
-	if (has_section(document, "gc", "gc"))
+	if (has_section(document, "gc", SOURCE_GC))
 		json_put(stream, "gc", gc_of(document));
 	WRITE_ROWS(document, "patterns", pattern, &document->profile->memory.patterns,
 		   pattern_of(document, pattern));

@@ -136,12 +136,12 @@ static void write_outside(struct document *document)
 	const struct outside *outside = &document->profile->outside;
 	struct json_stream *stream = &document->stream;
 
-	if (!outside->is_known || !profile_measured(document->profile, "ops")) {
+	if (!outside->is_known || !profile_measured(document->profile, SOURCE_OPS)) {
 		json_put(stream, "outside_ops", cJSON_CreateNull());
 		return;
 	}
 	json_open_object(stream, "outside_ops");
-	json_put(stream, "status", status_of(document, "cpu"));
+	json_put(stream, "status", status_of(document, SOURCE_CPU));
 	json_put(stream, "sampled_ns", json_count(outside->sampled_ns));
 	json_put(
 		stream, "share",
@@ -249,17 +249,17 @@ void json_write_operators(struct document *document)
 	const struct operators *operators = &document->profile->operators;
 	struct json_stream *stream = &document->stream;
 
-	if (has_section(document, "ops", "ops"))
+	if (has_section(document, "ops", SOURCE_OPS))
 		WRITE_ROWS(document, "ops", row, &operators->rows, operator_of(document, *row));
-	if (has_section(document, "ops_total", "ops"))
+	if (has_section(document, "ops_total", SOURCE_OPS))
 		json_put(stream, "ops_total", totals_of(operators));
 	write_outside(document);
 	json_put(stream, "steps", steps_of(document));
 	json_put(stream, "tokens", tokens_of(document));
-	if (has_section(document, "instants", "ops"))
+	if (has_section(document, "instants", SOURCE_OPS))
 		WRITE_ROWS(document, "instants", row, &operators->instants,
 			   JSON_EXTEND(head_of(document, *row),
 				       { "count", whole((*row)->sums.calls) }));
-	if (has_section(document, "counters", "ops"))
+	if (has_section(document, "counters", SOURCE_OPS))
 		write_counters(document);
 }

@@ -14,7 +14,7 @@ static cJSON *counters_of(const struct document *document)
 {
 	static const char *const names[] = { "cycles", "instructions", "cache_misses",
 					     "branch_misses", "tlb_misses" };
-	cJSON *object = JSON_OBJECT({ "status", status_of(document, "counters") });
+	cJSON *object = JSON_OBJECT({ "status", status_of(document, SOURCE_COUNTERS) });
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		JSON_EXTEND(object,
@@ -46,17 +46,17 @@ void json_write_readings(struct document *document)
 {
 	struct json_stream *stream = &document->stream;
 
-	if (has_section(document, "hardware_counters", "counters"))
+	if (has_section(document, "hardware_counters", SOURCE_COUNTERS))
 		json_put(stream, "hardware_counters", counters_of(document));
 	json_open_object(stream, "energy");
-	if (has_section(document, "cpu", "rapl"))
+	if (has_section(document, "cpu", SOURCE_RAPL))
 		WRITE_READINGS(document, "cpu", QUANTITY_CPU_MICROJOULES,
 			       energy_of(document, reading));
-	if (has_section(document, "gpu", "nvml"))
+	if (has_section(document, "gpu", SOURCE_NVML))
 		WRITE_READINGS(document, "gpu", QUANTITY_GPU_MICROJOULES,
 			       energy_of(document, reading));
 	json_close(stream);
-	if (has_section(document, "pressure", "pressure"))
+	if (has_section(document, "pressure", SOURCE_PRESSURE))
 		json_put(stream, "pressure",
 			 JSON_OBJECT({ "of", json_text(profile_setting(document->profile,
 								       "pressure_of")) },

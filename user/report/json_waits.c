@@ -99,10 +99,10 @@ static void write_spinning(struct document *document)
 {
 	const struct cpu_profile *cpu = &document->profile->cpu;
 
-	if (!has_section(document, "spinning", "cpu"))
+	if (!has_section(document, "spinning", SOURCE_CPU))
 		return;
 	json_open_object(&document->stream, "spinning");
-	json_put(&document->stream, "status", status_of(document, "cpu"));
+	json_put(&document->stream, "status", status_of(document, SOURCE_CPU));
 	json_put(&document->stream, "total_ns", json_count(cpu->spinning_ns));
 	WRITE_ROWS(document, "sites", site, &cpu->spinning_stacks,
 		   JSON_OBJECT({ "total_ns", json_count(site->weight) },
@@ -125,7 +125,7 @@ void json_write_waits(struct document *document)
 	const struct tasks *tasks = &document->profile->tasks;
 	struct json_stream *stream = &document->stream;
 
-	if (!has_section(document, "waits", "sched"))
+	if (!has_section(document, "waits", SOURCE_SCHED))
 		return;
 	json_open_object(stream, "waits");
 	json_put(stream, "totals",
@@ -136,7 +136,7 @@ void json_write_waits(struct document *document)
 				   &(*thread)->scheduling));
 	write_blocked(document);
 	write_spinning(document);
-	if (has_section(document, "throttling", "throttling"))
+	if (has_section(document, "throttling", SOURCE_THROTTLING))
 		WRITE_READINGS(document, "throttling", QUANTITY_THROTTLED_NS,
 			       throttling_of(document, reading));
 	json_close(stream);

@@ -78,7 +78,7 @@ struct figure report_finding_gain(const struct finding *finding)
 
 char *report_pool_track(const struct profile *profile, enum pool_kind kind)
 {
-	enum status status = profile_source(profile, pool_source_name(kind))->status;
+	enum status status = profile_source(profile, pool_source(kind))->status;
 	char *name = kind == POOL_RESIDENT
 			     ? xstrdup("resident memory")
 			     : string_printf(status == STATUS_EXACT ? "%s" : "%s (%s)",

@@ -11,12 +11,7 @@
 /* Those that have nothing to add to their status share a line, to keep the report on one screen. */
 static bool is_plain(const struct profile *profile, const struct source_quality *source)
 {
-	const char *reason = profile_string(profile, source->reason);
-
-	if (source->status == STATUS_UNAVAILABLE)
-		return starts_with(reason, "no ");
-	return source->status == STATUS_OFF ||
-	       (source->status == STATUS_ESTIMATED && !strstr(reason, ". "));
+	return quality_is_routine(source);
 }
 
 static void add_plain(note_vec *notes, const struct profile *profile, enum status status,
@@ -24,17 +19,16 @@ static void add_plain(note_vec *notes, const struct profile *profile, enum statu
 {
 	char *list = NULL;
 
-	table_for_each(const struct source_quality, source, &profile->sources) {
+	table_for_each(const struct source_quality, source, &profile->quality.sources) {
 		if (source->status == status && is_plain(profile, source))
 			list = reconcat(list, list ?: "",
 					!list			       ? ""
 					: status == STATUS_UNAVAILABLE ? ", "
 								       : "; ",
-					profile_string(profile, source->name), NULL);
+					source_id_name(source->id), NULL);
 		if (source->status == status && status != STATUS_UNAVAILABLE &&
 		    is_plain(profile, source))
-			list = reconcat(list, list, " (", profile_string(profile, source->reason),
-					")", NULL);
+			list = reconcat(list, list, " (", source->reason, ")", NULL);
 	}
 	if (list)
 		vec_push(notes, { topic, list });
@@ -46,11 +40,10 @@ static void add_source(note_vec *notes, const struct profile *profile,
 	scoped(memory) char *lost =
 		string_printf(" (%s events lost)", figure_count(source->lost_events).text);
 
-	if ((source->status == STATUS_EXACT && !source->reason) || is_plain(profile, source))
+	if ((source->status == STATUS_EXACT && !*source->reason) || is_plain(profile, source))
 		return;
-	vec_push(notes, { profile_string(profile, source->name),
-			  string_printf("%s: %s%s", status_name(source->status),
-					profile_string(profile, source->reason),
+	vec_push(notes, { source_id_name(source->id),
+			  string_printf("%s: %s%s", status_name(source->status), source->reason,
 					source->lost_events ? lost : "") });
 }
 
@@ -62,7 +55,7 @@ static void add_cost(note_vec *notes, const struct profile *profile)
 		 { "cost",
 		   string_printf(
 			   "about %s in probes and samples; the recorder used %s of CPU and %s",
-			   figure_duration(profile->overhead_ns).text,
+			   figure_duration(profile->quality.overhead_ns).text,
 			   figure_duration(profile->recorder_cpu_ns).text,
 			   figure_bytes(profile->recorder_peak_bytes).text) });
 }
@@ -136,7 +129,7 @@ note_vec notes_of(const struct profile *profile)
 							     : "still being written, or cut short",
 					 figure_duration(profile->duration_ns).text) });
 	add_oom_kills(&notes, profile);
-	table_for_each(const struct source_quality, source, &profile->sources)
+	table_for_each(const struct source_quality, source, &profile->quality.sources)
 		add_source(&notes, profile, source);
 	add_missing_work(&notes, profile);
 	add_roofline(&notes, profile);

@@ -44,11 +44,11 @@ static int compare_ranks(const void *left, const void *right)
 static void fill_ranks(struct sheet *sheet)
 {
 	const struct profile *profile = sheet->profile;
-	bool has_times = profile_measured(profile, "sched");
+	bool has_times = profile_measured(profile, SOURCE_SCHED);
 	scoped(table) struct table ranks = {};
 	scoped(vec) vec(struct rank) rows = {};
 
-	sheet->status = has_times ? profile_source(profile, "sched")->status : STATUS_EXACT;
+	sheet->status = has_times ? profile_source(profile, SOURCE_SCHED)->status : STATUS_EXACT;
 	vec_for_each(process, &profile->tasks.processes)
 		add_process(profile, rank_of(&ranks, *process), *process);
 	vec_for_each(thread, &profile->tasks.threads) {
@@ -77,7 +77,7 @@ static void fill_ranks(struct sheet *sheet)
 	}
 }
 
-const struct sheet_kind ranks_sheet = { "ranks", "Hosts and ranks", NULL, fill_ranks,
+const struct sheet_kind ranks_sheet = { "ranks", "Hosts and ranks", SOURCE_PROCESSES, fill_ranks,
 					(const struct column[]){
 						{ "host", "Host" },
 						{ "rank", "Rank", UNIT_ID },

@@ -34,7 +34,7 @@ struct sheet;
 struct sheet_kind {
 	const char *name;
 	const char *title;
-	const char *source; /* that it needs, or NULL */
+	enum source_id source; /* that it needs, or SOURCE_PROCESSES */
 	void (*fill)(struct sheet *sheet);
 	const struct column *columns;
 	bool merges; /* rows that read the same are summed, and sorted by their first figure */

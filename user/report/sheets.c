@@ -18,7 +18,7 @@ static void fill_findings(struct sheet *sheet)
 }
 
 static const struct sheet_kind findings = {
-	"findings", "Findings", NULL, fill_findings,
+	"findings", "Findings", SOURCE_PROCESSES, fill_findings,
 	(const struct column[]){ { "severity", "Severity" },
 				 { "type", "Type" },
 				 { "summary", "Summary" },
@@ -55,7 +55,7 @@ static void fill_ops(struct sheet *sheet)
 	}
 }
 
-static const struct sheet_kind ops = { "ops", "Operators", "ops", fill_ops,
+static const struct sheet_kind ops = { "ops", "Operators", SOURCE_OPS, fill_ops,
 				       (const struct column[]){
 					       { "name", "Operator" },
 					       { "self_ns", "Self", UNIT_NS },
@@ -81,7 +81,7 @@ static void fill_shapes(struct sheet *sheet)
 
 static const struct sheet_kind shapes = { "shapes",
 					  "Operators by shape",
-					  "ops",
+					  SOURCE_OPS,
 					  fill_shapes,
 					  (const struct column[]){ { "name", "Operator" },
 								   { "shape", "Shape" },
@@ -102,7 +102,7 @@ static void fill_roofline(struct sheet *sheet)
 			  NUMBER(point->efficiency), TEXT(bound_name(point->bound)));
 }
 
-static const struct sheet_kind roofline = { "roofline", "Roofline", "ops", fill_roofline,
+static const struct sheet_kind roofline = { "roofline", "Roofline", SOURCE_OPS, fill_roofline,
 					    (const struct column[]){
 						    { "name", "Operator" },
 						    { "shape", "Shape" },
@@ -139,18 +139,19 @@ static void fill_python_lines(struct sheet *sheet)
 		"total_ns", "Total", UNIT_NS                                                \
 	}
 
-static const struct sheet_kind functions = { "functions", "Functions", "cpu", fill_functions,
+static const struct sheet_kind functions = { "functions", "Functions", SOURCE_CPU, fill_functions,
 					     (const struct column[]){ PLACE_COLUMNS, {} } };
 static const struct sheet_kind python_lines = {
-	"python_lines", "Python lines", "cpu", fill_python_lines,
+	"python_lines", "Python lines", SOURCE_CPU, fill_python_lines,
 	(const struct column[]){ PLACE_COLUMNS, { "line", "Line", UNIT_ID }, {} }
 };
 
 static void fill_processes(struct sheet *sheet)
 {
-	bool has_times = profile_measured(sheet->profile, "sched");
+	bool has_times = profile_measured(sheet->profile, SOURCE_SCHED);
 
-	sheet->status = has_times ? profile_source(sheet->profile, "sched")->status : STATUS_EXACT;
+	sheet->status =
+		has_times ? profile_source(sheet->profile, SOURCE_SCHED)->status : STATUS_EXACT;
 	vec_for_each(each, &sheet->profile->tasks.processes) {
 		const struct process_summary *row = *each;
 
@@ -164,7 +165,7 @@ static void fill_processes(struct sheet *sheet)
 }
 
 static const struct sheet_kind processes = {
-	"processes", "Processes", NULL, fill_processes,
+	"processes", "Processes", SOURCE_PROCESSES, fill_processes,
 	(const struct column[]){ { "pid", "Pid", UNIT_ID },
 				 { "name", "Name", UNIT_TEXT, DETAIL },
 				 { "command", "Command" },
@@ -189,7 +190,7 @@ static void fill_threads(struct sheet *sheet)
 	}
 }
 
-static const struct sheet_kind threads = { "threads", "Threads", "sched", fill_threads,
+static const struct sheet_kind threads = { "threads", "Threads", SOURCE_SCHED, fill_threads,
 					   (const struct column[]){
 						   { "name", "Thread" },
 						   { "pid", "Pid", UNIT_ID, DETAIL },
@@ -213,7 +214,7 @@ static void fill_waits(struct sheet *sheet)
 
 static const struct sheet_kind waits = { "waits",
 					 "Waits",
-					 "sched",
+					 SOURCE_SCHED,
 					 fill_waits,
 					 (const struct column[]){
 						 { "site", "Site" },
@@ -224,7 +225,7 @@ static const struct sheet_kind waits = { "waits",
 						 {} },
 					 .merges = true };
 
-#define POOL_STATUS(pool) STATUS(profile_source(sheet->profile, pool_source_name(pool))->status)
+#define POOL_STATUS(pool) STATUS(profile_source(sheet->profile, pool_source(pool))->status)
 
 static void fill_pools(struct sheet *sheet)
 {
@@ -255,13 +256,14 @@ static void fill_pools(struct sheet *sheet)
 		"allocations", "Blocks", UNIT_COUNT                                    \
 	}
 
-static const struct sheet_kind pools = { "pools", "Pools, which overlap", NULL, fill_pools,
-					 (const struct column[]){
-						 { "pool", "Pool" },
-						 HELD_COLUMNS,
-						 { "measured_ns", "Seen for", UNIT_NS },
-						 { "status", "Status" },
-						 {} } };
+static const struct sheet_kind pools = {
+	"pools", "Pools, which overlap", SOURCE_PROCESSES, fill_pools,
+	(const struct column[]){ { "pool", "Pool" },
+				 HELD_COLUMNS,
+				 { "measured_ns", "Seen for", UNIT_NS },
+				 { "status", "Status" },
+				 {} }
+};
 
 static void fill_sites(struct sheet *sheet)
 {
@@ -280,7 +282,7 @@ static void fill_sites(struct sheet *sheet)
 
 static const struct sheet_kind sites = { "sites",
 					 "Memory by site",
-					 NULL,
+					 SOURCE_PROCESSES,
 					 fill_sites,
 					 (const struct column[]){
 						 { "pool", "Pool" },
@@ -311,7 +313,7 @@ static void fill_leaks(struct sheet *sheet)
 	}
 }
 
-static const struct sheet_kind leaks = { "leaks", "Leaks", NULL, fill_leaks,
+static const struct sheet_kind leaks = { "leaks", "Leaks", SOURCE_PROCESSES, fill_leaks,
 					 (const struct column[]){
 						 { "pool", "Pool" },
 						 { "kind", "Kind" },
@@ -337,7 +339,7 @@ static void fill_files(struct sheet *sheet)
 	}
 }
 
-static const struct sheet_kind files = { "files", "I/O", "io", fill_files,
+static const struct sheet_kind files = { "files", "I/O", SOURCE_IO, fill_files,
 					 (const struct column[]){
 						 { "name", "File" },
 						 { "type", "Type", UNIT_TEXT, DETAIL },
@@ -373,14 +375,16 @@ static void fill_gpu(struct sheet *sheet)
 				NUMBER(row->sum.total_ns), NUMBER(row->sum.calls),
 				NUMBER(row->sum.errors),
 				NUMBER_IF(kinds[i].has_bytes && !row->sum.unsized, row->sum.bytes),
-				STATUS(profile_source(sheet->profile,
-						      kinds[i].kind < CALLS_LAUNCH ? "gpu" : "cuda")
+				STATUS(profile_source(sheet->profile, kinds[i].kind < CALLS_LAUNCH
+									      ? SOURCE_GPU
+									      : SOURCE_CUDA)
 					       ->status));
 		}
 	}
 }
 
-static const struct sheet_kind gpu = { "gpu", "GPU calls, timed on the host", NULL, fill_gpu,
+static const struct sheet_kind gpu = { "gpu", "GPU calls, timed on the host", SOURCE_PROCESSES,
+				       fill_gpu,
 				       (const struct column[]){ { "kind", "Kind" },
 								{ "name", "Call" },
 								{ "subject", "Of" },

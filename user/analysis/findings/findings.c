@@ -106,7 +106,7 @@ double findings_working_ns(const struct profile *profile)
 	const struct thread_summary *lead = findings_lead(profile);
 	double working_ns = (double)profile->duration_ns;
 
-	if (lead && profile_measured(profile, "sched"))
+	if (lead && profile_measured(profile, SOURCE_SCHED))
 		working_ns = (double)lead->state_ns[THREAD_RUNNING] +
 			     (double)lead->state_ns[THREAD_RUNNABLE] +
 			     (double)lead->state_ns[THREAD_BLOCKED];

@@ -41,7 +41,7 @@ static struct finding about_site(const struct profile *profile, enum finding_typ
 				 enum pool_kind pool, uint32_t stack, uint64_t bytes)
 {
 	return (struct finding){ type,
-				 profile_source(profile, pool_source_name(pool))->status,
+				 profile_source(profile, pool_source(pool))->status,
 				 share_of_peak(profile, pool, bytes),
 				 .gain_bytes = (double)bytes,
 				 operators_outermost(&profile->operators, &profile->dictionary,
@@ -96,7 +96,7 @@ static void find_leaks(finding_vec *findings, const struct profile *profile, enu
 static double allocator_ns(const struct profile *profile)
 {
 	scoped(marker) struct marker marker = { allocator_rules, &profile->dictionary };
-	double total_ns = -(double)profile_source(profile, "heap")->overhead_ns;
+	double total_ns = -(double)profile_source(profile, SOURCE_HEAP)->overhead_ns;
 
 	vec_for_each(sample, &profile->cpu.stacks)
 		total_ns += marker_of_stack(&marker, sample->stack) ? (double)sample->weight : 0;
@@ -122,7 +122,7 @@ static void find_pattern(finding_vec *findings, const struct profile *profile,
 		finding.type = FINDING_LARGE_ALLOCATION;
 		findings_offer(findings, finding, "One block of the %s pool is %s", pool,
 			       figure_bytes(pattern->bytes).text);
-	} else if (pattern->kind == PATTERN_CHURN && profile_measured(profile, "cpu")) {
+	} else if (pattern->kind == PATTERN_CHURN && profile_measured(profile, SOURCE_CPU)) {
 		finding.type = FINDING_CHURN;
 		finding.status = MAX(finding.status, STATUS_ESTIMATED);
 		finding.gain_bytes = 0;

@@ -56,8 +56,9 @@ static void find_io(finding_vec *findings, const struct profile *profile,
 	findings_offer(findings,
 		       (struct finding){
 			       FINDING_IO_BOUND,
-			       search->other_loader_ns ? profile_wait_sites_status(profile)
-						       : profile_source(profile, "sched")->status,
+			       search->other_loader_ns
+				       ? profile_wait_sites_status(profile)
+				       : profile_source(profile, SOURCE_SCHED)->status,
 			       waited_ns / findings_working_ns(profile), waited_ns,
 			       .stack = search->input.stack,
 			       .frame = findings_frame_of(profile, search->input.stack),
@@ -116,14 +117,15 @@ static void find_gpu_waits(finding_vec *findings, const struct profile *profile,
 	uint32_t stack = first && first->sites.count ? first->sites.items[0].key : 0;
 
 	findings_offer(findings,
-		       (struct finding){ FINDING_SYNCHRONIZATION,
-					 profile_source(profile, first ? "cuda" : "sched")->status,
-					 waited_ns / findings_working_ns(profile), waited_ns,
-					 .stack = stack, .frame = findings_frame_of(profile, stack),
-					 "If the GPU is busy meanwhile, it is the limit. If not, "
-					 "wait less often: keep item() and cpu() out of the loop, "
-					 "and copy from pinned memory without blocking.",
-					 .evidence = { { "gpu_wait_ns", waited_ns } } },
+		       (struct finding){
+			       FINDING_SYNCHRONIZATION,
+			       profile_source(profile, first ? SOURCE_CUDA : SOURCE_SCHED)->status,
+			       waited_ns / findings_working_ns(profile), waited_ns, .stack = stack,
+			       .frame = findings_frame_of(profile, stack),
+			       "If the GPU is busy meanwhile, it is the limit. If not, "
+			       "wait less often: keep item() and cpu() out of the loop, "
+			       "and copy from pinned memory without blocking.",
+			       .evidence = { { "gpu_wait_ns", waited_ns } } },
 		       "The host waits %s for the GPU", figure_duration((uint64_t)waited_ns).text);
 }
 
@@ -137,7 +139,7 @@ static void find_cpu_waits(finding_vec *findings, const struct profile *profile)
 	       whole_ns = MAX(runnable_ns + running_ns, working_ns);
 	double throttled_ns = limit ? MIN((double)limit->total, runnable_ns) : 0,
 	       starved_ns = runnable_ns - throttled_ns;
-	enum status status = profile_source(profile, "sched")->status;
+	enum status status = profile_source(profile, SOURCE_SCHED)->status;
 
 	findings_offer(findings,
 		       (struct finding){
@@ -166,7 +168,7 @@ void findings_look_at_waits(finding_vec *findings, const struct profile *profile
 {
 	struct search search = { findings_lead(profile), { loader_rules, &profile->dictionary } };
 
-	if (!search.lead || !profile_measured(profile, "sched") ||
+	if (!search.lead || !profile_measured(profile, SOURCE_SCHED) ||
 	    isnan(findings_working_ns(profile)))
 		return;
 	waits_each(&profile->waits, look_at_wait, &search);

@@ -117,7 +117,7 @@ static void find_kernel_overhead(finding_vec *findings, const struct profile *pr
 			findings,
 			(struct finding){
 				FINDING_LAUNCH_OVERHEAD,
-				MAX(profile_source(profile, "cuda")->status, STATUS_ESTIMATED),
+				MAX(profile_source(profile, SOURCE_CUDA)->status, STATUS_ESTIMATED),
 				1 - waited_ns / working_ns, working_ns - waited_ns, .stack = stack,
 				.frame = findings_frame_of(profile, stack),
 				"Launch fewer, larger kernels: batch the inputs, fuse them with "
@@ -147,7 +147,8 @@ static void find_hot_function(finding_vec *findings, const struct profile *profi
 	if (heaviest && cpu->samples >= MIN_SAMPLES)
 		findings_offer(findings,
 			       (struct finding){
-				       FINDING_HOT_OPERATOR, profile_source(profile, "cpu")->status,
+				       FINDING_HOT_OPERATOR,
+				       profile_source(profile, SOURCE_CPU)->status,
 				       self_ns / MAX(working_ns, (double)cpu->sampled_ns), self_ns,
 				       .stack = heaviest->stack,
 				       .frame = findings_frame_of(profile, heaviest->stack),
@@ -190,7 +191,7 @@ static void find_imbalance(finding_vec *findings, const struct profile *profile)
 		findings_offer(findings,
 			       (struct finding){
 				       FINDING_LOAD_IMBALANCE,
-				       profile_source(profile, "cpu")->status, share,
+				       profile_source(profile, SOURCE_CPU)->status, share,
 				       share * findings_working_ns(profile),
 				       .stack = cpu->spinning_stacks.items[0].stack,
 				       .evidence = { { "spinning_ns", (double)cpu->spinning_ns },
@@ -207,7 +208,7 @@ static void find_gc_pressure(finding_vec *findings, const struct profile *profil
 	findings_offer(
 		findings,
 		(struct finding){
-			FINDING_GC_PRESSURE, profile_source(profile, "gc")->status,
+			FINDING_GC_PRESSURE, profile_source(profile, SOURCE_GC)->status,
 			profile_gc_share(profile), (double)collections->pause_ns,
 			.evidence = { { "collections", (double)collections->count },
 				      { "pause_ns", (double)collections->pause_ns },

@@ -8,9 +8,15 @@ const char *pool_name(enum pool_kind kind)
 					   "resident", "device", "pinned" }[kind];
 }
 
-const char *pool_source_name(enum pool_kind kind)
+enum source_id pool_source(enum pool_kind kind)
 {
-	return kind == POOL_RESIDENT ? "pages" : kind == POOL_PINNED ? "device" : pool_name(kind);
+	static const enum source_id sources[POOL_KINDS] = {
+		[POOL_HEAP] = SOURCE_HEAP,     [POOL_TENSOR] = SOURCE_TENSOR,
+		[POOL_CUSTOM] = SOURCE_CUSTOM, [POOL_RESIDENT] = SOURCE_PAGES,
+		[POOL_DEVICE] = SOURCE_DEVICE, [POOL_PINNED] = SOURCE_DEVICE,
+	};
+
+	return sources[kind];
 }
 
 void memory_init(struct memory *memory, const struct dictionary *dictionary)

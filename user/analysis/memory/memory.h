@@ -4,6 +4,7 @@
 #include "analysis/memory/leaks.h"
 #include "analysis/memory/patterns.h"
 #include "analysis/operators/operators.h"
+#include "capture/source_id.h"
 
 #define MAX_USAGE_ROWS 1000
 #define GC_GENERATIONS 3
@@ -60,4 +61,4 @@ void memory_finish(struct memory *memory, const struct memory_inputs *inputs);
 void memory_release(struct memory *memory);
 
 const char *pool_name(enum pool_kind kind);
-const char *pool_source_name(enum pool_kind kind);
+enum source_id pool_source(enum pool_kind kind);

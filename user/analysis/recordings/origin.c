@@ -123,7 +123,6 @@ void origin_pass(struct origin *origin, uint64_t index, void *context, struct re
 
 void origin_cleanup(struct origin *origin)
 {
-	table_clear(&origin->statuses);
 	table_clear(&origin->baselines);
 	table_clear(&origin->range.spans);
 }

@@ -17,7 +17,6 @@ struct origin {
 	uint64_t start_ns;
 	uint64_t end_ns;
 	uint64_t recorder_cpu_ns;
-	struct table statuses; /* an enum status, by the name of a source */
 	struct range range;
 
 	bool is_resumed; /* it begins in the middle of its recording */

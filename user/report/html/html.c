@@ -60,7 +60,7 @@ static void add_fact(cJSON *facts, const char *label, double number, enum unit u
 static cJSON *facts_of(const struct profile *profile)
 {
 	const struct step_set *steps = profile->steps.shown;
-	bool has_times = profile_measured(profile, "sched");
+	bool has_times = profile_measured(profile, SOURCE_SCHED);
 	cJSON *facts = cJSON_CreateArray();
 
 	add_fact(facts, "recorded", (double)profile->duration_ns, UNIT_NS);
@@ -76,7 +76,8 @@ static cJSON *facts_of(const struct profile *profile)
 		       : NAN,
 		 UNIT_NS);
 	add_fact(facts, "lost to profiling",
-		 profile->recorder_peak_bytes ? (double)profile->overhead_ns : NAN, UNIT_NS);
+		 profile->recorder_peak_bytes ? (double)profile->quality.overhead_ns : NAN,
+		 UNIT_NS);
 	return facts;
 }
 

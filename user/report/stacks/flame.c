@@ -11,24 +11,24 @@ struct merging {
 	uint32_t *shown_frames;
 };
 
-const char *metric_source(enum metric metric, enum pool_kind pool)
+enum source_id metric_source(enum metric metric, enum pool_kind pool)
 {
-	return metric == METRIC_CPU    ? "cpu"
-	       : metric == METRIC_WAIT ? "sched"
-				       : pool_source_name(pool);
+	return metric == METRIC_CPU    ? SOURCE_CPU
+	       : metric == METRIC_WAIT ? SOURCE_SCHED
+				       : pool_source(pool);
 }
 
 int metric_check(const struct profile *profile, const struct report_options *options,
 		 struct error *err)
 {
-	const char *source = metric_source(options->metric, options->pool);
+	enum source_id source = metric_source(options->metric, options->pool);
 
 	if (profile_measured(profile, source))
 		return 0;
 	return error_set(
 		err, -ENODATA,
 		"the capture has no %s stacks (%s); choose another --metric, or record again",
-		source, profile_string(profile, profile_source(profile, source)->reason));
+		source_id_name(source), profile_source(profile, source)->reason);
 }
 
 weighted_stack_vec metric_stacks(const struct profile *profile, enum metric metric,

@@ -21,7 +21,7 @@ struct flame {
 	vec(struct flame_node) nodes;
 };
 
-const char *metric_source(enum metric metric, enum pool_kind pool);
+enum source_id metric_source(enum metric metric, enum pool_kind pool);
 /* Fails with the reason if that source measured nothing. */
 int metric_check(const struct profile *profile, const struct report_options *options,
 		 struct error *err);

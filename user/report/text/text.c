@@ -19,7 +19,7 @@ static void write_heading(const struct page *page)
 
 	end_with(page, fprintf(page->out, "opscope: "), report_title(profile, page->options));
 	fprintf(page->out, "%s recorded", figure_duration(profile->duration_ns).text);
-	if (profile_measured(profile, "sched"))
+	if (profile_measured(profile, SOURCE_SCHED))
 		fprintf(page->out, ", %s on CPU, %zu thread%s",
 			figure_duration(tasks->state_ns[THREAD_RUNNING]).text, tasks->threads.count,
 			plural(tasks->threads.count, "s"));
@@ -34,8 +34,8 @@ static int write_usage(const struct page *page, uint64_t cpu_ns, uint64_t peak_b
 		       uint64_t number)
 {
 	return fprintf(page->out, "  %9s %9s %9lu  ",
-		       profile_measured(page->profile, "sched") ? figure_duration(cpu_ns).text
-								: "-",
+		       profile_measured(page->profile, SOURCE_SCHED) ? figure_duration(cpu_ns).text
+								     : "-",
 		       peak_bytes ? figure_bytes(peak_bytes).text : "-", number);
 }
 
@@ -118,7 +118,7 @@ static void write_functions(const struct page *page)
 {
 	const struct cpu_profile *cpu = &page->profile->cpu;
 
-	if (!profile_measured(page->profile, "cpu"))
+	if (!profile_measured(page->profile, SOURCE_CPU))
 		return;
 	if (!cpu->samples) {
 		fputs("\nHot functions: no samples, as the target hardly ran\n", page->out);

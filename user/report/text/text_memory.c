@@ -65,7 +65,7 @@ static void write_pool(const struct page *page, enum pool_kind kind, const char 
 	fputs(title, page->out);
 	if (pool->was_stopped)
 		fprintf(page->out, ", for %s only", figure_duration(pool->level.measured_ns).text);
-	else if (profile_source(page->profile, pool_source_name(kind))->status == STATUS_ESTIMATED)
+	else if (profile_source(page->profile, pool_source(kind))->status == STATUS_ESTIMATED)
 		fputs(", estimated", page->out);
 	fprintf(page->out, ": peak %s", figure_bytes(totals->peak_bytes).text);
 	if (!pool->was_stopped)
@@ -188,9 +188,9 @@ void text_write_memory(const struct page *page)
 	const struct memory *memory = &page->profile->memory;
 	const struct tasks *tasks = &page->profile->tasks;
 	double fragmentation = footprints_fragmentation(&memory->footprints);
-	bool has_tensors = profile_measured(page->profile, "tensor");
-	bool has_whole_heap =
-		profile_measured(page->profile, "heap") && !memory->pools[POOL_HEAP].was_stopped;
+	bool has_tensors = profile_measured(page->profile, SOURCE_TENSOR);
+	bool has_whole_heap = profile_measured(page->profile, SOURCE_HEAP) &&
+			      !memory->pools[POOL_HEAP].was_stopped;
 
 	fputc('\n', page->out);
 	if (tasks->peak_resident_bytes)

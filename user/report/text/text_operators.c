@@ -160,7 +160,7 @@ void text_write_operators(const struct page *page)
 	const struct operators *operators = &page->profile->operators;
 	const struct gauges *gauges = &page->profile->gauges;
 
-	if (!profile_measured(page->profile, "ops"))
+	if (!profile_measured(page->profile, SOURCE_OPS))
 		return;
 	fprintf(page->out, "\nOperators: %s%s calls of %zu, taking %s",
 		operators->status == STATUS_ESTIMATED ? "about " : "",

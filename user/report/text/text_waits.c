@@ -87,7 +87,7 @@ void text_write_waits(const struct page *page)
 	const struct waits *waits = &profile->waits;
 	size_t sites;
 
-	if (!profile_measured(profile, "sched"))
+	if (!profile_measured(profile, SOURCE_SCHED))
 		return;
 	fprintf(page->out, "\nWaits, over all threads: %s for a CPU, %s blocked",
 		figure_duration(profile->tasks.state_ns[THREAD_RUNNABLE]).text,

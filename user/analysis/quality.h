@@ -1,0 +1,53 @@
+/* How well each source measured, and what that cost, over all of a profile's recordings. */
+#pragma once
+
+#include "capture/dictionary.h"
+#include "capture/records.h"
+#include "capture/source_id.h"
+
+struct source_quality {
+	enum source_id id;
+	enum status status;
+	const char *reason; /* in words, or empty */
+	uint64_t overhead_ns;
+	uint64_t lost_events;
+};
+
+struct quality {
+	struct table sources;  /* struct source_quality, by id, in the order of the capture */
+	struct table statuses; /* enum status, by recording and source */
+	uint64_t overhead_ns;
+	uint64_t lost_events;
+};
+
+/* Takes the records about sources, and ignores the rest. Recordings are numbered from 0. */
+void quality_add(struct quality *quality, const struct dictionary *dictionary, uint32_t recording,
+		 size_t recordings, const struct record *record);
+
+/* Gives each source its worst status in any recording. */
+void quality_finish(struct quality *quality, size_t recordings);
+
+/* A time range cut through totals that the kernel keeps, so they are only estimates. */
+void quality_mark_prorated(struct quality *quality);
+
+/* The capture ends before the kernel's totals were first written, so nothing is known. */
+void quality_mark_unflushed(struct quality *quality);
+
+void quality_cleanup(struct quality *quality);
+
+/* A source that the capture does not mention is unavailable. */
+const struct source_quality *quality_of(const struct quality *quality, enum source_id id);
+
+/* Whether the scheduler's source left out some of who woke whom. */
+bool quality_lacks_wakers(const struct source_quality *source);
+
+/*
+ * Whether a short report may give just its name and status: it is off, the program or the host had
+ * nothing for it to measure, or it is an estimate by its nature.
+ */
+bool quality_is_routine(const struct source_quality *source);
+
+/* Its reasons without their remedies, for a short report. The caller frees it. */
+char *quality_brief_reason(const struct source_quality *source);
+
+const char *status_name(enum status status);
