@@ -27,7 +27,7 @@ struct {
 
 /* A USDT site has the generation where its note says, and the collector as its second argument. */
 static __always_inline void begin(struct collection *open, const struct registers *regs,
-				  const struct site_layout *site, struct argument argument,
+				  const struct site_layout *site, struct marker_argument argument,
 				  __u64 time_ns)
 {
 	int generation = (int)(argument.place == ARGUMENT_OF_FUNCTION

@@ -33,11 +33,11 @@ struct {
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, IO_MAX_FILES + MAX_TARGETS);
 	__type(key, struct file_key);
-	__type(value, struct file_account);
-} accounts SEC(".maps");
+	__type(value, struct file_stats);
+} files SEC(".maps");
 
-__s64 open_accounts;
-struct file_account no_account;
+__s64 file_count;
+struct file_stats empty_stats;
 
 enum call_shape {
 	NOT_IO,
@@ -84,7 +84,7 @@ static __always_inline enum call_shape shape_of(__u64 number)
 }
 
 struct walk {
-	struct scratch *scratch; /* holds the account, and counts the bytes of its path */
+	struct scratch *scratch; /* holds the stats, and counts the bytes of its path */
 	struct dentry *dentry;
 	struct mount *mount;
 };
@@ -92,7 +92,7 @@ struct walk {
 /* The name is in scratch space, so there is room behind it for a part that does not fit. */
 LOOP_BODY(add_part, struct walk *walk)
 {
-	struct file_name *name = &((struct file_account *)walk->scratch->bytes)->name;
+	struct file_name *name = &((struct file_stats *)walk->scratch->bytes)->name;
 	struct dentry *dentry = walk->dentry, *parent = BPF_CORE_READ(dentry, d_parent);
 	struct mount *mount = walk->mount;
 	__u64 at = walk->scratch->used_bytes % IO_PATH_BYTES;
@@ -137,61 +137,61 @@ static __always_inline void name_socket(struct file_name *name, struct file *fil
 	}
 }
 
-static __noinline void open_account(const struct file_key *key, struct file *file)
+static __noinline void add_file(const struct file_key *key, struct file *file)
 {
-	struct scratch *scratch = open_accounts < IO_MAX_FILES ? scratch_claim() : NULL;
+	struct scratch *scratch = file_count < IO_MAX_FILES ? scratch_claim() : NULL;
 	char *mount =
 		(char *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
 	struct walk walk = { scratch, BPF_CORE_READ(file, f_path.dentry), (void *)mount };
-	struct file_account *account;
+	struct file_stats *stats;
 
 	if (!scratch)
 		return;
-	account = (void *)scratch->bytes;
+	stats = (void *)scratch->bytes;
 	scratch->used_bytes = 0;
-	bpf_probe_read_kernel(account, sizeof(*account), &no_account);
+	bpf_probe_read_kernel(stats, sizeof(*stats), &empty_stats);
 	if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) != ANON_INODE_FS_MAGIC)
-		account->name.type = BPF_CORE_READ(file, f_inode, i_mode) >> FILE_TYPE_SHIFT;
-	if (account->name.type == FILE_TYPE_SOCKET)
-		name_socket(&account->name, file);
+		stats->name.type = BPF_CORE_READ(file, f_inode, i_mode) >> FILE_TYPE_SHIFT;
+	if (stats->name.type == FILE_TYPE_SOCKET)
+		name_socket(&stats->name, file);
 	else
 		loop_run(add_part, &walk);
-	if (!bpf_map_update_elem(&accounts, key, account, BPF_NOEXIST))
-		__sync_fetch_and_add(&open_accounts, 1);
+	if (!bpf_map_update_elem(&files, key, stats, BPF_NOEXIST))
+		__sync_fetch_and_add(&file_count, 1);
 	scratch_release(scratch);
 }
 
-static __always_inline struct file_account *account_of(__u32 process, struct file *file)
+static __always_inline struct file_stats *stats_of(__u32 process, struct file *file)
 {
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	struct file_key key = { BPF_CORE_READ(inode, i_ino), (__u64)BPF_CORE_READ(inode, i_sb),
 				process, BPF_CORE_READ(inode, i_generation),
 				BPF_CORE_READ(file, f_path.dentry, d_name.hash) };
-	struct file_account *account = bpf_map_lookup_elem(&accounts, &key);
+	struct file_stats *stats = bpf_map_lookup_elem(&files, &key);
 
-	if (account)
-		return account;
+	if (stats)
+		return stats;
 	if ((__u64)file != UNKNOWN_FILE)
-		open_account(&key, file);
-	account = bpf_map_lookup_elem(&accounts, &key);
-	if (account)
-		return account;
+		add_file(&key, file);
+	stats = bpf_map_lookup_elem(&files, &key);
+	if (stats)
+		return stats;
 	key = (struct file_key){ .process = process };
-	bpf_map_update_elem(&accounts, &key, &no_account, BPF_NOEXIST);
-	return bpf_map_lookup_elem(&accounts, &key);
+	bpf_map_update_elem(&files, &key, &empty_stats, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&files, &key);
 }
 
 /* A global function is verified once, however many callers it has. */
 __noinline int count_call(__u32 process, __u64 file, __u64 operation, __s64 result, __u64 lasted_ns)
 {
-	struct file_account *account = file ? account_of(process, (void *)file) : NULL;
+	struct file_stats *stats = file ? stats_of(process, (void *)file) : NULL;
 	struct io_totals *totals;
 
-	if (!account || operation >= IO_OPERATIONS) {
+	if (!stats || operation >= IO_OPERATIONS) {
 		atomic_add(&lost_events, file != 0);
 		return 0;
 	}
-	totals = &account->totals[operation];
+	totals = &stats->totals[operation];
 	atomic_add(&totals->calls, 1);
 	atomic_add(result < 0 ? &totals->errors : &totals->bytes, result < 0 ? 1 : result);
 	atomic_add(&totals->total_ns, lasted_ns);

@@ -62,7 +62,7 @@ struct {
 	__type(value, struct op_histogram);
 } histograms SEC(".maps");
 
-struct ops_account accounts[MAX_ARMED_PROCESSES];
+struct ops_state states[MAX_ARMED_PROCESSES];
 struct recipe recipes[OPS_MAX_RECIPES];
 struct op_histogram no_histogram;
 struct node_totals no_totals;
@@ -230,7 +230,7 @@ static __always_inline struct node_totals *find_node(struct reader *reader, __u6
 	return totals ?: add_node(event);
 }
 
-static __always_inline void enter(struct ops_thread *thread, struct ops_account *account,
+static __always_inline void enter(struct ops_thread *thread, struct ops_state *state,
 				  const struct recipe *recipe)
 {
 	struct open_call *call = innermost(thread), caller = { .sp = ~0ULL };
@@ -242,25 +242,25 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_account 
 		caller = *call;
 	if (recipe->flags & RECIPE_IS_LIBRARY && caller.flags & RECIPE_HIDES_LIBRARIES)
 		return;
-	reader->offsets = account->offsets;
+	reader->offsets = state->offsets;
 	reader->operand_flags =
 		caller.flags & RECIPE_READS_TENSORS || !large_elements
 			? 0
 			: recipe->flags & (RECIPE_READS_TENSORS | RECIPE_WRITES_FIRST);
 	describe_call(reader, recipe, &name_words);
-	if (reader->event.name_key == account->pacer)
-		reader->event.mode = account->mode = account->next_mode;
+	if (reader->event.name_key == state->boundary_key)
+		reader->event.mode = state->mode = state->next_mode;
 	if (recipe->flags & RECIPE_CALLS_ITSELF && caller.object == reader->arguments[1])
 		return;
 	totals = find_node(reader, caller.node, name_words);
 	if (!totals) {
-		atomic_add(&account->uncounted_calls, 1);
+		atomic_add(&state->uncounted_calls, 1);
 		return;
 	}
 	atomic_add(&totals->calls, 1);
 	if (!reader->event.is_windowed && reader->event.mode != OPS_ALL_ARMED) {
-		atomic_add(&account->anchor_calls, 1);
-		atomic_add(&account->window_anchor_calls, reader->event.mode == OPS_IN_WINDOW);
+		atomic_add(&state->always_on_calls, 1);
+		atomic_add(&state->always_on_window_calls, reader->event.mode == OPS_IN_WINDOW);
 	}
 	if (recipe->manner >= MANNER_INSTANT) {
 		send_span(thread, reader->event.node, 0,
@@ -357,7 +357,7 @@ static __always_inline bool read_entry(struct ops_thread *thread, struct task_st
 	return true;
 }
 
-static __always_inline void pass_entry(struct ops_thread *thread, struct ops_account *account,
+static __always_inline void pass_entry(struct ops_thread *thread, struct ops_state *state,
 				       const struct recipe *recipe)
 {
 	struct reader *reader = &thread->reader;
@@ -374,7 +374,7 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_acc
 	 * it. */
 	drop_abandoned(thread, reader->sp + (recipe->manner <= MANNER_UNTIL_NEXT));
 	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW)
-		enter(thread, account, recipe);
+		enter(thread, state, recipe);
 }
 
 SEC("uprobe")
@@ -382,7 +382,7 @@ int on_site(struct registers *regs)
 {
 	union ops_cookie site = { .bits = 0 };
 	bool is_ours = site_cookie(regs, &site.bits);
-	struct ops_account *account = &accounts[site.account % MAX_ARMED_PROCESSES];
+	struct ops_state *state = &states[site.slot % MAX_ARMED_PROCESSES];
 	const struct recipe *recipe = &recipes[site.recipe % OPS_MAX_RECIPES];
 	const struct site_layout *layout = site_layout(site.layout);
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -394,15 +394,15 @@ int on_site(struct registers *regs)
 	if (!is_ours)
 		return 0;
 	if (site.function == OP_GATE) {
-		atomic_add(&account->gate_calls, 1);
+		atomic_add(&state->gate_calls, 1);
 		return 0;
 	}
-	if (!active || !layout || site.generation != account->generation)
+	if (!active || !layout || site.generation != state->generation)
 		return 0;
 	thread = thread_storage(&threads, task);
 	notes = thread_notes(task);
 	if (!thread || !notes) {
-		atomic_add(&account->uncounted_calls, layout->roles & SITE_ENTRY);
+		atomic_add(&state->uncounted_calls, layout->roles & SITE_ENTRY);
 		return 0;
 	}
 	thread->reader.sp = regs->sp;
@@ -412,17 +412,17 @@ int on_site(struct registers *regs)
 	thread->reader.event.head.time_ns = time_ns;
 	thread->reader.event.function = site.function;
 	thread->reader.event.is_windowed = site.is_windowed;
-	thread->reader.event.mode = account->mode;
-	thread->window = account->window + 1;
+	thread->reader.event.mode = state->mode;
+	thread->window = state->windows_ended + 1;
 	thread->delay_ns = notes->delay_ns;
 	if (layout->roles & SITE_ENTRY)
-		pass_entry(thread, account, recipe);
+		pass_entry(thread, state, recipe);
 	if (site_exits(layout, regs))
 		leave(thread,
 		      layout->roles & SITE_TAIL_IF_TAKEN && jump_taken(layout->condition, regs));
 	/* A step follows the program, so at an exit it delays the caller, not this call. */
 	spent_ns = bpf_ktime_get_ns() - time_ns + site_trap_ns(layout);
 	notes->delay_ns += spent_ns;
-	atomic_add(site.is_windowed ? &account->window_cost_ns : &account->cost_ns, spent_ns);
+	atomic_add(site.is_windowed ? &state->window_cost_ns : &state->cost_ns, spent_ns);
 	return 0;
 }

@@ -14,7 +14,7 @@ struct open_call {
 	__u64 old_address;    /* what realloc was given, if we know that block */
 	struct block_value old_block;
 	__u64 last_freed;
-	struct block_era era;
+	struct block_generation generation;
 };
 
 struct pool_thread {
@@ -40,11 +40,11 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, MAX_ARMED_PROCESSES);
-	__type(key, struct account_key);
-	__type(value, struct pool_account);
-} accounts SEC(".maps");
+	__type(key, struct pool_state_key);
+	__type(value, struct pool_state);
+} states SEC(".maps");
 
-struct pool_account no_account;
+struct pool_state empty_state;
 __u64 last_serial;
 __u64 uncounted_calls;
 
@@ -53,7 +53,7 @@ struct hit {
 	union pool_cookie cookie;
 	const struct site_layout *site;
 	struct task_struct *task;
-	struct pool_account *account;
+	struct pool_state *state;
 	struct open_call *call;
 	struct thread_notes *notes;
 	/* The block that this hit has brought, if it has an address. */
@@ -64,18 +64,18 @@ struct hit {
 		*caller; /* whose block it is, or NULL for the function at the site */
 };
 
-static __always_inline struct pool_account *find_account(const struct hit *hit)
+static __always_inline struct pool_state *find_state(const struct hit *hit)
 {
-	struct account_key key = { hit->head.target.process, hit->cookie.pool };
-	struct pool_account *account = bpf_map_lookup_elem(&accounts, &key);
+	struct pool_state_key key = { hit->head.target.process, hit->cookie.pool };
+	struct pool_state *state = bpf_map_lookup_elem(&states, &key);
 
-	if (account || !hit->cookie.opens_account)
-		return account;
-	bpf_map_update_elem(&accounts, &key, &no_account, BPF_NOEXIST);
-	account = bpf_map_lookup_elem(&accounts, &key);
-	if (!account)
+	if (state || !hit->cookie.creates_state)
+		return state;
+	bpf_map_update_elem(&states, &key, &empty_state, BPF_NOEXIST);
+	state = bpf_map_lookup_elem(&states, &key);
+	if (!state)
 		atomic_add(&uncounted_calls, 1);
-	return account;
+	return state;
 }
 
 static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
@@ -90,10 +90,10 @@ static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
 	if (!active || !hit->site || !event_identify(&hit->head, hit->task))
 		return false;
 	hit->head.time_ns = bpf_ktime_get_ns();
-	hit->account = find_account(hit);
+	hit->state = find_state(hit);
 	pool = hit->cookie.pool;
 	barrier_var(pool);
-	if (!hit->account || pool >= TRACED_POOLS)
+	if (!hit->state || pool >= TRACED_POOLS)
 		return false;
 	thread = thread_storage(&threads, hit->task);
 	hit->notes = thread_notes(hit->task);
@@ -102,14 +102,14 @@ static __always_inline bool hit_begin(struct hit *hit, struct registers *regs)
 		return false;
 	}
 	/* Probes outlive an exec. The new program has one thread when it first allocates. */
-	if (hit->account->era.space != hit->head.target.space) {
-		hit->account->era.space = hit->head.target.space;
-		hit->account->live_bytes = 0;
+	if (hit->state->generation.space != hit->head.target.space) {
+		hit->state->generation.space = hit->head.target.space;
+		hit->state->live_bytes = 0;
 	}
 	hit->call = &thread->calls[pool];
-	if (hit->call->era.space != hit->account->era.space ||
-	    hit->call->era.epoch != hit->account->era.epoch)
-		*hit->call = (struct open_call){ .era = hit->account->era };
+	if (hit->call->generation.space != hit->state->generation.space ||
+	    hit->call->generation.epoch != hit->state->generation.epoch)
+		*hit->call = (struct open_call){ .generation = hit->state->generation };
 	return true;
 }
 
@@ -117,20 +117,20 @@ static __always_inline void hit_end(struct hit *hit)
 {
 	__u64 spent_ns = bpf_ktime_get_ns() - hit->head.time_ns + site_trap_ns(hit->site);
 
-	atomic_add(&hit->account->cost_ns, spent_ns);
+	atomic_add(&hit->state->cost_ns, spent_ns);
 	hit->notes->delay_ns += spent_ns;
 }
 
 /* Done at the entry of free and realloc: afterwards another thread may be given the address. */
 static __always_inline bool take_block(struct hit *hit, __u64 address, struct block_value *taken)
 {
-	struct block_key key = { address, hit->call->era };
+	struct block_key key = { address, hit->call->generation };
 	const struct block_value *block = bpf_map_lookup_elem(&blocks, &key);
 	bool is_repeat = hit->call->last_freed == address; /* as when delete goes on to free */
 
 	hit->call->last_freed = address;
 	if (!block) {
-		atomic_add(&hit->account->counts.unmatched_frees, !is_repeat);
+		atomic_add(&hit->state->counts.unmatched_frees, !is_repeat);
 		return false;
 	}
 	*taken = *block;
@@ -141,15 +141,15 @@ static __always_inline bool take_block(struct hit *hit, __u64 address, struct bl
 static __always_inline void count_free(struct hit *hit, const struct block_value *block)
 {
 	struct free_event event = { hit->head, block->serial, hit->cookie.pool };
-	struct pool_account *account = hit->account;
+	struct pool_state *state = hit->state;
 
-	atomic_add(&account->live_bytes, -block->bytes);
+	atomic_add(&state->live_bytes, -block->bytes);
 	event.head.type = EVENT_FREE;
 	if (!block->serial) {
-		atomic_add(&account->counts.unknown_deallocations, block->count);
-		atomic_add(&account->counts.unknown_freed_bytes, block->bytes);
+		atomic_add(&state->counts.unknown_deallocations, block->count);
+		atomic_add(&state->counts.unknown_freed_bytes, block->bytes);
 	} else if (!ring_send(&event.head, sizeof(event), RING_FOR_TOTALS)) {
-		atomic_add(&account->counts.unsent_frees, 1);
+		atomic_add(&state->counts.unsent_frees, 1);
 	}
 }
 
@@ -173,7 +173,7 @@ static __always_inline __u64 announce(struct hit *hit, const struct registers *r
 	event->alloc.weight_bytes = hit->block.bytes;
 	event->alloc.count = hit->block.count;
 	event->alloc.pool = hit->cookie.pool;
-	event->alloc.epoch = hit->call->era.epoch;
+	event->alloc.epoch = hit->call->generation.epoch;
 	stack_load_registers(&event->resume, regs, false);
 	if (hit->caller)
 		site_unwind(&event->resume, regs, hit->caller);
@@ -189,13 +189,12 @@ static __always_inline __u64 announce(struct hit *hit, const struct registers *r
 
 static __always_inline void count_allocation(struct hit *hit, const struct registers *regs)
 {
-	struct block_key key = { hit->address, hit->call->era };
-	struct pool_account *account = hit->account;
+	struct block_key key = { hit->address, hit->call->generation };
+	struct pool_state *state = hit->state;
 	struct block_value *block = NULL;
 
-	atomic_raise(&account->counts.peak_bytes,
-		     __sync_fetch_and_add(&account->live_bytes, hit->block.bytes) +
-			     hit->block.bytes);
+	atomic_raise(&state->counts.peak_bytes,
+		     __sync_fetch_and_add(&state->live_bytes, hit->block.bytes) + hit->block.bytes);
 	hit->call->last_freed = 0;
 	/* The map comes first: the recorder takes an announced block that is not in it as freed. */
 	hit->block.serial = SERIAL_PENDING;
@@ -205,11 +204,11 @@ static __always_inline void count_allocation(struct hit *hit, const struct regis
 	if (block)
 		block->serial = hit->block.serial = announce(hit, regs);
 	else
-		atomic_add(&account->counts.untracked_allocations, 1);
+		atomic_add(&state->counts.untracked_allocations, 1);
 	if (!hit->block.serial) {
-		atomic_add(&account->counts.unsent_allocations, 1);
-		atomic_add(&account->counts.unknown_allocations, hit->block.count);
-		atomic_add(&account->counts.unknown_allocated_bytes, hit->block.bytes);
+		atomic_add(&state->counts.unsent_allocations, 1);
+		atomic_add(&state->counts.unknown_allocations, hit->block.count);
+		atomic_add(&state->counts.unknown_allocated_bytes, hit->block.bytes);
 	}
 }
 
@@ -267,7 +266,7 @@ static __always_inline void release_old_block(struct hit *hit)
 static __always_inline void end_call(struct hit *hit, __u64 address)
 {
 	struct open_call *call = hit->call;
-	struct block_key old = { call->old_address, call->era };
+	struct block_key old = { call->old_address, call->generation };
 
 	call->awaited.frame.sp = 0;
 	if (call->result_address &&
@@ -277,7 +276,7 @@ static __always_inline void end_call(struct hit *hit, __u64 address)
 	if (address || !call->size_bytes)
 		release_old_block(hit);
 	else if (old.address && bpf_map_update_elem(&blocks, &old, &call->old_block, BPF_ANY))
-		atomic_add(&hit->account->counts.untracked_allocations, 1);
+		atomic_add(&hit->state->counts.untracked_allocations, 1);
 	bring_block(hit, address, call->size_bytes);
 	hit->caller = &hit->site->exit;
 }
@@ -285,8 +284,8 @@ static __always_inline void end_call(struct hit *hit, __u64 address)
 /* An allocator calls itself, as in realloc(NULL, n), and only the outermost call counts. */
 static __always_inline bool is_nested(struct hit *hit, const struct registers *regs, __u64 sp)
 {
-	enum nesting nesting = call_nesting(&hit->call->awaited, sp, regs->pc,
-					    &hit->account->counts.unseen_returns);
+	enum nesting nesting =
+		call_nesting(&hit->call->awaited, sp, regs->pc, &hit->state->counts.unseen_returns);
 
 	if (nesting == NESTING_ABANDONED) {
 		release_old_block(hit);
@@ -333,7 +332,7 @@ static __always_inline void leave(struct hit *hit, const struct registers *regs)
 
 	if (site_value(regs, &site->exit.sp) != hit->call->awaited.frame.sp)
 		return;
-	call_set_left(&hit->call->awaited, is_unseen, &hit->account->counts.unseen_returns);
+	call_set_left(&hit->call->awaited, is_unseen, &hit->state->counts.unseen_returns);
 	if (is_unseen)
 		release_old_block(hit);
 	else

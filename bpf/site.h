@@ -63,7 +63,8 @@ static __always_inline void site_unwind(struct unwind_state *state, const struct
 	state->in_call = true;
 }
 
-static __always_inline __u64 argument_read(const struct registers *regs, struct argument argument)
+static __always_inline __u64 argument_read(const struct registers *regs,
+					   struct marker_argument argument)
 {
 	__u64 value;
 

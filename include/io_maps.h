@@ -32,7 +32,7 @@ struct io_totals {
 	__u64 max_ns;
 };
 
-struct endpoint {
+struct socket_address {
 	__u8 address[16];
 	__u16 port;
 };
@@ -45,13 +45,13 @@ struct file_name {
 		struct {
 			__u16 family;
 			__u16 protocol;
-			struct endpoint local;
-			struct endpoint peer;
+			struct socket_address local;
+			struct socket_address peer;
 		} socket;
 	};
 };
 
-struct file_account {
+struct file_stats {
 	struct io_totals totals[IO_OPERATIONS];
 	struct file_name name;
 };

@@ -19,7 +19,7 @@
 union ops_cookie {
 	struct {
 		__u64 function : 20;
-		__u64 account : 12;
+		__u64 slot : 12;
 		__u64 recipe : 10;
 		__u64 generation : 6; /* a link is ignored once it has been replaced */
 		__u64 layout : SITE_LAYOUT_BITS;
@@ -42,20 +42,20 @@ struct runtime_offsets {
 	__u16 ggml_name;
 };
 
-struct ops_account {
+struct ops_state {
 	__u32 generation;
 	__u32 mode;
-	__u32 window; /* how many have ended */
+	__u32 windows_ended; /* how many have ended */
 	struct runtime_offsets offsets;
 	/* The mode becomes next_mode at a call of the operator with this name key, so that windows
 	 * are whole steps. */
 	__u32 next_mode;
-	__u64 pacer;
+	__u64 boundary_key;
 	__u64 cost_ns; /* of the probes that stay on */
 	__u64 window_cost_ns;
 	/* Their calls, in all and within windows, by which those of the others are scaled. */
-	__u64 anchor_calls;
-	__u64 window_anchor_calls;
+	__u64 always_on_calls;
+	__u64 always_on_window_calls;
 	__u64 gate_calls;
 	__u64 uncounted_calls;
 };

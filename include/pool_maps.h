@@ -27,21 +27,21 @@ union pool_cookie {
 		__u8 pool;
 		__u8 call;
 		__u16 layout;
-		__u8 opens_account; /* the probe is on every process, and counts from its first hit
+		__u8 creates_state; /* the probe is on every process, and counts from its first hit
 				     */
 	};
 	__u64 bits;
 };
 
 /* Blocks are matched only within one epoch of one address space. */
-struct block_era {
+struct block_generation {
 	__u32 space;
 	__u32 epoch;
 };
 
 struct block_key {
 	__u64 address;
-	struct block_era era;
+	struct block_generation generation;
 };
 
 #define SERIAL_PENDING (~0ULL) /* the block is being announced */
@@ -66,14 +66,14 @@ struct pool_counts {
 	__u64 peak_bytes;
 };
 
-struct account_key {
+struct pool_state_key {
 	__u32 process;
 	__u32 pool;
 };
 
 /* Probes count only while there is one. */
-struct pool_account {
-	struct block_era era;
+struct pool_state {
+	struct block_generation generation;
 	__u64 live_bytes;
 	__u64 cost_ns;
 	struct pool_counts counts;

@@ -49,7 +49,7 @@ enum register_slot {
 	SLOT_RSP = 19,
 };
 
-struct argument {
+struct marker_argument {
 	__u8 place;
 	__u8 slot;
 	__s16 offset;
@@ -98,7 +98,7 @@ struct probe_group {
 union marker_cookie {
 	struct {
 		__u16 layout;
-		struct argument argument;
+		struct marker_argument argument;
 	};
 	__u64 bits;
 };

@@ -39,7 +39,7 @@ static struct destination follow(void *context, uint64_t address, bool is_pointe
 /* Returns how many sites it found. */
 static size_t place(struct input *input, enum placing placing)
 {
-	scoped(vec) site_vec sites = {};
+	scoped(vec) probe_site_vec sites = {};
 	size_t size_bytes = input->size_bytes;
 	struct function_code code = {
 		.size_bytes = placing >= PLACE_RESULT ? size_bytes / 2 : size_bytes,

@@ -96,13 +96,13 @@ static void set_active(struct bpf_object *object)
 
 static uint64_t major_faults_of(struct bpf_object *object, ino_t inode)
 {
-	int accounts = bpf_object__find_map_fd_by_name(object, "accounts");
-	struct file_account account;
+	int files = bpf_object__find_map_fd_by_name(object, "files");
+	struct file_stats stats;
 	struct file_key key;
 
-	for (void *last = NULL; bpf_map_get_next_key(accounts, last, &key) == 0; last = &key) {
-		if (key.inode == inode && bpf_map_lookup_elem(accounts, &key, &account) == 0)
-			return account.totals[IO_MAJOR_FAULT].calls;
+	for (void *last = NULL; bpf_map_get_next_key(files, last, &key) == 0; last = &key) {
+		if (key.inode == inode && bpf_map_lookup_elem(files, &key, &stats) == 0)
+			return stats.totals[IO_MAJOR_FAULT].calls;
 	}
 	return 0;
 }

@@ -12,14 +12,14 @@
 
 struct placer {
 	struct body body;
-	struct table sites; /* struct site, by the index of its step */
+	struct table sites; /* struct probe_site, by the index of its step */
 	uint32_t loop_searches;
 };
 
 static struct site_layout *layout_at(struct placer *placer, uint32_t index)
 {
 	const struct step *step = &placer->body.steps.items[index];
-	struct site *site = table_get(&placer->sites, &index, struct site);
+	struct probe_site *site = table_get(&placer->sites, &index, struct probe_site);
 
 	site->address = step->address;
 	site->layout.condition = step->condition;
@@ -110,7 +110,7 @@ static bool can_exit_on(struct placer *placer, struct edge *edge, uint32_t ret)
 {
 	const struct body *body = &placer->body;
 	const struct step *step = &body->steps.items[edge->from];
-	const struct site *site = table_find(&placer->sites, &edge->from);
+	const struct probe_site *site = table_find(&placer->sites, &edge->from);
 
 	/* A site has room to describe only one way out. */
 	if (reads_result(body->code) && site && site->layout.roles & SITE_EXIT)
@@ -251,7 +251,8 @@ static bool mark_exits(struct placer *placer, const entry_site_vec *entries)
 
 static int compare_sites(const void *a, const void *b)
 {
-	return COMPARE(((const struct site *)a)->address, ((const struct site *)b)->address);
+	return COMPARE(((const struct probe_site *)a)->address,
+		       ((const struct probe_site *)b)->address);
 }
 
 static bool place(struct placer *placer)
@@ -274,12 +275,12 @@ static bool place(struct placer *placer)
 	return mark_exits(placer, &entries) || (code->may_use_hook_zone && !reads_result(code));
 }
 
-bool placement_find(const struct function_code *code, site_vec *sites)
+bool placement_find(const struct function_code *code, probe_site_vec *sites)
 {
 	struct placer placer = { body_read(code) };
 	bool is_placed = place(&placer);
 
-	table_for_each(struct site, site, &placer.sites) {
+	table_for_each(struct probe_site, site, &placer.sites) {
 		if (is_placed)
 			vec_push(sites, *site);
 	}

@@ -15,12 +15,12 @@
  */
 #define HOOK_ZONE_BYTES 16
 
-struct site {
+struct probe_site {
 	uint64_t address;
 	struct site_layout layout;
 };
 
-typedef vec(struct site) site_vec;
+typedef vec(struct probe_site) probe_site_vec;
 
 enum placing {
 	PLACE_ENTRY,
@@ -85,7 +85,7 @@ struct function_code {
  * Returns false, with no sites, if there is no such set. A function that is only timed and whose
  * code cannot be followed gets no exits.
  */
-bool placement_find(const struct function_code *code, site_vec *sites);
+bool placement_find(const struct function_code *code, probe_site_vec *sites);
 
 /* For a USDT site, which has the arguments in their registers. */
 struct site_layout placement_of_marker(uint8_t roles);

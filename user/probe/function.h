@@ -9,7 +9,7 @@ struct placed_function {
 	bool is_placed; /* it may be, and have no sites, if it only calls another that has them */
 	bool needs_hook_zone; /* it has sites there, or if that was not allowed, would have had */
 	uint64_t to_file_offset; /* to add to a site's address */
-	site_vec sites;
+	probe_site_vec sites;
 };
 
 /* The functions of an image that are probed together, and whose jumps out are followed. */

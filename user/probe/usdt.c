@@ -30,7 +30,7 @@ static bool parse_register(const char *name, __u8 *slot)
 }
 
 /* As "-4@$2", "-4@%ebx" or "8@112(%rsp)". */
-static bool parse_argument(const char *text, struct argument *argument)
+static bool parse_argument(const char *text, struct marker_argument *argument)
 {
 	const char *operand = strchr(text, '@');
 	char *rest;

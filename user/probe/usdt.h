@@ -7,9 +7,9 @@
 
 struct usdt_site {
 	const char *name;
-	struct probe_point point; /* without a cookie */
-	bool has_argument;	  /* one that we can read */
-	struct argument argument; /* the first */
+	struct probe_point point;	 /* without a cookie */
+	bool has_argument;		 /* one that we can read */
+	struct marker_argument argument; /* the first */
 };
 
 typedef void usdt_visitor(void *context, const struct usdt_site *site);

@@ -50,7 +50,7 @@ static void plan_dlopen(struct source *source, struct image *image, probe_point_
 	    symbols_find_export(image, "dlopen", &symbol))
 		placed = function_place(image, &symbol,
 					(struct site_needs){ .placing = PLACE_SPAN }, false);
-	site_layouts_add_markers(source, points, &placed, (struct argument){});
+	site_layouts_add_markers(source, points, &placed, (struct marker_argument){});
 }
 
 /* dlopen is watched for the sources that want to be in time. On a whole host, only Python's is. */

@@ -80,8 +80,8 @@ static void plan_gc(struct source *source, struct image *image, probe_point_vec 
 	if (placed.sites.count >= 2)
 		site_layouts_add_markers(
 			source, points, &placed,
-			(struct argument){ ARGUMENT_OF_FUNCTION,
-					   .offset = (__s16)python->gc_statistics });
+			(struct marker_argument){ ARGUMENT_OF_FUNCTION,
+						  .offset = (__s16)python->gc_statistics });
 	else if (collector.address)
 		source_caveat(source, STATUS_PARTIAL,
 			      "the collector in %s has no safe place for a probe", image->name);

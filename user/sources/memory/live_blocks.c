@@ -68,31 +68,33 @@ void live_blocks_free(const struct pool_place *place, const struct free_event *e
 		blocks_of(place)->inferred_frees--;
 }
 
-static bool is_live(int map, const struct block *block, struct block_era era)
+static bool is_live(int map, const struct block *block, struct block_generation generation)
 {
 	struct block_value held;
 
-	return bpf_map_lookup_elem(map, &(struct block_key){ block->address, era }, &held) == 0 &&
+	return bpf_map_lookup_elem(map, &(struct block_key){ block->address, generation }, &held) ==
+		       0 &&
 	       (held.serial == *(const uint64_t *)table_key(block) ||
 		held.serial == SERIAL_PENDING);
 }
 
-void live_blocks_infer_frees(const struct pool_place *place, int map, struct block_era era,
-			     uint64_t unsent_frees, uint64_t time_ns)
+void live_blocks_infer_frees(const struct pool_place *place, int map,
+			     struct block_generation generation, uint64_t unsent_frees,
+			     uint64_t time_ns)
 {
 	struct live_blocks *blocks = blocks_of(place);
 
 	if (!unsent_frees || blocks->inferred_frees >= (int64_t)unsent_frees)
 		return;
 	table_for_each(struct block, block, &blocks->by_serial) {
-		if (is_live(map, block, era))
+		if (is_live(map, block, generation))
 			continue;
 		remove_block(place, block, 0, time_ns);
 		blocks->inferred_frees++;
 	}
 }
 
-void live_blocks_sweep(int map, const struct table *eras)
+void live_blocks_sweep(int map, const struct table *generations)
 {
 	scoped(memory) struct block_key *keys = xcalloc(SWEEP_BATCH, sizeof(*keys));
 	scoped(memory) struct block_value *values = xcalloc(SWEEP_BATCH, sizeof(*values));
@@ -104,7 +106,7 @@ void live_blocks_sweep(int map, const struct table *eras)
 		result =
 			bpf_map_lookup_batch(map, &position, &position, keys, values, &count, NULL);
 		for (uint32_t i = 0; i < count; i++) {
-			if (table_find(eras, &keys[i].era))
+			if (table_find(generations, &keys[i].generation))
 				keys[dead++] = keys[i];
 		}
 		bpf_map_delete_batch(map, keys, &dead, NULL);

@@ -16,7 +16,7 @@ static uint64_t cookie_of(struct pool_source *pool, enum pool_call call,
 
 	cookie.pool = pool->kind;
 	cookie.call = layout->roles & SITE_ENTRY ? call : 0;
-	cookie.opens_account = pool->mode == MODE_SAMPLED;
+	cookie.creates_state = pool->mode == MODE_SAMPLED;
 	cookie.layout = site_layout_id(&pool->base, layout);
 	return cookie.bits;
 }

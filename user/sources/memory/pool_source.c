@@ -35,8 +35,8 @@ struct traced {
 	link_vec links; /* one for each allocator, whose id is 0 between epochs */
 	enum epoch_state state;
 	bool is_for_growth;
-	bool has_lost_probes;	     /* so that no later epoch could be whole */
-	struct pool_account account; /* as last read */
+	bool has_lost_probes;	   /* so that no later epoch could be whole */
+	struct pool_state account; /* as last read */
 	struct pool_counts written;
 	uint64_t governed_ns;
 	uint64_t stopped_ns;
@@ -94,10 +94,10 @@ static struct live_blocks *blocks_of(const struct traced *traced)
 	return &traced->place.process->memory.pools[traced->place.kind];
 }
 
-#define ACCOUNT(pool, traced)                                          \
-	bpf_map__fd((pool)->bpf->maps.accounts), &(struct account_key) \
-	{                                                              \
-		(traced)->place.process->id, (pool)->kind              \
+#define ACCOUNT(pool, traced)                                           \
+	bpf_map__fd((pool)->bpf->maps.states), &(struct pool_state_key) \
+	{                                                               \
+		(traced)->place.process->id, (pool)->kind               \
 	}
 
 static void read_account(const struct pool_source *pool, struct traced *traced)
@@ -127,7 +127,8 @@ static bool attach(struct pool_source *pool, struct traced *traced, struct link 
 /* With only some of the probes, blocks would seem to leak, so they count once all are there. */
 static void open_account(struct pool_source *pool, struct traced *traced)
 {
-	traced->account = (struct pool_account){ .era.epoch = ++pool->base.context->last_epoch };
+	traced->account =
+		(struct pool_state){ .generation.epoch = ++pool->base.context->last_epoch };
 	traced->written = (struct pool_counts){};
 	if (bpf_map_update_elem(ACCOUNT(pool, traced), &traced->account, BPF_ANY) != 0) {
 		source_caveat(&pool->base, STATUS_PARTIAL,
@@ -211,15 +212,15 @@ static void flush_traced(struct pool_source *pool, struct traced *traced, uint64
 
 	read_account(pool, traced);
 	if ((traced->state != EPOCH_OPEN && traced->state != EPOCH_SETTLING) ||
-	    !traced->account.era.space)
+	    !traced->account.generation.space)
 		return;
 	if (traced->state == EPOCH_SETTLING)
 		record.time_ns = traced->stopped_ns;
 	counts = traced->account.counts;
-	live_blocks_infer_frees(
-		&traced->place, bpf_map__fd(pool->bpf->maps.blocks),
-		(struct block_era){ traced->place.process->space.id, traced->account.era.epoch },
-		counts.unsent_frees, record.time_ns);
+	live_blocks_infer_frees(&traced->place, bpf_map__fd(pool->bpf->maps.blocks),
+				(struct block_generation){ traced->place.process->space.id,
+							   traced->account.generation.epoch },
+				counts.unsent_frees, record.time_ns);
 	/* The counters move while they are copied, and frees must never seem to outrun allocations.
 	 */
 	counts.unknown_deallocations =
@@ -246,10 +247,10 @@ static void bury_blocks(struct pool_source *pool, struct traced *traced)
 	pool->dead_blocks += table_count(&blocks_of(traced)->by_serial) +
 			     traced->written.unknown_allocations -
 			     traced->written.unknown_deallocations;
-	table_get(
-		&pool->dead_eras,
-		(&(struct block_era){ traced->place.process->space.id, traced->account.era.epoch }),
-		bool);
+	table_get(&pool->dead_eras,
+		  (&(struct block_generation){ traced->place.process->space.id,
+					       traced->account.generation.epoch }),
+		  bool);
 	live_blocks_cleanup(blocks_of(traced));
 }
 
@@ -429,7 +430,7 @@ void pool_source_consume(struct source *source, struct process *process, const s
 	if (event->type == EVENT_ALLOC && allocation->alloc.pool == pool->kind) {
 		traced = find_traced(pool, process);
 		if (traced->state != EPOCH_CLOSED &&
-		    allocation->alloc.epoch == traced->account.era.epoch)
+		    allocation->alloc.epoch == traced->account.generation.epoch)
 			live_blocks_allocate(&traced->place, allocation,
 					     shown_stack(pool, process, allocation));
 	} else if (event->type == EVENT_FREE && release->pool == pool->kind) {

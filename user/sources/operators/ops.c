@@ -55,7 +55,7 @@ static int ops_load(struct source *source, struct error *err)
 		{ source, &ops->prober.planner, bpf_map__fd(ops->bpf->maps.nodes),
 		  bpf_map__fd(ops->bpf->maps.histograms), &ops->bpf->bss->node_count },
 		ops->bpf->progs.on_site,
-		ops->bpf->bss->accounts,
+		ops->bpf->bss->states,
 	};
 	ops->nvtx =
 		config->nvtx ? image_of_path(&source->context->library.images, config->nvtx) : NULL;
@@ -249,7 +249,7 @@ static void forget_traced(struct ops_source *ops, struct ops_process *traced)
 	links_detach_all(&ops->base, &traced->links);
 	links_detach_all(&ops->base, &traced->window.links);
 	if (traced->account) {
-		*traced->account = (struct ops_account){};
+		*traced->account = (struct ops_state){};
 		vec_push(&ops->returned_accounts, traced->account - ops->prober.accounts);
 	}
 	table_clear(&traced->moved);

@@ -23,7 +23,7 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 					: &(struct probed_function){};
 		const uint32_t *scale = table_find(&traced->moved, &function->unit);
 
-		cookie.account = traced->account - prober->accounts;
+		cookie.slot = traced->account - prober->accounts;
 		cookie.generation = traced->generation;
 		cookie.is_windowed = is_windowed;
 		if ((is_windowed ? scale != NULL : scale == NULL) &&

@@ -5,8 +5,8 @@
 
 /* How far a process has got, in all and within windows. */
 struct progress_marks {
-	uint64_t anchor_calls;
-	uint64_t window_anchor_calls;
+	uint64_t always_on_calls;
+	uint64_t always_on_window_calls;
 	uint64_t work_ns; /* CPU time, less that of probes */
 	uint64_t window_work_ns;
 	uint64_t window_cost_ns;
@@ -48,7 +48,7 @@ struct window {
 
 struct ops_process {
 	struct process *process;
-	struct ops_account *account; /* NULL until it has probes */
+	struct ops_state *account; /* NULL until it has probes */
 	link_vec links;
 	uint32_t generation;
 	struct table learnt; /* its keys are images */
@@ -64,7 +64,7 @@ struct ops_prober {
 	struct ops_planner planner;
 	struct ops_ledger ledger;
 	const struct bpf_program *program;
-	struct ops_account *accounts;
+	struct ops_state *accounts;
 	uint32_t last_scale;
 	struct table busy_units; /* its keys are the units that may be moved to windows */
 };

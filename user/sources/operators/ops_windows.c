@@ -21,10 +21,10 @@
 
 static struct progress_marks progress_of(const struct ops_process *traced)
 {
-	const struct ops_account *account = traced->account;
+	const struct ops_state *account = traced->account;
 	uint64_t cpu_ns = proc_cpu_ns(traced->process->pid),
 		 cost_ns = account->cost_ns + account->window_cost_ns;
-	struct progress_marks marks = { account->anchor_calls, account->window_anchor_calls,
+	struct progress_marks marks = { account->always_on_calls, account->always_on_window_calls,
 					cpu_ns > cost_ns ? cpu_ns - cost_ns
 							 : traced->window.last_work_ns,
 					traced->window.past_work_ns, account->window_cost_ns };
@@ -55,8 +55,8 @@ static void ask_for_mode(struct ops_process *traced, enum ops_mode mode, enum wi
 	struct window *window = &traced->window;
 
 	traced->account->next_mode = mode;
-	traced->account->pacer = window->missed_paces < MAX_MISSED_PACES ? window->pacer : 0;
-	if (!traced->account->pacer)
+	traced->account->boundary_key = window->missed_paces < MAX_MISSED_PACES ? window->pacer : 0;
+	if (!traced->account->boundary_key)
 		traced->account->mode = mode;
 	window->state = waiting;
 	window->asked_cost_ns = traced->account->window_cost_ns;
@@ -68,7 +68,7 @@ static bool has_changed_mode(struct ops_process *traced)
 	struct window *window = &traced->window;
 
 	if (traced->account->mode == traced->account->next_mode) {
-		window->missed_paces *= !traced->account->pacer;
+		window->missed_paces *= !traced->account->boundary_key;
 	} else if (now_ns() - window->changed_ns >= PACE_WAIT_NS ||
 		   traced->account->window_cost_ns - window->asked_cost_ns >= MAX_WINDOW_COST_NS) {
 		window->missed_paces++;
@@ -113,7 +113,7 @@ static bool is_long_enough(const struct ops_process *traced)
 		traced->account->window_cost_ns - traced->window.at_opening.window_cost_ns;
 
 	return now_ns() - traced->window.changed_ns >=
-		       (traced->account->pacer ? PACED_WINDOW_NS : WINDOW_NS) + cost_ns ||
+		       (traced->account->boundary_key ? PACED_WINDOW_NS : WINDOW_NS) + cost_ns ||
 	       cost_ns >= MAX_WINDOW_COST_NS;
 }
 
@@ -137,7 +137,7 @@ static void end_cycle(struct ops_prober *prober, struct ops_process *traced)
 		CYCLE_COST_NS;
 
 	links_detach_all(prober->source, &window->links);
-	traced->account->window++;
+	traced->account->windows_ended++;
 	/* Gaps that followed each window's own cost would give the costly phases too little weight.
 	 */
 	window->mean_cost_ns =
@@ -191,14 +191,14 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 	vec_for_each(scale, &traced->scales) {
 		struct record record = { RECORD_OP_SCALE, time_ns, traced->process->id,
 					 .scale.id = scale->id };
-		uint64_t anchors = now.window_anchor_calls - scale->start.window_anchor_calls;
+		uint64_t anchors = now.always_on_window_calls - scale->start.always_on_window_calls;
 		uint64_t work_ns =
 			now.window_work_ns - MIN(scale->start.window_work_ns, now.window_work_ns);
 
-		if (anchors >= (traced->account->pacer && !traced->window.missed_paces
+		if (anchors >= (traced->account->boundary_key && !traced->window.missed_paces
 					? 1
 					: MIN_ANCHOR_CALLS)) {
-			record.scale.whole = now.anchor_calls - scale->start.anchor_calls;
+			record.scale.whole = now.always_on_calls - scale->start.always_on_calls;
 			record.scale.in_windows = anchors;
 		} else if (work_ns > now.window_cost_ns - scale->start.window_cost_ns &&
 			   now.work_ns > scale->start.work_ns) {

@@ -43,7 +43,7 @@ bool site_layouts_admit(struct source *source, const struct placed_function *pla
 }
 
 uint64_t marker_cookie(struct source *source, const struct site_layout *layout,
-		       struct argument argument)
+		       struct marker_argument argument)
 {
 	union marker_cookie cookie = { .bits = 0 };
 
@@ -53,7 +53,7 @@ uint64_t marker_cookie(struct source *source, const struct site_layout *layout,
 }
 
 void site_layouts_add_markers(struct source *source, probe_point_vec *points,
-			      const struct placed_function *placed, struct argument argument)
+			      const struct placed_function *placed, struct marker_argument argument)
 {
 	vec_for_each(site, &placed->sites)
 		vec_push(points, { site->address + placed->to_file_offset,

@@ -14,6 +14,7 @@ bool site_layouts_admit(struct source *source, const struct placed_function *pla
 			const char *name, const struct image *image);
 
 uint64_t marker_cookie(struct source *source, const struct site_layout *layout,
-		       struct argument argument);
+		       struct marker_argument argument);
 void site_layouts_add_markers(struct source *source, probe_point_vec *points,
-			      const struct placed_function *placed, struct argument argument);
+			      const struct placed_function *placed,
+			      struct marker_argument argument);

@@ -62,7 +62,8 @@ static void io_set_active(struct source *source, bool active, uint64_t time_ns)
 }
 
 /* A port that the kernel chose is left out, so that the connections to one service share a row. */
-static char *endpoint_text(int family, const struct endpoint *end, const struct endpoint *other)
+static char *endpoint_text(int family, const struct socket_address *end,
+			   const struct socket_address *other)
 {
 	bool is_chosen = end->port >= FIRST_EPHEMERAL_PORT && other->port &&
 			 other->port < FIRST_EPHEMERAL_PORT;
@@ -125,7 +126,7 @@ static uint32_t name_of(struct io_source *io, const struct file_key *key,
 
 /* Returns whether anything had changed. */
 static bool write_rise(struct io_source *io, const struct file_key *key,
-		       const struct file_account *account, uint64_t time_ns)
+		       const struct file_stats *account, uint64_t time_ns)
 {
 	static const char *const operations[] = { "read", "write", "sync", "major_fault" };
 	struct written *written = table_get(&io->written, key, struct written);
@@ -153,9 +154,9 @@ static void io_flush(struct source *source, uint64_t time_ns)
 {
 	struct io_source *io = (void *)source;
 	struct io_bpf__bss *counts = io->bpf->bss;
-	int map = bpf_map__fd(io->bpf->maps.accounts);
+	int map = bpf_map__fd(io->bpf->maps.files);
 	scoped(vec) vec(struct file_key) keys = {};
-	struct file_account account;
+	struct file_stats account;
 	struct file_key next;
 
 	while (bpf_map_get_next_key(map, keys.count ? vec_last(&keys) : NULL, &next) == 0)
@@ -168,7 +169,7 @@ static void io_flush(struct source *source, uint64_t time_ns)
 			continue;
 		write_rise(io, key, &account, time_ns);
 		table_remove(&io->written, table_find(&io->written, key));
-		__sync_fetch_and_sub(&counts->open_accounts, key->file_system != 0);
+		__sync_fetch_and_sub(&counts->file_count, key->file_system != 0);
 	}
 	source_write_cost(source, time_ns, io->calls * CALL_COST_NS, counts->lost_events);
 	if (counts->lost_events)
