@@ -1,9 +1,10 @@
 # make             build build/opscope
+# make check       run the unit tests, which need no root; `make golden` rewrites tests/golden
 # sudo make demo   profile a language model, or CMD="..."
 # sudo make test   run the tests; test-all adds the slow ones
 # sudo make bench  measure what profiling costs
 # sudo make dist   pack the portable build as a tarball, a .deb and a wheel; `make deb` packs one
-# Those with sudo install what they lack. `sudo make setup` installs what `make` needs.
+# Those with sudo install what they lack. `sudo make setup` installs what the others need.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -35,7 +36,7 @@ GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*
 SANITIZED := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all setup demo test test-all sanitize fuzz bench lint install clean generated
+.PHONY: all setup demo check golden test test-all sanitize fuzz bench lint install clean generated
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -91,12 +92,19 @@ $(BUILD)/generated/%.o: $(BUILD)/generated/%.c
 	$(CC) $(HARDENING) $(CFLAGS) -c -o $@ $<
 
 setup:
-	tools/setup build
+	tools/setup build check
 
 demo:
 	@tools/setup build
 	@$(SUBMAKE) -s all
 	@tools/demo
+
+check:
+	@$(SUBMAKE) -s all unit-programs
+	@tools/run-tests $(or $(TESTS),unit)
+
+golden:
+	@REWRITE_GOLDEN=1 $(MAKE) -s check TESTS=unit/golden
 
 test:
 	tools/setup build test torch runtimes

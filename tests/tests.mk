@@ -13,7 +13,8 @@ WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-pl
 	hooks backtraces hidden-return \
 	many-functions spin-static allocate-static libtorch_cpu.so)
 
-.PHONY: test-programs
+.PHONY: test-programs unit-programs
+unit-programs: $(filter $(BUILD)/tests/unit/%,$(TEST_PROGRAMS)) $(W)/annotated
 test-programs: $(TEST_PROGRAMS) $(WORKLOADS)
 
 $(BUILD)/tests/%.o: USER_FLAGS += -Itests
