@@ -77,9 +77,9 @@ static void a_counter_takes_in_what_its_thread_starts(void **state)
 		_exit(0);
 	}
 	wait(NULL);
-	assert_true(event_counter_take_rise(&counter, &rise_ns));
+	assert_true(event_counter_take_delta(&counter, &rise_ns));
 	assert_between((double)rise_ns, 95 * MS, 300 * MS);
-	assert_true(event_counter_take_rise(&counter, &rise_ns));
+	assert_true(event_counter_take_delta(&counter, &rise_ns));
 	assert_between((double)rise_ns, 0, 20 * MS);
 	event_counter_cleanup(&counter);
 }

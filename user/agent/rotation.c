@@ -17,7 +17,7 @@ struct rotation {
 	const struct agent_settings *settings;
 	struct output capture;
 	struct capture_name name;
-	struct carry carry;
+	struct rotation_state rotation_state;
 	sigset_t asking;
 	uint64_t started_ns; /* the capture */
 	uint64_t oom_kills;
@@ -66,7 +66,7 @@ static int rotate(struct rotation *rotation, struct recorder *recorder, bool was
 	/* The session says why it could not be written. */
 	if (capture_flush(writer) != 0)
 		return 1;
-	rotation->oom_kills = rotation->carry.oom_kills;
+	rotation->oom_kills = rotation->rotation_state.oom_kills;
 	result = create_next(rotation, err);
 	if (!result) {
 		capture_rotate(writer, rotation->capture.fd, time_ns);
@@ -83,7 +83,7 @@ static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, s
 {
 	struct rotation *rotation = context;
 	bool was_asked = sigtimedwait(&rotation->asking, NULL, &(struct timespec){}) > 0;
-	bool had_oom = rotation->carry.oom_kills > rotation->oom_kills &&
+	bool had_oom = rotation->rotation_state.oom_kills > rotation->oom_kills &&
 		       time_ns > rotation->oom_ns + OOM_GAP_NS;
 
 	if (!rotation->started_ns) {
@@ -104,7 +104,8 @@ static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, s
 int rotation_record(struct config *config, const struct agent_settings *settings, struct error *err)
 {
 	struct rotation rotation = { settings };
-	struct session session = { config, &rotation.capture, &rotation.carry, on_tick, &rotation };
+	struct session session = { config, &rotation.capture, &rotation.rotation_state, on_tick,
+				   &rotation };
 	int result;
 
 	sigaddset(&rotation.asking, SIGUSR1);
@@ -121,6 +122,6 @@ int rotation_record(struct config *config, const struct agent_settings *settings
 		tell((struct rotation_news){ rotation.name });
 	session_finish(&session);
 	output_cleanup(&rotation.capture);
-	carry_cleanup(&rotation.carry);
+	rotation_state_cleanup(&rotation.rotation_state);
 	return result ? EXIT_FAILURE : rotation.needs_renewal ? EXIT_RENEW : EXIT_SUCCESS;
 }

@@ -51,7 +51,7 @@ static void add_session_record(struct profile *profile, const struct record *rec
 		break;
 	case RECORD_TICK:
 		profile->recorder_cpu_ns +=
-			take_rise(record->tick.recorder_cpu_ns, &origin->recorder_cpu_ns);
+			take_delta(record->tick.recorder_cpu_ns, &origin->recorder_cpu_ns);
 		profile->recorder_peak_bytes =
 			MAX(profile->recorder_peak_bytes, record->tick.recorder_peak_bytes);
 		break;

@@ -69,7 +69,7 @@ static void enforce_stop(struct signals *signals)
 
 	if (abandoning_signal && signals->is_abandonable && time_ns >= signals->abandon_ns)
 		die_of(abandoning_signal);
-	if (take_rise(clock_read_ns(signals->main_clock), &signals->main_cpu_ns))
+	if (take_delta(clock_read_ns(signals->main_clock), &signals->main_cpu_ns))
 		signals->main_ran_ns = time_ns;
 	if (signals->has_sigterm && time_ns - signals->main_ran_ns >= LAST_RESORT_NS)
 		die_of(SIGTERM);

@@ -89,7 +89,7 @@ static inline uint64_t now_ns(void)
 }
 
 /* How much a counter has risen since *seen, which then catches up. */
-static inline uint64_t take_rise(uint64_t counter, uint64_t *seen)
+static inline uint64_t take_delta(uint64_t counter, uint64_t *seen)
 {
 	uint64_t rise = counter > *seen ? counter - *seen : 0;
 

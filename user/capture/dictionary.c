@@ -7,7 +7,7 @@
 
 struct known_string {
 	uint32_t id;
-	bool is_passing;
+	bool is_transient;
 };
 
 void dictionary_init(struct dictionary *dictionary)
@@ -30,7 +30,7 @@ void dictionary_cleanup(struct dictionary *dictionary)
 }
 
 static uint32_t add_text(struct dictionary *dictionary, const char *bytes, size_t size_bytes,
-			 bool is_passing)
+			 bool is_transient)
 {
 	scoped(memory) char *text = text_as_utf8(bytes, MIN(size_bytes, STRING_MAX_BYTES));
 	struct known_string *known;
@@ -47,10 +47,10 @@ static uint32_t add_text(struct dictionary *dictionary, const char *bytes, size_
 			dictionary->spare_strings.items[--dictionary->spare_strings.count], true
 		};
 		dictionary->strings.items[known->id] = table_key(known);
-		dictionary->passing_strings++;
+		dictionary->transient_strings++;
 	}
-	dictionary->passing_strings -= known->is_passing && !is_passing;
-	known->is_passing &= is_passing;
+	dictionary->transient_strings -= known->is_transient && !is_transient;
+	known->is_transient &= is_transient;
 	return known->id;
 }
 
@@ -59,7 +59,7 @@ uint32_t dictionary_add_bytes(struct dictionary *dictionary, const char *bytes, 
 	return add_text(dictionary, bytes, size_bytes, false);
 }
 
-uint32_t dictionary_add_passing(struct dictionary *dictionary, const char *text)
+uint32_t dictionary_add_transient(struct dictionary *dictionary, const char *text)
 {
 	return add_text(dictionary, text, strlen(text), true);
 }
@@ -67,10 +67,10 @@ uint32_t dictionary_add_passing(struct dictionary *dictionary, const char *text)
 void dictionary_sweep(struct dictionary *dictionary, const id_vec *uses)
 {
 	table_for_each(struct known_string, known, &dictionary->string_ids) {
-		if (!known->is_passing || (known->id < uses->count && uses->items[known->id]))
+		if (!known->is_transient || (known->id < uses->count && uses->items[known->id]))
 			continue;
 		dictionary->strings.items[*vec_push(&dictionary->spare_strings, known->id)] = "";
-		dictionary->passing_strings--;
+		dictionary->transient_strings--;
 		table_remove(&dictionary->string_ids, known);
 	}
 }

@@ -41,7 +41,7 @@ struct dictionary {
 	struct table frame_ids;
 	id_vec stack_slots;
 	id_vec spare_strings;
-	size_t passing_strings;
+	size_t transient_strings;
 };
 
 void dictionary_init(struct dictionary *dictionary);
@@ -52,8 +52,8 @@ uint32_t dictionary_add_bytes(struct dictionary *dictionary, const char *bytes, 
 uint32_t dictionary_add_string(struct dictionary *dictionary, const char *text);
 /* For names that come and go without end, such as commands. Its id lasts only while it is in use.
  */
-uint32_t dictionary_add_passing(struct dictionary *dictionary, const char *text);
-/* Drops the passing strings that have 0, or nothing, at their ids in uses. */
+uint32_t dictionary_add_transient(struct dictionary *dictionary, const char *text);
+/* Drops the transient strings that have 0, or nothing, at their ids in uses. */
 void dictionary_sweep(struct dictionary *dictionary, const id_vec *uses);
 uint32_t dictionary_add_frame(struct dictionary *dictionary, const struct frame *frame);
 uint32_t dictionary_add_stack(struct dictionary *dictionary, uint32_t caller, uint32_t frame);

@@ -192,8 +192,8 @@ void capture_write(struct capture_writer *writer, const struct record *record)
 {
 	struct record copy = *record;
 
-	if (writer->carry)
-		carry_note(writer->carry, record);
+	if (writer->rotation_state)
+		rotation_state_note(writer->rotation_state, record);
 	put_event(writer, &copy);
 }
 
@@ -216,5 +216,5 @@ void capture_rotate(struct capture_writer *writer, int fd, uint64_t time_ns)
 	writer->rotated_ns = time_ns;
 	write_header(writer);
 	put_event(writer, &(struct record){ RECORD_RESUMED, .resumed = { ++writer->rotations } });
-	carry_replay(writer->carry, put_carried, writer);
+	rotation_state_replay(writer->rotation_state, put_carried, writer);
 }

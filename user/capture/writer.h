@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "capture/carry.h"
 #include "capture/dictionary.h"
+#include "capture/rotation_state.h"
 
 /* A file defines only what it uses, and numbers it in the order written. */
 struct numbering {
@@ -17,7 +17,7 @@ struct capture_writer {
 	struct dictionary dictionary;
 	uint64_t origin_ns; /* subtracted from each record's time */
 	uint64_t file_bytes;
-	struct carry *carry; /* NULL unless it is to rotate */
+	struct rotation_state *rotation_state; /* NULL unless it is to rotate */
 
 	uint64_t rotations;
 	uint64_t rotated_ns;

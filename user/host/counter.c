@@ -53,7 +53,7 @@ void event_counter_add_cpus(struct event_counter *counter, const char *cgroup)
 	}
 }
 
-bool event_counter_take_rise(struct event_counter *counter, uint64_t *rise)
+bool event_counter_take_delta(struct event_counter *counter, uint64_t *rise)
 {
 	uint64_t sums[3] = {};
 
@@ -63,7 +63,7 @@ bool event_counter_take_rise(struct event_counter *counter, uint64_t *rise)
 		if (read(part->fd, now, sizeof(now)) != sizeof(now))
 			continue;
 		for (size_t i = 0; i < ARRAY_SIZE(sums); i++)
-			sums[i] += take_rise(now[i], &part->seen[i]);
+			sums[i] += take_delta(now[i], &part->seen[i]);
 	}
 	*rise = sums[0];
 	if (sums[2] && sums[2] < sums[1]) {

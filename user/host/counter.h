@@ -30,5 +30,5 @@ int event_counter_add_thread(struct event_counter *counter, pid_t tid);
 void event_counter_add_cpus(struct event_counter *counter, const char *cgroup);
 
 /* Returns false if there was time in which it should have counted, and never did. */
-bool event_counter_take_rise(struct event_counter *counter, uint64_t *rise);
+bool event_counter_take_delta(struct event_counter *counter, uint64_t *rise);
 void event_counter_cleanup(struct event_counter *counter);

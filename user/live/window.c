@@ -1,6 +1,6 @@
 #include "live/window.h"
 
-#include "capture/carry.h"
+#include "capture/rotation_state.h"
 
 static void drop_profile(struct window *window)
 {

@@ -72,7 +72,7 @@ static void describe_host(struct source_context *context)
 	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
 	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);
 	/* Until they are settled, describe_peaks() may better them. An agent never calls it. */
-	if (peaks.measurements >= (context->capture.carry ? 1 : PEAKS_WANTED_MEASUREMENTS))
+	if (peaks.measurements >= (context->capture.rotation_state ? 1 : PEAKS_WANTED_MEASUREMENTS))
 		put_peaks(context, &peaks);
 	if (calibration->probes.emulated_ns) {
 		put(&host, PROPERTY_NUMBER, "emulated_probe_ns", "%u",

@@ -66,8 +66,8 @@ static void review(struct recorder *recorder, struct process *process, struct al
 
 		if (!source->ops->process_cost_ns)
 			continue;
-		spent_ns = (double)take_rise(source->ops->process_cost_ns(source, process),
-					     &allowance->cost_ns[i]);
+		spent_ns = (double)take_delta(source->ops->process_cost_ns(source, process),
+					      &allowance->cost_ns[i]);
 		all_spent_ns += spent_ns;
 		if (is_governed(source)) {
 			allowance->credit_ns -= spent_ns;
@@ -78,7 +78,7 @@ static void review(struct recorder *recorder, struct process *process, struct al
 	/* Most of a host's processes meet no probe, and asking for their CPU time would add up. */
 	if (allowance->credit_ns >= ALLOWANCE_NS && ++allowance->idle_reviews % MAX_IDLE_REVIEWS)
 		return;
-	work_ns = (double)take_rise(proc_cpu_ns(process->pid), &allowance->cpu_ns) /
+	work_ns = (double)take_delta(proc_cpu_ns(process->pid), &allowance->cpu_ns) /
 		  MAX(allowance->idle_reviews, 1);
 	work_ns = MAX(work_ns - all_spent_ns, 0);
 	allowance->idle_reviews = 0;

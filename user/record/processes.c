@@ -36,7 +36,7 @@ static void set_command(struct recorder *recorder, struct process *process, cons
 	scoped(memory) char *line = text_command_line(words, size_bytes);
 	scoped(memory) char *masked = secrets_mask_line(line);
 
-	process->command = dictionary_add_passing(&recorder->context.capture.dictionary, masked);
+	process->command = dictionary_add_transient(&recorder->context.capture.dictionary, masked);
 }
 
 /* torchrun's variable, and then those of Open MPI, MPICH and Slurm. */
@@ -61,8 +61,9 @@ static void set_place(struct recorder *recorder, struct process *process, uint64
 	struct container_id container = cgroup_container_of(process->pid, cgroup_id);
 
 	process->container =
-		dictionary_add_passing(&recorder->context.capture.dictionary, container.text);
-	process->pod = dictionary_add_passing(&recorder->context.capture.dictionary, container.pod);
+		dictionary_add_transient(&recorder->context.capture.dictionary, container.text);
+	process->pod =
+		dictionary_add_transient(&recorder->context.capture.dictionary, container.pod);
 	process->rank = rank_of(process->pid);
 }
 

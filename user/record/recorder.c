@@ -78,7 +78,7 @@ static int raise_file_limit(struct error *err)
 }
 
 int recorder_open(struct recorder *recorder, struct config *config, int capture_fd,
-		  struct carry *carry, struct error *err)
+		  struct rotation_state *rotation_state, struct error *err)
 {
 	struct source_context *context = &recorder->context;
 	scoped(scout) struct scout scout = {};
@@ -91,7 +91,7 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	context->phases = (struct marker){ phase_rules, &context->capture.dictionary };
 	context->library.dictionary = &context->capture.dictionary;
 	capture_writer_init(&context->capture, capture_fd);
-	context->capture.carry = carry;
+	context->capture.rotation_state = rotation_state;
 	result = keeper_start(&context->keeper, &context->features, err);
 	if (result)
 		return result;
@@ -191,7 +191,7 @@ void recorder_tick(struct recorder *recorder)
 
 static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
 {
-	uint64_t held_ns = take_rise(recorder->hold.held_ns, &recorder->written_held_ns);
+	uint64_t held_ns = take_delta(recorder->hold.held_ns, &recorder->written_held_ns);
 	struct capture_writer *capture = &recorder->context.capture;
 	struct rusage usage;
 
@@ -235,7 +235,7 @@ uint64_t recorder_stop(struct recorder *recorder)
 	/* Only operators are set against the peaks, and an agent must not load its host. */
 	vec_for_each(source, &recorder->sources) {
 		if ((*source)->ops == &ops_ops && !(*source)->idle_reason &&
-		    !recorder->context.capture.carry)
+		    !recorder->context.capture.rotation_state)
 			describe_peaks(&recorder->context);
 	}
 	return time_ns;

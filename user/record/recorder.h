@@ -34,7 +34,7 @@ const char *recorder_source_name(size_t index);
 
 /* Forks, so call it before there are threads. Clean up even if it fails. */
 int recorder_open(struct recorder *recorder, struct config *config, int capture_fd,
-		  struct carry *carry, struct error *err);
+		  struct rotation_state *rotation_state, struct error *err);
 
 /* Starts every source together. The capture's clock starts here. */
 void recorder_start(struct recorder *recorder);

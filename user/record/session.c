@@ -232,8 +232,8 @@ int session_record(struct session *session, struct error *err)
 	/* Targets often keep every CPU busy, and the rings cannot wait for a fair turn. */
 	setpriority(PRIO_PROCESS, 0, MIN(niceness, RECORDING_NICENESS));
 	if (!result)
-		result = recorder_open(&run.recorder, config, session->capture->fd, session->carry,
-				       err)
+		result = recorder_open(&run.recorder, config, session->capture->fd,
+				       session->rotation_state, err)
 				 ?: find_targets(&run, err);
 	/* The header has been written, so a disk that is full already is known before the start. */
 	if (!result && run.recorder.context.capture.failure)

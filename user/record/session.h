@@ -14,7 +14,7 @@ struct session {
 	struct output *capture; /* committed once there is something to record */
 	/* For a recording in several captures. The hook returns 0 to go on, 1 to stop, or a
 	 * failure. */
-	struct carry *carry;
+	struct rotation_state *rotation_state;
 	int (*on_tick)(void *context, struct recorder *recorder, uint64_t time_ns,
 		       struct error *err);
 	void *context;

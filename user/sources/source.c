@@ -190,8 +190,8 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,
 		       uint64_t lost_events)
 {
-	uint64_t spent_ns = take_rise(overhead_ns, &source->overhead_ns);
-	uint64_t lost = take_rise(lost_events, &source->lost_events);
+	uint64_t spent_ns = take_delta(overhead_ns, &source->overhead_ns);
+	uint64_t lost = take_delta(lost_events, &source->lost_events);
 
 	if (spent_ns || lost)
 		source_write(source, RECORD_COST, time_ns,

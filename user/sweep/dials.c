@@ -133,7 +133,7 @@ void dials_start(struct dials *dials, const struct box *box)
 	uint64_t ignored;
 
 	for (int i = 0; i < HARDWARE_EVENTS; i++)
-		event_counter_take_rise(&dials->counters[i], &ignored);
+		event_counter_take_delta(&dials->counters[i], &ignored);
 	read_dials(dials, box, dials->started);
 }
 
@@ -163,7 +163,7 @@ void dials_stop(struct dials *dials, const struct box *box)
 	for (int i = 0; i < HARDWARE_EVENTS; i++)
 		dials->counted[i] +=
 			dials->counters[i].parts.count &&
-					event_counter_take_rise(&dials->counters[i], &rise)
+					event_counter_take_delta(&dials->counters[i], &rise)
 				? (double)rise
 				: NAN;
 }

@@ -221,7 +221,7 @@ static void add_totals(struct pool *pool, struct holder *holder, const struct re
 	pool->unmatched_frees += totals->unmatched_frees;
 	holder->stretch.unmatched_frees += totals->unmatched_frees;
 	pool->kernel_peak_bytes[0] = MAX(pool->kernel_peak_bytes[0], totals->peak_bytes);
-	pool->kernel_peak_bytes[1] += take_rise(totals->peak_bytes, &holder->kernel_peak_bytes);
+	pool->kernel_peak_bytes[1] += take_delta(totals->peak_bytes, &holder->kernel_peak_bytes);
 	if (!totals->allocations && !totals->deallocations)
 		return;
 	holding = find_holding(pool, holder, UNKNOWN_STACK, time_ns);

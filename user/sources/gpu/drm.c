@@ -67,9 +67,9 @@ void drm_read_engines(struct table *seen, const char *fdinfo, uint64_t time_ns,
 		last = table_get_bytes(seen, key, strlen(key), sizeof(*last));
 		before = *last;
 		last->time_ns = time_ns;
-		busy = take_rise(engine_field(fdinfo, prefix, engine), &last->busy);
-		cycles = take_rise(engine_field(fdinfo, "drm-total-cycles-", engine),
-				   &last->total_cycles);
+		busy = take_delta(engine_field(fdinfo, prefix, engine), &last->busy);
+		cycles = take_delta(engine_field(fdinfo, "drm-total-cycles-", engine),
+				    &last->total_cycles);
 		if (last->total_cycles)
 			busy = (uint64_t)((double)busy / (double)MAX(cycles, 1) *
 					  (double)(time_ns - before.time_ns));

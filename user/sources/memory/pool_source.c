@@ -203,7 +203,7 @@ static void explain_counts(struct source *source, const struct pool_counts *coun
 			      "some calls threw an exception, or were not seen to return");
 }
 
-#define RISE(field) take_rise(counts.field, (uint64_t *)&traced->written.field)
+#define RISE(field) take_delta(counts.field, (uint64_t *)&traced->written.field)
 
 static void flush_traced(struct pool_source *pool, struct traced *traced, uint64_t time_ns)
 {

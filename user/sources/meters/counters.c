@@ -55,12 +55,12 @@ static void counters_set_active(struct source *source, bool active, uint64_t tim
 static void counters_flush(struct source *source, uint64_t time_ns)
 {
 	struct counters_source *counters = (void *)source;
-	uint64_t measured_ns = take_rise(time_ns, &counters->read_ns), rise;
+	uint64_t measured_ns = take_delta(time_ns, &counters->read_ns), rise;
 
 	for (size_t i = 0; i < HARDWARE_EVENTS; i++) {
 		struct event_counter *counter = &counters->counters[i];
 
-		if (!event_counter_take_rise(counter, &rise))
+		if (!event_counter_take_delta(counter, &rise))
 			source_caveat(source, STATUS_PARTIAL,
 				      "something else held the counters for a time");
 		else if (counter->parts.count)

@@ -44,7 +44,7 @@ static void write_reading(struct source *source, uint64_t time_ns, enum quantity
 static void nvml_flush(struct source *source, uint64_t time_ns)
 {
 	struct nvml_source *watch = (void *)source;
-	uint64_t measured_ns = take_rise(now_ns(), &watch->read_ns);
+	uint64_t measured_ns = take_delta(now_ns(), &watch->read_ns);
 
 	vec_for_each(gpu, &watch->gpus) {
 		struct gpu_reading reading = nvml_read(&watch->nvml, gpu - watch->gpus.items);

@@ -58,7 +58,7 @@ void meters_flush(struct source *source, uint64_t time_ns)
 		source_write(source, RECORD_READING, time_ns,
 			     .reading = { meter->quantity, meter->subject,
 					  rise * (meter->unit ?: 1),
-					  take_rise(now_ns(), &meter->read_ns) });
+					  take_delta(now_ns(), &meter->read_ns) });
 		meter->last = value;
 		meters->items[kept++] = *meter;
 	}

@@ -108,7 +108,7 @@ void ops_ledger_add_span(struct ops_ledger *ledger, const struct span_event *eve
 				       event->self_ns, event->delay_ns });
 }
 
-#define RISE(field) take_rise(totals->field, (uint64_t *)&node->written.field)
+#define RISE(field) take_delta(totals->field, (uint64_t *)&node->written.field)
 
 static void write_node(struct ops_ledger *ledger, struct node *node,
 		       const struct node_totals *totals, uint64_t time_ns)

@@ -130,10 +130,10 @@ static void end_cycle(struct ops_prober *prober, struct ops_process *traced)
 	struct window *window = &traced->window;
 	uint64_t work_ns = progress_of(traced).work_ns;
 	double share = prober->source->context->probe_share;
-	double steady_share = (double)take_rise(traced->account->cost_ns, &window->cycle_cost_ns) /
-			      (double)MAX(take_rise(work_ns, &window->cycle_work_ns), 1);
+	double steady_share = (double)take_delta(traced->account->cost_ns, &window->cycle_cost_ns) /
+			      (double)MAX(take_delta(work_ns, &window->cycle_work_ns), 1);
 	uint64_t cost_ns =
-		take_rise(traced->account->window_cost_ns, &window->cycle_window_cost_ns) +
+		take_delta(traced->account->window_cost_ns, &window->cycle_window_cost_ns) +
 		CYCLE_COST_NS;
 
 	links_detach_all(prober->source, &window->links);

@@ -116,13 +116,13 @@ static uint32_t name_of(struct io_source *io, const struct file_key *key,
 	struct dictionary *dictionary = &io->base.context->capture.dictionary;
 	scoped(memory) char *text = name_text(key, name);
 
-	if (dictionary->passing_strings >= MAX_NAMES &&
+	if (dictionary->transient_strings >= MAX_NAMES &&
 	    !table_find_bytes(&dictionary->string_ids, text, strlen(text)))
 		return source_string(&io->base, OTHER_FILES);
-	return dictionary_add_passing(dictionary, text);
+	return dictionary_add_transient(dictionary, text);
 }
 
-#define RISE(field) take_rise(now->field, (uint64_t *)&before->field)
+#define RISE(field) take_delta(now->field, (uint64_t *)&before->field)
 
 /* Returns whether anything had changed. */
 static bool write_rise(struct io_source *io, const struct file_key *key,

@@ -204,9 +204,9 @@ static void write_wait_totals(struct sched_source *sched, const struct thread_ke
 				&sched->base, RECORD_WAIT_TOTALS, time_ns, key->process,
 				.wait_totals = {
 					key->tid, i,
-					take_rise(now->total_ns, (uint64_t *)&before->total_ns),
+					take_delta(now->total_ns, (uint64_t *)&before->total_ns),
 					take_count(now->count, &before->count),
-					take_rise(now->placed_ns, (uint64_t *)&before->placed_ns),
+					take_delta(now->placed_ns, (uint64_t *)&before->placed_ns),
 					take_count(now->placed_count, &before->placed_count) });
 	}
 }
@@ -220,14 +220,14 @@ static void write_rise(struct sched_source *sched, const struct thread_key *key,
 
 	record.thread.name = dictionary_add_bytes(&capture->dictionary, clock->name,
 						  strnlen(clock->name, sizeof(clock->name)));
-	record.thread.switches = take_rise(clock->switches, (uint64_t *)&written->switches);
+	record.thread.switches = take_delta(clock->switches, (uint64_t *)&written->switches);
 	record.thread.preemptions =
-		take_rise(clock->preemptions, (uint64_t *)&written->preemptions);
-	record.thread.migrations = take_rise(clock->migrations, (uint64_t *)&written->migrations);
+		take_delta(clock->preemptions, (uint64_t *)&written->preemptions);
+	record.thread.migrations = take_delta(clock->migrations, (uint64_t *)&written->migrations);
 	record.thread.max_runqueue_ns = clock->max_runqueue_ns;
 	for (int i = 0; i < THREAD_STATES; i++)
 		record.thread.state_ns[i] =
-			take_rise(clock->state_ns[i], (uint64_t *)&written->state_ns[i]);
+			take_delta(clock->state_ns[i], (uint64_t *)&written->state_ns[i]);
 	capture_write(capture, &record);
 	for (int i = 0; i < RUNQUEUE_BUCKETS; i++) {
 		uint32_t waits = take_count(clock->runqueue_waits[i], &written->runqueue_waits[i]);

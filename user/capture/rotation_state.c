@@ -1,4 +1,4 @@
-#include "capture/carry.h"
+#include "capture/rotation_state.h"
 
 struct held_key {
 	uint64_t stack; /* 0 for the blocks that have none, which are of any size */
@@ -68,25 +68,26 @@ static void note_block(struct carried *carried, const struct record *record)
 	     amounts[1]);
 }
 
-static void forget(struct carry *carry, struct carried *carried)
+static void forget(struct rotation_state *rotation_state, struct carried *carried)
 {
 	table_clear(&carried->standing);
 	for (int pool = 0; pool < POOL_KINDS; pool++)
 		table_clear(&carried->held[pool]);
-	table_remove(&carry->processes, carried);
+	table_remove(&rotation_state->processes, carried);
 }
 
-void carry_note(struct carry *carry, const struct record *record)
+void rotation_state_note(struct rotation_state *rotation_state, const struct record *record)
 {
 	const typeof(record->pool_totals) *totals = &record->pool_totals;
-	struct carried *carried = table_find(&carry->processes, &record->process);
+	struct carried *carried = table_find(&rotation_state->processes, &record->process);
 	/* An epoch's start and stop replace one another. */
 	uint64_t key[] = { record->type == RECORD_EPOCH_START ? RECORD_EPOCH_STOP : record->type,
 			   0 };
 
 	if (!carried && record->process && record->type != RECORD_PROCESS)
 		return;
-	carried = carried ?: table_get(&carry->processes, &record->process, struct carried);
+	carried =
+		carried ?: table_get(&rotation_state->processes, &record->process, struct carried);
 	if (record_is_standing(record, &key[1]))
 		*table_get(&carried->standing, &key, struct record) = *record;
 	if (record->type == RECORD_ALLOC || record->type == RECORD_FREE) {
@@ -98,8 +99,8 @@ void carry_note(struct carry *carry, const struct record *record)
 	} else if (record->type == RECORD_EPOCH_STOP || record->type == RECORD_POOL_END) {
 		table_clear(&carried->held[record->epoch.pool]);
 	} else if (record->type == RECORD_EXIT) {
-		carry->oom_kills += record->exit.is_oom_kill;
-		forget(carry, carried);
+		rotation_state->oom_kills += record->exit.is_oom_kill;
+		forget(rotation_state, carried);
 	}
 }
 
@@ -116,9 +117,10 @@ static void replay_pool(const struct carried *carried, uint64_t pool, record_vis
 	}
 }
 
-void carry_replay(const struct carry *carry, record_visitor *visit, void *context)
+void rotation_state_replay(const struct rotation_state *rotation_state, record_visitor *visit,
+			   void *context)
 {
-	table_for_each(const struct carried, carried, &carry->processes) {
+	table_for_each(const struct carried, carried, &rotation_state->processes) {
 		table_for_each(const struct record, record, &carried->standing) {
 			struct record copy = *record;
 
@@ -130,8 +132,8 @@ void carry_replay(const struct carry *carry, record_visitor *visit, void *contex
 	}
 }
 
-void carry_cleanup(struct carry *carry)
+void rotation_state_cleanup(struct rotation_state *rotation_state)
 {
-	table_for_each(struct carried, carried, &carry->processes)
-		forget(carry, carried);
+	table_for_each(struct carried, carried, &rotation_state->processes)
+		forget(rotation_state, carried);
 }
