@@ -193,7 +193,7 @@ void profile_begin(struct profile *profile, struct dictionary dictionary,
 		profile->tasks.selection = ONE_CONTAINER;
 	profile_add_origin(profile);
 	memory_init(&profile->memory, &profile->dictionary);
-	profile->waits.marker = (struct marker){ wait_kind_rules, &profile->dictionary };
+	profile->waits.marker = (struct marker){ WAIT_KIND_MARKS, &profile->dictionary };
 }
 
 void profile_add(void *context, struct record *record)

@@ -88,7 +88,8 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 		return result;
 	context->config = config;
 	context->features = features_probe();
-	context->phases = (struct marker){ phase_rules, &context->capture.dictionary };
+	context->phases =
+		(struct marker){ PHASE_LOADING | PHASE_ENDING, &context->capture.dictionary };
 	context->library.dictionary = &context->capture.dictionary;
 	capture_writer_init(&context->capture, capture_fd);
 	context->capture.rotation_state = rotation_state;

@@ -4,10 +4,10 @@
 #include <bpf/libbpf.h>
 #include <stdatomic.h>
 
-#include "capture/marks.h"
 #include "capture/writer.h"
 #include "host/kernel_types.h"
 #include "probe/calibrate.h"
+#include "runtimes/rules.h"
 #include "sources/config.h"
 #include "sources/process.h"
 

@@ -11,19 +11,6 @@
 #define MIN_PAIR_NS 20 /* of malloc and free, for when the probes swamp the samples */
 #define MIN_FRAGMENTATION 0.4
 
-static const struct mark_rule allocator_rules[] = {
-	{ "*malloc", NULL, 1 },
-	{ "*calloc", NULL, 1 },
-	{ "*realloc", NULL, 1 },
-	{ "*memalign", NULL, 1 },
-	{ "free", NULL, 1 },
-	{ "*_free", NULL, 1 },
-	{ "cfree", NULL, 1 },
-	{ "operator new*", NULL, 1 },
-	{ "operator delete*", NULL, 1 },
-	{},
-};
-
 /*
  * Of the GPU's memory for its pool, and else of the host's. The resident pool's own peak is by
  * first touches, which count a shared page for each process.
@@ -95,7 +82,7 @@ static void find_leaks(finding_vec *findings, const struct profile *profile, enu
 /* Samples in the allocator take in its probes, whose cost is known. */
 static double allocator_ns(const struct profile *profile)
 {
-	scoped(marker) struct marker marker = { allocator_rules, &profile->dictionary };
+	scoped(marker) struct marker marker = { MARK_ALLOCATOR, &profile->dictionary };
 	double total_ns = -(double)profile_source(profile, SOURCE_HEAP)->overhead_ns;
 
 	vec_for_each(sample, &profile->cpu.stacks)

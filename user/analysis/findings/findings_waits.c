@@ -4,9 +4,6 @@
 #include "analysis/profile.h"
 #include "base/text.h"
 
-static const struct mark_rule loader_rules[] = { { "*", "*/torch/utils/data/dataloader.py", 1 },
-						 {} };
-
 struct search {
 	const struct thread_summary *lead;
 	struct marker loader;
@@ -166,7 +163,8 @@ static void find_cpu_waits(finding_vec *findings, const struct profile *profile)
 
 void findings_look_at_waits(finding_vec *findings, const struct profile *profile)
 {
-	struct search search = { findings_lead(profile), { loader_rules, &profile->dictionary } };
+	struct search search = { findings_lead(profile),
+				 { MARK_DATA_LOADER, &profile->dictionary } };
 
 	if (!search.lead || !profile_measured(profile, SOURCE_SCHED) ||
 	    isnan(findings_working_ns(profile)))

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/trend.h"
-#include "capture/marks.h"
 #include "capture/records.h"
+#include "runtimes/rules.h"
 
 #define MIN_FRAGMENTED_BYTES (4 << 20)
 

@@ -14,11 +14,9 @@ const char *leak_kind_name(enum leak_kind kind)
 	return kind == LEAK_GROWING ? "growing" : "unfreed";
 }
 
-static bool is_in_torch(const struct dictionary *dictionary, uint32_t stack)
+static bool is_in_tensor_library(const struct dictionary *dictionary, uint32_t stack)
 {
-	while (stack && !starts_with(dictionary_string(dictionary,
-						       dictionary_top(dictionary, stack)->module),
-				     "libtorch"))
+	while (stack && !rules_top_has(dictionary, stack, MARK_TENSOR_LIBRARY))
 		stack = dictionary_caller(dictionary, stack);
 	return stack;
 }
@@ -41,7 +39,7 @@ static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 	 * better. */
 	if (pool->kind == POOL_RESIDENT &&
 	    (table_find(&search->explained, &suspect->process) ||
-	     (search->has_tensors && is_in_torch(search->dictionary, site->stack))))
+	     (search->has_tensors && is_in_tensor_library(search->dictionary, site->stack))))
 		return false;
 	return !suspect->needs_resident_growth || footprint->growth.span_ns;
 }
@@ -142,12 +140,8 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 static uint32_t keeper_of(const struct dictionary *dictionary, uint32_t stack)
 {
 	for (uint32_t id = stack; id; id = dictionary_caller(dictionary, id)) {
-		const char *function =
-			dictionary_string(dictionary, dictionary_top(dictionary, id)->function);
-
 		if (place_is_own_python(dictionary, dictionary_top(dictionary, id)) &&
-		    strcmp(strrchr(function, '.') ? strrchr(function, '.') + 1 : function,
-			   "forward") != 0)
+		    !rules_top_has(dictionary, id, MARK_FORWARD))
 			return id;
 	}
 	return place_python_line(dictionary, stack) ?: place_past_allocator(dictionary, stack);

@@ -38,7 +38,7 @@ struct leak_search {
 	const struct dictionary *dictionary;
 	struct footprints *footprints;
 	const struct suppressions *suppressions; /* or NULL */
-	bool has_tensors;	/* they were traced, and say best whether PyTorch's memory leaks */
+	bool has_tensors;	/* they were traced, and say best whether their library leaks */
 	struct table explained; /* its keys are the processes in which a traced pool is growing */
 };
 

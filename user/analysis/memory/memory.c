@@ -21,7 +21,7 @@ enum source_id pool_source(enum pool_kind kind)
 
 void memory_init(struct memory *memory, const struct dictionary *dictionary)
 {
-	memory->footprints.phases = (struct marker){ phase_rules, dictionary };
+	memory->footprints.phases = (struct marker){ PHASE_LOADING | PHASE_ENDING, dictionary };
 	for (int i = 0; i < POOL_KINDS; i++)
 		memory->pools[i].kind = i;
 	memory_set_large_bytes(memory, DEFAULT_LARGE_BYTES);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "capture/marks.h"
+#include "capture/dictionary.h"
 
 enum memory_type {
 	TYPE_WEIGHTS,

@@ -1,22 +1,19 @@
 #include "analysis/operators/operator_samples.h"
 
 #include "analysis/stacks/places.h"
-#include "capture/marks.h"
+#include "runtimes/rules.h"
 
-static const struct mark_rule outside_rules[] = {
-	{ "_find_and_load", "*importlib*", 1 << OUTSIDE_LOADING },
-	{ "Py_FinalizeEx", NULL, 1 << OUTSIDE_LOADING },
-	{ "*", "*/_dynamo/convert_frame.py", 1 << OUTSIDE_COMPILING },
-	{ "*", "*/_inductor/compile_fx.py", 1 << OUTSIDE_COMPILING },
-	{ "*", "*/_inductor/output_code.py", 1 << OUTSIDE_COMPILED },
-	{ "*", "*/torchinductor_*", 1 << OUTSIDE_COMPILED },
-	{ "kernel._omp_fn.*", NULL, 1 << OUTSIDE_COMPILED },
-	{ "torch::jit::InterpreterState*", NULL, 1 << OUTSIDE_TORCHSCRIPT },
-	{ "torch::jit::GraphFunction::*", NULL, 1 << OUTSIDE_TORCHSCRIPT },
-	{ "gomp_thread_start", NULL, 1 << OUTSIDE_WORKERS },
-	{ "__kmp_launch_*", NULL, 1 << OUTSIDE_WORKERS },
-	{ "torch::autograd::Engine::*", NULL, 1 << OUTSIDE_AUTOGRAD },
-	{},
+static const struct {
+	const char *name;
+	uint32_t mark;
+} outside_kinds[OUTSIDE_KINDS] = {
+	[OUTSIDE_LOADING] = { "imports and exit", MARK_IMPORT_OR_EXIT },
+	[OUTSIDE_COMPILING] = { "compiling", MARK_COMPILING },
+	[OUTSIDE_COMPILED] = { "torch.compile", MARK_COMPILED },
+	[OUTSIDE_TORCHSCRIPT] = { "TorchScript", MARK_GRAPH_INTERPRETER },
+	[OUTSIDE_WORKERS] = { "OpenMP workers", MARK_WORKER },
+	[OUTSIDE_AUTOGRAD] = { "autograd engine", MARK_BACKWARD },
+	[OUTSIDE_OTHER] = { "Python and other" },
 };
 
 struct caller_key {
@@ -25,10 +22,16 @@ struct caller_key {
 
 const char *outside_kind_name(enum outside_kind kind)
 {
-	return (const char *[OUTSIDE_KINDS]){ "imports and exit", "compiling",
-					      "torch.compile",	  "TorchScript",
-					      "OpenMP workers",	  "autograd engine",
-					      "Python and other" }[kind];
+	return outside_kinds[kind].name;
+}
+
+static enum outside_kind outside_kind_of(uint32_t marks)
+{
+	enum outside_kind kind = OUTSIDE_LOADING;
+
+	while (kind < OUTSIDE_OTHER && !(marks & outside_kinds[kind].mark))
+		kind++;
+	return kind;
 }
 
 /* Each operator on the stack counts once, for the Python lines around its outermost call. */
@@ -82,13 +85,15 @@ static void list_callers(struct operators *operators, const struct table *caller
 void operator_samples_add(struct operators *operators, struct outside *outside,
 			  const struct cpu_profile *cpu, const struct dictionary *dictionary)
 {
-	scoped(marker) struct marker marker = { outside_rules, dictionary };
+	scoped(marker) struct marker marker = { .dictionary = dictionary };
 	scoped(vec) weighted_stack_vec stacks = {};
 	scoped(table) struct table callers = {};
 
+	for (size_t i = 0; i < OUTSIDE_KINDS; i++)
+		marker.wanted |= outside_kinds[i].mark;
 	vec_for_each(row, &cpu->functions)
-		outside->is_known |= starts_with(dictionary_string(dictionary, row->place.module),
-						 "libtorch_cpu");
+		outside->is_known |=
+			rules_frame_has(dictionary, &row->place, MARK_OPERATOR_LIBRARY);
 	if (!outside->is_known && !operators->by_function.head)
 		return;
 	vec_for_each(sample, &cpu->stacks) {
@@ -96,7 +101,7 @@ void operator_samples_add(struct operators *operators, struct outside *outside,
 
 		if (add_callers(&callers, operators, dictionary, sample) || !outside->is_known)
 			continue;
-		kind = __builtin_ctz(marker_of_stack(&marker, sample->stack) | 1 << OUTSIDE_OTHER);
+		kind = outside_kind_of(marker_of_stack(&marker, sample->stack));
 		outside->sampled_ns += sample->weight;
 		outside->kind_ns[kind] += sample->weight;
 		if (kind != OUTSIDE_LOADING && kind != OUTSIDE_WORKERS)

@@ -5,7 +5,7 @@
 #include "analysis/operators/operators.h"
 #include "analysis/stacks/cpu.h"
 
-/* Where time outside of PyTorch's operators goes. The first that fits a stack is taken. */
+/* Where time outside of operators goes. The first that fits a stack is taken. */
 enum outside_kind {
 	OUTSIDE_LOADING,
 	OUTSIDE_COMPILING,
@@ -18,7 +18,7 @@ enum outside_kind {
 };
 
 struct outside {
-	bool is_known; /* only PyTorch's operators are told by their frames */
+	bool is_known; /* a library was sampled whose operators all show in stacks */
 	uint64_t sampled_ns;
 	uint64_t kind_ns[OUTSIDE_KINDS];
 	place_time_vec functions; /* but for loading, and the workers that operators hand work to */

@@ -1,7 +1,7 @@
 /* What a wait for a lock is for, and which CPU time is only waiting, told from stacks. */
 #pragma once
 
-#include "capture/marks.h"
+#include "runtimes/rules.h"
 
 enum wait_kind {
 	KIND_UNKNOWN,
@@ -12,9 +12,9 @@ enum wait_kind {
 	WAIT_KINDS,
 };
 
-extern const struct mark_rule wait_kind_rules[];
+#define WAIT_KIND_MARKS (MARK_CONTENDS | MARK_IDLES)
 
-/* The marker has those rules, and the stack has the interpreter's own frames. */
+/* The marker wants those marks, and the stack has the interpreter's own frames. */
 enum wait_kind wait_kind_of(struct marker *marker, uint32_t stack);
 const char *wait_kind_name(enum wait_kind kind);
 

@@ -1,0 +1,14 @@
+/* What the frames of Hugging Face's Transformers and safetensors mean. */
+#include "runtimes/rules.h"
+
+static const struct frame_rule frames[] = {
+	{ MARK_OPTIMIZER, .file = "*/optimization.py" },
+	{ MARK_CACHE, .file = "*/cache_utils.py" },
+	{ MARK_CACHE, "*Cache*.*", "*" },
+	{ MARK_SET_UP, "*from_pretrained", "*" },
+	{ MARK_SET_UP, .file = "*/safetensors/*" },
+	{ MARK_SET_UP, .file = "*/*model_loading.py" },
+	{},
+};
+
+const struct runtime_rules huggingface_rules = { .frames = frames };

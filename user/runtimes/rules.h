@@ -1,0 +1,88 @@
+/*
+ * What the names in a stack mean. Each runtime lists its frames in a rules.c of its own, and the
+ * analysis asks for marks, so it names no runtime. Reports use this header, so it must not include
+ * anything that probes.
+ */
+#pragma once
+
+#include "capture/dictionary.h"
+
+/* What a frame can show. Where a stack has several marks, their user decides which one wins. */
+enum mark {
+	/* The phase of the process. */
+	PHASE_LOADING = 1 << 0, /* it loads a library or imports a module */
+	PHASE_ENDING = 1 << 1,
+
+	/* What the program is doing. */
+	MARK_IMPORT_OR_EXIT = 1 << 2, /* of an interpreter */
+	MARK_COMPILING = 1 << 3,
+	MARK_COMPILED = 1 << 4, /* it runs what a model's compiler made */
+	MARK_GRAPH_INTERPRETER = 1 << 5,
+	MARK_WORKER = 1 << 6, /* the root of a thread that operators hand work to */
+	MARK_FORWARD = 1 << 7,
+	MARK_BACKWARD = 1 << 8,
+	MARK_OPTIMIZER = 1 << 9,
+	MARK_CACHE = 1 << 10,	 /* it fills a cache of keys and values */
+	MARK_SET_UP = 1 << 11,	 /* it builds or loads a model */
+	MARK_CONSTANT = 1 << 12, /* it makes a mask or a table of positions */
+	MARK_SCRATCH = 1 << 13,	 /* it reserves working memory for a graph */
+	MARK_DATA_LOADER = 1 << 14,
+
+	/* Who allocates. */
+	MARK_ALLOCATOR = 1 << 15,	  /* malloc, free and the like */
+	MARK_ALLOCATOR_WRAPPER = 1 << 16, /* its caller is the one that wants the memory */
+	MARK_TENSOR_ALLOCATOR = 1 << 17,
+	MARK_TENSOR_LIBRARY = 1 << 18, /* the tensor pool accounts for its memory */
+
+	/* Why a thread waits or spins. */
+	MARK_CONTENDS = 1 << 19, /* for a lock that another thread holds */
+	MARK_IDLES = 1 << 20,	 /* on a condition, a join or a barrier */
+	MARK_TAKES_GIL = 1 << 21,
+	MARK_PAUSE = 1 << 22,	    /* a step of a spin loop, which is judged by its caller */
+	MARK_SPINS = 1 << 23,	    /* a function that is a spin loop */
+	MARK_THREAD_POOL = 1 << 24, /* a library that only waits or spins, but for the next mark */
+	MARK_SHARES_WORK = 1 << 25, /* a thread pool's function that hands out iterations */
+
+	MARK_C_LIBRARY = 1 << 26,
+	MARK_OPERATOR_LIBRARY = 1 << 27, /* each of its operators shows as a frame in stacks */
+	MARK_LAST = MARK_OPERATOR_LIBRARY,
+};
+
+/*
+ * A frame that matches each of the globs that are set has the marks. A rule with a file is for an
+ * interpreter's frames, whose functions can have any name. A rule without one is for native frames.
+ */
+struct frame_rule {
+	uint32_t marks;
+	const char *function;
+	const char *file;
+	const char *module;
+};
+
+/* Each list ends with a zeroed item, and may be NULL. */
+struct runtime_rules {
+	const struct frame_rule *frames;
+	/* Globs of the operators whose time shows that a model computes on the CPU. */
+	const char *const *cpu_operators;
+	/* Text in a script's path that shows it to be a library's, and not the program's own. */
+	const char *const *library_paths;
+};
+
+/* Whether the frame, or the stack's innermost frame, has any of the marks. */
+bool rules_frame_has(const struct dictionary *dictionary, const struct frame *frame,
+		     uint32_t marks);
+bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint32_t marks);
+bool rules_is_cpu_operator(const char *name);
+bool rules_is_library_path(const char *path);
+
+/* Finds the marks of whole stacks, and remembers them. Set the first two members. */
+struct marker {
+	uint32_t wanted; /* the marks to look for */
+	const struct dictionary *dictionary;
+	id_vec by_frame;
+	struct stack_memo by_stack;
+};
+
+/* The wanted marks that any of the stack's frames has. */
+uint32_t marker_of_stack(struct marker *marker, uint32_t stack);
+void marker_cleanup(struct marker *marker);

@@ -1,0 +1,20 @@
+/* What the frames of CPython and its standard library mean. */
+#include "runtimes/rules.h"
+
+static const struct frame_rule frames[] = {
+	{ PHASE_LOADING | MARK_IMPORT_OR_EXIT, "_find_and_load", "*importlib*" },
+	{ PHASE_ENDING | MARK_IMPORT_OR_EXIT, "Py_FinalizeEx" },
+	{ MARK_TAKES_GIL, "take_gil*" },
+	{ MARK_CONTENDS, "*lock_PyThread_acquire_lock*" },
+	{ MARK_CONTENDS, "*[lL]ock_acquire*" },
+	{ MARK_IDLES, "*wait*", "*/threading.py" },
+	{ MARK_IDLES, "*join", "*/threading.py" },
+	{ MARK_IDLES, "_worker", "*/concurrent/futures/thread.py" },
+	{},
+};
+
+const struct runtime_rules cpython_rules = {
+	.frames = frames,
+	.library_paths = (const char *const[]){ "<frozen", "-packages/", "/lib/python3",
+						"/lib64/python3", NULL },
+};
