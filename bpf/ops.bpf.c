@@ -21,7 +21,7 @@ struct open_call {
 	__u64 object; /* that it is a method of, if it may call itself */
 	__u32 function;
 	__u32 window; /* 1 + the number of its window, if its probes are on only then */
-	__u8 manner;
+	__u8 action;
 	__u8 flags; /* its recipe's and its callers' */
 };
 
@@ -200,8 +200,8 @@ static __always_inline void describe_call(struct reader *reader, const struct re
 
 	event->word_count = reader->last_tensor = 0;
 	event->name_key = reader->hash = mix(mix(event->head.target.process, 0), event->function);
-	for (int i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].reading; i++) {
-		reader_take_step(reader, recipe->steps[i].reading, recipe->steps[i].argument);
+	for (int i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].kind; i++) {
+		reader_take_step(reader, recipe->steps[i].kind, recipe->steps[i].argument);
 		if (!i && recipe->flags & RECIPE_NAMES_ITSELF) {
 			event->name_key = reader->hash;
 			*name_words = event->word_count;
@@ -262,21 +262,21 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		atomic_add(&state->always_on_calls, 1);
 		atomic_add(&state->always_on_window_calls, reader->event.mode == OPS_IN_WINDOW);
 	}
-	if (recipe->manner >= MANNER_INSTANT) {
+	if (recipe->action >= ACTION_INSTANT) {
 		send_span(thread, reader->event.node, 0,
-			  recipe->manner == MANNER_COUNTER ? reader->arguments[1] : 0);
+			  recipe->action == ACTION_COUNTER ? reader->arguments[1] : 0);
 		return;
 	}
 	call = call_at(thread, thread->depth);
-	if (!call && recipe->manner == MANNER_SCOPE_BEGIN)
+	if (!call && recipe->action == ACTION_SCOPE_BEGIN)
 		thread->too_deep_scopes++;
 	else if (!call)
 		thread->too_deep_sp = thread->too_deep_sp ?: reader->sp;
 	if (!call)
 		return;
 	*call = (struct open_call){
-		.sp = recipe->manner == MANNER_SCOPE_BEGIN ? caller.sp : reader->sp,
-		.return_address = recipe->manner == MANNER_CALL ? read_word(reader->sp) : 0,
+		.sp = recipe->action == ACTION_SCOPE_BEGIN ? caller.sp : reader->sp,
+		.return_address = recipe->action == ACTION_CALL ? read_word(reader->sp) : 0,
 		.start_ns = reader->event.head.time_ns,
 		.start_delay_ns = thread->delay_ns,
 		.node = reader->event.node,
@@ -284,7 +284,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		.object = recipe->flags & RECIPE_CALLS_ITSELF ? reader->arguments[1] : 0,
 		.function = reader->event.function,
 		.window = reader->event.is_windowed ? thread->window : 0,
-		.manner = recipe->manner,
+		.action = recipe->action,
 		.flags = recipe->flags | caller.flags,
 	};
 	thread->depth++;
@@ -295,7 +295,7 @@ __noinline int end_open_ended(struct ops_thread *thread, __u64 sp)
 {
 	struct open_call *call = thread ? innermost(thread) : NULL;
 
-	if (call && call->manner == MANNER_UNTIL_NEXT && call->sp <= sp &&
+	if (call && call->action == ACTION_UNTIL_NEXT && call->sp <= sp &&
 	    (!call->window || call->window == thread->window))
 		end_innermost(thread, false);
 	return 0;
@@ -311,7 +311,7 @@ static __always_inline void leave(struct ops_thread *thread, bool by_tail_call)
 	thread->leaving = 0;
 	call = innermost(thread);
 	/* A scope that it has left open. */
-	for (int i = 0; i < 4 && call && call->manner == MANNER_SCOPE_BEGIN && call->sp != ~0ULL;
+	for (int i = 0; i < 4 && call && call->action == ACTION_SCOPE_BEGIN && call->sp != ~0ULL;
 	     i++) {
 		pop_call(thread, call->children_ns);
 		call = innermost(thread);
@@ -328,9 +328,9 @@ static __always_inline void add_to_scope(struct ops_thread *thread, const struct
 	drop_abandoned(thread, thread->reader.sp);
 	call = innermost(thread);
 	if (thread->too_deep_scopes) {
-		thread->too_deep_scopes -= recipe->manner == MANNER_SCOPE_END;
-	} else if (call && recipe->manner == MANNER_SCOPE_END) {
-		if (call->manner == MANNER_SCOPE_BEGIN)
+		thread->too_deep_scopes -= recipe->action == ACTION_SCOPE_END;
+	} else if (call && recipe->action == ACTION_SCOPE_END) {
+		if (call->action == ACTION_SCOPE_BEGIN)
 			end_innermost(thread, false);
 	} else if (call && (totals = bpf_map_lookup_elem(&nodes, &call->node))) {
 		atomic_add(&totals->declared_flops, thread->reader.arguments[0]);
@@ -362,17 +362,17 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_sta
 {
 	struct reader *reader = &thread->reader;
 
-	if (recipe->manner == MANNER_SCOPE_END || recipe->manner == MANNER_WORK) {
+	if (recipe->action == ACTION_SCOPE_END || recipe->action == ACTION_WORK) {
 		add_to_scope(thread, recipe);
 		return;
 	}
 	if (recipe->flags & RECIPE_ON_FIRST_THREAD && (__u32)read_word(reader->arguments[0]))
 		return;
 	/* The functions that mark a start can be called from different depths of the stack. */
-	end_open_ended(thread, recipe->manner == MANNER_UNTIL_NEXT ? ~0ULL : reader->sp);
+	end_open_ended(thread, recipe->action == ACTION_UNTIL_NEXT ? ~0ULL : reader->sp);
 	/* A USDT site has no frame of its own, and is level with the exits of the function around
 	 * it. */
-	drop_abandoned(thread, reader->sp + (recipe->manner <= MANNER_UNTIL_NEXT));
+	drop_abandoned(thread, reader->sp + (recipe->action <= ACTION_UNTIL_NEXT));
 	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW)
 		enter(thread, state, recipe);
 }

@@ -324,14 +324,14 @@ static __always_inline __u64 reader_argument(const struct reader *reader, __u64 
 		       : read_word(reader->sp + (index - RECIPE_REGISTERS + 1) * 8);
 }
 
-__noinline int reader_take_step(struct reader *reader, __u32 reading, __u32 argument)
+__noinline int reader_take_step(struct reader *reader, __u32 kind, __u32 argument)
 {
 	__u64 value;
 
 	if (!reader || reader->event.word_count > RECIPE_MAX_WORDS - RECIPE_TEXT_WORDS)
 		return 0;
 	value = reader_argument(reader, argument);
-	switch (reading) {
+	switch (kind) {
 	case READ_OPTIONAL_TENSOR:
 		reader_add_optional_tensor(reader, value);
 		break;
@@ -351,9 +351,9 @@ __noinline int reader_take_step(struct reader *reader, __u32 reading, __u32 argu
 	case READ_BOOL:
 	case READ_3_BOOLS:
 	case READ_INT:
-		reader_add(reader, value & (reading == READ_BOOL  ? 0xff
-					    : reading == READ_INT ? ~0U
-								  : 0xffffff));
+		reader_add(reader, value & (kind == READ_BOOL  ? 0xff
+					    : kind == READ_INT ? ~0U
+							       : 0xffffff));
 		break;
 	case READ_INT_AT:
 		reader_add(reader, (__u32)read_word(value));
@@ -388,9 +388,8 @@ __noinline int reader_take_step(struct reader *reader, __u32 reading, __u32 argu
 	case READ_ORT_TYPE:
 	case READ_ORT_NAME:
 		value = read_word(read_word(value + 8) + 8);
-		reader_add_text(reader,
-				read_word(value + (reading == READ_ORT_TYPE ? ORT_NODE_TYPE
-									    : ORT_NODE_NAME)));
+		reader_add_text(reader, read_word(value + (kind == READ_ORT_TYPE ? ORT_NODE_TYPE
+										 : ORT_NODE_NAME)));
 		break;
 	default:
 		break;

@@ -13,7 +13,7 @@
 /* Past this many, a call's shapes and caller are left out, so that it can still be counted. */
 #define OPS_MAX_DETAILED_NODES (OPS_MAX_NODES - 2 * OPS_MAX_HISTOGRAMS)
 
-/* This id is no function, and serves to show that a framework was probed before it was used. */
+/* This id is no function, and serves to show that a runtime was probed before it was used. */
 #define OP_GATE 0
 
 union ops_cookie {

@@ -1,21 +1,21 @@
 /*
  * What a probed function is, and which of its arguments describe a call. The kernel reads them into
- * a list of words, by which it tells calls apart, and the function's framework makes sense of
+ * a list of words, by which it tells calls apart, and the function's runtime makes sense of
  * those.
  */
 #pragma once
 
 #include <linux/types.h>
 
-enum manner {
-	MANNER_CALL,	   /* it has an entry and exits */
-	MANNER_UNTIL_NEXT, /* it marks a start, and the next start or its caller's exit is the end
+enum probe_action {
+	ACTION_CALL,	   /* it has an entry and exits */
+	ACTION_UNTIL_NEXT, /* it marks a start, and the next start or its caller's exit is the end
 			    */
-	MANNER_SCOPE_BEGIN,
-	MANNER_SCOPE_END,
-	MANNER_INSTANT,
-	MANNER_COUNTER, /* (name, the bits of a double) */
-	MANNER_WORK,	/* (flops, bytes) of the innermost scope */
+	ACTION_SCOPE_BEGIN,
+	ACTION_SCOPE_END,
+	ACTION_INSTANT,
+	ACTION_COUNTER, /* (name, the bits of a double) */
+	ACTION_WORK,	/* (flops, bytes) of the innermost scope */
 };
 
 enum recipe_flag {
@@ -30,7 +30,7 @@ enum recipe_flag {
 };
 
 /* Each adds these words. */
-enum reading {
+enum read_kind {
 	READ_NOTHING,
 	READ_BOOL,    /* the value, as do the next three */
 	READ_3_BOOLS, /* a byte each */
@@ -64,12 +64,12 @@ enum reading {
 #define TENSOR_MAX_DIMENSIONS 8
 
 struct recipe_step {
-	__u8 reading;
+	__u8 kind;
 	__u8 argument; /* a register, or past those a word of the stack */
 };
 
 struct recipe {
-	__u8 manner;
+	__u8 action;
 	__u8 flags;
 	struct recipe_step steps[RECIPE_MAX_STEPS];
 };

@@ -2,7 +2,7 @@
 
 #include "fuzz/targets.h"
 #include "probe/usdt.h"
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 #include "sources/gpu/cuda_calls.h"
 #include "sources/memory/allocator.h"
 #include "stacks/elf/cfi.h"
@@ -58,10 +58,10 @@ static void find_probes(struct image *image)
 	allocator_find_tensors(image, &allocators);
 	usdt_each(image, "opscope", take_site, image);
 	symbols_each(image, &image->all, place, &(struct visit){ image });
-	for (const struct framework *const *framework = frameworks; *framework; framework++) {
-		(*framework)->each_operator(image, take_operator, NULL);
-		if ((*framework)->learn)
-			(*framework)->learn(image, &facts);
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
+		(*runtime)->each_operator(image, take_operator, NULL);
+		if ((*runtime)->learn)
+			(*runtime)->learn(image, &facts);
 	}
 }
 
@@ -84,7 +84,7 @@ size_t fuzz_elf(const uint8_t *bytes, size_t size_bytes)
 		scoped(memory) char *name =
 			golang_find(image, address, &rule) ?: symbols_name_at(image, address);
 
-		cfi_find_rule(image, address, &rule, &(struct range){});
+		cfi_find_rule(image, address, &rule, &(struct address_range){});
 		cfi_function_range(image, address);
 		named += name != NULL;
 	}

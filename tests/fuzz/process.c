@@ -116,23 +116,23 @@ static size_t as_call(const uint8_t *bytes, size_t size_bytes)
 	size_t described = 0;
 
 	memcpy(&read, bytes, MIN(size_bytes, sizeof(read)));
-	for (const struct framework *const *framework =
-		     (const struct framework *[]){ &torch_framework, &torch_scopes_framework,
-						   &ggml_framework, &onednn_framework,
-						   &onnxruntime_framework, &annotations_framework,
-						   NULL };
-	     *framework; framework++) {
-		struct call call = { read.words,
-				     read.words + MIN(size_bytes / 8, RECIPE_MAX_WORDS),
-				     false,
-				     &read.recipe,
-				     *framework == &ggml_framework ? &(int){ (int)(size_bytes % 4) }
-								   : NULL,
-				     &(struct runtime_facts){},
-				     &(struct space){} };
+	for (const struct runtime *const *runtime =
+		     (const struct runtime *[]){ &torch_runtime, &torch_scopes_runtime,
+						 &ggml_runtime, &onednn_runtime,
+						 &onnxruntime_runtime, &annotations_runtime, NULL };
+	     *runtime; runtime++) {
+		struct call_words call = { read.words,
+					   read.words + MIN(size_bytes / 8, RECIPE_MAX_WORDS),
+					   false,
+					   &read.recipe,
+					   *runtime == &ggml_runtime
+						   ? &(int){ (int)(size_bytes % 4) }
+						   : NULL,
+					   &(struct runtime_facts){},
+					   &(struct space){} };
 		struct description description = {};
 
-		(*framework)->describe(&call, &description);
+		(*runtime)->describe(&call, &description);
 		described += description.name || description.shape;
 		free(description.name);
 		free(description.shape);
@@ -155,8 +155,7 @@ static size_t as_heap(const uint8_t *bytes, size_t size_bytes)
 	memcpy(heap, bytes, MIN(size_bytes, HEAP_BYTES));
 	memcpy(heap, header, size_bytes % 4 ? sizeof(header) : 0);
 	residency_open(&residency, getpid());
-	glibc_heap_survey(&residency, getpid(), (struct survey_limit){ now_ns() + NS_PER_MS },
-			  &found);
+	glibc_heap_walk(&residency, getpid(), (struct walk_limit){ now_ns() + NS_PER_MS }, &found);
 	munmap(heap, HEAP_BYTES);
 	return found.live_bytes != 0;
 }

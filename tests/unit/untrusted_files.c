@@ -20,7 +20,7 @@ TEST(a_rule_holds_throughout_the_range_given_for_it)
 
 	for (uint64_t address = first; address < first + 20000; address += 5) {
 		struct unwind_rule rule, other;
-		struct range holds;
+		struct address_range holds;
 
 		if (!cfi_find_rule(image, address, &rule, &holds))
 			continue;

@@ -81,7 +81,7 @@ static bool has_flags(const struct call_arguments *arguments, int index, uint64_
 /* The range begins as just the address. */
 static void take_if_holding(void *context, const struct symbol *symbol)
 {
-	struct range *function = context;
+	struct address_range *function = context;
 
 	if (function->end - symbol->address < symbol->size_bytes)
 		function->start = symbol->address;
@@ -90,7 +90,7 @@ static void take_if_holding(void *context, const struct symbol *symbol)
 /* A static program has no index of its unwind table. */
 static uint64_t function_start(const struct image *image, uint64_t address)
 {
-	struct range function = cfi_function_range(image, address);
+	struct address_range function = cfi_function_range(image, address);
 
 	if (!image->frame_index.p_filesz)
 		symbols_each_near(image, &image->all, address, MAX_CALLER_BYTES, take_if_holding,

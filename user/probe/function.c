@@ -64,7 +64,7 @@ static void note_export(void *context, const struct symbol *symbol)
 static struct destination describe_code(struct image *image, uint64_t address)
 {
 	struct destination destination = { DESTINATION_CODE, address };
-	struct range range = cfi_function_range(image, address);
+	struct address_range range = cfi_function_range(image, address);
 	struct unwind_rule rule;
 
 	if (range.start < range.end && cfi_find_rule(image, address, &rule, NULL)) {

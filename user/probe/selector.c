@@ -92,7 +92,7 @@ static void visit_choices(const struct search *search, const struct symbol *reso
 	bool has_choice = false;
 
 	vec_for_each(choice, &choices) {
-		struct range range = cfi_function_range(search->image, *choice);
+		struct address_range range = cfi_function_range(search->image, *choice);
 
 		if (range.start != *choice || range.end <= range.start)
 			continue;

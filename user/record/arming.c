@@ -1,7 +1,7 @@
 #include "record/arming.h"
 
 #include "record/disarming.h"
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 #include "sources/probes/probe_guard.h"
 
 /* Attaching stalls forks on the whole host, which is not worth it for `ls` or a fork about to exec.
@@ -11,7 +11,7 @@
 /* Until the kernel has rules, stacks are copied whole, and would overflow the ring meanwhile. */
 static bool is_slow_to_read(const struct recorder *recorder, const struct image *image)
 {
-	return framework_is_large(image) ||
+	return runtime_is_large(image) ||
 	       (config_has_exact_pool(recorder->context.config) && image_dwarf_file(image));
 }
 

@@ -9,7 +9,7 @@
 #include "record/governor.h"
 #include "record/processes.h"
 #include "record/scout.h"
-#include "runtimes/survey.h"
+#include "runtimes/candidates.h"
 
 #define BASE_DESCRIPTORS 256
 /* Three events with a link each, two for mappings, and with a PMU three for loads and five
@@ -263,9 +263,9 @@ void recorder_cleanup(struct recorder *recorder)
 		space_cleanup(&process->space);
 		process_memory_cleanup(&process->memory);
 	}
-	table_for_each(sighting_vec, sightings, &context->surveys)
-		survey_cleanup(sightings);
-	table_clear(&context->surveys);
+	table_for_each(candidate_vec, candidates, &context->prefetched_candidates)
+		candidates_cleanup(candidates);
+	table_clear(&context->prefetched_candidates);
 	table_clear(&context->copiers);
 	table_clear(&context->site_layouts);
 	marker_cleanup(&context->phases);

@@ -1,22 +1,23 @@
 #include "record/scout.h"
 
-#include "runtimes/survey.h"
+#include "runtimes/candidates.h"
 
 static void read_image(void *argument, const struct proc_mapping *mapping)
 {
 	const struct scout *scout = argument;
 	struct source_context *context = scout->context;
 	struct image *image = image_of_mapping(&context->library.images, scout->pid, mapping);
-	sighting_vec *sightings;
+	candidate_vec *candidates;
 
-	if (!image || !framework_is_large(image) || table_find(&context->surveys, &image))
+	if (!image || !runtime_is_large(image) ||
+	    table_find(&context->prefetched_candidates, &image))
 		return;
-	sightings = table_get(&context->surveys, &image, sighting_vec);
+	candidates = table_get(&context->prefetched_candidates, &image, candidate_vec);
 	if (context->config->ops != MODE_OFF)
-		*sightings = survey_image(image);
-	vec_for_each(sighting, sightings) {
-		if (!(sighting->function.traits & OPERATOR_IS_METADATA))
-			sighting_place(sighting, image, context->config->ops != MODE_AUTO);
+		*candidates = candidates_find(image);
+	vec_for_each(candidate, candidates) {
+		if (!(candidate->function.traits & OPERATOR_IS_METADATA))
+			candidate_place(candidate, image, context->config->ops != MODE_AUTO);
 	}
 }
 

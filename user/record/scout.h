@@ -11,6 +11,6 @@ struct scout {
 	pid_t pid;
 };
 
-/* Until it is cleaned up, the context's images and surveys are its alone. */
+/* Until it is cleaned up, the context's images and prefetched_candidates are its alone. */
 void scout_start(struct scout *scout, struct source_context *context);
 void scout_cleanup(struct scout *scout);

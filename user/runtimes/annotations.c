@@ -1,6 +1,6 @@
 /* The scopes, instants and counters of include/opscope.h. Its allocations are the custom pool's. */
 #include "probe/usdt.h"
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 
 struct scan {
 	operator_visitor *visit;
@@ -12,14 +12,14 @@ static void try_site(void *context, const struct usdt_site *site)
 	static const struct {
 		const char *site;
 		const char *name;
-		enum manner manner;
+		enum probe_action action;
 		enum op_kind kind;
 	} sites[] = {
-		{ "start", "[scope]", MANNER_SCOPE_BEGIN, OP_SCOPE },
-		{ "stop", "[scope]", MANNER_SCOPE_END },
-		{ "work", "[scope]", MANNER_WORK },
-		{ "instant", "[instant]", MANNER_INSTANT, OP_INSTANT },
-		{ "counter", "[counter]", MANNER_COUNTER, OP_COUNTER },
+		{ "start", "[scope]", ACTION_SCOPE_BEGIN, OP_SCOPE },
+		{ "stop", "[scope]", ACTION_SCOPE_END },
+		{ "work", "[scope]", ACTION_WORK },
+		{ "instant", "[instant]", ACTION_INSTANT, OP_INSTANT },
+		{ "counter", "[counter]", ACTION_COUNTER, OP_COUNTER },
 	};
 	const struct scan *scan = context;
 
@@ -28,7 +28,7 @@ static void try_site(void *context, const struct usdt_site *site)
 			scan->visit(scan->context, &(struct operator_function){
 							   sites[i].name, .usdt = site->point,
 							   .kind = sites[i].kind,
-							   .recipe = { sites[i].manner,
+							   .recipe = { sites[i].action,
 								       RECIPE_NAMES_ITSELF,
 								       { { READ_TEXT, 0 } } } });
 	}
@@ -39,6 +39,6 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	usdt_each(image, "opscope", try_site, &(struct scan){ visit, context });
 }
 
-const struct framework annotations_framework = { .each_operator = each_operator,
-						 .describe = framework_describe_named,
-						 .runs_while_loading = true };
+const struct runtime annotations_runtime = { .each_operator = each_operator,
+					     .describe = runtime_describe_named,
+					     .runs_while_loading = true };

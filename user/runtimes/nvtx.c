@@ -1,5 +1,5 @@
 /* NVTX's ranges, where they go through libnvToolsExt. Version 3 is inlined, and needs --nvtx. */
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
@@ -17,17 +17,17 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 
 	for (size_t i = 0; starts_with(image->name, "libnvToolsExt") && i < ARRAY_SIZE(functions);
 	     i++)
-		framework_offer_export(
-			image, functions[i].symbol,
-			(struct operator_function){
-				"[NVTX range]", .placing = PLACE_ENTRY, .kind = OP_SCOPE,
-				.recipe = { functions[i].step.reading ? MANNER_SCOPE_BEGIN
-								      : MANNER_SCOPE_END,
-					    RECIPE_NAMES_ITSELF,
-					    { functions[i].step } } },
-			visit, context);
+		runtime_offer_export(image, functions[i].symbol,
+				     (struct operator_function){
+					     "[NVTX range]", .placing = PLACE_ENTRY,
+					     .kind = OP_SCOPE,
+					     .recipe = { functions[i].step.kind ? ACTION_SCOPE_BEGIN
+										: ACTION_SCOPE_END,
+							 RECIPE_NAMES_ITSELF,
+							 { functions[i].step } } },
+				     visit, context);
 }
 
-const struct framework nvtx_framework = { .each_operator = each_operator,
-					  .describe = framework_describe_named,
-					  .may_use_hook_zone = true };
+const struct runtime nvtx_runtime = { .each_operator = each_operator,
+				      .describe = runtime_describe_named,
+				      .may_use_hook_zone = true };

@@ -1,5 +1,5 @@
 /* oneDNN, as a library of its own. A primitive is opaque, so it has a time and no shape. */
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
@@ -8,14 +8,14 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 						      RECIPE_IS_LIBRARY | RECIPE_HIDES_LIBRARIES };
 
 	function.name = function.frame_name = "dnnl_primitive_execute";
-	framework_offer_export(image, function.name, function, visit, context);
+	runtime_offer_export(image, function.name, function, visit, context);
 	function.name = function.frame_name = "dnnl_sgemm";
 	for (int i = 0; i < 3; i++)
 		function.recipe.steps[i] = (struct recipe_step){ READ_INT, 2 + i };
-	framework_offer_export(image, function.name, function, visit, context);
+	runtime_offer_export(image, function.name, function, visit, context);
 }
 
-static void describe(struct call *call, struct description *description)
+static void describe(struct call_words *call, struct description *description)
 {
 	__u64 sizes[3];
 
@@ -25,4 +25,4 @@ static void describe(struct call *call, struct description *description)
 		description_set_product("f32", 4, sizes, description);
 }
 
-const struct framework onednn_framework = { .each_operator = each_operator, .describe = describe };
+const struct runtime onednn_runtime = { .each_operator = each_operator, .describe = describe };

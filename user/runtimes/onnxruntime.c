@@ -2,7 +2,7 @@
  * ONNX Runtime: each node runs the Compute method of a subclass of OpKernel. Releases are stripped,
  * so those are found through the relocations of their RTTI and their vtables.
  */
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 #include "stacks/elf/cfi.h"
 #include "stacks/elf/relocations.h"
 
@@ -112,7 +112,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 		"onnx::[unknown]",
 		.placing = PLACE_SPAN_BEFORE_CLEANUP,
 		.traits = OPERATOR_STANDS_ALONE,
-		.recipe = { MANNER_CALL,
+		.recipe = { ACTION_CALL,
 			    RECIPE_NAMES_ITSELF | RECIPE_CALLS_ITSELF | RECIPE_HIDES_LIBRARIES,
 			    { { READ_ORT_TYPE, 1 }, { READ_ORT_NAME, 1 } } },
 	};
@@ -127,7 +127,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 		const uint64_t *offset = table_find(&search.kernels, &relocation->target);
 		uint64_t compute =
 			relocations_find(&search.relocations, relocation->slot + VTABLE_COMPUTE);
-		struct range range;
+		struct address_range range;
 
 		if (!offset || !is_in_vtable(&search, relocation->slot) ||
 		    read_plain_word(image, relocation->slot - WORD) != -*offset)
@@ -143,7 +143,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 }
 
 /* If a node is laid out otherwise, what was read for its type is no identifier. */
-static void describe(struct call *call, struct description *description)
+static void describe(struct call_words *call, struct description *description)
 {
 	scoped(memory) char *type = call_take_text(call);
 
@@ -154,6 +154,6 @@ static void describe(struct call *call, struct description *description)
 	description->label = call_take_text(call);
 }
 
-const struct framework onnxruntime_framework = { .each_operator = each_operator,
-						 .describe = describe,
-						 .may_use_hook_zone = true };
+const struct runtime onnxruntime_runtime = { .each_operator = each_operator,
+					     .describe = describe,
+					     .may_use_hook_zone = true };

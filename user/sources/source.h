@@ -23,10 +23,10 @@ struct source_context {
 	bool has_old_uring; /* its tracepoints do not tell which requests are in flight */
 	struct capture_writer capture;
 	struct code_library library;
-	struct table surveys;	   /* that were made ahead, by image */
-	struct table copiers;	   /* what each image does to code, for probe_guard.c */
-	struct table site_layouts; /* their ids in the BPF programs' table */
-	struct table processes;	   /* struct process, by pid */
+	struct table prefetched_candidates; /* that were made ahead, by image */
+	struct table copiers;		    /* what each image does to code, for probe_guard.c */
+	struct table site_layouts;	    /* their ids in the BPF programs' table */
+	struct table processes;		    /* struct process, by pid */
 	struct marker phases;
 	uint64_t settled_ns;		/* the events up to this time have been consumed */
 	const atomic_bool *has_backlog; /* of events, which long work must give way to */

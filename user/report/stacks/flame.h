@@ -16,7 +16,7 @@ struct flame_node {
 
 /* The nodes are the stacks of `shown`, in which a caller comes before its callees. */
 struct flame {
-	bool names_operators; /* as their framework does; for a page, where a name can hold ; too */
+	bool names_operators; /* as their runtime does; for a page, where a name can hold ; too */
 	struct dictionary shown;
 	vec(struct flame_node) nodes;
 };

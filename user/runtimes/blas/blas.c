@@ -1,5 +1,5 @@
 /* BLAS, under its C and Fortran names: OpenBLAS, MKL, and the renamed copies in Python wheels. */
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 
 enum routine_kind {
 	GEMM, /* m, n, k */
@@ -46,7 +46,7 @@ static void offer(struct image *image, const struct routine *routine, bool is_fo
 			(struct recipe_step){ is_fortran ? READ_INT_AT : READ_INT,
 					      routine->first_size +
 						      (!is_fortran && routine->kind != DOT) + i };
-	framework_offer_export(image, symbol, function, visit, context);
+	runtime_offer_export(image, symbol, function, visit, context);
 }
 
 /* MKL's dispatcher jumps on to one of its interface libraries, where the call is seen. */
@@ -54,7 +54,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 {
 	if (starts_with(image->name, "libmkl_rt") || starts_with(image->name, "libtorch") ||
 	    (!strstr(image->name, "blas") && !strstr(image->name, "mkl_") &&
-	     !strstr(image->name, "blis") && !image->has_interpreter))
+	     !strstr(image->name, "blis") && !image->has_loader))
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(routines); i++) {
 		for (size_t j = 0; j < ARRAY_SIZE(decorations); j++) {
@@ -64,7 +64,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	}
 }
 
-static void describe(struct call *call, struct description *description)
+static void describe(struct call_words *call, struct description *description)
 {
 	const struct routine *routine = call->detail;
 	__u64 sizes[3] = {};
@@ -89,4 +89,4 @@ static void describe(struct call *call, struct description *description)
 	}
 }
 
-const struct framework blas_framework = { .each_operator = each_operator, .describe = describe };
+const struct runtime blas_runtime = { .each_operator = each_operator, .describe = describe };

@@ -1,5 +1,5 @@
 /* ggml's CPU back end, node by node, and llama.cpp's batches of tokens. */
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 #include "stacks/elf/relocations.h"
 
 #define MAX_OPS 256
@@ -69,12 +69,12 @@ static void each_batch_function(struct image *image, operator_visitor *visit, vo
 	struct symbol symbol;
 
 	/* The batch is passed on the stack, and begins with its count of tokens. */
-	framework_offer_export(image, "llama_decode",
-			       (struct operator_function){
-				       "llama_decode", .placing = PLACE_SPAN, .kind = OP_FUNCTION,
-				       .traits = traits, .detail = &hooks[HOOK_BATCH],
-				       .recipe.steps = { { READ_INT, RECIPE_REGISTERS } } },
-			       visit, context);
+	runtime_offer_export(image, "llama_decode",
+			     (struct operator_function){
+				     "llama_decode", .placing = PLACE_SPAN, .kind = OP_FUNCTION,
+				     .traits = traits, .detail = &hooks[HOOK_BATCH],
+				     .recipe.steps = { { READ_INT, RECIPE_REGISTERS } } },
+			     visit, context);
 	if (!symbols_find_export(image, "llama_process", &symbol))
 		return;
 	/* Its successor's batch is opaque, so the tokens are counted in the pieces that it is run
@@ -83,7 +83,7 @@ static void each_batch_function(struct image *image, operator_visitor *visit, vo
 	      &(struct operator_function){ "llama_process", .symbol = symbol, .placing = PLACE_SPAN,
 					   .kind = OP_FUNCTION, .traits = traits,
 					   .detail = &hooks[HOOK_OPAQUE_BATCH] });
-	framework_offer_export(
+	runtime_offer_export(
 		image, PIECE_SYMBOL,
 		(struct operator_function){ "llama_context::process_ubatch", .placing = PLACE_SPAN,
 					    .kind = OP_FUNCTION, .traits = traits,
@@ -99,16 +99,16 @@ static void each_batch_function(struct image *image, operator_visitor *visit, vo
 static void offer_node_start(struct image *image, const char *symbol, enum hook hook,
 			     unsigned int last_node, operator_visitor *visit, void *context)
 {
-	framework_offer_export(image, symbol,
-			       (struct operator_function){
-				       "ggml::[unknown]", .placing = PLACE_ENTRY,
-				       .detail = &hooks[hook],
-				       .recipe = { MANNER_UNTIL_NEXT,
-						   RECIPE_NAMES_ITSELF | RECIPE_ON_FIRST_THREAD |
-							   RECIPE_HIDES_LIBRARIES,
-						   { { READ_GGML_OP, last_node },
-						     { READ_GGML_TENSORS, last_node } } } },
-			       visit, context);
+	runtime_offer_export(image, symbol,
+			     (struct operator_function){
+				     "ggml::[unknown]", .placing = PLACE_ENTRY,
+				     .detail = &hooks[hook],
+				     .recipe = { ACTION_UNTIL_NEXT,
+						 RECIPE_NAMES_ITSELF | RECIPE_ON_FIRST_THREAD |
+							 RECIPE_HIDES_LIBRARIES,
+						 { { READ_GGML_OP, last_node },
+						   { READ_GGML_TENSORS, last_node } } } },
+			     visit, context);
 }
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
@@ -117,11 +117,11 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	offer_node_start(image, "ggml_cpu_extra_compute_forward", HOOK_NODE, 1, visit, context);
 	offer_node_start(image, "ggml_compute_forward_rms_norm_mul_fused", HOOK_FUSED_NODES, 2,
 			 visit, context);
-	framework_offer_export(
-		image, "ggml_graph_compute",
-		(struct operator_function){ "ggml_graph_compute", .placing = PLACE_SPAN,
-					    .kind = OP_FUNCTION, .detail = &hooks[HOOK_GRAPH] },
-		visit, context);
+	runtime_offer_export(image, "ggml_graph_compute",
+			     (struct operator_function){ "ggml_graph_compute",
+							 .placing = PLACE_SPAN, .kind = OP_FUNCTION,
+							 .detail = &hooks[HOOK_GRAPH] },
+			     visit, context);
 	each_batch_function(image, visit, context);
 }
 
@@ -205,7 +205,7 @@ static void count_work(const char *op, const struct tensor *tensors,
 }
 
 /* Of a fused pair it is given the MUL, whose sources have the sizes of the pair's inputs. */
-static void describe_node(struct call *call, bool is_fused, struct description *description)
+static void describe_node(struct call_words *call, bool is_fused, struct description *description)
 {
 	uint64_t number = call_take(call);
 	struct tensor tensors[GGML_READ_TENSORS];
@@ -241,14 +241,14 @@ static void describe_node(struct call *call, bool is_fused, struct description *
 }
 
 /* A piece begins with a flag, its tokens, and two factors of those, which vouch for the layout. */
-static uint64_t take_tokens_of_piece(struct call *call)
+static uint64_t take_tokens_of_piece(struct call_words *call)
 {
 	uint64_t tokens = call_take(call) >> 32, factors = call_take(call);
 
 	return tokens == (factors >> 32) * (uint32_t)factors ? tokens : 0;
 }
 
-static void describe(struct call *call, struct description *description)
+static void describe(struct call_words *call, struct description *description)
 {
 	enum hook hook = *(const enum hook *)call->detail;
 
@@ -264,7 +264,7 @@ static void describe(struct call *call, struct description *description)
 		description_add_tensor(description, "tokens", &(__u64){ description->tokens }, 1);
 }
 
-const struct framework ggml_framework = { .each_operator = each_operator,
-					  .describe = describe,
-					  .learn = learn,
-					  .may_use_hook_zone = true };
+const struct runtime ggml_runtime = { .each_operator = each_operator,
+				      .describe = describe,
+				      .learn = learn,
+				      .may_use_hook_zone = true };

@@ -45,8 +45,8 @@ static const char plain_returners[] = " is_complex is_floating_point is_nonzero 
 static const struct parameter_type {
 	const char *name;
 	unsigned int words; /* in integer registers, or 3 for a struct that goes on the stack */
-	enum reading reading;
-	enum reading number; /* for a formula that needs numbers */
+	enum read_kind tensor;
+	enum read_kind number; /* for a formula that needs numbers */
 } parameter_types[] = {
 	{ "at::Tensor const&", 1, READ_TENSOR },
 	{ "at::Tensor&", 1, READ_TENSOR },
@@ -132,7 +132,7 @@ static const struct parameter_type *type_of(const struct scan *scan, const char 
 						? 5
 						: 0),
 				parameter_types[i].name) &&
-		    (parameter_types[i].reading || text[length - 1] != '&'))
+		    (parameter_types[i].tensor || text[length - 1] != '&'))
 			return &parameter_types[i];
 	}
 	return text[length - 1] == '&' ? &reference : NULL;
@@ -164,8 +164,8 @@ static bool returns_in_memory(const char *name, const char *parameters)
 }
 
 /* How to read a parameter that is no tensor, if the formula needs it. */
-static enum reading number_reading(const struct torch_formula *formula,
-				   const struct parameter_type *type, bool is_past_double)
+static enum read_kind number_read_kind(const struct torch_formula *formula,
+				       const struct parameter_type *type, bool is_past_double)
 {
 	switch (formula ? formula->numbers : NUMBERS_NONE) {
 	case NUMBERS_ALL:
@@ -194,17 +194,17 @@ static void write_recipe(const struct scan *scan, struct recipe *recipe, const c
 	     text += length + strspn(text + length, ", ")) {
 		const struct parameter_type *type = type_of(scan, text, length);
 		unsigned int argument;
-		enum reading reading;
+		enum read_kind kind;
 
 		if (!type || (text != first && starts_with(text, "at::Tensor&")))
 			break;
 		argument = parameters_place(&parameters, type->words);
-		if (type->reading)
-			reading = tensor_steps++ < MAX_TENSOR_STEPS ? type->reading : READ_NOTHING;
+		if (type->tensor)
+			kind = tensor_steps++ < MAX_TENSOR_STEPS ? type->tensor : READ_NOTHING;
 		else
-			reading = number_reading(formula, type, is_past_double);
-		if (reading)
-			recipe->steps[steps++] = (struct recipe_step){ reading, argument };
+			kind = number_read_kind(formula, type, is_past_double);
+		if (kind)
+			recipe->steps[steps++] = (struct recipe_step){ kind, argument };
 		is_past_double |= starts_with(text, "double");
 	}
 	recipe->flags = RECIPE_HIDES_LIBRARIES;
@@ -319,7 +319,7 @@ static void learn(struct image *image, struct runtime_facts *facts)
 }
 
 /* The names are mangled, as RTTI has them. */
-static void take_opaque_tensor(struct call *call, struct torch_tensor *tensor)
+static void take_opaque_tensor(struct call_words *call, struct torch_tensor *tensor)
 {
 	char name[MAX_CLASS_NAME_BYTES] = "";
 	uint64_t entries;
@@ -338,7 +338,7 @@ static void take_opaque_tensor(struct call *call, struct torch_tensor *tensor)
 }
 
 /* Returns false if it was not where the recipe looked. */
-static bool take_tensor(struct call *call, struct torch_inputs *inputs,
+static bool take_tensor(struct call_words *call, struct torch_inputs *inputs,
 			struct description *description)
 {
 	struct torch_tensor tensor = { .word.bits = call_take(call) };
@@ -365,7 +365,7 @@ static bool take_tensor(struct call *call, struct torch_inputs *inputs,
 	return true;
 }
 
-static bool take_tensors(struct call *call, struct torch_inputs *inputs,
+static bool take_tensors(struct call_words *call, struct torch_inputs *inputs,
 			 struct description *description)
 {
 	uint64_t count = call_take(call);
@@ -380,28 +380,26 @@ static bool take_tensors(struct call *call, struct torch_inputs *inputs,
 	return true;
 }
 
-static bool take_inputs(struct call *call, struct torch_inputs *inputs,
+static bool take_inputs(struct call_words *call, struct torch_inputs *inputs,
 			struct description *description)
 {
 	size_t numbers = 0;
 	bool is_whole = true;
 
-	for (size_t i = 0; is_whole && i < RECIPE_MAX_STEPS && call->recipe->steps[i].reading;
-	     i++) {
-		enum reading reading = call->recipe->steps[i].reading;
+	for (size_t i = 0; is_whole && i < RECIPE_MAX_STEPS && call->recipe->steps[i].kind; i++) {
+		enum read_kind kind = call->recipe->steps[i].kind;
 
-		if (reading == READ_TENSOR || reading == READ_OPTIONAL_TENSOR)
+		if (kind == READ_TENSOR || kind == READ_OPTIONAL_TENSOR)
 			is_whole = take_tensor(call, inputs, description);
-		else if (reading == READ_TENSOR_LIST || reading == READ_TENSOR_LIST_AT)
+		else if (kind == READ_TENSOR_LIST || kind == READ_TENSOR_LIST_AT)
 			is_whole = take_tensors(call, inputs, description);
-		for (int j = 0; reading <= READ_INT_LIST && j < (reading == READ_INT_LIST ? 3 : 1);
-		     j++)
+		for (int j = 0; kind <= READ_INT_LIST && j < (kind == READ_INT_LIST ? 3 : 1); j++)
 			inputs->numbers[numbers++ % TORCH_MAX_NUMBERS] = call_take(call);
 	}
 	return is_whole && !call->is_cut_short;
 }
 
-static void describe(struct call *call, struct description *description)
+static void describe(struct call_words *call, struct description *description)
 {
 	const struct torch_formula *formula = call->detail;
 	struct torch_inputs inputs = {};
@@ -423,7 +421,7 @@ static void describe(struct call *call, struct description *description)
 		description->work = torch_formula_apply(formula, &inputs, description);
 }
 
-const struct framework torch_framework = {
+const struct runtime torch_runtime = {
 	.each_operator = each_operator,
 	.describe = describe,
 	.learn = learn,

@@ -1,7 +1,7 @@
 /* What PyTorch's operators run within: the autograd engine's nodes, and record_function's labels.
  */
 
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 #include "stacks/elf/demangle.h"
 
 #define EVALUATE                                                                             \
@@ -32,10 +32,10 @@ static void offer_labels(struct image *image, operator_visitor *visit, void *con
 {
 	struct operator_function enter = {
 		"record_function", .placing = PLACE_ENTRY, .kind = OP_SCOPE,
-		.recipe = { MANNER_SCOPE_BEGIN, RECIPE_NAMES_ITSELF, { { READ_STD_STRING, 1 } } }
+		.recipe = { ACTION_SCOPE_BEGIN, RECIPE_NAMES_ITSELF, { { READ_STD_STRING, 1 } } }
 	};
 	struct operator_function leave = { enter.name, .placing = PLACE_ENTRY,
-					   .recipe = { MANNER_SCOPE_END } };
+					   .recipe = { ACTION_SCOPE_END } };
 
 	if (starts_with(image->name, "libtorch_cpu"))
 		symbols_each(image, &image->exported, take_enter, &enter.symbol);
@@ -51,24 +51,24 @@ static void offer_labels(struct image *image, operator_visitor *visit, void *con
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
-	framework_offer_export(
-		image, EVALUATE,
-		(struct operator_function){ "autograd", .placing = PLACE_SPAN_BEFORE_CLEANUP,
-					    .kind = OP_AUTOGRAD,
-					    .recipe = { MANNER_CALL,
-							RECIPE_NAMES_ITSELF,
-							{ { READ_CLASS_NAME, 2 } } } },
-		visit, context);
+	runtime_offer_export(image, EVALUATE,
+			     (struct operator_function){ "autograd",
+							 .placing = PLACE_SPAN_BEFORE_CLEANUP,
+							 .kind = OP_AUTOGRAD,
+							 .recipe = { ACTION_CALL,
+								     RECIPE_NAMES_ITSELF,
+								     { { READ_CLASS_NAME, 2 } } } },
+			     visit, context);
 	offer_labels(image, visit, context);
 }
 
-static void describe(struct call *call, struct description *description)
+static void describe(struct call_words *call, struct description *description)
 {
 	scoped(memory) char *name = NULL;
 	char symbol[256] = "_Z";
 
-	if (call->recipe->manner != MANNER_CALL) {
-		framework_describe_named(call, description);
+	if (call->recipe->action != ACTION_CALL) {
+		runtime_describe_named(call, description);
 		return;
 	}
 	/* The name of a class that is local to its file begins with a star. */
@@ -83,6 +83,6 @@ static void describe(struct call *call, struct description *description)
 		concat("autograd::engine::evaluate_function: ", description->label, NULL);
 }
 
-const struct framework torch_scopes_framework = { .each_operator = each_operator,
-						  .describe = describe,
-						  .may_use_hook_zone = true };
+const struct runtime torch_scopes_runtime = { .each_operator = each_operator,
+					      .describe = describe,
+					      .may_use_hook_zone = true };

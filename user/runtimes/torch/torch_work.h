@@ -1,7 +1,7 @@
 /* How much work a call of a PyTorch operator is. docs/operators.md has the conventions. */
 #pragma once
 
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 
 #define TORCH_MAX_TENSORS 12
 #define TORCH_MAX_NUMBERS 20

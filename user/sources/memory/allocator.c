@@ -193,7 +193,7 @@ enum allocator_kind allocator_find_heap(const struct image *image,
 					allocator_function_vec *functions)
 {
 	bool is_program = image_is_static(image) ||
-			  (image->has_interpreter && !starts_with(image->name, "libc.so"));
+			  (image->has_loader && !starts_with(image->name, "libc.so"));
 	const struct symbol_table *table =
 		is_program && image->all.size_bytes ? &image->all : &image->exported;
 	struct scan scan = { .functions = functions };
@@ -234,7 +234,7 @@ void allocator_find_tensors(const struct image *image, allocator_function_vec *f
 
 	for (size_t i = 0; i < ARRAY_SIZE(points); i++) {
 		if (symbols_find_export(image, points[i].name, &symbol) ||
-		    (strstr(image->name, "llama") && image->has_interpreter &&
+		    (strstr(image->name, "llama") && image->has_loader &&
 		     symbols_find_local(image, points[i].name, &symbol)))
 			add_function(functions, &symbol, points[i]);
 	}

@@ -25,9 +25,9 @@
 #define ARENA_BYTES 2200
 #define ARENA_TOP_WITHOUT_FAST_BINS 8
 
-struct survey {
+struct heap_walk {
 	struct residency *residency;
-	struct survey_limit limit;
+	struct walk_limit limit;
 	uint64_t steps;
 	bool has_failed;
 	uint64_t main_top;
@@ -35,105 +35,104 @@ struct survey {
 	uint64_t free_bytes;
 };
 
-static uint64_t read_word(struct survey *survey, uint64_t address)
+static uint64_t read_word(struct heap_walk *walk, uint64_t address)
 {
 	uint64_t value = 0;
 
-	survey->has_failed |= !residency_read(survey->residency, address, &value);
+	walk->has_failed |= !residency_read(walk->residency, address, &value);
 	return value;
 }
 
-static bool goes_on(struct survey *survey)
+static bool goes_on(struct heap_walk *walk)
 {
-	const struct survey_limit *limit = &survey->limit;
+	const struct walk_limit *limit = &walk->limit;
 
-	if (++survey->steps % 256 == 0)
-		survey->has_failed |=
+	if (++walk->steps % 256 == 0)
+		walk->has_failed |=
 			now_ns() > limit->deadline_ns || (limit->must_stop && *limit->must_stop);
-	return !survey->has_failed;
+	return !walk->has_failed;
 }
 
 /* Returns the last chunk, which is the free rest of the heap. */
-static uint64_t walk_chunks(struct survey *survey, uint64_t chunk, uint64_t end)
+static uint64_t walk_chunks(struct heap_walk *walk, uint64_t chunk, uint64_t end)
 {
-	uint64_t size_bytes = read_word(survey, chunk + WORD) & ~CHUNK_FLAGS;
+	uint64_t size_bytes = read_word(walk, chunk + WORD) & ~CHUNK_FLAGS;
 
-	survey->total_bytes += residency_bytes(survey->residency, chunk, end);
-	while (goes_on(survey) && chunk + size_bytes + MIN_CHUNK_BYTES <= end) {
-		uint64_t next = chunk + size_bytes, header = read_word(survey, next + WORD);
+	walk->total_bytes += residency_bytes(walk->residency, chunk, end);
+	while (goes_on(walk) && chunk + size_bytes + MIN_CHUNK_BYTES <= end) {
+		uint64_t next = chunk + size_bytes, header = read_word(walk, next + WORD);
 
-		survey->has_failed |= size_bytes < CHUNK_ALIGNMENT ||
-				      size_bytes % CHUNK_ALIGNMENT || next < chunk;
-		if (!(header & PREVIOUS_IN_USE) && !survey->has_failed)
-			survey->free_bytes += residency_bytes(survey->residency, chunk, next);
+		walk->has_failed |= size_bytes < CHUNK_ALIGNMENT || size_bytes % CHUNK_ALIGNMENT ||
+				    next < chunk;
+		if (!(header & PREVIOUS_IN_USE) && !walk->has_failed)
+			walk->free_bytes += residency_bytes(walk->residency, chunk, next);
 		chunk = next;
 		size_bytes = header & ~CHUNK_FLAGS;
 	}
-	survey->has_failed |= size_bytes >> 48 != 0;
-	survey->free_bytes +=
-		survey->has_failed ? 0 : residency_bytes(survey->residency, chunk, end);
+	walk->has_failed |= size_bytes >> 48 != 0;
+	walk->free_bytes += walk->has_failed ? 0 : residency_bytes(walk->residency, chunk, end);
 	return chunk;
 }
 
 /* From glibc 2.32 each link is mixed with its own address. A list that changes meanwhile ends
  * early. */
-static void walk_fast_bin(struct survey *survey, uint64_t chunk, uint64_t size_bytes)
+static void walk_fast_bin(struct heap_walk *walk, uint64_t chunk, uint64_t size_bytes)
 {
 	uint64_t header, link;
 
-	while (goes_on(survey) && chunk % CHUNK_ALIGNMENT == 0 &&
-	       residency_read(survey->residency, chunk + WORD, &header) &&
+	while (goes_on(walk) && chunk % CHUNK_ALIGNMENT == 0 &&
+	       residency_read(walk->residency, chunk + WORD, &header) &&
 	       (header & ~CHUNK_FLAGS) == size_bytes &&
-	       residency_read(survey->residency, chunk + 2 * WORD, &link)) {
+	       residency_read(walk->residency, chunk + 2 * WORD, &link)) {
 		uint64_t mixed = link ^ (chunk + 2 * WORD) >> 12;
 
-		survey->free_bytes += size_bytes;
+		walk->free_bytes += size_bytes;
 		chunk = (mixed ^ chunk) < (link ^ chunk) || !mixed ? mixed : link;
 	}
 }
 
-static void walk_fast_bins(struct survey *survey, uint64_t arena)
+static void walk_fast_bins(struct heap_walk *walk, uint64_t arena)
 {
 	for (uint64_t bin = 0; bin < FAST_BINS; bin++)
-		walk_fast_bin(survey, read_word(survey, arena + ARENA_FAST_BINS + bin * WORD),
+		walk_fast_bin(walk, read_word(walk, arena + ARENA_FAST_BINS + bin * WORD),
 			      MIN_CHUNK_BYTES + bin * CHUNK_ALIGNMENT);
 }
 
 /* An arena with fast bins has a flag, of 0 or 1, where one without them points to its top chunk. */
-static bool has_fast_bins(struct survey *survey, uint64_t arena)
+static bool has_fast_bins(struct heap_walk *walk, uint64_t arena)
 {
-	return read_word(survey, arena + ARENA_TOP_WITHOUT_FAST_BINS) <= 1;
+	return read_word(walk, arena + ARENA_TOP_WITHOUT_FAST_BINS) <= 1;
 }
 
-static bool walk_thread_heap(struct survey *survey, uint64_t start, uint64_t end)
+static bool walk_thread_heap(struct heap_walk *walk, uint64_t start, uint64_t end)
 {
 	uint64_t arena, previous, size_bytes, first;
 
-	if (start % THREAD_HEAP_BYTES || !residency_read(survey->residency, start, &arena) ||
-	    !residency_read(survey->residency, start + WORD, &previous) ||
-	    !residency_read(survey->residency, start + 2 * WORD, &size_bytes) ||
+	if (start % THREAD_HEAP_BYTES || !residency_read(walk->residency, start, &arena) ||
+	    !residency_read(walk->residency, start + WORD, &previous) ||
+	    !residency_read(walk->residency, start + 2 * WORD, &size_bytes) ||
 	    arena % THREAD_HEAP_BYTES - 4 * WORD > MAX_HEAP_HEADER_BYTES ||
 	    previous % THREAD_HEAP_BYTES || size_bytes % PAGE_BYTES || !size_bytes ||
 	    size_bytes > MIN(end - start, THREAD_HEAP_BYTES))
 		return false;
 	first = start + arena % THREAD_HEAP_BYTES;
-	if (!previous && has_fast_bins(survey, arena)) {
-		walk_fast_bins(survey, arena);
+	if (!previous && has_fast_bins(walk, arena)) {
+		walk_fast_bins(walk, arena);
 		first += ARENA_BYTES;
 	} else if (!previous) {
 		first += ARENA_BYTES - (ARENA_TOP - ARENA_TOP_WITHOUT_FAST_BINS);
 	}
-	walk_chunks(survey, roundup(first, CHUNK_ALIGNMENT), start + size_bytes);
+	walk_chunks(walk, roundup(first, CHUNK_ALIGNMENT), start + size_bytes);
 	return true;
 }
 
 /* The size of the large block's mapping that begins here, or 0 if none does. */
-static uint64_t mapped_chunk_bytes(struct survey *survey, uint64_t start, uint64_t end)
+static uint64_t mapped_chunk_bytes(struct heap_walk *walk, uint64_t start, uint64_t end)
 {
 	uint64_t before, header, size_bytes;
 
-	if (!residency_read(survey->residency, start, &before) || before ||
-	    !residency_read(survey->residency, start + WORD, &header))
+	if (!residency_read(walk->residency, start, &before) || before ||
+	    !residency_read(walk->residency, start + WORD, &header))
 		return 0;
 	size_bytes = header - IS_MAPPED;
 	if (size_bytes % PAGE_BYTES)
@@ -142,19 +141,19 @@ static uint64_t mapped_chunk_bytes(struct survey *survey, uint64_t start, uint64
 }
 
 /* The kernel joins neighbouring mappings, so either kind can begin at any page of one. */
-static void walk_anonymous(struct survey *survey, uint64_t start, uint64_t end)
+static void walk_anonymous(struct heap_walk *walk, uint64_t start, uint64_t end)
 {
-	while (start < end && goes_on(survey)) {
+	while (start < end && goes_on(walk)) {
 		uint64_t size_bytes;
 
-		if (walk_thread_heap(survey, start, end)) {
+		if (walk_thread_heap(walk, start, end)) {
 			start += THREAD_HEAP_BYTES;
 			continue;
 		}
-		size_bytes = mapped_chunk_bytes(survey, start, end);
+		size_bytes = mapped_chunk_bytes(walk, start, end);
 		if (size_bytes)
-			survey->total_bytes +=
-				residency_bytes(survey->residency, start, start + size_bytes);
+			walk->total_bytes +=
+				residency_bytes(walk->residency, start, start + size_bytes);
 		start += MAX(size_bytes, PAGE_BYTES);
 	}
 }
@@ -163,13 +162,13 @@ static void walk_anonymous(struct survey *survey, uint64_t start, uint64_t end)
  * The main arena has no exported name, but it alone points to the main heap's last chunk. If it has
  * no fast bins, the words in their place lead to no list of chunks of a bin's size.
  */
-static void find_main_arena(struct survey *survey, uint64_t start, uint64_t end)
+static void find_main_arena(struct heap_walk *walk, uint64_t start, uint64_t end)
 {
 	uint64_t value;
 
 	for (uint64_t at = start + ARENA_TOP; at < end; at += WORD) {
-		if (residency_read(survey->residency, at, &value) && value == survey->main_top) {
-			walk_fast_bins(survey, at - ARENA_TOP);
+		if (residency_read(walk->residency, at, &value) && value == walk->main_top) {
+			walk_fast_bins(walk, at - ARENA_TOP);
 			return;
 		}
 	}
@@ -177,15 +176,15 @@ static void find_main_arena(struct survey *survey, uint64_t start, uint64_t end)
 
 static void walk_mapping(void *context, const struct proc_mapping *mapping)
 {
-	struct survey *survey = context;
+	struct heap_walk *walk = context;
 
 	if (strcmp(mapping->permissions, "rw-p") != 0 || strcmp(mapping->path, "[heap]") == 0)
 		return;
 	if (!*mapping->path || starts_with(mapping->path, "[anon: glibc: malloc"))
-		walk_anonymous(survey, mapping->start, mapping->end);
-	else if (survey->main_top && (starts_with(lbasename(mapping->path), "libc.so") ||
-				      starts_with(lbasename(mapping->path), "libc-2")))
-		find_main_arena(survey, mapping->start, mapping->end);
+		walk_anonymous(walk, mapping->start, mapping->end);
+	else if (walk->main_top && (starts_with(lbasename(mapping->path), "libc.so") ||
+				    starts_with(lbasename(mapping->path), "libc-2")))
+		find_main_arena(walk, mapping->start, mapping->end);
 }
 
 /* A fork, or advice about huge pages, leaves it in several mappings. */
@@ -199,17 +198,17 @@ static void find_main_heap(void *range, const struct proc_mapping *mapping)
 	}
 }
 
-bool glibc_heap_survey(struct residency *residency, pid_t pid, struct survey_limit limit,
-		       struct heap_bytes *bytes)
+bool glibc_heap_walk(struct residency *residency, pid_t pid, struct walk_limit limit,
+		     struct heap_bytes *bytes)
 {
-	struct survey survey = { residency, limit };
+	struct heap_walk walk = { residency, limit };
 	struct proc_mapping heap = {};
 
 	proc_each_mapping(pid, find_main_heap, &heap);
 	if (heap.start)
-		survey.main_top = walk_chunks(&survey, heap.start, heap.end);
-	proc_each_mapping(pid, walk_mapping, &survey);
-	bytes->free_bytes = MIN(survey.free_bytes, survey.total_bytes);
-	bytes->live_bytes = survey.total_bytes - bytes->free_bytes;
-	return !survey.has_failed && !residency->has_failed;
+		walk.main_top = walk_chunks(&walk, heap.start, heap.end);
+	proc_each_mapping(pid, walk_mapping, &walk);
+	bytes->free_bytes = MIN(walk.free_bytes, walk.total_bytes);
+	bytes->live_bytes = walk.total_bytes - bytes->free_bytes;
+	return !walk.has_failed && !residency->has_failed;
 }

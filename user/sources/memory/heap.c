@@ -66,7 +66,7 @@ static void warn_of_unseen(struct pool_source *heap, const struct image *image,
 			   unsigned int allocators)
 {
 	if (heap->mode == MODE_SAMPLED && allocators & ~(ALLOCATOR_GLIBC | HAS_SAMPLER) &&
-	    (image->has_interpreter || !symbols_find_export(image, "malloc", &(struct symbol){})))
+	    (image->has_loader || !symbols_find_export(image, "malloc", &(struct symbol){})))
 		source_caveat(
 			&heap->base, STATUS_PARTIAL,
 			"%s has an allocator of its own, which is not sampled; try --heap exact",

@@ -68,7 +68,7 @@ static bool is_loading(const struct process *process)
 	return now_ns() < process->memory.loaded_ns + LOADING_LULL_NS;
 }
 
-static void survey_heap(struct look *look, const struct process *process, struct survey_limit limit)
+static void survey_heap(struct look *look, const struct process *process, struct walk_limit limit)
 {
 	typeof(look->record.layout) *layout = &look->record.layout;
 	unsigned int allocators = process->memory.allocators &
@@ -83,7 +83,7 @@ static void survey_heap(struct look *look, const struct process *process, struct
 	for (int i = 0; i < SURVEY_TRIES && !layout->survey && allocators == ALLOCATOR_GLIBC &&
 			!is_loading(process);
 	     i++) {
-		if (glibc_heap_survey(&look->residency, process->pid, limit, &bytes))
+		if (glibc_heap_walk(&look->residency, process->pid, limit, &bytes))
 			layout->survey = SURVEY_CHUNKS;
 	}
 	if (!layout->survey)
@@ -112,7 +112,7 @@ static bool read_status(pid_t pid, struct record *record)
 	       read_kib(text, "RssShmem:", &record->layout.shared_bytes);
 }
 
-static void look_at(struct source *source, const struct process *process, struct survey_limit limit)
+static void look_at(struct source *source, const struct process *process, struct walk_limit limit)
 {
 	scoped(memory) struct look *look = xcalloc(1, sizeof(*look));
 	typeof(look->record.layout) *layout = &look->record.layout;
@@ -154,7 +154,7 @@ static void layout_tick(struct source *source, uint64_t time_ns)
 	if (!is_loading(process))
 		process->memory.looked_ns = now_ns();
 	look_at(source, process,
-		(struct survey_limit){ now_ns() + SURVEY_LIMIT_NS, source->context->has_backlog });
+		(struct walk_limit){ now_ns() + SURVEY_LIMIT_NS, source->context->has_backlog });
 	rota_end(rota);
 }
 
@@ -164,7 +164,7 @@ static void layout_set_active(struct source *source, bool active, uint64_t time_
 
 	table_for_each(const struct process, process, &source->context->processes) {
 		if (!active && !process->is_stand_in && now_ns() < deadline_ns)
-			look_at(source, process, (struct survey_limit){ deadline_ns });
+			look_at(source, process, (struct walk_limit){ deadline_ns });
 	}
 }
 

@@ -110,7 +110,7 @@ static void add_first_hooks(struct draft *draft, const struct function_family *f
 	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
 		scoped(placed_function) struct placed_function placed = {};
 		struct symbol variable;
-		struct range range;
+		struct address_range range;
 
 		if (!symbols_find_export(family->image, hooks[i], &variable))
 			continue;

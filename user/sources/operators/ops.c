@@ -1,4 +1,4 @@
-/* Operators: probes on the operators of each framework, on annotations, and on --probe's functions.
+/* Operators: probes on the operators of each runtime, on annotations, and on --probe's functions.
  */
 #include <errno.h>
 
@@ -110,9 +110,9 @@ static void learn_runtimes(struct ops_source *ops, struct ops_process *traced)
 		bool *is_learnt =
 			mapping->image ? table_get(&traced->learnt, &mapping->image, bool) : NULL;
 
-		for (size_t i = 0; is_learnt && !*is_learnt && frameworks[i]; i++) {
-			if (frameworks[i]->learn)
-				frameworks[i]->learn(mapping->image, &traced->facts);
+		for (size_t i = 0; is_learnt && !*is_learnt && runtimes[i]; i++) {
+			if (runtimes[i]->learn)
+				runtimes[i]->learn(mapping->image, &traced->facts);
 		}
 		if (is_learnt)
 			*is_learnt = true;
@@ -124,7 +124,7 @@ static void learn_runtimes(struct ops_source *ops, struct ops_process *traced)
 }
 
 /*
- * A framework's operators can take longer to probe than it takes to load. So its gate is probed
+ * A runtime's operators can take longer to probe than it takes to load. So its gate is probed
  * first, while dlopen has not returned, and if nothing passes the gate until the rest are there, no
  * call was missed. Returns the link, or 0.
  */

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "runtimes/survey.h"
+#include "runtimes/candidates.h"
 #include "sources/probes/site_layouts.h"
 
 struct draft {
@@ -25,9 +25,9 @@ static uint16_t recipe_id(struct ops_planner *planner, const struct recipe *reci
 	return *id;
 }
 
-static uint32_t function_id(const struct draft *draft, const struct sighting *sighting)
+static uint32_t function_id(const struct draft *draft, const struct probe_candidate *candidate)
 {
-	const struct operator_function *function = &sighting->function;
+	const struct operator_function *function = &candidate->function;
 	struct ops_planner *planner = draft->planner;
 	uint32_t name = source_string(planner->source, function->name);
 	uint32_t *unit = table_get(&planner->units, &name, uint32_t);
@@ -38,7 +38,7 @@ static uint32_t function_id(const struct draft *draft, const struct sighting *si
 		*unit = planner->functions.count;
 	vec_push(&planner->functions,
 		 { name, *unit, recipe_id(planner, &function->recipe), function->kind,
-		   function->traits, sighting->framework, function->detail });
+		   function->traits, candidate->runtime, function->detail });
 	return planner->functions.count - 1;
 }
 
@@ -57,13 +57,14 @@ static bool has_room(const struct draft *draft)
 }
 
 /* Returns NULL if the function has to be left out. */
-static const struct placed_function *place(const struct draft *draft, struct sighting *sighting)
+static const struct placed_function *place(const struct draft *draft,
+					   struct probe_candidate *candidate)
 {
 	struct source *source = draft->planner->source;
-	const struct operator_function *function = &sighting->function;
-	bool was_asked_for = !sighting->framework || source->context->config->ops != MODE_AUTO;
+	const struct operator_function *function = &candidate->function;
+	bool was_asked_for = !candidate->runtime || source->context->config->ops != MODE_AUTO;
 	const struct placed_function *placed =
-		sighting_place(sighting, draft->image, was_asked_for);
+		candidate_place(candidate, draft->image, was_asked_for);
 
 	if (function->symbol.is_resolver) {
 		source_caveat(source, STATUS_PARTIAL,
@@ -75,9 +76,9 @@ static const struct placed_function *place(const struct draft *draft, struct sig
 	return site_layouts_admit(source, placed, function->name, draft->image) ? placed : NULL;
 }
 
-static void add_function(struct draft *draft, struct sighting *sighting)
+static void add_function(struct draft *draft, struct probe_candidate *candidate)
 {
-	const struct operator_function *function = &sighting->function;
+	const struct operator_function *function = &candidate->function;
 	bool *is_planned =
 		table_get(&draft->functions,
 			  (&(uint64_t[]){ function->symbol.address, function->usdt.offset }), bool);
@@ -87,10 +88,10 @@ static void add_function(struct draft *draft, struct sighting *sighting)
 	if (*is_planned || !has_room(draft))
 		return;
 	*is_planned = true;
-	placed = place(draft, sighting);
+	placed = place(draft, candidate);
 	if (!placed)
 		return;
-	/* With any other recipe, even the manner of its calls could be wrong. */
+	/* With any other recipe, even what a hit of its probe means could be wrong. */
 	if (!recipe_id(draft->planner, &function->recipe)) {
 		source_caveat(draft->planner->source, STATUS_PARTIAL,
 			      "some functions of %s were left out, as there is room for only %d "
@@ -98,7 +99,7 @@ static void add_function(struct draft *draft, struct sighting *sighting)
 			      draft->image->name, OPS_MAX_RECIPES - 1);
 		return;
 	}
-	cookie.function = function_id(draft, sighting);
+	cookie.function = function_id(draft, candidate);
 	cookie.recipe = vec_last(&draft->planner->functions)->recipe;
 	vec_for_each(site, &placed->sites) {
 		cookie.layout = site_layout_id(draft->planner->source, &site->layout);
@@ -106,14 +107,14 @@ static void add_function(struct draft *draft, struct sighting *sighting)
 						 cookie.bits, function->usdt.semaphore });
 	}
 	draft->plan->runs_while_loading |=
-		!sighting->framework || sighting->framework->runs_while_loading;
+		!candidate->runtime || candidate->runtime->runs_while_loading;
 }
 
-static void add_operator(struct draft *draft, struct sighting *sighting)
+static void add_operator(struct draft *draft, struct probe_candidate *candidate)
 {
 	struct source *source = draft->planner->source;
 	const struct config *config = source->context->config;
-	struct operator_function *function = &sighting->function;
+	struct operator_function *function = &candidate->function;
 
 	if (function->frame_name)
 		*(uint32_t *)table_get_bytes(&draft->planner->by_frame, function->frame_name,
@@ -124,38 +125,39 @@ static void add_operator(struct draft *draft, struct sighting *sighting)
 	if (function->traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
 		return;
 	/* libnvToolsExt passes each range on to --nvtx's library, where it is counted. */
-	if (sighting->framework == &nvtx_framework && config->nvtx)
+	if (candidate->runtime == &nvtx_runtime && config->nvtx)
 		return;
-	add_function(draft, sighting);
+	add_function(draft, candidate);
 }
 
 static void add_selected(void *context, const struct symbol *symbol)
 {
 	struct draft *draft = context;
-	struct sighting sighting = {
+	struct probe_candidate candidate = {
 		NULL,
 		{ symbol->name, .symbol = *symbol, .placing = PLACE_SPAN, .kind = OP_FUNCTION,
 		  .traits = draft->selector->is_step ? OPERATOR_STAYS_ON : 0 }
 	};
 
 	draft->selector->matched = true;
-	add_function(draft, &sighting);
-	placed_function_cleanup(&sighting.placed);
+	add_function(draft, &candidate);
+	placed_function_cleanup(&candidate.placed);
 }
 
 static void add_operators(struct draft *draft)
 {
-	struct table *surveys = &draft->planner->source->context->surveys;
-	sighting_vec *made = table_find(surveys, &draft->image);
-	scoped(survey) sighting_vec sightings = made ? *made : survey_image(draft->image);
+	struct table *prefetched_candidates =
+		&draft->planner->source->context->prefetched_candidates;
+	candidate_vec *made = table_find(prefetched_candidates, &draft->image);
+	scoped(candidates) candidate_vec candidates = made ? *made : candidates_find(draft->image);
 
 	if (made)
-		table_remove(surveys, made);
-	vec_for_each(sighting, &sightings)
-		add_operator(draft, sighting);
+		table_remove(prefetched_candidates, made);
+	vec_for_each(candidate, &candidates)
+		add_operator(draft, candidate);
 }
 
-/* A function that both a framework and --probe know is the framework's, which knows more of it. */
+/* A function that both a runtime and --probe know is the runtime's, which knows more of it. */
 const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image)
 {
 	struct ops_plan *plan = table_get(&planner->plans, &image, struct ops_plan);
@@ -181,8 +183,8 @@ probe_point_vec ops_plan_gate(struct image *image)
 	probe_point_vec points = {};
 	struct symbol gate;
 
-	for (size_t i = 0; frameworks[i] && !placed.sites.count; i++) {
-		if (frameworks[i]->gate && symbols_find_export(image, frameworks[i]->gate, &gate))
+	for (size_t i = 0; runtimes[i] && !placed.sites.count; i++) {
+		if (runtimes[i]->gate && symbols_find_export(image, runtimes[i]->gate, &gate))
 			placed = function_place(image, &gate, (struct site_needs){}, false);
 	}
 	vec_for_each(site, &placed.sites)

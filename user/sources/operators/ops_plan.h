@@ -1,7 +1,7 @@
 /* Which instructions of an image to probe for operators, worked out once per image. */
 #pragma once
 
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 #include "sources/probes/links.h"
 
 /* By its id in cookies. */
@@ -11,7 +11,7 @@ struct probed_function {
 	uint16_t recipe;
 	uint8_t kind;
 	uint8_t traits;
-	const struct framework *framework; /* or NULL for --probe's */
+	const struct runtime *runtime; /* or NULL for --probe's */
 	const void *detail;
 };
 
@@ -35,7 +35,7 @@ struct ops_planner {
 
 const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image);
 
-/* The site of a framework's gate, which takes no time to find. Empty for any other image. */
+/* The site of a runtime's gate, which takes no time to find. Empty for any other image. */
 probe_point_vec ops_plan_gate(struct image *image);
 
 /* Says in the capture which of the frames that are new to it are operators. */

@@ -231,9 +231,9 @@ static uint64_t true_start(Dwarf_CFI *table, uint64_t start, uint64_t address)
 }
 
 bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *rule,
-		   struct range *holds)
+		   struct address_range *holds)
 {
-	struct range row;
+	struct address_range row;
 	scoped(memory) Dwarf_Frame *frame = NULL;
 	bool is_signal;
 
@@ -251,11 +251,11 @@ bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ru
 	for (int i = 0; i < UNWIND_SAVED_REGISTERS; i++)
 		rule->saved[i] = read_slot(frame, (int)unwind_saved_register(i), address, rule);
 	if (holds)
-		*holds =
-			depends_on_pc(frame) || address - row.start >= row.end - row.start
-				? (struct range){ address, address + 1 }
-				: (struct range){ true_start(image->cfi->table, row.start, address),
-						  row.end };
+		*holds = depends_on_pc(frame) || address - row.start >= row.end - row.start
+				 ? (struct address_range){ address, address + 1 }
+				 : (struct address_range){ true_start(image->cfi->table, row.start,
+								      address),
+							   row.end };
 	if (rule->flags & RULE_OUTERMOST)
 		return true;
 	return read_cfa(frame, address, rule) && (rule->return_address.base >= UNWIND_FROM_CFA ||
@@ -279,11 +279,11 @@ struct frame_index_header {
 	uint32_t count;
 };
 
-struct range cfi_function_range(const struct image *image, uint64_t address)
+struct address_range cfi_function_range(const struct image *image, uint64_t address)
 {
 	const GElf_Phdr *index = &image->frame_index;
 	struct frame_index_header header = {};
-	struct range unknown = { address, address }, range = unknown;
+	struct address_range unknown = { address, address }, range = unknown;
 	int32_t row[2];
 
 	if (!index->p_filesz || !image_read(image, index->p_offset, &header, sizeof(header)) ||

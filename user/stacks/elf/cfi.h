@@ -4,7 +4,7 @@
 #include "stacks/elf/image.h"
 #include "unwind.h"
 
-struct range {
+struct address_range {
 	uint64_t start;
 	uint64_t end;
 };
@@ -12,7 +12,7 @@ struct range {
 /* Also says where else it holds, if asked. Returns false if the image has no rule for address, or
  * none that an unwind_rule can hold. */
 bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *rule,
-		   struct range *holds);
+		   struct address_range *holds);
 
 static inline bool cfi_is_frameless(const struct unwind_rule *rule)
 {
@@ -21,6 +21,6 @@ static inline bool cfi_is_frameless(const struct unwind_rule *rule)
 
 /* The function that holds address, up to the next, for a stripped file. Else an empty range there.
  */
-struct range cfi_function_range(const struct image *image, uint64_t address);
+struct address_range cfi_function_range(const struct image *image, uint64_t address);
 
 void cfi_free(struct cfi *cfi);

@@ -29,7 +29,7 @@ static void free_one(struct image *image)
 	if (!image)
 		return;
 	close_file(image);
-	table_clear(&image->points);
+	table_clear(&image->pcs);
 	table_clear(&image->shortcuts);
 	vec_free(&image->segments);
 	free(image->name);
@@ -144,7 +144,7 @@ static void read_segments(struct image *image)
 			dynamic = segment;
 		else if (segment.p_type == PT_NOTE && !*image->build_id.hex)
 			read_build_id(image, segment.p_offset, segment.p_filesz);
-		image->has_interpreter |= segment.p_type == PT_INTERP;
+		image->has_loader |= segment.p_type == PT_INTERP;
 	}
 	if (!image->exported.size_bytes)
 		read_dynamic(image, &dynamic);

@@ -65,7 +65,7 @@ struct image {
 	char *name; /* without its directory */
 	struct build_id build_id;
 	uint64_t entry;
-	bool has_interpreter;
+	bool has_loader;
 	bool has_oversized_frames;
 	bool has_oversized_symbols;
 	vec(GElf_Phdr) segments; /* the loaded ones */
@@ -82,7 +82,7 @@ struct image {
 	struct symbol_index *symbols;
 	struct cfi *cfi;
 	struct source_lines *lines;
-	struct table points;
+	struct table pcs;
 	struct table shortcuts;
 	struct disuse cfi_disuse;
 	struct disuse lines_disuse;
@@ -105,13 +105,13 @@ void image_shed_frames(struct image *image);
 /* It has no loader, and exports nothing but the null symbol. */
 static inline bool image_is_static(const struct image *image)
 {
-	return !image->has_interpreter && image->exported.size_bytes <= sizeof(Elf64_Sym);
+	return !image->has_loader && image->exported.size_bytes <= sizeof(Elf64_Sym);
 }
 
 /* Some libraries have an interpreter too, so that they can print their version. */
 static inline bool image_is_program(const struct image *image)
 {
-	return image_is_static(image) || (image->has_interpreter && !strstr(image->name, ".so"));
+	return image_is_static(image) || (image->has_loader && !strstr(image->name, ".so"));
 }
 
 /* The file that holds its DWARF, which may be itself, or NULL. */

@@ -37,8 +37,8 @@ struct debug_offsets {
 /* A program that embeds Python need not export it, and then only a whole symbol table has it. */
 static bool find_symbol(const struct image *image, const char *name, struct symbol *symbol)
 {
-	bool may_hide = image_is_static(image) ||
-			(image->has_interpreter && starts_with(image->name, "python"));
+	bool may_hide =
+		image_is_static(image) || (image->has_loader && starts_with(image->name, "python"));
 
 	return symbols_find_export(image, name, symbol) ||
 	       (may_hide && symbols_find_local(image, name, symbol));
@@ -110,7 +110,7 @@ static void find_loop_parts(struct cpython *python, struct image *image, const s
 	scoped(vec) address_vec targets =
 		references_find(bytes, image_read_code(image, loop->address, bytes, size_bytes),
 				loop->address, REFERENCE_JUMP);
-	struct range part = {};
+	struct address_range part = {};
 	struct unwind_rule rule;
 
 	vec_push(&python->loop_parts, loop->address);

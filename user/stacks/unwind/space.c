@@ -2,7 +2,7 @@
 
 #include <bpf/bpf.h>
 
-#include "stacks/unwind/points.h"
+#include "stacks/unwind/pc_cache.h"
 
 void space_init(struct space *space, struct code_library *library, pid_t pid, uint32_t id)
 {
@@ -34,7 +34,7 @@ void space_cleanup(struct space *space)
 	vec_for_each(mapping, &space->mappings)
 		image_release(mapping->image);
 	vec_free(&space->mappings);
-	table_clear(&space->points);
+	table_clear(&space->pcs);
 	table_clear(&space->shared_blocks);
 	table_clear(&space->shortcuts);
 	table_clear(&space->stacks);
@@ -91,7 +91,7 @@ static void replace_range(struct space *space, const struct mapping *added)
 	memcpy(items + first, pieces, count * sizeof(*items));
 	space->mappings.count += count - (past - first);
 	if (past > first)
-		points_forget(space, added->start, added->end);
+		pc_cache_forget(space, added->start, added->end);
 }
 
 bool space_maps(const struct space *space, const struct image *image)
@@ -117,7 +117,7 @@ bool space_unmap(struct space *space, uint64_t start, uint64_t end)
 			continue;
 		}
 		vec_remove(&space->mappings, index, 1);
-		points_forget(space, gone.start, gone.end);
+		pc_cache_forget(space, gone.start, gone.end);
 		image_release(gone.image);
 	}
 	return space->mappings.count < count;

@@ -23,8 +23,8 @@ struct space {
 	bool has_python;
 	struct python_layout python;
 
-	/* What points.c and the unwinder have learnt. */
-	struct table points;	    /* by pc */
+	/* What pc_cache.c and the unwinder have learnt. */
+	struct table pcs;	    /* by pc */
 	struct table shared_blocks; /* how much of each the kernel has a rule for */
 	struct table shortcuts;	    /* for JIT code */
 	struct table stacks;	    /* by a hash of their pcs */

@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "base/page_set.h"
-#include "stacks/unwind/trace.h"
+#include "stacks/unwind/native_stack.h"
 
 #define MAX_CACHED_STACKS 65536
 
@@ -53,66 +53,66 @@ static struct stack_copy copy_of(const struct stack_event *event)
 				    { bytes + inner_bytes, size_bytes - inner_bytes } };
 }
 
-static void add_point(struct trace *trace, const struct code_point *point)
+static void add_pc(struct native_stack *native, const struct pc_info *info)
 {
-	trace->points[trace->depth++] = point;
-	if (!trace->trusted_depth && point->rule.flags & RULE_DECODED)
-		trace->trusted_depth = trace->depth;
+	native->pcs[native->depth++] = info;
+	if (!native->trusted_depth && info->rule.flags & RULE_DECODED)
+		native->trusted_depth = native->depth;
 }
 
-static void add_unwound(struct space *space, const struct stack_event *event, struct trace *trace)
+static void add_unwound(struct space *space, const struct stack_event *event,
+			struct native_stack *native)
 {
-	trace->depth = trace->trusted_depth = 0;
-	trace->result = event->result;
+	native->depth = native->trusted_depth = 0;
+	native->result = event->result;
 	for (size_t i = 0; i < event->user_depth; i++) {
-		const struct code_point *point =
-			points_find(space, stack_event_pcs(event)[i], i > 0);
+		const struct pc_info *info = pc_cache_find(space, stack_event_pcs(event)[i], i > 0);
 
-		if (!point) {
-			trace->result = UNWIND_BROKEN;
+		if (!info) {
+			native->result = UNWIND_BROKEN;
 			return;
 		}
-		add_point(trace, point);
+		add_pc(native, info);
 	}
 }
 
 static void add_copied(struct space *space, const struct stack_event *event,
-		       struct unwind_state state, struct trace *trace)
+		       struct unwind_state state, struct native_stack *native)
 {
 	struct stack_copy copy = copy_of(event);
 
-	for (bool is_first = true; trace->result == UNWIND_MORE; is_first = false) {
-		struct code_point *point = points_find(space, state.pc, state.in_call);
+	for (bool is_first = true; native->result == UNWIND_MORE; is_first = false) {
+		struct pc_info *info = pc_cache_find(space, state.pc, state.in_call);
 
-		if (!point || trace->depth == UNWIND_MAX_FRAMES) {
-			trace->result = point ? UNWIND_TRUNCATED : UNWIND_BROKEN;
+		if (!info || native->depth == UNWIND_MAX_FRAMES) {
+			native->result = info ? UNWIND_TRUNCATED : UNWIND_BROKEN;
 			return;
 		}
 		/* The kernel stopped at the first, so if it ever had that rule, it has dropped it.
 		 */
-		if (is_first || !point->shared)
-			points_share(space, state.pc, state.in_call, point);
-		add_point(trace, point);
-		trace->result = unwind_step(&state, &point->rule, &copy);
+		if (is_first || !info->shared)
+			pc_cache_share(space, state.pc, state.in_call, info);
+		add_pc(native, info);
+		native->result = unwind_step(&state, &info->rule, &copy);
 	}
 }
 
 static uint32_t unwind_user(struct space *space, const struct stack_event *event)
 {
 	struct unwind_state state = event->resume;
-	struct trace trace;
+	struct native_stack native;
 
-	add_unwound(space, event, &trace);
-	add_copied(space, event, state, &trace);
-	if (event->after_trap && trace.result != UNWIND_COMPLETE) {
+	add_unwound(space, event, &native);
+	add_copied(space, event, state, &native);
+	if (event->after_trap && native.result != UNWIND_COMPLETE) {
 		state.pc--;
-		add_unwound(space, event, &trace);
-		add_copied(space, event, state, &trace);
+		add_unwound(space, event, &native);
+		add_copied(space, event, state, &native);
 	}
 	/* If an inferred rule led nowhere, the callers that it gave are probably wrong. */
-	if (trace.result == UNWIND_BROKEN && trace.trusted_depth)
-		trace.depth = trace.trusted_depth;
-	return trace_to_stack(space->library, &trace, event);
+	if (native.result == UNWIND_BROKEN && native.trusted_depth)
+		native.depth = native.trusted_depth;
+	return native_stack_intern(space->library, &native, event);
 }
 
 static uint32_t user_stack(struct space *space, const struct stack_event *event)

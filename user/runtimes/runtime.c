@@ -1,18 +1,17 @@
-#include "runtimes/framework.h"
+#include "runtimes/runtime.h"
 
-const struct framework *const frameworks[] = {
-	&torch_framework,	&torch_scopes_framework, &ggml_framework,
-	&blas_framework,	&onednn_framework,	 &onnxruntime_framework,
-	&annotations_framework, &nvtx_framework,	 NULL,
+const struct runtime *const runtimes[] = {
+	&torch_runtime,	      &torch_scopes_runtime, &ggml_runtime, &blas_runtime, &onednn_runtime,
+	&onnxruntime_runtime, &annotations_runtime,  &nvtx_runtime, NULL,
 };
 
-uint64_t call_take(struct call *call)
+uint64_t call_take(struct call_words *call)
 {
 	call->is_cut_short |= call->next == call->end;
 	return call->is_cut_short ? 0 : *call->next++;
 }
 
-char *call_take_text(struct call *call)
+char *call_take_text(struct call_words *call)
 {
 	char *text = xcalloc(RECIPE_TEXT_WORDS + 1, sizeof(*call->next));
 
@@ -54,20 +53,19 @@ void description_set_product(const char *type, unsigned int bytes, const __u64 *
 	description_add_tensor(description, type, (__u64[]){ k, n }, 2);
 }
 
-void framework_offer_export(const struct image *image, const char *symbol,
-			    struct operator_function function, operator_visitor *visit,
-			    void *context)
+void runtime_offer_export(const struct image *image, const char *symbol,
+			  struct operator_function function, operator_visitor *visit, void *context)
 {
 	if (symbols_find_export(image, symbol, &function.symbol))
 		visit(context, &function);
 }
 
-void framework_describe_named(struct call *call, struct description *description)
+void runtime_describe_named(struct call_words *call, struct description *description)
 {
 	description->name = call_take_text(call);
 }
 
-bool framework_is_large(const struct image *image)
+bool runtime_is_large(const struct image *image)
 {
 	return starts_with(image->name, "libtorch_cpu");
 }

@@ -1,10 +1,10 @@
 /* A user stack as unwinding finds it, and how it becomes a stack of frames, Python's among them. */
 #pragma once
 
-#include "stacks/unwind/points.h"
+#include "stacks/unwind/pc_cache.h"
 
-struct trace {
-	const struct code_point *points[UNWIND_MAX_FRAMES]; /* innermost first */
+struct native_stack {
+	const struct pc_info *pcs[UNWIND_MAX_FRAMES]; /* innermost first */
 	size_t depth;
 	size_t trusted_depth; /* up to the first frame whose rule was inferred, or 0 for all */
 	enum unwind_result result;
@@ -21,5 +21,5 @@ static inline const __u64 *stack_event_pcs(const struct stack_event *event)
 }
 
 /* Returns a stack of the library's dictionary. Its outermost frame is a gap if it is not whole. */
-uint32_t trace_to_stack(struct code_library *library, const struct trace *trace,
-			const struct stack_event *event);
+uint32_t native_stack_intern(struct code_library *library, const struct native_stack *native,
+			     const struct stack_event *event);

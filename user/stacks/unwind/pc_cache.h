@@ -4,7 +4,7 @@
 
 #include "stacks/unwind/space.h"
 
-struct code_point {
+struct pc_info {
 	struct unwind_rule rule;
 	uint32_t frame;
 	uint32_t inlined;	    /* the functions inlined there, as a stack of their own, or 0 */
@@ -16,13 +16,13 @@ struct code_point {
 };
 
 /* NULL if no code is mapped at pc. With in_call, pc is one less than a return address. */
-struct code_point *points_find(struct space *space, uint64_t pc, bool in_call);
+struct pc_info *pc_cache_find(struct space *space, uint64_t pc, bool in_call);
 
 /* Lets the kernel unwind through this pc from now on, and unless in_call, through its neighbours.
  */
-void points_share(struct space *space, uint64_t pc, bool in_call, struct code_point *point);
+void pc_cache_share(struct space *space, uint64_t pc, bool in_call, struct pc_info *info);
 
-void points_forget(struct space *space, uint64_t start, uint64_t end);
+void pc_cache_forget(struct space *space, uint64_t start, uint64_t end);
 
 /* Forgets the JIT code that its runtime has since named anew. */
-void points_refresh_jit(struct space *space);
+void pc_cache_refresh_jit(struct space *space);

@@ -1,28 +1,28 @@
-#include "runtimes/survey.h"
+#include "runtimes/candidates.h"
 
 struct search {
-	const struct framework *framework;
-	sighting_vec sightings;
+	const struct runtime *runtime;
+	candidate_vec candidates;
 };
 
 static void keep(void *context, const struct operator_function *found)
 {
 	struct search *search = context;
 	struct operator_function *function =
-		&vec_push(&search->sightings, { search->framework, *found })->function;
+		&vec_push(&search->candidates, { search->runtime, *found })->function;
 
 	function->name = xstrdup(found->name);
 	function->frame_name = found->frame_name ? xstrdup(found->frame_name) : NULL;
 	function->symbol.name = function->name;
 }
 
-sighting_vec survey_image(struct image *image)
+candidate_vec candidates_find(struct image *image)
 {
 	struct search search = {};
 
-	for (size_t i = 0; (search.framework = frameworks[i]); i++)
-		search.framework->each_operator(image, keep, &search);
-	return search.sightings;
+	for (size_t i = 0; (search.runtime = runtimes[i]); i++)
+		search.runtime->each_operator(image, keep, &search);
+	return search.candidates;
 }
 
 static void need(struct site_needs *needs, size_t argument, uint8_t size_bytes)
@@ -35,19 +35,19 @@ static struct site_needs needs_of(const struct operator_function *function)
 {
 	const struct recipe *recipe = &function->recipe;
 	struct site_needs needs = { .placing = function->placing,
-				    .may_follow_call = recipe->manner == MANNER_UNTIL_NEXT };
+				    .may_follow_call = recipe->action == ACTION_UNTIL_NEXT };
 
-	for (size_t i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].reading; i++) {
-		enum reading reading = recipe->steps[i].reading;
+	for (size_t i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].kind; i++) {
+		enum read_kind kind = recipe->steps[i].kind;
 		size_t argument = recipe->steps[i].argument;
 
-		if (reading == READ_BOOL)
+		if (kind == READ_BOOL)
 			need(&needs, argument, 1);
-		else if (reading == READ_3_BOOLS || reading == READ_INT)
+		else if (kind == READ_3_BOOLS || kind == READ_INT)
 			need(&needs, argument, 4);
 		else
 			need(&needs, argument, 8);
-		if (reading == READ_INT_LIST || reading == READ_TENSOR_LIST)
+		if (kind == READ_INT_LIST || kind == READ_TENSOR_LIST)
 			need(&needs, argument + 1, 8);
 	}
 	if (recipe->flags & RECIPE_ON_FIRST_THREAD)
@@ -57,15 +57,15 @@ static struct site_needs needs_of(const struct operator_function *function)
 	return needs;
 }
 
-static void place(struct sighting *sighting, struct image *image, bool may_use_hook_zone)
+static void place(struct probe_candidate *candidate, struct image *image, bool may_use_hook_zone)
 {
-	struct operator_function *function = &sighting->function;
+	struct operator_function *function = &candidate->function;
 	struct operator_function plain = *function;
 	struct placed_function without_arguments;
 
-	sighting->placed =
+	candidate->placed =
 		function_place(image, &function->symbol, needs_of(function), may_use_hook_zone);
-	if (sighting->placed.is_placed || function->recipe.flags & RECIPE_NAMES_ITSELF)
+	if (candidate->placed.is_placed || function->recipe.flags & RECIPE_NAMES_ITSELF)
 		return;
 	/* If its first instructions use up an argument, its calls can still be counted and timed.
 	 */
@@ -73,36 +73,36 @@ static void place(struct sighting *sighting, struct image *image, bool may_use_h
 	without_arguments =
 		function_place(image, &function->symbol, needs_of(&plain), may_use_hook_zone);
 	if (without_arguments.is_placed) {
-		sighting->placed = without_arguments;
+		candidate->placed = without_arguments;
 		function->recipe = plain.recipe;
 	}
 }
 
-const struct placed_function *sighting_place(struct sighting *sighting, struct image *image,
-					     bool may_use_hook_zone)
+const struct placed_function *candidate_place(struct probe_candidate *candidate,
+					      struct image *image, bool may_use_hook_zone)
 {
-	const struct operator_function *function = &sighting->function;
+	const struct operator_function *function = &candidate->function;
 
-	if (sighting->placed.is_placed)
-		return &sighting->placed;
+	if (candidate->placed.is_placed)
+		return &candidate->placed;
 	if (function->usdt.offset) {
-		sighting->placed.is_placed = true;
-		vec_push(&sighting->placed.sites,
+		candidate->placed.is_placed = true;
+		vec_push(&candidate->placed.sites,
 			 { function->usdt.offset, placement_of_marker(SITE_ENTRY) });
 	} else {
-		place(sighting, image,
+		place(candidate, image,
 		      may_use_hook_zone ||
-			      (sighting->framework && sighting->framework->may_use_hook_zone));
+			      (candidate->runtime && candidate->runtime->may_use_hook_zone));
 	}
-	return &sighting->placed;
+	return &candidate->placed;
 }
 
-void survey_cleanup(sighting_vec *sightings)
+void candidates_cleanup(candidate_vec *candidates)
 {
-	vec_for_each(sighting, sightings) {
-		free((char *)sighting->function.name);
-		free((char *)sighting->function.frame_name);
-		placed_function_cleanup(&sighting->placed);
+	vec_for_each(candidate, candidates) {
+		free((char *)candidate->function.name);
+		free((char *)candidate->function.frame_name);
+		placed_function_cleanup(&candidate->placed);
 	}
-	vec_free(sightings);
+	vec_free(candidates);
 }

@@ -1,6 +1,6 @@
 /*
  * What to probe in each ML runtime, and what its calls mean. A new one is a file here, and a line
- * in framework.c: docs/operators.md has the steps.
+ * in runtime.c: docs/operators.md has the steps.
  */
 #pragma once
 
@@ -30,7 +30,7 @@ struct operator_function {
 	struct recipe recipe;
 	enum op_kind kind;
 	unsigned int traits;
-	const void *detail; /* the framework's own, which must outlive the recording */
+	const void *detail; /* the runtime's own, which must outlive the recording */
 };
 
 /* What has been learnt from one process's libraries. */
@@ -41,7 +41,7 @@ struct runtime_facts {
 };
 
 /* The words that a recipe has read. */
-struct call {
+struct call_words {
 	const __u64 *next;
 	const __u64 *end;
 	bool is_cut_short; /* sticky, so that one check covers a whole call */
@@ -51,9 +51,9 @@ struct call {
 	const struct space *space;
 };
 
-uint64_t call_take(struct call *call);
+uint64_t call_take(struct call_words *call);
 /* The caller frees it. */
-char *call_take_text(struct call *call);
+char *call_take_text(struct call_words *call);
 
 /* Its texts are the caller's to free, and may be NULL. */
 struct description {
@@ -78,10 +78,10 @@ void description_set_product(const char *type, unsigned int bytes, const __u64 *
 
 typedef void operator_visitor(void *context, const struct operator_function *function);
 
-struct framework {
+struct runtime {
 	/* Is offered every image, and must be quick to find that one is not its own. */
 	void (*each_operator)(struct image *image, operator_visitor *visit, void *context);
-	void (*describe)(struct call *call, struct description *description);
+	void (*describe)(struct call_words *call, struct description *description);
 	/* The rest are optional. */
 	void (*learn)(struct image *image, struct runtime_facts *facts);
 	const char *gate; /* an exported function that every call of an operator passes through */
@@ -94,22 +94,21 @@ struct framework {
 	bool may_use_hook_zone;
 };
 
-extern const struct framework torch_framework, torch_scopes_framework, ggml_framework,
-	blas_framework, onednn_framework, onnxruntime_framework, annotations_framework,
-	nvtx_framework;
+extern const struct runtime torch_runtime, torch_scopes_runtime, ggml_runtime, blas_runtime,
+	onednn_runtime, onnxruntime_runtime, annotations_runtime, nvtx_runtime;
 
 /* They end with NULL. */
-extern const struct framework *const frameworks[];
+extern const struct runtime *const runtimes[];
 
 /* Visits the function if the image exports it. */
-void framework_offer_export(const struct image *image, const char *symbol,
-			    struct operator_function function, operator_visitor *visit,
-			    void *context);
+void runtime_offer_export(const struct image *image, const char *symbol,
+			  struct operator_function function, operator_visitor *visit,
+			  void *context);
 
 /* A describe hook for what is named by a text. */
-void framework_describe_named(struct call *call, struct description *description);
+void runtime_describe_named(struct call_words *call, struct description *description);
 
 /* Whether it is so large that its symbols are worth reading ahead. */
-bool framework_is_large(const struct image *image);
+bool runtime_is_large(const struct image *image);
 
 void runtime_facts_cleanup(struct runtime_facts *facts);

@@ -1,4 +1,4 @@
-#include "stacks/unwind/points.h"
+#include "stacks/unwind/pc_cache.h"
 
 #include <bpf/bpf.h>
 
@@ -54,33 +54,33 @@ static struct unwind_rule rule_without_table(struct image *image, uint64_t addre
 				   address + in_call);
 }
 
-/* Sets the point's rule, and returns its function's name, which the caller frees. */
+/* Sets the info's rule, and returns its function's name, which the caller frees. */
 static char *find_rule_and_name(struct image *image, uint64_t address, bool in_call,
-				struct code_point *point)
+				struct pc_info *info)
 {
-	char *go_name = golang_find(image, address, &point->rule);
-	struct range holds = { address, address + 1 };
+	char *go_name = golang_find(image, address, &info->rule);
+	struct address_range holds = { address, address + 1 };
 	char *name;
 
 	if (go_name)
 		return go_name;
-	if (cfi_find_rule(image, address, &point->rule, in_call ? NULL : &holds)) {
-		point->rule_before_bytes = MIN(address - holds.start, MAX_SHARED_REACH_BYTES);
-		point->rule_after_bytes = MIN(holds.end - 1 - address, MAX_SHARED_REACH_BYTES);
+	if (cfi_find_rule(image, address, &info->rule, in_call ? NULL : &holds)) {
+		info->rule_before_bytes = MIN(address - holds.start, MAX_SHARED_REACH_BYTES);
+		info->rule_after_bytes = MIN(holds.end - 1 - address, MAX_SHARED_REACH_BYTES);
 	} else {
-		point->rule = rule_without_table(image, address, in_call);
+		info->rule = rule_without_table(image, address, in_call);
 	}
 	name = symbols_name_at(image, address);
-	if (name || (is_entry_code(image, address) && point->rule.flags & RULE_OUTERMOST))
+	if (name || (is_entry_code(image, address) && info->rule.flags & RULE_OUTERMOST))
 		return name ?: xstrdup("_start");
 	return string_printf("%s+0x%lx", image->name,
-			     point->rule.flags & (RULE_DECODED | RULE_NONE)
+			     info->rule.flags & (RULE_DECODED | RULE_NONE)
 				     ? address
 				     : cfi_function_range(image, address).start);
 }
 
 static void add_source_lines(struct code_library *library, struct image *image, uint64_t address,
-			     struct frame frame, struct code_point *point)
+			     struct frame frame, struct pc_info *info)
 {
 	scoped(memory) struct source_places *places = xmalloc(sizeof(*places));
 	struct dictionary *dictionary = library->dictionary;
@@ -93,41 +93,41 @@ static void add_source_lines(struct code_library *library, struct image *image, 
 		frame.file = dictionary_add_string(dictionary, places->items[i].file);
 		frame.line = places->items[i].line;
 		if (i == places->count - 1) {
-			point->frame = dictionary_add_frame(dictionary, &frame);
+			info->frame = dictionary_add_frame(dictionary, &frame);
 		} else if (*places->items[i].function) {
 			frame.function =
 				dictionary_add_string(dictionary, places->items[i].function);
-			point->inlined =
-				dictionary_add_stack(dictionary, point->inlined,
+			info->inlined =
+				dictionary_add_stack(dictionary, info->inlined,
 						     dictionary_add_frame(dictionary, &frame));
 		}
 	}
 }
 
-static const struct code_point *point_in_image(struct code_library *library,
-					       const struct mapping *mapping, uint64_t address,
-					       bool in_call)
+static const struct pc_info *info_in_image(struct code_library *library,
+					   const struct mapping *mapping, uint64_t address,
+					   bool in_call)
 {
 	struct image *image = mapping->image;
-	struct code_point *point = table_get(&image->points, &address, struct code_point);
+	struct pc_info *info = table_get(&image->pcs, &address, struct pc_info);
 	const struct cpython *python = code_library_python(library, image);
 	struct frame frame = { .module = mapping->name };
 	scoped(memory) char *name = NULL;
 
-	if (point->frame)
-		return point;
+	if (info->frame)
+		return info;
 	if (image->has_oversized_frames || image->has_oversized_symbols)
 		code_library_complain(library, "%s has tables over %d MiB, which are left out",
 				      image->name, IMAGE_MAX_SECTION_BYTES >> 20);
-	name = find_rule_and_name(image, address, in_call, point);
-	point->is_python_loop = python->is_there && cpython_is_loop(python, image, address, name);
+	name = find_rule_and_name(image, address, in_call, info);
+	info->is_python_loop = python->is_there && cpython_is_loop(python, image, address, name);
 	frame.function = dictionary_add_string(library->dictionary, name);
-	frame.kind = point->is_python_loop || cpython_is_plumbing(python, name) ? FRAME_INTERPRETER
-										: FRAME_NATIVE;
-	point->frame = dictionary_add_frame(library->dictionary, &frame);
+	frame.kind = info->is_python_loop || cpython_is_plumbing(python, name) ? FRAME_INTERPRETER
+									       : FRAME_NATIVE;
+	info->frame = dictionary_add_frame(library->dictionary, &frame);
 	if (!python->is_whole_image && frame.kind == FRAME_NATIVE)
-		add_source_lines(library, image, address, frame, point);
-	return point;
+		add_source_lines(library, image, address, frame, info);
+	return info;
 }
 
 static size_t read_process(void *space, __u64 address, void *buffer, size_t size_bytes)
@@ -148,12 +148,12 @@ static uint32_t frame_in_memory(struct space *space, const struct mapping *mappi
 					     mapping->name });
 }
 
-static struct code_point point_in_memory(struct space *space, const struct mapping *mapping,
-					 uint64_t pc, bool in_call)
+static struct pc_info info_in_memory(struct space *space, const struct mapping *mapping,
+				     uint64_t pc, bool in_call)
 {
 	space->has_jit = true;
 	space->has_new_jit_names |= perf_map_update(&space->perf_map, space->pid);
-	return (struct code_point){
+	return (struct pc_info){
 		.rule = epilogue_infer_rule(
 			&(struct code_reader){ read_process, space, &space->shortcuts },
 			pc + in_call),
@@ -166,7 +166,7 @@ static struct code_point point_in_memory(struct space *space, const struct mappi
  * Runtimes that write perf maps mostly keep frame pointers, and their code has exits that mislead
  * the search for an epilogue. Generated code shows by its prologue whether it does.
  */
-static bool keeps_frame_pointer(struct space *space, const struct code_point *point, uint64_t pc,
+static bool keeps_frame_pointer(struct space *space, const struct pc_info *info, uint64_t pc,
 				bool in_call)
 {
 	const struct perf_map_entry *entry;
@@ -175,33 +175,33 @@ static bool keeps_frame_pointer(struct space *space, const struct code_point *po
 	space->has_new_jit_names |= perf_map_update(&space->perf_map, space->pid);
 	if (!space->perf_map.is_open || space->has_python)
 		return false;
-	if (!point->is_jit)
-		return in_call || point->rule.flags & RULE_NONE;
+	if (!info->is_jit)
+		return in_call || info->rule.flags & RULE_NONE;
 	entry = perf_map_find(&space->perf_map, pc);
-	return entry && (in_call || !cfi_is_frameless(&point->rule)) &&
+	return entry && (in_call || !cfi_is_frameless(&info->rule)) &&
 	       references_set_up_frame(bytes, read_process(space, entry->start, bytes,
 							   MIN(pc - entry->start, sizeof(bytes))));
 }
 
-struct code_point *points_find(struct space *space, uint64_t pc, bool in_call)
+struct pc_info *pc_cache_find(struct space *space, uint64_t pc, bool in_call)
 {
-	struct code_point *point = table_find(&space->points, &pc);
-	const struct mapping *mapping = point ? NULL : space_mapping_at(space, pc);
+	struct pc_info *info = table_find(&space->pcs, &pc);
+	const struct mapping *mapping = info ? NULL : space_mapping_at(space, pc);
 	uint64_t address;
 
 	if (!mapping)
-		return point;
-	point = table_get(&space->points, &pc, struct code_point);
+		return info;
+	info = table_get(&space->pcs, &pc, struct pc_info);
 	if (mapping->image &&
 	    image_offset_to_address(mapping->image, pc - mapping->start + mapping->offset,
 				    &address))
-		*point = *point_in_image(space->library, mapping, address, in_call);
+		*info = *info_in_image(space->library, mapping, address, in_call);
 	else
-		*point = point_in_memory(space, mapping, pc, in_call);
-	if (point->rule.flags & (RULE_NONE | RULE_DECODED) &&
-	    keeps_frame_pointer(space, point, pc, in_call))
-		point->rule = frame_pointer_rule;
-	return point;
+		*info = info_in_memory(space, mapping, pc, in_call);
+	if (info->rule.flags & (RULE_NONE | RULE_DECODED) &&
+	    keeps_frame_pointer(space, info, pc, in_call))
+		info->rule = frame_pointer_rule;
+	return info;
 }
 
 static bool share(struct space *space, uint64_t key, const struct shared_rule *shared)
@@ -226,14 +226,14 @@ static void share_blocks(struct space *space, uint64_t first, uint64_t last,
 	}
 }
 
-void points_share(struct space *space, uint64_t pc, bool in_call, struct code_point *point)
+void pc_cache_share(struct space *space, uint64_t pc, bool in_call, struct pc_info *info)
 {
 	if (space->library->kernel_rules < 0)
 		return;
-	point->shared = share(space, pc, &(struct shared_rule){ point->rule });
-	if (!in_call && point->rule_before_bytes + point->rule_after_bytes)
-		share_blocks(space, pc - point->rule_before_bytes, pc + point->rule_after_bytes,
-			     &point->rule);
+	info->shared = share(space, pc, &(struct shared_rule){ info->rule });
+	if (!in_call && info->rule_before_bytes + info->rule_after_bytes)
+		share_blocks(space, pc - info->rule_before_bytes, pc + info->rule_after_bytes,
+			     &info->rule);
 }
 
 static void withdraw(struct space *space, uint64_t key)
@@ -246,20 +246,20 @@ static void withdraw(struct space *space, uint64_t key)
 			    BPF_ANY);
 }
 
-static void forget_point(struct space *space, struct code_point *point)
+static void forget_pc(struct space *space, struct pc_info *info)
 {
-	if (point->shared)
-		withdraw(space, *(const uint64_t *)table_key(point));
-	table_remove(&space->points, point);
+	if (info->shared)
+		withdraw(space, *(const uint64_t *)table_key(info));
+	table_remove(&space->pcs, info);
 	table_clear(&space->shortcuts);
 	table_clear(&space->stacks);
 }
 
-void points_forget(struct space *space, uint64_t start, uint64_t end)
+void pc_cache_forget(struct space *space, uint64_t start, uint64_t end)
 {
-	table_for_each(struct code_point, point, &space->points) {
-		if (*(const uint64_t *)table_key(point) - start < end - start)
-			forget_point(space, point);
+	table_for_each(struct pc_info, info, &space->pcs) {
+		if (*(const uint64_t *)table_key(info) - start < end - start)
+			forget_pc(space, info);
 	}
 	table_for_each(int, block, &space->shared_blocks) {
 		uint64_t address = *(const uint64_t *)table_key(block) * RULE_BLOCK_BYTES;
@@ -271,17 +271,17 @@ void points_forget(struct space *space, uint64_t start, uint64_t end)
 	}
 }
 
-void points_refresh_jit(struct space *space)
+void pc_cache_refresh_jit(struct space *space)
 {
 	if (!space->has_jit ||
 	    !(perf_map_update(&space->perf_map, space->pid) || space->has_new_jit_names))
 		return;
 	space->has_new_jit_names = false;
-	table_for_each(struct code_point, point, &space->points) {
-		uint64_t pc = *(const uint64_t *)table_key(point);
+	table_for_each(struct pc_info, info, &space->pcs) {
+		uint64_t pc = *(const uint64_t *)table_key(info);
 
-		if (point->is_jit &&
-		    point->frame != frame_in_memory(space, space_mapping_at(space, pc), pc))
-			forget_point(space, point);
+		if (info->is_jit &&
+		    info->frame != frame_in_memory(space, space_mapping_at(space, pc), pc))
+			forget_pc(space, info);
 	}
 }

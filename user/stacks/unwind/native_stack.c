@@ -1,4 +1,4 @@
-#include "stacks/unwind/trace.h"
+#include "stacks/unwind/native_stack.h"
 
 #include "capture/format.h"
 
@@ -32,31 +32,31 @@ static void add_python_group(struct merge *merge)
  * Each call of the loop has one group of Python frames, but for a call that is just beginning or
  * ending, which can only be the innermost. Any other surplus is a greenlet's, and is outermost.
  */
-static bool innermost_loop_is_empty(const struct merge *merge, const struct trace *trace)
+static bool innermost_loop_is_empty(const struct merge *merge, const struct native_stack *native)
 {
 	size_t loops = 0, groups = 0;
 
-	for (size_t i = 0; i < trace->depth; i++)
-		loops += trace->points[i]->is_python_loop;
+	for (size_t i = 0; i < native->depth; i++)
+		loops += native->pcs[i]->is_python_loop;
 	for (const struct python_frame *frame = merge->next; frame < merge->end; frame++)
 		groups += frame->is_entry;
 	return merge->result == UNWIND_COMPLETE && loops == groups + 1;
 }
 
-static void add_frames(struct merge *merge, const struct trace *trace)
+static void add_frames(struct merge *merge, const struct native_stack *native)
 {
 	const struct dictionary *dictionary = merge->library->dictionary;
-	bool skips_loop = innermost_loop_is_empty(merge, trace);
+	bool skips_loop = innermost_loop_is_empty(merge, native);
 
-	for (size_t i = 0; i < trace->depth; i++) {
-		const struct code_point *point = trace->points[i];
+	for (size_t i = 0; i < native->depth; i++) {
+		const struct pc_info *info = native->pcs[i];
 
-		if (point->is_python_loop && !skips_loop)
+		if (info->is_python_loop && !skips_loop)
 			add_python_group(merge);
-		skips_loop &= !point->is_python_loop;
-		for (uint32_t id = point->inlined; id; id = dictionary_caller(dictionary, id))
+		skips_loop &= !info->is_python_loop;
+		for (uint32_t id = info->inlined; id; id = dictionary_caller(dictionary, id))
 			vec_push(&merge->frames, dictionary->stacks.items[id].frame);
-		vec_push(&merge->frames, point->frame);
+		vec_push(&merge->frames, info->frame);
 	}
 	/* Where the native stack breaks off, Python's still says who called. */
 	if (merge->next < merge->end && merge->result == UNWIND_COMPLETE)
@@ -65,16 +65,16 @@ static void add_frames(struct merge *merge, const struct trace *trace)
 		add_python_group(merge);
 }
 
-uint32_t trace_to_stack(struct code_library *library, const struct trace *trace,
-			const struct stack_event *event)
+uint32_t native_stack_intern(struct code_library *library, const struct native_stack *native,
+			     const struct stack_event *event)
 {
 	struct merge merge = { .library = library,
 			       .next = stack_event_python_frames(event),
 			       .end = stack_event_python_frames(event) + event->python_depth,
-			       .result = MAX(trace->result, event->python_result) };
+			       .result = MAX(native->result, event->python_result) };
 	uint32_t stack = 0;
 
-	add_frames(&merge, trace);
+	add_frames(&merge, native);
 	if (merge.frames.count > MAX_FRAMES) {
 		merge.frames.count = MAX_FRAMES;
 		merge.result = UNWIND_TRUNCATED;
