@@ -93,7 +93,6 @@ TEST(a_version_1_capture_opens_whole)
 	assert_string_equal(text(report, "session.command"), "allocate peak");
 	assert_int_equal(number(report, "memory.heap.peak_bytes"), 5 * MIB);
 	assert_int_equal(site_total(report, "hold_three", "peak_bytes"), 3 * MIB);
-	assert_int_equal(number(op(report, "hold_two"), "calls"), 1);
 	assert_string_equal(text(report, "waits.threads.0.name"), "allocate");
 }
 

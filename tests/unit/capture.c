@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "analysis/profile.h"
-#include "capture/format.h"
+#include "capture/schema.h"
 #include "capture/writer.h"
 #include "histogram.h"
 #include "report/report.h"
@@ -144,15 +144,17 @@ TEST(senseless_records_with_good_checksums_still_render)
 								 (RECORD_TYPES - RECORD_PROPERTY),
 						 next_random(&state) >> seed % 64,
 						 next_random(&state) % 3 };
-			const char *kinds = format_fields(record.type);
 
-			for (size_t field = 0; kinds[field]; field++) {
+			for (size_t field = 0; field < record_schemas[record.type].field_count;
+			     field++) {
 				uint64_t value = next_random(&state);
 
-				record.fields[field] = kinds[field] == 'n'
-							       ? value >> next_random(&state) % 64
-							       : value % 3;
+				record.fields[field] = value >> next_random(&state) % 64;
 			}
+			record_for_each(string, &record, FIELD_STRING)
+				*string %= 3;
+			record_for_each(stack, &record, FIELD_STACK)
+				*stack %= 3;
 			capture_write(&writer, &record);
 		}
 		assert_non_null(report_of(fx, &writer, 1));
@@ -192,12 +194,17 @@ TEST(percentiles_are_within_the_histograms_error)
 
 	begin(&writer);
 	name = capture_string(&writer, "op");
+	PUT(&writer, RECORD_OP_NODE, 0, 1, .node = { .id = 1, .name = name });
+	PUT(&writer, RECORD_OP_NODE, 0, 1,
+	    .node = { .id = 2, .name = capture_string(&writer, "open") });
 	for (uint64_t ns = 1000; ns <= 1000000; ns += 1000) {
-		PUT(&writer, RECORD_OP_TOTALS, 1, 1, .op_totals = { name, 1, 1, ns, ns, 1000, ns });
+		PUT(&writer, RECORD_NODE_TOTALS, 1, 1, .node_totals = { 1, 1, 1, ns, ns });
+		PUT(&writer, RECORD_OP_TOTALS, 1, 1,
+		    .op_totals = { name, .min_ns = 1000, .max_ns = ns });
 		PUT(&writer, RECORD_OP_BUCKET, 1, 1,
 		    .op_bucket = { name, histogram_bucket(ns), 1 });
 	}
-	PUT(&writer, RECORD_OP_TOTALS, 1, 1, .op_totals = { capture_string(&writer, "open"), 1 });
+	PUT(&writer, RECORD_NODE_TOTALS, 1, 1, .node_totals = { .id = 2, .calls = 1 });
 	report = report_of(fx, &writer, 1);
 	assert_between(number(op(report, "op"), "p50_ns"), 500000 * 0.968, 500000 * 1.032);
 	assert_between(number(op(report, "op"), "p99_ns"), 990000 * 0.968, 1000000);

@@ -5,7 +5,7 @@
 
 #include "base/secrets.h"
 #include "base/text.h"
-#include "capture/format.h"
+#include "capture/schema.h"
 
 static void add_property(struct profile *profile, struct origin *origin,
 			 const struct record *record)
@@ -158,12 +158,11 @@ static void mask_command(struct profile *profile, uint64_t *command)
 static void add_record(void *context, struct record *record)
 {
 	struct profile *profile = context;
-	const char *kinds = format_fields(record->type), *stack = strchr(kinds, 'k');
-	uint32_t whole_stack = stack ? record->fields[stack - kinds] : 0;
+	uint64_t *stack = record_field(record, FIELD_STACK);
+	uint32_t whole_stack = stack ? *stack : 0;
 
 	if (stack && !profile->options.keeps_plumbing)
-		record->fields[stack - kinds] =
-			plumbing_fold(&profile->plumbing, &profile->dictionary, whole_stack);
+		*stack = plumbing_fold(&profile->plumbing, &profile->dictionary, whole_stack);
 	if (record->type == RECORD_SESSION)
 		mask_command(profile, &record->session.command);
 	if (record->type == RECORD_PROCESS)

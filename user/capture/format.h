@@ -1,7 +1,7 @@
 /* The bytes of a capture, as the writer and the reader share them. All are little-endian. */
 #pragma once
 
-#include "capture/records.h"
+#include <stdint.h>
 
 #define CAPTURE_MAGIC "\x89OPSCOPE"
 #define CAPTURE_VERSION 1
@@ -24,6 +24,3 @@ struct chunk_header {
 	uint32_t stored_bytes;
 	uint32_t checksum; /* XXH32 of the frame */
 };
-
-/* A letter per field: n for a number, s a string, f a frame, k a stack. NULL if unknown. */
-const char *format_fields(uint64_t type);

@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "capture/format.h"
+#include "capture/schema.h"
 
 struct cursor {
 	const uint8_t *next;
@@ -28,16 +29,25 @@ static inline uint64_t read_varint(struct cursor *cursor)
 	return 0;
 }
 
-static uint64_t read_field(const struct capture_reader *reader, struct cursor *cursor, char kind)
+/* Reads one of the file's ids, and returns the dictionary's. */
+static uint64_t read_id(struct cursor *cursor, const id_vec *ids)
 {
-	uint64_t value = read_varint(cursor);
-	const id_vec *ids;
+	uint64_t id = read_varint(cursor);
 
-	if (kind == 'n')
-		return value;
-	ids = kind == 's' ? &reader->strings : kind == 'f' ? &reader->frames : &reader->stacks;
-	cursor->failed |= value >= ids->count;
-	return cursor->failed ? 0 : ids->items[value];
+	cursor->failed |= id >= ids->count;
+	return cursor->failed ? 0 : ids->items[id];
+}
+
+static uint64_t read_field(const struct capture_reader *reader, struct cursor *cursor,
+			   enum field_kind kind)
+{
+	if (kind == FIELD_STRING)
+		return read_id(cursor, &reader->strings);
+	if (kind == FIELD_FRAME)
+		return read_id(cursor, &reader->frames);
+	if (kind == FIELD_STACK)
+		return read_id(cursor, &reader->stacks);
+	return read_varint(cursor);
 }
 
 static bool define_stack(struct capture_reader *reader, uint32_t caller, uint32_t frame)
@@ -62,7 +72,7 @@ static void define_frame(struct capture_reader *reader, const struct record *rec
 /* Unknown types and extra fields come from a later version, and are skipped. Absent ones are 0. */
 static bool read_record(struct capture_reader *reader, uint64_t type, struct cursor *body)
 {
-	const char *known_fields = format_fields(type), *fields = known_fields ?: "";
+	const struct record_schema *schema;
 	struct record record = { .type = type };
 
 	if (type == RECORD_STRING) {
@@ -72,20 +82,23 @@ static bool read_record(struct capture_reader *reader, uint64_t type, struct cur
 		return true;
 	}
 	if (type > RECORD_STACK) {
-		uint64_t step = read_varint(body);
+		uint64_t step = read_varint(body); /* zigzag: its lowest bit is the sign */
 
 		record.time_ns = reader->previous_ns += step >> 1 ^ -(step & 1);
 		record.process = read_varint(body);
 	}
-	for (size_t i = 0; fields[i] && body->left_bytes; i++)
-		record.fields[i] = read_field(reader, body, fields[i]);
+	if (type < RECORD_FRAME || type >= RECORD_TYPES)
+		return !body->failed;
+	schema = &record_schemas[type];
+	for (size_t i = 0; i < schema->field_count && body->left_bytes; i++)
+		record.fields[i] = read_field(reader, body, schema->fields[i].kind);
 	if (body->failed)
 		return false;
 	if (type == RECORD_STACK)
 		return define_stack(reader, record.stack.caller, record.stack.frame);
 	if (type == RECORD_FRAME)
 		define_frame(reader, &record);
-	else if (known_fields)
+	else
 		reader->visit(reader->context, &record);
 	return true;
 }
@@ -122,8 +135,9 @@ enum capture_ending capture_read_chunk(struct capture_reader *reader)
 		return CAPTURE_DAMAGED;
 	chunk.left_bytes = ZSTD_decompress(reader->plain, CHUNK_MAX_BYTES, reader->stored,
 					   header.stored_bytes);
-	return ZSTD_isError(chunk.left_bytes) || !read_records(reader, &chunk) ? CAPTURE_DAMAGED
-									       : CAPTURE_GOES_ON;
+	if (ZSTD_isError(chunk.left_bytes) || !read_records(reader, &chunk))
+		return CAPTURE_DAMAGED;
+	return CAPTURE_GOES_ON;
 }
 
 static int read_header(FILE *file, const char *name, struct error *err)

@@ -1,6 +1,6 @@
 /*
- * What a capture holds. The numbers and the order of fields are the file format, which
- * docs/capture-format.md describes: add at the end, and never renumber.
+ * `struct record`, as capture/records.def lists its members, and the enums whose numbers its fields
+ * hold. Those numbers are part of the file format: add at the end, and never renumber.
  */
 #pragma once
 
@@ -9,46 +9,10 @@
 #include "pool_kind.h"
 
 enum record_type {
-	RECORD_STRING = 1,
-	RECORD_FRAME,
-	RECORD_STACK,
-	RECORD_SESSION,
-	RECORD_PROPERTY,
-	RECORD_SOURCE,
-	RECORD_COST,
-	RECORD_TICK,
-	RECORD_END,
-	RECORD_PROCESS,
-	RECORD_EXIT,
-	RECORD_SAMPLE,
-	RECORD_THREAD,
-	RECORD_STATE,
-	RECORD_RESIDENT,
-	RECORD_ALLOC,
-	RECORD_FREE,
-	RECORD_POOL_TOTALS,
-	RECORD_EPOCH_STOP,
-	RECORD_POOL_END,
-	RECORD_OP_TOTALS,
-	RECORD_OP_BUCKET,
-	RECORD_OP_CAVEAT,
-	RECORD_SPAN,
-	RECORD_EPOCH_START,
-	RECORD_LAYOUT,
-	RECORD_USAGE,
-	RECORD_COLLECTION,
-	RECORD_OP_FUNCTION,
-	RECORD_OP_NODE,
-	RECORD_NODE_TOTALS,
-	RECORD_OP_SCALE,
-	RECORD_RUNQUEUE,
-	RECORD_WAIT_TOTALS,
-	RECORD_WAIT,
-	RECORD_CALLS,
-	RECORD_GPU_SPAN,
-	RECORD_READING,
-	RECORD_RESUMED,
-	RECORD_HELD,
+	RECORD_STRING = 1, /* its body is the text, so it has no fields */
+#define RECORD(name, ...) RECORD_##name,
+#define RECORD_LIKE RECORD
+#include "capture/records.def"
 	RECORD_TYPES,
 };
 
@@ -152,155 +116,21 @@ enum quantity {
 
 #define RECORD_MAX_FIELDS 20
 
-/* Strings and stacks are dictionary ids. A total is the change since the last such record. */
 struct record {
 	enum record_type type;
 	uint64_t time_ns; /* since recording began */
 	uint64_t process; /* unlike a pid, never reused; 0 for none */
 	union {
 		uint64_t fields[RECORD_MAX_FIELDS];
-		struct {
-			uint64_t function, module, file, line, kind;
-		} frame;
-		struct {
-			uint64_t caller, frame;
-		} stack;
-		struct {
-			uint64_t id, start_unix_ns, command;
-		} session;
-		struct {
-			uint64_t section, kind, key, value;
-		} property;
-		struct {
-			uint64_t name, status, reason;
-		} source;
-		struct {
-			uint64_t source, overhead_ns, lost_events;
-		} cost;
-		struct {
-			uint64_t recorder_cpu_ns, recorder_peak_bytes; /* both so far */
-		} tick;
-		struct {
-			uint64_t has_exit_code, exit_code;
-		} end;
-		struct {
-			uint64_t pid, name, command, container; /* written again after each exec */
-			uint64_t pod, rank;			/* in a distributed job, plus one */
-		} identity;
-		struct {
-			uint64_t is_oom_kill;
-		} exit;
-		struct {
-			uint64_t number; /* of the captures that its recording had before */
-		} resumed;
-		struct {
-			uint64_t tid, stack, weight_ns;
-		} sample;
-		struct {
-			uint64_t tid, name, switches;
-			uint64_t state_ns[4]; /* by enum thread_state */
-			uint64_t preemptions, migrations;
-			uint64_t max_runqueue_ns; /* so far */
-		} thread;
-		struct {
-			uint64_t tid, bucket, waits;
-		} runqueue;
-		struct {
-			uint64_t tid, reason, total_ns, count;
-			uint64_t placed_ns, placed_count; /* that RECORD_WAITs stand for */
-		} wait_totals;
-		struct {
-			uint64_t tid, stack, reason, total_ns, count;
-			uint64_t period; /* it stands for this many like it */
-			uint64_t lock;	 /* a number for each futex, or 0 */
-		} wait;
-		struct {
-			uint64_t kind, subject, name, variant;
-			uint64_t stack; /* 0 for totals, which those with stacks are samples of */
-			uint64_t calls, errors, total_ns, max_ns, bytes, flops;
-			uint64_t unsized; /* calls whose bytes or FLOPs are unknown */
-			uint64_t is_scaled;
-		} calls;
-		struct {
-			uint64_t tid, kind, name, duration_ns; /* it ended at time_ns */
-		} gpu_span;
-		struct {
-			uint64_t quantity, subject, value;
-			uint64_t measured_ns; /* that it rose over, if it is a total */
-		} reading;
-		struct {
-			uint64_t tid, state, duration_ns;	   /* it ended at time_ns */
-			uint64_t reason, waker_process, waker_tid; /* if it was blocked */
-		} state;
-		struct {
-			uint64_t bytes, peak_bytes;
-			/* Of bytes, what another target counts, and another of its container. */
-			uint64_t repeated_bytes, container_repeated_bytes;
-		} resident;
-		struct {
-			/* A free repeats what its allocation said. RECORD_HELD sums those from
-			 * before. */
-			uint64_t tid, stack, size_bytes, age_ns, pool;
-			uint64_t weight_bytes, count; /* if it is a sample, what it stands for */
-		} block;
-		struct {
-			/* Of blocks whose stack was dropped. */
-			uint64_t allocations, allocated_bytes, deallocations, freed_bytes;
-			uint64_t unmatched_frees;
-			uint64_t peak_bytes; /* of all the process's blocks, so far */
-			uint64_t pool;
-		} pool_totals;
-		struct {
-			uint64_t pool;
-			uint64_t by_exec; /* of RECORD_POOL_END */
-		} epoch;
-		struct {
-			uint64_t anonymous_bytes, file_bytes, shared_bytes, stack_bytes;
-			uint64_t reserved_bytes, mapped_file_bytes, swapped_bytes;
-			uint64_t survey, heap_live_bytes, heap_free_bytes;
-		} layout;
-		struct {
-			uint64_t pool, stack, size_bytes, age_ns, evidence, touched_bytes;
-			uint64_t accesses, idle_ns; /* since the last of them */
-			uint64_t cpu_ns, read_bytes, written_bytes;
-			uint64_t loads, l1_misses, last_level_misses, tlb_misses;
-		} usage;
-		struct {
-			uint64_t tid, generation, duration_ns; /* it ended at time_ns */
-		} collection;
-		struct {
-			uint64_t function,
-				name; /* frames of this function are calls of this operator */
-		} op_function;
-		struct {
-			uint64_t name, calls, timed_calls, total_ns, self_ns;
-			uint64_t min_ns, max_ns; /* so far */
-		} op_totals;
-		struct {
-			uint64_t name, bucket, calls;
-		} op_bucket;
-		struct {
-			uint64_t name, reason; /* name 0 is every operator */
-			uint64_t scale;	       /* if it is counted in windows from here on */
-		} op_caveat;
-		struct {
-			uint64_t tid, name, duration_ns; /* it ended at time_ns */
-			uint64_t node, self_ns; /* a counter has its value's bits for the latter */
-			uint64_t delay_ns; /* that probes have cost the thread since its last */
-		} span;
-		struct {
-			uint64_t id, parent, name, kind, shape, label, work, flops, bytes, tokens,
-				flags;
-			uint64_t scale; /* if it was counted only in windows */
-		} node;
-		struct {
-			uint64_t id, calls, timed_calls, total_ns, self_ns, declared_flops,
-				declared_bytes;
-		} node_totals;
-		struct {
-			uint64_t id, whole,
-				in_windows; /* so far; whole is 0 if windows cannot stand for it */
-		} scale;
+#define RECORD(name, number, member, lifetime, range, meaning, ...) \
+	struct {                                                    \
+		__VA_ARGS__                                         \
+	} member;
+#define RECORD_LIKE(...)
+#define FIELD(kind, name, meaning) uint64_t name;
+#define KEY FIELD
+#define FOUR(kind, name, meaning) uint64_t name[4];
+#include "capture/records.def"
 	};
 };
 

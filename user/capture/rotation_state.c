@@ -1,5 +1,8 @@
 #include "capture/rotation_state.h"
 
+#include "base/util.h"
+#include "capture/schema.h"
+
 struct held_key {
 	uint64_t stack; /* 0 for the blocks that have none, which are of any size */
 	uint64_t size_bytes;
@@ -10,130 +13,109 @@ struct held {
 	uint64_t blocks;
 };
 
-struct carried {
-	struct table standing; /* struct record, by type and subject */
-	struct table held[POOL_KINDS];
+struct process_state {
+	struct table lasting;	       /* struct record, by struct record_key */
+	struct table held[POOL_KINDS]; /* struct held, by struct held_key */
 };
 
-bool record_is_standing(const struct record *record, uint64_t *subject)
+static void change_held(struct table *pool, struct held_key key, struct held added,
+			struct held freed)
 {
-	*subject = 0;
-	switch (record->type) {
-	case RECORD_PROPERTY:
-		*subject = record->property.key << 32 | record->property.value;
-		return true;
-	case RECORD_OP_CAVEAT:
-		*subject = record->op_caveat.name << 32 | record->op_caveat.scale;
-		return true;
-	case RECORD_SOURCE:
-	case RECORD_OP_FUNCTION:
-	case RECORD_OP_NODE:
-	case RECORD_OP_SCALE:
-	case RECORD_EPOCH_START:
-	case RECORD_EPOCH_STOP:
-		*subject = record->fields[0];
-		return true;
-	case RECORD_SESSION:
-	case RECORD_PROCESS:
-	case RECORD_RESIDENT:
-	case RECORD_TICK:
-		return true;
-	default:
-		return false;
-	}
-}
-
-static void hold(struct carried *carried, uint64_t pool, struct held_key key, struct held added,
-		 struct held freed)
-{
-	struct held *held = table_get(&carried->held[pool], &key, struct held);
+	struct held *held = table_get(pool, &key, struct held);
 
 	held->bytes += added.bytes;
 	held->blocks += added.blocks;
 	held->bytes -= MIN(freed.bytes, held->bytes);
 	held->blocks -= MIN(freed.blocks, held->blocks);
 	if (!held->bytes && !held->blocks)
-		table_remove(&carried->held[pool], held);
+		table_remove(pool, held);
 }
 
-static void note_block(struct carried *carried, const struct record *record)
+static void note_block(struct process_state *process, const struct record *record)
 {
 	const typeof(record->block) *block = &record->block;
-	struct held amounts[2] = {};
+	struct held_key key = { block->stack, block->size_bytes };
+	struct held amount = { block->size_bytes, 1 };
 
-	amounts[record->type == RECORD_FREE] =
-		(struct held){ block->weight_bytes ?: block->size_bytes,
-			       block->weight_bytes ? block->count : 1 };
-	hold(carried, block->pool, (struct held_key){ block->stack, block->size_bytes }, amounts[0],
-	     amounts[1]);
+	if (block->weight_bytes)
+		amount = (struct held){ block->weight_bytes, block->count };
+	if (record->type == RECORD_ALLOC)
+		change_held(&process->held[block->pool], key, amount, (struct held){});
+	else
+		change_held(&process->held[block->pool], key, (struct held){}, amount);
 }
 
-static void forget(struct rotation_state *rotation_state, struct carried *carried)
+static void forget_process(struct rotation_state *state, struct process_state *process)
 {
-	table_clear(&carried->standing);
+	table_clear(&process->lasting);
 	for (int pool = 0; pool < POOL_KINDS; pool++)
-		table_clear(&carried->held[pool]);
-	table_remove(&rotation_state->processes, carried);
+		table_clear(&process->held[pool]);
+	table_remove(&state->processes, process);
 }
 
-void rotation_state_note(struct rotation_state *rotation_state, const struct record *record)
+void rotation_state_note(struct rotation_state *state, const struct record *record)
 {
 	const typeof(record->pool_totals) *totals = &record->pool_totals;
-	struct carried *carried = table_find(&rotation_state->processes, &record->process);
-	/* An epoch's start and stop replace one another. */
-	uint64_t key[] = { record->type == RECORD_EPOCH_START ? RECORD_EPOCH_STOP : record->type,
-			   0 };
+	struct process_state *process = table_find(&state->processes, &record->process);
 
-	if (!carried && record->process && record->type != RECORD_PROCESS)
-		return;
-	carried =
-		carried ?: table_get(&rotation_state->processes, &record->process, struct carried);
-	if (record_is_standing(record, &key[1]))
-		*table_get(&carried->standing, &key, struct record) = *record;
+	if (!process) {
+		/* A record that comes after its process's exit must not bring the process back. */
+		if (record->process && record->type != RECORD_PROCESS)
+			return;
+		process = table_get(&state->processes, &record->process, struct process_state);
+	}
+	if (record_is_lasting(record)) {
+		struct record_key key = record_key(record);
+
+		*table_get(&process->lasting, &key, struct record) = *record;
+	}
 	if (record->type == RECORD_ALLOC || record->type == RECORD_FREE) {
-		note_block(carried, record);
+		note_block(process, record);
 	} else if (record->type == RECORD_POOL_TOTALS) {
-		hold(carried, totals->pool, (struct held_key){},
-		     (struct held){ totals->allocated_bytes, totals->allocations },
-		     (struct held){ totals->freed_bytes, totals->deallocations });
+		change_held(&process->held[totals->pool], (struct held_key){},
+			    (struct held){ totals->allocated_bytes, totals->allocations },
+			    (struct held){ totals->freed_bytes, totals->deallocations });
 	} else if (record->type == RECORD_EPOCH_STOP || record->type == RECORD_POOL_END) {
-		table_clear(&carried->held[record->epoch.pool]);
+		table_clear(&process->held[record->epoch.pool]);
 	} else if (record->type == RECORD_EXIT) {
-		rotation_state->oom_kills += record->exit.is_oom_kill;
-		forget(rotation_state, carried);
+		state->oom_kills += record->exit.is_oom_kill;
+		forget_process(state, process);
 	}
 }
 
-static void replay_pool(const struct carried *carried, uint64_t pool, record_visitor *visit,
+static void replay_pool(const struct process_state *process, uint64_t pool, record_visitor *visit,
 			void *context)
 {
-	table_for_each(const struct held, held, &carried->held[pool]) {
+	const uint64_t *id = table_key(process);
+
+	table_for_each(const struct held, held, &process->held[pool]) {
 		const struct held_key *key = table_key(held);
 
-		visit(context,
-		      &(struct record){ RECORD_HELD, 0, *(const uint64_t *)table_key(carried),
-					.block = { 0, key->stack, key->size_bytes, 0, pool,
-						   held->bytes, held->blocks } });
+		visit(context, &(struct record){ RECORD_HELD, .process = *id,
+						 .block = { .stack = key->stack,
+							    .size_bytes = key->size_bytes,
+							    .pool = pool,
+							    .weight_bytes = held->bytes,
+							    .count = held->blocks } });
 	}
 }
 
-void rotation_state_replay(const struct rotation_state *rotation_state, record_visitor *visit,
-			   void *context)
+void rotation_state_replay(const struct rotation_state *state, record_visitor *visit, void *context)
 {
-	table_for_each(const struct carried, carried, &rotation_state->processes) {
-		table_for_each(const struct record, record, &carried->standing) {
+	table_for_each(const struct process_state, process, &state->processes) {
+		table_for_each(const struct record, record, &process->lasting) {
 			struct record copy = *record;
 
 			copy.time_ns = 0;
 			visit(context, &copy);
 		}
 		for (int pool = 0; pool < POOL_KINDS; pool++)
-			replay_pool(carried, pool, visit, context);
+			replay_pool(process, pool, visit, context);
 	}
 }
 
-void rotation_state_cleanup(struct rotation_state *rotation_state)
+void rotation_state_cleanup(struct rotation_state *state)
 {
-	table_for_each(struct carried, carried, &rotation_state->processes)
-		forget(rotation_state, carried);
+	table_for_each(struct process_state, process, &state->processes)
+		forget_process(state, process);
 }

@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "capture/format.h"
+#include "capture/schema.h"
 
 #define ZSTD_LEVEL 1
 #define VARINT_MAX_BYTES 10
@@ -101,13 +102,15 @@ static void put_record(struct capture_writer *writer, enum record_type type, con
 static void put_fields(struct capture_writer *writer, const struct record *record)
 {
 	uint8_t body[(RECORD_MAX_FIELDS + 2) * VARINT_MAX_BYTES], *end = body;
-	size_t count = strlen(format_fields(record->type));
+	const struct record_schema *schema = &record_schemas[record->type];
+	size_t count = schema->field_count;
 
-	if (record->type > RECORD_STACK) {
+	if (schema->lifetime != LIFETIME_DEFINITION) {
 		uint64_t start_ns = writer->rotated_ns ?: writer->origin_ns;
 		uint64_t time_ns = MAX(record->time_ns, start_ns) - start_ns;
 		uint64_t step_ns = time_ns - writer->previous_ns;
 
+		/* Zigzag, since a record may be earlier than the one before it. */
 		end = put_varint(end, step_ns << 1 ^ -(step_ns >> 63));
 		end = put_varint(end, record->process);
 		writer->previous_ns = time_ns;
@@ -148,8 +151,8 @@ static uint32_t put_frame(struct capture_writer *writer, uint32_t id)
 					 .frame = { frame->function, frame->module, frame->file,
 						    frame->line, frame->kind } };
 
-		for (size_t i = 0; format_fields(RECORD_FRAME)[i] == 's'; i++)
-			record.fields[i] = put_string(writer, record.fields[i]);
+		record_for_each(string, &record, FIELD_STRING)
+			*string = put_string(writer, *string);
 		put_fields(writer, &record);
 		*number = ++writer->frames.count;
 	}
@@ -178,13 +181,10 @@ static uint32_t put_stack(struct capture_writer *writer, uint32_t stack)
 
 static void put_event(struct capture_writer *writer, struct record *record)
 {
-	const char *kinds = format_fields(record->type);
-
-	for (size_t i = 0; kinds[i]; i++) {
-		if (kinds[i] != 'n')
-			record->fields[i] = (kinds[i] == 's' ? put_string : put_stack)(
-				writer, record->fields[i]);
-	}
+	record_for_each(string, record, FIELD_STRING)
+		*string = put_string(writer, *string);
+	record_for_each(stack, record, FIELD_STACK)
+		*stack = put_stack(writer, *stack);
 	put_fields(writer, record);
 }
 
@@ -197,7 +197,7 @@ void capture_write(struct capture_writer *writer, const struct record *record)
 	put_event(writer, &copy);
 }
 
-static void put_carried(void *context, struct record *record)
+static void put_repeated(void *context, struct record *record)
 {
 	struct capture_writer *writer = context;
 
@@ -216,5 +216,5 @@ void capture_rotate(struct capture_writer *writer, int fd, uint64_t time_ns)
 	writer->rotated_ns = time_ns;
 	write_header(writer);
 	put_event(writer, &(struct record){ RECORD_RESUMED, .resumed = { ++writer->rotations } });
-	rotation_state_replay(writer->rotation_state, put_carried, writer);
+	rotation_state_replay(writer->rotation_state, put_repeated, writer);
 }

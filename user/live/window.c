@@ -1,6 +1,6 @@
 #include "live/window.h"
 
-#include "capture/rotation_state.h"
+#include "capture/schema.h"
 
 static void drop_profile(struct window *window)
 {
@@ -21,13 +21,14 @@ static void forget_before(struct window *window, uint64_t from_ns)
 
 	for (size_t i = window->records.count; i-- > 0;) {
 		const struct record *record = &window->records.items[i];
-		uint64_t key[] = { record->type, record->process, 0 };
 
 		if (record->time_ns <= from_ns) {
+			struct record_key key = record_key(record);
+
 			if (record->type == RECORD_EXIT)
 				table_get(&ended, &record->process, bool);
-			if (!record_is_standing(record, &key[2]) ||
-			    table_find(&ended, &record->process) || table_find(&replaced, &key))
+			if (!record_is_lasting(record) || table_find(&ended, &record->process) ||
+			    table_find(&replaced, &key))
 				continue;
 			table_get(&replaced, &key, bool);
 		}

@@ -3,7 +3,6 @@
 /* Deeper than the recorder nests them, and a bound on the work that a capture can ask for. */
 #define MAX_DEPTH 128
 #define MIN_WINDOW_CALLS 5
-#define OLD_NODES (1ULL << 63)
 
 static void add_node(struct call_tree *tree, const struct record *record)
 {
@@ -58,15 +57,6 @@ void call_tree_add(struct call_tree *tree, const struct record *record)
 					      (double)record->scale.in_windows,
 				      1)
 				: 0;
-	} else if (record->type == RECORD_OP_TOTALS &&
-		   (record->op_totals.calls || record->op_totals.timed_calls)) {
-		/* Totals by name alone, as captures without nodes have them. */
-		node = table_get(&tree->nodes, &(uint64_t){ record->op_totals.name | OLD_NODES },
-				 struct call_node);
-		node->name = record->op_totals.name;
-		add_totals(node, &(typeof(record->node_totals)){
-					 0, record->op_totals.calls, record->op_totals.timed_calls,
-					 record->op_totals.total_ns, record->op_totals.self_ns });
 	}
 }
 

@@ -1,4 +1,6 @@
-/* One of the recordings that a profile is made of, and what makes its records fit among the rest.
+/*
+ * An origin is one of the recordings that a profile is made of. Its records get the profile's times
+ * and ids, and lose what they count from before the first capture that is read.
  */
 #pragma once
 
@@ -11,18 +13,21 @@
 struct origin {
 	uint64_t offset_ns; /* from the profile's start to that of the file being read */
 	bool is_continued;  /* that file follows another of the same recording */
-	uint32_t id;	    /* a string, like the next two */
+	/* Strings. */
+	uint32_t id;
 	uint32_t host;
 	uint32_t cpu_model;
+	/* In the profile's time. */
 	uint64_t start_ns;
 	uint64_t end_ns;
-	uint64_t recorder_cpu_ns;
+	uint64_t recorder_cpu_ns; /* as of its last RECORD_TICK */
 	struct range range;
 
-	bool is_resumed; /* it begins in the middle of its recording */
-	struct table baselines;
+	bool is_resumed;	/* its first capture follows a rotation */
+	struct table baselines; /* a lasting record as that capture began, by struct record_key */
+	struct table clipped_waits; /* time cut from RECORD_WAITs, by process and reason */
 };
 
-/* Gives it the profile's times and ids, and visits what the range keeps of it. */
+/* Visits what the origin's range keeps of the record. The index is the origin's in the profile. */
 void origin_pass(struct origin *origin, uint64_t index, void *context, struct record *record);
 void origin_cleanup(struct origin *origin);

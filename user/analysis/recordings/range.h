@@ -13,8 +13,8 @@ struct range {
 	record_visitor *visit;
 	bool has_shared_out; /* some totals are estimates */
 
-	uint64_t flushed_ns;
-	struct table spans; /* since then, by node and by name */
+	uint64_t flushed_ns; /* the time of the last RECORD_TICK */
+	struct table spans;  /* a tally of the RECORD_SPANs since then, by node and by name */
 };
 
 /* Visits what the range keeps of the record, with times from its own start. */
