@@ -359,12 +359,12 @@ static void write_session(struct synth *s, const char *path)
 void synth_save(struct synth *s, double end_ms, const char *path)
 {
 	scoped(vec) vec(struct record *) sorted = {};
-	scoped(carry) struct carry carry = {};
+	scoped(rotation_state) struct rotation_state rotation_state = {};
 	uint64_t end_ns = synth_ns(end_ms), flush_ns = 0;
 	size_t written = 0;
 
 	if (s->rotation_ms) {
-		s->writer.carry = &carry;
+		s->writer.rotation_state = &rotation_state;
 		assert_int_equal(mkdir(path, 0777), 0);
 	}
 	write_session(s, path);
