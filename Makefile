@@ -7,6 +7,8 @@
 # Those with sudo install what they lack. `sudo make setup` installs what the others need.
 
 BUILD ?= build
+# include/arch/abi.h says what another would take.
+ARCH := x86_64
 PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
@@ -15,20 +17,22 @@ OPSCOPE_CACHE ?= /var/cache/opscope
 # `make setup` builds libbpf there. Without that, the system's is used, which must be 1.3 or later.
 LIBBPF := $(OPSCOPE_CACHE)/libbpf
 
+INCLUDES := -Iinclude -Iinclude/arch/$(ARCH)
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
-USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -Iuser -isystem $(BUILD)/generated \
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(INCLUDES) -Iuser -isystem $(BUILD)/generated \
 	-isystem $(LIBBPF)/include
 # opscope runs as root, and parses files that anyone may have made.
 HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE
 LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Iinclude -isystem $(LIBBPF)/include \
-	-idirafter /usr/include/x86_64-linux-gnu
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall $(INCLUDES) -isystem $(LIBBPF)/include \
+	-idirafter /usr/include/$(ARCH)-linux-gnu
 LDLIBS := -L$(LIBBPF)/lib -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson \
 	-lprotobuf-c -lz -lmicrohttpd -lncursesw -lcurl -lcrypto -lm -pthread
 
-SOURCES := $(filter-out user/cli/main.c,$(wildcard user/*/*.c user/*/*/*.c))
+SOURCES := $(filter-out user/cli/main.c user/arch/%,$(wildcard user/*/*.c user/*/*/*.c)) \
+	$(wildcard user/arch/$(ARCH)/*.c)
 # These libraries are loaded beside any libc, so they are linked to none but the name of dlsym's.
-INJECTED_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iinclude -O2 -fPIC -fno-builtin \
+INJECTED_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(INCLUDES) -O2 -fPIC -fno-builtin \
 	-fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/perfetto.pb-c.o $(BUILD)/generated/pprof.pb-c.o
 GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c)) \
@@ -54,7 +58,7 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(HARDENING) $(CFLAGS) -MD -MP -c -o $@ $<
 
-$(BUILD)/sampler.so: $(wildcard injected/sampler/*) include/sampler.h
+$(BUILD)/sampler.so: $(wildcard injected/sampler/* include/arch/$(ARCH)/*) include/arch/abi.h include/sampler.h
 $(BUILD)/nvtx.so: injected/nvtx.c include/opscope.h
 $(BUILD)/sampler.so $(BUILD)/nvtx.so:
 	@mkdir -p $(@D)

@@ -53,7 +53,7 @@ static __always_inline __u64 call_stack_send(const struct event *head, struct ta
 	if (scratch) {
 		stack_begin(scratch, head);
 		stack_event_of(scratch)->head.type = EVENT_CALL_STACK;
-		stack_load_registers(&stack_event_of(scratch)->resume, regs, false);
+		stack_load_registers(&stack_event_of(scratch)->resume, regs);
 		if (exit)
 			site_unwind(&stack_event_of(scratch)->resume, regs, exit);
 		is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&

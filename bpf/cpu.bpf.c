@@ -1,8 +1,6 @@
 /* CPU samples: a timer on every CPU, kept when it interrupts a target. */
 #include "stack.h"
 
-#define BREAKPOINT_OPCODE 0xcc
-
 __u64 period_ns;
 __u64 samples;
 
@@ -12,7 +10,7 @@ static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 	struct stack_event *event = stack_event_of(scratch);
 	long kernel_bytes = bpf_get_stack(context, event->data, STACK_KERNEL_FRAMES * 8, 0);
 	const struct registers *regs = user_registers(task);
-	__u8 opcode = 0;
+	char before[BREAKPOINT_BYTES] = {};
 
 	if (kernel_bytes > 0) {
 		event->kernel_depth = (__u64)kernel_bytes / 8;
@@ -20,15 +18,15 @@ static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 	}
 	if (!has_user_stack(task))
 		return true;
-	stack_load_registers(&event->resume, regs, false);
+	stack_load_registers(&event->resume, regs);
 	if (kernel_bytes <= 0) {
 		event->sample.pc = regs->pc;
 		__builtin_memcpy(event->sample.regs, event->resume.regs,
 				 sizeof(event->sample.regs));
 	}
-	if (kernel_bytes > 0 && (__s64)regs->call_number < 0)
-		bpf_probe_read_user(&opcode, 1, (void *)(regs->pc - 1));
-	event->after_trap = opcode == BREAKPOINT_OPCODE;
+	if (kernel_bytes > 0 && syscall_number(regs) < 0)
+		bpf_probe_read_user(before, sizeof(before), (void *)(regs->pc - sizeof(before)));
+	event->after_trap = !__builtin_memcmp(before, BREAKPOINT, sizeof(before));
 	return stack_add_user(scratch, task, RING_FOR_SAMPLES);
 }
 

@@ -55,7 +55,7 @@ static __always_inline void enter(struct open_call *call, struct thread_notes *n
 				  const struct registers *regs, const struct site_layout *site,
 				  union cuda_cookie cookie, __u32 process)
 {
-	__u64 sp = site_value(regs, &site->entry.sp);
+	__u64 sp = site_entry_frame(site, regs);
 
 	if (is_open(call) &&
 	    call_nesting(&call->awaited, sp, regs->pc, &unseen_returns) == NESTING_WITHIN)
@@ -67,7 +67,8 @@ static __always_inline void enter(struct open_call *call, struct thread_notes *n
 	for (int i = 0; i < CUDA_ARGUMENTS; i++)
 		call->arguments.in[i] = site_value(regs, &site->entry.values[i]);
 	if (cookie.extra > CUDA_ARGUMENTS)
-		read_extra(call, sp + 8 * (__u64)(cookie.extra - CUDA_ARGUMENTS));
+		read_extra(call,
+			   frame_caller_sp(sp) + 8 * (__u64)(cookie.extra - CUDA_ARGUMENTS - 1));
 	call->start_ns = bpf_ktime_get_ns();
 	if (cookie.layer == LAYER_API)
 		notes->cuda = (struct cuda_note){ call->awaited.frame, call->group, call->start_ns,
@@ -194,8 +195,7 @@ int on_site(struct registers *regs)
 	}
 	if (site->roles & SITE_ENTRY)
 		enter(&thread->calls[layer], notes, regs, site, cookie, event.head.target.process);
-	call = site_exits(site, regs) ? call_ending_at(thread, site_value(regs, &site->exit.sp))
-				      : NULL;
+	call = site_exits(site, regs) ? call_ending_at(thread, site_exit_frame(site, regs)) : NULL;
 	if (call && is_open(call))
 		leave(call, notes, regs, site, &event);
 	charge(&event.head, notes, site, cookie);

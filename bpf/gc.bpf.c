@@ -34,7 +34,7 @@ static __always_inline void begin(struct collection *open, const struct register
 				       ? site_value(regs, &site->entry.values[1])
 				       : argument_read(regs, argument));
 
-	*open = (struct collection){ time_ns, site_value(regs, &site->entry.sp), 1, generation };
+	*open = (struct collection){ time_ns, site_entry_frame(site, regs), 1, generation };
 	if (open->generation >= 0)
 		return;
 	open->statistics =
@@ -78,7 +78,7 @@ int on_site(struct registers *regs)
 		return 0;
 	}
 	if (site->roles & SITE_ENTRY &&
-	    (!open->start_ns || site_value(regs, &site->entry.sp) >= open->sp))
+	    (!open->start_ns || site_entry_frame(site, regs) >= open->sp))
 		begin(open, regs, site, cookie.argument, event.head.time_ns);
 	else if (site->roles & SITE_ENTRY)
 		open->depth++; /* a finalizer asks for one, and is refused */

@@ -1,6 +1,5 @@
 /* GPU drivers: the ioctls on their devices, and the fences that those make and wait for. */
 #include <asm/ioctl.h>
-#include <asm/unistd_64.h>
 
 #include "call_stacks.h"
 #include "gpu_events.h"
@@ -63,7 +62,7 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	if ((number != __NR_ioctl && number != __NR_close) || !active ||
 	    !event_identify(&closed.head, task) || !registers_are_native(regs))
 		return 0;
-	file = file_of(task, regs->arg0);
+	file = file_of(task, syscall_argument(regs, 0));
 	device = BPF_CORE_READ(file, f_inode, i_rdev);
 	driver = gpu_driver_of(&host.gpu_majors, BPF_CORE_READ(file, f_inode, i_mode),
 			       device >> MINOR_BITS);
@@ -84,12 +83,13 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	}
 	thread->ioctl = (struct ioctl_event){
 		.call = { closed.head, closed.head.time_ns },
-		.file = { (__u64)file, regs->arg0, driver, device >> MINOR_BITS,
+		.file = { (__u64)file, syscall_argument(regs, 0), driver, device >> MINOR_BITS,
 			  device % (1 << MINOR_BITS) },
-		.command = regs->arg1,
+		.command = syscall_argument(regs, 1),
 	};
 	thread->last_fence = 0;
-	read_argument(&thread->ioctl, thread->ioctl.before, IOCTL_BYTES_BEFORE, regs->arg2);
+	read_argument(&thread->ioctl, thread->ioctl.before, IOCTL_BYTES_BEFORE,
+		      syscall_argument(regs, 2));
 	return 0;
 }
 
@@ -106,7 +106,7 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);
-	struct gpu_thread *thread = regs->call_number == __NR_ioctl
+	struct gpu_thread *thread = syscall_number(regs) == __NR_ioctl
 					    ? bpf_task_storage_get(&threads, task, NULL, 0)
 					    : NULL;
 	const struct thread_notes *notes;
@@ -121,7 +121,7 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	event->call.head.time_ns = bpf_ktime_get_ns();
 	event->call.result = (__s64)context->args[1];
 	event->is_within_cuda = notes && notes->cuda.allocates && is_in_cuda(task, &notes->cuda);
-	read_argument(event, event->after, IOCTL_BYTES_AFTER, regs->arg2);
+	read_argument(event, event->after, IOCTL_BYTES_AFTER, syscall_argument_at_exit(regs, 2));
 	if (event->file.driver == GPU_NVIDIA)
 		event->nvidia_size_bytes = read_word(*(__u64 *)&event->after[NVIDIA_PARAMETERS] +
 						     NVIDIA_PARAMETERS_SIZE);

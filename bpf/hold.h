@@ -21,10 +21,10 @@ struct {
 	__type(value, __u64);
 } hold_request SEC(".maps");
 
-/* Only its wake-ups matter. */
+/* Only its wake-ups matter. libbpf rounds its size up to a page. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, PAGE_BYTES);
+	__uint(max_entries, 1);
 } hold_doorbell SEC(".maps");
 
 struct {

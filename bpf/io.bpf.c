@@ -1,5 +1,4 @@
 /* Reads, writes, syncs and major faults, totalled here by file. */
-#include <asm/unistd_64.h>
 #include <linux/magic.h>
 
 #include "loop.h"
@@ -214,10 +213,10 @@ LOOP_BODY(add_message, struct messages *messages)
 
 static __always_inline __s64 bytes_moved(const struct registers *regs, __s64 result)
 {
-	struct messages messages = { regs->arg1, result };
+	struct messages messages = { syscall_argument_at_exit(regs, 1), result };
 
 	if (result <= 0 ||
-	    (regs->call_number != __NR_recvmmsg && regs->call_number != __NR_sendmmsg))
+	    (syscall_number(regs) != __NR_recvmmsg && syscall_number(regs) != __NR_sendmmsg))
 		return result;
 	loop_run(add_message, &messages);
 	return messages.bytes;
@@ -249,10 +248,11 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);
-	enum call_shape shape = shape_of(regs->call_number);
+	enum call_shape shape = shape_of(syscall_number(regs));
 	struct io_thread *thread =
 		shape && active ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
-	__u64 first = regs->arg0, second = regs->arg1, third = regs->arg2, lasted_ns;
+	__u64 first = syscall_argument_at_exit(regs, 0), second = syscall_argument_at_exit(regs, 1),
+	      third = syscall_argument_at_exit(regs, 2), lasted_ns;
 	__s64 result;
 
 	if (!thread || !thread->start_ns)

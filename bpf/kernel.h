@@ -11,7 +11,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "arch/registers.h"
+#include "arch/tracing.h"
 
 /* What a perf event's program is given. */
 struct perf_context {
@@ -20,8 +20,6 @@ struct perf_context {
 	__u64 address;
 };
 
-#define PAGE_BYTES 4096
-#define PAGE_ROUND_UP(address) (((address) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES)
 #define MAX_ERRNO 4095
 #define MINOR_BITS 20
 #define PF_EXITING 0x4
@@ -95,10 +93,6 @@ struct uprobe_task {
 	struct uprobe *active_uprobe;
 	unsigned long vaddr;
 	unsigned long xol_vaddr;
-};
-
-struct thread_struct {
-	unsigned long fsbase;
 };
 
 typedef struct {
@@ -324,7 +318,6 @@ struct task_struct {
 	struct signal_struct *signal;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
-	struct thread_struct thread;
 };
 
 #pragma clang attribute pop

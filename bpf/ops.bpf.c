@@ -158,7 +158,7 @@ static __always_inline bool is_open(const struct ops_thread *thread, const struc
 {
 	return call->sp >= sp && (!call->window || call->window == thread->window) &&
 	       (!call->return_address || call->function == thread->leaving ||
-		read_word(call->sp) == call->return_address);
+		frame_return_address(call->sp) == call->return_address);
 }
 
 /* Drops the calls whose exits were not seen. */
@@ -250,7 +250,8 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	describe_call(reader, recipe, &name_words);
 	if (reader->event.name_key == state->boundary_key)
 		reader->event.mode = state->mode = state->next_mode;
-	if (recipe->flags & RECIPE_CALLS_ITSELF && caller.object == reader->arguments[1])
+	if (recipe->flags & RECIPE_CALLS_ITSELF &&
+	    caller.object == reader->arguments[HIDDEN_RESULT_ARGUMENTS])
 		return;
 	totals = find_node(reader, caller.node, name_words);
 	if (!totals) {
@@ -276,12 +277,15 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		return;
 	*call = (struct open_call){
 		.sp = recipe->action == ACTION_SCOPE_BEGIN ? caller.sp : reader->sp,
-		.return_address = recipe->action == ACTION_CALL ? read_word(reader->sp) : 0,
+		.return_address =
+			recipe->action == ACTION_CALL ? frame_return_address(reader->sp) : 0,
 		.start_ns = reader->event.head.time_ns,
 		.start_delay_ns = thread->delay_ns,
 		.node = reader->event.node,
 		.name_key = reader->event.name_key,
-		.object = recipe->flags & RECIPE_CALLS_ITSELF ? reader->arguments[1] : 0,
+		.object = recipe->flags & RECIPE_CALLS_ITSELF
+				  ? reader->arguments[HIDDEN_RESULT_ARGUMENTS]
+				  : 0,
 		.function = reader->event.function,
 		.window = reader->event.is_windowed ? thread->window : 0,
 		.action = recipe->action,
@@ -351,9 +355,9 @@ static __always_inline bool read_entry(struct ops_thread *thread, struct task_st
 		thread->depth = thread->too_deep_sp = thread->too_deep_scopes = 0;
 	}
 #pragma unroll
-	for (int i = 0; i < RECIPE_REGISTERS; i++)
+	for (int i = 0; i < ARGUMENT_REGISTERS; i++)
 		reader->arguments[i] = site_value(regs, &layout->entry.values[i]);
-	reader->sp = site_value(regs, &layout->entry.sp);
+	reader->sp = site_entry_frame(layout, regs);
 	return true;
 }
 
@@ -418,8 +422,8 @@ int on_site(struct registers *regs)
 	if (layout->roles & SITE_ENTRY)
 		pass_entry(thread, state, recipe);
 	if (site_exits(layout, regs))
-		leave(thread,
-		      layout->roles & SITE_TAIL_IF_TAKEN && jump_taken(layout->condition, regs));
+		leave(thread, layout->roles & SITE_TAIL_IF_TAKEN &&
+				      branch_is_taken(layout->condition, regs));
 	/* A step follows the program, so at an exit it delays the caller, not this call. */
 	spent_ns = bpf_ktime_get_ns() - time_ns + site_trap_ns(layout);
 	notes->delay_ns += spent_ns;

@@ -12,16 +12,6 @@
 #define BURST_NS 5000000000
 #define NS_PER_WIDENING 100000000
 
-enum system_call {
-	SYS_MMAP = 9,
-	SYS_MUNMAP = 11,
-	SYS_BRK = 12,
-	SYS_MREMAP = 25,
-	SYS_MADVISE = 28,
-	SYS_MLOCK = 149,
-	SYS_MLOCK2 = 325,
-};
-
 #define MAP_FIXED 0x10
 #define MAP_LOCKED_OR_POPULATED 0xa000
 /* A bit for each advice: DONTNEED, REMOVE, PAGEOUT and DONTNEED_LOCKED; and the two POPULATEs. */
@@ -108,7 +98,7 @@ static __always_inline void send_touch(struct event *head, struct task_struct *t
 	event->touch.pages = pages;
 	event->touch.faults = pages ? __sync_lock_test_and_set(&gauge->faults, 0) : 0;
 	schedule_next(gauge, head->time_ns);
-	stack_load_registers(&event->resume, user_registers(task), false);
+	stack_load_registers(&event->resume, user_registers(task));
 	if (!stack_add_user(scratch, task, RING_FOR_SAMPLES) ||
 	    !stack_send(scratch, RING_FOR_SAMPLES))
 		atomic_add(&lost_events, 1);
@@ -138,17 +128,17 @@ int on_fault(struct perf_context *context)
 	if (gauge && (++gauge->faults >= gauge->due_faults ||
 		      gauge->risen_pages >= gauge->due_pages || wait_ns))
 		send_touch(&head, task, gauge,
-			   (struct touch){ context->address / PAGE_BYTES * PAGE_BYTES, PAGE_BYTES,
-					   wait_ns });
+			   (struct touch){ context->address & -(__u64)host.page_bytes,
+					   host.page_bytes, wait_ns });
 	return 0;
 }
 
 static __noinline void send_release(struct event *head, __u64 start, __u64 end, __u64 moved_to,
 				    bool stays_mapped)
 {
-	struct release_event event = { *head, start, PAGE_ROUND_UP(end), moved_to, stays_mapped };
+	struct release_event event = { *head, start, page_round_up(end), moved_to, stays_mapped };
 
-	event.is_munmap = user_registers(bpf_get_current_task_btf())->call_number == SYS_MUNMAP;
+	event.is_munmap = syscall_number(user_registers(bpf_get_current_task_btf())) == __NR_munmap;
 	event.head.type = EVENT_RELEASE;
 	event.head.time_ns = bpf_ktime_get_ns();
 	if (start < event.end && !ring_send(&event.head, sizeof(event), RING_FOR_TOTALS))
@@ -159,28 +149,31 @@ static __noinline void send_release(struct event *head, __u64 start, __u64 end, 
 static __always_inline bool note_release(struct event *head, struct gauge *gauge,
 					 const struct registers *regs, __u64 result)
 {
-	__u64 start = regs->arg0, end = start + regs->arg1, advice = 1ULL << (regs->arg2 & 63);
+	__u64 start = syscall_argument_at_exit(regs, 0);
+	__u64 end = start + syscall_argument_at_exit(regs, 1);
+	__u64 third =
+		syscall_argument_at_exit(regs, 2); /* mremap's new size, or madvise's advice */
+	__u64 advice = 1ULL << (third & 63);
 
-	switch (regs->call_number) {
-	case SYS_MMAP:
-		if (regs->call_arg3 & MAP_FIXED)
+	switch (syscall_number(regs)) {
+	case __NR_mmap:
+		if (syscall_argument_at_exit(regs, 3) & MAP_FIXED)
 			send_release(head, start, end, 0, false);
-		return regs->call_arg3 & MAP_LOCKED_OR_POPULATED;
-	case SYS_MUNMAP:
+		return syscall_argument_at_exit(regs, 3) & MAP_LOCKED_OR_POPULATED;
+	case __NR_munmap:
 		send_release(head, start, end, 0, false);
 		return false;
-	case SYS_BRK:
-		send_release(head, PAGE_ROUND_UP(result), gauge->brk, 0, false);
+	case __NR_brk:
+		send_release(head, page_round_up(result), gauge->brk, 0, false);
 		gauge->brk = result;
 		return false;
-	case SYS_MREMAP:
-		send_release(head, PAGE_ROUND_UP(start + regs->arg2), end, 0, false);
+	case __NR_mremap:
+		send_release(head, page_round_up(start + third), end, 0, false);
 		if (result != start)
-			send_release(head, start,
-				     regs->arg2 < regs->arg1 ? start + regs->arg2 : end, result,
+			send_release(head, start, third < end - start ? start + third : end, result,
 				     false);
 		return false;
-	case SYS_MADVISE:
+	case __NR_madvise:
 		if (advice & ADVICE_THAT_DROPS)
 			send_release(head, start, end, 0, true);
 		return advice & ADVICE_THAT_FILLS;
@@ -189,26 +182,32 @@ static __always_inline bool note_release(struct event *head, struct gauge *gauge
 	}
 }
 
+static __always_inline bool changes_pages(__u64 number)
+{
+	return number == __NR_mmap || number == __NR_munmap || number == __NR_brk ||
+	       number == __NR_mremap || number == __NR_madvise || number == __NR_mlock ||
+	       number == __NR_mlock2;
+}
+
 /* Every system call of the host passes here, so the number is tested before anything else. */
 SEC("raw_tp/sys_exit")
 int on_system_call(struct bpf_raw_tracepoint_args *context)
 {
-	const __u64 low_calls =
-		1 << SYS_MMAP | 1 << SYS_MUNMAP | 1 << SYS_BRK | 1 << SYS_MREMAP | 1 << SYS_MADVISE;
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);
-	__u64 number = regs->call_number;
+	__u64 number = syscall_number(regs);
 	__u64 result = context->args[1];
 	struct event head = {};
 	struct gauge *gauge;
 
-	if (number < 64 ? !(low_calls >> number & 1) : number != SYS_MLOCK && number != SYS_MLOCK2)
-		return 0;
-	if (!active || result >= (__u64)-MAX_ERRNO || !event_identify(&head, task))
+	if (!changes_pages(number) || !active || result >= (__u64)-MAX_ERRNO ||
+	    !event_identify(&head, task))
 		return 0;
 	gauge = read_gauge(&head, task);
 	if (gauge && registers_are_native(regs) && note_release(&head, gauge, regs, result))
 		send_touch(&head, task, gauge,
-			   (struct touch){ number == SYS_MMAP ? result : regs->arg0, regs->arg1 });
+			   (struct touch){ number == __NR_mmap ? result
+							       : syscall_argument_at_exit(regs, 0),
+					   syscall_argument_at_exit(regs, 1) });
 	return 0;
 }

@@ -174,12 +174,12 @@ static __always_inline __u64 announce(struct hit *hit, const struct registers *r
 	event->alloc.count = hit->block.count;
 	event->alloc.pool = hit->cookie.pool;
 	event->alloc.epoch = hit->call->generation.epoch;
-	stack_load_registers(&event->resume, regs, false);
+	stack_load_registers(&event->resume, regs);
 	if (hit->caller)
 		site_unwind(&event->resume, regs, hit->caller);
 	else
 		bpf_probe_read_user_str(event->alloc.name, sizeof(event->alloc.name),
-					(void *)regs->arg2);
+					(void *)function_argument(regs, 2));
 	if (!stack_add_user(scratch, hit->task, RING_FOR_COPIES) ||
 	    !stack_send(scratch, RING_FOR_DETAIL))
 		serial = 0;
@@ -296,7 +296,7 @@ static __always_inline bool is_nested(struct hit *hit, const struct registers *r
 
 static __always_inline void enter(struct hit *hit, const struct registers *regs)
 {
-	__u64 sp = site_value(regs, &hit->site->entry.sp), address;
+	__u64 sp = site_entry_frame(hit->site, regs), address;
 	enum pool_call kind = hit->cookie.call;
 	bool is_within = is_nested(hit, regs, sp);
 	struct block_value block;
@@ -313,7 +313,7 @@ static __always_inline void enter(struct hit *hit, const struct registers *regs)
 		bring_block(hit, size_bytes ? argument(hit, regs, 1) : 0, size_bytes);
 		hit->caller = &hit->site->entry;
 	} else if (kind == CALL_BLOCK) {
-		bring_block(hit, regs->arg0, regs->arg1);
+		bring_block(hit, function_argument(regs, 0), function_argument(regs, 1));
 	} else if (kind == CALL_SAMPLED_BLOCK) {
 		bring_block(hit, argument(hit, regs, 0), argument(hit, regs, 1));
 		hit->block = (struct block_value){ argument(hit, regs, 2), argument(hit, regs, 3) };
@@ -330,7 +330,7 @@ static __always_inline void leave(struct hit *hit, const struct registers *regs)
 	const struct site_layout *site = hit->site;
 	bool is_unseen = site->roles & SITE_RESULT_UNSEEN;
 
-	if (site_value(regs, &site->exit.sp) != hit->call->awaited.frame.sp)
+	if (site_exit_frame(site, regs) != hit->call->awaited.frame.sp)
 		return;
 	call_set_left(&hit->call->awaited, is_unseen, &hit->state->counts.unseen_returns);
 	if (is_unseen)

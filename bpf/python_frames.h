@@ -185,7 +185,7 @@ static __always_inline void python_add_frames(struct scratch *scratch, struct ta
 	struct python_walk walk = { .scratch = scratch,
 				    .layout = bpf_map_lookup_elem(&shared_pythons,
 								  &event->head.target.space),
-				    .thread_id = task->thread.fsbase };
+				    .thread_id = thread_pointer(task) };
 
 	if (!walk.layout)
 		return;

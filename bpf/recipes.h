@@ -50,7 +50,7 @@ union torch_sparse_tensor {
 #define NVTX_ASCII 1
 
 struct reader {
-	__u64 arguments[RECIPE_REGISTERS];
+	__u64 arguments[ARGUMENT_REGISTERS];
 	__u64 sp;
 	struct runtime_offsets offsets;
 	__u32 operand_flags; /* the recipe's, while its large tensors are to be reported */
@@ -319,9 +319,9 @@ static __always_inline void reader_add_numbers(struct reader *reader, __u64 item
 static __always_inline __u64 reader_argument(const struct reader *reader, __u64 index)
 {
 	barrier_var(index);
-	return index < RECIPE_REGISTERS
+	return index < ARGUMENT_REGISTERS
 		       ? reader->arguments[index]
-		       : read_word(reader->sp + (index - RECIPE_REGISTERS + 1) * 8);
+		       : read_word(frame_caller_sp(reader->sp) + (index - ARGUMENT_REGISTERS) * 8);
 }
 
 __noinline int reader_take_step(struct reader *reader, __u32 kind, __u32 argument)

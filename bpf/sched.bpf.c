@@ -352,7 +352,7 @@ static __always_inline bool is_acting_for_itself(struct task_struct *task, const
 	__u64 addresses[2];
 
 	bpf_probe_read_kernel(addresses, sizeof(addresses), pointers);
-	return (__s64)regs->call_number >= 0 && addresses[0] > (__u64)task->stack &&
+	return syscall_number(regs) >= 0 && addresses[0] > (__u64)task->stack &&
 	       addresses[0] < addresses[1];
 }
 
@@ -484,7 +484,7 @@ static __always_inline bool is_delayed(struct task_struct *task)
 SEC("kprobe")
 int at_finish_task_switch(struct registers *regs)
 {
-	struct task_struct *prev = (void *)regs->arg0;
+	struct task_struct *prev = (void *)function_argument(regs, 0);
 	struct event head = {};
 	struct thread_clock *clock = clock_of_probed(&head, prev);
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -507,11 +507,11 @@ int at_finish_task_switch(struct registers *regs)
 SEC("kprobe")
 int at_try_to_wake_up(struct registers *regs)
 {
-	struct task_struct *task = (void *)regs->arg0;
+	struct task_struct *task = (void *)function_argument(regs, 0);
 	struct event head = {};
 	struct thread_clock *clock = clock_of_probed(&head, task);
 
-	if (!clock || !(BPF_CORE_READ(task, __state) & regs->arg1))
+	if (!clock || !(BPF_CORE_READ(task, __state) & function_argument(regs, 1)))
 		return 0;
 	note_waker(clock, regs);
 	/* One that is still on its run queue is not activated. */
@@ -523,7 +523,7 @@ int at_ttwu_do_activate(struct registers *regs)
 {
 	struct event head = {};
 
-	return wake(&head, clock_of_probed(&head, (void *)regs->arg1));
+	return wake(&head, clock_of_probed(&head, (void *)function_argument(regs, 1)));
 }
 
 SEC("kprobe")
@@ -531,7 +531,7 @@ int at_wake_up_new_task(struct registers *regs)
 {
 	struct event head = {};
 
-	return wake(&head, clock_of_probed(&head, (void *)regs->arg0));
+	return wake(&head, clock_of_probed(&head, (void *)function_argument(regs, 0)));
 }
 
 /* The exec may have given the thread another tid. */

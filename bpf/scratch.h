@@ -23,7 +23,7 @@ static __always_inline struct scratch *scratch_claim(void)
 
 static __always_inline void scratch_release(struct scratch *scratch)
 {
-	*(volatile __u64 *)&scratch->busy = 0;
+	lock_release(&scratch->busy);
 }
 
 /* Sends an event of this fixed size, and the used_bytes that follow it. */
@@ -54,7 +54,7 @@ static __always_inline void stack_begin(struct scratch *scratch, const struct ev
 	scratch->used_bytes = 0;
 }
 
-/* The end of what data[] holds so far, with at least a page of room behind it. */
+/* The end of what data[] holds so far, with at least a chunk of room behind it. */
 static __always_inline void *stack_data_end(struct scratch *scratch)
 {
 	__u64 used_bytes = *(volatile __u64 *)&scratch->used_bytes;

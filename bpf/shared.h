@@ -234,18 +234,15 @@ static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
 	return file;
 }
 
-static __always_inline __u64 read_word(__u64 address)
+static __always_inline __u64 page_round_up(__u64 address)
 {
-	__u64 value;
-
-	bpf_probe_read_user(&value, sizeof(value), (void *)address); /* zeroes it on failure */
-	return value;
+	return (address + host.page_bytes - 1) & -(__u64)host.page_bytes;
 }
 
 /* A call that was left unseen can lie above sp, but its return address is soon overwritten. */
 static __always_inline bool is_in_frame(const struct call_frame *frame, __u64 sp)
 {
-	return sp <= frame->sp && read_word(frame->sp) == frame->return_address;
+	return sp <= frame->sp && frame_return_address(frame->sp) == frame->return_address;
 }
 
 /* Whether probes have been off since that time, so that a return may have been missed. */

@@ -21,8 +21,8 @@ static __always_inline const struct site_layout *site_layout(__u32 id)
 
 static __always_inline bool site_exits(const struct site_layout *site, const struct registers *regs)
 {
-	return site->roles &
-	       (jump_taken(site->condition, regs) ? SITE_EXIT_IF_TAKEN : SITE_EXIT_IF_NOT_TAKEN);
+	return site->roles & (branch_is_taken(site->condition, regs) ? SITE_EXIT_IF_TAKEN
+								     : SITE_EXIT_IF_NOT_TAKEN);
 }
 
 static __always_inline __u64 site_trap_ns(const struct site_layout *site)
@@ -49,17 +49,29 @@ static __noinline __attribute__((unused)) __u64 site_value(const struct register
 	return place->kind == VALUE_IN_MEMORY ? read_word(value) : value;
 }
 
+static __always_inline __u64 site_entry_frame(const struct site_layout *site,
+					      const struct registers *regs)
+{
+	return frame_at_entry(site_value(regs, &site->entry.sp));
+}
+
+static __always_inline __u64 site_exit_frame(const struct site_layout *site,
+					     const struct registers *regs)
+{
+	return frame_at_exit(site_value(regs, &site->exit.sp));
+}
+
 /* Unwinds from a site to the function's caller, by the places of its entry or of its exit. */
 static __always_inline void site_unwind(struct unwind_state *state, const struct registers *regs,
 					const struct frame_places *places)
 {
-	__u64 sp = site_value(regs, &places->sp);
+	__u64 frame = frame_at_entry(site_value(regs, &places->sp));
 
 #pragma unroll
 	for (__u32 i = 0; i < UNWIND_SAVED_REGISTERS; i++)
 		state->regs[unwind_saved_register(i)] = site_value(regs, &places->saved[i]);
-	state->regs[DWARF_SP] = sp + 8;
-	state->pc = read_word(sp) - 1;
+	state->regs[DWARF_SP] = frame_caller_sp(frame);
+	state->pc = frame_return_address(frame) - 1;
 	state->in_call = true;
 }
 
@@ -91,7 +103,7 @@ enum nesting {
 
 static __always_inline void call_begin(struct awaited_call *call, __u64 sp, __u64 pc)
 {
-	*call = (struct awaited_call){ { sp, read_word(sp) }, pc };
+	*call = (struct awaited_call){ { sp, frame_return_address(sp) }, pc };
 }
 
 static __always_inline void call_set_left(struct awaited_call *call, bool has_left, __u64 *unseen)

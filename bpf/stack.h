@@ -9,7 +9,6 @@
 #include "site.h"
 
 #define URGENT_INTERVAL_NS 10000000
-#define STEP_COPY_BYTES 128 /* the kernel's UPROBE_XOL_SLOT_BYTES */
 
 _Static_assert(UNWIND_MAX_FRAMES <= LOOP_MAX_TURNS, "each frame takes a turn");
 
@@ -17,7 +16,7 @@ __u64 last_urgent_ns;
 
 static __noinline void stack_move_window(struct scratch *scratch, __u64 address)
 {
-	__u64 size_bytes = PAGE_BYTES - address % PAGE_BYTES;
+	__u64 size_bytes = STACK_CHUNK_BYTES - address % STACK_CHUNK_BYTES;
 
 	barrier_var(size_bytes);
 	if (size_bytes > STACK_WINDOW_BYTES)
@@ -46,12 +45,14 @@ UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 }
 
 static __always_inline void stack_load_registers(struct unwind_state *state,
-						 const struct registers *regs, bool in_call)
+						 const struct registers *regs)
 {
-	registers_by_dwarf(state->regs, regs);
-	state->pc = regs->pc - in_call;
-	state->in_call = in_call;
-	state->known = 0xffff;
+#pragma unroll
+	for (__u32 i = 0; i < UNWIND_REGISTERS; i++)
+		state->regs[i] = ((const __u64 *)regs)[register_slot(i)];
+	state->pc = regs->pc;
+	state->in_call = false;
+	state->known = (register_mask)-1;
 	state->spilled = 0;
 }
 
@@ -68,7 +69,7 @@ static __noinline void stack_see_through_probes(struct unwind_state *state,
 {
 	struct uprobe_task *utask = task->utask;
 
-	if (utask && utask->active_uprobe && state->pc - utask->xol_vaddr < STEP_COPY_BYTES)
+	if (utask && utask->active_uprobe && state->pc - utask->xol_vaddr < STEP_SLOT_BYTES)
 		state->pc += utask->vaddr - utask->xol_vaddr;
 }
 
@@ -122,7 +123,7 @@ LOOP_BODY(stack_walk_frame, struct scratch **context)
 static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 {
 	__u64 main_top = task->mm->start_stack + 8;
-	__u64 thread_top = task->thread.fsbase; /* libc keeps it above the stack */
+	__u64 thread_top = thread_pointer(task); /* libc keeps it above the stack */
 
 	return thread_top > sp && thread_top < main_top ? thread_top
 	       : main_top > sp				? main_top
@@ -138,53 +139,55 @@ __noinline int stack_append(struct scratch *scratch, __u64 from, __u64 size_byte
 	void *to = scratch ? stack_data_end(scratch) : NULL;
 
 	barrier_var(size_bytes);
-	if (!to || size_bytes > PAGE_BYTES || bpf_probe_read_user(to, size_bytes, (void *)from))
+	if (!to || size_bytes > STACK_CHUNK_BYTES ||
+	    bpf_probe_read_user(to, size_bytes, (void *)from))
 		return false;
 	scratch->used_bytes += size_bytes;
 	return true;
 }
 
-/* Copies the stack's outermost pages, down to `floor` at most. Global, to be verified once. */
+/* Copies the stack's outermost chunks, down to `floor` at most. Global, to be verified once. */
 __noinline int stack_copy_outer(struct scratch *scratch, __u64 floor, __u64 top)
 {
 	struct stack_event *event;
-	__u64 end = PAGE_ROUND_UP(top);
+	__u64 end = (top + STACK_CHUNK_BYTES - 1) / STACK_CHUNK_BYTES * STACK_CHUNK_BYTES;
 
 	if (!scratch)
 		return 0;
 	event = stack_event_of(scratch);
 	event->outer_end = end;
-	for (int i = 1; i <= STACK_COPY_PAGES && end > floor; i++) {
-		end -= PAGE_BYTES;
-		if (event->inner_bytes + i * PAGE_BYTES > STACK_COPY_PAGES * PAGE_BYTES ||
-		    !stack_append(scratch, end, PAGE_BYTES))
+	for (int i = 1; i <= STACK_COPY_CHUNKS && end > floor; i++) {
+		end -= STACK_CHUNK_BYTES;
+		if (event->inner_bytes + i * STACK_CHUNK_BYTES >
+			    STACK_COPY_CHUNKS * STACK_CHUNK_BYTES ||
+		    !stack_append(scratch, end, STACK_CHUNK_BYTES))
 			break;
 	}
 	return 0;
 }
 
 /*
- * Page by page, because any of them can be unreadable. A stack that is too long, or has untouched
+ * Chunk by chunk, because any of them can be unreadable. A stack that is too long, or has untouched
  * pages, mostly has one large buffer in it, so both its ends are taken.
  */
 static __noinline void stack_copy(struct scratch *scratch, struct task_struct *task)
 {
 	struct stack_event *event = stack_event_of(scratch);
 	__u64 sp = event->resume.regs[DWARF_SP], top = stack_top(task, sp), ignored;
-	__u64 from = sp - STACK_RED_ZONE_BYTES, used_bytes = scratch->used_bytes, limit;
+	__u64 from = sp - RED_ZONE_BYTES, used_bytes = scratch->used_bytes, limit;
 
 	if (!unwind_read(NULL, from, &ignored))
 		from = sp;
 	event->copy_start = from;
-	limit = top - from > (STACK_COPY_PAGES - 1) * PAGE_BYTES
-			? from + (STACK_COPY_PAGES / 2 - 1) * PAGE_BYTES
+	limit = top - from > (STACK_COPY_CHUNKS - 1) * STACK_CHUNK_BYTES
+			? from + (STACK_COPY_CHUNKS / 2 - 1) * STACK_CHUNK_BYTES
 			: top;
-	for (int i = 0; i < STACK_COPY_PAGES && from < limit; i++) {
-		__u64 page_end = (from | (PAGE_BYTES - 1)) + 1;
+	for (int i = 0; i < STACK_COPY_CHUNKS && from < limit; i++) {
+		__u64 chunk_end = (from | (STACK_CHUNK_BYTES - 1)) + 1;
 
-		if (!stack_append(scratch, from, (page_end < top ? page_end : top) - from))
+		if (!stack_append(scratch, from, (chunk_end < top ? chunk_end : top) - from))
 			break;
-		from = page_end;
+		from = chunk_end;
 	}
 	event->inner_bytes = scratch->used_bytes - used_bytes;
 	if (from < top)

@@ -5,8 +5,6 @@
 #include "site.h"
 
 #define MAX_CGROUP_DEPTH 32
-#define SYS_MMAP 9
-#define SYS_EXIT 60
 #define PROT_WRITE 0x2
 #define MAP_PRIVATE 0x2
 #define MAP_TYPE 0xf
@@ -152,15 +150,16 @@ int on_mmap(__u64 *args)
 	struct hold_wait hold = {};
 	struct file *file;
 
-	if (regs->call_number != SYS_MMAP || regs->arg2 & PROT_WRITE ||
-	    (regs->call_arg3 & (MAP_TYPE | MAP_ANONYMOUS | MAP_DENYWRITE)) != MAP_PRIVATE ||
+	if (syscall_number(regs) != __NR_mmap || syscall_argument(regs, 2) & PROT_WRITE ||
+	    (syscall_argument(regs, 3) & (MAP_TYPE | MAP_ANONYMOUS | MAP_DENYWRITE)) !=
+		    MAP_PRIVATE ||
 	    !event_identify(&event.head, task))
 		return 0;
-	file = file_of(task, regs->arg4);
+	file = file_of(task, syscall_argument(regs, 4));
 	event.inode = BPF_CORE_READ(file, f_inode, i_ino);
 	range = event.inode ? probed_range_of(&event.head, event.inode) : NULL;
-	if (!range || regs->arg5 > range->last ||
-	    PAGE_ROUND_UP(regs->arg5 + regs->arg1) <= range->first)
+	if (!range || syscall_argument(regs, 5) > range->last ||
+	    page_round_up(syscall_argument(regs, 5) + syscall_argument(regs, 1)) <= range->first)
 		return 0;
 	hold_ask(&hold, &event.head, HOLD_FOR_DATA_MAPPING);
 	send(&event.head, EVENT_DATA_MAPPING, sizeof(event));
@@ -175,7 +174,7 @@ int on_main_thread_exit(__u64 *args)
 	struct event head = {};
 
 	if (task->pid == task->tgid && task->signal->live.counter &&
-	    user_registers(task)->call_number == SYS_EXIT && event_identify(&head, task))
+	    syscall_number(user_registers(task)) == __NR_exit && event_identify(&head, task))
 		send(&head, EVENT_MAIN_THREAD_EXIT, sizeof(head));
 	return 0;
 }

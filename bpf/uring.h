@@ -229,10 +229,10 @@ int on_complete(__u64 *args)
 static __always_inline __u64 ring_of_call(struct task_struct *task, const struct registers *regs)
 {
 	struct io_uring_task *context = BPF_CORE_READ(task, io_uring);
-	__u32 fd = regs->arg0;
+	__u32 fd = syscall_argument(regs, 0);
 	struct file *file;
 
-	if (regs->call_arg3 & IORING_ENTER_REGISTERED_RING)
+	if (syscall_argument(regs, 3) & IORING_ENTER_REGISTERED_RING)
 		file = (void *)read_kernel_word(
 			(char *)context +
 			bpf_core_field_offset(struct io_uring_task, registered_rings) +
@@ -253,7 +253,7 @@ static __noinline enum wait_reason reason_of_uring(struct task_struct *task)
 					WAIT_CHILD, WAIT_OTHER,	  WAIT_SLEEP };
 	const struct registers *regs = user_registers(task);
 	const struct uring_requests *requests;
-	__u32 wanted = regs->arg2;
+	__u32 wanted = syscall_argument(regs, 2);
 
 	/* Before Linux 5.18 the requests are not counted either. */
 	if (!bpf_core_field_exists(struct io_uring_task, registered_rings))

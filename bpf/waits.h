@@ -41,11 +41,12 @@ static __always_inline bool is_waiting_in_cuda(struct task_struct *task)
 static __always_inline enum wait_reason reason_of_call(struct task_struct *task,
 						       const struct registers *regs)
 {
-	__u32 fd = regs->arg0;
-	enum wait_reason reason = wait_reason_of_call(regs->call_number, fd, regs->arg1);
+	__u32 fd = syscall_argument(regs, 0);
+	enum wait_reason reason =
+		wait_reason_of_call(syscall_number(regs), fd, syscall_argument(regs, 1));
 
 	if (reason == WAIT_BY_POLLED_FILE &&
-	    bpf_probe_read_user(&fd, sizeof(fd), (void *)regs->arg0))
+	    bpf_probe_read_user(&fd, sizeof(fd), (void *)syscall_argument(regs, 0)))
 		return WAIT_OTHER;
 	return reason > WAIT_REASONS ? reason_of_file(file_of(task, fd)) : reason;
 }
@@ -64,7 +65,7 @@ static __noinline enum wait_reason reason_of_wait(struct task_struct *task)
 	if (!registers_are_native(regs) || task->flags & (PF_IO_WORKER | PF_KTHREAD))
 		return is_disk ? WAIT_DISK : WAIT_OTHER;
 	/* A waker on another CPU may have changed the state already, so this test is stricter. */
-	if (regs->call_number == __NR_io_uring_enter)
+	if (syscall_number(regs) == __NR_io_uring_enter)
 		return is_iowait && task->__state & TASK_UNINTERRUPTIBLE ? WAIT_DISK
 									 : reason_of_uring(task);
 	reason = reason_of_call(task, regs);
@@ -82,7 +83,7 @@ static __always_inline struct wait_totals *totals_of(struct thread_clock *clock,
 /* Tells one system call from the next, which a wait on the way out of a call could be left to. */
 static __always_inline __u64 call_identity(const struct registers *regs)
 {
-	return mix(mix(regs->call_number, regs->sp), regs->pc);
+	return mix(mix(syscall_number(regs), regs->sp), regs->pc);
 }
 
 /* For the current task, which is about to block. */
@@ -92,7 +93,7 @@ static __always_inline void begin_wait(struct thread_clock *clock, struct task_s
 
 	clock->reason = reason_of_wait(task);
 	clock->call =
-		(__s64)regs->call_number < 0 || task->flags & PF_EXITING ? 0 : call_identity(regs);
+		syscall_number(regs) < 0 || task->flags & PF_EXITING ? 0 : call_identity(regs);
 	clock->slot = task->pid;
 }
 
@@ -146,9 +147,10 @@ static __always_inline bool send_wait(const struct event *head, struct task_stru
 	event->wait.count = wait->count;
 	event->wait.reason = wait->reason;
 	event->wait.period = period;
-	event->wait.futex =
-		user_registers(task)->call_number == __NR_futex ? user_registers(task)->arg0 : 0;
-	stack_load_registers(&event->resume, user_registers(task), false);
+	event->wait.futex = syscall_number(user_registers(task)) == __NR_futex
+				    ? syscall_argument_at_exit(user_registers(task), 0)
+				    : 0;
+	stack_load_registers(&event->resume, user_registers(task));
 	is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&
 		  stack_send(scratch, RING_FOR_DETAIL);
 	scratch_release(scratch);

@@ -24,6 +24,7 @@
 /* Constants that the recorder sets in every object before loading it. */
 struct host_facts {
 	__u32 pid_namespace; /* the inode of the recorder's, or 0 if that is the initial one */
+	__u32 page_bytes;
 	__u32 ring_bytes;
 	__u32 scratch_slots;
 	__u32 has_uprobe_multi;
@@ -137,17 +138,19 @@ struct exit_event {
 };
 
 #define STACK_KERNEL_FRAMES 127
-#define STACK_COPY_PAGES 32
-#define STACK_RED_ZONE_BYTES 128
+/* A stack is copied in aligned chunks. No page is smaller, so each is readable whole or not at all.
+ */
+#define STACK_CHUNK_BYTES 4096
+#define STACK_COPY_CHUNKS 32
 #define STACK_DATA_BYTES                                 \
 	((STACK_KERNEL_FRAMES + UNWIND_MAX_FRAMES) * 8 + \
-	 PYTHON_MAX_FRAMES * sizeof(struct python_frame) + STACK_COPY_PAGES * 4096)
+	 PYTHON_MAX_FRAMES * sizeof(struct python_frame) + STACK_COPY_CHUNKS * STACK_CHUNK_BYTES)
 
 /*
  * An event with a stack. data[] holds the kernel pcs, the Python frames, then the user pcs that
  * were unwound in the kernel, all innermost first. If result is UNWIND_MORE, the kernel had no rule
  * for `resume`, and a copy of the stack fills the rest: inner_bytes from copy_start upwards, then
- * any whole pages from outer_end downwards.
+ * any whole chunks from outer_end downwards.
  */
 struct stack_event {
 	struct event head;
@@ -225,7 +228,7 @@ struct scratch {
 	__u8 window[STACK_WINDOW_BYTES + 8];
 	struct recent_rule recent_rules[RECENT_RULES];
 	__u8 object[256 + 8]; /* a copy of a Python object, in which any 8-bit offset is safe */
-	__u64 bytes[(sizeof(struct stack_event) + STACK_DATA_BYTES + 4096) / 8];
+	__u64 bytes[(sizeof(struct stack_event) + STACK_DATA_BYTES + STACK_CHUNK_BYTES) / 8];
 };
 
 struct free_event {

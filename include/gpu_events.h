@@ -57,6 +57,8 @@ struct fence_event {
 #define CUDA_ARGUMENTS 6
 #define CUDA_NAME_BYTES 4096
 
+_Static_assert(CUDA_ARGUMENTS == ARGUMENT_REGISTERS, "later arguments are read from the stack");
+
 /* A call within another of its layer is not counted. */
 enum cuda_layer {
 	LAYER_API, /* the runtime's, and the driver's */

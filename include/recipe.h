@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include <linux/types.h>
+#include "arch/abi.h"
 
 enum probe_action {
 	ACTION_CALL,	   /* it has an entry and exits */
@@ -59,7 +59,6 @@ enum read_kind {
 #define RECIPE_MAX_STEP_WORDS 48
 #define RECIPE_TEXT_WORDS 16
 #define RECIPE_LIST_ITEMS 4
-#define RECIPE_REGISTERS 6
 #define GGML_READ_TENSORS 5
 #define TENSOR_MAX_DIMENSIONS 8
 

@@ -1,7 +1,7 @@
 /* What a probed instruction stands for, and what hitting it costs. */
 #pragma once
 
-#include <linux/types.h>
+#include "arch/abi.h"
 
 enum site_role {
 	SITE_ENTRY = 1 << 0,
@@ -12,9 +12,6 @@ enum site_role {
 	SITE_STEPPED = 1 << 4,	     /* the kernel cannot emulate the instruction */
 	SITE_RESULT_UNSEEN = 1 << 5, /* that exit is a jump to code whose returns have no probes */
 };
-
-/* The condition of a site that is no conditional jump. Others are the jump's own 4-bit code. */
-#define SITE_ALWAYS 16
 
 /* Measured on this host, with an empty program. */
 struct probe_costs {
@@ -29,29 +26,9 @@ enum argument_place {
 	ARGUMENT_OF_FUNCTION, /* where the site's layout says */
 };
 
-/* A register, by its place in the kernel's struct pt_regs. */
-enum register_slot {
-	SLOT_R15,
-	SLOT_R14,
-	SLOT_R13,
-	SLOT_R12,
-	SLOT_RBP,
-	SLOT_RBX,
-	SLOT_R11,
-	SLOT_R10,
-	SLOT_R9,
-	SLOT_R8,
-	SLOT_RAX,
-	SLOT_RCX,
-	SLOT_RDX,
-	SLOT_RSI,
-	SLOT_RDI,
-	SLOT_RSP = 19,
-};
-
 struct marker_argument {
 	__u8 place;
-	__u8 slot;
+	__u8 slot; /* see register_slot() */
 	__s16 offset;
 };
 
@@ -63,18 +40,17 @@ enum value_kind {
 
 struct value_place {
 	__u32 kind : 3;
-	__u32 slot : 5; /* enum register_slot */
+	__u32 slot : 5; /* see register_slot() */
 	__s32 offset : 24;
 };
 
-#define SITE_ARGUMENTS 6
-#define SITE_SAVED_REGISTERS 6
+_Static_assert(sizeof(struct registers) / sizeof(__u64) <= 1 << 5, "widen value_place.slot");
 
 /* Where a site finds the registers as they are at the function's first instruction, or its last. */
 struct frame_places {
 	struct value_place sp;
-	struct value_place values[SITE_ARGUMENTS]; /* the arguments, or only the result */
-	struct value_place saved[SITE_SAVED_REGISTERS];
+	struct value_place values[ARGUMENT_REGISTERS]; /* the arguments, or only the result */
+	struct value_place saved[UNWIND_SAVED_REGISTERS];
 };
 
 /* All that a program knows of a site. Cookies carry an index into one table of these. */

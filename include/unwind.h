@@ -6,10 +6,7 @@
  */
 #pragma once
 
-#include <linux/types.h>
-#include <stdbool.h>
-
-#include "arch/registers.h"
+#include "arch/abi.h"
 
 #define UNWIND_MAX_FRAMES 1024
 
@@ -50,9 +47,10 @@ struct unwind_rule {
 
 struct unwind_state {
 	__u64 regs[UNWIND_REGISTERS];
-	__u64 pc;      /* with in_call, one less than the return address, so inside the call */
-	__u16 known;   /* a bit per register */
-	__u16 spilled; /* regs[] holds its address: most are never needed, so they are read late */
+	__u64 pc; /* with in_call, one less than the return address, so inside the call */
+	register_mask known;
+	/* For these, regs[] holds where the value was saved. Most are never needed, or read. */
+	register_mask spilled;
 	__u32 in_call;
 };
 
@@ -135,7 +133,7 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_state *state,
 
 	unwind_restore_saved(state, rule, cfa, frame);
 	state->in_call = !(rule->flags & RULE_SIGNAL);
-	state->pc = pc - state->in_call;
+	state->pc = return_address_strip(pc) - state->in_call;
 	return UNWIND_MORE;
 }
 

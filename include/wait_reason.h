@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include <asm/unistd_64.h>
 #include <linux/magic.h>
 
+#include "arch/abi.h"
 #include "gpu_driver.h"
 
 /* The numbers are part of the capture format. */
@@ -25,21 +25,21 @@ enum wait_reason {
 	WAIT_BY_POLLED_FILE,
 };
 
-#define NR_FUTEX_WAIT 455 /* newer than the headers */
+#define NR_FUTEX_WAIT 455 /* newer than the headers, and the same on every architecture */
 
 static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __u32 second)
 {
 	switch (number) {
 	case __NR_nanosleep:
 	case __NR_clock_nanosleep:
-	case __NR_pause:
+	case LEGACY_NR_PAUSE:
 	case __NR_rt_sigsuspend:
 	case __NR_rt_sigtimedwait:
 		return WAIT_SLEEP;
-	case __NR_select:
+	case LEGACY_NR_SELECT:
 	case __NR_pselect6:
 		return first ? WAIT_OTHER : WAIT_SLEEP;
-	case __NR_poll:
+	case LEGACY_NR_POLL:
 	case __NR_ppoll:
 		return !second ? WAIT_SLEEP : second == 1 ? WAIT_BY_POLLED_FILE : WAIT_OTHER;
 	case __NR_futex:
@@ -69,7 +69,7 @@ static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __
 		return WAIT_NETWORK;
 	case __NR_wait4:
 	case __NR_waitid:
-	case __NR_vfork:
+	case LEGACY_NR_VFORK:
 		return WAIT_CHILD;
 	case __NR_ioctl:
 	case __NR_read:

@@ -1,5 +1,6 @@
 #include "sampling.h"
 
+#include "arch/abi.h"
 #include "sampler.h"
 
 /* Strata start short, so that a small program has enough samples, and grow with the bytes so far.
@@ -24,12 +25,7 @@ uint8_t bucket_counts[1 << BUCKET_BITS];
 /* By slot first, so that a program with few samples touches few pages. */
 static struct sample slots[BUCKET_SAMPLES][1 << BUCKET_BITS];
 
-/* Each begins with a push, which the kernel emulates. */
-#define MARKER(name)                                                                   \
-	".globl " name "\n.protected " name "\n.type " name ", @function\n" name ":\n" \
-	".cfi_startproc\npush %rax\n.cfi_adjust_cfa_offset 8\n"                        \
-	"pop %rax\n.cfi_adjust_cfa_offset -8\nret\n.cfi_endproc\n.size " name ", . - " name "\n"
-__asm__(".text\n" MARKER(SAMPLER_BLOCK) MARKER(SAMPLER_FREE));
+__asm__(ASM_FUNCTION(SAMPLER_BLOCK, EMULATED_NOTHING) ASM_FUNCTION(SAMPLER_FREE, EMULATED_NOTHING));
 void announce(void *block, size_t size_bytes, size_t weight_bytes,
 	      size_t count) __asm__(SAMPLER_BLOCK);
 void announce_free(void *block) __asm__(SAMPLER_FREE);

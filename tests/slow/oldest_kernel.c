@@ -149,7 +149,7 @@ static void compile_for_the_guest(struct fixture *fx)
 	must(fx,
 	     "cp " ROOT "/bpf/* . && sed -i -E -f " ROOT "/tests/doubles/linux-5.15.sed *.[ch]");
 	must(fx, "for source in *.bpf.c; do clang -target bpf -mcpu=v3 -O2 -g -I" ROOT "/include "
-		 "-isystem \"$OPSCOPE_CACHE\"/libbpf/include "
+		 "-I" ROOT "/include/arch/x86_64 -isystem \"$OPSCOPE_CACHE\"/libbpf/include "
 		 "-idirafter /usr/include/x86_64-linux-gnu -include " ROOT
 		 "/tests/doubles/linux-5.15.h -c $source || exit; done");
 }

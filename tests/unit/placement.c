@@ -52,7 +52,8 @@ TEST(the_entry_is_the_first_emulated_instruction_past_the_hook_zone)
 		place(CODE("\x53\x48\x83\xec\x20" PAD8 PAD4 "\x48\x85\xff\x74\x00\x0f\x0b"), 1);
 
 	assert_site(&sites, 0, 20, SITE_ENTRY);
-	assert_place(sites.items[0].layout.entry.sp, VALUE_IN_REGISTER, SLOT_RSP, 0x28);
+	assert_place(sites.items[0].layout.entry.sp, VALUE_IN_REGISTER, register_slot(DWARF_SP),
+		     0x28);
 }
 
 TEST(arguments_are_followed_to_other_registers_and_to_the_stack)
@@ -63,8 +64,10 @@ TEST(arguments_are_followed_to_other_registers_and_to_the_stack)
 			   .needs.argument_bytes = { 8, 8 }),
 		      1);
 
-	assert_place(sites.items[0].layout.entry.values[0], VALUE_IN_REGISTER, SLOT_RBX, 16);
-	assert_place(sites.items[0].layout.entry.values[1], VALUE_IN_MEMORY, SLOT_RSP, 0);
+	assert_place(sites.items[0].layout.entry.values[0], VALUE_IN_REGISTER,
+		     register_slot(DWARF_RBX), 16);
+	assert_place(sites.items[0].layout.entry.values[1], VALUE_IN_MEMORY,
+		     register_slot(DWARF_SP), 0);
 }
 
 TEST(half_of_an_argument_does_not_pass_for_all_of_it)
@@ -84,7 +87,7 @@ TEST(a_realigned_stack_is_found_by_the_frame_pointer)
 	scoped(vec) probe_site_vec sites =
 		place(CODE("\x55\x48\x89\xe5\x48\x83\xe4\xe0" PAD8 "\x53\xc3"), 1);
 
-	assert_place(sites.items[0].layout.entry.sp, VALUE_IN_REGISTER, SLOT_RBP, 8);
+	assert_place(sites.items[0].layout.entry.sp, VALUE_IN_REGISTER, register_slot(DWARF_FP), 8);
 }
 
 TEST(an_early_branch_gives_each_path_a_site_unless_one_does_nothing)
@@ -147,9 +150,9 @@ TEST(the_exit_moves_to_the_jump_that_commits_to_it)
 	const struct frame_places *exit = &sites.items[1].layout.exit;
 
 	assert_site(&sites, 1, 19, SITE_EXIT_IF_NOT_TAKEN);
-	assert_place(exit->values[0], VALUE_IN_REGISTER, SLOT_RDX, 0);
-	assert_place(exit->sp, VALUE_IN_REGISTER, SLOT_RSP, 8);
-	assert_place(exit->saved[0], VALUE_IN_MEMORY, SLOT_RSP, 0);
+	assert_place(exit->values[0], VALUE_IN_REGISTER, register_slot(DWARF_RDX), 0);
+	assert_place(exit->sp, VALUE_IN_REGISTER, register_slot(DWARF_SP), 8);
+	assert_place(exit->saved[0], VALUE_IN_MEMORY, register_slot(DWARF_SP), 0);
 }
 
 TEST(the_exit_waits_for_an_output_to_be_stored)
@@ -193,7 +196,8 @@ TEST(a_tail_call_is_an_exit_whose_result_is_seen_only_if_it_is_known)
 	code->follow = to_memset;
 	seen = place(code, 2);
 	assert_site(&seen, 1, 18, SITE_EXIT_IF_TAKEN);
-	assert_place(seen.items[1].layout.exit.values[0], VALUE_IN_REGISTER, SLOT_RDI, 0);
+	assert_place(seen.items[1].layout.exit.values[0], VALUE_IN_REGISTER,
+		     register_slot(DWARF_RDI), 0);
 }
 
 int main(void)

@@ -43,7 +43,7 @@ TEST(an_unwind_table_is_freed_when_idle_and_gives_the_same_rules_afterwards)
 	struct unwind_rule before, after;
 	int rounds[2] = {};
 
-	while (!cfi_find_rule(image, address, &before, NULL) || cfi_is_frameless(&before))
+	while (!cfi_find_rule(image, address, &before, NULL) || machine_is_frameless(&before))
 		address++;
 	for (size_t i = 0; i < ARRAY_SIZE(rounds); i++) {
 		size_t held_bytes = mallinfo2().uordblks + mallinfo2().hblkhd;

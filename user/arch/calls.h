@@ -1,9 +1,8 @@
 /* Finds the calls of a function in raw code, and the constant arguments that each one passes. */
 #pragma once
 
+#include "arch/abi.h"
 #include "arch/references.h"
-
-#define CALL_ARGUMENTS 6
 
 enum call_route {
 	CALL_DIRECT,	   /* a call or a jump to the address */
@@ -25,8 +24,8 @@ call_site_vec calls_find(const uint8_t *bytes, size_t size_bytes, uint64_t addre
 address_vec calls_stub_starts(uint64_t jump_address);
 
 struct call_arguments {
-	bool is_constant[CALL_ARGUMENTS];
-	uint64_t values[CALL_ARGUMENTS];
+	bool is_constant[ARGUMENT_REGISTERS];
+	uint64_t values[ARGUMENT_REGISTERS];
 };
 
 /* The bytes are the calling function's, from its start up to the call. */

@@ -36,7 +36,7 @@ enum placing {
 };
 
 struct site_needs {
-	uint8_t argument_bytes[SITE_ARGUMENTS]; /* how much of each is read at the entry */
+	uint8_t argument_bytes[ARGUMENT_REGISTERS]; /* how much of each is read at the entry */
 	bool takes_stack_at_entry;
 	bool may_follow_call; /* the entry marks a moment, and the function's own time is of no use
 			       */

@@ -22,5 +22,5 @@ uint64_t references_next_callee(const uint8_t *bytes, size_t size_bytes, uint64_
 /* The pointer that a PLT stub jumps through, or 0 if these bytes begin no stub. */
 uint64_t references_stub_slot(const uint8_t *bytes, size_t size_bytes, uint64_t address);
 
-/* Whether these bytes have the prologue that makes rbp a frame pointer. */
+/* Whether these bytes have the prologue that sets up a frame pointer. */
 bool references_set_up_frame(const uint8_t *bytes, size_t size_bytes);

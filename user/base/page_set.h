@@ -3,10 +3,11 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #include "base/table.h"
 
-#define PAGE_BYTES 4096ULL
+#define PAGE_BYTES ((uint64_t)getpagesize())
 #define REGION_PAGES 512ULL
 #define REGION_BYTES (REGION_PAGES * PAGE_BYTES)
 

@@ -72,18 +72,18 @@ uint64_t residency_bytes_of(struct residency *residency, const struct page_set *
 
 bool residency_read(struct residency *residency, uint64_t address, uint64_t *value)
 {
-	uint64_t page_address = address - address % PAGE_BYTES;
+	uint64_t words_address = address - address % RESIDENCY_READ_BYTES;
 
-	if (!page_address || address >> 56)
+	if (!words_address || address >> 56)
 		return false;
-	if (page_address != residency->page_address) {
-		residency->page_address = 0;
+	if (words_address != residency->words_address) {
+		residency->words_address = 0;
 		if (!page_region_has(region_at(residency, address), address) ||
-		    pread(residency->memory, residency->page, PAGE_BYTES, (off_t)page_address) !=
-			    PAGE_BYTES)
+		    pread(residency->memory, residency->words, RESIDENCY_READ_BYTES,
+			  (off_t)words_address) != RESIDENCY_READ_BYTES)
 			return false;
-		residency->page_address = page_address;
+		residency->words_address = words_address;
 	}
-	*value = residency->page[address % PAGE_BYTES / sizeof(*value)];
+	*value = residency->words[address % RESIDENCY_READ_BYTES / sizeof(*value)];
 	return true;
 }

@@ -6,14 +6,16 @@
 
 #include "base/page_set.h"
 
+#define RESIDENCY_READ_BYTES 4096 /* no page is smaller */
+
 struct residency {
 	int page_map;
 	int memory;
 	bool has_failed; /* the process has ended, or is closed to us */
 	struct page_set pages;
 	struct page_region *recent;
-	uint64_t page_address; /* of page[], or 0 */
-	uint64_t page[PAGE_BYTES / sizeof(uint64_t)];
+	uint64_t words_address; /* or 0 if none have been read */
+	uint64_t words[RESIDENCY_READ_BYTES / sizeof(uint64_t)];
 };
 
 void residency_open(struct residency *residency, pid_t pid);

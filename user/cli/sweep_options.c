@@ -116,8 +116,8 @@ static void read_axes(struct sweep_options *options, struct plan *plan)
 	vec_for_each(text, &cpus)
 		ADD_ONCE(&plan->cpus, cli_count("--cpus", *text, CPU_SETSIZE));
 	vec_for_each(text, &memory)
-		ADD_ONCE(&plan->memory_bytes,
-			 cli_bytes("--memory", *text, MIN_MEMORY_BYTES) / 4096 * 4096);
+		ADD_ONCE(&plan->memory_bytes, cli_bytes("--memory", *text, MIN_MEMORY_BYTES) /
+						      getpagesize() * getpagesize());
 	vec_for_each(text, &gpu)
 		ADD_ONCE(&plan->gpu,
 			 cli_choice("--gpu", *text, (const char *[]){ "off", "on", NULL }));

@@ -4,12 +4,14 @@
 #include <sched.h>
 #include <sys/mman.h>
 
-#include "arch/throughput.h"
+#include "arch/machine.h"
 #include "base/util.h"
 
 #define MIN_MEMORY_BYTES (256L << 20)
 #define MAX_MEMORY_BYTES (1L << 30)
 #define PIECE_BYTES (2L << 20) /* of memory, between two looks at the clock */
+#define STREAMS 8
+#define LINE_WORDS 8
 #define ROUND_NS (15 * NS_PER_MS)
 #define ROUNDS (3 * LOOPS)
 /* A round counts only if its threads were on their CPUs for this much of it. */
@@ -59,16 +61,53 @@ size_t benchmark_memory_bytes(void)
 	return roundup(size_bytes, PIECE_BYTES * benchmark_cpu_count());
 }
 
+/*
+ * Several streams keep the prefetchers at work. Each is an odd number of cache lines long, so that
+ * they do not all fall in one set of a cache.
+ */
+static size_t words_per_stream(size_t size_bytes)
+{
+	return ((size_bytes / STREAMS / sizeof(uint64_t) / LINE_WORDS - 1) | 1) * LINE_WORDS;
+}
+
+/* One word of each cache line brings all of it. */
+static uint64_t read_memory(const void *memory, size_t size_bytes)
+{
+	const volatile uint64_t *words = memory;
+	size_t length = words_per_stream(size_bytes);
+
+	for (size_t i = 0; i < length; i += LINE_WORDS) {
+#pragma GCC unroll 8
+		for (size_t stream = 0; stream < STREAMS; stream++)
+			(void)words[stream * length + i];
+	}
+	return STREAMS * length * sizeof(*words);
+}
+
+/* A line that has changed is written back whole. */
+static uint64_t update_memory(void *memory, size_t size_bytes)
+{
+	volatile uint64_t *words = memory;
+	size_t length = words_per_stream(size_bytes);
+
+	for (size_t i = 0; i < length; i += LINE_WORDS) {
+#pragma GCC unroll 8
+		for (size_t stream = 0; stream < STREAMS; stream++)
+			words[stream * length + i]++;
+	}
+	return 2 * STREAMS * length * sizeof(*words);
+}
+
 /* Returns the operations that it did, or the bytes that it moved. */
 static uint64_t run_piece(struct worker *worker, enum loop loop)
 {
 	char *piece = worker->memory + worker->next_bytes;
 
 	if (loop == LOOP_COMPUTE)
-		return throughput_compute();
+		return machine_run_arithmetic();
 	worker->next_bytes = (worker->next_bytes + PIECE_BYTES) % worker->size_bytes;
-	return loop == LOOP_READ ? throughput_read(piece, PIECE_BYTES)
-				 : throughput_update(piece, PIECE_BYTES);
+	return loop == LOOP_READ ? read_memory(piece, PIECE_BYTES)
+				 : update_memory(piece, PIECE_BYTES);
 }
 
 /* Rounds end by the clock, so that the threads keep in step and none waits for another. */

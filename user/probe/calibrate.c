@@ -2,16 +2,21 @@
 
 #include <fcntl.h>
 
-#include "arch/specimens.h"
 #include "base/proc.h"
 #include "empty.skel.h"
 #include "host/perf.h"
 
-#define SPECIMENS 2
+#define TEST_FUNCTIONS 2
 #define ROUNDS 15
 #define CALLS_PER_ROUND 16
 #define TIMER_PERIOD_NS (200 * NS_PER_US)
 #define TIMER_MIN_GAP_NS 400
+
+/* Probes are timed on these two functions. */
+__asm__(ASM_FUNCTION("calibrate_emulated", EMULATED_NOTHING)
+		ASM_FUNCTION("calibrate_stepped", STEPPED_NOTHING));
+void calibrate_emulated(void);
+void calibrate_stepped(void);
 
 static int compare_times(const void *a, const void *b)
 {
@@ -47,7 +52,7 @@ uint32_t calibrate_timer(void)
 	return gaps_ns.count ? gaps_ns.items[gaps_ns.count - MIN(gaps_ns.count, ROUNDS / 2)] : 0;
 }
 
-static uint32_t time_calls(void (*specimen)(void))
+static uint32_t time_calls(void (*function)(void))
 {
 	scoped(vec) id_vec times_ns = {};
 
@@ -55,18 +60,18 @@ static uint32_t time_calls(void (*specimen)(void))
 		uint64_t start_ns = now_ns();
 
 		for (int i = 0; i < CALLS_PER_ROUND; i++)
-			specimen();
+			function();
 		vec_push(&times_ns, (now_ns() - start_ns) / CALLS_PER_ROUND);
 	}
 	return median(&times_ns);
 }
 
 /* Turns the points' addresses into file offsets. */
-static void locate_specimens(void *context, const struct proc_mapping *mapping)
+static void find_offsets(void *context, const struct proc_mapping *mapping)
 {
 	struct probe_point *points = context;
 
-	for (int i = 0; i < SPECIMENS; i++) {
+	for (int i = 0; i < TEST_FUNCTIONS; i++) {
 		if (points[i].cookie >= mapping->start && points[i].cookie < mapping->end)
 			points[i].offset = points[i].cookie - mapping->start + mapping->offset;
 	}
@@ -74,18 +79,18 @@ static void locate_specimens(void *context, const struct proc_mapping *mapping)
 
 static int measure(struct calibration *calibration, struct keeper *keeper, int program)
 {
-	struct probe_point points[SPECIMENS] = { { .cookie = (uintptr_t)specimen_emulated },
-						 { .cookie = (uintptr_t)specimen_stepped } };
+	struct probe_point points[TEST_FUNCTIONS] = { { .cookie = (uintptr_t)calibrate_emulated },
+						      { .cookie = (uintptr_t)calibrate_stepped } };
 	scoped(fd) int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	int link;
 
-	proc_each_code_mapping(getpid(), locate_specimens, points);
-	link = keeper_attach(
-		keeper, &(struct uprobe_request){ program, self, getpid(), points, SPECIMENS });
+	proc_each_code_mapping(getpid(), find_offsets, points);
+	link = keeper_attach(keeper, &(struct uprobe_request){ program, self, getpid(), points,
+							       TEST_FUNCTIONS });
 	if (link < 0)
 		return link;
-	calibration->probes.emulated_ns = time_calls(specimen_emulated);
-	calibration->probes.stepped_ns = time_calls(specimen_stepped);
+	calibration->probes.emulated_ns = time_calls(calibrate_emulated);
+	calibration->probes.stepped_ns = time_calls(calibrate_stepped);
 	keeper_detach(keeper, link);
 	return 0;
 }
@@ -114,7 +119,7 @@ void calibrate_probes(struct calibration *calibration, struct keeper *keeper)
 			  "uprobes do not work here (%s); use a kernel built with "
 			  "CONFIG_UPROBE_EVENTS",
 			  strerror(-result));
-	else if (empty->bss->last_cookie != (uintptr_t)specimen_stepped)
+	else if (empty->bss->last_cookie != (uintptr_t)calibrate_stepped)
 		error_set(&calibration->uprobe_failure, -ENOTSUP,
 			  "this kernel does not tell a program which probe was hit; use a kernel "
 			  "with " UPROBE_MULTI_KERNELS);

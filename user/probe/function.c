@@ -3,8 +3,6 @@
 #include "stacks/elf/cfi.h"
 #include "stacks/elf/relocations.h"
 
-#define PLT_JUMP_BYTES 11 /* endbr64, and a jump with a prefix */
-
 /* They return their first argument, and calloc or realloc may end by jumping to one. */
 static bool is_memory_function(const char *name)
 {
@@ -42,13 +40,13 @@ static bool is_frameless(void *family, uint64_t address)
 	struct unwind_rule rule;
 
 	return !cfi_find_rule(((struct function_family *)family)->image, address, &rule, NULL) ||
-	       cfi_is_frameless(&rule);
+	       machine_is_frameless(&rule);
 }
 
 /* The pointer that a PLT stub at this address jumps through, or 0 if it is no stub. */
 static uint64_t stub_slot(const struct image *image, uint64_t address)
 {
-	uint8_t bytes[PLT_JUMP_BYTES];
+	uint8_t bytes[MAX_PLT_STUB_BYTES];
 
 	return references_stub_slot(bytes, image_read_code(image, address, bytes, sizeof(bytes)),
 				    address);

@@ -10,7 +10,7 @@
 
 #define MAX_RESOLVER_BYTES 4096
 #define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
-#define LIBRARY_PATH "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib"
+#define LIBRARY_PATH "/usr/local/lib:" ARCH_LIBRARY_PATH ":/usr/lib"
 /* Words of demangled names that mangling abbreviates. */
 #define ABBREVIATED                                                                            \
 	"std basic_string basic_istream basic_ostream basic_iostream char_traits allocator "   \
@@ -186,10 +186,10 @@ int selector_resolve(struct selector *selector, struct image_set *images,
 					  ? image_of_path(images, selector->file)
 					  : find_installed(selector->file, images);
 	if (!selector->image)
-		return error_set(
-			err, -ENOENT,
-			"--probe '%s': found no x86-64 program or library called %s; give its path",
-			selector->text, selector->file);
+		return error_set(err, -ENOENT,
+				 "--probe '%s': found no " ARCH_NAME
+				 " program or library called %s; give its path",
+				 selector->text, selector->file);
 	selector->image->stays_open = true;
 	selector_each_match(selector, selector->image, count_match, &count);
 	if (!count)

@@ -1,9 +1,10 @@
 #include "probe/usdt.h"
 
+#include "arch/machine.h"
+
 #define MAX_NOTES_BYTES (16 << 20)
 #define NOTE_TYPE 3
 #define NOTE_OWNER "stapsdt"
-#define NOP 0x90
 
 /* Then the provider, the name and the arguments, each ending with a NUL. */
 struct note_body {
@@ -12,44 +13,12 @@ struct note_body {
 	uint64_t semaphore;
 };
 
-/* As "rax", "eax" or "r8d". */
-static bool parse_register(const char *name, __u8 *slot)
-{
-	static const char *const stems[] = {
-		[SLOT_R15] = "15", [SLOT_R14] = "14", [SLOT_R13] = "13", [SLOT_R12] = "12",
-		[SLOT_RBP] = "bp", [SLOT_RBX] = "bx", [SLOT_R11] = "11", [SLOT_R10] = "10",
-		[SLOT_R9] = "9",   [SLOT_R8] = "8",   [SLOT_RAX] = "ax", [SLOT_RCX] = "cx",
-		[SLOT_RDX] = "dx", [SLOT_RSI] = "si", [SLOT_RDI] = "di", [SLOT_RSP] = "sp",
-	};
-
-	for (*slot = 0; *name && *slot < ARRAY_SIZE(stems); ++*slot) {
-		if (stems[*slot] && starts_with(name + 1, stems[*slot]))
-			return true;
-	}
-	return false;
-}
-
-/* As "-4@$2", "-4@%ebx" or "8@112(%rsp)". */
+/* An argument is its size, "@" and an operand. */
 static bool parse_argument(const char *text, struct marker_argument *argument)
 {
-	const char *operand = strchr(text, '@');
-	char *rest;
-	long offset;
+	const char *at = strchr(text, '@');
 
-	if (!operand)
-		return false;
-	operand++;
-	offset = strtol(operand + (*operand == '$'), &rest, 10);
-	argument->offset = (__s16)offset;
-	argument->place = *operand == '$'   ? ARGUMENT_CONSTANT
-			  : *operand == '%' ? ARGUMENT_IN_REGISTER
-					    : ARGUMENT_IN_MEMORY;
-	if (argument->offset != offset || argument->place == ARGUMENT_CONSTANT)
-		return argument->offset == offset;
-	if (argument->place == ARGUMENT_IN_REGISTER)
-		return parse_register(rest + 1, &argument->slot);
-	return starts_with(rest, "(%") && rest[strcspn(rest, ",)")] == ')' &&
-	       parse_register(rest + 2, &argument->slot);
+	return at && machine_parse_usdt_operand(at + 1, argument);
 }
 
 /* The kernel refuses a whole link for one odd semaphore, and must find a nop to emulate. */
@@ -58,11 +27,11 @@ static bool locate(const struct image *image, const struct note_body *body,
 {
 	uint64_t base = image->sections[SECTION_USDT_BASE].address,
 		 shift = base && body->base ? base - body->base : 0;
-	uint8_t opcode = 0;
+	char code[sizeof(USDT_NOP)] = "";
 
 	point->semaphore = body->semaphore ? image_data_offset(image, body->semaphore + shift) : 0;
-	image_read_code(image, body->address + shift, &opcode, 1);
-	return opcode == NOP && !point->semaphore == !body->semaphore &&
+	image_read_code(image, body->address + shift, code, sizeof(code) - 1);
+	return memcmp(code, USDT_NOP, sizeof(code)) == 0 && !point->semaphore == !body->semaphore &&
 	       point->semaphore % 2 == 0 &&
 	       image_address_to_offset(image, body->address + shift, &point->offset);
 }

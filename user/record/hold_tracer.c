@@ -1,6 +1,5 @@
 #include "record/hold_tracer.h"
 
-#include <asm/prctl.h>
 #include <linux/audit.h>
 #include <poll.h>
 #include <signal.h>
@@ -11,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "arch/machine.h"
 #include "base/proc.h"
 
 /* A recorder that is busy for longer than this does not keep the thread waiting. */
@@ -107,7 +107,7 @@ static void follow_loader(const struct tracer *tracer)
 			continue;
 		if (call.instruction_pointer < tracer->loader_start ||
 		    call.instruction_pointer > tracer->loader_end ||
-		    (call.entry.nr == SYS_arch_prctl && call.entry.args[0] == ARCH_SET_FS))
+		    machine_sets_thread_pointer(call.entry.nr, call.entry.args[0]))
 			return;
 		if (call.entry.nr == SYS_mmap && call.entry.args[2] & PROT_EXEC &&
 		    !(run_to_syscall_stop(tracer) && let_recorder_catch_up(tracer)))
@@ -123,7 +123,7 @@ static void follow_exec(struct tracer *tracer)
 	 */
 	waitid(P_PID, tracer->tid, &(siginfo_t){}, WSTOPPED | WNOHANG);
 	start = read_syscall(tracer->tid);
-	if (!let_recorder_catch_up(tracer) || start.arch != AUDIT_ARCH_X86_64 ||
+	if (!let_recorder_catch_up(tracer) || start.arch != ARCH_AUDIT_ID ||
 	    !proc_loader_base(tracer->tid))
 		return;
 	tracer->loader_entry = start.instruction_pointer;

@@ -27,7 +27,7 @@ candidate_vec candidates_find(struct image *image)
 
 static void need(struct site_needs *needs, size_t argument, uint8_t size_bytes)
 {
-	if (argument < RECIPE_REGISTERS)
+	if (argument < ARGUMENT_REGISTERS)
 		needs->argument_bytes[argument] = MAX(needs->argument_bytes[argument], size_bytes);
 }
 
@@ -53,7 +53,7 @@ static struct site_needs needs_of(const struct operator_function *function)
 	if (recipe->flags & RECIPE_ON_FIRST_THREAD)
 		need(&needs, 0, 8);
 	if (recipe->flags & RECIPE_CALLS_ITSELF)
-		need(&needs, 1, 8);
+		need(&needs, HIDDEN_RESULT_ARGUMENTS, 8);
 	return needs;
 }
 

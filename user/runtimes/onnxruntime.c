@@ -107,14 +107,15 @@ static void find_kernels(struct search *search, uint64_t name)
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
-	/* Compute returns a Status through a hidden first argument, so the kernel is the second. */
+	/* Compute returns a Status in memory, so `this` follows the hidden pointer to that. */
 	struct operator_function function = {
 		"onnx::[unknown]",
 		.placing = PLACE_SPAN_BEFORE_CLEANUP,
 		.traits = OPERATOR_STANDS_ALONE,
 		.recipe = { ACTION_CALL,
 			    RECIPE_NAMES_ITSELF | RECIPE_CALLS_ITSELF | RECIPE_HIDES_LIBRARIES,
-			    { { READ_ORT_TYPE, 1 }, { READ_ORT_NAME, 1 } } },
+			    { { READ_ORT_TYPE, HIDDEN_RESULT_ARGUMENTS },
+			      { READ_ORT_NAME, HIDDEN_RESULT_ARGUMENTS } } },
 	};
 	uint64_t name = strstr(image->name, "onnxruntime") ? find_class_name(image) : 0;
 	struct search search = { image };

@@ -165,6 +165,7 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 
 	*host = (struct host_facts){
 		.pid_namespace = context->features.pid_namespace,
+		.page_bytes = getpagesize(),
 		.ring_bytes = config_ring_bytes(context->config),
 		.scratch_slots = scratch_slots(),
 		.has_uprobe_multi = context->features.has_uprobe_multi,

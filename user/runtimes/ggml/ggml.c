@@ -73,7 +73,7 @@ static void each_batch_function(struct image *image, operator_visitor *visit, vo
 			     (struct operator_function){
 				     "llama_decode", .placing = PLACE_SPAN, .kind = OP_FUNCTION,
 				     .traits = traits, .detail = &hooks[HOOK_BATCH],
-				     .recipe.steps = { { READ_INT, RECIPE_REGISTERS } } },
+				     .recipe.steps = { { READ_INT, ARGUMENT_REGISTERS } } },
 			     visit, context);
 	if (!symbols_find_export(image, "llama_process", &symbol))
 		return;

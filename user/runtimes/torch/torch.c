@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <libiberty/demangle.h>
 
-#include "arch/parameters.h"
+#include "arch/machine.h"
 #include "runtimes/torch/torch_work.h"
 
 #define CALL_PREFIX "_ZN2at4_ops"
@@ -186,7 +186,7 @@ static void write_recipe(const struct scan *scan, struct recipe *recipe, const c
 	scoped(memory) char *signature = cplus_demangle_v3(symbol, DMGL_PARAMS | DMGL_ANSI);
 	const char *first = signature && strchr(signature, '(') ? strchr(signature, '(') + 1 : "",
 		   *text = first;
-	struct parameters parameters = { returns_in_memory(name, text) };
+	struct parameters parameters = parameters_begin(returns_in_memory(name, text));
 	size_t steps = 0, tensor_steps = 0;
 	bool is_past_double = false;
 

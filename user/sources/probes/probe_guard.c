@@ -5,11 +5,10 @@
 #define REMAPPING_REASON                                                                           \
 	"the process can move code to anonymous memory, where a copied breakpoint would kill it; " \
 	"`exact` or --probe takes that risk"
-#define BREAKPOINT 0xcc
 /* The bytes around a site that must be as in the file: a hook's jump, and the longest instruction.
  */
 #define BYTES_BEFORE_SITE 1
-#define BYTES_FROM_SITE 15
+#define BYTES_FROM_SITE MAX_INSTRUCTION_BYTES
 
 /* Worked out once for each image, when first needed. */
 struct copier {
@@ -139,7 +138,7 @@ static bool is_patched(const struct link_request *request, uint64_t offset)
 			     sizeof(live)) != sizeof(live))
 		return false;
 	for (size_t i = 0; i < sizeof(live); i++) {
-		if (live[i] != original[i] && live[i] != BREAKPOINT)
+		if (live[i] != original[i] && !memchr(BREAKPOINT, live[i], BREAKPOINT_BYTES))
 			return true;
 	}
 	return false;

@@ -171,7 +171,8 @@ static bool use_frame_register(struct unwind_rule *rule, uint64_t number)
 }
 
 /*
- * UNWIND_SAME stands for "undefined" too: libdw's defaults for x86-64 leave rbx undefined, though
+ * UNWIND_SAME stands for "undefined" too: libdw's defaults can leave a callee-saved register
+ * undefined, though
  * a function that does not mention it has kept it.
  */
 static struct unwind_slot read_slot(Dwarf_Frame *frame, int number, uint64_t pc,

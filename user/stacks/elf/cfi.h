@@ -1,6 +1,7 @@
 /* An image's call frame information (.eh_frame), reduced on demand to fixed-size unwind rules. */
 #pragma once
 
+#include "arch/machine.h"
 #include "stacks/elf/image.h"
 #include "unwind.h"
 
@@ -13,11 +14,6 @@ struct address_range {
  * none that an unwind_rule can hold. */
 bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *rule,
 		   struct address_range *holds);
-
-static inline bool cfi_is_frameless(const struct unwind_rule *rule)
-{
-	return rule->cfa_register == DWARF_SP && rule->cfa_offset == 8;
-}
 
 /* The function that holds address, up to the next, for a stripped file. Else an empty range there.
  */

@@ -1,5 +1,7 @@
 #include "stacks/elf/golang.h"
 
+#include "arch/machine.h"
+
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 #define MAX_NAME_BYTES 2048
@@ -89,9 +91,7 @@ static struct unwind_rule rule_of(uint8_t flags, int64_t frame_bytes)
 		return (struct unwind_rule){ .flags = RULE_OUTERMOST };
 	if (flags & FUNCTION_SWITCHES_STACKS || frame_bytes < 0 || frame_bytes > INT32_MAX - 8)
 		return (struct unwind_rule){ .flags = RULE_NONE };
-	return (struct unwind_rule){ .cfa_register = DWARF_SP,
-				     .cfa_offset = (int32_t)frame_bytes + 8,
-				     .return_address = { .base = UNWIND_FROM_CFA, .offset = -8 } };
+	return machine_fixed_frame_rule((int32_t)frame_bytes);
 }
 
 char *golang_find(const struct image *image, uint64_t address, struct unwind_rule *rule)

@@ -221,7 +221,7 @@ static bool read_sections(struct image *image)
 static bool is_supported(const Elf64_Ehdr *header)
 {
 	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
-	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == EM_X86_64 &&
+	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == ARCH_ELF_MACHINE &&
 	       header->e_phnum != PN_XNUM && (header->e_shnum || !header->e_shoff);
 }
 

@@ -88,7 +88,7 @@ struct image {
 	struct disuse lines_disuse;
 };
 
-/* Takes over fd. Returns NULL if the file is not x86-64 ELF. */
+/* Takes over fd. Returns NULL if the file is not ELF for this CPU. */
 struct image *image_open(int fd, const char *path);
 void image_free(struct image *image);
 

@@ -12,7 +12,8 @@ struct image_set {
 
 void image_set_cleanup(struct image_set *set);
 
-/* Each returns NULL if the file cannot be opened or is not x86-64 ELF. The set owns the image. */
+/* Each returns NULL if the file cannot be opened or is not ELF for this CPU. The set owns the
+ * image. */
 struct image *image_of_mapping(struct image_set *set, pid_t pid,
 			       const struct proc_mapping *mapping);
 /* This one stays open until the set is cleaned up. */

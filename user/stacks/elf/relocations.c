@@ -1,5 +1,7 @@
 #include "stacks/elf/relocations.h"
 
+#include "arch/abi.h"
+
 #define BATCH 4096
 #define MAX_IMPORT_NAME_BYTES 64
 
@@ -9,7 +11,8 @@ static bool read_symbol(const struct image *image, const Elf64_Rela *entry, Elf6
 {
 	uint32_t type = ELF64_R_TYPE(entry->r_info);
 
-	return (type == R_X86_64_64 || type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+	return (type == RELOCATION_ABSOLUTE || type == RELOCATION_JUMP_SLOT ||
+		type == RELOCATION_GLOB_DAT) &&
 	       image_read(image,
 			  image->exported.offset + ELF64_R_SYM(entry->r_info) * sizeof(*symbol),
 			  symbol, sizeof(*symbol));
@@ -19,12 +22,13 @@ static uint64_t target_of(const struct image *image, const Elf64_Rela *entry)
 {
 	Elf64_Sym symbol;
 
-	if (ELF64_R_TYPE(entry->r_info) == R_X86_64_RELATIVE)
+	if (ELF64_R_TYPE(entry->r_info) == RELOCATION_RELATIVE)
 		return entry->r_addend;
 	if (!read_symbol(image, entry, &symbol) || symbol.st_shndx == SHN_UNDEF)
 		return 0;
 	/* In the other kinds, an addend only says where the PLT stub is. */
-	return symbol.st_value + (ELF64_R_TYPE(entry->r_info) == R_X86_64_64 ? entry->r_addend : 0);
+	return symbol.st_value +
+	       (ELF64_R_TYPE(entry->r_info) == RELOCATION_ABSOLUTE ? entry->r_addend : 0);
 }
 
 static void each_entry(const struct image *image, enum section_kind kind, entry_visitor *visit,
@@ -65,7 +69,7 @@ static void visit_import(void *context, const struct image *image, const Elf64_R
 	char name[MAX_IMPORT_NAME_BYTES] = "";
 	Elf64_Sym symbol;
 
-	if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+	if ((type == RELOCATION_JUMP_SLOT || type == RELOCATION_GLOB_DAT) &&
 	    image_read(image, image->exported.offset + ELF64_R_SYM(entry->r_info) * sizeof(symbol),
 		       &symbol, sizeof(symbol)) &&
 	    symbol.st_shndx == SHN_UNDEF &&
@@ -120,7 +124,7 @@ struct slot_binding relocations_binding(const struct image *image, uint64_t slot
 	each_entry(image, SECTION_PLT_RELOCATIONS, match_slot, &entry);
 	if (!entry.r_info)
 		each_entry(image, SECTION_RELOCATIONS, match_slot, &entry);
-	if (ELF64_R_TYPE(entry.r_info) == R_X86_64_IRELATIVE)
+	if (ELF64_R_TYPE(entry.r_info) == RELOCATION_IRELATIVE)
 		return (struct slot_binding){ entry.r_addend, .is_resolver = true };
 	binding.address = target_of(image, &entry);
 	if (read_symbol(image, &entry, &symbol)) {

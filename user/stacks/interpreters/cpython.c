@@ -116,7 +116,7 @@ static void find_loop_parts(struct cpython *python, struct image *image, const s
 	vec_push(&python->loop_parts, loop->address);
 	vec_for_each(target, &targets) {
 		if ((*target >= part.start && *target < part.end) ||
-		    !cfi_find_rule(image, *target, &rule, NULL) || cfi_is_frameless(&rule))
+		    !cfi_find_rule(image, *target, &rule, NULL) || machine_is_frameless(&rule))
 			continue;
 		part = cfi_function_range(image, *target);
 		vec_push(&python->loop_parts, part.start);

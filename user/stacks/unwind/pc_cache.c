@@ -14,14 +14,6 @@
 #define MAX_SHARED_REACH_BYTES 4096
 #define MAX_PROLOGUE_BYTES 256
 
-static const struct unwind_rule frame_pointer_rule = {
-	.flags = RULE_DECODED,
-	.cfa_register = DWARF_FP,
-	.cfa_offset = 16,
-	.return_address = { .base = UNWIND_FROM_CFA, .offset = -8 },
-	.saved[1] = { .base = UNWIND_FROM_CFA, .offset = -16 },
-};
-
 static size_t read_image(void *image, __u64 address, void *buffer, size_t size_bytes)
 {
 	return image_read_code(image, address, buffer, size_bytes);
@@ -178,7 +170,7 @@ static bool keeps_frame_pointer(struct space *space, const struct pc_info *info,
 	if (!info->is_jit)
 		return in_call || info->rule.flags & RULE_NONE;
 	entry = perf_map_find(&space->perf_map, pc);
-	return entry && (in_call || !cfi_is_frameless(&info->rule)) &&
+	return entry && (in_call || !machine_is_frameless(&info->rule)) &&
 	       references_set_up_frame(bytes, read_process(space, entry->start, bytes,
 							   MIN(pc - entry->start, sizeof(bytes))));
 }
@@ -200,7 +192,7 @@ struct pc_info *pc_cache_find(struct space *space, uint64_t pc, bool in_call)
 		*info = info_in_memory(space, mapping, pc, in_call);
 	if (info->rule.flags & (RULE_NONE | RULE_DECODED) &&
 	    keeps_frame_pointer(space, info, pc, in_call))
-		info->rule = frame_pointer_rule;
+		info->rule = machine_frame_pointer_rule();
 	return info;
 }
 

@@ -4,7 +4,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "base/page_set.h"
 #include "stacks/unwind/native_stack.h"
 
 #define MAX_CACHED_STACKS 65536
@@ -33,12 +32,13 @@ static bool read_piece(const struct stack_piece *piece, uint64_t offset, __u64 *
 UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 {
 	const struct stack_copy *copy = memory;
-	uint64_t in_page = address % PAGE_BYTES;
+	uint64_t in_chunk = address % STACK_CHUNK_BYTES;
 
 	return read_piece(&copy->inner, address - copy->start, value) ||
-	       (in_page <= PAGE_BYTES - sizeof(*value) &&
+	       (in_chunk <= STACK_CHUNK_BYTES - sizeof(*value) &&
 		read_piece(&copy->outer,
-			   copy->outer_end - PAGE_BYTES - (address - in_page) + in_page, value));
+			   copy->outer_end - STACK_CHUNK_BYTES - (address - in_chunk) + in_chunk,
+			   value));
 }
 
 static struct stack_copy copy_of(const struct stack_event *event)
@@ -105,7 +105,7 @@ static uint32_t unwind_user(struct space *space, const struct stack_event *event
 	add_unwound(space, event, &native);
 	add_copied(space, event, state, &native);
 	if (event->after_trap && native.result != UNWIND_COMPLETE) {
-		state.pc--;
+		state.pc -= BREAKPOINT_BYTES;
 		add_unwound(space, event, &native);
 		add_copied(space, event, state, &native);
 	}

@@ -1,6 +1,6 @@
 #include "arch/access.h"
 
-#include "arch/decode.h"
+#include "arch/x86_64/decode.h"
 #include "unwind.h"
 
 #define MAX_STEPS 16

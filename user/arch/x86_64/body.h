@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "arch/decode.h"
 #include "arch/placement.h"
+#include "arch/x86_64/decode.h"
 
 #define NO_STEP UINT32_MAX
 

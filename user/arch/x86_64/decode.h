@@ -2,8 +2,9 @@
 #pragma once
 
 #include <Zydis/Zydis.h>
-#include <stdbool.h>
 #include <stdint.h>
+
+#include "arch/abi.h"
 
 #define NO_REGISTER (-1)
 

@@ -1,6 +1,6 @@
-#include "arch/entry_sites.h"
+#include "arch/x86_64/entry_sites.h"
 
-#include "arch/tracking.h"
+#include "arch/x86_64/tracking.h"
 
 #define MAX_ATTEMPTS 32
 #define MAX_WALKED_STEPS 512
@@ -28,14 +28,12 @@ struct walk {
 static bool find_places(const struct tracking *tracking, const struct site_needs *needs,
 			struct frame_places *places)
 {
-	static const int arguments[SITE_ARGUMENTS] = { DWARF_RDI, DWARF_RSI, DWARF_RDX,
-						       DWARF_RCX, DWARF_R8,  DWARF_R9 };
 	bool is_found = tracking_find_first(tracking, DWARF_SP, 8, &places->sp);
 
-	for (size_t i = 0; i < SITE_ARGUMENTS; i++) {
+	for (size_t i = 0; i < ARGUMENT_REGISTERS; i++) {
 		if (needs->argument_bytes[i])
 			is_found &=
-				tracking_find_first(tracking, arguments[i],
+				tracking_find_first(tracking, (int)argument_register(i),
 						    needs->argument_bytes[i], &places->values[i]);
 	}
 	for (uint32_t i = 0; needs->takes_stack_at_entry && i < UNWIND_SAVED_REGISTERS; i++)

@@ -1,6 +1,6 @@
 #include "arch/epilogue.h"
 
-#include "arch/decode.h"
+#include "arch/x86_64/decode.h"
 #include "base/vec.h"
 
 #define MAX_INSTRUCTIONS 100000
@@ -9,7 +9,6 @@
 #define MAX_REALIGNMENTS 8
 #define SHORTCUT_SPACING 64
 #define WINDOW_BYTES 4096
-#define CALLEE_SAVED (1 << DWARF_RBX | 1 << DWARF_FP | 0xf << DWARF_R12)
 
 /*
  * base + offset, or *(base + offset) + addend. A base is a register as it was where the walk began
@@ -179,7 +178,7 @@ static bool simulate(struct path *path, const struct instruction *instruction)
 		pop_into(path, DWARF_FP);
 		return true;
 	case ZYDIS_MNEMONIC_CALL:
-		forget(path, UINT16_MAX ^ (CALLEE_SAVED | 1 << DWARF_SP));
+		forget(path, UINT16_MAX ^ (UNWIND_SAVED_MASK | 1 << DWARF_SP));
 		return true;
 	case ZYDIS_MNEMONIC_MOV:
 		if (reg != NO_REGISTER)

@@ -1,6 +1,6 @@
 #include "arch/calls.h"
 
-#include "arch/decode.h"
+#include "arch/x86_64/decode.h"
 #include "unwind.h"
 
 #define OPCODE_CALL 0xe8
@@ -108,8 +108,6 @@ static void apply(struct constants *constants, const struct instruction *instruc
 /* It reads straight down the code: compilers load constant arguments just before their call. */
 struct call_arguments calls_read_arguments(const uint8_t *bytes, size_t size_bytes)
 {
-	static const int registers[CALL_ARGUMENTS] = { DWARF_RDI, DWARF_RSI, DWARF_RDX,
-						       DWARF_RCX, DWARF_R8,  DWARF_R9 };
 	struct call_arguments arguments = {};
 	struct constants constants = {};
 	struct instruction instruction;
@@ -119,9 +117,9 @@ struct call_arguments calls_read_arguments(const uint8_t *bytes, size_t size_byt
 			break;
 		apply(&constants, &instruction);
 	}
-	for (int i = 0; i < CALL_ARGUMENTS; i++) {
-		arguments.is_constant[i] = constants.known >> registers[i] & 1;
-		arguments.values[i] = constants.values[registers[i]];
+	for (int i = 0; i < ARGUMENT_REGISTERS; i++) {
+		arguments.is_constant[i] = constants.known >> argument_register(i) & 1;
+		arguments.values[i] = constants.values[argument_register(i)];
 	}
 	return arguments;
 }

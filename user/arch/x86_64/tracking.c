@@ -1,15 +1,10 @@
-#include "arch/tracking.h"
+#include "arch/x86_64/tracking.h"
 
 #include "base/util.h"
 
 #define WORD_BYTES 8
 /* The sum of two of these still fits in a value_place. */
 #define MAX_OFFSET (1 << 21)
-
-static const uint8_t slots[UNWIND_REGISTERS] = {
-	SLOT_RAX, SLOT_RDX, SLOT_RCX, SLOT_RBX, SLOT_RSI, SLOT_RDI, SLOT_RBP, SLOT_RSP,
-	SLOT_R8,  SLOT_R9,  SLOT_R10, SLOT_R11, SLOT_R12, SLOT_R13, SLOT_R14, SLOT_R15,
-};
 
 struct tracking tracking_begin(void)
 {
@@ -251,7 +246,7 @@ static bool find_in_register(const struct tracking *tracking, int reg, size_t wi
 		int holder = (reg + i) % UNWIND_REGISTERS;
 
 		if (is_copy(tracking->regs[holder], reg, width_bytes)) {
-			*place = (struct value_place){ VALUE_IN_REGISTER, slots[holder],
+			*place = (struct value_place){ VALUE_IN_REGISTER, register_slot(holder),
 						       -tracking->regs[holder].offset };
 			return true;
 		}
@@ -283,6 +278,6 @@ bool tracking_find_last(const struct tracking *tracking, int reg, size_t width_b
 	struct origin value = tracking->regs[reg];
 
 	*place = (struct value_place){ value.is_loaded ? VALUE_IN_MEMORY : VALUE_IN_REGISTER,
-				       slots[value.reg], value.offset };
+				       register_slot(value.reg), value.offset };
 	return value.width_bytes >= width_bytes;
 }

@@ -1,6 +1,6 @@
 #include "arch/references.h"
 
-#include "arch/decode.h"
+#include "arch/x86_64/decode.h"
 
 static uint64_t target_of(const struct instruction *instruction, uint64_t address,
 			  enum reference_kind kind)

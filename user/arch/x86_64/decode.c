@@ -1,4 +1,4 @@
-#include "arch/decode.h"
+#include "arch/x86_64/decode.h"
 
 #include "unwind.h"
 

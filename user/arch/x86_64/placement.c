@@ -1,7 +1,7 @@
 #include "arch/placement.h"
 
-#include "arch/entry_sites.h"
-#include "arch/tracking.h"
+#include "arch/x86_64/entry_sites.h"
+#include "arch/x86_64/tracking.h"
 #include "base/table.h"
 
 #define MAX_EPILOGUE_STEPS 32
@@ -292,12 +292,12 @@ bool placement_find(const struct function_code *code, probe_site_vec *sites)
 
 struct site_layout placement_of_marker(uint8_t roles)
 {
-	static const uint8_t arguments[SITE_ARGUMENTS] = { SLOT_RDI, SLOT_RSI, SLOT_RDX,
-							   SLOT_RCX, SLOT_R8,  SLOT_R9 };
-	struct site_layout layout = { roles, SITE_ALWAYS,
-				      .entry.sp = { VALUE_IN_REGISTER, SLOT_RSP } };
+	struct site_layout layout = { roles, BRANCH_ALWAYS,
+				      .entry.sp = { VALUE_IN_REGISTER, register_slot(DWARF_SP) } };
 
-	for (size_t i = 0; i < SITE_ARGUMENTS; i++)
-		layout.entry.values[i] = (struct value_place){ VALUE_IN_REGISTER, arguments[i] };
+	for (size_t i = 0; i < ARGUMENT_REGISTERS; i++)
+		layout.entry.values[i] =
+			(struct value_place){ VALUE_IN_REGISTER,
+					      register_slot(argument_register(i)) };
 	return layout;
 }

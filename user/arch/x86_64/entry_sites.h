@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "arch/body.h"
+#include "arch/x86_64/body.h"
 
 struct entry_site {
 	uint32_t step;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "arch/decode.h"
-#include "arch/registers.h"
+#include "arch/x86_64/decode.h"
+#include "sites.h"
 
 #define MAX_SPILLS 24
 

@@ -1,6 +1,4 @@
-#include "arch/body.h"
-
-#include "arch/registers.h"
+#include "arch/x86_64/body.h"
 
 #define MAX_PARTS 64
 #define UNKNOWN_PART_BYTES 16384
@@ -147,7 +145,7 @@ static void decode_part(struct body *body, part_vec *parts, struct part part)
 			.size_bytes = instruction.info.length,
 			.flow = instruction.flow,
 			.condition = instruction.flow == FLOW_BRANCH ? instruction.info.opcode & 15
-								     : SITE_ALWAYS,
+								     : BRANCH_ALWAYS,
 			.is_padding = instruction.info.mnemonic == ZYDIS_MNEMONIC_NOP,
 			.begins_function = part.end && !at,
 			.is_in_hook_zone = (part.has_hook_zone && at < HOOK_ZONE_BYTES) ||

@@ -1,0 +1,101 @@
+#include "arch/machine.h"
+
+#include <asm/prctl.h>
+
+#include "base/util.h"
+
+#define TURNS 50000
+#define CHAINS 12 /* enough to hide the latency of two units */
+
+unsigned int parameters_place(struct parameters *parameters, unsigned int words)
+{
+	if (words <= 2 && parameters->registers + words <= ARGUMENT_REGISTERS) {
+		parameters->registers += words;
+		return parameters->registers - words;
+	}
+	parameters->stack_words += words;
+	return ARGUMENT_REGISTERS + parameters->stack_words - words;
+}
+
+struct unwind_rule machine_frame_pointer_rule(void)
+{
+	return (struct unwind_rule){ .flags = RULE_DECODED,
+				     .cfa_register = DWARF_FP,
+				     .cfa_offset = 16,
+				     .return_address = { .base = UNWIND_FROM_CFA, .offset = -8 },
+				     .saved[1] = { .base = UNWIND_FROM_CFA, .offset = -16 } };
+}
+
+struct unwind_rule machine_fixed_frame_rule(int32_t frame_bytes)
+{
+	return (struct unwind_rule){ .cfa_register = DWARF_SP,
+				     .cfa_offset = frame_bytes + 8,
+				     .return_address = { .base = UNWIND_FROM_CFA, .offset = -8 } };
+}
+
+bool machine_is_frameless(const struct unwind_rule *rule)
+{
+	return rule->cfa_register == DWARF_SP && rule->cfa_offset == 8;
+}
+
+bool machine_sets_thread_pointer(uint64_t number, uint64_t first_argument)
+{
+	return number == __NR_arch_prctl && first_argument == ARCH_SET_FS;
+}
+
+/* As "rax", "eax" or "r8d". */
+static bool parse_register(const char *name, __u8 *slot)
+{
+	static const char *const stems[UNWIND_REGISTERS] = { "ax", "dx", "cx", "bx", "si", "di",
+							     "bp", "sp", "8",  "9",  "10", "11",
+							     "12", "13", "14", "15" };
+
+	for (int number = 0; *name && number < UNWIND_REGISTERS; number++) {
+		if (starts_with(name + 1, stems[number])) {
+			*slot = register_slot(number);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* As "$2", "%ebx" or "112(%rsp)". */
+bool machine_parse_usdt_operand(const char *operand, struct marker_argument *argument)
+{
+	bool is_constant = *operand == '$';
+	char *rest;
+	long offset = strtol(is_constant ? operand + 1 : operand, &rest, 10);
+
+	*argument = (struct marker_argument){ .place = ARGUMENT_CONSTANT, .offset = (__s16)offset };
+	if (is_constant || argument->offset != offset)
+		return argument->offset == offset;
+	if (*operand == '%') {
+		argument->place = ARGUMENT_IN_REGISTER;
+		return parse_register(operand + 1, &argument->slot);
+	}
+	argument->place = ARGUMENT_IN_MEMORY;
+	return starts_with(rest, "(%") && rest[strcspn(rest, ",)")] == ')' &&
+	       parse_register(rest + 2, &argument->slot);
+}
+
+/* The loop is in assembly, so that its speed does not depend on how opscope was compiled. */
+/* clang-format off */
+#define EACH_CHAIN(instruction) ".irp r,0,1,2,3,4,5,6,7,8,9,10,11\n" instruction "\n.endr\n"
+#define LOOP(instruction, last) ({                                                         \
+	uint64_t turns = TURNS;                                                            \
+	__asm__ volatile(EACH_CHAIN("xorps %%xmm\\r, %%xmm\\r") "xorps %%xmm15, %%xmm15\n" \
+			 "1:\n" EACH_CHAIN(instruction) "dec %0\njnz 1b\n" last            \
+			 : "+r"(turns) :                                                   \
+			 : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", \
+			   "xmm8", "xmm9", "xmm10", "xmm11", "xmm15", "cc");               \
+	(uint64_t)TURNS * CHAINS; })
+/* clang-format on */
+
+uint64_t machine_run_arithmetic(void)
+{
+	if (__builtin_cpu_supports("avx512f"))
+		return 2 * 16 * LOOP("vfmadd231ps %%zmm15, %%zmm15, %%zmm\\r", "vzeroupper");
+	if (__builtin_cpu_supports("fma"))
+		return 2 * 8 * LOOP("vfmadd231ps %%ymm15, %%ymm15, %%ymm\\r", "vzeroupper");
+	return 2 * 4 * LOOP("mulps %%xmm15, %%xmm\\r\naddps %%xmm15, %%xmm\\r", "");
+}
