@@ -89,17 +89,17 @@ static void start_recorder(struct agent *agent)
 }
 
 static void take_profile(void *context, const struct profile *profile,
-			 const struct tenancy *tenancy)
+			 const struct container_labels *container)
 {
 	struct agent *agent = context;
 	char *request = agent->settings->push.url
-				? pyroscope_request(profile, tenancy, &agent->settings->push)
+				? pyroscope_request(profile, container, &agent->settings->push)
 				: NULL;
 
-	metrics_add_profile(&agent->metrics, profile, tenancy);
+	metrics_add_profile(&agent->metrics, profile, container);
 	if (request)
 		pusher_add(&agent->pusher, request);
-	if (!*tenancy->container)
+	if (!*container->id)
 		agent->pids.count = 0;
 	agent->known_unix_ns = profile->start_unix_ns + profile->duration_ns;
 	vec_for_each(process, &profile->tasks.processes) {
@@ -150,7 +150,7 @@ static void take_capture(struct agent *agent, const struct rotation_news *news)
 
 	agent->had_oom_kill = false;
 	metrics_begin_capture(&agent->metrics);
-	if (harvest(path, take_profile, agent, &err) != 0) {
+	if (by_container_read(path, take_profile, agent, &err) != 0) {
 		metrics_note(&agent->metrics, FAMILY_UNREAD, 1);
 		agent->say("%s", err.text);
 	}

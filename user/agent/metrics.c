@@ -151,14 +151,14 @@ static void add_tasks(struct metrics *metrics, const struct profile *profile, co
 }
 
 void metrics_add_profile(struct metrics *metrics, const struct profile *profile,
-			 const struct tenancy *tenancy)
+			 const struct container_labels *container)
 {
 	scoped(memory) char *labels =
-		with_label(with_label(with_label(NULL, "container", tenancy->container),
-				      "namespace", tenancy->namespace),
-			   "pod", tenancy->pod);
+		with_label(with_label(with_label(NULL, "container", container->id), "namespace",
+				      container->namespace),
+			   "pod", container->pod);
 
-	if (!*tenancy->container)
+	if (!*container->id)
 		add_quality(metrics, profile);
 	if (!profile->tasks.processes.count)
 		return;

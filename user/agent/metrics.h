@@ -1,7 +1,7 @@
 /* The figures that Prometheus scrapes. Their names are an interface: only add. */
 #pragma once
 
-#include "agent/harvest.h"
+#include "agent/by_container.h"
 
 enum family {
 	FAMILY_CPU,
@@ -43,7 +43,7 @@ void metrics_note(struct metrics *metrics, enum family family, double value);
  * gone. */
 void metrics_begin_capture(struct metrics *metrics);
 void metrics_add_profile(struct metrics *metrics, const struct profile *profile,
-			 const struct tenancy *tenancy);
+			 const struct container_labels *container);
 
 /* In Prometheus's text format. The caller frees it. */
 char *metrics_text(const struct metrics *metrics);

@@ -25,11 +25,11 @@ static void add_label(cJSON *labels, const char *name, const char *value)
 							 { "value", cJSON_CreateString(valid) }));
 }
 
-static cJSON *labels_of(const struct profile *profile, const struct tenancy *tenancy,
+static cJSON *labels_of(const struct profile *profile, const struct container_labels *container,
 			const struct push_settings *settings)
 {
 	const char *host = profile_string(profile, profile->origins.items->host);
-	scoped(memory) char *short_id = xstrndup(tenancy->container, SHORT_ID_LENGTH);
+	scoped(memory) char *short_id = xstrndup(container->id, SHORT_ID_LENGTH);
 	cJSON *labels = cJSON_CreateArray();
 
 	vec_for_each(label, &settings->labels) {
@@ -39,13 +39,13 @@ static cJSON *labels_of(const struct profile *profile, const struct tenancy *ten
 	}
 	add_label(labels, "service_name",
 		  settings->service
-			  ?: (*tenancy->pod ? tenancy->pod
-			      : *short_id   ? short_id
-					    : host));
+			  ?: (*container->pod ? container->pod
+			      : *short_id     ? short_id
+					      : host));
 	add_label(labels, "host", host);
-	add_label(labels, "container", tenancy->container);
-	add_label(labels, "namespace", tenancy->namespace);
-	add_label(labels, "pod", tenancy->pod);
+	add_label(labels, "container", container->id);
+	add_label(labels, "namespace", container->namespace);
+	add_label(labels, "pod", container->pod);
 	/* Else it takes allocations for totals since the start, and subtracts the last. */
 	add_label(labels, "__delta__", "false");
 	return labels;
@@ -81,10 +81,10 @@ static void add_series(cJSON *series, const cJSON *common, const struct profile 
 	cJSON_AddItemToArray(series, JSON_OBJECT({ "labels", labels }, { "samples", samples }));
 }
 
-char *pyroscope_request(const struct profile *profile, const struct tenancy *tenancy,
+char *pyroscope_request(const struct profile *profile, const struct container_labels *container,
 			const struct push_settings *settings)
 {
-	scoped(json) cJSON *labels = labels_of(profile, tenancy, settings);
+	scoped(json) cJSON *labels = labels_of(profile, container, settings);
 	cJSON *series = cJSON_CreateArray();
 	scoped(json) cJSON *request = JSON_OBJECT({ "series", series });
 

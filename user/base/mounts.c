@@ -43,7 +43,7 @@ static void *copy_mount(void *context)
 	return NULL;
 }
 
-void mounts_let_go(int fd, pid_t tid)
+void mounts_unpin(int fd, pid_t tid)
 {
 	scoped(memory) char *namespace_path = string_printf("/proc/%d/ns/mnt", tid);
 	scoped(fd) int mount_namespace = open(namespace_path, O_RDONLY | O_CLOEXEC);

@@ -8,4 +8,4 @@
  * the real one succeeds. The file must be on a mount that this thread of a target can see. If the
  * kernel refuses a copy, as it does of an unbindable mount, the descriptor stays as it is.
  */
-void mounts_let_go(int fd, pid_t tid);
+void mounts_unpin(int fd, pid_t tid);

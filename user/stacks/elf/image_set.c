@@ -54,9 +54,9 @@ static void open_debug_files(struct image *image, pid_t tid, const char *path)
 	dwarf = image->debug ?: image;
 	dwarf->shared_dwarf = debug_file_find_shared(dwarf, root);
 	if (image->debug)
-		mounts_let_go(image->debug->fd, tid);
+		mounts_unpin(image->debug->fd, tid);
 	if (dwarf->shared_dwarf)
-		mounts_let_go(dwarf->shared_dwarf->fd, tid);
+		mounts_unpin(dwarf->shared_dwarf->fd, tid);
 }
 
 static struct image *image_of_handle(struct image_set *set, int handle, pid_t tid, const char *path)
@@ -73,7 +73,7 @@ static struct image *image_of_handle(struct image_set *set, int handle, pid_t ti
 	fresh = image_open(rooted_read_handle(handle), path);
 	if (!fresh)
 		return *known = NULL;
-	mounts_let_go(fresh->fd, tid);
+	mounts_unpin(fresh->fd, tid);
 	if (*known && (*known)->fd < 0 && is_same_file(*known, fresh))
 		image_reopen(*known, fresh);
 	else
