@@ -52,7 +52,7 @@ union torch_sparse_tensor {
 struct reader {
 	__u64 arguments[ARGUMENT_REGISTERS];
 	__u64 sp;
-	struct runtime_offsets offsets;
+	struct recipe_offsets offsets;
 	__u32 operand_flags; /* the recipe's, while its large tensors are to be reported */
 	__u64 hash;
 	/* Of the tensor that is being read. They are too large for the stack. */
@@ -96,13 +96,19 @@ static __always_inline __u8 device_of(const struct reader *reader)
 {
 	__u8 first = reader->tensor.device[0], second = reader->tensor.device[1];
 
-	return reader->offsets.torch_has_own_optional ? second : first;
+	return reader->offsets.of[OFFSET_FLAG_IS_FIRST] ? second : first;
 }
 
 static __always_inline void send_operand(struct reader *reader, __u64 data, __u64 elements)
 {
-	struct operand_event event = { reader->event.head, data, elements, reader->tensor.type,
-				       reader->operand_flags & RECIPE_WRITES_FIRST };
+	struct operand_event event = {
+		.head = reader->event.head,
+		.address = data,
+		.elements = elements,
+		.function = reader->event.function,
+		.type = reader->tensor.type,
+		.is_written = reader->operand_flags & RECIPE_WRITES_FIRST,
+	};
 
 	event.head.type = EVENT_OPERAND;
 	ring_send(&event.head, sizeof(event), RING_FOR_DETAIL);
@@ -114,13 +120,13 @@ static __always_inline __u64 sparse_entries(const struct reader *reader, __u64 i
 	union torch_sparse_tensor sparse;
 	__u64 values;
 
-	bpf_probe_read_user(
-		&sparse, sizeof(sparse),
-		(void *)(impl + reader->offsets.torch_dimensions + sizeof(struct torch_tensor)));
+	bpf_probe_read_user(&sparse, sizeof(sparse),
+			    (void *)(impl + reader->offsets.of[OFFSET_TENSOR_DIMENSIONS] +
+				     sizeof(struct torch_tensor)));
 	values = sparse.coordinate.sparse_dimensions <= TENSOR_MAX_DIMENSIONS
 			 ? sparse.coordinate.values
 			 : sparse.compressed.values;
-	values += reader->offsets.torch_dimensions;
+	values += reader->offsets.of[OFFSET_TENSOR_DIMENSIONS];
 	if ((__u16)read_word(values + __builtin_offsetof(struct torch_tensor, type)) !=
 	    reader->tensor.type)
 		return 0;
@@ -135,11 +141,11 @@ __noinline int reader_load_tensor(struct reader *reader, __u64 impl)
 	struct torch_tensor *tensor;
 	__u64 elements = 1;
 
-	if (!reader || !reader->offsets.torch_dimensions)
+	if (!reader || !reader->offsets.of[OFFSET_TENSOR_DIMENSIONS])
 		return false;
 	tensor = &reader->tensor;
 	if (bpf_probe_read_user(tensor, sizeof(*tensor),
-				(void *)(impl + reader->offsets.torch_dimensions)) ||
+				(void *)(impl + reader->offsets.of[OFFSET_TENSOR_DIMENSIONS])) ||
 	    tensor->dimensions > TENSOR_MAX_DIMENSIONS || tensor->type > TORCH_MAX_TYPE)
 		return false;
 	__builtin_memcpy(reader->sizes, tensor->sizes, sizeof(tensor->sizes));
@@ -227,8 +233,8 @@ __noinline int reader_add_tensor(struct reader *reader, __u64 impl)
 		return 0;
 	}
 	/* A tensor's storage, and a storage's data, both come right after the reference counts. */
-	storage = read_word(impl + reader->offsets.torch_storage);
-	data = storage ? read_word(storage + reader->offsets.torch_storage) : 0;
+	storage = read_word(impl + reader->offsets.of[OFFSET_TENSOR_STORAGE]);
+	data = storage ? read_word(storage + reader->offsets.of[OFFSET_TENSOR_STORAGE]) : 0;
 	if (data && reader->tensor.elements) {
 		reader_add_dense_tensor(reader, impl, data);
 	} else if (!storage && !reader->tensor.elements) {
@@ -247,7 +253,7 @@ __noinline int reader_add_tensor(struct reader *reader, __u64 impl)
 
 static __always_inline void reader_add_optional_tensor(struct reader *reader, __u64 optional)
 {
-	__u64 flag_offset = reader->offsets.torch_has_own_optional ? 0 : 8;
+	__u64 flag_offset = reader->offsets.of[OFFSET_FLAG_IS_FIRST] ? 0 : 8;
 
 	if ((__u8)read_word(optional + flag_offset))
 		reader_add_tensor(reader, read_word(optional + 8 - flag_offset));
@@ -291,9 +297,9 @@ __noinline int reader_add_ggml_tensor(struct reader *reader, __u64 address)
 
 static __always_inline void reader_add_ggml_tensors(struct reader *reader, __u64 node)
 {
-	__u64 name = node + reader->offsets.ggml_name, sources[GGML_READ_TENSORS - 1];
+	__u64 name = node + reader->offsets.of[OFFSET_GGML_NAME], sources[GGML_READ_TENSORS - 1];
 
-	if (!reader->offsets.ggml_name)
+	if (!reader->offsets.of[OFFSET_GGML_NAME])
 		return;
 	reader_add_text(reader, name);
 	reader_add_ggml_tensor(reader, node);

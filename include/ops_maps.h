@@ -34,19 +34,11 @@ enum ops_mode {
 	OPS_BETWEEN_WINDOWS,
 };
 
-/* Where this process's builds of the runtimes keep things. 0 is unknown. */
-struct runtime_offsets {
-	__u16 torch_dimensions;
-	__u8 torch_storage;
-	__u8 torch_has_own_optional; /* c10::optional has its flag first, and std::optional last */
-	__u16 ggml_name;
-};
-
 struct ops_state {
 	__u32 generation;
 	__u32 mode;
 	__u32 windows_ended; /* how many have ended */
-	struct runtime_offsets offsets;
+	struct recipe_offsets offsets;
 	/* The mode becomes next_mode at a call of the operator with this name key, so that windows
 	 * are whole steps. */
 	__u32 next_mode;
@@ -105,6 +97,7 @@ struct operand_event {
 	struct event head;
 	__u64 address;
 	__u64 elements;
-	__u32 type;
-	__u32 is_written;
+	__u32 function;
+	__u16 type; /* as the function's runtime numbers them */
+	__u16 is_written;
 };

@@ -73,6 +73,19 @@ struct recipe {
 	struct recipe_step steps[RECIPE_MAX_STEPS];
 };
 
+/* What some read kinds need to know of a process's build of their runtime. */
+enum recipe_offset {
+	OFFSET_TENSOR_DIMENSIONS, /* these three are for READ_TENSOR and its like */
+	OFFSET_TENSOR_STORAGE,
+	OFFSET_FLAG_IS_FIRST, /* 1 for c10::optional; std::optional has its flag last */
+	OFFSET_GGML_NAME,
+	RECIPE_OFFSETS,
+};
+
+struct recipe_offsets {
+	__u16 of[RECIPE_OFFSETS]; /* 0 is unknown */
+};
+
 enum tensor_state {
 	TENSOR_UNREADABLE,
 	TENSOR_ABSENT,

@@ -58,11 +58,11 @@ static void find_probes(struct image *image)
 	allocator_find_tensors(image, &allocators);
 	usdt_each(image, "opscope", take_site, image);
 	symbols_each(image, &image->all, place, &(struct visit){ image });
-	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
-		(*runtime)->each_operator(image, take_operator, NULL);
-		if ((*runtime)->learn)
-			(*runtime)->learn(image, &facts);
-	}
+	for (size_t i = 0; runtimes[i]; i++)
+		runtimes[i]->each_operator(image, take_operator, NULL);
+	runtime_facts_learn(
+		&facts, &(struct space){ .mappings = { .items = &(struct mapping){ .image = image },
+						       .count = 1 } });
 }
 
 size_t fuzz_elf(const uint8_t *bytes, size_t size_bytes)

@@ -13,6 +13,8 @@
 #define HEAP_ADDRESS (3ULL << 44)
 #define HEAP_BYTES (64 << 10)
 
+extern const struct runtime blas_runtime, ggml_runtime;
+
 static void add_busy(void *total, const char *engine, uint64_t busy_ns, uint64_t measured_ns)
 {
 	*(size_t *)total += strlen(engine);
@@ -113,26 +115,24 @@ static size_t as_call(const uint8_t *bytes, size_t size_bytes)
 		struct recipe recipe;
 		__u64 words[RECIPE_MAX_WORDS];
 	} read = {};
+	scoped(runtime_facts) struct runtime_facts facts = {};
 	size_t described = 0;
 
 	memcpy(&read, bytes, MIN(size_bytes, sizeof(read)));
-	for (const struct runtime *const *runtime =
-		     (const struct runtime *[]){ &torch_runtime, &torch_scopes_runtime,
-						 &ggml_runtime, &onednn_runtime,
-						 &onnxruntime_runtime, &annotations_runtime, NULL };
-	     *runtime; runtime++) {
-		struct call_words call = { read.words,
-					   read.words + MIN(size_bytes / 8, RECIPE_MAX_WORDS),
-					   false,
-					   &read.recipe,
-					   *runtime == &ggml_runtime
-						   ? &(int){ (int)(size_bytes % 4) }
-						   : NULL,
-					   &(struct runtime_facts){},
-					   &(struct space){} };
+	for (size_t i = 0; runtimes[i]; i++) {
+		struct call_words call = {
+			.next = read.words,
+			.end = read.words + MIN(size_bytes / 8, RECIPE_MAX_WORDS),
+			.recipe = &read.recipe,
+			.detail = runtimes[i] == &ggml_runtime ? &(int){ (int)(size_bytes % 4) }
+							       : NULL,
+			.space = &(struct space){},
+		};
 		struct description description = {};
 
-		(*runtime)->describe(&call, &description);
+		/* BLAS needs a detail from its own table. */
+		if (runtimes[i] != &blas_runtime)
+			runtime_describe(runtimes[i], &facts, &call, &description);
 		described += description.name || description.shape;
 		free(description.name);
 		free(description.shape);

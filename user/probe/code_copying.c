@@ -177,17 +177,9 @@ static bool can_remap(const struct image *image)
 
 static enum code_copying find_marker(const struct image *image)
 {
-	const struct section *constants = &image->sections[SECTION_CONSTANTS];
-	size_t size_bytes = MIN(constants->size_bytes, IMAGE_MAX_SECTION_BYTES);
-	scoped(memory) char *bytes = xmalloc(size_bytes);
-
-	if (!image_read(image, constants->offset, bytes, size_bytes))
-		return COPYING_NONE;
 	for (size_t i = 0; i < ARRAY_SIZE(markers); i++) {
-		size_t length = strlen(markers[i].variable);
-		scoped(memory) char *name = xstrndup(markers[i].variable, length - 1);
-
-		if (memmem(bytes, size_bytes, name, length))
+		if (image_find_constant(image, markers[i].variable,
+					strlen(markers[i].variable) - 1))
 			return markers[i].copying;
 	}
 	return COPYING_NONE;

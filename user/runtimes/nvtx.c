@@ -28,6 +28,9 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 				     visit, context);
 }
 
-const struct runtime nvtx_runtime = { .each_operator = each_operator,
-				      .describe = runtime_describe_named,
-				      .may_use_hook_zone = true };
+const struct runtime nvtx_runtime = {
+	.each_operator = each_operator,
+	.describe = runtime_describe_named,
+	.forwards_to_injected = true,
+	.may_use_hook_zone = true,
+};

@@ -33,21 +33,11 @@ static uint64_t read_plain_word(const struct image *image, uint64_t address)
 
 static uint64_t find_class_name(const struct image *image)
 {
-	const struct section *constants = &image->sections[SECTION_CONSTANTS];
-	size_t size_bytes = MIN(constants->size_bytes, IMAGE_MAX_SECTION_BYTES);
-	scoped(memory) char *bytes = xmalloc(size_bytes);
-
-	if (!image_read(image, constants->offset, bytes, size_bytes))
-		return 0;
 	/* The name of a pointer to it, or of a template of it, can end the same way. */
-	for (const char *at = bytes + 1;
-	     size_bytes &&
-	     (at = memmem(at, bytes + size_bytes - at, KERNEL_CLASS, sizeof(KERNEL_CLASS)));
-	     at++) {
-		if (!at[-1])
-			return constants->address + (at - bytes);
-	}
-	return 0;
+	static const char whole_name[] = "\0" KERNEL_CLASS;
+	uint64_t address = image_find_constant(image, whole_name, sizeof(whole_name));
+
+	return address ? address + 1 : 0;
 }
 
 /* Its name is mangled, and no relocation but a type_info's leads to such a text from its second

@@ -1,8 +1,14 @@
 #include "runtimes/runtime.h"
 
+#define RULES(name)
+#define PROBES(name) extern const struct runtime name##_runtime;
+#include "runtimes/list.def"
+#undef PROBES
+
 const struct runtime *const runtimes[] = {
-	&torch_runtime,	      &torch_scopes_runtime, &ggml_runtime, &blas_runtime, &onednn_runtime,
-	&onnxruntime_runtime, &annotations_runtime,  &nvtx_runtime, NULL,
+#define PROBES(name) &name##_runtime,
+#include "runtimes/list.def"
+	NULL,
 };
 
 uint64_t call_take(struct call_words *call)
@@ -67,12 +73,55 @@ void runtime_describe_named(struct call_words *call, struct description *descrip
 
 bool runtime_is_large(const struct image *image)
 {
-	return starts_with(image->name, "libtorch_cpu");
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
+		if ((*runtime)->large_library &&
+		    starts_with(image->name, (*runtime)->large_library))
+			return true;
+	}
+	return false;
+}
+
+static void *state_of(struct runtime_facts *facts, const struct runtime *runtime)
+{
+	return table_get_bytes(&facts->states, &runtime, sizeof(void *), runtime->state_bytes);
+}
+
+static void learn_from(struct runtime_facts *facts, struct image *image)
+{
+	for (size_t i = 0; runtimes[i]; i++) {
+		const struct runtime *runtime = runtimes[i];
+
+		if (runtime->learn &&
+		    runtime->learn(image, state_of(facts, runtime), &facts->offsets))
+			facts->counts_back_ends |= runtime->counts_back_ends;
+	}
+}
+
+void runtime_facts_learn(struct runtime_facts *facts, const struct space *space)
+{
+	vec_for_each(mapping, &space->mappings) {
+		if (!mapping->image || table_find(&facts->images, &mapping->image))
+			continue;
+		table_get(&facts->images, &mapping->image, bool);
+		learn_from(facts, mapping->image);
+	}
 }
 
 void runtime_facts_cleanup(struct runtime_facts *facts)
 {
-	vec_for_each(name, &facts->ggml_ops)
-		free(*name);
-	vec_free(&facts->ggml_ops);
+	for (size_t i = 0; runtimes[i]; i++) {
+		if (runtimes[i]->free_state)
+			runtimes[i]->free_state(state_of(facts, runtimes[i]));
+	}
+	table_clear(&facts->states);
+	table_clear(&facts->images);
+}
+
+void runtime_describe(const struct runtime *runtime, struct runtime_facts *facts,
+		      struct call_words *call, struct description *description)
+{
+	if (!runtime || !runtime->describe)
+		return;
+	call->state = state_of(facts, runtime);
+	runtime->describe(call, description);
 }

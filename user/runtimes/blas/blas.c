@@ -40,7 +40,7 @@ static void offer(struct image *image, const struct routine *routine, bool is_fo
 					      .recipe.flags =
 						      RECIPE_IS_LIBRARY | RECIPE_HIDES_LIBRARIES };
 
-	function.traits = is_fortran ? OPERATOR_SERVES_TORCH : 0;
+	function.traits = is_fortran ? OPERATOR_IS_BACK_END : 0;
 	for (unsigned int i = 0; i < routine->sizes; i++)
 		function.recipe.steps[i] =
 			(struct recipe_step){ is_fortran ? READ_INT_AT : READ_INT,

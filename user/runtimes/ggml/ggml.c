@@ -58,7 +58,11 @@ static const struct {
 	{ "DUP", 0 },	   { FUSED_OP, 4 },
 };
 
-struct tensor {
+struct ggml_state {
+	vec(char *) op_names; /* by enum ggml_op */
+};
+
+struct ggml_tensor {
 	uint64_t type;
 	__u64 sizes[4]; /* innermost first; all 0 if there is none */
 };
@@ -141,42 +145,53 @@ static uint64_t reference_of(const struct image *image, const char *name, enum r
 }
 
 /* An operator's number is only its place in a list, so the names come from the library itself. */
-static void learn(struct image *image, struct runtime_facts *facts)
+static bool learn(struct image *image, void *state, struct recipe_offsets *offsets)
 {
 	uint64_t table = reference_of(image, "ggml_op_name", REFERENCE_POINTER);
 	scoped(vec) relocation_vec relocations = {};
+	struct ggml_state *ggml = state;
 
-	if (!table || facts->ggml_ops.count)
-		return;
+	if (!table || ggml->op_names.count)
+		return table != 0;
 	relocations = relocations_read(image);
 	for (uint64_t name;
-	     facts->ggml_ops.count < MAX_OPS &&
-	     (name = relocations_find(&relocations, table + facts->ggml_ops.count * 8));)
-		vec_push(&facts->ggml_ops, image_read_text(image, name));
-	facts->offsets.ggml_name = reference_of(image, "ggml_get_name", REFERENCE_FIELD);
+	     ggml->op_names.count < MAX_OPS &&
+	     (name = relocations_find(&relocations, table + ggml->op_names.count * 8));)
+		vec_push(&ggml->op_names, image_read_text(image, name));
+	offsets->of[OFFSET_GGML_NAME] = reference_of(image, "ggml_get_name", REFERENCE_FIELD);
+	return true;
 }
 
-static uint64_t elements_of(const struct tensor *tensor)
+static void free_state(void *state)
+{
+	struct ggml_state *ggml = state;
+
+	vec_for_each(name, &ggml->op_names)
+		free(*name);
+	vec_free(&ggml->op_names);
+}
+
+static uint64_t elements_of(const struct ggml_tensor *tensor)
 {
 	return tensor->sizes[0] * tensor->sizes[1] * tensor->sizes[2] * tensor->sizes[3];
 }
 
-static bool is_known(const struct tensor *tensor)
+static bool is_known(const struct ggml_tensor *tensor)
 {
 	return tensor->type < ARRAY_SIZE(types) && types[tensor->type].name;
 }
 
-static uint64_t bytes_of(const struct tensor *tensor)
+static uint64_t bytes_of(const struct ggml_tensor *tensor)
 {
 	return elements_of(tensor) / types[tensor->type].elements * types[tensor->type].bytes;
 }
 
 /* tensors[0] is the result. */
-static void count_work(const char *op, const struct tensor *tensors,
+static void count_work(const char *op, const struct ggml_tensor *tensors,
 		       struct description *description)
 {
-	const struct tensor *result = tensors, *first = tensors + 1, *second = tensors + 2,
-			    *third = tensors + 3, *fourth = tensors + 4;
+	const struct ggml_tensor *result = tensors, *first = tensors + 1, *second = tensors + 2,
+				 *third = tensors + 3, *fourth = tensors + 4;
 
 	if (strcmp(op, "MUL_MAT") == 0 || strcmp(op, "MUL_MAT_ID") == 0) {
 		description->work =
@@ -208,12 +223,13 @@ static void count_work(const char *op, const struct tensor *tensors,
 static void describe_node(struct call_words *call, bool is_fused, struct description *description)
 {
 	uint64_t number = call_take(call);
-	struct tensor tensors[GGML_READ_TENSORS];
-	bool is_sound = number < call->facts->ggml_ops.count;
+	struct ggml_tensor tensors[GGML_READ_TENSORS];
+	const struct ggml_state *ggml = call->state;
+	bool is_sound = number < ggml->op_names.count;
 	const char *op = NULL;
 
 	if (is_sound) {
-		op = is_fused ? FUSED_OP : call->facts->ggml_ops.items[number];
+		op = is_fused ? FUSED_OP : ggml->op_names.items[number];
 		description->name = concat("ggml::", op, NULL);
 	}
 	description->label = call_take_text(call);
@@ -264,7 +280,19 @@ static void describe(struct call_words *call, struct description *description)
 		description_add_tensor(description, "tokens", &(__u64){ description->tokens }, 1);
 }
 
-const struct runtime ggml_runtime = { .each_operator = each_operator,
-				      .describe = describe,
-				      .learn = learn,
-				      .may_use_hook_zone = true };
+static const struct tensor_allocator allocators[] = {
+	{ "ggml_aligned_malloc", CALL_MALLOC, .static_program = "llama" },
+	/* This one is a single jump to free(). */
+	{ "ggml_aligned_free", CALL_FREE, .may_use_hook_zone = true, .static_program = "llama" },
+	{},
+};
+
+const struct runtime ggml_runtime = {
+	.each_operator = each_operator,
+	.learn = learn,
+	.state_bytes = sizeof(struct ggml_state),
+	.free_state = free_state,
+	.describe = describe,
+	.allocators = allocators,
+	.may_use_hook_zone = true,
+};

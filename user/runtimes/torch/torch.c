@@ -9,7 +9,7 @@
 #define CALL_SUFFIX "4callE"
 #define NAMESPACE "aten::"
 #define NAME_MAX_BYTES 128
-#define WINDOW_BYTES (1 << 20)
+
 #define MAX_ACCESSOR_BYTES 512
 #define DIMENSIONS_TO_ELEMENTS 96
 /* Four members lie between them, of which the last has had one word or two. */
@@ -69,6 +69,10 @@ static const struct parameter_type {
 	{ "SymInt", 1, .number = READ_INT_AT },
 };
 
+struct torch_state {
+	bool reads_tensors; /* all of the offsets that this needs are known */
+};
+
 struct scan {
 	struct table names; /* every "aten::NAME" among the library's strings, without "aten::" */
 	bool has_own_optional;
@@ -76,7 +80,8 @@ struct scan {
 	void *context;
 };
 
-static void add_names(struct table *names, const char *window, size_t size_bytes)
+/* A symbol joins the name and the overload with "_", and only the names can tell them apart. */
+static bool add_names(void *names, const char *window, size_t size_bytes, uint64_t address)
 {
 	const char *end = window + size_bytes;
 
@@ -88,21 +93,7 @@ static void add_names(struct table *names, const char *window, size_t size_bytes
 		if (at < end && !*at)
 			table_get_bytes(names, name, at - name, 0);
 	}
-}
-
-/* A symbol joins the name and the overload with "_", and only the names can tell them apart. */
-static void read_names(const struct image *image, struct table *names)
-{
-	uint64_t size_bytes =
-		MIN(image->sections[SECTION_CONSTANTS].size_bytes, IMAGE_MAX_SECTION_BYTES);
-	scoped(memory) char *window = xmalloc(WINDOW_BYTES);
-
-	for (uint64_t done = 0; done < size_bytes; done += WINDOW_BYTES - NAME_MAX_BYTES) {
-		ssize_t got = pread(image->fd, window, MIN(WINDOW_BYTES, size_bytes - done),
-				    (off_t)(image->sections[SECTION_CONSTANTS].offset + done));
-
-		add_names(names, window, MAX(got, 0));
-	}
+	return false;
 }
 
 /* The longest name that leaves nothing or "_OVERLOAD": add__Tensor is add_, add_Tensor is add. */
@@ -254,9 +245,9 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 {
 	struct scan scan = { .visit = visit, .context = context };
 
-	if (!starts_with(image->name, "libtorch_cpu"))
+	if (!starts_with(image->name, TORCH_LIBRARY))
 		return;
-	read_names(image, &scan.names);
+	image_scan_constants(image, add_names, &scan.names);
 	symbols_each(image, &image->exported, note_own_optional, &scan);
 	symbols_each(image, &image->exported, try_symbol, &scan);
 	table_clear(&scan.names);
@@ -299,23 +290,25 @@ static uint16_t find_dimensions(const struct image *image, uint64_t storage)
 }
 
 /* The offsets stay 0, and no tensor is read, unless all of them are known. */
-static void learn(struct image *image, struct runtime_facts *facts)
+static bool learn(struct image *image, void *state, struct recipe_offsets *offsets)
 {
 	scoped(vec) address_vec storage =
 		fields_read_by(image, "_ZNK3c1010TensorImpl11has_storageEv");
+	struct torch_state *torch = state;
 	struct symbol symbol;
 	bool has_own_optional;
 
 	if (!symbols_find_export(image, "_ZNK3c1010TensorImpl10dim_customEv", &symbol))
-		return;
-	facts->has_torch = true;
+		return false;
 	has_own_optional = symbols_find_export(image, TAKES_OWN_OPTIONAL, &symbol);
-	if (facts->offsets.torch_dimensions || storage.count != 1 || storage.items[0] > UINT8_MAX ||
+	if (torch->reads_tensors || storage.count != 1 || storage.items[0] > UINT8_MAX ||
 	    (has_own_optional && !symbols_find_export(image, PRINTS_FLOAT8, &symbol)))
-		return;
-	facts->offsets.torch_dimensions = find_dimensions(image, storage.items[0]);
-	facts->offsets.torch_storage = storage.items[0];
-	facts->offsets.torch_has_own_optional = has_own_optional;
+		return true;
+	offsets->of[OFFSET_TENSOR_DIMENSIONS] = find_dimensions(image, storage.items[0]);
+	offsets->of[OFFSET_TENSOR_STORAGE] = storage.items[0];
+	offsets->of[OFFSET_FLAG_IS_FIRST] = has_own_optional;
+	torch->reads_tensors = offsets->of[OFFSET_TENSOR_DIMENSIONS] != 0;
+	return true;
 }
 
 /* The names are mangled, as RTTI has them. */
@@ -402,6 +395,7 @@ static bool take_inputs(struct call_words *call, struct torch_inputs *inputs,
 static void describe(struct call_words *call, struct description *description)
 {
 	const struct torch_formula *formula = call->detail;
+	const struct torch_state *torch = call->state;
 	struct torch_inputs inputs = {};
 	bool is_read = take_inputs(call, &inputs, description);
 
@@ -413,7 +407,7 @@ static void describe(struct call_words *call, struct description *description)
 		return;
 	if (!formula->count)
 		description->work = formula->work;
-	else if (!call->facts->offsets.torch_dimensions)
+	else if (!torch->reads_tensors)
 		description->work = WORK_UNSUPPORTED;
 	else if (!is_read)
 		description->work = WORK_UNREADABLE;
@@ -421,9 +415,21 @@ static void describe(struct call_words *call, struct description *description)
 		description->work = torch_formula_apply(formula, &inputs, description);
 }
 
+/* PyTorch tells its memory reporter of each block, whether or not anything is listening. */
+static const struct tensor_allocator allocators[] = {
+	{ "_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm", CALL_BLOCK_METHOD },
+	{ "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv", CALL_FREE_METHOD },
+	{},
+};
+
 const struct runtime torch_runtime = {
 	.each_operator = each_operator,
-	.describe = describe,
 	.learn = learn,
+	.state_bytes = sizeof(struct torch_state),
+	.describe = describe,
+	.element_bytes = torch_type_bytes,
+	.allocators = allocators,
+	.large_library = TORCH_LIBRARY,
+	.counts_back_ends = true,
 	.gate = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
 };

@@ -1,7 +1,7 @@
 /* What PyTorch's operators run within: the autograd engine's nodes, and record_function's labels.
  */
 
-#include "runtimes/runtime.h"
+#include "runtimes/torch/torch_work.h"
 #include "stacks/elf/demangle.h"
 
 #define EVALUATE                                                                             \
@@ -37,7 +37,7 @@ static void offer_labels(struct image *image, operator_visitor *visit, void *con
 	struct operator_function leave = { enter.name, .placing = PLACE_ENTRY,
 					   .recipe = { ACTION_SCOPE_END } };
 
-	if (starts_with(image->name, "libtorch_cpu"))
+	if (starts_with(image->name, TORCH_LIBRARY))
 		symbols_each(image, &image->exported, take_enter, &enter.symbol);
 	if (!enter.symbol.address)
 		return;

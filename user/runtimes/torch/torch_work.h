@@ -3,6 +3,7 @@
 
 #include "runtimes/runtime.h"
 
+#define TORCH_LIBRARY "libtorch_cpu"
 #define TORCH_MAX_TENSORS 12
 #define TORCH_MAX_NUMBERS 20
 

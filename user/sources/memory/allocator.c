@@ -1,6 +1,6 @@
 #include "sources/memory/allocator.h"
 
-#define MAX_CONSTANTS_BYTES (64 << 20)
+#include "runtimes/runtime.h"
 
 struct entry_point {
 	const char *name;
@@ -117,17 +117,27 @@ static void note_landmark(void *context, const struct symbol *symbol)
 	}
 }
 
-static void add_function(allocator_function_vec *functions, const struct symbol *symbol,
-			 struct entry_point point)
+static void add_function(allocator_function_vec *functions, struct allocator_function function)
 {
 	vec_for_each(alias, functions) {
+		if (alias->symbol.address != function.symbol.address)
+			continue;
 		/* If new is another name for malloc, it may throw under either. */
-		if (alias->symbol.address == symbol->address && point.call == CALL_NEW)
+		if (function.call == CALL_NEW)
 			alias->call = CALL_NEW;
-		if (alias->symbol.address == symbol->address)
-			return;
+		return;
 	}
-	vec_push(functions, { *symbol, point.call })->symbol.name = point.name;
+	vec_push(functions, function);
+}
+
+/* The symbol's own name lasts only for the visit. */
+static void add_symbol(struct scan *scan, const struct symbol *symbol, const char *name,
+		       enum pool_call call)
+{
+	struct allocator_function function = { *symbol, call };
+
+	function.symbol.name = name;
+	add_function(scan->functions, function);
 }
 
 static void try_entry_points(struct scan *scan, const struct symbol *symbol,
@@ -136,7 +146,7 @@ static void try_entry_points(struct scan *scan, const struct symbol *symbol,
 	for (; points && points->name; points++) {
 		if (has_prefix_and(symbol->name, scan->prefix, points->name) ||
 		    (scan->has_malloc && strcmp(symbol->name, points->name) == 0))
-			add_function(scan->functions, symbol, *points);
+			add_symbol(scan, symbol, points->name, points->call);
 	}
 }
 
@@ -149,12 +159,10 @@ static void try_operators(struct scan *scan, const struct symbol *symbol)
 	if (strchr(name, '.'))
 		return;
 	if ((starts_with(name, "_Znwm") || starts_with(name, "_Znam")) && name[5] != 'P')
-		add_function(scan->functions, symbol,
-			     (struct entry_point){ "new", strstr(name, "nothrow") ? CALL_MALLOC
-										  : CALL_NEW });
+		add_symbol(scan, symbol, "new", strstr(name, "nothrow") ? CALL_MALLOC : CALL_NEW);
 	else if ((starts_with(name, "_ZdlPv") || starts_with(name, "_ZdaPv")) &&
 		 strcmp(name + 6, "S_") != 0)
-		add_function(scan->functions, symbol, (struct entry_point){ "delete", CALL_FREE });
+		add_symbol(scan, symbol, "delete", CALL_FREE);
 }
 
 static void try_symbol(void *context, const struct symbol *symbol)
@@ -171,14 +179,8 @@ static void try_symbol(void *context, const struct symbol *symbol)
 
 static bool has_allocator_message(const struct image *image)
 {
-	const struct section *constants = &image->sections[SECTION_CONSTANTS];
-	size_t size_bytes = MIN(constants->size_bytes, MAX_CONSTANTS_BYTES);
-	scoped(memory) char *bytes = xmalloc(size_bytes);
-
-	if (!image_read(image, constants->offset, bytes, size_bytes))
-		return false;
 	for (const struct known_allocator *known = known_allocators; known->message; known++) {
-		if (memmem(bytes, size_bytes, known->message, strlen(known->message)))
+		if (image_find_constant(image, known->message, strlen(known->message)))
 			return true;
 	}
 	return false;
@@ -221,25 +223,24 @@ enum allocator_kind allocator_find_heap(const struct image *image,
 		       : 0;
 }
 
+static void find_tensor_allocator(const struct image *image, const struct tensor_allocator *known,
+				  allocator_function_vec *functions)
+{
+	bool may_be_hidden = known->static_program && image->has_loader &&
+			     strstr(image->name, known->static_program);
+	struct allocator_function function = { .call = known->call,
+					       .may_use_hook_zone = known->may_use_hook_zone };
+
+	if (symbols_find_export(image, known->symbol, &function.symbol) ||
+	    (may_be_hidden && symbols_find_local(image, known->symbol, &function.symbol)))
+		add_function(functions, function);
+}
+
 void allocator_find_tensors(const struct image *image, allocator_function_vec *functions)
 {
-	/* PyTorch tells its memory reporter of each block, whether or not anything is listening. */
-	static const struct entry_point points[] = {
-		{ "_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm", CALL_BLOCK_METHOD },
-		{ "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv", CALL_FREE_METHOD },
-		{ "ggml_aligned_malloc", CALL_MALLOC },
-		{ "ggml_aligned_free", CALL_FREE },
-	};
-	struct symbol symbol;
-
-	for (size_t i = 0; i < ARRAY_SIZE(points); i++) {
-		if (symbols_find_export(image, points[i].name, &symbol) ||
-		    (strstr(image->name, "llama") && image->has_loader &&
-		     symbols_find_local(image, points[i].name, &symbol)))
-			add_function(functions, &symbol, points[i]);
+	for (size_t i = 0; runtimes[i]; i++) {
+		for (const struct tensor_allocator *known = runtimes[i]->allocators;
+		     known && known->symbol; known++)
+			find_tensor_allocator(image, known, functions);
 	}
-	/* ggml frees with a single jump to free(). */
-	vec_for_each(function, functions)
-		function->may_use_hook_zone =
-			strcmp(function->symbol.name, "ggml_aligned_free") == 0;
 }

@@ -2,7 +2,6 @@
  */
 #include <errno.h>
 
-#include "runtimes/torch/torch_work.h"
 #include "sources/memory/large_blocks.h"
 #include "sources/operators/ops_process.h"
 
@@ -101,25 +100,14 @@ static void link_image(struct ops_source *ops, struct ops_process *traced, struc
 		source_set_idle(&ops->base, NULL);
 }
 
-/* From all of its files, as one library's operators can need what another says. */
 static void learn_runtimes(struct ops_source *ops, struct ops_process *traced)
 {
-	bool had_torch = traced->facts.has_torch;
+	bool counted_back_ends = traced->facts.counts_back_ends;
 
-	vec_for_each(mapping, &traced->process->space.mappings) {
-		bool *is_learnt =
-			mapping->image ? table_get(&traced->learnt, &mapping->image, bool) : NULL;
-
-		for (size_t i = 0; is_learnt && !*is_learnt && runtimes[i]; i++) {
-			if (runtimes[i]->learn)
-				runtimes[i]->learn(mapping->image, &traced->facts);
-		}
-		if (is_learnt)
-			*is_learnt = true;
-	}
+	runtime_facts_learn(&traced->facts, &traced->process->space);
 	if (traced->account)
 		traced->account->offsets = traced->facts.offsets;
-	if (traced->facts.has_torch && !had_torch && traced->links.count)
+	if (traced->facts.counts_back_ends && !counted_back_ends && traced->links.count)
 		ops_process_relink(&ops->prober, traced);
 }
 
@@ -253,7 +241,6 @@ static void forget_traced(struct ops_source *ops, struct ops_process *traced)
 		vec_push(&ops->returned_accounts, traced->account - ops->prober.accounts);
 	}
 	table_clear(&traced->moved);
-	table_clear(&traced->learnt);
 	vec_free(&traced->scales);
 	runtime_facts_cleanup(&traced->facts);
 	table_remove(&ops->traced, traced);
@@ -262,7 +249,7 @@ static void forget_traced(struct ops_source *ops, struct ops_process *traced)
 static void add_node(struct ops_source *ops, struct process *process,
 		     const struct node_event *event)
 {
-	const struct ops_process *traced = find_traced(ops, process);
+	struct ops_process *traced = find_traced(ops, process);
 	const uint32_t *scale = table_find(
 		&traced->moved, &ops->prober.planner.functions.items[event->function].unit);
 
@@ -270,8 +257,12 @@ static void add_node(struct ops_source *ops, struct process *process,
 			    event->is_windowed && scale ? *scale : 0);
 }
 
-static void note_operand(struct process *process, const struct operand_event *event)
+static void note_operand(struct ops_source *ops, struct process *process,
+			 const struct operand_event *event)
 {
+	const struct runtime *runtime =
+		ops->prober.planner.functions.items[event->function].runtime;
+
 	for (int i = 0; i < TRACED_POOLS; i++) {
 		struct large_block *block =
 			large_blocks_access(&process->memory.pools[i].large, event->address,
@@ -281,7 +272,7 @@ static void note_operand(struct process *process, const struct operand_event *ev
 		if (block)
 			*(event->is_written ? &block->record.usage.written_bytes
 					    : &block->record.usage.read_bytes) +=
-				MIN(event->elements * torch_type_bytes(event->type),
+				MIN(event->elements * runtime->element_bytes(event->type),
 				    block->end - block->start);
 	}
 }
@@ -295,7 +286,7 @@ static void ops_consume(struct source *source, struct process *process, const st
 	} else if (event->type == EVENT_OP_NODE) {
 		add_node(ops, process, (const void *)event);
 	} else if (event->type == EVENT_OPERAND) {
-		note_operand(process, (const void *)event);
+		note_operand(ops, process, (const void *)event);
 	} else if (event->type == EVENT_EXIT) {
 		struct ops_process *traced = find_traced(ops, process);
 

@@ -56,25 +56,21 @@ static uint32_t take_string(struct ops_ledger *ledger, char *text)
 }
 
 void ops_ledger_add_node(struct ops_ledger *ledger, const struct process *process,
-			 const struct runtime_facts *facts, const struct node_event *event,
+			 struct runtime_facts *facts, const struct node_event *event,
 			 uint32_t scale)
 {
 	const struct probed_function *function = &ledger->planner->functions.items[event->function];
 	const struct node *parent = table_find(&ledger->nodes, &event->parent);
 	struct node *node = table_get(&ledger->nodes, &event->node, struct node);
-	struct call_words call = { event->words,
-				   event->words + event->word_count,
+	struct call_words call = { event->words, event->words + event->word_count,
 				   .recipe = &ledger->planner->recipes[function->recipe],
-				   .detail = function->detail,
-				   .facts = facts,
-				   .space = &process->space };
+				   .detail = function->detail, .space = &process->space };
 	struct description description = {};
 	struct histogram *histogram;
 
 	if (node->id)
 		return;
-	if (function->runtime)
-		function->runtime->describe(&call, &description);
+	runtime_describe(function->runtime, facts, &call, &description);
 	*node = (struct node){ ++ledger->last_id, process->id,
 			       take_string(ledger, description.name) ?: function->name,
 			       event->is_windowed ? 0 : function->unit, event->name_key };

@@ -31,7 +31,7 @@ typedef vec(struct unit_use) unit_use_vec;
 
 /* scale is the id by which a windowed node is to be scaled. */
 void ops_ledger_add_node(struct ops_ledger *ledger, const struct process *process,
-			 const struct runtime_facts *facts, const struct node_event *event,
+			 struct runtime_facts *facts, const struct node_event *event,
 			 uint32_t scale);
 void ops_ledger_add_span(struct ops_ledger *ledger, const struct span_event *event);
 void ops_ledger_flush(struct ops_ledger *ledger, uint64_t time_ns);

@@ -124,8 +124,7 @@ static void add_operator(struct draft *draft, struct probe_candidate *candidate)
 		function->traits = OPERATOR_STAYS_ON;
 	if (function->traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
 		return;
-	/* libnvToolsExt passes each range on to --nvtx's library, where it is counted. */
-	if (candidate->runtime == &nvtx_runtime && config->nvtx)
+	if (candidate->runtime->forwards_to_injected && config->nvtx)
 		return;
 	add_function(draft, candidate);
 }

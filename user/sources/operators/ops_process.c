@@ -27,7 +27,7 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 		cookie.generation = traced->generation;
 		cookie.is_windowed = is_windowed;
 		if ((is_windowed ? scale != NULL : scale == NULL) &&
-		    !(function->traits & OPERATOR_SERVES_TORCH && traced->facts.has_torch))
+		    !(function->traits & OPERATOR_IS_BACK_END && traced->facts.counts_back_ends))
 			vec_push(&points,
 				 { point->offset, cookie.bits, point->semaphore,
 				   table_find(&prober->busy_units, &function->unit) != NULL });

@@ -51,8 +51,7 @@ struct ops_process {
 	struct ops_state *account; /* NULL until it has probes */
 	link_vec links;
 	uint32_t generation;
-	struct table learnt; /* its keys are images */
-	struct table moved;  /* the id of its scale, by unit */
+	struct table moved; /* the id of its scale, by unit */
 	vec(struct scale) scales;
 	struct window window;
 	struct runtime_facts facts;

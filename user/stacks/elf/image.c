@@ -9,6 +9,7 @@
 #define DELETED_SUFFIX " (deleted)"
 #define MAX_DYNAMIC_ENTRIES 1024
 #define MAX_NOTE_BYTES 1024
+#define CONSTANTS_WINDOW_BYTES (256 << 10)
 
 static void close_file(struct image *image)
 {
@@ -335,6 +336,47 @@ size_t image_read_code(const struct image *image, uint64_t address, void *buffer
 	got = pread(image->fd, buffer, MIN(size_bytes, segment->p_filesz - address),
 		    (off_t)(segment->p_offset + address));
 	return MAX(got, 0);
+}
+
+void image_scan_constants(const struct image *image, constants_visitor *visit, void *context)
+{
+	const struct section *constants = &image->sections[SECTION_CONSTANTS];
+	uint64_t size_bytes = MIN(constants->size_bytes, IMAGE_MAX_SECTION_BYTES);
+	scoped(memory) char *window = xmalloc(CONSTANTS_WINDOW_BYTES);
+
+	for (uint64_t done = 0; done < size_bytes;
+	     done += CONSTANTS_WINDOW_BYTES - IMAGE_MAX_CONSTANT_BYTES) {
+		ssize_t got =
+			pread(image->fd, window, MIN(CONSTANTS_WINDOW_BYTES, size_bytes - done),
+			      (off_t)(constants->offset + done));
+
+		if (got <= 0 || visit(context, window, got, constants->address + done))
+			return;
+	}
+}
+
+struct constant_search {
+	const void *bytes;
+	size_t size_bytes;
+	uint64_t address;
+};
+
+static bool search_window(void *context, const char *window, size_t size_bytes, uint64_t address)
+{
+	struct constant_search *search = context;
+	const char *found = memmem(window, size_bytes, search->bytes, search->size_bytes);
+
+	if (found)
+		search->address = address + (found - window);
+	return found != NULL;
+}
+
+uint64_t image_find_constant(const struct image *image, const void *bytes, size_t size_bytes)
+{
+	struct constant_search search = { bytes, size_bytes };
+
+	image_scan_constants(image, search_window, &search);
+	return search.address;
 }
 
 char *image_read_text(const struct image *image, uint64_t address)

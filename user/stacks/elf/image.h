@@ -15,6 +15,8 @@
 /* A larger section is taken to be absent, so that no file can exhaust the recorder's memory. */
 #define IMAGE_MAX_SECTION_BYTES (256 << 20)
 
+#define IMAGE_MAX_CONSTANT_BYTES 128 /* by which the windows of a scan overlap */
+
 struct symbol_table {
 	uint64_t offset;
 	uint64_t size_bytes;
@@ -133,6 +135,16 @@ bool image_address_to_offset(const struct image *image, uint64_t address, uint64
 
 /* Reads exactly that much from the file. */
 bool image_read(const struct image *image, uint64_t offset, void *buffer, size_t size_bytes);
+
+/* Returns true to end the scan. address is that of the window's first byte. */
+typedef bool constants_visitor(void *context, const char *window, size_t size_bytes,
+			       uint64_t address);
+
+/* Visits .rodata in windows that overlap, so that any short constant is whole in one of them. */
+void image_scan_constants(const struct image *image, constants_visitor *visit, void *context);
+
+/* The first address in .rodata with these bytes, which are few, or 0. */
+uint64_t image_find_constant(const struct image *image, const void *bytes, size_t size_bytes);
 
 /* The text at an address, cut at 255 bytes. Empty if there is none. The caller frees it. */
 char *image_read_text(const struct image *image, uint64_t address);
