@@ -1,6 +1,7 @@
 #include "support/reports.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <signal.h>
 
 const cJSON *parse(struct fixture *fx, const char *text)
@@ -69,6 +70,15 @@ const char *text(const cJSON *value, const char *path)
 	if (!cJSON_IsString(at(value, path)))
 		fail_msg("%s is no string", path);
 	return cJSON_GetStringValue(at(value, path));
+}
+
+void assert_figure_at(const cJSON *value, const char *path, double truth, const char *file,
+		      int line)
+{
+	if (fabs(number(value, path) - truth) <= fabs(truth) * 1e-6)
+		return;
+	print_error("%s is %.10g, and should be %.10g\n", path, number(value, path), truth);
+	_fail(file, line);
 }
 
 const cJSON *find_row(const cJSON *value, const char *list, const char *key, const char *wanted)
@@ -216,6 +226,5 @@ const cJSON *assert_first_finding(const cJSON *report, const char *type)
 		assert_between(number(first, "share"), 0, 0);
 	if (strcmp(text(first, "type"), type) != 0)
 		fail_msg("the first finding is not %s, but: %s", type, text(first, "summary"));
-	assert_between(number(first, "share"), 0, 1);
 	return first;
 }

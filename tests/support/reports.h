@@ -19,6 +19,15 @@ const cJSON *at(const cJSON *value, const char *path);
 double number(const cJSON *value, const char *path);
 const char *text(const cJSON *value, const char *path);
 
+/* For a figure whose true value is known. It allows only for rounding, to a millionth. */
+void assert_figure_at(const cJSON *value, const char *path, double truth, const char *file,
+		      int line);
+#define assert_figure(value, path, truth) assert_figure_at(value, path, truth, __FILE__, __LINE__)
+#define assert_text(value, path, truth) assert_string_equal(text(value, path), truth)
+#define assert_unknown(value, path) assert_true(cJSON_IsNull(at(value, path)))
+#define assert_length(value, path, truth) \
+	assert_int_equal(cJSON_GetArraySize(at(value, path)), truth)
+
 /* The item of a list whose key has this text. find_row() gives NULL if there is none. */
 const cJSON *find_row(const cJSON *value, const char *list, const char *key, const char *wanted);
 const cJSON *row(const cJSON *value, const char *list, const char *key, const char *wanted);

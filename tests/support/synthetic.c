@@ -156,10 +156,36 @@ void synth_exit(struct synth *s, double time_ms)
 	synth_add(s, time_ms, RECORD_EXIT);
 }
 
-/* When the totals are written that hold something which ended at time_ms. */
-static double flush_of(double time_ms)
+/*
+ * The record that has the totals of the second in which time_ms falls. Those of one type are told
+ * apart by their first key_count fields.
+ */
+static struct record *find_totals(struct synth *s, double time_ms, size_t key_count,
+				  struct record key)
 {
-	return ceil(time_ms / FLUSH_MS) * FLUSH_MS;
+	double flush_ms = ceil(time_ms / FLUSH_MS) * FLUSH_MS;
+	uint64_t flush_ns = synth_ns(flush_ms);
+
+	vec_for_each(record, &s->records) {
+		if (record->type == key.type && record->time_ns == flush_ns &&
+		    record->process == s->process &&
+		    memcmp(record->fields, key.fields, key_count * sizeof(key.fields[0])) == 0)
+			return record;
+	}
+	return synth_add_record(s, flush_ms, key);
+}
+
+#define TOTALS(s, time_ms, key_count, ...) \
+	find_totals(s, time_ms, key_count, (struct record){ __VA_ARGS__ })
+
+static struct record *thread_totals(struct synth *s, double time_ms)
+{
+	return TOTALS(s, time_ms, 1, RECORD_THREAD, .thread = { s->tid, s->thread_name });
+}
+
+static struct record *wait_totals(struct synth *s, double time_ms, enum wait_reason reason)
+{
+	return TOTALS(s, time_ms, 2, RECORD_WAIT_TOTALS, .wait_totals = { s->tid, reason });
 }
 
 /* A state that lasts across a flush is split between the totals on either side of it. */
@@ -167,26 +193,13 @@ static void add_state(struct synth *s, double from_ms, double to_ms, enum thread
 		      enum wait_reason reason)
 {
 	for (double start_ms = from_ms; start_ms < to_ms;) {
-		double flush_ms = (floor(start_ms / FLUSH_MS) + 1) * FLUSH_MS;
-		uint64_t time_ns = synth_ns(fmin(flush_ms, to_ms) - start_ms);
-		uint64_t ended = to_ms <= flush_ms ? 1 : 0;
-		struct record *totals =
-			synth_add(s, flush_ms, RECORD_THREAD, .thread = { s->tid, s->thread_name });
+		double end_ms = fmin((floor(start_ms / FLUSH_MS) + 1) * FLUSH_MS, to_ms);
+		uint64_t time_ns = synth_ns(end_ms - start_ms);
 
-		totals->thread.state_ns[state] = time_ns;
-		if (state == THREAD_RUNNING) {
-			totals->thread.switches = ended;
-		} else if (state == THREAD_RUNNABLE && ended) {
-			totals->thread.max_runqueue_ns = synth_ns(to_ms - from_ms);
-			synth_add(s, flush_ms, RECORD_RUNQUEUE,
-				  .runqueue = { s->tid, runqueue_bucket(synth_ns(to_ms - from_ms)),
-						1 });
-		} else if (state == THREAD_BLOCKED) {
-			synth_add(
-				s, flush_ms, RECORD_WAIT_TOTALS,
-				.wait_totals = { s->tid, reason, time_ns, ended, time_ns, ended });
-		}
-		start_ms = flush_ms;
+		thread_totals(s, end_ms)->thread.state_ns[state] += time_ns;
+		if (state == THREAD_BLOCKED)
+			wait_totals(s, end_ms, reason)->wait_totals.total_ns += time_ns;
+		start_ms = end_ms;
 	}
 	synth_add(s, to_ms, RECORD_STATE,
 		  .state = { s->tid, state, synth_ns(to_ms - from_ms), reason });
@@ -197,6 +210,7 @@ void synth_run(struct synth *s, double from_ms, double to_ms, const char *stack)
 	uint32_t id = synth_stack(s, stack);
 
 	add_state(s, from_ms, to_ms, THREAD_RUNNING, WAIT_OTHER);
+	thread_totals(s, to_ms)->thread.switches++;
 	while (from_ms < to_ms) {
 		double weight_ms = fmin(SYNTH_SAMPLE_MS, to_ms - from_ms);
 
@@ -208,12 +222,23 @@ void synth_run(struct synth *s, double from_ms, double to_ms, const char *stack)
 
 void synth_wait_for_cpu(struct synth *s, double from_ms, double to_ms)
 {
+	uint64_t wait_ns = synth_ns(to_ms - from_ms);
+	struct record *totals = thread_totals(s, to_ms);
+
+	totals->thread.max_runqueue_ns = MAX(totals->thread.max_runqueue_ns, wait_ns);
+	TOTALS(s, to_ms, 2, RECORD_RUNQUEUE, .runqueue = { s->tid, runqueue_bucket(wait_ns) })
+		->runqueue.waits++;
 	add_state(s, from_ms, to_ms, THREAD_RUNNABLE, WAIT_OTHER);
 }
 
 struct record *synth_block(struct synth *s, double from_ms, double to_ms, enum wait_reason reason,
 			   const char *stack)
 {
+	struct record *totals = wait_totals(s, to_ms, reason);
+
+	totals->wait_totals.count++;
+	totals->wait_totals.placed_count++;
+	totals->wait_totals.placed_ns += synth_ns(to_ms - from_ms);
 	add_state(s, from_ms, to_ms, THREAD_BLOCKED, reason);
 	return synth_add(s, to_ms, RECORD_WAIT,
 			 .wait = { s->tid, synth_stack(s, stack), reason,
@@ -271,22 +296,20 @@ void synth_calls(struct synth *s, double time_ms, const struct synth_node *node,
 {
 	uint64_t each_ns = synth_ns(each_ms), self_ns = synth_ns(each_ms - each_callees_ms);
 	uint32_t name = synth_string(s, node->name);
-	double flush_ms = flush_of(time_ms);
+	struct record *totals =
+		TOTALS(s, time_ms, 1, RECORD_NODE_TOTALS, .node_totals = { node->id });
 
-	if (node->kind >= OP_INSTANT) {
-		synth_add(s, flush_ms, RECORD_NODE_TOTALS, .node_totals = { node->id, calls });
+	totals->node_totals.calls += calls;
+	if (node->kind >= OP_INSTANT)
 		return;
-	}
-	synth_add(s, flush_ms, RECORD_NODE_TOTALS,
-		  .node_totals = { .id = node->id,
-				   .calls = calls,
-				   .timed_calls = calls,
-				   .total_ns = calls * each_ns,
-				   .self_ns = calls * self_ns });
-	synth_add(s, flush_ms, RECORD_OP_TOTALS,
-		  .op_totals = { name, .min_ns = each_ns, .max_ns = each_ns });
-	synth_add(s, flush_ms, RECORD_OP_BUCKET,
-		  .op_bucket = { name, histogram_bucket(each_ns), calls });
+	totals->node_totals.timed_calls += calls;
+	totals->node_totals.total_ns += calls * each_ns;
+	totals->node_totals.self_ns += calls * self_ns;
+	totals = TOTALS(s, time_ms, 1, RECORD_OP_TOTALS, .op_totals = { name, .min_ns = each_ns });
+	totals->op_totals.min_ns = MIN(totals->op_totals.min_ns, each_ns);
+	totals->op_totals.max_ns = MAX(totals->op_totals.max_ns, each_ns);
+	TOTALS(s, time_ms, 2, RECORD_OP_BUCKET, .op_bucket = { name, histogram_bucket(each_ns) })
+		->op_bucket.calls += calls;
 }
 
 void synth_call(struct synth *s, double from_ms, double to_ms, const struct synth_node *node,

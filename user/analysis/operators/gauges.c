@@ -22,6 +22,14 @@ struct pieces {
 	uint64_t first_end_ns;
 };
 
+/* Threads of merged captures can have the same id. */
+static struct pieces *pieces_of_thread(struct gauges *gauges, const struct record *record)
+{
+	uint64_t key[] = { record->process, record->span.tid };
+
+	return table_get(&gauges->unfinished, &key, struct pieces);
+}
+
 static void count_call(struct gauges *gauges, const struct call_node *node)
 {
 	++*table_get(&gauges->batch_calls, &node->name, uint64_t);
@@ -49,7 +57,7 @@ static void add_piece(struct gauges *gauges, const struct call_node *node,
 	count_call(gauges, node);
 	if (!node->parent || node->parent->tokens)
 		return;
-	pieces = table_get(&gauges->unfinished, &record->span.tid, struct pieces);
+	pieces = pieces_of_thread(gauges, record);
 	pieces->batch_name = node->parent->name;
 	pieces->first_end_ns = pieces->tokens ? pieces->first_end_ns : record->time_ns;
 	pieces->tokens += node->tokens;
@@ -59,9 +67,9 @@ static void add_piece(struct gauges *gauges, const struct call_node *node,
 static void finish_pieces(struct gauges *gauges, const struct call_node *node,
 			  const struct record *record)
 {
-	struct pieces *pieces = table_find(&gauges->unfinished, &record->span.tid);
+	struct pieces *pieces = pieces_of_thread(gauges, record);
 
-	if (!pieces || pieces->batch_name != node->name || !pieces->tokens)
+	if (pieces->batch_name != node->name || !pieces->tokens)
 		return;
 	if (pieces->first_end_ns + record->span.duration_ns >= record->time_ns)
 		add_batch(gauges, node, pieces->tokens, record->span.duration_ns);
@@ -81,7 +89,7 @@ void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struc
 		add_piece(gauges, node, record);
 	else if (node->tokens)
 		add_batch(gauges, node, node->tokens, record->span.duration_ns);
-	else if (node->kind == OP_FUNCTION)
+	else if (node->kind == OP_FUNCTION && gauges->unfinished.head)
 		finish_pieces(gauges, node, record);
 	if (node->kind != OP_COUNTER)
 		return;

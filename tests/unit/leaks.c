@@ -1,0 +1,218 @@
+/* The figures of a pool of memory, and which of its sites are called leaks. */
+#include "support/synthetic.h"
+
+#define END_MS 2000
+#define KEEP "main;keep"
+
+/* A block of 1 MiB every 10 ms, from 5 ms after from_ms. Each is freed at free_ms. */
+static void grow(struct synth *s, int from_ms, int to_ms, double free_ms, enum pool_kind pool,
+		 const char *stack)
+{
+	for (int at_ms = from_ms + 5; at_ms < to_ms; at_ms += 10)
+		synth_allocate(s, at_ms, free_ms, pool, MIB, stack);
+}
+
+static struct synth *begin_growing(struct fixture *fx, enum pool_kind pool, const char *stack)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 0, END_MS, "main;work");
+	grow(s, 0, END_MS, SYNTH_NEVER_FREED, pool, stack);
+	return s;
+}
+
+static void grow_resident(struct synth *s)
+{
+	for (int at_ms = 0; at_ms <= END_MS; at_ms += 50)
+		synth_resident(s, at_ms, (100ULL + at_ms / 10) * MIB);
+}
+
+TEST(a_site_is_charged_what_it_held_at_the_peak_of_the_pool)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	synth_allocate(s, 0, SYNTH_NEVER_FREED, POOL_HEAP, 100, "main;a");
+	synth_allocate(s, 100, 200, POOL_HEAP, 3000, "main;b");
+	synth_allocate(s, 500, 1000, POOL_HEAP, 2000, "main;c");
+	synth_allocate(s, 750, 1500, POOL_HEAP, 2000, "main;d");
+	report = synth_report(s, END_MS);
+	assert_figure(report, "memory.heap.peak_bytes", 4100);
+	assert_figure(report, "memory.heap.peak_time_ns", 750 * MS);
+	assert_figure(report, "memory.heap.live_bytes", 100);
+	assert_figure(report, "memory.heap.allocated_bytes", 7100);
+	assert_figure(report, "memory.heap.average_bytes", 100 + 150 + 500 + 750);
+	assert_int_equal(site_total(report, "b", "peak_bytes"), 0);
+	assert_int_equal(site_total(report, "c", "peak_bytes"), 2000);
+	assert_int_equal(site_total(report, "d", "mean_lifetime_ns"), 750 * MS);
+}
+
+TEST(steady_growth_is_a_leak_with_its_rate_and_age)
+{
+	const cJSON *report = synth_report(begin_growing(fx, POOL_HEAP, KEEP), END_MS);
+	const cJSON *leak = at(report, "memory.heap.leaks.0");
+
+	assert_length(report, "memory.heap.leaks", 1);
+	assert_text(leak, "kind", "growing");
+	assert_text(leak, "stack.0.function", "keep");
+	assert_figure(leak, "allocations", 200);
+	assert_figure(leak, "bytes", 200 * MIB);
+	assert_figure(leak, "bytes_per_s", 100 * MIB);
+	assert_figure(leak, "age_ns", 995 * MS);
+}
+
+TEST(growth_that_is_released_at_exit_is_still_a_leak)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	grow(s, 0, END_MS - 20, END_MS - 10, POOL_HEAP, KEEP);
+	synth_exit(s, END_MS);
+	report = synth_report(s, END_MS);
+	assert_figure(report, "memory.heap.live_bytes", 0);
+	assert_text(report, "memory.heap.leaks.0.kind", "growing");
+	assert_figure(report, "memory.heap.leaks.0.bytes", 198 * MIB);
+}
+
+TEST(a_cache_that_has_filled_is_no_leak)
+{
+	struct synth *s = synth_begin(fx);
+
+	for (int at_ms = 5; at_ms < END_MS; at_ms += 10)
+		synth_allocate(s, at_ms, at_ms + 799 < END_MS ? at_ms + 799 : SYNTH_NEVER_FREED,
+			       POOL_HEAP, MIB, "main;evicting");
+	grow(s, 0, END_MS / 2, SYNTH_NEVER_FREED, POOL_HEAP, "main;filling");
+	assert_length(synth_report(s, END_MS), "memory.heap.leaks", 0);
+}
+
+TEST(a_level_that_rises_and_falls_back_is_no_leak)
+{
+	struct synth *s = synth_begin(fx);
+
+	for (int at_ms = 0; at_ms < END_MS; at_ms += 200)
+		grow(s, at_ms, at_ms + 200, at_ms + 199, POOL_HEAP, KEEP);
+	assert_length(synth_report(s, END_MS), "memory.heap.leaks", 0);
+}
+
+TEST(weights_and_imports_never_grow)
+{
+	struct synth *s = begin_growing(fx, POOL_TENSOR, "Model.__init__@/app/model.py:9");
+	const cJSON *report;
+
+	grow(s, 0, END_MS, SYNTH_NEVER_FREED, POOL_HEAP,
+	     "_find_and_load@<frozen importlib._bootstrap>:1178");
+	report = synth_report(s, END_MS);
+	assert_text(report, "memory.tensor.sites.0.type", "weights");
+	assert_length(report, "memory.tensor.leaks", 0);
+	assert_length(report, "memory.heap.leaks", 0);
+}
+
+TEST(a_block_is_unfreed_only_if_its_process_was_seen_to_exit)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	synth_allocate(s, 100, SYNTH_NEVER_FREED, POOL_HEAP, 5000, KEEP);
+	synth_exit(s, 1000);
+	synth_process(s, 0, 200, "still_running");
+	synth_allocate(s, 100, SYNTH_NEVER_FREED, POOL_HEAP, 700, KEEP);
+	report = synth_report(s, END_MS);
+	assert_length(report, "memory.heap.leaks", 1);
+	assert_text(report, "memory.heap.leaks.0.kind", "unfreed");
+	assert_figure(report, "memory.heap.leaks.0.bytes", 5000);
+	assert_figure(report, "memory.heap.leaks.0.age_ns", 900 * MS);
+}
+
+/* Without the probes, only resident memory can show whether the growth went on. */
+TEST(growth_until_the_probes_came_off_needs_resident_growth)
+{
+	for (int is_leak = 0; is_leak <= 1; is_leak++) {
+		struct synth *s = synth_begin(fx);
+
+		grow(s, 0, 1500, SYNTH_NEVER_FREED, POOL_HEAP, KEEP);
+		synth_add(s, 1500, RECORD_EPOCH_STOP, .epoch = { POOL_HEAP });
+		if (is_leak)
+			grow_resident(s);
+		else
+			synth_resident(s, 0, 300 * MIB);
+		assert_length(synth_report(s, END_MS), "memory.heap.leaks", is_leak);
+	}
+}
+
+TEST(first_touches_are_blamed_only_if_no_traced_pool_leaks)
+{
+	for (int is_traced = 0; is_traced <= 1; is_traced++) {
+		struct synth *s = begin_growing(fx, POOL_RESIDENT, "main;fill");
+
+		grow_resident(s);
+		if (is_traced)
+			grow(s, 0, END_MS, SYNTH_NEVER_FREED, POOL_HEAP, KEEP);
+		assert_length(synth_report(s, END_MS), "memory.resident.leaks", is_traced ? 0 : 1);
+	}
+}
+
+TEST(the_rates_of_processes_add_up)
+{
+	struct synth *s = begin_growing(fx, POOL_HEAP, KEEP);
+	const cJSON *report;
+
+	synth_process(s, 0, 200, "second");
+	grow(s, 0, END_MS, SYNTH_NEVER_FREED, POOL_HEAP, KEEP);
+	report = synth_report(s, END_MS);
+	assert_figure(report, "memory.heap.leaks.0.bytes", 400 * MIB);
+	assert_figure(report, "memory.heap.leaks.0.bytes_per_s", 200 * MIB);
+	assert_figure(json_of(fx, "report --pid 200"), "memory.heap.leaks.0.bytes_per_s",
+		      100 * MIB);
+}
+
+TEST(the_line_that_keeps_activations_is_blamed_and_not_the_model)
+{
+	struct synth *s =
+		begin_growing(fx, POOL_TENSOR, "train@/app/train.py:40;Net.forward@/app/net.py:7");
+	const cJSON *report;
+
+	grow(s, 0, END_MS, SYNTH_NEVER_FREED, POOL_TENSOR,
+	     "train@/app/train.py:40;Net.forward@/app/net.py:8;relu@/site-packages/torch/nn/"
+	     "functional.py:1704");
+	report = synth_report(s, END_MS);
+	assert_length(report, "memory.tensor.leaks", 2);
+	assert_text(report, "memory.tensor.leaks_by_type.0.type", "activations");
+	assert_length(report, "memory.tensor.leaks_by_line", 1);
+	assert_figure(report, "memory.tensor.leaks_by_line.0.bytes", 400 * MIB);
+	assert_figure(row(report, "findings", "type", "leak"), "frame.line", 40);
+}
+
+TEST(a_suppression_hides_the_leaks_that_it_matches)
+{
+	struct synth *s =
+		begin_growing(fx, POOL_HEAP, "main;vendor_init@libvendor.so;reserve@libvendor.so");
+	const cJSON *report;
+
+	grow(s, 0, END_MS, SYNTH_NEVER_FREED, POOL_HEAP, "main;my_vendor_init");
+	synth_save(s, END_MS, "opscope.ops");
+	must(fx, "echo 'leak:^vendor_*t$' >known");
+	report = json_of(fx, "report --suppressions known");
+	assert_length(report, "memory.heap.leaks", 1);
+	assert_text(report, "memory.heap.leaks.0.stack.0.function", "my_vendor_init");
+	assert_figure(report, "memory.heap.suppressed_leaks.bytes", 200 * MIB);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(a_site_is_charged_what_it_held_at_the_peak_of_the_pool),
+		IN_FIXTURE(steady_growth_is_a_leak_with_its_rate_and_age),
+		IN_FIXTURE(growth_that_is_released_at_exit_is_still_a_leak),
+		IN_FIXTURE(a_cache_that_has_filled_is_no_leak),
+		IN_FIXTURE(a_level_that_rises_and_falls_back_is_no_leak),
+		IN_FIXTURE(weights_and_imports_never_grow),
+		IN_FIXTURE(a_block_is_unfreed_only_if_its_process_was_seen_to_exit),
+		IN_FIXTURE(growth_until_the_probes_came_off_needs_resident_growth),
+		IN_FIXTURE(first_touches_are_blamed_only_if_no_traced_pool_leaks),
+		IN_FIXTURE(the_rates_of_processes_add_up),
+		IN_FIXTURE(the_line_that_keeps_activations_is_blamed_and_not_the_model),
+		IN_FIXTURE(a_suppression_hides_the_leaks_that_it_matches),
+	};
+
+	return RUN_TESTS(tests);
+}

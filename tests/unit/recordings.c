@@ -1,0 +1,236 @@
+/* Reports on a range of time, on several captures together, and on those that an agent rotated. */
+#include "file_type.h"
+#include "support/synthetic.h"
+
+#define END_MS 3000
+
+/*
+ * In its first second it computes, with 10 calls of `early`. In the second it reads a file. In the
+ * third it computes again, with 20 calls of `late`, all in the last 400 ms.
+ */
+static struct synth *begin_phases(struct fixture *fx)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node early = SYNTH_NODE(s, "early"), late = SYNTH_NODE(s, "late");
+
+	synth_run(s, 0, 1000, "main;prepare");
+	for (int at_ms = 0; at_ms < 1000; at_ms += 100)
+		synth_call(s, at_ms, at_ms + 50, &early, 0);
+	synth_block(s, 1000, 2000, WAIT_DISK, "main;load;read@libc.so.6");
+	synth_add(s, 2000, RECORD_CALLS,
+		  .calls = { CALLS_FILE, synth_string(s, "/data"), synth_string(s, "read"),
+			     FILE_TYPE_REGULAR, .calls = 100, .total_ns = synth_ns(1000),
+			     .bytes = 100000 });
+	synth_run(s, 2000, END_MS, "main;finish");
+	for (int at_ms = 2600; at_ms < END_MS; at_ms += 20)
+		synth_call(s, at_ms, at_ms + 10, &late, 0);
+	synth_allocate(s, 100, 2500, POOL_HEAP, 1000, "main;prepare");
+	synth_allocate(s, 200, 300, POOL_HEAP, 9000, "main;prepare");
+	synth_allocate(s, 2100, SYNTH_NEVER_FREED, POOL_HEAP, 500, "main;finish");
+	synth_resident(s, 0, 90 * MIB);
+	synth_resident(s, 500, 20 * MIB);
+	synth_resident(s, 2500, 30 * MIB);
+	return s;
+}
+
+static void assert_phases(const cJSON *report, double copies)
+{
+	assert_figure(report, "cpu.samples", copies * 200);
+	assert_figure(report, "waits.totals.on_cpu_ns", copies * 2000 * MS);
+	assert_figure(report, "waits.sites.0.total_ns", copies * 1000 * MS);
+	assert_figure(report, "io.files.0.read.bytes", copies * 100000);
+	assert_figure(op(report, "early"), "total_ns", copies * 500 * MS);
+	assert_figure(op(report, "late"), "calls", copies * 20);
+	assert_text(op(report, "late"), "status", "exact");
+	assert_figure(report, "memory.heap.allocated_bytes", copies * 10500);
+	assert_figure(report, "memory.heap.live_bytes", copies * 500);
+	assert_length(report, "processes", copies);
+}
+
+TEST(a_range_of_whole_seconds_is_exact)
+{
+	const cJSON *report;
+
+	assert_phases(synth_report(begin_phases(fx), END_MS), 1);
+	report = json_of(fx, "report --from 1s --to 2s");
+	assert_text(report, "session.start_time", "2023-11-14T22:13:21.000000Z");
+	assert_figure(report, "session.duration_ns", 1000 * MS);
+	assert_figure(report, "cpu.samples", 0);
+	assert_figure(report, "waits.totals.on_cpu_ns", 0);
+	assert_figure(report, "waits.totals.blocked_ns", 1000 * MS);
+	assert_figure(report, "io.files.0.read.bytes", 100000);
+	assert_length(report, "ops", 0);
+	assert_text(source(report, "sched"), "status", "exact");
+	assert_figure(report, "memory.resident.peak_bytes", 20 * MIB);
+}
+
+TEST(a_range_within_a_second_takes_its_share_and_says_so)
+{
+	const cJSON *report;
+
+	synth_save(begin_phases(fx), END_MS, "opscope.ops");
+	report = json_of(fx, "report --from 1750ms --to 2700ms");
+	assert_figure(report, "session.duration_ns", 950 * MS);
+	assert_figure(report, "cpu.samples", 70);
+	assert_figure(report, "waits.totals.on_cpu_ns", 700 * MS);
+	assert_figure(report, "waits.sites.0.total_ns", 250 * MS);
+	assert_figure(report, "io.files.0.read.bytes", 25000);
+	assert_text(source(report, "sched"), "status", "estimated");
+	assert_text(report, "io.status", "estimated");
+	/* An operator goes by where its calls fall, and not by time, which would give 14. */
+	assert_figure(op(report, "late"), "calls", 5);
+	assert_figure(op(report, "late"), "total_ns", 50 * MS);
+	assert_text(op(report, "late"), "status", "estimated");
+	assert_null(find_row(report, "ops", "name", "early"));
+}
+
+TEST(a_range_leaves_out_the_blocks_and_processes_from_before_it)
+{
+	struct synth *s = begin_phases(fx);
+	const cJSON *report;
+
+	synth_process(s, 100, 200, "before");
+	synth_exit(s, 900);
+	synth_process(s, 2900, 300, "after");
+	synth_save(s, END_MS, "opscope.ops");
+	report = json_of(fx, "report --from 2s --to 2800ms");
+	assert_length(report, "processes", 1);
+	assert_figure(report, "memory.heap.allocations", 1);
+	assert_figure(report, "memory.heap.peak_bytes", 500);
+	assert_figure(report, "memory.heap.unmatched_deallocations", 1);
+	assert_figure(report, "memory.resident.peak_bytes", 30 * MIB);
+	assert_int_equal(run(fx, "opscope report --from 3s"), 1);
+}
+
+static void save_host(struct synth *s, const char *host, double start_ms)
+{
+	s->host = host;
+	s->start_ms = start_ms;
+	synth_save(s, END_MS, host);
+}
+
+/* Both have the same numbers for their processes, threads and operators. */
+TEST(merged_hosts_add_up_on_one_clock)
+{
+	const cJSON *report;
+
+	save_host(begin_phases(fx), "first", 0);
+	save_host(begin_phases(fx), "second", 2200);
+	report = json_of(fx, "report second first");
+	assert_phases(report, 2);
+	assert_figure(report, "session.duration_ns", 5200 * MS);
+	assert_text(report, "session.recordings.1.host", "second");
+	assert_figure(report, "session.recordings.1.offset_ns", 2200 * MS);
+	/* The peaks are at different times. At 2.5 s the first has 30 MiB, and the second 90. */
+	assert_figure(report, "memory.resident.peak_bytes", 120 * MIB);
+	assert_figure(report, "memory.heap.peak_bytes", 1500 + 10000);
+	assert_figure(json_of(fx, "report first second --from 3200ms --to 4200ms"),
+		      "waits.totals.blocked_ns", 1000 * MS);
+}
+
+TEST(a_merged_source_is_as_good_as_its_worst_capture)
+{
+	struct synth *s = begin_phases(fx);
+	const cJSON *report;
+
+	synth_source(s, "heap", STATUS_OFF, "--heap off");
+	synth_source(s, "io", STATUS_ESTIMATED, "sampled");
+	s->is_cut_short = true;
+	save_host(s, "first", 0);
+	save_host(begin_phases(fx), "second", 100);
+	report = json_of(fx, "report first second");
+	assert_text(source(report, "heap"), "status", "partial");
+	assert_text(source(report, "io"), "status", "estimated");
+	assert_text(source(report, "sched"), "status", "exact");
+	assert_true(cJSON_IsFalse(at(report, "session.complete")));
+}
+
+TEST(a_copy_of_a_capture_is_not_counted_twice)
+{
+	save_host(begin_phases(fx), "first", 0);
+	assert_int_equal(run(fx, "cp first copy; opscope report first copy"), 1);
+	assert_contains(fx->err, "count twice");
+}
+
+static void save_rotated(struct synth *s)
+{
+	s->rotation_ms = 1000;
+	synth_save(s, END_MS, "agent");
+}
+
+TEST(rotated_captures_together_are_the_whole_recording)
+{
+	const cJSON *report;
+
+	save_rotated(begin_phases(fx));
+	report = json_of(fx, "report agent");
+	assert_phases(report, 1);
+	assert_length(report, "session.recordings", 1);
+	assert_figure(report, "memory.heap.peak_bytes", 10000);
+	assert_figure(report, "memory.resident.peak_bytes", 90 * MIB);
+}
+
+TEST(a_resumed_capture_knows_what_stood_and_counts_only_its_own)
+{
+	const cJSON *report;
+
+	save_rotated(begin_phases(fx));
+	report = json_of(fx, "report agent/2.ops");
+	assert_figure(report, "session.duration_ns", 1000 * MS);
+	assert_text(report, "processes.0.name", "app");
+	assert_figure(op(report, "late"), "calls", 20);
+	assert_null(find_row(report, "ops", "name", "early"));
+	assert_figure(report, "memory.heap.allocations", 1);
+	assert_figure(report, "memory.heap.peak_bytes", 1000 + 500);
+	assert_figure(report, "memory.heap.live_bytes", 500);
+	assert_figure(report, "memory.resident.peak_bytes", 30 * MIB);
+	assert_figure(report, "quality.recorder_cpu_ns", 10 * MS);
+}
+
+TEST(a_wait_across_a_rotation_is_split_and_not_repeated)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_block(s, 600, 1300, WAIT_PIPE, "main;await");
+	save_rotated(s);
+	assert_figure(json_of(fx, "report agent/0.ops"), "waits.totals.blocked_ns", 400 * MS);
+	assert_int_equal(list_total(json_of(fx, "report agent/1.ops"), "waits.sites", "total_ns"),
+			 300 * MS);
+	assert_int_equal(list_total(json_of(fx, "report agent"), "waits.sites", "total_ns"),
+			 700 * MS);
+}
+
+/* The windows hold a half of the first second, and a tenth of the next. A scale is a running total.
+ */
+TEST(a_resumed_capture_scales_by_its_own_windows)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node add = SYNTH_NODE(s, "add", .flags = NODE_IS_IN_WINDOW, .scale = 1);
+
+	synth_calls(s, 1000, &add, 50, 1, 0);
+	synth_add(s, 1000, RECORD_OP_SCALE, .scale = { 1, 100, 50 });
+	synth_calls(s, 2000, &add, 10, 1, 0);
+	synth_add(s, 2000, RECORD_OP_SCALE, .scale = { 1, 200, 60 });
+	save_rotated(s);
+	assert_figure(op(json_of(fx, "report agent/0.ops"), "add"), "calls", 100);
+	assert_figure(op(json_of(fx, "report agent/1.ops"), "add"), "calls", 100);
+	assert_figure(op(json_of(fx, "report agent"), "add"), "calls", 200);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(a_range_of_whole_seconds_is_exact),
+		IN_FIXTURE(a_range_within_a_second_takes_its_share_and_says_so),
+		IN_FIXTURE(a_range_leaves_out_the_blocks_and_processes_from_before_it),
+		IN_FIXTURE(merged_hosts_add_up_on_one_clock),
+		IN_FIXTURE(a_merged_source_is_as_good_as_its_worst_capture),
+		IN_FIXTURE(a_copy_of_a_capture_is_not_counted_twice),
+		IN_FIXTURE(rotated_captures_together_are_the_whole_recording),
+		IN_FIXTURE(a_resumed_capture_knows_what_stood_and_counts_only_its_own),
+		IN_FIXTURE(a_wait_across_a_rotation_is_split_and_not_repeated),
+		IN_FIXTURE(a_resumed_capture_scales_by_its_own_windows),
+	};
+
+	return RUN_TESTS(tests);
+}
