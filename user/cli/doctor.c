@@ -1,6 +1,6 @@
 /* opscope doctor */
 #include "cli/cli.h"
-#include "record/checkup.h"
+#include "record/host_checks.h"
 #include "report/json_stream.h"
 #include "version.h"
 
@@ -50,16 +50,16 @@ static const struct argp parser = {
 	"\vExample:\n  sudo opscope doctor",
 };
 
-static void print_json(const struct checkup *checkup)
+static void print_json(const struct host_checks *host)
 {
 	struct json_stream stream = { stdout };
 
 	json_open_object(&stream, NULL);
 	json_put(&stream, "schema", json_count(1));
 	json_put(&stream, "version", json_text(OPSCOPE_VERSION));
-	json_put(&stream, "can_record", cJSON_CreateBool(checkup->can_record));
+	json_put(&stream, "can_record", cJSON_CreateBool(host->can_record));
 	json_open_array(&stream, "checks");
-	vec_for_each(check, &checkup->checks)
+	vec_for_each(check, &host->checks)
 		json_put(&stream, NULL,
 			 JSON_OBJECT({ "name", json_text(check->name) },
 				     { "status", json_text(verdict_names[check->verdict]) },
@@ -70,17 +70,17 @@ static void print_json(const struct checkup *checkup)
 
 int doctor_main(int argc, char **argv)
 {
-	scoped(checkup) struct checkup checkup = {};
+	scoped(host_checks) struct host_checks host = {};
 	struct doctor_options chosen = {};
 
 	argp_parse(&parser, argc, argv, 0, NULL, &chosen);
-	checkup_run(&checkup, chosen.calibrates);
+	host_checks_run(&host, chosen.calibrates);
 	if (chosen.as_json) {
-		print_json(&checkup);
+		print_json(&host);
 	} else {
-		vec_for_each(check, &checkup.checks)
+		vec_for_each(check, &host.checks)
 			printf("%-8s %-14s %s\n", verdict_names[check->verdict], check->name,
 			       check->detail);
 	}
-	return checkup.is_hopeless || checkup.has_failed_to_calibrate ? EXIT_FAILURE : EXIT_SUCCESS;
+	return host.is_hopeless || host.has_failed_to_calibrate ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -8,13 +8,14 @@
 #include "host/peaks.h"
 #include "version.h"
 
-struct group {
+struct property_group {
 	struct capture_writer *capture;
 	enum property_section id;
 };
 
-__attribute__((format(printf, 4, 5))) static void
-put(const struct group *group, enum property_kind kind, const char *key, const char *format, ...)
+__attribute__((format(printf, 4, 5))) static void put(const struct property_group *group,
+						      enum property_kind kind, const char *key,
+						      const char *format, ...)
 {
 	scoped(memory) char *value = NULL;
 	va_list arguments;
@@ -31,7 +32,7 @@ put(const struct group *group, enum property_kind kind, const char *key, const c
 
 static void put_peaks(struct source_context *context, const struct peaks *peaks)
 {
-	struct group host = { &context->capture, PROPERTY_HOST };
+	struct property_group host = { &context->capture, PROPERTY_HOST };
 
 	put(&host, PROPERTY_NUMBER, "core_peak_gflops_per_s", "%.4g", peaks->core.gflops);
 	put(&host, PROPERTY_NUMBER, "core_peak_gb_per_s", "%.4g", peaks->core.gb);
@@ -42,7 +43,7 @@ static void put_peaks(struct source_context *context, const struct peaks *peaks)
 
 void describe_peaks(struct source_context *context)
 {
-	struct group host = { &context->capture, PROPERTY_HOST };
+	struct property_group host = { &context->capture, PROPERTY_HOST };
 	struct peaks peaks = peaks_recall();
 	struct error err;
 
@@ -57,7 +58,7 @@ void describe_peaks(struct source_context *context)
 static void describe_host(struct source_context *context)
 {
 	const struct calibration *calibration = &context->calibration;
-	struct group host = { &context->capture, PROPERTY_HOST };
+	struct property_group host = { &context->capture, PROPERTY_HOST };
 	struct utsname names;
 	struct peaks peaks = peaks_recall();
 	scoped(memory) char *model = proc_cpu_model();
@@ -87,7 +88,7 @@ static void describe_host(struct source_context *context)
 
 static void describe_config(struct source_context *context)
 {
-	struct group group = { &context->capture, PROPERTY_CONFIG };
+	struct property_group group = { &context->capture, PROPERTY_CONFIG };
 	const struct config *config = context->config;
 
 	if (config->container)

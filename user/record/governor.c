@@ -35,24 +35,24 @@ static bool is_governed(const struct source *source)
 	return source->ops->is_governed && source->ops->is_governed(source->context->config);
 }
 
-static void reduce_dearest(struct recorder *recorder, struct process *process,
-			   struct allowance *allowance)
+static void reduce_costliest(struct recorder *recorder, struct process *process,
+			     struct allowance *allowance)
 {
-	size_t dearest = 0;
+	size_t costliest = 0;
 	struct source *source;
 
 	for (size_t i = 0; i < recorder->sources.count; i++) {
-		if (allowance->recent_cost_ns[i] > allowance->recent_cost_ns[dearest])
-			dearest = i;
+		if (allowance->recent_cost_ns[i] > allowance->recent_cost_ns[costliest])
+			costliest = i;
 	}
-	source = recorder->sources.items[dearest];
+	source = recorder->sources.items[costliest];
 	if (!is_governed(source))
 		return;
 	source->ops->reduce(
 		source, process,
 		MIN(AIM, AIM * recorder->context.probe_share * allowance->recent_work_ns /
-				 allowance->recent_cost_ns[dearest]));
-	allowance->recent_cost_ns[dearest] = 0;
+				 allowance->recent_cost_ns[costliest]));
+	allowance->recent_cost_ns[costliest] = 0;
 	allowance->credit_ns = GRACE_NS;
 }
 
@@ -86,7 +86,7 @@ static void review(struct recorder *recorder, struct process *process, struct al
 	allowance->credit_ns =
 		MIN(allowance->credit_ns + work_ns * recorder->context.probe_share, ALLOWANCE_NS);
 	if (allowance->credit_ns < 0)
-		reduce_dearest(recorder, process, allowance);
+		reduce_costliest(recorder, process, allowance);
 }
 
 void governor_review(struct recorder *recorder, uint64_t time_ns)

@@ -1,4 +1,4 @@
-/* Holds the `auto` sources to the budget, for each process, by taking probes off the dearest. */
+/* Holds the `auto` sources to the budget, for each process, by taking probes off the costliest. */
 #pragma once
 
 #include "record/recorder.h"

@@ -17,7 +17,7 @@
 #define DESCRIPTORS_PER_CPU 16
 
 static const struct source_ops *const all_sources[] = {
-	&tasks_ops,    &cpu_ops,	&stacks_ops,   &resident_ops, &tensor_ops, &ops_ops,
+	&tasks_ops,    &cpu_ops,	&stacks_ops,   &resident_ops, &tensor_ops, &operators_ops,
 	&heap_ops,     &custom_ops,	&pages_ops,    &layout_ops,   &usage_ops,  &misses_ops,
 	&gc_ops,       &sched_ops,	&io_ops,       &device_ops,   &gpu_ops,	   &cuda_ops,
 	&counters_ops, &throttling_ops, &pressure_ops, &rapl_ops,     &nvml_ops,
@@ -235,7 +235,7 @@ uint64_t recorder_stop(struct recorder *recorder)
 	recorder_flush(recorder, time_ns);
 	/* Only operators are set against the peaks, and an agent must not load its host. */
 	vec_for_each(source, &recorder->sources) {
-		if ((*source)->ops == &ops_ops && !(*source)->idle_reason &&
+		if ((*source)->ops == &operators_ops && !(*source)->idle_reason &&
 		    !recorder->context.capture.rotation_state)
 			describe_peaks(&recorder->context);
 	}

@@ -91,7 +91,7 @@ struct source_ops {
 	void (*destroy)(struct source *source);
 };
 
-extern const struct source_ops tasks_ops, cpu_ops, heap_ops, ops_ops, sched_ops, resident_ops,
+extern const struct source_ops tasks_ops, cpu_ops, heap_ops, operators_ops, sched_ops, resident_ops,
 	stacks_ops, tensor_ops, pages_ops, layout_ops, usage_ops, misses_ops, gc_ops, custom_ops,
 	io_ops, gpu_ops, cuda_ops, device_ops, counters_ops, throttling_ops, pressure_ops, rapl_ops,
 	nvml_ops;

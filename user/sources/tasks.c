@@ -10,7 +10,7 @@
 struct tasks_source {
 	struct source base;
 	struct tasks_bpf *bpf;
-	struct link_book book;
+	struct probe_set probes;
 };
 
 static int tasks_load(struct source *source, struct error *err)
@@ -63,14 +63,14 @@ static void tasks_arm(struct source *source, struct process *process, const stru
 	if (bpf_program__autoload(tasks->bpf->progs.on_dlopen) &&
 	    (config->ops != MODE_OFF || config->tensors != MODE_OFF) &&
 	    (!config->is_whole_host || process->space.has_python))
-		link_book_arm(&tasks->book, source, tasks->bpf->progs.on_dlopen, plan_dlopen,
+		probe_set_arm(&tasks->probes, source, tasks->bpf->progs.on_dlopen, plan_dlopen,
 			      process, mapping, arming);
 }
 
 static void tasks_disarm(struct source *source, struct process *process, const struct image *image,
 			 const char *loss)
 {
-	link_book_disarm(&((struct tasks_source *)source)->book, source, process, image);
+	probe_set_disarm(&((struct tasks_source *)source)->probes, source, process, image);
 	/* The end of a dlopen may now go unseen, and it must not seem to last for ever. */
 	if (loss)
 		bpf_map_delete_elem(source_shared_map(source->context, "loadings"),
@@ -80,7 +80,7 @@ static void tasks_disarm(struct source *source, struct process *process, const s
 static void tasks_consume(struct source *source, struct process *process, const struct event *event)
 {
 	if (event->type == EVENT_EXIT)
-		link_book_forget(&((struct tasks_source *)source)->book, source, process);
+		probe_set_forget(&((struct tasks_source *)source)->probes, source, process);
 }
 
 static void tasks_flush(struct source *source, uint64_t time_ns)
@@ -97,7 +97,7 @@ static void tasks_flush(struct source *source, uint64_t time_ns)
 
 static void tasks_destroy(struct source *source)
 {
-	link_book_cleanup(&((struct tasks_source *)source)->book);
+	probe_set_cleanup(&((struct tasks_source *)source)->probes);
 	tasks_bpf__destroy(((struct tasks_source *)source)->bpf);
 }
 

@@ -2,7 +2,7 @@
 #include <bpf/bpf.h>
 
 #include "sources/gpu/cuda_calls.h"
-#include "sources/gpu/cuda_ledger.h"
+#include "sources/gpu/cuda_decoder.h"
 #include "sources/gpu/device.h"
 #include "sources/probes/site_layouts.h"
 
@@ -12,28 +12,28 @@
 /* Probes take a moment to come off, and what they cost meanwhile is not the others' doing. */
 #define SETTLING_NS (500 * NS_PER_MS)
 
-enum group {
+enum probe_group_kind {
 	GROUP_STEADY,
 	GROUP_HOT,
 	GROUPS,
 };
 
-struct plan {
+struct cuda_plan {
 	probe_point_vec entries[GROUPS];
 };
 
-struct probed {
+struct cuda_process {
 	struct process *process;
 	link_vec entries[GROUPS];    /* one for each image, whose id is 0 while it is off */
 	uint64_t stopped_ns[GROUPS]; /* 0 while it is on */
-	struct cuda_ledger ledger;
+	struct cuda_decoder decoder;
 };
 
 struct cuda_source {
 	struct source base;
 	struct cuda_bpf *bpf; /* NULL until there is something to probe */
 	bool is_active;
-	struct call_book book;
+	struct call_totals totals;
 	struct table plans;  /* by image */
 	struct table probed; /* by process id */
 };
@@ -81,7 +81,7 @@ static void add_point(probe_point_vec *points, struct probe_point point)
 	vec_push(points, point);
 }
 
-static void make_plan(struct source *source, struct plan *plan, struct image *image)
+static void make_plan(struct source *source, struct cuda_plan *plan, struct image *image)
 {
 	scoped(vec) cuda_function_vec functions = cuda_find_functions(image);
 	scoped(function_family) struct function_family family = {};
@@ -94,7 +94,8 @@ static void make_plan(struct source *source, struct plan *plan, struct image *im
 		scoped(placed_function) struct placed_function placed = function_place_in_family(
 			&family, &function->symbol, cuda_site_needs(function),
 			source->context->config->gpu == MODE_EXACT);
-		enum group group = function->cookie.flags & CUDA_IS_HOT ? GROUP_HOT : GROUP_STEADY;
+		enum probe_group_kind group =
+			function->cookie.flags & CUDA_IS_HOT ? GROUP_HOT : GROUP_STEADY;
 
 		if (!site_layouts_admit(source, &placed, function->symbol.name, image)) {
 			if (group == GROUP_STEADY && function->cookie.flags & CUDA_HAS_STACK)
@@ -114,10 +115,10 @@ static void make_plan(struct source *source, struct plan *plan, struct image *im
 	}
 }
 
-static void attach(struct cuda_source *cuda, struct probed *probed, enum group group,
-		   struct link *link)
+static void attach(struct cuda_source *cuda, struct cuda_process *probed,
+		   enum probe_group_kind group, struct link *link)
 {
-	const struct plan *plan = table_find(&cuda->plans, &link->image);
+	const struct cuda_plan *plan = table_find(&cuda->plans, &link->image);
 
 	*link = links_attach(&cuda->base, (struct link_request){ probed->process, link->image,
 								 cuda->bpf->progs.on_site,
@@ -131,13 +132,14 @@ static void attach(struct cuda_source *cuda, struct probed *probed, enum group g
 	}
 
 /* The BPF programs forget the calls that began before this time, whose returns may be missed. */
-static void set_resumed(struct cuda_source *cuda, const struct probed *probed, enum group group,
-			uint64_t time_ns)
+static void set_resumed(struct cuda_source *cuda, const struct cuda_process *probed,
+			enum probe_group_kind group, uint64_t time_ns)
 {
 	bpf_map_update_elem(RESUMED(cuda, probed, group), &time_ns, BPF_ANY);
 }
 
-static void detach(struct cuda_source *cuda, struct probed *probed, enum group group)
+static void detach(struct cuda_source *cuda, struct cuda_process *probed,
+		   enum probe_group_kind group)
 {
 	set_resumed(cuda, probed, group, UINT64_MAX);
 	vec_for_each(link, &probed->entries[group]) {
@@ -148,8 +150,9 @@ static void detach(struct cuda_source *cuda, struct probed *probed, enum group g
 }
 
 /* Returns whether the mapping has had the probes for as long as it could run. */
-static bool arm_group(struct cuda_source *cuda, struct probed *probed, enum group group,
-		      const struct mapping *mapping, enum arming arming)
+static bool arm_group(struct cuda_source *cuda, struct cuda_process *probed,
+		      enum probe_group_kind group, const struct mapping *mapping,
+		      enum arming arming)
 {
 	if (!links_find(&probed->entries[group], mapping->image) && arming != ARMING_MISSED) {
 		struct link *link = vec_push(&probed->entries[group], { mapping->image });
@@ -166,19 +169,19 @@ static void arm_mapping(struct source *source, struct process *process,
 			const struct mapping *mapping, enum arming arming)
 {
 	struct cuda_source *cuda = (void *)source;
-	struct plan *plan = table_find(&cuda->plans, &mapping->image);
+	struct cuda_plan *plan = table_find(&cuda->plans, &mapping->image);
 
 	if (!plan)
-		make_plan(source, plan = table_get(&cuda->plans, &mapping->image, struct plan),
+		make_plan(source, plan = table_get(&cuda->plans, &mapping->image, struct cuda_plan),
 			  mapping->image);
-	for (enum group group = 0; group < GROUPS; group++) {
+	for (enum probe_group_kind group = 0; group < GROUPS; group++) {
 		scoped(memory) char *reason = NULL;
-		struct probed *probed;
+		struct cuda_process *probed;
 
 		if (!plan->entries[group].count || !has_program(cuda))
 			continue;
 		source_set_idle(source, NULL);
-		probed = table_get(&cuda->probed, &process->id, struct probed);
+		probed = table_get(&cuda->probed, &process->id, struct cuda_process);
 		probed->process = process;
 		if (arm_group(cuda, probed, group, mapping, arming))
 			continue;
@@ -216,10 +219,10 @@ static void cuda_disarm(struct source *source, struct process *process, const st
 			const char *loss)
 {
 	struct cuda_source *cuda = (void *)source;
-	struct probed *probed = table_find(&cuda->probed, &process->id);
+	struct cuda_process *probed = table_find(&cuda->probed, &process->id);
 	bool had_links = false;
 
-	for (enum group group = 0; probed && group < GROUPS; group++) {
+	for (enum probe_group_kind group = 0; probed && group < GROUPS; group++) {
 		had_links |= links_drop(source, &probed->entries[group], image);
 	}
 	if (!had_links || !loss)
@@ -241,30 +244,31 @@ static void cuda_set_active(struct source *source, bool active, uint64_t time_ns
 		cuda->bpf->bss->active = active;
 }
 
-static void forget(struct cuda_source *cuda, struct probed *probed)
+static void forget(struct cuda_source *cuda, struct cuda_process *probed)
 {
-	for (enum group group = 0; group < GROUPS; group++) {
+	for (enum probe_group_kind group = 0; group < GROUPS; group++) {
 		detach(cuda, probed, group);
 		bpf_map_delete_elem(RESUMED(cuda, probed, group));
 		vec_free(&probed->entries[group]);
 	}
-	cuda_ledger_cleanup(&probed->ledger);
+	cuda_decoder_cleanup(&probed->decoder);
 	table_remove(&cuda->probed, probed);
 }
 
 static void cuda_consume(struct source *source, struct process *process, const struct event *event)
 {
 	struct cuda_source *cuda = (void *)source;
-	struct probed *probed = table_find(&cuda->probed, &process->id);
+	struct cuda_process *probed = table_find(&cuda->probed, &process->id);
 
 	if (!probed)
 		return;
 	if (event->type == EVENT_CALL_STACK)
-		call_book_keep_stack(&cuda->book, process, (const void *)event);
+		call_totals_keep_stack(&cuda->totals, process, (const void *)event);
 	else if (event->type == EVENT_CUDA)
-		cuda_ledger_add(&probed->ledger, source, &cuda->book, process, (const void *)event);
+		cuda_decoder_add(&probed->decoder, source, &cuda->totals, process,
+				 (const void *)event);
 	else if (event->type == EVENT_EXEC_BEGINS)
-		cuda_ledger_cleanup(&probed->ledger);
+		cuda_decoder_cleanup(&probed->decoder);
 	else if (event->type == EVENT_EXIT)
 		forget(cuda, probed);
 }
@@ -273,12 +277,12 @@ static void cuda_tick(struct source *source, uint64_t time_ns)
 {
 	struct cuda_source *cuda = (void *)source;
 
-	table_for_each(struct probed, probed, &cuda->probed) {
+	table_for_each(struct cuda_process, probed, &cuda->probed) {
 		if (!probed->stopped_ns[GROUP_HOT] || probed->stopped_ns[GROUP_STEADY] ||
 		    time_ns < probed->stopped_ns[GROUP_HOT] + REST_NS)
 			continue;
 		probed->stopped_ns[GROUP_HOT] = 0;
-		table_clear(&probed->ledger.layouts);
+		table_clear(&probed->decoder.layouts);
 		vec_for_each(link, &probed->entries[GROUP_HOT])
 			attach(cuda, probed, GROUP_HOT, link);
 		set_resumed(cuda, probed, GROUP_HOT, now_ns());
@@ -299,7 +303,7 @@ static uint64_t cuda_cost_ns(struct source *source, const struct process *proces
 static void cuda_reduce(struct source *source, struct process *process, double kept_share)
 {
 	struct cuda_source *cuda = (void *)source;
-	struct probed *probed = table_find(&cuda->probed, &process->id);
+	struct cuda_process *probed = table_find(&cuda->probed, &process->id);
 
 	if (!probed)
 		return;
@@ -323,7 +327,7 @@ static void cuda_flush(struct source *source, uint64_t time_ns)
 	if (!cuda->bpf || source->status >= STATUS_UNAVAILABLE)
 		return;
 	counts = cuda->bpf->bss;
-	call_book_flush(&cuda->book, source, time_ns);
+	call_totals_flush(&cuda->totals, source, time_ns);
 	source_write_cost(source, time_ns, counts->cost_ns,
 			  counts->lost_events + counts->lost_stacks);
 	if (counts->lost_events) {
@@ -343,14 +347,14 @@ static void cuda_destroy(struct source *source)
 {
 	struct cuda_source *cuda = (void *)source;
 
-	table_for_each(struct probed, probed, &cuda->probed)
+	table_for_each(struct cuda_process, probed, &cuda->probed)
 		forget(cuda, probed);
-	table_for_each(struct plan, plan, &cuda->plans) {
-		for (enum group group = 0; group < GROUPS; group++)
+	table_for_each(struct cuda_plan, plan, &cuda->plans) {
+		for (enum probe_group_kind group = 0; group < GROUPS; group++)
 			vec_free(&plan->entries[group]);
 	}
 	table_clear(&cuda->plans);
-	call_book_cleanup(&cuda->book);
+	call_totals_cleanup(&cuda->totals);
 	cuda_bpf__destroy(cuda->bpf);
 }
 

@@ -1,6 +1,6 @@
 #include "sources/gpu/device.h"
 
-struct holder {
+struct device_user {
 	struct table blocks; /* by struct device_handle */
 	bool has_used[POOL_KINDS];
 	bool is_abandoned;
@@ -8,7 +8,7 @@ struct holder {
 
 struct device_source {
 	struct source base;
-	struct table holders; /* by process id */
+	struct table users; /* by process id */
 };
 
 static int device_load(struct source *source, struct error *err)
@@ -18,13 +18,13 @@ static int device_load(struct source *source, struct error *err)
 	return 0;
 }
 
-static struct holder *holder_of(struct source_context *context, uint32_t process)
+static struct device_user *user_of(struct source_context *context, uint32_t process)
 {
 	struct device_source *device = (void *)context->device;
-	struct holder *holder =
-		device ? table_get(&device->holders, &process, struct holder) : NULL;
+	struct device_user *user =
+		device ? table_get(&device->users, &process, struct device_user) : NULL;
 
-	return holder && !holder->is_abandoned ? holder : NULL;
+	return user && !user->is_abandoned ? user : NULL;
 }
 
 static void write_block(struct source_context *context, enum record_type type,
@@ -35,31 +35,31 @@ static void write_block(struct source_context *context, enum record_type type,
 				head->time_ns - block->born_ns, block->pool });
 }
 
-static void release(struct source_context *context, const struct event *head, struct holder *holder,
-		    struct device_block *block)
+static void release(struct source_context *context, const struct event *head,
+		    struct device_user *user, struct device_block *block)
 {
 	write_block(context, RECORD_FREE, head, block);
-	table_remove(&holder->blocks, block);
+	table_remove(&user->blocks, block);
 }
 
 void device_allocate(struct source_context *context, const struct call_event *event,
 		     struct device_handle handle, struct device_block block)
 {
-	struct holder *holder = holder_of(context, event->head.target.process);
-	struct device_block *old = holder ? table_find(&holder->blocks, &handle) : NULL;
+	struct device_user *user = user_of(context, event->head.target.process);
+	struct device_block *old = user ? table_find(&user->blocks, &handle) : NULL;
 
-	if (!holder)
+	if (!user)
 		return;
 	if (old)
-		release(context, &event->head, holder, old);
+		release(context, &event->head, user, old);
 	if (!block.stack)
 		device_note_partial(context,
 				    "some blocks lost their stacks, and are under [unknown]");
 	block.stack =
 		block.stack ?: dictionary_add_gap(&context->capture.dictionary, FRAME_UNKNOWN);
 	block.born_ns = event->head.time_ns;
-	*table_get(&holder->blocks, &handle, struct device_block) = block;
-	holder->has_used[block.pool] = true;
+	*table_get(&user->blocks, &handle, struct device_block) = block;
+	user->has_used[block.pool] = true;
 	source_set_idle(context->device, NULL);
 	write_block(context, RECORD_ALLOC, &event->head, &block);
 }
@@ -67,29 +67,29 @@ void device_allocate(struct source_context *context, const struct call_event *ev
 void device_free(struct source_context *context, const struct call_event *event,
 		 struct device_handle handle)
 {
-	struct holder *holder = holder_of(context, event->head.target.process);
-	struct device_block *block = holder ? table_find(&holder->blocks, &handle) : NULL;
+	struct device_user *user = user_of(context, event->head.target.process);
+	struct device_block *block = user ? table_find(&user->blocks, &handle) : NULL;
 
 	/* Another thread can be given the handle before the call that freed it returns. */
 	if (block && block->born_ns <= event->start_ns)
-		release(context, &event->head, holder, block);
-	if (!holder || handle.handle != handle.scope)
+		release(context, &event->head, user, block);
+	if (!user || handle.handle != handle.scope)
 		return;
-	table_for_each(struct device_block, held, &holder->blocks) {
+	table_for_each(struct device_block, held, &user->blocks) {
 		if (((const struct device_handle *)table_key(held))->scope == handle.scope)
-			release(context, &event->head, holder, held);
+			release(context, &event->head, user, held);
 	}
 }
 
 void device_close_file(struct source_context *context, const struct device_closed_event *event)
 {
-	struct holder *holder = holder_of(context, event->head.target.process);
+	struct device_user *user = user_of(context, event->head.target.process);
 
-	if (!holder)
+	if (!user)
 		return;
-	table_for_each(struct device_block, block, &holder->blocks) {
+	table_for_each(struct device_block, block, &user->blocks) {
 		if (block->file == event->file)
-			release(context, &event->head, holder, block);
+			release(context, &event->head, user, block);
 	}
 }
 
@@ -100,24 +100,24 @@ void device_note_partial(struct source_context *context, const char *reason)
 }
 
 /* Writes the record for each pool that it has used. */
-static void end_pools(struct source *source, struct holder *holder, struct record record)
+static void end_pools(struct source *source, struct device_user *user, struct record record)
 {
 	for (; record.epoch.pool < POOL_KINDS; record.epoch.pool++) {
-		if (holder->has_used[record.epoch.pool] && !holder->is_abandoned)
+		if (user->has_used[record.epoch.pool] && !user->is_abandoned)
 			capture_write(&source->context->capture, &record);
 	}
-	table_clear(&holder->blocks);
+	table_clear(&user->blocks);
 }
 
 void device_abandon(struct source_context *context, const struct process *process, uint64_t time_ns)
 {
-	struct holder *holder = holder_of(context, process->id);
+	struct device_user *user = user_of(context, process->id);
 
-	if (!holder)
+	if (!user)
 		return;
-	end_pools(context->device, holder,
+	end_pools(context->device, user,
 		  (struct record){ RECORD_EPOCH_STOP, time_ns, process->id });
-	holder->is_abandoned = true;
+	user->is_abandoned = true;
 	device_note_partial(context,
 			    "probes came off to keep the budget; --gpu exact keeps them on");
 }
@@ -134,24 +134,24 @@ static void device_set_active(struct source *source, bool active, uint64_t time_
 static void device_consume(struct source *source, struct process *process,
 			   const struct event *event)
 {
-	struct table *holders = &((struct device_source *)source)->holders;
-	struct holder *holder = event->type == EVENT_EXIT || event->type == EVENT_EXEC_BEGINS
-					? table_find(holders, &process->id)
-					: NULL;
+	struct table *users = &((struct device_source *)source)->users;
+	struct device_user *user = event->type == EVENT_EXIT || event->type == EVENT_EXEC_BEGINS
+					   ? table_find(users, &process->id)
+					   : NULL;
 
-	if (!holder)
+	if (!user)
 		return;
-	end_pools(source, holder,
+	end_pools(source, user,
 		  (struct record){ RECORD_POOL_END, event->time_ns, process->id,
 				   .epoch.by_exec = event->type != EVENT_EXIT });
-	table_remove(holders, holder);
+	table_remove(users, user);
 }
 
 static void device_destroy(struct source *source)
 {
-	table_for_each(struct holder, holder, &((struct device_source *)source)->holders)
-		table_clear(&holder->blocks);
-	table_clear(&((struct device_source *)source)->holders);
+	table_for_each(struct device_user, user, &((struct device_source *)source)->users)
+		table_clear(&user->blocks);
+	table_clear(&((struct device_source *)source)->users);
 }
 
 const struct source_ops device_ops = {

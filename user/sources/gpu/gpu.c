@@ -1,7 +1,7 @@
 /* GPU drivers: their ioctls by name, the memory that those make, fences, and engines' busy time. */
 #include <glob.h>
 
-#include "sources/gpu/call_book.h"
+#include "sources/gpu/call_totals.h"
 #include "sources/gpu/device.h"
 #include "sources/gpu/drm.h"
 #include "sources/gpu/gpu_commands.h"
@@ -25,7 +25,7 @@ struct client {
 struct gpu_source {
 	struct source base;
 	struct gpu_bpf *bpf;
-	struct call_book book;
+	struct call_totals totals;
 	struct table devices; /* by major and minor */
 	struct table clients; /* its keys are the struct clients that made DRM ioctls */
 	struct table engines;
@@ -153,18 +153,19 @@ static void take_ioctl(struct gpu_source *gpu, const struct ioctl_event *event)
 	struct source_context *context = gpu->base.context;
 
 	source_set_idle(&gpu->base, NULL);
-	call_book_add(&gpu->book, &event->call,
-		      (call_tally){ CALLS_IOCTL, device->name,
-				    source_string(&gpu->base, meaning.name ?: number),
-				    .errors = meaning.has_failed });
+	call_totals_add(&gpu->totals, &event->call,
+			(call_tally){ CALLS_IOCTL, device->name,
+				      source_string(&gpu->base, meaning.name ?: number),
+				      .errors = meaning.has_failed });
 	if (meaning.is_undecoded)
 		device_note_partial(context, "this version of NVIDIA's driver allocates in a way "
 					     "that opscope does not know");
 	if (meaning.effect == EFFECT_ALLOCATES && !event->is_within_cuda)
-		device_allocate(context, &event->call, handle,
-				(struct device_block){ meaning.pool, meaning.size_bytes,
-						       call_book_stack(&gpu->book, &event->call),
-						       event->file.id });
+		device_allocate(
+			context, &event->call, handle,
+			(struct device_block){ meaning.pool, meaning.size_bytes,
+					       call_totals_stack(&gpu->totals, &event->call),
+					       event->file.id });
 	else if (meaning.effect == EFFECT_FREES)
 		device_free(context, &event->call, handle);
 	if (event->file.driver == GPU_DRM && !table_find(&gpu->clients, &client)) {
@@ -180,8 +181,8 @@ static void take_fence(struct gpu_source *gpu, const struct fence_event *event)
 							  : CALLS_JOB_QUEUED;
 	uint32_t device = device_of(gpu, &event->file)->name;
 
-	call_book_add(&gpu->book, &event->call, (call_tally){ kind, device });
-	call_write_span(&gpu->base, &event->call, kind, device);
+	call_totals_add(&gpu->totals, &event->call, (call_tally){ kind, device });
+	call_totals_write_span(&gpu->base, &event->call, kind, device);
 }
 
 static void gpu_consume(struct source *source, struct process *process, const struct event *event)
@@ -189,7 +190,7 @@ static void gpu_consume(struct source *source, struct process *process, const st
 	struct gpu_source *gpu = (void *)source;
 
 	if (event->type == EVENT_CALL_STACK)
-		call_book_keep_stack(&gpu->book, process, (const void *)event);
+		call_totals_keep_stack(&gpu->totals, process, (const void *)event);
 	else if (event->type == EVENT_IOCTL)
 		take_ioctl(gpu, (const void *)event);
 	else if (event->type == EVENT_FENCE)
@@ -204,7 +205,7 @@ static void gpu_flush(struct source *source, uint64_t time_ns)
 	const struct gpu_bpf__bss *counts = gpu->bpf->bss;
 	struct gpu_majors majors = features_gpu_majors();
 
-	call_book_flush(&gpu->book, source, time_ns);
+	call_totals_flush(&gpu->totals, source, time_ns);
 	table_for_each(bool, client, &gpu->clients) {
 		if (!read_engines(gpu, table_key(client), time_ns))
 			table_remove(&gpu->clients, client);
@@ -228,7 +229,7 @@ static void gpu_destroy(struct source *source)
 {
 	struct gpu_source *gpu = (void *)source;
 
-	call_book_cleanup(&gpu->book);
+	call_totals_cleanup(&gpu->totals);
 	table_clear(&gpu->devices);
 	table_clear(&gpu->clients);
 	table_clear(&gpu->engines);

@@ -2,7 +2,7 @@
 #include "probe/usdt.h"
 #include "sources/memory/pool_source.h"
 
-struct scan {
+struct usdt_scan {
 	struct pool_source *pool;
 	struct pool_plan *plan;
 };
@@ -25,7 +25,7 @@ static int custom_load(struct source *source, struct error *err)
 
 static void try_site(void *context, const struct usdt_site *site)
 {
-	const struct scan *scan = context;
+	const struct usdt_scan *scan = context;
 
 	if (strcmp(site->name, "alloc") == 0 || strcmp(site->name, "free") == 0)
 		pool_plan_add_usdt(scan->pool, scan->plan, site->point,
@@ -35,7 +35,8 @@ static void try_site(void *context, const struct usdt_site *site)
 static void custom_arm(struct source *source, struct process *process,
 		       const struct mapping *mapping, enum arming arming)
 {
-	struct scan scan = { (void *)source, pool_source_plan((void *)source, mapping->image) };
+	struct usdt_scan scan = { (void *)source,
+				  pool_source_plan((void *)source, mapping->image) };
 
 	if (!scan.plan->is_made)
 		usdt_each(mapping->image, "opscope", try_site, &scan);

@@ -10,7 +10,7 @@
 struct gc_source {
 	struct source base;
 	struct gc_bpf *bpf;
-	struct link_book book;
+	struct probe_set probes;
 };
 
 static int gc_load(struct source *source, struct error *err)
@@ -95,7 +95,7 @@ static void gc_arm(struct source *source, struct process *process, const struct 
 		   enum arming arming)
 {
 	struct gc_source *gc = (void *)source;
-	const link_vec *links = link_book_arm(&gc->book, source, gc->bpf->progs.on_site, plan_gc,
+	const link_vec *links = probe_set_arm(&gc->probes, source, gc->bpf->progs.on_site, plan_gc,
 					      process, mapping, arming);
 
 	if (!links || links_were_refused(links, mapping->image))
@@ -110,7 +110,7 @@ static void gc_arm(struct source *source, struct process *process, const struct 
 static void gc_disarm(struct source *source, struct process *process, const struct image *image,
 		      const char *loss)
 {
-	if (link_book_disarm(&((struct gc_source *)source)->book, source, process, image) && loss)
+	if (probe_set_disarm(&((struct gc_source *)source)->probes, source, process, image) && loss)
 		source_caveat(source, STATUS_PARTIAL, "%s", loss);
 }
 
@@ -128,7 +128,7 @@ static void gc_consume(struct source *source, struct process *process, const str
 			     .collection = { event->tid, collection->what,
 					     event->time_ns - collection->start_ns });
 	else if (event->type == EVENT_EXIT)
-		link_book_forget(&((struct gc_source *)source)->book, source, process);
+		probe_set_forget(&((struct gc_source *)source)->probes, source, process);
 }
 
 static void gc_flush(struct source *source, uint64_t time_ns)
@@ -142,7 +142,7 @@ static void gc_flush(struct source *source, uint64_t time_ns)
 
 static void gc_destroy(struct source *source)
 {
-	link_book_cleanup(&((struct gc_source *)source)->book);
+	probe_set_cleanup(&((struct gc_source *)source)->probes);
 	gc_bpf__destroy(((struct gc_source *)source)->bpf);
 }
 

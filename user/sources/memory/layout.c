@@ -2,7 +2,7 @@
 #include "sources/memory/allocator.h"
 #include "sources/memory/glibc_heap.h"
 #include "sources/memory/live_blocks.h"
-#include "sources/memory/rota.h"
+#include "sources/round_robin.h"
 
 #define MAX_GUARD_BYTES (64 << 10)
 #define SURVEY_LIMIT_NS (250 * NS_PER_MS)
@@ -13,7 +13,7 @@
 
 struct layout_source {
 	struct source base;
-	struct rota rota;
+	struct round_robin turns;
 };
 
 struct look {
@@ -146,8 +146,8 @@ static bool has_come_to_rest(const struct process *process)
 
 static void layout_tick(struct source *source, uint64_t time_ns)
 {
-	struct rota *rota = &((struct layout_source *)source)->rota;
-	struct process *process = rota_begin(rota, source->context, NULL, has_come_to_rest);
+	struct round_robin *turns = &((struct layout_source *)source)->turns;
+	struct process *process = round_robin_begin(turns, source->context, NULL, has_come_to_rest);
 
 	if (!process)
 		return;
@@ -155,7 +155,7 @@ static void layout_tick(struct source *source, uint64_t time_ns)
 		process->memory.looked_ns = now_ns();
 	look_at(source, process,
 		(struct walk_limit){ now_ns() + SURVEY_LIMIT_NS, source->context->has_backlog });
-	rota_end(rota);
+	round_robin_end(turns);
 }
 
 static void layout_set_active(struct source *source, bool active, uint64_t time_ns)

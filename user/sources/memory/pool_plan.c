@@ -45,18 +45,18 @@ static struct site_needs needs_of(const struct pool_source *pool, enum pool_call
 	return found;
 }
 
-struct entry {
+struct entry_site {
 	enum pool_call call;
 	struct frame_places places;
 };
 
-struct draft {
+struct pool_draft {
 	struct pool_source *pool;
 	struct pool_plan *plan;
 	struct table entries; /* by file offset */
 };
 
-static bool mean_the_same(const struct entry *a, const struct entry *b)
+static bool mean_the_same(const struct entry_site *a, const struct entry_site *b)
 {
 	bool take_one_size =
 		MIN(a->call, b->call) == CALL_MALLOC && MAX(a->call, b->call) == CALL_NEW;
@@ -66,11 +66,11 @@ static bool mean_the_same(const struct entry *a, const struct entry *b)
 }
 
 /* Functions that jump to the same code have sites there in common, and each must count once. */
-static void add_site(struct draft *draft, const struct allocator_function *function,
+static void add_site(struct pool_draft *draft, const struct allocator_function *function,
 		     uint64_t offset, struct site_layout layout)
 {
-	const struct entry *known = table_find(&draft->entries, &offset);
-	struct entry entry = { function->call, layout.entry };
+	const struct entry_site *known = table_find(&draft->entries, &offset);
+	struct entry_site entry = { function->call, layout.entry };
 	struct probe_point point = { offset };
 
 	if (entry.call == CALL_MEMALIGN) {
@@ -80,7 +80,7 @@ static void add_site(struct draft *draft, const struct allocator_function *funct
 	}
 	layout.entry = entry.places;
 	if (layout.roles & SITE_ENTRY && !known) {
-		*table_get(&draft->entries, &offset, struct entry) = entry;
+		*table_get(&draft->entries, &offset, struct entry_site) = entry;
 	} else if (layout.roles & SITE_ENTRY) {
 		if (!mean_the_same(known, &entry))
 			source_caveat(
@@ -103,7 +103,7 @@ static void add_site(struct draft *draft, const struct allocator_function *funct
  * Up to 2.33, glibc's malloc jumps through a variable. At the first call that leads to a function
  * which sets it up, and then jumps back to malloc or runs a copy of it. It is not exported.
  */
-static void add_first_hooks(struct draft *draft, const struct function_family *family)
+static void add_first_hooks(struct pool_draft *draft, const struct function_family *family)
 {
 	static const char *const hooks[] = { "__malloc_hook", "__realloc_hook", "__memalign_hook" };
 
@@ -133,7 +133,7 @@ void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct imag
 		   const allocator_function_vec *functions)
 {
 	scoped(function_family) struct function_family family = {};
-	struct draft draft = { pool, plan };
+	struct pool_draft draft = { pool, plan };
 
 	if (!functions->count)
 		return;

@@ -33,10 +33,10 @@ enum epoch_state {
 struct traced {
 	struct pool_place place;
 	link_vec links; /* one for each allocator, whose id is 0 between epochs */
-	enum epoch_state state;
+	enum epoch_state epoch;
 	bool is_for_growth;
-	bool has_lost_probes;	   /* so that no later epoch could be whole */
-	struct pool_state account; /* as last read */
+	bool has_lost_probes;	 /* so that no later epoch could be whole */
+	struct pool_state state; /* as last read */
 	struct pool_counts written;
 	uint64_t governed_ns;
 	uint64_t stopped_ns;
@@ -84,7 +84,7 @@ static struct traced *find_traced(struct pool_source *pool, struct process *proc
 
 	if (!traced->place.source) {
 		traced->place = (struct pool_place){ &pool->base, process, pool->kind };
-		traced->state = pool->mode == MODE_SAMPLED ? EPOCH_OPEN : EPOCH_NONE;
+		traced->epoch = pool->mode == MODE_SAMPLED ? EPOCH_OPEN : EPOCH_NONE;
 	}
 	return traced;
 }
@@ -100,10 +100,10 @@ static struct live_blocks *blocks_of(const struct traced *traced)
 		(traced)->place.process->id, (pool)->kind               \
 	}
 
-static void read_account(const struct pool_source *pool, struct traced *traced)
+static void read_state(const struct pool_source *pool, struct traced *traced)
 {
-	if (traced->state == EPOCH_OPEN)
-		bpf_map_lookup_elem(ACCOUNT(pool, traced), &traced->account);
+	if (traced->epoch == EPOCH_OPEN)
+		bpf_map_lookup_elem(ACCOUNT(pool, traced), &traced->state);
 }
 
 static void detach_all(struct pool_source *pool, struct traced *traced)
@@ -125,19 +125,18 @@ static bool attach(struct pool_source *pool, struct traced *traced, struct link 
 }
 
 /* With only some of the probes, blocks would seem to leak, so they count once all are there. */
-static void open_account(struct pool_source *pool, struct traced *traced)
+static void open_epoch(struct pool_source *pool, struct traced *traced)
 {
-	traced->account =
-		(struct pool_state){ .generation.epoch = ++pool->base.context->last_epoch };
+	traced->state = (struct pool_state){ .generation.epoch = ++pool->base.context->last_epoch };
 	traced->written = (struct pool_counts){};
-	if (bpf_map_update_elem(ACCOUNT(pool, traced), &traced->account, BPF_ANY) != 0) {
+	if (bpf_map_update_elem(ACCOUNT(pool, traced), &traced->state, BPF_ANY) != 0) {
 		source_caveat(&pool->base, STATUS_PARTIAL,
 			      "processes beyond %d at once were not probed",
 			      MAX_ARMED_PROCESSES / 2);
 		detach_all(pool, traced);
 		return;
 	}
-	traced->state = EPOCH_OPEN;
+	traced->epoch = EPOCH_OPEN;
 	source_set_idle(&pool->base, NULL);
 }
 
@@ -152,16 +151,16 @@ bool pool_source_arm(struct pool_source *pool, struct process *process,
 	if (!links_find(&traced->links, mapping->image) && arming != ARMING_MISSED) {
 		struct link *link = vec_push(&traced->links, { mapping->image });
 
-		if (traced->state <= EPOCH_OPEN && attach(pool, traced, link) &&
-		    traced->state == EPOCH_NONE)
-			open_account(pool, traced);
+		if (traced->epoch <= EPOCH_OPEN && attach(pool, traced, link) &&
+		    traced->epoch == EPOCH_NONE)
+			open_epoch(pool, traced);
 	}
-	blocks_of(traced)->is_whole &= traced->state == EPOCH_OPEN;
+	blocks_of(traced)->is_whole &= traced->epoch == EPOCH_OPEN;
 	if (links_were_refused(&traced->links, mapping->image)) {
 		blocks_of(traced)->is_whole = false;
 		return true;
 	}
-	return traced->state > EPOCH_OPEN || links_cover(&traced->links, mapping, arming);
+	return traced->epoch > EPOCH_OPEN || links_cover(&traced->links, mapping, arming);
 }
 
 int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, struct error *err)
@@ -203,23 +202,23 @@ static void explain_counts(struct source *source, const struct pool_counts *coun
 			      "some calls threw an exception, or were not seen to return");
 }
 
-#define RISE(field) take_delta(counts.field, (uint64_t *)&traced->written.field)
+#define DELTA(field) take_delta(counts.field, (uint64_t *)&traced->written.field)
 
 static void flush_traced(struct pool_source *pool, struct traced *traced, uint64_t time_ns)
 {
 	struct record record = { RECORD_POOL_TOTALS, time_ns, traced->place.process->id };
 	struct pool_counts counts;
 
-	read_account(pool, traced);
-	if ((traced->state != EPOCH_OPEN && traced->state != EPOCH_SETTLING) ||
-	    !traced->account.generation.space)
+	read_state(pool, traced);
+	if ((traced->epoch != EPOCH_OPEN && traced->epoch != EPOCH_SETTLING) ||
+	    !traced->state.generation.space)
 		return;
-	if (traced->state == EPOCH_SETTLING)
+	if (traced->epoch == EPOCH_SETTLING)
 		record.time_ns = traced->stopped_ns;
-	counts = traced->account.counts;
+	counts = traced->state.counts;
 	live_blocks_infer_frees(&traced->place, bpf_map__fd(pool->bpf->maps.blocks),
 				(struct block_generation){ traced->place.process->space.id,
-							   traced->account.generation.epoch },
+							   traced->state.generation.epoch },
 				counts.unsent_frees, record.time_ns);
 	/* The counters move while they are copied, and frees must never seem to outrun allocations.
 	 */
@@ -228,28 +227,28 @@ static void flush_traced(struct pool_source *pool, struct traced *traced, uint64
 	counts.unknown_freed_bytes =
 		MIN(counts.unknown_freed_bytes, counts.unknown_allocated_bytes);
 	record.pool_totals = (typeof(record.pool_totals)){
-		RISE(unknown_allocations),
-		RISE(unknown_allocated_bytes),
-		RISE(unknown_deallocations),
-		RISE(unknown_freed_bytes),
-		RISE(unmatched_frees),
+		DELTA(unknown_allocations),
+		DELTA(unknown_allocated_bytes),
+		DELTA(unknown_deallocations),
+		DELTA(unknown_freed_bytes),
+		DELTA(unmatched_frees),
 		counts.peak_bytes,
 		pool->kind,
 	};
 	capture_write(&pool->base.context->capture, &record);
-	pool->lost_stacks += RISE(unsent_allocations);
+	pool->lost_stacks += DELTA(unsent_allocations);
 	blocks_of(traced)->is_whole &= !counts.unknown_allocations;
 	explain_counts(&pool->base, &counts);
 }
 
-static void bury_blocks(struct pool_source *pool, struct traced *traced)
+static void retire_blocks(struct pool_source *pool, struct traced *traced)
 {
 	pool->dead_blocks += table_count(&blocks_of(traced)->by_serial) +
 			     traced->written.unknown_allocations -
 			     traced->written.unknown_deallocations;
-	table_get(&pool->dead_eras,
+	table_get(&pool->dead_generations,
 		  (&(struct block_generation){ traced->place.process->space.id,
-					       traced->account.generation.epoch }),
+					       traced->state.generation.epoch }),
 		  bool);
 	live_blocks_cleanup(blocks_of(traced));
 }
@@ -257,12 +256,12 @@ static void bury_blocks(struct pool_source *pool, struct traced *traced)
 /* It is all or nothing: with only some calls seen, frees would not match their blocks. */
 static void stop_epoch(struct pool_source *pool, struct traced *traced)
 {
-	if (traced->state != EPOCH_OPEN)
+	if (traced->epoch != EPOCH_OPEN)
 		return;
 	traced->stopped_ns = now_ns();
-	if (bpf_map_lookup_and_delete_elem(ACCOUNT(pool, traced), &traced->account) == 0)
-		pool->past_cost_ns += traced->account.cost_ns;
-	traced->state = EPOCH_SETTLING;
+	if (bpf_map_lookup_and_delete_elem(ACCOUNT(pool, traced), &traced->state) == 0)
+		pool->past_cost_ns += traced->state.cost_ns;
+	traced->epoch = EPOCH_SETTLING;
 	blocks_of(traced)->is_whole = false;
 	detach_all(pool, traced);
 }
@@ -273,8 +272,8 @@ static void close_epoch(struct pool_source *pool, struct traced *traced)
 	large_blocks_remove_all(&traced->place, traced->stopped_ns);
 	source_write(&pool->base, RECORD_EPOCH_STOP, traced->stopped_ns, traced->place.process->id,
 		     .epoch.pool = pool->kind);
-	bury_blocks(pool, traced);
-	traced->state = EPOCH_CLOSED;
+	retire_blocks(pool, traced);
+	traced->epoch = EPOCH_CLOSED;
 }
 
 void pool_source_reduce(struct source *source, struct process *process, double kept_share)
@@ -326,20 +325,20 @@ static void open_epoch_for_growth(struct pool_source *pool, struct traced *trace
 	source_write(&pool->base, RECORD_EPOCH_START, traced->stopped_ns, traced->place.process->id,
 		     .epoch.pool = pool->kind);
 	traced->is_for_growth = true;
-	open_account(pool, traced);
+	open_epoch(pool, traced);
 	source_caveat(&pool->base, STATUS_PARTIAL,
 		      "they came back for a while, as memory kept growing");
 }
 
-static void look_into_growth(struct pool_source *pool, struct traced *traced, uint64_t time_ns)
+static void investigate_growth(struct pool_source *pool, struct traced *traced, uint64_t time_ns)
 {
 	struct process_memory *memory = &traced->place.process->memory;
 	bool has_turn = pool->kind == POOL_TENSOR || time_ns > memory->tensors_watched_until_ns;
 
-	if (traced->state == EPOCH_CLOSED && has_turn && traced->links.count &&
+	if (traced->epoch == EPOCH_CLOSED && has_turn && traced->links.count &&
 	    !traced->has_lost_probes && time_ns >= traced->stopped_ns + traced->rest_ns)
 		open_epoch_for_growth(pool, traced);
-	if (pool->kind != POOL_TENSOR || traced->state != EPOCH_OPEN)
+	if (pool->kind != POOL_TENSOR || traced->epoch != EPOCH_OPEN)
 		return;
 	if (traced->seen_growth_ns != memory->growing_since_ns + traced->stopped_ns)
 		memory->tensors_watched_until_ns =
@@ -359,14 +358,14 @@ void pool_source_tick(struct source *source, uint64_t time_ns)
 	if (pool->mode != MODE_AUTO && pool->kind != POOL_TENSOR)
 		return;
 	table_for_each(struct traced, traced, &pool->traced) {
-		read_account(pool, traced);
-		if (traced->is_for_growth && (double)traced->account.cost_ns > allowance_ns)
+		read_state(pool, traced);
+		if (traced->is_for_growth && (double)traced->state.cost_ns > allowance_ns)
 			stop_epoch(pool, traced);
-		if (traced->state == EPOCH_SETTLING &&
+		if (traced->epoch == EPOCH_SETTLING &&
 		    source->context->settled_ns > traced->stopped_ns + SETTLING_NS)
 			close_epoch(pool, traced);
 		if (traced->place.process->memory.growth.span_ns)
-			look_into_growth(pool, traced, time_ns);
+			investigate_growth(pool, traced, time_ns);
 	}
 }
 
@@ -376,7 +375,7 @@ uint64_t pool_source_cost_ns(struct source *source, const struct process *proces
 	struct traced *traced = table_find(&((struct pool_source *)source)->traced, &process->id);
 
 	if (traced && !traced->is_for_growth)
-		traced->governed_ns = traced->account.cost_ns;
+		traced->governed_ns = traced->state.cost_ns;
 	return traced ? traced->governed_ns : 0;
 }
 
@@ -385,7 +384,7 @@ void pool_source_end_program(struct source *source, struct process *process, uin
 	struct pool_source *pool = (void *)source;
 	struct traced *traced = find_traced(pool, process);
 
-	if (traced->state == EPOCH_SETTLING)
+	if (traced->epoch == EPOCH_SETTLING)
 		close_epoch(pool, traced);
 	flush_traced(pool, traced, time_ns);
 	large_blocks_remove_all(&traced->place, time_ns);
@@ -429,23 +428,23 @@ void pool_source_consume(struct source *source, struct process *process, const s
 
 	if (event->type == EVENT_ALLOC && allocation->alloc.pool == pool->kind) {
 		traced = find_traced(pool, process);
-		if (traced->state != EPOCH_CLOSED &&
-		    allocation->alloc.epoch == traced->account.generation.epoch)
+		if (traced->epoch != EPOCH_CLOSED &&
+		    allocation->alloc.epoch == traced->state.generation.epoch)
 			live_blocks_allocate(&traced->place, allocation,
 					     shown_stack(pool, process, allocation));
 	} else if (event->type == EVENT_FREE && release->pool == pool->kind) {
 		live_blocks_free(&find_traced(pool, process)->place, release);
 	} else if (event->type == EVENT_EXEC_BEGINS || event->type == EVENT_EXIT) {
 		traced = find_traced(pool, process);
-		if (traced->state == EPOCH_OPEN) {
+		if (traced->epoch == EPOCH_OPEN) {
 			source_write(source, RECORD_POOL_END, event->time_ns, process->id,
 				     .epoch = { pool->kind, event->type != EVENT_EXIT });
-			bury_blocks(pool, traced);
+			retire_blocks(pool, traced);
 		}
 		if (event->type == EVENT_EXIT) {
-			if (bpf_map_lookup_and_delete_elem(ACCOUNT(pool, traced),
-							   &traced->account) == 0)
-				pool->past_cost_ns += traced->account.cost_ns;
+			if (bpf_map_lookup_and_delete_elem(ACCOUNT(pool, traced), &traced->state) ==
+			    0)
+				pool->past_cost_ns += traced->state.cost_ns;
 			forget_traced(pool, traced);
 		}
 	}
@@ -458,7 +457,7 @@ void pool_source_flush(struct source *source, uint64_t time_ns)
 
 	table_for_each(struct traced, traced, &pool->traced) {
 		flush_traced(pool, traced, time_ns);
-		cost_ns += traced->state == EPOCH_OPEN ? traced->account.cost_ns : 0;
+		cost_ns += traced->epoch == EPOCH_OPEN ? traced->state.cost_ns : 0;
 	}
 	source_write_cost(source, time_ns, cost_ns,
 			  pool->lost_stacks + pool->owns_bpf * uncounted_calls);
@@ -466,8 +465,8 @@ void pool_source_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, STATUS_PARTIAL,
 			      "the kernel had no memory to follow some calls");
 	if (pool->dead_blocks >= SWEEP_AFTER_BLOCKS && pool->bpf->bss->active) {
-		live_blocks_sweep(bpf_map__fd(pool->bpf->maps.blocks), &pool->dead_eras);
-		table_clear(&pool->dead_eras);
+		live_blocks_sweep(bpf_map__fd(pool->bpf->maps.blocks), &pool->dead_generations);
+		table_clear(&pool->dead_generations);
 		pool->dead_blocks = 0;
 	}
 }
@@ -481,7 +480,7 @@ void pool_source_destroy(struct source *source)
 	table_for_each(struct pool_plan, plan, &pool->plans)
 		vec_free(&plan->entries);
 	table_clear(&pool->plans);
-	table_clear(&pool->dead_eras);
+	table_clear(&pool->dead_generations);
 	if (pool->owns_bpf)
 		pool_bpf__destroy(pool->bpf);
 }

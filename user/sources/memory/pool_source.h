@@ -24,7 +24,7 @@ struct pool_source {
 	bool owns_bpf;
 	struct table plans;  /* by image */
 	struct table traced; /* by process id */
-	struct table dead_eras;
+	struct table dead_generations;
 	uint64_t dead_blocks;
 	uint64_t past_cost_ns; /* of accounts that are closed */
 	uint64_t lost_stacks;

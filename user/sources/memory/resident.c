@@ -2,21 +2,21 @@
  * Resident memory: polled at each tick, with the kernel's high-water mark for what lies between.
  *
  * A page that several targets have is the own page of one of them, and the total is the sum of
- * what each owns. Surveys say what that is (see sharing.h). Between them, a process owns the
+ * what each owns. Scans say what that is (see sharing.h). Between them, a process owns the
  * anonymous pages that it gains, and none that it inherits or maps, which others may have too. So
  * the total can lag behind a rise, and does not show one that never happened.
  */
-#include "sources/memory/rota.h"
 #include "sources/memory/sharing.h"
+#include "sources/round_robin.h"
 
 #define POLLS_PER_BUDGET_PERCENT 60 /* a second */
-#define SURVEY_SLICE_NS (20 * NS_PER_MS)
-#define LAST_SURVEY_LIMIT_NS (100 * NS_PER_MS)
-/* A survey is due once the total may be out by one part in so many, and by so many bytes. */
-#define DOUBT_PARTS 64
-#define MIN_DOUBT_BYTES (2 << 20)
+#define SCAN_SLICE_NS (20 * NS_PER_MS)
+#define LAST_SCAN_LIMIT_NS (100 * NS_PER_MS)
+/* A scan is due once the total may be out by one part in so many, and by so many bytes. */
+#define UNCERTAIN_PARTS 64
+#define MIN_UNCERTAIN_BYTES (2 << 20)
 
-/* What was last known for sure of a process: at its fork, at its exec, or by a survey. */
+/* What was last known for sure of a process: at its fork, at its exec, or by a scan. */
 struct baseline {
 	uint64_t bytes[PAGE_KINDS];
 	uint64_t own_bytes[SHARING_SCOPES][PAGE_KINDS];
@@ -37,23 +37,23 @@ struct watched {
 	uint64_t old_exit_mark_bytes;
 	bool has_old_mark;
 	bool has_baseline;
-	bool is_in_survey;
+	bool is_in_scan;
 };
 
 struct resident_source {
 	struct source base;
 	struct table watched; /* by process id */
 	size_t ticks;
-	struct sharing_survey survey;
-	struct rota rota;
-	uint64_t unsettled_bytes; /* whose owner has gone or was never known, since the last survey
-				   */
+	struct sharing_scan scan;
+	struct round_robin turns;
+	uint64_t unowned_bytes; /* whose owner has gone or was never known, since the last scan
+				 */
 	bool shares_anonymous;
-	bool has_surveyed;
+	bool has_scanned;
 };
 
 /* The processes of one scope. */
-struct group {
+struct scope_total {
 	uint64_t own_bytes[PAGE_KINDS];
 	struct watched *largest[PAGE_KINDS];
 };
@@ -88,7 +88,8 @@ static uint64_t own_bytes(const struct watched *watched, enum sharing_scope scop
 	return excess(owned + (kind == PAGES_ANONYMOUS ? now : MIN(now, then)), then);
 }
 
-static void add_to_group(struct group *group, struct watched *watched, enum sharing_scope scope)
+static void add_to_group(struct scope_total *group, struct watched *watched,
+			 enum sharing_scope scope)
 {
 	watched->own_bytes[scope] = 0;
 	for (int kind = 0; kind < PAGE_KINDS; kind++) {
@@ -100,7 +101,7 @@ static void add_to_group(struct group *group, struct watched *watched, enum shar
 	}
 }
 
-/* A group has at least what its largest process has. So a lone process needs no survey. */
+/* A group has at least what its largest process has. So a lone process needs no scan. */
 static void estimate(struct resident_source *resident, enum sharing_scope scope)
 {
 	scoped(table) struct table groups = {};
@@ -108,9 +109,9 @@ static void estimate(struct resident_source *resident, enum sharing_scope scope)
 	table_for_each(struct watched, watched, &resident->watched) {
 		uint32_t key = scope == AMONG_CONTAINER ? watched->container : 0;
 
-		add_to_group(table_get(&groups, &key, struct group), watched, scope);
+		add_to_group(table_get(&groups, &key, struct scope_total), watched, scope);
 	}
-	table_for_each(struct group, group, &groups) {
+	table_for_each(struct scope_total, group, &groups) {
 		for (int kind = 0; kind < PAGE_KINDS; kind++)
 			group->largest[kind]->own_bytes[scope] +=
 				excess(group->largest[kind]->bytes[kind], group->own_bytes[kind]);
@@ -189,7 +190,7 @@ static void guess_baseline(struct resident_source *resident, struct watched *wat
 	watched->baseline.faults = stat.faults;
 	if (stat.is_fork_without_exec) {
 		watched->baseline.bytes[PAGES_ANONYMOUS] = watched->bytes[PAGES_ANONYMOUS];
-		resident->unsettled_bytes += watched->bytes[PAGES_ANONYMOUS];
+		resident->unowned_bytes += watched->bytes[PAGES_ANONYMOUS];
 	}
 }
 
@@ -222,7 +223,8 @@ static void poll_process(struct resident_source *resident, struct process *proce
 }
 
 /* How much the process may own that the estimate does not know of. */
-static uint64_t doubt_bytes(const struct resident_source *resident, const struct watched *watched)
+static uint64_t uncertain_bytes(const struct resident_source *resident,
+				const struct watched *watched)
 {
 	const uint64_t *now = watched->bytes, *then = watched->baseline.bytes;
 	uint64_t mapped_bytes = excess(now[PAGES_MAPPED], then[PAGES_MAPPED]) +
@@ -235,32 +237,32 @@ static uint64_t doubt_bytes(const struct resident_source *resident, const struct
 	return mapped_bytes + excess(faulted_bytes + then[PAGES_ANONYMOUS], now[PAGES_ANONYMOUS]);
 }
 
-static void begin_survey_if_in_doubt(struct resident_source *resident)
+static void begin_scan_if_uncertain(struct resident_source *resident)
 {
-	uint64_t doubt = resident->unsettled_bytes, total = 0, summed = 0, largest = 0;
+	uint64_t uncertain = resident->unowned_bytes, total = 0, summed = 0, largest = 0;
 
 	table_for_each(const struct watched, watched, &resident->watched) {
-		doubt += doubt_bytes(resident, watched);
+		uncertain += uncertain_bytes(resident, watched);
 		total += watched->own_bytes[AMONG_TARGETS];
 		summed += whole_bytes(watched->bytes);
 		largest = MAX(largest, whole_bytes(watched->bytes));
 	}
-	if (MIN(doubt, summed - largest) < MAX(total / DOUBT_PARTS, MIN_DOUBT_BYTES))
+	if (MIN(uncertain, summed - largest) < MAX(total / UNCERTAIN_PARTS, MIN_UNCERTAIN_BYTES))
 		return;
-	resident->unsettled_bytes = 0;
+	resident->unowned_bytes = 0;
 	table_for_each(struct watched, watched, &resident->watched) {
-		watched->is_in_survey = whole_bytes(watched->bytes);
-		if (!watched->is_in_survey)
+		watched->is_in_scan = whole_bytes(watched->bytes);
+		if (!watched->is_in_scan)
 			continue;
 		watched->baseline.faults = watched->faults;
-		vec_push(&resident->survey.sharers, { *(const uint32_t *)table_key(watched),
-						      watched->pid, watched->container });
+		vec_push(&resident->scan.sharers, { *(const uint32_t *)table_key(watched),
+						    watched->pid, watched->container });
 	}
-	sharing_survey_begin(&resident->survey, largest);
+	sharing_scan_begin(&resident->scan, largest);
 }
 
 /* Of a kind of page that was too rare to be sampled, what was believed stands. */
-static void adopt_findings(struct watched *watched, const struct sharer *sharer)
+static void apply_scan(struct watched *watched, const struct sharer *sharer)
 {
 	for (int kind = 0; kind < PAGE_KINDS; kind++) {
 		uint64_t bytes = sharer->status.bytes[kind], sampled = sharer->sampled_pages[kind];
@@ -277,49 +279,50 @@ static void adopt_findings(struct watched *watched, const struct sharer *sharer)
 }
 
 /* A page that its owner has just dropped was found to be another's, so all are polled afresh. */
-static void end_survey(struct resident_source *resident)
+static void end_scan(struct resident_source *resident)
 {
-	vec_for_each(sharer, &resident->survey.sharers) {
+	vec_for_each(sharer, &resident->scan.sharers) {
 		struct watched *watched = table_find(&resident->watched, &sharer->id);
 		struct resident_status status = {};
 
-		if (!watched || !watched->is_in_survey)
+		if (!watched || !watched->is_in_scan)
 			continue;
-		adopt_findings(watched, sharer);
+		apply_scan(watched, sharer);
 		resident_status_read(watched->pid, &status);
 		memcpy(watched->bytes, status.bytes, sizeof(status.bytes));
 		watched->peak_bytes = MAX(watched->peak_bytes, whole_bytes(status.bytes));
 	}
-	resident->has_surveyed = true;
-	sharing_survey_cleanup(&resident->survey);
+	resident->has_scanned = true;
+	sharing_scan_cleanup(&resident->scan);
 }
 
-/* It is charged its CPU time, or a busy machine would make surveys rare. */
-static void advance_survey(struct resident_source *resident, uint64_t limit_ns)
+/* It is charged its CPU time, or a busy machine would make scans rare. */
+static void advance_scan(struct resident_source *resident, uint64_t limit_ns)
 {
 	uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	if (rota_is_due(&resident->rota, resident->base.context) && !resident->survey.sharers.count)
-		begin_survey_if_in_doubt(resident);
-	if (!resident->survey.sharers.count)
+	if (round_robin_is_due(&resident->turns, resident->base.context) &&
+	    !resident->scan.sharers.count)
+		begin_scan_if_uncertain(resident);
+	if (!resident->scan.sharers.count)
 		return;
-	if (sharing_survey_continue(&resident->survey, now_ns() + limit_ns))
-		end_survey(resident);
-	rota_charge(&resident->rota, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+	if (sharing_scan_continue(&resident->scan, now_ns() + limit_ns))
+		end_scan(resident);
+	round_robin_charge(&resident->turns, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
 }
 
 /* Many processes take turns, so that the cost does not grow with their number. */
 static void resident_tick(struct source *source, uint64_t time_ns)
 {
 	struct resident_source *resident = (void *)source;
-	size_t turns = rota_stride(source->context, POLLS_PER_BUDGET_PERCENT);
+	size_t stride = round_robin_stride(source->context, POLLS_PER_BUDGET_PERCENT);
 	size_t turn = resident->ticks++;
 
 	table_for_each(struct process, process, &source->context->processes) {
-		if (turn++ % turns == 0)
+		if (turn++ % stride == 0)
 			poll_process(resident, process, time_ns);
 	}
-	advance_survey(resident, SURVEY_SLICE_NS);
+	advance_scan(resident, SCAN_SLICE_NS);
 	write_levels(resident, time_ns);
 }
 
@@ -329,9 +332,9 @@ static void resident_set_active(struct source *source, bool active, uint64_t tim
 
 	table_for_each(struct process, process, &source->context->processes)
 		poll_process(resident, process, time_ns);
-	if (!active && !resident->has_surveyed) {
-		advance_survey(resident, LAST_SURVEY_LIMIT_NS);
-		if (resident->survey.sharers.count)
+	if (!active && !resident->has_scanned) {
+		advance_scan(resident, LAST_SCAN_LIMIT_NS);
+		if (resident->scan.sharers.count)
 			source_caveat(source, STATUS_PARTIAL,
 				      "the recording ended before shared pages were sorted out, so "
 				      "the total is too low; record for longer");
@@ -342,14 +345,14 @@ static void resident_set_active(struct source *source, bool active, uint64_t tim
 /* Other processes may still have the pages that this one owned. */
 static void drop_memory(struct resident_source *resident, struct watched *watched)
 {
-	resident->unsettled_bytes += own_bytes(watched, AMONG_TARGETS, PAGES_MAPPED);
+	resident->unowned_bytes += own_bytes(watched, AMONG_TARGETS, PAGES_MAPPED);
 	if (resident->shares_anonymous)
-		resident->unsettled_bytes += own_bytes(watched, AMONG_TARGETS, PAGES_ANONYMOUS);
+		resident->unowned_bytes += own_bytes(watched, AMONG_TARGETS, PAGES_ANONYMOUS);
 	memset(watched->bytes, 0, sizeof(watched->bytes));
 	memset(watched->own_bytes, 0, sizeof(watched->own_bytes));
 	watched->baseline = (struct baseline){ .faults = watched->faults };
 	watched->has_baseline = true;
-	watched->is_in_survey = false;
+	watched->is_in_scan = false;
 }
 
 static void note_exit(struct resident_source *resident, const struct process *process,
@@ -395,7 +398,7 @@ static void resident_destroy(struct source *source)
 	struct resident_source *resident = (void *)source;
 
 	table_clear(&resident->watched);
-	sharing_survey_cleanup(&resident->survey);
+	sharing_scan_cleanup(&resident->scan);
 }
 
 const struct source_ops resident_ops = {

@@ -77,37 +77,37 @@ static uint64_t find_zero_page(void)
 	return entry & FRAME_MASK;
 }
 
-void sharing_survey_begin(struct sharing_survey *survey, uint64_t largest_bytes)
+void sharing_scan_begin(struct sharing_scan *scan, uint64_t largest_bytes)
 {
 	bool is_whole = largest_bytes <= MAX_WHOLE_BYTES;
 
-	vec_for_each(sharer, &survey->sharers)
-		survey->spans_containers |= sharer->container != survey->sharers.items[0].container;
-	survey->zero_page = find_zero_page();
-	survey->run_pages = survey->block_pages = is_whole ? WHOLE_RUN_PAGES : SAMPLED_RUN_PAGES;
-	while (survey->block_pages * SAMPLED_RUNS < largest_bytes / PAGE_BYTES)
-		survey->block_pages *= 2;
+	vec_for_each(sharer, &scan->sharers)
+		scan->spans_containers |= sharer->container != scan->sharers.items[0].container;
+	scan->zero_page = find_zero_page();
+	scan->run_pages = scan->block_pages = is_whole ? WHOLE_RUN_PAGES : SAMPLED_RUN_PAGES;
+	while (scan->block_pages * SAMPLED_RUNS < largest_bytes / PAGE_BYTES)
+		scan->block_pages *= 2;
 }
 
-static bool is_repeat(struct sharing_survey *survey, const struct sharer *sharer,
+static bool is_repeat(struct sharing_scan *scan, const struct sharer *sharer,
 		      const struct page_key *key)
 {
-	uint32_t *owner = table_get(&survey->owners, key, uint32_t);
+	uint32_t *owner = table_get(&scan->owners, key, uint32_t);
 
 	if (!*owner)
 		*owner = sharer->id;
 	return *owner != sharer->id;
 }
 
-static void count_page(struct sharing_survey *survey, struct sharer *sharer,
-		       const struct page_run *run, uint64_t index, uint64_t entry)
+static void count_page(struct sharing_scan *scan, struct sharer *sharer, const struct page_run *run,
+		       uint64_t index, uint64_t entry)
 {
 	enum page_kind kind = entry & IS_MAPPED_FILE ? PAGES_MAPPED : PAGES_ANONYMOUS;
 	uint64_t frame = entry & FRAME_MASK;
 	/* Without CAP_SYS_ADMIN the kernel hides the frame, and a page is known by its place. */
 	struct page_key key = { frame ?: run->mapping->inode * 2 + kind, run->position + index };
 	/* The huge zero page passes for a file's. */
-	bool is_zero = (frame && frame == survey->zero_page) ||
+	bool is_zero = (frame && frame == scan->zero_page) ||
 		       (kind == PAGES_MAPPED && !run->mapping->inode);
 	bool is_repeated;
 
@@ -117,11 +117,11 @@ static void count_page(struct sharing_survey *survey, struct sharer *sharer,
 	/* A file's page is noted even so, as another process may map it before its turn comes. */
 	if (kind == PAGES_ANONYMOUS && entry & IS_EXCLUSIVE)
 		return;
-	is_repeated = is_repeat(survey, sharer, &key);
+	is_repeated = is_repeat(scan, sharer, &key);
 	if (is_repeated)
 		sharer->repeated_pages[AMONG_TARGETS][kind] += run->weight;
 	key.container = sharer->container + 1ULL;
-	if (survey->spans_containers ? is_repeat(survey, sharer, &key) : is_repeated)
+	if (scan->spans_containers ? is_repeat(scan, sharer, &key) : is_repeated)
 		sharer->repeated_pages[AMONG_CONTAINER][kind] += run->weight;
 }
 
@@ -130,7 +130,7 @@ static uint64_t first_position(const struct proc_mapping *mapping)
 	return (mapping->inode ? mapping->offset : mapping->start) / PAGE_BYTES;
 }
 
-static void read_run(struct sharing_survey *survey, struct sharer *sharer, int page_map,
+static void read_run(struct sharing_scan *scan, struct sharer *sharer, int page_map,
 		     const struct page_run *run)
 {
 	uint64_t page =
@@ -140,67 +140,67 @@ static void read_run(struct sharing_survey *survey, struct sharer *sharer, int p
 				   (off_t)(page * sizeof(*entries)));
 
 	for (ssize_t i = 0; i < size_bytes / (ssize_t)sizeof(*entries); i++)
-		count_page(survey, sharer, run, i, entries[i]);
+		count_page(scan, sharer, run, i, entries[i]);
 }
 
 /* The run that stands for a block depends on nothing but the block and its file. */
-static void read_mapping(struct sharing_survey *survey, struct sharer *sharer, int page_map,
+static void read_mapping(struct sharing_scan *scan, struct sharer *sharer, int page_map,
 			 const struct proc_mapping *mapping)
 {
-	uint64_t first = first_position(mapping), size = survey->block_pages, step = 1;
+	uint64_t first = first_position(mapping), size = scan->block_pages, step = 1;
 	uint64_t end = first + (mapping->end - mapping->start) / PAGE_BYTES;
 
 	while ((end - first) / size / step > MAX_BLOCKS)
 		step *= 2;
 	for (uint64_t block = roundup(first / size, step); block * size < end; block += step) {
 		uint64_t choice = XXH3_64bits_withSeed(&block, sizeof(block), mapping->inode) %
-				  (size / survey->run_pages);
-		uint64_t start = block * size + choice * survey->run_pages;
-		uint64_t from = MAX(start, first), to = MIN(start + survey->run_pages, end);
+				  (size / scan->run_pages);
+		uint64_t start = block * size + choice * scan->run_pages;
+		uint64_t from = MAX(start, first), to = MIN(start + scan->run_pages, end);
 
 		if (from < to)
-			read_run(survey, sharer, page_map,
+			read_run(scan, sharer, page_map,
 				 &(struct page_run){ mapping, from, to - from, step });
 	}
 }
 
 static void add_mapping(void *context, const struct proc_mapping *mapping)
 {
-	struct sharing_survey *survey = context;
+	struct sharing_scan *scan = context;
 
 	if (strncmp(mapping->permissions, "---", 3) != 0)
-		vec_push(&survey->mappings, *mapping)->path = NULL;
+		vec_push(&scan->mappings, *mapping)->path = NULL;
 }
 
 /* Returns whether it has read all of this process. */
-static bool read_sharer(struct sharing_survey *survey, struct sharer *sharer, uint64_t deadline_ns)
+static bool read_sharer(struct sharing_scan *scan, struct sharer *sharer, uint64_t deadline_ns)
 {
 	scoped(fd) int page_map = open_page_map(sharer->pid);
 
-	if (!survey->mappings.count && resident_status_read(sharer->pid, &sharer->status))
-		proc_each_mapping(sharer->pid, add_mapping, survey);
-	while (survey->mappings.count) {
-		read_mapping(survey, sharer, page_map, vec_last(&survey->mappings));
-		survey->mappings.count--;
+	if (!scan->mappings.count && resident_status_read(sharer->pid, &sharer->status))
+		proc_each_mapping(sharer->pid, add_mapping, scan);
+	while (scan->mappings.count) {
+		read_mapping(scan, sharer, page_map, vec_last(&scan->mappings));
+		scan->mappings.count--;
 		if (now_ns() > deadline_ns)
 			break;
 	}
-	return !survey->mappings.count;
+	return !scan->mappings.count;
 }
 
-bool sharing_survey_continue(struct sharing_survey *survey, uint64_t deadline_ns)
+bool sharing_scan_continue(struct sharing_scan *scan, uint64_t deadline_ns)
 {
-	while (survey->next_sharer < survey->sharers.count && now_ns() < deadline_ns) {
-		if (read_sharer(survey, &survey->sharers.items[survey->next_sharer], deadline_ns))
-			survey->next_sharer++;
+	while (scan->next_sharer < scan->sharers.count && now_ns() < deadline_ns) {
+		if (read_sharer(scan, &scan->sharers.items[scan->next_sharer], deadline_ns))
+			scan->next_sharer++;
 	}
-	return survey->next_sharer == survey->sharers.count;
+	return scan->next_sharer == scan->sharers.count;
 }
 
-void sharing_survey_cleanup(struct sharing_survey *survey)
+void sharing_scan_cleanup(struct sharing_scan *scan)
 {
-	vec_free(&survey->sharers);
-	vec_free(&survey->mappings);
-	table_clear(&survey->owners);
-	*survey = (struct sharing_survey){};
+	vec_free(&scan->sharers);
+	vec_free(&scan->mappings);
+	table_clear(&scan->owners);
+	*scan = (struct sharing_scan){};
 }

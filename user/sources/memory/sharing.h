@@ -1,5 +1,5 @@
 /*
- * A survey of which resident pages the targets have in common.
+ * A scan of which resident pages the targets have in common.
  *
  * smaps would say, but it holds a process's memory lock while it walks whole mappings, and it also
  * counts what bystanders map. So this reads short runs of each page table through pagemap, at the
@@ -33,14 +33,14 @@ struct sharer {
 	uint32_t id;
 	pid_t pid;
 	uint32_t container;
-	/* What the survey finds. The counts of pages are weighted, and only their ratios matter. */
+	/* What the scan finds. The counts of pages are weighted, and only their ratios matter. */
 	struct resident_status status; /* just before its pages were read */
 	uint64_t sampled_pages[PAGE_KINDS];
 	uint64_t repeated_pages[SHARING_SCOPES][PAGE_KINDS];
 };
 
-struct sharing_survey {
-	vec(struct sharer) sharers; /* the caller adds them, and there are none between surveys */
+struct sharing_scan {
+	vec(struct sharer) sharers; /* the caller adds them, and there are none between scans */
 	size_t next_sharer;
 	vec(struct proc_mapping) mappings; /* of that one, yet to be read */
 	uint64_t run_pages;
@@ -54,8 +54,8 @@ struct sharing_survey {
 bool resident_status_read(pid_t pid, struct resident_status *status);
 
 /* largest_bytes is the most that one of the sharers has resident. */
-void sharing_survey_begin(struct sharing_survey *survey, uint64_t largest_bytes);
+void sharing_scan_begin(struct sharing_scan *scan, uint64_t largest_bytes);
 
-/* Works until about the deadline. Returns whether the survey is complete. */
-bool sharing_survey_continue(struct sharing_survey *survey, uint64_t deadline_ns);
-void sharing_survey_cleanup(struct sharing_survey *survey);
+/* Works until about the deadline. Returns whether the scan is complete. */
+bool sharing_scan_continue(struct sharing_scan *scan, uint64_t deadline_ns);
+void sharing_scan_cleanup(struct sharing_scan *scan);

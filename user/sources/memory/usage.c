@@ -3,13 +3,13 @@
 #include "arch/access.h"
 #include "base/residency.h"
 #include "sources/memory/large_blocks.h"
-#include "sources/memory/rota.h"
+#include "sources/round_robin.h"
 
 #define LOOK_LIMIT_NS (50 * NS_PER_MS)
 
 struct usage_source {
 	struct source base;
-	struct rota rota;
+	struct round_robin turns;
 	uint64_t resume_at; /* the address at which the last look ran out of time */
 };
 
@@ -64,12 +64,12 @@ static void usage_tick(struct source *source, uint64_t time_ns)
 {
 	struct usage_source *usage = (void *)source;
 	struct process *process =
-		rota_begin(&usage->rota, source->context, large_blocks_exist, NULL);
+		round_robin_begin(&usage->turns, source->context, large_blocks_exist, NULL);
 
 	if (!process)
 		return;
 	look_at(usage, process);
-	rota_end(&usage->rota);
+	round_robin_end(&usage->turns);
 }
 
 static uint64_t sampled_address(const struct process *process, const struct stack_event *sample)

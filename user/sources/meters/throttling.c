@@ -1,10 +1,10 @@
 /* The time for which the targets' cgroups, and those above them, were held to a CPU limit. */
 #include "base/cgroup.h"
-#include "sources/memory/rota.h"
 #include "sources/meters/meters.h"
+#include "sources/round_robin.h"
 
 #define MAX_CGROUPS 4096
-#define LOOKS_PER_BUDGET_PERCENT 4 /* a second */
+#define POLLS_PER_BUDGET_PERCENT 4 /* a second */
 
 struct throttling_source {
 	struct meter_source base;
@@ -69,11 +69,11 @@ static void throttling_set_active(struct source *source, bool active, uint64_t t
 /* A process can move, and a limit can be set, at any time. Many processes take turns. */
 static void throttling_tick(struct source *source, uint64_t time_ns)
 {
-	size_t turns = rota_stride(source->context, LOOKS_PER_BUDGET_PERCENT);
+	size_t stride = round_robin_stride(source->context, POLLS_PER_BUDGET_PERCENT);
 	size_t turn = ((struct throttling_source *)source)->ticks++;
 
 	table_for_each(const struct process, process, &source->context->processes) {
-		if (turn++ % turns == 0)
+		if (turn++ % stride == 0)
 			watch_upwards(source, cgroup_directory_of(process->pid, "cpu"));
 	}
 }

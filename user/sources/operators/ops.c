@@ -17,9 +17,9 @@ struct ops_source {
 	struct ops_prober prober;
 	struct image *nvtx;  /* --nvtx's library */
 	struct table traced; /* struct ops_process, by process id */
-	id_vec returned_accounts;
-	uint32_t used_accounts;
-	uint64_t past_cost_ns; /* of accounts that have been returned */
+	id_vec free_slots;
+	uint32_t used_slots;
+	uint64_t past_cost_ns; /* of states that have been returned */
 };
 
 static bool ops_is_off(const struct config *config)
@@ -73,27 +73,25 @@ static struct ops_process *find_traced(struct ops_source *ops, struct process *p
 	return traced;
 }
 
-static bool open_account(struct ops_source *ops, struct ops_process *traced)
+static bool claim_slot(struct ops_source *ops, struct ops_process *traced)
 {
-	if (!traced->account && ops->returned_accounts.count)
-		traced->account =
-			&ops->prober.accounts[ops->returned_accounts
-						      .items[--ops->returned_accounts.count]];
-	else if (!traced->account && ops->used_accounts < MAX_ARMED_PROCESSES)
-		traced->account = &ops->prober.accounts[ops->used_accounts++];
-	if (!traced->account)
+	if (!traced->state && ops->free_slots.count)
+		traced->state = &ops->prober.states[ops->free_slots.items[--ops->free_slots.count]];
+	else if (!traced->state && ops->used_slots < MAX_ARMED_PROCESSES)
+		traced->state = &ops->prober.states[ops->used_slots++];
+	if (!traced->state)
 		source_caveat(&ops->base, STATUS_PARTIAL,
 			      "processes beyond %d at once were not probed", MAX_ARMED_PROCESSES);
 	else
-		traced->account->offsets = traced->facts.offsets;
-	return traced->account;
+		traced->state->offsets = traced->facts.offsets;
+	return traced->state;
 }
 
 static void link_image(struct ops_source *ops, struct ops_process *traced, struct image *image)
 {
 	const struct ops_plan *plan = ops_planner_find(&ops->prober.planner, image);
 
-	if (plan->points.count && !links_find(&traced->links, image) && open_account(ops, traced) &&
+	if (plan->points.count && !links_find(&traced->links, image) && claim_slot(ops, traced) &&
 	    vec_push(&traced->links,
 		     ops_process_attach(&ops->prober, traced, image, &plan->points, false))
 		    ->id)
@@ -105,8 +103,8 @@ static void learn_runtimes(struct ops_source *ops, struct ops_process *traced)
 	bool counted_back_ends = traced->facts.counts_back_ends;
 
 	runtime_facts_learn(&traced->facts, &traced->process->space);
-	if (traced->account)
-		traced->account->offsets = traced->facts.offsets;
+	if (traced->state)
+		traced->state->offsets = traced->facts.offsets;
 	if (traced->facts.counts_back_ends && !counted_back_ends && traced->links.count)
 		ops_process_relink(&ops->prober, traced);
 }
@@ -122,10 +120,9 @@ static int watch_gate(struct ops_source *ops, struct ops_process *traced,
 	scoped(vec) probe_point_vec points = ops_plan_gate(mapping->image);
 	int link;
 
-	if (!points.count || links_find(&traced->links, mapping->image) ||
-	    !open_account(ops, traced))
+	if (!points.count || links_find(&traced->links, mapping->image) || !claim_slot(ops, traced))
 		return 0;
-	traced->account->gate_calls = 0;
+	traced->state->gate_calls = 0;
 	link = ops_process_attach(&ops->prober, traced, mapping->image, &points, false).id;
 	if (loader_is_busy_with(ops->base.context, traced->process, mapping))
 		return link;
@@ -150,7 +147,7 @@ static void mark_late(struct ops_source *ops, uint32_t process, const struct ops
 		bool *is_marked = table_get(&marked, &name, bool);
 
 		if (!*is_marked)
-			ops_ledger_caveat(&ops->prober.ledger, process, name, LATE_REASON);
+			ops_writer_caveat(&ops->prober.writer, process, name, LATE_REASON);
 		*is_marked = true;
 	}
 	source_caveat(&ops->base, STATUS_PARTIAL,
@@ -183,13 +180,13 @@ static void ops_arm(struct source *source, struct process *process, const struct
 		}
 	}
 	if (arming == ARMING_LATE && plan->points.count && !plan->runs_while_loading &&
-	    (gate ? !traced->account->gate_calls
+	    (gate ? !traced->state->gate_calls
 		  : loader_is_busy_with(source->context, process, mapping)))
 		arming = ARMING_IN_TIME;
 	keeper_detach(&source->context->keeper, gate);
 	link = links_find(&traced->links, mapping->image);
 	if (link && link->is_refused)
-		ops_ledger_caveat(&ops->prober.ledger, process->id, 0, REFUSED_REASON);
+		ops_writer_caveat(&ops->prober.writer, process->id, 0, REFUSED_REASON);
 	else if (plan->points.count && !(link && link->is_empty) &&
 		 !links_cover(&traced->links, mapping, arming))
 		mark_late(ops, process->id, plan, mapping->image->name);
@@ -206,7 +203,7 @@ static void ops_disarm(struct source *source, struct process *process, const str
 	ops_windows_interrupt(&ops->prober, traced);
 	if (!loss)
 		return;
-	ops_ledger_caveat(&ops->prober.ledger, process->id, 0, loss);
+	ops_writer_caveat(&ops->prober.writer, process->id, 0, loss);
 	source_caveat(source, STATUS_PARTIAL, "%s", loss);
 }
 
@@ -216,29 +213,28 @@ static void ops_set_active(struct source *source, bool active, uint64_t time_ns)
 }
 
 /* Returns what its probes have cost. */
-static uint64_t audit_account(struct ops_source *ops, const struct ops_process *traced,
+static uint64_t flush_process(struct ops_source *ops, const struct ops_process *traced,
 			      uint64_t time_ns)
 {
-	if (!traced->account)
+	if (!traced->state)
 		return 0;
 	ops_windows_write_scales(&ops->prober, traced, time_ns);
-	if (__atomic_exchange_n(&traced->account->uncounted_calls, 0, __ATOMIC_RELAXED)) {
-		ops_ledger_caveat(&ops->prober.ledger, traced->process->id, 0,
+	if (__atomic_exchange_n(&traced->state->uncounted_calls, 0, __ATOMIC_RELAXED)) {
+		ops_writer_caveat(&ops->prober.writer, traced->process->id, 0,
 				  "the kernel had no room to count some calls");
 		source_caveat(&ops->base, STATUS_PARTIAL,
 			      "the kernel had no room to count some calls");
 	}
-	return traced->account->cost_ns + traced->account->window_cost_ns +
-	       traced->window.attaching_ns;
+	return traced->state->cost_ns + traced->state->window_cost_ns + traced->window.attaching_ns;
 }
 
 static void forget_traced(struct ops_source *ops, struct ops_process *traced)
 {
 	links_detach_all(&ops->base, &traced->links);
 	links_detach_all(&ops->base, &traced->window.links);
-	if (traced->account) {
-		*traced->account = (struct ops_state){};
-		vec_push(&ops->returned_accounts, traced->account - ops->prober.accounts);
+	if (traced->state) {
+		*traced->state = (struct ops_state){};
+		vec_push(&ops->free_slots, traced->state - ops->prober.states);
 	}
 	table_clear(&traced->moved);
 	vec_free(&traced->scales);
@@ -251,9 +247,9 @@ static void add_node(struct ops_source *ops, struct process *process,
 {
 	struct ops_process *traced = find_traced(ops, process);
 	const uint32_t *scale = table_find(
-		&traced->moved, &ops->prober.planner.functions.items[event->function].unit);
+		&traced->moved, &ops->prober.planner.functions.items[event->function].group);
 
-	ops_ledger_add_node(&ops->prober.ledger, process, &traced->facts, event,
+	ops_writer_add_node(&ops->prober.writer, process, &traced->facts, event,
 			    event->is_windowed && scale ? *scale : 0);
 }
 
@@ -282,7 +278,7 @@ static void ops_consume(struct source *source, struct process *process, const st
 	struct ops_source *ops = (void *)source;
 
 	if (event->type == EVENT_SPAN) {
-		ops_ledger_add_span(&ops->prober.ledger, (const void *)event);
+		ops_writer_add_span(&ops->prober.writer, (const void *)event);
 	} else if (event->type == EVENT_OP_NODE) {
 		add_node(ops, process, (const void *)event);
 	} else if (event->type == EVENT_OPERAND) {
@@ -290,9 +286,9 @@ static void ops_consume(struct source *source, struct process *process, const st
 	} else if (event->type == EVENT_EXIT) {
 		struct ops_process *traced = find_traced(ops, process);
 
-		ops->past_cost_ns += audit_account(ops, traced, event->time_ns);
-		if (traced->account)
-			table_get(&ops->prober.ledger.ended, &process->id, bool);
+		ops->past_cost_ns += flush_process(ops, traced, event->time_ns);
+		if (traced->state)
+			table_get(&ops->prober.writer.ended, &process->id, bool);
 		forget_traced(ops, traced);
 	}
 }
@@ -316,7 +312,7 @@ static uint64_t ops_process_cost_ns(struct source *source, const struct process 
 	const struct ops_process *traced =
 		table_find(&((struct ops_source *)source)->traced, &process->id);
 
-	return traced && traced->account ? traced->account->cost_ns : 0;
+	return traced && traced->state ? traced->state->cost_ns : 0;
 }
 
 static void ops_reduce(struct source *source, struct process *process, double kept_share)
@@ -331,10 +327,10 @@ static void ops_flush(struct source *source, uint64_t time_ns)
 	struct ops_source *ops = (void *)source;
 	uint64_t cost_ns = ops->past_cost_ns;
 
-	ops_ledger_flush(&ops->prober.ledger, time_ns);
+	ops_writer_flush(&ops->prober.writer, time_ns);
 	ops_planner_name_frames(&ops->prober.planner);
 	table_for_each(const struct ops_process, traced, &ops->traced)
-		cost_ns += audit_account(ops, traced, time_ns);
+		cost_ns += flush_process(ops, traced, time_ns);
 	source_write_cost(source, time_ns, cost_ns, ops->bpf->bss->lost_events);
 	if (ops->bpf->bss->lost_events)
 		source_caveat(source, STATUS_EXACT,
@@ -347,14 +343,14 @@ static void ops_destroy(struct source *source)
 
 	table_for_each(struct ops_process, traced, &ops->traced)
 		forget_traced(ops, traced);
-	ops_ledger_cleanup(&ops->prober.ledger);
+	ops_writer_cleanup(&ops->prober.writer);
 	ops_planner_cleanup(&ops->prober.planner);
-	table_clear(&ops->prober.busy_units);
-	vec_free(&ops->returned_accounts);
+	table_clear(&ops->prober.busy_groups);
+	vec_free(&ops->free_slots);
 	ops_bpf__destroy(ops->bpf);
 }
 
-const struct source_ops ops_ops = {
+const struct source_ops operators_ops = {
 	.name = "ops",
 	.purpose = "the operators of ML runtimes, scopes, and functions named by --probe",
 	.size_bytes = sizeof(struct ops_source),

@@ -5,7 +5,7 @@
 #include "runtimes/candidates.h"
 #include "sources/probes/site_layouts.h"
 
-struct draft {
+struct ops_draft {
 	struct ops_planner *planner;
 	struct image *image;
 	struct ops_plan *plan;
@@ -25,24 +25,24 @@ static uint16_t recipe_id(struct ops_planner *planner, const struct recipe *reci
 	return *id;
 }
 
-static uint32_t function_id(const struct draft *draft, const struct probe_candidate *candidate)
+static uint32_t function_id(const struct ops_draft *draft, const struct probe_candidate *candidate)
 {
 	const struct operator_function *function = &candidate->function;
 	struct ops_planner *planner = draft->planner;
 	uint32_t name = source_string(planner->source, function->name);
-	uint32_t *unit = table_get(&planner->units, &name, uint32_t);
+	uint32_t *group = table_get(&planner->groups, &name, uint32_t);
 
 	if (!planner->functions.count)
 		vec_push(&planner->functions, { 0 }); /* OP_GATE */
-	if (!*unit || function->traits & OPERATOR_STANDS_ALONE)
-		*unit = planner->functions.count;
+	if (!*group || function->traits & OPERATOR_STANDS_ALONE)
+		*group = planner->functions.count;
 	vec_push(&planner->functions,
-		 { name, *unit, recipe_id(planner, &function->recipe), function->kind,
+		 { name, *group, recipe_id(planner, &function->recipe), function->kind,
 		   function->traits, candidate->runtime, function->detail });
 	return planner->functions.count - 1;
 }
 
-static bool has_room(const struct draft *draft)
+static bool has_room(const struct ops_draft *draft)
 {
 	struct source *source = draft->planner->source;
 
@@ -57,7 +57,7 @@ static bool has_room(const struct draft *draft)
 }
 
 /* Returns NULL if the function has to be left out. */
-static const struct placed_function *place(const struct draft *draft,
+static const struct placed_function *place(const struct ops_draft *draft,
 					   struct probe_candidate *candidate)
 {
 	struct source *source = draft->planner->source;
@@ -76,7 +76,7 @@ static const struct placed_function *place(const struct draft *draft,
 	return site_layouts_admit(source, placed, function->name, draft->image) ? placed : NULL;
 }
 
-static void add_function(struct draft *draft, struct probe_candidate *candidate)
+static void add_function(struct ops_draft *draft, struct probe_candidate *candidate)
 {
 	const struct operator_function *function = &candidate->function;
 	bool *is_planned =
@@ -110,7 +110,7 @@ static void add_function(struct draft *draft, struct probe_candidate *candidate)
 		!candidate->runtime || candidate->runtime->runs_while_loading;
 }
 
-static void add_operator(struct draft *draft, struct probe_candidate *candidate)
+static void add_operator(struct ops_draft *draft, struct probe_candidate *candidate)
 {
 	struct source *source = draft->planner->source;
 	const struct config *config = source->context->config;
@@ -131,7 +131,7 @@ static void add_operator(struct draft *draft, struct probe_candidate *candidate)
 
 static void add_selected(void *context, const struct symbol *symbol)
 {
-	struct draft *draft = context;
+	struct ops_draft *draft = context;
 	struct probe_candidate candidate = {
 		NULL,
 		{ symbol->name, .symbol = *symbol, .placing = PLACE_SPAN, .kind = OP_FUNCTION,
@@ -143,7 +143,7 @@ static void add_selected(void *context, const struct symbol *symbol)
 	placed_function_cleanup(&candidate.placed);
 }
 
-static void add_operators(struct draft *draft)
+static void add_operators(struct ops_draft *draft)
 {
 	struct table *prefetched_candidates =
 		&draft->planner->source->context->prefetched_candidates;
@@ -160,7 +160,7 @@ static void add_operators(struct draft *draft)
 const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image)
 {
 	struct ops_plan *plan = table_get(&planner->plans, &image, struct ops_plan);
-	struct draft draft = { .planner = planner, .image = image, .plan = plan };
+	struct ops_draft draft = { .planner = planner, .image = image, .plan = plan };
 	const struct config *config = planner->source->context->config;
 
 	if (plan->is_made)
@@ -213,7 +213,7 @@ void ops_planner_cleanup(struct ops_planner *planner)
 	table_for_each(struct ops_plan, plan, &planner->plans)
 		vec_free(&plan->points);
 	table_clear(&planner->plans);
-	table_clear(&planner->units);
+	table_clear(&planner->groups);
 	table_clear(&planner->recipe_ids);
 	table_clear(&planner->by_frame);
 	vec_free(&planner->functions);

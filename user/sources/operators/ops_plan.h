@@ -6,8 +6,8 @@
 
 /* By its id in cookies. */
 struct probed_function {
-	uint32_t name; /* a string */
-	uint32_t unit; /* the first of the functions that go on and off with it */
+	uint32_t name;	/* a string */
+	uint32_t group; /* the first of the functions that go on and off with it */
 	uint16_t recipe;
 	uint8_t kind;
 	uint8_t traits;
@@ -27,7 +27,7 @@ struct ops_planner {
 	struct recipe *recipes; /* the kernel's */
 	struct table plans;	/* by image */
 	vec(struct probed_function) functions;
-	struct table units;	 /* by name */
+	struct table groups;	 /* by name */
 	struct table recipe_ids; /* by recipe */
 	struct table by_frame;	 /* an operator's name, a string, by its function's as text */
 	size_t frames_named;

@@ -21,16 +21,16 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 		const struct probed_function *function =
 			cookie.function ? ops_function_at(&prober->planner, point)
 					: &(struct probed_function){};
-		const uint32_t *scale = table_find(&traced->moved, &function->unit);
+		const uint32_t *scale = table_find(&traced->moved, &function->group);
 
-		cookie.slot = traced->account - prober->accounts;
+		cookie.slot = traced->state - prober->states;
 		cookie.generation = traced->generation;
 		cookie.is_windowed = is_windowed;
 		if ((is_windowed ? scale != NULL : scale == NULL) &&
 		    !(function->traits & OPERATOR_IS_BACK_END && traced->facts.counts_back_ends))
 			vec_push(&points,
 				 { point->offset, cookie.bits, point->semaphore,
-				   table_find(&prober->busy_units, &function->unit) != NULL });
+				   table_find(&prober->busy_groups, &function->group) != NULL });
 	}
 	if (!points.count)
 		return (struct link){ image, .is_empty = true };
@@ -56,81 +56,85 @@ void ops_process_relink(struct ops_prober *prober, struct ops_process *traced)
 					   false);
 		link->attached_ns = attached_ns;
 		if (!link->id && !link->is_empty)
-			ops_ledger_caveat(&prober->ledger, traced->process->id, 0,
+			ops_writer_caveat(&prober->writer, traced->process->id, 0,
 					  OPS_REDUCED_REASON);
 	}
 	ops_windows_interrupt(prober, traced);
-	traced->account->generation = traced->generation;
+	traced->state->generation = traced->generation;
 	links_detach_all(prober->source, &old);
 }
 
 static int compare_means(const void *left, const void *right)
 {
-	const struct unit_use *a = left, *b = right;
+	const struct group_use *a = left, *b = right;
 
-	return COMPARE(a->total_ns / a->calls, b->total_ns / b->calls) ?: COMPARE(a->unit, b->unit);
+	return COMPARE(a->total_ns / a->calls, b->total_ns / b->calls)
+		       ?: COMPARE(a->group, b->group);
 }
 
 /* The rarest that is called often enough also stays if it can: steps are found by it, and windows
  * scaled. */
-static const struct unit_use *find_anchor(const unit_use_vec *uses, double calls, double kept_calls)
+static const struct group_use *find_reference(const group_use_vec *uses, double calls,
+					      double kept_calls)
 {
-	const struct unit_use *anchor = NULL;
+	const struct group_use *reference = NULL;
 
 	vec_for_each(use, uses) {
 		if (use->calls > calls * NEGLIGIBLE_SHARE && use->calls <= kept_calls &&
-		    (!anchor || use->calls <= anchor->calls))
-			anchor = use;
+		    (!reference || use->calls <= reference->calls))
+			reference = use;
 	}
-	return anchor;
+	return reference;
 }
 
 /*
- * Without uprobe_multi, each new set of probes is slow to define. The units that a job calls are
+ * Without uprobe_multi, each new set of probes is slow to define. The groups that a job calls are
  * few, and alike in its processes, so marking them all at once leaves the rest as one lasting set.
  */
-static void note_busy_units(struct ops_prober *prober, const unit_use_vec *uses,
-			    const id_vec *picked)
+static void note_busy_groups(struct ops_prober *prober, const group_use_vec *uses,
+			     const id_vec *picked)
 {
 	bool are_known = true;
 
-	vec_for_each(unit, picked)
-		are_known &= table_find(&prober->busy_units, unit) != NULL;
+	vec_for_each(group, picked)
+		are_known &= table_find(&prober->busy_groups, group) != NULL;
 	if (are_known)
 		return;
 	vec_for_each(use, uses)
-		table_get(&prober->busy_units, &use->unit, bool);
+		table_get(&prober->busy_groups, &use->group, bool);
 }
 
 static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *traced,
 			    double kept_share)
 {
-	scoped(vec) unit_use_vec uses = ops_ledger_take_use(&prober->ledger, traced->process->id);
-	const struct unit_use *anchor;
-	double calls = 0, pacer_calls = INFINITY, left;
+	scoped(vec) group_use_vec uses = ops_writer_take_use(&prober->writer, traced->process->id);
+	const struct group_use *reference;
+	double calls = 0, boundary_calls = INFINITY, left;
 	id_vec picked = {};
 
 	vec_for_each(use, &uses) {
-		use->calls *= !table_find(&traced->moved, &use->unit);
+		use->calls *= !table_find(&traced->moved, &use->group);
 		calls += use->calls;
 	}
 	vec_sort(&uses, compare_means);
-	anchor = find_anchor(&uses, calls, calls * kept_share);
+	reference = find_reference(&uses, calls, calls * kept_share);
 	left = calls;
 	vec_for_each(use, &uses) {
 		if (left <= calls * kept_share ||
-		    use->calls <= calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10) || use == anchor ||
-		    prober->planner.functions.items[use->unit].traits & OPERATOR_STAYS_ON) {
-			if (use->calls && use->pacer && use->pacer_calls < pacer_calls) {
-				traced->window.pacer = use->pacer;
-				pacer_calls = use->pacer_calls;
+		    use->calls <= calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10) ||
+		    use == reference ||
+		    prober->planner.functions.items[use->group].traits & OPERATOR_STAYS_ON) {
+			if (use->calls && use->boundary_key &&
+			    use->boundary_calls < boundary_calls) {
+				traced->window.boundary_key = use->boundary_key;
+				boundary_calls = use->boundary_calls;
 			}
 			continue;
 		}
-		vec_push(&picked, use->unit);
+		vec_push(&picked, use->group);
 		left -= use->calls;
 	}
-	note_busy_units(prober, &uses, &picked);
+	note_busy_groups(prober, &uses, &picked);
 	return picked;
 }
 
@@ -142,11 +146,11 @@ void ops_process_reduce(struct ops_prober *prober, struct ops_process *traced, d
 	if (!picked.count)
 		return;
 	scale = ++prober->last_scale;
-	vec_for_each(unit, &picked)
-		*table_get(&traced->moved, unit, uint32_t) = scale;
+	vec_for_each(group, &picked)
+		*table_get(&traced->moved, group, uint32_t) = scale;
 	ops_process_relink(prober, traced);
-	traced->account->next_mode = traced->account->mode = OPS_BETWEEN_WINDOWS;
-	ops_ledger_mark_moved(&prober->ledger, traced->process->id, &picked, scale);
+	traced->state->next_mode = traced->state->mode = OPS_BETWEEN_WINDOWS;
+	ops_writer_mark_moved(&prober->writer, traced->process->id, &picked, scale);
 	ops_windows_begin(prober, traced, scale);
 	source_caveat(prober->source, STATUS_ESTIMATED,
 		      "the shortest were counted in windows to keep the budget; --ops exact counts "

@@ -1,7 +1,7 @@
 /* One process's operator probes: those that stay on, and those that are on only in windows. */
 #pragma once
 
-#include "sources/operators/ops_ledger.h"
+#include "sources/operators/ops_writer.h"
 
 /* How far a process has got, in all and within windows. */
 struct progress_marks {
@@ -12,8 +12,8 @@ struct progress_marks {
 	uint64_t window_cost_ns;
 };
 
-/* For the units that were moved to windows together, and what had passed by then. */
-struct scale {
+/* For the groups that were moved to windows together, and what had passed by then. */
+struct ops_scale {
 	uint32_t id;
 	struct progress_marks start;
 };
@@ -27,20 +27,20 @@ enum window_state {
 	WINDOW_CLOSED, /* its probes stay a moment, for the exits of calls that began in it */
 };
 
-struct window {
+struct ops_window {
 	enum window_state state;
 	link_vec links;
 	uint64_t next_ns; /* when to look at it again */
 	uint64_t due_work_ns;
-	uint64_t pacer; /* a name key, or 0 */
-	unsigned int missed_paces;
+	uint64_t boundary_key; /* a name key, or 0 */
+	unsigned int missed_boundaries;
 	uint64_t asked_cost_ns;
 	uint64_t changed_ns; /* its state */
 	struct progress_marks at_opening;
 	uint64_t last_work_ns; /* for once the process has gone */
 	uint64_t mean_cost_ns;
 	uint64_t past_work_ns;	/* within those that have closed */
-	uint64_t cycle_cost_ns; /* the account's costs when the last one closed */
+	uint64_t cycle_cost_ns; /* the state's costs when the last one closed */
 	uint64_t cycle_window_cost_ns;
 	uint64_t cycle_work_ns;
 	uint64_t attaching_ns; /* in all */
@@ -48,12 +48,12 @@ struct window {
 
 struct ops_process {
 	struct process *process;
-	struct ops_state *account; /* NULL until it has probes */
+	struct ops_state *state; /* NULL until it has probes */
 	link_vec links;
 	uint32_t generation;
-	struct table moved; /* the id of its scale, by unit */
-	vec(struct scale) scales;
-	struct window window;
+	struct table moved; /* the id of its scale, by group */
+	vec(struct ops_scale) scales;
+	struct ops_window window;
 	struct runtime_facts facts;
 };
 
@@ -61,11 +61,11 @@ struct ops_process {
 struct ops_prober {
 	struct source *source;
 	struct ops_planner planner;
-	struct ops_ledger ledger;
+	struct ops_writer writer;
 	const struct bpf_program *program;
-	struct ops_state *accounts;
+	struct ops_state *states;
 	uint32_t last_scale;
-	struct table busy_units; /* its keys are the units that may be moved to windows */
+	struct table busy_groups; /* its keys are the groups that may be moved to windows */
 };
 
 /* Returns the link for the planned points that stay on, or for the others. Its id is 0 if there are

@@ -8,26 +8,26 @@
 #define WINDOW_NS (20 * NS_PER_MS)
 /* A paced one goes on to the end of its step. With steps longer than the wait, they are not paced.
  */
-#define PACED_WINDOW_NS (10 * NS_PER_MS)
-#define PACE_WAIT_NS (100 * NS_PER_MS)
-#define MAX_MISSED_PACES 3
+#define ALIGNED_WINDOW_NS (10 * NS_PER_MS)
+#define BOUNDARY_WAIT_NS (100 * NS_PER_MS)
+#define MAX_MISSED_BOUNDARIES 3
 #define MAX_WINDOW_COST_NS (10 * NS_PER_MS)
-#define LOOK_NS (2 * NS_PER_MS)
-#define IDLE_LOOK_NS (100 * NS_PER_MS)
+#define POLL_NS (2 * NS_PER_MS)
+#define IDLE_POLL_NS (100 * NS_PER_MS)
 /* What putting breakpoints in and taking them out costs the process. */
 #define CYCLE_COST_NS (600 * NS_PER_US)
 #define MIN_SHARE 0.3
-#define MIN_ANCHOR_CALLS 30 /* unless windows are paced, and so have no rounding */
+#define MIN_REFERENCE_CALLS 30 /* unless windows are paced, and so have no rounding */
 
 static struct progress_marks progress_of(const struct ops_process *traced)
 {
-	const struct ops_state *account = traced->account;
+	const struct ops_state *state = traced->state;
 	uint64_t cpu_ns = proc_cpu_ns(traced->process->pid),
-		 cost_ns = account->cost_ns + account->window_cost_ns;
-	struct progress_marks marks = { account->always_on_calls, account->always_on_window_calls,
+		 cost_ns = state->cost_ns + state->window_cost_ns;
+	struct progress_marks marks = { state->always_on_calls, state->always_on_window_calls,
 					cpu_ns > cost_ns ? cpu_ns - cost_ns
 							 : traced->window.last_work_ns,
-					traced->window.past_work_ns, account->window_cost_ns };
+					traced->window.past_work_ns, state->window_cost_ns };
 
 	if ((traced->window.state == WINDOW_OPEN || traced->window.state == WINDOW_CLOSING) &&
 	    marks.work_ns > traced->window.at_opening.work_ns)
@@ -37,49 +37,50 @@ static struct progress_marks progress_of(const struct ops_process *traced)
 
 void ops_windows_begin(struct ops_prober *prober, struct ops_process *traced, uint32_t scale)
 {
-	struct window *window = &traced->window;
+	struct ops_window *window = &traced->window;
 	struct progress_marks marks = progress_of(traced);
 
 	vec_push(&traced->scales, { scale, marks });
 	window->state = WINDOW_DUE_LATER;
-	window->cycle_cost_ns = traced->account->cost_ns;
+	window->cycle_cost_ns = traced->state->cost_ns;
 	window->cycle_work_ns = marks.work_ns;
 	window->due_work_ns = marks.work_ns + WINDOW_NS;
-	window->next_ns = window->missed_paces = 0;
+	window->next_ns = window->missed_boundaries = 0;
 	prober->source->context->wake_ns = 0;
 }
 
 /* Has the kernel change the mode at the pacer's next call, or without one changes it now. */
 static void ask_for_mode(struct ops_process *traced, enum ops_mode mode, enum window_state waiting)
 {
-	struct window *window = &traced->window;
+	struct ops_window *window = &traced->window;
 
-	traced->account->next_mode = mode;
-	traced->account->boundary_key = window->missed_paces < MAX_MISSED_PACES ? window->pacer : 0;
-	if (!traced->account->boundary_key)
-		traced->account->mode = mode;
+	traced->state->next_mode = mode;
+	traced->state->boundary_key =
+		window->missed_boundaries < MAX_MISSED_BOUNDARIES ? window->boundary_key : 0;
+	if (!traced->state->boundary_key)
+		traced->state->mode = mode;
 	window->state = waiting;
-	window->asked_cost_ns = traced->account->window_cost_ns;
+	window->asked_cost_ns = traced->state->window_cost_ns;
 	window->changed_ns = now_ns();
 }
 
 static bool has_changed_mode(struct ops_process *traced)
 {
-	struct window *window = &traced->window;
+	struct ops_window *window = &traced->window;
 
-	if (traced->account->mode == traced->account->next_mode) {
-		window->missed_paces *= !traced->account->boundary_key;
-	} else if (now_ns() - window->changed_ns >= PACE_WAIT_NS ||
-		   traced->account->window_cost_ns - window->asked_cost_ns >= MAX_WINDOW_COST_NS) {
-		window->missed_paces++;
-		traced->account->mode = traced->account->next_mode;
+	if (traced->state->mode == traced->state->next_mode) {
+		window->missed_boundaries *= !traced->state->boundary_key;
+	} else if (now_ns() - window->changed_ns >= BOUNDARY_WAIT_NS ||
+		   traced->state->window_cost_ns - window->asked_cost_ns >= MAX_WINDOW_COST_NS) {
+		window->missed_boundaries++;
+		traced->state->mode = traced->state->next_mode;
 	}
-	return traced->account->mode == traced->account->next_mode;
+	return traced->state->mode == traced->state->next_mode;
 }
 
 static void attach_window(struct ops_prober *prober, struct ops_process *traced)
 {
-	struct window *window = &traced->window;
+	struct ops_window *window = &traced->window;
 
 	vec_for_each(link, &traced->links) {
 		struct link added;
@@ -109,17 +110,16 @@ static void open_window(struct ops_process *traced)
 
 static bool is_long_enough(const struct ops_process *traced)
 {
-	uint64_t cost_ns =
-		traced->account->window_cost_ns - traced->window.at_opening.window_cost_ns;
+	uint64_t cost_ns = traced->state->window_cost_ns - traced->window.at_opening.window_cost_ns;
 
 	return now_ns() - traced->window.changed_ns >=
-		       (traced->account->boundary_key ? PACED_WINDOW_NS : WINDOW_NS) + cost_ns ||
+		       (traced->state->boundary_key ? ALIGNED_WINDOW_NS : WINDOW_NS) + cost_ns ||
 	       cost_ns >= MAX_WINDOW_COST_NS;
 }
 
 static void close_window(struct ops_process *traced)
 {
-	traced->account->next_mode = traced->account->mode = OPS_BETWEEN_WINDOWS;
+	traced->state->next_mode = traced->state->mode = OPS_BETWEEN_WINDOWS;
 	traced->window.past_work_ns = progress_of(traced).window_work_ns;
 	traced->window.state = WINDOW_CLOSED;
 }
@@ -127,17 +127,17 @@ static void close_window(struct ops_process *traced)
 /* The next comes when the process has done enough work to pay for this one, give or take a half. */
 static void end_cycle(struct ops_prober *prober, struct ops_process *traced)
 {
-	struct window *window = &traced->window;
+	struct ops_window *window = &traced->window;
 	uint64_t work_ns = progress_of(traced).work_ns;
 	double share = prober->source->context->probe_share;
-	double steady_share = (double)take_delta(traced->account->cost_ns, &window->cycle_cost_ns) /
+	double steady_share = (double)take_delta(traced->state->cost_ns, &window->cycle_cost_ns) /
 			      (double)MAX(take_delta(work_ns, &window->cycle_work_ns), 1);
 	uint64_t cost_ns =
-		take_delta(traced->account->window_cost_ns, &window->cycle_window_cost_ns) +
+		take_delta(traced->state->window_cost_ns, &window->cycle_window_cost_ns) +
 		CYCLE_COST_NS;
 
 	links_detach_all(prober->source, &window->links);
-	traced->account->windows_ended++;
+	traced->state->windows_ended++;
 	/* Gaps that followed each window's own cost would give the costly phases too little weight.
 	 */
 	window->mean_cost_ns =
@@ -158,8 +158,8 @@ void ops_windows_interrupt(struct ops_prober *prober, struct ops_process *traced
 
 uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 {
-	struct window *window = &traced->window;
-	uint64_t wait_ns = LOOK_NS;
+	struct ops_window *window = &traced->window;
+	uint64_t wait_ns = POLL_NS;
 
 	if (window->state == WINDOW_NONE || now_ns() < window->next_ns)
 		return window->state == WINDOW_NONE ? UINT64_MAX : window->next_ns;
@@ -169,8 +169,8 @@ uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 	else if (window->state == WINDOW_DUE_LATER && window->last_work_ns >= window->due_work_ns)
 		attach_window(prober, traced);
 	else if (window->state == WINDOW_DUE_LATER)
-		wait_ns = MIN(MAX((window->due_work_ns - window->last_work_ns) / 2, 5 * LOOK_NS),
-			      IDLE_LOOK_NS);
+		wait_ns = MIN(MAX((window->due_work_ns - window->last_work_ns) / 2, 5 * POLL_NS),
+			      IDLE_POLL_NS);
 	else if (window->state == WINDOW_OPEN && is_long_enough(traced))
 		ask_for_mode(traced, OPS_BETWEEN_WINDOWS, WINDOW_CLOSING);
 	if (window->state == WINDOW_OPENING && has_changed_mode(traced))
@@ -191,15 +191,17 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 	vec_for_each(scale, &traced->scales) {
 		struct record record = { RECORD_OP_SCALE, time_ns, traced->process->id,
 					 .scale.id = scale->id };
-		uint64_t anchors = now.always_on_window_calls - scale->start.always_on_window_calls;
+		uint64_t reference_calls =
+			now.always_on_window_calls - scale->start.always_on_window_calls;
 		uint64_t work_ns =
 			now.window_work_ns - MIN(scale->start.window_work_ns, now.window_work_ns);
 
-		if (anchors >= (traced->account->boundary_key && !traced->window.missed_paces
-					? 1
-					: MIN_ANCHOR_CALLS)) {
+		if (reference_calls >=
+		    (traced->state->boundary_key && !traced->window.missed_boundaries
+			     ? 1
+			     : MIN_REFERENCE_CALLS)) {
 			record.scale.whole = now.always_on_calls - scale->start.always_on_calls;
-			record.scale.in_windows = anchors;
+			record.scale.in_windows = reference_calls;
 		} else if (work_ns > now.window_cost_ns - scale->start.window_cost_ns &&
 			   now.work_ns > scale->start.work_ns) {
 			record.scale.whole = now.work_ns - scale->start.work_ns;

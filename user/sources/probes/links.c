@@ -109,21 +109,21 @@ bool loader_is_busy_with(const struct source_context *context, const struct proc
 	       loading.depth > 0 && loading.began_ns <= mapping->mapped_ns;
 }
 
-const link_vec *link_book_arm(struct link_book *book, struct source *source,
-			      const struct bpf_program *program, link_planner *plan,
+const link_vec *probe_set_arm(struct probe_set *set, struct source *source,
+			      const struct bpf_program *program, probe_planner *plan,
 			      struct process *process, const struct mapping *mapping,
 			      enum arming arming)
 {
-	probe_point_vec *points = table_find(&book->plans, &mapping->image);
+	probe_point_vec *points = table_find(&set->plans, &mapping->image);
 	link_vec *links;
 
 	if (!points) {
-		points = table_get(&book->plans, &mapping->image, probe_point_vec);
+		points = table_get(&set->plans, &mapping->image, probe_point_vec);
 		plan(source, mapping->image, points);
 	}
 	if (!points->count)
 		return NULL;
-	links = table_get(&book->links, &process->id, link_vec);
+	links = table_get(&set->links, &process->id, link_vec);
 	if (arming != ARMING_MISSED && !links_find(links, mapping->image))
 		vec_push(links, links_attach(source, (struct link_request){ process, mapping->image,
 									    program, points,
@@ -131,30 +131,30 @@ const link_vec *link_book_arm(struct link_book *book, struct source *source,
 	return links;
 }
 
-bool link_book_disarm(struct link_book *book, struct source *source, const struct process *process,
+bool probe_set_disarm(struct probe_set *set, struct source *source, const struct process *process,
 		      const struct image *image)
 {
-	link_vec *links = table_find(&book->links, &process->id);
+	link_vec *links = table_find(&set->links, &process->id);
 
 	return links && links_drop(source, links, image);
 }
 
-void link_book_forget(struct link_book *book, struct source *source, const struct process *process)
+void probe_set_forget(struct probe_set *set, struct source *source, const struct process *process)
 {
-	link_vec *links = table_find(&book->links, &process->id);
+	link_vec *links = table_find(&set->links, &process->id);
 
 	if (!links)
 		return;
 	links_detach_all(source, links);
-	table_remove(&book->links, links);
+	table_remove(&set->links, links);
 }
 
-void link_book_cleanup(struct link_book *book)
+void probe_set_cleanup(struct probe_set *set)
 {
-	table_for_each(probe_point_vec, points, &book->plans)
+	table_for_each(probe_point_vec, points, &set->plans)
 		vec_free(points);
-	table_for_each(link_vec, links, &book->links)
+	table_for_each(link_vec, links, &set->links)
 		vec_free(links);
-	table_clear(&book->plans);
-	table_clear(&book->links);
+	table_clear(&set->plans);
+	table_clear(&set->links);
 }

@@ -49,20 +49,20 @@ bool loader_is_busy_with(const struct source_context *context, const struct proc
 			 const struct mapping *mapping);
 
 /* For a source whose probes are the same in every process, and stay on. Zeroed, it is empty. */
-struct link_book {
+struct probe_set {
 	struct table plans; /* a probe_point_vec, by image */
 	struct table links; /* a link_vec, by process id */
 };
 
-typedef void link_planner(struct source *source, struct image *image, probe_point_vec *points);
+typedef void probe_planner(struct source *source, struct image *image, probe_point_vec *points);
 
 /* Returns the process's links, or NULL if the image has nothing to probe. */
-const link_vec *link_book_arm(struct link_book *book, struct source *source,
-			      const struct bpf_program *program, link_planner *plan,
+const link_vec *probe_set_arm(struct probe_set *set, struct source *source,
+			      const struct bpf_program *program, probe_planner *plan,
 			      struct process *process, const struct mapping *mapping,
 			      enum arming arming);
 /* Returns whether the process had a link to the file. */
-bool link_book_disarm(struct link_book *book, struct source *source, const struct process *process,
+bool probe_set_disarm(struct probe_set *set, struct source *source, const struct process *process,
 		      const struct image *image);
-void link_book_forget(struct link_book *book, struct source *source, const struct process *process);
-void link_book_cleanup(struct link_book *book);
+void probe_set_forget(struct probe_set *set, struct source *source, const struct process *process);
+void probe_set_cleanup(struct probe_set *set);

@@ -80,7 +80,7 @@ static bool is_forced(const struct source *source)
 {
 	const struct config *config = source->context->config;
 
-	if (source->ops == &ops_ops && config->selectors.count)
+	if (source->ops == &operators_ops && config->selectors.count)
 		return true;
 	return source->ops->is_governed && !source->ops->is_governed(config);
 }

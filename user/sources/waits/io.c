@@ -122,19 +122,19 @@ static uint32_t name_of(struct io_source *io, const struct file_key *key,
 	return dictionary_add_transient(dictionary, text);
 }
 
-#define RISE(field) take_delta(now->field, (uint64_t *)&before->field)
+#define DELTA(field) take_delta(now->field, (uint64_t *)&before->field)
 
 /* Returns whether anything had changed. */
-static bool write_rise(struct io_source *io, const struct file_key *key,
-		       const struct file_stats *account, uint64_t time_ns)
+static bool write_deltas(struct io_source *io, const struct file_key *key,
+			 const struct file_stats *stats, uint64_t time_ns)
 {
 	static const char *const operations[] = { "read", "write", "sync", "major_fault" };
 	struct written *written = table_get(&io->written, key, struct written);
 	bool has_changed = false;
 
-	written->name = written->name ?: name_of(io, key, &account->name);
+	written->name = written->name ?: name_of(io, key, &stats->name);
 	for (int i = 0; i < IO_OPERATIONS; i++) {
-		const struct io_totals *now = &account->totals[i];
+		const struct io_totals *now = &stats->totals[i];
 		struct io_totals *before = &written->totals[i];
 
 		if (memcmp(now, before, sizeof(*now)) == 0)
@@ -142,9 +142,9 @@ static bool write_rise(struct io_source *io, const struct file_key *key,
 		io->calls += now->calls - before->calls;
 		source_write(&io->base, RECORD_CALLS, time_ns, key->process,
 			     .calls = { CALLS_FILE, written->name,
-					source_string(&io->base, operations[i]), account->name.type,
-					0, RISE(calls), RISE(errors), RISE(total_ns),
-					RISE(max_ns) ? now->max_ns : 0, RISE(bytes) });
+					source_string(&io->base, operations[i]), stats->name.type,
+					0, DELTA(calls), DELTA(errors), DELTA(total_ns),
+					DELTA(max_ns) ? now->max_ns : 0, DELTA(bytes) });
 		has_changed = true;
 	}
 	return has_changed;
@@ -156,18 +156,18 @@ static void io_flush(struct source *source, uint64_t time_ns)
 	struct io_bpf__bss *counts = io->bpf->bss;
 	int map = bpf_map__fd(io->bpf->maps.files);
 	scoped(vec) vec(struct file_key) keys = {};
-	struct file_stats account;
+	struct file_stats stats;
 	struct file_key next;
 
 	while (bpf_map_get_next_key(map, keys.count ? vec_last(&keys) : NULL, &next) == 0)
 		vec_push(&keys, next);
 	vec_for_each(key, &keys) {
-		/* An account that has been idle since the last flush is closed. */
-		if (bpf_map_lookup_elem(map, key, &account) != 0 ||
-		    write_rise(io, key, &account, time_ns) ||
-		    bpf_map_lookup_and_delete_elem(map, key, &account) != 0)
+		/* An stats that has been idle since the last flush is closed. */
+		if (bpf_map_lookup_elem(map, key, &stats) != 0 ||
+		    write_deltas(io, key, &stats, time_ns) ||
+		    bpf_map_lookup_and_delete_elem(map, key, &stats) != 0)
 			continue;
-		write_rise(io, key, &account, time_ns);
+		write_deltas(io, key, &stats, time_ns);
 		table_remove(&io->written, table_find(&io->written, key));
 		__sync_fetch_and_sub(&counts->file_count, key->file_system != 0);
 	}

@@ -211,8 +211,8 @@ static void write_wait_totals(struct sched_source *sched, const struct thread_ke
 	}
 }
 
-static void write_rise(struct sched_source *sched, const struct thread_key *key,
-		       const struct thread_clock *clock, uint64_t time_ns)
+static void write_deltas(struct sched_source *sched, const struct thread_key *key,
+			 const struct thread_clock *clock, uint64_t time_ns)
 {
 	struct thread_clock *written = table_get(&sched->written, key, struct thread_clock);
 	struct capture_writer *capture = &sched->base.context->capture;
@@ -260,7 +260,7 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 				     .state = { key->tid, clock.state, time_ns - clock.since_ns,
 						clock.state == THREAD_BLOCKED ? clock.reason : 0 });
 	}
-	write_rise(sched, key, &clock, time_ns);
+	write_deltas(sched, key, &clock, time_ns);
 	if (is_over) {
 		bpf_map_delete_elem(sched->threads, key);
 		table_remove(&sched->written, table_find(&sched->written, key));

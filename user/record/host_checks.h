@@ -16,7 +16,7 @@ struct check {
 	char *detail; /* with the remedy, unless it is ok */
 };
 
-struct checkup {
+struct host_checks {
 	vec(struct check) checks;
 	bool can_record;
 	bool has_failed_to_calibrate;
@@ -24,5 +24,5 @@ struct checkup {
 };
 
 /* If it calibrates, it measures the machine's peaks anew, and forgets the old ones. */
-void checkup_run(struct checkup *checkup, bool calibrates);
-void checkup_cleanup(struct checkup *checkup);
+void host_checks_run(struct host_checks *host, bool calibrates);
+void host_checks_cleanup(struct host_checks *host);

@@ -1,4 +1,4 @@
-#include "record/checkup.h"
+#include "record/host_checks.h"
 
 #include <fcntl.h>
 #include <sys/utsname.h>
@@ -7,20 +7,20 @@
 #include "host/peaks.h"
 #include "record/recorder.h"
 
-static bool add(struct checkup *checkup, const char *name, enum verdict verdict, const char *detail)
+static bool add(struct host_checks *host, const char *name, enum verdict verdict,
+		const char *detail)
 {
-	vec_push(&checkup->checks, { name, verdict, xstrdup(detail) });
+	vec_push(&host->checks, { name, verdict, xstrdup(detail) });
 	return verdict == VERDICT_OK;
 }
 
-static bool add_result(struct checkup *checkup, const char *name, int result, const char *purpose,
+static bool add_result(struct host_checks *host, const char *name, int result, const char *purpose,
 		       const struct error *err)
 {
-	return add(checkup, name, result ? VERDICT_FAILED : VERDICT_OK,
-		   result ? err->text : purpose);
+	return add(host, name, result ? VERDICT_FAILED : VERDICT_OK, result ? err->text : purpose);
 }
 
-static void check_probes(struct checkup *checkup, const struct source_context *context)
+static void check_probes(struct host_checks *host, const struct source_context *context)
 {
 	const struct calibration *calibration = &context->calibration;
 	scoped(memory) char *costs =
@@ -28,33 +28,33 @@ static void check_probes(struct checkup *checkup, const struct source_context *c
 			      figure_duration(calibration->probes.emulated_ns).text,
 			      figure_duration(calibration->probes.stepped_ns).text);
 
-	add_result(checkup, "uprobes", *calibration->uprobe_failure.text, costs,
+	add_result(host, "uprobes", *calibration->uprobe_failure.text, costs,
 		   &calibration->uprobe_failure);
 	if (context->features.has_uprobe_multi)
-		add(checkup, "uprobe_multi", VERDICT_OK, "probes go on and off quickly");
+		add(host, "uprobe_multi", VERDICT_OK, "probes go on and off quickly");
 	else
-		add(checkup, "uprobe_multi", VERDICT_LIMITED,
+		add(host, "uprobe_multi", VERDICT_LIMITED,
 		    "probes go through tracefs, which counts the same calls, but takes longer to "
 		    "start and to end; it is quicker with " UPROBE_MULTI_KERNELS);
 }
 
 /* What an older kernel costs. Distributions backport, so a version is only what is sure to do. */
-static void check_kernel_age(struct checkup *checkup, const struct source_context *context)
+static void check_kernel_age(struct host_checks *host, const struct source_context *context)
 {
 	if (context->features.has_map_allocator)
-		add(checkup, "map_memory", VERDICT_OK, "the kernel's tables grow as they fill");
+		add(host, "map_memory", VERDICT_OK, "the kernel's tables grow as they fill");
 	else
-		add(checkup, "map_memory", VERDICT_LIMITED,
+		add(host, "map_memory", VERDICT_LIMITED,
 		    "tables are allocated whole, which takes about 120 MiB more of kernel memory "
 		    "(450 with an exact pool); they grow where BPF has its own allocator, as in "
 		    "6.1");
 	if (context->has_old_uring)
-		add(checkup, "io_uring", VERDICT_LIMITED,
+		add(host, "io_uring", VERDICT_LIMITED,
 		    "waits in io_uring have the reason \"other\"; telling disk from network takes "
 		    "tracepoints that name each request, as 6.0 has");
 }
 
-static void check_sources(struct checkup *checkup)
+static void check_sources(struct host_checks *host)
 {
 	scoped(fd) int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
 	struct recorder recorder = {};
@@ -63,19 +63,19 @@ static void check_sources(struct checkup *checkup)
 	int result = features_check_helpers(&err);
 
 	if (result) {
-		add_result(checkup, "recording", result, NULL, &err);
+		add_result(host, "recording", result, NULL, &err);
 		return;
 	}
 	result = recorder_open(&recorder, &config, nowhere, NULL, &err);
-	checkup->can_record =
-		add_result(checkup, "recording", result, "BPF programs and perf events work", &err);
+	host->can_record =
+		add_result(host, "recording", result, "BPF programs and perf events work", &err);
 	if (!result) {
-		check_probes(checkup, &recorder.context);
-		check_kernel_age(checkup, &recorder.context);
+		check_probes(host, &recorder.context);
+		check_kernel_age(host, &recorder.context);
 		vec_for_each(source, &recorder.sources)
-			add(checkup, (*source)->ops->name, VERDICT_OK, (*source)->ops->purpose);
+			add(host, (*source)->ops->name, VERDICT_OK, (*source)->ops->purpose);
 		vec_for_each(source, &recorder.failed_sources)
-			add(checkup, (*source)->ops->name,
+			add(host, (*source)->ops->name,
 			    (*source)->ops->is_optional ? VERDICT_LIMITED : VERDICT_FAILED,
 			    (*source)->reason);
 	}
@@ -96,50 +96,50 @@ static int calibrate(struct peaks *peaks, struct error *err)
 	return peaks->measurements && result != -EROFS ? 0 : result;
 }
 
-static void check_peaks(struct checkup *checkup, bool calibrates)
+static void check_peaks(struct host_checks *host, bool calibrates)
 {
 	struct peaks peaks = calibrates ? (struct peaks){} : peaks_recall();
 	scoped(memory) char *figures = NULL;
 	struct error err;
 
 	if (calibrates && calibrate(&peaks, &err)) {
-		checkup->has_failed_to_calibrate = true;
-		add(checkup, "peaks", VERDICT_FAILED, err.text);
+		host->has_failed_to_calibrate = true;
+		add(host, "peaks", VERDICT_FAILED, err.text);
 	} else if (peaks.measurements) {
 		figures = string_printf(
 			"%.4g GFLOP/s and %.3g GB/s on one CPU, %.4g and %.3g on all",
 			peaks.core.gflops, peaks.core.gb, peaks.all.gflops, peaks.all.gb);
-		add(checkup, "peaks", VERDICT_OK, figures);
+		add(host, "peaks", VERDICT_OK, figures);
 	} else {
-		add(checkup, "peaks", VERDICT_UNKNOWN,
+		add(host, "peaks", VERDICT_UNKNOWN,
 		    "not measured yet; record operators on a quiet machine, or add --calibrate");
 	}
 }
 
-void checkup_run(struct checkup *checkup, bool calibrates)
+void host_checks_run(struct host_checks *host, bool calibrates)
 {
 	struct utsname names;
 	struct error err;
 	bool has_btf, has_privilege;
 
 	uname(&names);
-	add(checkup, "kernel", VERDICT_OK, names.release);
-	has_btf = add_result(checkup, "btf", features_check_btf(&err),
+	add(host, "kernel", VERDICT_OK, names.release);
+	has_btf = add_result(host, "btf", features_check_btf(&err),
 			     "the kernel describes its types", &err);
-	has_privilege = add_result(checkup, "privilege", features_check_privilege(&err),
+	has_privilege = add_result(host, "privilege", features_check_privilege(&err),
 				   "root, with BPF allowed", &err);
 	if (has_btf && has_privilege)
-		check_sources(checkup);
+		check_sources(host);
 	else if (has_btf)
-		add(checkup, "recording", VERDICT_UNKNOWN,
+		add(host, "recording", VERDICT_UNKNOWN,
 		    "trying each source needs privilege; run `sudo opscope doctor`");
-	check_peaks(checkup, calibrates);
-	checkup->is_hopeless = !has_btf || (geteuid() == 0 && !checkup->can_record);
+	check_peaks(host, calibrates);
+	host->is_hopeless = !has_btf || (geteuid() == 0 && !host->can_record);
 }
 
-void checkup_cleanup(struct checkup *checkup)
+void host_checks_cleanup(struct host_checks *host)
 {
-	vec_for_each(check, &checkup->checks)
+	vec_for_each(check, &host->checks)
 		free(check->detail);
-	vec_free(&checkup->checks);
+	vec_free(&host->checks);
 }

@@ -1,4 +1,4 @@
-#include "sources/gpu/cuda_ledger.h"
+#include "sources/gpu/cuda_decoder.h"
 
 #include "sources/gpu/cuda_calls.h"
 #include "sources/gpu/device.h"
@@ -13,14 +13,14 @@ enum layout_attribute {
 	LAYOUT_BATCH_COUNT = 5,
 };
 
-struct layout {
+struct matrix_layout {
 	uint64_t rows, columns, batch;
 };
 
-struct call {
-	struct cuda_ledger *ledger;
+struct cuda_call {
+	struct cuda_decoder *decoder;
 	struct source *source;
-	struct call_book *book;
+	struct call_totals *totals;
 	struct process *process;
 	const struct cuda_event *event;
 	const struct cuda_entry *entry;
@@ -29,7 +29,7 @@ struct call {
 
 #define VALUE(call, field) cuda_value(&(call)->event->arguments, (call)->entry->field)
 
-static uint32_t name_from_symbol(const struct call *call, const char *symbol)
+static uint32_t name_from_symbol(const struct cuda_call *call, const char *symbol)
 {
 	scoped(memory) char *name = demangle(symbol);
 
@@ -37,7 +37,7 @@ static uint32_t name_from_symbol(const struct call *call, const char *symbol)
 }
 
 /* The runtime knows a kernel by its stub, a function of the host's that has the kernel's name. */
-static uint32_t name_of_stub(const struct call *call, uint64_t address)
+static uint32_t name_of_stub(const struct cuda_call *call, uint64_t address)
 {
 	const struct mapping *mapping = space_mapping_at(&call->process->space, address);
 	scoped(memory) char *name = NULL;
@@ -49,10 +49,10 @@ static uint32_t name_of_stub(const struct call *call, uint64_t address)
 	return name ? source_string(call->source, name) : 0;
 }
 
-static uint32_t name_of_caller(const struct call *call)
+static uint32_t name_of_caller(const struct cuda_call *call)
 {
 	const struct dictionary *dictionary = &call->source->context->capture.dictionary;
-	uint32_t stack = call_book_stack(call->book, &call->event->call);
+	uint32_t stack = call_totals_stack(call->totals, &call->event->call);
 
 	for (int i = 0; i < STUB_DEPTH && stack;
 	     i++, stack = dictionary_caller(dictionary, stack)) {
@@ -65,27 +65,27 @@ static uint32_t name_of_caller(const struct call *call)
 	return 0;
 }
 
-static uint32_t set_name(const struct call *call, uint64_t handle, uint32_t name)
+static uint32_t set_name(const struct cuda_call *call, uint64_t handle, uint32_t name)
 {
 	if (handle && name)
-		*table_get(&call->ledger->kernels, &handle, uint32_t) = name;
+		*table_get(&call->decoder->kernels, &handle, uint32_t) = name;
 	return name;
 }
 
-static uint32_t name_of_kernel(const struct call *call, uint64_t handle)
+static uint32_t name_of_kernel(const struct cuda_call *call, uint64_t handle)
 {
-	const uint32_t *name = table_find(&call->ledger->kernels, &handle);
+	const uint32_t *name = table_find(&call->decoder->kernels, &handle);
 
 	return name ? *name
 		    : set_name(call, handle, name_of_stub(call, handle) ?: name_of_caller(call));
 }
 
-static uint64_t size_of(const struct call *call)
+static uint64_t size_of(const struct cuda_call *call)
 {
 	return VALUE(call, size) * (call->entry->factor ? VALUE(call, factor) : 1);
 }
 
-static void describe_launch(struct call *call)
+static void describe_launch(struct cuda_call *call)
 {
 	call->tally.kind = CALLS_LAUNCH;
 	call->tally.name = 0;
@@ -94,7 +94,7 @@ static void describe_launch(struct call *call)
 	call->tally.subject = call->tally.subject ?: source_string(call->source, FRAME_UNKNOWN);
 }
 
-static void describe_copy(struct call *call)
+static void describe_copy(struct cuda_call *call)
 {
 	call->tally.kind = CALLS_COPY;
 	call->tally.subject =
@@ -104,7 +104,8 @@ static void describe_copy(struct call *call)
 	call->tally.variant = call->tally.bytes ? 64 - __builtin_clzl(call->tally.bytes) : 0;
 }
 
-static void describe_product(struct call *call, uint64_t m, uint64_t n, uint64_t k, uint64_t batch)
+static void describe_product(struct cuda_call *call, uint64_t m, uint64_t n, uint64_t k,
+			     uint64_t batch)
 {
 	scoped(memory) char *shape = string_printf(
 		batch == 1 ? "m=%lu n=%lu k=%lu" : "m=%lu n=%lu k=%lu batch=%lu", m, n, k, batch);
@@ -114,12 +115,12 @@ static void describe_product(struct call *call, uint64_t m, uint64_t n, uint64_t
 }
 
 /* The result is m by n, and the first operand has m times k elements whichever way it is turned. */
-static void describe_matmul(struct call *call)
+static void describe_matmul(struct cuda_call *call)
 {
-	const struct layout *first =
-		table_find(&call->ledger->layouts, &(uint64_t){ VALUE(call, subject) });
-	const struct layout *result =
-		table_find(&call->ledger->layouts, &(uint64_t){ VALUE(call, size) });
+	const struct matrix_layout *first =
+		table_find(&call->decoder->layouts, &(uint64_t){ VALUE(call, subject) });
+	const struct matrix_layout *result =
+		table_find(&call->decoder->layouts, &(uint64_t){ VALUE(call, size) });
 
 	if (first && result && result->rows)
 		describe_product(call, result->rows, result->columns,
@@ -128,14 +129,14 @@ static void describe_matmul(struct call *call)
 		call->tally.unsized = true;
 }
 
-static void set_layout(const struct call *call)
+static void set_layout(const struct cuda_call *call)
 {
 	uint64_t address = VALUE(call, subject);
-	struct layout *layout = table_find(&call->ledger->layouts, &address);
+	struct matrix_layout *layout = table_find(&call->decoder->layouts, &address);
 
 	if (call->entry->role == ROLE_LAYOUT)
-		*table_get(&call->ledger->layouts, &address, struct layout) =
-			(struct layout){ VALUE(call, size), VALUE(call, factor), 1 };
+		*table_get(&call->decoder->layouts, &address, struct matrix_layout) =
+			(struct matrix_layout){ VALUE(call, size), VALUE(call, factor), 1 };
 	else if (layout && (uint32_t)VALUE(call, kind) == LAYOUT_BATCH_COUNT)
 		layout->batch = (uint32_t)VALUE(call, size);
 	else if (layout && (uint32_t)VALUE(call, kind) == LAYOUT_ROWS)
@@ -144,7 +145,7 @@ static void set_layout(const struct call *call)
 		layout->columns = VALUE(call, size);
 }
 
-static void move_memory(struct call *call)
+static void move_memory(struct cuda_call *call)
 {
 	struct device_handle handle = { SCOPE_CUDA, call->entry->role == ROLE_RESET
 							    ? SCOPE_CUDA
@@ -160,13 +161,14 @@ static void move_memory(struct call *call)
 		device_free(context, event, handle);
 	else
 		device_allocate(context, event, handle,
-				(struct device_block){
-					call->entry->role == ROLE_PIN ? POOL_PINNED : POOL_DEVICE,
-					call->tally.bytes, call_book_stack(call->book, event) });
+				(struct device_block){ call->entry->role == ROLE_PIN ? POOL_PINNED
+										     : POOL_DEVICE,
+						       call->tally.bytes,
+						       call_totals_stack(call->totals, event) });
 }
 
 /* Returns false for a call that only tells of later ones. */
-static bool describe(struct call *call)
+static bool describe(struct cuda_call *call)
 {
 	const __u64 *in = call->event->arguments.in;
 
@@ -203,7 +205,7 @@ static bool describe(struct call *call)
 }
 
 /* The kernel cannot read a name that nothing has touched yet, but its file has it. */
-static uint32_t name_given(const struct call *call)
+static uint32_t name_given(const struct cuda_call *call)
 {
 	char name[CUDA_NAME_BYTES] = "";
 
@@ -213,31 +215,33 @@ static uint32_t name_given(const struct call *call)
 	return name_from_symbol(call, name);
 }
 
-static void learn(const struct call *call)
+static void learn(const struct cuda_call *call)
 {
 	const struct cuda_event *event = call->event;
-	bool *capturing = table_find(&call->ledger->capturing, &event->call.head.tid);
+	bool *capturing = table_find(&call->decoder->capturing, &event->call.head.tid);
 	enum cuda_role role = call->entry->role;
 
 	/* __cudaRegisterFunction returns nothing, so its result is no error. */
 	if (role == ROLE_NAME && (!event->call.result || call->entry->subject != OUT))
 		set_name(call, VALUE(call, subject), name_given(call));
 	else if (role == ROLE_END_CAPTURE && capturing)
-		table_remove(&call->ledger->capturing, capturing);
+		table_remove(&call->decoder->capturing, capturing);
 	if (event->call.result)
 		return;
 	if (role == ROLE_ALIAS)
 		set_name(call, VALUE(call, subject), name_of_kernel(call, VALUE(call, size)));
 	else if (role == ROLE_BEGIN_CAPTURE)
-		table_get(&call->ledger->capturing, &event->call.head.tid, bool);
+		table_get(&call->decoder->capturing, &event->call.head.tid, bool);
 	else if (role == ROLE_LAYOUT || role == ROLE_LAYOUT_ATTRIBUTE)
 		set_layout(call);
 }
 
-void cuda_ledger_add(struct cuda_ledger *ledger, struct source *source, struct call_book *book,
-		     struct process *process, const struct cuda_event *event)
+void cuda_decoder_add(struct cuda_decoder *decoder, struct source *source,
+		      struct call_totals *totals, struct process *process,
+		      const struct cuda_event *event)
 {
-	struct call call = { ledger, source, book, process, event, cuda_entry_at(event->entry) };
+	struct cuda_call call = { decoder, source, totals,
+				  process, event,  cuda_entry_at(event->entry) };
 	call_tally *tally = &call.tally;
 
 	*tally = (call_tally){ .name = source_string(source, call.entry->name),
@@ -246,20 +250,20 @@ void cuda_ledger_add(struct cuda_ledger *ledger, struct source *source, struct c
 		learn(&call);
 		return;
 	}
-	call_write_span(source, &event->call, tally->kind, tally->name ?: tally->subject);
+	call_totals_write_span(source, &event->call, tally->kind, tally->name ?: tally->subject);
 	/* What a graph captures runs only when the graph does. */
-	if (table_find(&ledger->capturing, &event->call.head.tid) && tally->kind != CALLS_MEMORY &&
+	if (table_find(&decoder->capturing, &event->call.head.tid) && tally->kind != CALLS_MEMORY &&
 	    tally->kind != CALLS_SYNC) {
 		if (tally->kind != CALLS_LAUNCH)
 			return;
 		tally->variant = true;
 	}
-	call_book_add(book, &event->call, *tally);
+	call_totals_add(totals, &event->call, *tally);
 }
 
-void cuda_ledger_cleanup(struct cuda_ledger *ledger)
+void cuda_decoder_cleanup(struct cuda_decoder *decoder)
 {
-	table_clear(&ledger->kernels);
-	table_clear(&ledger->layouts);
-	table_clear(&ledger->capturing);
+	table_clear(&decoder->kernels);
+	table_clear(&decoder->layouts);
+	table_clear(&decoder->capturing);
 }

@@ -1,15 +1,16 @@
 /* Makes sense of one process's calls of CUDA: names its kernels, and works out bytes and FLOPs. */
 #pragma once
 
-#include "sources/gpu/call_book.h"
+#include "sources/gpu/call_totals.h"
 
 /* Zeroed, it knows nothing. */
-struct cuda_ledger {
+struct cuda_decoder {
 	struct table kernels;	/* a name, by handle or stub */
 	struct table layouts;	/* cuBLASLt's, by address */
 	struct table capturing; /* its keys are the threads that are making a graph */
 };
 
-void cuda_ledger_add(struct cuda_ledger *ledger, struct source *source, struct call_book *book,
-		     struct process *process, const struct cuda_event *event);
-void cuda_ledger_cleanup(struct cuda_ledger *ledger);
+void cuda_decoder_add(struct cuda_decoder *decoder, struct source *source,
+		      struct call_totals *totals, struct process *process,
+		      const struct cuda_event *event);
+void cuda_decoder_cleanup(struct cuda_decoder *decoder);

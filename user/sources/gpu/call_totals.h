@@ -1,0 +1,29 @@
+/* Sums the calls that a GPU's source is told of one by one, and gives them their stacks. */
+#pragma once
+
+#include "gpu_events.h"
+#include "sources/source.h"
+
+#define CALL_STACKS_PER_BUDGET_PERCENT 30 /* a second */
+
+typedef typeof(((struct record *)0)->calls) call_tally;
+
+/* Zeroed, it is empty. */
+struct call_totals {
+	struct table tallies;
+	struct table stacks; /* the last, by tid */
+};
+
+void call_totals_keep_stack(struct call_totals *totals, struct process *process,
+			    const struct stack_event *event);
+/* 0 if the call has none. */
+uint32_t call_totals_stack(const struct call_totals *totals, const struct call_event *event);
+
+/* Takes the call's count and time from the event, and the rest from what. */
+void call_totals_add(struct call_totals *totals, const struct call_event *event, call_tally what);
+void call_totals_flush(struct call_totals *totals, struct source *source, uint64_t time_ns);
+void call_totals_cleanup(struct call_totals *totals);
+
+/* Puts it on the timeline. */
+void call_totals_write_span(struct source *source, const struct call_event *event,
+			    enum call_kind kind, uint32_t name);
