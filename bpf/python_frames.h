@@ -153,7 +153,7 @@ LOOP_BODY(python_walk_frame, struct python_walk *walk)
 {
 	const struct python_layout *layout = walk->layout;
 	struct scratch *scratch = walk->scratch;
-	struct python_frame *frame = stack_data_end(scratch);
+	struct script_frame *frame = stack_data_end(scratch);
 	__u64 code, instruction, minor = layout->minor_version;
 	__u8 marker;
 
@@ -176,7 +176,7 @@ LOOP_BODY(python_walk_frame, struct python_walk *walk)
 	}
 	scratch->used_bytes += sizeof(*frame);
 	walk->next = walk->found;
-	return ++stack_event_of(scratch)->python_depth == PYTHON_MAX_FRAMES || !walk->next;
+	return ++stack_event_of(scratch)->script_depth == PYTHON_MAX_FRAMES || !walk->next;
 }
 
 static __always_inline void python_add_frames(struct scratch *scratch, struct task_struct *task)
@@ -193,6 +193,6 @@ static __always_inline void python_add_frames(struct scratch *scratch, struct ta
 	if (walk.next)
 		loop_run(python_walk_frame, &walk);
 	if (walk.next)
-		event->python_result =
-			event->python_depth == PYTHON_MAX_FRAMES ? UNWIND_TRUNCATED : UNWIND_BROKEN;
+		event->script_result =
+			event->script_depth == PYTHON_MAX_FRAMES ? UNWIND_TRUNCATED : UNWIND_BROKEN;
 }

@@ -47,10 +47,10 @@ static __always_inline void stack_begin(struct scratch *scratch, const struct ev
 
 	event->head = *head;
 	event->kernel_depth = 0;
-	event->python_depth = 0;
+	event->script_depth = 0;
 	event->user_depth = 0;
 	event->after_trap = false;
-	event->result = event->python_result = UNWIND_COMPLETE;
+	event->result = event->script_result = UNWIND_COMPLETE;
 	scratch->used_bytes = 0;
 }
 

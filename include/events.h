@@ -144,10 +144,17 @@ struct exit_event {
 #define STACK_COPY_CHUNKS 32
 #define STACK_DATA_BYTES                                 \
 	((STACK_KERNEL_FRAMES + UNWIND_MAX_FRAMES) * 8 + \
-	 PYTHON_MAX_FRAMES * sizeof(struct python_frame) + STACK_COPY_CHUNKS * STACK_CHUNK_BYTES)
+	 PYTHON_MAX_FRAMES * sizeof(struct script_frame) + STACK_COPY_CHUNKS * STACK_CHUNK_BYTES)
+
+/* A frame of the script that an interpreter is running. */
+struct script_frame {
+	__u64 code; /* the id of the event that describes its code, or 0 if it has none to show */
+	__s32 offset_bytes;
+	__u32 is_entry; /* it is the outermost that one call of the evaluation loop is running */
+};
 
 /*
- * An event with a stack. data[] holds the kernel pcs, the Python frames, then the user pcs that
+ * An event with a stack. data[] holds the kernel pcs, the script frames, then the user pcs that
  * were unwound in the kernel, all innermost first. If result is UNWIND_MORE, the kernel had no rule
  * for `resume`, and a copy of the stack fills the rest: inner_bytes from copy_start upwards, then
  * any whole chunks from outer_end downwards.
@@ -186,9 +193,9 @@ struct stack_event {
 		} alloc;
 	};
 	__u16 kernel_depth;
-	__u16 python_depth;
+	__u16 script_depth;
 	__u16 user_depth;
-	__u8 python_result;
+	__u8 script_result;
 	__u8 result;
 	__u8 after_trap; /* the pc follows a breakpoint, whose instruction may not have run yet */
 	__u32 inner_bytes;

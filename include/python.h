@@ -39,13 +39,6 @@ struct python_layout {
 	__u8 unicode_data;
 };
 
-struct python_frame {
-	__u64 code; /* the id of a python_code_event, or 0 for a frame that is only the
-		       interpreter's */
-	__s32 offset_bytes;
-	__u32 is_entry; /* the outermost that one call of the interpreter's loop is running */
-};
-
 /* A string or bytes object's contents. If they could not be read in the kernel, is_copied is 0. */
 struct python_text {
 	__u64 address;

@@ -9,7 +9,7 @@
 #include "stacks/elf/debug_file.h"
 #include "stacks/elf/golang.h"
 #include "stacks/elf/relocations.h"
-#include "stacks/interpreters/cpython.h"
+#include "stacks/interpreters/interpreters.h"
 
 #define MAX_PLACED 40
 #define CODE_BYTES 2048
@@ -69,7 +69,7 @@ size_t fuzz_elf(const uint8_t *bytes, size_t size_bytes)
 {
 	int fd = memfd_create("image", 0);
 	struct image *image = write(fd, bytes, size_bytes) < 0 ? NULL : image_open(fd, "image");
-	scoped(cpython) struct cpython python = {};
+	scoped(interpreters) struct interpreters interpreters = {};
 	struct unwind_rule rule;
 	size_t named = 0;
 
@@ -77,7 +77,7 @@ size_t fuzz_elf(const uint8_t *bytes, size_t size_bytes)
 		return 0;
 	image->debug = debug_file_find(image, -1, "/image");
 	assert(!debug_file_find_shared(image, -1));
-	cpython_examine(&python, image);
+	interpreters_detect(&interpreters, image);
 	find_probes(image);
 	for (uint64_t offset = 0; offset < CODE_BYTES; offset += 16) {
 		uint64_t address = image->sections[SECTION_CODE].address + offset;

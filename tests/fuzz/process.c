@@ -8,6 +8,7 @@
 #include "sources/gpu/drm.h"
 #include "sources/memory/glibc_heap.h"
 #include "stacks/elf/demangle.h"
+#include "stacks/interpreters/python_code.h"
 
 #define SHOWN_COLUMNS 40
 #define HEAP_ADDRESS (3ULL << 44)
@@ -63,10 +64,10 @@ static size_t as_python_code(const uint8_t *bytes, size_t size_bytes)
 	for (int part = 0; part < PYTHON_CODE_PARTS; part++)
 		event->parts[part] = (struct python_text){ 0, size_bytes / PYTHON_CODE_PARTS,
 							   size_bytes % 7, true };
-	python_codes_add(&codes, &dictionary, event);
+	python_codes_add(&codes, &dictionary, &event->head);
 	for (int offset = -1; offset < 100; offset++)
 		assert(python_codes_frame(&codes, &dictionary,
-					  &(struct python_frame){ .offset_bytes = offset }));
+					  &(struct script_frame){ .offset_bytes = offset }));
 	return dictionary.frames.count > 2;
 }
 

@@ -48,7 +48,7 @@ TEST(an_unwind_table_is_freed_when_idle_and_gives_the_same_rules_afterwards)
 	for (size_t i = 0; i < ARRAY_SIZE(rounds); i++) {
 		size_t held_bytes = mallinfo2().uordblks + mallinfo2().hblkhd;
 
-		for (; image->cfi && rounds[i] < 100; rounds[i]++)
+		for (; image->cfi.data && rounds[i] < 100; rounds[i]++)
 			code_library_shed(&library);
 		/* A sanitizer's allocator has no such figures. */
 		assert_true(!held_bytes ||

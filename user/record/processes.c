@@ -236,10 +236,10 @@ void processes_follow(void *context, const struct event *event)
 	struct code_library *library = &recorder->context.library;
 	struct process *process = table_find(&recorder->context.processes, &event->pid);
 
+	if (interpreters_consume(&library->interpreters, library->dictionary, event))
+		return;
 	if (event->type == EVENT_FORK)
 		on_fork(recorder, (const void *)event);
-	else if (event->type == EVENT_PYTHON_CODE)
-		python_codes_add(&library->python_codes, library->dictionary, (const void *)event);
 	else if (event->type == EVENT_MAPPINGS_LOST)
 		on_mappings_lost(recorder);
 	else if (!process || (event->target.process && event->target.process != process->id))

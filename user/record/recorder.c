@@ -114,7 +114,9 @@ int recorder_open(struct recorder *recorder, struct config *config, int capture_
 	if (result)
 		return result;
 	context->library.kernel_rules = source_shared_map(context, "shared_rules");
-	context->library.kernel_pythons = source_shared_map(context, "shared_pythons");
+	for (size_t i = 0; i < INTERPRETER_COUNT; i++)
+		context->library.interpreters.maps[i] =
+			source_shared_map(context, all_interpreters[i]->map_name);
 	context->library.kernel_generation = source_shared_map(context, "shared_generation");
 	context->has_backlog = &recorder->drain.has_backlog;
 	result = hold_open(&recorder->hold, source_shared_map(context, "hold_request"),

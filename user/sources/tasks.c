@@ -62,7 +62,7 @@ static void tasks_arm(struct source *source, struct process *process, const stru
 
 	if (bpf_program__autoload(tasks->bpf->progs.on_dlopen) &&
 	    (config->ops != MODE_OFF || config->tensors != MODE_OFF) &&
-	    (!config->is_whole_host || process->space.has_python))
+	    (!config->is_whole_host || space_has_interpreter(&process->space)))
 		probe_set_arm(&tasks->probes, source, tasks->bpf->progs.on_dlopen, plan_dlopen,
 			      process, mapping, arming);
 }

@@ -1,11 +1,11 @@
 /* Not a source of events: it keeps JIT names fresh, and says what every source's stacks lack. */
 #include "sources/source.h"
-#include "stacks/unwind/pc_cache.h"
+#include "stacks/unwind/pc_lookup.h"
 
 static void stacks_tick(struct source *source, uint64_t time_ns)
 {
 	table_for_each(struct process, process, &source->context->processes)
-		pc_cache_refresh_jit(&process->space);
+		pc_lookup_refresh_jit(&process->space);
 }
 
 static void stacks_flush(struct source *source, uint64_t time_ns)

@@ -4,6 +4,7 @@
 #include "probe/function.h"
 #include "probe/usdt.h"
 #include "sources/probes/site_layouts.h"
+#include "stacks/interpreters/cpython.h"
 
 #include "gc.skel.h"
 
@@ -60,12 +61,13 @@ static void take_collector(void *found, const struct symbol *symbol)
 
 static void plan_gc(struct source *source, struct image *image, probe_point_vec *points)
 {
-	const struct cpython *python = code_library_python(&source->context->library, image);
+	const struct cpython *python =
+		cpython_of(interpreters_detect(&source->context->library.interpreters, image));
 	scoped(placed_function) struct placed_function placed = {};
 	const struct image *named = image->debug ?: image;
 	struct symbol collector = {};
 
-	if (!python->is_there)
+	if (!python)
 		return;
 	usdt_each(image, "python", add_usdt_site, &(struct usdt_search){ source, points });
 	if (points->count >= 2)

@@ -27,8 +27,8 @@ static void note_bindings(void *is_mapped, const struct proc_mapping *mapping)
 static bool is_still_unused(const struct source *source, const struct process *process,
 			    const struct mapping *mapping)
 {
-	bool has_bindings =
-		!process->space.has_python || !starts_with(mapping->image->name, "libc10");
+	bool has_bindings = !space_has_interpreter(&process->space) ||
+			    !starts_with(mapping->image->name, "libc10");
 
 	if (loader_is_busy_with(source->context, process, mapping))
 		return true;

@@ -231,43 +231,50 @@ static uint64_t true_start(Dwarf_CFI *table, uint64_t start, uint64_t address)
 	return address;
 }
 
+static void free_cfi(void *cfi)
+{
+	dwarf_cfi_end(((struct cfi *)cfi)->table);
+	free(cfi);
+}
+
+/* NULL if the image has none. */
+static Dwarf_CFI *table_of(struct image *image)
+{
+	struct cfi *cfi = image->cfi.data;
+
+	image->cfi.idle_rounds = 0;
+	if (!cfi) {
+		cfi = image->cfi.data = xcalloc(1, sizeof(*cfi));
+		image->cfi.release = free_cfi;
+		if (!image->has_oversized_frames)
+			cfi->table = dwarf_getcfi_elf(image->elf);
+	}
+	return cfi->table;
+}
+
 bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *rule,
 		   struct address_range *holds)
 {
 	struct address_range row;
 	scoped(memory) Dwarf_Frame *frame = NULL;
+	Dwarf_CFI *table = table_of(image);
 	bool is_signal;
 
-	image->cfi_disuse.rounds = 0;
-	if (!image->cfi) {
-		image->cfi = xcalloc(1, sizeof(*image->cfi));
-		if (!image->has_oversized_frames)
-			image->cfi->table = dwarf_getcfi_elf(image->elf);
-	}
-	if (!image->cfi->table || dwarf_cfi_addrframe(image->cfi->table, address, &frame) != 0 ||
+	if (!table || dwarf_cfi_addrframe(table, address, &frame) != 0 ||
 	    dwarf_frame_info(frame, &row.start, &row.end, &is_signal) != DWARF_RETURN_ADDRESS)
 		return false;
 	*rule = (struct unwind_rule){ .flags = is_signal ? RULE_SIGNAL : 0 };
 	rule->return_address = read_slot(frame, DWARF_RETURN_ADDRESS, address, rule);
 	for (int i = 0; i < UNWIND_SAVED_REGISTERS; i++)
 		rule->saved[i] = read_slot(frame, (int)unwind_saved_register(i), address, rule);
-	if (holds)
-		*holds = depends_on_pc(frame) || address - row.start >= row.end - row.start
-				 ? (struct address_range){ address, address + 1 }
-				 : (struct address_range){ true_start(image->cfi->table, row.start,
-								      address),
-							   row.end };
+	if (holds && (depends_on_pc(frame) || address - row.start >= row.end - row.start))
+		*holds = (struct address_range){ address, address + 1 };
+	else if (holds)
+		*holds = (struct address_range){ true_start(table, row.start, address), row.end };
 	if (rule->flags & RULE_OUTERMOST)
 		return true;
 	return read_cfa(frame, address, rule) && (rule->return_address.base >= UNWIND_FROM_CFA ||
 						  rule->flags & RULE_RETURN_IN_FRAME_REGISTER);
-}
-
-void cfi_free(struct cfi *cfi)
-{
-	if (cfi)
-		dwarf_cfi_end(cfi->table);
-	free(cfi);
 }
 
 /* .eh_frame_hdr in the one encoding that linkers write. Rows of (start, FDE) follow, sorted. */

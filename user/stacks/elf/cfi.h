@@ -18,5 +18,3 @@ bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ru
 /* The function that holds address, up to the next, for a stripped file. Else an empty range there.
  */
 struct address_range cfi_function_range(const struct image *image, uint64_t address);
-
-void cfi_free(struct cfi *cfi);

@@ -2,25 +2,27 @@
 
 #include <fcntl.h>
 
-#include "stacks/elf/cfi.h"
-#include "stacks/elf/source_lines.h"
-#include "stacks/elf/symbols.h"
+#include "arch/abi.h"
 
 #define DELETED_SUFFIX " (deleted)"
 #define MAX_DYNAMIC_ENTRIES 1024
 #define MAX_NOTE_BYTES 1024
 #define CONSTANTS_WINDOW_BYTES (256 << 10)
 
+void image_cache_clear(struct image_cache *cache)
+{
+	if (cache->data)
+		cache->release(cache->data);
+	cache->data = NULL;
+}
+
 static void close_file(struct image *image)
 {
-	symbols_free(image->symbols);
-	cfi_free(image->cfi);
-	source_lines_free(image->lines);
+	image_cache_clear(&image->symbols);
+	image_cache_clear(&image->cfi);
+	image_cache_clear(&image->lines);
 	elf_end(image->elf);
 	fd_cleanup(&image->fd);
-	image->symbols = NULL;
-	image->cfi = NULL;
-	image->lines = NULL;
 	image->elf = NULL;
 	image->fd = -1;
 }
@@ -275,8 +277,7 @@ void image_shed_frames(struct image *image)
 
 	if (!fresh)
 		return;
-	cfi_free(image->cfi);
-	image->cfi = NULL;
+	image_cache_clear(&image->cfi);
 	elf_end(image->elf);
 	close(image->fd);
 	image_reopen(image, fresh);

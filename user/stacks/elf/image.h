@@ -52,9 +52,11 @@ struct build_id {
 	char hex[65]; /* empty if the file has none */
 };
 
-/* How long something that can be read again has gone unused, in calls of code_library_shed(). */
-struct disuse {
-	uint32_t rounds;
+/* What another module has read from the file, and can read again. It goes when the file closes. */
+struct image_cache {
+	void *data; /* NULL until it is needed */
+	void (*release)(void *data);
+	uint32_t idle_rounds; /* calls of code_library_shed() since its last use */
 	uint32_t times_shed;
 };
 
@@ -80,14 +82,11 @@ struct image {
 	struct image *debug;	    /* the file with what was stripped from this one */
 	struct image *shared_dwarf; /* the file that this one's DWARF refers into */
 
-	/* Filled in on first use, by the modules that read them. */
-	struct symbol_index *symbols;
-	struct cfi *cfi;
-	struct source_lines *lines;
-	struct table pcs;
-	struct table shortcuts;
-	struct disuse cfi_disuse;
-	struct disuse lines_disuse;
+	struct image_cache symbols;
+	struct image_cache cfi;
+	struct image_cache lines;
+	struct table pcs;	/* struct pc_info, by address; it outlasts a close */
+	struct table shortcuts; /* rules that were inferred from its code; likewise */
 };
 
 /* Takes over fd. Returns NULL if the file is not ELF for this CPU. */
@@ -100,6 +99,8 @@ void image_release(struct image *image);
 
 /* Gives a closed image the descriptor of `fresh`, a new image of the same file, which is freed. */
 void image_reopen(struct image *image, struct image *fresh);
+
+void image_cache_clear(struct image_cache *cache);
 
 /* Frees its unwind table, until that is next needed. */
 void image_shed_frames(struct image *image);

@@ -69,15 +69,23 @@ static void parse_reply(struct source_places *places, size_t size_bytes)
 	}
 }
 
+static void free_lines(void *lines)
+{
+	stop_server(lines);
+	free(lines);
+}
+
 void source_lines_prepare(struct image *image)
 {
 	const struct image *dwarf = image_dwarf_file(image);
+	struct source_lines *lines;
 
-	if (image->lines || !dwarf)
+	if (image->lines.data || !dwarf)
 		return;
-	image->lines = xmalloc(sizeof(*image->lines));
-	*image->lines = (struct source_lines){ .socket = -1 };
-	start_server(image->lines, dwarf);
+	lines = image->lines.data = xmalloc(sizeof(*lines));
+	image->lines.release = free_lines;
+	*lines = (struct source_lines){ .socket = -1 };
+	start_server(lines, dwarf);
 }
 
 bool source_lines_find(struct image *image, uint64_t address, struct source_places *places)
@@ -86,9 +94,9 @@ bool source_lines_find(struct image *image, uint64_t address, struct source_plac
 	ssize_t size_bytes = 0;
 
 	places->count = 0;
-	image->lines_disuse.rounds = 0;
+	image->lines.idle_rounds = 0;
 	source_lines_prepare(image);
-	lines = image->lines;
+	lines = image->lines.data;
 	if (!lines)
 		return true;
 	if (lines->server && send(lines->socket, &address, sizeof(address), MSG_NOSIGNAL) > 0 &&
@@ -105,15 +113,8 @@ bool source_lines_find(struct image *image, uint64_t address, struct source_plac
 
 void source_lines_shed(struct image *image)
 {
-	if (!image->lines->server)
-		return;
-	source_lines_free(image->lines);
-	image->lines = NULL;
-}
+	const struct source_lines *lines = image->lines.data;
 
-void source_lines_free(struct source_lines *lines)
-{
-	if (lines)
-		stop_server(lines);
-	free(lines);
+	if (lines->server)
+		image_cache_clear(&image->lines);
 }

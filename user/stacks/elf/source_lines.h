@@ -39,7 +39,6 @@ bool source_lines_find(struct image *image, uint64_t address, struct source_plac
 
 /* Ends a prepared image's server until the next question. One that was lost stays lost. */
 void source_lines_shed(struct image *image);
-void source_lines_free(struct source_lines *lines);
 
 /* The server's main. For each address, it answers "function\0file\0line\0" for each place. */
 int source_lines_serve(void);

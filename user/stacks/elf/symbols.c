@@ -206,21 +206,24 @@ static int compare_addresses(const void *left, const void *right)
 	return COMPARE(a->address, b->address) ?: COMPARE((int)a->rank, (int)b->rank);
 }
 
-static struct symbol_index *build_index(const struct image *image)
+static void free_index(void *index)
 {
-	struct symbol_index *index = xcalloc(1, sizeof(*index));
+	vec_free(&((struct symbol_index *)index)->entries);
+	free(index);
+}
 
+static const struct symbol_index *index_of(struct image *image)
+{
+	struct symbol_index *index = image->symbols.data;
+
+	if (index)
+		return index;
+	index = xcalloc(1, sizeof(*index));
 	index->table = image->all.size_bytes ? &image->all : &image->exported;
 	index->entries = read_entries(image, index->table, false);
 	vec_sort(&index->entries, compare_addresses);
+	image->symbols = (struct image_cache){ index, free_index };
 	return index;
-}
-
-void symbols_free(struct symbol_index *index)
-{
-	if (index)
-		vec_free(&index->entries);
-	free(index);
 }
 
 static const struct entry *find_entry(const struct symbol_index *index, uint64_t address)
@@ -246,13 +249,9 @@ static bool is_plainer(const char *name, const char *other)
 static char *name_in(struct image *image, uint64_t address)
 {
 	char best[NAME_MAX_BYTES] = "", name[NAME_MAX_BYTES];
-	const struct symbol_index *index;
-	const struct entry *found;
+	const struct symbol_index *index = index_of(image);
+	const struct entry *found = find_entry(index, address);
 
-	if (!image->symbols)
-		image->symbols = build_index(image);
-	index = image->symbols;
-	found = find_entry(index, address);
 	for (long back = 0; found && back < MAX_NESTED && back <= found - index->entries.items;
 	     back++) {
 		const struct entry *alias = found - back;

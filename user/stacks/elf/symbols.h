@@ -30,5 +30,3 @@ bool symbols_find_local(const struct image *image, const char *name, struct symb
 
 /* The demangled name of the function that holds address, or NULL. The caller frees it. */
 char *symbols_name_at(struct image *image, uint64_t address);
-
-void symbols_free(struct symbol_index *index);

@@ -1,25 +1,57 @@
 #include "stacks/interpreters/cpython.h"
 
+#include <bpf/bpf.h>
+
 #include "arch/references.h"
 #include "stacks/elf/cfi.h"
 #include "stacks/elf/symbols.h"
+#include "stacks/interpreters/python_code.h"
 
 #define LOOP_NAME "_PyEval_EvalFrameDefault"
 #define MAX_LOOP_BYTES (4 << 20)
 #define OLDEST_MINOR 9
 #define FIRST_DESCRIBED_MINOR 13
 #define RELEASE_CANDIDATE 0xc
+#define GC_GENERATIONS 3ULL
+#define GC_STATISTICS_BYTES 24 /* of one generation */
+#define ADVICE " has only native stacks; Python frames need a default build of 3.9 to 3.14"
 
-/* main_interpreter is an offset into _PyRuntime here. Before 3.12, a code object has no version. */
+/*
+ * main_interpreter is an offset into _PyRuntime here. From 3.13, it and first_thread are read from
+ * struct debug_offsets. Before 3.12 a code object has no version, so another field stands in.
+ */
 /* clang-format off */
 static const struct python_layout layouts[] = {
-	/* interpreter, minor, first thread, thread id, top frame, in cframe, frame, code, strings */
-	{ 40,  9,  8, 176, 24, 0, { 112, 24, 32, 104,  0 }, { 104, 112, 112, 40, 120, 40,   0 }, 48, 72 },
-	{ 40, 10,  8, 176, 24, 0, { 104, 24, 32,  96,  0 }, { 104, 112, 112, 40, 120, 40,   0 }, 48, 72 },
-	{ 48, 11, 16, 152, 56, 8, {  72, 48, 32,  56, 68 }, { 112, 120, 128, 72, 136, 16, 184 }, 48, 72 },
-	{ 48, 12, 72, 136, 56, 0, {  72,  8,  0,  56, 70 }, { 112, 120, 128, 68, 136, 92, 192 }, 40, 56 },
-	{  0, 13,  0, 152, 72, 0, {  72,  8,  0,  56, 70 }, { 112, 120, 128, 68, 136, 92, 200 }, 40, 56 },
-	{  0, 14,  0, 152, 72, 0, {  80,  8,  0,  56, 74 }, { 112, 120, 128, 68, 136, 92, 208 }, 40, 56 },
+	{ .minor_version = 9, .main_interpreter = 40, .first_thread = 8, .thread_id = 176, .top_frame = 24,
+	  .ascii_data = 48, .unicode_data = 72,
+	  .frame = { .size = 112, .previous = 24, .code = 32, .instruction = 104 },
+	  .code = { .file = 104, .name = 112, .qualified_name = 112, .first_line = 40,
+		    .line_table = 120, .version = 40 } },
+	{ .minor_version = 10, .main_interpreter = 40, .first_thread = 8, .thread_id = 176, .top_frame = 24,
+	  .ascii_data = 48, .unicode_data = 72,
+	  .frame = { .size = 104, .previous = 24, .code = 32, .instruction = 96 },
+	  .code = { .file = 104, .name = 112, .qualified_name = 112, .first_line = 40,
+		    .line_table = 120, .version = 40 } },
+	{ .minor_version = 11, .main_interpreter = 48, .first_thread = 16, .thread_id = 152, .top_frame = 56,
+	  .frame_in_cframe = 8, .ascii_data = 48, .unicode_data = 72,
+	  .frame = { .size = 72, .previous = 48, .code = 32, .instruction = 56, .marker = 68 },
+	  .code = { .file = 112, .name = 120, .qualified_name = 128, .first_line = 72,
+		    .line_table = 136, .version = 16, .bytecode = 184 } },
+	{ .minor_version = 12, .main_interpreter = 48, .first_thread = 72, .thread_id = 136, .top_frame = 56,
+	  .ascii_data = 40, .unicode_data = 56,
+	  .frame = { .size = 72, .previous = 8, .code = 0, .instruction = 56, .marker = 70 },
+	  .code = { .file = 112, .name = 120, .qualified_name = 128, .first_line = 68,
+		    .line_table = 136, .version = 92, .bytecode = 192 } },
+	{ .minor_version = 13, .thread_id = 152, .top_frame = 72,
+	  .ascii_data = 40, .unicode_data = 56,
+	  .frame = { .size = 72, .previous = 8, .code = 0, .instruction = 56, .marker = 70 },
+	  .code = { .file = 112, .name = 120, .qualified_name = 128, .first_line = 68,
+		    .line_table = 136, .version = 92, .bytecode = 200 } },
+	{ .minor_version = 14, .thread_id = 152, .top_frame = 72,
+	  .ascii_data = 40, .unicode_data = 56,
+	  .frame = { .size = 80, .previous = 8, .code = 0, .instruction = 56, .marker = 74 },
+	  .code = { .file = 112, .name = 120, .qualified_name = 128, .first_line = 68,
+		    .line_table = 136, .version = 92, .bytecode = 208 } },
 };
 /* clang-format on */
 
@@ -31,7 +63,14 @@ struct debug_offsets {
 	uint64_t is_free_threaded;
 	uint64_t runtime_bytes, finalizing, first_interpreter;
 	uint64_t interpreter_bytes, id, next, first_thread;
-	uint64_t rest[80];
+	union {
+		struct {
+			uint64_t gc, unused[61], gc_collecting;
+		} v13;
+		struct {
+			uint64_t main_thread, gc, unused[70], gc_collecting;
+		} v14;
+	};
 };
 
 /* A program that embeds Python need not export it, and then only a whole symbol table has it. */
@@ -62,19 +101,21 @@ static uint32_t read_version(const struct image *image)
 	if (find_symbol(image, "Py_Version", &symbol) &&
 	    read_variable(image, &symbol, &version, sizeof(version)))
 		return version;
-	return find_symbol(image, "PyIter_Send", &symbol)	? 0x030a00f0
-	       : find_symbol(image, "PyFrame_GetBack", &symbol) ? 0x030900f0
-								: 0;
+	if (find_symbol(image, "PyIter_Send", &symbol))
+		return 0x030a00f0;
+	return find_symbol(image, "PyFrame_GetBack", &symbol) ? 0x030900f0 : 0;
 }
 
 /* Three generations' statistics come just before the collector's flag, whose offset is given. */
 static uint16_t gc_statistics_of(const struct debug_offsets *offsets, uint32_t minor)
 {
-	const uint64_t *words = offsets->rest;
+	uint64_t flag = minor == 13 ? offsets->v13.gc + offsets->v13.gc_collecting
+				    : offsets->v14.gc + offsets->v14.gc_collecting;
 
-	return (minor == 13 ? words[0] + words[62] : words[1] + words[72]) - 3 * 24;
+	return flag - GC_GENERATIONS * GC_STATISTICS_BYTES;
 }
 
+/* Returns NULL, or else what is unusual about this build, as a phrase that may be empty. */
 static const char *choose_layout(struct cpython *python, const struct image *image,
 				 uint32_t version)
 {
@@ -123,39 +164,44 @@ static void find_loop_parts(struct cpython *python, struct image *image, const s
 	}
 }
 
-void cpython_examine(struct cpython *python, struct image *image)
+static struct interpreter_file *detect(struct image *image)
 {
 	struct symbol loop = {}, old_loop;
+	struct cpython *python;
 	const char *quirk;
 	uint32_t version;
 
-	python->is_examined = true;
-	python->is_there = find_symbol(image, LOOP_NAME, &loop) ||
-			   symbols_find_export(image, "PyEval_EvalFrameEx", &old_loop);
-	if (!python->is_there)
-		return;
-	python->is_whole_image =
+	if (!find_symbol(image, LOOP_NAME, &loop) &&
+	    !symbols_find_export(image, "PyEval_EvalFrameEx", &old_loop))
+		return NULL;
+	python = xcalloc(1, sizeof(*python));
+	python->base.interpreter = &cpython_interpreter;
+	python->base.is_whole_image =
 		starts_with(image->name, "python") || starts_with(image->name, "libpython");
 	version = read_version(image);
 	quirk = choose_layout(python, image, version);
 	if (!quirk)
 		find_loop_parts(python, image, &loop);
 	else if (version)
-		snprintf(python->problem, sizeof(python->problem), "Python %u.%u%s", version >> 24,
-			 version >> 16 & 0xff, quirk);
+		python->base.problem = string_printf("Python %u.%u%s" ADVICE, version >> 24,
+						     version >> 16 & 0xff, quirk);
 	else
-		snprintf(python->problem, sizeof(python->problem), "Python 3.8 or older (%.60s)",
-			 image->name);
+		python->base.problem =
+			string_printf("Python 3.8 or older (%.60s)" ADVICE, image->name);
+	return &python->base;
 }
 
-void cpython_cleanup(struct cpython *python)
+static void free_file(struct interpreter_file *file)
 {
-	vec_free(&python->loop_parts);
+	vec_free(&((struct cpython *)file)->loop_parts);
+	free(file->problem);
+	free(file);
 }
 
-bool cpython_is_loop(const struct cpython *python, const struct image *image, uint64_t address,
-		     const char *function)
+static bool is_eval_loop(const struct interpreter_file *file, const struct image *image,
+			 uint64_t address, const char *function)
 {
+	const struct cpython *python = (const void *)file;
 	uint64_t start = python->loop_parts.count ? cfi_function_range(image, address).start : 0;
 
 	vec_for_each(part, &python->loop_parts) {
@@ -165,7 +211,7 @@ bool cpython_is_loop(const struct cpython *python, const struct image *image, ui
 	return starts_with(function, LOOP_NAME);
 }
 
-bool cpython_is_plumbing(const struct cpython *python, const char *function)
+static bool is_internal(const struct interpreter_file *file, const char *function)
 {
 	/* Time in these is not the Python function's own doing. */
 	static const char *const kept[] = { "gc_collect_main", "_PyGC_Collect",
@@ -175,7 +221,31 @@ bool cpython_is_plumbing(const struct cpython *python, const char *function)
 		if (starts_with(function, kept[i]))
 			return false;
 	}
-	if (python->is_whole_image)
+	if (file->is_whole_image)
 		return strcmp(function, "_start") != 0;
-	return python->is_there && (starts_with(function, "Py") || starts_with(function, "_Py"));
+	return starts_with(function, "Py") || starts_with(function, "_Py");
 }
+
+static bool attach(const struct interpreter_file *file, uint64_t load_bias, int map, uint32_t space)
+{
+	struct python_layout layout = ((const struct cpython *)file)->layout;
+
+	layout.main_interpreter += load_bias;
+	return bpf_map_update_elem(map, &space, &layout, BPF_ANY) == 0;
+}
+
+const struct interpreter cpython_interpreter = {
+	.name = "Python",
+	.map_name = "shared_pythons",
+	.event_type = EVENT_PYTHON_CODE,
+	.state_bytes = sizeof(struct python_codes),
+	.detect = detect,
+	.free_file = free_file,
+	.is_eval_loop = is_eval_loop,
+	.is_internal = is_internal,
+	.attach = attach,
+	.consume = python_codes_add,
+	.name_frame = python_codes_frame,
+	.forget_space = python_codes_forget,
+	.free_state = python_codes_cleanup,
+};

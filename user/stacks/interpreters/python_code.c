@@ -138,9 +138,10 @@ static const char *module_of(const char *file)
 	return name;
 }
 
-void python_codes_add(struct python_codes *codes, struct dictionary *dictionary,
-		      const struct python_code_event *event)
+void python_codes_add(void *state, struct dictionary *dictionary, const struct event *head)
 {
+	const struct python_code_event *event = (const void *)head;
+	struct python_codes *codes = state;
 	struct python_code *code = table_get(&codes->by_id, &event->id, struct python_code);
 	const uint8_t *copied = event->data;
 	scoped(vec) byte_vec table = {};
@@ -164,9 +165,10 @@ void python_codes_add(struct python_codes *codes, struct dictionary *dictionary,
 		decode_locations(code, &table);
 }
 
-uint32_t python_codes_frame(const struct python_codes *codes, struct dictionary *dictionary,
-			    const struct python_frame *frame)
+uint32_t python_codes_frame(const void *state, struct dictionary *dictionary,
+			    const struct script_frame *frame)
 {
+	const struct python_codes *codes = state;
 	const struct python_code *code = table_find(&codes->by_id, &frame->code);
 	struct frame place;
 	size_t run;
@@ -181,8 +183,9 @@ uint32_t python_codes_frame(const struct python_codes *codes, struct dictionary 
 	return dictionary_add_frame(dictionary, &place);
 }
 
-void python_codes_forget(struct python_codes *codes, uint32_t space)
+void python_codes_forget(void *state, uint32_t space)
 {
+	struct python_codes *codes = state;
 	code_id_vec *ids = table_find(&codes->by_space, &space);
 
 	if (!ids)
@@ -197,8 +200,10 @@ void python_codes_forget(struct python_codes *codes, uint32_t space)
 	table_remove(&codes->by_space, ids);
 }
 
-void python_codes_cleanup(struct python_codes *codes)
+void python_codes_cleanup(void *state)
 {
+	struct python_codes *codes = state;
+
 	table_for_each(code_id_vec, ids, &codes->by_space)
 		python_codes_forget(codes, *(const uint32_t *)table_key(ids));
 }

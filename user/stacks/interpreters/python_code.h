@@ -10,12 +10,9 @@ struct python_codes {
 	struct table by_space; /* the ids of each one's, to forget them with it */
 };
 
-void python_codes_add(struct python_codes *codes, struct dictionary *dictionary,
-		      const struct python_code_event *event);
-
-/* Returns a frame of the dictionary, or 0 if the code was never described. */
-uint32_t python_codes_frame(const struct python_codes *codes, struct dictionary *dictionary,
-			    const struct python_frame *frame);
-
-void python_codes_forget(struct python_codes *codes, uint32_t space);
-void python_codes_cleanup(struct python_codes *codes);
+/* These are hooks of struct interpreter, whose state is a struct python_codes. */
+void python_codes_add(void *state, struct dictionary *dictionary, const struct event *head);
+uint32_t python_codes_frame(const void *state, struct dictionary *dictionary,
+			    const struct script_frame *frame);
+void python_codes_forget(void *state, uint32_t space);
+void python_codes_cleanup(void *state);

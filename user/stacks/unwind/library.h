@@ -2,20 +2,17 @@
 #pragma once
 
 #include "stacks/elf/image_set.h"
-#include "stacks/interpreters/cpython.h"
-#include "stacks/interpreters/python_code.h"
+#include "stacks/interpreters/interpreters.h"
 #include "stacks/unwind/kallsyms.h"
 
 struct code_library {
 	struct dictionary *dictionary;
 	/* BPF maps, or -1 where the kernel cannot walk stacks. */
 	int kernel_rules;
-	int kernel_pythons;
 	int kernel_generation;
 	uint32_t generation;
 	struct image_set images;
-	struct table pythons; /* struct cpython, by image */
-	struct python_codes python_codes;
+	struct interpreters interpreters;
 	struct kallsyms kallsyms;
 	struct table kernel_frames;
 	struct table problems; /* its keys say what stacks lack, and why */
@@ -29,8 +26,6 @@ void code_library_read_ahead(struct code_library *library, struct image *image);
 
 /* Call it each second. It frees the tables that no new address has needed for a while. */
 void code_library_shed(struct code_library *library);
-
-const struct cpython *code_library_python(struct code_library *library, struct image *image);
 
 __attribute__((format(printf, 2, 3))) void code_library_complain(struct code_library *library,
 								 const char *format, ...);

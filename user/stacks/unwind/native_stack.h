@@ -1,7 +1,7 @@
-/* A user stack as unwinding finds it, and how it becomes a stack of frames, Python's among them. */
+/* A user stack as unwinding finds it, and its merging with an interpreter's script frames. */
 #pragma once
 
-#include "stacks/unwind/pc_cache.h"
+#include "stacks/unwind/space.h"
 
 struct native_stack {
 	const struct pc_info *pcs[UNWIND_MAX_FRAMES]; /* innermost first */
@@ -10,16 +10,16 @@ struct native_stack {
 	enum unwind_result result;
 };
 
-static inline const struct python_frame *stack_event_python_frames(const struct stack_event *event)
+static inline const struct script_frame *stack_event_script_frames(const struct stack_event *event)
 {
-	return (const struct python_frame *)&event->data[event->kernel_depth];
+	return (const struct script_frame *)&event->data[event->kernel_depth];
 }
 
 static inline const __u64 *stack_event_pcs(const struct stack_event *event)
 {
-	return (const __u64 *)(stack_event_python_frames(event) + event->python_depth);
+	return (const __u64 *)(stack_event_script_frames(event) + event->script_depth);
 }
 
 /* Returns a stack of the library's dictionary. Its outermost frame is a gap if it is not whole. */
-uint32_t native_stack_intern(struct code_library *library, const struct native_stack *native,
+uint32_t native_stack_intern(const struct space *space, const struct native_stack *native,
 			     const struct stack_event *event);

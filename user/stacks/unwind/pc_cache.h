@@ -1,8 +1,7 @@
-/* For each pc met in an address space, its names and its unwind rule, which the kernel is given
- * too. */
+/* What is known of each pc of one address space, and the copy of its rules that BPF unwinds by. */
 #pragma once
 
-#include "stacks/unwind/space.h"
+#include "stacks/unwind/library.h"
 
 struct pc_info {
 	struct unwind_rule rule;
@@ -10,19 +9,26 @@ struct pc_info {
 	uint32_t inlined;	    /* the functions inlined there, as a stack of their own, or 0 */
 	uint16_t rule_before_bytes; /* how far around the pc the rule is known to hold */
 	uint16_t rule_after_bytes;
-	bool is_python_loop;
+	bool is_eval_loop; /* of an interpreter */
 	bool is_jit;
-	bool shared; /* the kernel has been given the rule */
+	bool is_shared; /* the kernel has been given the rule */
 };
 
-/* NULL if no code is mapped at pc. With in_call, pc is one less than a return address. */
-struct pc_info *pc_cache_find(struct space *space, uint64_t pc, bool in_call);
+struct pc_cache {
+	struct code_library *library;
+	uint32_t space;		    /* its id */
+	struct table pcs;	    /* struct pc_info, by pc */
+	struct table shared_blocks; /* how many bytes of each block the kernel has a rule for */
+	struct table shortcuts;	    /* rules that were inferred in JIT code */
+	struct table stacks;	    /* finished stacks, by a hash of their pcs */
+};
 
-/* Lets the kernel unwind through this pc from now on, and unless in_call, through its neighbours.
- */
-void pc_cache_share(struct space *space, uint64_t pc, bool in_call, struct pc_info *info);
+/* Lets the kernel unwind through this pc from now on and, unless in_call, the pcs around it. */
+void pc_cache_share(struct pc_cache *cache, uint64_t pc, bool in_call, struct pc_info *info);
 
-void pc_cache_forget(struct space *space, uint64_t start, uint64_t end);
+/* Each also takes the rules back from the kernel. */
+void pc_cache_forget(struct pc_cache *cache, struct pc_info *info);
+void pc_cache_forget_range(struct pc_cache *cache, uint64_t start, uint64_t end);
 
-/* Forgets the JIT code that its runtime has since named anew. */
-void pc_cache_refresh_jit(struct space *space);
+/* Leaves the kernel's rules to age out, as a space's id is never used again. */
+void pc_cache_cleanup(struct pc_cache *cache);

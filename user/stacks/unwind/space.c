@@ -1,43 +1,34 @@
 #include "stacks/unwind/space.h"
 
-#include <bpf/bpf.h>
-
-#include "stacks/unwind/pc_cache.h"
-
 void space_init(struct space *space, struct code_library *library, pid_t pid, uint32_t id)
 {
-	*space = (struct space){ .library = library, .pid = pid, .id = id };
+	*space = (struct space){
+		.library = library, .pid = pid, .id = id, .cache = { library, id }
+	};
 }
 
-static void share_python(struct space *space)
+static void attach_interpreter(struct space *space)
 {
-	if (space->id && space->has_python &&
-	    bpf_map_update_elem(space->library->kernel_pythons, &space->id, &space->python,
-				BPF_ANY) != 0)
-		code_library_complain(space->library,
-				      "Python frames are kept for %d processes at once",
+	if (space->id && space_has_interpreter(space) &&
+	    !interpreters_attach(&space->library->interpreters, space->interpreter, space->id))
+		code_library_complain(space->library, "%s frames are kept for %d processes at once",
+				      space->interpreter.file->interpreter->name,
 				      MAX_ARMED_PROCESSES);
 }
 
 void space_set_id(struct space *space, uint32_t id)
 {
-	space->id = id;
-	share_python(space);
+	space->id = space->cache.space = id;
+	attach_interpreter(space);
 }
 
-/* Its rules in the kernel are left to age out, as its id is never used again. */
 void space_cleanup(struct space *space)
 {
-	if (space->has_python)
-		bpf_map_delete_elem(space->library->kernel_pythons, &space->id);
-	python_codes_forget(&space->library->python_codes, space->id);
+	interpreters_detach(&space->library->interpreters, space->interpreter, space->id);
 	vec_for_each(mapping, &space->mappings)
 		image_release(mapping->image);
 	vec_free(&space->mappings);
-	table_clear(&space->pcs);
-	table_clear(&space->shared_blocks);
-	table_clear(&space->shortcuts);
-	table_clear(&space->stacks);
+	pc_cache_cleanup(&space->cache);
 	perf_map_cleanup(&space->perf_map);
 }
 
@@ -49,9 +40,8 @@ void space_inherit(struct space *space, const struct space *parent, uint64_t tim
 		mapping->offered = false;
 		image_retain(mapping->image);
 	}
-	space->has_python = parent->has_python;
-	space->python = parent->python;
-	share_python(space);
+	space->interpreter = parent->interpreter;
+	attach_interpreter(space);
 }
 
 const struct mapping *space_mapping_at(const struct space *space, uint64_t address)
@@ -91,7 +81,7 @@ static void replace_range(struct space *space, const struct mapping *added)
 	memcpy(items + first, pieces, count * sizeof(*items));
 	space->mappings.count += count - (past - first);
 	if (past > first)
-		pc_cache_forget(space, added->start, added->end);
+		pc_cache_forget_range(&space->cache, added->start, added->end);
 }
 
 bool space_maps(const struct space *space, const struct image *image)
@@ -117,32 +107,31 @@ bool space_unmap(struct space *space, uint64_t start, uint64_t end)
 			continue;
 		}
 		vec_remove(&space->mappings, index, 1);
-		pc_cache_forget(space, gone.start, gone.end);
+		pc_cache_forget_range(&space->cache, gone.start, gone.end);
 		image_release(gone.image);
 	}
 	return space->mappings.count < count;
 }
 
-static void note_python(struct space *space, const struct mapping *mapping)
+static void note_interpreter(struct space *space, const struct mapping *mapping)
 {
-	const struct cpython *python = code_library_python(space->library, mapping->image);
+	const struct interpreter_file *file =
+		interpreters_detect(&space->library->interpreters, mapping->image);
 
-	if (*python->problem)
-		code_library_complain(space->library,
-				      "%s has only native stacks; Python frames need a default "
-				      "build of 3.9 to 3.14",
-				      python->problem);
-	if (!python->is_there || *python->problem)
+	if (!file)
 		return;
+	if (file->problem) {
+		code_library_complain(space->library, "%s", file->problem);
+		return;
+	}
 	vec_for_each(segment, &mapping->image->segments) {
 		if (!(segment->p_flags & PF_X) ||
 		    mapping->offset != (segment->p_offset & -(uint64_t)getpagesize()))
 			continue;
-		space->has_python = true;
-		space->python = python->layout;
-		space->python.main_interpreter +=
+		space->interpreter.file = file;
+		space->interpreter.load_bias =
 			mapping->start + (segment->p_offset - mapping->offset) - segment->p_vaddr;
-		share_python(space);
+		attach_interpreter(space);
 	}
 }
 
@@ -158,17 +147,19 @@ void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t
 		.image = image_of_mapping(&library->images, space->pid, mapping),
 		.is_file = mapping->inode != 0,
 	};
+	const char *name = "[jit]";
 
 	if (added.image && old && old->image == added.image && old->end >= added.end &&
 	    old->start - old->offset == added.start - added.offset)
 		return;
-	added.name = dictionary_add_string(library->dictionary, added.image ? added.image->name
-								: added.is_file
-									? lbasename(mapping->path)
-									: "[jit]");
+	if (added.image)
+		name = added.image->name;
+	else if (added.is_file)
+		name = lbasename(mapping->path);
+	added.name = dictionary_add_string(library->dictionary, name);
 	replace_range(space, &added);
 	if (added.image)
-		note_python(space, &added);
+		note_interpreter(space, &added);
 }
 
 struct proc_scan {

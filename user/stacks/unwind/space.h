@@ -1,7 +1,7 @@
 /* One address space's code: what is mapped where. */
 #pragma once
 
-#include "stacks/unwind/library.h"
+#include "stacks/unwind/pc_cache.h"
 #include "stacks/unwind/perf_map.h"
 
 struct mapping {
@@ -20,18 +20,17 @@ struct space {
 	uint32_t id; /* 0 during an exec, until the kernel has given the new one */
 	pid_t pid;
 	vec(struct mapping) mappings; /* sorted, and without overlaps */
-	bool has_python;
-	struct python_layout python;
-
-	/* What pc_cache.c and the unwinder have learnt. */
-	struct table pcs;	    /* by pc */
-	struct table shared_blocks; /* how much of each the kernel has a rule for */
-	struct table shortcuts;	    /* for JIT code */
-	struct table stacks;	    /* by a hash of their pcs */
+	struct interpreter_instance interpreter;
+	struct pc_cache cache;
 	struct perf_map perf_map;
 	bool has_jit;
 	bool has_new_jit_names;
 };
+
+static inline bool space_has_interpreter(const struct space *space)
+{
+	return space->interpreter.file != NULL;
+}
 
 void space_init(struct space *space, struct code_library *library, pid_t pid, uint32_t id);
 void space_set_id(struct space *space, uint32_t id);

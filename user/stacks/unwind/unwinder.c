@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "stacks/unwind/native_stack.h"
+#include "stacks/unwind/pc_lookup.h"
 
 #define MAX_CACHED_STACKS 65536
 
@@ -66,7 +67,7 @@ static void add_unwound(struct space *space, const struct stack_event *event,
 	native->depth = native->trusted_depth = 0;
 	native->result = event->result;
 	for (size_t i = 0; i < event->user_depth; i++) {
-		const struct pc_info *info = pc_cache_find(space, stack_event_pcs(event)[i], i > 0);
+		const struct pc_info *info = pc_lookup(space, stack_event_pcs(event)[i], i > 0);
 
 		if (!info) {
 			native->result = UNWIND_BROKEN;
@@ -82,7 +83,7 @@ static void add_copied(struct space *space, const struct stack_event *event,
 	struct stack_copy copy = copy_of(event);
 
 	for (bool is_first = true; native->result == UNWIND_MORE; is_first = false) {
-		struct pc_info *info = pc_cache_find(space, state.pc, state.in_call);
+		struct pc_info *info = pc_lookup(space, state.pc, state.in_call);
 
 		if (!info || native->depth == UNWIND_MAX_FRAMES) {
 			native->result = info ? UNWIND_TRUNCATED : UNWIND_BROKEN;
@@ -90,8 +91,8 @@ static void add_copied(struct space *space, const struct stack_event *event,
 		}
 		/* The kernel stopped at the first, so if it ever had that rule, it has dropped it.
 		 */
-		if (is_first || !info->shared)
-			pc_cache_share(space, state.pc, state.in_call, info);
+		if (is_first || !info->is_shared)
+			pc_cache_share(&space->cache, state.pc, state.in_call, info);
 		add_pc(native, info);
 		native->result = unwind_step(&state, &info->rule, &copy);
 	}
@@ -112,7 +113,7 @@ static uint32_t unwind_user(struct space *space, const struct stack_event *event
 	/* If an inferred rule led nowhere, the callers that it gave are probably wrong. */
 	if (native.result == UNWIND_BROKEN && native.trusted_depth)
 		native.depth = native.trusted_depth;
-	return native_stack_intern(space->library, &native, event);
+	return native_stack_intern(space, &native, event);
 }
 
 static uint32_t user_stack(struct space *space, const struct stack_event *event)
@@ -122,13 +123,13 @@ static uint32_t user_stack(struct space *space, const struct stack_event *event)
 
 	if (event->result == UNWIND_MORE)
 		return unwind_user(space, event);
-	if (table_count(&space->stacks) >= MAX_CACHED_STACKS)
-		table_clear(&space->stacks);
+	if (table_count(&space->cache.stacks) >= MAX_CACHED_STACKS)
+		table_clear(&space->cache.stacks);
 	hash = XXH3_128bits_withSeed(&event->data[event->kernel_depth],
-				     event->python_depth * sizeof(struct python_frame) +
+				     event->script_depth * sizeof(struct script_frame) +
 					     event->user_depth * sizeof(event->data[0]),
-				     event->result | event->python_result << 8);
-	stack = table_get(&space->stacks, &hash, uint32_t);
+				     event->result | event->script_result << 8);
+	stack = table_get(&space->cache.stacks, &hash, uint32_t);
 	if (!*stack)
 		*stack = unwind_user(space, event);
 	return *stack;
