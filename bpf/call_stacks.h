@@ -1,4 +1,8 @@
-/* Stacks for a random sample of calls that can come too fast to take them all. */
+/*
+ * Stacks for a random sample of calls that can come too fast to take them all. Each stack moves
+ * stacks_paid_until_ns on by its quota. Once that is more than a burst ahead of the clock, each
+ * further CALL_NS_PER_DOUBLING halves the chance that a call gets a stack.
+ */
 #pragma once
 
 #include "stack.h"
@@ -8,12 +12,7 @@
 #define CALL_NS_PER_DOUBLING 100000000
 #define CALL_MAX_DOUBLINGS 20
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 16384);
-	__type(key, __u64);
-	__type(value, __u64);
-} kinds_seen SEC(".maps");
+LRU_MAP(kinds_seen, __u64, __u64, 16384);
 
 const volatile __u64 stack_quota_ns = 0;
 
@@ -41,8 +40,7 @@ static __always_inline __u64 call_stack_period(const struct event *head, __u64 k
 	return 1U << doublings;
 }
 
-/* At a function's exit, the stack is its caller's. Returns the period, or 0 if the stack was lost.
- */
+/* With `exit`, the stack is the function's caller's. Returns period, or 0 if the stack was lost. */
 static __always_inline __u64 call_stack_send(const struct event *head, struct task_struct *task,
 					     const struct registers *regs,
 					     const struct frame_places *exit, __u64 period)
@@ -56,10 +54,10 @@ static __always_inline __u64 call_stack_send(const struct event *head, struct ta
 		stack_load_registers(&stack_event_of(scratch)->resume, regs);
 		if (exit)
 			site_unwind(&stack_event_of(scratch)->resume, regs, exit);
-		is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&
-			  stack_send(scratch, RING_FOR_DETAIL);
-		scratch_release(scratch);
+		is_sent = stack_finish(scratch, task, RING_FOR_DETAIL, RING_FOR_DETAIL);
 	}
-	atomic_add(&lost_stacks, !is_sent);
-	return is_sent ? period : 0;
+	if (is_sent)
+		return period;
+	atomic_add(&lost_stacks, 1);
+	return 0;
 }

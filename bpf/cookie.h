@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "kernel.h"
+#include "maps.h"
 #include "trace_event_maps.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -37,12 +37,7 @@ struct uprobe_dispatch_data {
 
 #pragma clang attribute pop
 
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1); /* the keeper's own map takes its place */
-	__type(key, struct event_link_key);
-	__type(value, __u64);
-} base_cookies SEC(".maps");
+HASH_MAP(base_cookies, struct event_link_key, __u64, 1); /* the keeper's own map takes its place */
 
 /* Returns false for a process without a link, such as a vfork's child in its parent's memory. */
 static __always_inline bool trace_event_cookie(void *context, __u32 pid, __u64 *cookie)

@@ -1,4 +1,7 @@
-/* CPU samples: a timer on every CPU, kept when it interrupts a target. */
+/*
+ * CPU samples. Hooks a timer on every CPU, and keeps only counts. When the timer interrupts a
+ * target, it sends EVENT_SAMPLE with the kernel, interpreter and user stacks.
+ */
 #include "stack.h"
 
 __u64 period_ns;
@@ -24,6 +27,7 @@ static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 		__builtin_memcpy(event->sample.regs, event->resume.regs,
 				 sizeof(event->sample.regs));
 	}
+	/* The thread is in a fault or a trap, which may be a probe's. */
 	if (kernel_bytes > 0 && syscall_number(regs) < 0)
 		bpf_probe_read_user(before, sizeof(before), (void *)(regs->pc - sizeof(before)));
 	event->after_trap = !__builtin_memcmp(before, BREAKPOINT, sizeof(before));

@@ -1,4 +1,8 @@
-/* CUDA and its libraries: probes where each entry point begins, and where it returns. */
+/*
+ * CUDA and its libraries. Hooks the entry and the exits of each API function with uprobes, and
+ * keeps each thread's outermost open call in each layer. As that returns, it sends EVENT_CUDA with
+ * the arguments and the result, and for a sample of the calls EVENT_CALL_STACK before it.
+ */
 #include "call_stacks.h"
 #include "gpu_events.h"
 
@@ -14,22 +18,12 @@ struct cuda_thread {
 	struct open_call calls[CUDA_LAYERS];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct cuda_thread);
-} threads SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, MAX_ARMED_PROCESSES);
-	__type(key, __u32); /* a process */
-	__type(value, __u64);
-} governed_ns SEC(".maps");
+THREAD_MAP(threads, struct cuda_thread);
+LRU_MAP(governed_ns, __u32, __u64, MAX_ARMED_PROCESSES); /* by process */
 
 __u64 unseen_returns;
 
+/* Arguments are numbered from 1, as in the cookie. */
 static __always_inline __u64 argument_at(const struct open_call *call, __u64 number)
 {
 	__u64 index = number - 1;
@@ -46,21 +40,21 @@ static __always_inline void read_extra(struct open_call *call, __u64 address)
 /* A call that was open when its probes came off is forgotten. */
 static __always_inline bool is_open(struct open_call *call)
 {
-	if (call->awaited.frame.sp && has_rested_since(&call->group, call->start_ns))
-		call->awaited.frame.sp = 0;
-	return call->awaited.frame.sp;
+	if (call->awaited.frame.id && was_paused_since(&call->group, call->start_ns))
+		call->awaited.frame.id = 0;
+	return call->awaited.frame.id;
 }
 
 static __always_inline void enter(struct open_call *call, struct thread_notes *notes,
 				  const struct registers *regs, const struct site_layout *site,
 				  union cuda_cookie cookie, __u32 process)
 {
-	__u64 sp = site_entry_frame(site, regs);
+	__u64 frame = site_entry_frame(site, regs);
 
 	if (is_open(call) &&
-	    call_nesting(&call->awaited, sp, regs->pc, &unseen_returns) == NESTING_WITHIN)
+	    call_nesting(&call->awaited, frame, regs->pc, &unseen_returns) == NESTING_WITHIN)
 		return;
-	call_begin(&call->awaited, sp, regs->pc);
+	call_begin(&call->awaited, frame, regs->pc);
 	call->group = (struct probe_group){ process, (cookie.flags & CUDA_IS_HOT) != 0 };
 	call->cookie = cookie;
 #pragma unroll
@@ -68,22 +62,24 @@ static __always_inline void enter(struct open_call *call, struct thread_notes *n
 		call->arguments.in[i] = site_value(regs, &site->entry.values[i]);
 	if (cookie.extra > CUDA_ARGUMENTS)
 		read_extra(call,
-			   frame_caller_sp(sp) + 8 * (__u64)(cookie.extra - CUDA_ARGUMENTS - 1));
+			   frame_caller_sp(frame) + 8 * (__u64)(cookie.extra - CUDA_ARGUMENTS - 1));
 	call->start_ns = bpf_ktime_get_ns();
 	if (cookie.layer == LAYER_API)
-		notes->cuda = (struct cuda_note){ call->awaited.frame, call->group, call->start_ns,
-						  cookie.flags & CUDA_WAITS,
-						  cookie.flags & CUDA_ALLOCATES };
+		notes->cuda = (struct cuda_note){ .frame = call->awaited.frame,
+						  .group = call->group,
+						  .start_ns = call->start_ns,
+						  .waits = cookie.flags & CUDA_WAITS,
+						  .allocates = cookie.flags & CUDA_ALLOCATES };
 }
 
-/* Functions of different layers can share the code that they return from, so the stack tells. */
-static __always_inline struct open_call *call_ending_at(struct cuda_thread *thread, __u64 sp)
+/* Functions of different layers can share their last instructions, so the frame picks the call. */
+static __always_inline struct open_call *call_ending_at(struct cuda_thread *thread, __u64 frame)
 {
 	__u64 found = CUDA_LAYERS;
 
 #pragma unroll
 	for (int layer = 0; layer < CUDA_LAYERS; layer++) {
-		if (thread->calls[layer].awaited.frame.sp == sp)
+		if (thread->calls[layer].awaited.frame.id == frame)
 			found = layer;
 	}
 	barrier_var(found);
@@ -113,25 +109,24 @@ static __always_inline void send_call(struct open_call *call, const struct call_
 	scratch_release(scratch);
 }
 
-/* Returns the period of the stack that it is to have, or 0. */
+/* Reads the call's outputs. Returns how many calls its stack stands for, or 0 if it gets none. */
 static __always_inline __u64 end(struct open_call *call, struct thread_notes *notes,
 				 const struct event *head)
 {
 	union cuda_cookie cookie = call->cookie;
 
-	call->awaited.frame.sp = 0;
+	call->awaited.frame.id = 0;
 	if (cookie.layer == LAYER_API)
-		notes->cuda.frame.sp = 0;
+		notes->cuda.frame.id = 0;
 	if (cookie.out)
 		call->arguments.out = read_word(argument_at(call, cookie.out));
 	if (cookie.extra && cookie.extra <= CUDA_ARGUMENTS)
 		read_extra(call, argument_at(call, cookie.extra) + 8 * (__u64)cookie.extra_word);
 	if (!(cookie.flags & CUDA_HAS_STACK))
 		return 0;
-	return cookie.flags & CUDA_ALLOCATES
-		       ? 1
-		       : call_stack_period(head,
-					   mix(cookie.entry, argument_at(call, cookie.kernel)));
+	if (cookie.flags & CUDA_ALLOCATES)
+		return 1;
+	return call_stack_period(head, mix(cookie.entry, argument_at(call, cookie.kernel)));
 }
 
 static __always_inline void charge(const struct event *head, struct thread_notes *notes,
@@ -142,7 +137,7 @@ static __always_inline void charge(const struct event *head, struct thread_notes
 
 	notes->delay_ns += spent_ns;
 	atomic_add(&cost_ns, spent_ns);
-	/* Kernels are named once, as their program loads. */
+	/* The other probes only learn the names of GPU kernels, once each, so they stay on. */
 	if (!(cookie.flags & (CUDA_IS_HOT | CUDA_HAS_STACK)))
 		return;
 	if (governed)

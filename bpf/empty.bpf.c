@@ -1,4 +1,5 @@
-/* A program that only finds its cookie, to learn that probes work and what a hit costs. */
+/* Hooks the recorder's own test functions, to time a probe. It keeps a cookie, and sends nothing.
+ */
 #include "cookie.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

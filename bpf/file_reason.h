@@ -10,7 +10,7 @@ static __noinline enum wait_reason reason_of_file(struct file *file)
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	__u32 mode = BPF_CORE_READ(inode, i_mode);
 
-	/* These switch the most, and need no more reads. */
+	/* Waits on pipes and sockets are the most frequent, and the mode alone classifies them. */
 	if (mode >> FILE_TYPE_SHIFT == FILE_TYPE_PIPE ||
 	    mode >> FILE_TYPE_SHIFT == FILE_TYPE_SOCKET)
 		return wait_reason_of_file(mode, 0, 0);

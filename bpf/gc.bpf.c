@@ -1,31 +1,29 @@
-/* CPython's garbage collections: a probe where each begins, and where it ends. */
+/*
+ * CPython's garbage collections. Hooks the collector's USDT sites, or else its function, and keeps
+ * the collection that each thread is in. As that ends, it sends EVENT_COLLECTION.
+ */
 #include "site.h"
 
 #define GENERATIONS 3
-#define THREAD_INTERPRETER 16 /* an offset, like the next */
-#define STATISTICS_BYTES 24
+#define THREAD_INTERPRETER 16 /* the offset of PyThreadState.interp */
+#define STATISTICS_BYTES 24   /* of one generation's, which begin with its count of collections */
 /* A call that finds nothing to collect is over sooner than this. */
 #define IDLE_CALL_NS 50000
 
 struct collection {
 	__u64 start_ns;
-	__u64 sp;
+	__u64 frame;
 	__u64 depth;
 	__s64 generation;
-	/* From 3.13 the collector may choose the generation, which only its statistics then tell.
+	/* From 3.13 the collector may choose the generation. Then the count that rises tells which.
 	 */
 	__u64 statistics;
 	__u64 counts[GENERATIONS];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct collection);
-} collections SEC(".maps");
+THREAD_MAP(collections, struct collection);
 
-/* A USDT site has the generation where its note says, and the collector as its second argument. */
+/* The generation is where a USDT site's note says, or is the collector's second argument. */
 static __always_inline void begin(struct collection *open, const struct registers *regs,
 				  const struct site_layout *site, struct marker_argument argument,
 				  __u64 time_ns)
@@ -34,7 +32,10 @@ static __always_inline void begin(struct collection *open, const struct register
 				       ? site_value(regs, &site->entry.values[1])
 				       : argument_read(regs, argument));
 
-	*open = (struct collection){ time_ns, site_entry_frame(site, regs), 1, generation };
+	*open = (struct collection){ .start_ns = time_ns,
+				     .frame = site_entry_frame(site, regs),
+				     .depth = 1,
+				     .generation = generation };
 	if (open->generation >= 0)
 		return;
 	open->statistics =
@@ -54,9 +55,8 @@ static __always_inline void end(struct collection *open, struct interval_event *
 			open->generation = i;
 	}
 	event->what = open->generation < 0 ? GENERATIONS : open->generation;
-	if ((open->generation >= 0 || event->head.time_ns - event->start_ns > IDLE_CALL_NS) &&
-	    !ring_send(&event->head, sizeof(*event), RING_FOR_SAMPLES))
-		atomic_add(&lost_events, 1);
+	if (open->generation >= 0 || event->head.time_ns - event->start_ns > IDLE_CALL_NS)
+		ring_send_or_count(&event->head, sizeof(*event), RING_FOR_SAMPLES);
 }
 
 SEC("uprobe")
@@ -78,10 +78,10 @@ int on_site(struct registers *regs)
 		return 0;
 	}
 	if (site->roles & SITE_ENTRY &&
-	    (!open->start_ns || site_entry_frame(site, regs) >= open->sp))
+	    (!open->start_ns || site_entry_frame(site, regs) >= open->frame))
 		begin(open, regs, site, cookie.argument, event.head.time_ns);
 	else if (site->roles & SITE_ENTRY)
-		open->depth++; /* a finalizer asks for one, and is refused */
+		open->depth++; /* a finalizer has called the collector, which returns at once */
 	if (open->start_ns && site_exits(site, regs) && !--open->depth)
 		end(open, &event);
 	atomic_add(&cost_ns, bpf_ktime_get_ns() - event.head.time_ns + site_trap_ns(site));

@@ -1,29 +1,22 @@
-/* GPU drivers: the ioctls on their devices, and the fences that those make and wait for. */
+/*
+ * GPU drivers. Hooks the entry and exit of every system call, and the dma_fence tracepoints. Keeps
+ * the ioctl that each thread is in, and the fences made there that are not yet signalled. Sends
+ * EVENT_IOCTL (after an EVENT_CALL_STACK for some), EVENT_DEVICE_CLOSED and EVENT_FENCE.
+ */
 #include <asm/ioctl.h>
 
 #include "call_stacks.h"
 #include "gpu_events.h"
 
 struct gpu_thread {
-	struct ioctl_event ioctl; /* under way, if it has a start */
+	struct ioctl_event ioctl; /* in progress, unless its start_ns is 0 */
 	__u64 wait_start_ns;
-	__u64 last_fence; /* that it has made */
+	__u64 last_fence; /* the address and the context of the last fence that the thread made */
 	__u64 last_context;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct gpu_thread);
-} threads SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 16384);
-	__type(key, __u64);
-	__type(value, struct fence_event);
-} fences SEC(".maps");
+THREAD_MAP(threads, struct gpu_thread);
+LRU_MAP(fences, __u64, struct fence_event, 16384); /* by address */
 
 /* By driver and number, the commands that can allocate, which always get a stack. */
 const volatile bool allocates[GPU_DRIVERS][IOCTL_NUMBERS] = {};
@@ -71,9 +64,8 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	closed.head.time_ns = bpf_ktime_get_ns();
 	closed.file = (__u64)file;
 	if (number == __NR_close) {
-		if (is_last_reference(file) &&
-		    !ring_send(&closed.head, sizeof(closed), RING_FOR_TOTALS))
-			atomic_add(&lost_events, 1);
+		if (is_last_reference(file))
+			ring_send_or_count(&closed.head, sizeof(closed), RING_FOR_TOTALS);
 		return 0;
 	}
 	thread = thread_storage(&threads, task);
@@ -83,8 +75,11 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	}
 	thread->ioctl = (struct ioctl_event){
 		.call = { closed.head, closed.head.time_ns },
-		.file = { (__u64)file, syscall_argument(regs, 0), driver, device >> MINOR_BITS,
-			  device % (1 << MINOR_BITS) },
+		.file = { .id = (__u64)file,
+			  .fd = syscall_argument(regs, 0),
+			  .driver = driver,
+			  .major = device >> MINOR_BITS,
+			  .minor = device % (1 << MINOR_BITS) },
 		.command = syscall_argument(regs, 1),
 	};
 	thread->last_fence = 0;
@@ -128,8 +123,7 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	period = can_allocate(event) ? 1 : call_stack_period(&event->call.head, event->command);
 	if (period)
 		event->call.period = call_stack_send(&event->call.head, task, regs, NULL, period);
-	if (!ring_send(&event->call.head, sizeof(*event), RING_FOR_TOTALS))
-		atomic_add(&lost_events, 1);
+	ring_send_or_count(&event->call.head, sizeof(*event), RING_FOR_TOTALS);
 	event->call.start_ns = 0;
 	atomic_add(&cost_ns, bpf_ktime_get_ns() - event->call.head.time_ns);
 	return 0;
@@ -139,8 +133,7 @@ static __always_inline void send_fence(struct fence_event *event)
 {
 	event->call.head.type = EVENT_FENCE;
 	event->call.head.time_ns = bpf_ktime_get_ns();
-	if (!ring_send(&event->call.head, sizeof(*event), RING_FOR_SAMPLES))
-		atomic_add(&lost_events, 1);
+	ring_send_or_count(&event->call.head, sizeof(*event), RING_FOR_SAMPLES);
 }
 
 /*
@@ -157,7 +150,8 @@ int on_fence_init(struct bpf_raw_tracepoint_args *context)
 	struct fence_event *earlier;
 
 	if (!thread || !thread->ioctl.call.start_ns) {
-		bpf_map_delete_elem(&fences, &fence); /* one that was freed without a signal */
+		bpf_map_delete_elem(&fences,
+				    &fence); /* an earlier one here was freed unsignalled */
 		return 0;
 	}
 	earlier = bpf_map_lookup_elem(&fences, &thread->last_fence);

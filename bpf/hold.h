@@ -13,13 +13,7 @@
 #define ANSWER_WAIT_NS 20000000
 #define SEIZE_WAIT_NS 100000000
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u64);
-} hold_request SEC(".maps");
+MAP(hold_request, ARRAY, BPF_F_MMAPABLE, __u32, __u64, 1);
 
 /* Only its wake-ups matter. libbpf rounds its size up to a page. */
 struct {
@@ -27,19 +21,13 @@ struct {
 	__uint(max_entries, 1);
 } hold_doorbell SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 16 * MAX_ARMED_PROCESSES);
-	__type(key, struct probed_file_key);
-	__type(value, struct probed_range);
-} probed_files SEC(".maps");
+GROWING_MAP(probed_files, struct probed_file_key, struct probed_range, 16 * MAX_ARMED_PROCESSES);
 
 /* False on a single CPU, where no tracer could run while the thread spins. */
 const volatile bool can_hold = false;
 
 struct hold_wait {
-	union hold_request asked; /* 0 if nothing was */
+	union hold_request asked; /* 0 if no request could be made */
 	__u64 began_ns;
 };
 
@@ -80,7 +68,7 @@ LOOP_BODY(hold_spin, struct hold_wait *wait)
 	return now != seizing.bits || waited_ns > SEIZE_WAIT_NS;
 }
 
-/* One loop would be over in a fraction of a millisecond, so it is run again and again. */
+/* One loop's turns take a fraction of a millisecond, so this outer loop repeats it. */
 LOOP_BODY(hold_spin_round, struct hold_wait *wait)
 {
 	return loop_run(hold_spin, wait) < LOOP_MAX_TURNS;

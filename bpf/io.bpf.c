@@ -1,4 +1,8 @@
-/* Reads, writes, syncs and major faults, totalled here by file. */
+/*
+ * File and socket I/O. Hooks the entry and exit of every system call, and major faults. Keeps the
+ * totals of reads, writes, syncs and faults by process and file, with each file's name, in `files`.
+ * It sends nothing: the recorder reads that map.
+ */
 #include <linux/magic.h>
 
 #include "loop.h"
@@ -17,23 +21,11 @@
 struct io_thread {
 	__u64 start_ns; /* 0 outside of a call */
 	__u64 process;
-	__u64 fault_ns; /* of its notes' total, what has been counted here */
+	__u64 fault_ns; /* how much of thread_notes.fault_ns has been counted */
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct io_thread);
-} threads SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, IO_MAX_FILES + MAX_TARGETS);
-	__type(key, struct file_key);
-	__type(value, struct file_stats);
-} files SEC(".maps");
+THREAD_MAP(threads, struct io_thread);
+GROWING_MAP(files, struct file_key, struct file_stats, IO_MAX_FILES + MAX_TARGETS);
 
 __s64 file_count;
 struct file_stats empty_stats;
@@ -46,6 +38,8 @@ enum call_shape {
 	COPIES,	    /* from its first argument to its third */
 	SENDS_FILE, /* from its second to its first */
 };
+
+_Static_assert(WRITES == IO_WRITE + 1 && SYNCS == IO_SYNC + 1, "shape - 1 is the operation");
 
 static __always_inline enum call_shape shape_of(__u64 number)
 {
@@ -82,14 +76,14 @@ static __always_inline enum call_shape shape_of(__u64 number)
 	}
 }
 
-struct walk {
+struct path_walk {
 	struct scratch *scratch; /* holds the stats, and counts the bytes of its path */
 	struct dentry *dentry;
 	struct mount *mount;
 };
 
 /* The name is in scratch space, so there is room behind it for a part that does not fit. */
-LOOP_BODY(add_part, struct walk *walk)
+LOOP_BODY(add_part, struct path_walk *walk)
 {
 	struct file_name *name = &((struct file_stats *)walk->scratch->bytes)->name;
 	struct dentry *dentry = walk->dentry, *parent = BPF_CORE_READ(dentry, d_parent);
@@ -141,7 +135,7 @@ static __noinline void add_file(const struct file_key *key, struct file *file)
 	struct scratch *scratch = file_count < IO_MAX_FILES ? scratch_claim() : NULL;
 	char *mount =
 		(char *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
-	struct walk walk = { scratch, BPF_CORE_READ(file, f_path.dentry), (void *)mount };
+	struct path_walk walk = { scratch, BPF_CORE_READ(file, f_path.dentry), (void *)mount };
 	struct file_stats *stats;
 
 	if (!scratch)
@@ -187,7 +181,8 @@ __noinline int count_call(__u32 process, __u64 file, __u64 operation, __s64 resu
 	struct io_totals *totals;
 
 	if (!stats || operation >= IO_OPERATIONS) {
-		atomic_add(&lost_events, file != 0);
+		if (file)
+			atomic_add(&lost_events, 1);
 		return 0;
 	}
 	totals = &stats->totals[operation];
@@ -269,7 +264,7 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
-/* Its time is what the scheduler's source saw it blocked for. A page with no file was swapped. */
+/* A fault's time is how long the scheduler's program saw it block. With no file, it was swap. */
 static __always_inline int count_fault(const struct event *head, struct task_struct *task,
 				       __u64 file)
 {

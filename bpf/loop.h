@@ -1,7 +1,7 @@
 /*
  * Loops that are too long for the verifier to follow turn by turn. bpf_loop() is made for them, but
- * came only with Linux 5.17. A walk over an array does the same from 5.13, so every kernel runs
- * that.
+ * came only with Linux 5.17. bpf_for_each_map_elem() over an array does the same from 5.13, so
+ * that is used on every kernel.
  *
  * Verifiers before 6.7 follow only the first turn, and remove each branch that it cannot take. So a
  * value that decides a branch, and changes from turn to turn, must not start as a constant on the
@@ -9,17 +9,12 @@
  */
 #pragma once
 
-#include "kernel.h"
+#include "maps.h"
 
 #define LOOP_MAX_TURNS 4096
 
 /* Its elements are never read. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, LOOP_MAX_TURNS);
-	__type(key, __u32);
-	__type(value, __u8);
-} shared_turns SEC(".maps");
+ARRAY_MAP(shared_turns, __u8, LOOP_MAX_TURNS);
 
 /* Begins the definition of a loop's body. It has *index and the context, and returns 1 to stop. */
 #define LOOP_BODY(name, context) \

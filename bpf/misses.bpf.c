@@ -1,4 +1,4 @@
-/* Loads that the CPU has sampled, with their addresses and where the data came from. */
+/* Hooks the CPU's sampling of loads, keeps nothing, and sends EVENT_LOAD for each of a target. */
 #include "shared.h"
 
 SEC("perf_event")
@@ -11,8 +11,7 @@ int on_load(struct perf_context *context)
 	event.head.time_ns = bpf_ktime_get_ns();
 	event.data_source =
 		BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, data, data_src.val);
-	if (!ring_send(&event.head, sizeof(event), RING_FOR_DETAIL))
-		atomic_add(&lost_events, 1);
+	ring_send_or_count(&event.head, sizeof(event), RING_FOR_DETAIL);
 	atomic_add(&cost_ns, bpf_ktime_get_ns() - event.head.time_ns);
 	return 0;
 }

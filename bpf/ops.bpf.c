@@ -1,26 +1,29 @@
 /*
- * Operators: uprobes on the entries and exits of functions, matched by stack pointer. No return
- * address is replaced, so an exception or a longjmp costs the calls that it skips and no more.
+ * Operators. Hooks the entries and exits of functions with uprobes, and keeps a stack of open calls
+ * for each thread. An exit is matched by frame (see arch/tracing.h), and no return address is
+ * replaced, so an exception or a longjmp loses only the calls that it skips.
  *
- * Calls are summed in a tree of nodes, by their caller and their arguments. The recorder is told of
- * each node once, and works out shapes and FLOPs from that.
+ * Calls are summed in a tree of nodes, by their caller and their arguments. It sends EVENT_OP_NODE
+ * once for each node, from which the recorder works out shapes and FLOPs; EVENT_SPAN as each call
+ * ends; and EVENT_OPERAND for large tensors.
  */
 #include "recipes.h"
 #include "site.h"
 
 #define LONG_CALL_NS 1000000
+#define MAX_UNCLOSED_SCOPES 4 /* that the exit of one function closes */
 
 struct open_call {
-	__u64 sp; /* a scope has its caller's, as it outlives the function that opens it */
+	__u64 sp; /* its frame; a scope outlives the function that opens it, so has its caller's */
 	__u64 return_address; /* or 0 if there is none to check */
 	__u64 start_ns;
 	__u64 start_delay_ns;
 	__u64 children_ns;
 	__u64 node;
 	__u64 name_key;
-	__u64 object; /* that it is a method of, if it may call itself */
+	__u64 object; /* `this`, for a RECIPE_CALLS_ITSELF */
 	__u32 function;
-	__u32 window; /* 1 + the number of its window, if its probes are on only then */
+	__u32 window; /* 1 + the number of the window that it began in, or 0 if always probed */
 	__u8 action;
 	__u8 flags; /* its recipe's and its callers' */
 };
@@ -33,34 +36,15 @@ struct ops_thread {
 	__u32 space;
 	/* Of the hit that is being handled. */
 	__u32 window;
-	__u32 leaving; /* the function, if it is at an exit */
+	__u32 leaving; /* the function whose exit was hit, or 0 */
 	__u64 delay_ns;
 	struct reader reader;
 	struct open_call calls[OPS_MAX_DEPTH];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct ops_thread);
-} threads SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, OPS_MAX_NODES);
-	__type(key, __u64);
-	__type(value, struct node_totals);
-} nodes SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, OPS_MAX_HISTOGRAMS);
-	__type(key, __u64);
-	__type(value, struct op_histogram);
-} histograms SEC(".maps");
+THREAD_MAP(threads, struct ops_thread);
+GROWING_MAP(nodes, __u64, struct node_totals, OPS_MAX_NODES);
+GROWING_MAP(histograms, __u64, struct op_histogram, OPS_MAX_HISTOGRAMS);
 
 struct ops_state states[MAX_ARMED_PROCESSES];
 struct recipe recipes[OPS_MAX_RECIPES];
@@ -94,11 +78,14 @@ static __always_inline void pop_call(struct ops_thread *thread, __u64 spent_ns)
 static __always_inline void send_span(struct ops_thread *thread, __u64 node, __u64 duration_ns,
 				      __u64 self_ns)
 {
-	struct span_event span = { thread->reader.event.head, node, duration_ns, self_ns,
-				   thread->delay_ns - thread->sent_delay_ns };
+	struct span_event span = { .head = thread->reader.event.head,
+				   .node = node,
+				   .duration_ns = duration_ns,
+				   .self_ns = self_ns,
+				   .delay_ns = thread->delay_ns - thread->sent_delay_ns };
 
 	span.head.type = EVENT_SPAN;
-	/* Long calls are few, and steps and batches of tokens are among them. */
+	/* Long calls get more of the ring: they are few, and steps are found among them. */
 	if (ring_send(&span.head, sizeof(span),
 		      duration_ns >= LONG_CALL_NS ? RING_FOR_TOTALS : RING_FOR_DETAIL))
 		thread->sent_delay_ns = thread->delay_ns;
@@ -151,8 +138,7 @@ __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
 	return 0;
 }
 
-/* A call that was left unseen can lie above the stack pointer, but its return address is soon
- * overwritten. */
+/* A call whose exit was missed can still lie above sp, but its return address is soon gone. */
 static __always_inline bool is_open(const struct ops_thread *thread, const struct open_call *call,
 				    __u64 sp)
 {
@@ -263,18 +249,19 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		atomic_add(&state->always_on_calls, 1);
 		atomic_add(&state->always_on_window_calls, reader->event.mode == OPS_IN_WINDOW);
 	}
-	if (recipe->action >= ACTION_INSTANT) {
+	if (recipe->action == ACTION_INSTANT || recipe->action == ACTION_COUNTER) {
 		send_span(thread, reader->event.node, 0,
 			  recipe->action == ACTION_COUNTER ? reader->arguments[1] : 0);
 		return;
 	}
 	call = call_at(thread, thread->depth);
-	if (!call && recipe->action == ACTION_SCOPE_BEGIN)
-		thread->too_deep_scopes++;
-	else if (!call)
-		thread->too_deep_sp = thread->too_deep_sp ?: reader->sp;
-	if (!call)
+	if (!call) {
+		if (recipe->action == ACTION_SCOPE_BEGIN)
+			thread->too_deep_scopes++;
+		else if (!thread->too_deep_sp)
+			thread->too_deep_sp = reader->sp;
 		return;
+	}
 	*call = (struct open_call){
 		.sp = recipe->action == ACTION_SCOPE_BEGIN ? caller.sp : reader->sp,
 		.return_address =
@@ -294,7 +281,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	thread->depth++;
 }
 
-/* What has no exit of its own ends with its caller. */
+/* Ends an ACTION_UNTIL_NEXT, which has no exit, if its frame is at or below sp. */
 __noinline int end_open_ended(struct ops_thread *thread, __u64 sp)
 {
 	struct open_call *call = thread ? innermost(thread) : NULL;
@@ -314,8 +301,9 @@ static __always_inline void leave(struct ops_thread *thread, bool by_tail_call)
 	drop_abandoned(thread, thread->reader.sp);
 	thread->leaving = 0;
 	call = innermost(thread);
-	/* A scope that it has left open. */
-	for (int i = 0; i < 4 && call && call->action == ACTION_SCOPE_BEGIN && call->sp != ~0ULL;
+	/* Drops the scopes that the function opened and never closed. */
+	for (int i = 0; i < MAX_UNCLOSED_SCOPES && call && call->action == ACTION_SCOPE_BEGIN &&
+			call->sp != ~0ULL;
 	     i++) {
 		pop_call(thread, call->children_ns);
 		call = innermost(thread);
@@ -332,7 +320,8 @@ static __always_inline void add_to_scope(struct ops_thread *thread, const struct
 	drop_abandoned(thread, thread->reader.sp);
 	call = innermost(thread);
 	if (thread->too_deep_scopes) {
-		thread->too_deep_scopes -= recipe->action == ACTION_SCOPE_END;
+		if (recipe->action == ACTION_SCOPE_END)
+			thread->too_deep_scopes--;
 	} else if (call && recipe->action == ACTION_SCOPE_END) {
 		if (call->action == ACTION_SCOPE_BEGIN)
 			end_innermost(thread, false);
@@ -364,6 +353,7 @@ static __always_inline bool read_entry(struct ops_thread *thread, struct task_st
 static __always_inline void pass_entry(struct ops_thread *thread, struct ops_state *state,
 				       const struct recipe *recipe)
 {
+	bool is_function = recipe->action == ACTION_CALL || recipe->action == ACTION_UNTIL_NEXT;
 	struct reader *reader = &thread->reader;
 
 	if (recipe->action == ACTION_SCOPE_END || recipe->action == ACTION_WORK) {
@@ -374,9 +364,9 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_sta
 		return;
 	/* The functions that mark a start can be called from different depths of the stack. */
 	end_open_ended(thread, recipe->action == ACTION_UNTIL_NEXT ? ~0ULL : reader->sp);
-	/* A USDT site has no frame of its own, and is level with the exits of the function around
-	 * it. */
-	drop_abandoned(thread, reader->sp + (recipe->action <= ACTION_UNTIL_NEXT));
+	/* A new call replaces any with its frame. A USDT site is within the call that has its
+	 * frame. */
+	drop_abandoned(thread, is_function ? reader->sp + 1 : reader->sp);
 	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW)
 		enter(thread, state, recipe);
 }
@@ -391,7 +381,6 @@ int on_site(struct registers *regs)
 	const struct site_layout *layout = site_layout(site.layout);
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 time_ns = bpf_ktime_get_ns(), spent_ns;
-
 	struct thread_notes *notes;
 	struct ops_thread *thread;
 
@@ -410,7 +399,7 @@ int on_site(struct registers *regs)
 		return 0;
 	}
 	thread->reader.sp = regs->sp;
-	/* An exit needs no more than its entry has found out. */
+	/* At an exit, the thread's identity is still there from the entry. */
 	if (layout->roles & SITE_ENTRY && !read_entry(thread, task, regs, layout))
 		return 0;
 	thread->reader.event.head.time_ns = time_ns;
@@ -424,7 +413,7 @@ int on_site(struct registers *regs)
 	if (site_exits(layout, regs))
 		leave(thread, layout->roles & SITE_TAIL_IF_TAKEN &&
 				      branch_is_taken(layout->condition, regs));
-	/* A step follows the program, so at an exit it delays the caller, not this call. */
+	/* The kernel single-steps after this program, so an exit's cost delays only the caller. */
 	spent_ns = bpf_ktime_get_ns() - time_ns + site_trap_ns(layout);
 	notes->delay_ns += spent_ns;
 	atomic_add(site.is_windowed ? &state->window_cost_ns : &state->cost_ns, spent_ns);

@@ -1,4 +1,7 @@
-/* For a sweep: the time, direction and size of each TCP packet of one port on loopback. */
+/*
+ * For a sweep. Hooks a packet socket on loopback, and keeps nothing. Sends the time, direction and
+ * size of each TCP packet of one port through a ring of its own.
+ */
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
@@ -21,7 +24,7 @@ struct {
 const volatile __u16 server_port = 0;
 __u64 lost_packets;
 
-/* It keeps no packet for its socket, and reads no payload. */
+/* Returning 0 drops the socket's copy of the packet. No payload is read. */
 SEC("socket")
 int on_packet(struct __sk_buff *packet)
 {
@@ -42,9 +45,10 @@ int on_packet(struct __sk_buff *packet)
 	to = tcp[2] << 8 | tcp[3];
 	if (from != server_port && to != server_port)
 		return 0;
-	event = (struct packet_event){ bpf_ktime_get_ns(),
-				       packet->len - tcp_at - (tcp[12] >> 4) * 4,
-				       to == server_port ? from : to, to != server_port };
+	event = (struct packet_event){ .time_ns = bpf_ktime_get_ns(),
+				       .payload_bytes = packet->len - tcp_at - (tcp[12] >> 4) * 4,
+				       .client_port = to == server_port ? from : to,
+				       .is_from_server = to != server_port };
 	if (bpf_ringbuf_output(&packets, &event, sizeof(event), BPF_RB_NO_WAKEUP))
 		__sync_fetch_and_add(&lost_packets, 1);
 	return 0;

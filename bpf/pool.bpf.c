@@ -1,6 +1,8 @@
 /*
- * Pools of memory: uprobes on allocators. Live blocks are matched here, so that the totals stay
- * exact when the ring is too full to announce a block with its stack.
+ * The heap, tensor and custom pools. Hooks allocators with uprobes, and keeps every live block in
+ * `blocks`, and each process's counters in `states`. Sends EVENT_ALLOC with a stack, and
+ * EVENT_FREE. Frees are matched here, so the totals stay exact when the ring is too full for an
+ * event.
  */
 #include "pool_maps.h"
 #include "stack.h"
@@ -21,28 +23,9 @@ struct pool_thread {
 	struct open_call calls[TRACED_POOLS];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct pool_thread);
-} threads SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1); /* the recorder sizes it by the mode */
-	__type(key, struct block_key);
-	__type(value, struct block_value);
-} blocks SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_ARMED_PROCESSES);
-	__type(key, struct pool_state_key);
-	__type(value, struct pool_state);
-} states SEC(".maps");
+THREAD_MAP(threads, struct pool_thread);
+GROWING_MAP(blocks, struct block_key, struct block_value, 1);
+GROWING_MAP(states, struct pool_state_key, struct pool_state, MAX_ARMED_PROCESSES);
 
 struct pool_state empty_state;
 __u64 last_serial;
@@ -56,12 +39,12 @@ struct hit {
 	struct pool_state *state;
 	struct open_call *call;
 	struct thread_notes *notes;
-	/* The block that this hit has brought, if it has an address. */
+	/* The block that was allocated at this hit. If there is none, address is 0. */
 	__u64 address;
 	__u64 size_bytes;
 	struct block_value block;
-	const struct frame_places
-		*caller; /* whose block it is, or NULL for the function at the site */
+	/* How to unwind to the caller, whose block it is. NULL at a USDT site. */
+	const struct frame_places *caller;
 };
 
 static __always_inline struct pool_state *find_state(const struct hit *hit)
@@ -130,7 +113,8 @@ static __always_inline bool take_block(struct hit *hit, __u64 address, struct bl
 
 	hit->call->last_freed = address;
 	if (!block) {
-		atomic_add(&hit->state->counts.unmatched_frees, !is_repeat);
+		if (!is_repeat)
+			atomic_add(&hit->state->counts.unmatched_frees, 1);
 		return false;
 	}
 	*taken = *block;
@@ -154,7 +138,7 @@ static __always_inline void count_free(struct hit *hit, const struct block_value
 }
 
 /* Returns the block's serial number, or 0 if there was no room for it. */
-static __always_inline __u64 announce(struct hit *hit, const struct registers *regs)
+static __always_inline __u64 send_allocation(struct hit *hit, const struct registers *regs)
 {
 	struct scratch *scratch = ring_has_room(RING_FOR_DETAIL) ? scratch_claim() : NULL;
 	struct stack_event *event;
@@ -180,11 +164,7 @@ static __always_inline __u64 announce(struct hit *hit, const struct registers *r
 	else
 		bpf_probe_read_user_str(event->alloc.name, sizeof(event->alloc.name),
 					(void *)function_argument(regs, 2));
-	if (!stack_add_user(scratch, hit->task, RING_FOR_COPIES) ||
-	    !stack_send(scratch, RING_FOR_DETAIL))
-		serial = 0;
-	scratch_release(scratch);
-	return serial;
+	return stack_finish(scratch, hit->task, RING_FOR_COPIES, RING_FOR_DETAIL) ? serial : 0;
 }
 
 static __always_inline void count_allocation(struct hit *hit, const struct registers *regs)
@@ -196,13 +176,14 @@ static __always_inline void count_allocation(struct hit *hit, const struct regis
 	atomic_raise(&state->counts.peak_bytes,
 		     __sync_fetch_and_add(&state->live_bytes, hit->block.bytes) + hit->block.bytes);
 	hit->call->last_freed = 0;
-	/* The map comes first: the recorder takes an announced block that is not in it as freed. */
+	/* The map comes first: the recorder takes a block that was sent, and is not in it, as
+	 * freed. */
 	hit->block.serial = SERIAL_PENDING;
 	if (!bpf_map_update_elem(&blocks, &key, &hit->block, BPF_ANY))
 		block = bpf_map_lookup_elem(&blocks, &key);
 	hit->block.serial = 0;
 	if (block)
-		block->serial = hit->block.serial = announce(hit, regs);
+		block->serial = hit->block.serial = send_allocation(hit, regs);
 	else
 		atomic_add(&state->counts.untracked_allocations, 1);
 	if (!hit->block.serial) {
@@ -212,7 +193,7 @@ static __always_inline void count_allocation(struct hit *hit, const struct regis
 	}
 }
 
-static __always_inline void bring_block(struct hit *hit, __u64 address, __u64 size_bytes)
+static __always_inline void set_new_block(struct hit *hit, __u64 address, __u64 size_bytes)
 {
 	hit->address = address;
 	hit->size_bytes = hit->block.bytes = size_bytes;
@@ -234,28 +215,28 @@ static __always_inline __u64 argument(const struct hit *hit, const struct regist
 	return site_value(regs, &hit->site->entry.values[index]);
 }
 
-static __always_inline void begin_call(struct hit *hit, const struct registers *regs, __u64 sp)
+static __always_inline void begin_call(struct hit *hit, const struct registers *regs, __u64 frame)
 {
 	__u64 arg0 = argument(hit, regs, 0), arg1 = argument(hit, regs, 1),
 	      arg2 = argument(hit, regs, 2);
 	enum pool_call kind = hit->cookie.call;
 	struct open_call *call = hit->call;
 
-	call_begin(&call->awaited, sp, regs->pc);
+	call_begin(&call->awaited, frame, regs->pc);
 	call->is_new = kind == CALL_NEW;
-	call->size_bytes = kind <= CALL_NEW		 ? arg0
-			   : kind == CALL_CALLOC	 ? product(arg0, arg1)
-			   : kind == CALL_REALLOCARRAY	 ? product(arg1, arg2)
-			   : kind == CALL_POSIX_MEMALIGN ? arg2
-							 : arg1;
+	call->size_bytes = kind == CALL_MALLOC || kind == CALL_NEW ? arg0
+			   : kind == CALL_CALLOC		   ? product(arg0, arg1)
+			   : kind == CALL_REALLOCARRAY		   ? product(arg1, arg2)
+			   : kind == CALL_POSIX_MEMALIGN	   ? arg2
+								   : arg1;
 	call->result_address = kind == CALL_POSIX_MEMALIGN ? arg0 : 0;
-	call->old_address = (kind == CALL_REALLOC || kind == CALL_REALLOCARRAY) && arg0 &&
-					    take_block(hit, arg0, &call->old_block)
-				    ? arg0
-				    : 0;
+	call->old_address = 0;
+	if ((kind == CALL_REALLOC || kind == CALL_REALLOCARRAY) && arg0 &&
+	    take_block(hit, arg0, &call->old_block))
+		call->old_address = arg0;
 }
 
-/* A realloc whose result is unknown is taken to have worked, lest its old block seem to leak. */
+/* A realloc whose result is unknown counts as a success, or its old block would seem to leak. */
 static __always_inline void release_old_block(struct hit *hit)
 {
 	if (hit->call->old_address)
@@ -268,7 +249,7 @@ static __always_inline void end_call(struct hit *hit, __u64 address)
 	struct open_call *call = hit->call;
 	struct block_key old = { call->old_address, call->generation };
 
-	call->awaited.frame.sp = 0;
+	call->awaited.frame.id = 0;
 	if (call->result_address &&
 	    ((int)address != 0 || !unwind_read(NULL, call->result_address, &address)))
 		return;
@@ -277,31 +258,31 @@ static __always_inline void end_call(struct hit *hit, __u64 address)
 		release_old_block(hit);
 	else if (old.address && bpf_map_update_elem(&blocks, &old, &call->old_block, BPF_ANY))
 		atomic_add(&hit->state->counts.untracked_allocations, 1);
-	bring_block(hit, address, call->size_bytes);
+	set_new_block(hit, address, call->size_bytes);
 	hit->caller = &hit->site->exit;
 }
 
 /* An allocator calls itself, as in realloc(NULL, n), and only the outermost call counts. */
-static __always_inline bool is_nested(struct hit *hit, const struct registers *regs, __u64 sp)
+static __always_inline bool is_nested(struct hit *hit, const struct registers *regs, __u64 frame)
 {
-	enum nesting nesting =
-		call_nesting(&hit->call->awaited, sp, regs->pc, &hit->state->counts.unseen_returns);
+	enum nesting nesting = call_nesting(&hit->call->awaited, frame, regs->pc,
+					    &hit->state->counts.unseen_returns);
 
 	if (nesting == NESTING_ABANDONED) {
 		release_old_block(hit);
-		hit->call->awaited.frame.sp = 0;
+		hit->call->awaited.frame.id = 0;
 	}
 	return nesting == NESTING_WITHIN;
 }
 
 static __always_inline void enter(struct hit *hit, const struct registers *regs)
 {
-	__u64 sp = site_entry_frame(hit->site, regs), address;
+	__u64 frame = site_entry_frame(hit->site, regs), address;
 	enum pool_call kind = hit->cookie.call;
-	bool is_within = is_nested(hit, regs, sp);
+	bool is_within = is_nested(hit, regs, frame);
 	struct block_value block;
 
-	if (kind <= CALL_FREE_METHOD) {
+	if (kind == CALL_FREE || kind == CALL_FREE_METHOD) {
 		address = kind == CALL_FREE ? argument(hit, regs, 0) : argument(hit, regs, 1);
 		/* What a new-handler frees is the program's doing, and not the allocator's. */
 		if (address && (!is_within || hit->call->is_new) &&
@@ -310,18 +291,18 @@ static __always_inline void enter(struct hit *hit, const struct registers *regs)
 	} else if (kind == CALL_BLOCK_METHOD) {
 		__u64 size_bytes = argument(hit, regs, 2);
 
-		bring_block(hit, size_bytes ? argument(hit, regs, 1) : 0, size_bytes);
+		set_new_block(hit, size_bytes ? argument(hit, regs, 1) : 0, size_bytes);
 		hit->caller = &hit->site->entry;
 	} else if (kind == CALL_BLOCK) {
-		bring_block(hit, function_argument(regs, 0), function_argument(regs, 1));
+		set_new_block(hit, function_argument(regs, 0), function_argument(regs, 1));
 	} else if (kind == CALL_SAMPLED_BLOCK) {
-		bring_block(hit, argument(hit, regs, 0), argument(hit, regs, 1));
+		set_new_block(hit, argument(hit, regs, 0), argument(hit, regs, 1));
 		hit->block = (struct block_value){ argument(hit, regs, 2), argument(hit, regs, 3) };
 		hit->caller = &hit->site->entry;
 	} else if (kind == CALL_FIRST_HOOK) {
 		hit->call->awaited.entry_pc = 0;
 	} else if (!is_within) {
-		begin_call(hit, regs, sp);
+		begin_call(hit, regs, frame);
 	}
 }
 
@@ -330,7 +311,7 @@ static __always_inline void leave(struct hit *hit, const struct registers *regs)
 	const struct site_layout *site = hit->site;
 	bool is_unseen = site->roles & SITE_RESULT_UNSEEN;
 
-	if (site_exit_frame(site, regs) != hit->call->awaited.frame.sp)
+	if (site_exit_frame(site, regs) != hit->call->awaited.frame.id)
 		return;
 	call_set_left(&hit->call->awaited, is_unseen, &hit->state->counts.unseen_returns);
 	if (is_unseen)

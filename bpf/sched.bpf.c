@@ -1,36 +1,26 @@
-/* The scheduler: each target thread's time, split by state, from tracepoints or from kprobes. */
+/*
+ * Each target thread's time, split by state. Hooks the scheduler's tracepoints (the programs on_*),
+ * or its functions with kprobes (at_*), and the exit of every system call. Keeps a thread_clock for
+ * each thread in `threads`, which the recorder reads. Sends EVENT_STATE for each interval that the
+ * quota allows, and EVENT_WAIT with the stack of a wait (see waits.h).
+ */
 #include "waits.h"
 
 /* A thread may send 10,000 intervals a second, in bursts of up to 10,000. Totals have them all. */
 #define INTERVAL_QUOTA_NS 100000
 #define BURST_NS 1000000000
-#define TIMED_CHANGES 16 /* a turn has three, so each kind is met */
+/* One change in this many is timed. A wait makes 3 changes, so each kind of them gets timed. */
+#define TIMED_CHANGES 16
 
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, SCHED_MAX_THREADS);
-	__type(key, struct thread_key);
-	__type(value, struct thread_clock);
-} threads SEC(".maps");
+HASH_MAP(threads, struct thread_key, struct thread_clock, SCHED_MAX_THREADS);
 
 /*
- * Whose each task is, by its address. A thread works on as it exits, after its process has left the
+ * Each task's ids, by its address. A thread runs on as it exits, after its process has left the
  * targets and even after it has lost its ids.
  */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, SCHED_MAX_THREADS);
-	__type(key, __u64);
-	__type(value, struct event);
-} identities SEC(".maps");
-
-/* The task that on_switch last gave each CPU to, by the kernel's own id for it. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u32);
-} incoming SEC(".maps");
+HASH_MAP(identities, __u64, struct event, SCHED_MAX_THREADS);
+/* For each CPU, the kernel's id of the task that on_switch last saw get it. */
+MAP(incoming, PERCPU_ARRAY, 0, __u32, __u32, 1);
 
 const volatile bool has_on_scheduled = false;
 
@@ -39,7 +29,7 @@ __u64 untracked_changes;
 __u64 reconstructed_turns;
 __u64 unseen_departures;
 
-/* It is too large for a program's stack. */
+/* A new thread's clock, which is too large to be built on the BPF stack. */
 struct thread_clock fresh_clock = { .state = SCHED_EXITED };
 
 static __always_inline struct thread_clock *find_clock(const struct event *head)
@@ -59,8 +49,7 @@ static __always_inline void send_interval(struct state_event *event, struct thre
 		return;
 	}
 	clock->quota_ns += INTERVAL_QUOTA_NS;
-	if (!ring_send(head, sizeof(*event), RING_FOR_DETAIL))
-		atomic_add(&lost_events, 1);
+	ring_send_or_count(head, sizeof(*event), RING_FOR_DETAIL);
 }
 
 enum change {
@@ -84,15 +73,17 @@ static __always_inline void count_runqueue_wait(struct thread_clock *clock, __u6
 /* Only a switch or an exit runs on the thread's own CPU. A wake-up runs on any. */
 static __always_inline void count_switch(struct thread_clock *clock, enum change change, __u32 next)
 {
-	__u32 place = bpf_get_smp_processor_id() + 1;
+	__u32 cpu = bpf_get_smp_processor_id() + 1;
 
 	if (change == LEAVES_CPU) {
-		clock->switches += next != SCHED_EXITED;
-		clock->preemptions += next == THREAD_RUNNABLE;
-	} else if (clock->place && clock->place != place) {
+		if (next != SCHED_EXITED)
+			clock->switches++;
+		if (next == THREAD_RUNNABLE)
+			clock->preemptions++;
+	} else if (clock->last_cpu && clock->last_cpu != cpu) {
 		clock->migrations++;
 	}
-	clock->place = next == SCHED_EXITED ? 0 : place;
+	clock->last_cpu = next == SCHED_EXITED ? 0 : cpu;
 }
 
 static __always_inline void end_interval(struct thread_clock *clock, struct state_event *event,
@@ -117,8 +108,8 @@ static __always_inline void end_interval(struct thread_clock *clock, struct stat
 }
 
 /*
- * The run queue's lock orders a thread's changes. The state that ends follows from the change
- * where it can, because a state seeded from /proc cannot tell running from runnable.
+ * The run queue's lock orders a thread's changes. The recorder seeds a clock's state from /proc,
+ * which cannot tell running from runnable, so the kind of change decides which of those has ended.
  */
 static __noinline void apply_change(const struct event *head, struct thread_clock *clock,
 				    enum change change, __u32 next)
@@ -223,7 +214,7 @@ static __always_inline void change_clocks(struct event *former, struct thread_cl
 		clock->state_ns[clock->state % THREAD_STATES] += former->time_ns - clock->since_ns;
 	clock->since_ns = former->time_ns;
 	clock->state = THREAD_RUNNING;
-	clock->place = bpf_get_smp_processor_id() + 1;
+	clock->last_cpu = bpf_get_smp_processor_id() + 1;
 	__sync_fetch_and_add(&clock->version, 1);
 }
 
@@ -296,13 +287,12 @@ static __always_inline __u32 state_off_cpu(bool is_runnable, __u32 state)
 	return state & TASK_STOPPED_OR_TRACED ? THREAD_STOPPED : THREAD_BLOCKED;
 }
 
-/* For a task that is leaving its CPU, and so must have got it. */
+/* The task is leaving its CPU. If its arrival there was not seen, this reconstructs it. */
 static __always_inline void check_arrival(struct event *head, struct thread_clock *clock,
 					  struct task_struct *task)
 {
-	/* /proc can show a thread as asleep a moment before it is, so a seeded sleep is no proof.
-	 */
-	if (clock->state == THREAD_RUNNABLE || (is_asleep(clock) && clock->place))
+	/* /proc can show a thread asleep just before it is, so trust only a sleep that was seen. */
+	if (clock->state == THREAD_RUNNABLE || (is_asleep(clock) && clock->last_cpu))
 		replay_arrival(head, clock, task);
 }
 
@@ -332,7 +322,7 @@ static __always_inline void get_cpu(struct event *head, struct thread_clock *clo
 	head->time_ns = head->time_ns ?: bpf_ktime_get_ns();
 	if (is_asleep(clock))
 		replay_wake(head, clock, task);
-	else if (clock->state == THREAD_RUNNING && clock->place)
+	else if (clock->state == THREAD_RUNNING && clock->last_cpu)
 		atomic_add(&unseen_departures, 1);
 	change_state(head, clock, GETS_CPU, THREAD_RUNNING);
 	notes = clock->fault_ns ? bpf_task_storage_get(&shared_notes, task, NULL, 0) : NULL;
@@ -342,8 +332,9 @@ static __always_inline void get_cpu(struct event *head, struct thread_clock *clo
 }
 
 /*
- * An interrupt borrows whichever thread is running, which is then not the waker. It has a stack of
- * its own, unless it came from user mode. A program's context is on the stack of what called it.
+ * Whether the current task is the waker, and has not just been interrupted by it. An interrupt runs
+ * on a stack of its own, unless it came from user mode. So the task must be in a system call, and
+ * the program's context, which lies on its caller's stack, must be on the task's.
  */
 static __always_inline bool is_acting_for_itself(struct task_struct *task, const void *context)
 {
@@ -351,6 +342,7 @@ static __always_inline bool is_acting_for_itself(struct task_struct *task, const
 	const void *pointers[] = { context, regs };
 	__u64 addresses[2];
 
+	/* The verifier forbids comparing pointers, so they are copied into numbers. */
 	bpf_probe_read_kernel(addresses, sizeof(addresses), pointers);
 	return syscall_number(regs) >= 0 && addresses[0] > (__u64)task->stack &&
 	       addresses[0] < addresses[1];
@@ -378,12 +370,12 @@ static __always_inline void switch_to(struct task_struct *task, __u64 time_ns)
 	*reported = task->pid;
 	if (!clock)
 		return;
-	/* Its wake-up went unseen, and the kernel has yet to add this wait to run_delay. */
+	/* Its wake-up went unseen, and run_delay lacks this wait until on_scheduled runs. */
 	if (is_asleep(clock) && has_on_scheduled) {
 		*reported = 0;
 		return;
 	}
-	if (is_asleep(clock) && clock->place)
+	if (is_asleep(clock) && clock->last_cpu)
 		atomic_add(&reconstructed_turns, 1);
 	get_cpu(&head, clock, task);
 }
@@ -439,7 +431,7 @@ int on_waking(__u64 *args)
 
 static __always_inline int wake(struct event *head, struct thread_clock *clock)
 {
-	if (clock && clock->state > THREAD_RUNNABLE)
+	if (clock && clock->state != THREAD_RUNNING && clock->state != THREAD_RUNNABLE)
 		change_state(head, clock, WAKES, THREAD_RUNNABLE);
 	return 0;
 }
@@ -460,8 +452,7 @@ int on_wakeup_new(__u64 *args)
 	return wake(&head, clock_of(&head, (void *)args[0]));
 }
 
-/* By finish_task_switch, the thread that left is no longer current, and its memory is out of reach.
- */
+/* A wait's reason is read here, as the thread's memory is out of reach in finish_task_switch. */
 SEC("kprobe")
 int at_schedule(struct registers *regs)
 {
@@ -514,7 +505,7 @@ int at_try_to_wake_up(struct registers *regs)
 	if (!clock || !(BPF_CORE_READ(task, __state) & function_argument(regs, 1)))
 		return 0;
 	note_waker(clock, regs);
-	/* One that is still on its run queue is not activated. */
+	/* A task that is still on its run queue will not pass ttwu_do_activate. */
 	return wake(&head, is_delayed(task) ? clock : NULL);
 }
 
@@ -572,6 +563,6 @@ int on_return(void *context)
 		return 0;
 	clock = find_clock(&head);
 	if (clock && clock->pending.count)
-		place_wait(&head, task, clock);
+		attribute_wait(&head, task, clock);
 	return 0;
 }

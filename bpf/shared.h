@@ -5,7 +5,7 @@
 #pragma once
 
 #include "events.h"
-#include "kernel.h"
+#include "maps.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -14,12 +14,7 @@ struct {
 	__uint(max_entries, 1); /* the recorder sizes it by the mode */
 } shared_ring SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_TARGETS);
-	__type(key, __u32);
-	__type(value, struct target);
-} shared_targets SEC(".maps");
+HASH_MAP(shared_targets, __u32, struct target, MAX_TARGETS);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -28,54 +23,17 @@ struct {
 	__uint(value_size, sizeof(struct scratch));
 } shared_scratch SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1); /* the recorder sizes it by the targets */
-	__type(key, struct rule_key);
-	__type(value, struct shared_rule);
-} shared_rules SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u32);
-} shared_generation SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_ARMED_PROCESSES);
-	__type(key, __u32); /* an address space */
-	__type(value, struct python_layout);
-} shared_pythons SEC(".maps");
-
+LRU_MAP(shared_rules, struct rule_key, struct shared_rule, 1);
+ARRAY_MAP(shared_generation, __u32, 1);
+HASH_MAP(shared_pythons, __u32, struct python_layout, MAX_ARMED_PROCESSES); /* by address space */
 /* The Python code objects that the recorder has been told of. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 32768);
-	__type(key, __u64);
-	__type(value, bool);
-} shared_codes SEC(".maps");
+LRU_MAP(shared_codes, __u64, bool, 32768);
+ARRAY_MAP(shared_layouts, struct site_layout, MAX_SITE_LAYOUTS);
+/* When a group of CUDA's probes was last resumed, or ~0 while it is paused. */
+GROWING_MAP(shared_resumed, struct probe_group, __u64, MAX_ARMED_PROCESSES);
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, MAX_SITE_LAYOUTS);
-	__type(key, __u32);
-	__type(value, struct site_layout);
-} shared_layouts SEC(".maps");
-
-/* Since when a group of CUDA's probes has been on, if it has ever been off. While it is off, ~0. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_ARMED_PROCESSES);
-	__type(key, struct probe_group);
-	__type(value, __u64);
-} shared_resumed SEC(".maps");
-
-/* Where a call has its return address. */
 struct call_frame {
-	__u64 sp; /* 0 outside of a call */
+	__u64 id; /* see arch/tracing.h; 0 outside of a call */
 	__u64 return_address;
 };
 
@@ -89,29 +47,29 @@ struct cuda_note {
 };
 
 struct thread_notes {
-	__u64 delay_ns;	       /* lost to probes, which is taken out of operators' durations */
-	__u64 python_thread;   /* its thread state, when last found */
-	__u64 fault_ns;	       /* blocked in page faults, so far */
-	__u64 placed_fault_ns; /* of that, what has been given a stack */
+	__u64 delay_ns;		   /* lost to probes, which is taken out of operators' durations */
+	__u64 python_thread;	   /* its thread state, when last found */
+	__u64 fault_ns;		   /* blocked in page faults, so far */
+	__u64 attributed_fault_ns; /* the part of fault_ns that has been given a stack */
 	struct cuda_note cuda;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct thread_notes);
-} shared_notes SEC(".maps");
+THREAD_MAP(shared_notes, struct thread_notes);
 
 const volatile struct host_facts host = {};
 
-/* Each object has its own. */
+/* These are not shared: each source's object has its own. */
 bool active;
 __u64 lost_events;
 __u64 cost_ns;
 
 #define MAX_NAMESPACE_DEPTH 32
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15
+
+static __always_inline void atomic_add(__u64 *counter, __u64 amount)
+{
+	__sync_fetch_and_add(counter, amount);
+}
 
 static __noinline __u32 id_in_namespace(struct pid *pid)
 {
@@ -152,8 +110,7 @@ static __always_inline bool event_identify(struct event *event, struct task_stru
 	return true;
 }
 
-/* The same, for a task that a kprobe has found in a register, which the verifier cannot vouch for.
- */
+/* The same, for a task from a kprobe's register, which the verifier will not let us dereference. */
 static __always_inline bool event_identify_probed(struct event *event, struct task_struct *task)
 {
 	__u32 pid = host.pid_namespace
@@ -172,7 +129,8 @@ static __always_inline bool event_identify_probed(struct event *event, struct ta
 
 /*
  * All sources share one ring. As it fills, the events that matter least stop first, so that a
- * flood of allocations can cost neither the samples nor the news of a fork. These are eighths.
+ * flood of allocations can cost neither the samples nor the news of a fork. Each value is how many
+ * eighths of the ring may be full.
  */
 enum ring_share {
 	RING_FOR_COPIES = 2, /* allocations whose stacks the kernel cannot unwind */
@@ -206,7 +164,14 @@ static __always_inline bool ring_send(struct event *event, __u64 size_bytes, enu
 	return ring_put(event, size_bytes, share, share == RING_FOR_TASKS);
 }
 
-/* Making a thread's entry can lose a race with another probe, or for the allocator's lock. */
+static __always_inline void ring_send_or_count(struct event *event, __u64 size_bytes,
+					       enum ring_share share)
+{
+	if (!ring_send(event, size_bytes, share))
+		atomic_add(&lost_events, 1);
+}
+
+/* It tries twice, as making an entry can lose a race with another probe, or for a lock. */
 static __always_inline void *thread_storage(void *map, struct task_struct *task)
 {
 	void *entry = bpf_task_storage_get(map, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -224,14 +189,19 @@ static __always_inline const struct registers *user_registers(struct task_struct
 	return (const struct registers *)bpf_task_pt_regs(task);
 }
 
+static __always_inline __u64 read_kernel_word(const void *address)
+{
+	__u64 word;
+
+	bpf_probe_read_kernel(&word, sizeof(word), address); /* zeroes it on failure */
+	return word;
+}
+
 static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
 {
 	struct fdtable *table = task->files->fdt;
-	struct file *file = NULL;
 
-	if (fd < table->max_fds)
-		bpf_probe_read_kernel(&file, sizeof(void *), table->fd + fd);
-	return file;
+	return fd < table->max_fds ? (void *)read_kernel_word(table->fd + fd) : NULL;
 }
 
 static __always_inline __u64 page_round_up(__u64 address)
@@ -239,14 +209,14 @@ static __always_inline __u64 page_round_up(__u64 address)
 	return (address + host.page_bytes - 1) & -(__u64)host.page_bytes;
 }
 
-/* A call that was left unseen can lie above sp, but its return address is soon overwritten. */
+/* A call whose exit was missed can still lie above sp, but its return address is soon gone. */
 static __always_inline bool is_in_frame(const struct call_frame *frame, __u64 sp)
 {
-	return sp <= frame->sp && frame_return_address(frame->sp) == frame->return_address;
+	return sp <= frame->id && frame_return_address(frame->id) == frame->return_address;
 }
 
 /* Whether probes have been off since that time, so that a return may have been missed. */
-static __always_inline bool has_rested_since(const struct probe_group *group, __u64 time_ns)
+static __always_inline bool was_paused_since(const struct probe_group *group, __u64 time_ns)
 {
 	const __u64 *resumed_ns = bpf_map_lookup_elem(&shared_resumed, group);
 
@@ -256,19 +226,14 @@ static __always_inline bool has_rested_since(const struct probe_group *group, __
 /* The task must be the current one. */
 static __always_inline bool is_in_cuda(struct task_struct *task, const struct cuda_note *note)
 {
-	return note->frame.sp && is_in_frame(&note->frame, user_registers(task)->sp) &&
-	       !has_rested_since(&note->group, note->start_ns);
+	return note->frame.id && is_in_frame(&note->frame, user_registers(task)->sp) &&
+	       !was_paused_since(&note->group, note->start_ns);
 }
 
 static __always_inline __u64 mix(__u64 hash, __u64 value)
 {
 	hash = (hash ^ value) * HASH_MULTIPLIER;
 	return hash ^ hash >> 29;
-}
-
-static __always_inline void atomic_add(__u64 *counter, __u64 amount)
-{
-	__sync_fetch_and_add(counter, amount);
 }
 
 /* A retry means that another thread has just raised it, so a few are plenty. */

@@ -1,5 +1,4 @@
-/* What a program learns at a probed instruction: its arguments, and whether it leaves its function.
- */
+/* What a program learns at a site, which is a probed instruction: arguments, frame and exit. */
 #pragma once
 
 #include "cookie.h"
@@ -32,10 +31,7 @@ static __always_inline __u64 site_trap_ns(const struct site_layout *site)
 
 static __always_inline __u64 register_read(const struct registers *regs, __u32 slot)
 {
-	__u64 value;
-
-	bpf_probe_read_kernel(&value, sizeof(value), (const __u64 *)regs + slot);
-	return value;
+	return read_kernel_word((const __u64 *)regs + slot);
 }
 
 static __noinline __attribute__((unused)) __u64 site_value(const struct registers *regs,
@@ -86,13 +82,11 @@ static __always_inline __u64 argument_read(const struct registers *regs,
 	return argument.place == ARGUMENT_IN_MEMORY ? read_word(value + argument.offset) : value;
 }
 
-/* A call whose result is awaited. Only the outermost of a kind counts, so a thread keeps just one.
- */
+/* A call whose result is awaited. Only the outermost of a kind counts, so a thread keeps one. */
 struct awaited_call {
 	struct call_frame frame;
 	__u64 entry_pc;
-	bool has_left; /* by a jump to code without probes; it counts as unseen until it comes back
-			*/
+	bool has_left; /* by a jump to code without probes, so its return may go unseen */
 };
 
 enum nesting {
@@ -101,11 +95,12 @@ enum nesting {
 	NESTING_ABANDONED, /* the open call has ended unseen */
 };
 
-static __always_inline void call_begin(struct awaited_call *call, __u64 sp, __u64 pc)
+static __always_inline void call_begin(struct awaited_call *call, __u64 frame, __u64 pc)
 {
-	*call = (struct awaited_call){ { sp, frame_return_address(sp) }, pc };
+	*call = (struct awaited_call){ { frame, frame_return_address(frame) }, pc };
 }
 
+/* Keeps *unseen as the count of the calls that have left and not come back. */
 static __always_inline void call_set_left(struct awaited_call *call, bool has_left, __u64 *unseen)
 {
 	if (call->has_left != has_left)
@@ -113,18 +108,18 @@ static __always_inline void call_set_left(struct awaited_call *call, bool has_le
 	call->has_left = has_left;
 }
 
-/* How a call that begins with this stack pointer, at this site, stands to the open one. */
-static __always_inline enum nesting call_nesting(struct awaited_call *call, __u64 sp, __u64 pc,
+/* How a call that begins with this frame, at this site, is related to the open call. */
+static __always_inline enum nesting call_nesting(struct awaited_call *call, __u64 frame, __u64 pc,
 						 __u64 *unseen)
 {
 	bool is_within;
 
-	if (!call->frame.sp)
+	if (!call->frame.id)
 		return NESTING_NONE;
-	/* With the same stack pointer it is a tail call, unless the caller has simply called again.
-	 */
-	is_within = is_in_frame(&call->frame, sp) &&
-		    (sp == call->frame.sp ? pc != call->entry_pc : !call->has_left);
+	/* The same frame means a tail call, unless the same site shows that the caller called
+	 * again. */
+	is_within = is_in_frame(&call->frame, frame) &&
+		    (frame == call->frame.id ? pc != call->entry_pc : !call->has_left);
 	call_set_left(call, !is_within, unseen);
 	return is_within ? NESTING_WITHIN : NESTING_ABANDONED;
 }

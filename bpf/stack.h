@@ -14,19 +14,19 @@ _Static_assert(UNWIND_MAX_FRAMES <= LOOP_MAX_TURNS, "each frame takes a turn");
 
 __u64 last_urgent_ns;
 
-static __noinline void stack_move_window(struct scratch *scratch, __u64 address)
+static __noinline void stack_fill_cache(struct scratch *scratch, __u64 address)
 {
 	__u64 size_bytes = STACK_CHUNK_BYTES - address % STACK_CHUNK_BYTES;
 
 	barrier_var(size_bytes);
-	if (size_bytes > STACK_WINDOW_BYTES)
-		size_bytes = STACK_WINDOW_BYTES;
-	scratch->window_start = address;
-	scratch->window_bytes =
-		bpf_probe_read_user(scratch->window, size_bytes, (void *)address) ? 0 : size_bytes;
+	if (size_bytes > STACK_CACHE_BYTES)
+		size_bytes = STACK_CACHE_BYTES;
+	scratch->cache_start = address;
+	scratch->cache_bytes =
+		bpf_probe_read_user(scratch->cache, size_bytes, (void *)address) ? 0 : size_bytes;
 }
 
-/* memory is a struct scratch, to read through its window, or NULL for a single word. */
+/* memory is a struct scratch, to read through its cache, or NULL for a single word. */
 UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 {
 	struct scratch *scratch = (struct scratch *)memory;
@@ -34,14 +34,14 @@ UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
 
 	if (!scratch)
 		return !bpf_probe_read_user(value, sizeof(*value), (void *)address);
-	offset = address - scratch->window_start;
-	if (offset >= STACK_WINDOW_BYTES || offset + sizeof(*value) > scratch->window_bytes) {
-		stack_move_window(scratch, address);
+	offset = address - scratch->cache_start;
+	if (offset >= STACK_CACHE_BYTES || offset + sizeof(*value) > scratch->cache_bytes) {
+		stack_fill_cache(scratch, address);
 		offset = 0;
 	}
 	barrier_var(offset);
-	*value = *(__u64 *)&scratch->window[offset % STACK_WINDOW_BYTES];
-	return scratch->window_bytes >= sizeof(*value);
+	*value = *(__u64 *)&scratch->cache[offset % STACK_CACHE_BYTES];
+	return scratch->cache_bytes >= sizeof(*value);
 }
 
 static __always_inline void stack_load_registers(struct unwind_state *state,
@@ -96,7 +96,7 @@ static __always_inline const struct unwind_rule *stack_find_rule(struct scratch 
 	    recent->generation == scratch->generation)
 		return &recent->rule;
 	rule = stack_shared_rule(key);
-	/* An innermost pc seldom comes again. */
+	/* Only return addresses are cached, as an innermost pc seldom comes again. */
 	if (rule && stack_event_of(scratch)->resume.in_call)
 		*recent = (struct recent_rule){ key.pc, key.space, scratch->generation, *rule };
 	return rule;
@@ -125,9 +125,9 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 	__u64 main_top = task->mm->start_stack + 8;
 	__u64 thread_top = thread_pointer(task); /* libc keeps it above the stack */
 
-	return thread_top > sp && thread_top < main_top ? thread_top
-	       : main_top > sp				? main_top
-							: ~0ULL;
+	if (thread_top > sp && thread_top < main_top)
+		return thread_top;
+	return main_top > sp ? main_top : ~0ULL;
 }
 
 /*
@@ -215,7 +215,7 @@ static __always_inline bool stack_add_user(struct scratch *scratch, struct task_
 	struct stack_event *event = stack_event_of(scratch);
 
 	scratch->generation = generation ? *generation : 0;
-	scratch->window_bytes = 0;
+	scratch->cache_bytes = 0;
 	python_add_frames(scratch, task);
 	event->result = UNWIND_MORE;
 	stack_see_through_probes(&event->resume, task);
@@ -234,7 +234,7 @@ static __always_inline bool stack_add_user(struct scratch *scratch, struct task_
 	return true;
 }
 
-/* The sooner the recorder sees a copy, the sooner it shares the rules that spare the next. */
+/* The sooner the recorder sees a copy, the sooner it shares the rules that make copies needless. */
 static __always_inline bool stack_send(struct scratch *scratch, enum ring_share share)
 {
 	const struct stack_event *event = stack_event_of(scratch);
@@ -244,4 +244,14 @@ static __always_inline bool stack_send(struct scratch *scratch, enum ring_share 
 	if (is_urgent)
 		last_urgent_ns = event->head.time_ns;
 	return scratch_send(scratch, sizeof(*event), share, is_urgent);
+}
+
+/* Adds the user stack, sends the event and releases the scratch. Returns false if it was lost. */
+static __always_inline bool stack_finish(struct scratch *scratch, struct task_struct *task,
+					 enum ring_share copy_share, enum ring_share share)
+{
+	bool is_sent = stack_add_user(scratch, task, copy_share) && stack_send(scratch, share);
+
+	scratch_release(scratch);
+	return is_sent;
 }

@@ -1,4 +1,8 @@
-/* Keeps the set of targets: follows forks, notes each exec, and forgets processes that end. */
+/*
+ * The set of targets. Hooks forks, execs, exits, moves between cgroups, mmap and dlopen. Keeps
+ * shared_targets, by which every other program filters, and the calls of dlopen in progress. Sends
+ * EVENT_FORK, EVENT_EXEC, EVENT_EXIT, EVENT_MAIN_THREAD_EXIT and EVENT_DATA_MAPPING.
+ */
 #include "hold.h"
 #include "resident.h"
 #include "scratch.h"
@@ -15,12 +19,7 @@ const volatile __u32 recorder_pid = 0;
 const volatile bool follows_all = false;
 const volatile __u64 followed_cgroup = 0;
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, MAX_ARMED_PROCESSES);
-	__type(key, __u32); /* an address space */
-	__type(value, struct loading);
-} loadings SEC(".maps");
+LRU_MAP(loadings, __u32, struct loading, MAX_ARMED_PROCESSES); /* by address space */
 
 __u32 next_id = FIRST_KERNEL_ID;
 __u64 unfollowed_processes;
@@ -29,8 +28,7 @@ static __always_inline void send(struct event *event, enum event_type type, __u6
 {
 	event->type = type;
 	event->time_ns = bpf_ktime_get_ns();
-	if (!ring_send(event, size_bytes, RING_FOR_TASKS))
-		atomic_add(&lost_events, 1);
+	ring_send_or_count(event, size_bytes, RING_FOR_TASKS);
 }
 
 static __always_inline void follow(struct fork_event *event, struct task_struct *task)
@@ -185,8 +183,7 @@ int on_exit(__u64 *args)
 	struct task_struct *task = (void *)args[0];
 	struct exit_event event = {};
 
-	/* Several last threads can see the count at zero; the one that removes the target reports.
-	 */
+	/* Several exiting threads can see a count of 0. The one that removes the target reports. */
 	if (task->signal->live.counter || !event_identify(&event.head, task) ||
 	    bpf_map_delete_elem(&shared_targets, &event.head.pid))
 		return 0;

@@ -54,28 +54,10 @@ struct uring_request {
 	__u64 reason;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, MAX_RINGS);
-	__type(key, __u64); /* the address of a struct io_ring_ctx */
-	__type(value, struct uring_requests);
-} urings SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_REQUESTS);
-	__type(key, __u64); /* the address of a struct io_kiocb */
-	__type(value, struct uring_request);
-} uring_requests SEC(".maps");
-
-static __always_inline __u64 read_kernel_word(const void *address)
-{
-	__u64 word;
-
-	bpf_probe_read_kernel(&word, sizeof(word), address); /* zeroes it on failure */
-	return word;
-}
+/* By the address of a struct io_ring_ctx. */
+LRU_MAP(urings, __u64, struct uring_requests, MAX_RINGS);
+/* By the address of a struct io_kiocb. */
+GROWING_MAP(uring_requests, __u64, struct uring_request, MAX_REQUESTS);
 
 static __always_inline struct file *registered_file(struct io_ring_ctx *ring, __u32 index)
 {
@@ -92,7 +74,7 @@ static __always_inline struct file *registered_file(struct io_ring_ctx *ring, __
 	return (void *)(BPF_CORE_READ(node, file_ptr) & ~FILE_POINTER_FLAGS);
 }
 
-/* The field has grown from 32 bits to 64. Its lowest are those that the program gave. */
+/* The field has grown from 32 bits to 64. Its low 8 are the IOSQE flags that the program gave. */
 static __always_inline __u8 request_flags(struct io_kiocb *request)
 {
 	return BPF_CORE_READ_BITFIELD_PROBED(request, flags);
@@ -204,8 +186,7 @@ int on_submit(__u64 *args)
 	return submit_request((void *)args[0]);
 }
 
-/* The same tracepoint, in older kernels. It is loaded only where the request is its first argument.
- */
+/* The tracepoint's older name. This is loaded only where the request is its first argument. */
 SEC("tp_btf/io_uring_submit_sqe")
 int on_submit_sqe(__u64 *args)
 {

@@ -10,8 +10,7 @@
 #include "sched_maps.h"
 
 #define PENDING_SLOTS 4096
-/* This much of the quota may be spent at once. Past it, short waits are sampled ever more thinly.
- */
+/* Stacks may run this far ahead of their quota. Past that, ever fewer short waits get one. */
 #define STACK_BURST_NS 5000000000
 #define NS_PER_DOUBLING 100000000
 #define MAX_DOUBLINGS 24
@@ -21,7 +20,7 @@ const volatile __u64 stack_quota_ns = 0;
 
 __u64 stacks_paid_until_ns;
 __u64 lost_stacks;
-/* How many threads, by tid, have a wait to place. Other system calls need no lookup. */
+/* By a hash of the tid, how many threads have a pending wait. It spares most calls a lookup. */
 __u32 pending_threads[PENDING_SLOTS];
 
 static __always_inline __u32 *pending_slot(__u64 slot)
@@ -48,7 +47,9 @@ static __always_inline enum wait_reason reason_of_call(struct task_struct *task,
 	if (reason == WAIT_BY_POLLED_FILE &&
 	    bpf_probe_read_user(&fd, sizeof(fd), (void *)syscall_argument(regs, 0)))
 		return WAIT_OTHER;
-	return reason > WAIT_REASONS ? reason_of_file(file_of(task, fd)) : reason;
+	return reason == WAIT_BY_FILE || reason == WAIT_BY_POLLED_FILE
+		       ? reason_of_file(file_of(task, fd))
+		       : reason;
 }
 
 /*
@@ -80,8 +81,8 @@ static __always_inline struct wait_totals *totals_of(struct thread_clock *clock,
 	return &clock->waits[reason < WAIT_REASONS ? reason : WAIT_OTHER];
 }
 
-/* Tells one system call from the next, which a wait on the way out of a call could be left to. */
-static __always_inline __u64 call_identity(const struct registers *regs)
+/* A wait after sys_exit stays pending. This id keeps it from getting the next call's stack. */
+static __always_inline __u64 syscall_id(const struct registers *regs)
 {
 	return mix(mix(syscall_number(regs), regs->sp), regs->pc);
 }
@@ -92,27 +93,28 @@ static __always_inline void begin_wait(struct thread_clock *clock, struct task_s
 	const struct registers *regs = user_registers(task);
 
 	clock->reason = reason_of_wait(task);
-	clock->call =
-		syscall_number(regs) < 0 || task->flags & PF_EXITING ? 0 : call_identity(regs);
+	clock->syscall_id =
+		syscall_number(regs) < 0 || task->flags & PF_EXITING ? 0 : syscall_id(regs);
 	clock->slot = task->pid;
 }
 
-/* A fault has no system call to return from, so the sources that see faults place its wait. */
+/* A fault has no system call to return from, so the programs that hook faults take its wait. */
 static __always_inline void end_wait(struct thread_clock *clock, __u64 wait_ns)
 {
 	struct pending_wait *pending = &clock->pending;
-	__u64 call = clock->call;
+	__u64 call = clock->syscall_id;
 
 	totals_of(clock, clock->reason)->total_ns += wait_ns;
 	if (!call) {
-		clock->fault_ns += clock->reason == WAIT_DISK && clock->slot ? wait_ns : 0;
+		if (clock->reason == WAIT_DISK && clock->slot)
+			clock->fault_ns += wait_ns;
 		return;
 	}
 	if (!pending->count)
 		__sync_fetch_and_add(pending_slot(clock->slot), 1);
-	if (!pending->count || pending->call != call ||
+	if (!pending->count || pending->syscall_id != call ||
 	    (pending->reason != clock->reason && wait_ns > pending->total_ns))
-		*pending = (struct pending_wait){ .call = call, .reason = clock->reason };
+		*pending = (struct pending_wait){ .syscall_id = call, .reason = clock->reason };
 	if (pending->reason == clock->reason) {
 		pending->total_ns += wait_ns;
 		pending->count++;
@@ -137,7 +139,6 @@ static __always_inline bool send_wait(const struct event *head, struct task_stru
 {
 	struct scratch *scratch = ring_has_room(RING_FOR_DETAIL) ? scratch_claim() : NULL;
 	struct stack_event *event;
-	bool is_sent;
 
 	if (!scratch)
 		return false;
@@ -151,14 +152,11 @@ static __always_inline bool send_wait(const struct event *head, struct task_stru
 				    ? syscall_argument_at_exit(user_registers(task), 0)
 				    : 0;
 	stack_load_registers(&event->resume, user_registers(task));
-	is_sent = stack_add_user(scratch, task, RING_FOR_DETAIL) &&
-		  stack_send(scratch, RING_FOR_DETAIL);
-	scratch_release(scratch);
-	return is_sent;
+	return stack_finish(scratch, task, RING_FOR_DETAIL, RING_FOR_DETAIL);
 }
 
-static __always_inline void place_wait(struct event *head, struct task_struct *task,
-				       struct thread_clock *clock)
+static __always_inline void attribute_wait(struct event *head, struct task_struct *task,
+					   struct thread_clock *clock)
 {
 	struct pending_wait wait = clock->pending;
 	struct wait_totals *totals;
@@ -166,7 +164,7 @@ static __always_inline void place_wait(struct event *head, struct task_struct *t
 
 	clock->pending.count = 0;
 	__sync_fetch_and_add(pending_slot(task->pid), -1);
-	if (wait.call != call_identity(user_registers(task)) || !has_user_stack(task))
+	if (wait.syscall_id != syscall_id(user_registers(task)) || !has_user_stack(task))
 		return;
 	period = sampling_period(wait.total_ns, clock->since_ns);
 	if (mix(mix(clock->since_ns, task->pid), 0) % period == 0) {

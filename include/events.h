@@ -41,17 +41,16 @@ struct target {
 /* The calls of dlopen that an address space is in. */
 struct loading {
 	__s64 depth;
-	__u64 began_ns; /* the outermost */
+	__u64 began_ns; /* of the outermost call */
 };
 
-/* An innermost frame can be at any instruction, so rules are also kept for parts of aligned blocks.
- */
+/* An innermost frame can be at any instruction, so rules are also kept for ranges in blocks. */
 #define RULE_BLOCK_BYTES 256
 #define RULE_BLOCK_OF(pc) ((pc) / RULE_BLOCK_BYTES | 1ULL << 63)
 
 struct shared_rule {
 	struct unwind_rule rule;
-	__u8 first; /* the bytes of its block that it holds for */
+	__u8 first; /* the rule holds from this byte of its block to the last */
 	__u8 last;
 };
 
@@ -99,6 +98,8 @@ struct event {
 	__u32 size_bytes;
 };
 
+_Static_assert(sizeof(struct event) == 32, "what follows a head is aligned, with no padding");
+
 struct fork_event {
 	struct event head;     /* of the child */
 	__u32 parent_pid;      /* 0 if that is no target */
@@ -110,7 +111,7 @@ struct exec_event {
 	struct event head;
 	__u64 peak_rss_pages; /* before the exec; after a vfork, the parent's */
 	__u64 cgroup_id;
-	__u64 is_from_other_thread; /* which has now taken the main thread's place */
+	__u64 is_from_other_thread; /* than the main one, whose tid it has now taken */
 	char name[NAME_BYTES];
 	char command[]; /* NUL-separated, up to the end of the event */
 };
@@ -170,7 +171,7 @@ struct stack_event {
 		struct {
 			__u64 start; /* the page, or the range that a system call has filled */
 			__u64 end;
-			__u64 pages; /* that it stands for, like faults */
+			__u64 pages; /* this and faults are all that the sample stands for */
 			__u64 faults;
 			__u64 wait_ns; /* for the disk */
 		} touch;
@@ -185,7 +186,7 @@ struct stack_event {
 			__u64 serial;
 			__u64 address;
 			__u64 size_bytes;
-			__u64 weight_bytes; /* that it stands for, like count */
+			__u64 weight_bytes; /* this and count are all that the block stands for */
 			__u64 count;
 			__u32 pool;
 			__u32 epoch;
@@ -215,7 +216,7 @@ struct python_code_event {
 };
 
 #define RECENT_RULES 512
-#define STACK_WINDOW_BYTES 2048
+#define STACK_CACHE_BYTES 2048
 
 struct recent_rule {
 	__u64 pc;
@@ -224,15 +225,14 @@ struct recent_rule {
 	struct unwind_rule rule;
 };
 
+/* A sample finds the CPU's caches cold, so what a walk touches is small and close together. */
 struct scratch {
 	__u64 busy;
-	__u64 used_bytes;
-	/* A sample finds the caches cold, so a walk keeps what it touches small and close together.
-	 */
+	__u64 used_bytes; /* of the event's variable part */
 	__u64 generation;
-	__u64 window_start;
-	__u64 window_bytes;
-	__u8 window[STACK_WINDOW_BYTES + 8];
+	__u64 cache_start; /* the address of the target's stack that cache[] is a copy of */
+	__u64 cache_bytes;
+	__u8 cache[STACK_CACHE_BYTES + 8];
 	struct recent_rule recent_rules[RECENT_RULES];
 	__u8 object[256 + 8]; /* a copy of a Python object, in which any 8-bit offset is safe */
 	__u64 bytes[(sizeof(struct stack_event) + STACK_DATA_BYTES + STACK_CHUNK_BYTES) / 8];
@@ -264,7 +264,7 @@ struct load_event {
 struct interval_event {
 	struct event head;
 	__u64 start_ns;
-	__u64 what;
+	__u64 what; /* a thread's state, or a collection's generation */
 };
 
 struct state_event {

@@ -1,5 +1,4 @@
-/* What the GPU's sources send. The kernel side copies arguments, and the recorder makes sense of
- * them. */
+/* What the GPU's programs send. They only copy arguments, which the recorder interprets. */
 #pragma once
 
 #include "events.h"
@@ -9,7 +8,7 @@ struct call_event {
 	struct event head;
 	__u64 start_ns;
 	__s64 result;
-	__u64 period; /* an EVENT_CALL_STACK came just before, which stands for this many; or 0 */
+	__u64 period; /* how many calls the EVENT_CALL_STACK just before stands for; 0 if none */
 };
 
 #define IOCTL_NUMBERS 256
@@ -31,7 +30,7 @@ struct ioctl_event {
 	struct call_event call;
 	struct device_file file;
 	__u32 command;
-	__u32 is_within_cuda; /* a call of CUDA's allocator, which counts in its place */
+	__u32 is_within_cuda; /* made by CUDA's allocator, whose own call counts the memory */
 	__u64 nvidia_size_bytes;
 	__u8 before[IOCTL_BYTES_BEFORE]; /* the start of its argument, or zeros */
 	__u8 after[IOCTL_BYTES_AFTER];
@@ -50,7 +49,7 @@ enum fence_span {
 
 struct fence_event {
 	struct call_event call;
-	struct device_file file; /* of the ioctl that it was in, or zeros */
+	struct device_file file; /* of the ioctl that made or awaited the fence, or zeros */
 	__u64 span;
 };
 
@@ -81,15 +80,16 @@ union cuda_cookie {
 		__u8 entry; /* in the recorder's table */
 		__u8 layer : 4;
 		__u8 flags : 4;
-		__u8 out : 4;  /* points to a word that the call fills */
-		__u8 name : 4; /* points to text */
-		__u8 kernel;
-		__u8 extra; /* points to more words, or is past the registers and so is the first of
-			       them */
-		__u8 extra_word;
+		__u8 out : 4;	 /* the argument that points to a word that the call fills */
+		__u8 name : 4;	 /* the argument that points to text */
+		__u8 kernel;	 /* the argument that is the GPU kernel */
+		__u8 extra;	 /* one that points to more words, or is the first, on the stack */
+		__u8 extra_word; /* how many words to skip where it points */
 	};
 	__u64 bits;
 };
+
+_Static_assert(sizeof(union cuda_cookie) == sizeof(__u64), "a cookie is one word");
 
 struct cuda_arguments {
 	__u64 in[CUDA_ARGUMENTS];

@@ -26,6 +26,8 @@ union hold_request {
 	__u64 bits;
 };
 
+_Static_assert(sizeof(union hold_request) == sizeof(__u64), "a request is one word");
+
 /* With inode 0, the key stands for the process: its execs are to be held. */
 struct probed_file_key {
 	__u64 process;

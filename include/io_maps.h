@@ -14,7 +14,7 @@ enum io_operation {
 	IO_OPERATIONS,
 };
 
-/* With only a process, it is for the files that found no room. */
+/* A key with only a process collects the files that found the map full. */
 struct file_key {
 	__u64 inode;
 	__u64 file_system;
@@ -23,6 +23,8 @@ struct file_key {
 	__u32 generation;
 	__u32 name_hash;
 };
+
+_Static_assert(sizeof(struct file_key) == 32, "padding would be hashed with the key");
 
 struct io_totals {
 	__u64 calls;
@@ -41,7 +43,7 @@ struct file_name {
 	__u32 type;	/* enum file_type */
 	__u32 is_whole; /* the path reaches the root */
 	union {
-		char parts[IO_PATH_BYTES]; /* each ends with a NUL, and the last comes first */
+		char parts[IO_PATH_BYTES]; /* each ends with a NUL, from the file up to the root */
 		struct {
 			__u16 family;
 			__u16 protocol;

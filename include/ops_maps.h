@@ -13,13 +13,13 @@
 /* Past this many, a call's shapes and caller are left out, so that it can still be counted. */
 #define OPS_MAX_DETAILED_NODES (OPS_MAX_NODES - 2 * OPS_MAX_HISTOGRAMS)
 
-/* This id is no function, and serves to show that a runtime was probed before it was used. */
+/* The id of a probe that only counts its hits, to show that a runtime was probed before its use. */
 #define OP_GATE 0
 
 union ops_cookie {
 	struct {
 		__u64 function : 20;
-		__u64 slot : 12;
+		__u64 slot : 12; /* the index of the process's ops_state */
 		__u64 recipe : 10;
 		__u64 generation : 6; /* a link is ignored once it has been replaced */
 		__u64 layout : SITE_LAYOUT_BITS;
@@ -27,6 +27,11 @@ union ops_cookie {
 	};
 	__u64 bits;
 };
+
+_Static_assert(sizeof(union ops_cookie) == sizeof(__u64), "a cookie is one word");
+_Static_assert(OPS_MAX_FUNCTIONS <= 1 << 20 && MAX_ARMED_PROCESSES <= 1 << 12 &&
+		       OPS_MAX_RECIPES <= 1 << 10,
+	       "widen the cookie's field");
 
 enum ops_mode {
 	OPS_ALL_ARMED,
@@ -37,15 +42,14 @@ enum ops_mode {
 struct ops_state {
 	__u32 generation;
 	__u32 mode;
-	__u32 windows_ended; /* how many have ended */
+	__u32 windows_ended;
 	struct recipe_offsets offsets;
-	/* The mode becomes next_mode at a call of the operator with this name key, so that windows
-	 * are whole steps. */
+	/* It takes effect when the operator named by boundary_key is called, between two steps. */
 	__u32 next_mode;
 	__u64 boundary_key;
 	__u64 cost_ns; /* of the probes that stay on */
 	__u64 window_cost_ns;
-	/* Their calls, in all and within windows, by which those of the others are scaled. */
+	/* The calls of the probes that stay on. The ratio of the two scales the windowed calls. */
 	__u64 always_on_calls;
 	__u64 always_on_window_calls;
 	__u64 gate_calls;

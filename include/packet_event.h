@@ -1,3 +1,4 @@
+/* What bpf/packets.bpf.c sends. */
 #pragma once
 
 #include <linux/types.h>

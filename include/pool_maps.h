@@ -27,11 +27,12 @@ union pool_cookie {
 		__u8 pool;
 		__u8 call;
 		__u16 layout;
-		__u8 creates_state; /* the probe is on every process, and counts from its first hit
-				     */
+		__u8 creates_state; /* the first hit in a process starts its counting */
 	};
 	__u64 bits;
 };
+
+_Static_assert(sizeof(union pool_cookie) == sizeof(__u64), "a cookie is one word");
 
 /* Blocks are matched only within one epoch of one address space. */
 struct block_generation {
@@ -44,12 +45,12 @@ struct block_key {
 	struct block_generation generation;
 };
 
-#define SERIAL_PENDING (~0ULL) /* the block is being announced */
+#define SERIAL_PENDING (~0ULL) /* the block's event is being sent */
 
 struct block_value {
-	__u64 bytes; /* that it stands for, like count */
+	__u64 bytes; /* this and count are all that the block stands for */
 	__u64 count;
-	__u64 serial; /* 0 if the ring had no room to announce the block */
+	__u64 serial; /* 0 if the ring had no room for the block's event */
 };
 
 /* What the kernel counted for a process beyond the events that it sent. */
@@ -71,7 +72,7 @@ struct pool_state_key {
 	__u32 pool;
 };
 
-/* Probes count only while there is one. */
+/* A process's probes count only while it has an entry in the map of these. */
 struct pool_state {
 	struct block_generation generation;
 	__u64 live_bytes;

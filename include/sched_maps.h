@@ -13,7 +13,7 @@ struct thread_key {
 	__u32 tid;
 };
 
-/* A wait is counted as it begins. It is placed once it has had its chance of a stack. */
+/* A wait is counted as it begins. It is "placed" once the sampled stacks stand for it. */
 struct wait_totals {
 	__u64 total_ns;
 	__u64 placed_ns;
@@ -23,7 +23,7 @@ struct wait_totals {
 
 /* The waits of the system call in progress. */
 struct pending_wait {
-	__u64 call;
+	__u64 syscall_id;
 	__u64 total_ns;
 	__u32 count;
 	__u32 reason;
@@ -44,16 +44,15 @@ struct thread_clock {
 	__u64 run_delay_ns;
 	__u64 quota_ns; /* how far ahead its events have spent the thread's share of the ring */
 	__u32 runqueue_waits[RUNQUEUE_BUCKETS]; /* these may wrap */
-	__u32 place; /* one more than the CPU that it last ran on, or 0 if that is unknown */
+	__u32 last_cpu; /* one more than the CPU that it last ran on, or 0 if that is unknown */
 	__u32 state;
 	__u32 version; /* odd while an update is under way */
 	char name[NAME_BYTES];
-	/* Of its latest block. */
+	/* The rest is about its latest wait. */
 	__u32 reason;
-	__u64 call;	/* which system call it is in, or 0 for a page fault or an exit */
-	__u64 fault_ns; /* until it runs again */
-	__u32 slot;
+	__u64 syscall_id; /* 0 for a page fault or an exit */
+	__u64 fault_ns;	  /* added to the thread's notes when it runs again */
+	__u32 slot;	  /* in pending_threads; 0 until a wait has been seen to begin */
 	__u32 waker_process;
 	__u32 waker_tid;
-	__u32 unused;
 };

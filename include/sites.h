@@ -1,4 +1,4 @@
-/* What a probed instruction stands for, and what hitting it costs. */
+/* A site is a probed instruction. This says what each stands for, and what hitting it costs. */
 #pragma once
 
 #include "arch/abi.h"
@@ -78,3 +78,6 @@ union marker_cookie {
 	};
 	__u64 bits;
 };
+
+_Static_assert(sizeof(union marker_cookie) == sizeof(__u64), "a cookie is one word");
+_Static_assert(SITE_LAYOUT_BITS <= 16, "most cookies have a __u16 for the layout");

@@ -17,6 +17,9 @@ enum unwind_base {
 	UNWIND_FROM_FRAME, /* in memory, relative to the rule's frame_register */
 };
 
+_Static_assert(UNWIND_LOST == 1 && UNWIND_FROM_CFA == 2 && UNWIND_FROM_FRAME == 3,
+	       "the step tests their bits, to need no branch");
+
 /* The address ((base + before_align) & -(1 << align_log2)) + offset. */
 struct unwind_slot {
 	__s32 offset;

@@ -20,9 +20,9 @@ enum wait_reason {
 	WAIT_CHILD,
 	WAIT_GPU,
 	WAIT_REASONS,
-	/* The answer depends on a file, whose descriptor is the first argument, or is at it. */
-	WAIT_BY_FILE,
-	WAIT_BY_POLLED_FILE,
+	/* These two are never stored: wait_reason_of_file() has the answer. */
+	WAIT_BY_FILE,	     /* the first argument is its descriptor */
+	WAIT_BY_POLLED_FILE, /* the first argument points to its descriptor */
 };
 
 #define NR_FUTEX_WAIT 455 /* newer than the headers, and the same on every architecture */
@@ -41,7 +41,9 @@ static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __
 		return first ? WAIT_OTHER : WAIT_SLEEP;
 	case LEGACY_NR_POLL:
 	case __NR_ppoll:
-		return !second ? WAIT_SLEEP : second == 1 ? WAIT_BY_POLLED_FILE : WAIT_OTHER;
+		if (!second)
+			return WAIT_SLEEP;
+		return second == 1 ? WAIT_BY_POLLED_FILE : WAIT_OTHER;
 	case __NR_futex:
 	case __NR_futex_waitv:
 	case NR_FUTEX_WAIT:

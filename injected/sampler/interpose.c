@@ -1,5 +1,4 @@
-/* malloc, new and their kin, each of which goes on to the one that the program would have called.
- */
+/* Wrappers of malloc, new and the like. Each calls the function that it has taken the place of. */
 #include <dlfcn.h>
 #include <errno.h>
 
@@ -36,7 +35,7 @@ static void *find_next(const char *name)
 
 #define HAS_NEXT(name) (!UNLIKELY(!next.name) || (next.name = find_next(#name)))
 
-/* Libraries that start earlier find them as they go. Later, dlsym would clear a pending dlerror. */
+/* Found now, as a later dlsym would clear a pending dlerror. Earlier callers find their own. */
 __attribute__((constructor)) static void find_all(void)
 {
 	(void)(HAS_NEXT(malloc) && HAS_NEXT(free) && HAS_NEXT(calloc) && HAS_NEXT(realloc) &&
@@ -139,7 +138,7 @@ EXPORT void *realloc(void *old, size_t size)
 	return resize(old, size);
 }
 
-/* An impossible size has realloc set errno. */
+/* On overflow, realloc is given a size that makes it fail and set errno. */
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
 {
 	size_t total;
@@ -149,7 +148,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
 
 /*
  * C++'s own new and delete call malloc and free, and are counted there. Those of jemalloc and its
- * like do not, and are counted here. Every form passes its arguments in the first three registers.
+ * like do not, and are counted here. Every form has at most three integer arguments.
  */
 typedef void *operator_function(size_t first, size_t second, size_t third);
 

@@ -3,8 +3,7 @@
 #include "arch/abi.h"
 #include "sampler.h"
 
-/* Strata start short, so that a small program has enough samples, and grow with the bytes so far.
- */
+/* Strata start short, so that a small program has enough samples, and grow with its total. */
 #define MIN_STRATUM_BYTES 4096
 #define MAX_STRATUM_BYTES (512 << 10)
 #define STRATA_PER_TOTAL 1024
@@ -30,7 +29,7 @@ void announce(void *block, size_t size_bytes, size_t weight_bytes,
 	      size_t count) __asm__(SAMPLER_BLOCK);
 void announce_free(void *block) __asm__(SAMPLER_FREE);
 
-/* Seeded by where it lies, as a sandbox can forbid both system calls and the CPU's clock. */
+/* Seeded by its own address, as a sandbox can forbid both system calls and the CPU's clock. */
 static uint64_t random_below(uint64_t limit)
 {
 	random_state = (random_state + (uintptr_t)&random_state) * HASH_MULTIPLIER + 1;
@@ -54,8 +53,7 @@ static uint64_t pick_next(struct stream *stream)
 	return before_bytes + offset;
 }
 
-/* With its bucket full, every free there is announced from then on, and the kernel's map decides.
- */
+/* Once a bucket has overflowed, every free in it is reported, and BPF's map tells the samples. */
 void sampling_restore(struct sample sample)
 {
 	size_t bucket = bucket_of(sample.block);
@@ -84,7 +82,7 @@ void *sampling_take(size_t index, void *block, size_t size_bytes)
 
 	bytes_to_pick[index] = to_pick;
 
-	/* One that is sure to hold a picked byte is counted as it is, and is no part of the stream.
+	/* A block of two strata or more always holds a picked byte, so it stands only for itself.
 	 */
 	if (size_bytes < 2ULL * stream->stratum_bytes) {
 		for (; to_pick < size_bytes; to_pick += pick_next(stream))

@@ -67,7 +67,7 @@ struct sample {
 
 /* Call it before the block is freed. Returns its sample, whose block is NULL if it was none. */
 struct sample sampling_drop(void *block);
-/* For a block that realloc has failed to move. */
+/* Records and reports a sample. Call it to undo sampling_drop() when realloc has failed. */
 void sampling_restore(struct sample sample);
 
 #pragma GCC visibility pop
