@@ -1,5 +1,4 @@
-/* Hooks the recorder's own test functions, to time a probe. It keeps a cookie, and sends nothing.
- */
+/* Hooks the recorder's test functions, to time a probe. It keeps a cookie, and sends nothing. */
 #include "cookie.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

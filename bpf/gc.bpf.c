@@ -15,8 +15,7 @@ struct collection {
 	__u64 frame;
 	__u64 depth;
 	__s64 generation;
-	/* From 3.13 the collector may choose the generation. Then the count that rises tells which.
-	 */
+	/* From 3.13 the collector may choose the generation: the one whose count rises. */
 	__u64 statistics;
 	__u64 counts[GENERATIONS];
 };

@@ -1,5 +1,4 @@
-/* Declares the kinds of map that the programs use. Where the recorder sets the size, it is 1 here.
- */
+/* The kinds of map that the programs use. Where the recorder sets the size, it is given as 1. */
 #pragma once
 
 #include "kernel.h"

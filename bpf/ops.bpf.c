@@ -364,8 +364,7 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_sta
 		return;
 	/* The functions that mark a start can be called from different depths of the stack. */
 	end_open_ended(thread, recipe->action == ACTION_UNTIL_NEXT ? ~0ULL : reader->sp);
-	/* A new call replaces any with its frame. A USDT site is within the call that has its
-	 * frame. */
+	/* An open call with this frame is over, unless this is a USDT site within it. */
 	drop_abandoned(thread, is_function ? reader->sp + 1 : reader->sp);
 	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW)
 		enter(thread, state, recipe);

@@ -176,8 +176,7 @@ static __always_inline void count_allocation(struct hit *hit, const struct regis
 	atomic_raise(&state->counts.peak_bytes,
 		     __sync_fetch_and_add(&state->live_bytes, hit->block.bytes) + hit->block.bytes);
 	hit->call->last_freed = 0;
-	/* The map comes first: the recorder takes a block that was sent, and is not in it, as
-	 * freed. */
+	/* The map comes first: to the recorder, a sent block that is not in it is freed. */
 	hit->block.serial = SERIAL_PENDING;
 	if (!bpf_map_update_elem(&blocks, &key, &hit->block, BPF_ANY))
 		block = bpf_map_lookup_elem(&blocks, &key);

@@ -116,8 +116,7 @@ static __always_inline enum nesting call_nesting(struct awaited_call *call, __u6
 
 	if (!call->frame.id)
 		return NESTING_NONE;
-	/* The same frame means a tail call, unless the same site shows that the caller called
-	 * again. */
+	/* With the same frame it is a tail call, or at the same site the caller's next call. */
 	is_within = is_in_frame(&call->frame, frame) &&
 		    (frame == call->frame.id ? pc != call->entry_pc : !call->has_left);
 	call_set_left(call, !is_within, unseen);

@@ -139,8 +139,7 @@ struct exit_event {
 };
 
 #define STACK_KERNEL_FRAMES 127
-/* A stack is copied in aligned chunks. No page is smaller, so each is readable whole or not at all.
- */
+/* A stack is copied in aligned chunks. No page is smaller, so none is only partly readable. */
 #define STACK_CHUNK_BYTES 4096
 #define STACK_COPY_CHUNKS 32
 #define STACK_DATA_BYTES                                 \

@@ -82,8 +82,7 @@ void *sampling_take(size_t index, void *block, size_t size_bytes)
 
 	bytes_to_pick[index] = to_pick;
 
-	/* A block of two strata or more always holds a picked byte, so it stands only for itself.
-	 */
+	/* A block of two strata or more always holds a picked byte, so it stands for itself. */
 	if (size_bytes < 2ULL * stream->stratum_bytes) {
 		for (; to_pick < size_bytes; to_pick += pick_next(stream))
 			sample.weight_bytes += stream->stratum_bytes;

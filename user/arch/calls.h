@@ -16,7 +16,7 @@ struct call_site {
 
 typedef vec(struct call_site) call_site_vec;
 
-/* It goes by opcode bytes and does not decode, so it is quick, and a match can be an accident. */
+/* It matches opcodes without decoding, so it is quick, but it can find calls that are none. */
 call_site_vec calls_find(const uint8_t *bytes, size_t size_bytes, uint64_t address,
 			 const address_vec *callees, enum call_route route);
 

@@ -1,6 +1,6 @@
 /*
  * Unwind rules for code that has none, such as JIT output and hand-written kernels: follows the
- * instructions from a pc to a `ret`, tracking what they do to the stack pointer.
+ * instructions from a pc to a return, tracking what they do to the stack pointer.
  */
 #pragma once
 

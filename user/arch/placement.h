@@ -1,6 +1,6 @@
 /*
- * Chooses which instructions of a function to probe. The kernel emulates a push or a jump, but
- * single-steps anything else at several times the cost.
+ * Chooses which instructions of a function to probe. The kernel emulates a few kinds, such as
+ * jumps, but single-steps the others at several times the cost.
  */
 #pragma once
 
@@ -22,30 +22,26 @@ struct probe_site {
 
 typedef vec(struct probe_site) probe_site_vec;
 
+/* What the sites must show of each call. */
 enum placing {
 	PLACE_ENTRY,
-	PLACE_SPAN, /* a tail call ends the call too */
-	/*
-	 * The same, and an exit may come before one last call. For functions whose epilogue is
-	 * known to begin with a rare, brief clean-up, which would otherwise force the probe onto
-	 * the `ret`.
-	 */
+	PLACE_SPAN, /* its entry and its exit, which may be a tail call */
+	/* The same, but the exit may come before one last call, known to be a brief clean-up. */
 	PLACE_SPAN_BEFORE_CLEANUP,
-	PLACE_RESULT,  /* and with the caller's registers, to take its stack */
+	PLACE_RESULT,  /* its entry, and at its exit the result and the caller's registers */
 	PLACE_OUTPUTS, /* the same, once the function has made its last store */
 };
 
 struct site_needs {
 	uint8_t argument_bytes[ARGUMENT_REGISTERS]; /* how much of each is read at the entry */
 	bool takes_stack_at_entry;
-	bool may_follow_call; /* the entry marks a moment, and the function's own time is of no use
-			       */
+	bool may_follow_call; /* the entry only marks a moment, so it may come after a call */
 	/*
 	 * A call needs no site if it returns at once with nothing done, as free(NULL) does, or if
 	 * it first goes to a DESTINATION_PROBED.
 	 */
 	bool counts_only_work;
-	bool ignores_null; /* nor does a call that is bound to return NULL */
+	bool ignores_null; /* a call that is bound to return NULL needs no site either */
 	enum placing placing;
 };
 
@@ -69,12 +65,11 @@ struct function_code {
 	size_t size_bytes;
 	struct site_needs needs;
 	bool may_use_hook_zone;
-	/* Returns how many bytes it read. */
+	/* The hooks are called within placement_find(). This one returns how many bytes it read. */
 	size_t (*read)(void *context, uint64_t address, void *buffer, size_t size_bytes);
-	/* Whether the function has no frame at this address, so that a jump there is a tail call.
-	 */
+	/* Whether the function has no frame at this address, where a jump is then a tail call. */
 	bool (*is_frameless)(void *context, uint64_t address);
-	/* What a jump to the address, or through the pointer there, leads to. It may be NULL. */
+	/* Where a jump to the address, or through it, leads. If NULL, no jump out is followed. */
 	struct destination (*follow)(void *context, uint64_t address, bool is_pointer);
 	void *context;
 };

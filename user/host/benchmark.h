@@ -1,4 +1,4 @@
-/* Runs the loops of arch/throughput.h on one CPU and on all, in short rounds of wall time. */
+/* Times loops of arithmetic and of memory traffic, on one CPU and on all, in short rounds. */
 #pragma once
 
 #include <stddef.h>
@@ -14,11 +14,11 @@ struct benchmark {
 	struct throughput all;
 };
 
-/* Those that this process may run on. */
+/* The CPUs that this process may run on. */
 int benchmark_cpu_count(void);
 
 /* How much memory it takes: several times the largest cache. */
 size_t benchmark_memory_bytes(void);
 
-/* For a process of its own, which it ends if it cannot have its memory or its threads. */
+/* Call it in a child process: it exits if it cannot get its memory or its threads. */
 struct benchmark benchmark_run(void);

@@ -19,9 +19,9 @@ const struct hardware_event hardware_events[HARDWARE_EVENTS] = {
 static int add(struct event_counter *counter, pid_t pid, int cpu, unsigned long flags)
 {
 	struct perf_event_attr attributes = {
-		counter->type,
-		sizeof(attributes),
-		counter->config,
+		.type = counter->type,
+		.size = sizeof(attributes),
+		.config = counter->config,
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 		.inherit = cpu < 0,
 	};
@@ -55,22 +55,22 @@ void event_counter_add_cpus(struct event_counter *counter, const char *cgroup)
 
 bool event_counter_take_delta(struct event_counter *counter, uint64_t *rise)
 {
-	uint64_t sums[3] = {};
+	struct perf_counts sum = {}, now;
 
 	vec_for_each(part, &counter->parts) {
-		uint64_t now[ARRAY_SIZE(sums)] = {};
-
-		if (read(part->fd, now, sizeof(now)) != sizeof(now))
+		if (read(part->fd, &now, sizeof(now)) != sizeof(now))
 			continue;
-		for (size_t i = 0; i < ARRAY_SIZE(sums); i++)
-			sums[i] += take_delta(now[i], &part->seen[i]);
+		sum.value += take_delta(now.value, &part->seen.value);
+		sum.enabled_ns += take_delta(now.enabled_ns, &part->seen.enabled_ns);
+		sum.running_ns += take_delta(now.running_ns, &part->seen.running_ns);
 	}
-	*rise = sums[0];
-	if (sums[2] && sums[2] < sums[1]) {
+	*rise = sum.value;
+	if (sum.running_ns && sum.running_ns < sum.enabled_ns) {
 		counter->is_scaled = true;
-		*rise = (uint64_t)((double)sums[0] * (double)sums[1] / (double)sums[2]);
+		*rise = (uint64_t)((double)sum.value * (double)sum.enabled_ns /
+				   (double)sum.running_ns);
 	}
-	return sums[2] || !sums[1];
+	return sum.running_ns || !sum.enabled_ns;
 }
 
 void event_counter_cleanup(struct event_counter *counter)

@@ -4,16 +4,21 @@
 #include "base/vec.h"
 #include "host/perf.h"
 
-struct counted {
-	int fd;
-	uint64_t seen[3]; /* its value, and the time enabled and running */
+/* As read() gives them. */
+struct perf_counts {
+	uint64_t value, enabled_ns, running_ns;
 };
 
-/* Set its type and config. */
+struct counter_part {
+	int fd;
+	struct perf_counts seen;
+};
+
+/* The caller sets type and config, and zeroes the rest. */
 struct event_counter {
 	uint32_t type;
 	uint64_t config;
-	vec(struct counted) parts;
+	vec(struct counter_part) parts;
 	bool is_scaled; /* it had to share the hardware, so some of it is estimated */
 };
 

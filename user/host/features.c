@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "base/proc.h"
-#include "probe/uprobe.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
 #define NVIDIA_MAJOR 195
@@ -86,7 +85,7 @@ static bool has_map_allocator(void)
 	return program >= 0 && !getenv("OPSCOPE_NO_MAP_ALLOCATOR");
 }
 
-/* Kernels that filter by thread look the pid up first, and answer ESRCH. */
+/* A pid of -1 is EINVAL to kernels that filter by process, and ESRCH to those that do by thread. */
 static bool has_uprobe_multi(void)
 {
 	struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
@@ -94,16 +93,15 @@ static bool has_uprobe_multi(void)
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_UPROBE_MULTI);
 	scoped(fd) int program =
 		bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", code, 2, &options);
-	struct probe_point point = {};
-	struct uprobe_request request = { .program = program, .points = &point, .count = 1 };
-
-	if (getenv("OPSCOPE_NO_UPROBE_MULTI") || program < 0)
-		return false;
 	/* "/" is no regular file, so neither request can attach anything. */
-	if (uprobe_link_many(&request, "/") != -EBADF)
+	LIBBPF_OPTS(bpf_link_create_opts, link,
+		    .uprobe_multi = { .path = "/", .offsets = &(unsigned long){ 0 }, .cnt = 1 });
+
+	if (getenv("OPSCOPE_NO_UPROBE_MULTI") || program < 0 ||
+	    bpf_link_create(program, 0, BPF_TRACE_UPROBE_MULTI, &link) != -EBADF)
 		return false;
-	request.pid = -1;
-	return uprobe_link_many(&request, "/") == -EINVAL;
+	link.uprobe_multi.pid = -1;
+	return bpf_link_create(program, 0, BPF_TRACE_UPROBE_MULTI, &link) == -EINVAL;
 }
 
 static uint32_t pid_namespace(void)

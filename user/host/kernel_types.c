@@ -57,7 +57,7 @@ static void choose_members(struct selection *selection)
 	}
 }
 
-static void choose_namesakes(struct selection *selection, const struct btf *object)
+static void choose_same_names(struct selection *selection, const struct btf *object)
 {
 	scoped(table) struct table names = {};
 
@@ -92,7 +92,7 @@ int kernel_types_select(struct kernel_types *types, const struct btf *object)
 	selection.all = types->all;
 	selection.chosen = btf__new_empty();
 	selection.new_ids = xcalloc(btf__type_cnt(types->all), sizeof(uint32_t));
-	choose_namesakes(&selection, object);
+	choose_same_names(&selection, object);
 	choose_members(&selection);
 	bytes = btf__raw_data(selection.chosen, &size_bytes);
 	is_written = ftruncate(types->fd, 0) == 0 &&

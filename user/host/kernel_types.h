@@ -1,7 +1,6 @@
 /*
  * libbpf searches all of the kernel's types for each one that an object uses, which is most of the
- * time that loading takes. So each object is relocated against a file of just the types that it
- * needs.
+ * time that loading takes. So each object is relocated against a file of only the types it needs.
  */
 #pragma once
 

@@ -5,7 +5,7 @@
 
 #define LIBRARY "libnvidia-ml.so.1"
 
-/* Each returns 0 on success, and takes at most three words. */
+/* Each of NVML's functions returns 0 on success, and takes at most three words. */
 static bool ask(const struct nvml *nvml, const char *function, void *first, void *second,
 		size_t third)
 {
@@ -28,10 +28,9 @@ int nvml_open(struct nvml *nvml, struct error *err)
 		if (ask(nvml, "nvmlDeviceGetHandleByIndex_v2", (void *)i, &device, 0))
 			vec_push(&nvml->devices, device);
 	}
-	return nvml->devices.count
-		       ? 0
-		       : error_set(err, -ENODEV,
-				   "no GPU answers " LIBRARY "; see what `nvidia-smi` says");
+	if (nvml->devices.count)
+		return 0;
+	return error_set(err, -ENODEV, "no GPU answers " LIBRARY "; see what `nvidia-smi` says");
 }
 
 char *nvml_name(const struct nvml *nvml, size_t device)
@@ -45,6 +44,7 @@ char *nvml_name(const struct nvml *nvml, size_t device)
 struct gpu_reading nvml_read(const struct nvml *nvml, size_t device)
 {
 	void *handle = nvml->devices.items[device];
+	struct gpu_reading reading = { NAN, NAN, NAN };
 	uint64_t millijoules = 0;
 	struct {
 		uint64_t total, free, used;
@@ -53,15 +53,13 @@ struct gpu_reading nvml_read(const struct nvml *nvml, size_t device)
 		uint32_t kernels, memory;
 	} percent = {};
 
-	return (struct gpu_reading){
-		ask(nvml, "nvmlDeviceGetTotalEnergyConsumption", handle, &millijoules, 0)
-			? (double)millijoules
-			: NAN,
-		ask(nvml, "nvmlDeviceGetUtilizationRates", handle, &percent, 0)
-			? (double)percent.kernels
-			: NAN,
-		ask(nvml, "nvmlDeviceGetMemoryInfo", handle, &bytes, 0) ? (double)bytes.used : NAN,
-	};
+	if (ask(nvml, "nvmlDeviceGetTotalEnergyConsumption", handle, &millijoules, 0))
+		reading.millijoules = (double)millijoules;
+	if (ask(nvml, "nvmlDeviceGetUtilizationRates", handle, &percent, 0))
+		reading.busy_percent = percent.kernels;
+	if (ask(nvml, "nvmlDeviceGetMemoryInfo", handle, &bytes, 0))
+		reading.used_bytes = (double)bytes.used;
+	return reading;
 }
 
 void nvml_cleanup(struct nvml *nvml)

@@ -14,8 +14,8 @@
 
 /* The machine is busy if other processes take more than this share of its CPUs' time. */
 #define MAX_OTHERS_SHARE 0.1
-#define LOOK_US 150000
-#define MAX_LOOKS 4
+#define QUIET_CHECK_US 150000
+#define MAX_QUIET_CHECKS 4
 #define MAX_BENCHMARK_MS 4000
 #define REMEDY "run `sudo opscope doctor --calibrate` when it is quiet"
 
@@ -25,10 +25,7 @@ struct cpu_use {
 	double unused_ns; /* idle, or taken by a hypervisor, over all CPUs */
 };
 
-/*
- * A disk can move to another machine, so the name is that of the CPUs. Files named "peaks-*" are
- * not read: they hold measurements that nobody checked.
- */
+/* A disk can move to another machine, so the file is named by the model and number of CPUs. */
 static char *cache_name(void)
 {
 	scoped(memory) char *model = proc_cpu_model() ?: xstrdup("");
@@ -107,10 +104,10 @@ static bool was_quiet_since(struct cpu_use before, double own_cpu_ns)
 /* The kernel may still be taking the recording's probes off. */
 static bool becomes_quiet(void)
 {
-	for (int i = 0; i < MAX_LOOKS; i++) {
+	for (int i = 0; i < MAX_QUIET_CHECKS; i++) {
 		struct cpu_use before = read_cpu_use();
 
-		usleep(LOOK_US);
+		usleep(QUIET_CHECK_US);
 		if (was_quiet_since(before, 0))
 			return true;
 	}
@@ -127,7 +124,7 @@ static bool has_memory_to_spare(void)
 	       available_kib * 1024 / 4 >= benchmark_memory_bytes();
 }
 
-/* Any other thread takes a CPU from it at once, and if memory runs short, it is the one killed. */
+/* The child yields its CPUs to any other thread, and is killed first if memory runs short. */
 static void benchmark_in_child(int output)
 {
 	scoped(fd) int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);

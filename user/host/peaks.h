@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "host/benchmark.h"
 
-/* Even a quiet machine can have neighbours that it cannot see, so it is measured this often. */
+/* Even a quiet machine can have neighbours that it cannot see, so it is measured 3 times. */
 #define PEAKS_WANTED_MEASUREMENTS 3
 
 struct peaks {

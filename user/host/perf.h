@@ -1,3 +1,4 @@
+/* perf_event_open(), which libc has no wrapper for. */
 #pragma once
 
 #include <errno.h>

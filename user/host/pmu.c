@@ -22,10 +22,11 @@ static bool set_term(const char *pmu, char *term, struct perf_event_attr *attrib
 	if (!term || proc_read(format, sizeof(format), "%s/format/%s", pmu, name) <= 0)
 		return false;
 	bits = strchr(format, ':');
-	if (bits)
-		*(starts_with(format, "config1") ? &attributes->config1 : &attributes->config) |=
-			strtoull(term, NULL, 0) << strtoul(bits + 1, NULL, 10) % 64;
-	return bits;
+	if (!bits)
+		return false;
+	*(starts_with(format, "config1") ? &attributes->config1 : &attributes->config) |=
+		strtoull(term, NULL, 0) << strtoul(bits + 1, NULL, 10) % 64;
+	return true;
 }
 
 static bool read_type(const char *pmu, struct perf_event_attr *attributes)

@@ -66,7 +66,7 @@ static uint32_t time_calls(void (*function)(void))
 	return median(&times_ns);
 }
 
-/* Turns the points' addresses into file offsets. */
+/* Each point's cookie is its address, from which this sets its file offset. */
 static void find_offsets(void *context, const struct proc_mapping *mapping)
 {
 	struct probe_point *points = context;
@@ -85,21 +85,17 @@ static int measure(struct calibration *calibration, struct keeper *keeper, int p
 	int link;
 
 	proc_each_code_mapping(getpid(), find_offsets, points);
-	link = keeper_attach(keeper, &(struct uprobe_request){ program, self, getpid(), points,
-							       TEST_FUNCTIONS });
+	link = keeper_attach(keeper, &(struct uprobe_request){ .program = program,
+							       .file = self,
+							       .pid = getpid(),
+							       .points = points,
+							       .count = TEST_FUNCTIONS });
 	if (link < 0)
 		return link;
 	calibration->probes.emulated_ns = time_calls(calibrate_emulated);
 	calibration->probes.stepped_ns = time_calls(calibrate_stepped);
 	keeper_detach(keeper, link);
 	return 0;
-}
-
-static int load(struct empty_bpf *empty, const struct keeper *keeper)
-{
-	empty->rodata->has_uprobe_multi = keeper->has_uprobe_multi;
-	empty->rodata->recorder_pid = getpid();
-	return keeper_prepare_object(keeper, empty->obj) ?: empty_bpf__load(empty);
 }
 
 void calibrate_probes(struct calibration *calibration, struct keeper *keeper)
@@ -111,7 +107,12 @@ void calibrate_probes(struct calibration *calibration, struct keeper *keeper)
 	if (*keeper->failure.text)
 		return;
 	empty = empty_bpf__open();
-	result = empty ? load(empty, keeper) : -errno;
+	result = empty ? keeper_prepare_object(keeper, empty->obj) : -errno;
+	if (!result) {
+		empty->rodata->has_uprobe_multi = keeper->has_uprobe_multi;
+		empty->rodata->recorder_pid = getpid();
+		result = empty_bpf__load(empty);
+	}
 	if (!result)
 		result = measure(calibration, keeper, bpf_program__fd(empty->progs.on_hit));
 	if (result)

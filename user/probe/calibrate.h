@@ -10,5 +10,6 @@ struct calibration {
 	struct error uprobe_failure; /* empty if uprobes work */
 };
 
+/* Returns the nanoseconds that one interrupt of the sampling timer takes, or 0 if unknown. */
 uint32_t calibrate_timer(void);
 void calibrate_probes(struct calibration *calibration, struct keeper *keeper);

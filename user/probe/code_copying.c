@@ -12,8 +12,8 @@
 #define MAX_CALLS 4096
 
 /*
- * Variables that such tools read, whose names are in their files whatever those are called. The "="
- * is not looked for: it keeps opscope's own file from matching.
+ * Environment variables that such tools read, so that a renamed tool is still known. The search is
+ * for the name and a NUL. The "=" here keeps opscope's own file from matching.
  */
 static const struct {
 	const char *variable;
@@ -78,7 +78,7 @@ static bool has_flags(const struct call_arguments *arguments, int index, uint64_
 	return arguments->is_constant[index] && (arguments->values[index] & flags) == flags;
 }
 
-/* The range begins as just the address. */
+/* The range's end is the address that is looked for. */
 static void take_if_holding(void *context, const struct symbol *symbol)
 {
 	struct address_range *function = context;
@@ -98,8 +98,9 @@ static uint64_t function_start(const struct image *image, uint64_t address)
 	return function.start;
 }
 
-static void weigh_call(const struct image *image, uint64_t address, enum memory_call call,
-		       struct evidence *evidence)
+/* Adds what the constant arguments of the call at this address show. */
+static void examine_call(const struct image *image, uint64_t address, enum memory_call call,
+			 struct evidence *evidence)
 {
 	uint64_t start = function_start(image, address);
 	scoped(memory) uint8_t *bytes = xmalloc(MAX_CALLER_BYTES);
@@ -119,9 +120,9 @@ static void weigh_call(const struct image *image, uint64_t address, enum memory_
 }
 
 /* `slots` are where the loader puts the functions' addresses, and `direct` where their code is. */
-static void weigh_segment(const struct image *image, const GElf_Phdr *segment,
-			  const struct callees *slots, struct callees *direct,
-			  struct evidence *evidence)
+static void examine_segment(const struct image *image, const GElf_Phdr *segment,
+			    const struct callees *slots, struct callees *direct,
+			    struct evidence *evidence)
 {
 	size_t size_bytes = MIN(segment->p_filesz, IMAGE_MAX_SECTION_BYTES);
 	scoped(memory) uint8_t *bytes = xmalloc(size_bytes);
@@ -135,7 +136,7 @@ static void weigh_segment(const struct image *image, const GElf_Phdr *segment,
 		const struct call_site *site = &through_slots.items[i];
 		scoped(vec) address_vec stubs = calls_stub_starts(site->address);
 
-		weigh_call(image, site->address, slots->calls.items[site->callee], evidence);
+		examine_call(image, site->address, slots->calls.items[site->callee], evidence);
 		vec_for_each(stub, &stubs)
 			add_callee(direct, *stub, slots->calls.items[site->callee]);
 	}
@@ -143,8 +144,8 @@ static void weigh_segment(const struct image *image, const GElf_Phdr *segment,
 		return;
 	straight = calls_find(bytes, size_bytes, segment->p_vaddr, &direct->addresses, CALL_DIRECT);
 	for (size_t i = 0; i < MIN(straight.count, MAX_CALLS); i++)
-		weigh_call(image, straight.items[i].address,
-			   direct->calls.items[straight.items[i].callee], evidence);
+		examine_call(image, straight.items[i].address,
+			     direct->calls.items[straight.items[i].callee], evidence);
 }
 
 static void note_mapping_import(void *is_found, const struct symbol *symbol)
@@ -170,7 +171,7 @@ static bool can_remap(const struct image *image)
 		return false;
 	vec_for_each(segment, &image->segments) {
 		if (segment->p_flags & PF_X)
-			weigh_segment(image, segment, &slots, &direct, &evidence);
+			examine_segment(image, segment, &slots, &direct, &evidence);
 	}
 	return evidence.makes_code && evidence.replaces_mappings;
 }

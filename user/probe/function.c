@@ -77,11 +77,10 @@ static struct destination describe_code(struct image *image, uint64_t address)
 static struct destination follow(void *context, uint64_t address, bool is_pointer)
 {
 	const struct function_family *family = context;
-	uint64_t slot = address;
+	uint64_t slot = is_pointer ? address : 0;
 
-	if (!is_pointer)
-		slot = table_find(&family->probed, &address) ? 0
-							     : stub_slot(family->image, address);
+	if (!is_pointer && !table_find(&family->probed, &address))
+		slot = stub_slot(family->image, address);
 	if (slot) {
 		struct slot_binding binding = relocations_binding(family->image, slot);
 
@@ -115,9 +114,16 @@ static bool is_in_one_segment(const struct image *image, const struct placed_fun
 }
 
 static struct placed_function place(const struct function_family *family,
-				    const struct symbol *symbol, struct function_code code)
+				    const struct symbol *symbol, struct site_needs needs,
+				    bool may_use_hook_zone, bool follows_jumps)
 {
-	bool may_use_hook_zone = code.may_use_hook_zone;
+	struct function_code code = { .address = symbol->address,
+				      .size_bytes = symbol->size_bytes,
+				      .needs = needs,
+				      .read = read_code,
+				      .is_frameless = is_frameless,
+				      .follow = follows_jumps ? follow : NULL,
+				      .context = (void *)family };
 	struct placed_function placed = {};
 	uint64_t offset;
 
@@ -126,12 +132,6 @@ static struct placed_function place(const struct function_family *family,
 	    !image_address_to_offset(family->image, symbol->address, &offset))
 		return placed;
 	placed.to_file_offset = offset - symbol->address;
-	code.address = symbol->address;
-	code.size_bytes = symbol->size_bytes;
-	code.read = read_code;
-	code.is_frameless = is_frameless;
-	code.context = (void *)family;
-	code.may_use_hook_zone = false;
 	placed.is_placed = placement_find(&code, &placed.sites);
 	if (!placed.is_placed) {
 		code.may_use_hook_zone = true;
@@ -147,17 +147,13 @@ static struct placed_function place(const struct function_family *family,
 struct placed_function function_place(struct image *image, const struct symbol *symbol,
 				      struct site_needs needs, bool may_use_hook_zone)
 {
-	return place(
-		&(struct function_family){ image }, symbol,
-		(struct function_code){ .needs = needs, .may_use_hook_zone = may_use_hook_zone });
+	return place(&(struct function_family){ .image = image }, symbol, needs, may_use_hook_zone,
+		     false);
 }
 
 struct placed_function function_place_in_family(const struct function_family *family,
 						const struct symbol *symbol,
 						struct site_needs needs, bool may_use_hook_zone)
 {
-	return place(family, symbol,
-		     (struct function_code){ .needs = needs,
-					     .may_use_hook_zone = may_use_hook_zone,
-					     .follow = follow });
+	return place(family, symbol, needs, may_use_hook_zone, true);
 }

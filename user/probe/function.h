@@ -6,7 +6,7 @@
 #include "stacks/elf/symbols.h"
 
 struct placed_function {
-	bool is_placed; /* it may be, and have no sites, if it only calls another that has them */
+	bool is_placed;	      /* with no sites, if it only calls another function that has them */
 	bool needs_hook_zone; /* it has sites there, or if that was not allowed, would have had */
 	uint64_t to_file_offset; /* to add to a site's address */
 	probe_site_vec sites;

@@ -17,14 +17,14 @@
 #define CLOSER_STACK_BYTES (64 << 10)
 #define EXPIRY_PERIOD_MS 1000
 
-enum verb {
+enum message_kind {
 	ATTACH, /* carries the program and the file, and the points follow it */
 	DETACH,
 	FINISH_DETACHING,
 };
 
-struct message {
-	enum verb verb;
+struct keeper_message {
+	enum message_kind kind;
 	int link; /* to detach */
 	pid_t pid;
 	uint32_t count;
@@ -41,7 +41,7 @@ struct greeting {
 	uint32_t base_cookies; /* the map's id */
 };
 
-struct held {
+struct keeper_state {
 	bool has_uprobe_multi;
 	struct table links;	    /* with uprobe_multi: a descriptor, by id */
 	struct trace_events events; /* without it */
@@ -54,8 +54,8 @@ static void *close_descriptor(void *fd)
 	return NULL;
 }
 
-/* A close waits out RCU grace periods, and several can wait together. */
-static void release(struct held *held, int *link)
+/* Closing a link waits out RCU grace periods, so each gets a thread, and they wait together. */
+static void release(struct keeper_state *state, int *link)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
@@ -66,35 +66,34 @@ static void release(struct held *held, int *link)
 	if (pthread_create(&thread, &attributes, close_descriptor, (void *)(intptr_t)*link) != 0)
 		close(*link);
 	pthread_attr_destroy(&attributes);
-	table_remove(&held->links, link);
+	table_remove(&state->links, link);
 }
 
-static int attach(struct held *held, const struct uprobe_request *request)
+static int attach(struct keeper_state *state, const struct uprobe_request *request)
 {
-	scoped(memory) char *path = string_printf("/proc/self/fd/%d", request->file);
-	int id = ++held->last_id;
-	int link;
+	int id = ++state->last_id;
+	int result = state->has_uprobe_multi ? uprobe_link_many(request)
+					     : trace_events_attach(&state->events, id, request);
 
-	if (!held->has_uprobe_multi)
-		return trace_events_attach(&held->events, id, request) ?: id;
-	link = uprobe_link_many(request, path);
-	if (link < 0)
-		return link;
-	*table_get(&held->links, &id, int) = link;
+	if (result < 0)
+		return result;
+	if (state->has_uprobe_multi)
+		*table_get(&state->links, &id, int) = result;
 	return id;
 }
 
-static void detach(struct held *held, int id)
+static void detach(struct keeper_state *state, int id)
 {
-	int *link = table_find(&held->links, &id);
+	int *link = table_find(&state->links, &id);
 
 	if (link)
-		release(held, link);
+		release(state, link);
 	else
-		trace_events_detach(&held->events, id);
+		trace_events_detach(&state->events, id);
 }
 
-static bool serve_attach(struct held *held, const struct message *message, const int *fds)
+static bool serve_attach(struct keeper_state *state, const struct keeper_message *message,
+			 const int *fds)
 {
 	size_t size_bytes = message->count * sizeof(struct probe_point);
 	scoped(memory) struct probe_point *points = xmalloc(size_bytes);
@@ -104,8 +103,11 @@ static bool serve_attach(struct held *held, const struct message *message, const
 
 	if (recv(KEEPER_SOCKET, points, size_bytes, MSG_WAITALL) != (ssize_t)size_bytes)
 		return false;
-	result = attach(held, &(struct uprobe_request){ program, file, message->pid, points,
-							message->count });
+	result = attach(state, &(struct uprobe_request){ .program = program,
+							 .file = file,
+							 .pid = message->pid,
+							 .points = points,
+							 .count = message->count });
 	return send(KEEPER_SOCKET, &result, sizeof(result), MSG_NOSIGNAL) > 0;
 }
 
@@ -116,15 +118,16 @@ static size_t thread_count(void)
 	return threads.count;
 }
 
+/* Waits for the threads that release() has started. */
 static void finish_detaching(void)
 {
 	while (thread_count() > 1)
 		usleep(2000);
 }
 
-static bool serve(struct held *held)
+static bool serve(struct keeper_state *state)
 {
-	struct message message;
+	struct keeper_message message;
 	union descriptor_pair control = {};
 	struct msghdr header = { .msg_iov = &(struct iovec){ &message, sizeof(message) },
 				 .msg_iovlen = 1,
@@ -136,24 +139,24 @@ static bool serve(struct held *held)
 	    header.msg_flags & MSG_CTRUNC)
 		return false;
 	memcpy(fds, CMSG_DATA(&control.header), sizeof(fds));
-	if (message.verb == ATTACH)
-		return serve_attach(held, &message, fds);
-	if (message.verb == FINISH_DETACHING) {
+	if (message.kind == ATTACH)
+		return serve_attach(state, &message, fds);
+	if (message.kind == FINISH_DETACHING) {
 		finish_detaching();
 		return send(KEEPER_SOCKET, "", 1, MSG_NOSIGNAL) > 0;
 	}
-	detach(held, message.link);
+	detach(state, message.link);
 	return true;
 }
 
 static void serve_with_uprobe_multi(void)
 {
-	struct held held = { .has_uprobe_multi = true };
+	struct keeper_state state = { .has_uprobe_multi = true };
 
-	while (serve(&held))
+	while (serve(&state))
 		;
-	table_for_each(int, link, &held.links)
-		release(&held, link);
+	table_for_each(int, link, &state.links)
+		release(&state, link);
 	/* Exiting would kill the threads that are still removing probes. */
 	finish_detaching();
 }
@@ -169,17 +172,17 @@ static void serve_with_trace_events(void)
 {
 	struct greeting greeting = {};
 	struct bpf_map_info map = {};
-	struct held held = {};
+	struct keeper_state state = {};
 
-	if (trace_events_open(&held.events, &greeting.failure) == 0) {
-		bpf_obj_get_info_by_fd(held.events.base_cookies, &map, &(uint32_t){ sizeof(map) });
+	if (trace_events_open(&state.events, &greeting.failure) == 0) {
+		bpf_obj_get_info_by_fd(state.events.base_cookies, &map, &(uint32_t){ sizeof(map) });
 		greeting.base_cookies = map.id;
-		tracefs_remove_stale(&held.events.tracefs);
+		tracefs_remove_stale(&state.events.tracefs);
 	}
 	send(KEEPER_SOCKET, &greeting, sizeof(greeting), MSG_NOSIGNAL);
-	while (serve(&held))
-		await_message(&held.events);
-	trace_events_cleanup(&held.events);
+	while (serve(&state))
+		await_message(&state.events);
+	trace_events_cleanup(&state.events);
 }
 
 /* It has a name and a session of its own, to be out of reach of whatever kills the recorder. */
@@ -253,15 +256,34 @@ int keeper_prepare_object(const struct keeper *keeper, struct bpf_object *object
 	return bpf_map__reuse_fd(base_cookies, keeper->base_cookies);
 }
 
+/*
+ * A signal cuts a long send short, even Ctrl-Z. If the rest were not sent, the keeper would take
+ * later messages for points, and set breakpoints at those offsets. So a failure dismisses it.
+ */
+static bool send_all(int socket, const void *bytes, size_t size_bytes)
+{
+	for (size_t sent_bytes = 0; sent_bytes < size_bytes;) {
+		ssize_t count = send(socket, (const char *)bytes + sent_bytes,
+				     size_bytes - sent_bytes, MSG_NOSIGNAL);
+
+		if (count > 0) {
+			sent_bytes += count;
+		} else if (errno != EINTR) {
+			shutdown(socket, SHUT_WR);
+			return false;
+		}
+	}
+	return true;
+}
+
 int keeper_attach(struct keeper *keeper, const struct uprobe_request *request)
 {
-	struct message message = { .pid = request->pid, .count = request->count };
-	struct iovec parts[] = { { &message, sizeof(message) },
-				 { (void *)request->points,
-				   request->count * sizeof(*request->points) } };
+	struct keeper_message message = { .kind = ATTACH,
+					  .pid = request->pid,
+					  .count = request->count };
 	union descriptor_pair control = {};
-	struct msghdr header = { .msg_iov = parts,
-				 .msg_iovlen = 2,
+	struct msghdr header = { .msg_iov = &(struct iovec){ &message, sizeof(message) },
+				 .msg_iovlen = 1,
 				 .msg_control = &control,
 				 .msg_controllen = sizeof(control) };
 	int fds[] = { request->program, request->file }, result;
@@ -273,8 +295,8 @@ int keeper_attach(struct keeper *keeper, const struct uprobe_request *request)
 		return -ENOTSUP;
 	control.header = (struct cmsghdr){ CMSG_LEN(sizeof(fds)), SOL_SOCKET, SCM_RIGHTS };
 	memcpy(CMSG_DATA(&control.header), fds, sizeof(fds));
-	if (sendmsg(keeper->socket, &header, MSG_NOSIGNAL) !=
-		    (ssize_t)(parts[0].iov_len + parts[1].iov_len) ||
+	if (sendmsg(keeper->socket, &header, MSG_NOSIGNAL) != sizeof(message) ||
+	    !send_all(keeper->socket, request->points, request->count * sizeof(*request->points)) ||
 	    recv(keeper->socket, &result, sizeof(result), MSG_WAITALL) != sizeof(result))
 		return -EPIPE;
 	return result;
@@ -282,7 +304,7 @@ int keeper_attach(struct keeper *keeper, const struct uprobe_request *request)
 
 void keeper_detach(struct keeper *keeper, int link)
 {
-	struct message message = { DETACH, link };
+	struct keeper_message message = { .kind = DETACH, .link = link };
 
 	if (link > 0)
 		send(keeper->socket, &message, sizeof(message), MSG_NOSIGNAL);
@@ -290,7 +312,7 @@ void keeper_detach(struct keeper *keeper, int link)
 
 void keeper_finish_detaching(struct keeper *keeper)
 {
-	struct message message = { FINISH_DETACHING };
+	struct keeper_message message = { .kind = FINISH_DETACHING };
 	char done;
 
 	if (send(keeper->socket, &message, sizeof(message), MSG_NOSIGNAL) > 0)

@@ -33,7 +33,7 @@ void keeper_detach(struct keeper *keeper, int link);
 /* Waits until the probes of every link that was detached are gone. That can take 0.1 s. */
 void keeper_finish_detaching(struct keeper *keeper);
 
-/* Then every link has gone with it. Ask only before it is dismissed. */
+/* If the keeper has died, so has every link. Ask only before keeper_dismiss(). */
 bool keeper_has_died(const struct keeper *keeper);
 
 /* Has every probe removed, without waiting for it. */

@@ -12,12 +12,10 @@
 #define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define LIBRARY_PATH "/usr/local/lib:" ARCH_LIBRARY_PATH ":/usr/lib"
 /* Words of demangled names that mangling abbreviates. */
-#define ABBREVIATED                                                                            \
-	"std basic_string basic_istream basic_ostream basic_iostream char_traits allocator "   \
-	"operator "                                                                            \
-	"anonymous namespace unsigned long short int double float bool void const new delete " \
-	"lambda "                                                                              \
-	"true false virtual thunk closure"
+#define ABBREVIATED                                                                              \
+	"std basic_string basic_istream basic_ostream basic_iostream char_traits allocator "     \
+	"operator anonymous namespace unsigned long short int double float bool void const new " \
+	"delete lambda true false virtual thunk closure"
 
 /* Demangling half a million names takes a second, and most can be ruled out by the longest word. */
 static char *find_needle(const char *glob)
@@ -73,16 +71,15 @@ void selector_cleanup(struct selector *selector)
 	free(selector->needle);
 }
 
-struct search {
+struct symbol_search {
 	const struct image *image;
 	const struct selector *selector;
 	symbol_visitor *visit;
 	void *context;
 };
 
-/* The resolver runs once, at load. Of the functions that it can choose, only the chosen will be
- * hit. */
-static void visit_choices(const struct search *search, const struct symbol *resolver)
+/* An IFUNC's resolver runs once, at load. So every function that it can choose is probed. */
+static void visit_choices(const struct symbol_search *search, const struct symbol *resolver)
 {
 	uint8_t bytes[MAX_RESOLVER_BYTES];
 	size_t size_bytes = image_read_code(search->image, resolver->address, bytes,
@@ -106,7 +103,7 @@ static void visit_choices(const struct search *search, const struct symbol *reso
 
 static void try_symbol(void *context, const struct symbol *symbol)
 {
-	const struct search *search = context;
+	const struct symbol_search *search = context;
 	const char *glob = search->selector->glob, *version = strchrnul(symbol->name, '@');
 	scoped(memory) char *name = NULL;
 	struct symbol match = *symbol;
@@ -131,7 +128,7 @@ static void try_symbol(void *context, const struct symbol *symbol)
 void selector_each_match(const struct selector *selector, const struct image *image,
 			 symbol_visitor *visit, void *context)
 {
-	struct search search = { image, selector, visit, context };
+	struct symbol_search search = { image, selector, visit, context };
 
 	if (selector->file && selector->image != image)
 		return;
@@ -195,8 +192,7 @@ int selector_resolve(struct selector *selector, struct image_set *images,
 	if (!count)
 		return error_set(err, -ENOENT,
 				 "--probe '%s' matches no function in %s; list them with `nm -C` "
-				 "or `nm -DC`, "
-				 "and leave out the parameters",
+				 "or `nm -DC`, and leave out the parameters",
 				 selector->text, selector->image->name);
 	if (count > SELECTOR_MAX_FUNCTIONS)
 		return error_set(

@@ -9,7 +9,7 @@
 #include "host/perf.h"
 #include "trace_event_maps.h"
 
-/* An event keeps its file open, and slows the defining of every other. */
+/* How long an unused event stays. It keeps its file open, and slows the defining of others. */
 #define IDLE_NS (10 * NS_PER_S)
 
 typedef vec(struct probe_point) point_vec;
@@ -22,6 +22,9 @@ struct event_key {
 	uint32_t program;
 	uint32_t copy; /* a process that has the same probes twice needs two events */
 };
+
+_Static_assert(sizeof(struct event_key) == 40 && sizeof(struct probe_point) == 32,
+	       "padding would be compared with the key");
 
 struct trace_event {
 	uint32_t number;
@@ -137,7 +140,10 @@ static int make_key(struct event_key *key, const struct uprobe_request *request)
 	if (fstat(request->file, &file) != 0 ||
 	    bpf_obj_get_info_by_fd(request->program, &program, &size_bytes) != 0)
 		return -errno;
-	*key = (struct event_key){ file.st_dev, file.st_ino, file.st_ctim, program.id };
+	*key = (struct event_key){ .device = file.st_dev,
+				   .inode = file.st_ino,
+				   .changed = file.st_ctim,
+				   .program = program.id };
 	return 0;
 }
 

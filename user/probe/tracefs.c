@@ -33,8 +33,7 @@ static struct flock lock_of(uint64_t group)
 	return (struct flock){ .l_type = F_WRLCK, .l_start = (off_t)group, .l_len = 1 };
 }
 
-/* The host's mount comes first, since on some kernels a new one resets the files' owner and mode.
- */
+/* The host's mount is tried first: on some kernels a new one resets the files' owner and mode. */
 int tracefs_open(struct tracefs *tracefs, struct error *err)
 {
 	struct flock lock;
@@ -66,7 +65,7 @@ int tracefs_open(struct tracefs *tracefs, struct error *err)
 	return 0;
 }
 
-/* The kernel takes each write for whole commands. */
+/* The kernel parses each write by itself, so a command must not be split. */
 __attribute__((format(printf, 2, 3))) static int run_command(const struct tracefs *tracefs,
 							     const char *format, ...)
 {

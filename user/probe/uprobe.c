@@ -3,10 +3,10 @@
 #include <bpf/bpf.h>
 
 #include "base/util.h"
-#include "host/features.h"
 
-int uprobe_link_many(const struct uprobe_request *request, const char *path)
+int uprobe_link_many(const struct uprobe_request *request)
 {
+	scoped(memory) char *path = string_printf("/proc/self/fd/%d", request->file);
 	scoped(memory) unsigned long *offsets = xcalloc(request->count, sizeof(*offsets));
 	scoped(memory) __u64 *cookies = xcalloc(request->count, sizeof(*cookies));
 	scoped(memory) unsigned long *semaphores = xcalloc(request->count, sizeof(*semaphores));

@@ -27,4 +27,4 @@ struct uprobe_request {
 };
 
 /* Needs uprobe_multi. Returns a link's descriptor, or a negative errno. */
-int uprobe_link_many(const struct uprobe_request *request, const char *path);
+int uprobe_link_many(const struct uprobe_request *request);

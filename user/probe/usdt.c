@@ -41,8 +41,7 @@ void usdt_each(const struct image *image, const char *provider, usdt_visitor *vi
 	const struct section *section = &image->sections[SECTION_USDT_NOTES];
 	size_t size_bytes = MIN(section->size_bytes, MAX_NOTES_BYTES);
 	size_t head_bytes = sizeof(Elf64_Nhdr) + sizeof(NOTE_OWNER);
-	scoped(memory) char *notes =
-		xcalloc(size_bytes + 3, 1); /* so that three strings always end */
+	scoped(memory) char *notes = xcalloc(size_bytes + 3, 1); /* a NUL for each string */
 	Elf64_Nhdr note;
 
 	if (!image_read(image, section->offset, notes, size_bytes))

@@ -110,8 +110,7 @@ ARCH_INLINE __u64 syscall_argument_at_exit(const struct registers *regs, __u32 i
 	return syscall_argument(regs, index);
 }
 
-/* Conditions come in pairs, of which the odd one is the negation. `holds` has a bit for each pair.
- */
+/* Each odd condition negates the one before it. `holds` has a bit for each such pair. */
 ARCH_INLINE bool branch_is_taken(__u32 condition, const struct registers *regs)
 {
 	__u64 flags = regs->flags, carry = flags & 1, parity = flags >> 2 & 1,

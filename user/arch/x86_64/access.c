@@ -1,12 +1,12 @@
 #include "arch/access.h"
 
 #include "arch/x86_64/decode.h"
-#include "unwind.h"
 
 #define MAX_STEPS 16
 
-/* The registers in `stale` have been written since, and an index among them is left out. */
-static uint64_t address_of(const struct instruction *instruction, const __u64 *regs, uint16_t stale)
+/* The registers in `stale` have changed since regs were taken. A stale index counts as 0. */
+static uint64_t address_of(const struct instruction *instruction, const __u64 *regs,
+			   register_mask stale)
 {
 	for (int i = 0; i < instruction->info.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &instruction->operands[i];
@@ -20,10 +20,9 @@ static uint64_t address_of(const struct instruction *instruction, const __u64 *r
 		index = decode_register(operand->mem.index);
 		if (base == NO_REGISTER || base == DWARF_SP || stale >> base & 1)
 			continue;
-		return regs[base] + operand->mem.disp.value +
-		       (index == NO_REGISTER || stale >> index & 1
-				? 0
-				: regs[index] * operand->mem.scale);
+		if (index == NO_REGISTER || stale >> index & 1)
+			return regs[base] + operand->mem.disp.value;
+		return regs[base] + operand->mem.disp.value + regs[index] * operand->mem.scale;
 	}
 	return 0;
 }
@@ -41,7 +40,7 @@ uint64_t access_find_address(const uint8_t *code, size_t size_bytes, size_t offs
 			     const __u64 *regs)
 {
 	struct instruction instruction;
-	uint16_t stale = 0;
+	register_mask stale = 0;
 
 	for (int step = 0;
 	     step < MAX_STEPS && offset < size_bytes &&
@@ -53,7 +52,8 @@ uint64_t access_find_address(const uint8_t *code, size_t size_bytes, size_t offs
 		if (address || (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_BRANCH &&
 				instruction.flow != FLOW_JUMP))
 			return address;
-		stale |= is_small_step(&instruction) ? 0 : decode_written_registers(&instruction);
+		if (!is_small_step(&instruction))
+			stale |= decode_written_registers(&instruction);
 		offset = loops || instruction.flow == FLOW_JUMP ? instruction.target
 								: offset + instruction.info.length;
 	}

@@ -4,27 +4,27 @@
 #define UNKNOWN_PART_BYTES 16384
 
 /* A run of code that has been decoded, or is about to be. */
-struct part {
+struct code_part {
 	uint64_t start;
 	uint64_t end; /* if it is not known, the part ends at its first jump or return */
 	bool has_hook_zone;
 };
 
-typedef vec(struct part) part_vec;
+typedef vec(struct code_part) part_vec;
 
 void body_cleanup(struct body *body)
 {
 	vec_for_each(buffer, &body->buffers)
 		free(*buffer);
 	vec_free(&body->buffers);
-	vec_free(&body->steps);
+	vec_free(&body->insns);
 }
 
-struct instruction step_decode(const struct step *step)
+struct instruction insn_decode(const struct insn *insn)
 {
 	struct instruction instruction = {};
 
-	decode_instruction(step->bytes, step->size_bytes, step->address, &instruction);
+	decode_instruction(insn->bytes, insn->size_bytes, insn->address, &instruction);
 	return instruction;
 }
 
@@ -38,29 +38,29 @@ static bool is_jcc(const ZydisDecodedInstruction *info)
  * One site that the kernel refuses fails its whole link. Worse, some kernels take a vector
  * instruction for the jump or nop that shares its opcode, and run that instead.
  */
-static enum probing kernel_probing(const struct step *step)
+static enum probing kernel_probing(const struct insn *insn)
 {
-	struct instruction instruction = step_decode(step);
+	struct instruction instruction = insn_decode(insn);
 	const ZydisDecodedInstruction *info = &instruction.info;
-	bool jumps = step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH;
+	bool jumps = insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH;
 
-	if (info->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || step->flow == FLOW_TRAP)
+	if (info->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || insn->flow == FLOW_TRAP)
 		return PROBE_REFUSED;
+	/* It refuses the prefixes lock, es, cs, ss and ds, and on a jump the operand size. */
 	for (int i = 0; i < info->raw.prefix_count; i++) {
 		if (strchr("\xf0\x26\x2e\x36\x3e", info->raw.prefixes[i].value) ||
 		    (jumps && info->raw.prefixes[i].value == 0x66))
 			return PROBE_REFUSED;
 	}
 	if (jumps)
-		return step->flow == FLOW_JUMP || is_jcc(info) ? PROBE_EMULATED : PROBE_REFUSED;
+		return insn->flow == FLOW_JUMP || is_jcc(info) ? PROBE_EMULATED : PROBE_REFUSED;
 	switch (info->meta.category) {
 	case ZYDIS_CATEGORY_PUSH:
 		return (info->opcode & 0xf8) == 0x50 && info->length <= 2 ? PROBE_EMULATED
 									  : PROBE_STEPPED;
 	case ZYDIS_CATEGORY_NOP:
 	case ZYDIS_CATEGORY_WIDENOP:
-		/* New kernels rewrite a five-byte nop into a call, which overwrites the red zone.
-		 */
+		/* New kernels turn a five-byte nop into a call, which overwrites the red zone. */
 		return info->length == 1 ? PROBE_EMULATED : PROBE_REFUSED;
 	case ZYDIS_CATEGORY_CALL: /* emulating its push does not grow the stack */
 	case ZYDIS_CATEGORY_SYSCALL:
@@ -76,11 +76,11 @@ static enum probing kernel_probing(const struct step *step)
 	}
 }
 
-enum probing body_probing(const struct body *body, const struct step *step)
+enum probing body_probing(const struct body *body, const struct insn *insn)
 {
-	if (step->is_in_hook_zone && !body->code->may_use_hook_zone)
+	if (insn->is_in_hook_zone && !body->code->may_use_hook_zone)
 		return PROBE_REFUSED;
-	return kernel_probing(step);
+	return kernel_probing(insn);
 }
 
 static bool falls_through(enum flow flow)
@@ -88,9 +88,9 @@ static bool falls_through(enum flow flow)
 	return flow == FLOW_NEXT || flow == FLOW_CALL || flow == FLOW_BRANCH;
 }
 
-struct destination body_destination(const struct body *body, const struct step *step)
+struct destination body_destination(const struct body *body, const struct insn *insn)
 {
-	struct instruction instruction = step_decode(step);
+	struct instruction instruction = insn_decode(insn);
 	const struct function_code *code = body->code;
 	const ZydisDecodedOperand *operand = &instruction.operands[0];
 
@@ -99,7 +99,7 @@ struct destination body_destination(const struct body *body, const struct step *
 	if (code->follow && operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
 	    operand->mem.base == ZYDIS_REGISTER_RIP)
 		return code->follow(code->context,
-				    step->address + step->size_bytes + operand->mem.disp.value,
+				    insn->address + insn->size_bytes + operand->mem.disp.value,
 				    true);
 	return (struct destination){ DESTINATION_UNKNOWN };
 }
@@ -114,16 +114,16 @@ static bool is_decoded(const part_vec *parts, uint64_t address)
 }
 
 /* Code of unknown size can end in a call that never returns, with another function behind it. */
-static bool ends_unknown_part(const struct function_code *code, const struct step *step)
+static bool ends_unknown_part(const struct function_code *code, const struct insn *insn)
 {
-	if (step->flow != FLOW_CALL && !step->is_padding)
-		return !falls_through(step->flow);
+	if (insn->flow != FLOW_CALL && !insn->is_padding)
+		return !falls_through(insn->flow);
 	return code->follow &&
-	       code->follow(code->context, step->address + step->size_bytes, false).kind !=
+	       code->follow(code->context, insn->address + insn->size_bytes, false).kind !=
 		       DESTINATION_CODE;
 }
 
-static void decode_part(struct body *body, part_vec *parts, struct part part)
+static void decode_part(struct body *body, part_vec *parts, struct code_part part)
 {
 	const struct function_code *code = body->code;
 	size_t size_bytes = part.end ? part.end - part.start : UNKNOWN_PART_BYTES;
@@ -137,11 +137,11 @@ static void decode_part(struct body *body, part_vec *parts, struct part part)
 	while (!has_ended &&
 	       decode_outline(bytes + at, read_bytes - at, part.start + at, &instruction)) {
 		bool jumps = instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH;
-		struct step step = {
+		struct insn insn = {
 			.address = part.start + at,
 			.target_address = jumps ? instruction.target : 0,
 			.bytes = bytes + at,
-			.target = NO_STEP,
+			.target = NO_INSN,
 			.size_bytes = instruction.info.length,
 			.flow = instruction.flow,
 			.condition = instruction.flow == FLOW_BRANCH ? instruction.info.opcode & 15
@@ -153,11 +153,11 @@ static void decode_part(struct body *body, part_vec *parts, struct part part)
 						   MIN(code->size_bytes, HOOK_ZONE_BYTES),
 		};
 
-		vec_push(&body->steps, step);
-		body->has_computed_jump |= step.flow == FLOW_JUMP_COMPUTED;
-		at += step.size_bytes;
+		vec_push(&body->insns, insn);
+		body->has_computed_jump |= insn.flow == FLOW_JUMP_COMPUTED;
+		at += insn.size_bytes;
 		has_ended = is_decoded(parts, part.start + at) ||
-			    (part.end ? at == size_bytes : ends_unknown_part(code, &step));
+			    (part.end ? at == size_bytes : ends_unknown_part(code, &insn));
 	}
 	body->is_whole &= has_ended;
 	vec_push(parts, { part.start, part.start + at });
@@ -165,79 +165,83 @@ static void decode_part(struct body *body, part_vec *parts, struct part part)
 
 static void add_destination(struct body *body, part_vec *parts, struct destination destination)
 {
+	struct code_part part = { .start = destination.address };
+
 	if (is_decoded(parts, destination.address))
 		return;
 	if (destination.end && !is_decoded(parts, destination.start))
-		decode_part(body, parts,
-			    (struct part){ destination.start, destination.end,
-					   destination.has_hook_zone });
-	else
-		decode_part(body, parts, (struct part){ destination.address });
+		part = (struct code_part){ destination.start, destination.end,
+					   destination.has_hook_zone };
+	decode_part(body, parts, part);
 }
 
-/* A function that only calls another, as a sized delete may, can have its entry site in that one.
- */
+static bool writes_sp(const struct insn *insn)
+{
+	struct instruction instruction = insn_decode(insn);
+
+	return decode_written_registers(&instruction) & 1 << DWARF_SP;
+}
+
+/* A function that only calls another, as a sized delete may, can have its site in the callee. */
 static bool is_only_call(const struct body *body, size_t index)
 {
 	const struct site_needs *needs = &body->code->needs;
-	const struct step *step = &body->steps.items[index];
+	const struct insn *insn = &body->insns.items[index];
 
-	return needs->counts_only_work && needs->placing == PLACE_ENTRY && step->is_in_hook_zone &&
-	       step->flow == FLOW_CALL && index + 2 < body->steps.count &&
-	       step[1].flow == FLOW_NEXT && step[2].flow == FLOW_RETURN &&
-	       decode_written_registers((struct instruction[]){ step_decode(&step[1]) }) &
-		       1 << DWARF_SP;
+	return needs->counts_only_work && needs->placing == PLACE_ENTRY && insn->is_in_hook_zone &&
+	       insn->flow == FLOW_CALL && index + 2 < body->insns.count &&
+	       insn[1].flow == FLOW_NEXT && insn[2].flow == FLOW_RETURN && writes_sp(&insn[1]);
 }
 
 static void follow_jumps(struct body *body, part_vec *parts)
 {
-	for (size_t i = 0; i < body->steps.count; i++) {
-		struct step *step = &body->steps.items[i];
+	for (size_t i = 0; i < body->insns.count; i++) {
+		struct insn *insn = &body->insns.items[i];
 		struct destination destination;
 		/* A jump back to the start is a new call, of what may be a DESTINATION_PROBED. */
-		bool restarts = body->code->follow && step->target_address == body->code->address;
+		bool restarts = body->code->follow && insn->target_address == body->code->address;
 
-		if (step->flow != FLOW_JUMP_IMPORTED && !restarts && !is_only_call(body, i) &&
-		    (!step->target_address || is_decoded(parts, step->target_address)))
+		if (insn->flow != FLOW_JUMP_IMPORTED && !restarts && !is_only_call(body, i) &&
+		    (!insn->target_address || is_decoded(parts, insn->target_address)))
 			continue;
-		destination = body_destination(body, step);
+		destination = body_destination(body, insn);
 		if (destination.kind == DESTINATION_CODE && parts->count >= MAX_PARTS)
 			destination.kind = DESTINATION_UNKNOWN;
-		step->destination = destination.kind;
-		step->target_address =
+		insn->destination = destination.kind;
+		insn->target_address =
 			destination.kind == DESTINATION_CODE ? destination.address : 0;
-		if (step->target_address)
+		if (insn->target_address)
 			add_destination(body, parts, destination);
 	}
 }
 
-static int compare_steps(const void *a, const void *b)
+static int compare_insns(const void *a, const void *b)
 {
-	return COMPARE(((const struct step *)a)->address, ((const struct step *)b)->address);
+	return COMPARE(((const struct insn *)a)->address, ((const struct insn *)b)->address);
 }
 
-static uint32_t step_at(const struct body *body, uint64_t address)
+static uint32_t insn_at(const struct body *body, uint64_t address)
 {
-	size_t count = vec_count_until(&body->steps, address, address);
+	size_t count = vec_count_until(&body->insns, address, address);
 
-	return count && body->steps.items[count - 1].address == address ? count - 1 : NO_STEP;
+	return count && body->insns.items[count - 1].address == address ? count - 1 : NO_INSN;
 }
 
 static void link_jumps(struct body *body)
 {
-	vec_for_each(step, &body->steps) {
-		struct step *target;
+	vec_for_each(insn, &body->insns) {
+		struct insn *target;
 
-		if (!step->target_address)
+		if (!insn->target_address)
 			continue;
-		step->target = step_at(body, step->target_address);
-		if (step->target == NO_STEP) {
+		insn->target = insn_at(body, insn->target_address);
+		if (insn->target == NO_INSN) {
 			body->is_whole = false;
 			continue;
 		}
-		target = &body->steps.items[step->target];
-		step->next_jumper = target->first_jumper;
-		target->first_jumper = step - body->steps.items + 1;
+		target = &body->insns.items[insn->target];
+		insn->next_jumper = target->first_jumper;
+		target->first_jumper = insn - body->insns.items + 1;
 	}
 }
 
@@ -247,22 +251,22 @@ struct body body_read(const struct function_code *code)
 	scoped(vec) part_vec parts = {};
 
 	decode_part(&body, &parts,
-		    (struct part){ code->address, code->address + code->size_bytes, true });
+		    (struct code_part){ code->address, code->address + code->size_bytes, true });
 	follow_jumps(&body, &parts);
 	if (parts.count > 1)
-		vec_sort(&body.steps, compare_steps);
+		vec_sort(&body.insns, compare_insns);
 	link_jumps(&body);
-	body.start = step_at(&body, code->address);
+	body.start = insn_at(&body, code->address);
 	return body;
 }
 
 uint32_t body_next(const struct body *body, uint32_t index)
 {
-	const struct step *step = &body->steps.items[index];
+	const struct insn *insn = &body->insns.items[index];
 
-	if (!falls_through(step->flow) || index + 1 == body->steps.count ||
-	    step[1].begins_function || step[1].address != step->address + step->size_bytes)
-		return NO_STEP;
+	if (!falls_through(insn->flow) || index + 1 == body->insns.count ||
+	    insn[1].begins_function || insn[1].address != insn->address + insn->size_bytes)
+		return NO_INSN;
 	return index + 1;
 }
 
@@ -271,18 +275,18 @@ void body_search_from(struct body *body, uint32_t index, bool passes_calls)
 	scoped(vec) id_vec pending = {};
 
 	body->searches++;
-	vec_push(&pending, body->steps.items[index].target);
+	vec_push(&pending, body->insns.items[index].target);
 	vec_push(&pending, body_next(body, index));
 	while (pending.count) {
-		struct step *step;
+		struct insn *insn;
 
 		index = pending.items[--pending.count];
-		if (index == NO_STEP || body_was_reached(body, index))
+		if (index == NO_INSN || body_was_reached(body, index))
 			continue;
-		step = &body->steps.items[index];
-		step->searched = body->searches;
-		vec_push(&pending, step->target);
-		if (passes_calls || step->flow != FLOW_CALL)
+		insn = &body->insns.items[index];
+		insn->searched = body->searches;
+		vec_push(&pending, insn->target);
+		if (passes_calls || insn->flow != FLOW_CALL)
 			vec_push(&pending, body_next(body, index));
 	}
 }

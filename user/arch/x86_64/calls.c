@@ -1,7 +1,6 @@
 #include "arch/calls.h"
 
 #include "arch/x86_64/decode.h"
-#include "unwind.h"
 
 #define OPCODE_CALL 0xe8
 #define OPCODE_JUMP 0xe9
@@ -54,16 +53,14 @@ address_vec calls_stub_starts(uint64_t jump_address)
 }
 
 struct constants {
-	uint16_t known; /* a bit for each register, by DWARF number */
+	register_mask known; /* a bit for each register, by DWARF number */
 	uint64_t values[UNWIND_REGISTERS];
 };
 
+/* A write to 32 bits of a register clears the rest, and a narrower write does not. */
 static int register_of(const ZydisDecodedOperand *operand)
 {
-	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER || operand->size < 32)
-		return NO_REGISTER;
-	return decode_register(
-		ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value));
+	return operand->size >= 32 ? decode_low_register(operand) : NO_REGISTER;
 }
 
 /* Whether the instruction gives its first operand a known value. */

@@ -1,7 +1,5 @@
 #include "arch/x86_64/decode.h"
 
-#include "unwind.h"
-
 #define MODRM_RIP_RELATIVE 5
 
 static enum flow flow_of(const struct instruction *instruction)
@@ -30,12 +28,11 @@ static enum flow flow_of(const struct instruction *instruction)
 	}
 }
 
-static bool note_flow(struct instruction *instruction, uint64_t address)
+static void set_flow(struct instruction *instruction, uint64_t address)
 {
 	instruction->flow = flow_of(instruction);
 	instruction->target =
 		address + instruction->info.length + instruction->info.raw.imm[0].value.u;
-	return true;
 }
 
 bool decode_instruction(const uint8_t *bytes, size_t size_bytes, uint64_t address,
@@ -44,9 +41,11 @@ bool decode_instruction(const uint8_t *bytes, size_t size_bytes, uint64_t addres
 	ZydisDecoder decoder;
 
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size_bytes, &instruction->info,
-						   instruction->operands)) &&
-	       note_flow(instruction, address);
+	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, size_bytes, &instruction->info,
+					       instruction->operands)))
+		return false;
+	set_flow(instruction, address);
+	return true;
 }
 
 bool decode_outline(const uint8_t *bytes, size_t size_bytes, uint64_t address,
@@ -56,9 +55,11 @@ bool decode_outline(const uint8_t *bytes, size_t size_bytes, uint64_t address,
 
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, true);
-	return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size_bytes,
-							  &instruction->info)) &&
-	       note_flow(instruction, address);
+	if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size_bytes,
+						      &instruction->info)))
+		return false;
+	set_flow(instruction, address);
+	return true;
 }
 
 int decode_register(ZydisRegister reg)
@@ -72,21 +73,35 @@ int decode_register(ZydisRegister reg)
 	return index < DWARF_R8 ? legacy[index] : index;
 }
 
-uint16_t decode_written_registers(const struct instruction *instruction)
+static int enclosing_register(ZydisRegister reg)
 {
-	uint16_t written = 0;
+	return decode_register(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg));
+}
+
+int decode_whole_register(const ZydisDecodedOperand *operand)
+{
+	return operand->size == 64 ? decode_low_register(operand) : NO_REGISTER;
+}
+
+int decode_low_register(const ZydisDecodedOperand *operand)
+{
+	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+	    (operand->reg.value >= ZYDIS_REGISTER_AH && operand->reg.value <= ZYDIS_REGISTER_BH))
+		return NO_REGISTER;
+	return enclosing_register(operand->reg.value);
+}
+
+register_mask decode_written_registers(const struct instruction *instruction)
+{
+	register_mask written = 0;
 
 	for (int i = 0; i < instruction->info.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &instruction->operands[i];
-		int number;
 
-		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
-		    !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
-			continue;
-		number = decode_register(ZydisRegisterGetLargestEnclosing(
-			ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value));
-		if (number != NO_REGISTER)
-			written |= 1 << number;
+		if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+		    operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+		    enclosing_register(operand->reg.value) != NO_REGISTER)
+			written |= 1 << enclosing_register(operand->reg.value);
 	}
 	return written;
 }

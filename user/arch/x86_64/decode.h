@@ -7,11 +7,12 @@
 #include "arch/abi.h"
 
 #define NO_REGISTER (-1)
+#define CALL_CLOBBERED_MASK ((register_mask) ~(UNWIND_SAVED_MASK | 1 << DWARF_SP))
 
 enum flow {
 	FLOW_NEXT,
 	FLOW_CALL,
-	FLOW_BRANCH,	    /* to target, or on */
+	FLOW_BRANCH,	    /* to target, or to the next instruction */
 	FLOW_JUMP,	    /* to target */
 	FLOW_JUMP_IMPORTED, /* through a pointer at a fixed address: always to another function */
 	FLOW_JUMP_COMPUTED,
@@ -33,8 +34,11 @@ bool decode_instruction(const uint8_t *bytes, size_t size_bytes, uint64_t addres
 bool decode_outline(const uint8_t *bytes, size_t size_bytes, uint64_t address,
 		    struct instruction *instruction);
 
-/* The DWARF number of a 64-bit general register, or NO_REGISTER. */
+/* Each gives a general register's DWARF number, or NO_REGISTER. The first two take only 64 bits. */
 int decode_register(ZydisRegister reg);
+int decode_whole_register(const ZydisDecodedOperand *operand);
+/* The register whose low 8, 16, 32 or 64 bits the operand is. */
+int decode_low_register(const ZydisDecodedOperand *operand);
 
 /* A bit for each general register that it may change, by DWARF number. */
-uint16_t decode_written_registers(const struct instruction *instruction);
+register_mask decode_written_registers(const struct instruction *instruction);

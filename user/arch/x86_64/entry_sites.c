@@ -3,26 +3,26 @@
 #include "arch/x86_64/tracking.h"
 
 #define MAX_ATTEMPTS 32
-#define MAX_WALKED_STEPS 512
+#define MAX_WALKED_INSNS 512
 /* How far a site is put off in the hope of an instruction that the kernel emulates. */
-#define MAX_LOOKAHEAD_STEPS 24
+#define MAX_LOOKAHEAD_INSNS 24
 
-struct path {
-	uint32_t step;
+struct entry_path {
+	uint32_t insn;
 	struct tracking tracking;
 };
 
 struct choice {
-	struct path path;
+	struct entry_path path;
 	bool is_in_time; /* on some path, it comes before the function has done anything */
 };
 
-struct walk {
+struct entry_walk {
 	struct body *body;
-	vec(struct path) open_paths;
+	vec(struct entry_path) open_paths;
 	vec(struct choice) choices;
-	size_t walked_steps;
-	bool may_pass_two;
+	size_t walked_insns;
+	bool may_pass_two; /* a call may pass more than one entry site */
 };
 
 static bool find_places(const struct tracking *tracking, const struct site_needs *needs,
@@ -42,17 +42,17 @@ static bool find_places(const struct tracking *tracking, const struct site_needs
 	return is_found;
 }
 
-static enum probing probing_on(const struct body *body, const struct path *path)
+static enum probing probing_on(const struct body *body, const struct entry_path *path)
 {
-	const struct step *step = &body->steps.items[path->step];
+	const struct insn *insn = &body->insns.items[path->insn];
 
-	if (step->is_barred ||
+	if (insn->is_barred ||
 	    !find_places(&path->tracking, &body->code->needs, &(struct frame_places){}))
 		return PROBE_REFUSED;
-	return body_probing(body, step);
+	return body_probing(body, insn);
 }
 
-static void choose(struct walk *walk, const struct path *path)
+static void choose(struct entry_walk *walk, const struct entry_path *path)
 {
 	const struct site_needs *needs = &walk->body->code->needs;
 	bool is_in_time = needs->counts_only_work
@@ -60,7 +60,7 @@ static void choose(struct walk *walk, const struct path *path)
 				  : !path->tracking.has_called || needs->may_follow_call;
 
 	vec_for_each(choice, &walk->choices) {
-		if (choice->path.step == path->step) {
+		if (choice->path.insn == path->insn) {
 			tracking_merge(&choice->path.tracking, &path->tracking);
 			choice->is_in_time |= is_in_time;
 			return;
@@ -69,55 +69,56 @@ static void choose(struct walk *walk, const struct path *path)
 	vec_push(&walk->choices, { *path, is_in_time });
 }
 
-static void advance(const struct body *body, struct path *path)
+static void advance(const struct body *body, struct entry_path *path)
 {
-	struct instruction instruction = step_decode(&body->steps.items[path->step]);
+	struct instruction instruction = insn_decode(&body->insns.items[path->insn]);
 
-	tracking_step(&path->tracking, &instruction);
-	path->step = body_next(body, path->step);
+	tracking_advance(&path->tracking, &instruction);
+	path->insn = body_next(body, path->insn);
 }
 
 /* The path is at an instruction that can be a site. Takes a cheaper one, if it runs into one. */
-static void choose_cheapest(struct walk *walk, const struct path *path)
+static void choose_cheapest(struct entry_walk *walk, const struct entry_path *path)
 {
 	struct body *body = walk->body;
-	struct path ahead = *path;
+	struct entry_path ahead = *path;
 
-	for (int i = 0; i < MAX_LOOKAHEAD_STEPS && ahead.step != NO_STEP; i++) {
+	for (int i = 0; i < MAX_LOOKAHEAD_INSNS && ahead.insn != NO_INSN; i++) {
 		if (probing_on(body, &ahead) == PROBE_EMULATED) {
-			for (uint32_t passed = path->step; passed < ahead.step; passed++)
-				body->steps.items[passed].is_before_entry = true;
+			for (uint32_t passed = path->insn; passed < ahead.insn; passed++)
+				body->insns.items[passed].is_before_entry = true;
 			choose(walk, &ahead);
 			return;
 		}
-		if (body->steps.items[ahead.step].flow != FLOW_NEXT)
+		if (body->insns.items[ahead.insn].flow != FLOW_NEXT)
 			break;
 		advance(body, &ahead);
 	}
 	choose(walk, path);
 }
 
-static bool is_passed_on(const struct body *body, const struct path *path)
+/* Whether the path hands the call to another probed function here, whose sites then count it. */
+static bool is_passed_on(const struct body *body, const struct entry_path *path)
 {
-	const struct step *step = &body->steps.items[path->step];
+	const struct insn *insn = &body->insns.items[path->insn];
 
 	return body->code->needs.counts_only_work &&
-	       (step->flow != FLOW_CALL || !path->tracking.has_called) && step->target == NO_STEP &&
-	       body_destination(body, step).kind == DESTINATION_PROBED;
+	       (insn->flow != FLOW_CALL || !path->tracking.has_called) && insn->target == NO_INSN &&
+	       body_destination(body, insn).kind == DESTINATION_PROBED;
 }
 
 /* Whether the path runs straight to where the call needs no site. */
-static bool needs_no_site(const struct body *body, struct path path)
+static bool needs_no_site(const struct body *body, struct entry_path path)
 {
-	for (int i = 0; i < MAX_LOOKAHEAD_STEPS && path.step != NO_STEP; i++) {
-		const struct step *step = &body->steps.items[path.step];
+	for (int i = 0; i < MAX_LOOKAHEAD_INSNS && path.insn != NO_INSN; i++) {
+		const struct insn *insn = &body->insns.items[path.insn];
 
-		if (step->flow == FLOW_RETURN)
+		if (insn->flow == FLOW_RETURN)
 			return (body->code->needs.counts_only_work && !path.tracking.has_stored) ||
 			       (body->code->needs.ignores_null && path.tracking.is_result_zero);
-		if (step->flow != FLOW_NEXT)
-			return step->flow == FLOW_TRAP ||
-			       (step->flow != FLOW_BRANCH && step->flow != FLOW_CALL &&
+		if (insn->flow != FLOW_NEXT)
+			return insn->flow == FLOW_TRAP ||
+			       (insn->flow != FLOW_BRANCH && insn->flow != FLOW_CALL &&
 				is_passed_on(body, &path));
 		advance(body, &path);
 	}
@@ -125,43 +126,43 @@ static bool needs_no_site(const struct body *body, struct path path)
 }
 
 /* Returns false if the path leaves the function before it can have a site. */
-static bool walk_path(struct walk *walk, struct path path)
+static bool walk_path(struct entry_walk *walk, struct entry_path path)
 {
 	struct body *body = walk->body;
 
-	while (walk->walked_steps++ < MAX_WALKED_STEPS) {
-		struct step *step = &body->steps.items[path.step];
+	while (walk->walked_insns++ < MAX_WALKED_INSNS) {
+		struct insn *insn = &body->insns.items[path.insn];
 
 		if (probing_on(body, &path) != PROBE_REFUSED && !needs_no_site(body, path)) {
 			choose_cheapest(walk, &path);
 			return true;
 		}
-		step->is_before_entry = true;
-		if (step->flow == FLOW_RETURN || step->flow == FLOW_TRAP)
+		insn->is_before_entry = true;
+		if (insn->flow == FLOW_RETURN || insn->flow == FLOW_TRAP)
 			return needs_no_site(body, path);
-		if (step->flow == FLOW_CALL && is_passed_on(body, &path))
+		if (insn->flow == FLOW_CALL && is_passed_on(body, &path))
 			return true;
-		if (step->target != NO_STEP)
-			vec_push(&walk->open_paths, { step->target, path.tracking });
-		else if (step->flow != FLOW_NEXT && step->flow != FLOW_CALL &&
+		if (insn->target != NO_INSN)
+			vec_push(&walk->open_paths, { insn->target, path.tracking });
+		else if (insn->flow != FLOW_NEXT && insn->flow != FLOW_CALL &&
 			 !is_passed_on(body, &path))
 			return false;
-		if (step->flow == FLOW_CALL && step->target != NO_STEP)
+		if (insn->flow == FLOW_CALL && insn->target != NO_INSN)
 			return true;
 		advance(body, &path);
 		/* Code can end in a call, which then never returns. */
-		if (path.step == NO_STEP)
-			return step->is_padding ||
-			       (step->flow != FLOW_NEXT && step->flow != FLOW_BRANCH);
+		if (path.insn == NO_INSN)
+			return insn->is_padding ||
+			       (insn->flow != FLOW_NEXT && insn->flow != FLOW_BRANCH);
 	}
 	return false;
 }
 
-static bool walk_paths(struct walk *walk)
+static bool walk_paths(struct entry_walk *walk)
 {
-	vec_for_each(step, &walk->body->steps)
-		step->is_before_entry = false;
-	walk->open_paths.count = walk->choices.count = walk->walked_steps = 0;
+	vec_for_each(insn, &walk->body->insns)
+		insn->is_before_entry = false;
+	walk->open_paths.count = walk->choices.count = walk->walked_insns = 0;
 	vec_push(&walk->open_paths, { walk->body->start, tracking_begin() });
 	while (walk->open_paths.count) {
 		if (!walk_path(walk, walk->open_paths.items[--walk->open_paths.count]))
@@ -172,23 +173,23 @@ static bool walk_paths(struct walk *walk)
 
 /*
  * A site must not lead to a site, or one call would count twice. Nor may it come after a call,
- * which could be the function's work, unless that is a detour which others skip, as to initialise.
+ * which could be the function's work, unless another path skips that call, as for a lazy set-up.
  */
-static bool is_sound(struct walk *walk, const struct choice *choice)
+static bool is_sound(struct entry_walk *walk, const struct choice *choice)
 {
 	if (!choice->is_in_time || !find_places(&choice->path.tracking, &walk->body->code->needs,
 						&(struct frame_places){}))
 		return false;
-	body_search_from(walk->body, choice->path.step, true);
+	body_search_from(walk->body, choice->path.insn, true);
 	vec_for_each(other, &walk->choices) {
-		if (body_was_reached(walk->body, other->path.step) &&
+		if (body_was_reached(walk->body, other->path.insn) &&
 		    (other == choice || !walk->may_pass_two))
 			return false;
 	}
 	return true;
 }
 
-static const struct choice *find_unsound(struct walk *walk)
+static const struct choice *find_unsound(struct entry_walk *walk)
 {
 	vec_for_each(choice, &walk->choices) {
 		if (!is_sound(walk, choice))
@@ -198,16 +199,16 @@ static const struct choice *find_unsound(struct walk *walk)
 }
 
 /* A site that will not do is barred, and its path then goes on until it joins another. */
-static bool choose_sites(struct walk *walk)
+static bool choose_sites(struct entry_walk *walk)
 {
-	vec_for_each(step, &walk->body->steps)
-		step->is_barred = false;
+	vec_for_each(insn, &walk->body->insns)
+		insn->is_barred = false;
 	for (int attempt = 0; attempt < MAX_ATTEMPTS && walk_paths(walk); attempt++) {
 		const struct choice *unsound = find_unsound(walk);
 
 		if (!unsound)
 			return true;
-		walk->body->steps.items[unsound->path.step].is_barred = true;
+		walk->body->insns.items[unsound->path.insn].is_barred = true;
 	}
 	return false;
 }
@@ -215,19 +216,23 @@ static bool choose_sites(struct walk *walk)
 bool entry_sites_find(struct body *body, entry_site_vec *sites)
 {
 	/* Where a result is awaited, the BPF programs take a second site for a nested call. */
-	struct walk walk = { body, .may_pass_two = body->code->needs.placing >= PLACE_RESULT };
-	bool is_found = body->start != NO_STEP && choose_sites(&walk);
+	struct entry_walk walk = { .body = body, .may_pass_two = body_reads_result(body) };
+	bool is_found;
+
+	if (body->start == NO_INSN)
+		return false;
+	is_found = choose_sites(&walk);
 
 	/* Two paths may still join further on, where one site serves both. */
-	if (!is_found && body->start != NO_STEP && walk.may_pass_two) {
+	if (!is_found && walk.may_pass_two) {
 		walk.may_pass_two = false;
 		is_found = choose_sites(&walk);
 	}
 	for (size_t i = 0; is_found && i < walk.choices.count; i++) {
-		const struct path *path = &walk.choices.items[i].path;
+		const struct entry_path *path = &walk.choices.items[i].path;
 
 		find_places(&path->tracking, &body->code->needs,
-			    &vec_push(sites, { path->step })->places);
+			    &vec_push(sites, { path->insn })->places);
 	}
 	vec_free(&walk.open_paths);
 	vec_free(&walk.choices);

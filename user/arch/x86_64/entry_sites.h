@@ -7,11 +7,11 @@
 #include "arch/x86_64/body.h"
 
 struct entry_site {
-	uint32_t step;
+	uint32_t insn;
 	struct frame_places places;
 };
 
 typedef vec(struct entry_site) entry_site_vec;
 
-/* Also sets is_before_entry in the steps. Returns false if some path can have no site. */
+/* Also sets is_before_entry in the instructions. Returns false if some path can have no site. */
 bool entry_sites_find(struct body *body, entry_site_vec *sites);

@@ -8,13 +8,13 @@
 #define MAX_STORES 24
 #define MAX_REALIGNMENTS 8
 #define SHORTCUT_SPACING 64
-#define WINDOW_BYTES 4096
+#define BUFFER_BYTES 4096
 
 /*
  * base + offset, or *(base + offset) + addend. A base is a register as it was where the walk began
  * or, from UNWIND_REGISTERS up, a stack pointer that has since moved by an unknown amount.
  */
-struct value {
+struct symbolic {
 	bool known;
 	bool loaded;
 	uint8_t base;
@@ -23,50 +23,50 @@ struct value {
 };
 
 struct store {
-	struct value address;
-	struct value value;
+	struct symbolic address;
+	struct symbolic value;
 };
 
-struct path {
+struct exit_path {
 	uint64_t address;
-	struct value regs[UNWIND_REGISTERS];
+	struct symbolic regs[UNWIND_REGISTERS];
 	struct store stores[MAX_STORES];
 	size_t store_count;
-	size_t milestone_count;
+	size_t checkpoint_count;
 	uint8_t realignments;
 };
 
 /* An instruction on the current path, and which registers still had their first values there. */
-struct milestone {
+struct checkpoint {
 	uint64_t address;
-	uint16_t untouched;
+	register_mask untouched;
 };
 
-struct walk {
+struct exit_walk {
 	const struct code_reader *reader;
-	vec(struct path) open_paths;
-	vec(struct milestone) milestones;
+	vec(struct exit_path) open_paths;
+	vec(struct checkpoint) checkpoints;
 	struct table taken_targets;
 	size_t instructions;
-	uint64_t window_start;
-	size_t window_bytes;
-	uint8_t window[WINDOW_BYTES];
+	uint64_t buffer_start;
+	size_t buffer_bytes;
+	uint8_t buffer[BUFFER_BYTES];
 };
 
-static bool fetch(struct walk *walk, uint64_t address, struct instruction *instruction)
+static bool fetch(struct exit_walk *walk, uint64_t address, struct instruction *instruction)
 {
-	uint64_t at = address - walk->window_start;
+	uint64_t at = address - walk->buffer_start;
 
-	if (at >= walk->window_bytes || walk->window_bytes - at < ZYDIS_MAX_INSTRUCTION_LENGTH) {
-		walk->window_start = address;
-		walk->window_bytes = walk->reader->read(walk->reader->context, address,
-							walk->window, WINDOW_BYTES);
+	if (at >= walk->buffer_bytes || walk->buffer_bytes - at < ZYDIS_MAX_INSTRUCTION_LENGTH) {
+		walk->buffer_start = address;
+		walk->buffer_bytes = walk->reader->read(walk->reader->context, address,
+							walk->buffer, BUFFER_BYTES);
 		at = 0;
 	}
-	return decode_instruction(walk->window + at, walk->window_bytes - at, address, instruction);
+	return decode_instruction(walk->buffer + at, walk->buffer_bytes - at, address, instruction);
 }
 
-static struct value plus(struct value value, int64_t amount)
+static struct symbolic plus(struct symbolic value, int64_t amount)
 {
 	int32_t *sum = value.loaded ? &value.addend : &value.offset;
 
@@ -74,13 +74,13 @@ static struct value plus(struct value value, int64_t amount)
 	return value;
 }
 
-static bool same_value(const struct value *a, const struct value *b)
+static bool same_value(const struct symbolic *a, const struct symbolic *b)
 {
 	return a->known && b->known && a->loaded == b->loaded && a->base == b->base &&
 	       a->offset == b->offset && a->addend == b->addend;
 }
 
-static struct store *find_store(struct path *path, const struct value *address)
+static struct store *find_store(struct exit_path *path, const struct symbolic *address)
 {
 	for (size_t i = 0; i < path->store_count; i++) {
 		if (same_value(&path->stores[i].address, address))
@@ -89,7 +89,7 @@ static struct store *find_store(struct path *path, const struct value *address)
 	return NULL;
 }
 
-static struct value load(struct path *path, struct value address)
+static struct symbolic load(struct exit_path *path, struct symbolic address)
 {
 	const struct store *store = find_store(path, &address);
 
@@ -100,7 +100,7 @@ static struct value load(struct path *path, struct value address)
 	return address;
 }
 
-static void store(struct path *path, struct value address, struct value value)
+static void store(struct exit_path *path, struct symbolic address, struct symbolic value)
 {
 	struct store *slot = find_store(path, &address);
 
@@ -110,47 +110,42 @@ static void store(struct path *path, struct value address, struct value value)
 		*slot = (struct store){ address, value };
 }
 
-static struct value address_of(const struct path *path, const ZydisDecodedOperand *operand)
+static struct symbolic address_of(const struct exit_path *path, const ZydisDecodedOperand *operand)
 {
 	int base = decode_register(operand->mem.base);
 
 	if (base == NO_REGISTER || operand->mem.index != ZYDIS_REGISTER_NONE)
-		return (struct value){};
+		return (struct symbolic){};
 	return plus(path->regs[base], operand->mem.disp.value);
 }
 
-static int register_of(const ZydisDecodedOperand *operand)
+static struct symbolic value_of(struct exit_path *path, const ZydisDecodedOperand *operand)
 {
-	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? decode_register(operand->reg.value)
-							    : NO_REGISTER;
-}
+	int reg = decode_whole_register(operand);
 
-static struct value value_of(struct path *path, const ZydisDecodedOperand *operand)
-{
 	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->size == 64)
 		return load(path, address_of(path, operand));
-	return register_of(operand) == NO_REGISTER ? (struct value){}
-						   : path->regs[register_of(operand)];
+	return reg == NO_REGISTER ? (struct symbolic){} : path->regs[reg];
 }
 
-static void forget(struct path *path, uint16_t registers)
+static void forget(struct exit_path *path, register_mask registers)
 {
 	for (int i = 0; i < UNWIND_REGISTERS; i++)
 		path->regs[i].known &= !(registers >> i & 1);
 }
 
-/* A frame that is realigned may keep the old stack pointer, so what is stored in it matters. */
-static void name_unknown_stack(struct path *path)
+/* A realigned frame may hold the old stack pointer, so it gets a base to track its stores by. */
+static void name_unknown_stack(struct exit_path *path)
 {
 	if (!path->regs[DWARF_SP].known && path->realignments < MAX_REALIGNMENTS)
 		path->regs[DWARF_SP] =
-			(struct value){ .known = true,
-					.base = UNWIND_REGISTERS + path->realignments++ };
+			(struct symbolic){ .known = true,
+					   .base = UNWIND_REGISTERS + path->realignments++ };
 }
 
-static void pop_into(struct path *path, int reg)
+static void pop_into(struct exit_path *path, int reg)
 {
-	struct value popped = load(path, path->regs[DWARF_SP]);
+	struct symbolic popped = load(path, path->regs[DWARF_SP]);
 
 	path->regs[DWARF_SP] = plus(path->regs[DWARF_SP], 8);
 	if (reg != NO_REGISTER)
@@ -158,11 +153,11 @@ static void pop_into(struct path *path, int reg)
 }
 
 /* Returns false for an instruction whose results are of no use in finding the frame. */
-static bool simulate(struct path *path, const struct instruction *instruction)
+static bool simulate(struct exit_path *path, const struct instruction *instruction)
 {
 	const ZydisDecodedOperand *to = &instruction->operands[0],
 				  *from = &instruction->operands[1];
-	int reg = instruction->info.operand_count_visible ? register_of(to) : NO_REGISTER;
+	int reg = instruction->info.operand_count_visible ? decode_whole_register(to) : NO_REGISTER;
 	int sign = instruction->info.mnemonic == ZYDIS_MNEMONIC_SUB ? -1 : 1;
 
 	switch (instruction->info.mnemonic) {
@@ -178,7 +173,7 @@ static bool simulate(struct path *path, const struct instruction *instruction)
 		pop_into(path, DWARF_FP);
 		return true;
 	case ZYDIS_MNEMONIC_CALL:
-		forget(path, UINT16_MAX ^ (UNWIND_SAVED_MASK | 1 << DWARF_SP));
+		forget(path, CALL_CLOBBERED_MASK);
 		return true;
 	case ZYDIS_MNEMONIC_MOV:
 		if (reg != NO_REGISTER)
@@ -192,7 +187,7 @@ static bool simulate(struct path *path, const struct instruction *instruction)
 		return reg != NO_REGISTER;
 	case ZYDIS_MNEMONIC_ADD:
 	case ZYDIS_MNEMONIC_SUB:
-		/* Other registers count a loop's turns, of which the walk takes only one. */
+		/* Another register may count a loop's turns, and the walk takes only one turn. */
 		if (reg != DWARF_SP || from->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
 			return false;
 		path->regs[reg] = plus(path->regs[reg], sign * from->imm.value.s);
@@ -202,13 +197,14 @@ static bool simulate(struct path *path, const struct instruction *instruction)
 	}
 }
 
-static uint16_t untouched_registers(const struct path *path)
+static register_mask untouched_registers(const struct exit_path *path)
 {
-	uint16_t untouched = 0;
+	register_mask untouched = 0;
 
 	for (int i = 0; i < UNWIND_REGISTERS; i++)
-		untouched |= same_value(&path->regs[i], &(struct value){ .known = true, .base = i })
-			     << i;
+		untouched |=
+			same_value(&path->regs[i], &(struct symbolic){ .known = true, .base = i })
+			<< i;
 	/* A store relative to the stack pointer may be what the epilogue reads. */
 	for (size_t i = 0; i < path->store_count; i++)
 		untouched &= ~(1 << path->stores[i].address.base);
@@ -216,27 +212,27 @@ static uint16_t untouched_registers(const struct path *path)
 }
 
 /* A rule holds at two points of a path if nothing that it reads changes between them. */
-static bool rule_carries_over(const struct unwind_rule *rule, uint16_t untouched)
+static bool rule_carries_over(const struct unwind_rule *rule, register_mask untouched)
 {
-	uint16_t needed = 1 << rule->cfa_register | 1 << rule->frame_register;
+	register_mask needed = 1 << rule->cfa_register | 1 << rule->frame_register;
 
 	for (int i = 0; i < UNWIND_SAVED_REGISTERS; i++)
 		needed |= (rule->saved[i].base == UNWIND_SAME) << unwind_saved_register(i);
 	return (untouched & needed) == needed;
 }
 
-static struct unwind_slot slot_of(const struct value *value, int reg, int frame_register)
+static struct unwind_slot slot_of(const struct symbolic *value, int reg, int frame_register)
 {
-	if (same_value(value, &(struct value){ .known = true, .base = reg }))
+	if (same_value(value, &(struct symbolic){ .known = true, .base = reg }))
 		return (struct unwind_slot){ .base = UNWIND_SAME };
 	if (value->known && value->loaded && !value->addend && value->base == frame_register)
 		return (struct unwind_slot){ .base = UNWIND_FROM_FRAME, .offset = value->offset };
 	return (struct unwind_slot){ .base = UNWIND_LOST };
 }
 
-static bool rule_at_return(const struct path *path, struct unwind_rule *rule)
+static bool rule_at_return(const struct exit_path *path, struct unwind_rule *rule)
 {
-	struct value cfa = plus(path->regs[DWARF_SP], 8);
+	struct symbolic cfa = plus(path->regs[DWARF_SP], 8);
 
 	if (!cfa.known || cfa.base >= UNWIND_REGISTERS)
 		return false;
@@ -256,7 +252,7 @@ static bool rule_at_return(const struct path *path, struct unwind_rule *rule)
 	return true;
 }
 
-static bool is_new_target(struct walk *walk, uint64_t target)
+static bool is_new_target(struct exit_walk *walk, uint64_t target)
 {
 	bool *taken = table_get(&walk->taken_targets, &target, bool), is_new = !*taken;
 
@@ -264,9 +260,9 @@ static bool is_new_target(struct walk *walk, uint64_t target)
 	return is_new;
 }
 
-static void open_path(struct walk *walk, const struct path *path, uint64_t target)
+static void open_path(struct exit_walk *walk, const struct exit_path *path, uint64_t target)
 {
-	struct path *other;
+	struct exit_path *other;
 
 	if (walk->open_paths.count >= MAX_OPEN_PATHS) {
 		walk->open_paths.count--;
@@ -275,15 +271,15 @@ static void open_path(struct walk *walk, const struct path *path, uint64_t targe
 	}
 	other = vec_push(&walk->open_paths, *path);
 	other->address = target;
-	other->milestone_count = walk->milestones.count;
+	other->checkpoint_count = walk->checkpoints.count;
 }
 
 /* Conditional jumps are not taken: their other sides wait in open_paths. */
-static bool follow(struct walk *walk, struct path *path, struct unwind_rule *rule)
+static bool follow(struct exit_walk *walk, struct exit_path *path, struct unwind_rule *rule)
 {
 	struct instruction instruction;
 
-	walk->milestones.count = path->milestone_count;
+	walk->checkpoints.count = path->checkpoint_count;
 	for (bool is_first = true; walk->instructions++ < MAX_INSTRUCTIONS; is_first = false) {
 		const struct unwind_rule *known =
 			table_find(walk->reader->shortcuts, &path->address);
@@ -293,7 +289,7 @@ static bool follow(struct walk *walk, struct path *path, struct unwind_rule *rul
 			return true;
 		}
 		if (walk->instructions % SHORTCUT_SPACING == 0)
-			vec_push(&walk->milestones, { path->address, untouched_registers(path) });
+			vec_push(&walk->checkpoints, { path->address, untouched_registers(path) });
 		if (!fetch(walk, path->address, &instruction) || instruction.flow == FLOW_TRAP ||
 		    instruction.flow == FLOW_JUMP_COMPUTED)
 			return false;
@@ -309,7 +305,8 @@ static bool follow(struct walk *walk, struct path *path, struct unwind_rule *rul
 			open_path(walk, path, instruction.target);
 		if (instruction.flow != FLOW_JUMP)
 			path->address += instruction.info.length;
-		else if (is_new_target(walk, ~instruction.target))
+		else if (is_new_target(walk,
+				       ~instruction.target)) /* ~ keeps jumps apart from branches */
 			path->address = instruction.target;
 		else
 			return false;
@@ -320,21 +317,21 @@ static bool follow(struct walk *walk, struct path *path, struct unwind_rule *rul
 struct unwind_rule epilogue_infer_rule(const struct code_reader *reader, __u64 address)
 {
 	struct unwind_rule rule = { .flags = RULE_NONE };
-	struct walk walk = { .reader = reader };
-	struct path path = { .address = address };
+	struct exit_walk walk = { .reader = reader };
+	struct exit_path path = { .address = address };
 	bool found;
 
 	for (int i = 0; i < UNWIND_REGISTERS; i++)
-		path.regs[i] = (struct value){ .known = true, .base = i };
+		path.regs[i] = (struct symbolic){ .known = true, .base = i };
 	while (!(found = follow(&walk, &path, &rule)) && walk.open_paths.count)
 		path = walk.open_paths.items[--walk.open_paths.count];
-	vec_for_each(milestone, &walk.milestones) {
-		if (found && rule_carries_over(&rule, milestone->untouched))
-			*table_get(reader->shortcuts, &milestone->address, struct unwind_rule) =
+	vec_for_each(checkpoint, &walk.checkpoints) {
+		if (found && rule_carries_over(&rule, checkpoint->untouched))
+			*table_get(reader->shortcuts, &checkpoint->address, struct unwind_rule) =
 				rule;
 	}
 	vec_free(&walk.open_paths);
-	vec_free(&walk.milestones);
+	vec_free(&walk.checkpoints);
 	table_clear(&walk.taken_targets);
 	return rule;
 }

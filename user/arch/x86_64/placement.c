@@ -4,38 +4,33 @@
 #include "arch/x86_64/tracking.h"
 #include "base/table.h"
 
-#define MAX_EPILOGUE_STEPS 32
-/* A call may pass every branch that guards an epilogue. More than this cost more than a step. */
+#define MAX_EPILOGUE_INSNS 32
+/* A call may hit the probe on every branch. More of them than this cost more than the `ret`'s. */
 #define MAX_EXIT_BRANCHES 4
 #define MAX_LOOP_SEARCHES 64
 #define CANARY_OFFSET 0x28
 
 struct placer {
 	struct body body;
-	struct table sites; /* struct probe_site, by the index of its step */
+	struct table sites; /* struct probe_site, by the index of its instruction */
 	uint32_t loop_searches;
 };
 
 static struct site_layout *layout_at(struct placer *placer, uint32_t index)
 {
-	const struct step *step = &placer->body.steps.items[index];
+	const struct insn *insn = &placer->body.insns.items[index];
 	struct probe_site *site = table_get(&placer->sites, &index, struct probe_site);
 
-	site->address = step->address;
-	site->layout.condition = step->condition;
-	if (body_probing(&placer->body, step) == PROBE_STEPPED)
+	site->address = insn->address;
+	site->layout.condition = insn->condition;
+	if (body_probing(&placer->body, insn) == PROBE_STEPPED)
 		site->layout.roles |= SITE_STEPPED;
 	return &site->layout;
 }
 
-static bool reads_result(const struct function_code *code)
+static bool reads_canary(const struct insn *insn)
 {
-	return code->needs.placing >= PLACE_RESULT;
-}
-
-static bool reads_canary(const struct step *step)
-{
-	struct instruction instruction = step_decode(step);
+	struct instruction instruction = insn_decode(insn);
 	const ZydisDecodedOperand *source = &instruction.operands[1];
 
 	return instruction.info.operand_count_visible == 2 &&
@@ -43,29 +38,28 @@ static bool reads_canary(const struct step *step)
 	       source->mem.segment == ZYDIS_REGISTER_FS && source->mem.disp.value == CANARY_OFFSET;
 }
 
+/* Whether one call can pass the branch many times, which would make a probe there costly. */
 static bool may_repeat(struct placer *placer, uint32_t branch)
 {
 	struct body *body = &placer->body;
 
-	/* The canary's other path ends in a call that never returns, which the search cannot know.
-	 */
-	if (branch && reads_canary(&body->steps.items[branch - 1]))
+	/* A failed canary check ends in a call that never returns, which the search cannot know. */
+	if (branch && reads_canary(&body->insns.items[branch - 1]))
 		return false;
 	if (++placer->loop_searches > MAX_LOOP_SEARCHES)
 		return true;
-	/* So do an allocator's checks. Its loops that call something are slow with or without us.
-	 */
-	body_search_from(body, branch, !reads_result(body->code));
+	/* So do an allocator's checks, and its loops that make calls are slow anyway. */
+	body_search_from(body, branch, !body_reads_result(body));
 	return body_was_reached(body, branch);
 }
 
-/* The first of the steps that run straight into this `ret`. */
+/* The first of the instructions that run straight into this `ret`. */
 static uint32_t epilogue_start(const struct body *body, uint32_t ret, bool may_call)
 {
 	uint32_t start = ret;
 
-	for (; start > 0 && ret - start < MAX_EPILOGUE_STEPS; start--) {
-		enum flow before = body->steps.items[start - 1].flow;
+	for (; start > 0 && ret - start < MAX_EPILOGUE_INSNS; start--) {
+		enum flow before = body->insns.items[start - 1].flow;
 
 		if (body_next(body, start - 1) != start)
 			break;
@@ -77,19 +71,19 @@ static uint32_t epilogue_start(const struct body *body, uint32_t ret, bool may_c
 	return start;
 }
 
-/* Where, on reaching the step `from`, the values are that the function will leave at `ret`. */
+/* Finds where the values that the function leaves at `ret` are, back at `from`. */
 static bool find_exit_values(const struct body *body, uint32_t from, uint32_t ret, int result,
 			     struct frame_places *places)
 {
 	struct tracking tracking = tracking_begin();
 	bool is_found;
 
-	if (!reads_result(body->code))
+	if (!body_reads_result(body))
 		return true;
 	for (uint32_t i = from; i < ret; i++) {
-		struct instruction instruction = step_decode(&body->steps.items[i]);
+		struct instruction instruction = insn_decode(&body->insns.items[i]);
 
-		tracking_step(&tracking, &instruction);
+		tracking_advance(&tracking, &instruction);
 	}
 	is_found = tracking_find_last(&tracking, DWARF_SP, 8, &places->sp) &&
 		   tracking_find_last(&tracking, result, 8, &places->values[0]);
@@ -109,15 +103,15 @@ struct edge {
 static bool can_exit_on(struct placer *placer, struct edge *edge, uint32_t ret)
 {
 	const struct body *body = &placer->body;
-	const struct step *step = &body->steps.items[edge->from];
+	const struct insn *insn = &body->insns.items[edge->from];
 	const struct probe_site *site = table_find(&placer->sites, &edge->from);
 
 	/* A site has room to describe only one way out. */
-	if (reads_result(body->code) && site && site->layout.roles & SITE_EXIT)
+	if (body_reads_result(body) && site && site->layout.roles & SITE_EXIT)
 		return false;
-	return !step->is_before_entry && body_probing(body, step) == PROBE_EMULATED &&
+	return !insn->is_before_entry && body_probing(body, insn) == PROBE_EMULATED &&
 	       find_exit_values(body, edge->to, ret, DWARF_RAX, &edge->places) &&
-	       !(step->flow == FLOW_BRANCH && may_repeat(placer, edge->from));
+	       !(insn->flow == FLOW_BRANCH && may_repeat(placer, edge->from));
 }
 
 /* Moves the exit from a `ret` to the jumps that commit to it. Returns false if that cannot be. */
@@ -125,32 +119,32 @@ static bool exit_on_edges(struct placer *placer, uint32_t ret, bool may_call)
 {
 	const struct body *body = &placer->body;
 	uint32_t start = epilogue_start(body, ret, may_call), branches = 0;
-	const struct step *steps = body->steps.items;
+	const struct insn *insns = body->insns.items;
 	scoped(vec) vec(struct edge) edges = {};
 
 	if (body->has_computed_jump || (start <= body->start && body->start <= ret))
 		return false;
 	if (start > 0 && body_next(body, start - 1) == start) {
-		if (steps[start - 1].flow != FLOW_BRANCH)
+		if (insns[start - 1].flow != FLOW_BRANCH)
 			return false;
 		vec_push(&edges, { start - 1, start, SITE_EXIT_IF_NOT_TAKEN });
 	} else {
-		while (steps[start].is_padding && !steps[start].first_jumper)
+		while (insns[start].is_padding && !insns[start].first_jumper)
 			start++;
 		/* Then it is reached in a way that we cannot see, as from the unwinder. */
-		if (!steps[start].first_jumper)
+		if (!insns[start].first_jumper)
 			return false;
 	}
 	for (uint32_t i = start; i <= ret; i++) {
-		for (uint32_t from = steps[i].first_jumper; from;
-		     from = steps[from - 1].next_jumper)
+		for (uint32_t from = insns[i].first_jumper; from;
+		     from = insns[from - 1].next_jumper)
 			vec_push(&edges, { from - 1, i, SITE_EXIT_IF_TAKEN });
 	}
 	vec_for_each(edge, &edges) {
-		branches += steps[edge->from].flow == FLOW_BRANCH;
+		branches += insns[edge->from].flow == FLOW_BRANCH;
 		/* A branch with both of its ways in the epilogue would need two descriptions. */
 		if (branches > MAX_EXIT_BRANCHES || !can_exit_on(placer, edge, ret) ||
-		    (reads_result(body->code) && edge > edges.items &&
+		    (body_reads_result(body) && edge > edges.items &&
 		     edge->from == edges.items[0].from))
 			return false;
 	}
@@ -163,16 +157,16 @@ static bool exit_on_edges(struct placer *placer, uint32_t ret, bool may_call)
 	return true;
 }
 
-/* Returns false if the step cannot be probed. */
+/* Returns false if the instruction cannot be probed. */
 static bool exit_at(struct placer *placer, uint32_t index, uint8_t roles, int result)
 {
 	struct body *body = &placer->body;
 	struct site_layout *layout;
 
-	if (body_probing(body, &body->steps.items[index]) == PROBE_REFUSED)
+	if (body_probing(body, &body->insns.items[index]) == PROBE_REFUSED)
 		return false;
 	layout = layout_at(placer, index);
-	if (reads_result(body->code) && layout->roles & SITE_EXIT)
+	if (body_reads_result(body) && layout->roles & SITE_EXIT)
 		return false;
 	layout->roles |= roles;
 	return find_exit_values(body, index, index, result, &layout->exit);
@@ -188,24 +182,26 @@ static bool mark_return(struct placer *placer, uint32_t ret)
 	       exit_at(placer, ret, SITE_EXIT, DWARF_RAX);
 }
 
-static bool leaves_body(const struct function_code *code, const struct step *step)
+static bool leaves_body(const struct body *body, const struct insn *insn)
 {
-	if (step->target != NO_STEP || step->flow == FLOW_NEXT || step->flow == FLOW_CALL ||
-	    step->flow == FLOW_TRAP)
+	const struct function_code *code = body->code;
+
+	if (insn->target != NO_INSN || insn->flow == FLOW_NEXT || insn->flow == FLOW_CALL ||
+	    insn->flow == FLOW_TRAP)
 		return false;
-	if (step->flow == FLOW_JUMP_COMPUTED && !reads_result(code))
+	if (insn->flow == FLOW_JUMP_COMPUTED && !body_reads_result(body))
 		return false;
 	/* With a frame still up, it goes to a case of a switch, or to the function's cold part. */
-	return step->flow == FLOW_JUMP_IMPORTED || code->is_frameless(code->context, step->address);
+	return insn->flow == FLOW_JUMP_IMPORTED || code->is_frameless(code->context, insn->address);
 }
 
 static bool mark_tail_call(struct placer *placer, uint32_t index)
 {
-	const struct step *step = &placer->body.steps.items[index];
+	const struct insn *insn = &placer->body.insns.items[index];
 
-	if (!reads_result(placer->body.code))
+	if (!body_reads_result(&placer->body))
 		return exit_at(placer, index, SITE_EXIT_IF_TAKEN | SITE_TAIL_IF_TAKEN, DWARF_RAX);
-	switch (step->destination) {
+	switch (insn->destination) {
 	case DESTINATION_PROBED:
 		return true;
 	case DESTINATION_RETURNS_ARGUMENT:
@@ -218,8 +214,8 @@ static bool mark_tail_call(struct placer *placer, uint32_t index)
 static bool follows_an_entry(struct placer *placer, const entry_site_vec *entries, uint32_t index)
 {
 	vec_for_each(entry, entries) {
-		body_search_from(&placer->body, entry->step, true);
-		if (entry->step == index || body_was_reached(&placer->body, index))
+		body_search_from(&placer->body, entry->insn, true);
+		if (entry->insn == index || body_was_reached(&placer->body, index))
 			return true;
 	}
 	return false;
@@ -231,19 +227,18 @@ static bool mark_exits(struct placer *placer, const entry_site_vec *entries)
 	const struct body *body = &placer->body;
 	bool has_all = true;
 
-	for (uint32_t i = 0; i < body->steps.count; i++) {
-		const struct step *step = &body->steps.items[i];
+	for (uint32_t i = 0; i < body->insns.count; i++) {
+		const struct insn *insn = &body->insns.items[i];
 
-		if (step->flow != FLOW_RETURN && !leaves_body(body->code, step))
+		if (insn->flow != FLOW_RETURN && !leaves_body(body, insn))
 			continue;
 		/* Only the calls that need no entry site leave here. */
-		if (step->is_before_entry && !body->has_computed_jump &&
+		if (insn->is_before_entry && !body->has_computed_jump &&
 		    !follows_an_entry(placer, entries, i))
 			continue;
-		if (step->flow == FLOW_RETURN ? mark_return(placer, i) : mark_tail_call(placer, i))
+		if (insn->flow == FLOW_RETURN ? mark_return(placer, i) : mark_tail_call(placer, i))
 			continue;
-		/* What no entry leads to is another function's, which a stripped file runs on into.
-		 */
+		/* An exit that no entry leads to is the next function's, in a stripped file. */
 		has_all &= !body->has_computed_jump && !follows_an_entry(placer, entries, i);
 	}
 	return has_all;
@@ -263,7 +258,7 @@ static bool place(struct placer *placer)
 	if (!entry_sites_find(&placer->body, &entries))
 		return false;
 	vec_for_each(entry, &entries) {
-		struct site_layout *layout = layout_at(placer, entry->step);
+		struct site_layout *layout = layout_at(placer, entry->insn);
 
 		layout->roles |= SITE_ENTRY;
 		layout->entry = entry->places;
@@ -271,13 +266,14 @@ static bool place(struct placer *placer)
 	if (code->needs.placing == PLACE_ENTRY)
 		return true;
 	if (!placer->body.is_whole)
-		return !reads_result(code);
-	return mark_exits(placer, &entries) || (code->may_use_hook_zone && !reads_result(code));
+		return !body_reads_result(&placer->body);
+	return mark_exits(placer, &entries) ||
+	       (code->may_use_hook_zone && !body_reads_result(&placer->body));
 }
 
 bool placement_find(const struct function_code *code, probe_site_vec *sites)
 {
-	struct placer placer = { body_read(code) };
+	struct placer placer = { .body = body_read(code) };
 	bool is_placed = place(&placer);
 
 	table_for_each(struct probe_site, site, &placer.sites) {
@@ -292,7 +288,8 @@ bool placement_find(const struct function_code *code, probe_site_vec *sites)
 
 struct site_layout placement_of_marker(uint8_t roles)
 {
-	struct site_layout layout = { roles, BRANCH_ALWAYS,
+	struct site_layout layout = { .roles = roles,
+				      .condition = BRANCH_ALWAYS,
 				      .entry.sp = { VALUE_IN_REGISTER, register_slot(DWARF_SP) } };
 
 	for (size_t i = 0; i < ARGUMENT_REGISTERS; i++)

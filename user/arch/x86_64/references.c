@@ -2,26 +2,31 @@
 
 #include "arch/x86_64/decode.h"
 
-static uint64_t target_of(const struct instruction *instruction, uint64_t address,
-			  enum reference_kind kind)
+static uint64_t field_of(const struct instruction *instruction)
 {
 	const ZydisDecodedOperand *source = &instruction->operands[1];
 
 	/* A comparison reads its first operand too. */
-	if (kind == REFERENCE_FIELD && instruction->info.mnemonic == ZYDIS_MNEMONIC_CMP &&
+	if (instruction->info.mnemonic == ZYDIS_MNEMONIC_CMP &&
 	    instruction->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY)
 		source = &instruction->operands[0];
+	if (instruction->info.operand_count_visible != 2 ||
+	    source->type != ZYDIS_OPERAND_TYPE_MEMORY || source->mem.base == ZYDIS_REGISTER_RIP ||
+	    source->mem.base == ZYDIS_REGISTER_RSP)
+		return 0;
+	return source->mem.disp.value;
+}
+
+static uint64_t target_of(const struct instruction *instruction, uint64_t address,
+			  enum reference_kind kind)
+{
+	const ZydisDecodedOperand *source = &instruction->operands[1];
+	bool jumps = instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH;
+
 	if (kind == REFERENCE_FIELD)
-		return instruction->info.operand_count_visible == 2 &&
-				       source->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-				       source->mem.base != ZYDIS_REGISTER_RIP &&
-				       source->mem.base != ZYDIS_REGISTER_RSP
-			       ? source->mem.disp.value
-			       : 0;
+		return field_of(instruction);
 	if (kind == REFERENCE_JUMP)
-		return instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH
-			       ? instruction->target
-			       : 0;
+		return jumps ? instruction->target : 0;
 	if (instruction->info.mnemonic == ZYDIS_MNEMONIC_LEA &&
 	    source->mem.base == ZYDIS_REGISTER_RIP)
 		return address + instruction->info.length + source->mem.disp.value;
@@ -34,9 +39,8 @@ static uint64_t target_of(const struct instruction *instruction, uint64_t addres
 address_vec references_find(const uint8_t *bytes, size_t size_bytes, uint64_t address,
 			    enum reference_kind kind)
 {
-	typeof(decode_instruction) *decode = kind == REFERENCE_POINTER || kind == REFERENCE_FIELD
-						     ? decode_instruction
-						     : decode_outline;
+	typeof(decode_instruction) *decode =
+		kind == REFERENCE_JUMP ? decode_outline : decode_instruction;
 	struct instruction instruction;
 	address_vec targets = {};
 
@@ -57,11 +61,10 @@ uint64_t references_next_callee(const uint8_t *bytes, size_t size_bytes, uint64_
 
 	for (size_t at = 0; decode_outline(bytes + at, size_bytes - at, address + at, &instruction);
 	     at += instruction.info.length) {
+		if (instruction.flow == FLOW_CALL && instruction.info.raw.imm[0].is_relative)
+			return instruction.target;
 		if (instruction.info.mnemonic != ZYDIS_MNEMONIC_MOV)
-			return instruction.flow == FLOW_CALL &&
-					       instruction.info.raw.imm[0].is_relative
-				       ? instruction.target
-				       : 0;
+			break;
 	}
 	return 0;
 }

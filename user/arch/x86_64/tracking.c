@@ -11,30 +11,30 @@ struct tracking tracking_begin(void)
 	struct tracking tracking = {};
 
 	for (int reg = 0; reg < UNWIND_REGISTERS; reg++)
-		tracking.regs[reg] = (struct origin){ WORD_BYTES, false, reg };
+		tracking.regs[reg] = (struct tracked){ .width_bytes = WORD_BYTES, .reg = reg };
 	return tracking;
 }
 
-static bool is_address(struct origin value)
+static bool is_address(struct tracked value)
 {
 	return value.width_bytes == WORD_BYTES && !value.is_loaded;
 }
 
-static bool is_on_stack(struct origin address)
+static bool is_on_stack(struct tracked address)
 {
 	return is_address(address) && address.reg == DWARF_SP;
 }
 
-static struct origin plus(struct origin value, int64_t amount)
+static struct tracked plus(struct tracked value, int64_t amount)
 {
 	if (!is_address(value) || amount < -MAX_OFFSET - value.offset ||
 	    amount > MAX_OFFSET - value.offset)
-		return (struct origin){};
+		return (struct tracked){};
 	value.offset += (int32_t)amount;
 	return value;
 }
 
-static struct origin narrowed(struct origin value, size_t width_bytes)
+static struct tracked narrowed(struct tracked value, size_t width_bytes)
 {
 	value.width_bytes = MIN(value.width_bytes, width_bytes);
 	return value;
@@ -46,28 +46,28 @@ static bool overlaps(const struct spill *spill, int32_t offset, uint32_t size_by
 	       offset < spill->offset + (int32_t)spill->size_bytes;
 }
 
-static struct origin load(const struct tracking *tracking, struct origin address)
+static struct tracked load(const struct tracking *tracking, struct tracked address)
 {
 	/* Through any other pointer, a store could have changed the word. */
 	if (!is_address(address) || tracking->has_lost_spills ||
 	    (address.reg != DWARF_SP && (tracking->has_stored || tracking->spill_count)))
-		return (struct origin){};
+		return (struct tracked){};
 	for (size_t i = tracking->spill_count; i-- > 0;) {
 		const struct spill *spill = &tracking->spills[i];
 
 		if (overlaps(spill, address.offset, WORD_BYTES))
-			return spill->offset == address.offset ? spill->value : (struct origin){};
+			return spill->offset == address.offset ? spill->value : (struct tracked){};
 	}
 	address.is_loaded = true;
 	return address;
 }
 
-static void store(struct tracking *tracking, struct origin address, uint32_t size_bytes,
-		  struct origin value)
+static void store(struct tracking *tracking, struct tracked address, uint32_t size_bytes,
+		  struct tracked value)
 {
 	for (size_t i = 0; is_on_stack(address) && i < tracking->spill_count; i++) {
 		if (overlaps(&tracking->spills[i], address.offset, size_bytes))
-			tracking->spills[i].value = (struct origin){};
+			tracking->spills[i].value = (struct tracked){};
 	}
 	if (is_on_stack(address) && tracking->spill_count < MAX_SPILLS)
 		tracking->spills[tracking->spill_count++] =
@@ -76,44 +76,35 @@ static void store(struct tracking *tracking, struct origin address, uint32_t siz
 		tracking->has_lost_spills = true;
 }
 
-static struct origin address_of(const struct tracking *tracking, const ZydisDecodedOperand *operand)
+static struct tracked address_of(const struct tracking *tracking,
+				 const ZydisDecodedOperand *operand)
 {
 	int base = decode_register(operand->mem.base);
 
 	if (base == NO_REGISTER || operand->mem.index != ZYDIS_REGISTER_NONE ||
 	    operand->mem.segment == ZYDIS_REGISTER_FS || operand->mem.segment == ZYDIS_REGISTER_GS)
-		return (struct origin){};
+		return (struct tracked){};
 	return plus(tracking->regs[base], operand->mem.disp.value);
 }
 
-/* The register whose low bytes the operand is, or NO_REGISTER. */
-static int register_of(const ZydisDecodedOperand *operand)
+static struct tracked value_of(const struct tracking *tracking, const ZydisDecodedOperand *operand)
 {
-	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
-	    (operand->reg.value >= ZYDIS_REGISTER_AH && operand->reg.value <= ZYDIS_REGISTER_BH))
-		return NO_REGISTER;
-	return decode_register(
-		ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value));
-}
-
-static struct origin value_of(const struct tracking *tracking, const ZydisDecodedOperand *operand)
-{
-	struct origin value = {};
+	struct tracked value = {};
 
 	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
 		value = load(tracking, address_of(tracking, operand));
-	else if (register_of(operand) != NO_REGISTER)
-		value = tracking->regs[register_of(operand)];
+	else if (decode_low_register(operand) != NO_REGISTER)
+		value = tracking->regs[decode_low_register(operand)];
 	return narrowed(value, operand->size / 8);
 }
 
 static void write_to(struct tracking *tracking, const ZydisDecodedOperand *operand,
-		     struct origin value)
+		     struct tracked value)
 {
-	if (register_of(operand) != NO_REGISTER) {
-		tracking->regs[register_of(operand)] = narrowed(value, operand->size / 8);
+	if (decode_low_register(operand) != NO_REGISTER) {
+		tracking->regs[decode_low_register(operand)] = narrowed(value, operand->size / 8);
 	} else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-		struct origin address = address_of(tracking, operand);
+		struct tracked address = address_of(tracking, operand);
 
 		if (is_on_stack(address) || operand->mem.base == ZYDIS_REGISTER_RSP)
 			store(tracking, address, operand->size / 8, value);
@@ -122,17 +113,17 @@ static void write_to(struct tracking *tracking, const ZydisDecodedOperand *opera
 	}
 }
 
-static void forget(struct tracking *tracking, uint16_t registers)
+static void forget(struct tracking *tracking, register_mask registers)
 {
 	for (int reg = 0; reg < UNWIND_REGISTERS; reg++) {
 		if (registers >> reg & 1)
-			tracking->regs[reg] = (struct origin){};
+			tracking->regs[reg] = (struct tracked){};
 	}
 }
 
-static struct origin pop(struct tracking *tracking)
+static struct tracked pop(struct tracking *tracking)
 {
-	struct origin value = load(tracking, tracking->regs[DWARF_SP]);
+	struct tracked value = load(tracking, tracking->regs[DWARF_SP]);
 
 	tracking->regs[DWARF_SP] = plus(tracking->regs[DWARF_SP], WORD_BYTES);
 	return value;
@@ -143,7 +134,7 @@ static bool follow_value(struct tracking *tracking, const struct instruction *in
 {
 	const ZydisDecodedOperand *to = &instruction->operands[0],
 				  *from = &instruction->operands[1];
-	struct origin *sp = &tracking->regs[DWARF_SP];
+	struct tracked *sp = &tracking->regs[DWARF_SP];
 	int64_t sign = instruction->info.mnemonic == ZYDIS_MNEMONIC_SUB ? -1 : 1;
 
 	if (instruction->info.operand_width == 16)
@@ -165,13 +156,15 @@ static bool follow_value(struct tracking *tracking, const struct instruction *in
 	case ZYDIS_MNEMONIC_MOVSX:
 	case ZYDIS_MNEMONIC_MOVSXD:
 		write_to(tracking, to, value_of(tracking, from));
-		return register_of(to) != NO_REGISTER || to->type == ZYDIS_OPERAND_TYPE_MEMORY;
+		return decode_low_register(to) != NO_REGISTER ||
+		       to->type == ZYDIS_OPERAND_TYPE_MEMORY;
 	case ZYDIS_MNEMONIC_LEA:
 		write_to(tracking, to, address_of(tracking, from));
 		return true;
 	case ZYDIS_MNEMONIC_ADD:
 	case ZYDIS_MNEMONIC_SUB:
-		if (from->type != ZYDIS_OPERAND_TYPE_IMMEDIATE || register_of(to) == NO_REGISTER)
+		if (from->type != ZYDIS_OPERAND_TYPE_IMMEDIATE ||
+		    decode_low_register(to) == NO_REGISTER)
 			return false;
 		write_to(tracking, to, plus(value_of(tracking, to), sign * from->imm.value.s));
 		return true;
@@ -184,17 +177,17 @@ static bool zeroes_result(const struct instruction *instruction)
 {
 	return instruction->info.mnemonic == ZYDIS_MNEMONIC_XOR &&
 	       instruction->operands[0].size >= 32 &&
-	       register_of(&instruction->operands[0]) == DWARF_RAX &&
-	       register_of(&instruction->operands[1]) == DWARF_RAX;
+	       decode_low_register(&instruction->operands[0]) == DWARF_RAX &&
+	       decode_low_register(&instruction->operands[1]) == DWARF_RAX;
 }
 
-void tracking_step(struct tracking *tracking, const struct instruction *instruction)
+void tracking_advance(struct tracking *tracking, const struct instruction *instruction)
 {
 	if (instruction->flow == FLOW_CALL ||
 	    decode_written_registers(instruction) & 1 << DWARF_RAX)
 		tracking->is_result_zero = zeroes_result(instruction);
 	if (instruction->flow == FLOW_CALL) {
-		forget(tracking, UINT16_MAX ^ (UNWIND_SAVED_MASK | 1 << DWARF_SP));
+		forget(tracking, CALL_CLOBBERED_MASK);
 		tracking->has_called = tracking->has_stored = true;
 		return;
 	}
@@ -205,15 +198,15 @@ void tracking_step(struct tracking *tracking, const struct instruction *instruct
 
 		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
 		    operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
-			write_to(tracking, operand, (struct origin){});
+			write_to(tracking, operand, (struct tracked){});
 	}
 	forget(tracking, decode_written_registers(instruction));
 }
 
-static struct origin in_common(struct origin a, struct origin b)
+static struct tracked in_common(struct tracked a, struct tracked b)
 {
 	if (a.is_loaded != b.is_loaded || a.reg != b.reg || a.offset != b.offset)
-		return (struct origin){};
+		return (struct tracked){};
 	return narrowed(a, b.width_bytes);
 }
 
@@ -223,7 +216,9 @@ void tracking_merge(struct tracking *tracking, const struct tracking *other)
 		tracking->regs[reg] = in_common(tracking->regs[reg], other->regs[reg]);
 	for (size_t i = 0; i < tracking->spill_count; i++) {
 		struct spill *spill = &tracking->spills[i];
-		struct origin address = { WORD_BYTES, false, DWARF_SP, spill->offset };
+		struct tracked address = { .width_bytes = WORD_BYTES,
+					   .reg = DWARF_SP,
+					   .offset = spill->offset };
 
 		spill->value = in_common(spill->value, load(other, address));
 	}
@@ -233,7 +228,7 @@ void tracking_merge(struct tracking *tracking, const struct tracking *other)
 	tracking->has_stored |= other->has_stored;
 }
 
-static bool is_copy(struct origin value, int reg, size_t width_bytes)
+static bool is_copy(struct tracked value, int reg, size_t width_bytes)
 {
 	return value.width_bytes >= width_bytes && !value.is_loaded && value.reg == reg;
 }
@@ -275,7 +270,7 @@ bool tracking_find_first(const struct tracking *tracking, int reg, size_t width_
 bool tracking_find_last(const struct tracking *tracking, int reg, size_t width_bytes,
 			struct value_place *place)
 {
-	struct origin value = tracking->regs[reg];
+	struct tracked value = tracking->regs[reg];
 
 	*place = (struct value_place){ value.is_loaded ? VALUE_IN_MEMORY : VALUE_IN_REGISTER,
 				       register_slot(value.reg), value.offset };

@@ -10,7 +10,7 @@
 #define MAX_SPILLS 24
 
 /* The first value of a register plus an offset, or the word at that address. */
-struct origin {
+struct tracked {
 	uint8_t width_bytes; /* how many of its low bytes are still there; 0 if it is unknown */
 	bool is_loaded;
 	uint8_t reg; /* a DWARF number */
@@ -20,21 +20,21 @@ struct origin {
 struct spill {
 	int32_t offset; /* from the first stack pointer */
 	uint32_t size_bytes;
-	struct origin value;
+	struct tracked value;
 };
 
 struct tracking {
-	struct origin regs[UNWIND_REGISTERS];
+	struct tracked regs[UNWIND_REGISTERS];
 	struct spill spills[MAX_SPILLS];
 	size_t spill_count;
-	bool has_lost_spills;
+	bool has_lost_spills; /* spills[] lacks some store to the stack, so no load is known */
 	bool has_called;
 	bool is_result_zero;
 	bool has_stored; /* to memory other than the stack and thread-local variables */
 };
 
 struct tracking tracking_begin(void);
-void tracking_step(struct tracking *tracking, const struct instruction *instruction);
+void tracking_advance(struct tracking *tracking, const struct instruction *instruction);
 
 /* Keeps only what is also true on another path to the same instruction. */
 void tracking_merge(struct tracking *tracking, const struct tracking *other);
