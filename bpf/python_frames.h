@@ -98,7 +98,7 @@ static __always_inline bool python_is_code(const struct scratch *scratch)
 	       (!name || (name & 0xffffffffff) == ('c' | 'o' << 8 | 'd' << 16 | 'e' << 24));
 }
 
-/* Its time is 0, so that it sorts before any stack that names it, whichever CPU took that. */
+/* The event's time is 0, so that it sorts before any stack that names the code, on any CPU. */
 static __noinline void python_describe(struct scratch *stack, const struct python_layout *layout,
 				       __u64 id)
 {
@@ -129,7 +129,7 @@ static __noinline void python_describe(struct scratch *stack, const struct pytho
 	scratch_release(scratch);
 }
 
-/* Addresses alone are not enough: a function made in a loop reuses all of the last one's. */
+/* Returns an id for a code object. Its address would not do: the next object can reuse it. */
 static __always_inline __u64 python_identify(struct scratch *scratch,
 					     const struct python_layout *layout, __u64 code)
 {
@@ -165,7 +165,10 @@ LOOP_BODY(python_walk_frame, struct python_walk *walk)
 	walk->found = FIELD(__u64, scratch->object, layout->frame.previous);
 
 	frame->code = 0;
-	/* 3.9 counts bytes, 3.10 two-byte instructions, and later versions keep a pointer. */
+	/*
+	 * 3.9 counts bytes and 3.10 two-byte instructions, so the unit is minor - 8 bytes. Later
+	 * versions keep a pointer.
+	 */
 	frame->offset_bytes = (__s32)(minor <= 10 ? instruction * (minor - 8)
 						  : instruction - code - layout->code.bytecode);
 	frame->is_entry = minor <= 10 || marker >= (minor == 11 ? 1 : PYTHON_FIRST_SHIM_OWNER);

@@ -7,10 +7,9 @@
 #define TORCH_INLINE_DIMENSIONS 5
 
 /* c10::TensorImpl from its count of dimensions to its end. Versions differ in what comes before. */
-struct torch_tensor {
+struct torch_tensor_impl {
 	__u64 dimensions;
-	/* With more dimensions than these, the first word points to the sizes and then the strides.
-	 */
+	/* With more dimensions than fit here, sizes[0] points to all sizes and strides. */
 	__u64 sizes[TORCH_INLINE_DIMENSIONS];
 	__u64 strides[TORCH_INLINE_DIMENSIONS];
 	__u64 storage_offset;
@@ -55,17 +54,17 @@ struct reader {
 	struct recipe_offsets offsets;
 	__u32 operand_flags; /* the recipe's, while its large tensors are to be reported */
 	__u64 hash;
-	/* Of the tensor that is being read. They are too large for the stack. */
-	struct torch_tensor tensor;
+	/* Copies from the tensor that is being read, which are too large for the BPF stack. */
+	struct torch_tensor_impl tensor;
 	__u64 sizes[TENSOR_MAX_DIMENSIONS];
 	__u64 strides[TENSOR_MAX_DIMENSIONS];
-	__u64 last_tensor; /* the address of the call's previous one, or 0 */
+	__u64 last_tensor; /* the address of the call's previous tensor, or 0 */
 	struct node_event event;
 };
 
 const volatile __u64 large_elements = 0;
 
-/* There is room behind it for what any one step adds. */
+/* Where the next word goes, with room for a text behind it; or NULL if the event is full. */
 static __always_inline __u64 *reader_end(struct reader *reader)
 {
 	__u64 count = *(volatile __u64 *)&reader->event.word_count;
@@ -122,23 +121,23 @@ static __always_inline __u64 sparse_entries(const struct reader *reader, __u64 i
 
 	bpf_probe_read_user(&sparse, sizeof(sparse),
 			    (void *)(impl + reader->offsets.of[OFFSET_TENSOR_DIMENSIONS] +
-				     sizeof(struct torch_tensor)));
+				     sizeof(struct torch_tensor_impl)));
 	values = sparse.coordinate.sparse_dimensions <= TENSOR_MAX_DIMENSIONS
 			 ? sparse.coordinate.values
 			 : sparse.compressed.values;
 	values += reader->offsets.of[OFFSET_TENSOR_DIMENSIONS];
-	if ((__u16)read_word(values + __builtin_offsetof(struct torch_tensor, type)) !=
+	if ((__u16)read_word(values + __builtin_offsetof(struct torch_tensor_impl, type)) !=
 	    reader->tensor.type)
 		return 0;
-	return 1 + read_word(values + __builtin_offsetof(struct torch_tensor, elements));
+	return 1 + read_word(values + __builtin_offsetof(struct torch_tensor_impl, elements));
 }
 
 /* The functions that are not static are verified once, and not at each call. */
 
-/* It is taken for a tensor only if its sizes multiply to its count of elements. */
+/* The memory is taken for a tensor only if its sizes multiply to its count of elements. */
 __noinline int reader_load_tensor(struct reader *reader, __u64 impl)
 {
-	struct torch_tensor *tensor;
+	struct torch_tensor_impl *tensor;
 	__u64 elements = 1;
 
 	if (!reader || !reader->offsets.of[OFFSET_TENSOR_DIMENSIONS])
@@ -161,7 +160,7 @@ __noinline int reader_load_tensor(struct reader *reader, __u64 impl)
 			break;
 		elements *= reader->sizes[i];
 	}
-	/* One whose sizes were never set has a size of 0, and may have a count of 1. */
+	/* A tensor whose sizes were never set has a size of 0, and may have a count of 1. */
 	if (!elements && tensor->elements == 1)
 		tensor->elements = 0;
 	return elements == tensor->elements;
@@ -315,7 +314,7 @@ static __always_inline void reader_add_tensors(struct reader *reader, __u64 item
 		reader_add_tensor(reader, read_word(items + i * 8));
 }
 
-/* One value can stand for all. */
+/* Adds three numbers. A shorter list is filled up with its first, as PyTorch does. */
 static __always_inline void reader_add_numbers(struct reader *reader, __u64 items, __u64 count)
 {
 	for (__u64 i = 0; i < 3; i++)
@@ -347,8 +346,8 @@ __noinline int reader_take_step(struct reader *reader, __u32 kind, __u32 argumen
 	case READ_TENSOR_LIST:
 		reader_add_tensors(reader, value, reader_argument(reader, argument + 1));
 		break;
-	case READ_TENSOR_LIST_AT: /* an IListRef, whose third word is 0 if the first two are such a
-				     list */
+	case READ_TENSOR_LIST_AT:
+		/* An IListRef's third word is 0 if its first two are a pointer and a count. */
 		if ((__u32)read_word(value + 16))
 			reader_add(reader, ~0ULL);
 		else

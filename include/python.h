@@ -1,5 +1,4 @@
-/* Reading CPython's frames from outside: what the recorder tells the kernel, and what comes back.
- */
+/* Reading CPython's frames from outside: what the recorder and the kernel tell each other. */
 #pragma once
 
 #include <linux/types.h>
@@ -20,16 +19,16 @@
 #define PYTHON_CODE_BYTES 144
 #define PYTHON_FIRST_SHIM_OWNER 3
 
-/* All but the first two are offsets of fields, or sizes. */
+/* Where one build of CPython keeps things. All but the first two are offsets, or sizes. */
 struct python_layout {
 	__u64 main_interpreter; /* the address of the pointer to it */
 	__u32 minor_version;
 	__u16 first_thread;
 	__u16 thread_id;
 	__u16 top_frame;
-	__u8 frame_in_cframe; /* in 3.11 and 3.12, top_frame leads to a struct that holds the frame
-			       */
+	__u8 frame_in_cframe; /* in 3.11 and 3.12, top_frame leads to a _PyCFrame, which has it */
 	struct {
+		/* marker is is_entry in 3.11, and owner from 3.12. */
 		__u8 size, previous, code, instruction, marker;
 	} frame;
 	struct {

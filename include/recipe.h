@@ -7,10 +7,10 @@
 
 #include "arch/abi.h"
 
+/* What a hit of the probe means. */
 enum probe_action {
-	ACTION_CALL,	   /* it has an entry and exits */
-	ACTION_UNTIL_NEXT, /* it marks a start, and the next start or its caller's exit is the end
-			    */
+	ACTION_CALL,	   /* a call begins, and has probes at its exits */
+	ACTION_UNTIL_NEXT, /* a span begins, and lasts until the next one or its caller's exit */
 	ACTION_SCOPE_BEGIN,
 	ACTION_SCOPE_END,
 	ACTION_INSTANT,
@@ -18,18 +18,21 @@ enum probe_action {
 	ACTION_WORK,	/* (flops, bytes) of the innermost scope */
 };
 
+_Static_assert(ACTION_CALL == 0 && ACTION_UNTIL_NEXT == 1 && ACTION_SCOPE_BEGIN < ACTION_INSTANT &&
+		       ACTION_INSTANT < ACTION_COUNTER,
+	       "ops.bpf.c tells calls, scopes and single moments apart by their order");
+
 enum recipe_flag {
-	RECIPE_IS_LIBRARY = 1 << 0, /* it is left out when called from one with the next flag */
+	RECIPE_IS_LIBRARY = 1 << 0, /* it is not counted within a call that has the next flag */
 	RECIPE_HIDES_LIBRARIES = 1 << 1,
-	RECIPE_NAMES_ITSELF = 1 << 2, /* by its first step */
-	RECIPE_CALLS_ITSELF =
-		1 << 3, /* a call within one with the same second argument is that call */
-	RECIPE_READS_TENSORS = 1 << 4, /* from end to end */
-	RECIPE_WRITES_FIRST = 1 << 5,
-	RECIPE_ON_FIRST_THREAD = 1 << 6, /* its first argument points to the index of its thread */
+	RECIPE_NAMES_ITSELF = 1 << 2,	 /* the first step reads the call's name */
+	RECIPE_CALLS_ITSELF = 1 << 3,	 /* a nested call on the same object is the same call */
+	RECIPE_READS_TENSORS = 1 << 4,	 /* the function reads the whole of each tensor */
+	RECIPE_WRITES_FIRST = 1 << 5,	 /* but for the first, which it writes */
+	RECIPE_ON_FIRST_THREAD = 1 << 6, /* it counts only if its first argument points to a 0 */
 };
 
-/* Each adds these words. */
+/* How a step reads its argument, and which words it adds. _AT is through a pointer. */
 enum read_kind {
 	READ_NOTHING,
 	READ_BOOL,    /* the value, as do the next three */
@@ -42,14 +45,12 @@ enum read_kind {
 	READ_OPTIONAL_TENSOR,
 	READ_TENSOR_LIST, /* the count, then the first few, from a pointer and a count */
 	READ_TENSOR_LIST_AT,
-	READ_TEXT, /* RECIPE_TEXT_WORDS, padded with NULs; if it is not paged in, 0 and its address
-		    */
+	READ_TEXT, /* RECIPE_TEXT_WORDS, padded with NULs; or if paged out, 0 and its address */
 	READ_STD_STRING,
 	READ_NVTX_MESSAGE,
 	READ_CLASS_NAME,   /* the address of the name in the object's RTTI */
 	READ_GGML_OP,	   /* its number */
-	READ_GGML_TENSORS, /* its name as a text; then it and four sources, each as a type and four
-			      sizes */
+	READ_GGML_TENSORS, /* its name; then a type and four sizes for it and for four sources */
 	READ_ORT_TYPE,	   /* a text, like the next */
 	READ_ORT_NAME,
 };
@@ -62,13 +63,17 @@ enum read_kind {
 #define GGML_READ_TENSORS 5
 #define TENSOR_MAX_DIMENSIONS 8
 
+_Static_assert(RECIPE_LIST_ITEMS *(3 + TENSOR_MAX_DIMENSIONS) + 1 <= RECIPE_MAX_STEP_WORDS &&
+		       RECIPE_TEXT_WORDS + GGML_READ_TENSORS * 5 <= RECIPE_MAX_STEP_WORDS,
+	       "the largest steps must fit");
+
 struct recipe_step {
-	__u8 kind;
+	__u8 kind;     /* enum read_kind */
 	__u8 argument; /* a register, or past those a word of the stack */
 };
 
 struct recipe {
-	__u8 action;
+	__u8 action; /* enum probe_action */
 	__u8 flags;
 	struct recipe_step steps[RECIPE_MAX_STEPS];
 };
@@ -90,11 +95,14 @@ enum tensor_state {
 	TENSOR_UNREADABLE,
 	TENSOR_ABSENT,
 	TENSOR_DENSE,
-	/* It is dense, and its strides make elements share memory, or it is the same tensor as the
-	 * one before. A word follows its sizes: how many elements in memory it adds to the call. */
+	/*
+	 * It is dense, but its strides make elements share memory, or it repeats the tensor before
+	 * it. A word follows its sizes: how many elements in memory it adds to the call.
+	 */
 	TENSOR_OVERLAPPING,
-	/* It has no elements in memory of its own, so its class tells what it is. Two words follow
-	 * its sizes: the address of the class's name, and 1 + its stored entries if it is sparse.
+	/*
+	 * It has no storage of its own, so its class tells what it is. Two words follow its sizes:
+	 * the address of the class's name, and 1 + its stored entries if it is sparse.
 	 */
 	TENSOR_OPAQUE,
 	TENSOR_SIZELESS, /* it is nested or symbolic, so it does not hold its sizes */

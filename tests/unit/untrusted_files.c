@@ -1,6 +1,7 @@
 /* What a target can choose: its ELF files, and the names of its cgroups. */
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include "base/cgroup.h"
 #include "stacks/elf/cfi.h"
@@ -62,6 +63,20 @@ TEST(an_unwind_table_is_freed_when_idle_and_gives_the_same_rules_afterwards)
 	assert_int_equal(rounds[1], 13);
 }
 
+TEST(a_constant_is_found_wherever_it_lies_among_the_windows_of_a_scan)
+{
+	struct image image = { .fd = memfd_create("constants", 0) };
+
+	image.sections[SECTION_CONSTANTS] = (struct section){ 0x1000, 64, 1 << 20 };
+	for (off_t at = (256 << 10) - 200; at < (256 << 10) + 8; at++) {
+		assert_int_equal(ftruncate(image.fd, 0), 0);
+		assert_int_equal(pwrite(image.fd, "needle", 6, 64 + at), 6);
+		assert_int_equal(image_find_constant(&image, "needle", 6), 0x1000 + at);
+	}
+	assert_int_equal(image_find_constant(&image, "needles", 7), 0);
+	close(image.fd);
+}
+
 TEST(container_ids_are_found_under_every_driver)
 {
 	static const char *const inside[] = {
@@ -114,6 +129,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(a_rule_holds_throughout_the_range_given_for_it),
 		IN_FIXTURE(an_unwind_table_is_freed_when_idle_and_gives_the_same_rules_afterwards),
+		IN_FIXTURE(a_constant_is_found_wherever_it_lies_among_the_windows_of_a_scan),
 		IN_FIXTURE(container_ids_are_found_under_every_driver),
 		IN_FIXTURE(pods_are_found_under_both_drivers),
 		IN_FIXTURE(a_prefix_must_name_one_container),

@@ -2,7 +2,7 @@
 #include "probe/usdt.h"
 #include "runtimes/runtime.h"
 
-struct scan {
+struct annotation_scan {
 	operator_visitor *visit;
 	void *context;
 };
@@ -21,22 +21,24 @@ static void try_site(void *context, const struct usdt_site *site)
 		{ "instant", "[instant]", ACTION_INSTANT, OP_INSTANT },
 		{ "counter", "[counter]", ACTION_COUNTER, OP_COUNTER },
 	};
-	const struct scan *scan = context;
+	const struct annotation_scan *scan = context;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sites); i++) {
+		struct operator_function function = {
+			.name = sites[i].name,
+			.usdt = site->point,
+			.kind = sites[i].kind,
+			.recipe = { sites[i].action, RECIPE_NAMES_ITSELF, { { READ_TEXT, 0 } } },
+		};
+
 		if (strcmp(site->name, sites[i].site) == 0)
-			scan->visit(scan->context, &(struct operator_function){
-							   sites[i].name, .usdt = site->point,
-							   .kind = sites[i].kind,
-							   .recipe = { sites[i].action,
-								       RECIPE_NAMES_ITSELF,
-								       { { READ_TEXT, 0 } } } });
+			scan->visit(scan->context, &function);
 	}
 }
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
-	usdt_each(image, "opscope", try_site, &(struct scan){ visit, context });
+	usdt_each(image, "opscope", try_site, &(struct annotation_scan){ visit, context });
 }
 
 const struct runtime annotations_runtime = { .each_operator = each_operator,

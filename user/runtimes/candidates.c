@@ -1,13 +1,13 @@
 #include "runtimes/candidates.h"
 
-struct search {
+struct candidate_search {
 	const struct runtime *runtime;
 	candidate_vec candidates;
 };
 
-static void keep(void *context, const struct operator_function *found)
+static void add_candidate(void *context, const struct operator_function *found)
 {
-	struct search *search = context;
+	struct candidate_search *search = context;
 	struct operator_function *function =
 		&vec_push(&search->candidates, { search->runtime, *found })->function;
 
@@ -18,10 +18,10 @@ static void keep(void *context, const struct operator_function *found)
 
 candidate_vec candidates_find(struct image *image)
 {
-	struct search search = {};
+	struct candidate_search search = {};
 
 	for (size_t i = 0; (search.runtime = runtimes[i]); i++)
-		search.runtime->each_operator(image, keep, &search);
+		search.runtime->each_operator(image, add_candidate, &search);
 	return search.candidates;
 }
 
@@ -67,8 +67,7 @@ static void place(struct probe_candidate *candidate, struct image *image, bool m
 		function_place(image, &function->symbol, needs_of(function), may_use_hook_zone);
 	if (candidate->placed.is_placed || function->recipe.flags & RECIPE_NAMES_ITSELF)
 		return;
-	/* If its first instructions use up an argument, its calls can still be counted and timed.
-	 */
+	/* If the first instructions overwrite an argument, the calls can still be timed. */
 	memset(plain.recipe.steps, 0, sizeof(plain.recipe.steps));
 	without_arguments =
 		function_place(image, &function->symbol, needs_of(&plain), may_use_hook_zone);

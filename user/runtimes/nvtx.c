@@ -9,23 +9,27 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	} functions[] = {
 		{ "nvtxRangePushA", { READ_TEXT, 0 } },
 		{ "nvtxRangePushEx", { READ_NVTX_MESSAGE, 0 } },
-		{ "nvtxRangePushW", { READ_BOOL, 0 } },
+		{ "nvtxRangePushW", { READ_BOOL, 0 } }, /* wide text is not read: it has no name */
 		{ "nvtxDomainRangePushEx", { READ_NVTX_MESSAGE, 1 } },
 		{ "nvtxRangePop" },
 		{ "nvtxDomainRangePop" },
 	};
 
-	for (size_t i = 0; starts_with(image->name, "libnvToolsExt") && i < ARRAY_SIZE(functions);
-	     i++)
-		runtime_offer_export(image, functions[i].symbol,
-				     (struct operator_function){
-					     "[NVTX range]", .placing = PLACE_ENTRY,
-					     .kind = OP_SCOPE,
-					     .recipe = { functions[i].step.kind ? ACTION_SCOPE_BEGIN
-										: ACTION_SCOPE_END,
-							 RECIPE_NAMES_ITSELF,
-							 { functions[i].step } } },
-				     visit, context);
+	if (!starts_with(image->name, "libnvToolsExt"))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+		struct recipe_step step = functions[i].step;
+		struct operator_function function = {
+			.name = "[NVTX range]",
+			.placing = PLACE_ENTRY,
+			.kind = OP_SCOPE,
+			.recipe = { step.kind ? ACTION_SCOPE_BEGIN : ACTION_SCOPE_END,
+				    RECIPE_NAMES_ITSELF,
+				    { step } },
+		};
+
+		runtime_offer_export(image, functions[i].symbol, function, visit, context);
+	}
 }
 
 const struct runtime nvtx_runtime = {

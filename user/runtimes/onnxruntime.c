@@ -8,8 +8,7 @@
 
 #define KERNEL_CLASS "N11onnxruntime8OpKernelE"
 #define WORD 8ULL
-/* A type_info has its name and then its base; or a word of flags and a count, and a list of bases.
- */
+/* A type_info has its name, and then one base; or else flags, a count and a list of bases. */
 #define INFO_NAME WORD
 #define INFO_BASE (2 * WORD)
 #define INFO_BASES (3 * WORD)
@@ -18,7 +17,7 @@
 /* A vtable has its offset to the object's top, its type_info, two destructors, and then Compute. */
 #define VTABLE_COMPUTE (3 * WORD)
 
-struct search {
+struct kernel_search {
 	struct image *image;
 	relocation_vec relocations;
 	struct table kernels; /* where OpKernel lies in each such class, by its type_info */
@@ -33,16 +32,15 @@ static uint64_t read_plain_word(const struct image *image, uint64_t address)
 
 static uint64_t find_class_name(const struct image *image)
 {
-	/* The name of a pointer to it, or of a template of it, can end the same way. */
+	/* The name of a pointer to the class, or of a template of it, can end the same way. */
 	static const char whole_name[] = "\0" KERNEL_CLASS;
 	uint64_t address = image_find_constant(image, whole_name, sizeof(whole_name));
 
 	return address ? address + 1 : 0;
 }
 
-/* Its name is mangled, and no relocation but a type_info's leads to such a text from its second
- * word. */
-static bool is_type_info(const struct search *search, uint64_t address)
+/* Only a type_info has a second word that is relocated to a mangled class name. */
+static bool is_type_info(const struct kernel_search *search, uint64_t address)
 {
 	uint64_t name = relocations_find(&search->relocations, address + INFO_NAME);
 	scoped(memory) char *text = image_read_text(search->image, name);
@@ -52,30 +50,35 @@ static bool is_type_info(const struct search *search, uint64_t address)
 }
 
 /* The slot refers to a kernel's type_info, and may be where a subclass names its base. */
-static void try_subclass(struct search *search, uint64_t slot, uint64_t base_offset)
+static void try_subclass(struct kernel_search *search, uint64_t slot, uint64_t base_offset)
 {
 	uint64_t info = slot - INFO_BASE;
 
-	for (uint64_t i = 0; i <= MAX_BASES; info = slot - INFO_BASES - 2 * WORD * i++) {
+	if (is_type_info(search, info)) {
+		*table_get(&search->kernels, &info, uint64_t) = base_offset;
+		return;
+	}
+	/* In a list, each base is followed by a word with its offset above 8 bits of flags. */
+	for (uint64_t i = 0; i < MAX_BASES; i++) {
+		info = slot - INFO_BASES - 2 * WORD * i;
 		if (!is_type_info(search, info))
 			continue;
-		if (!i || i <= read_plain_word(search->image, info + INFO_BASE) >> 32)
+		if (i < read_plain_word(search->image, info + INFO_BASE) >> 32)
 			*table_get(&search->kernels, &info, uint64_t) =
-				base_offset +
-				(i ? read_plain_word(search->image, slot + WORD) >> 8 : 0);
+				base_offset + (read_plain_word(search->image, slot + WORD) >> 8);
 		return;
 	}
 }
 
 /* In a vtable the slot is followed by code, and in a type_info never. */
-static bool is_in_vtable(const struct search *search, uint64_t slot)
+static bool is_in_vtable(const struct kernel_search *search, uint64_t slot)
 {
 	return image_address_to_offset(search->image,
 				       relocations_find(&search->relocations, slot + WORD),
 				       &(uint64_t){ 0 });
 }
 
-static void find_kernels(struct search *search, uint64_t name)
+static void find_kernels(struct kernel_search *search, uint64_t name)
 {
 	size_t count = 0;
 
@@ -108,7 +111,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 			      { READ_ORT_NAME, HIDDEN_RESULT_ARGUMENTS } } },
 	};
 	uint64_t name = strstr(image->name, "onnxruntime") ? find_class_name(image) : 0;
-	struct search search = { image };
+	struct kernel_search search = { image };
 
 	if (!name)
 		return;
@@ -133,7 +136,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	table_clear(&search.kernels);
 }
 
-/* If a node is laid out otherwise, what was read for its type is no identifier. */
+/* In a build with another layout of nodes, the text that was read is no identifier. */
 static void describe(struct call_words *call, struct description *description)
 {
 	scoped(memory) char *type = call_take_text(call);

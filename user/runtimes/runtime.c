@@ -1,5 +1,7 @@
 #include "runtimes/runtime.h"
 
+#define MAX_ACCESSOR_BYTES 512
+
 #define RULES(name)
 #define PROBES(name) extern const struct runtime name##_runtime;
 #include "runtimes/list.def"
@@ -36,8 +38,8 @@ char *call_take_text(struct call_words *call)
 void description_add_tensor(struct description *description, const char *type, const __u64 *sizes,
 			    size_t count)
 {
-	char *shape = reconcat(description->shape, description->shape ?: "",
-			       description->shape ? " " : "", type, "[", NULL);
+	scoped(memory) char *before = description->shape;
+	char *shape = string_printf("%s%s%s[", before ?: "", before ? " " : "", type);
 
 	for (size_t i = 0; i < count; i++) {
 		scoped(memory) char *size = string_printf(i ? ",%llu" : "%llu", sizes[i]);
@@ -52,6 +54,7 @@ void description_set_product(const char *type, unsigned int bytes, const __u64 *
 {
 	__u64 m = sizes[0], n = sizes[1], k = sizes[2];
 
+	/* The sizes are ints, so one with its top bit set was negative. */
 	description->work = (m | n | k) >> 31 ? WORK_UNREADABLE : WORK_FORMULA;
 	description->flops = (*type == 'c' ? 8 : 2) * m * n * k;
 	description->bytes = (m * k + k * n + m * n) * bytes;
@@ -64,6 +67,20 @@ void runtime_offer_export(const struct image *image, const char *symbol,
 {
 	if (symbols_find_export(image, symbol, &function.symbol))
 		visit(context, &function);
+}
+
+address_vec runtime_references_of(const struct image *image, const char *accessor,
+				  enum reference_kind kind)
+{
+	uint8_t bytes[MAX_ACCESSOR_BYTES];
+	struct symbol symbol;
+	size_t size_bytes;
+
+	if (!symbols_find_export(image, accessor, &symbol))
+		return (address_vec){};
+	size_bytes = image_read_code(image, symbol.address, bytes,
+				     MIN(symbol.size_bytes, sizeof(bytes)));
+	return references_find(bytes, size_bytes, symbol.address, kind);
 }
 
 void runtime_describe_named(struct call_words *call, struct description *description)

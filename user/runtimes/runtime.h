@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "arch/references.h"
 #include "capture/records.h"
 #include "ops_maps.h"
 #include "pool_maps.h"
@@ -144,6 +145,10 @@ extern const struct runtime *const runtimes[];
 void runtime_offer_export(const struct image *image, const char *symbol,
 			  struct operator_function function, operator_visitor *visit,
 			  void *context);
+
+/* For learn: the fields or addresses that a short exported function refers to. */
+address_vec runtime_references_of(const struct image *image, const char *accessor,
+				  enum reference_kind kind);
 
 /* The describe hook for a recipe whose first step reads the call's name as a text. */
 void runtime_describe_named(struct call_words *call, struct description *description);

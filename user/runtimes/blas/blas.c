@@ -13,8 +13,7 @@ static const struct routine {
 	const char *type;
 	enum routine_kind kind;
 	unsigned int bytes;
-	unsigned int
-		first_size; /* the argument, in Fortran; C has one more before it, but for dot */
+	unsigned int first_size; /* its index among the Fortran function's arguments */
 	unsigned int sizes;
 } routines[] = {
 	{ "sgemm", "f32", GEMM, 4, 2, 3 }, { "dgemm", "f64", GEMM, 8, 2, 3 },
@@ -24,7 +23,7 @@ static const struct routine {
 	{ "sdot", "f32", DOT, 4, 0, 1 },   { "ddot", "f64", DOT, 8, 0, 1 },
 };
 
-/* With 64-bit integers, the low half is enough. */
+/* Prefixes and suffixes of the names. "64_" takes 64-bit sizes, whose low half is enough. */
 static const char *const decorations[][2] = {
 	{ "", "" }, { "", "64_" }, { "scipy_", "" }, { "scipy_", "64_" }
 };
@@ -39,13 +38,16 @@ static void offer(struct image *image, const struct routine *routine, bool is_fo
 					      .detail = routine,
 					      .recipe.flags =
 						      RECIPE_IS_LIBRARY | RECIPE_HIDES_LIBRARIES };
+	unsigned int first = routine->first_size;
 
-	function.traits = is_fortran ? OPERATOR_IS_BACK_END : 0;
+	/* PyTorch calls the Fortran functions. The C ones take a layout first, but for dot. */
+	if (is_fortran)
+		function.traits = OPERATOR_IS_BACK_END;
+	else if (routine->kind != DOT)
+		first++;
 	for (unsigned int i = 0; i < routine->sizes; i++)
 		function.recipe.steps[i] =
-			(struct recipe_step){ is_fortran ? READ_INT_AT : READ_INT,
-					      routine->first_size +
-						      (!is_fortran && routine->kind != DOT) + i };
+			(struct recipe_step){ is_fortran ? READ_INT_AT : READ_INT, first + i };
 	runtime_offer_export(image, symbol, function, visit, context);
 }
 
@@ -80,11 +82,13 @@ static void describe(struct call_words *call, struct description *description)
 		description->bytes =
 			(sizes[0] * sizes[1] + sizes[0] * (sizes[0] + 1) / 2) * routine->bytes;
 		description_add_tensor(description, routine->type, sizes, 2);
-	} else {
+	} else if (routine->kind == GEMM) {
+		description_set_product(routine->type, routine->bytes, sizes, description);
+	} else if (routine->kind == GEMV) {
 		description_set_product(routine->type, routine->bytes,
-					routine->kind == GEMM	? sizes
-					: routine->kind == GEMV ? (__u64[]){ sizes[0], 1, sizes[1] }
-								: (__u64[]){ 1, 1, sizes[0] },
+					(__u64[]){ sizes[0], 1, sizes[1] }, description);
+	} else {
+		description_set_product(routine->type, routine->bytes, (__u64[]){ 1, 1, sizes[0] },
 					description);
 	}
 }

@@ -3,14 +3,13 @@
 #include "stacks/elf/relocations.h"
 
 #define MAX_OPS 256
-#define MAX_ACCESSOR_BYTES 64
 #define MAX_SIZE (1ULL << 40)
 #define FUSED_OP "RMS_NORM+MUL"
 #define PIECE_SYMBOL                                                                          \
 	"_ZN13llama_context14process_ubatchERK12llama_ubatch14llm_graph_typeP22llama_memory_" \
 	"context_iR11ggml_status"
 
-enum hook {
+enum ggml_hook {
 	HOOK_NODE,
 	HOOK_FUSED_NODES,
 	HOOK_GRAPH,
@@ -19,10 +18,13 @@ enum hook {
 	HOOK_PIECE,
 };
 
-static const enum hook hooks[] = { HOOK_NODE,  HOOK_FUSED_NODES,  HOOK_GRAPH,
-				   HOOK_BATCH, HOOK_OPAQUE_BATCH, HOOK_PIECE };
+/* An operator_function's detail points to one of these. */
+static const enum ggml_hook hooks[] = { HOOK_NODE,  HOOK_FUSED_NODES,  HOOK_GRAPH,
+					HOOK_BATCH, HOOK_OPAQUE_BATCH, HOOK_PIECE };
 
-/* By enum ggml_type, which files store and so never changes: the bytes of a block of elements. */
+/*
+ * By enum ggml_type, which never changes, as files store it. A block has these bytes and elements.
+ */
 static const struct {
 	const char *name;
 	unsigned int bytes, elements;
@@ -69,38 +71,34 @@ struct ggml_tensor {
 
 static void each_batch_function(struct image *image, operator_visitor *visit, void *context)
 {
-	const unsigned int traits = OPERATOR_STAYS_ON;
-	struct symbol symbol;
+	struct operator_function function = { .placing = PLACE_SPAN,
+					      .kind = OP_FUNCTION,
+					      .traits = OPERATOR_STAYS_ON };
 
 	/* The batch is passed on the stack, and begins with its count of tokens. */
-	runtime_offer_export(image, "llama_decode",
-			     (struct operator_function){
-				     "llama_decode", .placing = PLACE_SPAN, .kind = OP_FUNCTION,
-				     .traits = traits, .detail = &hooks[HOOK_BATCH],
-				     .recipe.steps = { { READ_INT, ARGUMENT_REGISTERS } } },
-			     visit, context);
-	if (!symbols_find_export(image, "llama_process", &symbol))
+	function.name = "llama_decode";
+	function.detail = &hooks[HOOK_BATCH];
+	function.recipe.steps[0] = (struct recipe_step){ READ_INT, ARGUMENT_REGISTERS };
+	runtime_offer_export(image, function.name, function, visit, context);
+
+	/* llama_process takes an opaque batch, so its tokens are counted piece by piece. */
+	function.name = "llama_process";
+	function.detail = &hooks[HOOK_OPAQUE_BATCH];
+	function.recipe.steps[0] = (struct recipe_step){};
+	if (!symbols_find_export(image, function.name, &function.symbol))
 		return;
-	/* Its successor's batch is opaque, so the tokens are counted in the pieces that it is run
-	 * in. */
-	visit(context,
-	      &(struct operator_function){ "llama_process", .symbol = symbol, .placing = PLACE_SPAN,
-					   .kind = OP_FUNCTION, .traits = traits,
-					   .detail = &hooks[HOOK_OPAQUE_BATCH] });
-	runtime_offer_export(
-		image, PIECE_SYMBOL,
-		(struct operator_function){ "llama_context::process_ubatch", .placing = PLACE_SPAN,
-					    .kind = OP_FUNCTION, .traits = traits,
-					    .detail = &hooks[HOOK_PIECE],
-					    .recipe.steps = { { READ_2_WORDS_AT, 1 } } },
-		visit, context);
+	visit(context, &function);
+	function.name = "llama_context::process_ubatch";
+	function.detail = &hooks[HOOK_PIECE];
+	function.recipe.steps[0] = (struct recipe_step){ READ_2_WORDS_AT, 1 };
+	runtime_offer_export(image, PIECE_SYMBOL, function, visit, context);
 }
 
 /*
  * The function takes a thread's parameters and then nodes, the last of which has the result. All
  * such functions have one name, so that they go on and off together: each ends the node before it.
  */
-static void offer_node_start(struct image *image, const char *symbol, enum hook hook,
+static void offer_node_start(struct image *image, const char *symbol, enum ggml_hook hook,
 			     unsigned int last_node, operator_visitor *visit, void *context)
 {
 	runtime_offer_export(image, symbol,
@@ -129,18 +127,11 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	each_batch_function(image, visit, context);
 }
 
-/* The one thing that an accessor of a few instructions refers to, or 0. */
+/* The one address or field that an accessor refers to, or 0 if there is not just one. */
 static uint64_t reference_of(const struct image *image, const char *name, enum reference_kind kind)
 {
-	uint8_t bytes[MAX_ACCESSOR_BYTES];
-	scoped(vec) address_vec found = {};
-	struct symbol symbol;
+	scoped(vec) address_vec found = runtime_references_of(image, name, kind);
 
-	if (symbols_find_export(image, name, &symbol))
-		found = references_find(bytes,
-					image_read_code(image, symbol.address, bytes,
-							MIN(symbol.size_bytes, sizeof(bytes))),
-					symbol.address, kind);
 	return found.count == 1 ? found.items[0] : 0;
 }
 
@@ -154,10 +145,13 @@ static bool learn(struct image *image, void *state, struct recipe_offsets *offse
 	if (!table || ggml->op_names.count)
 		return table != 0;
 	relocations = relocations_read(image);
-	for (uint64_t name;
-	     ggml->op_names.count < MAX_OPS &&
-	     (name = relocations_find(&relocations, table + ggml->op_names.count * 8));)
+	while (ggml->op_names.count < MAX_OPS) {
+		uint64_t name = relocations_find(&relocations, table + ggml->op_names.count * 8);
+
+		if (!name)
+			break;
 		vec_push(&ggml->op_names, image_read_text(image, name));
+	}
 	offsets->of[OFFSET_GGML_NAME] = reference_of(image, "ggml_get_name", REFERENCE_FIELD);
 	return true;
 }
@@ -219,7 +213,7 @@ static void count_work(const char *op, const struct ggml_tensor *tensors,
 			bytes_of(first) / first->sizes[2] * (first->sizes[2] - elements_of(third));
 }
 
-/* Of a fused pair it is given the MUL, whose sources have the sizes of the pair's inputs. */
+/* For a fused pair the recipe reads the MUL, whose sources have the sizes of the pair's inputs. */
 static void describe_node(struct call_words *call, bool is_fused, struct description *description)
 {
 	uint64_t number = call_take(call);
@@ -235,8 +229,10 @@ static void describe_node(struct call_words *call, bool is_fused, struct descrip
 	description->label = call_take_text(call);
 	for (int i = 0; i < GGML_READ_TENSORS; i++) {
 		tensors[i].type = call_take(call);
-		for (int j = 0; j < 4; j++)
-			is_sound &= (tensors[i].sizes[j] = call_take(call)) < MAX_SIZE;
+		for (int j = 0; j < 4; j++) {
+			tensors[i].sizes[j] = call_take(call);
+			is_sound &= tensors[i].sizes[j] < MAX_SIZE;
+		}
 	}
 	if (!is_sound || call->is_cut_short)
 		return;
@@ -256,7 +252,7 @@ static void describe_node(struct call_words *call, bool is_fused, struct descrip
 		count_work(op, tensors, description);
 }
 
-/* A piece begins with a flag, its tokens, and two factors of those, which vouch for the layout. */
+/* A llama_ubatch begins with a flag, its tokens, and two factors of those, which are a check. */
 static uint64_t take_tokens_of_piece(struct call_words *call)
 {
 	uint64_t tokens = call_take(call) >> 32, factors = call_take(call);
@@ -266,16 +262,17 @@ static uint64_t take_tokens_of_piece(struct call_words *call)
 
 static void describe(struct call_words *call, struct description *description)
 {
-	enum hook hook = *(const enum hook *)call->detail;
+	enum ggml_hook hook = *(const enum ggml_hook *)call->detail;
 
 	if (hook == HOOK_NODE || hook == HOOK_FUSED_NODES) {
 		describe_node(call, hook == HOOK_FUSED_NODES, description);
 		return;
 	}
 	description->is_piece = hook == HOOK_PIECE;
-	if (hook == HOOK_BATCH || hook == HOOK_PIECE)
-		description->tokens =
-			hook == HOOK_BATCH ? call_take(call) : take_tokens_of_piece(call);
+	if (hook == HOOK_BATCH)
+		description->tokens = call_take(call);
+	else if (hook == HOOK_PIECE)
+		description->tokens = take_tokens_of_piece(call);
 	if (description->tokens)
 		description_add_tensor(description, "tokens", &(__u64){ description->tokens }, 1);
 }

@@ -10,9 +10,8 @@
 #define NAMESPACE "aten::"
 #define NAME_MAX_BYTES 128
 
-#define MAX_ACCESSOR_BYTES 512
 #define DIMENSIONS_TO_ELEMENTS 96
-/* Four members lie between them, of which the last has had one word or two. */
+/* From a tensor's storage to its dimensions are four members, the last of one word or two. */
 #define MIN_STORAGE_TO_DIMENSIONS 40
 #define MAX_STORAGE_TO_DIMENSIONS 56
 #define MAX_TENSOR_STEPS 8
@@ -24,28 +23,28 @@
 #define PRINTS_FLOAT8 "_ZN3c10lsERSoRKNS_11Float8_e5m2E"
 
 static const char metadata_operators[] =
-	" alias as_strided as_strided_ chunk conj data detach detach_ diagonal empty empty_like "
-	"empty_strided expand expand_as flatten is_complex is_floating_point is_nonzero "
-	"is_same_size "
-	"item lift_fresh movedim narrow new_empty new_empty_strided numpy_T output_nr permute "
-	"reshape "
-	"reshape_as resize_ resolve_conj resolve_neg result_type select set_ size slice split "
-	"split_with_sizes squeeze squeeze_ stride t t_ to transpose transpose_ type_as unbind "
-	"unflatten unfold unsqueeze unsqueeze_ view view_as _local_scalar_dense _reshape_alias "
-	"_unsafe_view _has_compatible_shallow_copy_type _version is_leaf mT contiguous _to_copy ";
+	" alias as_strided as_strided_ chunk conj data detach detach_ diagonal empty "
+	"empty_like empty_strided expand expand_as flatten is_complex is_floating_point "
+	"is_nonzero is_same_size item lift_fresh movedim narrow new_empty new_empty_strided "
+	"numpy_T output_nr permute reshape reshape_as resize_ resolve_conj resolve_neg "
+	"result_type select set_ size slice split split_with_sizes squeeze squeeze_ stride t "
+	"t_ to transpose transpose_ type_as unbind unflatten unfold unsqueeze unsqueeze_ view "
+	"view_as _local_scalar_dense _reshape_alias _unsafe_view "
+	"_has_compatible_shallow_copy_type _version is_leaf mT contiguous _to_copy ";
 
-/* These return a number or nothing, and so have no hidden first argument. A symbol does not say. */
-static const char plain_returners[] = " is_complex is_floating_point is_nonzero is_same_size "
-				      "is_leaf is_signed is_pinned is_set_to "
-				      "size stride output_nr result_type equal allclose _version "
-				      "_has_compatible_shallow_copy_type "
-				      "_fused_sdp_choice _has_same_storage_numel ";
+/*
+ * These return a number or nothing, so they have no hidden first argument. Symbols do not show it.
+ */
+static const char plain_returners[] =
+	" is_complex is_floating_point is_nonzero is_same_size is_leaf is_signed is_pinned "
+	"is_set_to size stride output_nr result_type equal allclose _version "
+	"_has_compatible_shallow_copy_type _fused_sdp_choice _has_same_storage_numel ";
 
 /* How a parameter is passed, by how its type's name begins. The first that fits is taken. */
 static const struct parameter_type {
 	const char *name;
-	unsigned int words; /* in integer registers, or 3 for a struct that goes on the stack */
-	enum read_kind tensor;
+	unsigned int words;    /* in integer registers, or 3 for a struct that goes on the stack */
+	enum read_kind tensor; /* how it is read, if it holds tensors */
 	enum read_kind number; /* for a formula that needs numbers */
 } parameter_types[] = {
 	{ "at::Tensor const&", 1, READ_TENSOR },
@@ -73,7 +72,7 @@ struct torch_state {
 	bool reads_tensors; /* all of the offsets that this needs are known */
 };
 
-struct scan {
+struct torch_scan {
 	struct table names; /* every "aten::NAME" among the library's strings, without "aten::" */
 	bool has_own_optional;
 	operator_visitor *visit;
@@ -103,30 +102,31 @@ static size_t name_length(const struct table *names, const char *overload)
 	if (strcmp(overload, "scatter_reduce") == 0 || strcmp(overload, "scatter_reduce_out") == 0)
 		return strlen("scatter");
 	for (size_t length = strlen(overload); length > 0; length--) {
-		if (strchr("_", overload[length]) && table_find_bytes(names, overload, length))
+		if ((!overload[length] || overload[length] == '_') &&
+		    table_find_bytes(names, overload, length))
 			return length;
 	}
 	return strlen(overload);
 }
 
-static const struct parameter_type *type_of(const struct scan *scan, const char *text,
+static const struct parameter_type *type_of(const struct torch_scan *scan, const char *text,
 					    size_t length)
 {
 	static const struct parameter_type reference = { "", 1 }, two_words = { "", 2 };
+	bool is_reference = text[length - 1] == '&';
 
 	/* c10's own optional of an ArrayRef has no flag: a null pointer stands for none. */
 	if (scan->has_own_optional && starts_with(text, "c10::OptionalArrayRef<"))
 		return &two_words;
 	/* Before 2.2, optional and string_view were c10's own. */
+	if (starts_with(text, "std::") || starts_with(text, "c10::"))
+		text += strlen("std::");
 	for (size_t i = 0; i < ARRAY_SIZE(parameter_types); i++) {
-		if (starts_with(text + (starts_with(text, "std::") || starts_with(text, "c10::")
-						? 5
-						: 0),
-				parameter_types[i].name) &&
-		    (parameter_types[i].tensor || text[length - 1] != '&'))
+		if (starts_with(text, parameter_types[i].name) &&
+		    (parameter_types[i].tensor || !is_reference))
 			return &parameter_types[i];
 	}
-	return text[length - 1] == '&' ? &reference : NULL;
+	return is_reference ? &reference : NULL;
 }
 
 static size_t parameter_length(const char *text)
@@ -147,7 +147,7 @@ static int count_of(const char *text, const char *part)
 	return count;
 }
 
-/* One that returns an argument, being in place or having one `out`, returns it in a register. */
+/* An operator that is in place, or has one `out`, returns that argument in a register. */
 static bool returns_in_memory(const char *name, const char *parameters)
 {
 	return name[strlen(name) - 1] != '_' && count_of(parameters, "at::Tensor&") != 1 &&
@@ -171,7 +171,7 @@ static enum read_kind number_read_kind(const struct torch_formula *formula,
 }
 
 /* Reads the inputs, up to the first parameter whose size we do not know. An `out` is no input. */
-static void write_recipe(const struct scan *scan, struct recipe *recipe, const char *symbol,
+static void write_recipe(const struct torch_scan *scan, struct recipe *recipe, const char *symbol,
 			 const char *name, const struct torch_formula *formula)
 {
 	scoped(memory) char *signature = cplus_demangle_v3(symbol, DMGL_PARAMS | DMGL_ANSI);
@@ -207,7 +207,7 @@ static void write_recipe(const struct scan *scan, struct recipe *recipe, const c
 static void try_symbol(void *context, const struct symbol *symbol)
 {
 	static const struct torch_formula of_metadata = { .work = WORK_DELEGATES };
-	const struct scan *scan = context;
+	const struct torch_scan *scan = context;
 	struct operator_function function = { .symbol = *symbol,
 					      .placing = PLACE_SPAN_BEFORE_CLEANUP };
 	scoped(memory) char *overload = NULL;
@@ -238,12 +238,13 @@ static void try_symbol(void *context, const struct symbol *symbol)
 static void note_own_optional(void *scan, const struct symbol *symbol)
 {
 	if (starts_with(symbol->name, CALL_PREFIX "11convolution" CALL_SUFFIX))
-		((struct scan *)scan)->has_own_optional = !strstr(symbol->name, "St8optional");
+		((struct torch_scan *)scan)->has_own_optional =
+			!strstr(symbol->name, "St8optional");
 }
 
 static void each_operator(struct image *image, operator_visitor *visit, void *context)
 {
-	struct scan scan = { .visit = visit, .context = context };
+	struct torch_scan scan = { .visit = visit, .context = context };
 
 	if (!starts_with(image->name, TORCH_LIBRARY))
 		return;
@@ -253,19 +254,6 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 	table_clear(&scan.names);
 }
 
-static address_vec fields_read_by(const struct image *image, const char *name)
-{
-	uint8_t bytes[MAX_ACCESSOR_BYTES];
-	struct symbol symbol;
-
-	if (!symbols_find_export(image, name, &symbol))
-		return (address_vec){};
-	return references_find(bytes,
-			       image_read_code(image, symbol.address, bytes,
-					       MIN(symbol.size_bytes, sizeof(bytes))),
-			       symbol.address, REFERENCE_FIELD);
-}
-
 /*
  * Two accessors give away where a tensor keeps its dimensions and its count of elements. They use
  * other offsets too, and in 2.2 two of those are as far apart, so the storage's place must fit too.
@@ -273,9 +261,9 @@ static address_vec fields_read_by(const struct image *image, const char *name)
 static uint16_t find_dimensions(const struct image *image, uint64_t storage)
 {
 	scoped(vec) address_vec dimensions =
-		fields_read_by(image, "_ZNK3c1010TensorImpl10dim_customEv");
-	scoped(vec) address_vec elements =
-		fields_read_by(image, "_ZNK3c1010TensorImpl12numel_customEv");
+		runtime_references_of(image, "_ZNK3c1010TensorImpl10dim_customEv", REFERENCE_FIELD);
+	scoped(vec) address_vec elements = runtime_references_of(
+		image, "_ZNK3c1010TensorImpl12numel_customEv", REFERENCE_FIELD);
 
 	vec_for_each(first, &dimensions) {
 		if (*first < storage + MIN_STORAGE_TO_DIMENSIONS ||
@@ -289,11 +277,11 @@ static uint16_t find_dimensions(const struct image *image, uint64_t storage)
 	return 0;
 }
 
-/* The offsets stay 0, and no tensor is read, unless all of them are known. */
+/* The offset of the dimensions stays 0, and no tensor is read, unless all offsets are known. */
 static bool learn(struct image *image, void *state, struct recipe_offsets *offsets)
 {
-	scoped(vec) address_vec storage =
-		fields_read_by(image, "_ZNK3c1010TensorImpl11has_storageEv");
+	scoped(vec) address_vec storage = runtime_references_of(
+		image, "_ZNK3c1010TensorImpl11has_storageEv", REFERENCE_FIELD);
 	struct torch_state *torch = state;
 	struct symbol symbol;
 	bool has_own_optional;
@@ -311,7 +299,7 @@ static bool learn(struct image *image, void *state, struct recipe_offsets *offse
 	return true;
 }
 
-/* The names are mangled, as RTTI has them. */
+/* The names of classes are mangled, as RTTI has them. */
 static void take_opaque_tensor(struct call_words *call, struct torch_tensor *tensor)
 {
 	char name[MAX_CLASS_NAME_BYTES] = "";
@@ -326,11 +314,11 @@ static void take_opaque_tensor(struct call_words *call, struct torch_tensor *ten
 	} else if (strstr(name, "OpaqueTensorImpl") && !tensor->word.device) {
 		tensor->layout = LAYOUT_DENSE; /* oneDNN's, in an order of its own */
 	} else if (tensor->stored_elements) {
-		tensor->layout = LAYOUT_OTHER; /* one that is only empty stays dense */
+		tensor->layout = LAYOUT_OTHER; /* an empty tensor stays dense */
 	}
 }
 
-/* Returns false if it was not where the recipe looked. */
+/* Returns false if the recipe found no tensor where it looked. */
 static bool take_tensor(struct call_words *call, struct torch_inputs *inputs,
 			struct description *description)
 {
@@ -373,6 +361,13 @@ static bool take_tensors(struct call_words *call, struct torch_inputs *inputs,
 	return true;
 }
 
+static void take_numbers(struct call_words *call, struct torch_inputs *inputs, size_t *taken,
+			 int count)
+{
+	for (int i = 0; i < count; i++)
+		inputs->numbers[(*taken)++ % TORCH_MAX_NUMBERS] = call_take(call);
+}
+
 static bool take_inputs(struct call_words *call, struct torch_inputs *inputs,
 			struct description *description)
 {
@@ -386,8 +381,8 @@ static bool take_inputs(struct call_words *call, struct torch_inputs *inputs,
 			is_whole = take_tensor(call, inputs, description);
 		else if (kind == READ_TENSOR_LIST || kind == READ_TENSOR_LIST_AT)
 			is_whole = take_tensors(call, inputs, description);
-		for (int j = 0; kind <= READ_INT_LIST && j < (kind == READ_INT_LIST ? 3 : 1); j++)
-			inputs->numbers[numbers++ % TORCH_MAX_NUMBERS] = call_take(call);
+		else
+			take_numbers(call, inputs, &numbers, kind == READ_INT_LIST ? 3 : 1);
 	}
 	return is_whole && !call->is_cut_short;
 }

@@ -1,5 +1,4 @@
-/* What PyTorch's operators run within: the autograd engine's nodes, and record_function's labels.
- */
+/* The scopes around PyTorch's operators: the autograd engine's nodes, and record_function. */
 
 #include "runtimes/torch/torch_work.h"
 #include "stacks/elf/demangle.h"
@@ -27,7 +26,7 @@ static void take_exit(void *found, const struct symbol *symbol)
 			(struct symbol){ "", symbol->address, symbol->size_bytes };
 }
 
-/* The exit is not exported, and without it a label would never end. */
+/* record_function's exit is not exported. Without it a label would never end, so none begins. */
 static void offer_labels(struct image *image, operator_visitor *visit, void *context)
 {
 	struct operator_function enter = {
@@ -77,8 +76,12 @@ static void describe(struct call_words *call, struct description *description)
 		memmove(symbol + 2, symbol + 3, strlen(symbol + 2));
 	name = demangle(symbol);
 	description->work = WORK_DELEGATES;
-	description->label = xstrdup(
-		!symbol[2] ? "[unknown]" : name + starts_with(name, GENERATED) * strlen(GENERATED));
+	if (!symbol[2])
+		description->label = xstrdup("[unknown]");
+	else if (starts_with(name, GENERATED))
+		description->label = xstrdup(name + strlen(GENERATED));
+	else
+		description->label = xstrdup(name);
 	description->name =
 		concat("autograd::engine::evaluate_function: ", description->label, NULL);
 }

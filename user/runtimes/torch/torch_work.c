@@ -1,9 +1,13 @@
 #include "runtimes/torch/torch_work.h"
 
+#include <assert.h>
+
 #define META_DEVICE 14 /* its tensors have shapes, and nothing is computed */
 #define TYPE_INT32 3
 #define TYPE_FLOAT4_PAIR 45
 #define INPUT(index) (1U << (index))
+
+static_assert(TORCH_MAX_TENSORS <= 32, "INPUT() gives each input a bit");
 
 struct torch_count {
 	uint64_t flops;
@@ -71,7 +75,7 @@ static enum type_kind kind_of(unsigned int type)
 	return type < ARRAY_SIZE(types) ? types[type].kind : KIND_REAL;
 }
 
-/* Of multiplying two of its elements, and adding the result to a sum. */
+/* The FLOPs of multiplying two of the tensor's elements, and adding the result to a sum. */
 static uint64_t flops_per_term(const struct torch_tensor *tensor)
 {
 	if (tensor->word.type == TYPE_FLOAT4_PAIR)
@@ -88,12 +92,17 @@ static uint64_t product(const struct torch_tensor *tensor, size_t from, size_t t
 	return elements;
 }
 
-uint64_t torch_elements_of(const struct torch_tensor *tensor)
+static bool is_present(const struct torch_tensor *tensor)
 {
-	return tensor->word.state > TENSOR_ABSENT ? product(tensor, 0, TENSOR_MAX_DIMENSIONS) : 0;
+	return tensor->word.state != TENSOR_UNREADABLE && tensor->word.state != TENSOR_ABSENT;
 }
 
-/* 1 is the last. A dimension that it lacks has size 1. */
+uint64_t torch_elements_of(const struct torch_tensor *tensor)
+{
+	return is_present(tensor) ? product(tensor, 0, TENSOR_MAX_DIMENSIONS) : 0;
+}
+
+/* The size of a dimension, counting from 1 for the last. One that the tensor lacks has size 1. */
 static uint64_t size_from_end(const struct torch_tensor *tensor, size_t place)
 {
 	return place <= tensor->word.dimensions ? tensor->sizes[tensor->word.dimensions - place]
@@ -167,6 +176,8 @@ enum convolution_number {
 	NUMBER_GROUPS = NUMBER_OUTPUT_PADDINGS + 3,
 	NUMBER_OUTPUT_MASK, /* of the backward pass */
 };
+
+static_assert(NUMBER_OUTPUT_MASK < TORCH_MAX_NUMBERS, "a convolution's numbers must fit");
 
 /* Whether a backward pass is to give the gradient of its input (0), weight (1) or bias (2). */
 static bool is_wanted(uint64_t output_mask, int gradient)
@@ -254,7 +265,7 @@ static bool count_attention(const struct torch_inputs *inputs, uint64_t factor,
 			    struct torch_count *count)
 {
 	bool is_backward = factor & ATTENTION_IS_BACKWARD, is_causal = inputs->numbers[0];
-	const struct torch_tensor *query = &inputs->tensors[is_backward], *key = query + 1,
+	const struct torch_tensor *query = &inputs->tensors[is_backward ? 1 : 0], *key = query + 1,
 				  *value = query + 2;
 	uint64_t queries = size_from_end(query, 2), keys = size_from_end(key, 2);
 	uint64_t width = size_from_end(query, 1), value_width = size_from_end(value, 1);
@@ -292,14 +303,14 @@ static bool count_no_output(const struct torch_inputs *inputs, uint64_t factor,
 	return true;
 }
 
-/* Its first number says whether it takes the batch's own statistics. */
+/* Batch norm's first flag says whether it computes the batch's own statistics. */
 static bool count_batch_norm(const struct torch_inputs *inputs, uint64_t factor,
 			     struct torch_count *count)
 {
 	return count_first(inputs, inputs->numbers[0] ? factor : 2, count);
 }
 
-/* Without the input's gradient, it only normalises each element again and adds to two sums. */
+/* Without the input's gradient, a norm only normalises each element again and adds to two sums. */
 static bool count_norm_backward(const struct torch_inputs *inputs, uint64_t factor,
 				struct torch_count *count)
 {
@@ -307,7 +318,7 @@ static bool count_norm_backward(const struct torch_inputs *inputs, uint64_t fact
 						: count_no_output(inputs, 5, count);
 }
 
-/* The widest type of the highest kind, among the inputs that are more than a number. */
+/* The widest type of the highest kind, among the inputs that are not scalars. */
 static unsigned int promoted_type(const struct torch_inputs *inputs)
 {
 	const struct torch_tensor *best = &inputs->tensors[0];
@@ -332,8 +343,8 @@ static bool count_broadcast(const struct torch_inputs *inputs, uint64_t factor,
 	for (size_t place = 1; place <= TENSOR_MAX_DIMENSIONS; place++) {
 		uint64_t size = 1;
 
-		for (size_t i = 0; i < inputs->tensor_count; i++)
-			size = size == 1 ? size_from_end(&inputs->tensors[i], place) : size;
+		for (size_t i = 0; i < inputs->tensor_count && size == 1; i++)
+			size = size_from_end(&inputs->tensors[i], place);
 		count->outputs *= size;
 	}
 	count->flops = factor * count->outputs;
@@ -373,21 +384,18 @@ static const struct torch_formula formulas[] = {
 	{ " _softmax _log_softmax ", count_first, 5, WORK_FORMULA },
 	{ " _softmax_backward_data _log_softmax_backward_data ", count_first, 4, WORK_FORMULA },
 	{ " add sub rsub mul div neg abs pow sqrt rsqrt exp log tanh sigmoid erf sin cos "
-	  "reciprocal relu gelu silu "
-	  "leaky_relu hardtanh hardswish clamp clamp_min clamp_max maximum minimum "
-	  "threshold_backward gelu_backward "
-	  "silu_backward tanh_backward sigmoid_backward ",
+	  "reciprocal relu gelu silu leaky_relu hardtanh hardswish clamp clamp_min clamp_max "
+	  "maximum minimum threshold_backward gelu_backward silu_backward tanh_backward "
+	  "sigmoid_backward ",
 	  count_broadcast, 1, WORK_FORMULA },
 	{ " addcmul addcdiv lerp ", count_broadcast, 3, WORK_FORMULA },
 	{ " sum mean ", count_no_output, 1, WORK_FORMULA },
 	{ " copy fill zero ", count_no_output, 0, WORK_MOVES },
 	{ " linear matmul einsum tensordot outer conv1d conv2d conv3d conv_transpose1d "
-	  "conv_transpose2d conv_transpose3d thnn_conv2d "
-	  "scaled_dot_product_attention _scaled_dot_product_attention_math _fused_sdp_choice "
-	  "layer_norm group_norm rms_norm "
+	  "conv_transpose2d conv_transpose3d thnn_conv2d scaled_dot_product_attention "
+	  "_scaled_dot_product_attention_math _fused_sdp_choice layer_norm group_norm rms_norm "
 	  "batch_norm _batch_norm_impl_index softmax log_softmax _safe_softmax dropout clone "
-	  "zeros zeros_like "
-	  "ones ones_like full cat stack embedding index_select ",
+	  "zeros zeros_like ones ones_like full cat stack embedding index_select ",
 	  .work = WORK_DELEGATES },
 };
 
@@ -400,10 +408,11 @@ bool torch_is_listed(const char *list, const char *name)
 
 const struct torch_formula *torch_formula_of(const char *name)
 {
-	scoped(memory) char *twin = xstrndup(name, strlen(name) - (name[strlen(name) - 1] == '_'));
+	size_t length = strlen(name);
+	scoped(memory) char *plain = xstrndup(name, name[length - 1] == '_' ? length - 1 : length);
 
 	for (size_t i = 0; i < ARRAY_SIZE(formulas); i++) {
-		if (torch_is_listed(formulas[i].operators, twin))
+		if (torch_is_listed(formulas[i].operators, plain))
 			return &formulas[i];
 	}
 	return NULL;
@@ -430,7 +439,7 @@ enum op_work torch_formula_apply(const struct torch_formula *formula,
 
 	if (!is_countable(inputs, count.sparse))
 		return WORK_NOT_DENSE;
-	if (!fits || inputs->tensors[0].word.state <= TENSOR_ABSENT)
+	if (!fits || !is_present(&inputs->tensors[0]))
 		return WORK_UNREADABLE;
 	for (size_t i = 0; i < inputs->tensor_count; i++) {
 		const struct torch_tensor *tensor = &inputs->tensors[i];

@@ -42,24 +42,24 @@ struct torch_count;
 
 struct torch_formula {
 	const char *operators; /* without "aten::", each between blanks */
-	/* Returns false if the inputs do not fit it. */
+	/* Is given factor. Returns false if the inputs do not fit. NULL if only work is known. */
 	bool (*count)(const struct torch_inputs *inputs, uint64_t factor,
 		      struct torch_count *count);
-	uint64_t factor;
+	uint64_t factor; /* FLOPs an element, or whatever else count says that it is */
 	enum op_work work;
 	enum torch_numbers numbers;
 };
 
-/* NULL if there is none. An in-place operator has that of its twin. */
+/* NULL if there is none. An in-place operator, such as add_, has the formula of add. */
 const struct torch_formula *torch_formula_of(const char *name);
 /* Sets the description's FLOPs and bytes, and returns what is known of them. */
 enum op_work torch_formula_apply(const struct torch_formula *formula,
 				 const struct torch_inputs *inputs,
 				 struct description *description);
 
-/* By its sizes. An absent tensor has none. */
+/* The product of its sizes, or 0 for an absent tensor. */
 uint64_t torch_elements_of(const struct torch_tensor *tensor);
 bool torch_is_listed(const char *list, const char *name);
 const char *torch_type_name(unsigned int type);
-/* 0 for one that we do not know. */
+/* 0 for a type that is not known. */
 unsigned int torch_type_bytes(unsigned int type);

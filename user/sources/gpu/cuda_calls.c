@@ -1,5 +1,7 @@
 #include "sources/gpu/cuda_calls.h"
 
+#include <assert.h>
+
 #define TO_DEVICE "host_to_device"
 #define TO_HOST "device_to_host"
 #define ON_DEVICE "device_to_device"
@@ -10,15 +12,15 @@
 		name, ROLE_COPY, .size = 3, .direction = (way) \
 	}
 
-/* Each also goes by its name with _ptsz or _ptds, for the per-thread default stream. */
+/* Each function also has a name with _ptsz or _ptds, for the per-thread default stream. */
 static const struct cuda_entry entries[] = {
-	{ "cuLaunchKernel", ROLE_LAUNCH, 1 },
-	{ "cuLaunchCooperativeKernel", ROLE_LAUNCH, 1 },
-	{ "cuLaunchKernelEx", ROLE_LAUNCH, 2 },
+	{ "cuLaunchKernel", ROLE_LAUNCH, .subject = 1 },
+	{ "cuLaunchCooperativeKernel", ROLE_LAUNCH, .subject = 1 },
+	{ "cuLaunchKernelEx", ROLE_LAUNCH, .subject = 2 },
 	{ "cuGraphLaunch", ROLE_LAUNCH },
-	{ "cudaLaunchKernel", ROLE_LAUNCH, 1 },
-	{ "cudaLaunchCooperativeKernel", ROLE_LAUNCH, 1 },
-	{ "cudaLaunchKernelExC", ROLE_LAUNCH, 2 },
+	{ "cudaLaunchKernel", ROLE_LAUNCH, .subject = 1 },
+	{ "cudaLaunchCooperativeKernel", ROLE_LAUNCH, .subject = 1 },
+	{ "cudaLaunchKernelExC", ROLE_LAUNCH, .subject = 2 },
 	{ "cudaGraphLaunch", ROLE_LAUNCH },
 	{ "cuStreamBeginCapture_v2", ROLE_BEGIN_CAPTURE },
 	{ "cudaStreamBeginCapture", ROLE_BEGIN_CAPTURE },
@@ -35,16 +37,18 @@ static const struct cuda_entry entries[] = {
 	DRIVER_COPY("cuMemcpyAsync", UNSPECIFIED),
 	{ "cuMemcpyPeer", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
 	{ "cuMemcpyPeerAsync", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
-	{ "cuMemcpy2D_v2", ROLE_COPY, 0, EXTRA, NEXT_EXTRA, .extra = 1, 14, UNSPECIFIED },
-	{ "cuMemcpy2DAsync_v2", ROLE_COPY, 0, EXTRA, NEXT_EXTRA, .extra = 1, 14, UNSPECIFIED },
+	{ "cuMemcpy2D_v2", ROLE_COPY, .size = EXTRA, .factor = NEXT_EXTRA, .extra = 1,
+	  .extra_word = 14, .direction = UNSPECIFIED },
+	{ "cuMemcpy2DAsync_v2", ROLE_COPY, .size = EXTRA, .factor = NEXT_EXTRA, .extra = 1,
+	  .extra_word = 14, .direction = UNSPECIFIED },
 	{ "cuMemcpy3D_v2", ROLE_COPY, .direction = UNSPECIFIED },
 	{ "cuMemcpy3DAsync_v2", ROLE_COPY, .direction = UNSPECIFIED },
 	{ "cuMemcpyBatchAsync_v2", ROLE_COPY, .direction = UNSPECIFIED },
 	{ "cudaMemcpy", ROLE_COPY, .size = 3, .kind = 4 },
 	{ "cudaMemcpyAsync", ROLE_COPY, .size = 3, .kind = 4 },
 	{ "cudaMemcpyPeerAsync", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
-	{ "cudaMemcpy2D", ROLE_COPY, 0, 5, 6, EXTRA, .extra = 7 },
-	{ "cudaMemcpy2DAsync", ROLE_COPY, 0, 5, 6, EXTRA, .extra = 7 },
+	{ "cudaMemcpy2D", ROLE_COPY, .size = 5, .factor = 6, .kind = EXTRA, .extra = 7 },
+	{ "cudaMemcpy2DAsync", ROLE_COPY, .size = 5, .factor = 6, .kind = EXTRA, .extra = 7 },
 
 	{ "cuCtxSynchronize", ROLE_SYNC },
 	{ "cuCtxSynchronize_v2", ROLE_SYNC },
@@ -54,40 +58,42 @@ static const struct cuda_entry entries[] = {
 	{ "cudaStreamSynchronize", ROLE_SYNC },
 	{ "cudaEventSynchronize", ROLE_SYNC },
 
-	{ "cuMemAlloc_v2", ROLE_ALLOCATE, OUT, 2 },
-	{ "cuMemAllocManaged", ROLE_ALLOCATE, OUT, 2 },
-	{ "cuMemAllocAsync", ROLE_ALLOCATE, OUT, 2 },
-	{ "cuMemAllocFromPoolAsync", ROLE_ALLOCATE, OUT, 2 },
-	{ "cuMemAllocPitch_v2", ROLE_ALLOCATE, OUT, EXTRA, 4, .extra = 2 },
-	{ "cuMemCreate", ROLE_ALLOCATE, OUT, 2 },
-	{ "cudaMalloc", ROLE_ALLOCATE, OUT, 2 },
-	{ "cudaMallocManaged", ROLE_ALLOCATE, OUT, 2 },
-	{ "cudaMallocAsync", ROLE_ALLOCATE, OUT, 2 },
-	{ "cudaMallocFromPoolAsync", ROLE_ALLOCATE, OUT, 2 },
-	{ "cudaMallocPitch", ROLE_ALLOCATE, OUT, EXTRA, 4, .extra = 2 },
-	{ "cuMemAllocHost_v2", ROLE_PIN, OUT, 2 },
-	{ "cuMemHostAlloc", ROLE_PIN, OUT, 2 },
-	{ "cuMemHostRegister_v2", ROLE_PIN, 1, 2 },
-	{ "cudaMallocHost", ROLE_PIN, OUT, 2 },
-	{ "cudaHostAlloc", ROLE_PIN, OUT, 2 },
-	{ "cudaHostRegister", ROLE_PIN, 1, 2 },
-	{ "cuMemFree_v2", ROLE_FREE, 1 },
-	{ "cuMemFreeAsync", ROLE_FREE, 1 },
-	{ "cuMemFreeHost", ROLE_FREE, 1 },
-	{ "cuMemHostUnregister", ROLE_FREE, 1 },
-	{ "cuMemRelease", ROLE_FREE, 1 },
-	{ "cudaFree", ROLE_FREE, 1 },
-	{ "cudaFreeAsync", ROLE_FREE, 1 },
-	{ "cudaFreeHost", ROLE_FREE, 1 },
-	{ "cudaHostUnregister", ROLE_FREE, 1 },
+	{ "cuMemAlloc_v2", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cuMemAllocManaged", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cuMemAllocAsync", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cuMemAllocFromPoolAsync", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cuMemAllocPitch_v2", ROLE_ALLOCATE, .subject = OUT, .size = EXTRA, .factor = 4,
+	  .extra = 2 },
+	{ "cuMemCreate", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cudaMalloc", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cudaMallocManaged", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cudaMallocAsync", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cudaMallocFromPoolAsync", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
+	{ "cudaMallocPitch", ROLE_ALLOCATE, .subject = OUT, .size = EXTRA, .factor = 4,
+	  .extra = 2 },
+	{ "cuMemAllocHost_v2", ROLE_PIN, .subject = OUT, .size = 2 },
+	{ "cuMemHostAlloc", ROLE_PIN, .subject = OUT, .size = 2 },
+	{ "cuMemHostRegister_v2", ROLE_PIN, .subject = 1, .size = 2 },
+	{ "cudaMallocHost", ROLE_PIN, .subject = OUT, .size = 2 },
+	{ "cudaHostAlloc", ROLE_PIN, .subject = OUT, .size = 2 },
+	{ "cudaHostRegister", ROLE_PIN, .subject = 1, .size = 2 },
+	{ "cuMemFree_v2", ROLE_FREE, .subject = 1 },
+	{ "cuMemFreeAsync", ROLE_FREE, .subject = 1 },
+	{ "cuMemFreeHost", ROLE_FREE, .subject = 1 },
+	{ "cuMemHostUnregister", ROLE_FREE, .subject = 1 },
+	{ "cuMemRelease", ROLE_FREE, .subject = 1 },
+	{ "cudaFree", ROLE_FREE, .subject = 1 },
+	{ "cudaFreeAsync", ROLE_FREE, .subject = 1 },
+	{ "cudaFreeHost", ROLE_FREE, .subject = 1 },
+	{ "cudaHostUnregister", ROLE_FREE, .subject = 1 },
 	{ "cudaDeviceReset", ROLE_RESET },
 
-	{ "__cudaRegisterFunction", ROLE_NAME, 2, 4 },
-	{ "cuModuleGetFunction", ROLE_NAME, OUT, 3 },
-	{ "cuLibraryGetKernel", ROLE_NAME, OUT, 3 },
-	{ "__cudaGetKernel", ROLE_ALIAS, OUT, 2 },
-	{ "cudaGetKernel", ROLE_ALIAS, OUT, 2 },
-	{ "cuKernelGetFunction", ROLE_ALIAS, OUT, 2 },
+	{ "__cudaRegisterFunction", ROLE_NAME, .subject = 2, .size = 4 },
+	{ "cuModuleGetFunction", ROLE_NAME, .subject = OUT, .size = 3 },
+	{ "cuLibraryGetKernel", ROLE_NAME, .subject = OUT, .size = 3 },
+	{ "__cudaGetKernel", ROLE_ALIAS, .subject = OUT, .size = 2 },
+	{ "cudaGetKernel", ROLE_ALIAS, .subject = OUT, .size = 2 },
+	{ "cuKernelGetFunction", ROLE_ALIAS, .subject = OUT, .size = 2 },
 
 	{ "cublasSgemm_v2", ROLE_GEMM },
 	{ "cublasDgemm_v2", ROLE_GEMM },
@@ -99,24 +105,26 @@ static const struct cuda_entry entries[] = {
 	{ "cublasDgemmStridedBatched", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
 	{ "cublasHgemmStridedBatched", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
 	{ "cublasGemmStridedBatchedEx", ROLE_GEMM, .factor = EXTRA, .extra = 21 },
-	{ "cublasLtMatrixLayoutCreate", ROLE_LAYOUT, OUT, 3, 4 },
-	{ "cublasLtMatrixLayoutInit_internal", ROLE_LAYOUT, 1, 4, 5 },
-	{ "cublasLtMatrixLayoutSetAttribute", ROLE_LAYOUT_ATTRIBUTE, 1, EXTRA, .kind = 2,
-	  .extra = 3 },
-	{ "cublasLtMatmul", ROLE_MATMUL, 5, EXTRA, .extra = 12 },
+	{ "cublasLtMatrixLayoutCreate", ROLE_LAYOUT, .subject = OUT, .size = 3, .factor = 4 },
+	{ "cublasLtMatrixLayoutInit_internal", ROLE_LAYOUT, .subject = 1, .size = 4, .factor = 5 },
+	{ "cublasLtMatrixLayoutSetAttribute", ROLE_LAYOUT_ATTRIBUTE, .subject = 1, .size = EXTRA,
+	  .kind = 2, .extra = 3 },
+	{ "cublasLtMatmul", ROLE_MATMUL, .subject = 5, .size = EXTRA, .extra = 12 },
 
-	{ "ncclAllReduce", ROLE_COLLECTIVE, 0, 3, 4 },
-	{ "ncclReduce", ROLE_COLLECTIVE, 0, 3, 4 },
-	{ "ncclReduceScatter", ROLE_COLLECTIVE, 0, 3, 4 },
-	{ "ncclBroadcast", ROLE_COLLECTIVE, 0, 3, 4 },
-	{ "ncclAllGather", ROLE_COLLECTIVE, 0, 3, 4 },
-	{ "ncclAlltoAll", ROLE_COLLECTIVE, 0, 3, 4 },
-	{ "ncclGather", ROLE_COLLECTIVE, 0, 3, 4 },
-	{ "ncclScatter", ROLE_COLLECTIVE, 0, 3, 4 },
-	{ "ncclBcast", ROLE_COLLECTIVE, 0, 2, 3 },
-	{ "ncclSend", ROLE_COLLECTIVE, 0, 2, 3 },
-	{ "ncclRecv", ROLE_COLLECTIVE, 0, 2, 3 },
+	{ "ncclAllReduce", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
+	{ "ncclReduce", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
+	{ "ncclReduceScatter", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
+	{ "ncclBroadcast", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
+	{ "ncclAllGather", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
+	{ "ncclAlltoAll", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
+	{ "ncclGather", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
+	{ "ncclScatter", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
+	{ "ncclBcast", ROLE_COLLECTIVE, .size = 2, .factor = 3 },
+	{ "ncclSend", ROLE_COLLECTIVE, .size = 2, .factor = 3 },
+	{ "ncclRecv", ROLE_COLLECTIVE, .size = 2, .factor = 3 },
 };
+
+static_assert(ARRAY_SIZE(entries) <= 256, "a cookie has 8 bits for the entry");
 
 static union cuda_cookie cookie_of(const struct cuda_entry *entry)
 {
@@ -217,20 +225,20 @@ const struct cuda_entry *cuda_entry_at(uint64_t index)
 
 uint64_t cuda_value(const struct cuda_arguments *arguments, uint8_t place)
 {
-	return !place	      ? 0
-	       : place < OUT  ? arguments->in[place - 1]
-	       : place == OUT ? arguments->out
-			      : arguments->extra[place - EXTRA];
+	if (!place)
+		return 0;
+	if (place < OUT)
+		return arguments->in[place - 1];
+	return place == OUT ? arguments->out : arguments->extra[place - EXTRA];
 }
 
 const char *cuda_direction(const struct cuda_entry *entry, const struct cuda_arguments *arguments)
 {
 	static const char *const kinds[] = { "host_to_host", TO_DEVICE, TO_HOST, ON_DEVICE,
 					     UNSPECIFIED };
+	uint32_t kind = cuda_value(arguments, entry->kind);
 
-	return entry->direction
-		       ?: kinds[MIN((uint32_t)cuda_value(arguments, entry->kind),
-				    ARRAY_SIZE(kinds) - 1)];
+	return entry->direction ?: kinds[MIN(kind, ARRAY_SIZE(kinds) - 1)];
 }
 
 uint64_t nccl_type_bytes(uint32_t type)

@@ -15,14 +15,17 @@ enum cuda_role {
 	ROLE_PIN,
 	ROLE_FREE,
 	ROLE_RESET,
-	ROLE_NAME,  /* a kernel, by text */
-	ROLE_ALIAS, /* a kernel, by another handle or by its stub */
+	ROLE_NAME,  /* it gives a kernel's handle a name */
+	ROLE_ALIAS, /* it gives a kernel another handle */
 	ROLE_GEMM,
 	ROLE_LAYOUT,
 	ROLE_LAYOUT_ATTRIBUTE,
 	ROLE_MATMUL, /* whose sizes are in layouts */
 	ROLE_COLLECTIVE,
 };
+
+_Static_assert(ROLE_FREE > ROLE_ALLOCATE && ROLE_FREE > ROLE_PIN && ROLE_RESET > ROLE_FREE,
+	       "of the roles that concern memory, those that free it come last");
 
 /* Where a value is: an argument from 1 to 6, or one of these. 0 is nowhere. */
 enum {
@@ -31,14 +34,15 @@ enum {
 	NEXT_EXTRA,
 };
 
+/* Each uint8_t but the last says where that value is. */
 struct cuda_entry {
 	const char *name;
 	enum cuda_role role;
 	uint8_t subject; /* the kernel, block or layout */
-	uint8_t size;	 /* or a count, or rows, or what the subject is named after */
-	uint8_t factor;	 /* of the size; or a batch count, columns, or a collective's type */
+	uint8_t size;	 /* bytes, a count or rows; or a kernel's name or other handle */
+	uint8_t factor;	 /* multiplies the size; or a batch count, columns, or an NCCL type */
 	uint8_t kind;	 /* a copy's cudaMemcpyKind, or a layout's attribute */
-	uint8_t extra;	 /* as in the cookie, like the next */
+	uint8_t extra;	 /* this and the next are as in union cuda_cookie */
 	uint8_t extra_word;
 	const char *direction;
 };

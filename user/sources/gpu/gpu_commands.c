@@ -7,26 +7,28 @@
 #define NVIDIA_TYPE 'F'
 #define DRM_TYPE 'd'
 #define KFD_TYPE 'K'
+#define KFD_VRAM 1 /* flags of ALLOC_MEMORY_OF_GPU */
+#define KFD_GTT_OR_USERPTR 6
 
-struct field {
+struct ioctl_field {
 	uint8_t offset;
 	uint8_t size_bytes;  /* 0 if there is none */
-	bool is_overwritten; /* by the result */
+	bool is_overwritten; /* by the result, so it is read from before the call */
 };
 
-struct command {
+struct ioctl_command {
 	uint64_t number;
 	const char *name;
 	enum memory_effect effect;
-	struct field handle;
-	struct field size;
+	struct ioctl_field handle;
+	struct ioctl_field size;
 };
 
 #define MAKES(...) EFFECT_ALLOCATES, __VA_ARGS__
 #define FREES(...) EFFECT_FREES, __VA_ARGS__
 
 /* decode_nvidia() knows their arguments. */
-static const struct command nvidia[] = {
+static const struct ioctl_command nvidia[] = {
 	{ 0x27, "RM_ALLOC_MEMORY", EFFECT_ALLOCATES },
 	{ 0x28, "RM_ALLOC_OBJECT" },
 	{ 0x29, "RM_FREE" },
@@ -58,7 +60,7 @@ static const struct command nvidia[] = {
 };
 
 /* These map memory that the commands above have made. */
-static const struct command uvm[] = {
+static const struct ioctl_command uvm[] = {
 	{ 0x30000001, "UVM_INITIALIZE" },
 	{ 0x30000002, "UVM_DEINITIALIZE" },
 	{ 23, "UVM_CREATE_RANGE_GROUP" },
@@ -87,7 +89,7 @@ static const struct command uvm[] = {
 	{},
 };
 
-static const struct command kfd[] = {
+static const struct ioctl_command kfd[] = {
 	{ 0x01, "GET_VERSION" },
 	{ 0x02, "CREATE_QUEUE" },
 	{ 0x03, "DESTROY_QUEUE" },
@@ -105,7 +107,7 @@ static const struct command kfd[] = {
 	{},
 };
 
-static const struct command drm_core[] = {
+static const struct ioctl_command drm_core[] = {
 	{ 0x00, "VERSION" },
 	{ 0x09, "GEM_CLOSE", FREES({ 0, 4 }) },
 	{ 0x0c, "GET_CAP" },
@@ -122,7 +124,7 @@ static const struct command drm_core[] = {
 	{},
 };
 
-static const struct command amdgpu[] = {
+static const struct ioctl_command amdgpu[] = {
 	{ 0x40, "AMDGPU_GEM_CREATE", MAKES({ 0, 4 }, { 0, 8, true }) },
 	{ 0x41, "AMDGPU_GEM_MMAP" },
 	{ 0x42, "AMDGPU_CTX" },
@@ -136,7 +138,7 @@ static const struct command amdgpu[] = {
 	{},
 };
 
-static const struct command i915[] = {
+static const struct ioctl_command i915[] = {
 	{ 0x5b, "I915_GEM_CREATE", MAKES({ 8, 4 }, { 0, 8 }) },
 	{ 0x69, "I915_GEM_EXECBUFFER2" },
 	{ 0x6c, "I915_GEM_WAIT" },
@@ -144,7 +146,7 @@ static const struct command i915[] = {
 	{},
 };
 
-static const struct command xe[] = {
+static const struct ioctl_command xe[] = {
 	{ 0x41, "XE_GEM_CREATE", MAKES({ 28, 4 }, { 8, 8 }) },
 	{ 0x45, "XE_VM_BIND" },
 	{ 0x49, "XE_EXEC" },
@@ -152,7 +154,7 @@ static const struct command xe[] = {
 	{},
 };
 
-static const struct command virtio[] = {
+static const struct ioctl_command virtio[] = {
 	{ 0x41, "VIRTGPU_MAP" },
 	{ 0x42, "VIRTGPU_EXECBUFFER" },
 	{ 0x44, "VIRTGPU_RESOURCE_CREATE", MAKES({ 40, 4 }, { 48, 4 }) },
@@ -163,14 +165,14 @@ static const struct command virtio[] = {
 	{},
 };
 
-static const struct command vgem[] = { { 0x41, "VGEM_FENCE_ATTACH" },
-				       { 0x42, "VGEM_FENCE_SIGNAL" },
-				       {} };
+static const struct ioctl_command vgem[] = { { 0x41, "VGEM_FENCE_ATTACH" },
+					     { 0x42, "VGEM_FENCE_SIGNAL" },
+					     {} };
 
 static const struct {
 	enum gpu_driver driver;
 	const char *vendor; /* NULL for any */
-	const struct command *commands;
+	const struct ioctl_command *commands;
 } families[] = {
 	{ GPU_NVIDIA, NULL, nvidia },  { GPU_UVM, NULL, uvm },
 	{ GPU_KFD, NULL, kfd },	       { GPU_DRM, NULL, drm_core },
@@ -179,14 +181,14 @@ static const struct {
 	{ GPU_DRM, "vgem", vgem },
 };
 
-static const struct command *find_command(enum gpu_driver driver, const char *vendor,
-					  uint32_t number)
+static const struct ioctl_command *find_command(enum gpu_driver driver, const char *vendor,
+						uint32_t number)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		if (families[i].driver != driver ||
 		    (families[i].vendor && strcmp(families[i].vendor, vendor) != 0))
 			continue;
-		for (const struct command *command = families[i].commands; command->name;
+		for (const struct ioctl_command *command = families[i].commands; command->name;
 		     command++) {
 			if (command->number == number)
 				return command;
@@ -197,12 +199,12 @@ static const struct command *find_command(enum gpu_driver driver, const char *ve
 
 bool gpu_command_can_allocate(enum gpu_driver driver, const char *vendor, uint8_t number)
 {
-	const struct command *command = find_command(driver, vendor, number);
+	const struct ioctl_command *command = find_command(driver, vendor, number);
 
 	return command && command->effect == EFFECT_ALLOCATES;
 }
 
-static uint64_t read_field(const struct ioctl_event *event, struct field field)
+static uint64_t read_field(const struct ioctl_event *event, struct ioctl_field field)
 {
 	uint64_t value = 0;
 
@@ -211,9 +213,10 @@ static uint64_t read_field(const struct ioctl_event *event, struct field field)
 	return value;
 }
 
-#define U32(offset) read_field(event, (struct field){ offset, 4 })
-#define U64(offset) read_field(event, (struct field){ offset, 8 })
+#define U32(offset) read_field(event, (struct ioctl_field){ offset, 4 })
+#define U64(offset) read_field(event, (struct ioctl_field){ offset, 8 })
 
+/* POOL_KINDS stands for what is not memory. */
 static void set_block(struct command_meaning *meaning, enum pool_kind pool, uint64_t handle,
 		      uint64_t size_bytes)
 {
@@ -223,12 +226,12 @@ static void set_block(struct command_meaning *meaning, enum pool_kind pool, uint
 	meaning->size_bytes = size_bytes;
 }
 
-/* Other classes are channels, address space and the like. */
+/* NVIDIA's other classes of object are channels, address space and the like. */
 static enum pool_kind pool_of_class(uint64_t class)
 {
-	return class == 0x40 || class == 0x42	? POOL_DEVICE
-	       : class == 0x3e || class == 0x71 ? POOL_PINNED
-						: POOL_KINDS;
+	if (class == 0x40 || class == 0x42)
+		return POOL_DEVICE;
+	return class == 0x3e || class == 0x71 ? POOL_PINNED : POOL_KINDS;
 }
 
 static void decode_heap_control(const struct ioctl_event *event, struct command_meaning *meaning)
@@ -251,7 +254,7 @@ static void decode_heap_control(const struct ioctl_event *event, struct command_
 	}
 }
 
-/* The size in a command tells its layouts apart. The driver's verdict is in the argument. */
+/* A command's number holds its argument's size, and so its layout. The argument has the status. */
 static void decode_nvidia(const struct ioctl_event *event, struct command_meaning *meaning)
 {
 	meaning->scope = U32(0);
@@ -288,7 +291,9 @@ static void decode_nvidia(const struct ioctl_event *event, struct command_meanin
 
 static enum pool_kind pool_of_kfd(uint64_t flags)
 {
-	return flags & 1 ? POOL_DEVICE : flags & 6 ? POOL_PINNED : POOL_KINDS;
+	if (flags & KFD_VRAM)
+		return POOL_DEVICE;
+	return flags & KFD_GTT_OR_USERPTR ? POOL_PINNED : POOL_KINDS;
 }
 
 struct command_meaning gpu_command_decode(const struct ioctl_event *event, const char *vendor)
@@ -297,13 +302,14 @@ struct command_meaning gpu_command_decode(const struct ioctl_event *event, const
 		[GPU_NVIDIA] = NVIDIA_TYPE, [GPU_DRM] = DRM_TYPE, [GPU_KFD] = KFD_TYPE
 	};
 	enum gpu_driver driver = event->file.driver;
-	const struct command *command =
-		driver == GPU_UVM ? find_command(driver, vendor, event->command)
-		: _IOC_TYPE(event->command) == types[driver]
-			? find_command(driver, vendor, _IOC_NR(event->command))
-			: NULL;
-	struct command_meaning meaning = { command ? command->name : NULL, event->call.result < 0 };
+	struct command_meaning meaning = { .has_failed = event->call.result < 0 };
+	const struct ioctl_command *command = NULL;
 
+	if (driver == GPU_UVM)
+		command = find_command(driver, vendor, event->command);
+	else if (_IOC_TYPE(event->command) == types[driver])
+		command = find_command(driver, vendor, _IOC_NR(event->command));
+	meaning.name = command ? command->name : NULL;
 	if (!command || meaning.has_failed)
 		return meaning;
 	if (driver == GPU_NVIDIA) {
@@ -314,7 +320,8 @@ struct command_meaning gpu_command_decode(const struct ioctl_event *event, const
 				  ? pool_of_kfd(U32(36))
 				  : POOL_DEVICE,
 			  read_field(event, command->handle), read_field(event, command->size));
-		meaning.effect = meaning.effect ? command->effect : EFFECT_NONE;
+		if (meaning.effect != EFFECT_NONE)
+			meaning.effect = command->effect;
 		meaning.scope = event->file.id;
 	}
 	if (meaning.has_failed)

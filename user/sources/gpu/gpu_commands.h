@@ -19,8 +19,7 @@ struct command_meaning {
 	bool is_undecoded; /* it may have allocated, by a layout that we do not know */
 	enum memory_effect effect;
 	enum pool_kind pool;
-	uint64_t
-		scope; /* within which the handle is unique; to free a scope is to free all in it */
+	uint64_t scope; /* the handle is unique in it, and is freed with it */
 	uint64_t handle;
 	uint64_t size_bytes;
 };

@@ -38,7 +38,7 @@ static const struct entry_point tcmalloc_functions[] = {
 	{},
 };
 
-/* Those that replace libc's functions do not call its malloc. */
+/* mimalloc's own entry points, which do not go through its malloc. */
 static const struct entry_point mimalloc_functions[] = {
 	{ "zalloc", CALL_MALLOC },
 	{ "malloc_small", CALL_MALLOC },
@@ -59,12 +59,12 @@ static const struct entry_point mimalloc_functions[] = {
 };
 
 struct known_allocator {
-	const char
-		*landmark;  /* how the name of a function that only it has ends, after any prefix */
-	const char *prefix; /* or NULL for the landmark's own, which a build chooses */
-	const char *message; /* a text that gives it away in a stripped program */
+	const char *signature; /* the end of the name of a function that only this allocator has */
+	const char *prefix;  /* of its functions; NULL for the signature's, which a build chooses */
+	const char *message; /* a text that identifies it in a stripped program */
 	const struct entry_point *functions;
 	bool has_new;
+	bool is_glibc;
 };
 
 /* The first that fits is taken: a static program with jemalloc can have some of glibc's too. */
@@ -74,13 +74,11 @@ static const struct known_allocator known_allocators[] = {
 	{ "mi_new_nothrow", "mi_", "mimalloc: warning: ", mimalloc_functions, true },
 	{ "__libc_malloc_impl", "" }, /* musl, static */
 	{ "_dl_debug_addr", "" },     /* musl, shared */
-	{ "gnu_get_libc_version", "" },
-	{ "_int_malloc", "" }, /* glibc, static */
+	{ "gnu_get_libc_version", "", .is_glibc = true },
+	{ "_int_malloc", "", .is_glibc = true }, /* static */
 };
 
-#define FIRST_GLIBC (ARRAY_SIZE(known_allocators) - 2)
-
-struct scan {
+struct allocator_scan {
 	const struct known_allocator *known;
 	char prefix[32];
 	bool has_malloc;
@@ -94,26 +92,31 @@ static bool has_prefix_and(const char *name, const char *prefix, const char *res
 	return starts_with(name, prefix) && strcmp(name + strlen(prefix), rest) == 0;
 }
 
-static void note_landmark(void *context, const struct symbol *symbol)
+static void note_signature(void *context, const struct symbol *symbol)
 {
-	struct scan *scan = context;
+	struct allocator_scan *scan = context;
 
 	if (symbol->is_import)
 		return;
 	scan->has_malloc |= strcmp(symbol->name, "malloc") == 0;
 	scan->has_new |= strcmp(symbol->name, "_Znwm") == 0;
 	scan->has_cxx_runtime |= starts_with(symbol->name, "_ZSt15get_new_handler");
-	for (const struct known_allocator *known = known_allocators;
-	     known < (scan->known ?: known_allocators + ARRAY_SIZE(known_allocators)); known++) {
-		size_t length = strlen(symbol->name) - strlen(known->landmark);
+	for (size_t i = 0; i < ARRAY_SIZE(known_allocators) && &known_allocators[i] != scan->known;
+	     i++) {
+		const struct known_allocator *known = &known_allocators[i];
+		/* For a name that is too short this wraps, and fails the first test. */
+		size_t prefix_bytes = strlen(symbol->name) - strlen(known->signature);
 
-		if (length >= (known->prefix ? 1 : sizeof(scan->prefix)) ||
-		    strcmp(symbol->name + length, known->landmark) != 0)
+		if (prefix_bytes >= (known->prefix ? 1 : sizeof(scan->prefix)) ||
+		    strcmp(symbol->name + prefix_bytes, known->signature) != 0)
 			continue;
 		scan->known = known;
-		snprintf(scan->prefix, sizeof(scan->prefix), "%.*s",
-			 known->prefix ? (int)strlen(known->prefix) : (int)length,
-			 known->prefix ?: symbol->name);
+		if (known->prefix)
+			snprintf(scan->prefix, sizeof(scan->prefix), "%s", known->prefix);
+		else
+			snprintf(scan->prefix, sizeof(scan->prefix), "%.*s", (int)prefix_bytes,
+				 symbol->name);
+		return;
 	}
 }
 
@@ -131,7 +134,7 @@ static void add_function(allocator_function_vec *functions, struct allocator_fun
 }
 
 /* The symbol's own name lasts only for the visit. */
-static void add_symbol(struct scan *scan, const struct symbol *symbol, const char *name,
+static void add_symbol(struct allocator_scan *scan, const struct symbol *symbol, const char *name,
 		       enum pool_call call)
 {
 	struct allocator_function function = { *symbol, call };
@@ -140,7 +143,7 @@ static void add_symbol(struct scan *scan, const struct symbol *symbol, const cha
 	add_function(scan->functions, function);
 }
 
-static void try_entry_points(struct scan *scan, const struct symbol *symbol,
+static void try_entry_points(struct allocator_scan *scan, const struct symbol *symbol,
 			     const struct entry_point *points)
 {
 	for (; points && points->name; points++) {
@@ -150,9 +153,8 @@ static void try_entry_points(struct scan *scan, const struct symbol *symbol,
 	}
 }
 
-/* The C++ library's own new calls malloc. Placement new, which takes a pointer, allocates nothing.
- */
-static void try_operators(struct scan *scan, const struct symbol *symbol)
+/* Finds an allocator's own new and delete. Placement new, with a pointer, allocates nothing. */
+static void try_operators(struct allocator_scan *scan, const struct symbol *symbol)
 {
 	const char *name = symbol->name;
 
@@ -167,7 +169,7 @@ static void try_operators(struct scan *scan, const struct symbol *symbol)
 
 static void try_symbol(void *context, const struct symbol *symbol)
 {
-	struct scan *scan = context;
+	struct allocator_scan *scan = context;
 
 	if (symbol->is_import)
 		return;
@@ -198,29 +200,28 @@ enum allocator_kind allocator_find_heap(const struct image *image,
 			  (image->has_loader && !starts_with(image->name, "libc.so"));
 	const struct symbol_table *table =
 		is_program && image->all.size_bytes ? &image->all : &image->exported;
-	struct scan scan = { .functions = functions };
+	struct allocator_scan scan = { .functions = functions };
 
 	/* Older loaders export the small malloc that they use until libc is there. */
 	if (starts_with(image->name, "ld-") && !starts_with(image->name, "ld-musl"))
-		return 0;
+		return ALLOCATOR_NONE;
 	if (!is_program && !strstr(image->name, "malloc") && !exports(image, "malloc") &&
 	    !exports(image, "_Znwm"))
-		return 0;
-	symbols_each(image, table, note_landmark, &scan);
+		return ALLOCATOR_NONE;
+	symbols_each(image, table, note_signature, &scan);
 	if (!scan.known && exports(image, "_dl_debug_addr"))
-		note_landmark(&scan, &(struct symbol){ "_dl_debug_addr" });
+		note_signature(&scan, &(struct symbol){ "_dl_debug_addr" });
 	if (scan.known) {
 		symbols_each(image, table, try_symbol, &scan);
-		return scan.known >= &known_allocators[FIRST_GLIBC] ? ALLOCATOR_GLIBC
-								    : ALLOCATOR_OTHER;
+		return scan.known->is_glibc ? ALLOCATOR_GLIBC : ALLOCATOR_OTHER;
 	}
 	/* From 3.13, Python carries a mimalloc that it does not use unless asked to. */
 	if (scan.has_malloc ||
 	    (is_program && !exports(image, "Py_Version") && has_allocator_message(image)))
 		return ALLOCATOR_UNKNOWN;
-	return scan.has_new && !scan.has_cxx_runtime && !starts_with(image->name, "libc++")
-		       ? ALLOCATOR_OWN_NEW
-		       : 0;
+	if (scan.has_new && !scan.has_cxx_runtime && !starts_with(image->name, "libc++"))
+		return ALLOCATOR_OWN_NEW;
+	return ALLOCATOR_NONE;
 }
 
 static void find_tensor_allocator(const struct image *image, const struct tensor_allocator *known,

@@ -5,9 +5,10 @@
 #include "stacks/elf/symbols.h"
 
 enum allocator_kind {
+	ALLOCATOR_NONE = 0,
 	ALLOCATOR_GLIBC = 1 << 0,
-	ALLOCATOR_OTHER = 1 << 1,   /* another malloc that we know */
-	ALLOCATOR_UNKNOWN = 1 << 2, /* or one that we know and have no symbols for */
+	ALLOCATOR_OTHER = 1 << 1,   /* another known malloc */
+	ALLOCATOR_UNKNOWN = 1 << 2, /* an unknown malloc, or a known one without symbols */
 	ALLOCATOR_OWN_NEW = 1 << 3, /* an operator new that may not call malloc */
 };
 

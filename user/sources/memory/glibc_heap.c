@@ -43,7 +43,7 @@ static uint64_t read_word(struct heap_walk *walk, uint64_t address)
 	return value;
 }
 
-static bool goes_on(struct heap_walk *walk)
+static bool can_continue(struct heap_walk *walk)
 {
 	const struct walk_limit *limit = &walk->limit;
 
@@ -59,7 +59,7 @@ static uint64_t walk_chunks(struct heap_walk *walk, uint64_t chunk, uint64_t end
 	uint64_t size_bytes = read_word(walk, chunk + WORD) & ~CHUNK_FLAGS;
 
 	walk->total_bytes += residency_bytes(walk->residency, chunk, end);
-	while (goes_on(walk) && chunk + size_bytes + MIN_CHUNK_BYTES <= end) {
+	while (can_continue(walk) && chunk + size_bytes + MIN_CHUNK_BYTES <= end) {
 		uint64_t next = chunk + size_bytes, header = read_word(walk, next + WORD);
 
 		walk->has_failed |= size_bytes < CHUNK_ALIGNMENT || size_bytes % CHUNK_ALIGNMENT ||
@@ -70,17 +70,17 @@ static uint64_t walk_chunks(struct heap_walk *walk, uint64_t chunk, uint64_t end
 		size_bytes = header & ~CHUNK_FLAGS;
 	}
 	walk->has_failed |= size_bytes >> 48 != 0;
-	walk->free_bytes += walk->has_failed ? 0 : residency_bytes(walk->residency, chunk, end);
+	if (!walk->has_failed)
+		walk->free_bytes += residency_bytes(walk->residency, chunk, end);
 	return chunk;
 }
 
-/* From glibc 2.32 each link is mixed with its own address. A list that changes meanwhile ends
- * early. */
+/* From glibc 2.32 each link is mixed with its own address. A list that changes ends early. */
 static void walk_fast_bin(struct heap_walk *walk, uint64_t chunk, uint64_t size_bytes)
 {
 	uint64_t header, link;
 
-	while (goes_on(walk) && chunk % CHUNK_ALIGNMENT == 0 &&
+	while (can_continue(walk) && chunk % CHUNK_ALIGNMENT == 0 &&
 	       residency_read(walk->residency, chunk + WORD, &header) &&
 	       (header & ~CHUNK_FLAGS) == size_bytes &&
 	       residency_read(walk->residency, chunk + 2 * WORD, &link)) {
@@ -140,10 +140,10 @@ static uint64_t mapped_chunk_bytes(struct heap_walk *walk, uint64_t start, uint6
 	return size_bytes % PAGE_BYTES == 0 && size_bytes <= end - start ? size_bytes : 0;
 }
 
-/* The kernel joins neighbouring mappings, so either kind can begin at any page of one. */
+/* The kernel joins mappings, so a thread's heap or a large block can begin at any page of one. */
 static void walk_anonymous(struct heap_walk *walk, uint64_t start, uint64_t end)
 {
-	while (start < end && goes_on(walk)) {
+	while (start < end && can_continue(walk)) {
 		uint64_t size_bytes;
 
 		if (walk_thread_heap(walk, start, end)) {
@@ -187,7 +187,7 @@ static void walk_mapping(void *context, const struct proc_mapping *mapping)
 		find_main_arena(walk, mapping->start, mapping->end);
 }
 
-/* A fork, or advice about huge pages, leaves it in several mappings. */
+/* A fork, or advice about huge pages, leaves the main heap in several mappings. */
 static void find_main_heap(void *range, const struct proc_mapping *mapping)
 {
 	struct proc_mapping *heap = range;

@@ -1,4 +1,4 @@
-/* Surveys glibc's heap from its own records, with no probes, while the process runs on. */
+/* Walks glibc's heap by its own records, with no probes, while the process runs on. */
 #pragma once
 
 #include <stdatomic.h>
@@ -16,6 +16,6 @@ struct walk_limit {
 	const atomic_bool *must_stop; /* or NULL */
 };
 
-/* Fails if the heap changed under it, is laid out in a way that we do not know, or at its limit. */
+/* Returns false if the heap changed meanwhile, has an unknown layout, or the limit was reached. */
 bool glibc_heap_walk(struct residency *residency, pid_t pid, struct walk_limit limit,
 		     struct heap_bytes *bytes);

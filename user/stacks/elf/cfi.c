@@ -16,7 +16,7 @@ struct cfi {
  * What the expressions that compilers emit come to: a constant (no base), or
  * ((base + before_align) & -(1 << align_log2)) + offset, or *(base + offset) + addend.
  */
-struct term {
+struct cfi_term {
 	int base;
 	bool loaded;
 	int align_log2;
@@ -25,42 +25,42 @@ struct term {
 	int64_t addend;
 };
 
-struct machine {
-	struct term terms[MAX_TERMS];
+struct evaluator {
+	struct cfi_term terms[MAX_TERMS];
 	size_t depth;
 	uint64_t pc;
 };
 
-static struct term constant(uint64_t value)
+static struct cfi_term constant(uint64_t value)
 {
-	return (struct term){ .base = BASE_NONE, .offset = (int64_t)value };
+	return (struct cfi_term){ .base = BASE_NONE, .offset = (int64_t)value };
 }
 
-static bool push(struct machine *machine, struct term term)
+static bool push(struct evaluator *evaluator, struct cfi_term term)
 {
-	if (machine->depth == MAX_TERMS)
+	if (evaluator->depth == MAX_TERMS)
 		return false;
-	machine->terms[machine->depth++] = term;
+	evaluator->terms[evaluator->depth++] = term;
 	return true;
 }
 
-static bool push_register(struct machine *machine, uint64_t number, uint64_t offset)
+static bool push_register(struct evaluator *evaluator, uint64_t number, uint64_t offset)
 {
 	/* The procedure linkage table's rule tests the low bits of the pc. */
 	if (number == DWARF_RETURN_ADDRESS)
-		return push(machine, constant(machine->pc + offset));
+		return push(evaluator, constant(evaluator->pc + offset));
 	return number < UNWIND_REGISTERS &&
-	       push(machine, (struct term){ .base = (int)number, .offset = (int64_t)offset });
+	       push(evaluator, (struct cfi_term){ .base = (int)number, .offset = (int64_t)offset });
 }
 
-static void add(struct term *term, uint64_t amount)
+static void add(struct cfi_term *term, uint64_t amount)
 {
 	int64_t *sum = term->loaded ? &term->addend : &term->offset;
 
 	*sum = (int64_t)(*sum + amount);
 }
 
-static bool apply_mask(struct term *term, uint64_t mask)
+static bool apply_mask(struct cfi_term *term, uint64_t mask)
 {
 	if (term->base == BASE_NONE) {
 		term->offset &= (int64_t)mask;
@@ -74,15 +74,15 @@ static bool apply_mask(struct term *term, uint64_t mask)
 	return true;
 }
 
-static bool apply_binary(struct machine *machine, uint8_t atom)
+static bool apply_binary(struct evaluator *evaluator, uint8_t atom)
 {
-	struct term *left;
+	struct cfi_term *left;
 	uint64_t right;
 
-	if (machine->depth < 2 || machine->terms[machine->depth - 1].base != BASE_NONE)
+	if (evaluator->depth < 2 || evaluator->terms[evaluator->depth - 1].base != BASE_NONE)
 		return false;
-	right = machine->terms[--machine->depth].offset;
-	left = &machine->terms[machine->depth - 1];
+	right = evaluator->terms[--evaluator->depth].offset;
+	left = &evaluator->terms[evaluator->depth - 1];
 	if (atom == DW_OP_and)
 		return apply_mask(left, right);
 	if (atom == DW_OP_plus || atom == DW_OP_minus) {
@@ -94,23 +94,23 @@ static bool apply_binary(struct machine *machine, uint8_t atom)
 	return left->base == BASE_NONE;
 }
 
-static bool apply(struct machine *machine, const Dwarf_Op *op)
+static bool apply(struct evaluator *evaluator, const Dwarf_Op *op)
 {
-	struct term *top = machine->depth ? &machine->terms[machine->depth - 1] : NULL;
+	struct cfi_term *top = evaluator->depth ? &evaluator->terms[evaluator->depth - 1] : NULL;
 
 	switch (op->atom) {
 	case DW_OP_lit0 ... DW_OP_lit31:
-		return push(machine, constant(op->atom - DW_OP_lit0));
+		return push(evaluator, constant(op->atom - DW_OP_lit0));
 	case DW_OP_const1u ... DW_OP_consts:
-		return push(machine, constant(op->number));
+		return push(evaluator, constant(op->number));
 	case DW_OP_breg0 ... DW_OP_breg31:
-		return push_register(machine, op->atom - DW_OP_breg0, op->number);
+		return push_register(evaluator, op->atom - DW_OP_breg0, op->number);
 	case DW_OP_bregx:
-		return push_register(machine, op->number, op->number2);
+		return push_register(evaluator, op->number, op->number2);
 	case DW_OP_call_frame_cfa:
-		return push(machine, (struct term){ .base = BASE_CFA });
+		return push(evaluator, (struct cfi_term){ .base = BASE_CFA });
 	case DW_OP_plus_uconst:
-		return push(machine, constant(op->number)) && apply_binary(machine, DW_OP_plus);
+		return push(evaluator, constant(op->number)) && apply_binary(evaluator, DW_OP_plus);
 	case DW_OP_deref:
 		if (!top || top->loaded)
 			return false;
@@ -121,23 +121,23 @@ static bool apply(struct machine *machine, const Dwarf_Op *op)
 	case DW_OP_and:
 	case DW_OP_ge:
 	case DW_OP_shl:
-		return apply_binary(machine, op->atom);
+		return apply_binary(evaluator, op->atom);
 	default:
 		return false;
 	}
 }
 
-static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t pc, struct term *result)
+static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t pc, struct cfi_term *result)
 {
-	struct machine machine = { .pc = pc };
+	struct evaluator evaluator = { .pc = pc };
 
 	for (size_t i = 0; i < count; i++) {
-		if (!apply(&machine, &ops[i]))
+		if (!apply(&evaluator, &ops[i]))
 			return false;
 	}
-	if (!machine.depth)
+	if (!evaluator.depth)
 		return false;
-	*result = machine.terms[machine.depth - 1];
+	*result = evaluator.terms[evaluator.depth - 1];
 	return result->base != BASE_NONE && result->offset == (int32_t)result->offset &&
 	       result->addend == (int32_t)result->addend &&
 	       result->before_align == (int16_t)result->before_align;
@@ -145,7 +145,7 @@ static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t pc, struct term
 
 static bool read_cfa(Dwarf_Frame *frame, uint64_t pc, struct unwind_rule *rule)
 {
-	struct term term;
+	struct cfi_term term;
 	Dwarf_Op *ops;
 	size_t count;
 
@@ -172,15 +172,14 @@ static bool use_frame_register(struct unwind_rule *rule, uint64_t number)
 
 /*
  * UNWIND_SAME stands for "undefined" too: libdw's defaults can leave a callee-saved register
- * undefined, though
- * a function that does not mention it has kept it.
+ * undefined, though a function that does not mention it has kept it.
  */
 static struct unwind_slot read_slot(Dwarf_Frame *frame, int number, uint64_t pc,
 				    struct unwind_rule *rule)
 {
 	struct unwind_slot lost = { .base = UNWIND_LOST };
 	Dwarf_Op room[3], *ops;
-	struct term term;
+	struct cfi_term term;
 	size_t count;
 
 	if (dwarf_frame_register(frame, number, room, &ops, &count) != 0)
@@ -204,7 +203,9 @@ static struct unwind_slot read_slot(Dwarf_Frame *frame, int number, uint64_t pc,
 	};
 }
 
-/* As in the procedure linkage table. */
+/*
+ * Whether the CFA is an expression, which may test the pc, as the procedure linkage table's does.
+ */
 static bool depends_on_pc(Dwarf_Frame *frame)
 {
 	Dwarf_Op *ops;
@@ -213,8 +214,7 @@ static bool depends_on_pc(Dwarf_Frame *frame)
 	return dwarf_frame_cfa(frame, &ops, &count) != 0 || count > 1;
 }
 
-/* After DW_CFA_restore_state, libdw gives the start of the row that was remembered. Ends are right.
- */
+/* After DW_CFA_restore_state, libdw gives the start of the remembered row, but the right end. */
 static uint64_t true_start(Dwarf_CFI *table, uint64_t start, uint64_t address)
 {
 	for (int i = 0; i < MAX_ROWS_RETRACED; i++) {

@@ -10,11 +10,12 @@ struct address_range {
 	uint64_t end;
 };
 
-/* Also says where else it holds, if asked. Returns false if the image has no rule for address, or
- * none that an unwind_rule can hold. */
+/*
+ * Returns false if the image has no rule for address, or none that an unwind_rule can hold. Unless
+ * holds is NULL, it gets a range around address in which the rule is the same.
+ */
 bool cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *rule,
 		   struct address_range *holds);
 
-/* The function that holds address, up to the next, for a stripped file. Else an empty range there.
- */
+/* From the start of address's function to the next one's, with no symbols; or an empty range. */
 struct address_range cfi_function_range(const struct image *image, uint64_t address);

@@ -9,7 +9,7 @@
 #define MAX_PACKED_BYTES (64 << 20)
 #define MAX_CHECKSUMMED_BYTES (1 << 30)
 
-/* A name, then a NUL, then something that proves a file to be the one meant. */
+/* A file's name, a NUL, and then its checksum or build id. */
 struct link_section {
 	char bytes[PATH_MAX];
 	size_t size_bytes;
@@ -46,8 +46,7 @@ static struct image *open_if_matching(int root, const char *path, const struct b
 	if (found &&
 	    (*id->hex ? strcmp(id->hex, found->build_id.hex) == 0 : has_checksum(found, checksum)))
 		return found;
-	if (found)
-		image_free(found);
+	image_free(found);
 	return NULL;
 }
 
@@ -57,12 +56,12 @@ static struct image *find_by_build_id(const struct build_id *id, int root)
 		string_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", id->hex, id->hex + 2);
 	scoped(fd) int own_root = rooted_root_of(getpid());
 
-	return *id->hex ? open_if_matching(root, path, id, 0)
-				  ?: open_if_matching(own_root, path, id, 0)
-			: NULL;
+	if (!*id->hex)
+		return NULL;
+	return open_if_matching(root, path, id, 0) ?: open_if_matching(own_root, path, id, 0);
 }
 
-/* A link may give the stripped file's own name, so a match must also have something to offer. */
+/* A link may give the stripped file's own name, so a match must also have DWARF or more symbols. */
 static struct image *find_by_link(const struct image *image, int root, const char *path)
 {
 	static const char *const places[][2] = { { "", "" },
@@ -83,14 +82,12 @@ static struct image *find_by_link(const struct image *image, int root, const cha
 		if (found && (found->sections[SECTION_DWARF].size_bytes ||
 			      found->all.size_bytes > image->all.size_bytes))
 			return found;
-		if (found)
-			image_free(found);
+		image_free(found);
 	}
 	return NULL;
 }
 
-/* Fedora and its kin keep a stripped file's local symbols inside it, as an xz-compressed ELF file.
- */
+/* Fedora and its kin keep a stripped file's local symbols in it, as an xz-compressed ELF file. */
 static struct image *unpack_symbols(const struct image *image)
 {
 	const struct section *section = &image->sections[SECTION_PACKED_SYMBOLS];
@@ -131,6 +128,7 @@ struct image *debug_file_find_shared(const struct image *image, int root)
 		return NULL;
 	name_bytes = strlen(link.bytes) + 1;
 	id = build_id_of(link.bytes + name_bytes, link.size_bytes - name_bytes);
-	return *id.hex ? find_by_build_id(&id, root) ?: open_if_matching(root, link.bytes, &id, 0)
-		       : NULL;
+	if (!*id.hex)
+		return NULL;
+	return find_by_build_id(&id, root) ?: open_if_matching(root, link.bytes, &id, 0);
 }

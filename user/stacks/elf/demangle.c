@@ -14,8 +14,7 @@ struct expansion {
 	char text[DEMANGLED_MAX_BYTES];
 };
 
-/* Back references let a short name expand to gigabytes, and the demangler has no way to be stopped.
- */
+/* Back references can expand a short name to gigabytes, and only a jump stops the demangler. */
 static void append(const char *piece, size_t length, void *context)
 {
 	struct expansion *expansion = context;
@@ -35,7 +34,7 @@ static bool expand(const char *name, struct expansion *expansion)
 	if (rust_demangle_callback(name, 0, append, expansion))
 		return true;
 	expansion->length = 0;
-	/* The limit refuses any name past 2 KiB, which templates pass. Callers bound its length. */
+	/* The default limit refuses names past 2 KiB, as templates make. demangle() has its own. */
 	return cplus_demangle_v3_callback(name, DMGL_NO_RECURSE_LIMIT, append, expansion);
 }
 

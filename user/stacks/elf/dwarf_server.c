@@ -1,4 +1,5 @@
 /* The process that reads one image's DWARF for source_lines.c. */
+#include <assert.h>
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <fcntl.h>
@@ -16,6 +17,9 @@
 #define MAX_TEXT_BYTES 1300
 #define MAX_SCOPES 256
 
+static_assert(SOURCE_MAX_PLACES * (2 * (MAX_TEXT_BYTES + 1) + 21) + 4 <= SOURCE_REPLY_BYTES,
+	      "a reply has two texts and a number for each place");
+
 struct die_range {
 	uint64_t start;
 	uint64_t end;
@@ -24,7 +28,7 @@ struct die_range {
 
 typedef vec(struct die_range) range_vec;
 
-struct server {
+struct dwarf_server {
 	range_vec units;
 	struct table functions; /* a range_vec, by its unit's offset */
 	vec(char) reply;
@@ -64,8 +68,8 @@ static Dwarf_Die *find_die(const range_vec *ranges, uint64_t address)
 	return found ? &found->die : NULL;
 }
 
-/* From the units themselves, as clang writes no .debug_aranges. */
-static void index_units(struct server *server, Dwarf *dwarf)
+/* Reads the ranges from the units themselves, as clang writes no .debug_aranges. */
+static void index_units(struct dwarf_server *server, Dwarf *dwarf)
 {
 	size_t header_bytes;
 	Dwarf_Die unit;
@@ -78,7 +82,7 @@ static void index_units(struct server *server, Dwarf *dwarf)
 	vec_sort(&server->units, compare_starts);
 }
 
-static Dwarf_Die *find_function(struct server *server, Dwarf_Die *unit, uint64_t address)
+static Dwarf_Die *find_function(struct dwarf_server *server, Dwarf_Die *unit, uint64_t address)
 {
 	Dwarf_Off offset = dwarf_dieoffset(unit);
 	range_vec *functions = table_find(&server->functions, &offset);
@@ -121,16 +125,17 @@ static Dwarf_Word attribute_number(Dwarf_Die *die, unsigned int name)
 	return value;
 }
 
-static void put_text(struct server *server, const char *text)
+static void put_text(struct dwarf_server *server, const char *text)
 {
 	vec_append(&server->reply, text, strnlen(text, MAX_TEXT_BYTES));
 	vec_push(&server->reply, '\0');
 }
 
-static void put_place(struct server *server, Dwarf_Die *unit, Dwarf_Die *function, const char *file,
-		      Dwarf_Word line)
+static void put_place(struct dwarf_server *server, Dwarf_Die *unit, Dwarf_Die *function,
+		      const char *file, Dwarf_Word line)
 {
 	const char *linked = function ? attribute_text(function, DW_AT_linkage_name) : NULL;
+	const char *plain_name = function ? attribute_text(function, DW_AT_name) : NULL;
 	const char *directory = attribute_text(unit, DW_AT_comp_dir);
 	bool is_relative = file && *file != '/' && directory && !starts_with(file, directory);
 	scoped(memory) char *name = linked && starts_with(linked, "_Z") ? demangle(linked) : NULL;
@@ -138,12 +143,12 @@ static void put_place(struct server *server, Dwarf_Die *unit, Dwarf_Die *functio
 		concat(is_relative ? directory : "", is_relative ? "/" : "", file, NULL);
 	scoped(memory) char *digits = string_printf("%lu", line);
 
-	put_text(server, name ?: (function ? attribute_text(function, DW_AT_name) : NULL) ?: "");
+	put_text(server, name ?: plain_name ?: "");
 	put_text(server, path);
 	put_text(server, digits);
 }
 
-static void describe(struct server *server, Dwarf_Die *unit, uint64_t address)
+static void describe(struct dwarf_server *server, Dwarf_Die *unit, uint64_t address)
 {
 	Dwarf_Die *function = find_function(server, unit, address), inlined[MAX_SCOPES], scope;
 	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
@@ -159,8 +164,7 @@ static void describe(struct server *server, Dwarf_Die *unit, uint64_t address)
 		if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
 			inlined[count++] = scope;
 	}
-	/* Wrappers such as the intrinsics are marked artificial, so that their callers get the
-	 * blame. */
+	/* Wrappers such as intrinsics are marked artificial, and their callers get the time. */
 	while (count--) {
 		if (!dwarf_hasattr_integrate(&inlined[count], DW_AT_artificial) &&
 		    ++sent < SOURCE_MAX_PLACES)
@@ -191,7 +195,7 @@ static bool confine(void)
 int source_lines_serve(void)
 {
 	Dwarf *dwarf = confine() ? dwarf_begin(SERVER_FILE, DWARF_C_READ) : NULL;
-	struct server server = {};
+	struct dwarf_server server = {};
 	uint64_t address;
 
 	/* libdw takes a section that it cannot decompress for an empty one. */

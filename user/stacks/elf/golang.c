@@ -13,28 +13,28 @@ enum function_flag {
 };
 
 /* The tables' offsets are from this header. */
-struct header {
+struct go_header {
 	uint32_t magic;
 	uint8_t padding[2], instruction_bytes, pointer_bytes;
 	uint64_t function_count, file_count, code_start;
 	uint64_t names, units, files, steps, functions;
 };
 
-struct row {
+struct go_row {
 	uint32_t start;	   /* from code_start */
 	uint32_t function; /* from the functions table */
 };
 
-struct function {
+struct go_function {
 	uint32_t start, name, arguments, defer_return, frame_steps, file_steps, line_steps,
 		data_count, unit;
 	uint8_t rest[8]; /* the flags are the second byte, or the sixth from 1.20 */
 };
 
-static bool find_function(const struct image *image, uint64_t table, const struct header *header,
-			  uint64_t offset, struct function *function)
+static bool find_function(const struct image *image, uint64_t table, const struct go_header *header,
+			  uint64_t offset, struct go_function *function)
 {
-	struct row rows[2];
+	struct go_row rows[2];
 
 	for (uint64_t low = 0, high = header->function_count; low < high;) {
 		uint64_t middle = low + (high - low) / 2;
@@ -98,8 +98,8 @@ char *golang_find(const struct image *image, uint64_t address, struct unwind_rul
 {
 	uint64_t table = image->sections[SECTION_GO_TABLES].offset, offset;
 	char name[MAX_NAME_BYTES] = "";
-	struct function function;
-	struct header header;
+	struct go_function function;
+	struct go_header header;
 
 	if (!table || !image_read(image, table, &header, sizeof(header)) ||
 	    (header.magic != MAGIC_1_18 && header.magic != MAGIC_1_20))

@@ -1,5 +1,4 @@
-/* Go's own function table, from 1.18 on. Go writes no .eh_frame, and stripping leaves this table.
- */
+/* Go's function table, from 1.18 on. Go writes no .eh_frame, and stripping keeps this table. */
 #pragma once
 
 #include "stacks/elf/image.h"

@@ -50,7 +50,8 @@ static void free_debug_files(struct image *image)
 
 void image_free(struct image *image)
 {
-	free_debug_files(image);
+	if (image)
+		free_debug_files(image);
 	free_one(image);
 }
 
@@ -192,7 +193,7 @@ static void read_section(struct image *image, const GElf_Shdr *section, const ch
 		image->all = read_symbol_table(image, section);
 	else if (section->sh_type == SHT_NOTE && !*image->build_id.hex)
 		read_build_id(image, section->sh_offset, section->sh_size);
-	/* In position-independent Go programs. */
+	/* Position-independent Go programs have .data.rel.ro.gopclntab. */
 	if (starts_with(name, ".data.rel.ro."))
 		name += strlen(".data.rel.ro");
 	for (int i = 0; i < SECTION_KINDS && section->sh_type != SHT_NOBITS; i++) {
@@ -385,7 +386,7 @@ char *image_read_text(const struct image *image, uint64_t address)
 	uint64_t offset = image_data_offset(image, address);
 	char text[256] = "";
 
-	return xstrndup(text, offset && pread(image->fd, text, sizeof(text) - 1, (off_t)offset) > 0
-				      ? sizeof(text)
-				      : 0);
+	if (!offset || pread(image->fd, text, sizeof(text) - 1, (off_t)offset) <= 0)
+		return xstrdup("");
+	return xstrdup(text);
 }

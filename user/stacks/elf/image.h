@@ -69,7 +69,7 @@ struct image {
 	char *name; /* without its directory */
 	struct build_id build_id;
 	uint64_t entry;
-	bool has_loader;
+	bool has_loader; /* PT_INTERP */
 	bool has_oversized_frames;
 	bool has_oversized_symbols;
 	vec(GElf_Phdr) segments; /* the loaded ones */
@@ -78,7 +78,7 @@ struct image {
 	uint64_t export_hash_offset; /* of .gnu.hash, or 0 */
 	struct symbol_table exported;
 	struct symbol_table all;
-	/* It owns these two. */
+	/* The image owns these two, which may be NULL. */
 	struct image *debug;	    /* the file with what was stripped from this one */
 	struct image *shared_dwarf; /* the file that this one's DWARF refers into */
 
@@ -89,7 +89,7 @@ struct image {
 	struct table shortcuts; /* rules that were inferred from its code; likewise */
 };
 
-/* Takes over fd. Returns NULL if the file is not ELF for this CPU. */
+/* Takes over fd. Returns NULL if the file is not ELF for this CPU. image_free() ignores NULL. */
 struct image *image_open(int fd, const char *path);
 void image_free(struct image *image);
 
@@ -111,7 +111,7 @@ static inline bool image_is_static(const struct image *image)
 	return !image->has_loader && image->exported.size_bytes <= sizeof(Elf64_Sym);
 }
 
-/* Some libraries have an interpreter too, so that they can print their version. */
+/* Some libraries name a loader too, so that they can be run to print their version. */
 static inline bool image_is_program(const struct image *image)
 {
 	return image_is_static(image) || (image->has_loader && !strstr(image->name, ".so"));

@@ -44,7 +44,7 @@ static bool is_same_file(const struct image *closed, const struct image *fresh)
 	       strcmp(closed->build_id.hex, fresh->build_id.hex) == 0;
 }
 
-/* They are looked for at once, under the root of tid, while that is still there. */
+/* Debug files are looked for at once, while the root of tid is still there. */
 static void open_debug_files(struct image *image, pid_t tid, const char *path)
 {
 	scoped(fd) int root = rooted_root_of(tid);
@@ -141,7 +141,7 @@ bool image_is_still_mapped(const struct image *image, pid_t pid, uint64_t start,
 	return is_mapped_file(handle, &mapping, false);
 }
 
-/* For a process that has already ended. Its root may not be ours, so the device must match too. */
+/* The process has ended. Its root may not have been ours, so the device must match too. */
 static struct image *image_of_past_mapping(struct image_set *set,
 					   const struct proc_mapping *mapping)
 {
@@ -165,8 +165,10 @@ struct image *image_of_mapping(struct image_set *set, pid_t pid, const struct pr
 	if (!mapping->inode)
 		return NULL;
 	mapped = handle_by_address(pid, mapping);
-	if (mapped < 0)
-		mapped = handle_by_address(pid = proc_live_thread(pid), mapping);
+	if (mapped < 0) {
+		pid = proc_live_thread(pid);
+		mapped = handle_by_address(pid, mapping);
+	}
 	if (is_mapped_file(mapped, mapping, false))
 		return image_of_handle(set, mapped, pid, mapping->path);
 	named = handle_by_name(pid, mapping);

@@ -12,11 +12,10 @@ struct image_set {
 
 void image_set_cleanup(struct image_set *set);
 
-/* Each returns NULL if the file cannot be opened or is not ELF for this CPU. The set owns the
- * image. */
+/* The set owns the image. Each returns NULL if the file is not readable ELF for this CPU. */
 struct image *image_of_mapping(struct image_set *set, pid_t pid,
 			       const struct proc_mapping *mapping);
-/* This one stays open until the set is cleaned up. */
+/* An image that is opened by its path stays open until the set is cleaned up. */
 struct image *image_of_path(struct image_set *set, const char *path);
 
 /* Whether the process, as it is now, has the image at exactly these addresses. */

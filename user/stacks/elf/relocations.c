@@ -65,14 +65,11 @@ struct import_search {
 static void visit_import(void *context, const struct image *image, const Elf64_Rela *entry)
 {
 	const struct import_search *search = context;
-	uint32_t type = ELF64_R_TYPE(entry->r_info);
 	char name[MAX_IMPORT_NAME_BYTES] = "";
 	Elf64_Sym symbol;
 
-	if ((type == RELOCATION_JUMP_SLOT || type == RELOCATION_GLOB_DAT) &&
-	    image_read(image, image->exported.offset + ELF64_R_SYM(entry->r_info) * sizeof(symbol),
-		       &symbol, sizeof(symbol)) &&
-	    symbol.st_shndx == SHN_UNDEF &&
+	if (ELF64_R_TYPE(entry->r_info) != RELOCATION_ABSOLUTE &&
+	    read_symbol(image, entry, &symbol) && symbol.st_shndx == SHN_UNDEF &&
 	    image_read(image, image->exported.names_offset + symbol.st_name, name,
 		       sizeof(name) - 1))
 		search->visit(search->context, name, entry->r_offset);

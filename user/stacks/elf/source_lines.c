@@ -27,7 +27,7 @@ static void start_server(struct source_lines *lines, const struct image *dwarf)
 	given[2] = dwarf->shared_dwarf ? dwarf->shared_dwarf->fd : -1;
 	posix_spawn_file_actions_init(&actions);
 	for (int i = 0; i < count; i++) {
-		/* Out of the way first, since one may have the number that another is to get. */
+		/* Each is moved up first, since it may have the number that another is to get. */
 		given[i] = fcntl(given[i], F_DUPFD_CLOEXEC, SERVER_SHARED_FILE + 1);
 		posix_spawn_file_actions_adddup2(&actions, given[i], SERVER_SOCKET + i);
 	}
@@ -58,13 +58,16 @@ static void parse_reply(struct source_places *places, size_t size_bytes)
 {
 	const char *at = places->texts, *end = at + size_bytes;
 
+	/* A reply that is cut short still ends each of a place's three texts. */
 	memset(places->texts + size_bytes, 0, 3);
 	while (at < end && places->count < SOURCE_MAX_PLACES) {
 		struct source_place *place = &places->items[places->count++];
 
 		place->function = at;
-		place->file = at += strlen(at) + 1;
-		place->line = strtoul(at += strlen(at) + 1, NULL, 10);
+		at += strlen(at) + 1;
+		place->file = at;
+		at += strlen(at) + 1;
+		place->line = strtoul(at, NULL, 10);
 		at += strlen(at) + 1;
 	}
 }

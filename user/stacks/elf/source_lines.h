@@ -31,13 +31,13 @@ struct source_places {
 	char texts[SOURCE_REPLY_BYTES];
 };
 
-/* Lets the server start on the file ahead of the first question. */
+/* Starts the image's server, so that it can index the file before the first lookup. */
 void source_lines_prepare(struct image *image);
 
 /* Finds none if the image has no DWARF for address. Returns false if its server is lost. */
 bool source_lines_find(struct image *image, uint64_t address, struct source_places *places);
 
-/* Ends a prepared image's server until the next question. One that was lost stays lost. */
+/* Ends a prepared image's server until the next lookup. One that has failed is not restarted. */
 void source_lines_shed(struct image *image);
 
 /* The server's main. For each address, it answers "function\0file\0line\0" for each place. */

@@ -9,17 +9,19 @@
 #define MAX_BUCKET_EXPORTS 4096
 /* A label inside a function may hide it, so look back this far for one that holds an address. */
 #define MAX_NESTED 8
+#define SIZE_BITS 26
+#define MAX_SIZE_BYTES ((1 << SIZE_BITS) - 1)
 
-struct entry {
+struct symbol_entry {
 	uint64_t address;
 	uint32_t name;
-	uint32_t size_bytes : 26;
+	uint32_t size_bytes : SIZE_BITS;
 	uint32_t rank : 2; /* among aliases, the highest gives the name */
 	uint32_t is_import : 1;
 	uint32_t is_resolver : 1;
 };
 
-typedef vec(struct entry) entry_vec;
+typedef vec(struct symbol_entry) entry_vec;
 
 struct symbol_index {
 	const struct symbol_table *table;
@@ -29,14 +31,17 @@ struct symbol_index {
 static void add_entry(entry_vec *entries, const Elf64_Sym *symbol, bool with_variables)
 {
 	int type = ELF64_ST_TYPE(symbol->st_info), binding = ELF64_ST_BIND(symbol->st_info);
+	unsigned int rank = 0;
 
+	if (symbol->st_size)
+		rank = binding == STB_LOCAL ? 1 : 2;
 	if (type != STT_FUNC && type != STT_GNU_IFUNC && (type != STT_OBJECT || !with_variables))
 		return;
 	vec_push(entries, {
 				  .address = symbol->st_value,
 				  .name = symbol->st_name,
-				  .size_bytes = MIN(symbol->st_size, (1 << 26) - 1),
-				  .rank = symbol->st_size ? 1 + (binding != STB_LOCAL) : 0,
+				  .size_bytes = MIN(symbol->st_size, MAX_SIZE_BYTES),
+				  .rank = rank,
 				  .is_import = symbol->st_shndx == SHN_UNDEF,
 				  .is_resolver = type == STT_GNU_IFUNC,
 			  });
@@ -78,7 +83,8 @@ static size_t read_names(const struct image *image, const struct symbol_table *t
 
 static int compare_names(const void *a, const void *b)
 {
-	return COMPARE(((const struct entry *)a)->name, ((const struct entry *)b)->name);
+	return COMPARE(((const struct symbol_entry *)a)->name,
+		       ((const struct symbol_entry *)b)->name);
 }
 
 static void visit_entries(const struct image *image, const struct symbol_table *table,
@@ -157,8 +163,10 @@ static bool is_export(const struct image *image, uint32_t index, struct symbol *
 	return strcmp(name, symbol->name) == 0;
 }
 
-/* A bucket gives its first symbol. A word per symbol holds its hash, with the low bit ending the
- * bucket. */
+/*
+ * In .gnu.hash, a bucket gives its first symbol. Each symbol has a word with its hash, whose low
+ * bit ends the bucket.
+ */
 bool symbols_find_export(const struct image *image, const char *name, struct symbol *symbol)
 {
 	uint32_t hash = elf_gnu_hash(name), index = 0, word = 0;
@@ -201,7 +209,7 @@ bool symbols_find_local(const struct image *image, const char *name, struct symb
 
 static int compare_addresses(const void *left, const void *right)
 {
-	const struct entry *a = left, *b = right;
+	const struct symbol_entry *a = left, *b = right;
 
 	return COMPARE(a->address, b->address) ?: COMPARE((int)a->rank, (int)b->rank);
 }
@@ -226,12 +234,12 @@ static const struct symbol_index *index_of(struct image *image)
 	return index;
 }
 
-static const struct entry *find_entry(const struct symbol_index *index, uint64_t address)
+static const struct symbol_entry *find_entry(const struct symbol_index *index, uint64_t address)
 {
 	size_t low = vec_count_until(&index->entries, address, address);
 
 	for (size_t back = 1; back <= MIN(low, MAX_NESTED); back++) {
-		const struct entry *entry = &index->entries.items[low - back];
+		const struct symbol_entry *entry = &index->entries.items[low - back];
 
 		if (!entry->is_import && address - entry->address < entry->size_bytes)
 			return entry;
@@ -250,11 +258,11 @@ static char *name_in(struct image *image, uint64_t address)
 {
 	char best[NAME_MAX_BYTES] = "", name[NAME_MAX_BYTES];
 	const struct symbol_index *index = index_of(image);
-	const struct entry *found = find_entry(index, address);
+	const struct symbol_entry *found = find_entry(index, address);
 
 	for (long back = 0; found && back < MAX_NESTED && back <= found - index->entries.items;
 	     back++) {
-		const struct entry *alias = found - back;
+		const struct symbol_entry *alias = found - back;
 
 		if (alias->address != found->address || alias->rank != found->rank)
 			break;
@@ -267,5 +275,7 @@ static char *name_in(struct image *image, uint64_t address)
 
 char *symbols_name_at(struct image *image, uint64_t address)
 {
-	return (image->debug ? name_in(image->debug, address) : NULL) ?: name_in(image, address);
+	char *name = image->debug ? name_in(image->debug, address) : NULL;
+
+	return name ?: name_in(image, address);
 }

@@ -55,8 +55,7 @@ static const struct python_layout layouts[] = {
 };
 /* clang-format on */
 
-/* From 3.13, _PyRuntime begins with this. It gives the offsets that build options can move.
- */
+/* From 3.13, _PyRuntime begins with this, which has the offsets that build options can move. */
 struct debug_offsets {
 	char cookie[8];
 	uint64_t version;
@@ -91,8 +90,7 @@ static bool read_variable(const struct image *image, const struct symbol *symbol
 	return offset && image_read(image, offset, value, size_bytes);
 }
 
-/* As PY_VERSION_HEX. Before 3.11 there is no variable, so each is known by a function that it
- * added. */
+/* Returns PY_VERSION_HEX, or 0. Before 3.11 a version is known by a function that it added. */
 static uint32_t read_version(const struct image *image)
 {
 	struct symbol symbol;
@@ -142,8 +140,7 @@ static const char *choose_layout(struct cpython *python, const struct image *ima
 	return NULL;
 }
 
-/* Compilers move the loop's rare paths elsewhere, and in a stripped file only its jumps say where.
- */
+/* Compilers move the loop's rare paths elsewhere. In a stripped file only its jumps lead there. */
 static void find_loop_parts(struct cpython *python, struct image *image, const struct symbol *loop)
 {
 	size_t size_bytes = MIN(loop->size_bytes, MAX_LOOP_BYTES);
@@ -213,7 +210,7 @@ static bool is_eval_loop(const struct interpreter_file *file, const struct image
 
 static bool is_internal(const struct interpreter_file *file, const char *function)
 {
-	/* Time in these is not the Python function's own doing. */
+	/* These stay in stacks: their time is not the Python function's own. */
 	static const char *const kept[] = { "gc_collect_main", "_PyGC_Collect",
 					    "collect_with_callback", "take_gil" };
 

@@ -44,13 +44,13 @@ static void decode_pairs(struct python_code *code, const byte_vec *table, uint32
 
 	for (size_t i = 0; i + 1 < table->count; i += 2) {
 		int change = table->items[i + 1] - (table->items[i + 1] > INT8_MAX ? 256 : 0);
-		bool has_no_line = minor_version == 10 && change == NO_LINE_3_10;
 
-		add_run(code, table->items[i],
-			has_no_line	      ? 0
-			: minor_version == 10 ? line + change
-					      : line);
-		line += has_no_line ? 0 : change;
+		if (minor_version == 10 && change == NO_LINE_3_10) {
+			add_run(code, table->items[i], 0);
+			continue;
+		}
+		add_run(code, table->items[i], minor_version == 10 ? line + change : line);
+		line += change;
 	}
 	if (minor_version == 9)
 		add_run(code, INT32_MAX, line);

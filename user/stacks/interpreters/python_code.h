@@ -1,5 +1,4 @@
-/* The Python code objects that the kernel has described, and the frames that name places in them.
- */
+/* The Python code objects that the kernel has described, with their names and line tables. */
 #pragma once
 
 #include "capture/dictionary.h"
@@ -7,7 +6,7 @@
 
 struct python_codes {
 	struct table by_id;
-	struct table by_space; /* the ids of each one's, to forget them with it */
+	struct table by_space; /* the ids of each space's codes, to forget them when it ends */
 };
 
 /* These are hooks of struct interpreter, whose state is a struct python_codes. */

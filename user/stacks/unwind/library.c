@@ -47,7 +47,7 @@ void code_library_read_ahead(struct code_library *library, struct image *image)
 		source_lines_find(image, image->sections[SECTION_CODE].address, places);
 }
 
-/* What had to be read again is kept four times as long, so that few rereads are ever made. */
+/* Each time a cache has had to be read again, it is kept four times as long. */
 static bool is_due(struct image_cache *cache)
 {
 	if (!cache->data || ++cache->idle_rounds <= FIRST_IDLE_ROUNDS << 2 * cache->times_shed)
@@ -75,7 +75,7 @@ void code_library_shed(struct code_library *library)
 		malloc_trim(0);
 }
 
-void code_library_complain(struct code_library *library, const char *format, ...)
+void code_library_add_problem(struct code_library *library, const char *format, ...)
 {
 	scoped(memory) char *problem = NULL;
 	va_list arguments;

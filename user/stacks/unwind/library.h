@@ -27,7 +27,8 @@ void code_library_read_ahead(struct code_library *library, struct image *image);
 /* Call it each second. It frees the tables that no new address has needed for a while. */
 void code_library_shed(struct code_library *library);
 
-__attribute__((format(printf, 2, 3))) void code_library_complain(struct code_library *library,
-								 const char *format, ...);
+/* Notes, once, something that stacks lack. */
+__attribute__((format(printf, 2, 3))) void code_library_add_problem(struct code_library *library,
+								    const char *format, ...);
 
 void code_library_cleanup(struct code_library *library);

@@ -8,7 +8,7 @@ static bool share(struct pc_cache *cache, uint64_t key, const struct shared_rule
 				   &(struct rule_key){ key, cache->space }, shared, BPF_ANY) == 0;
 }
 
-/* A block holds one rule, so it goes to the one that covers most of it. */
+/* The kernel keeps one rule for each block of code: the one that covers most of it. */
 static void share_blocks(struct pc_cache *cache, uint64_t first, uint64_t last,
 			 const struct unwind_rule *rule)
 {

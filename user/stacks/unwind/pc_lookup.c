@@ -17,8 +17,7 @@ static size_t read_image(void *image, __u64 address, void *buffer, size_t size_b
 	return image_read_code(image, address, buffer, size_bytes);
 }
 
-/* musl has no unwind information, and starts a thread with exit(main()) or pthread_exit(start()).
- */
+/* musl has no unwind information. Its threads run exit(main()) or pthread_exit(start()). */
 static bool ends_the_thread(struct image *image, uint64_t return_address)
 {
 	uint8_t bytes[32];
@@ -44,7 +43,7 @@ static struct unwind_rule rule_without_table(struct image *image, uint64_t addre
 				   address + in_call);
 }
 
-/* Sets the info's rule, and returns its function's name, which the caller frees. */
+/* Sets info's rule, and returns the function's name, which the caller frees. */
 static char *find_rule_and_name(struct image *image, uint64_t address, bool in_call,
 				struct pc_info *info)
 {
@@ -76,7 +75,7 @@ static void add_source_lines(struct code_library *library, struct image *image, 
 	struct dictionary *dictionary = library->dictionary;
 
 	if (!source_lines_find(image, address, places))
-		code_library_complain(
+		code_library_add_problem(
 			library, "the debug information of %s cannot be read, so it has no lines",
 			image->name);
 	for (size_t i = places->count; i-- > 0;) {
@@ -107,8 +106,8 @@ static const struct pc_info *info_in_image(struct code_library *library,
 	if (info->frame)
 		return info;
 	if (image->has_oversized_frames || image->has_oversized_symbols)
-		code_library_complain(library, "%s has tables over %d MiB, which are left out",
-				      image->name, IMAGE_MAX_SECTION_BYTES >> 20);
+		code_library_add_problem(library, "%s has tables over %d MiB, which are left out",
+					 image->name, IMAGE_MAX_SECTION_BYTES >> 20);
 	name = find_rule_and_name(image, address, in_call, info);
 	info->is_eval_loop = file && file->interpreter->is_eval_loop(file, image, address, name);
 	frame.function = dictionary_add_string(library->dictionary, name);

@@ -1,5 +1,4 @@
-/* Names for JIT code, from the /tmp/perf-PID.map that a runtime writes: "START SIZE name" in hex.
- */
+/* Names for JIT code, from a runtime's /tmp/perf-PID.map, whose lines are "START SIZE name". */
 #pragma once
 
 #include "base/vec.h"

@@ -11,9 +11,9 @@ static void attach_interpreter(struct space *space)
 {
 	if (space->id && space_has_interpreter(space) &&
 	    !interpreters_attach(&space->library->interpreters, space->interpreter, space->id))
-		code_library_complain(space->library, "%s frames are kept for %d processes at once",
-				      space->interpreter.file->interpreter->name,
-				      MAX_ARMED_PROCESSES);
+		code_library_add_problem(
+			space->library, "%s frames are kept for %d processes at once",
+			space->interpreter.file->interpreter->name, MAX_ARMED_PROCESSES);
 }
 
 void space_set_id(struct space *space, uint32_t id)
@@ -100,7 +100,7 @@ bool space_unmap(struct space *space, uint64_t start, uint64_t end)
 	while (index < space->mappings.count && space->mappings.items[index].end <= end) {
 		struct mapping gone = space->mappings.items[index];
 
-		/* Another thread may have mapped it there anew, before the munmap was stamped. */
+		/* Another thread may have mapped the file there again before the munmap's event. */
 		if (!gone.image || gone.start < start ||
 		    image_is_still_mapped(gone.image, space->pid, gone.start, gone.end)) {
 			index++;
@@ -121,7 +121,7 @@ static void note_interpreter(struct space *space, const struct mapping *mapping)
 	if (!file)
 		return;
 	if (file->problem) {
-		code_library_complain(space->library, "%s", file->problem);
+		code_library_add_problem(space->library, "%s", file->problem);
 		return;
 	}
 	vec_for_each(segment, &mapping->image->segments) {

@@ -12,7 +12,7 @@ struct mapping {
 	struct image *image; /* NULL for JIT code, or a file that could not be read */
 	uint32_t name;	     /* a string */
 	bool is_file;
-	bool offered; /* to the sources that place probes */
+	bool offered; /* it has been offered to the sources that place probes */
 };
 
 struct space {

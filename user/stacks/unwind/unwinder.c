@@ -89,8 +89,7 @@ static void add_copied(struct space *space, const struct stack_event *event,
 			native->result = info ? UNWIND_TRUNCATED : UNWIND_BROKEN;
 			return;
 		}
-		/* The kernel stopped at the first, so if it ever had that rule, it has dropped it.
-		 */
+		/* The kernel stopped at the first pc, so it lacks that rule, shared or not. */
 		if (is_first || !info->is_shared)
 			pc_cache_share(&space->cache, state.pc, state.in_call, info);
 		add_pc(native, info);
