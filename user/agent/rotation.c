@@ -49,14 +49,14 @@ static bool is_worn(const struct rotation *rotation, const struct recorder *reco
 	proc_read(status, sizeof(status), "/proc/self/status");
 	proc_field(status, "VmRSS:", &resident_kib);
 	return resident_kib * 1024 > rotation->settings->max_memory_bytes ||
-	       time_ns - recorder->context.capture.origin_ns > MAX_AGE_NS ||
-	       recorder->context.library.images.images.count > MAX_FILES;
+	       time_ns - recorder->services.capture.origin_ns > MAX_AGE_NS ||
+	       recorder->services.library.images.images.count > MAX_FILES;
 }
 
 static int rotate(struct rotation *rotation, struct recorder *recorder, bool was_asked,
 		  struct error *err)
 {
-	struct capture_writer *writer = &recorder->context.capture;
+	struct capture_writer *writer = &recorder->services.capture;
 	struct rotation_news news = { rotation->name, was_asked };
 	uint64_t time_ns = rotation->started_ns = now_ns();
 	int result;
@@ -87,7 +87,7 @@ static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, s
 		       time_ns > rotation->oom_ns + OOM_GAP_NS;
 
 	if (!rotation->started_ns) {
-		rotation->started_ns = recorder->context.capture.origin_ns;
+		rotation->started_ns = recorder->services.capture.origin_ns;
 		tell((struct rotation_news){});
 	}
 	if (had_oom)
@@ -95,7 +95,7 @@ static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, s
 	if (was_asked || had_oom)
 		return rotate(rotation, recorder, was_asked, err);
 	if (time_ns - rotation->started_ns < rotation->settings->period_ns &&
-	    recorder->context.capture.file_bytes < rotation->settings->max_disk_bytes / 16)
+	    recorder->services.capture.file_bytes < rotation->settings->max_disk_bytes / 16)
 		return 0;
 	rotation->needs_renewal = is_worn(rotation, recorder, time_ns);
 	return rotation->needs_renewal ? 1 : rotate(rotation, recorder, false, err);

@@ -1,5 +1,14 @@
 #include "analysis/quality.h"
 
+/* What one recording says of one source. */
+struct source_caveats {
+	enum status status;
+	enum caveat_code idle;
+	struct table by_serial;	   /* struct caveat; each capture of a recording repeats them */
+	const char *old_sentences; /* all that a capture of 0.1.0 has; else empty or NULL */
+	char *reason;
+};
+
 const char *status_name(enum status status)
 {
 	static const char *const names[] = { "exact", "estimated", "partial", "unavailable",
@@ -40,59 +49,151 @@ static void add_cost(struct quality *quality, struct source_quality *source,
 	source->lost_events += record->cost.lost_events;
 }
 
+static struct source_caveats *get_caveats(struct quality *quality, uint32_t recording,
+					  enum source_id id)
+{
+	return table_get(&quality->caveats, (&(uint32_t[]){ recording, id }),
+			 struct source_caveats);
+}
+
+static void add_status(struct source_quality *source, struct source_caveats *caveats,
+		       size_t recordings, const struct dictionary *dictionary,
+		       const struct record *record)
+{
+	caveats->status = MIN(record->source.status, STATUS_OFF);
+	caveats->idle = record->source.idle;
+	caveats->old_sentences =
+		record->source.reason ? dictionary_string(dictionary, record->source.reason) : NULL;
+	/* Of several recordings, the one with the worst status gives the reason. */
+	if (recordings > 1 && source->status < STATUS_UNAVAILABLE &&
+	    caveats->status < source->status)
+		return;
+	source->status = caveats->status;
+	source->caveats = caveats;
+}
+
+static void add_caveat(struct source_caveats *caveats, const struct dictionary *dictionary,
+		       const struct record *record)
+{
+	*table_get(&caveats->by_serial, &record->caveat.serial, struct caveat) = (struct caveat){
+		.code = record->caveat.code,
+		.cause = record->caveat.cause,
+		.name = dictionary_string(dictionary, record->caveat.name),
+		.file = dictionary_string(dictionary, record->caveat.file),
+		.message = dictionary_string(dictionary, record->caveat.message),
+		.number = record->caveat.number,
+	};
+}
+
 void quality_add(struct quality *quality, const struct dictionary *dictionary, uint32_t recording,
 		 size_t recordings, const struct record *record)
 {
 	struct source_quality *source;
-	enum status status;
 
-	if (record->type == RECORD_COST)
+	if (record->type == RECORD_COST) {
 		add_cost(quality,
 			 get_source(quality, dictionary_string(dictionary, record->cost.source)),
 			 record);
-	if (record->type != RECORD_SOURCE)
-		return;
-	source = get_source(quality, dictionary_string(dictionary, record->source.name));
-	if (!source)
-		return;
-	status = MIN(record->source.status, STATUS_OFF);
-	*table_get(&quality->statuses, (&(uint32_t[]){ recording, source->id }), enum status) =
-		status;
-	/* Of several recordings, the one with the worst status gives the reason. */
-	if (recordings > 1 && source->status < STATUS_UNAVAILABLE && *source->reason &&
-	    status < source->status)
-		return;
-	source->status = status;
-	source->reason = dictionary_string(dictionary, record->source.reason);
+	} else if (record->type == RECORD_SOURCE) {
+		source = get_source(quality, dictionary_string(dictionary, record->source.name));
+		if (source)
+			add_status(source, get_caveats(quality, recording, source->id), recordings,
+				   dictionary, record);
+	} else if (record->type == RECORD_CAVEAT) {
+		source = get_source(quality, dictionary_string(dictionary, record->caveat.source));
+		if (source)
+			add_caveat(get_caveats(quality, recording, source->id), dictionary, record);
+	}
 }
 
-static void settle_status(struct quality *quality, struct source_quality *source, size_t recordings)
+/* The caller frees it. */
+static char *word_caveats(const struct source_caveats *caveats, enum source_id id,
+			  bool with_remedies)
+{
+	char *words = NULL;
+
+	if (caveats->old_sentences)
+		return xstrdup(caveats->old_sentences);
+	if (caveats->idle)
+		return caveat_word(&(struct caveat){ .code = caveats->idle }, id, with_remedies);
+	table_for_each(const struct caveat, caveat, &caveats->by_serial) {
+		scoped(memory) char *sentence = caveat_word(caveat, id, with_remedies);
+
+		words = reconcat(words, words ?: "", words ? ". " : "", sentence, NULL);
+	}
+	return words ?: xstrdup("");
+}
+
+struct caveat_summary {
+	size_t count;
+	unsigned int traits; /* enum caveat_trait */
+};
+
+/* The only place where sentences are read. 0.1.0 wrote no codes, and its wording cannot change. */
+static struct caveat_summary summarize_old_sentences(const char *sentences)
+{
+	struct caveat_summary summary = { .count = strstr(sentences, ". ") ? 2 : 1 };
+
+	if (starts_with(sentences, "no "))
+		summary.traits |= TRAIT_NOTHING_TO_MEASURE;
+	if (strstr(sentences, "wakers"))
+		summary.traits |= TRAIT_LACKS_WAKERS;
+	return summary;
+}
+
+static struct caveat_summary summarize(const struct source_caveats *caveats)
+{
+	struct caveat_summary summary = {};
+
+	if (!caveats)
+		return summary;
+	if (caveats->old_sentences)
+		return summarize_old_sentences(caveats->old_sentences);
+	if (caveats->idle)
+		return (struct caveat_summary){ 1, caveat_kind_of(caveats->idle)->traits };
+	table_for_each(const struct caveat, caveat, &caveats->by_serial) {
+		summary.count++;
+		summary.traits |= caveat_kind_of(caveat->code)->traits;
+	}
+	return summary;
+}
+
+static void replace_reason(struct source_quality *source, enum caveat_code code)
+{
+	source->status = caveat_kind_of(code)->status;
+	source->reason = caveat_kind_of(code)->text;
+	source->caveats = NULL;
+}
+
+static void settle_source(struct quality *quality, struct source_quality *source, size_t recordings)
 {
 	enum status worst = STATUS_EXACT;
 	size_t measured = 0;
 
 	for (uint32_t i = 0; i < recordings; i++) {
-		const enum status *status =
-			table_find(&quality->statuses, (&(uint32_t[]){ i, source->id }));
+		struct source_caveats *caveats =
+			table_find(&quality->caveats, (&(uint32_t[]){ i, source->id }));
 
-		if (status && *status < STATUS_UNAVAILABLE) {
+		if (caveats && caveats == source->caveats)
+			source->reason = caveats->reason = word_caveats(caveats, source->id, true);
+		if (caveats && caveats->status < STATUS_UNAVAILABLE) {
 			measured++;
-			worst = MAX(worst, *status);
+			worst = MAX(worst, caveats->status);
 		}
+		if (summarize(caveats).traits & TRAIT_LACKS_WAKERS)
+			source->lacks_wakers = true;
 	}
+	if (recordings == 1)
+		return;
 	source->status = measured ? worst : MAX(source->status, STATUS_UNAVAILABLE);
-	if (measured && measured < recordings) {
-		source->status = STATUS_PARTIAL;
-		source->reason = "some of the captures lack it";
-	}
+	if (measured && measured < recordings)
+		replace_reason(source, CAVEAT_NOT_IN_EVERY_CAPTURE);
 }
 
 void quality_finish(struct quality *quality, size_t recordings)
 {
-	if (recordings == 1)
-		return;
 	table_for_each(struct source_quality, source, &quality->sources)
-		settle_status(quality, source, recordings);
+		settle_source(quality, source, recordings);
 }
 
 void quality_mark_prorated(struct quality *quality)
@@ -105,45 +206,59 @@ void quality_mark_prorated(struct quality *quality)
 	for (size_t i = 0; i < ARRAY_SIZE(with_totals); i++) {
 		struct source_quality *source = table_find(&quality->sources, &with_totals[i]);
 
-		if (source && source->status == STATUS_EXACT) {
-			source->status = STATUS_ESTIMATED;
-			source->reason = "shared out by time";
-		}
+		if (source && source->status == STATUS_EXACT)
+			replace_reason(source, CAVEAT_PRORATED);
 	}
 }
 
 void quality_mark_unflushed(struct quality *quality)
 {
 	table_for_each(struct source_quality, source, &quality->sources) {
-		if (source->status < STATUS_UNAVAILABLE)
-			*source = (struct source_quality){
-				.id = source->id,
-				.status = STATUS_UNAVAILABLE,
-				.reason = "the capture ends before its first totals"
-			};
+		if (source->status < STATUS_UNAVAILABLE) {
+			*source = (struct source_quality){ .id = source->id };
+			replace_reason(source, CAVEAT_NEVER_FLUSHED);
+		}
 	}
 }
 
 void quality_cleanup(struct quality *quality)
 {
 	table_clear(&quality->sources);
-	table_clear(&quality->statuses);
+	table_for_each(struct source_caveats, caveats, &quality->caveats) {
+		table_clear(&caveats->by_serial);
+		free(caveats->reason);
+	}
+	table_clear(&quality->caveats);
 }
 
 bool quality_lacks_wakers(const struct source_quality *source)
 {
-	return strstr(source->reason, "wakers");
+	return source->lacks_wakers;
 }
 
 bool quality_is_routine(const struct source_quality *source)
 {
 	if (source->status == STATUS_UNAVAILABLE)
-		return starts_with(source->reason, "no ");
+		return summarize(source->caveats).traits & TRAIT_NOTHING_TO_MEASURE;
 	return source->status == STATUS_OFF ||
-	       (source->status == STATUS_ESTIMATED && !strstr(source->reason, ". "));
+	       (source->status == STATUS_ESTIMATED && summarize(source->caveats).count <= 1);
 }
 
 char *quality_brief_reason(const struct source_quality *source)
 {
-	return xstrdup(source->reason);
+	return source->caveats ? word_caveats(source->caveats, source->id, false)
+			       : xstrdup(source->reason);
+}
+
+uint32_t quality_word_operator_caveat(const operator_caveat *caveat, struct dictionary *dictionary)
+{
+	scoped(memory) char *words = NULL;
+
+	if (!caveat->code)
+		return caveat->reason;
+	words = caveat_word(&(struct caveat){ .code = caveat->code,
+					      .cause = caveat->cause,
+					      .file = dictionary_string(dictionary, caveat->file) },
+			    SOURCE_OPS, true);
+	return dictionary_add_string(dictionary, words);
 }

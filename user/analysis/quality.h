@@ -1,9 +1,8 @@
 /* How well each source measured, and what that cost, over all of a profile's recordings. */
 #pragma once
 
+#include "capture/caveat.h"
 #include "capture/dictionary.h"
-#include "capture/records.h"
-#include "capture/source_id.h"
 
 struct source_quality {
 	enum source_id id;
@@ -11,11 +10,14 @@ struct source_quality {
 	const char *reason; /* in words, or empty */
 	uint64_t overhead_ns;
 	uint64_t lost_events;
+	const struct source_caveats
+		*caveats; /* those that `reason` words, or NULL if it is the analysis's own */
+	bool lacks_wakers;
 };
 
 struct quality {
-	struct table sources;  /* struct source_quality, by id, in the order of the capture */
-	struct table statuses; /* enum status, by recording and source */
+	struct table sources; /* struct source_quality, by id, in the order of the capture */
+	struct table caveats; /* struct source_caveats, by recording and source */
 	uint64_t overhead_ns;
 	uint64_t lost_events;
 };
@@ -24,7 +26,7 @@ struct quality {
 void quality_add(struct quality *quality, const struct dictionary *dictionary, uint32_t recording,
 		 size_t recordings, const struct record *record);
 
-/* Gives each source its worst status in any recording. */
+/* Gives each source its worst status in any recording, and words its reason. */
 void quality_finish(struct quality *quality, size_t recordings);
 
 /* A time range cut through totals that the kernel keeps, so they are only estimates. */
@@ -49,5 +51,10 @@ bool quality_is_routine(const struct source_quality *source);
 
 /* Its reasons without their remedies, for a short report. The caller frees it. */
 char *quality_brief_reason(const struct source_quality *source);
+
+typedef typeof(((struct record *)0)->op_caveat) operator_caveat;
+
+/* An operator's caveat in words, as a string of the dictionary. A zeroed one gives 0. */
+uint32_t quality_word_operator_caveat(const operator_caveat *caveat, struct dictionary *dictionary);
 
 const char *status_name(enum status status);

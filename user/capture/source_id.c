@@ -33,6 +33,13 @@ const char *source_id_name(enum source_id id)
 	return names[id];
 }
 
+const char *source_id_option(enum source_id id)
+{
+	if (id == SOURCE_DEVICE || id == SOURCE_CUDA || id == SOURCE_NVML)
+		return "gpu";
+	return id == SOURCE_TENSOR ? "tensors" : names[id];
+}
+
 enum source_id source_id_named(const char *name)
 {
 	enum source_id id = 0;

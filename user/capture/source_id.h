@@ -30,5 +30,8 @@ enum source_id {
 
 const char *source_id_name(enum source_id id);
 
+/* The option that sets the source's mode, without its dashes. */
+const char *source_id_option(enum source_id id);
+
 /* Returns SOURCE_IDS if no source has that name. */
 enum source_id source_id_named(const char *name);

@@ -1,8 +1,10 @@
 #include "cli/recording.h"
 
+#include <assert.h>
+
 #include "base/cgroup.h"
+#include "host/features.h"
 #include "record/injected.h"
-#include "record/recorder.h"
 
 #define MIN_LARGE_BYTES (16 << 10)
 
@@ -73,16 +75,17 @@ static void add_selector(struct config *config, const char *text)
 		cli_usage_error("%s", err.text);
 }
 
+/* The first source follows the processes, which no recording can do without. */
 static void leave_out(struct config *config, char *list)
 {
-	scoped(vec) vec(const char *) names = {};
+	const char *names[SOURCE_IDS + 1] = {};
 
-	while (*vec_push(&names, recorder_source_name(names.count)))
-		;
+	static_assert(SOURCE_PROCESSES == 0, "the choices are the sources after it");
+	for (enum source_id id = 0; id < SOURCE_IDS; id++)
+		names[id] = source_id_name(id);
 	for (char *name; (name = strsep(&list, ", "));) {
 		if (*name)
-			vec_push(&config->without,
-				 names.items[cli_choice("--without", name, names.items)]);
+			config->is_left_out[cli_choice("--without", name, names + 1) + 1] = true;
 	}
 }
 
@@ -249,7 +252,6 @@ void recording_options_cleanup(struct recording_options *options)
 		selector_cleanup(selector);
 	vec_free(&options->config.selectors);
 	vec_free(&options->config.pids);
-	vec_free(&options->config.without);
 	free(options->config.cgroup);
 	free(options->config.preload);
 	free(options->config.nvtx);

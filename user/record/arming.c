@@ -21,7 +21,7 @@ void arming_offer(struct recorder *recorder, struct process *process, enum armin
 		return;
 	process->has_new_code = false;
 	process->is_armed |= arming != ARMING_MISSED;
-	if (arming != ARMING_MISSED && probe_guard_examine(&recorder->context, process))
+	if (arming != ARMING_MISSED && probe_guard_examine(&recorder->services, process))
 		disarming_for_hazards(recorder, process);
 	vec_for_each(mapping, &process->space.mappings) {
 		if (!mapping->image || mapping->offered)
@@ -29,7 +29,7 @@ void arming_offer(struct recorder *recorder, struct process *process, enum armin
 		recorder_tell(recorder, arm, process, mapping, arming);
 		mapping->offered = true;
 		if (arming == ARMING_IN_TIME && is_slow_to_read(recorder, mapping->image))
-			code_library_read_ahead(&recorder->context.library, mapping->image);
+			code_library_read_ahead(&recorder->services.library, mapping->image);
 	}
 }
 

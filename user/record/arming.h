@@ -2,7 +2,7 @@
  * time. */
 #pragma once
 
-#include "record/recorder.h"
+#include "record/recorder_state.h"
 
 /* Offers each of the process's files that has not been offered yet. */
 void arming_offer(struct recorder *recorder, struct process *process, enum arming arming);

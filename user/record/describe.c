@@ -23,42 +23,44 @@ __attribute__((format(printf, 4, 5))) static void put(const struct property_grou
 	va_start(arguments, format);
 	value = string_vprintf(format, arguments);
 	va_end(arguments);
-	capture_write(group->capture,
-		      &(struct record){ RECORD_PROPERTY,
-					.property = { group->id, kind,
-						      capture_string(group->capture, key),
-						      capture_string(group->capture, value) } });
+	capture_write(
+		group->capture,
+		&(struct record){ .type = RECORD_PROPERTY,
+				  .property = { .section = group->id,
+						.kind = kind,
+						.key = capture_string(group->capture, key),
+						.value = capture_string(group->capture, value) } });
 }
 
-static void put_peaks(struct source_context *context, const struct peaks *peaks)
+static void put_peaks(struct recorder *recorder, const struct peaks *peaks)
 {
-	struct property_group host = { &context->capture, PROPERTY_HOST };
+	struct property_group host = { &recorder->services.capture, PROPERTY_HOST };
 
 	put(&host, PROPERTY_NUMBER, "core_peak_gflops_per_s", "%.4g", peaks->core.gflops);
 	put(&host, PROPERTY_NUMBER, "core_peak_gb_per_s", "%.4g", peaks->core.gb);
 	put(&host, PROPERTY_NUMBER, "peak_gflops_per_s", "%.4g", peaks->all.gflops);
 	put(&host, PROPERTY_NUMBER, "peak_gb_per_s", "%.4g", peaks->all.gb);
-	context->has_peaks = true;
+	recorder->has_written_peaks = true;
 }
 
-void describe_peaks(struct source_context *context)
+void describe_peaks(struct recorder *recorder)
 {
-	struct property_group host = { &context->capture, PROPERTY_HOST };
+	struct property_group host = { &recorder->services.capture, PROPERTY_HOST };
 	struct peaks peaks = peaks_recall();
 	struct error err;
 
-	if (context->has_peaks)
+	if (recorder->has_written_peaks)
 		return;
 	if (peaks_measure(&peaks, &err) && !peaks.measurements)
 		put(&host, PROPERTY_TEXT, "peaks_reason", "%s", err.text);
 	else
-		put_peaks(context, &peaks);
+		put_peaks(recorder, &peaks);
 }
 
-static void describe_host(struct source_context *context)
+static void describe_host(struct recorder *recorder)
 {
-	const struct calibration *calibration = &context->calibration;
-	struct property_group host = { &context->capture, PROPERTY_HOST };
+	const struct calibration *calibration = &recorder->context.calibration;
+	struct property_group host = { &recorder->services.capture, PROPERTY_HOST };
 	struct utsname names;
 	struct peaks peaks = peaks_recall();
 	scoped(memory) char *model = proc_cpu_model();
@@ -73,8 +75,9 @@ static void describe_host(struct source_context *context)
 	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
 	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);
 	/* Until they are settled, describe_peaks() may better them. An agent never calls it. */
-	if (peaks.measurements >= (context->capture.rotation_state ? 1 : PEAKS_WANTED_MEASUREMENTS))
-		put_peaks(context, &peaks);
+	if (peaks.measurements >=
+	    (recorder->services.capture.rotation_state ? 1 : PEAKS_WANTED_MEASUREMENTS))
+		put_peaks(recorder, &peaks);
 	if (calibration->probes.emulated_ns) {
 		put(&host, PROPERTY_NUMBER, "emulated_probe_ns", "%u",
 		    calibration->probes.emulated_ns);
@@ -86,10 +89,10 @@ static void describe_host(struct source_context *context)
 	}
 }
 
-static void describe_config(struct source_context *context)
+static void describe_config(struct recorder *recorder)
 {
-	struct property_group group = { &context->capture, PROPERTY_CONFIG };
-	const struct config *config = context->config;
+	struct property_group group = { &recorder->services.capture, PROPERTY_CONFIG };
+	const struct config *config = recorder->context.config;
 
 	if (config->container)
 		put(&group, PROPERTY_TEXT, "target", "container %s", config->container);
@@ -121,17 +124,18 @@ static void describe_config(struct source_context *context)
 		put(&group, PROPERTY_LIST_ITEM, "probes", "%s", selector->text);
 }
 
-static uint32_t target_command(struct source_context *context)
+static uint32_t target_command(struct recorder *recorder)
 {
-	const struct config *config = context->config;
+	const struct config *config = recorder->context.config;
 	scoped(vec) vec(char) words = {};
 	scoped(memory) char *line = NULL;
 	scoped(memory) char *masked = NULL;
 
 	if (!config->command) {
 		const struct process *first =
-			config->pids.count ? table_find(&context->processes, &config->pids.items[0])
-					   : NULL;
+			config->pids.count
+				? table_find(&recorder->context.processes, &config->pids.items[0])
+				: NULL;
 
 		return first ? first->command : 0;
 	}
@@ -139,24 +143,24 @@ static uint32_t target_command(struct source_context *context)
 		vec_append(&words, *word, strlen(*word) + 1);
 	line = text_command_line(words.items, words.count);
 	masked = secrets_mask_line(line);
-	return capture_string(&context->capture, masked);
+	return capture_string(&recorder->services.capture, masked);
 }
 
-void describe_session(struct source_context *context)
+void describe_session(struct recorder *recorder)
 {
-	struct capture_writer *capture = &context->capture;
+	struct capture_writer *capture = &recorder->services.capture;
 	uint64_t start_unix_ns = clock_read_ns(CLOCK_REALTIME) - (now_ns() - capture->origin_ns);
 	char id[37];
 
 	proc_read(id, sizeof(id), "/proc/sys/kernel/random/uuid");
-	capture_write(capture,
-		      &(struct record){ RECORD_SESSION,
-					.session = { capture_string(capture, id), start_unix_ns,
-						     target_command(context) } });
+	recorder_write(recorder, RECORD_SESSION, 0, 0,
+		       .session = { .id = capture_string(capture, id),
+				    .start_unix_ns = start_unix_ns,
+				    .command = target_command(recorder) });
 }
 
-void describe_setting(struct source_context *context)
+void describe_setting(struct recorder *recorder)
 {
-	describe_host(context);
-	describe_config(context);
+	describe_host(recorder);
+	describe_config(recorder);
 }

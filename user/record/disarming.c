@@ -1,51 +1,56 @@
 #include "record/disarming.h"
 
-#include "sources/memory/pool_source.h"
 #include "sources/probes/probe_guard.h"
 #include "sources/probes/probed_files.h"
 
 /* Links outlive an exec. The new program has this long to map their files, and so to keep them. */
 #define LOADING_NS (100 * NS_PER_MS)
 
-static void disarm_source(struct source *source, struct process *process, const struct image *image,
-			  const char *reason)
+/* Returns whether the source had links to the file. */
+static bool disarm_source(struct source *source, struct process *process, const struct image *image,
+			  enum caveat_code cause)
 {
-	scoped(memory) char *loss = NULL;
+	struct caveat loss = { .code = CAVEAT_PROBES_REMOVED, .cause = cause, .file = image->name };
+	bool is_loss = cause && space_maps(&process->space, image);
 
-	if (!source->ops->disarm)
-		return;
-	if (reason && space_maps(&process->space, image))
-		loss = string_printf("probes came off %s: %s", image->name, reason);
-	source->ops->disarm(source, process, image, loss);
+	if (!source->ops->disarm ||
+	    !source->ops->disarm(source, process, image, is_loss ? &loss : NULL))
+		return false;
+	if (is_loss && !source->ops->has_auxiliary_probes)
+		source_add_caveat(source, &loss);
+	return true;
 }
 
-/* Without a reason, no call is lost: the file's code cannot run until it has been armed again. */
+/* Without a cause, no call is lost: the file's code cannot run until it has been armed again. */
 static void disarm_file(struct recorder *recorder, struct process *process, struct image *image,
-			const char *reason)
+			enum caveat_code cause)
 {
 	vec_for_each(source, &recorder->sources)
-		disarm_source(*source, process, image, reason);
-	probed_files_remove(&recorder->context, process, image);
+		disarm_source(*source, process, image, cause);
+	probed_files_remove(&recorder->services, process, image);
 }
 
-static void disarm_process(struct recorder *recorder, struct process *process, const char *reason)
+static void disarm_process(struct recorder *recorder, struct process *process,
+			   enum caveat_code cause)
 {
 	while (process->probed.count)
-		disarm_file(recorder, process, *vec_last(&process->probed), reason);
+		disarm_file(recorder, process, *vec_last(&process->probed), cause);
 }
 
 void disarming_for_hazards(struct recorder *recorder, struct process *process)
 {
+	bool has_detached = false;
+
 	vec_for_each(image, &process->probed) {
 		vec_for_each(source, &recorder->sources) {
-			const char *hazard = probe_guard_hazard(*source, process, *image);
+			enum caveat_code hazard = probe_guard_hazard(*source, process, *image);
 
 			if (hazard)
-				disarm_source(*source, process, *image, hazard);
+				has_detached |= disarm_source(*source, process, *image, hazard);
 		}
 	}
-	if (process->probed.count)
-		keeper_finish_detaching(&recorder->context.keeper);
+	if (has_detached)
+		keeper_finish_detaching(&recorder->services.keeper);
 }
 
 /* A link belongs to the main thread, which this exec has replaced. */
@@ -53,17 +58,17 @@ static void on_exec_from_other_thread(struct recorder *recorder, struct process 
 {
 	if (!process->probed.count)
 		return;
-	disarm_process(recorder, process, NULL);
+	disarm_process(recorder, process, CAVEAT_NONE);
 	/* The old links would still run their programs at the new links' breakpoints. */
-	keeper_finish_detaching(&recorder->context.keeper);
+	keeper_finish_detaching(&recorder->services.keeper);
 }
 
 static void on_data_mapping(struct recorder *recorder, struct process *process, uint64_t inode)
 {
 	vec_for_each(image, &process->probed) {
 		if ((*image)->status.st_ino == inode) {
-			disarm_file(recorder, process, *image, DATA_MAPPING_REASON);
-			keeper_finish_detaching(&recorder->context.keeper);
+			disarm_file(recorder, process, *image, CAVEAT_MAPPED_AS_DATA);
+			keeper_finish_detaching(&recorder->services.keeper);
 			return;
 		}
 	}
@@ -79,7 +84,7 @@ static void on_pages_dropped(struct recorder *recorder, struct process *process,
 	     i < space->mappings.count && space->mappings.items[i].start < event->end; i++) {
 		if (probed_files_have(process, space->mappings.items[i].image))
 			disarm_file(recorder, process, space->mappings.items[i].image,
-				    "the process dropped the pages that held them");
+				    CAVEAT_DROPPED_PAGES);
 	}
 }
 
@@ -94,9 +99,7 @@ void disarming_consume(struct recorder *recorder, struct process *process,
 		on_data_mapping(recorder, process,
 				((const struct data_mapping_event *)event)->inode);
 	else if (event->type == EVENT_MAIN_THREAD_EXIT)
-		disarm_process(
-			recorder, process,
-			"the main thread exited, and the kernel keeps probes only through it");
+		disarm_process(recorder, process, CAVEAT_MAIN_THREAD_EXITED);
 	else if (event->type == EVENT_RELEASE && release->stays_mapped)
 		on_pages_dropped(recorder, process, release);
 	else if (event->type == EVENT_RELEASE && release->is_munmap)
@@ -110,7 +113,7 @@ static void let_go_of_unmapped(struct recorder *recorder, struct process *proces
 		struct image *image = process->probed.items[i];
 
 		if (!image->stays_open && !space_maps(&process->space, image))
-			disarm_file(recorder, process, image, NULL);
+			disarm_file(recorder, process, image, CAVEAT_NONE);
 	}
 	process->has_lost_code = false;
 }
@@ -126,16 +129,10 @@ void disarming_review(struct recorder *recorder, uint64_t time_ns)
 
 void disarming_check_keeper(struct recorder *recorder)
 {
-	struct source_context *context = &recorder->context;
-
-	if (recorder->has_lost_keeper || !keeper_has_died(&context->keeper))
+	if (recorder->has_lost_keeper || !keeper_has_died(&recorder->services.keeper))
 		return;
 	recorder->has_lost_keeper = true;
-	table_for_each(struct process, process, &context->processes)
-		disarm_process(recorder, process, KEEPER_DEATH_REASON);
-	/* The sampler's probes are on every process at once, and so on none in particular. */
-	vec_for_each(source, &recorder->sources) {
-		if ((*source)->ops == &heap_ops && context->config->heap == MODE_SAMPLED)
-			pool_source_lose_sampler(*source, KEEPER_DEATH_REASON);
-	}
+	table_for_each(struct process, process, &recorder->context.processes)
+		disarm_process(recorder, process, CAVEAT_KEEPER_DIED);
+	recorder_tell(recorder, keeper_died);
 }

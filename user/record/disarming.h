@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "record/recorder.h"
+#include "record/recorder_state.h"
 
 /* For the events that bear on probes. It ignores the others. */
 void disarming_consume(struct recorder *recorder, struct process *process,

@@ -15,8 +15,8 @@ struct allowance {
 	double credit_ns;
 	uint64_t cpu_ns;
 	double recent_work_ns;
-	uint64_t cost_ns[MAX_SOURCES];
-	double recent_cost_ns[MAX_SOURCES];
+	uint64_t cost_ns[SOURCE_IDS];
+	double recent_cost_ns[SOURCE_IDS];
 	uint64_t reviewed_ns;
 	unsigned int idle_reviews;
 };
@@ -24,15 +24,18 @@ struct allowance {
 /* Of a process's CPU time, what probes may take once the sampler has had its part. */
 static double probe_share(const struct recorder *recorder)
 {
-	double budget = recorder->context.config->budget_percent / 100;
+	double budget = recorder->context.config->budget_percent / 100, fixed_share = 0;
 
-	return MAX(budget * AIM / TRUE_COST_RATIO - recorder->context.sampling_share,
-		   budget * MIN_SHARE);
+	vec_for_each(source, &recorder->sources) {
+		if ((*source)->ops->fixed_cost_share)
+			fixed_share += (*source)->ops->fixed_cost_share(*source);
+	}
+	return MAX(budget * AIM / TRUE_COST_RATIO - fixed_share, budget * MIN_SHARE);
 }
 
 static bool is_governed(const struct source *source)
 {
-	return source->ops->is_governed && source->ops->is_governed(source->context->config);
+	return source->ops->reduce && source->mode == MODE_AUTO;
 }
 
 static void reduce_costliest(struct recorder *recorder, struct process *process,
@@ -54,6 +57,7 @@ static void reduce_costliest(struct recorder *recorder, struct process *process,
 				 allowance->recent_cost_ns[costliest]));
 	allowance->recent_cost_ns[costliest] = 0;
 	allowance->credit_ns = GRACE_NS;
+	recorder->wake_ns = 0;
 }
 
 static void review(struct recorder *recorder, struct process *process, struct allowance *allowance)

@@ -2,23 +2,21 @@
 
 #include <bpf/libbpf.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include "base/util.h"
-#include "record/hold_tracer.h"
 
 union hold_request hold_current(const struct hold *hold)
 {
-	return (union hold_request){ .bits = hold->request ? *hold->request : 0 };
+	return (union hold_request){ .bits = hold->channel.request ? *hold->channel.request : 0 };
 }
 
 /* Both listeners hear the doorbell, and the first to take the request serves it. */
 static void answer(struct hold *hold)
 {
-	struct hold_job job = { hold };
+	struct hold_job job = { .channel = &hold->channel };
 	pthread_t tracer;
 	uint64_t asked;
 
@@ -30,12 +28,12 @@ static void answer(struct hold *hold)
 	if (job.request.stage != HOLD_ASKED)
 		return;
 	job.request.stage = HOLD_SEIZING;
-	if (!atomic_compare_exchange_strong(hold->request, &asked, job.request.bits))
+	if (!atomic_compare_exchange_strong(hold->channel.request, &asked, job.request.bits))
 		return;
 	if (pthread_create(&tracer, NULL, hold_tracer_run, &job) == 0)
 		pthread_join(tracer, NULL);
 	else
-		*hold->request = 0;
+		*hold->channel.request = 0;
 }
 
 static void *listen_for_requests(void *context)
@@ -44,7 +42,7 @@ static void *listen_for_requests(void *context)
 	struct epoll_event ready = {};
 
 	while (epoll_wait(listener->epoll, &ready, 1, -1) < 0 ||
-	       ready.data.fd != listener->hold->stop)
+	       ready.data.fd != listener->hold->channel.stop)
 		answer(listener->hold);
 	return NULL;
 }
@@ -55,8 +53,8 @@ static void start_listener(struct hold_listener *listener, struct hold *hold, in
 	cpu_set_t only;
 
 	*listener = (struct hold_listener){ hold, epoll_create1(EPOLL_CLOEXEC) };
-	epoll_ctl(listener->epoll, EPOLL_CTL_ADD, hold->stop,
-		  &(struct epoll_event){ EPOLLIN, .data.fd = hold->stop });
+	epoll_ctl(listener->epoll, EPOLL_CTL_ADD, hold->channel.stop,
+		  &(struct epoll_event){ EPOLLIN, .data.fd = hold->channel.stop });
 	epoll_ctl(listener->epoll, EPOLL_CTL_ADD, doorbell,
 		  &(struct epoll_event){ EPOLLIN | EPOLLET, .data.fd = doorbell });
 	if (listener->epoll < 0 ||
@@ -75,23 +73,22 @@ static int ignore_ring(void *context, void *data, size_t size_bytes)
 
 int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error *err)
 {
-	void *request = mmap(NULL, sizeof(*hold->request), PROT_READ | PROT_WRITE, MAP_SHARED,
-			     request_map, 0);
+	void *request = mmap(NULL, sizeof(*hold->channel.request), PROT_READ | PROT_WRITE,
+			     MAP_SHARED, request_map, 0);
 	size_t started = 0;
 	cpu_set_t cpus = {};
 
 	if (request == MAP_FAILED)
 		return error_set(err, -errno, "cannot map a BPF map: %m; free some memory");
-	*hold = (struct hold){ .request = request,
+	*hold = (struct hold){ .channel.request = request,
 			       .doorbell = ring_buffer__new(doorbell_map, ignore_ring, NULL, NULL),
 			       .doorbell_lock = PTHREAD_MUTEX_INITIALIZER,
-			       .arrivals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-			       .resumed = eventfd(0, EFD_CLOEXEC),
-			       .stop = eventfd(0, EFD_CLOEXEC) };
-	if (!hold->doorbell || hold->arrivals < 0 || hold->resumed < 0 || hold->stop < 0)
+			       .channel.arrivals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+			       .channel.resumed = eventfd(0, EFD_CLOEXEC),
+			       .channel.stop = eventfd(0, EFD_CLOEXEC) };
+	if (!hold->doorbell || hold->channel.arrivals < 0 || hold->channel.resumed < 0 ||
+	    hold->channel.stop < 0)
 		return error_set(err, -EMFILE, "there are no descriptors left; raise `ulimit -n`");
-	/* If our parent left it ignored, the kernel would not tell a tracer of a stop. */
-	signal(SIGCHLD, SIG_DFL);
 	sched_getaffinity(0, sizeof(cpus), &cpus);
 	for (int cpu = 0; cpu < CPU_SETSIZE && started < ARRAY_SIZE(hold->listeners); cpu++) {
 		if (CPU_ISSET(cpu, &cpus))
@@ -103,7 +100,12 @@ int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error
 void hold_launch(struct hold *hold, pid_t pid)
 {
 	sem_t seized;
-	struct hold_job job = { hold, { { pid, pid, HOLD_SEIZING, HOLD_FOR_EXEC } }, &seized };
+	struct hold_job job = { .channel = &hold->channel,
+				.request = { .pid = pid,
+					     .tid = pid,
+					     .stage = HOLD_SEIZING,
+					     .cause = HOLD_FOR_EXEC },
+				.seized = &seized };
 
 	sem_init(&seized, false, 0);
 	if (pthread_create(&hold->launch_tracer, NULL, hold_tracer_run, &job) == 0)
@@ -114,20 +116,20 @@ bool hold_take_turn(struct hold *hold)
 {
 	eventfd_t ignored;
 
-	return hold->request && eventfd_read(hold->arrivals, &ignored) == 0 &&
-	       atomic_exchange(&hold->needs_recorder, false);
+	return hold->channel.request && eventfd_read(hold->channel.arrivals, &ignored) == 0 &&
+	       atomic_exchange(&hold->channel.needs_recorder, false);
 }
 
 void hold_resume(struct hold *hold)
 {
-	eventfd_write(hold->resumed, 1);
+	eventfd_write(hold->channel.resumed, 1);
 }
 
 void hold_cleanup(struct hold *hold)
 {
-	if (!hold->request)
+	if (!hold->channel.request)
 		return;
-	eventfd_write(hold->stop, 1);
+	eventfd_write(hold->channel.stop, 1);
 	if (hold->launch_tracer)
 		pthread_join(hold->launch_tracer, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(hold->listeners); i++) {
@@ -137,11 +139,11 @@ void hold_cleanup(struct hold *hold)
 			close(hold->listeners[i].epoll);
 	}
 	/* A request that is never free is never waited for, so no target spins from now on. */
-	*hold->request = (union hold_request){ .stage = HOLD_SEIZED }.bits;
-	munmap((void *)hold->request, sizeof(*hold->request));
-	hold->request = NULL;
+	*hold->channel.request = (union hold_request){ .stage = HOLD_SEIZED }.bits;
+	munmap((void *)hold->channel.request, sizeof(*hold->channel.request));
+	hold->channel.request = NULL;
 	ring_buffer__free(hold->doorbell);
-	close(hold->arrivals);
-	close(hold->resumed);
-	close(hold->stop);
+	close(hold->channel.arrivals);
+	close(hold->channel.resumed);
+	close(hold->channel.stop);
 }

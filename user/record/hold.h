@@ -10,13 +10,9 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
 
 #include "base/error.h"
-#include "hold_maps.h"
+#include "record/hold_tracer.h"
 
 /* A thread that waits for requests on one CPU. With two, one can run while the target spins. */
 struct hold_listener {
@@ -26,20 +22,15 @@ struct hold_listener {
 };
 
 struct hold {
-	_Atomic uint64_t
-		*request; /* a union hold_request, which BPF shares. NULL until it is open */
+	struct hold_channel channel;
 	struct ring_buffer *doorbell;
 	pthread_mutex_t doorbell_lock;
 	struct hold_listener listeners[2];
 	pthread_t launch_tracer;
-	_Atomic uint64_t held_ns;
-	_Atomic bool needs_recorder;
-	int arrivals; /* readable while a thread waits for hold_resume() */
-	int resumed;
-	int stop;
 };
 
-/* The descriptors are of bpf/hold.h's maps. SIGCHLD must be blocked. Clean up even if it fails. */
+/* The descriptors are of bpf/hold.h's maps. SIGCHLD must be blocked, and not ignored. Clean up even
+ * if it fails. */
 int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error *err);
 
 /* For the process that is about to exec the command. If ptrace is refused, it is not held. */

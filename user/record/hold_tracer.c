@@ -19,7 +19,7 @@
 #define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
 
 struct tracer {
-	struct hold *hold;
+	struct hold_channel *channel;
 	pid_t tid;
 	int child_signals;
 	uint64_t loader_entry;
@@ -30,7 +30,7 @@ struct tracer {
 /* Returns false after the timeout, or if the hold is being cleaned up. */
 static bool await(const struct tracer *tracer, int fd, int timeout_ms)
 {
-	struct pollfd fds[] = { { fd, POLLIN }, { tracer->hold->stop, POLLIN } };
+	struct pollfd fds[] = { { fd, POLLIN }, { tracer->channel->stop, POLLIN } };
 
 	return poll(fds, ARRAY_SIZE(fds), timeout_ms) > 0 && !fds[1].revents;
 }
@@ -57,18 +57,18 @@ static int next_stop(const struct tracer *tracer)
 
 static bool let_recorder_catch_up(const struct tracer *tracer)
 {
-	struct hold *hold = tracer->hold;
+	struct hold_channel *channel = tracer->channel;
 	eventfd_t ignored;
 
-	hold->needs_recorder = true;
-	eventfd_write(hold->arrivals, 1);
-	if (!await(tracer, hold->resumed, RECORDER_WAIT_MS)) {
+	channel->needs_recorder = true;
+	eventfd_write(channel->arrivals, 1);
+	if (!await(tracer, channel->resumed, RECORDER_WAIT_MS)) {
 		/* Once the recorder has begun, it counts on the thread's staying where it is. */
-		if (atomic_exchange(&hold->needs_recorder, false) ||
-		    !await(tracer, hold->resumed, -1))
+		if (atomic_exchange(&channel->needs_recorder, false) ||
+		    !await(tracer, channel->resumed, -1))
 			return false;
 	}
-	return eventfd_read(hold->resumed, &ignored) == 0;
+	return eventfd_read(channel->resumed, &ignored) == 0;
 }
 
 static struct __ptrace_syscall_info read_syscall(pid_t tid)
@@ -153,13 +153,13 @@ void *hold_tracer_run(void *job)
 {
 	struct hold_job taken = *(struct hold_job *)job;
 	scoped(fd) int child_signals = open_child_signals();
-	struct tracer tracer = { taken.hold, (pid_t)taken.request.tid, child_signals };
+	struct tracer tracer = { taken.channel, (pid_t)taken.request.tid, child_signals };
 	bool is_seized = child_signals >= 0 && seize(taken.request);
 	uint64_t stopped_ns;
 	int stop = 0;
 
 	taken.request.stage = HOLD_SEIZED;
-	*taken.hold->request = taken.request.bits;
+	*taken.channel->request = taken.request.bits;
 	if (taken.seized)
 		sem_post(taken.seized);
 	if (is_seized)
@@ -169,7 +169,7 @@ void *hold_tracer_run(void *job)
 		follow_exec(&tracer);
 	else if (stop && taken.request.cause == HOLD_FOR_DATA_MAPPING)
 		let_recorder_catch_up(&tracer);
-	taken.hold->held_ns += now_ns() - stopped_ns;
-	*taken.hold->request = 0;
+	taken.channel->held_ns += now_ns() - stopped_ns;
+	*taken.channel->request = 0;
 	return NULL;
 }

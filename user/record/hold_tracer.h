@@ -5,11 +5,25 @@
 #pragma once
 
 #include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
 
-#include "record/hold.h"
+#include "hold_maps.h"
+
+/* What a tracer shares with the recorder. The descriptors are eventfds. */
+struct hold_channel {
+	_Atomic uint64_t
+		*request; /* a union hold_request in a BPF map, or NULL until that is open */
+	_Atomic uint64_t held_ns;
+	_Atomic bool needs_recorder;
+	int arrivals; /* readable while a thread waits for hold_resume() */
+	int resumed;
+	int stop;
+};
 
 struct hold_job {
-	struct hold *hold;
+	struct hold_channel *channel;
 	union hold_request request;
 	sem_t *seized; /* posted once the thread is seized, or cannot be. May be NULL */
 };

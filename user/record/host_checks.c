@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "host/peaks.h"
 #include "record/recorder.h"
+#include "sources/waits/sched_hooks.h"
 
 static bool add(struct host_checks *host, const char *name, enum verdict verdict,
 		const char *detail)
@@ -39,19 +40,37 @@ static void check_probes(struct host_checks *host, const struct source_context *
 }
 
 /* What an older kernel costs. Distributions backport, so a version is only what is sure to do. */
-static void check_kernel_age(struct host_checks *host, const struct source_context *context)
+static void check_kernel_age(struct host_checks *host, struct recorder *recorder)
 {
-	if (context->features.has_map_allocator)
+	if (recorder->context.features.has_map_allocator)
 		add(host, "map_memory", VERDICT_OK, "the kernel's tables grow as they fill");
 	else
 		add(host, "map_memory", VERDICT_LIMITED,
 		    "tables are allocated whole, which takes about 120 MiB more of kernel memory "
 		    "(450 with an exact pool); they grow where BPF has its own allocator, as in "
 		    "6.1");
-	if (context->has_old_uring)
+	if (sched_hooks_has_old_uring(&recorder->services.kernel_types))
 		add(host, "io_uring", VERDICT_LIMITED,
 		    "waits in io_uring have the reason \"other\"; telling disk from network takes "
 		    "tracepoints that name each request, as 6.0 has");
+}
+
+/* Those that work come first. */
+static void list_sources(struct host_checks *host, const struct source_services *services)
+{
+	for (enum source_id id = 0; id < SOURCE_IDS; id++) {
+		if (!services->sources[id]->failure)
+			add(host, source_id_name(id), VERDICT_OK,
+			    services->sources[id]->ops->purpose);
+	}
+	for (enum source_id id = 0; id < SOURCE_IDS; id++) {
+		const struct source *source = services->sources[id];
+
+		if (source->failure)
+			add(host, source_id_name(id),
+			    source->ops->is_optional ? VERDICT_LIMITED : VERDICT_FAILED,
+			    source->failure);
+	}
 }
 
 static void check_sources(struct host_checks *host)
@@ -71,16 +90,11 @@ static void check_sources(struct host_checks *host)
 		add_result(host, "recording", result, "BPF programs and perf events work", &err);
 	if (!result) {
 		check_probes(host, &recorder.context);
-		check_kernel_age(host, &recorder.context);
-		vec_for_each(source, &recorder.sources)
-			add(host, (*source)->ops->name, VERDICT_OK, (*source)->ops->purpose);
-		vec_for_each(source, &recorder.failed_sources)
-			add(host, (*source)->ops->name,
-			    (*source)->ops->is_optional ? VERDICT_LIMITED : VERDICT_FAILED,
-			    (*source)->reason);
+		check_kernel_age(host, &recorder);
+		list_sources(host, &recorder.services);
 	}
 	recorder_cleanup(&recorder);
-	keeper_cleanup(&recorder.context.keeper);
+	keeper_cleanup(&recorder.services.keeper);
 }
 
 static int calibrate(struct peaks *peaks, struct error *err)

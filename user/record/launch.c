@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -93,8 +92,6 @@ int launch_fork(struct launch *launch, const struct config *config, struct error
 		close(gate[1]);
 		return error_set(err, -EAGAIN, "cannot start a process: %m; raise `ulimit -u`");
 	}
-	/* If our parent left it ignored, the kernel would discard the exit status. */
-	signal(SIGCHLD, SIG_DFL);
 	*launch = (struct launch){ .pid = pid,
 				   .pidfd = (int)syscall(SYS_pidfd_open, pid, 0),
 				   .gate = gate[1] };

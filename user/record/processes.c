@@ -13,15 +13,16 @@
 
 static void announce(struct recorder *recorder, const struct process *process, uint64_t time_ns)
 {
-	struct capture_writer *capture = &recorder->context.capture;
+	struct capture_writer *capture = &recorder->services.capture;
 
 	if (recorder->is_active && process->id != recorder->launcher)
-		capture_write(capture, &(struct record){
-					       RECORD_PROCESS, time_ns, process->id,
-					       .identity = { process->pid,
-							     capture_string(capture, process->name),
-							     process->command, process->container,
-							     process->pod, process->rank } });
+		recorder_write(recorder, RECORD_PROCESS, time_ns, process->id,
+			       .identity = { .pid = process->pid,
+					     .name = capture_string(capture, process->name),
+					     .command = process->command,
+					     .container = process->container,
+					     .pod = process->pod,
+					     .rank = process->rank });
 }
 
 void processes_announce(struct recorder *recorder)
@@ -36,7 +37,7 @@ static void set_command(struct recorder *recorder, struct process *process, cons
 	scoped(memory) char *line = text_command_line(words, size_bytes);
 	scoped(memory) char *masked = secrets_mask_line(line);
 
-	process->command = dictionary_add_transient(&recorder->context.capture.dictionary, masked);
+	process->command = dictionary_add_transient(&recorder->services.capture.dictionary, masked);
 }
 
 /* torchrun's variable, and then those of Open MPI, MPICH and Slurm. */
@@ -61,9 +62,9 @@ static void set_place(struct recorder *recorder, struct process *process, uint64
 	struct container_id container = cgroup_container_of(process->pid, cgroup_id);
 
 	process->container =
-		dictionary_add_transient(&recorder->context.capture.dictionary, container.text);
+		dictionary_add_transient(&recorder->services.capture.dictionary, container.text);
 	process->pod =
-		dictionary_add_transient(&recorder->context.capture.dictionary, container.pod);
+		dictionary_add_transient(&recorder->services.capture.dictionary, container.pod);
 	process->rank = rank_of(process->pid);
 }
 
@@ -89,12 +90,9 @@ static void on_process_exit(struct recorder *recorder, struct process *process,
 	processes_end_program(recorder, process, event->time_ns);
 	pass_on(recorder, process, event);
 	if (recorder->is_active)
-		capture_write(
-			&recorder->context.capture,
-			&(struct record){
-				RECORD_EXIT, event->time_ns, process->id,
-				.exit = { ((const struct exit_event *)event)->is_oom_kill } });
-	probed_files_cleanup(&recorder->context, process);
+		recorder_write(recorder, RECORD_EXIT, event->time_ns, process->id,
+			       .exit.is_oom_kill = ((const struct exit_event *)event)->is_oom_kill);
+	probed_files_cleanup(&recorder->services, process);
 	space_cleanup(&process->space);
 	process_memory_cleanup(&process->memory);
 	table_remove(&recorder->context.processes, process);
@@ -113,7 +111,7 @@ static struct process *add_process(struct recorder *recorder, pid_t pid, struct 
 	*process = (struct process){
 		.id = target.process, .pid = pid, .space_began_ns = time_ns, .has_new_code = true
 	};
-	space_init(&process->space, &context->library, pid, target.space);
+	space_init(&process->space, &recorder->services.library, pid, target.space);
 	return process;
 }
 
@@ -122,9 +120,8 @@ void processes_watch(struct recorder *recorder, pid_t pid)
 	int result = sideband_watch(&recorder->sideband, pid);
 
 	if (result)
-		source_caveat(recorder_tasks(recorder), STATUS_PARTIAL,
-			      "code that some threads load goes unseen (%s); raise `ulimit -Hn`",
-			      strerror(-result));
+		source_caveat(recorder_process_source(recorder), CAVEAT_UNWATCHED_THREADS,
+			      .message = strerror(-result));
 }
 
 struct process *processes_add_running(struct recorder *recorder, pid_t pid, struct target target,
@@ -177,7 +174,7 @@ static void on_exec_begins(struct recorder *recorder, struct process *process,
 	processes_end_program(recorder, process, event->time_ns);
 	pass_on(recorder, process, event);
 	space_cleanup(&process->space);
-	space_init(&process->space, &recorder->context.library, process->pid, 0);
+	space_init(&process->space, &recorder->services.library, process->pid, 0);
 	process->space_began_ns = event->time_ns;
 	process->is_execing = process->has_lost_code = true;
 	process->is_examined = false;
@@ -222,8 +219,7 @@ static void on_mapping(struct process *process, const struct mapping_event *even
 
 static void on_mappings_lost(struct recorder *recorder)
 {
-	source_caveat(recorder_tasks(recorder), STATUS_PARTIAL,
-		      "code was mapped too fast to follow, so some stacks are incomplete");
+	source_caveat(recorder_process_source(recorder), CAVEAT_LOST_MAPPINGS);
 	table_for_each(struct process, process, &recorder->context.processes) {
 		space_map_from_proc(&process->space, process->space_began_ns);
 		process->has_new_code = true;
@@ -233,7 +229,7 @@ static void on_mappings_lost(struct recorder *recorder)
 void processes_follow(void *context, const struct event *event)
 {
 	struct recorder *recorder = context;
-	struct code_library *library = &recorder->context.library;
+	struct code_library *library = &recorder->services.library;
 	struct process *process = table_find(&recorder->context.processes, &event->pid);
 
 	if (interpreters_consume(&library->interpreters, library->dictionary, event))

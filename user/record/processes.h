@@ -1,7 +1,7 @@
 /* Keeps the table of followed processes in step with their forks, execs, mappings and exits. */
 #pragma once
 
-#include "record/recorder.h"
+#include "record/recorder_state.h"
 
 /* Has its mappings reported from now on. */
 void processes_watch(struct recorder *recorder, pid_t pid);

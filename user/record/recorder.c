@@ -8,56 +8,77 @@
 #include "record/disarming.h"
 #include "record/governor.h"
 #include "record/processes.h"
-#include "record/scout.h"
-#include "runtimes/candidates.h"
 
 #define BASE_DESCRIPTORS 256
 /* Three events with a link each, two for mappings, and with a PMU three for loads and five
  * counters. */
 #define DESCRIPTORS_PER_CPU 16
 
-static const struct source_ops *const all_sources[] = {
-	&tasks_ops,    &cpu_ops,	&stacks_ops,   &resident_ops, &tensor_ops, &operators_ops,
-	&heap_ops,     &custom_ops,	&pages_ops,    &layout_ops,   &usage_ops,  &misses_ops,
-	&gc_ops,       &sched_ops,	&io_ops,       &device_ops,   &gpu_ops,	   &cuda_ops,
-	&counters_ops, &throttling_ops, &pressure_ops, &rapl_ops,     &nvml_ops,
-};
-
-_Static_assert(ARRAY_SIZE(all_sources) <= MAX_SOURCES, "raise MAX_SOURCES in governor.h");
-
-const char *recorder_source_name(size_t index)
+static void *prefetch(void *context)
 {
-	return index + 1 < ARRAY_SIZE(all_sources) ? all_sources[index + 1]->name : NULL;
+	const struct source_services *services = context;
+
+	for (enum source_id id = 0; id < SOURCE_IDS; id++) {
+		struct source *source = services->sources[id];
+
+		if (source->ops->prefetch && source->mode != MODE_OFF)
+			source->ops->prefetch(source);
+	}
+	return NULL;
 }
 
 static int load_sources(struct recorder *recorder, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(all_sources); i++) {
-		struct source *source = source_create(all_sources[i], &recorder->context);
+	for (size_t i = 0; i < SOURCE_IDS; i++) {
+		struct source *source = recorder->services.sources[source_registry[i]->id];
 
-		if (source->status < STATUS_UNAVAILABLE)
+		if (source_load(source))
 			vec_push(&recorder->sources, source);
-		else
-			vec_push(&recorder->failed_sources, source);
-		if (!recorder->sources.count)
-			return error_set(err, -ENOTSUP, "%s", source->reason);
+		else if (source->ops->is_required)
+			return error_set(err, -ENOTSUP, "%s", source->failure);
 	}
 	return 0;
 }
 
-/* In reverse: a tracepoint runs its programs in order, and the first source's removes targets. */
+/* In reverse, for the reason that registry.c gives. */
 static int attach_sources(struct recorder *recorder, struct error *err)
 {
 	for (size_t i = recorder->sources.count; i-- > 0;) {
 		struct source *source = recorder->sources.items[i];
 		int result = source->ops->attach ? source->ops->attach(source, err) : 0;
 
-		if (result && i == 0)
+		if (result && source->ops->is_required)
 			return result;
 		if (result)
-			source_caveat(source, STATUS_UNAVAILABLE, "%s", err->text);
+			source_caveat(source, CAVEAT_FAILED, .message = err->text);
 	}
 	return 0;
+}
+
+/* The files of running targets are read on another thread, while the kernel verifies programs. */
+static int open_sources(struct recorder *recorder, struct error *err)
+{
+	struct source_services *services = &recorder->services;
+	bool is_prefetching;
+	pthread_t prefetcher;
+	int result;
+
+	for (size_t i = 0; i < SOURCE_IDS; i++)
+		source_create(source_registry[i], &recorder->context, services);
+	is_prefetching = recorder->context.config->pids.count &&
+			 pthread_create(&prefetcher, NULL, prefetch, services) == 0;
+	/* libbpf parses the kernel's BTF for each object, and fresh pages are most of that cost. */
+	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+	mallopt(M_TRIM_THRESHOLD, 64 << 20);
+	kernel_types_open(&services->kernel_types);
+	result = load_sources(recorder, err) ?: attach_sources(recorder, err);
+	kernel_types_release(&services->kernel_types);
+	if (is_prefetching)
+		pthread_join(prefetcher, NULL);
+	mallopt(M_MMAP_THRESHOLD, 1 << 20);
+	mallopt(M_TRIM_THRESHOLD, 4 << 20);
+	malloc_trim(0);
+	return result;
 }
 
 /* Each mapped file stays open, and each watched thread takes a descriptor per CPU. */
@@ -77,54 +98,44 @@ static int raise_file_limit(struct error *err)
 	return 0;
 }
 
-int recorder_open(struct recorder *recorder, struct config *config, int capture_fd,
+int recorder_open(struct recorder *recorder, const struct config *config, int capture_fd,
 		  struct rotation_state *rotation_state, struct error *err)
 {
 	struct source_context *context = &recorder->context;
-	scoped(scout) struct scout scout = {};
+	struct source_services *services = &recorder->services;
 	int result = raise_file_limit(err);
 
 	if (result)
 		return result;
 	context->config = config;
 	context->features = features_probe();
-	context->phases =
-		(struct marker){ PHASE_LOADING | PHASE_ENDING, &context->capture.dictionary };
-	context->library.dictionary = &context->capture.dictionary;
-	capture_writer_init(&context->capture, capture_fd);
-	context->capture.rotation_state = rotation_state;
-	result = keeper_start(&context->keeper, &context->features, err);
+	services->phases =
+		(struct marker){ PHASE_LOADING | PHASE_ENDING, &services->capture.dictionary };
+	services->library.dictionary = &services->capture.dictionary;
+	capture_writer_init(&services->capture, capture_fd);
+	services->capture.rotation_state = rotation_state;
+	result = keeper_start(&services->keeper, &context->features, err);
 	if (result)
 		return result;
 	context->calibration.timer_ns = calibrate_timer();
-	calibrate_probes(&context->calibration, &context->keeper);
-	code_library_warm_up(&context->library, config->command);
-	scout_start(&scout, context);
-	/* libbpf parses the kernel's BTF anew for each object, and fresh pages are most of that
-	 * cost. */
-	mallopt(M_MMAP_THRESHOLD, 32 << 20);
-	mallopt(M_TRIM_THRESHOLD, 64 << 20);
-	kernel_types_open(&context->kernel_types);
-	result = load_sources(recorder, err) ?: attach_sources(recorder, err);
-	kernel_types_release(&context->kernel_types);
-	scout_cleanup(&scout);
-	mallopt(M_MMAP_THRESHOLD, 1 << 20);
-	mallopt(M_TRIM_THRESHOLD, 4 << 20);
-	malloc_trim(0);
+	calibrate_probes(&context->calibration, &services->keeper);
+	code_library_warm_up(&services->library, config->command);
+	result = open_sources(recorder, err);
 	if (result)
 		return result;
-	context->library.kernel_rules = source_shared_map(context, "shared_rules");
+	services->library.kernel_rules = services_shared_map(services, "shared_rules");
 	for (size_t i = 0; i < INTERPRETER_COUNT; i++)
-		context->library.interpreters.maps[i] =
-			source_shared_map(context, all_interpreters[i]->map_name);
-	context->library.kernel_generation = source_shared_map(context, "shared_generation");
+		services->library.interpreters.maps[i] =
+			services_shared_map(services, all_interpreters[i]->map_name);
+	services->library.kernel_generation = services_shared_map(services, "shared_generation");
 	context->has_backlog = &recorder->drain.has_backlog;
-	result = hold_open(&recorder->hold, source_shared_map(context, "hold_request"),
-			   source_shared_map(context, "hold_doorbell"), err);
+	result = hold_open(&recorder->hold, services_shared_map(services, "hold_request"),
+			   services_shared_map(services, "hold_doorbell"), err);
 	if (result)
 		return result;
 	return sideband_open(&recorder->sideband, err)
-		       ?: drain_start(&recorder->drain, source_shared_map(context, "shared_ring"),
+		       ?: drain_start(&recorder->drain,
+				      services_shared_map(services, "shared_ring"),
 				      &recorder->sideband, config_waiting_bytes(config), err);
 }
 
@@ -138,31 +149,32 @@ static void catch_up(struct recorder *recorder)
 
 void recorder_start(struct recorder *recorder)
 {
-	struct source_context *context = &recorder->context;
+	struct source_services *services = &recorder->services;
 	uint64_t time_ns;
 
 	catch_up(recorder);
-	table_for_each(struct process, process, &context->processes) {
+	table_for_each(struct process, process, &recorder->context.processes) {
 		process->is_older = process->id != recorder->launcher;
 		arming_offer(recorder, process, ARMING_IN_TIME);
 	}
-	kallsyms_finish_loading(&context->library.kallsyms);
+	kallsyms_finish_loading(&services->library.kallsyms);
 	recorder->is_active = true;
-	describe_setting(context);
+	describe_setting(recorder);
 	processes_announce(recorder);
-	context->capture.origin_ns = time_ns = now_ns();
-	recorder_tell(recorder, set_active, true, time_ns);
-	describe_session(context);
+	services->capture.origin_ns = time_ns = now_ns();
+	vec_for_each(source, &recorder->sources)
+		source_set_active(*source, true, time_ns);
+	describe_session(recorder);
 }
 
 static void wake_sources(struct recorder *recorder)
 {
-	recorder->context.wake_ns = UINT64_MAX;
+	recorder->wake_ns = UINT64_MAX;
 	vec_for_each(source, &recorder->sources) {
 		uint64_t next_ns =
 			(*source)->ops->wake ? (*source)->ops->wake(*source) : UINT64_MAX;
 
-		recorder->context.wake_ns = MIN(recorder->context.wake_ns, next_ns);
+		recorder->wake_ns = MIN(recorder->wake_ns, next_ns);
 	}
 }
 
@@ -174,12 +186,12 @@ void recorder_poll(struct recorder *recorder)
 		hold_resume(&recorder->hold);
 		return;
 	}
-	recorder->context.settled_ns = drain_release(&recorder->drain, processes_follow, recorder);
+	recorder->context.consumed_ns = drain_release(&recorder->drain, processes_follow, recorder);
 	if (!recorder->is_active)
 		return;
 	disarming_check_keeper(recorder);
 	arming_offer_new(recorder);
-	if (now_ns() >= recorder->context.wake_ns)
+	if (now_ns() >= recorder->wake_ns)
 		wake_sources(recorder);
 }
 
@@ -194,26 +206,25 @@ void recorder_tick(struct recorder *recorder)
 
 static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
 {
-	uint64_t held_ns = take_delta(recorder->hold.held_ns, &recorder->written_held_ns);
-	struct capture_writer *capture = &recorder->context.capture;
+	uint64_t held_ns = take_delta(recorder->hold.channel.held_ns, &recorder->written_held_ns);
+	uint32_t name =
+		capture_string(&recorder->services.capture, source_id_name(SOURCE_PROCESSES));
 	struct rusage usage;
 
 	if (held_ns)
-		capture_write(capture,
-			      &(struct record){ RECORD_COST, time_ns,
-						.cost = { capture_string(capture, tasks_ops.name),
-							  held_ns } });
+		recorder_write(recorder, RECORD_COST, time_ns, 0,
+			       .cost = { .source = name, .overhead_ns = held_ns });
 	getrusage(RUSAGE_SELF, &usage);
-	capture_write(capture, &(struct record){ RECORD_TICK, time_ns,
-						 .tick = { clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
-							   usage.ru_maxrss * 1024 } });
+	recorder_write(recorder, RECORD_TICK, time_ns, 0,
+		       .tick = { .recorder_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
+				 .recorder_peak_bytes = usage.ru_maxrss * 1024 });
 }
 
 int recorder_flush(struct recorder *recorder, uint64_t time_ns)
 {
 	recorder_tell(recorder, flush, time_ns);
 	write_own_cost(recorder, time_ns);
-	return capture_flush(&recorder->context.capture);
+	return capture_flush(&recorder->services.capture);
 }
 
 uint64_t recorder_stop(struct recorder *recorder)
@@ -221,25 +232,25 @@ uint64_t recorder_stop(struct recorder *recorder)
 	uint64_t time_ns;
 
 	disarming_check_keeper(recorder);
-	/* No thread's time may add up to more than the recording's. */
 	vec_for_each(source, &recorder->sources) {
-		if ((*source)->ops == &sched_ops)
-			sched_ops.set_active(*source, false, 0);
+		if ((*source)->ops->stops_first)
+			source_set_active(*source, false, 0);
 	}
 	time_ns = now_ns();
-	recorder_tell(recorder, set_active, false, time_ns);
-	keeper_dismiss(&recorder->context.keeper);
+	vec_for_each(source, &recorder->sources)
+		source_set_active(*source, false, time_ns);
+	keeper_dismiss(&recorder->services.keeper);
 	hold_cleanup(&recorder->hold);
 	catch_up(recorder);
 	table_for_each(struct process, process, &recorder->context.processes)
 		processes_end_program(recorder, process, time_ns);
 	recorder->is_active = false;
 	recorder_flush(recorder, time_ns);
-	/* Only operators are set against the peaks, and an agent must not load its host. */
+	/* Measuring the peaks loads the host, which an agent must not do. */
 	vec_for_each(source, &recorder->sources) {
-		if ((*source)->ops == &operators_ops && !(*source)->idle_reason &&
-		    !recorder->context.capture.rotation_state)
-			describe_peaks(&recorder->context);
+		if ((*source)->ops->needs_peaks && !(*source)->idle &&
+		    !recorder->services.capture.rotation_state)
+			describe_peaks(recorder);
 	}
 	return time_ns;
 }
@@ -247,33 +258,30 @@ uint64_t recorder_stop(struct recorder *recorder)
 void recorder_cleanup(struct recorder *recorder)
 {
 	struct source_context *context = &recorder->context;
+	struct source_services *services = &recorder->services;
 
 	if (!context->config)
 		return;
-	keeper_dismiss(&context->keeper);
+	keeper_dismiss(&services->keeper);
 	hold_cleanup(&recorder->hold);
 	drain_cleanup(&recorder->drain);
 	sideband_cleanup(&recorder->sideband);
-	while (recorder->sources.count)
-		source_destroy(recorder->sources.items[--recorder->sources.count]);
-	vec_for_each(source, &recorder->failed_sources)
-		source_destroy(*source);
+	for (size_t i = SOURCE_IDS; i-- > 0;) {
+		if (services->sources[source_registry[i]->id])
+			source_destroy(services->sources[source_registry[i]->id]);
+	}
 	vec_free(&recorder->sources);
-	vec_free(&recorder->failed_sources);
 	table_for_each(struct process, process, &context->processes) {
 		vec_free(&process->probed);
 		space_cleanup(&process->space);
 		process_memory_cleanup(&process->memory);
 	}
-	table_for_each(candidate_vec, candidates, &context->prefetched_candidates)
-		candidates_cleanup(candidates);
-	table_clear(&context->prefetched_candidates);
-	table_clear(&context->copiers);
-	table_clear(&context->site_layouts);
-	marker_cleanup(&context->phases);
+	table_clear(&services->copiers);
+	table_clear(&services->site_layouts);
+	marker_cleanup(&services->phases);
 	table_clear(&context->processes);
 	table_clear(&recorder->allowances);
-	kernel_types_cleanup(&context->kernel_types);
-	code_library_cleanup(&context->library);
-	capture_writer_cleanup(&context->capture);
+	kernel_types_cleanup(&services->kernel_types);
+	code_library_cleanup(&services->library);
+	capture_writer_cleanup(&services->capture);
 }

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "record/progress.h"
+#include "record/recorder.h"
 #include "record/targets.h"
 
 #define FLUSH_NS NS_PER_S
@@ -22,11 +23,16 @@ struct run {
 	int grace_ms;
 };
 
-/* SIGCHLD is blocked in every thread, so that a thread that wants it can read it. */
+/*
+ * SIGCHLD is blocked in every thread, so that a tracer can read it. If our parent left it ignored,
+ * the kernel would discard the command's status, and not tell a tracer of a stop. The command has
+ * been forked by now, so it inherits none of this.
+ */
 static int take_signals(struct session *session, struct error *err)
 {
 	sigset_t children;
 
+	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&children);
 	sigaddset(&children, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &children, NULL);
@@ -54,17 +60,16 @@ static bool wait_until(struct run *run, uint64_t time_ns)
 	struct pollfd fds[] = {
 		{ signals_fd(run->session->signals), POLLIN },
 		{ recorder->drain.arrivals, POLLIN },
-		{ recorder->hold.arrivals, POLLIN },
+		{ recorder->hold.channel.arrivals, POLLIN },
 		{ recorder->is_active && !recorder->has_lost_keeper
-			  ? recorder->context.keeper.socket
+			  ? recorder->services.keeper.socket
 			  : -1,
 		  POLLRDHUP },
 		{ launch->pid ? launch->pidfd : -1, POLLIN },
 	};
 
 	do {
-		uint64_t next_ns =
-			recorder->is_active ? MIN(time_ns, recorder->context.wake_ns) : time_ns;
+		uint64_t next_ns = recorder->is_active ? MIN(time_ns, recorder->wake_ns) : time_ns;
 		uint64_t left_ns = next_ns - MIN(now_ns(), next_ns);
 
 		poll(fds, ARRAY_SIZE(fds), (int)howmany(MIN(left_ns, TICK_NS), NS_PER_MS));
@@ -78,15 +83,14 @@ static bool wait_until(struct run *run, uint64_t time_ns)
 
 static void show_progress(struct run *run, uint64_t time_ns)
 {
-	const struct source_context *context = &run->recorder.context;
-	size_t count = table_count(&context->processes);
+	const struct capture_writer *capture = &run->recorder.services.capture;
+	size_t count = table_count(&run->recorder.context.processes);
 	scoped(memory) char *line = string_printf(
 		"opscope: recording %zu process%s for %lu s, %s written; Ctrl-C stops", count,
-		count == 1 ? "" : "es",
-		(unsigned long)((time_ns - context->capture.origin_ns) / NS_PER_S),
-		figure_bytes(context->capture.file_bytes).text);
+		count == 1 ? "" : "es", (unsigned long)((time_ns - capture->origin_ns) / NS_PER_S),
+		figure_bytes(capture->file_bytes).text);
 
-	if (!context->config->quiet)
+	if (!run->session->config->quiet)
 		progress_show(&run->progress, line);
 }
 
@@ -114,7 +118,7 @@ static int commit_when_running(struct run *run, struct error *err)
 
 	if (session->has_capture || run->recorder.launcher)
 		return 0;
-	result = capture_flush(&run->recorder.context.capture);
+	result = capture_flush(&run->recorder.services.capture);
 	if (result)
 		return fail_to_write(session, result, err);
 	result = output_commit(session->capture, true, err);
@@ -126,7 +130,7 @@ static int record_until_stopped(struct run *run, struct error *err)
 {
 	struct recorder *recorder = &run->recorder;
 	uint64_t duration_ns = run->session->config->duration_ns,
-		 time_ns = recorder->context.capture.origin_ns;
+		 time_ns = recorder->services.capture.origin_ns;
 	uint64_t end_ns = duration_ns ? time_ns + duration_ns : UINT64_MAX,
 		 flush_ns = time_ns + FLUSH_NS;
 	int result = commit_when_running(run, err);
@@ -144,7 +148,7 @@ static int record_until_stopped(struct run *run, struct error *err)
 		if (recorder_flush(recorder, now_ns()) != 0)
 			break;
 		targets_refresh(recorder);
-		code_library_shed(&recorder->context.library);
+		code_library_shed(&recorder->services.library);
 		show_progress(run, time_ns);
 	}
 	progress_clear(&run->progress);
@@ -153,31 +157,32 @@ static int record_until_stopped(struct run *run, struct error *err)
 
 static int write_end(struct run *run, uint64_t time_ns, struct error *err)
 {
-	struct capture_writer *capture = &run->recorder.context.capture;
+	struct capture_writer *capture = &run->recorder.services.capture;
 	struct launch *launch = &run->session->launch;
 	int result;
 
 	if (launch->pid)
 		launch_wait(launch, run->grace_ms);
-	capture_write(capture, &(struct record){ RECORD_END, time_ns,
-						 .end = { launch->has_ended, launch->exit_code } });
+	recorder_write(
+		&run->recorder, RECORD_END, time_ns, 0,
+		.end = { .has_exit_code = launch->has_ended, .exit_code = launch->exit_code });
 	result = capture_flush(capture);
 	if (result)
 		return fail_to_write(run->session, result, err);
 	return commit_when_running(run, err);
 }
 
-static int resolve_selectors(struct source_context *context, struct error *err)
+static int resolve_selectors(struct recorder *recorder, struct error *err)
 {
 	scoped(vec) vec(const struct space *) spaces = {};
 
-	table_for_each(struct process, process, &context->processes) {
+	table_for_each(struct process, process, &recorder->context.processes) {
 		if (!process->is_stand_in)
 			vec_push(&spaces, &process->space);
 	}
-	vec_for_each(selector, &context->config->selectors) {
-		int result = selector_resolve(selector, &context->library.images, spaces.items,
-					      spaces.count, err);
+	vec_for_each(selector, &recorder->context.config->selectors) {
+		int result = selector_resolve(selector, &recorder->services.library.images,
+					      spaces.items, spaces.count, err);
 
 		if (result)
 			return result;
@@ -192,7 +197,7 @@ static int find_targets(struct run *run, struct error *err)
 			     ? targets_adopt_launcher(&run->recorder, session->launch.pid, err)
 			     : targets_adopt(&run->recorder, err);
 
-	return result ?: resolve_selectors(&run->recorder.context, err);
+	return result ?: resolve_selectors(&run->recorder, err);
 }
 
 static int start(struct run *run, struct error *err)
@@ -236,8 +241,8 @@ int session_record(struct session *session, struct error *err)
 				       session->rotation_state, err)
 				 ?: find_targets(&run, err);
 	/* The header has been written, so a disk that is full already is known before the start. */
-	if (!result && run.recorder.context.capture.failure)
-		result = fail_to_write(session, -run.recorder.context.capture.failure, err);
+	if (!result && run.recorder.services.capture.failure)
+		result = fail_to_write(session, -run.recorder.services.capture.failure, err);
 	if (!result) {
 		*err->text = '\0';
 		result = start(&run, err);
@@ -249,7 +254,7 @@ int session_record(struct session *session, struct error *err)
 	signals_watch_output(session->signals, -1);
 	output_settle(session->capture);
 	setpriority(PRIO_PROCESS, 0, niceness);
-	session->keeper = run.recorder.context.keeper;
+	session->keeper = run.recorder.services.keeper;
 	return result;
 }
 

@@ -8,7 +8,7 @@
 
 static int targets_map(const struct recorder *recorder)
 {
-	return source_shared_map(&recorder->context, "shared_targets");
+	return services_shared_map(&recorder->services, "shared_targets");
 }
 
 /* Watching comes first and reading last, so that a mapping is seen twice rather than never. */
@@ -22,8 +22,8 @@ static struct process *adopt(struct recorder *recorder, pid_t pid)
 	processes_watch(recorder, pid);
 	if (bpf_map_update_elem(targets_map(recorder), &pid, &target, BPF_NOEXIST) != 0) {
 		if (errno == E2BIG)
-			source_caveat(recorder_tasks(recorder), STATUS_PARTIAL,
-				      "processes beyond %d at once were not followed", MAX_TARGETS);
+			source_caveat(recorder_process_source(recorder), CAVEAT_TOO_MANY_PROCESSES,
+				      .number = MAX_TARGETS);
 		return NULL;
 	}
 	recorder->last_id++;
@@ -96,7 +96,7 @@ int targets_adopt_launcher(struct recorder *recorder, pid_t pid, struct error *e
 		return error_set(err, -ESRCH, "the command's process ended before it could be run");
 	process->is_stand_in = true;
 	recorder->launcher = process->id;
-	probed_files_watch_execs(&recorder->context, process);
+	probed_files_watch_execs(&recorder->services, process);
 	return 0;
 }
 
@@ -106,8 +106,7 @@ void targets_refresh(struct recorder *recorder)
 
 	if (cgroup && !cgroup_id_of(cgroup) &&
 	    adopt_listed(recorder, cgroup_list_processes(cgroup), false))
-		source_caveat(recorder_tasks(recorder), STATUS_PARTIAL,
-			      "with cgroup v1, a process that joins is found up to a second late");
+		source_caveat(recorder_process_source(recorder), CAVEAT_CGROUP_V1);
 }
 
 bool targets_have_ended(const struct recorder *recorder)

@@ -1,7 +1,7 @@
 /* Finds the processes that were asked for and are running already. BPF follows them from there. */
 #pragma once
 
-#include "record/recorder.h"
+#include "record/recorder_state.h"
 
 /* For any target but a command. Fails if -p's processes have all ended. */
 int targets_adopt(struct recorder *recorder, struct error *err);

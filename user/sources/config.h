@@ -1,6 +1,7 @@
 /* What the user asked to have recorded. */
 #pragma once
 
+#include "capture/source_id.h"
 #include "probe/selector.h"
 
 #define MAX_RATE_HZ 20000
@@ -36,11 +37,11 @@ struct config {
 	enum mode custom;
 	enum mode ops;
 	enum mode gpu;
-	bool by_kprobes;	   /* the scheduler is watched */
-	vec(const char *) without; /* the names of sources */
-	const char *step;	   /* a glob, or NULL to find it */
-	char *preload;		   /* the sampler, for --heap sampled */
-	char *nvtx;		   /* the library for --nvtx */
+	bool by_kprobes;	      /* --scheduler kprobes */
+	bool is_left_out[SOURCE_IDS]; /* by --without */
+	const char *step;	      /* a glob, or NULL to find it */
+	char *preload;		      /* the sampler, for --heap sampled */
+	char *nvtx;		      /* the library for --nvtx */
 	uint64_t large_bytes;
 	selector_vec selectors;
 	double budget_percent;
@@ -48,18 +49,34 @@ struct config {
 	bool as_root;
 };
 
-static inline bool config_leaves_out(const struct config *config, const char *source)
+/* A source that has no option of its own is in MODE_AUTO. */
+static inline enum mode config_mode_of(const struct config *config, enum source_id id)
 {
-	vec_for_each(name, &config->without) {
-		if (strcmp(*name, source) == 0)
-			return true;
+	switch (id) {
+	case SOURCE_HEAP:
+		return config->heap;
+	case SOURCE_TENSOR:
+		return config->tensors;
+	case SOURCE_CUSTOM:
+		return config->custom;
+	case SOURCE_OPS:
+		/* --ops off leaves the functions that --probe names. */
+		return config->ops == MODE_OFF && config->selectors.count ? MODE_AUTO : config->ops;
+	case SOURCE_DEVICE:
+	case SOURCE_GPU:
+	case SOURCE_CUDA:
+	case SOURCE_NVML:
+		return config->gpu;
+	default:
+		return MODE_AUTO;
 	}
-	return false;
 }
 
-static inline bool config_gpu_is_off(const struct config *config)
+/* With `exact` or --probe the user accepts probes that are a risk, though not certainly fatal. */
+static inline bool config_accepts_risk(const struct config *config, enum source_id id)
 {
-	return config->gpu == MODE_OFF;
+	return config_mode_of(config, id) != MODE_AUTO ||
+	       (id == SOURCE_OPS && config->selectors.count);
 }
 
 static inline bool config_has_exact_pool(const struct config *config)

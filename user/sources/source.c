@@ -1,79 +1,159 @@
-#include "sources/source.h"
-
-#include <errno.h>
-#include <stdarg.h>
+#include "sources/services.h"
 
 #define LRU_BATCH 128 /* the kernel's LOCAL_FREE_TARGET */
 #define RULES_PER_PROCESS 16384
 #define MAX_RULES 65536
+/* Past so many, a source adds only caveats of kinds that it does not have yet. */
+#define MAX_CAVEATS 12
 
-static void write_status(struct source *source)
+struct dictionary *source_dictionary(const struct source *source)
 {
-	const char *reason = source->idle_reason && source->status < STATUS_PARTIAL
-				     ? source->idle_reason
-				     : source->reason;
-
-	source_write(source, RECORD_SOURCE,
-		     .source = { source_string(source, source->ops->name),
-				 source->idle_reason ? STATUS_UNAVAILABLE : source->status,
-				 source_string(source, reason) });
+	return &source->services->capture.dictionary;
 }
 
-void source_caveat(struct source *source, enum status status, const char *format, ...)
+struct code_library *source_library(const struct source *source)
 {
-	size_t used = strlen(source->reason);
-	scoped(memory) char *reason = NULL;
-	va_list arguments;
-	bool fits;
+	return &source->services->library;
+}
 
-	va_start(arguments, format);
-	reason = string_vprintf(format, arguments);
-	va_end(arguments);
-	fits = used + strlen(reason) + 2 < sizeof(source->reason);
-	if (strstr(source->reason, reason) || (!fits && status <= source->status))
+struct kernel_types *source_kernel_types(const struct source *source)
+{
+	return &source->services->kernel_types;
+}
+
+struct source *source_peer(const struct source *source, enum source_id id)
+{
+	struct source *peer = source->services->sources[id];
+
+	return peer->status < STATUS_UNAVAILABLE ? peer : NULL;
+}
+
+void source_write_record(struct source *source, const struct record *record)
+{
+	capture_write(&source->services->capture, record);
+}
+
+static uint32_t name_of(const struct source *source)
+{
+	return source_string(source, source_id_name(source->ops->id));
+}
+
+/* If something has gone wrong, its caveats say better than the idle reason why it is idle. */
+static void write_status(struct source *source)
+{
+	source_write(
+		source, RECORD_SOURCE, 0, 0,
+		.source = { .name = name_of(source),
+			    .status = source->idle ? STATUS_UNAVAILABLE : source->status,
+			    .idle = source->status < STATUS_PARTIAL ? source->idle : CAVEAT_NONE });
+}
+
+static bool has_room_for(const struct source *source, enum caveat_code code)
+{
+	if (table_count(&source->caveats) < MAX_CAVEATS)
+		return true;
+	table_for_each(const enum caveat_code, known, &source->caveats) {
+		if (*known == code)
+			return false;
+	}
+	return true;
+}
+
+void source_add_caveat(struct source *source, const struct caveat *caveat)
+{
+	struct record record = { .type = RECORD_CAVEAT };
+	enum status status = caveat_kind_of(caveat->code)->status;
+
+	if (!has_room_for(source, caveat->code))
 		return;
-	snprintf(source->reason + used, sizeof(source->reason) - used, "%s%s", used ? ". " : "",
-		 reason);
+	record.caveat = (typeof(record.caveat)){
+		.source = name_of(source),
+		.code = caveat->code,
+		.cause = caveat->cause,
+		.name = source_string(source, caveat->name ?: ""),
+		.file = source_string(source, caveat->file ?: ""),
+		.message = source_string(source, caveat->message ?: ""),
+		.number = caveat->number,
+	};
+	if (table_find(&source->caveats, &record.caveat))
+		return;
+	*table_get(&source->caveats, &record.caveat, enum caveat_code) = caveat->code;
+	record.caveat.serial = ++source->services->caveat_count;
+	source_write_record(source, &record);
+	if (status >= STATUS_UNAVAILABLE && !source->failure)
+		source->failure = caveat_word(caveat, source->ops->id, true);
 	source->status = MAX(source->status, status);
 	write_status(source);
 }
 
-void source_set_idle(struct source *source, const char *reason)
+int source_decline(struct source *source, enum caveat_code reason)
 {
-	if (source->idle_reason == reason)
+	source_caveat(source, reason);
+	return -ENOTSUP;
+}
+
+void source_set_idle(struct source *source, enum caveat_code reason)
+{
+	if (source->idle == reason)
 		return;
-	source->idle_reason = reason;
+	source->idle = reason;
 	write_status(source);
 }
 
-struct source *source_create(const struct source_ops *ops, struct source_context *context)
+struct source *source_create(const struct source_ops *ops, const struct source_context *context,
+			     struct source_services *services)
 {
 	struct source *source = xcalloc(1, ops->size_bytes);
+
+	*source = (struct source){ .ops = ops, .context = context, .services = services };
+	source->mode = context->config->is_left_out[ops->id]
+			       ? MODE_OFF
+			       : config_mode_of(context->config, ops->id);
+	return services->sources[ops->id] = source;
+}
+
+bool source_load(struct source *source)
+{
+	const char *uprobe_failure = source->context->calibration.uprobe_failure.text;
+	const struct source_ops *ops = source->ops;
 	struct error err;
 
-	source->ops = ops;
-	source->context = context;
-	if (config_leaves_out(context->config, ops->name))
-		source_caveat(source, STATUS_OFF, "--without");
-	else if (ops->is_off && ops->is_off(context->config))
-		source_caveat(source, STATUS_OFF, "--%s off", source_flag(source));
-	else if (ops->load && ops->load(source, &err) != 0)
-		source_caveat(source, STATUS_UNAVAILABLE, "%s", err.text);
+	if (source->context->config->is_left_out[ops->id])
+		source_caveat(source, CAVEAT_LEFT_OUT);
+	else if (source->mode == MODE_OFF)
+		source_caveat(source, CAVEAT_TURNED_OFF);
+	else if (ops->needs_uprobes && *uprobe_failure)
+		source_caveat(source, CAVEAT_FAILED, .message = uprobe_failure);
+	else if (ops->load && ops->load(source, &err) != 0 && !source->failure)
+		source_caveat(source, CAVEAT_FAILED, .message = err.text);
 	else
 		write_status(source);
-	return source;
+	return !source->failure;
+}
+
+void source_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	source->is_active = active;
+	if (source->bpf_active)
+		*source->bpf_active = active;
+	if (source->ops->set_active)
+		source->ops->set_active(source, active, time_ns);
 }
 
 void source_destroy(struct source *source)
 {
 	if (source->ops->destroy)
 		source->ops->destroy(source);
+	bpf_object__destroy_skeleton(source->skeleton);
+	free(source->object);
+	table_clear(&source->caveats);
+	free(source->failure);
 	free(source);
 }
 
-int source_shared_map(const struct source_context *context, const char *name)
+int source_shared_map(const struct source *source, const char *name)
 {
-	return bpf_object__find_map_fd_by_name(context->sharing, name);
+	return services_shared_map(source->services, name);
 }
 
 static int resize(struct bpf_object *object, const char *map, uint32_t entries)
@@ -135,35 +215,34 @@ static void widen_lru_maps(struct bpf_object *object)
 	}
 }
 
-static int share_maps(const struct source_context *context, struct bpf_object *object,
-		      const struct host_facts *host)
+static int share_maps(const struct source *source, struct bpf_object *object)
 {
 	struct bpf_map *map;
 
-	if (!context->sharing)
-		return FIRST_OF(resize(object, "shared_scratch", host->scratch_slots),
-				resize(object, "shared_ring", host->ring_bytes),
+	if (!source->services->first_object)
+		return FIRST_OF(resize(object, "shared_scratch", source->host_facts->scratch_slots),
+				resize(object, "shared_ring", source->host_facts->ring_bytes),
 				resize(object, "shared_rules",
-				       rule_count(context->config) + lru_spare_entries()));
+				       rule_count(source->context->config) + lru_spare_entries()));
 	bpf_object__for_each_map(map, object)
 	{
 		const char *name = bpf_map__name(map);
 
 		if (starts_with(name, "shared_") &&
-		    bpf_map__reuse_fd(map, source_shared_map(context, name)))
+		    bpf_map__reuse_fd(map, source_shared_map(source, name)))
 			return -errno;
 	}
 	return 0;
 }
 
-int source_load_object(struct source *source, struct bpf_object_skeleton *skeleton,
-		       struct host_facts *host, struct error *err)
+int source_load_object(struct source *source, struct error *err)
 {
-	struct source_context *context = source->context;
-	struct bpf_object *object = *skeleton->obj;
+	const struct source_context *context = source->context;
+	struct source_services *services = source->services;
+	struct bpf_object *object = *source->skeleton->obj;
 	int result;
 
-	*host = (struct host_facts){
+	*source->host_facts = (struct host_facts){
 		.pid_namespace = context->features.pid_namespace,
 		.page_bytes = getpagesize(),
 		.ring_bytes = config_ring_bytes(context->config),
@@ -175,16 +254,29 @@ int source_load_object(struct source *source, struct bpf_object_skeleton *skelet
 	widen_lru_maps(object);
 	if (!context->features.has_map_allocator)
 		preallocate_maps(object);
-	result = FIRST_OF(keeper_prepare_object(&context->keeper, object),
-			  share_maps(context, object, host),
-			  kernel_types_select(&context->kernel_types, bpf_object__btf(object)),
-			  bpf_object__load_skeleton(skeleton));
-	if (result)
+	*source->bpf_active = source->is_active;
+	result = FIRST_OF(keeper_prepare_object(&services->keeper, object),
+			  share_maps(source, object),
+			  kernel_types_select(&services->kernel_types, bpf_object__btf(object)),
+			  bpf_object__load_skeleton(source->skeleton));
+	if (result) {
+		source->bpf_active = NULL;
 		return error_set(err, result,
 				 "the kernel refused the BPF programs for %s (%s); set "
 				 "OPSCOPE_DEBUG=1 to see why",
-				 source->ops->name, strerror(-result));
-	context->sharing = context->sharing ?: object;
+				 source_id_name(source->ops->id), strerror(-result));
+	}
+	services->first_object = services->first_object ?: object;
+	return 0;
+}
+
+int source_attach_object(struct source *source, struct error *err)
+{
+	if (bpf_object__attach_skeleton(source->skeleton) != 0)
+		return error_set(err, -errno,
+				 "cannot attach to the tracepoints for %s: %m; set OPSCOPE_DEBUG=1 "
+				 "to see why",
+				 source_id_name(source->ops->id));
 	return 0;
 }
 
@@ -195,13 +287,15 @@ void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhea
 	uint64_t lost = take_delta(lost_events, &source->lost_events);
 
 	if (spent_ns || lost)
-		source_write(source, RECORD_COST, time_ns,
-			     .cost = { source_string(source, source->ops->name), spent_ns, lost });
+		source_write(source, RECORD_COST, time_ns, 0,
+			     .cost = { .source = name_of(source),
+				       .overhead_ns = spent_ns,
+				       .lost_events = lost });
 }
 
-void process_note_phase(struct source_context *context, struct process *process, uint32_t stack)
+void source_note_phase(struct source *source, struct process *process, uint32_t stack)
 {
-	uint32_t phases = marker_of_stack(&context->phases, stack);
+	uint32_t phases = marker_of_stack(&source->services->phases, stack);
 
 	if (phases & PHASE_LOADING) {
 		trend_cleanup(&process->memory.resident);

@@ -1,142 +1,193 @@
-/* An event source, which the recorder knows only through its table of operations. */
+/*
+ * An event source, which the recorder knows only through its table of operations. To add one:
+ *
+ * 1. Give it an id and a name in capture/source_id.{h,c}.
+ * 2. Write its struct source_ops in a folder here, and list that in registry.c.
+ * 3. If it has BPF programs, put them in bpf/NAME.bpf.c and their events in include/events.h. Its
+ *    `load` hook calls source_open_object() and source_load_object().
+ * 4. If it has uprobes, attach them only through probes/links.h, which decides whether that is
+ *    safe, and give it `arm` and `disarm` hooks.
+ * 5. Add its records to capture/records.def, and each reason why a figure may not be exact to
+ *    capture/caveats.def. It is `exact` until it calls source_caveat().
+ * 6. If an option sets its mode, say so in config_mode_of() and source_id_option().
+ */
 #pragma once
 
+#include <assert.h>
 #include <bpf/libbpf.h>
 #include <stdatomic.h>
 
-#include "capture/writer.h"
+#include "capture/caveat.h"
 #include "host/kernel_types.h"
 #include "probe/calibrate.h"
-#include "runtimes/rules.h"
 #include "sources/config.h"
 #include "sources/process.h"
 
 #define TICK_NS (50 * NS_PER_MS)
 
-/* What the recorder lends to every source. */
+/* What sources read, and only the recorder writes. */
 struct source_context {
-	struct config *config;
+	const struct config *config;
 	struct features features;
 	struct calibration calibration;
-	struct keeper keeper;
-	struct kernel_types kernel_types;
-	bool has_old_uring; /* its tracepoints do not tell which requests are in flight */
-	struct capture_writer capture;
-	struct code_library library;
-	struct table prefetched_candidates; /* that were made ahead, by image */
-	struct table copiers;		    /* what each image does to code, for probe_guard.c */
-	struct table site_layouts;	    /* their ids in the BPF programs' table */
-	struct table processes;		    /* struct process, by pid */
-	struct marker phases;
-	uint64_t settled_ns;		/* the events up to this time have been consumed */
-	const atomic_bool *has_backlog; /* of events, which long work must give way to */
-	struct pool_bpf *pool_programs; /* one object for all of the traced pools */
-	struct source *device;		/* keeps the pools that two other sources feed */
-
-	bool has_peaks; /* in the capture */
-	uint32_t last_epoch;
-	double probe_share;	    /* of a process's CPU time, that probes may take */
-	uint64_t wake_ns;	    /* when some source's wake hook is next due */
-	double sampling_share;	    /* of CPU time, that sampling costs once it has settled */
-	struct bpf_object *sharing; /* the first object loaded, whose shared maps the others use */
+	struct table processes;		/* struct process, by pid */
+	uint64_t consumed_ns;		/* the events up to this time have been consumed */
+	const atomic_bool *has_backlog; /* many events are waiting, so long work must give way */
+	double probe_share;		/* of a process's CPU time, what probes may take */
 };
 
+/* The start of each source's own struct. Only source.c writes it. */
 struct source {
 	const struct source_ops *ops;
-	struct source_context *context;
-	/* While this is set, there has been nothing to measure, and the source is unavailable. */
-	const char *idle_reason;
-	enum status status;
-	char reason[1024];
+	const struct source_context *context;
+	struct source_services *services; /* opaque, and used through the functions below */
+	enum mode mode;
+	bool is_active;
+
+	enum status status;    /* the worst of its caveats' */
+	enum caveat_code idle; /* while set, it has had nothing to measure, and is unavailable */
+	struct table caveats;  /* its keys are the fields of those that have been written */
+	char *failure;	       /* why it is off or unavailable, in words, or NULL */
 	uint64_t overhead_ns;
 	uint64_t lost_events;
+
+	/* Its BPF object, if it has one, and two of that object's variables. */
+	void *object;
+	struct bpf_object_skeleton *skeleton;
+	struct host_facts *host_facts;
+	bool *bpf_active;
 };
 
-/* In calling order. Only the first three are required. */
+/*
+ * Any hook may be NULL. All but `prefetch` run on the recorder's thread, for one source after
+ * another in the order of registry.c. Events wait while a hook runs, so unless its contract says
+ * that it may block, it should return within a tick. A source that is off or fails to load gets
+ * only `destroy` from then on.
+ */
 struct source_ops {
-	const char *name;
-	const char *purpose;
-	size_t size_bytes; /* of the struct that begins with struct source */
-	const char *flag;  /* without its dashes, if that is not its name */
-	bool is_optional;  /* many hosts lack it */
-	bool (*is_off)(const struct config *config);
+	enum source_id id;
+	const char *purpose; /* for `opscope doctor` */
+	size_t size_bytes;   /* of the struct that begins with struct source, and starts as zeros */
+	bool is_required;    /* the recording fails if it does */
+	bool is_optional; /* many hosts lack it, so `opscope doctor` does not call that a failure */
+	bool needs_uprobes; /* it is not loaded on a host without them */
+	bool needs_peaks;   /* if it measured anything, the host's peaks are measured at the end */
+	bool stops_first;   /* it is made inactive once more, just before the end's time is read */
+	bool has_auxiliary_probes; /* they only help other sources, so to lack them is no caveat */
+
+	/*
+	 * Reads the files of -p's processes ahead, on another thread while the sources load. It may
+	 * block, and may touch only the library's images and state that its `load` leaves alone.
+	 */
+	void (*prefetch)(struct source *source);
+	/* Called once, and may block. A failure makes the source unavailable, for that reason. */
 	int (*load)(struct source *source, struct error *err);
+	/* Called once, in reverse order, after every source has loaded. A failure is as above. */
 	int (*attach)(struct source *source, struct error *err);
-	/* Offers each file of a process that holds code, again whenever it is mapped anew. */
+	/* Called as recording starts and stops, after the BPF object's `active` has been set. */
+	void (*set_active)(struct source *source, bool active, uint64_t time_ns);
+
+	/*
+	 * Offers each file of a process that holds code, again whenever it is mapped anew, and
+	 * possibly before the source is active. It may block, while it reads the file and attaches.
+	 */
 	void (*arm)(struct source *source, struct process *process, const struct mapping *mapping,
 		    enum arming arming);
 	/*
-	 * Removes the process's probes from a file, and forgets them, so that `arm` can begin
-	 * again. `loss` is NULL if the file's code cannot run. Otherwise it is the reason to give
-	 * for what will now be missed. Every source that attaches links must have it.
+	 * Detaches the process's links to a file and forgets them, so that `arm` can begin again.
+	 * Returns whether there were any. `loss` is NULL if the file's code cannot run. Otherwise
+	 * it is the caveat that the source is then given. A source that attaches links must have
+	 * it.
 	 */
-	void (*disarm)(struct source *source, struct process *process, const struct image *image,
-		       const char *loss);
-	/* Attaching is slow, so a separate switch lets all sources start and stop together. */
-	void (*set_active)(struct source *source, bool active, uint64_t time_ns);
-	/* Sees every event of a followed process, in time order, and takes those that are its own.
+	bool (*disarm)(struct source *source, struct process *process, const struct image *image,
+		       const struct caveat *loss);
+	/* Called once if the keeper dies, after `disarm`: probes on every process have gone too. */
+	void (*keeper_died)(struct source *source);
+
+	/*
+	 * Sees every event of a followed process, in time order, and takes those that are its own.
+	 * After EVENT_EXIT the process is freed, so no pointer to it may be kept.
 	 */
 	void (*consume)(struct source *source, struct process *process, const struct event *event);
+	/* Called about every TICK_NS while recording. */
 	void (*tick)(struct source *source, uint64_t time_ns);
-	/* For what must be timed more finely than ticks are. Returns when to call it again. */
+	/*
+	 * For finer timing than ticks have. It returns when it is next due, or UINT64_MAX. It is
+	 * also called at the start, after any `reduce`, and when another source's is due.
+	 */
 	uint64_t (*wake)(struct source *source);
-	/* For the governor. It has no say over a source that is not governed. */
-	bool (*is_governed)(const struct config *config);
+
+	/* For the governor, each tick: the share of CPU time that it costs every process alike. */
+	double (*fixed_cost_share)(const struct source *source);
+	/* For the governor, each tick: what its probes have cost the process so far. */
 	uint64_t (*process_cost_ns)(struct source *source, const struct process *process);
+	/* Cuts that cost to about kept_share. Called only in MODE_AUTO, and may block to attach. */
 	void (*reduce)(struct source *source, struct process *process, double kept_share);
-	/* The process's program is over: it execs or exits, or the recording ends. */
+
+	/* Called before the event of an exec or an exit is consumed, and as the recording ends. */
 	void (*end_program)(struct source *source, struct process *process, uint64_t time_ns);
-	/* Writes what the kernel has counted since the last flush. */
+	/* Writes what the kernel has counted since the last flush: each second, and after stopping.
+	 */
 	void (*flush)(struct source *source, uint64_t time_ns);
+	/* Called last, in reverse order, even if `load` failed or never ran. The BPF object is
+	 * freed after it. */
 	void (*destroy)(struct source *source);
 };
 
-extern const struct source_ops tasks_ops, cpu_ops, heap_ops, operators_ops, sched_ops, resident_ops,
-	stacks_ops, tensor_ops, pages_ops, layout_ops, usage_ops, misses_ops, gc_ops, custom_ops,
-	io_ops, gpu_ops, cuda_ops, device_ops, counters_ops, throttling_ops, pressure_ops, rapl_ops,
-	nvml_ops;
-
-/* One that is off or cannot load says so in its status, and is good only for destroying. */
-struct source *source_create(const struct source_ops *ops, struct source_context *context);
-void source_destroy(struct source *source);
-
-/* Opens the object of bpf/NAME.bpf.c. That fails only for want of memory. */
-#define source_open_object(source, name)                                              \
-	({                                                                            \
-		LIBBPF_OPTS(bpf_object_open_opts, options_,                           \
-			    .btf_custom_path = (source)->context->kernel_types.path); \
-		struct name##_bpf *opened_ = name##_bpf__open_opts(&options_);        \
-		if (!opened_)                                                         \
-			xmalloc_failed(0);                                            \
-		opened_;                                                              \
+/* Opens the object of bpf/NAME.bpf.c, to be set up before it is loaded. The source owns it. */
+#define source_open_object(source, name)                                           \
+	({                                                                         \
+		LIBBPF_OPTS(bpf_object_open_opts, options_,                        \
+			    .btf_custom_path = source_kernel_types(source)->path); \
+		struct name##_bpf *opened_ = name##_bpf__open_opts(&options_);     \
+		if (!opened_)                                                      \
+			xmalloc_failed(0);                                         \
+		(source)->skeleton = opened_->skeleton;                            \
+		(source)->host_facts = &opened_->rodata->host;                     \
+		(source)->bpf_active = &opened_->bss->active;                      \
+		(source)->object = opened_;                                        \
 	})
 
-/* Loads a source's object, with the shared maps and with host as its `host` constants. */
-int source_load_object(struct source *source, struct bpf_object_skeleton *skeleton,
-		       struct host_facts *host, struct error *err);
-int source_shared_map(const struct source_context *context, const char *name);
+/* Loads that object, with the maps that all objects share. */
+int source_load_object(struct source *source, struct error *err);
+/* An `attach` hook, for programs whose sections name their tracepoints. */
+int source_attach_object(struct source *source, struct error *err);
+int source_shared_map(const struct source *source, const char *name);
+struct kernel_types *source_kernel_types(const struct source *source);
 
-/* Lowers the status to at least this one, and adds to the reasons unless it is there already. */
-__attribute__((format(printf, 3, 4))) void source_caveat(struct source *source, enum status status,
-							 const char *format, ...);
-void source_set_idle(struct source *source, const char *reason);
+void source_write_record(struct source *source, const struct record *record);
+#define source_write(source, record_type, time, process_id, ...)               \
+	source_write_record(source, &(struct record){ .type = (record_type),   \
+						      .time_ns = (time),       \
+						      .process = (process_id), \
+						      __VA_ARGS__ })
 
 /* Takes totals since the start, and writes what they have risen by. */
 void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,
 		       uint64_t lost_events);
 
+/* Records a caveat, unless the source has it already, and lowers the status to the caveat's. */
+void source_add_caveat(struct source *source, const struct caveat *caveat);
+#define source_caveat(source, ...) \
+	source_add_caveat(source, &(struct caveat){ .code = __VA_ARGS__ })
+
+/* For a `load` hook to return, if the host lacks what the source measures. */
+int source_decline(struct source *source, enum caveat_code reason);
+
+/* Says why there has been nothing to measure so far, or with CAVEAT_NONE that there has been. */
+void source_set_idle(struct source *source, enum caveat_code reason);
+
+/* The capture's strings and stacks, and the files and symbols that stacks are resolved with. */
+struct dictionary *source_dictionary(const struct source *source);
+struct code_library *source_library(const struct source *source);
+
+static inline uint32_t source_string(const struct source *source, const char *text)
+{
+	return dictionary_add_string(source_dictionary(source), text);
+}
+
 /* Learns from one of its stacks whether the process is still starting, or is ending. */
-void process_note_phase(struct source_context *context, struct process *process, uint32_t stack);
+void source_note_phase(struct source *source, struct process *process, uint32_t stack);
 
-static inline const char *source_flag(const struct source *source)
-{
-	return source->ops->flag ?: source->ops->name;
-}
-
-#define source_write(source, ...) \
-	capture_write(&(source)->context->capture, &(struct record){ __VA_ARGS__ })
-
-static inline uint32_t source_string(struct source *source, const char *text)
-{
-	return capture_string(&source->context->capture, text);
-}
+/* Another source, or NULL if that is off or has failed. Only sources of one folder may share so. */
+struct source *source_peer(const struct source *source, enum source_id id);

@@ -1,6 +1,5 @@
 /* Forks, execs and exits. The recorder acts on these events itself, and cannot do without them. */
 #include <bpf/bpf.h>
-#include <errno.h>
 #include <sched.h>
 
 #include "base/cgroup.h"
@@ -12,6 +11,18 @@ struct tasks_source {
 	struct tasks_bpf *bpf;
 	struct probe_set probes;
 };
+
+static void plan_dlopen(struct source *source, struct image *image, probe_point_vec *points)
+{
+	scoped(placed_function) struct placed_function placed = {};
+	struct symbol symbol;
+
+	if ((starts_with(image->name, "libc.so") || starts_with(image->name, "libdl-")) &&
+	    symbols_find_export(image, "dlopen", &symbol))
+		placed = function_place(image, &symbol,
+					(struct site_needs){ .placing = PLACE_SPAN }, false);
+	site_layouts_add_markers(source, points, &placed, (struct marker_argument){});
+}
 
 static int tasks_load(struct source *source, struct error *err)
 {
@@ -29,28 +40,9 @@ static int tasks_load(struct source *source, struct error *err)
 				  tasks->bpf->rodata->followed_cgroup);
 	bpf_program__set_autoload(tasks->bpf->progs.on_dlopen,
 				  !*source->context->calibration.uprobe_failure.text);
-	return source_load_object(source, tasks->bpf->skeleton, &tasks->bpf->rodata->host, err);
-}
-
-static int tasks_attach(struct source *source, struct error *err)
-{
-	if (tasks_bpf__attach(((struct tasks_source *)source)->bpf) != 0)
-		return error_set(err, -errno,
-				 "cannot attach to the scheduler's tracepoints: %m; run `sudo "
-				 "opscope doctor`");
-	return 0;
-}
-
-static void plan_dlopen(struct source *source, struct image *image, probe_point_vec *points)
-{
-	scoped(placed_function) struct placed_function placed = {};
-	struct symbol symbol;
-
-	if ((starts_with(image->name, "libc.so") || starts_with(image->name, "libdl-")) &&
-	    symbols_find_export(image, "dlopen", &symbol))
-		placed = function_place(image, &symbol,
-					(struct site_needs){ .placing = PLACE_SPAN }, false);
-	site_layouts_add_markers(source, points, &placed, (struct marker_argument){});
+	tasks->probes =
+		(struct probe_set){ .program = tasks->bpf->progs.on_dlopen, .plan = plan_dlopen };
+	return source_load_object(source, err);
 }
 
 /* dlopen is watched for the sources that want to be in time. On a whole host, only Python's is. */
@@ -63,18 +55,19 @@ static void tasks_arm(struct source *source, struct process *process, const stru
 	if (bpf_program__autoload(tasks->bpf->progs.on_dlopen) &&
 	    (config->ops != MODE_OFF || config->tensors != MODE_OFF) &&
 	    (!config->is_whole_host || space_has_interpreter(&process->space)))
-		probe_set_arm(&tasks->probes, source, tasks->bpf->progs.on_dlopen, plan_dlopen,
-			      process, mapping, arming);
+		probe_set_arm(&tasks->probes, source, process, mapping, arming);
 }
 
-static void tasks_disarm(struct source *source, struct process *process, const struct image *image,
-			 const char *loss)
+static bool tasks_disarm(struct source *source, struct process *process, const struct image *image,
+			 const struct caveat *loss)
 {
-	probe_set_disarm(&((struct tasks_source *)source)->probes, source, process, image);
+	bool had_links =
+		probe_set_disarm(&((struct tasks_source *)source)->probes, source, process, image);
+
 	/* The end of a dlopen may now go unseen, and it must not seem to last for ever. */
 	if (loss)
-		bpf_map_delete_elem(source_shared_map(source->context, "loadings"),
-				    &process->space.id);
+		bpf_map_delete_elem(source_shared_map(source, "loadings"), &process->space.id);
+	return had_links;
 }
 
 static void tasks_consume(struct source *source, struct process *process, const struct event *event)
@@ -89,24 +82,24 @@ static void tasks_flush(struct source *source, uint64_t time_ns)
 
 	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
 	if (counts->lost_events)
-		source_caveat(source, STATUS_PARTIAL, "some forks, execs or exits were lost");
+		source_caveat(source, CAVEAT_LOST_PROCESS_EVENTS);
 	if (counts->unfollowed_processes)
-		source_caveat(source, STATUS_PARTIAL,
-			      "processes beyond %d at once were not followed", MAX_TARGETS);
+		source_caveat(source, CAVEAT_TOO_MANY_PROCESSES, .number = MAX_TARGETS);
 }
 
 static void tasks_destroy(struct source *source)
 {
 	probe_set_cleanup(&((struct tasks_source *)source)->probes);
-	tasks_bpf__destroy(((struct tasks_source *)source)->bpf);
 }
 
 const struct source_ops tasks_ops = {
-	.name = "processes",
+	.id = SOURCE_PROCESSES,
 	.purpose = "forks, execs and exits",
 	.size_bytes = sizeof(struct tasks_source),
+	.is_required = true,
+	.has_auxiliary_probes = true,
 	.load = tasks_load,
-	.attach = tasks_attach,
+	.attach = source_attach_object,
 	.arm = tasks_arm,
 	.disarm = tasks_disarm,
 	.consume = tasks_consume,

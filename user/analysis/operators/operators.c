@@ -32,11 +32,11 @@ static void add_caveat(struct operators *operators, const struct record *record)
 		record->op_caveat.name ? find_row(operators, record->op_caveat.name) : NULL;
 
 	if (!row)
-		operators->blanket_reason = record->op_caveat.reason;
+		operators->caveat_of_all = record->op_caveat;
 	else if (record->op_caveat.scale)
 		vec_push(&row->scales, record->op_caveat.scale);
 	else
-		row->reason = record->op_caveat.reason;
+		row->caveat = record->op_caveat;
 }
 
 void operators_add(struct operators *operators, const struct record *record)
@@ -237,7 +237,9 @@ static void settle_status(struct operators *operators, struct operator_time *row
 {
 	const char *reason = "";
 
-	row->reason = row->reason ?: operators->blanket_reason;
+	row->reason =
+		quality_word_operator_caveat(&row->caveat, dictionary)
+			?: quality_word_operator_caveat(&operators->caveat_of_all, dictionary);
 	row->status = row->reason				      ? STATUS_PARTIAL
 		      : row->scales.count || operators->is_shared_out ? STATUS_ESTIMATED
 								      : STATUS_EXACT;

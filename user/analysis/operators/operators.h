@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/operators/call_tree.h"
+#include "analysis/quality.h"
 
 /* Of an operator, or a part of its calls. Estimates make them fractions. */
 struct call_sums {
@@ -43,7 +44,8 @@ struct operator_time {
 	uint32_t name;
 	enum op_kind kind;
 	enum status status;
-	uint32_t reason; /* why it is not exact */
+	operator_caveat caveat; /* the last that the recorder gave it */
+	uint32_t reason;	/* why it is not exact */
 	struct call_sums sums;
 	uint64_t counted_calls;
 	/* The durations below are of these, and unknown if there are none. */
@@ -80,7 +82,7 @@ struct operators {
 	struct table by_name;
 	struct table parts;
 	struct table by_function; /* the name of the operator that each function is */
-	uint32_t blanket_reason;
+	operator_caveat caveat_of_all;
 	bool is_shared_out; /* by a range */
 	bool has_unscaled;  /* some calls were not counted, and cannot be estimated */
 };

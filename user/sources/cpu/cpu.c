@@ -22,6 +22,7 @@ struct cpu_source {
 	size_t stage;
 	double share; /* of CPU time, that it costs at its current rate */
 	uint64_t sampled_ns;
+	uint64_t started_ns;
 };
 
 static uint32_t kernel_max_rate_hz(void)
@@ -43,7 +44,6 @@ static uint64_t current_period_ns(const struct cpu_source *cpu)
 static int cpu_load(struct source *source, struct error *err)
 {
 	struct cpu_source *cpu = (void *)source;
-
 	int result;
 
 	cpu->max_rate_hz = kernel_max_rate_hz();
@@ -51,7 +51,7 @@ static int cpu_load(struct source *source, struct error *err)
 	       auto_rates_hz[cpu->stage] * sysconf(_SC_NPROCESSORS_ONLN) > MAX_AUTO_HOST_RATE_HZ)
 		cpu->stage++;
 	cpu->bpf = source_open_object(source, cpu);
-	result = source_load_object(source, cpu->bpf->skeleton, &cpu->bpf->rodata->host, err);
+	result = source_load_object(source, err);
 	if (result)
 		return result;
 	cpu->bpf->bss->period_ns = current_period_ns(cpu);
@@ -63,11 +63,9 @@ static int cpu_load(struct source *source, struct error *err)
 				 cpu->bpf->progs.on_timer, "start a timer", err);
 	if (result)
 		return result;
-	source_caveat(source, STATUS_ESTIMATED, "sampled");
+	source_caveat(source, CAVEAT_SAMPLED);
 	if (source->context->config->rate_hz > cpu->max_rate_hz)
-		source_caveat(source, STATUS_ESTIMATED,
-			      "kernel.perf_event_max_sample_rate held the rate to %u Hz",
-			      cpu->max_rate_hz);
+		source_caveat(source, CAVEAT_RATE_LIMITED, .number = cpu->max_rate_hz);
 	return 0;
 }
 
@@ -75,7 +73,7 @@ static void cpu_set_active(struct source *source, bool active, uint64_t time_ns)
 {
 	struct cpu_source *cpu = (void *)source;
 
-	cpu->bpf->bss->active = active;
+	cpu->started_ns = time_ns;
 	cpu_events_switch(&cpu->timers, active);
 }
 
@@ -88,9 +86,11 @@ static void cpu_consume(struct source *source, struct process *process, const st
 		return;
 	((struct cpu_source *)source)->sampled_ns += sample->sample.weight_ns;
 	stack = unwinder_stack(&process->space, sample);
-	process_note_phase(source->context, process, stack);
+	source_note_phase(source, process, stack);
 	source_write(source, RECORD_SAMPLE, event->time_ns, process->id,
-		     .sample = { event->tid, stack, sample->sample.weight_ns });
+		     .sample = { .tid = event->tid,
+				 .stack = stack,
+				 .weight_ns = sample->sample.weight_ns });
 }
 
 static uint64_t cost_ns(const struct cpu_source *cpu)
@@ -115,24 +115,28 @@ static void cpu_tick(struct source *source, uint64_t time_ns)
 	struct cpu_source *cpu = (void *)source;
 	uint64_t period_ns;
 	/* The timers interrupt bystanders too, so an idle target must not keep them fast. */
-	uint64_t run_ns = MAX(cpu->sampled_ns, (time_ns - source->context->capture.origin_ns) / 4);
+	uint64_t run_ns = MAX(cpu->sampled_ns, (time_ns - cpu->started_ns) / 4);
 
 	if (is_time_to_slow(cpu, run_ns))
 		cpu->stage++;
 	period_ns = current_period_ns(cpu);
 	cpu->share =
 		(double)cost_ns(cpu) / (double)MAX(cpu->bpf->bss->samples, 1) / (double)period_ns;
-	/* The first, fast rates are an allowance of their own, and must not cost operators their
-	 * probes. */
-	source->context->sampling_share =
-		cpu->share *
-		(source->context->config->rate_hz
-			 ? 1
-			 : MIN((double)USUAL_LAST_RATE_HZ / auto_rates_hz[cpu->stage], 1));
 	if (period_ns == cpu->bpf->bss->period_ns)
 		return;
 	cpu_events_set_period(&cpu->timers, period_ns);
 	cpu->bpf->bss->period_ns = period_ns;
+}
+
+/* The first, fast rates have an allowance of their own, so they do not cost operators their probes.
+ */
+static double cpu_cost_share(const struct source *source)
+{
+	const struct cpu_source *cpu = (const void *)source;
+
+	if (source->context->config->rate_hz)
+		return cpu->share;
+	return cpu->share * MIN((double)USUAL_LAST_RATE_HZ / auto_rates_hz[cpu->stage], 1);
 }
 
 static void cpu_flush(struct source *source, uint64_t time_ns)
@@ -142,25 +146,23 @@ static void cpu_flush(struct source *source, uint64_t time_ns)
 	source_write_cost(source, time_ns, cost_ns((struct cpu_source *)source),
 			  counts->lost_events);
 	if (counts->lost_events)
-		source_caveat(source, STATUS_PARTIAL, "some samples were lost; lower -F");
+		source_caveat(source, CAVEAT_LOST_CPU_SAMPLES);
 }
 
 static void cpu_destroy(struct source *source)
 {
-	struct cpu_source *cpu = (void *)source;
-
-	cpu_events_cleanup(&cpu->timers);
-	cpu_bpf__destroy(cpu->bpf);
+	cpu_events_cleanup(&((struct cpu_source *)source)->timers);
 }
 
 const struct source_ops cpu_ops = {
-	.name = "cpu",
+	.id = SOURCE_CPU,
 	.purpose = "CPU samples, with user and kernel stacks",
 	.size_bytes = sizeof(struct cpu_source),
 	.load = cpu_load,
 	.set_active = cpu_set_active,
 	.consume = cpu_consume,
 	.tick = cpu_tick,
+	.fixed_cost_share = cpu_cost_share,
 	.flush = cpu_flush,
 	.destroy = cpu_destroy,
 };

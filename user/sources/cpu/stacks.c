@@ -10,12 +10,12 @@ static void stacks_tick(struct source *source, uint64_t time_ns)
 
 static void stacks_flush(struct source *source, uint64_t time_ns)
 {
-	table_for_each(void, problem, &source->context->library.problems)
-		source_caveat(source, STATUS_PARTIAL, "%s", (const char *)table_key(problem));
+	table_for_each(void, problem, &source_library(source)->problems)
+		source_caveat(source, CAVEAT_STACKS_LACK, .message = table_key(problem));
 }
 
 const struct source_ops stacks_ops = {
-	.name = "stacks",
+	.id = SOURCE_STACKS,
 	.purpose = "native and Python frames, with names and lines",
 	.size_bytes = sizeof(struct source),
 	.tick = stacks_tick,

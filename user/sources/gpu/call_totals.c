@@ -31,9 +31,13 @@ static void add(struct call_totals *totals, const struct call_event *event, call
 	call_tally *sum = &record->calls;
 
 	if (!record->type)
-		*record = (struct record){ RECORD_CALLS, 0, key[0],
-					   .calls = { what.kind, what.subject, what.name,
-						      what.variant, what.stack } };
+		*record = (struct record){ .type = RECORD_CALLS,
+					   .process = event->head.target.process,
+					   .calls = { .kind = what.kind,
+						      .subject = what.subject,
+						      .name = what.name,
+						      .variant = what.variant,
+						      .stack = what.stack } };
 	sum->calls += times;
 	sum->errors += what.errors * times;
 	sum->total_ns += lasted_ns * times;
@@ -58,7 +62,7 @@ void call_totals_flush(struct call_totals *totals, struct source *source, uint64
 {
 	table_for_each(struct record, record, &totals->tallies) {
 		record->time_ns = time_ns;
-		capture_write(&source->context->capture, record);
+		source_write_record(source, record);
 	}
 	table_clear(&totals->tallies);
 }
@@ -72,7 +76,9 @@ void call_totals_cleanup(struct call_totals *totals)
 void call_totals_write_span(struct source *source, const struct call_event *event,
 			    enum call_kind kind, uint32_t name)
 {
-	source_write(
-		source, RECORD_GPU_SPAN, event->head.time_ns, event->head.target.process,
-		.gpu_span = { event->head.tid, kind, name, event->head.time_ns - event->start_ns });
+	source_write(source, RECORD_GPU_SPAN, event->head.time_ns, event->head.target.process,
+		     .gpu_span = { .tid = event->head.tid,
+				   .kind = kind,
+				   .name = name,
+				   .duration_ns = event->head.time_ns - event->start_ns });
 }

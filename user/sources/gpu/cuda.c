@@ -32,24 +32,14 @@ struct cuda_process {
 struct cuda_source {
 	struct source base;
 	struct cuda_bpf *bpf; /* NULL until there is something to probe */
-	bool is_active;
 	struct call_totals totals;
 	struct table plans;  /* by image */
 	struct table probed; /* by process id */
 };
 
-static bool cuda_is_governed(const struct config *config)
-{
-	return config->gpu == MODE_AUTO;
-}
-
 static int cuda_load(struct source *source, struct error *err)
 {
-	const struct calibration *calibration = &source->context->calibration;
-
-	if (*calibration->uprobe_failure.text)
-		return error_set(err, -ENOTSUP, "%s", calibration->uprobe_failure.text);
-	source_set_idle(source, "no process mapped CUDA's driver");
+	source_set_idle(source, CAVEAT_NO_CUDA);
 	return 0;
 }
 
@@ -64,10 +54,9 @@ static bool has_program(struct cuda_source *cuda)
 	cuda->bpf = source_open_object(source, cuda);
 	cuda->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, CALL_STACKS_PER_BUDGET_PERCENT);
-	cuda->bpf->bss->active = cuda->is_active;
-	if (source_load_object(source, cuda->bpf->skeleton, &cuda->bpf->rodata->host, &err) != 0)
-		source_caveat(source, STATUS_UNAVAILABLE, "%s", err.text);
-	kernel_types_release(&source->context->kernel_types);
+	if (source_load_object(source, &err) != 0)
+		source_caveat(source, CAVEAT_FAILED, .message = err.text);
+	kernel_types_release(source_kernel_types(source));
 	return source->status < STATUS_UNAVAILABLE;
 }
 
@@ -93,13 +82,13 @@ static void make_plan(struct source *source, struct cuda_plan *plan, struct imag
 	vec_for_each(function, &functions) {
 		scoped(placed_function) struct placed_function placed = function_place_in_family(
 			&family, &function->symbol, cuda_site_needs(function),
-			source->context->config->gpu == MODE_EXACT);
+			source->mode == MODE_EXACT);
 		enum probe_group_kind group =
 			function->cookie.flags & CUDA_IS_HOT ? GROUP_HOT : GROUP_STEADY;
 
 		if (!site_layouts_admit(source, &placed, function->symbol.name, image)) {
 			if (group == GROUP_STEADY && function->cookie.flags & CUDA_HAS_STACK)
-				device_note_partial(source->context, "some calls were not probed");
+				device_caveat(source, CAVEAT_UNPROBED_CALLS);
 			continue;
 		}
 		vec_for_each(site, &placed.sites) {
@@ -120,32 +109,33 @@ static void attach(struct cuda_source *cuda, struct cuda_process *probed,
 {
 	const struct cuda_plan *plan = table_find(&cuda->plans, &link->image);
 
-	*link = links_attach(&cuda->base, (struct link_request){ probed->process, link->image,
-								 cuda->bpf->progs.on_site,
-								 &plan->entries[group] });
+	*link = links_attach(&cuda->base,
+			     (struct link_request){ .process = probed->process,
+						    .image = link->image,
+						    .program = cuda->bpf->progs.on_site,
+						    .points = &plan->entries[group] });
 }
 
-#define RESUMED(cuda, probed, group)                                                     \
-	source_shared_map((cuda)->base.context, "shared_resumed"), &(struct probe_group) \
-	{                                                                                \
-		(probed)->process->id, (group) == GROUP_HOT                              \
-	}
+static struct probe_group key_of(const struct cuda_process *probed, enum probe_group_kind group)
+{
+	return (struct probe_group){ probed->process->id, group == GROUP_HOT };
+}
 
 /* The BPF programs forget the calls that began before this time, whose returns may be missed. */
 static void set_resumed(struct cuda_source *cuda, const struct cuda_process *probed,
 			enum probe_group_kind group, uint64_t time_ns)
 {
-	bpf_map_update_elem(RESUMED(cuda, probed, group), &time_ns, BPF_ANY);
+	struct probe_group key = key_of(probed, group);
+
+	bpf_map_update_elem(source_shared_map(&cuda->base, "shared_resumed"), &key, &time_ns,
+			    BPF_ANY);
 }
 
 static void detach(struct cuda_source *cuda, struct cuda_process *probed,
 		   enum probe_group_kind group)
 {
 	set_resumed(cuda, probed, group, UINT64_MAX);
-	vec_for_each(link, &probed->entries[group]) {
-		keeper_detach(&cuda->base.context->keeper, link->id);
-		link->id = 0;
-	}
+	links_pause(&cuda->base, &probed->entries[group]);
 	probed->stopped_ns[group] = now_ns();
 }
 
@@ -161,8 +151,7 @@ static bool arm_group(struct cuda_source *cuda, struct cuda_process *probed,
 			attach(cuda, probed, group, link);
 	}
 	return probed->stopped_ns[group] || links_cover(&probed->entries[group], mapping, arming) ||
-	       (arming == ARMING_LATE &&
-		loader_is_busy_with(cuda->base.context, probed->process, mapping));
+	       (arming == ARMING_LATE && links_is_in_dlopen(&cuda->base, probed->process, mapping));
 }
 
 static void arm_mapping(struct source *source, struct process *process,
@@ -175,21 +164,19 @@ static void arm_mapping(struct source *source, struct process *process,
 		make_plan(source, plan = table_get(&cuda->plans, &mapping->image, struct cuda_plan),
 			  mapping->image);
 	for (enum probe_group_kind group = 0; group < GROUPS; group++) {
-		scoped(memory) char *reason = NULL;
 		struct cuda_process *probed;
 
 		if (!plan->entries[group].count || !has_program(cuda))
 			continue;
-		source_set_idle(source, NULL);
+		source_set_idle(source, CAVEAT_NONE);
 		probed = table_get(&cuda->probed, &process->id, struct cuda_process);
 		probed->process = process;
 		if (arm_group(cuda, probed, group, mapping, arming))
 			continue;
-		reason = string_printf("%s could be called before it was probed",
-				       mapping->image->name);
-		source_caveat(source, STATUS_PARTIAL, "%s", reason);
+		source_caveat(source, CAVEAT_CUDA_PROBED_LATE, .file = mapping->image->name);
 		if (group == GROUP_STEADY)
-			device_note_partial(source->context, reason);
+			device_caveat(source, CAVEAT_CUDA_PROBED_LATE,
+				      .file = mapping->image->name);
 	}
 }
 
@@ -204,7 +191,7 @@ static void cuda_arm(struct source *source, struct process *process, const struc
 {
 	const struct source_context *context = source->context;
 
-	if (context->config->gpu == MODE_EXACT || context->features.gpu_majors.of[GPU_NVIDIA] ||
+	if (source->mode == MODE_EXACT || context->features.gpu_majors.of[GPU_NVIDIA] ||
 	    table_find(&((struct cuda_source *)source)->probed, &process->id)) {
 		arm_mapping(source, process, mapping, arming);
 	} else if (is_driver(mapping)) {
@@ -215,40 +202,30 @@ static void cuda_arm(struct source *source, struct process *process, const struc
 	}
 }
 
-static void cuda_disarm(struct source *source, struct process *process, const struct image *image,
-			const char *loss)
+static bool cuda_disarm(struct source *source, struct process *process, const struct image *image,
+			const struct caveat *loss)
 {
 	struct cuda_source *cuda = (void *)source;
 	struct cuda_process *probed = table_find(&cuda->probed, &process->id);
 	bool had_links = false;
 
-	for (enum probe_group_kind group = 0; probed && group < GROUPS; group++) {
+	for (enum probe_group_kind group = 0; probed && group < GROUPS; group++)
 		had_links |= links_drop(source, &probed->entries[group], image);
+	if (had_links && loss && !probed->stopped_ns[GROUP_STEADY]) {
+		detach(cuda, probed, GROUP_HOT);
+		detach(cuda, probed, GROUP_STEADY);
+		device_abandon(source, process, probed->stopped_ns[GROUP_STEADY], loss);
 	}
-	if (!had_links || !loss)
-		return;
-	source_caveat(source, STATUS_PARTIAL, "%s", loss);
-	if (probed->stopped_ns[GROUP_STEADY])
-		return;
-	detach(cuda, probed, GROUP_HOT);
-	detach(cuda, probed, GROUP_STEADY);
-	device_abandon(source->context, process, probed->stopped_ns[GROUP_STEADY]);
-}
-
-static void cuda_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	struct cuda_source *cuda = (void *)source;
-
-	cuda->is_active = active;
-	if (cuda->bpf && source->status < STATUS_UNAVAILABLE)
-		cuda->bpf->bss->active = active;
+	return had_links;
 }
 
 static void forget(struct cuda_source *cuda, struct cuda_process *probed)
 {
 	for (enum probe_group_kind group = 0; group < GROUPS; group++) {
+		struct probe_group key = key_of(probed, group);
+
 		detach(cuda, probed, group);
-		bpf_map_delete_elem(RESUMED(cuda, probed, group));
+		bpf_map_delete_elem(source_shared_map(&cuda->base, "shared_resumed"), &key);
 		vec_free(&probed->entries[group]);
 	}
 	cuda_decoder_cleanup(&probed->decoder);
@@ -307,15 +284,14 @@ static void cuda_reduce(struct source *source, struct process *process, double k
 
 	if (!probed)
 		return;
-	source_caveat(source, STATUS_PARTIAL,
-		      "probes were off for much of the time, to keep the budget; --gpu exact keeps "
-		      "them on");
+	source_caveat(source, CAVEAT_CUDA_PAUSED);
 	if (!probed->stopped_ns[GROUP_HOT]) {
 		detach(cuda, probed, GROUP_HOT);
 	} else if (!probed->stopped_ns[GROUP_STEADY] &&
 		   now_ns() > probed->stopped_ns[GROUP_HOT] + SETTLING_NS) {
 		detach(cuda, probed, GROUP_STEADY);
-		device_abandon(source->context, process, probed->stopped_ns[GROUP_STEADY]);
+		device_abandon(source, process, probed->stopped_ns[GROUP_STEADY],
+			       &(struct caveat){ .code = CAVEAT_OVER_BUDGET });
 	}
 }
 
@@ -331,16 +307,15 @@ static void cuda_flush(struct source *source, uint64_t time_ns)
 	source_write_cost(source, time_ns, counts->cost_ns,
 			  counts->lost_events + counts->lost_stacks);
 	if (counts->lost_events) {
-		source_caveat(source, STATUS_PARTIAL, "some calls were lost");
-		device_note_partial(source->context, "some calls were lost");
+		source_caveat(source, CAVEAT_LOST_CALLS);
+		device_caveat(source, CAVEAT_LOST_CALLS);
 	}
 	if (counts->unseen_returns) {
-		source_caveat(source, STATUS_PARTIAL, "some calls were not seen to return");
-		device_note_partial(source->context, "some calls were not seen to return");
+		source_caveat(source, CAVEAT_UNSEEN_RETURNS);
+		device_caveat(source, CAVEAT_UNSEEN_RETURNS);
 	}
 	if (counts->lost_stacks)
-		source_caveat(source, STATUS_EXACT,
-			      "some calls lost their stacks, and the totals have them");
+		source_caveat(source, CAVEAT_LOST_CALL_STACKS);
 }
 
 static void cuda_destroy(struct source *source)
@@ -355,22 +330,18 @@ static void cuda_destroy(struct source *source)
 	}
 	table_clear(&cuda->plans);
 	call_totals_cleanup(&cuda->totals);
-	cuda_bpf__destroy(cuda->bpf);
 }
 
 const struct source_ops cuda_ops = {
-	.name = "cuda",
-	.flag = "gpu",
+	.id = SOURCE_CUDA,
 	.purpose = "CUDA's launches, copies, waits and allocations, with cuBLAS and NCCL",
 	.size_bytes = sizeof(struct cuda_source),
-	.is_off = config_gpu_is_off,
+	.needs_uprobes = true,
 	.load = cuda_load,
 	.arm = cuda_arm,
 	.disarm = cuda_disarm,
-	.set_active = cuda_set_active,
 	.consume = cuda_consume,
 	.tick = cuda_tick,
-	.is_governed = cuda_is_governed,
 	.process_cost_ns = cuda_cost_ns,
 	.reduce = cuda_reduce,
 	.flush = cuda_flush,

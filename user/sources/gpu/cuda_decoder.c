@@ -51,7 +51,7 @@ static uint32_t name_of_stub(const struct cuda_call *call, uint64_t address)
 
 static uint32_t name_of_caller(const struct cuda_call *call)
 {
-	const struct dictionary *dictionary = &call->source->context->capture.dictionary;
+	const struct dictionary *dictionary = source_dictionary(call->source);
 	uint32_t stack = call_totals_stack(call->totals, &call->event->call);
 
 	for (int i = 0; i < STUB_DEPTH && stack;
@@ -150,7 +150,6 @@ static void move_memory(struct cuda_call *call)
 	struct device_handle handle = { SCOPE_CUDA, call->entry->role == ROLE_RESET
 							    ? SCOPE_CUDA
 							    : VALUE(call, subject) };
-	struct source_context *context = call->source->context;
 	const struct call_event *event = &call->event->call;
 
 	call->tally.kind = CALLS_MEMORY;
@@ -158,9 +157,9 @@ static void move_memory(struct cuda_call *call)
 	if (call->tally.errors || !handle.handle)
 		return;
 	if (call->entry->role >= ROLE_FREE)
-		device_free(context, event, handle);
+		device_free(call->source, event, handle);
 	else
-		device_allocate(context, event, handle,
+		device_allocate(call->source, event, handle,
 				(struct device_block){ call->entry->role == ROLE_PIN ? POOL_PINNED
 										     : POOL_DEVICE,
 						       call->tally.bytes,

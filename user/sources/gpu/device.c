@@ -13,90 +13,91 @@ struct device_source {
 
 static int device_load(struct source *source, struct error *err)
 {
-	source->context->device = source;
-	source_set_idle(source, "no process allocated on a GPU");
+	source_set_idle(source, CAVEAT_NO_GPU_BLOCK);
 	return 0;
 }
 
-static struct device_user *user_of(struct source_context *context, uint32_t process)
+static struct device_user *user_of(struct source *source, uint32_t process)
 {
-	struct device_source *device = (void *)context->device;
+	struct device_source *device = (void *)source_peer(source, SOURCE_DEVICE);
 	struct device_user *user =
 		device ? table_get(&device->users, &process, struct device_user) : NULL;
 
 	return user && !user->is_abandoned ? user : NULL;
 }
 
-static void write_block(struct source_context *context, enum record_type type,
-			const struct event *head, const struct device_block *block)
+static void write_block(struct source *source, enum record_type type, const struct event *head,
+			const struct device_block *block)
 {
-	source_write(context->device, type, head->time_ns, head->target.process,
-		     .block = { head->tid, block->stack, block->size_bytes,
-				head->time_ns - block->born_ns, block->pool });
+	source_write(source, type, head->time_ns, head->target.process,
+		     .block = { .tid = head->tid,
+				.stack = block->stack,
+				.size_bytes = block->size_bytes,
+				.age_ns = head->time_ns - block->born_ns,
+				.pool = block->pool });
 }
 
-static void release(struct source_context *context, const struct event *head,
-		    struct device_user *user, struct device_block *block)
+static void release(struct source *source, const struct event *head, struct device_user *user,
+		    struct device_block *block)
 {
-	write_block(context, RECORD_FREE, head, block);
+	write_block(source, RECORD_FREE, head, block);
 	table_remove(&user->blocks, block);
 }
 
-void device_allocate(struct source_context *context, const struct call_event *event,
+void device_allocate(struct source *source, const struct call_event *event,
 		     struct device_handle handle, struct device_block block)
 {
-	struct device_user *user = user_of(context, event->head.target.process);
+	struct device_user *user = user_of(source, event->head.target.process);
 	struct device_block *old = user ? table_find(&user->blocks, &handle) : NULL;
 
 	if (!user)
 		return;
 	if (old)
-		release(context, &event->head, user, old);
+		release(source, &event->head, user, old);
 	if (!block.stack)
-		device_note_partial(context,
-				    "some blocks lost their stacks, and are under [unknown]");
-	block.stack =
-		block.stack ?: dictionary_add_gap(&context->capture.dictionary, FRAME_UNKNOWN);
+		device_caveat(source, CAVEAT_LOST_BLOCK_STACKS);
+	block.stack = block.stack ?: dictionary_add_gap(source_dictionary(source), FRAME_UNKNOWN);
 	block.born_ns = event->head.time_ns;
 	*table_get(&user->blocks, &handle, struct device_block) = block;
 	user->has_used[block.pool] = true;
-	source_set_idle(context->device, NULL);
-	write_block(context, RECORD_ALLOC, &event->head, &block);
+	source_set_idle(source_peer(source, SOURCE_DEVICE), CAVEAT_NONE);
+	write_block(source, RECORD_ALLOC, &event->head, &block);
 }
 
-void device_free(struct source_context *context, const struct call_event *event,
-		 struct device_handle handle)
+void device_free(struct source *source, const struct call_event *event, struct device_handle handle)
 {
-	struct device_user *user = user_of(context, event->head.target.process);
+	struct device_user *user = user_of(source, event->head.target.process);
 	struct device_block *block = user ? table_find(&user->blocks, &handle) : NULL;
 
 	/* Another thread can be given the handle before the call that freed it returns. */
 	if (block && block->born_ns <= event->start_ns)
-		release(context, &event->head, user, block);
+		release(source, &event->head, user, block);
 	if (!user || handle.handle != handle.scope)
 		return;
 	table_for_each(struct device_block, held, &user->blocks) {
 		if (((const struct device_handle *)table_key(held))->scope == handle.scope)
-			release(context, &event->head, user, held);
+			release(source, &event->head, user, held);
 	}
 }
 
-void device_close_file(struct source_context *context, const struct device_closed_event *event)
+void device_close_file(struct source *source, const struct device_closed_event *event)
 {
-	struct device_user *user = user_of(context, event->head.target.process);
+	struct device_user *user = user_of(source, event->head.target.process);
 
 	if (!user)
 		return;
 	table_for_each(struct device_block, block, &user->blocks) {
 		if (block->file == event->file)
-			release(context, &event->head, user, block);
+			release(source, &event->head, user, block);
 	}
 }
 
-void device_note_partial(struct source_context *context, const char *reason)
+void device_add_caveat(struct source *source, const struct caveat *caveat)
 {
-	if (context->device)
-		source_caveat(context->device, STATUS_PARTIAL, "%s", reason);
+	struct source *device = source_peer(source, SOURCE_DEVICE);
+
+	if (device)
+		source_add_caveat(device, caveat);
 }
 
 /* Writes the record for each pool that it has used. */
@@ -104,30 +105,30 @@ static void end_pools(struct source *source, struct device_user *user, struct re
 {
 	for (; record.epoch.pool < POOL_KINDS; record.epoch.pool++) {
 		if (user->has_used[record.epoch.pool] && !user->is_abandoned)
-			capture_write(&source->context->capture, &record);
+			source_write_record(source, &record);
 	}
 	table_clear(&user->blocks);
 }
 
-void device_abandon(struct source_context *context, const struct process *process, uint64_t time_ns)
+void device_abandon(struct source *source, const struct process *process, uint64_t time_ns,
+		    const struct caveat *reason)
 {
-	struct device_user *user = user_of(context, process->id);
+	struct device_user *user = user_of(source, process->id);
 
 	if (!user)
 		return;
-	end_pools(context->device, user,
-		  (struct record){ RECORD_EPOCH_STOP, time_ns, process->id });
+	end_pools(source, user,
+		  (struct record){
+			  .type = RECORD_EPOCH_STOP, .time_ns = time_ns, .process = process->id });
 	user->is_abandoned = true;
-	device_note_partial(context,
-			    "probes came off to keep the budget; --gpu exact keeps them on");
+	device_add_caveat(source, reason);
 }
 
 static void device_set_active(struct source *source, bool active, uint64_t time_ns)
 {
 	table_for_each(struct process, process, &source->context->processes) {
 		if (active && process->is_older)
-			source_caveat(source, STATUS_EXACT,
-				      "blocks from before the recording are not counted");
+			source_caveat(source, CAVEAT_OLDER_BLOCKS);
 	}
 }
 
@@ -142,7 +143,9 @@ static void device_consume(struct source *source, struct process *process,
 	if (!user)
 		return;
 	end_pools(source, user,
-		  (struct record){ RECORD_POOL_END, event->time_ns, process->id,
+		  (struct record){ .type = RECORD_POOL_END,
+				   .time_ns = event->time_ns,
+				   .process = process->id,
 				   .epoch.by_exec = event->type != EVENT_EXIT });
 	table_remove(users, user);
 }
@@ -155,11 +158,9 @@ static void device_destroy(struct source *source)
 }
 
 const struct source_ops device_ops = {
-	.name = "device",
-	.flag = "gpu",
+	.id = SOURCE_DEVICE,
 	.purpose = "a GPU's memory and pinned memory, by stack",
 	.size_bytes = sizeof(struct device_source),
-	.is_off = config_gpu_is_off,
 	.load = device_load,
 	.set_active = device_set_active,
 	.consume = device_consume,

@@ -19,14 +19,16 @@ struct device_block {
 	uint64_t born_ns;
 };
 
-/* Each does nothing if the source is left out. */
-void device_allocate(struct source_context *context, const struct call_event *event,
+/* Each takes the calling source, and does nothing if the device source is left out. */
+void device_allocate(struct source *source, const struct call_event *event,
 		     struct device_handle handle, struct device_block block);
 /* A handle that is its own scope frees all in that scope. */
-void device_free(struct source_context *context, const struct call_event *event,
+void device_free(struct source *source, const struct call_event *event,
 		 struct device_handle handle);
-void device_close_file(struct source_context *context, const struct device_closed_event *event);
-void device_note_partial(struct source_context *context, const char *reason);
+void device_close_file(struct source *source, const struct device_closed_event *event);
+void device_add_caveat(struct source *source, const struct caveat *caveat);
+#define device_caveat(source, ...) \
+	device_add_caveat(source, &(struct caveat){ .code = __VA_ARGS__ })
 /* The process's blocks can no longer be followed. */
-void device_abandon(struct source_context *context, const struct process *process,
-		    uint64_t time_ns);
+void device_abandon(struct source *source, const struct process *process, uint64_t time_ns,
+		    const struct caveat *reason);

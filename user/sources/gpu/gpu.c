@@ -46,7 +46,7 @@ static int gpu_load(struct source *source, struct error *err)
 	glob_t nodes = {};
 
 	if (memcmp(majors, &(struct gpu_majors){}, sizeof(*majors)) == 0)
-		return error_set(err, -ENODEV, "no GPU driver is loaded");
+		return source_decline(source, CAVEAT_NO_GPU_DRIVER);
 	gpu->bpf = source_open_object(source, gpu);
 	gpu->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, CALL_STACKS_PER_BUDGET_PERCENT);
@@ -61,21 +61,8 @@ static int gpu_load(struct source *source, struct error *err)
 		if (starts_with(bpf_program__name(program), "on_fence"))
 			bpf_program__set_autoload(program, majors->of[GPU_DRM]);
 	}
-	source_set_idle(source, "no process called a GPU driver");
-	return source_load_object(source, gpu->bpf->skeleton, &gpu->bpf->rodata->host, err);
-}
-
-static int gpu_attach(struct source *source, struct error *err)
-{
-	if (gpu_bpf__attach(((struct gpu_source *)source)->bpf) != 0)
-		return error_set(err, -errno,
-				 "cannot attach to the tracepoints of ioctls and fences: %m");
-	return 0;
-}
-
-static void gpu_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	((struct gpu_source *)source)->bpf->bss->active = active;
+	source_set_idle(source, CAVEAT_NO_GPU_CALL);
+	return source_load_object(source, err);
 }
 
 static char *device_text(const struct device_file *file, const char *vendor)
@@ -125,8 +112,10 @@ static void write_engine(void *context, const char *engine, uint64_t busy_ns, ui
 	const struct engine_visit *visit = context;
 
 	source_write(visit->source, RECORD_READING, visit->time_ns, visit->process,
-		     .reading = { QUANTITY_ENGINE_BUSY_NS, source_string(visit->source, engine),
-				  busy_ns, measured_ns });
+		     .reading = { .quantity = QUANTITY_ENGINE_BUSY_NS,
+				  .subject = source_string(visit->source, engine),
+				  .value = busy_ns,
+				  .measured_ns = measured_ns });
 }
 
 /* Returns whether it is still a client that has any. */
@@ -150,24 +139,24 @@ static void take_ioctl(struct gpu_source *gpu, const struct ioctl_event *event)
 	scoped(memory) char *number = meaning.name ? NULL : string_printf("0x%08x", event->command);
 	struct device_handle handle = { meaning.scope, meaning.handle };
 	struct client client = { event->call.head.pid, event->file.fd };
-	struct source_context *context = gpu->base.context;
 
-	source_set_idle(&gpu->base, NULL);
+	source_set_idle(&gpu->base, CAVEAT_NONE);
 	call_totals_add(&gpu->totals, &event->call,
-			(call_tally){ CALLS_IOCTL, device->name,
-				      source_string(&gpu->base, meaning.name ?: number),
+			(call_tally){ .kind = CALLS_IOCTL,
+				      .subject = device->name,
+				      .name = source_string(&gpu->base, meaning.name ?: number),
 				      .errors = meaning.has_failed });
 	if (meaning.is_undecoded)
-		device_note_partial(context, "this version of NVIDIA's driver allocates in a way "
-					     "that opscope does not know");
+		device_caveat(&gpu->base, CAVEAT_UNKNOWN_NVIDIA_DRIVER);
 	if (meaning.effect == EFFECT_ALLOCATES && !event->is_within_cuda)
-		device_allocate(
-			context, &event->call, handle,
-			(struct device_block){ meaning.pool, meaning.size_bytes,
-					       call_totals_stack(&gpu->totals, &event->call),
-					       event->file.id });
+		device_allocate(&gpu->base, &event->call, handle,
+				(struct device_block){
+					.pool = meaning.pool,
+					.size_bytes = meaning.size_bytes,
+					.stack = call_totals_stack(&gpu->totals, &event->call),
+					.file = event->file.id });
 	else if (meaning.effect == EFFECT_FREES)
-		device_free(context, &event->call, handle);
+		device_free(&gpu->base, &event->call, handle);
 	if (event->file.driver == GPU_DRM && !table_find(&gpu->clients, &client)) {
 		table_get(&gpu->clients, &client, bool);
 		read_engines(gpu, &client, now_ns());
@@ -181,7 +170,8 @@ static void take_fence(struct gpu_source *gpu, const struct fence_event *event)
 							  : CALLS_JOB_QUEUED;
 	uint32_t device = device_of(gpu, &event->file)->name;
 
-	call_totals_add(&gpu->totals, &event->call, (call_tally){ kind, device });
+	call_totals_add(&gpu->totals, &event->call,
+			(call_tally){ .kind = kind, .subject = device });
 	call_totals_write_span(&gpu->base, &event->call, kind, device);
 }
 
@@ -196,7 +186,7 @@ static void gpu_consume(struct source *source, struct process *process, const st
 	else if (event->type == EVENT_FENCE)
 		take_fence(gpu, (const void *)event);
 	else if (event->type == EVENT_DEVICE_CLOSED)
-		device_close_file(source->context, (const void *)event);
+		device_close_file(source, (const void *)event);
 }
 
 static void gpu_flush(struct source *source, uint64_t time_ns)
@@ -213,16 +203,13 @@ static void gpu_flush(struct source *source, uint64_t time_ns)
 	source_write_cost(source, time_ns, counts->cost_ns,
 			  counts->lost_events + counts->lost_stacks);
 	if (counts->lost_events) {
-		source_caveat(source, STATUS_PARTIAL, "some calls were lost");
-		device_note_partial(source->context, "some calls were lost");
+		source_caveat(source, CAVEAT_LOST_CALLS);
+		device_caveat(source, CAVEAT_LOST_CALLS);
 	}
 	if (counts->lost_stacks)
-		source_caveat(source, STATUS_EXACT,
-			      "some calls lost their stacks, and the totals have them");
+		source_caveat(source, CAVEAT_LOST_CALL_STACKS);
 	if (memcmp(&majors, &source->context->features.gpu_majors, sizeof(majors)) != 0)
-		source_caveat(
-			source, STATUS_PARTIAL,
-			"a driver was loaded during the recording, and is left out; record again");
+		source_caveat(source, CAVEAT_DRIVER_LOADED_LATE);
 }
 
 static void gpu_destroy(struct source *source)
@@ -233,18 +220,15 @@ static void gpu_destroy(struct source *source)
 	table_clear(&gpu->devices);
 	table_clear(&gpu->clients);
 	table_clear(&gpu->engines);
-	gpu_bpf__destroy(gpu->bpf);
 }
 
 const struct source_ops gpu_ops = {
-	.name = "gpu",
+	.id = SOURCE_GPU,
 	.purpose = "the ioctls of NVIDIA's, DRM's and KFD's drivers, and DRM's fences and engines",
 	.size_bytes = sizeof(struct gpu_source),
 	.is_optional = true,
-	.is_off = config_gpu_is_off,
 	.load = gpu_load,
-	.attach = gpu_attach,
-	.set_active = gpu_set_active,
+	.attach = source_attach_object,
 	.consume = gpu_consume,
 	.flush = gpu_flush,
 	.destroy = gpu_destroy,

@@ -7,20 +7,9 @@ struct usdt_scan {
 	struct pool_plan *plan;
 };
 
-static bool custom_is_off(const struct config *config)
-{
-	return config->custom == MODE_OFF;
-}
-
-static bool custom_is_governed(const struct config *config)
-{
-	return config->custom == MODE_AUTO;
-}
-
 static int custom_load(struct source *source, struct error *err)
 {
-	return pool_source_load((void *)source, POOL_CUSTOM, source->context->config->custom,
-				"no program declared blocks with opscope.h", err);
+	return pool_source_load((void *)source, POOL_CUSTOM, CAVEAT_NO_CUSTOM_BLOCK, err);
 }
 
 static void try_site(void *context, const struct usdt_site *site)
@@ -42,17 +31,14 @@ static void custom_arm(struct source *source, struct process *process,
 		usdt_each(mapping->image, "opscope", try_site, &scan);
 	scan.plan->is_made = true;
 	if (!pool_source_arm(scan.pool, process, mapping, arming))
-		source_caveat(source, STATUS_PARTIAL, "%s could allocate before it was probed",
-			      mapping->image->name);
+		source_caveat(source, CAVEAT_ALLOCATOR_PROBED_LATE, .file = mapping->image->name);
 }
 
 const struct source_ops custom_ops = {
-	.name = "custom",
+	.id = SOURCE_CUSTOM,
 	.purpose = "blocks declared with opscope.h, by name and stack",
-	.is_off = custom_is_off,
 	.load = custom_load,
 	.arm = custom_arm,
-	.is_governed = custom_is_governed,
 	.end_program = pool_source_end_program,
 	POOL_SOURCE_HOOKS,
 };

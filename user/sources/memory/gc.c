@@ -1,5 +1,4 @@
 /* CPython's garbage collections, by its USDT sites, or else by probes on the collector itself. */
-#include <errno.h>
 
 #include "probe/function.h"
 #include "probe/usdt.h"
@@ -13,21 +12,6 @@ struct gc_source {
 	struct gc_bpf *bpf;
 	struct probe_set probes;
 };
-
-static int gc_load(struct source *source, struct error *err)
-{
-	const struct error *failure = &source->context->calibration.uprobe_failure;
-	struct gc_source *gc = (void *)source;
-	int result;
-
-	if (*failure->text)
-		return error_set(err, -ENOTSUP, "%s", failure->text);
-	gc->bpf = source_open_object(source, gc);
-	result = source_load_object(source, gc->bpf->skeleton, &gc->bpf->rodata->host, err);
-	if (!result)
-		source_set_idle(source, "no process ran CPython");
-	return result;
-}
 
 struct usdt_search {
 	struct source *source;
@@ -62,7 +46,7 @@ static void take_collector(void *found, const struct symbol *symbol)
 static void plan_gc(struct source *source, struct image *image, probe_point_vec *points)
 {
 	const struct cpython *python =
-		cpython_of(interpreters_detect(&source->context->library.interpreters, image));
+		cpython_of(interpreters_detect(&source_library(source)->interpreters, image));
 	scoped(placed_function) struct placed_function placed = {};
 	const struct image *named = image->debug ?: image;
 	struct symbol collector = {};
@@ -85,40 +69,42 @@ static void plan_gc(struct source *source, struct image *image, probe_point_vec 
 			(struct marker_argument){ ARGUMENT_OF_FUNCTION,
 						  .offset = (__s16)python->gc_statistics });
 	else if (collector.address)
-		source_caveat(source, STATUS_PARTIAL,
-			      "the collector in %s has no safe place for a probe", image->name);
+		source_caveat(source, CAVEAT_COLLECTOR_UNSAFE, .file = image->name);
 	else
-		source_caveat(source, STATUS_PARTIAL,
-			      "%s has neither USDT sites nor a symbol for its collector",
-			      image->name);
+		source_caveat(source, CAVEAT_COLLECTOR_NOT_FOUND, .file = image->name);
+}
+
+static int gc_load(struct source *source, struct error *err)
+{
+	struct gc_source *gc = (void *)source;
+	int result;
+
+	gc->bpf = source_open_object(source, gc);
+	gc->probes = (struct probe_set){ .program = gc->bpf->progs.on_site, .plan = plan_gc };
+	result = source_load_object(source, err);
+	if (!result)
+		source_set_idle(source, CAVEAT_NO_CPYTHON);
+	return result;
 }
 
 static void gc_arm(struct source *source, struct process *process, const struct mapping *mapping,
 		   enum arming arming)
 {
 	struct gc_source *gc = (void *)source;
-	const link_vec *links = probe_set_arm(&gc->probes, source, gc->bpf->progs.on_site, plan_gc,
-					      process, mapping, arming);
+	const link_vec *links = probe_set_arm(&gc->probes, source, process, mapping, arming);
 
 	if (!links || links_were_refused(links, mapping->image))
 		return;
 	if (links_cover(links, mapping, ARMING_IN_TIME))
-		source_set_idle(source, NULL);
+		source_set_idle(source, CAVEAT_NONE);
 	if (!links_cover(links, mapping, arming))
-		source_caveat(source, STATUS_PARTIAL,
-			      "a process could collect before it was probed");
+		source_caveat(source, CAVEAT_COLLECTOR_PROBED_LATE);
 }
 
-static void gc_disarm(struct source *source, struct process *process, const struct image *image,
-		      const char *loss)
+static bool gc_disarm(struct source *source, struct process *process, const struct image *image,
+		      const struct caveat *loss)
 {
-	if (probe_set_disarm(&((struct gc_source *)source)->probes, source, process, image) && loss)
-		source_caveat(source, STATUS_PARTIAL, "%s", loss);
-}
-
-static void gc_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	((struct gc_source *)source)->bpf->bss->active = active;
+	return probe_set_disarm(&((struct gc_source *)source)->probes, source, process, image);
 }
 
 static void gc_consume(struct source *source, struct process *process, const struct event *event)
@@ -126,9 +112,11 @@ static void gc_consume(struct source *source, struct process *process, const str
 	const struct interval_event *collection = (const void *)event;
 
 	if (event->type == EVENT_COLLECTION)
-		source_write(source, RECORD_COLLECTION, event->time_ns, process->id,
-			     .collection = { event->tid, collection->what,
-					     event->time_ns - collection->start_ns });
+		source_write(
+			source, RECORD_COLLECTION, event->time_ns, process->id,
+			.collection = { .tid = event->tid,
+					.generation = collection->what,
+					.duration_ns = event->time_ns - collection->start_ns });
 	else if (event->type == EVENT_EXIT)
 		probe_set_forget(&((struct gc_source *)source)->probes, source, process);
 }
@@ -139,23 +127,22 @@ static void gc_flush(struct source *source, uint64_t time_ns)
 
 	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
 	if (counts->lost_events)
-		source_caveat(source, STATUS_PARTIAL, "some collections were lost");
+		source_caveat(source, CAVEAT_LOST_COLLECTIONS);
 }
 
 static void gc_destroy(struct source *source)
 {
 	probe_set_cleanup(&((struct gc_source *)source)->probes);
-	gc_bpf__destroy(((struct gc_source *)source)->bpf);
 }
 
 const struct source_ops gc_ops = {
-	.name = "gc",
+	.id = SOURCE_GC,
 	.purpose = "CPython's garbage collections",
 	.size_bytes = sizeof(struct gc_source),
+	.needs_uprobes = true,
 	.load = gc_load,
 	.arm = gc_arm,
 	.disarm = gc_disarm,
-	.set_active = gc_set_active,
 	.consume = gc_consume,
 	.flush = gc_flush,
 	.destroy = gc_destroy,

@@ -1,26 +1,15 @@
 /* The heap: probes on malloc and its kin in each allocator that a process maps, or on the sampler.
  */
-#include <errno.h>
 
 #include "sampler.h"
 #include "sources/memory/pool_source.h"
 
 #define HAS_SAMPLER (1U << 31) /* among a program's allocators */
 
-static bool heap_is_off(const struct config *config)
-{
-	return config->heap == MODE_OFF;
-}
-
-static bool heap_is_governed(const struct config *config)
-{
-	return config->heap == MODE_AUTO;
-}
-
 static int arm_sampler(struct pool_source *heap, struct error *err)
 {
 	const char *path = heap->base.context->config->preload;
-	struct image *image = image_of_path(&heap->base.context->library.images, path);
+	struct image *image = image_of_path(&source_library(&heap->base)->images, path);
 	scoped(vec) allocator_function_vec functions = {};
 	struct symbol sampled, freed;
 	struct pool_plan *plan;
@@ -34,17 +23,16 @@ static int arm_sampler(struct pool_source *heap, struct error *err)
 	*plan = (struct pool_plan){ .is_made = true, .allocators = HAS_SAMPLER };
 	pool_plan_add(heap, plan, image, &functions);
 	heap->hidden = image;
-	source_caveat(&heap->base, STATUS_ESTIMATED, "sampled");
+	source_caveat(&heap->base, CAVEAT_SAMPLED);
 	return pool_source_arm_everywhere(heap, image, err);
 }
 
 static int heap_load(struct source *source, struct error *err)
 {
 	struct pool_source *heap = (void *)source;
-	int result = pool_source_load(heap, POOL_HEAP, source->context->config->heap,
-				      "no process mapped a malloc that opscope knows", err);
+	int result = pool_source_load(heap, POOL_HEAP, CAVEAT_NO_MALLOC, err);
 
-	return result || heap->mode != MODE_SAMPLED ? result : arm_sampler(heap, err);
+	return result || heap->base.mode != MODE_SAMPLED ? result : arm_sampler(heap, err);
 }
 
 static const struct pool_plan *find_plan(struct pool_source *heap, struct image *image)
@@ -56,7 +44,7 @@ static const struct pool_plan *find_plan(struct pool_source *heap, struct image 
 		return plan;
 	plan->is_made = true;
 	plan->allocators = allocator_find_heap(image, &functions);
-	if (heap->mode != MODE_SAMPLED)
+	if (heap->base.mode != MODE_SAMPLED)
 		pool_plan_add(heap, plan, image, &functions);
 	return plan;
 }
@@ -65,22 +53,13 @@ static const struct pool_plan *find_plan(struct pool_source *heap, struct image 
 static void warn_of_unseen(struct pool_source *heap, const struct image *image,
 			   unsigned int allocators)
 {
-	if (heap->mode == MODE_SAMPLED && allocators & ~(ALLOCATOR_GLIBC | HAS_SAMPLER) &&
+	if (heap->base.mode == MODE_SAMPLED && allocators & ~(ALLOCATOR_GLIBC | HAS_SAMPLER) &&
 	    (image->has_loader || !symbols_find_export(image, "malloc", &(struct symbol){})))
-		source_caveat(
-			&heap->base, STATUS_PARTIAL,
-			"%s has an allocator of its own, which is not sampled; try --heap exact",
-			image->name);
-	else if (heap->mode != MODE_SAMPLED && allocators & ALLOCATOR_UNKNOWN)
-		source_caveat(&heap->base, STATUS_PARTIAL,
-			      "%s has an allocator that opscope does not know, or has no symbols "
-			      "for, so its blocks are missing",
-			      image->name);
+		source_caveat(&heap->base, CAVEAT_UNSAMPLED_ALLOCATOR, .file = image->name);
+	else if (heap->base.mode != MODE_SAMPLED && allocators & ALLOCATOR_UNKNOWN)
+		source_caveat(&heap->base, CAVEAT_UNKNOWN_ALLOCATOR, .file = image->name);
 	else if (allocators & ALLOCATOR_OWN_NEW)
-		source_caveat(&heap->base, STATUS_PARTIAL,
-			      "%s has an operator new of its own, which is seen only where it "
-			      "calls malloc",
-			      image->name);
+		source_caveat(&heap->base, CAVEAT_OWN_OPERATOR_NEW, .file = image->name);
 }
 
 static void heap_arm(struct source *source, struct process *process, const struct mapping *mapping,
@@ -92,16 +71,14 @@ static void heap_arm(struct source *source, struct process *process, const struc
 	bool *is_whole = &memory->pools[POOL_HEAP].is_whole;
 
 	if (plan->allocators && !memory->allocators)
-		*is_whole = heap->mode != MODE_SAMPLED && process->has_fresh_memory;
+		*is_whole = heap->base.mode != MODE_SAMPLED && process->has_fresh_memory;
 	memory->allocators |= plan->allocators;
 	warn_of_unseen(heap, mapping->image, plan->allocators);
 	if (plan->allocators & HAS_SAMPLER)
-		source_set_idle(source, NULL);
+		source_set_idle(source, CAVEAT_NONE);
 	if (!pool_source_arm(heap, process, mapping, arming)) {
 		*is_whole = false;
-		source_caveat(
-			source, STATUS_PARTIAL,
-			"a child process or a later exec could allocate before it was probed");
+		source_caveat(source, CAVEAT_HEAP_PROBED_LATE);
 	}
 }
 
@@ -109,26 +86,19 @@ static void heap_end_program(struct source *source, struct process *process, uin
 {
 	unsigned int allocators = process->memory.allocators;
 
-	if (process->is_stand_in)
-		;
-	else if (source->context->config->heap == MODE_SAMPLED && !(allocators & HAS_SAMPLER))
-		source_caveat(source, STATUS_PARTIAL,
-			      "%s did not load the sampler: it is static or set-user-ID, or "
-			      "LD_PRELOAD was cleared; try --heap exact",
-			      process->name);
-	else if (!allocators)
-		source_caveat(source, STATUS_PARTIAL, "found no malloc to probe in %s",
-			      process->name);
+	if (!process->is_stand_in && source->mode == MODE_SAMPLED && !(allocators & HAS_SAMPLER))
+		source_caveat(source, CAVEAT_SAMPLER_NOT_LOADED, .name = process->name);
+	else if (!process->is_stand_in && !allocators)
+		source_caveat(source, CAVEAT_MALLOC_NOT_FOUND, .name = process->name);
 	pool_source_end_program(source, process, time_ns);
 }
 
 const struct source_ops heap_ops = {
-	.name = "heap",
+	.id = SOURCE_HEAP,
 	.purpose = "malloc, new and their kin, by stack",
-	.is_off = heap_is_off,
 	.load = heap_load,
 	.arm = heap_arm,
-	.is_governed = heap_is_governed,
+	.keeper_died = pool_source_keeper_died,
 	.end_program = heap_end_program,
 	POOL_SOURCE_HOOKS,
 };

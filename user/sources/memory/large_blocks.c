@@ -7,10 +7,12 @@ static size_t count_until(const large_block_vec *blocks, uint64_t address)
 
 void large_blocks_add(large_block_vec *blocks, const struct block *block)
 {
-	struct large_block added = {
-		block->address, block->address + block->size_bytes, block->born_ns,
-		.record = { RECORD_USAGE, .usage = { 0, block->stack, block->size_bytes } }
-	};
+	struct large_block added = { .start = block->address,
+				     .end = block->address + block->size_bytes,
+				     .born_ns = block->born_ns,
+				     .record.type = RECORD_USAGE,
+				     .record.usage = { .stack = block->stack,
+						       .size_bytes = block->size_bytes } };
 
 	vec_insert(blocks, count_until(blocks, block->address), added);
 }
@@ -27,7 +29,7 @@ static void write_usage(const struct pool_place *place, struct large_block *bloc
 	record->usage.idle_ns = block->accessed_ns ? time_ns - block->accessed_ns : 0;
 	record->usage.touched_bytes =
 		MIN(block->resident_bytes + block->faulted_bytes, record->usage.size_bytes);
-	capture_write(&place->source->context->capture, record);
+	source_write_record(place->source, record);
 }
 
 /* Its address can have been given out again, if its free was lost and is only now inferred. */
@@ -67,6 +69,24 @@ struct large_block *large_blocks_access(const large_block_vec *blocks, uint64_t 
 	block->record.usage.accesses++;
 	block->record.usage.evidence |= evidence;
 	return block;
+}
+
+void large_blocks_note_operand(struct process *process, const struct operand_event *event,
+			       uint64_t size_bytes)
+{
+	for (int i = 0; i < TRACED_POOLS; i++) {
+		struct large_block *block =
+			large_blocks_access(&process->memory.pools[i].large, event->address,
+					    event->head.time_ns, EVIDENCE_OPERATORS);
+
+		/* A view can have more elements than its storage. */
+		if (block && event->is_written)
+			block->record.usage.written_bytes +=
+				MIN(size_bytes, block->end - block->start);
+		else if (block)
+			block->record.usage.read_bytes +=
+				MIN(size_bytes, block->end - block->start);
+	}
 }
 
 bool large_blocks_exist(const struct process *process)

@@ -1,7 +1,8 @@
 /* The large blocks that are live, each with what has been seen of its use. */
 #pragma once
 
-#include "sources/memory/live_blocks.h"
+#include "ops_maps.h"
+#include "sources/source.h"
 
 struct large_block {
 	uint64_t start;
@@ -24,5 +25,9 @@ void large_blocks_remove_all(const struct pool_place *place, uint64_t time_ns);
 /* Counts an access to the block that holds the address, and returns it. NULL if there is none. */
 struct large_block *large_blocks_access(const large_block_vec *blocks, uint64_t address,
 					uint64_t time_ns, enum evidence evidence);
+
+/* Counts an operator's read or write of so many bytes of a tensor. */
+void large_blocks_note_operand(struct process *process, const struct operand_event *event,
+			       uint64_t size_bytes);
 
 bool large_blocks_exist(const struct process *process);

@@ -25,7 +25,7 @@ struct look {
 
 static int layout_load(struct source *source, struct error *err)
 {
-	source_caveat(source, STATUS_ESTIMATED, "polled");
+	source_caveat(source, CAVEAT_POLLED);
 	return 0;
 }
 
@@ -132,7 +132,7 @@ static void look_at(struct source *source, const struct process *process, struct
 	/* If much has gone meanwhile, as at an exit, the parts would not add up. */
 	if (!look->residency.has_failed && read_status(process->pid, &after) &&
 	    after.layout.anonymous_bytes >= layout->anonymous_bytes / 8 * 7)
-		capture_write(&source->context->capture, &look->record);
+		source_write_record(source, &look->record);
 	residency_cleanup(&look->residency);
 }
 
@@ -179,7 +179,7 @@ static void layout_consume(struct source *source, struct process *process,
 }
 
 const struct source_ops layout_ops = {
-	.name = "layout",
+	.id = SOURCE_LAYOUT,
 	.purpose = "what resident memory is made of, and fragmentation",
 	.size_bytes = sizeof(struct layout_source),
 	.load = layout_load,

@@ -15,9 +15,13 @@ static void write_block(const struct pool_place *place, enum record_type type,
 			const struct block *block, uint32_t tid, uint64_t time_ns)
 {
 	source_write(place->source, type, time_ns, place->process->id,
-		     .block = { tid, block->stack, block->size_bytes,
-				time_ns - MIN(block->born_ns, time_ns), place->kind,
-				block->weight_bytes, block->count });
+		     .block = { .tid = tid,
+				.stack = block->stack,
+				.size_bytes = block->size_bytes,
+				.age_ns = time_ns - MIN(block->born_ns, time_ns),
+				.pool = place->kind,
+				.weight_bytes = block->weight_bytes,
+				.count = block->count });
 }
 
 void live_blocks_allocate(const struct pool_place *place, const struct stack_event *event,
@@ -25,15 +29,15 @@ void live_blocks_allocate(const struct pool_place *place, const struct stack_eve
 {
 	struct live_blocks *blocks = blocks_of(place);
 	struct block *block = table_get(&blocks->by_serial, &event->alloc.serial, struct block);
-	bool is_sample =
-		event->alloc.weight_bytes != event->alloc.size_bytes || event->alloc.count != 1;
 
-	*block = (struct block){ event->alloc.address,
-				 event->alloc.size_bytes,
-				 event->head.time_ns,
-				 is_sample * event->alloc.weight_bytes,
-				 is_sample * event->alloc.count,
-				 stack };
+	*block = (struct block){ .address = event->alloc.address,
+				 .size_bytes = event->alloc.size_bytes,
+				 .born_ns = event->head.time_ns,
+				 .stack = stack };
+	if (event->alloc.weight_bytes != event->alloc.size_bytes || event->alloc.count != 1) {
+		block->weight_bytes = event->alloc.weight_bytes;
+		block->count = event->alloc.count;
+	}
 	write_block(place, RECORD_ALLOC, block, event->head.tid, block->born_ns);
 	trend_add(&blocks->trend, (struct level){ block->born_ns, blocks->live_bytes });
 	blocks->live_bytes += block->weight_bytes ?: block->size_bytes;

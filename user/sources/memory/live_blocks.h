@@ -5,22 +5,6 @@
 #include "pool_maps.h"
 #include "sources/source.h"
 
-struct block {
-	uint64_t address;
-	uint64_t size_bytes;
-	uint64_t born_ns;
-	uint32_t weight_bytes; /* with count, 0 unless it is a sample */
-	uint32_t count;
-	uint32_t stack;
-};
-
-/* Where a process's blocks of a pool go, and come from. */
-struct pool_place {
-	struct source *source;
-	struct process *process;
-	enum pool_kind kind;
-};
-
 void live_blocks_allocate(const struct pool_place *place, const struct stack_event *event,
 			  uint32_t stack);
 void live_blocks_free(const struct pool_place *place, const struct free_event *event);

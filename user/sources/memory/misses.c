@@ -1,5 +1,4 @@
 /* Cache and TLB misses in large blocks, from the loads that the CPU samples where it can. */
-#include <errno.h>
 
 #include "host/pmu.h"
 #include "sources/cpu/cpu_events.h"
@@ -20,20 +19,15 @@ static int misses_load(struct source *source, struct error *err)
 	int result;
 
 	if (!events.count)
-		return error_set(err, -ENOTSUP, "no PMU here samples loads");
+		return source_decline(source, CAVEAT_NO_LOAD_SAMPLER);
 	misses->bpf = source_open_object(source, misses);
-	result = source_load_object(source, misses->bpf->skeleton, &misses->bpf->rodata->host, err);
+	result = source_load_object(source, err);
 	for (size_t i = 0; !result && i < events.count; i++)
 		result = cpu_events_add(&misses->loads, &events.items[i],
 					misses->bpf->progs.on_load, "sample loads", err);
 	if (!result)
-		source_caveat(source, STATUS_ESTIMATED, "sampled loads");
+		source_caveat(source, CAVEAT_SAMPLED_LOADS);
 	return result;
-}
-
-static void misses_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	((struct misses_source *)source)->bpf->bss->active = active;
 }
 
 /* It interrupts every CPU, so it runs only while there is a block to learn about. */
@@ -77,16 +71,14 @@ static void misses_flush(struct source *source, uint64_t time_ns)
 static void misses_destroy(struct source *source)
 {
 	cpu_events_cleanup(&((struct misses_source *)source)->loads);
-	misses_bpf__destroy(((struct misses_source *)source)->bpf);
 }
 
 const struct source_ops misses_ops = {
-	.name = "misses",
+	.id = SOURCE_MISSES,
 	.purpose = "cache and TLB misses in large blocks",
 	.size_bytes = sizeof(struct misses_source),
 	.is_optional = true,
 	.load = misses_load,
-	.set_active = misses_set_active,
 	.consume = misses_consume,
 	.tick = misses_tick,
 	.flush = misses_flush,

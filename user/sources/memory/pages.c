@@ -1,6 +1,5 @@
 /* Resident pages by the stack that first touched them: sampled faults, retired as they are
  * unmapped. */
-#include <errno.h>
 
 #include "sources/cpu/cpu_events.h"
 #include "stacks/unwind/unwinder.h"
@@ -47,7 +46,7 @@ static int pages_load(struct source *source, struct error *err)
 	pages->bpf = source_open_object(source, pages);
 	pages->bpf->rodata->sample_quota_ns =
 		config_quota_ns(source->context->config, SAMPLES_PER_BUDGET_PERCENT);
-	result = source_load_object(source, pages->bpf->skeleton, &pages->bpf->rodata->host, err);
+	result = source_load_object(source, err);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !result; i++)
 		result = cpu_events_open(&pages->faults,
 					 (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
@@ -55,23 +54,13 @@ static int pages_load(struct source *source, struct error *err)
 								   .sample_period = 1 },
 					 pages->bpf->progs.on_fault, "sample page faults", err);
 	if (!result)
-		source_caveat(source, STATUS_ESTIMATED, "sampled faults");
+		source_caveat(source, CAVEAT_SAMPLED_FAULTS);
 	return result;
-}
-
-static int pages_attach(struct source *source, struct error *err)
-{
-	if (pages_bpf__attach(((struct pages_source *)source)->bpf) != 0)
-		return error_set(err, -errno, "cannot attach to the tracepoint sys_exit: %m");
-	return 0;
 }
 
 static void pages_set_active(struct source *source, bool active, uint64_t time_ns)
 {
-	struct pages_source *pages = (void *)source;
-
-	pages->bpf->bss->active = active;
-	cpu_events_switch(&pages->faults, active);
+	cpu_events_switch(&((struct pages_source *)source)->faults, active);
 }
 
 static void write_extent(const struct change *change, enum record_type type,
@@ -80,10 +69,14 @@ static void write_extent(const struct change *change, enum record_type type,
 	const struct event *event = change->event;
 
 	if (extent->bytes)
-		source_write(change->source, type, event->time_ns, event->target.process,
-			     .block = { event->tid, extent->stack, 0,
-					event->time_ns - MIN(extent->born_ns, event->time_ns),
-					POOL_RESIDENT, extent->bytes, extent->faults });
+		source_write(
+			change->source, type, event->time_ns, event->target.process,
+			.block = { .tid = event->tid,
+				   .stack = extent->stack,
+				   .age_ns = event->time_ns - MIN(extent->born_ns, event->time_ns),
+				   .pool = POOL_RESIDENT,
+				   .weight_bytes = extent->bytes,
+				   .count = extent->faults });
 }
 
 /* Returns the index of the first extent at or after the address, having split any that spans it. */
@@ -141,17 +134,18 @@ static void move(const struct change *change, const struct release_event *event)
 static void touch(const struct change *change, struct process *process,
 		  const struct stack_event *event)
 {
-	struct extent extent = {
-		event->touch.start,  event->touch.end,	  event->touch.pages * PAGE_BYTES,
-		event->touch.faults, event->head.time_ns, unwinder_stack(&process->space, event)
-	};
+	struct extent extent = { .start = event->touch.start,
+				 .end = event->touch.end,
+				 .bytes = event->touch.pages * PAGE_BYTES,
+				 .faults = event->touch.faults,
+				 .born_ns = event->head.time_ns,
+				 .stack = unwinder_stack(&process->space, event) };
 
-	process_note_phase(change->source->context, process, extent.stack);
+	source_note_phase(change->source, process, extent.stack);
 	if (extent.start >= extent.end)
 		return;
 	if (change->extents->count >= MAX_EXTENTS) {
-		source_caveat(change->source, STATUS_PARTIAL,
-			      "samples past %d at once in a process were left out", MAX_EXTENTS);
+		source_caveat(change->source, CAVEAT_TOO_MANY_FAULT_SAMPLES, .number = MAX_EXTENTS);
 		return;
 	}
 	retire(change, extent.start, extent.end);
@@ -178,8 +172,9 @@ static void pages_consume(struct source *source, struct process *process, const 
 	if (!change.extents)
 		return;
 	if (event->type != EVENT_RELEASE) {
-		source_write(source, RECORD_POOL_END, event->time_ns, process->id,
-			     .epoch = { POOL_RESIDENT, event->type != EVENT_EXIT });
+		source_write(
+			source, RECORD_POOL_END, event->time_ns, process->id,
+			.epoch = { .pool = POOL_RESIDENT, .by_exec = event->type != EVENT_EXIT });
 		vec_free(change.extents);
 		table_remove(table, change.extents);
 	} else if (release->moved_to) {
@@ -196,10 +191,9 @@ static void pages_flush(struct source *source, uint64_t time_ns)
 	source_write_cost(source, time_ns, counts->cost_ns + counts->faults * FAULT_COST_NS,
 			  counts->lost_events + counts->lost_releases);
 	if (counts->lost_events)
-		source_caveat(source, STATUS_PARTIAL, "some samples were lost");
+		source_caveat(source, CAVEAT_LOST_FAULT_SAMPLES);
 	if (counts->lost_releases)
-		source_caveat(source, STATUS_PARTIAL,
-			      "some unmappings were lost, so their pages seem resident");
+		source_caveat(source, CAVEAT_LOST_UNMAPPINGS);
 }
 
 static void pages_destroy(struct source *source)
@@ -210,15 +204,14 @@ static void pages_destroy(struct source *source)
 		vec_free(extents);
 	table_clear(&pages->extents);
 	cpu_events_cleanup(&pages->faults);
-	pages_bpf__destroy(pages->bpf);
 }
 
 const struct source_ops pages_ops = {
-	.name = "pages",
+	.id = SOURCE_PAGES,
 	.purpose = "resident memory, by the stack that first touched it",
 	.size_bytes = sizeof(struct pages_source),
 	.load = pages_load,
-	.attach = pages_attach,
+	.attach = source_attach_object,
 	.set_active = pages_set_active,
 	.consume = pages_consume,
 	.flush = pages_flush,

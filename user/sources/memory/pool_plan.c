@@ -4,11 +4,6 @@
 #include "stacks/elf/cfi.h"
 #include "stacks/elf/relocations.h"
 
-struct pool_plan *pool_source_plan(struct pool_source *pool, struct image *image)
-{
-	return table_get(&pool->plans, &image, struct pool_plan);
-}
-
 static uint64_t cookie_of(struct pool_source *pool, enum pool_call call,
 			  const struct site_layout *layout)
 {
@@ -16,7 +11,7 @@ static uint64_t cookie_of(struct pool_source *pool, enum pool_call call,
 
 	cookie.pool = pool->kind;
 	cookie.call = layout->roles & SITE_ENTRY ? call : 0;
-	cookie.creates_state = pool->mode == MODE_SAMPLED;
+	cookie.creates_state = pool->base.mode == MODE_SAMPLED;
 	cookie.layout = site_layout_id(&pool->base, layout);
 	return cookie.bits;
 }
@@ -40,7 +35,7 @@ static struct site_needs needs_of(const struct pool_source *pool, enum pool_call
 
 	/* The others, and the sampler's, are told of a block and may do nothing with it. */
 	found.counts_only_work =
-		pool->mode != MODE_SAMPLED && (call == CALL_FREE || call >= CALL_MALLOC);
+		pool->base.mode != MODE_SAMPLED && (call == CALL_FREE || call >= CALL_MALLOC);
 	found.ignores_null = call == CALL_MALLOC || call == CALL_CALLOC || call == CALL_MEMALIGN;
 	return found;
 }
@@ -83,10 +78,8 @@ static void add_site(struct pool_draft *draft, const struct allocator_function *
 		*table_get(&draft->entries, &offset, struct entry_site) = entry;
 	} else if (layout.roles & SITE_ENTRY) {
 		if (!mean_the_same(known, &entry))
-			source_caveat(
-				&draft->pool->base, STATUS_PARTIAL,
-				"%s cannot be told from another function that shares its code",
-				function->symbol.name);
+			source_caveat(&draft->pool->base, CAVEAT_SHARED_CODE,
+				      .name = function->symbol.name);
 		layout.roles &= ~SITE_ENTRY;
 		layout.entry = (struct frame_places){};
 	}
@@ -143,7 +136,7 @@ void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct imag
 	vec_for_each(function, functions) {
 		scoped(placed_function) struct placed_function placed = function_place_in_family(
 			&family, &function->symbol, needs_of(pool, function->call),
-			pool->mode != MODE_AUTO || function->may_use_hook_zone);
+			pool->base.mode != MODE_AUTO || function->may_use_hook_zone);
 
 		if (!site_layouts_admit(&pool->base, &placed, function->symbol.name, image))
 			continue;

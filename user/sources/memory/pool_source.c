@@ -1,7 +1,6 @@
 #include "sources/memory/pool_source.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
 
 #include "sources/memory/large_blocks.h"
 #include "stacks/unwind/unwinder.h"
@@ -32,6 +31,7 @@ enum epoch_state {
 
 struct traced {
 	struct pool_place place;
+	struct pool_state_key key;
 	link_vec links; /* one for each allocator, whose id is 0 between epochs */
 	enum epoch_state epoch;
 	bool is_for_growth;
@@ -46,36 +46,40 @@ struct traced {
 
 static int load_programs(struct pool_source *pool, struct error *err)
 {
-	struct source_context *context = pool->base.context;
-	bool is_exact = config_has_exact_pool(context->config);
-	int result;
+	static const enum source_id pools[] = { SOURCE_TENSOR, SOURCE_HEAP, SOURCE_CUSTOM };
+	bool is_exact = config_has_exact_pool(pool->base.context->config);
 
-	if (*context->calibration.uprobe_failure.text)
-		return error_set(err, -ENOTSUP, "%s", context->calibration.uprobe_failure.text);
-	pool->bpf = context->pool_programs;
-	if (pool->bpf)
-		return 0;
-	pool->owns_bpf = true;
+	static_assert(ARRAY_SIZE(pools) == TRACED_POOLS, "each traced pool has a source");
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
+		const struct pool_source *peer = (void *)source_peer(&pool->base, pools[i]);
+
+		if (peer && peer->owner) {
+			pool->owner = peer->owner;
+			pool->bpf = peer->bpf;
+			return 0;
+		}
+	}
+	pool->owner = pool;
 	pool->bpf = source_open_object(&pool->base, pool);
 	bpf_map__set_max_entries(pool->bpf->maps.blocks,
 				 is_exact ? MAX_BLOCKS_EXACT : MAX_BLOCKS_AUTO);
-	result =
-		source_load_object(&pool->base, pool->bpf->skeleton, &pool->bpf->rodata->host, err);
-	if (!result)
-		context->pool_programs = pool->bpf;
-	return result;
+	return source_load_object(&pool->base, err);
 }
 
-int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum mode mode,
-		     const char *idle_reason, struct error *err)
+int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum caveat_code idle_reason,
+		     struct error *err)
 {
 	int result = load_programs(pool, err);
 
 	pool->kind = kind;
-	pool->mode = mode;
 	if (!result)
 		source_set_idle(&pool->base, idle_reason);
 	return result;
+}
+
+struct pool_plan *pool_source_plan(struct pool_source *pool, struct image *image)
+{
+	return table_get(&pool->plans, &image, struct pool_plan);
 }
 
 static struct traced *find_traced(struct pool_source *pool, struct process *process)
@@ -84,7 +88,8 @@ static struct traced *find_traced(struct pool_source *pool, struct process *proc
 
 	if (!traced->place.source) {
 		traced->place = (struct pool_place){ &pool->base, process, pool->kind };
-		traced->epoch = pool->mode == MODE_SAMPLED ? EPOCH_OPEN : EPOCH_NONE;
+		traced->key = (struct pool_state_key){ .process = process->id, .pool = pool->kind };
+		traced->epoch = pool->base.mode == MODE_SAMPLED ? EPOCH_OPEN : EPOCH_NONE;
 	}
 	return traced;
 }
@@ -94,24 +99,25 @@ static struct live_blocks *blocks_of(const struct traced *traced)
 	return &traced->place.process->memory.pools[traced->place.kind];
 }
 
-#define ACCOUNT(pool, traced)                                           \
-	bpf_map__fd((pool)->bpf->maps.states), &(struct pool_state_key) \
-	{                                                               \
-		(traced)->place.process->id, (pool)->kind               \
-	}
+static struct block_generation generation_of(const struct traced *traced)
+{
+	return (struct block_generation){ .space = traced->place.process->space.id,
+					  .epoch = traced->state.generation.epoch };
+}
+
+/* Takes the process out of the kernel's map, so that its probes count no more. */
+static void remove_state(struct pool_source *pool, struct traced *traced)
+{
+	if (bpf_map_lookup_and_delete_elem(bpf_map__fd(pool->bpf->maps.states), &traced->key,
+					   &traced->state) == 0)
+		pool->past_cost_ns += traced->state.cost_ns;
+}
 
 static void read_state(const struct pool_source *pool, struct traced *traced)
 {
 	if (traced->epoch == EPOCH_OPEN)
-		bpf_map_lookup_elem(ACCOUNT(pool, traced), &traced->state);
-}
-
-static void detach_all(struct pool_source *pool, struct traced *traced)
-{
-	vec_for_each(link, &traced->links) {
-		keeper_detach(&pool->base.context->keeper, link->id);
-		link->id = 0;
-	}
+		bpf_map_lookup_elem(bpf_map__fd(pool->bpf->maps.states), &traced->key,
+				    &traced->state);
 }
 
 static bool attach(struct pool_source *pool, struct traced *traced, struct link *link)
@@ -119,25 +125,27 @@ static bool attach(struct pool_source *pool, struct traced *traced, struct link 
 	const struct pool_plan *plan = pool_source_plan(pool, link->image);
 
 	*link = links_attach(&pool->base,
-			     (struct link_request){ traced->place.process, link->image,
-						    pool->bpf->progs.on_site, &plan->entries });
+			     (struct link_request){ .process = traced->place.process,
+						    .image = link->image,
+						    .program = pool->bpf->progs.on_site,
+						    .points = &plan->entries });
 	return link->id;
 }
 
 /* With only some of the probes, blocks would seem to leak, so they count once all are there. */
 static void open_epoch(struct pool_source *pool, struct traced *traced)
 {
-	traced->state = (struct pool_state){ .generation.epoch = ++pool->base.context->last_epoch };
+	traced->state = (struct pool_state){ .generation.epoch = ++pool->owner->last_epoch };
 	traced->written = (struct pool_counts){};
-	if (bpf_map_update_elem(ACCOUNT(pool, traced), &traced->state, BPF_ANY) != 0) {
-		source_caveat(&pool->base, STATUS_PARTIAL,
-			      "processes beyond %d at once were not probed",
-			      MAX_ARMED_PROCESSES / 2);
-		detach_all(pool, traced);
+	if (bpf_map_update_elem(bpf_map__fd(pool->bpf->maps.states), &traced->key, &traced->state,
+				BPF_ANY) != 0) {
+		source_caveat(&pool->base, CAVEAT_TOO_MANY_PROBED,
+			      .number = MAX_ARMED_PROCESSES / 2);
+		links_pause(&pool->base, &traced->links);
 		return;
 	}
 	traced->epoch = EPOCH_OPEN;
-	source_set_idle(&pool->base, NULL);
+	source_set_idle(&pool->base, CAVEAT_NONE);
 }
 
 bool pool_source_arm(struct pool_source *pool, struct process *process,
@@ -146,7 +154,7 @@ bool pool_source_arm(struct pool_source *pool, struct process *process,
 	const struct pool_plan *plan = pool_source_plan(pool, mapping->image);
 	struct traced *traced = find_traced(pool, process);
 
-	if (!plan->entries.count || pool->mode == MODE_SAMPLED)
+	if (!plan->entries.count || pool->base.mode == MODE_SAMPLED)
 		return true;
 	if (!links_find(&traced->links, mapping->image) && arming != ARMING_MISSED) {
 		struct link *link = vec_push(&traced->links, { mapping->image });
@@ -166,47 +174,42 @@ bool pool_source_arm(struct pool_source *pool, struct process *process,
 int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, struct error *err)
 {
 	const struct pool_plan *plan = pool_source_plan(pool, image);
-	int result =
-		keeper_attach(&pool->base.context->keeper,
-			      &(struct uprobe_request){ bpf_program__fd(pool->bpf->progs.on_site),
-							image->fd, EVERY_PROCESS,
-							plan->entries.items, plan->entries.count });
+	int result = links_attach_everywhere(
+		&pool->base, (struct link_request){ .image = image,
+						    .program = pool->bpf->progs.on_site,
+						    .points = &plan->entries });
 
-	return result < 0 ? error_set(err, result, "cannot probe %s: %s", image->name,
-				      strerror(-result))
-			  : 0;
+	if (result < 0)
+		return error_set(err, result, "cannot probe %s: %s", image->name,
+				 strerror(-result));
+	return 0;
 }
 
 void pool_source_set_active(struct source *source, bool active, uint64_t time_ns)
 {
-	((struct pool_source *)source)->bpf->bss->active = active;
 	table_for_each(struct process, process, &source->context->processes) {
 		if (active && process->is_older)
-			source_caveat(source, STATUS_EXACT,
-				      "blocks from before the recording are not counted");
+			source_caveat(source, CAVEAT_OLDER_BLOCKS);
 	}
 }
 
 static void explain_counts(struct source *source, const struct pool_counts *counts)
 {
 	if (counts->unknown_allocations)
-		source_caveat(source, STATUS_PARTIAL,
-			      "some allocations came too fast to keep their stacks: they are in "
-			      "the totals, and in the site [unknown]");
+		source_caveat(source, CAVEAT_LOST_ALLOCATION_STACKS);
 	if (counts->untracked_allocations)
-		source_caveat(source, STATUS_PARTIAL,
-			      "the kernel had no room to track some blocks, which seem live even "
-			      "if freed");
+		source_caveat(source, CAVEAT_UNTRACKED_BLOCKS);
 	if (counts->unseen_returns)
-		source_caveat(source, STATUS_PARTIAL,
-			      "some calls threw an exception, or were not seen to return");
+		source_caveat(source, CAVEAT_THROWN_CALLS);
 }
 
 #define DELTA(field) take_delta(counts.field, (uint64_t *)&traced->written.field)
 
 static void flush_traced(struct pool_source *pool, struct traced *traced, uint64_t time_ns)
 {
-	struct record record = { RECORD_POOL_TOTALS, time_ns, traced->place.process->id };
+	struct record record = { .type = RECORD_POOL_TOTALS,
+				 .time_ns = time_ns,
+				 .process = traced->place.process->id };
 	struct pool_counts counts;
 
 	read_state(pool, traced);
@@ -217,9 +220,7 @@ static void flush_traced(struct pool_source *pool, struct traced *traced, uint64
 		record.time_ns = traced->stopped_ns;
 	counts = traced->state.counts;
 	live_blocks_infer_frees(&traced->place, bpf_map__fd(pool->bpf->maps.blocks),
-				(struct block_generation){ traced->place.process->space.id,
-							   traced->state.generation.epoch },
-				counts.unsent_frees, record.time_ns);
+				generation_of(traced), counts.unsent_frees, record.time_ns);
 	/* The counters move while they are copied, and frees must never seem to outrun allocations.
 	 */
 	counts.unknown_deallocations =
@@ -227,15 +228,15 @@ static void flush_traced(struct pool_source *pool, struct traced *traced, uint64
 	counts.unknown_freed_bytes =
 		MIN(counts.unknown_freed_bytes, counts.unknown_allocated_bytes);
 	record.pool_totals = (typeof(record.pool_totals)){
-		DELTA(unknown_allocations),
-		DELTA(unknown_allocated_bytes),
-		DELTA(unknown_deallocations),
-		DELTA(unknown_freed_bytes),
-		DELTA(unmatched_frees),
-		counts.peak_bytes,
-		pool->kind,
+		.allocations = DELTA(unknown_allocations),
+		.allocated_bytes = DELTA(unknown_allocated_bytes),
+		.deallocations = DELTA(unknown_deallocations),
+		.freed_bytes = DELTA(unknown_freed_bytes),
+		.unmatched_frees = DELTA(unmatched_frees),
+		.peak_bytes = counts.peak_bytes,
+		.pool = pool->kind,
 	};
-	capture_write(&pool->base.context->capture, &record);
+	source_write_record(&pool->base, &record);
 	pool->lost_stacks += DELTA(unsent_allocations);
 	blocks_of(traced)->is_whole &= !counts.unknown_allocations;
 	explain_counts(&pool->base, &counts);
@@ -243,13 +244,12 @@ static void flush_traced(struct pool_source *pool, struct traced *traced, uint64
 
 static void retire_blocks(struct pool_source *pool, struct traced *traced)
 {
+	struct block_generation generation = generation_of(traced);
+
 	pool->dead_blocks += table_count(&blocks_of(traced)->by_serial) +
 			     traced->written.unknown_allocations -
 			     traced->written.unknown_deallocations;
-	table_get(&pool->dead_generations,
-		  (&(struct block_generation){ traced->place.process->space.id,
-					       traced->state.generation.epoch }),
-		  bool);
+	table_get(&pool->dead_generations, &generation, bool);
 	live_blocks_cleanup(blocks_of(traced));
 }
 
@@ -259,11 +259,10 @@ static void stop_epoch(struct pool_source *pool, struct traced *traced)
 	if (traced->epoch != EPOCH_OPEN)
 		return;
 	traced->stopped_ns = now_ns();
-	if (bpf_map_lookup_and_delete_elem(ACCOUNT(pool, traced), &traced->state) == 0)
-		pool->past_cost_ns += traced->state.cost_ns;
+	remove_state(pool, traced);
 	traced->epoch = EPOCH_SETTLING;
 	blocks_of(traced)->is_whole = false;
-	detach_all(pool, traced);
+	links_pause(&pool->base, &traced->links);
 }
 
 static void close_epoch(struct pool_source *pool, struct traced *traced)
@@ -281,33 +280,33 @@ void pool_source_reduce(struct source *source, struct process *process, double k
 	struct pool_source *pool = (void *)source;
 
 	stop_epoch(pool, find_traced(pool, process));
-	source_caveat(source, STATUS_PARTIAL,
-		      "probes came off to keep the budget; --%s exact keeps them on",
-		      source_flag(source));
+	source_caveat(source, CAVEAT_OVER_BUDGET);
 }
 
-void pool_source_disarm(struct source *source, struct process *process, const struct image *image,
-			const char *loss)
+bool pool_source_disarm(struct source *source, struct process *process, const struct image *image,
+			const struct caveat *loss)
 {
 	struct pool_source *pool = (void *)source;
 	struct traced *traced = table_find(&pool->traced, &process->id);
 
 	if (!traced || !links_drop(source, &traced->links, image))
-		return;
-	if (!loss)
-		return;
-	traced->has_lost_probes = true;
-	stop_epoch(pool, traced);
-	source_caveat(source, STATUS_PARTIAL, "%s", loss);
+		return false;
+	if (loss) {
+		traced->has_lost_probes = true;
+		stop_epoch(pool, traced);
+	}
+	return true;
 }
 
-void pool_source_lose_sampler(struct source *source, const char *loss)
+void pool_source_keeper_died(struct source *source)
 {
 	struct pool_source *pool = (void *)source;
 
+	if (source->mode != MODE_SAMPLED)
+		return;
 	table_for_each(struct traced, traced, &pool->traced)
 		stop_epoch(pool, traced);
-	source_caveat(source, STATUS_PARTIAL, "%s", loss);
+	source_caveat(source, CAVEAT_KEEPER_DIED);
 }
 
 static void open_epoch_for_growth(struct pool_source *pool, struct traced *traced)
@@ -319,15 +318,14 @@ static void open_epoch_for_growth(struct pool_source *pool, struct traced *trace
 	traced->rest_ns = traced->rest_ns * 2 ?: FIRST_REST_NS;
 	traced->stopped_ns = now_ns();
 	if (!is_attached) {
-		detach_all(pool, traced);
+		links_pause(&pool->base, &traced->links);
 		return;
 	}
 	source_write(&pool->base, RECORD_EPOCH_START, traced->stopped_ns, traced->place.process->id,
 		     .epoch.pool = pool->kind);
 	traced->is_for_growth = true;
 	open_epoch(pool, traced);
-	source_caveat(&pool->base, STATUS_PARTIAL,
-		      "they came back for a while, as memory kept growing");
+	source_caveat(&pool->base, CAVEAT_PROBED_FOR_GROWTH);
 }
 
 static void investigate_growth(struct pool_source *pool, struct traced *traced, uint64_t time_ns)
@@ -355,14 +353,14 @@ void pool_source_tick(struct source *source, uint64_t time_ns)
 	struct pool_source *pool = (void *)source;
 	double allowance_ns = EPOCH_WORTH_NS * source->context->config->budget_percent / 100;
 
-	if (pool->mode != MODE_AUTO && pool->kind != POOL_TENSOR)
+	if (pool->base.mode != MODE_AUTO && pool->kind != POOL_TENSOR)
 		return;
 	table_for_each(struct traced, traced, &pool->traced) {
 		read_state(pool, traced);
 		if (traced->is_for_growth && (double)traced->state.cost_ns > allowance_ns)
 			stop_epoch(pool, traced);
 		if (traced->epoch == EPOCH_SETTLING &&
-		    source->context->settled_ns > traced->stopped_ns + SETTLING_NS)
+		    source->context->consumed_ns > traced->stopped_ns + SETTLING_NS)
 			close_epoch(pool, traced);
 		if (traced->place.process->memory.growth.span_ns)
 			investigate_growth(pool, traced, time_ns);
@@ -392,15 +390,14 @@ void pool_source_end_program(struct source *source, struct process *process, uin
 
 static void forget_traced(struct pool_source *pool, struct traced *traced)
 {
-	detach_all(pool, traced);
-	vec_free(&traced->links);
+	links_detach_all(&pool->base, &traced->links);
 	table_remove(&pool->traced, traced);
 }
 
 static uint32_t shown_stack(const struct pool_source *pool, struct process *process,
 			    const struct stack_event *event)
 {
-	struct dictionary *dictionary = &pool->base.context->capture.dictionary;
+	struct dictionary *dictionary = source_dictionary(&pool->base);
 	uint32_t stack = unwinder_stack(&process->space, event);
 
 	while (pool->hidden && dictionary_caller(dictionary, stack) &&
@@ -438,13 +435,12 @@ void pool_source_consume(struct source *source, struct process *process, const s
 		traced = find_traced(pool, process);
 		if (traced->epoch == EPOCH_OPEN) {
 			source_write(source, RECORD_POOL_END, event->time_ns, process->id,
-				     .epoch = { pool->kind, event->type != EVENT_EXIT });
+				     .epoch = { .pool = pool->kind,
+						.by_exec = event->type != EVENT_EXIT });
 			retire_blocks(pool, traced);
 		}
 		if (event->type == EVENT_EXIT) {
-			if (bpf_map_lookup_and_delete_elem(ACCOUNT(pool, traced), &traced->state) ==
-			    0)
-				pool->past_cost_ns += traced->state.cost_ns;
+			remove_state(pool, traced);
 			forget_traced(pool, traced);
 		}
 	}
@@ -457,14 +453,14 @@ void pool_source_flush(struct source *source, uint64_t time_ns)
 
 	table_for_each(struct traced, traced, &pool->traced) {
 		flush_traced(pool, traced, time_ns);
-		cost_ns += traced->epoch == EPOCH_OPEN ? traced->state.cost_ns : 0;
+		if (traced->epoch == EPOCH_OPEN)
+			cost_ns += traced->state.cost_ns;
 	}
 	source_write_cost(source, time_ns, cost_ns,
-			  pool->lost_stacks + pool->owns_bpf * uncounted_calls);
+			  pool->lost_stacks + (pool->owner == pool ? uncounted_calls : 0));
 	if (uncounted_calls)
-		source_caveat(source, STATUS_PARTIAL,
-			      "the kernel had no memory to follow some calls");
-	if (pool->dead_blocks >= SWEEP_AFTER_BLOCKS && pool->bpf->bss->active) {
+		source_caveat(source, CAVEAT_UNFOLLOWED_CALLS);
+	if (pool->dead_blocks >= SWEEP_AFTER_BLOCKS && source->is_active) {
 		live_blocks_sweep(bpf_map__fd(pool->bpf->maps.blocks), &pool->dead_generations);
 		table_clear(&pool->dead_generations);
 		pool->dead_blocks = 0;
@@ -481,6 +477,4 @@ void pool_source_destroy(struct source *source)
 		vec_free(&plan->entries);
 	table_clear(&pool->plans);
 	table_clear(&pool->dead_generations);
-	if (pool->owns_bpf)
-		pool_bpf__destroy(pool->bpf);
 }

@@ -17,11 +17,12 @@ struct pool_plan {
 struct pool_source {
 	struct source base;
 	enum pool_kind kind;
-	enum mode mode;
 	struct image *hidden; /* whose frames are dropped from the inner end of stacks */
 
 	struct pool_bpf *bpf;
-	bool owns_bpf;
+	struct pool_source
+		*owner;	     /* of that object, which all the pools share: the first to load */
+	uint32_t last_epoch; /* only the owner's is used */
 	struct table plans;  /* by image */
 	struct table traced; /* by process id */
 	struct table dead_generations;
@@ -31,8 +32,8 @@ struct pool_source {
 };
 
 /* idle_reason is why it is unavailable until there is an allocator to probe. */
-int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum mode mode,
-		     const char *idle_reason, struct error *err);
+int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum caveat_code idle_reason,
+		     struct error *err);
 
 /* Finds the image's plan, which is the caller's to make unless is_made is set. */
 struct pool_plan *pool_source_plan(struct pool_source *pool, struct image *image);
@@ -50,11 +51,11 @@ bool pool_source_arm(struct pool_source *pool, struct process *process,
 int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, struct error *err);
 
 /* The probes that pool_source_arm_everywhere() attached have gone. */
-void pool_source_lose_sampler(struct source *source, const char *loss);
+void pool_source_keeper_died(struct source *source);
 
 /* For a source_ops table. */
-void pool_source_disarm(struct source *source, struct process *process, const struct image *image,
-			const char *loss);
+bool pool_source_disarm(struct source *source, struct process *process, const struct image *image,
+			const struct caveat *loss);
 void pool_source_set_active(struct source *source, bool active, uint64_t time_ns);
 void pool_source_consume(struct source *source, struct process *process, const struct event *event);
 void pool_source_tick(struct source *source, uint64_t time_ns);
@@ -64,8 +65,9 @@ void pool_source_end_program(struct source *source, struct process *process, uin
 void pool_source_flush(struct source *source, uint64_t time_ns);
 void pool_source_destroy(struct source *source);
 
-#define POOL_SOURCE_HOOKS                                                               \
-	.size_bytes = sizeof(struct pool_source), .set_active = pool_source_set_active, \
-	.consume = pool_source_consume, .tick = pool_source_tick,                       \
-	.process_cost_ns = pool_source_cost_ns, .reduce = pool_source_reduce,           \
-	.disarm = pool_source_disarm, .flush = pool_source_flush, .destroy = pool_source_destroy
+#define POOL_SOURCE_HOOKS                                                                       \
+	.size_bytes = sizeof(struct pool_source), .needs_uprobes = true,                        \
+	.set_active = pool_source_set_active, .consume = pool_source_consume,                   \
+	.tick = pool_source_tick, .process_cost_ns = pool_source_cost_ns,                       \
+	.reduce = pool_source_reduce, .disarm = pool_source_disarm, .flush = pool_source_flush, \
+	.destroy = pool_source_destroy

@@ -1,4 +1,4 @@
-/* What the sources of memory know of one program, and tell each other. */
+/* What the sources in this folder know of one program, and share. No other source touches it. */
 #pragma once
 
 #include "base/page_set.h"
@@ -7,6 +7,22 @@
 
 /* A larger block is counted, and its pages are not looked at. */
 #define MAX_BLOCK_BYTES (1ULL << 38)
+
+struct block {
+	uint64_t address;
+	uint64_t size_bytes;
+	uint64_t born_ns;
+	uint32_t weight_bytes; /* with count, 0 unless it is a sample */
+	uint32_t count;
+	uint32_t stack;
+};
+
+/* Where a process's blocks of a pool go, and come from. */
+struct pool_place {
+	struct source *source;
+	struct process *process;
+	enum pool_kind kind;
+};
 
 typedef vec(struct large_block) large_block_vec;
 

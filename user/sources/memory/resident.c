@@ -60,7 +60,7 @@ struct scope_total {
 
 static int resident_load(struct source *source, struct error *err)
 {
-	source_caveat(source, STATUS_ESTIMATED, "polled, with shared pages found by sampling");
+	source_caveat(source, CAVEAT_SAMPLED_SHARING);
 	return 0;
 }
 
@@ -121,16 +121,21 @@ static void estimate(struct resident_source *resident, enum sharing_scope scope)
 static void write_level(struct resident_source *resident, struct watched *watched, uint64_t time_ns)
 {
 	uint64_t bytes = whole_bytes(watched->bytes);
-	struct record record = { RECORD_RESIDENT, time_ns, *(const uint32_t *)table_key(watched),
-				 .resident = {
-					 bytes, watched->peak_bytes,
-					 excess(bytes, watched->own_bytes[AMONG_TARGETS]),
-					 excess(bytes, watched->own_bytes[AMONG_CONTAINER]) } };
+	struct record record = {
+		.type = RECORD_RESIDENT,
+		.time_ns = time_ns,
+		.process = *(const uint32_t *)table_key(watched),
+		.resident = { .bytes = bytes,
+			      .peak_bytes = watched->peak_bytes,
+			      .repeated_bytes = excess(bytes, watched->own_bytes[AMONG_TARGETS]),
+			      .container_repeated_bytes =
+				      excess(bytes, watched->own_bytes[AMONG_CONTAINER]) }
+	};
 
 	if (memcmp(&record.resident, &watched->written.resident, sizeof(record.resident)) == 0)
 		return;
 	watched->written = record;
-	capture_write(&resident->base.context->capture, &record);
+	source_write_record(&resident->base, &record);
 }
 
 static bool has_fallen(const struct watched *watched)
@@ -335,9 +340,7 @@ static void resident_set_active(struct source *source, bool active, uint64_t tim
 	if (!active && !resident->has_scanned) {
 		advance_scan(resident, LAST_SCAN_LIMIT_NS);
 		if (resident->scan.sharers.count)
-			source_caveat(source, STATUS_PARTIAL,
-				      "the recording ended before shared pages were sorted out, so "
-				      "the total is too low; record for longer");
+			source_caveat(source, CAVEAT_SHARING_UNKNOWN);
 	}
 	write_levels(resident, time_ns);
 }
@@ -402,7 +405,7 @@ static void resident_destroy(struct source *source)
 }
 
 const struct source_ops resident_ops = {
-	.name = "resident",
+	.id = SOURCE_RESIDENT,
 	.purpose = "resident memory over time",
 	.size_bytes = sizeof(struct resident_source),
 	.load = resident_load,

@@ -15,8 +15,8 @@ struct usage_source {
 
 static int usage_load(struct source *source, struct error *err)
 {
-	source_caveat(source, STATUS_ESTIMATED, "polled and sampled");
-	source_set_idle(source, "no large block was traced");
+	source_caveat(source, CAVEAT_POLLED_AND_SAMPLED);
+	source_set_idle(source, CAVEAT_NO_LARGE_BLOCK);
 	return 0;
 }
 
@@ -33,7 +33,8 @@ static void look_at_block(struct large_block *block, struct residency *residency
 	if (residency->has_failed)
 		return;
 	/* If it has been freed and unmapped by now, its faults must not be forgotten. */
-	block->faulted_bytes *= !bytes;
+	if (bytes)
+		block->faulted_bytes = 0;
 	block->resident_bytes =
 		MAX(block->resident_bytes, bytes == end - start ? size_bytes : bytes);
 	block->looked_ns = now_ns();
@@ -108,15 +109,15 @@ static void note_access(struct process *process, const struct stack_event *event
 
 static void usage_consume(struct source *source, struct process *process, const struct event *event)
 {
-	if (event->type == EVENT_ALLOC && source->idle_reason && large_blocks_exist(process))
-		source_set_idle(source, NULL);
+	if (event->type == EVENT_ALLOC && source->idle && large_blocks_exist(process))
+		source_set_idle(source, CAVEAT_NONE);
 	if ((event->type == EVENT_SAMPLE || event->type == EVENT_TOUCH) &&
 	    large_blocks_exist(process))
 		note_access(process, (const void *)event);
 }
 
 const struct source_ops usage_ops = {
-	.name = "usage",
+	.id = SOURCE_USAGE,
 	.purpose = "how much of each large block is touched, and how hot it is",
 	.size_bytes = sizeof(struct usage_source),
 	.load = usage_load,

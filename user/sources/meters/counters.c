@@ -13,7 +13,7 @@ static int counters_load(struct source *source, struct error *err)
 	scoped(event_counter) struct event_counter trial = hardware_events[0].counter;
 
 	if (event_counter_add_thread(&trial, 0) != 0)
-		return error_set(err, -ENOTSUP, "no PMU here counts cycles");
+		return source_decline(source, CAVEAT_NO_CYCLE_COUNTER);
 	return 0;
 }
 
@@ -46,8 +46,8 @@ static void counters_set_active(struct source *source, bool active, uint64_t tim
 		else
 			open_on_threads(source, &counters->counters[i]);
 		if (!counters->counters[i].parts.count)
-			source_caveat(source, STATUS_EXACT, "%s could not be counted",
-				      hardware_events[i].name);
+			source_caveat(source, CAVEAT_UNCOUNTED_EVENT,
+				      .name = hardware_events[i].name);
 		counters->read_ns = time_ns;
 	}
 }
@@ -61,16 +61,16 @@ static void counters_flush(struct source *source, uint64_t time_ns)
 		struct event_counter *counter = &counters->counters[i];
 
 		if (!event_counter_take_delta(counter, &rise))
-			source_caveat(source, STATUS_PARTIAL,
-				      "something else held the counters for a time");
+			source_caveat(source, CAVEAT_COUNTERS_TAKEN);
 		else if (counter->parts.count)
-			source_write(source, RECORD_READING, time_ns,
-				     .reading = { QUANTITY_COUNT,
-						  source_string(source, hardware_events[i].name),
-						  rise, measured_ns });
+			source_write(source, RECORD_READING, time_ns, 0,
+				     .reading = { .quantity = QUANTITY_COUNT,
+						  .subject = source_string(source,
+									   hardware_events[i].name),
+						  .value = rise,
+						  .measured_ns = measured_ns });
 		if (counter->is_scaled)
-			source_caveat(source, STATUS_ESTIMATED,
-				      "the events took turns on the hardware");
+			source_caveat(source, CAVEAT_COUNTERS_MULTIPLEXED);
 	}
 }
 
@@ -81,7 +81,7 @@ static void counters_destroy(struct source *source)
 }
 
 const struct source_ops counters_ops = {
-	.name = "counters",
+	.id = SOURCE_COUNTERS,
 	.purpose = "cycles, instructions, and cache, branch and TLB misses",
 	.size_bytes = sizeof(struct counters_source),
 	.is_optional = true,

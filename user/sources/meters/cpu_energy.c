@@ -10,12 +10,12 @@ static int rapl_load(struct source *source, struct error *err)
 		meters_add(source, zone->name, zone->path,
 			   (struct meter){ QUANTITY_CPU_MICROJOULES, .wraps_at = zone->wraps_at });
 	if (!((struct meter_source *)source)->meters.count)
-		return error_set(err, -ENODEV, "no energy counters in /sys/class/powercap");
+		return source_decline(source, CAVEAT_NO_RAPL);
 	return 0;
 }
 
 const struct source_ops rapl_ops = {
-	.name = "rapl",
+	.id = SOURCE_RAPL,
 	.purpose = "the energy of the host's CPUs and memory",
 	.size_bytes = sizeof(struct meter_source),
 	.is_optional = true,

@@ -17,7 +17,11 @@ struct nvml_source {
 
 static int nvml_load(struct source *source, struct error *err)
 {
-	return nvml_open(&((struct nvml_source *)source)->nvml, err);
+	int result = nvml_open(&((struct nvml_source *)source)->nvml, err);
+
+	if (result)
+		source_caveat(source, CAVEAT_NO_NVML, .message = err->text);
+	return result;
 }
 
 static void nvml_set_active(struct source *source, bool active, uint64_t time_ns)
@@ -37,8 +41,11 @@ static void write_reading(struct source *source, uint64_t time_ns, enum quantity
 			  uint32_t name, double value, uint64_t measured_ns)
 {
 	if (value >= 0)
-		source_write(source, RECORD_READING, time_ns,
-			     .reading = { quantity, name, (uint64_t)value, measured_ns });
+		source_write(source, RECORD_READING, time_ns, 0,
+			     .reading = { .quantity = quantity,
+					  .subject = name,
+					  .value = (uint64_t)value,
+					  .measured_ns = measured_ns });
 }
 
 static void nvml_flush(struct source *source, uint64_t time_ns)
@@ -66,12 +73,10 @@ static void nvml_destroy(struct source *source)
 }
 
 const struct source_ops nvml_ops = {
-	.name = "nvml",
-	.flag = "gpu",
+	.id = SOURCE_NVML,
 	.purpose = "the energy, utilisation and memory of NVIDIA's GPUs",
 	.size_bytes = sizeof(struct nvml_source),
 	.is_optional = true,
-	.is_off = config_gpu_is_off,
 	.load = nvml_load,
 	.set_active = nvml_set_active,
 	.flush = nvml_flush,

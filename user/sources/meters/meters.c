@@ -1,20 +1,25 @@
 #include "sources/meters/meters.h"
 
+/* Returns what follows the first `wanted` in the text, or NULL. The text may be NULL. */
+static const char *after(const char *text, const char *wanted)
+{
+	const char *at = text ? strstr(text, wanted) : NULL;
+
+	return at ? at + strlen(wanted) : NULL;
+}
+
 static bool read_meter(const struct meter *meter, uint64_t *value)
 {
-	char text[4096] = "\n";
 	scoped(memory) char *line = concat("\n", meter->line ?: "", NULL);
-	const char *at = proc_read(text + 1, sizeof(text) - 1, "%s", meter->path) > 0
-				 ? strstr(text, line)
-				 : NULL;
+	char text[4096] = "\n";
+	const char *number;
 
-	at = at ? at + strlen(line) : NULL;
-	if (at && meter->label)
-		at = strstr(at, meter->label) ? strstr(at, meter->label) + strlen(meter->label)
-					      : NULL;
-	if (at)
-		*value = strtoull(at, NULL, 10);
-	return at;
+	if (proc_read(text + 1, sizeof(text) - 1, "%s", meter->path) <= 0)
+		return false;
+	number = after(after(text, line), meter->label ?: "");
+	if (number)
+		*value = strtoull(number, NULL, 10);
+	return number;
 }
 
 bool meters_add(struct source *source, const char *subject, const char *path, struct meter meter)
@@ -41,24 +46,25 @@ void meters_set_active(struct source *source, bool active, uint64_t time_ns)
 /* One that can no longer be read, such as a cgroup's that has gone, is dropped. */
 void meters_flush(struct source *source, uint64_t time_ns)
 {
-	typeof(((struct meter_source *)source)->meters) *meters =
-		&((struct meter_source *)source)->meters;
+	meter_vec *meters = &((struct meter_source *)source)->meters;
 	size_t kept = 0;
 
 	vec_for_each(meter, meters) {
-		uint64_t value, rise;
+		uint64_t value, rise = 0;
 
 		if (!read_meter(meter, &value)) {
 			free(meter->path);
 			continue;
 		}
-		rise = value >= meter->last ? value - meter->last
-		       : meter->wraps_at    ? value + meter->wraps_at - meter->last
-					    : 0;
-		source_write(source, RECORD_READING, time_ns,
-			     .reading = { meter->quantity, meter->subject,
-					  rise * (meter->unit ?: 1),
-					  take_delta(now_ns(), &meter->read_ns) });
+		if (value >= meter->last)
+			rise = value - meter->last;
+		else if (meter->wraps_at)
+			rise = value + meter->wraps_at - meter->last;
+		source_write(source, RECORD_READING, time_ns, 0,
+			     .reading = { .quantity = meter->quantity,
+					  .subject = meter->subject,
+					  .value = rise * (meter->unit ?: 1),
+					  .measured_ns = take_delta(now_ns(), &meter->read_ns) });
 		meter->last = value;
 		meters->items[kept++] = *meter;
 	}

@@ -15,9 +15,11 @@ struct meter {
 	uint64_t read_ns;
 };
 
+typedef vec(struct meter) meter_vec;
+
 struct meter_source {
 	struct source base;
-	vec(struct meter) meters;
+	meter_vec meters;
 };
 
 /* Returns false if it cannot be read. It counts from now, or from when recording starts. */

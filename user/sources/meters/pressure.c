@@ -10,7 +10,7 @@ static int pressure_load(struct source *source, struct error *err)
 	char text[256];
 
 	if (proc_read(text, sizeof(text), "/proc/pressure/cpu") <= 0)
-		return error_set(err, -ENOTSUP, "no pressure stall information; boot with psi=1");
+		return source_decline(source, CAVEAT_NO_PSI);
 	return 0;
 }
 
@@ -31,32 +31,37 @@ static bool add_resource(struct source *source, const char *directory, const cha
 					      : concat("/proc/pressure/", resource, NULL);
 
 	meters_add(source, resource, path,
-		   (struct meter){ QUANTITY_FULL_STALLED_NS, .line = "full", "total=", NS_PER_US });
-	return meters_add(
-		source, resource, path,
-		(struct meter){ QUANTITY_SOME_STALLED_NS, .line = "some", "total=", NS_PER_US });
+		   (struct meter){ QUANTITY_FULL_STALLED_NS, .line = "full",
+				   .label = "total=", .unit = NS_PER_US });
+	return meters_add(source, resource, path,
+			  (struct meter){ QUANTITY_SOME_STALLED_NS, .line = "some",
+					  .label = "total=", .unit = NS_PER_US });
 }
 
 static void pressure_set_active(struct source *source, bool active, uint64_t time_ns)
 {
-	scoped(memory) char *directory =
-		active ? directory_of_target(source->context->config) : NULL;
-	bool is_cgroup = directory && strcmp(directory, CGROUP_ROOT) != 0;
+	scoped(memory) char *directory = NULL;
+	bool is_cgroup;
 
-	for (size_t i = 0; active && i < ARRAY_SIZE(resources); i++) {
+	if (!active)
+		return;
+	directory = directory_of_target(source->context->config);
+	is_cgroup = directory && strcmp(directory, CGROUP_ROOT) != 0;
+	for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
 		is_cgroup = is_cgroup && add_resource(source, directory, resources[i]);
 		if (!is_cgroup)
 			add_resource(source, NULL, resources[i]);
 	}
-	if (active)
-		source_write(source, RECORD_PROPERTY,
-			     .property = { PROPERTY_CONFIG, PROPERTY_TEXT,
-					   source_string(source, "pressure_of"),
-					   source_string(source, is_cgroup ? directory : "host") });
+	source_write(
+		source, RECORD_PROPERTY, 0, 0,
+		.property = { .section = PROPERTY_CONFIG,
+			      .kind = PROPERTY_TEXT,
+			      .key = source_string(source, "pressure_of"),
+			      .value = source_string(source, is_cgroup ? directory : "host") });
 }
 
 const struct source_ops pressure_ops = {
-	.name = "pressure",
+	.id = SOURCE_PRESSURE,
 	.purpose = "stalls for want of a CPU, memory or I/O",
 	.size_bytes = sizeof(struct meter_source),
 	.is_optional = true,

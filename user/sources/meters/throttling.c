@@ -29,11 +29,11 @@ static void watch(struct source *source, const char *directory)
 	if (table_find_bytes(seen, directory, strlen(directory)) || !has_limit(directory))
 		return;
 	if (table_count(seen) >= MAX_CGROUPS) {
-		source_caveat(source, STATUS_PARTIAL, "cgroups past %d were left out", MAX_CGROUPS);
+		source_caveat(source, CAVEAT_TOO_MANY_CGROUPS, .number = MAX_CGROUPS);
 		return;
 	}
 	table_get_bytes(seen, directory, strlen(directory), 0);
-	source_set_idle(source, NULL);
+	source_set_idle(source, CAVEAT_NONE);
 	meters_add(source, directory, path,
 		   (struct meter){ QUANTITY_THROTTLED_PERIODS, .line = "nr_throttled " });
 	if (!meters_add(source, directory, path,
@@ -52,7 +52,7 @@ static void watch_upwards(struct source *source, char *directory)
 
 static int throttling_load(struct source *source, struct error *err)
 {
-	source_set_idle(source, "no target had a CPU limit");
+	source_set_idle(source, CAVEAT_NO_CPU_LIMIT);
 	return 0;
 }
 
@@ -85,7 +85,7 @@ static void throttling_destroy(struct source *source)
 }
 
 const struct source_ops throttling_ops = {
-	.name = "throttling",
+	.id = SOURCE_THROTTLING,
 	.purpose = "time lost to a cgroup's CPU limit",
 	.size_bytes = sizeof(struct throttling_source),
 	.load = throttling_load,

@@ -1,14 +1,12 @@
 /* Operators: probes on the operators of each runtime, on annotations, and on --probe's functions.
  */
-#include <errno.h>
 
 #include "sources/memory/large_blocks.h"
-#include "sources/operators/ops_process.h"
+#include "sources/operators/ops_budget.h"
+#include "sources/operators/ops_windows.h"
 
 #include "ops.skel.h"
 
-#define LATE_REASON "it could be called before its probes were in place"
-#define REFUSED_REASON "probes would have been unsafe in some of its code"
 #define MAX_ELEMENT_BYTES 8
 
 struct ops_source {
@@ -22,46 +20,41 @@ struct ops_source {
 	uint64_t past_cost_ns; /* of states that have been returned */
 };
 
-static bool ops_is_off(const struct config *config)
+static void ops_prefetch(struct source *source)
 {
-	return config->ops == MODE_OFF && !config->selectors.count;
-}
-
-static bool ops_is_governed(const struct config *config)
-{
-	return config->ops == MODE_AUTO || config->ops == MODE_OFF;
+	vec_for_each(pid, &source->context->config->pids)
+		ops_planner_prefetch(&((struct ops_source *)source)->prober.planner, source,
+				     (pid_t)*pid);
 }
 
 static int ops_load(struct source *source, struct error *err)
 {
-	const struct error *failure = &source->context->calibration.uprobe_failure;
 	const struct config *config = source->context->config;
 	struct ops_source *ops = (void *)source;
 	int result;
 
-	if (*failure->text)
-		return error_set(err, -ENOTSUP, "%s", failure->text);
 	ops->bpf = source_open_object(source, ops);
 	ops->bpf->rodata->large_elements = config->tensors == MODE_OFF && config->heap == MODE_OFF
 						   ? 0
 						   : config->large_bytes / MAX_ELEMENT_BYTES;
-	result = source_load_object(source, ops->bpf->skeleton, &ops->bpf->rodata->host, err);
+	result = source_load_object(source, err);
 	if (result)
 		return result;
-	ops->prober = (struct ops_prober){
-		source,
-		{ source, ops->bpf->bss->recipes },
-		{ source, &ops->prober.planner, bpf_map__fd(ops->bpf->maps.nodes),
-		  bpf_map__fd(ops->bpf->maps.histograms), &ops->bpf->bss->node_count },
-		ops->bpf->progs.on_site,
-		ops->bpf->bss->states,
-	};
+	/* Field by field, as the prefetch thread is writing to the planner. */
+	ops->prober.source = ops->prober.planner.source = source;
+	ops->prober.planner.recipes = ops->bpf->bss->recipes;
+	ops->prober.program = ops->bpf->progs.on_site;
+	ops->prober.states = ops->bpf->bss->states;
+	ops->prober.writer =
+		(struct ops_writer){ .source = source,
+				     .planner = &ops->prober.planner,
+				     .node_map = bpf_map__fd(ops->bpf->maps.nodes),
+				     .histogram_map = bpf_map__fd(ops->bpf->maps.histograms),
+				     .node_count = &ops->bpf->bss->node_count };
 	ops->nvtx =
-		config->nvtx ? image_of_path(&source->context->library.images, config->nvtx) : NULL;
-	source_set_idle(source, config->selectors.count
-					? "no process mapped a function that --probe matches"
-					: "no process mapped a runtime that opscope knows; name "
-					  "other functions with --probe");
+		config->nvtx ? image_of_path(&source_library(source)->images, config->nvtx) : NULL;
+	source_set_idle(source,
+			config->selectors.count ? CAVEAT_NO_SELECTED_FUNCTION : CAVEAT_NO_RUNTIME);
 	return 0;
 }
 
@@ -80,8 +73,7 @@ static bool claim_slot(struct ops_source *ops, struct ops_process *traced)
 	else if (!traced->state && ops->used_slots < MAX_ARMED_PROCESSES)
 		traced->state = &ops->prober.states[ops->used_slots++];
 	if (!traced->state)
-		source_caveat(&ops->base, STATUS_PARTIAL,
-			      "processes beyond %d at once were not probed", MAX_ARMED_PROCESSES);
+		source_caveat(&ops->base, CAVEAT_TOO_MANY_PROBED, .number = MAX_ARMED_PROCESSES);
 	else
 		traced->state->offsets = traced->facts.offsets;
 	return traced->state;
@@ -95,7 +87,7 @@ static void link_image(struct ops_source *ops, struct ops_process *traced, struc
 	    vec_push(&traced->links,
 		     ops_process_attach(&ops->prober, traced, image, &plan->points, false))
 		    ->id)
-		source_set_idle(&ops->base, NULL);
+		source_set_idle(&ops->base, CAVEAT_NONE);
 }
 
 static void learn_runtimes(struct ops_source *ops, struct ops_process *traced)
@@ -106,7 +98,7 @@ static void learn_runtimes(struct ops_source *ops, struct ops_process *traced)
 	if (traced->state)
 		traced->state->offsets = traced->facts.offsets;
 	if (traced->facts.counts_back_ends && !counted_back_ends && traced->links.count)
-		ops_process_relink(&ops->prober, traced);
+		ops_budget_relink(&ops->prober, traced);
 }
 
 /*
@@ -124,9 +116,9 @@ static int watch_gate(struct ops_source *ops, struct ops_process *traced,
 		return 0;
 	traced->state->gate_calls = 0;
 	link = ops_process_attach(&ops->prober, traced, mapping->image, &points, false).id;
-	if (loader_is_busy_with(ops->base.context, traced->process, mapping))
+	if (links_is_in_dlopen(&ops->base, traced->process, mapping))
 		return link;
-	keeper_detach(&ops->base.context->keeper, link);
+	links_detach(&ops->base, link);
 	return 0;
 }
 
@@ -147,13 +139,11 @@ static void mark_late(struct ops_source *ops, uint32_t process, const struct ops
 		bool *is_marked = table_get(&marked, &name, bool);
 
 		if (!*is_marked)
-			ops_writer_caveat(&ops->prober.writer, process, name, LATE_REASON);
+			ops_writer_caveat(&ops->prober.writer, process, name,
+					  (struct caveat){ CAVEAT_OPERATOR_PROBED_LATE });
 		*is_marked = true;
 	}
-	source_caveat(&ops->base, STATUS_PARTIAL,
-		      "%s could run before its probes were in place (--probe FILE:GLOB probes a "
-		      "file ahead)",
-		      file);
+	source_caveat(&ops->base, CAVEAT_OPERATORS_PROBED_LATE, .file = file);
 }
 
 static void ops_arm(struct source *source, struct process *process, const struct mapping *mapping,
@@ -180,36 +170,30 @@ static void ops_arm(struct source *source, struct process *process, const struct
 		}
 	}
 	if (arming == ARMING_LATE && plan->points.count && !plan->runs_while_loading &&
-	    (gate ? !traced->state->gate_calls
-		  : loader_is_busy_with(source->context, process, mapping)))
+	    (gate ? !traced->state->gate_calls : links_is_in_dlopen(source, process, mapping)))
 		arming = ARMING_IN_TIME;
-	keeper_detach(&source->context->keeper, gate);
+	links_detach(source, gate);
 	link = links_find(&traced->links, mapping->image);
 	if (link && link->is_refused)
-		ops_writer_caveat(&ops->prober.writer, process->id, 0, REFUSED_REASON);
+		ops_writer_caveat(&ops->prober.writer, process->id, 0,
+				  (struct caveat){ CAVEAT_OPERATOR_UNSAFE });
 	else if (plan->points.count && !(link && link->is_empty) &&
 		 !links_cover(&traced->links, mapping, arming))
 		mark_late(ops, process->id, plan, mapping->image->name);
 }
 
-static void ops_disarm(struct source *source, struct process *process, const struct image *image,
-		       const char *loss)
+static bool ops_disarm(struct source *source, struct process *process, const struct image *image,
+		       const struct caveat *loss)
 {
 	struct ops_source *ops = (void *)source;
 	struct ops_process *traced = table_find(&ops->traced, &process->id);
 
 	if (!traced || !links_drop(source, &traced->links, image))
-		return;
+		return false;
 	ops_windows_interrupt(&ops->prober, traced);
-	if (!loss)
-		return;
-	ops_writer_caveat(&ops->prober.writer, process->id, 0, loss);
-	source_caveat(source, STATUS_PARTIAL, "%s", loss);
-}
-
-static void ops_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	((struct ops_source *)source)->bpf->bss->active = active;
+	if (loss)
+		ops_writer_caveat(&ops->prober.writer, process->id, 0, *loss);
+	return true;
 }
 
 /* Returns what its probes have cost. */
@@ -221,9 +205,8 @@ static uint64_t flush_process(struct ops_source *ops, const struct ops_process *
 	ops_windows_write_scales(&ops->prober, traced, time_ns);
 	if (__atomic_exchange_n(&traced->state->uncounted_calls, 0, __ATOMIC_RELAXED)) {
 		ops_writer_caveat(&ops->prober.writer, traced->process->id, 0,
-				  "the kernel had no room to count some calls");
-		source_caveat(&ops->base, STATUS_PARTIAL,
-			      "the kernel had no room to count some calls");
+				  (struct caveat){ CAVEAT_UNCOUNTED_OPERATORS });
+		source_caveat(&ops->base, CAVEAT_UNCOUNTED_OPERATORS);
 	}
 	return traced->state->cost_ns + traced->state->window_cost_ns + traced->window.attaching_ns;
 }
@@ -259,18 +242,8 @@ static void note_operand(struct ops_source *ops, struct process *process,
 	const struct runtime *runtime =
 		ops->prober.planner.functions.items[event->function].runtime;
 
-	for (int i = 0; i < TRACED_POOLS; i++) {
-		struct large_block *block =
-			large_blocks_access(&process->memory.pools[i].large, event->address,
-					    event->head.time_ns, EVIDENCE_OPERATORS);
-
-		/* A view can have more elements than its storage. */
-		if (block)
-			*(event->is_written ? &block->record.usage.written_bytes
-					    : &block->record.usage.read_bytes) +=
-				MIN(event->elements * runtime->element_bytes(event->type),
-				    block->end - block->start);
-	}
+	large_blocks_note_operand(process, event,
+				  event->elements * runtime->element_bytes(event->type));
 }
 
 static void ops_consume(struct source *source, struct process *process, const struct event *event)
@@ -319,7 +292,7 @@ static void ops_reduce(struct source *source, struct process *process, double ke
 {
 	struct ops_source *ops = (void *)source;
 
-	ops_process_reduce(&ops->prober, find_traced(ops, process), kept_share);
+	ops_budget_reduce(&ops->prober, find_traced(ops, process), kept_share);
 }
 
 static void ops_flush(struct source *source, uint64_t time_ns)
@@ -333,8 +306,7 @@ static void ops_flush(struct source *source, uint64_t time_ns)
 		cost_ns += flush_process(ops, traced, time_ns);
 	source_write_cost(source, time_ns, cost_ns, ops->bpf->bss->lost_events);
 	if (ops->bpf->bss->lost_events)
-		source_caveat(source, STATUS_EXACT,
-			      "the timeline lacks some calls, and the totals have them");
+		source_caveat(source, CAVEAT_LOST_SPANS);
 }
 
 static void ops_destroy(struct source *source)
@@ -347,21 +319,20 @@ static void ops_destroy(struct source *source)
 	ops_planner_cleanup(&ops->prober.planner);
 	table_clear(&ops->prober.busy_groups);
 	vec_free(&ops->free_slots);
-	ops_bpf__destroy(ops->bpf);
 }
 
 const struct source_ops operators_ops = {
-	.name = "ops",
+	.id = SOURCE_OPS,
 	.purpose = "the operators of ML runtimes, scopes, and functions named by --probe",
 	.size_bytes = sizeof(struct ops_source),
-	.is_off = ops_is_off,
+	.needs_uprobes = true,
+	.needs_peaks = true,
+	.prefetch = ops_prefetch,
 	.load = ops_load,
 	.arm = ops_arm,
 	.disarm = ops_disarm,
-	.set_active = ops_set_active,
 	.consume = ops_consume,
 	.wake = ops_wake,
-	.is_governed = ops_is_governed,
 	.process_cost_ns = ops_process_cost_ns,
 	.reduce = ops_reduce,
 	.flush = ops_flush,

@@ -36,9 +36,13 @@ static uint32_t function_id(const struct ops_draft *draft, const struct probe_ca
 		vec_push(&planner->functions, { 0 }); /* OP_GATE */
 	if (!*group || function->traits & OPERATOR_STANDS_ALONE)
 		*group = planner->functions.count;
-	vec_push(&planner->functions,
-		 { name, *group, recipe_id(planner, &function->recipe), function->kind,
-		   function->traits, candidate->runtime, function->detail });
+	vec_push(&planner->functions, { .name = name,
+					.group = *group,
+					.recipe = recipe_id(planner, &function->recipe),
+					.kind = function->kind,
+					.traits = function->traits,
+					.runtime = candidate->runtime,
+					.detail = function->detail });
 	return planner->functions.count - 1;
 }
 
@@ -48,9 +52,8 @@ static bool has_room(const struct ops_draft *draft)
 
 	if (table_count(&draft->functions) > SELECTOR_MAX_FUNCTIONS ||
 	    draft->planner->functions.count >= OPS_MAX_FUNCTIONS) {
-		source_caveat(source, STATUS_PARTIAL,
-			      "functions of %s past %d were left out; narrow --probe",
-			      draft->image->name, SELECTOR_MAX_FUNCTIONS);
+		source_caveat(source, CAVEAT_TOO_MANY_FUNCTIONS, .file = draft->image->name,
+			      .number = SELECTOR_MAX_FUNCTIONS);
 		return false;
 	}
 	return true;
@@ -67,10 +70,7 @@ static const struct placed_function *place(const struct ops_draft *draft,
 		candidate_place(candidate, draft->image, was_asked_for);
 
 	if (function->symbol.is_resolver) {
-		source_caveat(source, STATUS_PARTIAL,
-			      "%s was not probed: it only picks the function that runs, so name "
-			      "that one",
-			      function->name);
+		source_caveat(source, CAVEAT_IFUNC_RESOLVER, .name = function->name);
 		return NULL;
 	}
 	return site_layouts_admit(source, placed, function->name, draft->image) ? placed : NULL;
@@ -93,10 +93,8 @@ static void add_function(struct ops_draft *draft, struct probe_candidate *candid
 		return;
 	/* With any other recipe, even what a hit of its probe means could be wrong. */
 	if (!recipe_id(draft->planner, &function->recipe)) {
-		source_caveat(draft->planner->source, STATUS_PARTIAL,
-			      "some functions of %s were left out, as there is room for only %d "
-			      "ways to read arguments; record fewer programs at once",
-			      draft->image->name, OPS_MAX_RECIPES - 1);
+		source_caveat(draft->planner->source, CAVEAT_TOO_MANY_RECIPES,
+			      .file = draft->image->name, .number = OPS_MAX_RECIPES - 1);
 		return;
 	}
 	cookie.function = function_id(draft, candidate);
@@ -143,10 +141,40 @@ static void add_selected(void *context, const struct symbol *symbol)
 	placed_function_cleanup(&candidate.placed);
 }
 
+struct prefetch {
+	const struct source *source;
+	struct table *found;
+	pid_t pid;
+};
+
+static void prefetch_image(void *argument, const struct proc_mapping *mapping)
+{
+	const struct prefetch *prefetch = argument;
+	enum mode mode = prefetch->source->context->config->ops;
+	struct image *image =
+		image_of_mapping(&source_library(prefetch->source)->images, prefetch->pid, mapping);
+	candidate_vec *candidates;
+
+	if (!image || !runtime_is_large(image) || table_find(prefetch->found, &image))
+		return;
+	candidates = table_get(prefetch->found, &image, candidate_vec);
+	if (mode != MODE_OFF)
+		*candidates = candidates_find(image);
+	vec_for_each(candidate, candidates) {
+		if (!(candidate->function.traits & OPERATOR_IS_METADATA))
+			candidate_place(candidate, image, mode != MODE_AUTO);
+	}
+}
+
+void ops_planner_prefetch(struct ops_planner *planner, struct source *source, pid_t pid)
+{
+	proc_each_code_mapping(pid, prefetch_image,
+			       &(struct prefetch){ source, &planner->prefetched, pid });
+}
+
 static void add_operators(struct ops_draft *draft)
 {
-	struct table *prefetched_candidates =
-		&draft->planner->source->context->prefetched_candidates;
+	struct table *prefetched_candidates = &draft->planner->prefetched;
 	candidate_vec *made = table_find(prefetched_candidates, &draft->image);
 	scoped(candidates) candidate_vec candidates = made ? *made : candidates_find(draft->image);
 
@@ -194,7 +222,7 @@ probe_point_vec ops_plan_gate(struct image *image)
 
 void ops_planner_name_frames(struct ops_planner *planner)
 {
-	const struct dictionary *dictionary = &planner->source->context->capture.dictionary;
+	const struct dictionary *dictionary = source_dictionary(planner->source);
 
 	for (; planner->by_frame.head && planner->frames_named < dictionary->frames.count;
 	     planner->frames_named++) {
@@ -203,8 +231,8 @@ void ops_planner_name_frames(struct ops_planner *planner)
 		const uint32_t *name = table_find_bytes(&planner->by_frame, text, strlen(text));
 
 		if (name)
-			source_write(planner->source, RECORD_OP_FUNCTION,
-				     .op_function = { function, *name });
+			source_write(planner->source, RECORD_OP_FUNCTION, 0, 0,
+				     .op_function = { .function = function, .name = *name });
 	}
 }
 
@@ -212,6 +240,9 @@ void ops_planner_cleanup(struct ops_planner *planner)
 {
 	table_for_each(struct ops_plan, plan, &planner->plans)
 		vec_free(&plan->points);
+	table_for_each(candidate_vec, found, &planner->prefetched)
+		candidates_cleanup(found);
+	table_clear(&planner->prefetched);
 	table_clear(&planner->plans);
 	table_clear(&planner->groups);
 	table_clear(&planner->recipe_ids);

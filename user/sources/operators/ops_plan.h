@@ -31,7 +31,11 @@ struct ops_planner {
 	struct table recipe_ids; /* by recipe */
 	struct table by_frame;	 /* an operator's name, a string, by its function's as text */
 	size_t frames_named;
+	struct table prefetched; /* the operators that were found ahead, by image */
 };
+
+/* Finds the operators in the large files of a running process. It needs only `prefetched`. */
+void ops_planner_prefetch(struct ops_planner *planner, struct source *source, pid_t pid);
 
 const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image);
 

@@ -1,14 +1,5 @@
 #include "sources/operators/ops_process.h"
 
-#include <math.h>
-
-#define GENERATIONS 64
-/* Of what probes may cost, the rest is for windows. */
-#define STEADY_SHARE 0.6
-/* An operator with less than this share of the calls stays on, however short: little is gained by
- * moving it. */
-#define NEGLIGIBLE_SHARE 0.002
-
 struct link ops_process_attach(struct ops_prober *prober, const struct ops_process *traced,
 			       struct image *image, const probe_point_vec *planned,
 			       bool is_windowed)
@@ -21,12 +12,12 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 		const struct probed_function *function =
 			cookie.function ? ops_function_at(&prober->planner, point)
 					: &(struct probed_function){};
-		const uint32_t *scale = table_find(&traced->moved, &function->group);
+		bool is_moved = table_find(&traced->moved, &function->group);
 
 		cookie.slot = traced->state - prober->states;
 		cookie.generation = traced->generation;
 		cookie.is_windowed = is_windowed;
-		if ((is_windowed ? scale != NULL : scale == NULL) &&
+		if (is_moved == is_windowed &&
 		    !(function->traits & OPERATOR_IS_BACK_END && traced->facts.counts_back_ends))
 			vec_push(&points,
 				 { point->offset, cookie.bits, point->semaphore,
@@ -35,124 +26,9 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 	if (!points.count)
 		return (struct link){ image, .is_empty = true };
 	return links_attach(prober->source,
-			    (struct link_request){ traced->process, image, prober->program, &points,
+			    (struct link_request){ .process = traced->process,
+						   .image = image,
+						   .program = prober->program,
+						   .points = &points,
 						   .is_repeat = known && known->id });
-}
-
-/* The new links come before the old ones go, so that the operators that stay miss no call. */
-void ops_process_relink(struct ops_prober *prober, struct ops_process *traced)
-{
-	link_vec old = {};
-
-	vec_append(&old, traced->links.items, traced->links.count);
-	traced->generation = (traced->generation + 1) % GENERATIONS;
-	vec_for_each(link, &traced->links) {
-		uint64_t attached_ns = link->attached_ns;
-
-		if (!link->id)
-			continue;
-		*link = ops_process_attach(prober, traced, link->image,
-					   &ops_planner_find(&prober->planner, link->image)->points,
-					   false);
-		link->attached_ns = attached_ns;
-		if (!link->id && !link->is_empty)
-			ops_writer_caveat(&prober->writer, traced->process->id, 0,
-					  OPS_REDUCED_REASON);
-	}
-	ops_windows_interrupt(prober, traced);
-	traced->state->generation = traced->generation;
-	links_detach_all(prober->source, &old);
-}
-
-static int compare_means(const void *left, const void *right)
-{
-	const struct group_use *a = left, *b = right;
-
-	return COMPARE(a->total_ns / a->calls, b->total_ns / b->calls)
-		       ?: COMPARE(a->group, b->group);
-}
-
-/* The rarest that is called often enough also stays if it can: steps are found by it, and windows
- * scaled. */
-static const struct group_use *find_reference(const group_use_vec *uses, double calls,
-					      double kept_calls)
-{
-	const struct group_use *reference = NULL;
-
-	vec_for_each(use, uses) {
-		if (use->calls > calls * NEGLIGIBLE_SHARE && use->calls <= kept_calls &&
-		    (!reference || use->calls <= reference->calls))
-			reference = use;
-	}
-	return reference;
-}
-
-/*
- * Without uprobe_multi, each new set of probes is slow to define. The groups that a job calls are
- * few, and alike in its processes, so marking them all at once leaves the rest as one lasting set.
- */
-static void note_busy_groups(struct ops_prober *prober, const group_use_vec *uses,
-			     const id_vec *picked)
-{
-	bool are_known = true;
-
-	vec_for_each(group, picked)
-		are_known &= table_find(&prober->busy_groups, group) != NULL;
-	if (are_known)
-		return;
-	vec_for_each(use, uses)
-		table_get(&prober->busy_groups, &use->group, bool);
-}
-
-static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *traced,
-			    double kept_share)
-{
-	scoped(vec) group_use_vec uses = ops_writer_take_use(&prober->writer, traced->process->id);
-	const struct group_use *reference;
-	double calls = 0, boundary_calls = INFINITY, left;
-	id_vec picked = {};
-
-	vec_for_each(use, &uses) {
-		use->calls *= !table_find(&traced->moved, &use->group);
-		calls += use->calls;
-	}
-	vec_sort(&uses, compare_means);
-	reference = find_reference(&uses, calls, calls * kept_share);
-	left = calls;
-	vec_for_each(use, &uses) {
-		if (left <= calls * kept_share ||
-		    use->calls <= calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10) ||
-		    use == reference ||
-		    prober->planner.functions.items[use->group].traits & OPERATOR_STAYS_ON) {
-			if (use->calls && use->boundary_key &&
-			    use->boundary_calls < boundary_calls) {
-				traced->window.boundary_key = use->boundary_key;
-				boundary_calls = use->boundary_calls;
-			}
-			continue;
-		}
-		vec_push(&picked, use->group);
-		left -= use->calls;
-	}
-	note_busy_groups(prober, &uses, &picked);
-	return picked;
-}
-
-void ops_process_reduce(struct ops_prober *prober, struct ops_process *traced, double kept_share)
-{
-	scoped(vec) id_vec picked = pick_shortest(prober, traced, kept_share * STEADY_SHARE);
-	uint32_t scale;
-
-	if (!picked.count)
-		return;
-	scale = ++prober->last_scale;
-	vec_for_each(group, &picked)
-		*table_get(&traced->moved, group, uint32_t) = scale;
-	ops_process_relink(prober, traced);
-	traced->state->next_mode = traced->state->mode = OPS_BETWEEN_WINDOWS;
-	ops_writer_mark_moved(&prober->writer, traced->process->id, &picked, scale);
-	ops_windows_begin(prober, traced, scale);
-	source_caveat(prober->source, STATUS_ESTIMATED,
-		      "the shortest were counted in windows to keep the budget; --ops exact counts "
-		      "every call");
 }

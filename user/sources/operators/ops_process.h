@@ -73,17 +73,3 @@ struct ops_prober {
 struct link ops_process_attach(struct ops_prober *prober, const struct ops_process *traced,
 			       struct image *image, const probe_point_vec *planned,
 			       bool is_windowed);
-
-/* For when what it is to have probed has changed. */
-void ops_process_relink(struct ops_prober *prober, struct ops_process *traced);
-
-/* Moves the shortest operators to windows, until the rest cost kept_share of what all did. */
-void ops_process_reduce(struct ops_prober *prober, struct ops_process *traced, double kept_share);
-
-void ops_windows_begin(struct ops_prober *prober, struct ops_process *traced, uint32_t scale);
-/* Ends the one that is open, if any is. */
-void ops_windows_interrupt(struct ops_prober *prober, struct ops_process *traced);
-/* Opens and closes windows when it is time. Returns when it next is, or UINT64_MAX. */
-uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced);
-void ops_windows_write_scales(struct ops_prober *prober, const struct ops_process *traced,
-			      uint64_t time_ns);

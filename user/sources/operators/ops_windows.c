@@ -1,8 +1,4 @@
-/*
- * Hot, short operators are probed in brief windows, spaced to fit the budget. Their counts are then
- * scaled by those of the operators that stay on, or failing that by CPU time.
- */
-#include "sources/operators/ops_process.h"
+#include "sources/operators/ops_windows.h"
 
 /* In the process's own time, without that of probes, or phases of many calls would be cut short. */
 #define WINDOW_NS (20 * NS_PER_MS)
@@ -24,10 +20,12 @@ static struct progress_marks progress_of(const struct ops_process *traced)
 	const struct ops_state *state = traced->state;
 	uint64_t cpu_ns = proc_cpu_ns(traced->process->pid),
 		 cost_ns = state->cost_ns + state->window_cost_ns;
-	struct progress_marks marks = { state->always_on_calls, state->always_on_window_calls,
-					cpu_ns > cost_ns ? cpu_ns - cost_ns
-							 : traced->window.last_work_ns,
-					traced->window.past_work_ns, state->window_cost_ns };
+	struct progress_marks marks = { .always_on_calls = state->always_on_calls,
+					.always_on_window_calls = state->always_on_window_calls,
+					.work_ns = cpu_ns > cost_ns ? cpu_ns - cost_ns
+								    : traced->window.last_work_ns,
+					.window_work_ns = traced->window.past_work_ns,
+					.window_cost_ns = state->window_cost_ns };
 
 	if ((traced->window.state == WINDOW_OPEN || traced->window.state == WINDOW_CLOSING) &&
 	    marks.work_ns > traced->window.at_opening.work_ns)
@@ -35,7 +33,7 @@ static struct progress_marks progress_of(const struct ops_process *traced)
 	return marks;
 }
 
-void ops_windows_begin(struct ops_prober *prober, struct ops_process *traced, uint32_t scale)
+void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 {
 	struct ops_window *window = &traced->window;
 	struct progress_marks marks = progress_of(traced);
@@ -46,7 +44,6 @@ void ops_windows_begin(struct ops_prober *prober, struct ops_process *traced, ui
 	window->cycle_work_ns = marks.work_ns;
 	window->due_work_ns = marks.work_ns + WINDOW_NS;
 	window->next_ns = window->missed_boundaries = 0;
-	prober->source->context->wake_ns = 0;
 }
 
 /* Has the kernel change the mode at the pacer's next call, or without one changes it now. */
@@ -69,7 +66,8 @@ static bool has_changed_mode(struct ops_process *traced)
 	struct ops_window *window = &traced->window;
 
 	if (traced->state->mode == traced->state->next_mode) {
-		window->missed_boundaries *= !traced->state->boundary_key;
+		if (traced->state->boundary_key)
+			window->missed_boundaries = 0;
 	} else if (now_ns() - window->changed_ns >= BOUNDARY_WAIT_NS ||
 		   traced->state->window_cost_ns - window->asked_cost_ns >= MAX_WINDOW_COST_NS) {
 		window->missed_boundaries++;
@@ -161,8 +159,10 @@ uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 	struct ops_window *window = &traced->window;
 	uint64_t wait_ns = POLL_NS;
 
-	if (window->state == WINDOW_NONE || now_ns() < window->next_ns)
-		return window->state == WINDOW_NONE ? UINT64_MAX : window->next_ns;
+	if (window->state == WINDOW_NONE)
+		return UINT64_MAX;
+	if (now_ns() < window->next_ns)
+		return window->next_ns;
 	window->last_work_ns = progress_of(traced).work_ns;
 	if (window->state == WINDOW_CLOSED)
 		end_cycle(prober, traced);
@@ -189,7 +189,9 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 		traced->scales.count ? progress_of(traced) : (struct progress_marks){};
 
 	vec_for_each(scale, &traced->scales) {
-		struct record record = { RECORD_OP_SCALE, time_ns, traced->process->id,
+		struct record record = { .type = RECORD_OP_SCALE,
+					 .time_ns = time_ns,
+					 .process = traced->process->id,
 					 .scale.id = scale->id };
 		uint64_t reference_calls =
 			now.always_on_window_calls - scale->start.always_on_window_calls;
@@ -207,6 +209,6 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 			record.scale.whole = now.work_ns - scale->start.work_ns;
 			record.scale.in_windows = work_ns;
 		}
-		capture_write(&prober->source->context->capture, &record);
+		source_write_record(prober->source, &record);
 	}
 }

@@ -22,16 +22,18 @@ struct ops_histogram_copy {
 };
 
 void ops_writer_caveat(struct ops_writer *writer, uint32_t process, uint32_t name,
-		       const char *reason)
+		       struct caveat caveat)
 {
 	source_write(writer->source, RECORD_OP_CAVEAT, now_ns(), process,
-		     .op_caveat = { name, source_string(writer->source, reason) });
+		     .op_caveat = { .name = name,
+				    .code = caveat.code,
+				    .cause = caveat.cause,
+				    .file = source_string(writer->source, caveat.file ?: "") });
 }
 
 void ops_writer_mark_moved(struct ops_writer *writer, uint32_t process, const id_vec *groups,
 			   uint32_t scale)
 {
-	uint32_t reason = source_string(writer->source, OPS_REDUCED_REASON);
 	scoped(table) struct table moved = {};
 	scoped(table) struct table names = {};
 
@@ -43,7 +45,9 @@ void ops_writer_mark_moved(struct ops_writer *writer, uint32_t process, const id
 			continue;
 		table_get(&names, &node->name, bool);
 		source_write(writer->source, RECORD_OP_CAVEAT, now_ns(), process,
-			     .op_caveat = { node->name, reason, scale });
+			     .op_caveat = { .name = node->name,
+					    .scale = scale,
+					    .code = CAVEAT_OPERATOR_OVER_BUDGET });
 	}
 }
 
@@ -53,6 +57,14 @@ static uint32_t take_string(struct ops_writer *writer, char *text)
 
 	free(text);
 	return id;
+}
+
+static unsigned int flags_of(const struct description *description, const struct node_event *event)
+{
+	return (description->is_on_device ? NODE_IS_ON_DEVICE : 0) |
+	       (description->is_piece ? NODE_IS_PIECE : 0) |
+	       (event->mode == OPS_IN_WINDOW ? NODE_IS_IN_WINDOW : 0) |
+	       (event->mode == OPS_BETWEEN_WINDOWS ? NODE_IS_BETWEEN_WINDOWS : 0);
 }
 
 void ops_writer_add_node(struct ops_writer *writer, const struct process *process,
@@ -71,27 +83,30 @@ void ops_writer_add_node(struct ops_writer *writer, const struct process *proces
 	if (node->id)
 		return;
 	runtime_describe(function->runtime, facts, &call, &description);
-	*node = (struct ops_node){ ++writer->last_id, process->id,
-				   take_string(writer, description.name) ?: function->name,
-				   event->is_windowed ? 0 : function->group, event->name_key };
+	*node = (struct ops_node){ .id = ++writer->last_id,
+				   .process = process->id,
+				   .name = take_string(writer, description.name) ?: function->name,
+				   .group = event->is_windowed ? 0 : function->group,
+				   .name_key = event->name_key };
 	histogram = table_get(&writer->histograms, &event->name_key, struct ops_histogram_copy);
 	histogram->process = process->id;
 	histogram->name = node->name;
-	source_write(
-		writer->source, RECORD_OP_NODE, event->head.time_ns, process->id,
-		.node = { node->id, parent ? parent->id : 0, node->name, function->kind,
-			  take_string(writer, description.shape),
-			  take_string(writer, description.label), description.work,
-			  description.flops, description.bytes, description.tokens,
-			  description.is_on_device * NODE_IS_ON_DEVICE |
-				  description.is_piece * NODE_IS_PIECE |
-				  (event->mode == OPS_IN_WINDOW) * NODE_IS_IN_WINDOW |
-				  (event->mode == OPS_BETWEEN_WINDOWS) * NODE_IS_BETWEEN_WINDOWS,
-			  scale });
+	source_write(writer->source, RECORD_OP_NODE, event->head.time_ns, process->id,
+		     .node = { .id = node->id,
+			       .parent = parent ? parent->id : 0,
+			       .name = node->name,
+			       .kind = function->kind,
+			       .shape = take_string(writer, description.shape),
+			       .label = take_string(writer, description.label),
+			       .work = description.work,
+			       .flops = description.flops,
+			       .bytes = description.bytes,
+			       .tokens = description.tokens,
+			       .flags = flags_of(&description, event),
+			       .scale = scale });
 	if (event->lacks_detail)
-		source_caveat(writer->source, STATUS_PARTIAL,
-			      "calls past %d kinds, by shape and caller, have neither",
-			      OPS_MAX_DETAILED_NODES);
+		source_caveat(writer->source, CAVEAT_TOO_MANY_NODES,
+			      .number = OPS_MAX_DETAILED_NODES);
 }
 
 void ops_writer_add_span(struct ops_writer *writer, const struct span_event *event)
@@ -100,8 +115,12 @@ void ops_writer_add_span(struct ops_writer *writer, const struct span_event *eve
 
 	if (node)
 		source_write(writer->source, RECORD_SPAN, event->head.time_ns, node->process,
-			     .span = { event->head.tid, node->name, event->duration_ns, node->id,
-				       event->self_ns, event->delay_ns });
+			     .span = { .tid = event->head.tid,
+				       .name = node->name,
+				       .duration_ns = event->duration_ns,
+				       .node = node->id,
+				       .self_ns = event->self_ns,
+				       .delay_ns = event->delay_ns });
 }
 
 #define DELTA(field) take_delta(totals->field, (uint64_t *)&node->written.field)
@@ -109,17 +128,23 @@ void ops_writer_add_span(struct ops_writer *writer, const struct span_event *eve
 static void write_node(struct ops_writer *writer, struct ops_node *node,
 		       const struct node_totals *totals, uint64_t time_ns)
 {
-	struct record record = { RECORD_NODE_TOTALS, time_ns, node->process };
+	struct record record = { .type = RECORD_NODE_TOTALS,
+				 .time_ns = time_ns,
+				 .process = node->process };
 
 	if (memcmp(totals, &node->written, sizeof(*totals)) == 0)
 		return;
-	record.node_totals = (typeof(record.node_totals)){
-		node->id,	DELTA(calls),	       DELTA(timed_calls),   DELTA(total_ns),
-		DELTA(self_ns), DELTA(declared_flops), DELTA(declared_bytes)
-	};
+	record.node_totals =
+		(typeof(record.node_totals)){ .id = node->id,
+					      .calls = DELTA(calls),
+					      .timed_calls = DELTA(timed_calls),
+					      .total_ns = DELTA(total_ns),
+					      .self_ns = DELTA(self_ns),
+					      .declared_flops = DELTA(declared_flops),
+					      .declared_bytes = DELTA(declared_bytes) };
 	node->recent.calls += (double)record.node_totals.calls;
 	node->recent.total_ns += (double)record.node_totals.total_ns;
-	capture_write(&writer->source->context->capture, &record);
+	source_write_record(writer->source, &record);
 }
 
 /* One that has not been described yet waits for the next flush. */
@@ -152,16 +177,19 @@ static void write_histogram(struct ops_writer *writer, struct ops_histogram_copy
 		return;
 	if (counts.tail_calls && !histogram->written.tail_calls)
 		ops_writer_caveat(writer, histogram->process, histogram->name,
-				  "it ends by jumping to another function, whose time is left out");
+				  (struct caveat){ CAVEAT_OPERATOR_TAIL_CALL });
 	source_write(writer->source, RECORD_OP_TOTALS, time_ns, histogram->process,
-		     .op_totals = { histogram->name, .min_ns = ~counts.min_ns_inverted,
+		     .op_totals = { .name = histogram->name,
+				    .min_ns = ~counts.min_ns_inverted,
 				    .max_ns = counts.max_ns });
 	for (uint32_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
 		uint32_t calls = counts.buckets[i] - histogram->written.buckets[i];
 
 		if (calls)
 			source_write(writer->source, RECORD_OP_BUCKET, time_ns, histogram->process,
-				     .op_bucket = { histogram->name, i, calls });
+				     .op_bucket = { .name = histogram->name,
+						    .bucket = i,
+						    .calls = calls });
 	}
 	histogram->written = counts;
 }
@@ -196,17 +224,16 @@ group_use_vec ops_writer_take_use(struct ops_writer *writer, uint32_t process)
 
 	flush_nodes(writer, now_ns());
 	table_for_each(struct ops_node, node, &writer->nodes) {
-		struct group_use *use =
-			node->process == process && node->group
-				? table_get(&by_name, &node->name_key, struct group_use)
-				: NULL;
+		struct group_use *use;
 
-		if (use) {
-			*use = (struct group_use){ node->group, use->calls + node->recent.calls,
-						   use->total_ns + node->recent.total_ns,
-						   node->name_key };
-			node->recent = (struct group_use){};
-		}
+		if (node->process != process || !node->group)
+			continue;
+		use = table_get(&by_name, &node->name_key, struct group_use);
+		use->group = node->group;
+		use->calls += node->recent.calls;
+		use->total_ns += node->recent.total_ns;
+		use->boundary_key = node->name_key;
+		node->recent = (struct group_use){};
 	}
 	table_for_each(const struct group_use, named, &by_name) {
 		struct group_use *use = table_get(&by_group, &named->group, struct group_use);

@@ -3,8 +3,6 @@
 
 #include "sources/operators/ops_plan.h"
 
-#define OPS_REDUCED_REASON "its probes came off to keep the budget; --ops exact keeps them on"
-
 struct ops_writer {
 	struct source *source;
 	const struct ops_planner *planner;
@@ -45,5 +43,5 @@ void ops_writer_mark_moved(struct ops_writer *writer, uint32_t process, const id
 
 /* name is a string, and 0 stands for all of the process's operators. */
 void ops_writer_caveat(struct ops_writer *writer, uint32_t process, uint32_t name,
-		       const char *reason);
+		       struct caveat caveat);
 void ops_writer_cleanup(struct ops_writer *writer);

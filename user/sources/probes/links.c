@@ -5,6 +5,7 @@
 
 #include "sources/probes/probe_guard.h"
 #include "sources/probes/probed_files.h"
+#include "sources/services.h"
 
 struct link *links_find(const link_vec *links, const struct image *image)
 {
@@ -18,28 +19,27 @@ struct link *links_find(const link_vec *links, const struct image *image)
 static void explain_failure(struct source *source, const struct image *image, int code)
 {
 	if (code == -ESRCH)
-		source_caveat(source, STATUS_PARTIAL,
-			      "a process or its main thread ended before it could be probed");
+		source_caveat(source, CAVEAT_ENDED_UNPROBED);
 	else if (code == -EPIPE)
-		source_caveat(source, STATUS_PARTIAL,
-			      "code went unprobed, as " KEEPER_DEATH_REASON);
+		source_caveat(source, CAVEAT_CODE_UNPROBED, .cause = CAVEAT_KEEPER_DIED);
 	else
-		source_caveat(source, STATUS_PARTIAL, "cannot probe %s: %s", image->name,
-			      strerror(-code));
+		source_caveat(source, CAVEAT_CANNOT_PROBE, .file = image->name,
+			      .message = strerror(-code));
 }
 
+static int ask_keeper(struct source *source, const struct link_request *request, pid_t pid)
+{
+	return keeper_attach(
+		&source->services->keeper,
+		&(struct uprobe_request){ bpf_program__fd(request->program), request->image->fd,
+					  pid, request->points->items, request->points->count });
+}
+
+/* The kernel finds the memory through the main thread, and without it silently arms nothing. */
 static struct link attach(struct source *source, struct link_request request)
 {
 	pid_t pid = request.process->pid;
-	/* The kernel finds the memory through the main thread, and without it silently arms
-	 * nothing. */
-	int id = proc_live_thread(pid) == pid
-			 ? keeper_attach(&source->context->keeper,
-					 &(struct uprobe_request){ bpf_program__fd(request.program),
-								   request.image->fd, pid,
-								   request.points->items,
-								   request.points->count })
-			 : -ESRCH;
+	int id = proc_live_thread(pid) == pid ? ask_keeper(source, &request, pid) : -ESRCH;
 
 	if (id < 0 && !request.is_optional)
 		explain_failure(source, request.image, id);
@@ -49,19 +49,28 @@ static struct link attach(struct source *source, struct link_request request)
 /* The file is made known first, so that the process is held if it does anything with it. */
 struct link links_attach(struct source *source, struct link_request request)
 {
-	const char *refusal = NULL;
+	enum caveat_code refusal = CAVEAT_NONE;
 
 	if (!request.is_repeat) {
-		probed_files_add(source->context, &request);
+		probed_files_add(source->services, &request);
 		refusal = probe_guard_refusal(source, &request);
 	}
 	if (!refusal)
 		return attach(source, request);
-	/* The tasks source probes dlopen only to help the others, and has nothing to miss. */
-	if (source->ops != &tasks_ops)
-		source_caveat(source, STATUS_PARTIAL, "%s was not probed: %s", request.image->name,
-			      refusal);
+	if (!source->ops->has_auxiliary_probes)
+		source_caveat(source, CAVEAT_PROBES_REFUSED, .file = request.image->name,
+			      .cause = refusal);
 	return (struct link){ .image = request.image, .is_refused = true };
+}
+
+int links_attach_everywhere(struct source *source, struct link_request request)
+{
+	return ask_keeper(source, &request, EVERY_PROCESS);
+}
+
+void links_detach(struct source *source, int id)
+{
+	keeper_detach(&source->services->keeper, id);
 }
 
 bool links_drop(struct source *source, link_vec *links, const struct image *image)
@@ -71,7 +80,7 @@ bool links_drop(struct source *source, link_vec *links, const struct image *imag
 	for (size_t i = count; i-- > 0;) {
 		if (links->items[i].image != image)
 			continue;
-		keeper_detach(&source->context->keeper, links->items[i].id);
+		links_detach(source, links->items[i].id);
 		vec_remove(links, i, 1);
 	}
 	return links->count < count;
@@ -84,10 +93,17 @@ bool links_were_refused(const link_vec *links, const struct image *image)
 	return link && link->is_refused;
 }
 
+void links_pause(struct source *source, link_vec *links)
+{
+	vec_for_each(link, links) {
+		links_detach(source, link->id);
+		link->id = 0;
+	}
+}
+
 void links_detach_all(struct source *source, link_vec *links)
 {
-	vec_for_each(link, links)
-		keeper_detach(&source->context->keeper, link->id);
+	links_pause(source, links);
 	vec_free(links);
 }
 
@@ -99,18 +115,18 @@ bool links_cover(const link_vec *links, const struct mapping *mapping, enum armi
 	       (arming == ARMING_IN_TIME || link->attached_ns <= mapping->mapped_ns);
 }
 
-bool loader_is_busy_with(const struct source_context *context, const struct process *process,
-			 const struct mapping *mapping)
+bool links_is_in_dlopen(const struct source *source, const struct process *process,
+			const struct mapping *mapping)
 {
 	struct loading loading;
 
-	return bpf_map_lookup_elem(source_shared_map(context, "loadings"), &process->space.id,
+	return bpf_map_lookup_elem(source_shared_map(source, "loadings"), &process->space.id,
 				   &loading) == 0 &&
 	       loading.depth > 0 && loading.began_ns <= mapping->mapped_ns;
 }
 
 const link_vec *probe_set_arm(struct probe_set *set, struct source *source,
-			      const struct bpf_program *program, probe_planner *plan,
+
 			      struct process *process, const struct mapping *mapping,
 			      enum arming arming)
 {
@@ -119,14 +135,16 @@ const link_vec *probe_set_arm(struct probe_set *set, struct source *source,
 
 	if (!points) {
 		points = table_get(&set->plans, &mapping->image, probe_point_vec);
-		plan(source, mapping->image, points);
+		set->plan(source, mapping->image, points);
 	}
 	if (!points->count)
 		return NULL;
 	links = table_get(&set->links, &process->id, link_vec);
 	if (arming != ARMING_MISSED && !links_find(links, mapping->image))
-		vec_push(links, links_attach(source, (struct link_request){ process, mapping->image,
-									    program, points,
+		vec_push(links, links_attach(source, (struct link_request){ .process = process,
+									    .image = mapping->image,
+									    .program = set->program,
+									    .points = points,
 									    .is_optional = true }));
 	return links;
 }

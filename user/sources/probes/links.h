@@ -1,13 +1,7 @@
-/* What the sources that use uprobes share: links to processes' files.
- */
+/* Attaches and detaches uprobes. A link is one set of probes in one file of one process. */
 #pragma once
 
-#include "probe/function.h"
-#include "sources/source.h"
-
-#define KEEPER_DEATH_REASON "opscope's probe-keeper process was killed"
-
-typedef vec(struct probe_point) probe_point_vec;
+#include "sources/probes/link_request.h"
 
 /* A link outlives an exec, and covers the file whenever that process maps it. */
 struct link {
@@ -22,18 +16,17 @@ typedef vec(struct link) link_vec;
 
 struct link *links_find(const link_vec *links, const struct image *image);
 
-struct link_request {
-	struct process *process;
-	struct image *image;
-	const struct bpf_program *program;
-	const probe_point_vec *points;
-	bool is_optional; /* the caller judges a failure */
-	bool is_repeat;	  /* the file has been found safe for this source's probes already */
-};
-
 /* Returns the link, whose id is 0 if it failed. The source has then been told why. */
 struct link links_attach(struct source *source, struct link_request request);
+/* Probes a file in every process, with no check of safety. Returns the link's id, or a negative
+ * errno. */
+int links_attach_everywhere(struct source *source, struct link_request request);
+
+/* None of these waits until the probes are gone. An id of 0 is ignored. */
+void links_detach(struct source *source, int id);
 void links_detach_all(struct source *source, link_vec *links);
+/* Keeps the links in the list, with ids of 0, for their files to be probed again later. */
+void links_pause(struct source *source, link_vec *links);
 
 /* Detaches the links to one file, and removes them from the list. Returns whether there were any.
  */
@@ -45,20 +38,20 @@ bool links_cover(const link_vec *links, const struct mapping *mapping, enum armi
 
 /* Whether the dlopen that made the mapping has yet to return, so that only initialisers have run.
  */
-bool loader_is_busy_with(const struct source_context *context, const struct process *process,
-			 const struct mapping *mapping);
+bool links_is_in_dlopen(const struct source *source, const struct process *process,
+			const struct mapping *mapping);
 
-/* For a source whose probes are the same in every process, and stay on. Zeroed, it is empty. */
+/* The links of a source whose probes are the same in every process, and stay on. */
 struct probe_set {
+	const struct bpf_program *program;
+	void (*plan)(struct source *source, struct image *image, probe_point_vec *points);
 	struct table plans; /* a probe_point_vec, by image */
 	struct table links; /* a link_vec, by process id */
 };
 
-typedef void probe_planner(struct source *source, struct image *image, probe_point_vec *points);
-
 /* Returns the process's links, or NULL if the image has nothing to probe. */
 const link_vec *probe_set_arm(struct probe_set *set, struct source *source,
-			      const struct bpf_program *program, probe_planner *plan,
+
 			      struct process *process, const struct mapping *mapping,
 			      enum arming arming);
 /* Returns whether the process had a link to the file. */

@@ -2,9 +2,6 @@
 
 #include "probe/code_copying.h"
 
-#define REMAPPING_REASON                                                                           \
-	"the process can move code to anonymous memory, where a copied breakpoint would kill it; " \
-	"`exact` or --probe takes that risk"
 /* The bytes around a site that must be as in the file: a hook's jump, and the longest instruction.
  */
 #define BYTES_BEFORE_SITE 1
@@ -18,10 +15,10 @@ struct copier {
 	bool remaps_itself;
 };
 
-static enum code_copying copying_of_others(struct source_context *context,
+static enum code_copying copying_of_others(struct source_services *services,
 					   const struct image *image)
 {
-	struct copier *copier = table_get(&context->copiers, &image, struct copier);
+	struct copier *copier = table_get(&services->copiers, &image, struct copier);
 
 	if (!copier->has_read_others)
 		copier->of_others = code_copying_of_others(image);
@@ -29,9 +26,9 @@ static enum code_copying copying_of_others(struct source_context *context,
 	return copier->of_others;
 }
 
-static bool remaps_itself(struct source_context *context, const struct image *image)
+static bool remaps_itself(struct source_services *services, const struct image *image)
 {
-	struct copier *copier = table_get(&context->copiers, &image, struct copier);
+	struct copier *copier = table_get(&services->copiers, &image, struct copier);
 
 	if (!copier->has_read_itself)
 		copier->remaps_itself = code_copying_remaps_itself(image);
@@ -55,7 +52,7 @@ static enum hazard examine_program(struct process *process)
 	return HAZARD_OWN_LOADER;
 }
 
-bool probe_guard_examine(struct source_context *context, struct process *process)
+bool probe_guard_examine(struct source_services *services, struct process *process)
 {
 	unsigned int before = process->hazards;
 
@@ -64,7 +61,7 @@ bool probe_guard_examine(struct source_context *context, struct process *process
 	process->is_examined = true;
 	vec_for_each(mapping, &process->space.mappings) {
 		enum code_copying copying = mapping->image && !mapping->offered
-						    ? copying_of_others(context, mapping->image)
+						    ? copying_of_others(services, mapping->image)
 						    : COPYING_NONE;
 
 		if (copying == COPYING_REMAPS)
@@ -75,28 +72,17 @@ bool probe_guard_examine(struct source_context *context, struct process *process
 	return process->hazards != before;
 }
 
-/* With `exact` or --probe the user takes a risk, though not one that is certain to be fatal. */
-static bool is_forced(const struct source *source)
-{
-	const struct config *config = source->context->config;
-
-	if (source->ops == &operators_ops && config->selectors.count)
-		return true;
-	return source->ops->is_governed && !source->ops->is_governed(config);
-}
-
-const char *probe_guard_hazard(const struct source *source, const struct process *process,
-			       const struct image *image)
+enum caveat_code probe_guard_hazard(const struct source *source, const struct process *process,
+				    const struct image *image)
 {
 	if (process->hazards & HAZARD_TRANSLATOR ||
 	    (process->hazards & HAZARD_OWN_LOADER &&
 	     image->status.st_ino != process->program_inode))
-		return "the process loads and may translate code by itself, as Valgrind and QEMU "
-		       "do, "
-		       "and a copied breakpoint would kill it";
-	if (process->hazards & HAZARD_REMAPPER && !is_forced(source))
-		return REMAPPING_REASON;
-	return NULL;
+		return CAVEAT_TRANSLATES_CODE;
+	if (process->hazards & HAZARD_REMAPPER &&
+	    !config_accepts_risk(source->context->config, source->ops->id))
+		return CAVEAT_REMAPS_CODE;
+	return CAVEAT_NONE;
 }
 
 /* A debugger's breakpoints and ours would each take the other for the program's own code. */
@@ -184,26 +170,26 @@ static void find_data_mapping(void *context, const struct proc_mapping *mapping)
 		search->is_found |= point->offset - mapping->offset < mapping->end - mapping->start;
 }
 
-const char *probe_guard_refusal(struct source *source, const struct link_request *request)
+enum caveat_code probe_guard_refusal(struct source *source, const struct link_request *request)
 {
 	const struct process *process = request->process;
 	struct data_search search = { request };
-	const char *hazard = probe_guard_hazard(source, process, request->image);
+	bool accepts_risk = config_accepts_risk(source->context->config, source->ops->id);
+	enum caveat_code hazard = probe_guard_hazard(source, process, request->image);
 
 	/* A file that --probe names is probed before it is mapped. */
 	if (!space_maps(&process->space, request->image))
-		return NULL;
+		return CAVEAT_NONE;
 	if (hazard)
 		return hazard;
-	if (!is_forced(source) && remaps_itself(source->context, request->image))
-		return REMAPPING_REASON;
-	if (!is_forced(source) && is_being_debugged(process->pid))
-		return "a debugger or a tracer has the process; `exact` or --probe probes it "
-		       "anyway";
+	if (!accepts_risk && remaps_itself(source->services, request->image))
+		return CAVEAT_REMAPS_CODE;
+	if (!accepts_risk && is_being_debugged(process->pid))
+		return CAVEAT_IS_DEBUGGED;
 	vec_for_each(point, request->points) {
 		if (is_patched(request, point->offset))
-			return "the process has patched the code where a probe would go";
+			return CAVEAT_PATCHED_CODE;
 	}
 	proc_each_mapping(process->pid, find_data_mapping, &search);
-	return search.is_found ? DATA_MAPPING_REASON : NULL;
+	return search.is_found ? CAVEAT_MAPPED_AS_DATA : CAVEAT_NONE;
 }

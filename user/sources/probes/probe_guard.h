@@ -4,16 +4,16 @@
  */
 #pragma once
 
-#include "sources/probes/links.h"
-
-#define DATA_MAPPING_REASON "the process maps the file as data, and would read the breakpoints"
+#include "sources/probes/link_request.h"
+#include "sources/services.h"
 
 /* Looks at the files that the process has newly mapped. Returns whether it found a new hazard. */
-bool probe_guard_examine(struct source_context *context, struct process *process);
+bool probe_guard_examine(struct source_services *services, struct process *process);
 
-/* Why the process's hazards rule out this source's probes in the file, or NULL if they do not. */
-const char *probe_guard_hazard(const struct source *source, const struct process *process,
-			       const struct image *image);
+/* Why the process's hazards rule out this source's probes in the file, or CAVEAT_NONE if they do
+ * not. */
+enum caveat_code probe_guard_hazard(const struct source *source, const struct process *process,
+				    const struct image *image);
 
-/* Why these probes must not be attached now, for that or any other reason, or NULL. */
-const char *probe_guard_refusal(struct source *source, const struct link_request *request);
+/* Why these probes must not be attached now, for that or any other reason, or CAVEAT_NONE. */
+enum caveat_code probe_guard_refusal(struct source *source, const struct link_request *request);

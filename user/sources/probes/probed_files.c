@@ -4,9 +4,9 @@
 
 #include "hold_maps.h"
 
-static int kernel_map(const struct source_context *context)
+static int kernel_map(const struct source_services *services)
 {
-	return source_shared_map(context, "probed_files");
+	return services_shared_map(services, "probed_files");
 }
 
 bool probed_files_have(const struct process *process, const struct image *image)
@@ -18,47 +18,47 @@ bool probed_files_have(const struct process *process, const struct image *image)
 	return false;
 }
 
-void probed_files_watch_execs(struct source_context *context, const struct process *process)
+void probed_files_watch_execs(struct source_services *services, const struct process *process)
 {
-	bpf_map_update_elem(kernel_map(context), &(struct probed_file_key){ process->id },
+	bpf_map_update_elem(kernel_map(services), &(struct probed_file_key){ process->id },
 			    &(struct probed_range){}, BPF_NOEXIST);
 }
 
-static void widen_range(struct source_context *context, const struct link_request *request)
+static void widen_range(struct source_services *services, const struct link_request *request)
 {
 	struct probed_file_key key = { request->process->id, request->image->status.st_ino };
 	struct probed_range range = { .first = UINT64_MAX };
 
-	bpf_map_lookup_elem(kernel_map(context), &key, &range);
+	bpf_map_lookup_elem(kernel_map(services), &key, &range);
 	vec_for_each(point, request->points) {
 		range.first = MIN(range.first, point->offset);
 		range.last = MAX(range.last, point->offset);
 	}
-	bpf_map_update_elem(kernel_map(context), &key, &range, BPF_ANY);
+	bpf_map_update_elem(kernel_map(services), &key, &range, BPF_ANY);
 }
 
-void probed_files_add(struct source_context *context, const struct link_request *request)
+void probed_files_add(struct source_services *services, const struct link_request *request)
 {
 	struct process *process = request->process;
 
 	if (!probed_files_have(process, request->image)) {
 		image_retain(request->image);
 		vec_push(&process->probed, request->image);
-		probed_files_watch_execs(context, process);
+		probed_files_watch_execs(services, process);
 	}
 	/* A file that is probed ahead has yet to be loaded, which must not be taken for reading it.
 	 */
 	if (space_maps(&process->space, request->image))
-		widen_range(context, request);
+		widen_range(services, request);
 }
 
-void probed_files_remove(struct source_context *context, struct process *process,
+void probed_files_remove(struct source_services *services, struct process *process,
 			 struct image *image)
 {
 	for (size_t i = 0; i < process->probed.count; i++) {
 		if (process->probed.items[i] != image)
 			continue;
-		bpf_map_delete_elem(kernel_map(context),
+		bpf_map_delete_elem(kernel_map(services),
 				    &(struct probed_file_key){ process->id, image->status.st_ino });
 		vec_remove(&process->probed, i, 1);
 		image_release(image);
@@ -66,10 +66,10 @@ void probed_files_remove(struct source_context *context, struct process *process
 	}
 }
 
-void probed_files_cleanup(struct source_context *context, struct process *process)
+void probed_files_cleanup(struct source_services *services, struct process *process)
 {
 	while (process->probed.count)
-		probed_files_remove(context, process, *vec_last(&process->probed));
+		probed_files_remove(services, process, *vec_last(&process->probed));
 	vec_free(&process->probed);
-	bpf_map_delete_elem(kernel_map(context), &(struct probed_file_key){ process->id });
+	bpf_map_delete_elem(kernel_map(services), &(struct probed_file_key){ process->id });
 }

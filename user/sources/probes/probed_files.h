@@ -4,15 +4,16 @@
  */
 #pragma once
 
-#include "sources/probes/links.h"
+#include "sources/probes/link_request.h"
+#include "sources/services.h"
 
-void probed_files_add(struct source_context *context, const struct link_request *request);
+void probed_files_add(struct source_services *services, const struct link_request *request);
 bool probed_files_have(const struct process *process, const struct image *image);
-void probed_files_remove(struct source_context *context, struct process *process,
+void probed_files_remove(struct source_services *services, struct process *process,
 			 struct image *image);
 
 /* Has the process's execs held from now on, even if it has no probes. */
-void probed_files_watch_execs(struct source_context *context, const struct process *process);
+void probed_files_watch_execs(struct source_services *services, const struct process *process);
 
 /* For a process that has ended. */
-void probed_files_cleanup(struct source_context *context, struct process *process);
+void probed_files_cleanup(struct source_services *services, struct process *process);

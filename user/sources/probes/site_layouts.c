@@ -2,15 +2,17 @@
 
 #include <bpf/bpf.h>
 
+#include "sources/services.h"
+
 uint16_t site_layout_id(struct source *source, const struct site_layout *layout)
 {
-	struct table *ids = &source->context->site_layouts;
+	struct table *ids = &source->services->site_layouts;
 	const uint16_t *known = table_find(ids, layout);
 	uint32_t id = table_count(ids) + 1;
 
 	if (known)
 		return *known;
-	if (bpf_map_update_elem(source_shared_map(source->context, "shared_layouts"), &id, layout,
+	if (bpf_map_update_elem(source_shared_map(source, "shared_layouts"), &id, layout,
 				BPF_ANY) != 0)
 		return 0;
 	*table_get(ids, layout, uint16_t) = id;
@@ -21,21 +23,13 @@ bool site_layouts_admit(struct source *source, const struct placed_function *pla
 			const char *name, const struct image *image)
 {
 	if (!placed->is_placed && placed->needs_hook_zone)
-		source_caveat(source, STATUS_PARTIAL,
-			      "%s in %s was not probed, as a probe in its first bytes would kill a "
-			      "program that hooks it; --%s exact probes it",
-			      name, image->name, source_flag(source));
+		source_caveat(source, CAVEAT_NEEDS_FIRST_BYTES, .name = name, .file = image->name);
 	else if (!placed->is_placed)
-		source_caveat(source, STATUS_PARTIAL,
-			      "%s in %s was not probed: it has no safe instruction that each call "
-			      "passes once",
-			      name, image->name);
+		source_caveat(source, CAVEAT_NO_SAFE_SITE, .name = name, .file = image->name);
 	vec_for_each(site, &placed->sites) {
 		if (!site_layout_id(source, &site->layout)) {
-			source_caveat(source, STATUS_PARTIAL,
-				      "some functions of %s were left out, as there were over %d "
-				      "kinds of site; probe fewer functions",
-				      image->name, MAX_SITE_LAYOUTS);
+			source_caveat(source, CAVEAT_TOO_MANY_LAYOUTS, .file = image->name,
+				      .number = MAX_SITE_LAYOUTS);
 			return false;
 		}
 	}

@@ -34,7 +34,7 @@ static int io_load(struct source *source, struct error *err)
 	io->bpf = source_open_object(source, io);
 	bpf_program__set_autoload(io->bpf->progs.on_major_fault, has_find_vma);
 	bpf_program__set_autoload(io->bpf->progs.on_major_fault_by_tree, !has_find_vma);
-	return source_load_object(source, io->bpf->skeleton, &io->bpf->rodata->host, err)
+	return source_load_object(source, err)
 		       ?: cpu_events_open(
 				  &io->faults,
 				  (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
@@ -45,20 +45,9 @@ static int io_load(struct source *source, struct error *err)
 				  "count major faults", err);
 }
 
-static int io_attach(struct source *source, struct error *err)
-{
-	if (io_bpf__attach(((struct io_source *)source)->bpf) != 0)
-		return error_set(err, -errno,
-				 "cannot attach to the tracepoints of system calls: %m");
-	return 0;
-}
-
 static void io_set_active(struct source *source, bool active, uint64_t time_ns)
 {
-	struct io_source *io = (void *)source;
-
-	io->bpf->bss->active = active;
-	cpu_events_switch(&io->faults, active);
+	cpu_events_switch(&((struct io_source *)source)->faults, active);
 }
 
 /* A port that the kernel chose is left out, so that the connections to one service share a row. */
@@ -113,7 +102,7 @@ static char *name_text(const struct file_key *key, const struct file_name *name)
 static uint32_t name_of(struct io_source *io, const struct file_key *key,
 			const struct file_name *name)
 {
-	struct dictionary *dictionary = &io->base.context->capture.dictionary;
+	struct dictionary *dictionary = source_dictionary(&io->base);
 	scoped(memory) char *text = name_text(key, name);
 
 	if (dictionary->transient_strings >= MAX_NAMES &&
@@ -141,10 +130,15 @@ static bool write_deltas(struct io_source *io, const struct file_key *key,
 			continue;
 		io->calls += now->calls - before->calls;
 		source_write(&io->base, RECORD_CALLS, time_ns, key->process,
-			     .calls = { CALLS_FILE, written->name,
-					source_string(&io->base, operations[i]), stats->name.type,
-					0, DELTA(calls), DELTA(errors), DELTA(total_ns),
-					DELTA(max_ns) ? now->max_ns : 0, DELTA(bytes) });
+			     .calls = { .kind = CALLS_FILE,
+					.subject = written->name,
+					.name = source_string(&io->base, operations[i]),
+					.variant = stats->name.type,
+					.calls = DELTA(calls),
+					.errors = DELTA(errors),
+					.total_ns = DELTA(total_ns),
+					.max_ns = DELTA(max_ns) ? now->max_ns : 0,
+					.bytes = DELTA(bytes) });
 		has_changed = true;
 	}
 	return has_changed;
@@ -169,12 +163,12 @@ static void io_flush(struct source *source, uint64_t time_ns)
 			continue;
 		write_deltas(io, key, &stats, time_ns);
 		table_remove(&io->written, table_find(&io->written, key));
-		__sync_fetch_and_sub(&counts->file_count, key->file_system != 0);
+		if (key->file_system)
+			__sync_fetch_and_sub(&counts->file_count, 1);
 	}
 	source_write_cost(source, time_ns, io->calls * CALL_COST_NS, counts->lost_events);
 	if (counts->lost_events)
-		source_caveat(source, STATUS_PARTIAL,
-			      "the kernel had no memory to count some calls");
+		source_caveat(source, CAVEAT_UNCOUNTED_IO);
 }
 
 static void io_destroy(struct source *source)
@@ -183,15 +177,14 @@ static void io_destroy(struct source *source)
 
 	table_clear(&io->written);
 	cpu_events_cleanup(&io->faults);
-	io_bpf__destroy(io->bpf);
 }
 
 const struct source_ops io_ops = {
-	.name = "io",
+	.id = SOURCE_IO,
 	.purpose = "reads, writes and major faults, by file and socket",
 	.size_bytes = sizeof(struct io_source),
 	.load = io_load,
-	.attach = io_attach,
+	.attach = source_attach_object,
 	.set_active = io_set_active,
 	.flush = io_flush,
 	.destroy = io_destroy,

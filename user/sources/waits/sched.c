@@ -46,16 +46,9 @@ static int sched_load(struct source *source, struct error *err)
 	bpf_map__set_max_entries(sched->bpf->maps.identities, max_threads());
 	sched->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, STACKS_PER_BUDGET_PERCENT);
-	result = sched_hooks_choose(source, sched->bpf, err)
-			 ?: source_load_object(source, sched->bpf->skeleton,
-					       &sched->bpf->rodata->host, err);
+	result = sched_hooks_choose(source, sched->bpf, err) ?: source_load_object(source, err);
 	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
 	return result;
-}
-
-static int sched_attach(struct source *source, struct error *err)
-{
-	return sched_hooks_attach(((struct sched_source *)source)->bpf, err);
 }
 
 static void read_kernel_totals(pid_t pid, pid_t tid, struct thread_clock *clock)
@@ -101,7 +94,6 @@ static void sched_set_active(struct source *source, bool active, uint64_t time_n
 {
 	struct sched_source *sched = (void *)source;
 
-	sched->bpf->bss->active = active;
 	table_for_each(struct process, process, &source->context->processes) {
 		if (active)
 			start_clocks(sched, process, time_ns);
@@ -111,9 +103,8 @@ static void sched_set_active(struct source *source, bool active, uint64_t time_n
 static uint32_t stack_of(struct source *source, struct process *process,
 			 const struct stack_event *event)
 {
-	return process->is_stand_in
-		       ? dictionary_add_gap(&source->context->capture.dictionary, FRAME_UNKNOWN)
-		       : unwinder_stack(&process->space, event);
+	return process->is_stand_in ? dictionary_add_gap(source_dictionary(source), FRAME_UNKNOWN)
+				    : unwinder_stack(&process->space, event);
 }
 
 /* A capture holds no addresses. */
@@ -129,19 +120,29 @@ static void write_wait(struct sched_source *sched, struct process *process,
 		       const struct stack_event *event)
 {
 	source_write(&sched->base, RECORD_WAIT, event->head.time_ns, process->id,
-		     .wait = { event->head.tid, stack_of(&sched->base, process, event),
-			       event->wait.reason, event->wait.total_ns, event->wait.count,
-			       event->wait.period, number_of_lock(sched, event) });
+		     .wait = { .tid = event->head.tid,
+			       .stack = stack_of(&sched->base, process, event),
+			       .reason = event->wait.reason,
+			       .total_ns = event->wait.total_ns,
+			       .count = event->wait.count,
+			       .period = event->wait.period,
+			       .lock = number_of_lock(sched, event) });
 }
 
 static void write_fault_wait(struct source *source, struct process *process,
 			     const struct stack_event *event)
 {
 	source_write(source, RECORD_WAIT, event->head.time_ns, process->id,
-		     .wait = { event->head.tid, stack_of(source, process, event), WAIT_DISK,
-			       event->touch.wait_ns, 1, 1 });
+		     .wait = { .tid = event->head.tid,
+			       .stack = stack_of(source, process, event),
+			       .reason = WAIT_DISK,
+			       .total_ns = event->touch.wait_ns,
+			       .count = 1,
+			       .period = 1 });
 	source_write(source, RECORD_WAIT_TOTALS, event->head.time_ns, process->id,
-		     .wait_totals = { event->head.tid, WAIT_DISK, .placed_ns = event->touch.wait_ns,
+		     .wait_totals = { .tid = event->head.tid,
+				      .reason = WAIT_DISK,
+				      .placed_ns = event->touch.wait_ns,
 				      .placed_count = 1 });
 }
 
@@ -153,9 +154,12 @@ static void sched_consume(struct source *source, struct process *process, const 
 
 	if (event->type == EVENT_STATE)
 		source_write(source, RECORD_STATE, event->time_ns, process->id,
-			     .state = { event->tid, state->interval.what,
-					event->time_ns - state->interval.start_ns, state->reason,
-					state->waker_process, state->waker_tid });
+			     .state = { .tid = event->tid,
+					.state = state->interval.what,
+					.duration_ns = event->time_ns - state->interval.start_ns,
+					.reason = state->reason,
+					.waker_process = state->waker_process,
+					.waker_tid = state->waker_tid });
 	else if (event->type == EVENT_WAIT)
 		write_wait(sched, process, stacked);
 	else if (event->type == EVENT_TOUCH && stacked->touch.wait_ns)
@@ -191,6 +195,8 @@ static uint32_t take_count(uint32_t count, uint32_t *written)
 	return rise;
 }
 
+#define DELTA(field) take_delta(now->field, (uint64_t *)&before->field)
+
 static void write_wait_totals(struct sched_source *sched, const struct thread_key *key,
 			      const struct thread_clock *clock, struct thread_clock *written,
 			      uint64_t time_ns)
@@ -199,15 +205,16 @@ static void write_wait_totals(struct sched_source *sched, const struct thread_ke
 		const struct wait_totals *now = &clock->waits[i];
 		struct wait_totals *before = &written->waits[i];
 
-		if (memcmp(now, before, sizeof(*now)) != 0)
-			source_write(
-				&sched->base, RECORD_WAIT_TOTALS, time_ns, key->process,
-				.wait_totals = {
-					key->tid, i,
-					take_delta(now->total_ns, (uint64_t *)&before->total_ns),
-					take_count(now->count, &before->count),
-					take_delta(now->placed_ns, (uint64_t *)&before->placed_ns),
-					take_count(now->placed_count, &before->placed_count) });
+		if (memcmp(now, before, sizeof(*now)) == 0)
+			continue;
+		source_write(&sched->base, RECORD_WAIT_TOTALS, time_ns, key->process,
+			     .wait_totals = { .tid = key->tid,
+					      .reason = i,
+					      .total_ns = DELTA(total_ns),
+					      .count = take_count(now->count, &before->count),
+					      .placed_ns = DELTA(placed_ns),
+					      .placed_count = take_count(now->placed_count,
+									 &before->placed_count) });
 	}
 }
 
@@ -215,10 +222,12 @@ static void write_deltas(struct sched_source *sched, const struct thread_key *ke
 			 const struct thread_clock *clock, uint64_t time_ns)
 {
 	struct thread_clock *written = table_get(&sched->written, key, struct thread_clock);
-	struct capture_writer *capture = &sched->base.context->capture;
-	struct record record = { RECORD_THREAD, time_ns, key->process, .thread.tid = key->tid };
+	struct record record = { .type = RECORD_THREAD,
+				 .time_ns = time_ns,
+				 .process = key->process,
+				 .thread.tid = key->tid };
 
-	record.thread.name = dictionary_add_bytes(&capture->dictionary, clock->name,
+	record.thread.name = dictionary_add_bytes(source_dictionary(&sched->base), clock->name,
 						  strnlen(clock->name, sizeof(clock->name)));
 	record.thread.switches = take_delta(clock->switches, (uint64_t *)&written->switches);
 	record.thread.preemptions =
@@ -228,13 +237,13 @@ static void write_deltas(struct sched_source *sched, const struct thread_key *ke
 	for (int i = 0; i < THREAD_STATES; i++)
 		record.thread.state_ns[i] =
 			take_delta(clock->state_ns[i], (uint64_t *)&written->state_ns[i]);
-	capture_write(capture, &record);
+	source_write_record(&sched->base, &record);
 	for (int i = 0; i < RUNQUEUE_BUCKETS; i++) {
 		uint32_t waits = take_count(clock->runqueue_waits[i], &written->runqueue_waits[i]);
 
 		if (waits)
 			source_write(&sched->base, RECORD_RUNQUEUE, time_ns, key->process,
-				     .runqueue = { key->tid, i, waits });
+				     .runqueue = { .tid = key->tid, .bucket = i, .waits = waits });
 	}
 	write_wait_totals(sched, key, clock, written, time_ns);
 }
@@ -250,15 +259,19 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 	is_over = cutoff && !clock.task && clock.since_ns <= cutoff->time_ns &&
 		  key->tid != cutoff->surviving_tid;
 	time_ns = is_over ? cutoff->time_ns : time_ns;
-	is_over |= clock.state == SCHED_EXITED || !sched->bpf->bss->active;
+	is_over |= clock.state == SCHED_EXITED || !sched->base.is_active;
 	if (clock.state < THREAD_STATES && time_ns > clock.since_ns) {
 		clock.state_ns[clock.state] += time_ns - clock.since_ns;
 		if (clock.state == THREAD_BLOCKED)
 			clock.waits[clock.reason].total_ns += time_ns - clock.since_ns;
 		if (is_over)
 			source_write(&sched->base, RECORD_STATE, time_ns, key->process,
-				     .state = { key->tid, clock.state, time_ns - clock.since_ns,
-						clock.state == THREAD_BLOCKED ? clock.reason : 0 });
+				     .state = { .tid = key->tid,
+						.state = clock.state,
+						.duration_ns = time_ns - clock.since_ns,
+						.reason = clock.state == THREAD_BLOCKED
+								  ? clock.reason
+								  : 0 });
 	}
 	write_deltas(sched, key, &clock, time_ns);
 	if (is_over) {
@@ -284,23 +297,15 @@ static void sched_flush(struct source *source, uint64_t time_ns)
 	source_write_cost(source, time_ns, counts->cost_ns,
 			  counts->lost_events + counts->lost_stacks);
 	if (counts->lost_events || counts->omitted_intervals)
-		source_caveat(source, STATUS_EXACT,
-			      "the timeline and the wakers lack some thread states, and the totals "
-			      "have them");
+		source_caveat(source, CAVEAT_LOST_THREAD_STATES);
 	if (counts->lost_stacks)
-		source_caveat(source, STATUS_EXACT,
-			      "some waits lost their stacks, and the totals have them");
+		source_caveat(source, CAVEAT_LOST_WAIT_STACKS);
 	if (counts->reconstructed_turns)
-		source_caveat(source, STATUS_ESTIMATED,
-			      "the kernel did not report some switches, so their times are from "
-			      "its own totals");
+		source_caveat(source, CAVEAT_UNSEEN_SWITCHES_IN);
 	if (counts->unseen_departures)
-		source_caveat(source, STATUS_PARTIAL,
-			      "the kernel did not report some switches, so those turns count as "
-			      "waits for a CPU");
+		source_caveat(source, CAVEAT_UNSEEN_SWITCHES_OUT);
 	if (counts->untracked_changes)
-		source_caveat(source, STATUS_PARTIAL, "threads beyond %d at once were not timed",
-			      max_threads());
+		source_caveat(source, CAVEAT_TOO_MANY_THREADS, .number = max_threads());
 }
 
 static void sched_destroy(struct source *source)
@@ -309,15 +314,15 @@ static void sched_destroy(struct source *source)
 
 	table_clear(&sched->written);
 	table_clear(&sched->cutoffs);
-	sched_bpf__destroy(sched->bpf);
 }
 
 const struct source_ops sched_ops = {
-	.name = "sched",
+	.id = SOURCE_SCHED,
 	.purpose = "each thread's time on a CPU, waiting for one, and blocked, with why and where",
 	.size_bytes = sizeof(struct sched_source),
+	.stops_first = true, /* or a thread's times could add up to more than the recording's */
 	.load = sched_load,
-	.attach = sched_attach,
+	.attach = sched_hooks_attach,
 	.set_active = sched_set_active,
 	.consume = sched_consume,
 	.flush = sched_flush,

@@ -24,7 +24,7 @@ static int tracepoint_arguments(struct source *source, const struct bpf_program 
 {
 	const char *name = strchr(bpf_program__section_name(program), '/') + 1;
 
-	return kernel_types_tracepoint_arguments(&source->context->kernel_types, name);
+	return kernel_types_tracepoint_arguments(source_kernel_types(source), name);
 }
 
 /* Before Linux 6.0, io_uring_submit_sqe had a long list of arguments, and not the request first. */
@@ -37,7 +37,12 @@ static void choose_uring_hooks(struct source *source, struct sched_bpf *bpf)
 	bpf_program__set_autoload(bpf->progs.on_submit, has_submit);
 	bpf_program__set_autoload(bpf->progs.on_submit_sqe, has_sqe);
 	bpf_program__set_autoload(bpf->progs.on_complete, has_submit || has_sqe);
-	source->context->has_old_uring = sqe_arguments > SUBMIT_SQE_ARGUMENTS;
+}
+
+bool sched_hooks_has_old_uring(struct kernel_types *types)
+{
+	return kernel_types_tracepoint_arguments(types, "io_uring_submit_sqe") >
+	       SUBMIT_SQE_ARGUMENTS;
 }
 
 int sched_hooks_choose(struct source *source, struct sched_bpf *bpf, struct error *err)
@@ -69,10 +74,10 @@ static struct bpf_link *attach_kprobe(const struct bpf_program *program, const c
 		       ?: bpf_program__attach_kprobe(program, false, renamed);
 }
 
-int sched_hooks_attach(struct sched_bpf *bpf, struct error *err)
+int sched_hooks_attach(struct source *source, struct error *err)
 {
-	for (int i = 0; i < bpf->skeleton->prog_cnt; i++) {
-		const struct bpf_prog_skeleton *program = &bpf->skeleton->progs[i];
+	for (int i = 0; i < source->skeleton->prog_cnt; i++) {
+		const struct bpf_prog_skeleton *program = &source->skeleton->progs[i];
 		const char *function = program->name + strlen(KPROBE_PREFIX);
 
 		if (!is_kprobe(*program->prog) || !bpf_program__autoload(*program->prog))
@@ -83,7 +88,5 @@ int sched_hooks_attach(struct sched_bpf *bpf, struct error *err)
 					 "cannot put a kprobe on %s: %m; leave out --scheduler",
 					 function);
 	}
-	if (sched_bpf__attach(bpf) != 0)
-		return error_set(err, -errno, "cannot attach to the scheduler's tracepoints: %m");
-	return 0;
+	return source_attach_object(source, err);
 }

@@ -7,4 +7,7 @@ struct sched_bpf;
 
 /* Before the object is loaded. */
 int sched_hooks_choose(struct source *source, struct sched_bpf *bpf, struct error *err);
-int sched_hooks_attach(struct sched_bpf *bpf, struct error *err);
+int sched_hooks_attach(struct source *source, struct error *err);
+
+/* Whether io_uring's tracepoints are too old to tell which requests are in flight. */
+bool sched_hooks_has_old_uring(struct kernel_types *types);

@@ -1,0 +1,36 @@
+/* The recorder's side of a source, and what is behind the functions of source.h. Not for sources.
+ */
+#pragma once
+
+#include "capture/writer.h"
+#include "runtimes/rules.h"
+#include "sources/source.h"
+
+struct source_services {
+	struct source *sources[SOURCE_IDS]; /* by id, whether or not they loaded */
+	struct capture_writer capture;
+	struct code_library library;
+	struct marker phases;
+	struct kernel_types kernel_types;
+	struct bpf_object
+		*first_object; /* the one loaded first, whose shared maps the others use */
+	struct keeper keeper;
+	struct table copiers;	   /* what each image does to code, for probe_guard.c */
+	struct table site_layouts; /* their ids in the BPF programs' table */
+	uint32_t caveat_count;
+};
+
+/* Every source's operations, in calling order. */
+extern const struct source_ops *const source_registry[];
+
+struct source *source_create(const struct source_ops *ops, const struct source_context *context,
+			     struct source_services *services);
+/* Returns false if it is off or cannot load. It is then good only for destroying. */
+bool source_load(struct source *source);
+void source_set_active(struct source *source, bool active, uint64_t time_ns);
+void source_destroy(struct source *source);
+
+static inline int services_shared_map(const struct source_services *services, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(services->first_object, name);
+}
