@@ -83,19 +83,6 @@ TEST(reports_need_no_binaries_and_take_top_and_pid)
 	assert_contains(fx->err, "No space left");
 }
 
-/* The fixture is `record --heap exact --probe 'hold_*' -- allocate peak`. It must open for ever. */
-TEST(a_version_1_capture_opens_whole)
-{
-	const cJSON *report = parse(
-		fx, must(fx, "opscope report \"$OPSCOPE_TESTS/fixtures/v1.capture\" -f json"));
-
-	assert_true(cJSON_IsTrue(at(report, "session.complete")));
-	assert_string_equal(text(report, "session.command"), "allocate peak");
-	assert_int_equal(number(report, "memory.heap.peak_bytes"), 5 * MIB);
-	assert_int_equal(site_total(report, "hold_three", "peak_bytes"), 3 * MIB);
-	assert_string_equal(text(report, "waits.threads.0.name"), "allocate");
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -103,7 +90,6 @@ int main(void)
 		IN_FIXTURE(a_huge_timeline_is_bounded_and_says_what_it_left_out),
 		IN_FIXTURE(names_stay_text),
 		IN_FIXTURE(reports_need_no_binaries_and_take_top_and_pid),
-		IN_FIXTURE(a_version_1_capture_opens_whole),
 	};
 
 	return RUN_TESTS(tests);

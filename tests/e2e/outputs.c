@@ -4,7 +4,7 @@
 
 #include "support/reports.h"
 
-#define CAPTURE "\"$OPSCOPE_TESTS/fixtures/v1.capture\""
+#define CAPTURE "\"$OPSCOPE_TESTS/fixtures/0.1.0/peak.capture\""
 #define IN_SMALL_DISK(size) \
 	"mkdir small; unshare -m bash -c 'mount -t tmpfs -o size=" size " none small; "
 /* Well within the 15 s after which opscope gives up on an orderly stop. */

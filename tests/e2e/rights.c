@@ -10,7 +10,7 @@
 #define AS_STRANGER "setpriv --reuid 65533 --regid 65533 --clear-groups "
 #define SWEEP SUDO "opscope sweep --cpus 1 --idle 0 --warmup 0 --repeat 1 "
 #define CURL "curl -s --noproxy '*' "
-#define CAPTURE "\"$OPSCOPE_TESTS/fixtures/v1.capture\""
+#define CAPTURE "\"$OPSCOPE_TESTS/fixtures/0.1.0/peak.capture\""
 /* Inode numbers and times of change show a file that was replaced, even by the same bytes. */
 #define LIST_VAULT "find vault -printf '%%p %%i %%u %%s %%C@\\n' | sort"
 

@@ -26,12 +26,13 @@ TEST(it_needs_only_glibc_2_28)
 	assert_string_equal(must(fx, "dpkg-deb -f " BUILD "dist/*.deb Depends"),
 			    "libc6 (>= 2.28)\n");
 	must(fx, "test -f " BUILD "dist/*-py3-none-manylinux_2_28_x86_64.whl");
-	assert_string_equal(must(fx, OLD_GLIBC
-				 "/lib64/ld-2.28.so --library-path " OLD_GLIBC "/lib64 " PORTABLE
-				 "report \"$OPSCOPE_TESTS/fixtures/v1.capture\" >old; "
-				 "opscope "
-				 "report \"$OPSCOPE_TESTS/fixtures/v1.capture\" | diff - old"),
-			    "");
+	assert_string_equal(
+		must(fx, OLD_GLIBC
+		     "/lib64/ld-2.28.so --library-path " OLD_GLIBC "/lib64 " PORTABLE
+		     "report \"$OPSCOPE_TESTS/fixtures/0.1.0/peak.capture\" >old; "
+		     "opscope "
+		     "report \"$OPSCOPE_TESTS/fixtures/0.1.0/peak.capture\" | diff - old"),
+		"");
 }
 
 TEST(each_download_is_small_and_the_wheel_has_no_python)

@@ -36,8 +36,8 @@ TEST(damaged_elf_files_cost_only_their_names)
 
 TEST(damaged_records_render_or_are_refused)
 {
-	must(fx,
-	     "\"$OPSCOPE_TESTS/fuzz/records-of\" \"$OPSCOPE_TESTS/fixtures/v1.capture\" >records");
+	must(fx, "\"$OPSCOPE_TESTS/fuzz/records-of\" "
+		 "\"$OPSCOPE_TESTS/fixtures/0.1.0/peak.capture\" >records");
 	assert_in_range(mutate("records", fuzz_capture, 200, 2), 50, 200);
 }
 
@@ -64,7 +64,7 @@ TEST(input_past_a_limit_is_refused_at_once_and_in_little_memory)
 	const char *capped = "[ -n \"$ASAN_OPTIONS\" ] || ulimit -v 400000; opscope";
 
 	assert_int_equal(run(fx,
-			     "{ head -c 16 \"$OPSCOPE_TESTS/fixtures/v1.capture\"; printf "
+			     "{ head -c 16 \"$OPSCOPE_TESTS/fixtures/0.1.0/peak.capture\"; printf "
 			     "'\\xff\\xff\\xff\\x7f'; } >huge.ops; truncate -s 3G huge.ops; %s "
 			     "report huge.ops",
 			     capped),
