@@ -1,5 +1,6 @@
 # make             build build/opscope
 # make check       run the unit tests, which need no root; `make golden` rewrites tests/golden
+# make docs        rewrite the parts of the manual that are generated from the code
 # sudo make demo   profile a language model, or CMD="..."
 # sudo make test   run the tests; test-all adds the slow ones
 # sudo make bench  measure what profiling costs
@@ -40,7 +41,7 @@ GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*
 SANITIZED := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all setup demo check golden test test-all sanitize fuzz bench lint install clean generated
+.PHONY: all setup demo check golden docs test test-all sanitize fuzz bench lint install clean generated
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -49,6 +50,9 @@ generated: $(GENERATED)
 
 $(BUILD)/opscope: $(BUILD)/user/cli/main.o $(BUILD)/libopscope.a
 	$(CC) $(CFLAGS) $(LINK_HARDENING) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/reference: $(BUILD)/tools/reference.o $(BUILD)/libopscope.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 $(BUILD)/libopscope.a: $(OBJECTS)
 	@rm -f $@
@@ -110,6 +114,10 @@ check:
 golden:
 	@REWRITE_GOLDEN=1 $(MAKE) -s check TESTS=unit/golden
 
+docs: $(BUILD)/opscope $(BUILD)/reference
+	@for page in $$(grep -l '^<!-- generated: ' docs/*.md); do \
+		$(BUILD)/reference $(BUILD)/opscope $$page >$(BUILD)/page.md && cp $(BUILD)/page.md $$page || exit; done
+
 test:
 	tools/setup build test torch runtimes
 	$(SUBMAKE) -s all test-programs
@@ -159,4 +167,4 @@ clean:
 -include tests/tests.mk
 include packaging/dist.mk
 -include $(wildcard $(BUILD)/bpf/*.d $(OBJECTS:.o=.d) $(BUILD)/user/cli/main.d $(BUILD)/tests/*/*.d \
-	$(BUILD)/packaging/*/*.d)
+	$(BUILD)/packaging/*/*.d $(BUILD)/tools/*.d)

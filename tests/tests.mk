@@ -17,6 +17,8 @@ WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-pl
 unit-programs: $(filter $(BUILD)/tests/unit/%,$(TEST_PROGRAMS)) $(W)/annotated
 test-programs: $(TEST_PROGRAMS) $(WORKLOADS)
 
+$(BUILD)/tests/unit/docs: | $(BUILD)/reference
+
 $(BUILD)/tests/%.o: USER_FLAGS += -Itests
 
 $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libopscope.a
