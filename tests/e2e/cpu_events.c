@@ -1,6 +1,6 @@
 /* Groups of perf events on some CPUs, as PEBS needs them, with software events in the PMU's place.
  */
-#include "sources/cpu/cpu_events.h"
+#include "sources/source.h"
 #include "support/fixture.h"
 
 #include "misses.skel.h"
@@ -28,15 +28,16 @@ static void a_member_runs_only_while_its_leader_is_on(void **state)
 
 	assert_non_null(bpf);
 	assert_int_equal(cpu_events_add(&events, &event, bpf->progs.on_load, "test", &err), 0);
-	assert_int_equal(events.links.count, 1);
-	assert_int_equal(count_of(events.members.items[0]), 0);
+	/* The leader, its member, and the link. */
+	assert_int_equal(events.descriptors.count, 3);
+	assert_int_equal(count_of(events.descriptors.items[1]), 0);
 	cpu_events_switch(&events, true);
 	usleep(1000);
 	cpu_events_switch(&events, false);
-	count = count_of(events.members.items[0]);
+	count = count_of(events.descriptors.items[1]);
 	assert_true(count > 0);
 	usleep(1000);
-	assert_int_equal(count_of(events.members.items[0]), count);
+	assert_int_equal(count_of(events.descriptors.items[1]), count);
 	cpu_events_cleanup(&events);
 	misses_bpf__destroy(bpf);
 }

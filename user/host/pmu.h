@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "host/cpu_event.h"
+#include "host/cpu_events.h"
 
 #define PMU_DEVICES "/sys/bus/event_source/devices"
 

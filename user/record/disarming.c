@@ -1,5 +1,6 @@
 #include "record/disarming.h"
 
+#include "sources/probes/links.h"
 #include "sources/probes/probe_guard.h"
 #include "sources/probes/probed_files.h"
 
@@ -13,9 +14,10 @@ static bool disarm_source(struct source *source, struct process *process, const 
 	struct caveat loss = { .code = CAVEAT_PROBES_REMOVED, .cause = cause, .file = image->name };
 	bool is_loss = cause && space_maps(&process->space, image);
 
-	if (!source->ops->disarm ||
-	    !source->ops->disarm(source, process, image, is_loss ? &loss : NULL))
+	if (!links_drop(source, process, image))
 		return false;
+	if (source->ops->disarmed)
+		source->ops->disarmed(source, process, is_loss ? &loss : NULL);
 	if (is_loss && !source->ops->has_auxiliary_probes)
 		source_add_caveat(source, &loss);
 	return true;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "record/arming.h"
 #include "record/disarming.h"
+#include "sources/probes/links.h"
 #include "sources/probes/probed_files.h"
 
 #define ENVIRONMENT_BYTES (128 << 10)
@@ -92,6 +93,7 @@ static void on_process_exit(struct recorder *recorder, struct process *process,
 	if (recorder->is_active)
 		recorder_write(recorder, RECORD_EXIT, event->time_ns, process->id,
 			       .exit.is_oom_kill = ((const struct exit_event *)event)->is_oom_kill);
+	links_forget(&recorder->services, process);
 	probed_files_cleanup(&recorder->services, process);
 	space_cleanup(&process->space);
 	process_memory_cleanup(&process->memory);

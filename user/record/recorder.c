@@ -8,6 +8,7 @@
 #include "record/disarming.h"
 #include "record/governor.h"
 #include "record/processes.h"
+#include "sources/probes/links.h"
 
 #define BASE_DESCRIPTORS 256
 /* Three events with a link each, two for mappings, and with a PMU three for loads and five
@@ -272,10 +273,16 @@ void recorder_cleanup(struct recorder *recorder)
 	}
 	vec_free(&recorder->sources);
 	table_for_each(struct process, process, &context->processes) {
+		links_forget(services, process);
 		vec_free(&process->probed);
 		space_cleanup(&process->space);
 		process_memory_cleanup(&process->memory);
 	}
+	table_for_each(struct probe_plan, plan, &services->plans) {
+		for (enum link_group group = 0; group < LINK_GROUPS; group++)
+			vec_free(&plan->points[group]);
+	}
+	table_clear(&services->plans);
 	table_clear(&services->copiers);
 	table_clear(&services->site_layouts);
 	marker_cleanup(&services->phases);

@@ -15,6 +15,7 @@ struct source_services {
 	struct bpf_object
 		*first_object; /* the one loaded first, whose shared maps the others use */
 	struct keeper keeper;
+	struct table plans;	   /* a struct probe_plan, by source and image */
 	struct table copiers;	   /* what each image does to code, for probe_guard.c */
 	struct table site_layouts; /* their ids in the BPF programs' table */
 	uint32_t caveat_count;

@@ -126,9 +126,14 @@ bool source_load(struct source *source)
 		source_caveat(source, CAVEAT_FAILED, .message = uprobe_failure);
 	else if (ops->load && ops->load(source, &err) != 0 && !source->failure)
 		source_caveat(source, CAVEAT_FAILED, .message = err.text);
-	else
-		write_status(source);
-	return !source->failure;
+	if (source->failure)
+		return false;
+	if (ops->idle)
+		source->idle = ops->idle;
+	if (ops->caveat)
+		source_caveat(source, ops->caveat);
+	write_status(source);
+	return true;
 }
 
 void source_set_active(struct source *source, bool active, uint64_t time_ns)
@@ -136,14 +141,24 @@ void source_set_active(struct source *source, bool active, uint64_t time_ns)
 	source->is_active = active;
 	if (source->bpf_active)
 		*source->bpf_active = active;
+	cpu_events_switch(&source->events, active);
 	if (source->ops->set_active)
 		source->ops->set_active(source, active, time_ns);
+}
+
+void source_note_older_blocks(struct source *source, bool active, uint64_t time_ns)
+{
+	table_for_each(struct process, process, &source->context->processes) {
+		if (active && process->is_older)
+			source_caveat(source, CAVEAT_OLDER_BLOCKS);
+	}
 }
 
 void source_destroy(struct source *source)
 {
 	if (source->ops->destroy)
 		source->ops->destroy(source);
+	cpu_events_cleanup(&source->events);
 	bpf_object__destroy_skeleton(source->skeleton);
 	free(source->object);
 	table_clear(&source->caveats);
@@ -180,21 +195,6 @@ static uint32_t scratch_slots(void)
 }
 
 /*
- * Without BPF's own allocator, the kernel refuses a hash map that grows to a perf event's program,
- * and for any other tracing program it logs a warning, on which some hosts are set to panic.
- */
-static void preallocate_maps(struct bpf_object *object)
-{
-	struct bpf_map *map;
-
-	bpf_object__for_each_map(map, object)
-	{
-		if (bpf_map__type(map) == BPF_MAP_TYPE_HASH)
-			bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_NO_PREALLOC);
-	}
-}
-
-/*
  * Each CPU takes an LRU map's free entries in batches, and keeps them. With many CPUs, a map that
  * is nearly empty would have none left, and would evict what is in use.
  */
@@ -203,12 +203,18 @@ static uint32_t lru_spare_entries(void)
 	return LRU_BATCH * sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-static void widen_lru_maps(struct bpf_object *object)
+/*
+ * Without BPF's own allocator, the kernel refuses a hash map that grows to a perf event's program,
+ * and for any other tracing program it logs a warning, on which some hosts are set to panic.
+ */
+static void fit_maps_to_host(struct bpf_object *object, const struct features *features)
 {
 	struct bpf_map *map;
 
 	bpf_object__for_each_map(map, object)
 	{
+		if (bpf_map__type(map) == BPF_MAP_TYPE_HASH && !features->has_map_allocator)
+			bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_NO_PREALLOC);
 		if (bpf_map__type(map) == BPF_MAP_TYPE_LRU_HASH)
 			bpf_map__set_max_entries(map,
 						 bpf_map__max_entries(map) + lru_spare_entries());
@@ -251,9 +257,7 @@ int source_load_object(struct source *source, struct error *err)
 		.costs = context->calibration.probes,
 		.gpu_majors = context->features.gpu_majors,
 	};
-	widen_lru_maps(object);
-	if (!context->features.has_map_allocator)
-		preallocate_maps(object);
+	fit_maps_to_host(object, &context->features);
 	*source->bpf_active = source->is_active;
 	result = FIRST_OF(keeper_prepare_object(&services->keeper, object),
 			  share_maps(source, object),

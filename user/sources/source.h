@@ -6,7 +6,7 @@
  * 3. If it has BPF programs, put them in bpf/NAME.bpf.c and their events in include/events.h. Its
  *    `load` hook calls source_open_object() and source_load_object().
  * 4. If it has uprobes, attach them only through probes/links.h, which decides whether that is
- *    safe, and give it `arm` and `disarm` hooks.
+ *    safe, and give it `plan` and `arm` hooks.
  * 5. Add its records to capture/records.def, and each reason why a figure may not be exact to
  *    capture/caveats.def. It is `exact` until it calls source_caveat().
  * 6. If an option sets its mode, say so in config_mode_of() and source_id_option().
@@ -18,6 +18,7 @@
 #include <stdatomic.h>
 
 #include "capture/caveat.h"
+#include "host/cpu_events.h"
 #include "host/kernel_types.h"
 #include "probe/calibrate.h"
 #include "sources/config.h"
@@ -36,7 +37,9 @@ struct source_context {
 	double probe_share;		/* of a process's CPU time, what probes may take */
 };
 
-/* The start of each source's own struct. Only source.c writes it. */
+struct probe_plan;
+
+/* The start of each source's own struct. The source itself writes only the last two members. */
 struct source {
 	const struct source_ops *ops;
 	const struct source_context *context;
@@ -56,6 +59,9 @@ struct source {
 	struct bpf_object_skeleton *skeleton;
 	struct host_facts *host_facts;
 	bool *bpf_active;
+
+	const struct bpf_program *uprobe_program; /* that its links run */
+	struct cpu_events events;		  /* they are on while the source is active */
 };
 
 /*
@@ -68,7 +74,9 @@ struct source_ops {
 	enum source_id id;
 	const char *purpose; /* for `opscope doctor` */
 	size_t size_bytes;   /* of the struct that begins with struct source, and starts as zeros */
-	bool is_required;    /* the recording fails if it does */
+	enum caveat_code caveat; /* one that it has from the start, or CAVEAT_NONE */
+	enum caveat_code idle;	 /* its reason for being idle at the start, or CAVEAT_NONE */
+	bool is_required;	 /* the recording fails if it does */
 	bool is_optional; /* many hosts lack it, so `opscope doctor` does not call that a failure */
 	bool needs_uprobes; /* it is not loaded on a host without them */
 	bool needs_peaks;   /* if it measured anything, the host's peaks are measured at the end */
@@ -87,6 +95,8 @@ struct source_ops {
 	/* Called as recording starts and stops, after the BPF object's `active` has been set. */
 	void (*set_active)(struct source *source, bool active, uint64_t time_ns);
 
+	/* Called by links_plan(), once for each file: where its probes go. It may block. */
+	void (*plan)(struct source *source, struct image *image, struct probe_plan *plan);
 	/*
 	 * Offers each file of a process that holds code, again whenever it is mapped anew, and
 	 * possibly before the source is active. It may block, while it reads the file and attaches.
@@ -94,14 +104,11 @@ struct source_ops {
 	void (*arm)(struct source *source, struct process *process, const struct mapping *mapping,
 		    enum arming arming);
 	/*
-	 * Detaches the process's links to a file and forgets them, so that `arm` can begin again.
-	 * Returns whether there were any. `loss` is NULL if the file's code cannot run. Otherwise
-	 * it is the caveat that the source is then given. A source that attaches links must have
-	 * it.
+	 * Called once the source's links to a file have been removed. `loss` is NULL if the file's
+	 * code cannot run, and otherwise the caveat that the source is then given.
 	 */
-	bool (*disarm)(struct source *source, struct process *process, const struct image *image,
-		       const struct caveat *loss);
-	/* Called once if the keeper dies, after `disarm`: probes on every process have gone too. */
+	void (*disarmed)(struct source *source, struct process *process, const struct caveat *loss);
+	/* Called once if the keeper dies, after `disarmed`: host-wide probes have gone too. */
 	void (*keeper_died)(struct source *source);
 
 	/*
@@ -126,8 +133,7 @@ struct source_ops {
 
 	/* Called before the event of an exec or an exit is consumed, and as the recording ends. */
 	void (*end_program)(struct source *source, struct process *process, uint64_t time_ns);
-	/* Writes what the kernel has counted since the last flush: each second, and after stopping.
-	 */
+	/* Writes what the kernel has counted since the last flush: each second, and at the end. */
 	void (*flush)(struct source *source, uint64_t time_ns);
 	/* Called last, in reverse order, even if `load` failed or never ran. The BPF object is
 	 * freed after it. */
@@ -152,6 +158,8 @@ struct source_ops {
 int source_load_object(struct source *source, struct error *err);
 /* An `attach` hook, for programs whose sections name their tracepoints. */
 int source_attach_object(struct source *source, struct error *err);
+/* A `set_active` hook, for a source that cannot know of blocks from before the recording. */
+void source_note_older_blocks(struct source *source, bool active, uint64_t time_ns);
 int source_shared_map(const struct source *source, const char *name);
 struct kernel_types *source_kernel_types(const struct source *source);
 

@@ -9,10 +9,9 @@
 struct tasks_source {
 	struct source base;
 	struct tasks_bpf *bpf;
-	struct probe_set probes;
 };
 
-static void plan_dlopen(struct source *source, struct image *image, probe_point_vec *points)
+static void plan_dlopen(struct source *source, struct image *image, struct probe_plan *plan)
 {
 	scoped(placed_function) struct placed_function placed = {};
 	struct symbol symbol;
@@ -21,7 +20,9 @@ static void plan_dlopen(struct source *source, struct image *image, probe_point_
 	    symbols_find_export(image, "dlopen", &symbol))
 		placed = function_place(image, &symbol,
 					(struct site_needs){ .placing = PLACE_SPAN }, false);
-	site_layouts_add_markers(source, points, &placed, (struct marker_argument){});
+	plan->is_optional = true;
+	site_layouts_add_markers(source, &plan->points[LINKS_STEADY], &placed,
+				 (struct marker_argument){});
 }
 
 static int tasks_load(struct source *source, struct error *err)
@@ -40,8 +41,7 @@ static int tasks_load(struct source *source, struct error *err)
 				  tasks->bpf->rodata->followed_cgroup);
 	bpf_program__set_autoload(tasks->bpf->progs.on_dlopen,
 				  !*source->context->calibration.uprobe_failure.text);
-	tasks->probes =
-		(struct probe_set){ .program = tasks->bpf->progs.on_dlopen, .plan = plan_dlopen };
+	source->uprobe_program = tasks->bpf->progs.on_dlopen;
 	return source_load_object(source, err);
 }
 
@@ -50,30 +50,19 @@ static void tasks_arm(struct source *source, struct process *process, const stru
 		      enum arming arming)
 {
 	const struct config *config = source->context->config;
-	struct tasks_source *tasks = (void *)source;
 
-	if (bpf_program__autoload(tasks->bpf->progs.on_dlopen) &&
+	if (bpf_program__autoload(source->uprobe_program) &&
 	    (config->ops != MODE_OFF || config->tensors != MODE_OFF) &&
 	    (!config->is_whole_host || space_has_interpreter(&process->space)))
-		probe_set_arm(&tasks->probes, source, process, mapping, arming);
+		links_arm(source, process, LINKS_STEADY, mapping->image, arming, false);
 }
 
-static bool tasks_disarm(struct source *source, struct process *process, const struct image *image,
-			 const struct caveat *loss)
+/* The end of a dlopen may now go unseen, and it must not seem to last for ever. */
+static void tasks_disarmed(struct source *source, struct process *process,
+			   const struct caveat *loss)
 {
-	bool had_links =
-		probe_set_disarm(&((struct tasks_source *)source)->probes, source, process, image);
-
-	/* The end of a dlopen may now go unseen, and it must not seem to last for ever. */
 	if (loss)
 		bpf_map_delete_elem(source_shared_map(source, "loadings"), &process->space.id);
-	return had_links;
-}
-
-static void tasks_consume(struct source *source, struct process *process, const struct event *event)
-{
-	if (event->type == EVENT_EXIT)
-		probe_set_forget(&((struct tasks_source *)source)->probes, source, process);
 }
 
 static void tasks_flush(struct source *source, uint64_t time_ns)
@@ -87,11 +76,6 @@ static void tasks_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, CAVEAT_TOO_MANY_PROCESSES, .number = MAX_TARGETS);
 }
 
-static void tasks_destroy(struct source *source)
-{
-	probe_set_cleanup(&((struct tasks_source *)source)->probes);
-}
-
 const struct source_ops tasks_ops = {
 	.id = SOURCE_PROCESSES,
 	.purpose = "forks, execs and exits",
@@ -100,9 +84,8 @@ const struct source_ops tasks_ops = {
 	.has_auxiliary_probes = true,
 	.load = tasks_load,
 	.attach = source_attach_object,
+	.plan = plan_dlopen,
 	.arm = tasks_arm,
-	.disarm = tasks_disarm,
-	.consume = tasks_consume,
+	.disarmed = tasks_disarmed,
 	.flush = tasks_flush,
-	.destroy = tasks_destroy,
 };

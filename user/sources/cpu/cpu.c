@@ -1,6 +1,6 @@
 /* CPU samples, from a timer on every CPU. */
 
-#include "sources/cpu/cpu_events.h"
+#include "sources/source.h"
 #include "stacks/unwind/unwinder.h"
 
 #include "cpu.skel.h"
@@ -17,7 +17,6 @@ static const uint32_t auto_rates_hz[] = { 3989, 1999, 997, 499, 251, 127, 99, 47
 struct cpu_source {
 	struct source base;
 	struct cpu_bpf *bpf;
-	struct cpu_events timers;
 	uint32_t max_rate_hz;
 	size_t stage;
 	double share; /* of CPU time, that it costs at its current rate */
@@ -44,6 +43,8 @@ static uint64_t current_period_ns(const struct cpu_source *cpu)
 static int cpu_load(struct source *source, struct error *err)
 {
 	struct cpu_source *cpu = (void *)source;
+	struct cpu_event timer = { { PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK,
+				     .exclude_idle = true } };
 	int result;
 
 	cpu->max_rate_hz = kernel_max_rate_hz();
@@ -55,12 +56,9 @@ static int cpu_load(struct source *source, struct error *err)
 	if (result)
 		return result;
 	cpu->bpf->bss->period_ns = current_period_ns(cpu);
-	result = cpu_events_open(&cpu->timers,
-				 (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
-							   .config = PERF_COUNT_SW_CPU_CLOCK,
-							   .sample_period = current_period_ns(cpu),
-							   .exclude_idle = true },
-				 cpu->bpf->progs.on_timer, "start a timer", err);
+	timer.attributes.sample_period = current_period_ns(cpu);
+	result = cpu_events_add(&source->events, &timer, cpu->bpf->progs.on_timer, "start a timer",
+				err);
 	if (result)
 		return result;
 	source_caveat(source, CAVEAT_SAMPLED);
@@ -71,10 +69,7 @@ static int cpu_load(struct source *source, struct error *err)
 
 static void cpu_set_active(struct source *source, bool active, uint64_t time_ns)
 {
-	struct cpu_source *cpu = (void *)source;
-
-	cpu->started_ns = time_ns;
-	cpu_events_switch(&cpu->timers, active);
+	((struct cpu_source *)source)->started_ns = time_ns;
 }
 
 static void cpu_consume(struct source *source, struct process *process, const struct event *event)
@@ -124,7 +119,7 @@ static void cpu_tick(struct source *source, uint64_t time_ns)
 		(double)cost_ns(cpu) / (double)MAX(cpu->bpf->bss->samples, 1) / (double)period_ns;
 	if (period_ns == cpu->bpf->bss->period_ns)
 		return;
-	cpu_events_set_period(&cpu->timers, period_ns);
+	cpu_events_set_period(&source->events, period_ns);
 	cpu->bpf->bss->period_ns = period_ns;
 }
 
@@ -149,11 +144,6 @@ static void cpu_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, CAVEAT_LOST_CPU_SAMPLES);
 }
 
-static void cpu_destroy(struct source *source)
-{
-	cpu_events_cleanup(&((struct cpu_source *)source)->timers);
-}
-
 const struct source_ops cpu_ops = {
 	.id = SOURCE_CPU,
 	.purpose = "CPU samples, with user and kernel stacks",
@@ -164,5 +154,4 @@ const struct source_ops cpu_ops = {
 	.tick = cpu_tick,
 	.fixed_cost_share = cpu_cost_share,
 	.flush = cpu_flush,
-	.destroy = cpu_destroy,
 };

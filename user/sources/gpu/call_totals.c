@@ -1,5 +1,6 @@
 #include "sources/gpu/call_totals.h"
 
+#include "sources/gpu/device.h"
 #include "stacks/unwind/unwinder.h"
 
 void call_totals_keep_stack(struct call_totals *totals, struct process *process,
@@ -58,13 +59,21 @@ void call_totals_add(struct call_totals *totals, const struct call_event *event,
 		add(totals, event, what, event->period);
 }
 
-void call_totals_flush(struct call_totals *totals, struct source *source, uint64_t time_ns)
+void call_totals_flush(struct call_totals *totals, struct source *source, uint64_t time_ns,
+		       uint64_t cost_ns, uint64_t lost_calls, uint64_t lost_stacks)
 {
 	table_for_each(struct record, record, &totals->tallies) {
 		record->time_ns = time_ns;
 		source_write_record(source, record);
 	}
 	table_clear(&totals->tallies);
+	source_write_cost(source, time_ns, cost_ns, lost_calls + lost_stacks);
+	if (lost_calls) {
+		source_caveat(source, CAVEAT_LOST_CALLS);
+		device_caveat(source, CAVEAT_LOST_CALLS);
+	}
+	if (lost_stacks)
+		source_caveat(source, CAVEAT_LOST_CALL_STACKS);
 }
 
 void call_totals_cleanup(struct call_totals *totals)

@@ -21,7 +21,9 @@ uint32_t call_totals_stack(const struct call_totals *totals, const struct call_e
 
 /* Takes the call's count and time from the event, and the rest from what. */
 void call_totals_add(struct call_totals *totals, const struct call_event *event, call_tally what);
-void call_totals_flush(struct call_totals *totals, struct source *source, uint64_t time_ns);
+/* Writes the sums, and what the BPF programs have cost and lost since the start. */
+void call_totals_flush(struct call_totals *totals, struct source *source, uint64_t time_ns,
+		       uint64_t cost_ns, uint64_t lost_calls, uint64_t lost_stacks);
 void call_totals_cleanup(struct call_totals *totals);
 
 /* Puts it on the timeline. */

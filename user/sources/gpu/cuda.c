@@ -12,20 +12,9 @@
 /* Probes take a moment to come off, and what they cost meanwhile is not the others' doing. */
 #define SETTLING_NS (500 * NS_PER_MS)
 
-enum probe_group_kind {
-	GROUP_STEADY,
-	GROUP_HOT,
-	GROUPS,
-};
-
-struct cuda_plan {
-	probe_point_vec entries[GROUPS];
-};
-
 struct cuda_process {
 	struct process *process;
-	link_vec entries[GROUPS];    /* one for each image, whose id is 0 while it is off */
-	uint64_t stopped_ns[GROUPS]; /* 0 while it is on */
+	uint64_t stopped_ns[LINK_GROUPS]; /* 0 while it is on */
 	struct cuda_decoder decoder;
 };
 
@@ -33,15 +22,8 @@ struct cuda_source {
 	struct source base;
 	struct cuda_bpf *bpf; /* NULL until there is something to probe */
 	struct call_totals totals;
-	struct table plans;  /* by image */
 	struct table probed; /* by process id */
 };
-
-static int cuda_load(struct source *source, struct error *err)
-{
-	source_set_idle(source, CAVEAT_NO_CUDA);
-	return 0;
-}
 
 /* Most hosts never need the program, which is slow to verify. */
 static bool has_program(struct cuda_source *cuda)
@@ -52,6 +34,7 @@ static bool has_program(struct cuda_source *cuda)
 	if (cuda->bpf || source->status >= STATUS_UNAVAILABLE)
 		return source->status < STATUS_UNAVAILABLE;
 	cuda->bpf = source_open_object(source, cuda);
+	source->uprobe_program = cuda->bpf->progs.on_site;
 	cuda->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, CALL_STACKS_PER_BUDGET_PERCENT);
 	if (source_load_object(source, &err) != 0)
@@ -70,24 +53,23 @@ static void add_point(probe_point_vec *points, struct probe_point point)
 	vec_push(points, point);
 }
 
-static void make_plan(struct source *source, struct cuda_plan *plan, struct image *image)
+static void cuda_plan(struct source *source, struct image *image, struct probe_plan *plan)
 {
 	scoped(vec) cuda_function_vec functions = cuda_find_functions(image);
 	scoped(function_family) struct function_family family = {};
 
-	/* None is listed as probed: its exits may be off, in another group, when they are needed.
-	 */
+	/* No function is listed as probed, as its exits may be in a group that is paused. */
 	if (functions.count)
 		function_family_init(&family, image);
 	vec_for_each(function, &functions) {
 		scoped(placed_function) struct placed_function placed = function_place_in_family(
 			&family, &function->symbol, cuda_site_needs(function),
 			source->mode == MODE_EXACT);
-		enum probe_group_kind group =
-			function->cookie.flags & CUDA_IS_HOT ? GROUP_HOT : GROUP_STEADY;
+		enum link_group group =
+			function->cookie.flags & CUDA_IS_HOT ? LINKS_HOT : LINKS_STEADY;
 
 		if (!site_layouts_admit(source, &placed, function->symbol.name, image)) {
-			if (group == GROUP_STEADY && function->cookie.flags & CUDA_HAS_STACK)
+			if (group == LINKS_STEADY && function->cookie.flags & CUDA_HAS_STACK)
 				device_caveat(source, CAVEAT_UNPROBED_CALLS);
 			continue;
 		}
@@ -97,33 +79,21 @@ static void make_plan(struct source *source, struct cuda_plan *plan, struct imag
 			if (!(site->layout.roles & SITE_ENTRY))
 				cookie = (union cuda_cookie){ .flags = cookie.flags };
 			cookie.layout = site_layout_id(source, &site->layout);
-			add_point(&plan->entries[group],
+			add_point(&plan->points[group],
 				  (struct probe_point){ site->address + placed.to_file_offset,
 							cookie.bits });
 		}
 	}
 }
 
-static void attach(struct cuda_source *cuda, struct cuda_process *probed,
-		   enum probe_group_kind group, struct link *link)
+static struct probe_group key_of(const struct cuda_process *probed, enum link_group group)
 {
-	const struct cuda_plan *plan = table_find(&cuda->plans, &link->image);
-
-	*link = links_attach(&cuda->base,
-			     (struct link_request){ .process = probed->process,
-						    .image = link->image,
-						    .program = cuda->bpf->progs.on_site,
-						    .points = &plan->entries[group] });
-}
-
-static struct probe_group key_of(const struct cuda_process *probed, enum probe_group_kind group)
-{
-	return (struct probe_group){ probed->process->id, group == GROUP_HOT };
+	return (struct probe_group){ probed->process->id, group == LINKS_HOT };
 }
 
 /* The BPF programs forget the calls that began before this time, whose returns may be missed. */
 static void set_resumed(struct cuda_source *cuda, const struct cuda_process *probed,
-			enum probe_group_kind group, uint64_t time_ns)
+			enum link_group group, uint64_t time_ns)
 {
 	struct probe_group key = key_of(probed, group);
 
@@ -131,50 +101,35 @@ static void set_resumed(struct cuda_source *cuda, const struct cuda_process *pro
 			    BPF_ANY);
 }
 
-static void detach(struct cuda_source *cuda, struct cuda_process *probed,
-		   enum probe_group_kind group)
+static void detach(struct cuda_source *cuda, struct cuda_process *probed, enum link_group group)
 {
 	set_resumed(cuda, probed, group, UINT64_MAX);
-	links_pause(&cuda->base, &probed->entries[group]);
+	links_pause(&cuda->base, links_of(&cuda->base, probed->process, group));
 	probed->stopped_ns[group] = now_ns();
-}
-
-/* Returns whether the mapping has had the probes for as long as it could run. */
-static bool arm_group(struct cuda_source *cuda, struct cuda_process *probed,
-		      enum probe_group_kind group, const struct mapping *mapping,
-		      enum arming arming)
-{
-	if (!links_find(&probed->entries[group], mapping->image) && arming != ARMING_MISSED) {
-		struct link *link = vec_push(&probed->entries[group], { mapping->image });
-
-		if (!probed->stopped_ns[group])
-			attach(cuda, probed, group, link);
-	}
-	return probed->stopped_ns[group] || links_cover(&probed->entries[group], mapping, arming) ||
-	       (arming == ARMING_LATE && links_is_in_dlopen(&cuda->base, probed->process, mapping));
 }
 
 static void arm_mapping(struct source *source, struct process *process,
 			const struct mapping *mapping, enum arming arming)
 {
 	struct cuda_source *cuda = (void *)source;
-	struct cuda_plan *plan = table_find(&cuda->plans, &mapping->image);
+	const struct probe_plan *plan = links_plan(source, mapping->image);
 
-	if (!plan)
-		make_plan(source, plan = table_get(&cuda->plans, &mapping->image, struct cuda_plan),
-			  mapping->image);
-	for (enum probe_group_kind group = 0; group < GROUPS; group++) {
+	for (enum link_group group = 0; group < LINK_GROUPS; group++) {
 		struct cuda_process *probed;
+		const link_vec *links;
 
-		if (!plan->entries[group].count || !has_program(cuda))
+		if (!plan->points[group].count || !has_program(cuda))
 			continue;
 		source_set_idle(source, CAVEAT_NONE);
 		probed = table_get(&cuda->probed, &process->id, struct cuda_process);
 		probed->process = process;
-		if (arm_group(cuda, probed, group, mapping, arming))
+		links = links_arm(source, process, group, mapping->image, arming,
+				  probed->stopped_ns[group]);
+		if (probed->stopped_ns[group] || links_cover(links, mapping, arming) ||
+		    (arming == ARMING_LATE && links_is_in_dlopen(source, process, mapping)))
 			continue;
 		source_caveat(source, CAVEAT_CUDA_PROBED_LATE, .file = mapping->image->name);
-		if (group == GROUP_STEADY)
+		if (group == LINKS_STEADY)
 			device_caveat(source, CAVEAT_CUDA_PROBED_LATE,
 				      .file = mapping->image->name);
 	}
@@ -202,31 +157,24 @@ static void cuda_arm(struct source *source, struct process *process, const struc
 	}
 }
 
-static bool cuda_disarm(struct source *source, struct process *process, const struct image *image,
-			const struct caveat *loss)
+static void cuda_disarmed(struct source *source, struct process *process, const struct caveat *loss)
 {
 	struct cuda_source *cuda = (void *)source;
 	struct cuda_process *probed = table_find(&cuda->probed, &process->id);
-	bool had_links = false;
 
-	for (enum probe_group_kind group = 0; probed && group < GROUPS; group++)
-		had_links |= links_drop(source, &probed->entries[group], image);
-	if (had_links && loss && !probed->stopped_ns[GROUP_STEADY]) {
-		detach(cuda, probed, GROUP_HOT);
-		detach(cuda, probed, GROUP_STEADY);
-		device_abandon(source, process, probed->stopped_ns[GROUP_STEADY], loss);
+	if (loss && !probed->stopped_ns[LINKS_STEADY]) {
+		detach(cuda, probed, LINKS_HOT);
+		detach(cuda, probed, LINKS_STEADY);
+		device_abandon(source, process, probed->stopped_ns[LINKS_STEADY], loss);
 	}
-	return had_links;
 }
 
 static void forget(struct cuda_source *cuda, struct cuda_process *probed)
 {
-	for (enum probe_group_kind group = 0; group < GROUPS; group++) {
+	for (enum link_group group = 0; group < LINK_GROUPS; group++) {
 		struct probe_group key = key_of(probed, group);
 
-		detach(cuda, probed, group);
 		bpf_map_delete_elem(source_shared_map(&cuda->base, "shared_resumed"), &key);
-		vec_free(&probed->entries[group]);
 	}
 	cuda_decoder_cleanup(&probed->decoder);
 	table_remove(&cuda->probed, probed);
@@ -255,14 +203,13 @@ static void cuda_tick(struct source *source, uint64_t time_ns)
 	struct cuda_source *cuda = (void *)source;
 
 	table_for_each(struct cuda_process, probed, &cuda->probed) {
-		if (!probed->stopped_ns[GROUP_HOT] || probed->stopped_ns[GROUP_STEADY] ||
-		    time_ns < probed->stopped_ns[GROUP_HOT] + REST_NS)
+		if (!probed->stopped_ns[LINKS_HOT] || probed->stopped_ns[LINKS_STEADY] ||
+		    time_ns < probed->stopped_ns[LINKS_HOT] + REST_NS)
 			continue;
-		probed->stopped_ns[GROUP_HOT] = 0;
+		probed->stopped_ns[LINKS_HOT] = 0;
 		table_clear(&probed->decoder.layouts);
-		vec_for_each(link, &probed->entries[GROUP_HOT])
-			attach(cuda, probed, GROUP_HOT, link);
-		set_resumed(cuda, probed, GROUP_HOT, now_ns());
+		links_resume(source, probed->process, LINKS_HOT);
+		set_resumed(cuda, probed, LINKS_HOT, now_ns());
 	}
 }
 
@@ -285,12 +232,12 @@ static void cuda_reduce(struct source *source, struct process *process, double k
 	if (!probed)
 		return;
 	source_caveat(source, CAVEAT_CUDA_PAUSED);
-	if (!probed->stopped_ns[GROUP_HOT]) {
-		detach(cuda, probed, GROUP_HOT);
-	} else if (!probed->stopped_ns[GROUP_STEADY] &&
-		   now_ns() > probed->stopped_ns[GROUP_HOT] + SETTLING_NS) {
-		detach(cuda, probed, GROUP_STEADY);
-		device_abandon(source, process, probed->stopped_ns[GROUP_STEADY],
+	if (!probed->stopped_ns[LINKS_HOT]) {
+		detach(cuda, probed, LINKS_HOT);
+	} else if (!probed->stopped_ns[LINKS_STEADY] &&
+		   now_ns() > probed->stopped_ns[LINKS_HOT] + SETTLING_NS) {
+		detach(cuda, probed, LINKS_STEADY);
+		device_abandon(source, process, probed->stopped_ns[LINKS_STEADY],
 			       &(struct caveat){ .code = CAVEAT_OVER_BUDGET });
 	}
 }
@@ -303,19 +250,12 @@ static void cuda_flush(struct source *source, uint64_t time_ns)
 	if (!cuda->bpf || source->status >= STATUS_UNAVAILABLE)
 		return;
 	counts = cuda->bpf->bss;
-	call_totals_flush(&cuda->totals, source, time_ns);
-	source_write_cost(source, time_ns, counts->cost_ns,
-			  counts->lost_events + counts->lost_stacks);
-	if (counts->lost_events) {
-		source_caveat(source, CAVEAT_LOST_CALLS);
-		device_caveat(source, CAVEAT_LOST_CALLS);
-	}
+	call_totals_flush(&cuda->totals, source, time_ns, counts->cost_ns, counts->lost_events,
+			  counts->lost_stacks);
 	if (counts->unseen_returns) {
 		source_caveat(source, CAVEAT_UNSEEN_RETURNS);
 		device_caveat(source, CAVEAT_UNSEEN_RETURNS);
 	}
-	if (counts->lost_stacks)
-		source_caveat(source, CAVEAT_LOST_CALL_STACKS);
 }
 
 static void cuda_destroy(struct source *source)
@@ -324,11 +264,6 @@ static void cuda_destroy(struct source *source)
 
 	table_for_each(struct cuda_process, probed, &cuda->probed)
 		forget(cuda, probed);
-	table_for_each(struct cuda_plan, plan, &cuda->plans) {
-		for (enum probe_group_kind group = 0; group < GROUPS; group++)
-			vec_free(&plan->entries[group]);
-	}
-	table_clear(&cuda->plans);
 	call_totals_cleanup(&cuda->totals);
 }
 
@@ -337,9 +272,10 @@ const struct source_ops cuda_ops = {
 	.purpose = "CUDA's launches, copies, waits and allocations, with cuBLAS and NCCL",
 	.size_bytes = sizeof(struct cuda_source),
 	.needs_uprobes = true,
-	.load = cuda_load,
+	.idle = CAVEAT_NO_CUDA,
+	.plan = cuda_plan,
 	.arm = cuda_arm,
-	.disarm = cuda_disarm,
+	.disarmed = cuda_disarmed,
 	.consume = cuda_consume,
 	.tick = cuda_tick,
 	.process_cost_ns = cuda_cost_ns,

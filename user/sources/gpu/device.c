@@ -11,12 +11,6 @@ struct device_source {
 	struct table users; /* by process id */
 };
 
-static int device_load(struct source *source, struct error *err)
-{
-	source_set_idle(source, CAVEAT_NO_GPU_BLOCK);
-	return 0;
-}
-
 static struct device_user *user_of(struct source *source, uint32_t process)
 {
 	struct device_source *device = (void *)source_peer(source, SOURCE_DEVICE);
@@ -124,14 +118,6 @@ void device_abandon(struct source *source, const struct process *process, uint64
 	device_add_caveat(source, reason);
 }
 
-static void device_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	table_for_each(struct process, process, &source->context->processes) {
-		if (active && process->is_older)
-			source_caveat(source, CAVEAT_OLDER_BLOCKS);
-	}
-}
-
 static void device_consume(struct source *source, struct process *process,
 			   const struct event *event)
 {
@@ -161,8 +147,8 @@ const struct source_ops device_ops = {
 	.id = SOURCE_DEVICE,
 	.purpose = "a GPU's memory and pinned memory, by stack",
 	.size_bytes = sizeof(struct device_source),
-	.load = device_load,
-	.set_active = device_set_active,
+	.idle = CAVEAT_NO_GPU_BLOCK,
+	.set_active = source_note_older_blocks,
 	.consume = device_consume,
 	.destroy = device_destroy,
 };

@@ -61,7 +61,6 @@ static int gpu_load(struct source *source, struct error *err)
 		if (starts_with(bpf_program__name(program), "on_fence"))
 			bpf_program__set_autoload(program, majors->of[GPU_DRM]);
 	}
-	source_set_idle(source, CAVEAT_NO_GPU_CALL);
 	return source_load_object(source, err);
 }
 
@@ -195,19 +194,12 @@ static void gpu_flush(struct source *source, uint64_t time_ns)
 	const struct gpu_bpf__bss *counts = gpu->bpf->bss;
 	struct gpu_majors majors = features_gpu_majors();
 
-	call_totals_flush(&gpu->totals, source, time_ns);
+	call_totals_flush(&gpu->totals, source, time_ns, counts->cost_ns, counts->lost_events,
+			  counts->lost_stacks);
 	table_for_each(bool, client, &gpu->clients) {
 		if (!read_engines(gpu, table_key(client), time_ns))
 			table_remove(&gpu->clients, client);
 	}
-	source_write_cost(source, time_ns, counts->cost_ns,
-			  counts->lost_events + counts->lost_stacks);
-	if (counts->lost_events) {
-		source_caveat(source, CAVEAT_LOST_CALLS);
-		device_caveat(source, CAVEAT_LOST_CALLS);
-	}
-	if (counts->lost_stacks)
-		source_caveat(source, CAVEAT_LOST_CALL_STACKS);
 	if (memcmp(&majors, &source->context->features.gpu_majors, sizeof(majors)) != 0)
 		source_caveat(source, CAVEAT_DRIVER_LOADED_LATE);
 }
@@ -227,6 +219,7 @@ const struct source_ops gpu_ops = {
 	.purpose = "the ioctls of NVIDIA's, DRM's and KFD's drivers, and DRM's fences and engines",
 	.size_bytes = sizeof(struct gpu_source),
 	.is_optional = true,
+	.idle = CAVEAT_NO_GPU_CALL,
 	.load = gpu_load,
 	.attach = source_attach_object,
 	.consume = gpu_consume,

@@ -4,13 +4,8 @@
 
 struct usdt_scan {
 	struct pool_source *pool;
-	struct pool_plan *plan;
+	struct probe_plan *plan;
 };
-
-static int custom_load(struct source *source, struct error *err)
-{
-	return pool_source_load((void *)source, POOL_CUSTOM, CAVEAT_NO_CUSTOM_BLOCK, err);
-}
 
 static void try_site(void *context, const struct usdt_site *site)
 {
@@ -21,23 +16,24 @@ static void try_site(void *context, const struct usdt_site *site)
 				   *site->name == 'a' ? CALL_BLOCK : CALL_FREE);
 }
 
+static void custom_plan(struct source *source, struct image *image, struct probe_plan *plan)
+{
+	usdt_each(image, "opscope", try_site, &(struct usdt_scan){ (void *)source, plan });
+}
+
 static void custom_arm(struct source *source, struct process *process,
 		       const struct mapping *mapping, enum arming arming)
 {
-	struct usdt_scan scan = { (void *)source,
-				  pool_source_plan((void *)source, mapping->image) };
-
-	if (!scan.plan->is_made)
-		usdt_each(mapping->image, "opscope", try_site, &scan);
-	scan.plan->is_made = true;
-	if (!pool_source_arm(scan.pool, process, mapping, arming))
+	if (!pool_source_arm((void *)source, process, mapping, arming))
 		source_caveat(source, CAVEAT_ALLOCATOR_PROBED_LATE, .file = mapping->image->name);
 }
 
 const struct source_ops custom_ops = {
 	.id = SOURCE_CUSTOM,
 	.purpose = "blocks declared with opscope.h, by name and stack",
-	.load = custom_load,
+	.idle = CAVEAT_NO_CUSTOM_BLOCK,
+	.load = pool_source_load,
+	.plan = custom_plan,
 	.arm = custom_arm,
 	.end_program = pool_source_end_program,
 	POOL_SOURCE_HOOKS,

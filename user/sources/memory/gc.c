@@ -10,7 +10,6 @@
 struct gc_source {
 	struct source base;
 	struct gc_bpf *bpf;
-	struct probe_set probes;
 };
 
 struct usdt_search {
@@ -43,8 +42,9 @@ static void take_collector(void *found, const struct symbol *symbol)
 		*(struct symbol *)found = *symbol;
 }
 
-static void plan_gc(struct source *source, struct image *image, probe_point_vec *points)
+static void gc_plan(struct source *source, struct image *image, struct probe_plan *plan)
 {
+	probe_point_vec *points = &plan->points[LINKS_STEADY];
 	const struct cpython *python =
 		cpython_of(interpreters_detect(&source_library(source)->interpreters, image));
 	scoped(placed_function) struct placed_function placed = {};
@@ -53,6 +53,7 @@ static void plan_gc(struct source *source, struct image *image, probe_point_vec 
 
 	if (!python)
 		return;
+	plan->is_optional = true;
 	usdt_each(image, "python", add_usdt_site, &(struct usdt_search){ source, points });
 	if (points->count >= 2)
 		return;
@@ -77,21 +78,17 @@ static void plan_gc(struct source *source, struct image *image, probe_point_vec 
 static int gc_load(struct source *source, struct error *err)
 {
 	struct gc_source *gc = (void *)source;
-	int result;
 
 	gc->bpf = source_open_object(source, gc);
-	gc->probes = (struct probe_set){ .program = gc->bpf->progs.on_site, .plan = plan_gc };
-	result = source_load_object(source, err);
-	if (!result)
-		source_set_idle(source, CAVEAT_NO_CPYTHON);
-	return result;
+	source->uprobe_program = gc->bpf->progs.on_site;
+	return source_load_object(source, err);
 }
 
 static void gc_arm(struct source *source, struct process *process, const struct mapping *mapping,
 		   enum arming arming)
 {
-	struct gc_source *gc = (void *)source;
-	const link_vec *links = probe_set_arm(&gc->probes, source, process, mapping, arming);
+	const link_vec *links =
+		links_arm(source, process, LINKS_STEADY, mapping->image, arming, false);
 
 	if (!links || links_were_refused(links, mapping->image))
 		return;
@@ -99,12 +96,6 @@ static void gc_arm(struct source *source, struct process *process, const struct 
 		source_set_idle(source, CAVEAT_NONE);
 	if (!links_cover(links, mapping, arming))
 		source_caveat(source, CAVEAT_COLLECTOR_PROBED_LATE);
-}
-
-static bool gc_disarm(struct source *source, struct process *process, const struct image *image,
-		      const struct caveat *loss)
-{
-	return probe_set_disarm(&((struct gc_source *)source)->probes, source, process, image);
 }
 
 static void gc_consume(struct source *source, struct process *process, const struct event *event)
@@ -117,8 +108,6 @@ static void gc_consume(struct source *source, struct process *process, const str
 			.collection = { .tid = event->tid,
 					.generation = collection->what,
 					.duration_ns = event->time_ns - collection->start_ns });
-	else if (event->type == EVENT_EXIT)
-		probe_set_forget(&((struct gc_source *)source)->probes, source, process);
 }
 
 static void gc_flush(struct source *source, uint64_t time_ns)
@@ -130,20 +119,15 @@ static void gc_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, CAVEAT_LOST_COLLECTIONS);
 }
 
-static void gc_destroy(struct source *source)
-{
-	probe_set_cleanup(&((struct gc_source *)source)->probes);
-}
-
 const struct source_ops gc_ops = {
 	.id = SOURCE_GC,
 	.purpose = "CPython's garbage collections",
 	.size_bytes = sizeof(struct gc_source),
 	.needs_uprobes = true,
+	.idle = CAVEAT_NO_CPYTHON,
 	.load = gc_load,
+	.plan = gc_plan,
 	.arm = gc_arm,
-	.disarm = gc_disarm,
 	.consume = gc_consume,
 	.flush = gc_flush,
-	.destroy = gc_destroy,
 };

@@ -12,41 +12,39 @@ static int arm_sampler(struct pool_source *heap, struct error *err)
 	struct image *image = image_of_path(&source_library(&heap->base)->images, path);
 	scoped(vec) allocator_function_vec functions = {};
 	struct symbol sampled, freed;
-	struct pool_plan *plan;
+	struct probe_plan *plan;
+	int link;
 
 	if (!image || !symbols_find_export(image, SAMPLER_BLOCK, &sampled) ||
 	    !symbols_find_export(image, SAMPLER_FREE, &freed))
 		return error_set(err, -ENOEXEC, "%s is damaged; remove it", path);
 	vec_push(&functions, { sampled, CALL_SAMPLED_BLOCK });
 	vec_push(&functions, { freed, CALL_FREE });
-	plan = pool_source_plan(heap, image);
-	*plan = (struct pool_plan){ .is_made = true, .allocators = HAS_SAMPLER };
+	plan = links_plan(&heap->base, image);
+	plan->allocators = HAS_SAMPLER;
 	pool_plan_add(heap, plan, image, &functions);
 	heap->hidden = image;
 	source_caveat(&heap->base, CAVEAT_SAMPLED);
-	return pool_source_arm_everywhere(heap, image, err);
+	link = links_attach_everywhere(&heap->base, image);
+	if (link < 0)
+		return error_set(err, link, "cannot probe %s: %s", image->name, strerror(-link));
+	return 0;
 }
 
 static int heap_load(struct source *source, struct error *err)
 {
-	struct pool_source *heap = (void *)source;
-	int result = pool_source_load(heap, POOL_HEAP, CAVEAT_NO_MALLOC, err);
+	int result = pool_source_load(source, err);
 
-	return result || heap->base.mode != MODE_SAMPLED ? result : arm_sampler(heap, err);
+	return result || source->mode != MODE_SAMPLED ? result : arm_sampler((void *)source, err);
 }
 
-static const struct pool_plan *find_plan(struct pool_source *heap, struct image *image)
+static void heap_plan(struct source *source, struct image *image, struct probe_plan *plan)
 {
-	struct pool_plan *plan = pool_source_plan(heap, image);
 	scoped(vec) allocator_function_vec functions = {};
 
-	if (plan->is_made)
-		return plan;
-	plan->is_made = true;
 	plan->allocators = allocator_find_heap(image, &functions);
-	if (heap->base.mode != MODE_SAMPLED)
-		pool_plan_add(heap, plan, image, &functions);
-	return plan;
+	if (source->mode != MODE_SAMPLED)
+		pool_plan_add((void *)source, plan, image, &functions);
 }
 
 /* The sampler chains to any library's malloc, but a program's own comes before it. */
@@ -66,7 +64,7 @@ static void heap_arm(struct source *source, struct process *process, const struc
 		     enum arming arming)
 {
 	struct pool_source *heap = (void *)source;
-	const struct pool_plan *plan = find_plan(heap, mapping->image);
+	const struct probe_plan *plan = links_plan(source, mapping->image);
 	struct process_memory *memory = &process->memory;
 	bool *is_whole = &memory->pools[POOL_HEAP].is_whole;
 
@@ -96,7 +94,9 @@ static void heap_end_program(struct source *source, struct process *process, uin
 const struct source_ops heap_ops = {
 	.id = SOURCE_HEAP,
 	.purpose = "malloc, new and their kin, by stack",
+	.idle = CAVEAT_NO_MALLOC,
 	.load = heap_load,
+	.plan = heap_plan,
 	.arm = heap_arm,
 	.keeper_died = pool_source_keeper_died,
 	.end_program = heap_end_program,

@@ -23,12 +23,6 @@ struct look {
 	uint64_t anonymous_mapped_bytes;
 };
 
-static int layout_load(struct source *source, struct error *err)
-{
-	source_caveat(source, CAVEAT_POLLED);
-	return 0;
-}
-
 /* A thread's stack is known by the small inaccessible mapping below it. */
 static void add_mapping(void *context, const struct proc_mapping *mapping)
 {
@@ -182,7 +176,7 @@ const struct source_ops layout_ops = {
 	.id = SOURCE_LAYOUT,
 	.purpose = "what resident memory is made of, and fragmentation",
 	.size_bytes = sizeof(struct layout_source),
-	.load = layout_load,
+	.caveat = CAVEAT_POLLED,
 	.set_active = layout_set_active,
 	.consume = layout_consume,
 	.tick = layout_tick,

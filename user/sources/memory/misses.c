@@ -1,7 +1,6 @@
 /* Cache and TLB misses in large blocks, from the loads that the CPU samples where it can. */
 
 #include "host/pmu.h"
-#include "sources/cpu/cpu_events.h"
 #include "sources/memory/large_blocks.h"
 
 #include "misses.skel.h"
@@ -9,7 +8,7 @@
 struct misses_source {
 	struct source base;
 	struct misses_bpf *bpf;
-	struct cpu_events loads;
+	struct cpu_events loads; /* not the source's own events, as they are mostly off */
 };
 
 static int misses_load(struct source *source, struct error *err)
@@ -25,8 +24,6 @@ static int misses_load(struct source *source, struct error *err)
 	for (size_t i = 0; !result && i < events.count; i++)
 		result = cpu_events_add(&misses->loads, &events.items[i],
 					misses->bpf->progs.on_load, "sample loads", err);
-	if (!result)
-		source_caveat(source, CAVEAT_SAMPLED_LOADS);
 	return result;
 }
 
@@ -78,6 +75,7 @@ const struct source_ops misses_ops = {
 	.purpose = "cache and TLB misses in large blocks",
 	.size_bytes = sizeof(struct misses_source),
 	.is_optional = true,
+	.caveat = CAVEAT_SAMPLED_LOADS,
 	.load = misses_load,
 	.consume = misses_consume,
 	.tick = misses_tick,

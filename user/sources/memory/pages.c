@@ -1,7 +1,7 @@
 /* Resident pages by the stack that first touched them: sampled faults, retired as they are
  * unmapped. */
 
-#include "sources/cpu/cpu_events.h"
+#include "sources/source.h"
 #include "stacks/unwind/unwinder.h"
 
 #include "pages.skel.h"
@@ -26,7 +26,6 @@ typedef vec(struct extent) extent_vec;
 struct pages_source {
 	struct source base;
 	struct pages_bpf *bpf;
-	struct cpu_events faults;
 	struct table extents; /* an extent_vec, sorted and without overlaps, by process id */
 };
 
@@ -47,20 +46,14 @@ static int pages_load(struct source *source, struct error *err)
 	pages->bpf->rodata->sample_quota_ns =
 		config_quota_ns(source->context->config, SAMPLES_PER_BUDGET_PERCENT);
 	result = source_load_object(source, err);
-	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !result; i++)
-		result = cpu_events_open(&pages->faults,
-					 (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
-								   .config = kinds[i],
-								   .sample_period = 1 },
-					 pages->bpf->progs.on_fault, "sample page faults", err);
-	if (!result)
-		source_caveat(source, CAVEAT_SAMPLED_FAULTS);
-	return result;
-}
+	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !result; i++) {
+		struct cpu_event fault = { { PERF_TYPE_SOFTWARE, .config = kinds[i],
+					     .sample_period = 1 } };
 
-static void pages_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	cpu_events_switch(&((struct pages_source *)source)->faults, active);
+		result = cpu_events_add(&source->events, &fault, pages->bpf->progs.on_fault,
+					"sample page faults", err);
+	}
+	return result;
 }
 
 static void write_extent(const struct change *change, enum record_type type,
@@ -203,16 +196,15 @@ static void pages_destroy(struct source *source)
 	table_for_each(extent_vec, extents, &pages->extents)
 		vec_free(extents);
 	table_clear(&pages->extents);
-	cpu_events_cleanup(&pages->faults);
 }
 
 const struct source_ops pages_ops = {
 	.id = SOURCE_PAGES,
 	.purpose = "resident memory, by the stack that first touched it",
 	.size_bytes = sizeof(struct pages_source),
+	.caveat = CAVEAT_SAMPLED_FAULTS,
 	.load = pages_load,
 	.attach = source_attach_object,
-	.set_active = pages_set_active,
 	.consume = pages_consume,
 	.flush = pages_flush,
 	.destroy = pages_destroy,

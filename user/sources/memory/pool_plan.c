@@ -47,7 +47,7 @@ struct entry_site {
 
 struct pool_draft {
 	struct pool_source *pool;
-	struct pool_plan *plan;
+	probe_point_vec *points;
 	struct table entries; /* by file offset */
 };
 
@@ -84,12 +84,12 @@ static void add_site(struct pool_draft *draft, const struct allocator_function *
 		layout.entry = (struct frame_places){};
 	}
 	point.cookie = cookie_of(draft->pool, entry.call, &layout);
-	vec_for_each(other, &draft->plan->entries) {
+	vec_for_each(other, draft->points) {
 		if (other->offset == offset && other->cookie == point.cookie)
 			return;
 	}
 	if (layout.roles & (SITE_ENTRY | SITE_EXIT))
-		vec_push(&draft->plan->entries, point);
+		vec_push(draft->points, point);
 }
 
 /*
@@ -122,11 +122,11 @@ static void add_first_hooks(struct pool_draft *draft, const struct function_fami
 	}
 }
 
-void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct image *image,
+void pool_plan_add(struct pool_source *pool, struct probe_plan *plan, struct image *image,
 		   const allocator_function_vec *functions)
 {
 	scoped(function_family) struct function_family family = {};
-	struct pool_draft draft = { pool, plan };
+	struct pool_draft draft = { pool, &plan->points[LINKS_STEADY] };
 
 	if (!functions->count)
 		return;
@@ -148,11 +148,11 @@ void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct imag
 	table_clear(&draft.entries);
 }
 
-void pool_plan_add_usdt(struct pool_source *pool, struct pool_plan *plan, struct probe_point point,
+void pool_plan_add_usdt(struct pool_source *pool, struct probe_plan *plan, struct probe_point point,
 			enum pool_call call)
 {
 	struct site_layout layout = placement_of_marker(SITE_ENTRY);
 
 	point.cookie = cookie_of(pool, call, &layout);
-	vec_push(&plan->entries, point);
+	vec_push(&plan->points[LINKS_STEADY], point);
 }

@@ -32,7 +32,7 @@ enum epoch_state {
 struct traced {
 	struct pool_place place;
 	struct pool_state_key key;
-	link_vec links; /* one for each allocator, whose id is 0 between epochs */
+	link_vec *links; /* one for each allocator, whose id is 0 between epochs */
 	enum epoch_state epoch;
 	bool is_for_growth;
 	bool has_lost_probes;	 /* so that no later epoch could be whole */
@@ -44,42 +44,31 @@ struct traced {
 	uint64_t seen_growth_ns; /* the start of the growth that it has looked into */
 };
 
-static int load_programs(struct pool_source *pool, struct error *err)
+int pool_source_load(struct source *source, struct error *err)
 {
-	static const enum source_id pools[] = { SOURCE_TENSOR, SOURCE_HEAP, SOURCE_CUSTOM };
-	bool is_exact = config_has_exact_pool(pool->base.context->config);
+	static const enum source_id pools[] = { [POOL_HEAP] = SOURCE_HEAP,
+						[POOL_TENSOR] = SOURCE_TENSOR,
+						[POOL_CUSTOM] = SOURCE_CUSTOM };
+	struct pool_source *pool = (void *)source;
 
 	static_assert(ARRAY_SIZE(pools) == TRACED_POOLS, "each traced pool has a source");
-	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
-		const struct pool_source *peer = (void *)source_peer(&pool->base, pools[i]);
-
-		if (peer && peer->owner) {
-			pool->owner = peer->owner;
-			pool->bpf = peer->bpf;
-			return 0;
-		}
-	}
 	pool->owner = pool;
-	pool->bpf = source_open_object(&pool->base, pool);
+	for (enum pool_kind kind = 0; kind < TRACED_POOLS; kind++) {
+		const struct pool_source *peer = (void *)source_peer(source, pools[kind]);
+
+		if (peer == pool)
+			pool->kind = kind;
+		else if (peer && peer->owner)
+			pool->owner = peer->owner;
+	}
+	pool->bpf = pool->owner->bpf ?: source_open_object(source, pool);
+	source->uprobe_program = pool->bpf->progs.on_site;
+	if (pool->owner != pool)
+		return 0;
 	bpf_map__set_max_entries(pool->bpf->maps.blocks,
-				 is_exact ? MAX_BLOCKS_EXACT : MAX_BLOCKS_AUTO);
-	return source_load_object(&pool->base, err);
-}
-
-int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum caveat_code idle_reason,
-		     struct error *err)
-{
-	int result = load_programs(pool, err);
-
-	pool->kind = kind;
-	if (!result)
-		source_set_idle(&pool->base, idle_reason);
-	return result;
-}
-
-struct pool_plan *pool_source_plan(struct pool_source *pool, struct image *image)
-{
-	return table_get(&pool->plans, &image, struct pool_plan);
+				 config_has_exact_pool(source->context->config) ? MAX_BLOCKS_EXACT
+										: MAX_BLOCKS_AUTO);
+	return source_load_object(source, err);
 }
 
 static struct traced *find_traced(struct pool_source *pool, struct process *process)
@@ -88,6 +77,7 @@ static struct traced *find_traced(struct pool_source *pool, struct process *proc
 
 	if (!traced->place.source) {
 		traced->place = (struct pool_place){ &pool->base, process, pool->kind };
+		traced->links = links_of(&pool->base, process, LINKS_STEADY);
 		traced->key = (struct pool_state_key){ .process = process->id, .pool = pool->kind };
 		traced->epoch = pool->base.mode == MODE_SAMPLED ? EPOCH_OPEN : EPOCH_NONE;
 	}
@@ -120,18 +110,6 @@ static void read_state(const struct pool_source *pool, struct traced *traced)
 				    &traced->state);
 }
 
-static bool attach(struct pool_source *pool, struct traced *traced, struct link *link)
-{
-	const struct pool_plan *plan = pool_source_plan(pool, link->image);
-
-	*link = links_attach(&pool->base,
-			     (struct link_request){ .process = traced->place.process,
-						    .image = link->image,
-						    .program = pool->bpf->progs.on_site,
-						    .points = &plan->entries });
-	return link->id;
-}
-
 /* With only some of the probes, blocks would seem to leak, so they count once all are there. */
 static void open_epoch(struct pool_source *pool, struct traced *traced)
 {
@@ -141,7 +119,7 @@ static void open_epoch(struct pool_source *pool, struct traced *traced)
 				BPF_ANY) != 0) {
 		source_caveat(&pool->base, CAVEAT_TOO_MANY_PROBED,
 			      .number = MAX_ARMED_PROCESSES / 2);
-		links_pause(&pool->base, &traced->links);
+		links_pause(&pool->base, traced->links);
 		return;
 	}
 	traced->epoch = EPOCH_OPEN;
@@ -151,46 +129,20 @@ static void open_epoch(struct pool_source *pool, struct traced *traced)
 bool pool_source_arm(struct pool_source *pool, struct process *process,
 		     const struct mapping *mapping, enum arming arming)
 {
-	const struct pool_plan *plan = pool_source_plan(pool, mapping->image);
 	struct traced *traced = find_traced(pool, process);
 
-	if (!plan->entries.count || pool->base.mode == MODE_SAMPLED)
+	if (pool->base.mode == MODE_SAMPLED ||
+	    !links_arm(&pool->base, process, LINKS_STEADY, mapping->image, arming,
+		       traced->epoch > EPOCH_OPEN))
 		return true;
-	if (!links_find(&traced->links, mapping->image) && arming != ARMING_MISSED) {
-		struct link *link = vec_push(&traced->links, { mapping->image });
-
-		if (traced->epoch <= EPOCH_OPEN && attach(pool, traced, link) &&
-		    traced->epoch == EPOCH_NONE)
-			open_epoch(pool, traced);
-	}
+	if (traced->epoch == EPOCH_NONE && links_cover(traced->links, mapping, ARMING_IN_TIME))
+		open_epoch(pool, traced);
 	blocks_of(traced)->is_whole &= traced->epoch == EPOCH_OPEN;
-	if (links_were_refused(&traced->links, mapping->image)) {
+	if (links_were_refused(traced->links, mapping->image)) {
 		blocks_of(traced)->is_whole = false;
 		return true;
 	}
-	return traced->epoch > EPOCH_OPEN || links_cover(&traced->links, mapping, arming);
-}
-
-int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, struct error *err)
-{
-	const struct pool_plan *plan = pool_source_plan(pool, image);
-	int result = links_attach_everywhere(
-		&pool->base, (struct link_request){ .image = image,
-						    .program = pool->bpf->progs.on_site,
-						    .points = &plan->entries });
-
-	if (result < 0)
-		return error_set(err, result, "cannot probe %s: %s", image->name,
-				 strerror(-result));
-	return 0;
-}
-
-void pool_source_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	table_for_each(struct process, process, &source->context->processes) {
-		if (active && process->is_older)
-			source_caveat(source, CAVEAT_OLDER_BLOCKS);
-	}
+	return traced->epoch > EPOCH_OPEN || links_cover(traced->links, mapping, arming);
 }
 
 static void explain_counts(struct source *source, const struct pool_counts *counts)
@@ -262,7 +214,7 @@ static void stop_epoch(struct pool_source *pool, struct traced *traced)
 	remove_state(pool, traced);
 	traced->epoch = EPOCH_SETTLING;
 	blocks_of(traced)->is_whole = false;
-	links_pause(&pool->base, &traced->links);
+	links_pause(&pool->base, traced->links);
 }
 
 static void close_epoch(struct pool_source *pool, struct traced *traced)
@@ -283,19 +235,14 @@ void pool_source_reduce(struct source *source, struct process *process, double k
 	source_caveat(source, CAVEAT_OVER_BUDGET);
 }
 
-bool pool_source_disarm(struct source *source, struct process *process, const struct image *image,
-			const struct caveat *loss)
+void pool_source_disarmed(struct source *source, struct process *process, const struct caveat *loss)
 {
-	struct pool_source *pool = (void *)source;
-	struct traced *traced = table_find(&pool->traced, &process->id);
+	struct traced *traced = find_traced((void *)source, process);
 
-	if (!traced || !links_drop(source, &traced->links, image))
-		return false;
 	if (loss) {
 		traced->has_lost_probes = true;
-		stop_epoch(pool, traced);
+		stop_epoch((void *)source, traced);
 	}
-	return true;
 }
 
 void pool_source_keeper_died(struct source *source)
@@ -311,14 +258,12 @@ void pool_source_keeper_died(struct source *source)
 
 static void open_epoch_for_growth(struct pool_source *pool, struct traced *traced)
 {
-	bool is_attached = true;
+	bool is_attached = links_resume(&pool->base, traced->place.process, LINKS_STEADY);
 
-	vec_for_each(link, &traced->links)
-		is_attached = is_attached && attach(pool, traced, link);
 	traced->rest_ns = traced->rest_ns * 2 ?: FIRST_REST_NS;
 	traced->stopped_ns = now_ns();
 	if (!is_attached) {
-		links_pause(&pool->base, &traced->links);
+		links_pause(&pool->base, traced->links);
 		return;
 	}
 	source_write(&pool->base, RECORD_EPOCH_START, traced->stopped_ns, traced->place.process->id,
@@ -333,7 +278,7 @@ static void investigate_growth(struct pool_source *pool, struct traced *traced, 
 	struct process_memory *memory = &traced->place.process->memory;
 	bool has_turn = pool->kind == POOL_TENSOR || time_ns > memory->tensors_watched_until_ns;
 
-	if (traced->epoch == EPOCH_CLOSED && has_turn && traced->links.count &&
+	if (traced->epoch == EPOCH_CLOSED && has_turn && traced->links->count &&
 	    !traced->has_lost_probes && time_ns >= traced->stopped_ns + traced->rest_ns)
 		open_epoch_for_growth(pool, traced);
 	if (pool->kind != POOL_TENSOR || traced->epoch != EPOCH_OPEN)
@@ -388,12 +333,6 @@ void pool_source_end_program(struct source *source, struct process *process, uin
 	large_blocks_remove_all(&traced->place, time_ns);
 }
 
-static void forget_traced(struct pool_source *pool, struct traced *traced)
-{
-	links_detach_all(&pool->base, &traced->links);
-	table_remove(&pool->traced, traced);
-}
-
 static uint32_t shown_stack(const struct pool_source *pool, struct process *process,
 			    const struct stack_event *event)
 {
@@ -441,7 +380,7 @@ void pool_source_consume(struct source *source, struct process *process, const s
 		}
 		if (event->type == EVENT_EXIT) {
 			remove_state(pool, traced);
-			forget_traced(pool, traced);
+			table_remove(&pool->traced, traced);
 		}
 	}
 }
@@ -471,10 +410,6 @@ void pool_source_destroy(struct source *source)
 {
 	struct pool_source *pool = (void *)source;
 
-	table_for_each(struct traced, traced, &pool->traced)
-		forget_traced(pool, traced);
-	table_for_each(struct pool_plan, plan, &pool->plans)
-		vec_free(&plan->entries);
-	table_clear(&pool->plans);
+	table_clear(&pool->traced);
 	table_clear(&pool->dead_generations);
 }

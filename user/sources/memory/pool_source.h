@@ -8,55 +8,36 @@
 #include "sources/memory/live_blocks.h"
 #include "sources/probes/links.h"
 
-struct pool_plan {
-	bool is_made;
-	unsigned int allocators; /* enum allocator_kind */
-	probe_point_vec entries;
-};
-
 struct pool_source {
 	struct source base;
 	enum pool_kind kind;
 	struct image *hidden; /* whose frames are dropped from the inner end of stacks */
 
 	struct pool_bpf *bpf;
-	struct pool_source
-		*owner;	     /* of that object, which all the pools share: the first to load */
-	uint32_t last_epoch; /* only the owner's is used */
-	struct table plans;  /* by image */
-	struct table traced; /* by process id */
+	struct pool_source *owner; /* the first pool to load, whose object all of them share */
+	uint32_t last_epoch;	   /* only the owner's is used */
+	struct table traced;	   /* by process id */
 	struct table dead_generations;
 	uint64_t dead_blocks;
 	uint64_t past_cost_ns; /* of accounts that are closed */
 	uint64_t lost_stacks;
 };
 
-/* idle_reason is why it is unavailable until there is an allocator to probe. */
-int pool_source_load(struct pool_source *pool, enum pool_kind kind, enum caveat_code idle_reason,
-		     struct error *err);
-
-/* Finds the image's plan, which is the caller's to make unless is_made is set. */
-struct pool_plan *pool_source_plan(struct pool_source *pool, struct image *image);
-void pool_plan_add(struct pool_source *pool, struct pool_plan *plan, struct image *image,
+/* Each is for a `plan` hook. */
+void pool_plan_add(struct pool_source *pool, struct probe_plan *plan, struct image *image,
 		   const allocator_function_vec *functions);
-
-void pool_plan_add_usdt(struct pool_source *pool, struct pool_plan *plan, struct probe_point point,
+void pool_plan_add_usdt(struct pool_source *pool, struct probe_plan *plan, struct probe_point point,
 			enum pool_call call);
 
 /* Probes the mapping by its plan. Returns whether it has had them for as long as it could run. */
 bool pool_source_arm(struct pool_source *pool, struct process *process,
 		     const struct mapping *mapping, enum arming arming);
 
-/* Probes the image in every process, before any maps it. */
-int pool_source_arm_everywhere(struct pool_source *pool, struct image *image, struct error *err);
-
-/* The probes that pool_source_arm_everywhere() attached have gone. */
-void pool_source_keeper_died(struct source *source);
-
 /* For a source_ops table. */
-bool pool_source_disarm(struct source *source, struct process *process, const struct image *image,
-			const struct caveat *loss);
-void pool_source_set_active(struct source *source, bool active, uint64_t time_ns);
+int pool_source_load(struct source *source, struct error *err);
+void pool_source_disarmed(struct source *source, struct process *process,
+			  const struct caveat *loss);
+void pool_source_keeper_died(struct source *source);
 void pool_source_consume(struct source *source, struct process *process, const struct event *event);
 void pool_source_tick(struct source *source, uint64_t time_ns);
 uint64_t pool_source_cost_ns(struct source *source, const struct process *process);
@@ -65,9 +46,9 @@ void pool_source_end_program(struct source *source, struct process *process, uin
 void pool_source_flush(struct source *source, uint64_t time_ns);
 void pool_source_destroy(struct source *source);
 
-#define POOL_SOURCE_HOOKS                                                                       \
-	.size_bytes = sizeof(struct pool_source), .needs_uprobes = true,                        \
-	.set_active = pool_source_set_active, .consume = pool_source_consume,                   \
-	.tick = pool_source_tick, .process_cost_ns = pool_source_cost_ns,                       \
-	.reduce = pool_source_reduce, .disarm = pool_source_disarm, .flush = pool_source_flush, \
-	.destroy = pool_source_destroy
+#define POOL_SOURCE_HOOKS                                                       \
+	.size_bytes = sizeof(struct pool_source), .needs_uprobes = true,        \
+	.set_active = source_note_older_blocks, .consume = pool_source_consume, \
+	.tick = pool_source_tick, .process_cost_ns = pool_source_cost_ns,       \
+	.reduce = pool_source_reduce, .disarmed = pool_source_disarmed,         \
+	.flush = pool_source_flush, .destroy = pool_source_destroy

@@ -58,12 +58,6 @@ struct scope_total {
 	struct watched *largest[PAGE_KINDS];
 };
 
-static int resident_load(struct source *source, struct error *err)
-{
-	source_caveat(source, CAVEAT_SAMPLED_SHARING);
-	return 0;
-}
-
 static struct watched *find_watched(struct resident_source *resident, const struct process *process)
 {
 	return table_get(&resident->watched, &process->id, struct watched);
@@ -408,7 +402,7 @@ const struct source_ops resident_ops = {
 	.id = SOURCE_RESIDENT,
 	.purpose = "resident memory over time",
 	.size_bytes = sizeof(struct resident_source),
-	.load = resident_load,
+	.caveat = CAVEAT_SAMPLED_SHARING,
 	.set_active = resident_set_active,
 	.consume = resident_consume,
 	.tick = resident_tick,

@@ -13,13 +13,6 @@ struct usage_source {
 	uint64_t resume_at; /* the address at which the last look ran out of time */
 };
 
-static int usage_load(struct source *source, struct error *err)
-{
-	source_caveat(source, CAVEAT_POLLED_AND_SAMPLED);
-	source_set_idle(source, CAVEAT_NO_LARGE_BLOCK);
-	return 0;
-}
-
 /* The pages at its ends are shared with its neighbours, and say nothing about it. */
 static void look_at_block(struct large_block *block, struct residency *residency)
 {
@@ -120,7 +113,8 @@ const struct source_ops usage_ops = {
 	.id = SOURCE_USAGE,
 	.purpose = "how much of each large block is touched, and how hot it is",
 	.size_bytes = sizeof(struct usage_source),
-	.load = usage_load,
+	.caveat = CAVEAT_POLLED_AND_SAMPLED,
+	.idle = CAVEAT_NO_LARGE_BLOCK,
 	.consume = usage_consume,
 	.tick = usage_tick,
 };

@@ -50,12 +50,6 @@ static void watch_upwards(struct source *source, char *directory)
 	free(directory);
 }
 
-static int throttling_load(struct source *source, struct error *err)
-{
-	source_set_idle(source, CAVEAT_NO_CPU_LIMIT);
-	return 0;
-}
-
 static void throttling_set_active(struct source *source, bool active, uint64_t time_ns)
 {
 	if (!active)
@@ -88,7 +82,7 @@ const struct source_ops throttling_ops = {
 	.id = SOURCE_THROTTLING,
 	.purpose = "time lost to a cgroup's CPU limit",
 	.size_bytes = sizeof(struct throttling_source),
-	.load = throttling_load,
+	.idle = CAVEAT_NO_CPU_LIMIT,
 	.set_active = throttling_set_active,
 	.tick = throttling_tick,
 	.flush = meters_flush,

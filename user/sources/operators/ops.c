@@ -43,7 +43,7 @@ static int ops_load(struct source *source, struct error *err)
 	/* Field by field, as the prefetch thread is writing to the planner. */
 	ops->prober.source = ops->prober.planner.source = source;
 	ops->prober.planner.recipes = ops->bpf->bss->recipes;
-	ops->prober.program = ops->bpf->progs.on_site;
+	source->uprobe_program = ops->bpf->progs.on_site;
 	ops->prober.states = ops->bpf->bss->states;
 	ops->prober.writer =
 		(struct ops_writer){ .source = source,
@@ -63,6 +63,7 @@ static struct ops_process *find_traced(struct ops_source *ops, struct process *p
 	struct ops_process *traced = table_get(&ops->traced, &process->id, struct ops_process);
 
 	traced->process = process;
+	traced->links = links_of(&ops->base, process, LINKS_STEADY);
 	return traced;
 }
 
@@ -83,8 +84,8 @@ static void link_image(struct ops_source *ops, struct ops_process *traced, struc
 {
 	const struct ops_plan *plan = ops_planner_find(&ops->prober.planner, image);
 
-	if (plan->points.count && !links_find(&traced->links, image) && claim_slot(ops, traced) &&
-	    vec_push(&traced->links,
+	if (plan->points.count && !links_find(traced->links, image) && claim_slot(ops, traced) &&
+	    vec_push(traced->links,
 		     ops_process_attach(&ops->prober, traced, image, &plan->points, false))
 		    ->id)
 		source_set_idle(&ops->base, CAVEAT_NONE);
@@ -97,7 +98,7 @@ static void learn_runtimes(struct ops_source *ops, struct ops_process *traced)
 	runtime_facts_learn(&traced->facts, &traced->process->space);
 	if (traced->state)
 		traced->state->offsets = traced->facts.offsets;
-	if (traced->facts.counts_back_ends && !counted_back_ends && traced->links.count)
+	if (traced->facts.counts_back_ends && !counted_back_ends && traced->links->count)
 		ops_budget_relink(&ops->prober, traced);
 }
 
@@ -112,7 +113,7 @@ static int watch_gate(struct ops_source *ops, struct ops_process *traced,
 	scoped(vec) probe_point_vec points = ops_plan_gate(mapping->image);
 	int link;
 
-	if (!points.count || links_find(&traced->links, mapping->image) || !claim_slot(ops, traced))
+	if (!points.count || links_find(traced->links, mapping->image) || !claim_slot(ops, traced))
 		return 0;
 	traced->state->gate_calls = 0;
 	link = ops_process_attach(&ops->prober, traced, mapping->image, &points, false).id;
@@ -158,7 +159,7 @@ static void ops_arm(struct source *source, struct process *process, const struct
 	const struct link *link;
 
 	if (arming != ARMING_MISSED) {
-		if (plan->points.count || traced->links.count)
+		if (plan->points.count || traced->links->count)
 			learn_runtimes(ops, traced);
 		link_image(ops, traced, mapping->image);
 		/* These files are armed ahead, in case they are loaded later. */
@@ -173,27 +174,22 @@ static void ops_arm(struct source *source, struct process *process, const struct
 	    (gate ? !traced->state->gate_calls : links_is_in_dlopen(source, process, mapping)))
 		arming = ARMING_IN_TIME;
 	links_detach(source, gate);
-	link = links_find(&traced->links, mapping->image);
+	link = links_find(traced->links, mapping->image);
 	if (link && link->is_refused)
 		ops_writer_caveat(&ops->prober.writer, process->id, 0,
 				  (struct caveat){ CAVEAT_OPERATOR_UNSAFE });
 	else if (plan->points.count && !(link && link->is_empty) &&
-		 !links_cover(&traced->links, mapping, arming))
+		 !links_cover(traced->links, mapping, arming))
 		mark_late(ops, process->id, plan, mapping->image->name);
 }
 
-static bool ops_disarm(struct source *source, struct process *process, const struct image *image,
-		       const struct caveat *loss)
+static void ops_disarmed(struct source *source, struct process *process, const struct caveat *loss)
 {
 	struct ops_source *ops = (void *)source;
-	struct ops_process *traced = table_find(&ops->traced, &process->id);
 
-	if (!traced || !links_drop(source, &traced->links, image))
-		return false;
-	ops_windows_interrupt(&ops->prober, traced);
+	ops_windows_interrupt(&ops->prober, find_traced(ops, process));
 	if (loss)
 		ops_writer_caveat(&ops->prober.writer, process->id, 0, *loss);
-	return true;
 }
 
 /* Returns what its probes have cost. */
@@ -213,7 +209,6 @@ static uint64_t flush_process(struct ops_source *ops, const struct ops_process *
 
 static void forget_traced(struct ops_source *ops, struct ops_process *traced)
 {
-	links_detach_all(&ops->base, &traced->links);
 	links_detach_all(&ops->base, &traced->window.links);
 	if (traced->state) {
 		*traced->state = (struct ops_state){};
@@ -330,7 +325,7 @@ const struct source_ops operators_ops = {
 	.prefetch = ops_prefetch,
 	.load = ops_load,
 	.arm = ops_arm,
-	.disarm = ops_disarm,
+	.disarmed = ops_disarmed,
 	.consume = ops_consume,
 	.wake = ops_wake,
 	.process_cost_ns = ops_process_cost_ns,

@@ -16,9 +16,9 @@ void ops_budget_relink(struct ops_prober *prober, struct ops_process *traced)
 {
 	link_vec old = {};
 
-	vec_append(&old, traced->links.items, traced->links.count);
+	vec_append(&old, traced->links->items, traced->links->count);
 	traced->generation = (traced->generation + 1) % GENERATIONS;
-	vec_for_each(link, &traced->links) {
+	vec_for_each(link, traced->links) {
 		uint64_t attached_ns = link->attached_ns;
 
 		if (!link->id)

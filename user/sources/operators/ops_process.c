@@ -4,7 +4,7 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 			       struct image *image, const probe_point_vec *planned,
 			       bool is_windowed)
 {
-	const struct link *known = links_find(&traced->links, image);
+	const struct link *known = links_find(traced->links, image);
 	scoped(vec) probe_point_vec points = {};
 
 	vec_for_each(point, planned) {
@@ -28,7 +28,6 @@ struct link ops_process_attach(struct ops_prober *prober, const struct ops_proce
 	return links_attach(prober->source,
 			    (struct link_request){ .process = traced->process,
 						   .image = image,
-						   .program = prober->program,
 						   .points = &points,
 						   .is_repeat = known && known->id });
 }

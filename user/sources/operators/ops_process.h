@@ -49,7 +49,7 @@ struct ops_window {
 struct ops_process {
 	struct process *process;
 	struct ops_state *state; /* NULL until it has probes */
-	link_vec links;
+	link_vec *links;	 /* those that stay on, from links_of() */
 	uint32_t generation;
 	struct table moved; /* the id of its scale, by group */
 	vec(struct ops_scale) scales;
@@ -62,7 +62,6 @@ struct ops_prober {
 	struct source *source;
 	struct ops_planner planner;
 	struct ops_writer writer;
-	const struct bpf_program *program;
 	struct ops_state *states;
 	uint32_t last_scale;
 	struct table busy_groups; /* its keys are the groups that may be moved to windows */

@@ -80,7 +80,7 @@ static void attach_window(struct ops_prober *prober, struct ops_process *traced)
 {
 	struct ops_window *window = &traced->window;
 
-	vec_for_each(link, &traced->links) {
+	vec_for_each(link, traced->links) {
 		struct link added;
 
 		if (link->is_refused)

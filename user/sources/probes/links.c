@@ -1,11 +1,15 @@
 #include "sources/probes/links.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
 
 #include "sources/probes/probe_guard.h"
 #include "sources/probes/probed_files.h"
 #include "sources/services.h"
+
+struct links_key {
+	enum source_id source;
+	enum link_group group;
+};
 
 struct link *links_find(const link_vec *links, const struct image *image)
 {
@@ -29,10 +33,10 @@ static void explain_failure(struct source *source, const struct image *image, in
 
 static int ask_keeper(struct source *source, const struct link_request *request, pid_t pid)
 {
-	return keeper_attach(
-		&source->services->keeper,
-		&(struct uprobe_request){ bpf_program__fd(request->program), request->image->fd,
-					  pid, request->points->items, request->points->count });
+	return keeper_attach(&source->services->keeper,
+			     &(struct uprobe_request){
+				     bpf_program__fd(source->uprobe_program), request->image->fd,
+				     pid, request->points->items, request->points->count });
 }
 
 /* The kernel finds the memory through the main thread, and without it silently arms nothing. */
@@ -63,8 +67,11 @@ struct link links_attach(struct source *source, struct link_request request)
 	return (struct link){ .image = request.image, .is_refused = true };
 }
 
-int links_attach_everywhere(struct source *source, struct link_request request)
+int links_attach_everywhere(struct source *source, struct image *image)
 {
+	struct link_request request = { NULL, image,
+					&links_plan(source, image)->points[LINKS_STEADY] };
+
 	return ask_keeper(source, &request, EVERY_PROCESS);
 }
 
@@ -73,17 +80,21 @@ void links_detach(struct source *source, int id)
 	keeper_detach(&source->services->keeper, id);
 }
 
-bool links_drop(struct source *source, link_vec *links, const struct image *image)
+bool links_drop(struct source *source, struct process *process, const struct image *image)
 {
-	size_t count = links->count;
+	bool had_links = false;
 
-	for (size_t i = count; i-- > 0;) {
-		if (links->items[i].image != image)
+	for (struct links_key key = { source->ops->id }; key.group < LINK_GROUPS; key.group++) {
+		link_vec *links = table_find(&process->links, &key);
+		const struct link *link = links ? links_find(links, image) : NULL;
+
+		if (!link)
 			continue;
-		links_detach(source, links->items[i].id);
-		vec_remove(links, i, 1);
+		links_detach(source, link->id);
+		vec_remove(links, link - links->items, 1);
+		had_links = true;
 	}
-	return links->count < count;
+	return had_links;
 }
 
 bool links_were_refused(const link_vec *links, const struct image *image)
@@ -125,54 +136,65 @@ bool links_is_in_dlopen(const struct source *source, const struct process *proce
 	       loading.depth > 0 && loading.began_ns <= mapping->mapped_ns;
 }
 
-const link_vec *probe_set_arm(struct probe_set *set, struct source *source,
-
-			      struct process *process, const struct mapping *mapping,
-			      enum arming arming)
+struct probe_plan *links_plan(struct source *source, struct image *image)
 {
-	probe_point_vec *points = table_find(&set->plans, &mapping->image);
+	const void *key[] = { source, image };
+	struct probe_plan *plan = table_find(&source->services->plans, &key);
+
+	if (!plan) {
+		plan = table_get(&source->services->plans, &key, struct probe_plan);
+		source->ops->plan(source, image, plan);
+	}
+	return plan;
+}
+
+link_vec *links_of(const struct source *source, struct process *process, enum link_group group)
+{
+	return table_get(&process->links, (&(struct links_key){ source->ops->id, group }),
+			 link_vec);
+}
+
+static struct link attach_planned(struct source *source, struct process *process,
+				  enum link_group group, struct image *image)
+{
+	const struct probe_plan *plan = links_plan(source, image);
+
+	return links_attach(source, (struct link_request){ process, image, &plan->points[group],
+							   plan->is_optional });
+}
+
+link_vec *links_arm(struct source *source, struct process *process, enum link_group group,
+		    struct image *image, enum arming arming, bool is_paused)
+{
 	link_vec *links;
 
-	if (!points) {
-		points = table_get(&set->plans, &mapping->image, probe_point_vec);
-		set->plan(source, mapping->image, points);
-	}
-	if (!points->count)
+	if (!links_plan(source, image)->points[group].count)
 		return NULL;
-	links = table_get(&set->links, &process->id, link_vec);
-	if (arming != ARMING_MISSED && !links_find(links, mapping->image))
-		vec_push(links, links_attach(source, (struct link_request){ .process = process,
-									    .image = mapping->image,
-									    .program = set->program,
-									    .points = points,
-									    .is_optional = true }));
+	links = links_of(source, process, group);
+	if (arming != ARMING_MISSED && !links_find(links, image))
+		vec_push(links, is_paused ? (struct link){ image }
+					  : attach_planned(source, process, group, image));
 	return links;
 }
 
-bool probe_set_disarm(struct probe_set *set, struct source *source, const struct process *process,
-		      const struct image *image)
+bool links_resume(struct source *source, struct process *process, enum link_group group)
 {
-	link_vec *links = table_find(&set->links, &process->id);
+	link_vec *links = links_of(source, process, group);
+	bool are_attached = true;
 
-	return links && links_drop(source, links, image);
+	vec_for_each(link, links) {
+		*link = attach_planned(source, process, group, link->image);
+		are_attached &= link->id != 0;
+	}
+	return are_attached;
 }
 
-void probe_set_forget(struct probe_set *set, struct source *source, const struct process *process)
+void links_forget(struct source_services *services, struct process *process)
 {
-	link_vec *links = table_find(&set->links, &process->id);
-
-	if (!links)
-		return;
-	links_detach_all(source, links);
-	table_remove(&set->links, links);
-}
-
-void probe_set_cleanup(struct probe_set *set)
-{
-	table_for_each(probe_point_vec, points, &set->plans)
-		vec_free(points);
-	table_for_each(link_vec, links, &set->links)
+	table_for_each(link_vec, links, &process->links) {
+		vec_for_each(link, links)
+			keeper_detach(&services->keeper, link->id);
 		vec_free(links);
-	table_clear(&set->plans);
-	table_clear(&set->links);
+	}
+	table_clear(&process->links);
 }

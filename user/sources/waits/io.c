@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "io_maps.h"
-#include "sources/cpu/cpu_events.h"
+#include "sources/source.h"
 
 #include "io.skel.h"
 
@@ -21,7 +21,6 @@ struct written {
 struct io_source {
 	struct source base;
 	struct io_bpf *bpf;
-	struct cpu_events faults;
 	uint64_t calls;
 	struct table written; /* by struct file_key */
 };
@@ -29,25 +28,18 @@ struct io_source {
 static int io_load(struct source *source, struct error *err)
 {
 	struct io_source *io = (void *)source;
+	struct cpu_event fault = { { PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+				     .sample_period = 1 } };
 	bool has_find_vma = source->context->features.has_find_vma;
 
 	io->bpf = source_open_object(source, io);
 	bpf_program__set_autoload(io->bpf->progs.on_major_fault, has_find_vma);
 	bpf_program__set_autoload(io->bpf->progs.on_major_fault_by_tree, !has_find_vma);
 	return source_load_object(source, err)
-		       ?: cpu_events_open(
-				  &io->faults,
-				  (struct perf_event_attr){ PERF_TYPE_SOFTWARE,
-							    .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
-							    .sample_period = 1 },
-				  has_find_vma ? io->bpf->progs.on_major_fault
-					       : io->bpf->progs.on_major_fault_by_tree,
-				  "count major faults", err);
-}
-
-static void io_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	cpu_events_switch(&((struct io_source *)source)->faults, active);
+		       ?: cpu_events_add(&source->events, &fault,
+					 has_find_vma ? io->bpf->progs.on_major_fault
+						      : io->bpf->progs.on_major_fault_by_tree,
+					 "count major faults", err);
 }
 
 /* A port that the kernel chose is left out, so that the connections to one service share a row. */
@@ -156,7 +148,7 @@ static void io_flush(struct source *source, uint64_t time_ns)
 	while (bpf_map_get_next_key(map, keys.count ? vec_last(&keys) : NULL, &next) == 0)
 		vec_push(&keys, next);
 	vec_for_each(key, &keys) {
-		/* An stats that has been idle since the last flush is closed. */
+		/* A file that has been idle since the last flush is dropped from the map. */
 		if (bpf_map_lookup_elem(map, key, &stats) != 0 ||
 		    write_deltas(io, key, &stats, time_ns) ||
 		    bpf_map_lookup_and_delete_elem(map, key, &stats) != 0)
@@ -173,10 +165,7 @@ static void io_flush(struct source *source, uint64_t time_ns)
 
 static void io_destroy(struct source *source)
 {
-	struct io_source *io = (void *)source;
-
-	table_clear(&io->written);
-	cpu_events_cleanup(&io->faults);
+	table_clear(&((struct io_source *)source)->written);
 }
 
 const struct source_ops io_ops = {
@@ -185,7 +174,6 @@ const struct source_ops io_ops = {
 	.size_bytes = sizeof(struct io_source),
 	.load = io_load,
 	.attach = source_attach_object,
-	.set_active = io_set_active,
 	.flush = io_flush,
 	.destroy = io_destroy,
 };

@@ -1,7 +1,9 @@
-#include "sources/cpu/cpu_events.h"
+#include "host/cpu_events.h"
 
 #include <bpf/bpf.h>
 #include <sys/ioctl.h>
+
+#include "base/proc.h"
 
 /* A member of a group is left on, so that it runs whenever its leader does. */
 static int open_on_cpu(struct cpu_events *events, struct cpu_event event, int cpu,
@@ -15,16 +17,17 @@ static int open_on_cpu(struct cpu_events *events, struct cpu_event event, int cp
 		leader = perf_open(&event.leader, -1, cpu);
 		if (leader < 0)
 			return leader;
-		vec_push(&events->events, leader);
+		vec_push(&events->descriptors, leader);
 	}
 	fd = perf_open_in_group(&event.attributes, -1, cpu, leader);
 	if (fd < 0)
 		return fd;
-	vec_push(event.has_leader ? &events->members : &events->events, fd);
+	vec_push(&events->descriptors, fd);
+	vec_push(&events->leaders, event.has_leader ? leader : fd);
 	link = bpf_link_create(bpf_program__fd(program), fd, BPF_PERF_EVENT, NULL);
 	if (link < 0)
 		return link;
-	vec_push(&events->links, link);
+	vec_push(&events->descriptors, link);
 	return 0;
 }
 
@@ -48,33 +51,22 @@ int cpu_events_add(struct cpu_events *events, const struct cpu_event *event,
 	return 0;
 }
 
-int cpu_events_open(struct cpu_events *events, struct perf_event_attr attributes,
-		    const struct bpf_program *program, const char *purpose, struct error *err)
-{
-	return cpu_events_add(events, &(struct cpu_event){ attributes }, program, purpose, err);
-}
-
 void cpu_events_switch(const struct cpu_events *events, bool is_on)
 {
-	vec_for_each(event, &events->events)
+	vec_for_each(event, &events->leaders)
 		ioctl((int)*event, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void cpu_events_set_period(const struct cpu_events *events, uint64_t period)
 {
-	vec_for_each(event, &events->events)
+	vec_for_each(event, &events->leaders)
 		ioctl((int)*event, PERF_EVENT_IOC_PERIOD, &period);
 }
 
 void cpu_events_cleanup(struct cpu_events *events)
 {
-	vec_for_each(link, &events->links)
-		close((int)*link);
-	vec_for_each(member, &events->members)
-		close((int)*member);
-	vec_for_each(event, &events->events)
-		close((int)*event);
-	vec_free(&events->members);
-	vec_free(&events->links);
-	vec_free(&events->events);
+	while (events->descriptors.count)
+		close((int)events->descriptors.items[--events->descriptors.count]);
+	vec_free(&events->descriptors);
+	vec_free(&events->leaders);
 }
