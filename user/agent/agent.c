@@ -32,7 +32,7 @@ struct agent {
 	struct endpoint endpoint;
 	struct pusher pusher;
 	struct signals *signals;
-	int news[2];
+	int news[2]; /* a pipe of struct rotation_news, from the recorder */
 
 	pid_t recorder; /* or 0 */
 	uint64_t restart_ns;
@@ -50,7 +50,8 @@ static bool follows_pids(const struct agent *agent)
 	return agent->config->command || agent->config->pids.count;
 }
 
-/* One that began after it was last seen has only taken the number. */
+/* NULL if no target is left. A process that began after its pid was last seen has only reused it.
+ */
 static char *recorder_option(const struct agent *agent)
 {
 	char *option = NULL;
@@ -73,7 +74,8 @@ static void start_recorder(struct agent *agent)
 	scoped(vec) vec(const char *) words = {};
 	posix_spawn_file_actions_t actions;
 
-	agent->is_stopping |= !option;
+	if (!option)
+		agent->is_stopping = true;
 	if (agent->is_stopping)
 		return;
 	vec_append(&words, ((const char *[]){ "opscope", "agent", option }), 3);
@@ -199,7 +201,7 @@ static void take_signals(struct agent *agent)
 	}
 }
 
-static void look_after_recorder(struct agent *agent)
+static void check_recorder(struct agent *agent)
 {
 	int status = 0;
 	bool has_ended = agent->recorder && waitpid(agent->recorder, &status, WNOHANG) > 0;
@@ -216,11 +218,11 @@ static void look_after_recorder(struct agent *agent)
 		agent->is_stopping |= !status || !agent->has_recorded;
 		metrics_note(&agent->metrics, FAMILY_RECORDING, 0);
 		metrics_note(&agent->metrics, FAMILY_RESTARTS, 1);
-		if (WIFSIGNALED(status))
-			agent->say("the recorder died of signal %d, and its last capture is not "
-				   "exported",
-				   WTERMSIG(status));
-		metrics_note(&agent->metrics, FAMILY_UNREAD, WIFSIGNALED(status));
+	}
+	if (has_ended && WIFSIGNALED(status)) {
+		agent->say("the recorder died of signal %d, and its last capture is not exported",
+			   WTERMSIG(status));
+		metrics_note(&agent->metrics, FAMILY_UNREAD, 1);
 	}
 	if (!agent->recorder && now_ns() >= agent->restart_ns)
 		start_recorder(agent);
@@ -244,8 +246,7 @@ static int supervise(struct agent *agent, struct error *err)
 {
 	for (enum family family = FAMILY_RECORDING; family <= FAMILY_SAVES; family++)
 		metrics_note(&agent->metrics, family, 0);
-	for (start_recorder(agent); agent->recorder || !agent->is_stopping;
-	     look_after_recorder(agent)) {
+	for (start_recorder(agent); agent->recorder || !agent->is_stopping; check_recorder(agent)) {
 		wait_for_work(agent);
 		if (now_ns() > agent->end_ns ||
 		    (agent->launch.pid && launch_wait(&agent->launch, 0)))
@@ -261,19 +262,17 @@ static int supervise(struct agent *agent, struct error *err)
 		return error_set(err, -ECHILD, "the agent ended before it had recorded anything");
 	while (agent->launch.pid && !launch_wait(&agent->launch, WAKE_MS) && !agent->stop_signal)
 		take_signals(agent);
-	return !agent->launch.pid	 ? 0
-	       : agent->launch.has_ended ? agent->launch.exit_code
-					 : EXIT_BY_SIGNAL + agent->stop_signal;
+	if (!agent->launch.pid)
+		return 0;
+	return agent->launch.has_ended ? agent->launch.exit_code
+				       : EXIT_BY_SIGNAL + agent->stop_signal;
 }
 
 /* The recorder inherits the mask, so a signal that comes while it starts is kept for it. */
 static int open_channels(struct agent *agent, struct error *err)
 {
-	int result;
+	int result = signals_take(&agent->signals, (const int[]){ SIGUSR1, SIGCHLD, 0 }, err);
 
-	/* If our parent left it ignored, the kernel would discard the recorder's status. */
-	signal(SIGCHLD, SIG_DFL);
-	result = signals_take(&agent->signals, (const int[]){ SIGUSR1, SIGCHLD, 0 }, err);
 	if (result)
 		return result;
 	if (pipe2(agent->news, O_CLOEXEC | O_NONBLOCK) != 0)
@@ -298,8 +297,8 @@ int agent_run(const struct config *config, const struct agent_settings *settings
 	if (agent.launch.pid)
 		vec_push(&agent.pids, agent.launch.pid);
 	curl_global_init(CURL_GLOBAL_DEFAULT);
-	result = result ?: pusher_open(&agent.pusher, &settings->push, &agent.metrics, err);
-	result = result ?: endpoint_open(&agent.endpoint, settings->listen, &agent.metrics, err);
+	result = FIRST_OF(result, pusher_open(&agent.pusher, &settings->push, &agent.metrics, err),
+			  endpoint_open(&agent.endpoint, settings->listen, &agent.metrics, err));
 	result = FIRST_OF(result, store_open(settings, &lock, err), open_channels(&agent, err),
 			  supervise(&agent, err));
 	launch_cleanup(&agent.launch);

@@ -5,8 +5,7 @@
 #include "base/error.h"
 #include "sources/config.h"
 
-/* The recorder is this program again, with this option, which lists the pids that it is to follow.
- */
+/* The recorder is this program, run again with this option, which lists the pids to follow. */
 #define AGENT_RECORDER_OPTION "as-recorder"
 
 typedef void agent_logger(const char *format, ...);

@@ -9,7 +9,7 @@
 struct grouping {
 	struct dictionary dictionary;
 	vec(struct record) records;
-	id_vec of_session;	 /* indexes of those */
+	id_vec of_session;	 /* indexes of the records that are of no process */
 	struct table containers; /* a string, by process */
 	struct table groups;	 /* an id_vec of indexes, by container */
 };
@@ -27,8 +27,7 @@ static void take_record(void *context, struct record *record)
 			record->identity.container;
 }
 
-/* A process belongs to the container that it was last in. The session's records go to every group.
- */
+/* A process belongs to the container that it was last in. Every group has the session's records. */
 static void group_by_container(struct grouping *grouping)
 {
 	table_get(&grouping->groups, &(uint32_t){ 0 }, id_vec);
@@ -59,19 +58,19 @@ static void name_pod(struct container_labels *container, const char *uid)
 static int visit_group(struct grouping *grouping, const id_vec *group, const char *path,
 		       by_container_visitor *visit, void *context, struct error *err)
 {
-	const uint32_t *own = group->items, *shared = grouping->of_session.items;
-	size_t own_left = group->count, shared_left = grouping->of_session.count;
+	const id_vec *shared = &grouping->of_session;
 	scoped(profile) struct profile profile = {};
 	struct container_labels container = {};
 	int result;
 
 	profile_begin(&profile, grouping->dictionary, (struct profile_options){});
 	profile.tasks.selection = ONE_CONTAINER;
-	while (own_left || shared_left) {
-		bool is_own = own_left && (!shared_left || *own < *shared);
-		struct record copy = grouping->records.items[is_own ? *own++ : *shared++];
+	for (size_t i = 0, j = 0; i < group->count || j < shared->count;) {
+		bool is_own = i < group->count &&
+			      (j == shared->count || group->items[i] < shared->items[j]);
+		struct record copy =
+			grouping->records.items[is_own ? group->items[i++] : shared->items[j++]];
 
-		(*(is_own ? &own_left : &shared_left))--;
 		profile_add(&profile, &copy);
 	}
 	result = profile_finish(&profile, path, err);
@@ -100,7 +99,8 @@ int by_container_read(const char *path, by_container_visitor *visit, void *conte
 	result = MIN(result, 0);
 	group_by_container(&grouping);
 	table_for_each(id_vec, group, &grouping.groups) {
-		result = result ?: visit_group(&grouping, group, path, visit, context, err);
+		if (!result)
+			result = visit_group(&grouping, group, path, visit, context, err);
 		vec_free(group);
 	}
 	table_clear(&grouping.groups);

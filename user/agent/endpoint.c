@@ -23,7 +23,7 @@ int endpoint_open(struct endpoint *endpoint, const char *listen, const struct me
 		  struct error *err)
 {
 	const char *port = listen ? strrchr(listen, ':') : NULL;
-	size_t brackets = port && *listen == '[';
+	size_t brackets = port && *listen == '[' ? 1 : 0; /* on each side of an IPv6 address */
 	scoped(memory) char *host =
 		port && port > listen ? xstrndup(listen + brackets, port - listen - 2 * brackets)
 				      : xstrdup("127.0.0.1");

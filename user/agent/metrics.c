@@ -8,53 +8,23 @@
 
 struct series_value {
 	double value;
-	uint64_t capture; /* that last had it */
+	uint64_t capture; /* the number of the last capture that updated it */
 };
 
-/* A name that ends with _total is a counter's. */
-static const char *const families[FAMILIES][2] = {
-	[FAMILY_CPU] = { "cpu_seconds_total", "Time that threads were on a CPU" },
-	[FAMILY_RUNQUEUE] = { "runqueue_seconds_total",
-			      "Time that threads were ready and had no CPU" },
-	[FAMILY_BLOCKED] = { "blocked_seconds_total", "Time that threads were blocked, by reason" },
-	[FAMILY_RESIDENT] = { "peak_resident_bytes",
-			      "The peak of resident memory in the last capture; a shared page "
-			      "counts once" },
-	[FAMILY_PROCESSES] = { "processes", "Processes alive at the end of the last capture" },
-	[FAMILY_OOM_KILLS] = { "oom_kills_total", "Processes killed for want of memory" },
-	[FAMILY_OPERATOR_TIME] = { "operator_seconds_total",
-				   "Self time of operators, which may be estimated" },
-	[FAMILY_OPERATOR_CALLS] = { "operator_calls_total",
-				    "Calls of operators, which may be estimated" },
-	[FAMILY_FINDING] = { "finding_ratio", "The share at stake in the worst finding of a type, "
-					      "in the last capture" },
-	[FAMILY_SOURCE] = { "source_status",
-			    "1 for the status of each source in the last capture" },
-	[FAMILY_LOST_EVENTS] = { "lost_events_total", "Events that the recorder lost" },
-	[FAMILY_OVERHEAD] = { "overhead_seconds_total",
-			      "Estimated time that targets spent in probes and samples" },
-	[FAMILY_RECORDER_CPU] = { "recorder_cpu_seconds_total", "CPU time of the recorder" },
-	[FAMILY_RECORDED] = { "recorded_seconds_total", "Time that finished captures cover" },
-	[FAMILY_RECORDING] = { "recording", "1 while a recorder is at work" },
-	[FAMILY_RESTARTS] = { "recorder_restarts_total",
-			      "Recorders that were replaced, each leaving a gap" },
-	[FAMILY_UNREAD] = { "unread_captures_total",
-			    "Captures that could not be read, and so are in no figure" },
-	[FAMILY_SAVES] = { "saves_total", "Times that the captures were saved" },
-	[FAMILY_DISK] = { "disk_bytes", "The size of the captures, saved ones included" },
-	[FAMILY_PUSHES] = { "pushes_total", "Pushes that the server accepted" },
-	[FAMILY_PUSH_RETRIES] = { "push_retries_total", "Pushes that failed and were tried again" },
-	[FAMILY_PUSH_DROPS] = { "push_drops_total", "Pushes that were given up" },
-	[FAMILY_DROPPED_SERIES] = { "dropped_updates_total",
-				    "Updates of series past the limit on their number" },
+static const struct {
+	const char *name;
+	const char *help;
+} families[FAMILIES] = {
+#define METRIC(id, name, help) { name, help },
+#include "agent/metrics.def"
 };
 
 static bool is_counter(enum family family)
 {
-	return strstr(families[family][0], "_total");
+	return strstr(families[family].name, "_total");
 }
 
-/* Takes over the list, which is NULL at first. */
+/* Appends name="value" to a list of labels, which it frees, unless the value is empty. */
 static char *with_label(char *list, const char *name, const char *value)
 {
 	scoped(memory) char *shown = text_printable(value, MAX_LABEL_COLUMNS);
@@ -78,7 +48,8 @@ static void update(struct metrics *metrics, enum family family, const char *labe
 	struct series_value *series;
 
 	if (table_count(table) >= MAX_SERIES && !table_find_bytes(table, labels, strlen(labels))) {
-		table = &metrics->series[family = FAMILY_DROPPED_SERIES];
+		family = FAMILY_DROPPED_SERIES;
+		table = &metrics->series[family];
 		labels = "";
 		value = 1;
 	}
@@ -103,7 +74,7 @@ void metrics_note(struct metrics *metrics, enum family family, double value)
 void metrics_begin_capture(struct metrics *metrics)
 {
 	metrics->captures++;
-	for (enum family family = 0; family <= FAMILY_SOURCE; family++) {
+	for (enum family family = 0; family < FAMILY_LOST_EVENTS; family++) {
 		table_for_each(struct series_value, series, &metrics->series[family]) {
 			if (!is_counter(family) ||
 			    series->capture + MAX_IDLE_CAPTURES < metrics->captures)
@@ -185,11 +156,11 @@ char *metrics_text(const struct metrics *metrics)
 	FILE *out = open_memstream(&text, &size_bytes);
 
 	for (enum family family = 0; family < FAMILIES; family++) {
-		const char *name = families[family][0];
+		const char *name = families[family].name;
 
 		if (table_count(&metrics->series[family]))
 			fprintf(out, "# HELP opscope_%s %s.\n# TYPE opscope_%s %s\n", name,
-				families[family][1], name,
+				families[family].help, name,
 				is_counter(family) ? "counter" : "gauge");
 		table_for_each(const struct series_value, series, &metrics->series[family]) {
 			const char *labels = table_key(series);

@@ -1,32 +1,11 @@
-/* The figures that Prometheus scrapes. Their names are an interface: only add. */
+/* The series that Prometheus scrapes, of the families in metrics.def. */
 #pragma once
 
 #include "agent/by_container.h"
 
 enum family {
-	FAMILY_CPU,
-	FAMILY_RUNQUEUE,
-	FAMILY_BLOCKED,
-	FAMILY_RESIDENT,
-	FAMILY_PROCESSES,
-	FAMILY_OOM_KILLS,
-	FAMILY_OPERATOR_TIME,
-	FAMILY_OPERATOR_CALLS,
-	FAMILY_FINDING,
-	FAMILY_SOURCE,
-	FAMILY_LOST_EVENTS,
-	FAMILY_OVERHEAD,
-	FAMILY_RECORDER_CPU,
-	FAMILY_RECORDED,
-	FAMILY_RECORDING,
-	FAMILY_RESTARTS,
-	FAMILY_UNREAD,
-	FAMILY_SAVES,
-	FAMILY_DISK,
-	FAMILY_PUSHES,
-	FAMILY_PUSH_RETRIES,
-	FAMILY_PUSH_DROPS,
-	FAMILY_DROPPED_SERIES,
+#define METRIC(id, ...) FAMILY_##id,
+#include "agent/metrics.def"
 	FAMILIES,
 };
 
@@ -36,11 +15,10 @@ struct metrics {
 	uint64_t captures;
 };
 
-/* Of the agent itself. It adds to a counter, or sets a gauge. */
+/* Adds to a counter, or sets a gauge, of the agent itself. */
 void metrics_note(struct metrics *metrics, enum family family, double value);
 
-/* Before a capture's profiles: drops the gauges of the last, and the counters of what has long
- * gone. */
+/* Call it before adding a capture's profiles. It drops gauges, and counters that are long idle. */
 void metrics_begin_capture(struct metrics *metrics);
 void metrics_add_profile(struct metrics *metrics, const struct profile *profile,
 			 const struct container_labels *container);

@@ -21,7 +21,7 @@ static size_t keep_answer(const char *bytes, size_t size, size_t count, void *co
 	return count;
 }
 
-/* It is read for each push, so that it can be replaced. */
+/* The file is read for each push, so that the token can be replaced while the agent runs. */
 static int take_token(struct pusher *pusher, struct error *err)
 {
 	const struct push_settings *settings = pusher->settings;
@@ -122,19 +122,23 @@ int pusher_open(struct pusher *pusher, const struct push_settings *settings,
 static void remove_body(struct pusher *pusher, size_t index, enum family outcome)
 {
 	metrics_note(pusher->metrics, outcome, 1);
-	pusher->drops += outcome == FAMILY_PUSH_DROPS;
+	if (outcome == FAMILY_PUSH_DROPS)
+		pusher->drops++;
 	pusher->queued_bytes -= strlen(pusher->bodies.items[index]);
 	free(pusher->bodies.items[index]);
 	vec_remove(&pusher->bodies, index, 1);
-	pusher->failures = index ? pusher->failures : 0;
+	if (index == 0)
+		pusher->failures = 0;
 }
 
 void pusher_add(struct pusher *pusher, char *body)
 {
+	size_t oldest_waiting = pusher->is_sending ? 1 : 0;
+
 	pusher->queued_bytes += strlen(body);
 	vec_push(&pusher->bodies, body);
-	while (pusher->queued_bytes > MAX_QUEUED_BYTES && pusher->bodies.count > pusher->is_sending)
-		remove_body(pusher, pusher->is_sending, FAMILY_PUSH_DROPS);
+	while (pusher->queued_bytes > MAX_QUEUED_BYTES && pusher->bodies.count > oldest_waiting)
+		remove_body(pusher, oldest_waiting, FAMILY_PUSH_DROPS);
 }
 
 static bool take_outcome(struct pusher *pusher, CURLcode code, struct error *news)
@@ -179,7 +183,7 @@ bool pusher_work(struct pusher *pusher, struct error *news)
 	has_news = message && take_outcome(pusher, message->data.result, news);
 	if (pusher->is_sending || !pusher->bodies.count || now_ns() < pusher->retry_ns)
 		return has_news;
-	/* While it is being replaced, the last one will do. */
+	/* If the file cannot be read just now, the last token is used. */
 	take_token(pusher, &(struct error){});
 	*pusher->answer = '\0';
 	curl_easy_setopt(pusher->request, CURLOPT_POSTFIELDS, pusher->bodies.items[0]);

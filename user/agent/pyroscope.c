@@ -6,11 +6,11 @@
 #include "report/json_stream.h"
 #include "report/report.h"
 
-/* By default it refuses a profile of over 16,000 samples or 4 MiB. */
+/* By default, Pyroscope refuses a profile of over 16,000 samples or 4 MiB. */
 #define MAX_SAMPLES 8000
 #define SHORT_ID_LENGTH 12
 
-/* The first of a name holds, as it refuses one that comes twice. */
+/* Pyroscope refuses a label that comes twice, so the first of each name is kept. */
 static void add_label(cJSON *labels, const char *name, const char *value)
 {
 	scoped(memory) char *valid = text_as_utf8(value, strlen(value));
@@ -46,7 +46,8 @@ static cJSON *labels_of(const struct profile *profile, const struct container_la
 	add_label(labels, "container", container->id);
 	add_label(labels, "namespace", container->namespace);
 	add_label(labels, "pod", container->pod);
-	/* Else it takes allocations for totals since the start, and subtracts the last. */
+	/* Without this, Pyroscope takes allocations for running totals, and subtracts the last
+	 * push. */
 	add_label(labels, "__delta__", "false");
 	return labels;
 }

@@ -7,10 +7,12 @@
 #include "record/recorder.h"
 #include "record/session.h"
 
-/* It holds every mapped file open, deleted ones too, and forgets no stack. */
+/* A recorder keeps every stack, and every mapped file even if deleted, so it is replaced in time.
+ */
 #define MAX_AGE_NS (6 * 3600 * NS_PER_S)
 #define MAX_FILES 10000
-/* So that a storm of kills cannot push out all that was saved before. */
+/* Between saves for OOM kills, so that a storm of them cannot push out all that was saved before.
+ */
 #define OOM_GAP_NS (5 * NS_PER_S)
 
 struct rotation {
@@ -18,8 +20,8 @@ struct rotation {
 	struct output capture;
 	struct capture_name name;
 	struct rotation_state rotation_state;
-	sigset_t asking;
-	uint64_t started_ns; /* the capture */
+	sigset_t save_signal;
+	uint64_t started_ns; /* the current capture */
 	uint64_t oom_kills;
 	uint64_t oom_ns;
 	bool needs_renewal;
@@ -40,15 +42,11 @@ static int create_next(struct rotation *rotation, struct error *err)
 	return output_create(&rotation->capture, path, 0600, err);
 }
 
-static bool is_worn(const struct rotation *rotation, const struct recorder *recorder,
-		    uint64_t time_ns)
+static bool needs_replacing(const struct rotation *rotation, const struct recorder *recorder,
+			    uint64_t time_ns)
 {
-	uint64_t resident_kib = 0;
-	char status[4096];
-
-	proc_read(status, sizeof(status), "/proc/self/status");
-	proc_field(status, "VmRSS:", &resident_kib);
-	return resident_kib * 1024 > rotation->settings->max_memory_bytes ||
+	return proc_number("VmRSS:", "/proc/self/status") * 1024 >
+		       rotation->settings->max_memory_bytes ||
 	       time_ns - recorder->services.capture.origin_ns > MAX_AGE_NS ||
 	       recorder->services.library.images.images.count > MAX_FILES;
 }
@@ -82,7 +80,7 @@ static int rotate(struct rotation *rotation, struct recorder *recorder, bool was
 static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, struct error *err)
 {
 	struct rotation *rotation = context;
-	bool was_asked = sigtimedwait(&rotation->asking, NULL, &(struct timespec){}) > 0;
+	bool was_asked = sigtimedwait(&rotation->save_signal, NULL, &(struct timespec){}) > 0;
 	bool had_oom = rotation->rotation_state.oom_kills > rotation->oom_kills &&
 		       time_ns > rotation->oom_ns + OOM_GAP_NS;
 
@@ -97,7 +95,7 @@ static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, s
 	if (time_ns - rotation->started_ns < rotation->settings->period_ns &&
 	    recorder->services.capture.file_bytes < rotation->settings->max_disk_bytes / 16)
 		return 0;
-	rotation->needs_renewal = is_worn(rotation, recorder, time_ns);
+	rotation->needs_renewal = needs_replacing(rotation, recorder, time_ns);
 	return rotation->needs_renewal ? 1 : rotate(rotation, recorder, false, err);
 }
 
@@ -108,8 +106,8 @@ int rotation_record(struct config *config, const struct agent_settings *settings
 				   &rotation };
 	int result;
 
-	sigaddset(&rotation.asking, SIGUSR1);
-	sigprocmask(SIG_BLOCK, &rotation.asking, NULL);
+	sigaddset(&rotation.save_signal, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &rotation.save_signal, NULL);
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	fcntl(ROTATION_NEWS_FD, F_SETFL, O_NONBLOCK);
 	fcntl(ROTATION_NEWS_FD, F_SETFD, FD_CLOEXEC);

@@ -5,7 +5,7 @@
 #include "sources/config.h"
 
 #define ROTATION_NEWS_FD 3
-/* It has grown or aged, and a fresh one is to take its place. */
+/* The recorder's exit status when it has grown too large or too old, and is to be replaced. */
 #define EXIT_RENEW 10
 
 /* Sent whole through a pipe, when it begins to record and as each capture is finished. */

@@ -48,20 +48,13 @@ static entry_vec list(int directory, const char *pattern)
 	return entries;
 }
 
-static int open_store(const struct agent_settings *settings)
-{
-	WITH_DIRECTORY(store, settings->directory);
-
-	return place_open(&store, O_RDONLY | O_DIRECTORY);
-}
-
 int store_open(const struct agent_settings *settings, int *fd, struct error *err)
 {
 	int result = place_prepare_directory(settings->directory, 0700, &(bool){ false }, err);
 
 	if (result)
 		return result;
-	*fd = open_store(settings);
+	*fd = place_open_directory(settings->directory);
 	if (*fd < 0)
 		return error_set(err, -errno, "cannot read the directory %s: %m; choose another -o",
 				 settings->directory);
@@ -85,7 +78,7 @@ struct capture_name store_new_name(void)
 	return name;
 }
 
-/* The one being written and the one before it always stay. */
+/* The capture that is being written, and the one before it, always stay. */
 static uint64_t prune_captures(int directory, const struct agent_settings *settings)
 {
 	scoped(vec) entry_vec captures = list(directory, CAPTURES);

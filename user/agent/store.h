@@ -15,10 +15,10 @@ struct capture_name {
 int store_open(const struct agent_settings *settings, int *fd, struct error *err);
 struct capture_name store_new_name(void);
 
-/* Half of the disk is for the latest captures, and half for the saved. Returns the bytes of both.
+/* Half of --max-disk is for the latest captures, and half for saved ones. Returns the bytes kept.
  */
 uint64_t store_prune(const struct agent_settings *settings);
 
-/* Links the captures up to the last into a new folder, beside the report. The caller frees it. */
+/* Links the captures up to `last` into a new folder, with the report. The caller frees *folder. */
 int store_save(const struct agent_settings *settings, const char *last, const char *reason,
 	       const char *report, char **folder, struct error *err);

@@ -150,11 +150,11 @@ int cgroup_find_container(const char *root, const char *prefix, char **directory
 		found = id;
 	}
 	if (!best)
-		return error_set(err, -ENOENT,
-				 "no running container's id begins with '%s'; give the id, not the "
-				 "name, from "
-				 "`docker ps`, `podman ps` or `crictl ps`, or use --cgroup",
-				 prefix);
+		return error_set(
+			err, -ENOENT,
+			"no running container's id begins with '%s'; give the id, not the "
+			"name, from `docker ps`, `podman ps` or `crictl ps`, or use --cgroup",
+			prefix);
 	*directory = xstrdup(best);
 	return 0;
 }
@@ -193,7 +193,8 @@ char *cgroup_directory_of(pid_t pid, const char *controller)
 		/* One outside of our cgroup namespace has a path that climbs. */
 		if (!path || starts_with(path, "/.."))
 			continue;
-		path += strcmp(path, "/") == 0;
+		if (strcmp(path, "/") == 0)
+			path = "";
 		if (!*controllers)
 			unified = path;
 		else if (strstr(list, wanted))

@@ -18,8 +18,7 @@ struct container_id {
 /* From a cgroup's path, or the lines of /proc/PID/cgroup. Of nested containers, the innermost. */
 struct container_id cgroup_container_in(const char *paths);
 
-/* From /proc, or for a process that has ended, from the v2 id that the kernel gave for its cgroup.
- */
+/* From /proc. For a process that has ended, from the id that the kernel gave for its v2 cgroup. */
 struct container_id cgroup_container_of(pid_t pid, uint64_t cgroup_id);
 
 /* Each gives a directory, which the caller frees. path may also be as /proc/PID/cgroup has it. */
@@ -33,6 +32,5 @@ uint64_t cgroup_id_of(const char *directory);
 /* Those of the cgroups below it too. */
 id_vec cgroup_list_processes(const char *directory);
 
-/* A process's directory for this v1 controller, or else its v2 one. The caller frees it, unless
- * NULL. */
+/* A process's cgroup for this v1 controller, or else its v2 one, or NULL. The caller frees it. */
 char *cgroup_directory_of(pid_t pid, const char *controller);

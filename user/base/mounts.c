@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/proc.h"
 #include "base/rooted.h"
-#include "base/util.h"
 
 struct copy_job {
 	int file;
@@ -45,8 +45,7 @@ static void *copy_mount(void *context)
 
 void mounts_unpin(int fd, pid_t tid)
 {
-	scoped(memory) char *namespace_path = string_printf("/proc/%d/ns/mnt", tid);
-	scoped(fd) int mount_namespace = open(namespace_path, O_RDONLY | O_CLOEXEC);
+	scoped(fd) int mount_namespace = proc_open("/proc/%d/ns/mnt", tid);
 	scoped(fd) int root = rooted_root_of(tid);
 	scoped(fd) int reopened = -1;
 	struct copy_job job = { fd, mount_namespace, -1 };

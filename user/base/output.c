@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/sendfile.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/place.h"
+#include "base/spawn.h"
 
 #define OWN_DESCRIPTORS "/proc/self/fd"
 
@@ -37,7 +37,7 @@ static char *new_draft_path(const char *path)
 	return sibling_of(path, name);
 }
 
-/* Describes errno. */
+/* The message describes errno. */
 static int cannot_write(const char *path, const struct owner_rights *rights, const char *remedy,
 			struct error *err)
 {
@@ -259,7 +259,7 @@ static int commit(struct output *output, bool keep_old, struct error *err)
 	return 0;
 }
 
-/* It keeps no other descriptor open, and ends when its socket does, however its parent ends. */
+/* The committer. It closes every other descriptor, and exits when its parent closes the socket. */
 __attribute__((noreturn)) static void serve_commit(struct output *output, int socket)
 {
 	int *kept[] = { &socket, &output->fd, &output->directory };
@@ -285,23 +285,16 @@ __attribute__((noreturn)) static void serve_commit(struct output *output, int so
 
 int output_start_committer(struct output *output, struct error *err)
 {
-	int ends[2] = { -1, -1 };
 	pid_t child;
 
 	if (!output->is_roots || !output->is_draft)
 		return 0;
-	child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+	child = spawn_with_socket(SOCK_SEQPACKET, &output->committer_socket, err);
+	if (child < 0)
+		return child;
 	if (child == 0)
-		serve_commit(output, ends[1]);
-	fd_cleanup(&ends[1]);
-	if (child < 0) {
-		fd_cleanup(&ends[0]);
-		return error_set(err, -errno,
-				 "cannot write %s: %m; raise `ulimit -u` and `ulimit -n`",
-				 output->path);
-	}
+		serve_commit(output, output->committer_socket);
 	output->committer = child;
-	output->committer_socket = ends[0];
 	return 0;
 }
 

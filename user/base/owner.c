@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/spawn.h"
 #include "base/vec.h"
 
 #define UNCHANGED (-1)
@@ -88,17 +89,19 @@ int owner_init(struct error *err)
 	return 0;
 }
 
-bool owner_from_sudo(struct owner *owner)
+const struct owner *owner_of_sudo(void)
 {
-	*owner = accounts.user;
-	return owner->uid != 0 && geteuid() == 0;
+	return accounts.user.uid != 0 && geteuid() == 0 ? &accounts.user : NULL;
 }
 
-/* sudo has pointed these at root, and a program looks for its caches under HOME. */
-bool owner_become(const struct owner *owner)
+/* sudo has pointed the variables at root, and a program looks for its caches under HOME. */
+bool owner_become(void)
 {
-	const struct passwd *account = getpwuid(owner->uid);
+	const struct owner *owner = owner_of_sudo();
+	const struct passwd *account = owner ? getpwuid(owner->uid) : NULL;
 
+	if (!owner)
+		return true;
 	if (account) {
 		setenv("HOME", account->pw_dir, true);
 		setenv("USER", account->pw_name, true);
@@ -119,24 +122,19 @@ static void require(bool has_switched)
 
 void owner_drop_root(void)
 {
-	struct owner owner;
-
-	if (owner_from_sudo(&owner))
-		require(owner_become(&owner));
+	require(owner_become());
 }
 
 /* Some file systems have no owners, and the file serves just as well there. */
 void owner_give(int fd)
 {
-	struct owner owner;
-
-	if (owner_from_sudo(&owner))
-		(void)!fchown(fd, owner.uid, owner.gid);
+	if (owner_of_sudo())
+		(void)!fchown(fd, accounts.user.uid, accounts.user.gid);
 }
 
 struct owner_rights owner_rights_take_if(bool is_wanted)
 {
-	struct owner_rights rights = { is_wanted && owner_from_sudo(&(struct owner){}) };
+	struct owner_rights rights = { is_wanted && owner_of_sudo() };
 
 	if (rights.are_taken) {
 		prctl(PR_GET_PDEATHSIG, &rights.parent_death_signal);
@@ -194,29 +192,27 @@ char *owner_render(void (*write)(FILE *out, const void *context), const void *co
 		   int stop_fd)
 {
 	scoped(vec) vec(char) text = {};
-	int ends[2], status = -1;
+	scoped(fd) int socket = -1;
+	pid_t child = spawn_with_socket(SOCK_STREAM, &socket, &(struct error){});
+	int status = -1;
 	char block[4096];
-	pid_t child;
 
-	if (pipe2(ends, O_CLOEXEC) != 0)
+	if (child < 0)
 		return NULL;
-	child = fork();
 	if (child == 0)
-		render_in_child(input_fd, ends[1], write, context);
-	close(ends[1]);
-	for (ssize_t size_bytes = 1; child > 0 && size_bytes > 0;) {
-		struct pollfd fds[] = { { ends[0], POLLIN }, { stop_fd, POLLIN } };
+		render_in_child(input_fd, socket, write, context);
+	for (ssize_t size_bytes = 1; size_bytes > 0;) {
+		struct pollfd fds[] = { { socket, POLLIN }, { stop_fd, POLLIN } };
 
 		poll(fds, ARRAY_SIZE(fds), -1);
 		if (fds[1].revents)
 			kill(child, SIGKILL);
-		size_bytes = read(ends[0], block, sizeof(block));
+		size_bytes = read(socket, block, sizeof(block));
 		if (size_bytes > 0)
 			vec_append(&text, block, size_bytes);
 	}
-	close(ends[0]);
-	if (child > 0)
-		waitpid(child, &status, 0);
+	close(fd_take(&socket));
+	waitpid(child, &status, 0);
 	vec_push(&text, '\0');
 	return status == 0 ? xstrdup(text.items) : NULL;
 }

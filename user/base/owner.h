@@ -18,12 +18,13 @@ struct owner {
 /* Reads what sudo has set, and checks that root can act as that user. Call it once, first. */
 int owner_init(struct error *err);
 
-/* Returns false unless this thread is root, by way of sudo from another user. */
-bool owner_from_sudo(struct owner *owner);
+/* NULL unless this thread is root, by way of sudo from another user. */
+const struct owner *owner_of_sudo(void);
 
-/* Gives up root for good, in every thread, and points HOME and USER at the user. */
-bool owner_become(const struct owner *owner);
-/* The same if there is such a user. Exits if it fails. */
+/* If there is such a user, gives up root for good in every thread, and points HOME and USER there.
+ */
+bool owner_become(void);
+/* The same, and exits if it fails. */
 void owner_drop_root(void);
 
 /* Gives the user a file that root has made. Never a directory that root goes on working in. */

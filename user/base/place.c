@@ -69,10 +69,10 @@ static int walk(const char *path)
 	return -1;
 }
 
-/* It takes no rights. */
+/* Decides whose rights the path has, and leaves it to enter() to take them. */
 static struct place find(const char *parent, const char *name, const char *path)
 {
-	int directory = owner_from_sudo(&(struct owner){}) ? walk(parent) : -1;
+	int directory = owner_of_sudo() ? walk(parent) : -1;
 
 	if (directory < 0)
 		return (struct place){ false, AT_FDCWD, path };
@@ -132,7 +132,6 @@ int place_open(const struct place *place, int flags)
 int place_make_directory(const struct place *place, mode_t mode)
 {
 	scoped(fd) int made = -1;
-	struct owner owner;
 	struct stat status;
 
 	if (!place->is_roots)
@@ -140,9 +139,31 @@ int place_make_directory(const struct place *place, mode_t mode)
 	if (mkdirat(place->directory, place->name, mode & ~(S_IWGRP | S_IWOTH)) != 0)
 		return -1;
 	made = place_open(place, O_RDONLY | O_DIRECTORY);
-	if (owner_from_sudo(&owner) && fstat(made, &status) == 0 && fchown(made, 0, owner.gid) == 0)
+	if (owner_of_sudo() && fstat(made, &status) == 0 &&
+	    fchown(made, 0, owner_of_sudo()->gid) == 0)
 		fchmod(made, status.st_mode | S_IRGRP | S_IXGRP);
 	return 0;
+}
+
+bool place_exists(const char *path)
+{
+	WITH_PLACE(place, path);
+
+	return faccessat(place.directory, place.name, F_OK, AT_EACCESS) == 0;
+}
+
+void place_remove(const char *path, int flags)
+{
+	WITH_PLACE(place, path);
+
+	unlinkat(place.directory, place.name, flags);
+}
+
+int place_open_directory(const char *path)
+{
+	WITH_DIRECTORY(place, path);
+
+	return place_open(&place, O_RDONLY | O_DIRECTORY);
 }
 
 static bool make(const char *path, mode_t mode)
@@ -193,7 +214,7 @@ int place_open_input(const char *path, int flags)
 	if (fd >= 0 && !(flags & O_DIRECTORY))
 		return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	fd = open_as_user(path, O_RDONLY | O_NOCTTY | flags);
-	if (fd >= 0 || errno != EACCES || !owner_from_sudo(&(struct owner){}))
+	if (fd >= 0 || errno != EACCES || !owner_of_sudo())
 		return fd;
 	return open_as_root(path, O_RDONLY | O_NOCTTY | flags);
 }

@@ -38,6 +38,11 @@ int place_open(const struct place *place, int flags);
 /* As mkdir(). One that root makes stays root's alone, and the user's group can read it. */
 int place_make_directory(const struct place *place, mode_t mode);
 
+/* As access() with F_OK, unlinkat() and open(), each with the rights for its path. */
+bool place_exists(const char *path);
+void place_remove(const char *path, int flags);
+int place_open_directory(const char *path);
+
 /* Makes the directory if need be, and checks that it can be written. */
 int place_prepare_directory(const char *path, mode_t mode, bool *is_new, struct error *err);
 

@@ -1,15 +1,20 @@
 #include "base/proc.h"
 
 #include <elf.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
+#include <math.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
 #define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
+
+/* Columns of /proc/stat. */
+#define IDLE 3
+#define IO_WAIT 4
+#define STEAL 7
 
 /* Fields of /proc/PID/stat, numbered as proc(5) does. */
 enum {
@@ -19,23 +24,39 @@ enum {
 	STAT_START_TICKS = 22
 };
 
+/* Takes over the path. */
+static ssize_t read_small_file(char *buffer, size_t size_bytes, char *path)
+{
+	scoped(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd < 0 ? -1 : read(fd, buffer, size_bytes - 1);
+
+	buffer[MAX(length, 0)] = '\0';
+	if (length < 0)
+		length = -errno;
+	free(path);
+	return length;
+}
+
 ssize_t proc_read(char *buffer, size_t size_bytes, const char *path_format, ...)
 {
-	scoped(memory) char *path = NULL;
-	scoped(fd) int fd = -1;
-	va_list arguments;
-	ssize_t length;
+	return read_small_file(buffer, size_bytes, STRING_OF_ARGUMENTS(path_format));
+}
 
-	va_start(arguments, path_format);
-	path = string_vprintf(path_format, arguments);
-	va_end(arguments);
-	buffer[0] = '\0';
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	length = fd < 0 ? -1 : read(fd, buffer, size_bytes - 1);
-	if (length < 0)
-		return -errno;
-	buffer[length] = '\0';
-	return length;
+int proc_open(const char *path_format, ...)
+{
+	scoped(memory) char *path = STRING_OF_ARGUMENTS(path_format);
+
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+uint64_t proc_number(const char *label, const char *path_format, ...)
+{
+	uint64_t number = 0;
+	char text[4096];
+
+	read_small_file(text, sizeof(text), STRING_OF_ARGUMENTS(path_format));
+	proc_field(text, label, &number);
+	return number;
 }
 
 bool proc_field(const char *text, const char *label, uint64_t *value)
@@ -115,10 +136,7 @@ id_vec proc_list_threads(pid_t pid)
 
 static bool has_memory(pid_t pid, pid_t tid)
 {
-	char text[32];
-
-	return proc_read(text, sizeof(text), "/proc/%d/task/%d/statm", pid, tid) > 0 &&
-	       text[0] != '0';
+	return proc_number("", "/proc/%d/task/%d/statm", pid, tid) > 0;
 }
 
 pid_t proc_live_thread(pid_t pid)
@@ -208,6 +226,26 @@ uint64_t proc_cpu_ns(pid_t pid)
 	return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
 }
 
+double proc_usage_cpu_ns(const struct rusage *usage)
+{
+	return (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_S +
+	       (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US;
+}
+
+struct host_times proc_host_times(void)
+{
+	double tick_ns = (double)NS_PER_S / (double)sysconf(_SC_CLK_TCK), ns[STEAL + 1], all_ns = 0;
+	char text[256], *rest = text + strlen("cpu");
+
+	if (proc_read(text, sizeof(text), "/proc/stat") <= 0)
+		return (struct host_times){ NAN, NAN, NAN };
+	for (int i = 0; i <= STEAL; i++) {
+		ns[i] = strtod(rest, &rest) * tick_ns;
+		all_ns += ns[i];
+	}
+	return (struct host_times){ all_ns, ns[IDLE] + ns[IO_WAIT], ns[STEAL] };
+}
+
 id_vec proc_parse_cpu_list(const char *text)
 {
 	id_vec cpus = {};
@@ -232,6 +270,19 @@ id_vec proc_online_cpus(void)
 
 	proc_read(text, sizeof(text), "/sys/devices/system/cpu/online");
 	return proc_parse_cpu_list(text);
+}
+
+id_vec proc_allowed_cpus(void)
+{
+	cpu_set_t allowed = {};
+	id_vec cpus = {};
+
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	for (uint32_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (CPU_ISSET(cpu, &allowed))
+			vec_push(&cpus, cpu);
+	}
+	return cpus;
 }
 
 id_vec proc_list_family(pid_t pid)

@@ -1,13 +1,20 @@
 /* Reading /proc. Any of these can fail at any moment, because the process has ended. */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/resource.h>
 
 #include "base/vec.h"
 
 /* Reads a small file and ends it with a NUL. Returns its length, or a negative errno. */
 __attribute__((format(printf, 3, 4))) ssize_t proc_read(char *buffer, size_t size_bytes,
 							const char *path_format, ...);
+
+/* As open() for reading. */
+__attribute__((format(printf, 1, 2))) int proc_open(const char *path_format, ...);
+
+/* Reads a small file for one proc_field(), or with "" for its first number. 0 if there is none. */
+__attribute__((format(printf, 2, 3))) uint64_t proc_number(const char *label,
+							   const char *path_format, ...);
 
 /* The number after a label such as "VmRSS:" at the start of a line of text. */
 bool proc_field(const char *text, const char *label, uint64_t *value);
@@ -27,6 +34,16 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
 bool proc_read_process_stat(pid_t pid, struct proc_stat *stat);
 /* The CPU time of all of its threads, or 0 if it has gone. */
 uint64_t proc_cpu_ns(pid_t pid);
+double proc_usage_cpu_ns(const struct rusage *usage);
+
+/* Summed over all CPUs since boot. Each is NAN if it cannot be read. */
+struct host_times {
+	double all_ns;
+	double idle_ns; /* with waits for I/O */
+	double stolen_ns;
+};
+
+struct host_times proc_host_times(void);
 
 id_vec proc_list_processes(void);
 id_vec proc_list_threads(pid_t pid);
@@ -58,6 +75,8 @@ void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *contex
 /* Parses a list such as "0-3,6". */
 id_vec proc_parse_cpu_list(const char *text);
 id_vec proc_online_cpus(void);
+/* The CPUs that this process may run on. */
+id_vec proc_allowed_cpus(void);
 
 /* The process and its live descendants. */
 id_vec proc_list_family(pid_t pid);

@@ -1,24 +1,16 @@
 #include "base/residency.h"
 
-#include <fcntl.h>
-
 #include "base/proc.h"
 
 #define PRESENT_BIT 63
-
-static int open_file(pid_t tid, const char *name)
-{
-	scoped(memory) char *path = string_printf("/proc/%d/%s", tid, name);
-
-	return open(path, O_RDONLY | O_CLOEXEC);
-}
 
 /* process_vm_readv would pin the pages, and so copy those that a forked process shares. */
 void residency_open(struct residency *residency, pid_t pid)
 {
 	pid_t tid = proc_live_thread(pid);
 
-	*residency = (struct residency){ open_file(tid, "pagemap"), open_file(tid, "mem") };
+	*residency = (struct residency){ proc_open("/proc/%d/pagemap", tid),
+					 proc_open("/proc/%d/mem", tid) };
 	residency->has_failed = residency->page_map < 0;
 }
 
@@ -51,7 +43,8 @@ uint64_t residency_bytes(struct residency *residency, uint64_t start, uint64_t e
 
 	for (uint64_t next; start < end && !residency->has_failed; start = next) {
 		next = MIN((start | (PAGE_BYTES - 1)) + 1, end);
-		bytes += page_region_has(region_at(residency, start), start) * (next - start);
+		if (page_region_has(region_at(residency, start), start))
+			bytes += next - start;
 	}
 	return bytes;
 }

@@ -1,5 +1,4 @@
-/* One look at which of a process's pages are resident, and at what they hold. It changes neither.
- */
+/* Reads which of a process's pages are resident, and what they hold, without changing either. */
 #pragma once
 
 #include <sys/types.h>

@@ -7,7 +7,6 @@
 int rooted_root_of(pid_t tid);
 int rooted_handle(int root, const char *path);
 
-/* Opens a handle for reading only if it is a regular file, as a device or a FIFO could do anything.
- */
+/* Opens a handle for reading only if it is a regular file: a device or a FIFO could do anything. */
 int rooted_read_handle(int handle);
 int rooted_read(int root, const char *path);

@@ -16,7 +16,7 @@ static const char *const secret_endings[] = { "token",	   "password",	    "passw
 static const char *const secret_words[] = { "pass",	   "pwd",	 "pw",	   "sshpass",
 					    "requirepass", "masterauth", "cookie", "bearer",
 					    "jwt",	   NULL };
-/* One of the first, and then one of the second, is a secret. */
+/* A kind of key followed by a key word, such as API_KEY, names a secret. */
 static const char *const kinds_of_key[] = { "api",     "secret",     "access",	     "private",
 					    "license", "licence",    "auth",	     "account",
 					    "master",  "encryption", "app",	     "client",
@@ -52,9 +52,9 @@ static bool is_word(struct slice word, const char *text)
 	return is_among(word, (const char *[]){ text, NULL });
 }
 
-static bool has_secret_ending(struct slice word)
+bool slice_ends_with_any(struct slice word, const char *const *endings)
 {
-	for (const char *const *ending = secret_endings; *ending; ending++) {
+	for (const char *const *ending = endings; *ending; ending++) {
 		size_t length = strlen(*ending);
 
 		if (length <= word.size_bytes &&
@@ -64,7 +64,7 @@ static bool has_secret_ending(struct slice word)
 	return false;
 }
 
-/* Takes it off the name. "hfToken", "--hf-token" and "HF_TOKEN_2" all have the same two words. */
+/* Takes the first word off a name. "hfToken", "--hf-token" and "HF_TOKEN_2" have the same two. */
 static struct slice next_word(struct slice *name)
 {
 	const unsigned char *bytes = (const unsigned char *)name->bytes;
@@ -88,8 +88,8 @@ enum secrecy secrecy_of_name(struct slice name)
 	if (is_among(word, flag_verbs))
 		return SECRECY_NONE;
 	for (; word.size_bytes; word = next_word(&name)) {
-		is_doubtful |= has_secret_ending(word) || is_among(word, key_words) ||
-			       is_among(word, doubtful_words);
+		is_doubtful |= slice_ends_with_any(word, secret_endings) ||
+			       is_among(word, key_words) || is_among(word, doubtful_words);
 		before_last = last;
 		last = word;
 	}
@@ -98,7 +98,7 @@ enum secrecy secrecy_of_name(struct slice name)
 	/* PWD alone is mostly the working directory. */
 	if (is_word(last, "pwd") && !before_last.size_bytes)
 		return SECRECY_IF_RANDOM;
-	if (has_secret_ending(last) || is_among(last, secret_words) ||
+	if (slice_ends_with_any(last, secret_endings) || is_among(last, secret_words) ||
 	    (is_among(last, key_words) && is_among(before_last, kinds_of_key)))
 		return SECRECY_SURE;
 	return is_doubtful ? SECRECY_IF_RANDOM : SECRECY_NONE;

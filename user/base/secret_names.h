@@ -10,6 +10,9 @@ struct slice {
 	size_t size_bytes;
 };
 
+/* In any letter case. The endings end with NULL. */
+bool slice_ends_with_any(struct slice word, const char *const *endings);
+
 enum secrecy {
 	SECRECY_NONE,	   /* --max-tokens, --tokenizer, --eos-token */
 	SECRECY_IF_RANDOM, /* --key, --auth, SECRET_KEY_BASE */

@@ -116,19 +116,11 @@ static size_t end_of_quoted(const struct word *word, size_t quote)
 	return end;
 }
 
-/* With no blank after it, a colon mostly parts a name from a tag, a port or a path. */
+/* With no blank after it, a colon mostly separates a name from a tag, a port or a path. */
 static bool is_header(struct slice name)
 {
-	static const char *const endings[] = { "authorization", "cookie", "-key", "-token" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
-		size_t length = strlen(endings[i]);
-
-		if (name.size_bytes >= length &&
-		    strncasecmp(name.bytes + name.size_bytes - length, endings[i], length) == 0)
-			return true;
-	}
-	return false;
+	return slice_ends_with_any(
+		name, (const char *[]){ "authorization", "cookie", "-key", "-token", NULL });
 }
 
 /* NAME=VALUE, NAME: VALUE or "NAME":"VALUE", where the name is from name to name_end. */

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#define LOOK_MS 50
+#define POLL_MS 50
 #define PATIENCE_NS NS_PER_S
 #define LAST_RESORT_NS (15 * NS_PER_S)
 /* It restarts the main thread's blocked write. Nothing else here uses it, and it never kills. */
@@ -101,7 +101,7 @@ static void *relay_signals(void *context)
 
 	for (;;) {
 		poll(&(struct pollfd){ signals->source, POLLIN }, 1,
-		     signals->stop_ns ? LOOK_MS : -1);
+		     signals->stop_ns ? POLL_MS : -1);
 		while (read(signals->source, &info, sizeof(info)) == sizeof(info)) {
 			note_signal(signals, (int)info.ssi_signo);
 			(void)!write(signals->relay[1], &info, sizeof(info));
@@ -120,6 +120,8 @@ int signals_take(struct signals **taken, const int *others, struct error *err)
 	pthread_t thread;
 	int result = -1;
 
+	/* If our parent left it ignored, the kernel would discard our children's statuses. */
+	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&wanted);
 	sigaddset(&wanted, SIGINT);
 	sigaddset(&wanted, SIGTERM);
@@ -139,6 +141,7 @@ int signals_take(struct signals **taken, const int *others, struct error *err)
 		result = errno = pthread_create(&thread, NULL, relay_signals, signals);
 	if (result == 0) {
 		sigorset(&blocked, &blocked, &wanted);
+		sigaddset(&blocked, SIGCHLD);
 		sigaddset(&blocked, SIGPIPE);
 		sigaddset(&blocked, SIGXFSZ);
 	}

@@ -10,8 +10,7 @@ struct level {
 	uint64_t time_ns;
 	uint64_t bytes;
 	uint64_t blocks;
-	uint64_t work; /* any count that rises as the program gets on, so that a stall is no plateau
-			*/
+	uint64_t work; /* any count of progress, so that a stall is not taken for a plateau */
 };
 
 /* Zeroed, it is empty. */

@@ -16,11 +16,5 @@ char *resolve_path(const char *path)
 
 char *string_printf(const char *format, ...)
 {
-	va_list arguments;
-	char *text;
-
-	va_start(arguments, format);
-	text = string_vprintf(format, arguments);
-	va_end(arguments);
-	return text;
+	return STRING_OF_ARGUMENTS(format);
 }

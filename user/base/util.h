@@ -67,6 +67,16 @@ __attribute__((format(printf, 1, 2), returns_nonnull)) char *string_printf(const
 __attribute__((format(printf, 1, 0), returns_nonnull)) char *string_vprintf(const char *format,
 									    va_list arguments);
 
+/* In a function whose last parameters are `format, ...`: what they print. The caller frees it. */
+#define STRING_OF_ARGUMENTS(format)                               \
+	({                                                        \
+		va_list arguments_;                               \
+		va_start(arguments_, format);                     \
+		char *text_ = string_vprintf(format, arguments_); \
+		va_end(arguments_);                               \
+		text_;                                            \
+	})
+
 /* As realpath(), or a copy of a path that does not resolve. The caller frees it. */
 char *resolve_path(const char *path);
 

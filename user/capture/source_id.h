@@ -1,30 +1,9 @@
-/* The sources of events. A capture and `--without` know each by its name, so names never change. */
+/* The ids and names of the sources of events, which capture/sources.def lists. */
 #pragma once
 
 enum source_id {
-	SOURCE_PROCESSES,
-	SOURCE_CPU,
-	SOURCE_STACKS,
-	SOURCE_RESIDENT,
-	SOURCE_TENSOR,
-	SOURCE_OPS,
-	SOURCE_HEAP,
-	SOURCE_CUSTOM,
-	SOURCE_PAGES,
-	SOURCE_LAYOUT,
-	SOURCE_USAGE,
-	SOURCE_MISSES,
-	SOURCE_GC,
-	SOURCE_SCHED,
-	SOURCE_IO,
-	SOURCE_DEVICE,
-	SOURCE_GPU,
-	SOURCE_CUDA,
-	SOURCE_COUNTERS,
-	SOURCE_THROTTLING,
-	SOURCE_PRESSURE,
-	SOURCE_RAPL,
-	SOURCE_NVML,
+#define SOURCE(id, ...) SOURCE_##id,
+#include "capture/sources.def"
 	SOURCE_IDS,
 };
 

@@ -77,6 +77,18 @@ static void check_arguments(const struct arguments *arguments)
 		cli_usage_error("an agent has no --delay; start it later");
 }
 
+/* NULL for "off". Port 0 is any that is free. */
+static const char *read_listen(const char *text)
+{
+	const char *port = strrchr(text, ':') ? strrchr(text, ':') + 1 : text;
+
+	if (strcasecmp(text, "off") == 0)
+		return NULL;
+	if (strcmp(port, "0") != 0)
+		cli_count("--listen, for its port,", port, UINT16_MAX);
+	return text;
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
 	struct arguments *arguments = state->input;
@@ -102,11 +114,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		settings->max_memory_bytes = cli_bytes("--max-memory", text, 1 << 20);
 		break;
 	case KEY_LISTEN:
-		settings->listen = strcasecmp(text, "off") == 0 ? NULL : text;
-		if (settings->listen &&
-		    strcmp(strrchr(text, ':') ? strrchr(text, ':') + 1 : text, "0") != 0)
-			cli_count("--listen, for its port,",
-				  strrchr(text, ':') ? strrchr(text, ':') + 1 : text, UINT16_MAX);
+		settings->listen = read_listen(text);
 		break;
 	case KEY_PUSH:
 		settings->push.url = text;
@@ -152,17 +160,15 @@ static const struct argp parser = {
 	parse_option,
 	RECORDING_TARGETS,
 	"Records without end, in bounded memory and disk. It keeps the latest captures, saves them "
-	"on "
-	"SIGUSR1 or an OOM kill, serves Prometheus metrics, and pushes to Pyroscope. Its defaults "
-	"are "
-	"-F 99 --budget 1 --heap off. Needs root."
+	"on SIGUSR1 or an OOM kill, serves Prometheus metrics, and pushes to Pyroscope. "
+	"Its defaults are -F 99 --budget 1 --heap off. Needs root."
 	"\vExamples:\n"
 	"  sudo opscope agent -a --push http://127.0.0.1:4040\n"
 	"  opscope report opscope-agent -o latest.html",
 	(const struct argp_child[]){ { &recording_parser, .group = 1 }, {} },
 };
 
-/* The agent has the command and the duration, and has seen to it that the pids are still ours. */
+/* The agent runs the command, keeps the duration, and has checked that the pids were not reused. */
 static int serve_as_recorder(struct arguments *arguments, struct error *err)
 {
 	struct config *config = &arguments->recording.config;

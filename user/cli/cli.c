@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdarg.h>
 #include <sys/stat.h>
 
 #include "base/secrets.h"
@@ -11,31 +10,21 @@
 #define MAX_DURATION_S (365 * 86400.0)
 #define MAX_PID (1 << 22)
 
-static void say(const char *format, va_list arguments)
+void cli_say(const char *format, ...)
 {
-	scoped(memory) char *message = string_vprintf(format, arguments);
+	scoped(memory) char *message = STRING_OF_ARGUMENTS(format);
 	scoped(memory) char *masked = secrets_mask_message(message);
 	scoped(memory) char *shown = text_printable(masked, SIZE_MAX);
 
 	fprintf(stderr, "opscope: %s\n", shown);
 }
 
-void cli_say(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	say(format, arguments);
-	va_end(arguments);
-}
-
 void cli_usage_error(const char *format, ...)
 {
-	va_list arguments;
+	char *message = STRING_OF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	say(format, arguments);
-	va_end(arguments);
+	cli_say("%s", message);
+	free(message);
 	exit(EXIT_USAGE);
 }
 

@@ -38,8 +38,7 @@ static bool is_any(const char *word, const char *a, const char *b, const char *c
 	return strcmp(word, a) == 0 || strcmp(word, b) == 0 || strcmp(word, c) == 0;
 }
 
-/* Else a file of ours would get the number, and our messages. A launched command finds it closed.
- */
+/* If one stayed closed, a file of ours would get its number, and then our messages. */
 static void fill_standard_descriptors(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {

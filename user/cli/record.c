@@ -148,8 +148,8 @@ static int prepare(struct arguments *arguments, struct output *capture, struct s
 	const struct config *config = &arguments->recording.config;
 	int result = recording_prepare(&arguments->recording, err);
 
-	vec_for_each(report, &arguments->reports)
-		result = result ?: check_report(report, err);
+	for (size_t i = 0; !result && i < arguments->reports.count; i++)
+		result = check_report(&arguments->reports.items[i], err);
 	if (result)
 		return result;
 	spool->is_read_back = !config->quiet || arguments->reports.count;
@@ -310,8 +310,7 @@ static void warn_of_unmatched(const struct config *config)
 	vec_for_each(selector, &config->selectors) {
 		if (!selector->matched && !selector->is_step)
 			cli_say("warning: --probe '%s' never matched a function; check the name "
-				"with `nm -C`, "
-				"and leave out its parameters",
+				"with `nm -C`, and leave out its parameters",
 				selector->text);
 	}
 }

@@ -67,6 +67,9 @@ static const struct argp_option known_options[] = {
 	{},
 };
 
+/* By enum mode. */
+static const char *const usual_modes[] = { "auto", "exact", "", "off", NULL };
+
 static void add_selector(struct config *config, const char *text)
 {
 	struct error err;
@@ -148,12 +151,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 				   (const char *[]){ "auto", "exact", "", "off", "sampled", NULL });
 		break;
 	case KEY_TENSORS:
-		config->tensors = cli_choice("--tensors", text,
-					     (const char *[]){ "auto", "exact", "", "off", NULL });
+		config->tensors = cli_choice("--tensors", text, usual_modes);
 		break;
 	case KEY_CUSTOM:
-		config->custom = cli_choice("--custom", text,
-					    (const char *[]){ "auto", "exact", "", "off", NULL });
+		config->custom = cli_choice("--custom", text, usual_modes);
 		break;
 	case KEY_STEP:
 		if (config->step)
@@ -173,8 +174,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 					 (const char *[]){ "auto", "exact", "all", "off", NULL });
 		break;
 	case KEY_GPU:
-		config->gpu = cli_choice("--gpu", text,
-					 (const char *[]){ "auto", "exact", "", "off", NULL });
+		config->gpu = cli_choice("--gpu", text, usual_modes);
 		break;
 	case KEY_SCHEDULER:
 		config->by_kprobes = cli_choice("--scheduler", text,
@@ -211,11 +211,9 @@ const struct argp recording_parser = { known_options, parse_option };
 
 static int check_pid(uint32_t pid, struct error *err)
 {
-	uint64_t process = 0;
-	char text[1024];
+	uint64_t process = proc_number("Tgid:", "/proc/%u/status", pid);
 
-	proc_read(text, sizeof(text), "/proc/%u/status", pid);
-	if (!proc_field(text, "Tgid:", &process) || pid == (uint32_t)getpid())
+	if (!process || pid == (uint32_t)getpid())
 		return error_set(err, -ESRCH,
 				 "there is no process %u; find its id with `pgrep -a NAME`", pid);
 	if (process != pid)
@@ -241,8 +239,8 @@ int recording_prepare(struct recording_options *options, struct error *err)
 		result = injected_install(INJECTED_SAMPLER, &options->config.preload, err);
 	if (!result && options->wants_nvtx)
 		result = injected_install(INJECTED_NVTX, &options->config.nvtx, err);
-	vec_for_each(pid, &options->config.pids)
-		result = result ?: check_pid(*pid, err);
+	for (size_t i = 0; !result && i < options->config.pids.count; i++)
+		result = check_pid(options->config.pids.items[i], err);
 	return result;
 }
 

@@ -73,7 +73,7 @@ static const char *keep(struct sweep_options *options, char *text)
 	return text;
 }
 
-/* Commas part its values, or else spaces, but for the one in "2 GB". */
+/* An axis's values, split at commas or spaces. The unit in "2 GB" stays with its number. */
 static text_vec values_of(struct sweep_options *options, enum sweep_option key, const char *option)
 {
 	text_vec values = {};
@@ -111,7 +111,7 @@ static void read_axes(struct sweep_options *options, struct plan *plan)
 	scoped(vec) text_vec memory = values_of(options, OPTION_MEMORY, "--memory");
 	scoped(vec) text_vec gpu = values_of(options, OPTION_GPU, "--gpu");
 	scoped(vec) text_vec sizes = values_of(options, OPTION_SIZE, "--size");
-	cpu_set_t allowed = {};
+	scoped(vec) id_vec allowed = proc_allowed_cpus();
 
 	vec_for_each(text, &cpus)
 		ADD_ONCE(&plan->cpus, cli_count("--cpus", *text, CPU_SETSIZE));
@@ -128,9 +128,8 @@ static void read_axes(struct sweep_options *options, struct plan *plan)
 			first++;
 		ADD_ONCE(&plan->sizes, *first);
 	}
-	sched_getaffinity(0, sizeof(allowed), &allowed);
 	if (!cpus.count)
-		vec_push(&plan->cpus, CPU_COUNT(&allowed));
+		vec_push(&plan->cpus, allowed.count);
 	if (!memory.count)
 		vec_push(&plan->memory_bytes, 0);
 	if (!gpu.count)
@@ -146,11 +145,12 @@ static uint64_t count_or(const struct sweep_options *options, enum sweep_option 
 			 const char *option, uint64_t most, uint64_t otherwise)
 {
 	const char *text = sweep_option(options, key);
-	bool can_be_0 = key == OPTION_WARMUP || key == OPTION_SEED;
 
-	return !text				    ? otherwise
-	       : can_be_0 && strcmp(text, "0") == 0 ? 0
-						    : cli_count(option, text, most);
+	if (!text)
+		return otherwise;
+	if ((key == OPTION_WARMUP || key == OPTION_SEED) && strcmp(text, "0") == 0)
+		return 0;
+	return cli_count(option, text, most);
 }
 
 static void read_slo(const char *text, struct plan *plan)
@@ -272,7 +272,8 @@ static void read_container(struct sweep_options *options, struct plan *plan)
 	if (!plan->image)
 		return;
 	container_restrict_path();
-	plan->engine = plan->engine ?: container_find_engine();
+	if (!plan->engine)
+		plan->engine = container_find_engine();
 	program = plan->engine ? proc_find_program(plan->engine) : NULL;
 	if (!program || *plan->image == '-')
 		cli_usage_error(program ? "--image takes an image's name"

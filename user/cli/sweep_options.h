@@ -1,5 +1,4 @@
-/* A sweep's options as they were typed, on the command line or in a file, and the plan that they
- * make. */
+/* A sweep's options as typed, on the command line or in a file, and the plan that they make. */
 #pragma once
 
 #include "cli/cli.h"

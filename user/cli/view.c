@@ -53,7 +53,7 @@ static const struct argp parser = {
 	(const struct argp_child[]){ { &selection_parser, .group = 1 }, {} },
 };
 
-/* sudo drops this variable, by which a browser finds the desktop's sockets. */
+/* sudo drops XDG_RUNTIME_DIR, by which a browser finds the desktop's sockets. */
 static void find_session(void)
 {
 	scoped(memory) char *directory = string_printf("/run/user/%u", getuid());
@@ -81,6 +81,7 @@ static int open_capture(struct server *server, const struct reading_options *opt
 	int result = capture_files_add(&server->files, server->capture_path, err);
 
 	owner_drop_root();
+	find_session();
 	return result ?: reading_load(&profile, &server->files, options, err);
 }
 
@@ -103,12 +104,8 @@ int view_main(int argc, char **argv)
 				  options.report };
 	signal(SIGINT, stop);
 	signal(SIGTERM, stop);
-	if (open_capture(&server, &options, &err) != 0) {
-		cli_say("%s", err.text);
-		return EXIT_FAILURE;
-	}
-	find_session();
-	if (server_start(&server, arguments.port, &err) != 0) {
+	if (open_capture(&server, &options, &err) != 0 ||
+	    server_start(&server, arguments.port, &err) != 0) {
 		cli_say("%s", err.text);
 		return EXIT_FAILURE;
 	}

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "arch/machine.h"
-#include "base/util.h"
+#include "base/proc.h"
 
 #define MIN_MEMORY_BYTES (256L << 20)
 #define MAX_MEMORY_BYTES (1L << 30)
@@ -38,19 +38,11 @@ struct worker {
 	struct round rounds[ROUNDS];
 };
 
-static cpu_set_t usable_cpus(void)
-{
-	cpu_set_t cpus = {};
-
-	sched_getaffinity(0, sizeof(cpus), &cpus);
-	return cpus;
-}
-
 int benchmark_cpu_count(void)
 {
-	cpu_set_t cpus = usable_cpus();
+	scoped(vec) id_vec cpus = proc_allowed_cpus();
 
-	return MAX(CPU_COUNT(&cpus), 1);
+	return MAX((int)cpus.count, 1);
 }
 
 size_t benchmark_memory_bytes(void)
@@ -176,8 +168,8 @@ static void start_on_cpu(struct worker *worker, int cpu)
 
 static struct throughput run_on_all(const struct worker *whole)
 {
-	cpu_set_t cpus = usable_cpus();
-	int count = CPU_COUNT(&cpus), started = 0;
+	scoped(vec) id_vec cpus = proc_allowed_cpus();
+	int count = (int)cpus.count;
 	scoped(memory) struct worker *workers = xcalloc(count, sizeof(*workers));
 	size_t share_bytes = whole->size_bytes / PIECE_BYTES / MAX(count, 1) * PIECE_BYTES;
 	pthread_barrier_t start;
@@ -185,13 +177,11 @@ static struct throughput run_on_all(const struct worker *whole)
 	if (!count || !share_bytes)
 		_exit(EXIT_FAILURE);
 	pthread_barrier_init(&start, NULL, count);
-	for (int cpu = 0; started < count; cpu++) {
-		if (!CPU_ISSET(cpu, &cpus))
-			continue;
-		workers[started] = (struct worker){ .start = &start,
-						    .memory = whole->memory + started * share_bytes,
-						    .size_bytes = share_bytes };
-		start_on_cpu(&workers[started++], cpu);
+	for (int i = 0; i < count; i++) {
+		workers[i] = (struct worker){ .start = &start,
+					      .memory = whole->memory + i * share_bytes,
+					      .size_bytes = share_bytes };
+		start_on_cpu(&workers[i], (int)cpus.items[i]);
 	}
 	for (int i = 0; i < count; i++)
 		pthread_join(workers[i].thread, NULL);

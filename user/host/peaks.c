@@ -5,11 +5,11 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <xxhash.h>
 
 #include "base/proc.h"
+#include "base/spawn.h"
 #include "base/state.h"
 
 /* The machine is busy if other processes take more than this share of its CPUs' time. */
@@ -70,26 +70,9 @@ static bool remember(const struct peaks *peaks)
 /* Idle time is measured, where the time in use is only sampled at each tick. */
 static struct cpu_use read_cpu_use(void)
 {
-	enum {
-		USER,
-		NICE,
-		SYSTEM,
-		IDLE,
-		IO_WAIT,
-		IRQ,
-		SOFT_IRQ,
-		STEAL,
-		FIELDS
-	};
-	char text[256] = "", *rest = text + strlen("cpu");
-	double ticks[FIELDS];
+	struct host_times times = proc_host_times();
 
-	proc_read(text, sizeof(text), "/proc/stat");
-	for (int i = 0; i < FIELDS; i++)
-		ticks[i] = strtod(rest, &rest);
-	return (struct cpu_use){ (double)now_ns(), (ticks[IDLE] + ticks[IO_WAIT] + ticks[STEAL]) *
-							   NS_PER_S /
-							   (double)sysconf(_SC_CLK_TCK) };
+	return (struct cpu_use){ (double)now_ns(), times.idle_ns + times.stolen_ns };
 }
 
 static bool was_quiet_since(struct cpu_use before, double own_cpu_ns)
@@ -112,16 +95,6 @@ static bool becomes_quiet(void)
 			return true;
 	}
 	return false;
-}
-
-static bool has_memory_to_spare(void)
-{
-	uint64_t available_kib;
-	char text[512];
-
-	proc_read(text, sizeof(text), "/proc/meminfo");
-	return proc_field(text, "MemAvailable:", &available_kib) &&
-	       available_kib * 1024 / 4 >= benchmark_memory_bytes();
 }
 
 /* The child yields its CPUs to any other thread, and is killed first if memory runs short. */
@@ -148,37 +121,27 @@ static void end_benchmark(pid_t child)
 		sched_setscheduler((pid_t)*thread, SCHED_OTHER, &(struct sched_param){});
 }
 
-static double ns_of(struct timeval time)
-{
-	return (double)time.tv_sec * NS_PER_S + (double)time.tv_usec * NS_PER_US;
-}
-
 /* Returns -EBUSY if other work got in its way, and -ECHILD if it could not run. */
 static int run_benchmark(struct benchmark *result)
 {
 	struct cpu_use before = read_cpu_use();
 	struct rusage usage = {};
 	bool is_in_time, is_read;
-	int ends[2];
-	pid_t child;
+	scoped(fd) int socket = -1;
+	pid_t child = spawn_with_socket(SOCK_STREAM, &socket, &(struct error){});
 
-	if (pipe2(ends, O_CLOEXEC) != 0)
-		return -ECHILD;
-	child = fork();
-	if (child == 0)
-		benchmark_in_child(ends[1]);
-	close(ends[1]);
-	is_in_time = poll(&(struct pollfd){ ends[0], POLLIN }, 1, MAX_BENCHMARK_MS) > 0;
-	is_read = is_in_time && read(ends[0], result, sizeof(*result)) == sizeof(*result);
-	close(ends[0]);
 	if (child < 0)
 		return -ECHILD;
+	if (child == 0)
+		benchmark_in_child(socket);
+	is_in_time = poll(&(struct pollfd){ socket, POLLIN }, 1, MAX_BENCHMARK_MS) > 0;
+	is_read = is_in_time && read(socket, result, sizeof(*result)) == sizeof(*result);
 	end_benchmark(child);
 	wait4(child, NULL, 0, &usage);
 	if (is_in_time && !is_read)
 		return -ECHILD;
 	if (!is_read || !is_whole(result->core) || !is_whole(result->all) ||
-	    !was_quiet_since(before, ns_of(usage.ru_utime) + ns_of(usage.ru_stime)))
+	    !was_quiet_since(before, proc_usage_cpu_ns(&usage)))
 		return -EBUSY;
 	return 0;
 }
@@ -194,7 +157,7 @@ int peaks_measure(struct peaks *peaks, struct error *err)
 	struct benchmark measured;
 	int result;
 
-	if (!has_memory_to_spare())
+	if (proc_number("MemAvailable:", "/proc/meminfo") * 1024 < 4 * benchmark_memory_bytes())
 		return error_set(err, -ENOMEM,
 				 "measuring the machine's peaks needs %zu MiB of available memory; "
 				 "free some, and " REMEDY,

@@ -31,12 +31,8 @@ static bool set_term(const char *pmu, char *term, struct perf_event_attr *attrib
 
 static bool read_type(const char *pmu, struct perf_event_attr *attributes)
 {
-	char type[32];
-
-	if (proc_read(type, sizeof(type), "%s/type", pmu) <= 0)
-		return false;
-	attributes->type = strtoul(type, NULL, 10);
-	return true;
+	attributes->type = proc_number("", "%s/type", pmu);
+	return attributes->type != 0;
 }
 
 static bool read_event(const char *pmu, const char *name, struct perf_event_attr *attributes)

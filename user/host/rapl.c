@@ -14,14 +14,13 @@ rapl_zone_vec rapl_zones(void)
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		struct rapl_zone *zone = vec_push(&zones, { "" });
 		const char *directory = found.gl_pathv[i];
-		char name[32], range[32];
+		char name[32];
 
 		proc_read(name, sizeof(name), "%s/name", directory);
-		proc_read(range, sizeof(range), "%s/max_energy_range_uj", directory);
 		snprintf(zone->name, sizeof(zone->name), "%.*s (%s)", (int)strcspn(name, "\n"),
 			 name, lbasename(directory));
 		snprintf(zone->path, sizeof(zone->path), "%s/energy_uj", directory);
-		zone->wraps_at = strtoull(range, NULL, 10);
+		zone->wraps_at = proc_number("", "%s/max_energy_range_uj", directory);
 	}
 	globfree(&found);
 	return zones;

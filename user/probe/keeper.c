@@ -6,10 +6,10 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/proc.h"
+#include "base/spawn.h"
 #include "base/table.h"
 #include "probe/trace_events.h"
 
@@ -220,20 +220,14 @@ static void receive_greeting(struct keeper *keeper)
 
 int keeper_start(struct keeper *keeper, const struct features *features, struct error *err)
 {
-	int sockets[2];
-	pid_t pid;
+	int socket;
+	pid_t pid = spawn_with_socket(SOCK_STREAM, &socket, err);
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
-		return error_set(err, -errno, "cannot make a socket: %m; raise `ulimit -n`");
-	pid = fork();
+	if (pid < 0)
+		return pid;
 	if (pid == 0)
-		run_keeper(sockets[1], features);
-	close(sockets[1]);
-	if (pid < 0) {
-		close(sockets[0]);
-		return error_set(err, -EAGAIN, "cannot start a process: %m; raise `ulimit -u`");
-	}
-	*keeper = (struct keeper){ .pid = pid, .socket = sockets[0], .base_cookies = -1 };
+		run_keeper(socket, features);
+	*keeper = (struct keeper){ .pid = pid, .socket = socket, .base_cookies = -1 };
 	keeper->has_uprobe_multi = features->has_uprobe_multi;
 	if (!keeper->has_uprobe_multi)
 		receive_greeting(keeper);

@@ -69,12 +69,8 @@ int tracefs_open(struct tracefs *tracefs, struct error *err)
 __attribute__((format(printf, 2, 3))) static int run_command(const struct tracefs *tracefs,
 							     const char *format, ...)
 {
-	scoped(memory) char *command = NULL;
-	va_list arguments;
+	scoped(memory) char *command = STRING_OF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	command = string_vprintf(format, arguments);
-	va_end(arguments);
 	return write(tracefs->definitions, command, strlen(command)) < 0 ? -errno : 0;
 }
 

@@ -1,6 +1,5 @@
 #include "record/describe.h"
 
-#include <stdarg.h>
 #include <sys/utsname.h>
 
 #include "base/secrets.h"
@@ -17,12 +16,8 @@ __attribute__((format(printf, 4, 5))) static void put(const struct property_grou
 						      enum property_kind kind, const char *key,
 						      const char *format, ...)
 {
-	scoped(memory) char *value = NULL;
-	va_list arguments;
+	scoped(memory) char *value = STRING_OF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	value = string_vprintf(format, arguments);
-	va_end(arguments);
 	capture_write(
 		group->capture,
 		&(struct record){ .type = RECORD_PROPERTY,

@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "base/util.h"
+#include "base/proc.h"
 
 union hold_request hold_current(const struct hold *hold)
 {
@@ -75,8 +75,7 @@ int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error
 {
 	void *request = mmap(NULL, sizeof(*hold->channel.request), PROT_READ | PROT_WRITE,
 			     MAP_SHARED, request_map, 0);
-	size_t started = 0;
-	cpu_set_t cpus = {};
+	scoped(vec) id_vec cpus = proc_allowed_cpus();
 
 	if (request == MAP_FAILED)
 		return error_set(err, -errno, "cannot map a BPF map: %m; free some memory");
@@ -89,11 +88,8 @@ int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error
 	if (!hold->doorbell || hold->channel.arrivals < 0 || hold->channel.resumed < 0 ||
 	    hold->channel.stop < 0)
 		return error_set(err, -EMFILE, "there are no descriptors left; raise `ulimit -n`");
-	sched_getaffinity(0, sizeof(cpus), &cpus);
-	for (int cpu = 0; cpu < CPU_SETSIZE && started < ARRAY_SIZE(hold->listeners); cpu++) {
-		if (CPU_ISSET(cpu, &cpus))
-			start_listener(&hold->listeners[started++], hold, doorbell_map, cpu);
-	}
+	for (size_t i = 0; i < MIN(cpus.count, ARRAY_SIZE(hold->listeners)); i++)
+		start_listener(&hold->listeners[i], hold, doorbell_map, (int)cpus.items[i]);
 	return 0;
 }
 

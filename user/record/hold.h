@@ -29,8 +29,8 @@ struct hold {
 	pthread_t launch_tracer;
 };
 
-/* The descriptors are of bpf/hold.h's maps. SIGCHLD must be blocked, and not ignored. Clean up even
- * if it fails. */
+/* The descriptors are of bpf/hold.h's maps. Call signals_take() first. Clean up even if it fails.
+ */
 int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error *err);
 
 /* For the process that is about to exec the command. If ptrace is refused, it is not held. */
@@ -44,8 +44,7 @@ static inline bool hold_has_process(const struct hold *hold, pid_t pid)
 	return (pid_t)hold_current(hold).pid == pid;
 }
 
-/* Whether the held thread is waiting for the recorder to catch up. If so, call hold_resume() then.
- */
+/* Whether the held thread waits for the recorder to catch up. If so, hold_resume() must follow. */
 bool hold_take_turn(struct hold *hold);
 void hold_resume(struct hold *hold);
 

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/owner.h"
 #include "base/secrets.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -55,11 +55,11 @@ static int explain_failure(const char *program, int failure)
 
 static int run_child(int gate, const struct config *config)
 {
-	struct owner owner;
 	char go;
 
-	if (!config->as_root && owner_from_sudo(&owner) && !owner_become(&owner)) {
-		fprintf(stderr, "opscope: cannot become user %u: %m; pass --as-root\n", owner.uid);
+	if (!config->as_root && !owner_become()) {
+		fprintf(stderr, "opscope: cannot become user %u: %m; pass --as-root\n",
+			owner_of_sudo()->uid);
 		return EXIT_OPSCOPE_FAILED;
 	}
 	if (read(gate, &go, 1) != 1)
@@ -77,24 +77,14 @@ static int run_child(int gate, const struct config *config)
 
 int launch_fork(struct launch *launch, const struct config *config, struct error *err)
 {
-	int gate[2];
-	pid_t pid;
+	int gate;
+	pid_t pid = spawn_with_socket(SOCK_STREAM, &gate, err);
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) != 0)
-		return error_set(err, -errno, "cannot make a socket: %m; raise `ulimit -n`");
-	pid = fork();
-	if (pid == 0) {
-		close(gate[1]);
-		_exit(run_child(gate[0], config));
-	}
-	close(gate[0]);
-	if (pid < 0) {
-		close(gate[1]);
-		return error_set(err, -EAGAIN, "cannot start a process: %m; raise `ulimit -u`");
-	}
-	*launch = (struct launch){ .pid = pid,
-				   .pidfd = (int)syscall(SYS_pidfd_open, pid, 0),
-				   .gate = gate[1] };
+	if (pid < 0)
+		return pid;
+	if (pid == 0)
+		_exit(run_child(gate, config));
+	*launch = (struct launch){ pid, (int)syscall(SYS_pidfd_open, pid, 0), gate };
 	return 0;
 }
 

@@ -31,7 +31,7 @@ static void *prefetch(void *context)
 static int load_sources(struct recorder *recorder, struct error *err)
 {
 	for (size_t i = 0; i < SOURCE_IDS; i++) {
-		struct source *source = recorder->services.sources[source_registry[i]->id];
+		struct source *source = recorder->services.sources[i];
 
 		if (source_load(source))
 			vec_push(&recorder->sources, source);
@@ -41,7 +41,7 @@ static int load_sources(struct recorder *recorder, struct error *err)
 	return 0;
 }
 
-/* In reverse, for the reason that registry.c gives. */
+/* In reverse, for the reason that sources.def gives. */
 static int attach_sources(struct recorder *recorder, struct error *err)
 {
 	for (size_t i = recorder->sources.count; i-- > 0;) {
@@ -65,7 +65,7 @@ static int open_sources(struct recorder *recorder, struct error *err)
 	int result;
 
 	for (size_t i = 0; i < SOURCE_IDS; i++)
-		source_create(source_registry[i], &recorder->context, services);
+		services->sources[i] = source_create(i, &recorder->context, services);
 	is_prefetching = recorder->context.config->pids.count &&
 			 pthread_create(&prefetcher, NULL, prefetch, services) == 0;
 	/* libbpf parses the kernel's BTF for each object, and fresh pages are most of that cost. */
@@ -268,8 +268,8 @@ void recorder_cleanup(struct recorder *recorder)
 	drain_cleanup(&recorder->drain);
 	sideband_cleanup(&recorder->sideband);
 	for (size_t i = SOURCE_IDS; i-- > 0;) {
-		if (services->sources[source_registry[i]->id])
-			source_destroy(services->sources[source_registry[i]->id]);
+		if (services->sources[i])
+			source_destroy(services->sources[i]);
 	}
 	vec_free(&recorder->sources);
 	table_for_each(struct process, process, &context->processes) {

@@ -23,22 +23,6 @@ struct run {
 	int grace_ms;
 };
 
-/*
- * SIGCHLD is blocked in every thread, so that a tracer can read it. If our parent left it ignored,
- * the kernel would discard the command's status, and not tell a tracer of a stop. The command has
- * been forked by now, so it inherits none of this.
- */
-static int take_signals(struct session *session, struct error *err)
-{
-	sigset_t children;
-
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&children);
-	sigaddset(&children, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &children, NULL);
-	return signals_take(&session->signals, NULL, err);
-}
-
 /* The terminal sends its signals to the command too. Anyone else may have meant only us. */
 static bool was_signalled(struct run *run)
 {
@@ -230,7 +214,7 @@ int session_record(struct session *session, struct error *err)
 	int result = config->command ? launch_fork(&session->launch, config, err) : 0;
 	int niceness = getpriority(PRIO_PROCESS, 0);
 
-	result = take_signals(session, err) ?: result;
+	result = signals_take(&session->signals, NULL, err) ?: result;
 	/* A capture that is no file is the pipe to a live view. */
 	if (!session->capture->is_draft)
 		signals_watch_output(session->signals, session->capture->fd);

@@ -1,5 +1,4 @@
-/* The recorder's side of a source, and what is behind the functions of source.h. Not for sources.
- */
+/* The recorder's side of the functions of source.h. Sources do not include this. */
 #pragma once
 
 #include "capture/writer.h"
@@ -12,8 +11,7 @@ struct source_services {
 	struct code_library library;
 	struct marker phases;
 	struct kernel_types kernel_types;
-	struct bpf_object
-		*first_object; /* the one loaded first, whose shared maps the others use */
+	struct bpf_object *first_object; /* whose shared maps the later objects use */
 	struct keeper keeper;
 	struct table plans;	   /* a struct probe_plan, by source and image */
 	struct table copiers;	   /* what each image does to code, for probe_guard.c */
@@ -21,10 +19,10 @@ struct source_services {
 	uint32_t caveat_count;
 };
 
-/* Every source's operations, in calling order. */
+/* Every source's operations, by its id. */
 extern const struct source_ops *const source_registry[];
 
-struct source *source_create(const struct source_ops *ops, const struct source_context *context,
+struct source *source_create(enum source_id id, const struct source_context *context,
 			     struct source_services *services);
 /* Returns false if it is off or cannot load. It is then good only for destroying. */
 bool source_load(struct source *source);

@@ -35,7 +35,7 @@ void source_write_record(struct source *source, const struct record *record)
 
 static uint32_t name_of(const struct source *source)
 {
-	return source_string(source, source_id_name(source->ops->id));
+	return source_string(source, source_id_name(source->id));
 }
 
 /* If something has gone wrong, its caveats say better than the idle reason why it is idle. */
@@ -81,7 +81,7 @@ void source_add_caveat(struct source *source, const struct caveat *caveat)
 	record.caveat.serial = ++source->services->caveat_count;
 	source_write_record(source, &record);
 	if (status >= STATUS_UNAVAILABLE && !source->failure)
-		source->failure = caveat_word(caveat, source->ops->id, true);
+		source->failure = caveat_word(caveat, source->id, true);
 	source->status = MAX(source->status, status);
 	write_status(source);
 }
@@ -100,16 +100,15 @@ void source_set_idle(struct source *source, enum caveat_code reason)
 	write_status(source);
 }
 
-struct source *source_create(const struct source_ops *ops, const struct source_context *context,
+struct source *source_create(enum source_id id, const struct source_context *context,
 			     struct source_services *services)
 {
-	struct source *source = xcalloc(1, ops->size_bytes);
+	struct source *source = xcalloc(1, source_registry[id]->size_bytes);
 
-	*source = (struct source){ .ops = ops, .context = context, .services = services };
-	source->mode = context->config->is_left_out[ops->id]
-			       ? MODE_OFF
-			       : config_mode_of(context->config, ops->id);
-	return services->sources[ops->id] = source;
+	*source = (struct source){ id, source_registry[id], context, services };
+	source->mode =
+		context->config->is_left_out[id] ? MODE_OFF : config_mode_of(context->config, id);
+	return source;
 }
 
 bool source_load(struct source *source)
@@ -118,7 +117,7 @@ bool source_load(struct source *source)
 	const struct source_ops *ops = source->ops;
 	struct error err;
 
-	if (source->context->config->is_left_out[ops->id])
+	if (source->context->config->is_left_out[source->id])
 		source_caveat(source, CAVEAT_LEFT_OUT);
 	else if (source->mode == MODE_OFF)
 		source_caveat(source, CAVEAT_TURNED_OFF);
@@ -268,7 +267,7 @@ int source_load_object(struct source *source, struct error *err)
 		return error_set(err, result,
 				 "the kernel refused the BPF programs for %s (%s); set "
 				 "OPSCOPE_DEBUG=1 to see why",
-				 source_id_name(source->ops->id), strerror(-result));
+				 source_id_name(source->id), strerror(-result));
 	}
 	services->first_object = services->first_object ?: object;
 	return 0;
@@ -280,7 +279,7 @@ int source_attach_object(struct source *source, struct error *err)
 		return error_set(err, -errno,
 				 "cannot attach to the tracepoints for %s: %m; set OPSCOPE_DEBUG=1 "
 				 "to see why",
-				 source_id_name(source->ops->id));
+				 source_id_name(source->id));
 	return 0;
 }
 

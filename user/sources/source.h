@@ -1,8 +1,8 @@
 /*
  * An event source, which the recorder knows only through its table of operations. To add one:
  *
- * 1. Give it an id and a name in capture/source_id.{h,c}.
- * 2. Write its struct source_ops in a folder here, and list that in registry.c.
+ * 1. Give it a line in capture/sources.def.
+ * 2. Write the struct source_ops that the line names, in a folder here.
  * 3. If it has BPF programs, put them in bpf/NAME.bpf.c and their events in include/events.h. Its
  *    `load` hook calls source_open_object() and source_load_object().
  * 4. If it has uprobes, attach them only through probes/links.h, which decides whether that is
@@ -41,6 +41,7 @@ struct probe_plan;
 
 /* The start of each source's own struct. The source itself writes only the last two members. */
 struct source {
+	enum source_id id;
 	const struct source_ops *ops;
 	const struct source_context *context;
 	struct source_services *services; /* opaque, and used through the functions below */
@@ -66,12 +67,11 @@ struct source {
 
 /*
  * Any hook may be NULL. All but `prefetch` run on the recorder's thread, for one source after
- * another in the order of registry.c. Events wait while a hook runs, so unless its contract says
+ * another in the order of sources.def. Events wait while a hook runs, so unless its contract says
  * that it may block, it should return within a tick. A source that is off or fails to load gets
  * only `destroy` from then on.
  */
 struct source_ops {
-	enum source_id id;
 	const char *purpose; /* for `opscope doctor` */
 	size_t size_bytes;   /* of the struct that begins with struct source, and starts as zeros */
 	enum caveat_code caveat; /* one that it has from the start, or CAVEAT_NONE */

@@ -1,6 +1,5 @@
 /* Forks, execs and exits. The recorder acts on these events itself, and cannot do without them. */
 #include <bpf/bpf.h>
-#include <sched.h>
 
 #include "base/cgroup.h"
 #include "sources/probes/site_layouts.h"
@@ -29,11 +28,10 @@ static int tasks_load(struct source *source, struct error *err)
 {
 	const struct config *config = source->context->config;
 	struct tasks_source *tasks = (void *)source;
-	cpu_set_t cpus = {};
+	scoped(vec) id_vec cpus = proc_allowed_cpus();
 
-	sched_getaffinity(0, sizeof(cpus), &cpus);
 	tasks->bpf = source_open_object(source, tasks);
-	tasks->bpf->rodata->can_hold = CPU_COUNT(&cpus) > 1;
+	tasks->bpf->rodata->can_hold = cpus.count > 1;
 	tasks->bpf->rodata->recorder_pid = getpid();
 	tasks->bpf->rodata->follows_all = config->is_whole_host;
 	tasks->bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
@@ -77,7 +75,6 @@ static void tasks_flush(struct source *source, uint64_t time_ns)
 }
 
 const struct source_ops tasks_ops = {
-	.id = SOURCE_PROCESSES,
 	.purpose = "forks, execs and exits",
 	.size_bytes = sizeof(struct tasks_source),
 	.is_required = true,

@@ -12,38 +12,40 @@ static bool run_to_end(struct cell_run *run)
 {
 	uint64_t deadline_ns = now_ns() + run->plan->timeout_ns;
 
-	box_release(&run->box);
-	while (!box_wait(&run->box, MIN(now_ns() + LOOK_NS, deadline_ns)) &&
-	       now_ns() < deadline_ns && !run->site->stop_signal)
-		dials_look(run->dials);
-	return run->box.end_ns;
+	sandbox_release(&run->sandbox);
+	while (!sandbox_wait(&run->sandbox, MIN(now_ns() + METERS_POLL_NS, deadline_ns)) &&
+	       now_ns() < deadline_ns && !run->host->stop_signal)
+		meters_poll(run->meters);
+	return run->sandbox.end_ns;
 }
 
 static int time_command(struct cell_run *run, struct error *err)
 {
-	for (uint32_t turn = 0; turn < run->plan->warmup + run->plan->repeat && cell_is_fine(run);
+	for (uint32_t turn = 0; turn < run->plan->warmup + run->plan->repeat && cell_is_ok(run);
 	     turn++) {
-		int result = ftruncate(run->log, 0) ?: cell_open_box(run, run->command.items, err);
+		int result =
+			ftruncate(run->log, 0) ?: cell_open_sandbox(run, run->command.items, err);
 		double latency_ms;
 
 		if (result)
 			return result;
 		if (turn == run->plan->warmup)
-			dials_reset(run->dials);
-		dials_attach(run->dials, &run->box);
-		dials_start(run->dials, &run->box);
+			meters_reset(run->meters);
+		meters_attach(run->meters, &run->sandbox);
+		meters_start(run->meters, &run->sandbox);
 		if (!run_to_end(run))
 			cell_fail(run, "timeout", "it ran past --timeout");
-		else if (run->box.status ||
-			 site_figure(run->site, "memory.events", "oom_kill ") > 0)
-			cell_fail_by_ending(run);
-		dials_stop(run->dials, &run->box);
-		latency_ms = (double)(run->box.end_ns - run->box.start->time_ns) / NS_PER_MS;
-		box_stop(&run->box);
+		else if (run->sandbox.status ||
+			 sweep_host_figure(run->host, "memory.events", "oom_kill ") > 0)
+			cell_fail_by_exit(run);
+		meters_stop(run->meters, &run->sandbox);
+		latency_ms =
+			(double)(run->sandbox.end_ns - run->sandbox.start->time_ns) / NS_PER_MS;
+		sandbox_stop(&run->sandbox);
 		cell_note_peak(run);
-		if (cell_is_fine(run) && !turn)
+		if (cell_is_ok(run) && !turn)
 			result_set(run->result, "cold_start_ms", latency_ms);
-		if (cell_is_fine(run) && turn >= run->plan->warmup)
+		if (cell_is_ok(run) && turn >= run->plan->warmup)
 			run->duration_ns += *vec_push(&run->latencies_ms, latency_ms) * NS_PER_MS;
 	}
 	return 0;
@@ -62,21 +64,20 @@ static word_vec command_under(const struct cell_run *run)
 	return words;
 }
 
-/* What happens in it changes no status. */
+/* The run under --under's profiler. Its failure gives the cell a detail, and leaves the status. */
 static int run_under(struct cell_run *run, struct error *err)
 {
 	scoped(words) word_vec command = command_under(run);
 	cJSON *timed = run->result;
-	int result = cell_open_box(run, command.items, err);
+	int result = cell_open_sandbox(run, command.items, err);
 
 	if (result)
 		return result;
 	run->result = cJSON_CreateObject();
-	if (run->plan->url) {
+	if (run->plan->url)
 		cell_exercise_server(run);
-	} else if (!run_to_end(run) || run->box.status) {
-		cell_fail_by_ending(run);
-	}
+	else if (!run_to_end(run) || run->sandbox.status)
+		cell_fail_by_exit(run);
 	if (*result_text(run->result, "detail")) {
 		scoped(memory) char *detail = concat(
 			"under the other profiler: ", result_text(run->result, "detail"), NULL);
@@ -90,13 +91,13 @@ static int run_under(struct cell_run *run, struct error *err)
 
 static int profile_command(struct cell_run *run, const char *capture, struct error *err)
 {
-	int result = cell_open_box(run, run->command.items, err);
-	pid_t profiler = result ? 0 : profiler_start(&run->box, capture, run->log);
+	int result = cell_open_sandbox(run, run->command.items, err);
+	pid_t profiler = result ? 0 : profiler_start(&run->sandbox, capture, run->log);
 
 	if (result)
 		return result;
 	run_to_end(run);
-	profiler_finish(run->site, profiler, capture, run->result);
+	profiler_finish(run->host, profiler, capture, run->result);
 	return 0;
 }
 
@@ -136,7 +137,7 @@ static void summarise(struct cell_run *run)
 	result_set(run->result, "latency_max_ms", sample_percentile(sample, 100).value);
 	result_set(run->result, "throughput_per_s",
 		   (double)sample->count / run->duration_ns * NS_PER_S);
-	dials_report(run->dials, (double)sample->count, run->result);
+	meters_report(run->meters, (double)sample->count, run->result);
 }
 
 static uint16_t free_port(void)
@@ -165,24 +166,17 @@ static cJSON *begin_result(const struct setting *setting)
 	return result;
 }
 
-static void remove_file(const char *path)
-{
-	WITH_PLACE(place, path);
-
-	unlinkat(place.directory, place.name, 0);
-}
-
 static int measure(struct cell_run *run, const char *stem, struct error *err)
 {
 	scoped(memory) char *capture = concat(stem, ".ops", NULL);
 	scoped(memory) char *latencies = concat(stem, ".csv", NULL);
 	int result;
 
-	remove_file(capture);
+	place_remove(capture, 0);
 	result = (run->plan->url ? cell_time_server(run, capture, err) : time_command(run, err))
 			 ?: save_latencies(run, latencies, err);
 	result_set(run->result, "requests", (double)run->latencies_ms.count);
-	if (result || !cell_is_fine(run))
+	if (result || !cell_is_ok(run))
 		return result;
 	summarise(run);
 	if (run->plan->under)
@@ -190,29 +184,30 @@ static int measure(struct cell_run *run, const char *stem, struct error *err)
 	return run->plan->profiles && !run->plan->url ? profile_command(run, capture, err) : 0;
 }
 
-int cell_measure(struct dials *dials, struct setting setting, const char *directory, cJSON **result,
-		 struct error *err)
+int cell_measure(struct meters *meters, struct setting setting, const char *directory,
+		 cJSON **result, struct error *err)
 {
 	scoped(memory) char *stem = string_printf("%s/%u", directory, setting.number);
 	scoped(memory) char *log_path = concat(stem, ".log", NULL);
-	struct cell_run run = { dials, dials->site, dials->site->plan, setting,
+	struct cell_run run = { meters, meters->host, meters->host->plan, setting,
 				.result = begin_result(&setting) };
 	scoped(output) struct output log = {};
 	int failure = output_create(&log, log_path, 0666, err) ?: output_commit(&log, false, err);
 
 	run.log = log.fd;
 	run.setting.port = free_port();
-	/* The runner's own script has braces of its own. */
+	/* The runner's script, the one word with a newline in it, has braces that are no
+	 * placeholders. */
 	vec_for_each(word, &run.plan->command)
 		words_add(&run.command, run.plan->model && strchr(*word, '\n')
 						? xstrdup(*word)
 						: setting_fill(&run.setting, run.plan, *word));
 	if (!failure)
 		failure = fcntl(log.fd, F_SETFL, O_APPEND) ?: measure(&run, stem, err);
-	box_cleanup(&run.box);
+	sandbox_cleanup(&run.sandbox);
 	words_cleanup(&run.command);
 	vec_free(&run.latencies_ms);
-	*result = failure || run.site->stop_signal ? NULL : run.result;
+	*result = failure || run.host->stop_signal ? NULL : run.result;
 	if (!*result)
 		cJSON_Delete(run.result);
 	return failure;

@@ -6,12 +6,12 @@
 #define DETAIL_BYTES 300
 #define EXEC_KIB 1024 /* that the child may touch after it has noted its peak */
 
-bool cell_is_fine(const struct cell_run *run)
+bool cell_is_ok(const struct cell_run *run)
 {
-	return strcmp(result_text(run->result, "status"), "ok") == 0 && !run->site->stop_signal;
+	return strcmp(result_text(run->result, "status"), "ok") == 0 && !run->host->stop_signal;
 }
 
-/* The workload's last words often say why. */
+/* The detail ends with the log's last line, which often says why. */
 void cell_fail(struct cell_run *run, const char *status, const char *why)
 {
 	off_t size_bytes = lseek(run->log, 0, SEEK_END);
@@ -23,16 +23,16 @@ void cell_fail(struct cell_run *run, const char *status, const char *why)
 		tail[--length] = '\0';
 	detail = concat(why, *tail ? ": " : "",
 			strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail, NULL);
-	if (site_figure(run->site, "memory.events", "oom_kill ") > 0)
+	if (sweep_host_figure(run->host, "memory.events", "oom_kill ") > 0)
 		status = "oom";
 	result_set_text(run->result, "status", status);
 	result_set_text(run->result, "detail", detail);
 }
 
-/* An engine passes a signal on as a shell does. */
-void cell_fail_by_ending(struct cell_run *run)
+/* A container engine reports a signal as a shell does, by an exit status of 128 plus its number. */
+void cell_fail_by_exit(struct cell_run *run)
 {
-	int status = run->box.status, code = WEXITSTATUS(status);
+	int status = run->sandbox.status, code = WEXITSTATUS(status);
 	int signal = WIFSIGNALED(status)				    ? WTERMSIG(status)
 		     : run->plan->engine && code > 128 && code < 128 + NSIG ? code - 128
 									    : 0;
@@ -45,11 +45,12 @@ void cell_fail_by_ending(struct cell_run *run)
 
 void cell_note_peak(struct cell_run *run)
 {
-	double of_cgroup = site_figure(run->site, "memory.peak", "");
-	long peak_kib = run->box.usage.ru_maxrss;
-	double peak_bytes = isfinite(of_cgroup) || peak_kib <= run->box.start->peak_kib + EXEC_KIB
-				    ? of_cgroup
-				    : (double)peak_kib * 1024;
+	double of_cgroup = sweep_host_figure(run->host, "memory.peak", "");
+	long peak_kib = run->sandbox.usage.ru_maxrss;
+	double peak_bytes =
+		isfinite(of_cgroup) || peak_kib <= run->sandbox.start->peak_kib + EXEC_KIB
+			? of_cgroup
+			: (double)peak_kib * 1024;
 
 	result_set(run->result, "peak_memory_bytes",
 		   fmax(peak_bytes, result_number(run->result, "peak_memory_bytes")));
@@ -59,8 +60,8 @@ void cell_note_peak(struct cell_run *run)
 					       : "");
 }
 
-int cell_open_box(struct cell_run *run, char *const *command, struct error *err)
+int cell_open_sandbox(struct cell_run *run, char *const *command, struct error *err)
 {
-	box_cleanup(&run->box);
-	return box_open(&run->box, run->site, &run->setting, command, run->log, err);
+	sandbox_cleanup(&run->sandbox);
+	return sandbox_open(&run->sandbox, run->host, &run->setting, command, run->log, err);
 }

@@ -1,17 +1,17 @@
 /* A cell while it is being measured, and how it can end. */
 #pragma once
 
-#include "sweep/dials.h"
-#include "sweep/wire.h"
+#include "sweep/meters.h"
+#include "sweep/packets.h"
 
 struct cell_run {
-	struct dials *dials;
-	struct site *site;
+	struct meters *meters;
+	struct sweep_host *host;
 	const struct plan *plan;
 	struct setting setting;
 	word_vec command;
-	struct box box;
-	struct wire wire;
+	struct sandbox sandbox;
+	struct packet_timing timing;
 	int log;
 	cJSON *result;
 	sample_vec latencies_ms;
@@ -19,14 +19,14 @@ struct cell_run {
 	uint64_t deadline_ns; /* or 0 */
 };
 
-bool cell_is_fine(const struct cell_run *run);
+bool cell_is_ok(const struct cell_run *run);
 /* Each gives the result its status and detail. */
 void cell_fail(struct cell_run *run, const char *status, const char *why);
-void cell_fail_by_ending(struct cell_run *run);
+void cell_fail_by_exit(struct cell_run *run);
 void cell_note_peak(struct cell_run *run);
 /* Ends the last run, and readies the next. */
-int cell_open_box(struct cell_run *run, char *const *command, struct error *err);
+int cell_open_sandbox(struct cell_run *run, char *const *command, struct error *err);
 
 int cell_time_server(struct cell_run *run, const char *capture, struct error *err);
-/* Sends the same requests, untimed, to the server in the box. */
+/* Sends the same requests, untimed, to the server in the sandbox. */
 void cell_exercise_server(struct cell_run *run);

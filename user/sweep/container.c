@@ -14,7 +14,7 @@
 
 void container_restrict_path(void)
 {
-	if (owner_from_sudo(&(struct owner){}))
+	if (owner_of_sudo())
 		setenv("PATH", SYSTEM_PATH, true);
 }
 
@@ -31,8 +31,7 @@ static bool is_podman(const struct plan *plan)
 	return starts_with(lbasename(plan->engine), "podman");
 }
 
-/* Docker's systemd driver takes only a slice for a parent, and Podman's cgroupfs driver anything
- * else. */
+/* Docker's systemd driver needs a slice as the parent, and Podman's cgroupfs driver refuses one. */
 const char *container_cgroup_suffix(const struct plan *plan)
 {
 	return is_podman(plan) ? "" : ".slice";
@@ -41,10 +40,8 @@ const char *container_cgroup_suffix(const struct plan *plan)
 __attribute__((noreturn)) static void exec_engine(const char *const *command, const int *fds)
 {
 	int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
-	sigset_t none;
 
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	sigprocmask(SIG_SETMASK, &(sigset_t){}, NULL);
 	/* A pull or a build must not outlive a sweep that was stopped. */
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	for (int i = 0; i < 3; i++)
@@ -105,31 +102,30 @@ int container_prepare_image(const struct plan *plan, char **id, struct error *er
 			       plan->engine, is_runner ? "build" : "find or pull", plan->image);
 }
 
-static char *cpu_list(const struct site *site, size_t count)
+static char *cpu_list(const uint32_t *cpus, size_t count)
 {
 	char *list = xstrdup("--cpuset-cpus=");
 
 	for (size_t i = 0; i < count; i++) {
-		scoped(memory) char *cpu = string_printf(i ? ",%u" : "%u", site->cpus.items[i]);
+		scoped(memory) char *cpu = string_printf(i ? ",%u" : "%u", cpus[i]);
 
 		list = reconcat(list, list, cpu, NULL);
 	}
 	return list;
 }
 
-/* The memory limit is on its parent cgroup too, which outlives it and so keeps its figures. */
-word_vec container_command(const struct site *site, const struct setting *setting,
-			   char *const *command)
+/* The parent cgroup has the memory limit too. It outlives the container, and keeps its figures. */
+word_vec container_command(const struct plan *plan, const struct setting *setting, const char *name,
+			   const char *cgroup, const uint32_t *cpus, char *const *command)
 {
-	const struct plan *plan = site->plan;
 	word_vec words = {};
 
 	words_add_copies(&words, plan->engine,
 			 is_podman(plan) ? "--cgroup-manager=cgroupfs" : NULL);
-	words_add_copies(&words, "run", "--rm", "--network=host", "--name", site->name);
-	words_add(&words, concat("--cgroup-parent=", is_podman(plan) ? "/" : "",
-				 lbasename(site->cgroup), NULL));
-	words_add(&words, cpu_list(site, setting->cpus));
+	words_add_copies(&words, "run", "--rm", "--network=host", "--name", name);
+	words_add(&words,
+		  concat("--cgroup-parent=", is_podman(plan) ? "/" : "", lbasename(cgroup), NULL));
+	words_add(&words, cpu_list(cpus, setting->cpus));
 	if (setting->memory_bytes) {
 		words_add(&words, string_printf("--memory=%lu", setting->memory_bytes));
 		words_add(&words, string_printf("--memory-swap=%lu", setting->memory_bytes));
@@ -152,12 +148,10 @@ word_vec container_command(const struct site *site, const struct setting *settin
 	return words;
 }
 
-void container_remove(const struct site *site)
+void container_remove(const struct plan *plan, const char *name)
 {
-	const char *engine = site->plan->engine;
-
-	if (engine)
-		ask_engine((const char *[]){ engine, "rm", "--force", site->name,
-					     is_podman(site->plan) ? "--time=0" : NULL, NULL },
+	if (plan->engine)
+		ask_engine((const char *[]){ plan->engine, "rm", "--force", name,
+					     is_podman(plan) ? "--time=0" : NULL, NULL },
 			   -1, -1, -1);
 }

@@ -1,7 +1,8 @@
 /* Running a sweep's workload through Docker or Podman. */
 #pragma once
 
-#include "sweep/box.h"
+#include "base/error.h"
+#include "sweep/plan.h"
 
 /*
  * The engine runs as root, and so do the helpers that it looks up. Under sudo, PATH may have
@@ -13,11 +14,11 @@ void container_restrict_path(void);
 const char *container_find_engine(void);
 const char *container_cgroup_suffix(const struct plan *plan);
 
-/* The image's id, which the caller frees. It is pulled, or for the runner built, if it is missing.
- */
+/* Gives the image's id, which the caller frees. A missing image is pulled, or the runner built. */
 int container_prepare_image(const struct plan *plan, char **id, struct error *err);
 
-word_vec container_command(const struct site *site, const struct setting *setting,
-			   char *const *command);
+/* The engine's command for a container of that name, below the cgroup, on the first of the CPUs. */
+word_vec container_command(const struct plan *plan, const struct setting *setting, const char *name,
+			   const char *cgroup, const uint32_t *cpus, char *const *command);
 /* Does nothing in a sweep without containers. */
-void container_remove(const struct site *site);
+void container_remove(const struct plan *plan, const char *name);

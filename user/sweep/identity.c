@@ -70,7 +70,7 @@ static void mask_command(cJSON *command)
 	freeargv(masked);
 }
 
-/* A secret is no part of what a sweep is, so one that was renewed does not stop a resume. */
+/* Secrets are left out of a sweep's identity, so a renewed one does not stop a resume. */
 static void mask_plan(cJSON *plan)
 {
 	static const char *const keys[] = { "url", "ready", "under", "model", "image" };
@@ -111,7 +111,7 @@ static int add_input(cJSON *inputs, const char *path, struct error *err)
 	return 0;
 }
 
-/* Other arguments can name files that the workload writes, so only the program and its scripts. */
+/* Hashes only the program and its scripts, as other arguments can name files that it writes. */
 static int add_programs(cJSON *inputs, const struct plan *plan, struct error *err)
 {
 	const char *name = plan->command.items[0];
@@ -124,8 +124,9 @@ static int add_programs(cJSON *inputs, const struct plan *plan, struct error *er
 				 "keep your PATH with `sudo env PATH=\"$PATH\" opscope ...`",
 				 name);
 	vec_for_each(word, &plan->command) {
-		if (fnmatch("*.@(py|sh|js)", *word, FNM_EXTMATCH) == 0 && access(*word, R_OK) == 0)
-			result = result ?: add_input(inputs, *word, err);
+		if (!result && fnmatch("*.@(py|sh|js)", *word, FNM_EXTMATCH) == 0 &&
+		    access(*word, R_OK) == 0)
+			result = add_input(inputs, *word, err);
 	}
 	return result;
 }
@@ -146,10 +147,10 @@ int identity_of(const struct plan *plan, cJSON **identity, struct error *err)
 	if (plan->model)
 		result_set_text(inputs, "runner",
 				digest_of_bytes(runner_script, strlen(runner_script)).hex);
-	if (plan->weights)
-		result = result ?: add_input(inputs, plan->weights, err);
-	vec_for_each(path, &plan->inputs)
-		result = result ?: add_input(inputs, *path, err);
+	if (!result && plan->weights)
+		result = add_input(inputs, plan->weights, err);
+	for (size_t i = 0; !result && i < plan->inputs.count; i++)
+		result = add_input(inputs, plan->inputs.items[i], err);
 	mask_plan(member(made, "plan"));
 	/* As it will be read back, with null for NAN. */
 	text = cJSON_PrintUnformatted(made);

@@ -74,21 +74,27 @@ static void send_request(struct load *load, uint64_t due_ns)
 	curl_multi_add_handle(load->multi, request);
 }
 
-static void take_answer(struct load *load, struct volley *volley, CURL *request, CURLcode code)
+static void take_answer(struct load *load, struct batch *batch, CURL *request, CURLcode code)
 {
 	long status = 0;
 	void *due_ns;
 
 	curl_easy_getinfo(request, CURLINFO_RESPONSE_CODE, &status);
 	curl_easy_getinfo(request, CURLINFO_PRIVATE, &due_ns);
-	volley->is_answered |= code == CURLE_OK;
-	volley->has_timed_out |= code == CURLE_OPERATION_TIMEDOUT;
-	if (code == CURLE_OK && status < FIRST_BAD_STATUS)
-		vec_push(&volley->latencies_ms, (double)(now_ns() - (uint64_t)due_ns) / NS_PER_MS);
-	else if (volley->errors++ == 0 && code)
-		snprintf(volley->failure, sizeof(volley->failure), "%s", curl_easy_strerror(code));
-	else if (volley->errors == 1)
-		snprintf(volley->failure, sizeof(volley->failure), "HTTP status %ld", status);
+	batch->is_answered |= code == CURLE_OK;
+	batch->has_timed_out |= code == CURLE_OPERATION_TIMEDOUT;
+	if (code == CURLE_OK && status < FIRST_BAD_STATUS) {
+		batch->successes++;
+		if (batch->latencies_ms)
+			vec_push(batch->latencies_ms,
+				 (double)(now_ns() - (uint64_t)due_ns) / NS_PER_MS);
+	} else if (batch->errors++ == 0) {
+		if (code)
+			snprintf(batch->failure, sizeof(batch->failure), "%s",
+				 curl_easy_strerror(code));
+		else
+			snprintf(batch->failure, sizeof(batch->failure), "HTTP status %ld", status);
+	}
 	curl_multi_remove_handle(load->multi, request);
 	vec_push(&load->spare, request);
 }
@@ -103,21 +109,19 @@ static void wait_until(struct load *load, uint64_t due_ns)
 			POLL_MS, NULL);
 }
 
-/* At a fixed rate, latency counts from when a request was due, so a stall counts for all that it
- * delays. */
-void load_fire(struct load *load, struct volley *volley)
+/* At a fixed rate, latency counts from when a request was due, to avoid coordinated omission. */
+void load_send(struct load *load, struct batch *batch)
 {
-	double gap_ns = volley->is_timed && load->plan->rate ? NS_PER_S / load->plan->rate : 0;
-	size_t most = gap_ns		 ? MAX_IN_FLIGHT
-		      : volley->is_timed ? load->plan->concurrency
-					 : 1,
+	double gap_ns = batch->is_timed && load->plan->rate ? NS_PER_S / load->plan->rate : 0;
+	size_t most = gap_ns		? MAX_IN_FLIGHT
+		      : batch->is_timed ? load->plan->concurrency
+					: 1,
 	       sent = 0, ended = 0;
 	uint64_t start_ns = now_ns();
 
-	while (ended < volley->count && !volley->has_timed_out &&
-	       volley->goes_on(volley->context)) {
+	while (ended < batch->count && !batch->has_timed_out && batch->goes_on(batch->context)) {
 		uint64_t due_ns = gap_ns ? start_ns + (uint64_t)(gap_ns * (double)sent) : now_ns();
-		bool has_room = sent < volley->count && sent - ended < most;
+		bool has_room = sent < batch->count && sent - ended < most;
 		int count;
 
 		if (has_room && due_ns <= now_ns()) {
@@ -129,9 +133,9 @@ void load_fire(struct load *load, struct volley *volley)
 		curl_multi_perform(load->multi, &count);
 		for (const CURLMsg *message; (message = curl_multi_info_read(load->multi, &count));
 		     ended++)
-			take_answer(load, volley, message->easy_handle, message->data.result);
+			take_answer(load, batch, message->easy_handle, message->data.result);
 	}
-	volley->duration_ns = now_ns() - start_ns;
+	batch->duration_ns = now_ns() - start_ns;
 }
 
 void load_cleanup(struct load *load)

@@ -17,13 +17,15 @@ struct load {
 	int timer;
 };
 
-struct volley {
+/* Some requests to send, and how they fared. The caller sets the first five. */
+struct batch {
 	size_t count;
-	bool is_timed; /* and so at the plan's rate or concurrency, and not one at a time */
+	bool is_timed; /* it has the plan's rate or concurrency; otherwise one is sent at a time */
 	bool (*goes_on)(void *context); /* called at least ten times a second */
 	void *context;
+	sample_vec *latencies_ms; /* gets those of the successes, unless it is NULL */
 
-	sample_vec latencies_ms; /* of those that succeeded, in the order that they ended */
+	size_t successes;
 	size_t errors;
 	bool has_timed_out;
 	bool is_answered; /* with any status */
@@ -33,7 +35,7 @@ struct volley {
 
 void load_open(struct load *load, const struct plan *plan, const struct setting *setting,
 	       const char *url, const char *body);
-void load_fire(struct load *load, struct volley *volley);
+void load_send(struct load *load, struct batch *batch);
 void load_cleanup(struct load *load);
 
 /* 0 if the URL is not one of HTTP. */

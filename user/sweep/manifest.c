@@ -120,7 +120,8 @@ int manifest_write(const char *directory, cJSON *manifest, struct error *err)
 			err, -EIO,
 			"cannot write %s: %m; free some space, and run the same command to resume",
 			path);
-	result = result ?: output_commit(&output, false, err);
+	if (!result)
+		result = output_commit(&output, false, err);
 	sync_directory(directory);
 	return result;
 }

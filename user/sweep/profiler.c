@@ -11,18 +11,12 @@
 #define POLL_NS (10 * NS_PER_MS)
 #define UNPROFILED "it could not be profiled; its log says why"
 
-static bool is_there(const char *path)
+pid_t profiler_start(const struct sandbox *sandbox, const char *capture, int log)
 {
-	WITH_PLACE(place, path);
-
-	return faccessat(place.directory, place.name, F_OK, AT_EACCESS) == 0;
-}
-
-pid_t profiler_start(const struct box *box, const char *capture, int log)
-{
-	bool is_container = box->site->plan->engine;
-	scoped(memory) char *target = is_container ? concat("--cgroup=", box->site->cgroup, NULL)
-						   : string_printf("--pid=%d", box->pid);
+	bool is_container = sandbox->host->plan->engine;
+	scoped(memory) char *target = is_container
+					      ? concat("--cgroup=", sandbox->host->cgroup, NULL)
+					      : string_printf("--pid=%d", sandbox->pid);
 	siginfo_t ended = {};
 	pid_t pid = fork();
 
@@ -34,9 +28,9 @@ pid_t profiler_start(const struct box *box, const char *capture, int log)
 		      NULL);
 		_exit(EXIT_FAILURE);
 	}
-	while (pid > 0 && !is_there(capture) && !box->site->stop_signal &&
+	while (pid > 0 && !place_exists(capture) && !sandbox->host->stop_signal &&
 	       waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && !ended.si_pid)
-		site_wait(box->site, -1, now_ns() + POLL_NS);
+		sweep_host_wait(sandbox->host, -1, now_ns() + POLL_NS);
 	return pid;
 }
 
@@ -53,7 +47,7 @@ static void print_finding(FILE *out, const void *capture)
 			profile.findings.items[0].summary);
 }
 
-void profiler_finish(struct site *site, pid_t profiler, const char *capture, cJSON *result)
+void profiler_finish(struct sweep_host *host, pid_t profiler, const char *capture, cJSON *result)
 {
 	scoped(memory) char *lines = NULL;
 	scoped(file) FILE *file = NULL;
@@ -62,15 +56,15 @@ void profiler_finish(struct site *site, pid_t profiler, const char *capture, cJS
 
 	if (profiler > 0 && kill(profiler, SIGTERM) == 0)
 		waitpid(profiler, NULL, 0);
-	if (site->stop_signal)
+	if (host->stop_signal)
 		return;
 	if (capture_open_own(capture, &file, &(struct error){}) == 0)
 		lines = owner_render(print_finding, capture, fileno(file),
-				     signals_fd(site->signals));
+				     signals_fd(host->signals));
 	detail = lines;
 	if (!lines) {
 		/* Takes note of the signal, if one has cut the analysis short. */
-		site_wait(site, -1, 0);
+		sweep_host_wait(host, -1, 0);
 		result_set_text(result, "detail", UNPROFILED);
 		return;
 	}

@@ -1,10 +1,10 @@
 /* `opscope record` on a cell's untimed run, from outside of its limits. */
 #pragma once
 
-#include "sweep/box.h"
 #include "sweep/figures.h"
+#include "sweep/sandbox.h"
 
 /* Returns once it is recording, or has failed. */
-pid_t profiler_start(const struct box *box, const char *capture, int log);
+pid_t profiler_start(const struct sandbox *sandbox, const char *capture, int log);
 /* Stops it, and puts the capture's first finding in the result. */
-void profiler_finish(struct site *site, pid_t profiler, const char *capture, cJSON *result);
+void profiler_finish(struct sweep_host *host, pid_t profiler, const char *capture, cJSON *result);

@@ -14,7 +14,7 @@ void sample_sort(sample_vec *sample)
 	vec_sort(sample, compare_values);
 }
 
-/* That a resample's value of this rank is among the sample's first few: a binomial tail. */
+/* The chance that a resample's value of this rank is among the sample's `first` smallest. */
 static double chance_within(size_t count, size_t rank, size_t first)
 {
 	double n = (double)count, p = (double)first / n, chance = 0;

@@ -20,8 +20,8 @@
 struct sweep {
 	const struct plan *plan;
 	bool with_events;
-	struct site site;
-	struct dials dials;
+	struct sweep_host host;
+	struct meters meters;
 	struct progress progress;
 	cJSON *manifest;
 	size_t count;
@@ -62,21 +62,12 @@ static void tell_start(struct sweep *sweep, const struct setting *setting)
 
 static int lock_directory(const char *path, int *lock, struct error *err)
 {
-	WITH_DIRECTORY(place, path);
-
-	*lock = place_open(&place, O_RDONLY | O_DIRECTORY);
+	*lock = place_open_directory(path);
 	if (flock(*lock, LOCK_EX | LOCK_NB) != 0)
 		return error_set(err, -EBUSY,
 				 "another sweep is writing %s; wait for it, or choose another -o",
 				 path);
 	return 0;
-}
-
-static void remove_if_empty(const char *path)
-{
-	WITH_PLACE(place, path);
-
-	unlinkat(place.directory, place.name, AT_REMOVEDIR);
 }
 
 static void print_summary(FILE *out, const void *manifest)
@@ -98,16 +89,15 @@ static void set_title(cJSON *manifest, const struct plan *plan)
 	result_set_text(manifest, "title", title);
 }
 
-/* A file of its own name that no sweep wrote is never replaced. */
+/* Refuses a directory that has a file under the name of a result, as no sweep wrote it. */
 static int begin_manifest(struct sweep *sweep, const cJSON *identity, struct error *err)
 {
 	for (int i = 0; i <= RESULT_FILES + 1; i++) {
 		scoped(memory) char *path =
 			concat(sweep->plan->directory, "/",
 			       i > RESULT_FILES ? CELLS : result_file_names[i], NULL);
-		WITH_PLACE(place, path);
 
-		if (faccessat(place.directory, place.name, F_OK, AT_EACCESS) == 0)
+		if (place_exists(path))
 			return error_set(err, -EEXIST,
 					 "%s is there already, with no " MANIFEST_NAME
 					 "; move it away, or choose another -o",
@@ -129,7 +119,7 @@ static void set_member(cJSON *object, const char *key, cJSON *value)
 	cJSON_AddItemToObject(object, key, value);
 }
 
-/* A cell's detail can have the workload's last words, and they can repeat its arguments. */
+/* A cell's detail can quote the workload's output, which can repeat the secrets in its command. */
 static void mask_detail(cJSON *cell, const struct plan *plan)
 {
 	scoped(memory) char *masked = secrets_mask_output(result_text(cell, "detail"),
@@ -152,8 +142,7 @@ static int resume_or_begin(struct sweep *sweep, const cJSON *identity, struct er
 		       ?: manifest_check_files(directory, sweep->manifest, err);
 }
 
-/* The tables are listed only once they are final, so that no moment has a file that fails its hash.
- */
+/* The manifest lists the tables only once they are final, so their hashes are never stale. */
 static int open_manifest(struct sweep *sweep, struct error *err)
 {
 	const struct plan *plan = sweep->plan;
@@ -161,9 +150,9 @@ static int open_manifest(struct sweep *sweep, struct error *err)
 	int result;
 
 	/* Pulling an image or hashing weights can take minutes. */
-	signals_set_abandonable(sweep->site.signals, true);
+	signals_set_abandonable(sweep->host.signals, true);
 	result = identity_of(plan, &identity, err) ?: resume_or_begin(sweep, identity, err);
-	signals_set_abandonable(sweep->site.signals, false);
+	signals_set_abandonable(sweep->host.signals, false);
 	if (result)
 		return result;
 	set_title(sweep->manifest, plan);
@@ -182,29 +171,26 @@ static int open_manifest(struct sweep *sweep, struct error *err)
 	return manifest_write(plan->directory, sweep->manifest, err);
 }
 
-/* Where it is or belongs among the cells, which are kept in the plan's order. */
-static int place_of(const struct sweep *sweep, const struct setting *setting, bool *is_there)
+static bool is_done(const struct sweep *sweep, const struct setting *setting)
 {
-	const cJSON *cell = member(sweep->manifest, "cells")->child;
-	int place = 0;
+	const cJSON *cells = member(sweep->manifest, "cells"), *cell;
 
-	for (; cell && result_number(cell, "number") < setting->number; cell = cell->next)
-		place++;
-	*is_there = result_number(cell, "number") == setting->number;
-	return place;
+	cJSON_ArrayForEach(cell, cells) {
+		if (result_number(cell, "number") == setting->number)
+			return true;
+	}
+	return false;
 }
 
-/* Debian 12's cJSON_InsertItemInArray() refuses every place but the ends. */
-static void insert(cJSON *array, int place, cJSON *item)
+/* Keeps the plan's order. Debian 12's cJSON_InsertItemInArray() refuses every place but the ends.
+ */
+static void insert_cell(cJSON *cells, cJSON *cell)
 {
-	int later = cJSON_GetArraySize(array) - place;
-	cJSON *next = cJSON_GetArrayItem(array, place);
-
-	for (cJSON_AddItemToArray(array, item); later > 0; later--) {
-		cJSON *moved = next;
-
-		next = moved->next;
-		cJSON_AddItemToArray(array, cJSON_DetachItemViaPointer(array, moved));
+	cJSON_AddItemToArray(cells, cell);
+	for (cJSON *other = cells->child, *next; other != cell; other = next) {
+		next = other->next;
+		if (result_number(other, "number") > result_number(cell, "number"))
+			cJSON_AddItemToArray(cells, cJSON_DetachItemViaPointer(cells, other));
 	}
 }
 
@@ -213,19 +199,18 @@ static int run_cell(struct sweep *sweep, const struct setting *setting, const ch
 {
 	static const char *const endings[] = { "log", "csv", "ops" };
 	const char *directory = sweep->plan->directory;
-	bool is_there;
-	int place = place_of(sweep, setting, &is_there), result;
+	int result;
 	cJSON *cell;
 
-	if (is_there)
+	if (is_done(sweep, setting))
 		return 0;
 	tell_start(sweep, setting);
-	result = cell_measure(&sweep->dials, *setting, cells_directory, &cell, err);
+	result = cell_measure(&sweep->meters, *setting, cells_directory, &cell, err);
 	if (!cell)
 		return result;
 	mask_detail(cell, sweep->plan);
 	result_set(cell, "order", count_done(sweep) + 1);
-	insert(member(sweep->manifest, "cells"), place, cell);
+	insert_cell(member(sweep->manifest, "cells"), cell);
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
 		scoped(memory) char *name =
 			string_printf(CELLS "/%u.%s", setting->number, endings[i]);
@@ -238,7 +223,8 @@ static int run_cell(struct sweep *sweep, const struct setting *setting, const ch
 	return result;
 }
 
-/* So that a drift in the machine's speed is not taken for the effect of an axis. */
+/* Cells run in a random order, so that a drift in the machine's speed is not taken for an effect.
+ */
 static void shuffle(setting_vec *settings, uint32_t seed)
 {
 	unsigned short state[] = { 0x330e, seed, seed >> 16 };
@@ -260,13 +246,13 @@ static int run_cells(struct sweep *sweep, setting_vec *settings, struct error *e
 	send_event(sweep, "started", "cells",
 		   cJSON_Duplicate(member(sweep->manifest, "cells"), true));
 	shuffle(settings, sweep->plan->seed);
-	site_enable_controller(&sweep->site);
+	sweep_host_enable_controller(&sweep->host);
 	if ((size_t)count_done(sweep) < sweep->count)
-		dials_open(&sweep->dials, &sweep->site);
-	for (size_t i = 0; i < settings->count && !result && !sweep->site.stop_signal; i++)
+		meters_open(&sweep->meters, &sweep->host);
+	for (size_t i = 0; i < settings->count && !result && !sweep->host.stop_signal; i++)
 		result = run_cell(sweep, &settings->items[i], cells_directory, err);
 	progress_clear(&sweep->progress);
-	return result ?: sweep->site.stop_signal;
+	return result ?: sweep->host.stop_signal;
 }
 
 static int finish(struct sweep *sweep, struct error *err)
@@ -297,18 +283,17 @@ int sweep_run(const struct plan *plan, bool with_events, struct error *err)
 	scoped(fd) int lock = -1;
 	bool is_new;
 	int result = place_prepare_directory(plan->directory, 0777, &is_new, err)
-			     ?: lock_directory(plan->directory, &lock, err);
+			     ?: lock_directory(plan->directory, &lock, err) ?: sweep_host_open(&sweep.host, plan, err);
 
-	result = result ?: site_open(&sweep.site, plan, err);
 	curl_global_init(CURL_GLOBAL_DEFAULT);
 	result = FIRST_OF(result, open_manifest(&sweep, err), run_cells(&sweep, &settings, err),
 			  finish(&sweep, err));
 	/* If it was refused, it leaves no empty directory of its own making. */
 	if (result < 0 && result != -EBUSY && is_new)
-		remove_if_empty(plan->directory);
+		place_remove(plan->directory, AT_REMOVEDIR);
 	curl_global_cleanup();
-	dials_cleanup(&sweep.dials);
-	site_cleanup(&sweep.site);
+	meters_cleanup(&sweep.meters);
+	sweep_host_cleanup(&sweep.host);
 	cJSON_Delete(sweep.manifest);
 	return result;
 }

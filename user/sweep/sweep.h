@@ -4,6 +4,6 @@
 #include "base/error.h"
 #include "sweep/plan.h"
 
-/* With events, it tells of its progress in JSON lines on stdout. Returns a signal's number if one
- * stopped it. */
+/* with_events prints progress as JSON lines. Returns 0, a failure, or the signal that stopped it.
+ */
 int sweep_run(const struct plan *plan, bool with_events, struct error *err);

@@ -31,7 +31,7 @@ static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned i
 	return server_answer(connection, status, PLAIN_TEXT, xstrdup(text), strlen(text));
 }
 
-/* It changes when the capture grows, or is replaced. */
+/* A text that changes when the capture grows or is replaced, which the page polls. */
 static char *state_of(const struct server *server)
 {
 	struct stat status = {};
@@ -75,7 +75,7 @@ static enum MHD_Result answer_report(struct server *server, struct MHD_Connectio
 	return server_answer(connection, MHD_HTTP_OK, type, body, size_bytes);
 }
 
-/* In the same time whatever the guess. */
+/* Compares in constant time, so that timing does not give the token away. */
 static bool has_token(const struct server *server, const char *path)
 {
 	int difference = 0;
@@ -87,7 +87,7 @@ static bool has_token(const struct server *server, const char *path)
 	return !difference;
 }
 
-/* Another user may have read the ticket, and have a page of theirs ask for it under their name. */
+/* Another user may have read the ticket. The Host header stops their use of it by DNS rebinding. */
 static bool may_use_ticket(const struct server *server, struct MHD_Connection *connection,
 			   const char *path)
 {

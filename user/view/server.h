@@ -28,8 +28,7 @@ struct server {
 	char ticket_address[80];
 };
 
-/* Port 0 is any that is free. It answers from a thread of its own, and reads the capture anew each
- * time. */
+/* Port 0 is any that is free. A thread of its own answers, and reads the capture anew each time. */
 int server_start(struct server *server, uint16_t port, struct error *err);
 void server_cleanup(struct server *server);
 

@@ -24,14 +24,12 @@ struct cpu_source {
 	uint64_t started_ns;
 };
 
+/* The kernel counts by the tick, and throttles a timer that comes close to its limit. */
 static uint32_t kernel_max_rate_hz(void)
 {
-	char text[32];
+	uint64_t limit_hz = proc_number("", "/proc/sys/kernel/perf_event_max_sample_rate");
 
-	if (proc_read(text, sizeof(text), "/proc/sys/kernel/perf_event_max_sample_rate") <= 0)
-		return MAX_RATE_HZ;
-	/* The kernel counts by the tick, and throttles a timer that comes close to the limit. */
-	return MAX(strtoul(text, NULL, 10) / 2, 1);
+	return limit_hz ? MAX(limit_hz / 2, 1) : MAX_RATE_HZ;
 }
 
 static uint64_t current_period_ns(const struct cpu_source *cpu)
@@ -145,7 +143,6 @@ static void cpu_flush(struct source *source, uint64_t time_ns)
 }
 
 const struct source_ops cpu_ops = {
-	.id = SOURCE_CPU,
 	.purpose = "CPU samples, with user and kernel stacks",
 	.size_bytes = sizeof(struct cpu_source),
 	.load = cpu_load,

@@ -268,7 +268,6 @@ static void cuda_destroy(struct source *source)
 }
 
 const struct source_ops cuda_ops = {
-	.id = SOURCE_CUDA,
 	.purpose = "CUDA's launches, copies, waits and allocations, with cuBLAS and NCCL",
 	.size_bytes = sizeof(struct cuda_source),
 	.needs_uprobes = true,

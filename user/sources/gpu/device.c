@@ -144,7 +144,6 @@ static void device_destroy(struct source *source)
 }
 
 const struct source_ops device_ops = {
-	.id = SOURCE_DEVICE,
 	.purpose = "a GPU's memory and pinned memory, by stack",
 	.size_bytes = sizeof(struct device_source),
 	.idle = CAVEAT_NO_GPU_BLOCK,

@@ -215,7 +215,6 @@ static void gpu_destroy(struct source *source)
 }
 
 const struct source_ops gpu_ops = {
-	.id = SOURCE_GPU,
 	.purpose = "the ioctls of NVIDIA's, DRM's and KFD's drivers, and DRM's fences and engines",
 	.size_bytes = sizeof(struct gpu_source),
 	.is_optional = true,

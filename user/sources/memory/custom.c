@@ -29,7 +29,6 @@ static void custom_arm(struct source *source, struct process *process,
 }
 
 const struct source_ops custom_ops = {
-	.id = SOURCE_CUSTOM,
 	.purpose = "blocks declared with opscope.h, by name and stack",
 	.idle = CAVEAT_NO_CUSTOM_BLOCK,
 	.load = pool_source_load,

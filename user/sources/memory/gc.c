@@ -120,7 +120,6 @@ static void gc_flush(struct source *source, uint64_t time_ns)
 }
 
 const struct source_ops gc_ops = {
-	.id = SOURCE_GC,
 	.purpose = "CPython's garbage collections",
 	.size_bytes = sizeof(struct gc_source),
 	.needs_uprobes = true,

@@ -92,7 +92,6 @@ static void heap_end_program(struct source *source, struct process *process, uin
 }
 
 const struct source_ops heap_ops = {
-	.id = SOURCE_HEAP,
 	.purpose = "malloc, new and their kin, by stack",
 	.idle = CAVEAT_NO_MALLOC,
 	.load = heap_load,

@@ -173,7 +173,6 @@ static void layout_consume(struct source *source, struct process *process,
 }
 
 const struct source_ops layout_ops = {
-	.id = SOURCE_LAYOUT,
 	.purpose = "what resident memory is made of, and fragmentation",
 	.size_bytes = sizeof(struct layout_source),
 	.caveat = CAVEAT_POLLED,

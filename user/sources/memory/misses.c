@@ -71,7 +71,6 @@ static void misses_destroy(struct source *source)
 }
 
 const struct source_ops misses_ops = {
-	.id = SOURCE_MISSES,
 	.purpose = "cache and TLB misses in large blocks",
 	.size_bytes = sizeof(struct misses_source),
 	.is_optional = true,

@@ -199,7 +199,6 @@ static void pages_destroy(struct source *source)
 }
 
 const struct source_ops pages_ops = {
-	.id = SOURCE_PAGES,
 	.purpose = "resident memory, by the stack that first touched it",
 	.size_bytes = sizeof(struct pages_source),
 	.caveat = CAVEAT_SAMPLED_FAULTS,

@@ -399,7 +399,6 @@ static void resident_destroy(struct source *source)
 }
 
 const struct source_ops resident_ops = {
-	.id = SOURCE_RESIDENT,
 	.purpose = "resident memory over time",
 	.size_bytes = sizeof(struct resident_source),
 	.caveat = CAVEAT_SAMPLED_SHARING,

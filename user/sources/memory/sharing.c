@@ -1,6 +1,5 @@
 #include "sources/memory/sharing.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <xxhash.h>
 
@@ -55,17 +54,10 @@ bool resident_status_read(pid_t pid, struct resident_status *status)
 	return read_status(pid, status) || read_status(proc_live_thread(pid), status);
 }
 
-static int open_page_map(pid_t pid)
-{
-	scoped(memory) char *path = string_printf("/proc/%d/pagemap", proc_live_thread(pid));
-
-	return open(path, O_RDONLY | O_CLOEXEC);
-}
-
 /* Memory that has only been read is all this one page, which is in nobody's resident size. */
 static uint64_t find_zero_page(void)
 {
-	scoped(fd) int page_map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	scoped(fd) int page_map = proc_open("/proc/self/pagemap");
 	void *page = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
 			  -1, 0);
 	uint64_t entry;
@@ -175,7 +167,7 @@ static void add_mapping(void *context, const struct proc_mapping *mapping)
 /* Returns whether it has read all of this process. */
 static bool read_sharer(struct sharing_scan *scan, struct sharer *sharer, uint64_t deadline_ns)
 {
-	scoped(fd) int page_map = open_page_map(sharer->pid);
+	scoped(fd) int page_map = proc_open("/proc/%d/pagemap", proc_live_thread(sharer->pid));
 
 	if (!scan->mappings.count && resident_status_read(sharer->pid, &sharer->status))
 		proc_each_mapping(sharer->pid, add_mapping, scan);

@@ -38,7 +38,6 @@ static void tensor_arm(struct source *source, struct process *process,
 }
 
 const struct source_ops tensor_ops = {
-	.id = SOURCE_TENSOR,
 	.purpose = "PyTorch's tensors and ggml's buffers, by stack",
 	.idle = CAVEAT_NO_TENSOR_ALLOCATOR,
 	.load = pool_source_load,

@@ -110,7 +110,6 @@ static void usage_consume(struct source *source, struct process *process, const 
 }
 
 const struct source_ops usage_ops = {
-	.id = SOURCE_USAGE,
 	.purpose = "how much of each large block is touched, and how hot it is",
 	.size_bytes = sizeof(struct usage_source),
 	.caveat = CAVEAT_POLLED_AND_SAMPLED,

@@ -81,7 +81,6 @@ static void counters_destroy(struct source *source)
 }
 
 const struct source_ops counters_ops = {
-	.id = SOURCE_COUNTERS,
 	.purpose = "cycles, instructions, and cache, branch and TLB misses",
 	.size_bytes = sizeof(struct counters_source),
 	.is_optional = true,

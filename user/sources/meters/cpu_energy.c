@@ -15,7 +15,6 @@ static int rapl_load(struct source *source, struct error *err)
 }
 
 const struct source_ops rapl_ops = {
-	.id = SOURCE_RAPL,
 	.purpose = "the energy of the host's CPUs and memory",
 	.size_bytes = sizeof(struct meter_source),
 	.is_optional = true,

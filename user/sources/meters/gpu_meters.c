@@ -73,7 +73,6 @@ static void nvml_destroy(struct source *source)
 }
 
 const struct source_ops nvml_ops = {
-	.id = SOURCE_NVML,
 	.purpose = "the energy, utilisation and memory of NVIDIA's GPUs",
 	.size_bytes = sizeof(struct nvml_source),
 	.is_optional = true,

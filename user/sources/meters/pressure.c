@@ -61,7 +61,6 @@ static void pressure_set_active(struct source *source, bool active, uint64_t tim
 }
 
 const struct source_ops pressure_ops = {
-	.id = SOURCE_PRESSURE,
 	.purpose = "stalls for want of a CPU, memory or I/O",
 	.size_bytes = sizeof(struct meter_source),
 	.is_optional = true,

@@ -79,7 +79,6 @@ static void throttling_destroy(struct source *source)
 }
 
 const struct source_ops throttling_ops = {
-	.id = SOURCE_THROTTLING,
 	.purpose = "time lost to a cgroup's CPU limit",
 	.size_bytes = sizeof(struct throttling_source),
 	.idle = CAVEAT_NO_CPU_LIMIT,

@@ -317,7 +317,6 @@ static void ops_destroy(struct source *source)
 }
 
 const struct source_ops operators_ops = {
-	.id = SOURCE_OPS,
 	.purpose = "the operators of ML runtimes, scopes, and functions named by --probe",
 	.size_bytes = sizeof(struct ops_source),
 	.needs_uprobes = true,

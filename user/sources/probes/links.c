@@ -84,7 +84,7 @@ bool links_drop(struct source *source, struct process *process, const struct ima
 {
 	bool had_links = false;
 
-	for (struct links_key key = { source->ops->id }; key.group < LINK_GROUPS; key.group++) {
+	for (struct links_key key = { source->id }; key.group < LINK_GROUPS; key.group++) {
 		link_vec *links = table_find(&process->links, &key);
 		const struct link *link = links ? links_find(links, image) : NULL;
 
@@ -150,8 +150,7 @@ struct probe_plan *links_plan(struct source *source, struct image *image)
 
 link_vec *links_of(const struct source *source, struct process *process, enum link_group group)
 {
-	return table_get(&process->links, (&(struct links_key){ source->ops->id, group }),
-			 link_vec);
+	return table_get(&process->links, (&(struct links_key){ source->id, group }), link_vec);
 }
 
 static struct link attach_planned(struct source *source, struct process *process,

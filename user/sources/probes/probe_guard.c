@@ -80,7 +80,7 @@ enum caveat_code probe_guard_hazard(const struct source *source, const struct pr
 	     image->status.st_ino != process->program_inode))
 		return CAVEAT_TRANSLATES_CODE;
 	if (process->hazards & HAZARD_REMAPPER &&
-	    !config_accepts_risk(source->context->config, source->ops->id))
+	    !config_accepts_risk(source->context->config, source->id))
 		return CAVEAT_REMAPS_CODE;
 	return CAVEAT_NONE;
 }
@@ -88,13 +88,9 @@ enum caveat_code probe_guard_hazard(const struct source *source, const struct pr
 /* A debugger's breakpoints and ours would each take the other for the program's own code. */
 static bool is_being_debugged(pid_t pid)
 {
-	scoped(memory) char *our_thread = NULL;
-	uint64_t tracer = 0;
-	char text[4096];
+	uint64_t tracer = proc_number("TracerPid:", "/proc/%d/status", pid);
+	scoped(memory) char *our_thread = string_printf("/proc/self/task/%lu", tracer);
 
-	proc_read(text, sizeof(text), "/proc/%d/status", pid);
-	proc_field(text, "TracerPid:", &tracer);
-	our_thread = string_printf("/proc/self/task/%lu", tracer);
 	return tracer && access(our_thread, F_OK) != 0;
 }
 
@@ -174,7 +170,7 @@ enum caveat_code probe_guard_refusal(struct source *source, const struct link_re
 {
 	const struct process *process = request->process;
 	struct data_search search = { request };
-	bool accepts_risk = config_accepts_risk(source->context->config, source->ops->id);
+	bool accepts_risk = config_accepts_risk(source->context->config, source->id);
 	enum caveat_code hazard = probe_guard_hazard(source, process, request->image);
 
 	/* A file that --probe names is probed before it is mapped. */

@@ -169,7 +169,6 @@ static void io_destroy(struct source *source)
 }
 
 const struct source_ops io_ops = {
-	.id = SOURCE_IO,
 	.purpose = "reads, writes and major faults, by file and socket",
 	.size_bytes = sizeof(struct io_source),
 	.load = io_load,

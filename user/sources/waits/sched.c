@@ -317,7 +317,6 @@ static void sched_destroy(struct source *source)
 }
 
 const struct source_ops sched_ops = {
-	.id = SOURCE_SCHED,
 	.purpose = "each thread's time on a CPU, waiting for one, and blocked, with why and where",
 	.size_bytes = sizeof(struct sched_source),
 	.stops_first = true, /* or a thread's times could add up to more than the recording's */

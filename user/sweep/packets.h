@@ -1,12 +1,11 @@
-/* Requests as a server's socket sees them on loopback: from the first byte in to the last byte out.
- */
+/* Times requests by their packets on loopback, from the first byte in to the last byte out. */
 #pragma once
 
 #include "base/table.h"
 #include "sweep/figures.h"
 #include "sweep/statistics.h"
 
-struct wire {
+struct packet_timing {
 	struct packets_bpf *bpf;
 	struct ring_buffer *ring; /* NULL if it could not be watched */
 	int socket;
@@ -16,8 +15,8 @@ struct wire {
 	double packets[2];
 };
 
-void wire_open(struct wire *wire, uint16_t port);
-void wire_drain(struct wire *wire);
+void packet_timing_open(struct packet_timing *timing, uint16_t port);
+void packet_timing_drain(struct packet_timing *timing);
 /* Leaves the figures out unless it saw just that many requests. */
-void wire_report(struct wire *wire, size_t requests, cJSON *result);
-void wire_cleanup(struct wire *wire);
+void packet_timing_report(struct packet_timing *timing, size_t requests, cJSON *result);
+void packet_timing_cleanup(struct packet_timing *timing);
