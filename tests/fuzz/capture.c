@@ -3,7 +3,7 @@
 #include "capture/format.h"
 #include "capture/writer.h"
 #include "fuzz/targets.h"
-#include "report/json_stream.h"
+#include "report/json_value.h"
 #include "report/report.h"
 
 /* Records get their framing and checksums, which no mutation would keep. */
@@ -30,11 +30,11 @@ static void render(const struct report_format *format, const struct profile *pro
 	size_t size_bytes;
 	FILE *out = open_memstream(&text, &size_bytes);
 
-	format->write(out, profile,
-		      &(struct report_options){ .metric = choice % (METRIC_WAIT + 1),
-						.pool = choice % POOL_KINDS,
-						.is_quiet = true },
-		      &(struct error){});
+	report_write(out, format, profile,
+		     &(struct report_options){ .metric = choice % (METRIC_WAIT + 1),
+					       .pool = choice % POOL_KINDS,
+					       .is_quiet = true },
+		     &(struct error){});
 	fclose(out);
 	assert(format->is_binary || !strchr(text, '\033'));
 	parsed = format == &json_format || format == &chrome_format ? cJSON_Parse(text)

@@ -64,8 +64,8 @@ static const cJSON *render(struct fixture *fx, uint8_t *bytes, size_t size_bytes
 
 		free(output);
 		out = open_memstream(&output, &output_bytes);
-		formats[i]->write(out, &profile, &(struct report_options){ .is_quiet = true },
-				  &err);
+		report_write(out, formats[i], &profile,
+			     &(struct report_options){ .is_quiet = true }, &err);
 		fclose(out);
 	}
 	return parse(fx, output);

@@ -3,6 +3,7 @@
  * so each of its keys must still be given, with the same value. New keys may stand beside them.
  *
  * In tests/fixtures/0.1.0, NAME.json.zst is `opscope report -f json NAME*.capture`.
+ * NAME.all.json.zst is the same with --all-frames.
  */
 #include <fnmatch.h>
 #include <glob.h>
@@ -21,8 +22,12 @@ static const struct correction {
 	const char *glob;
 	const char *reason;
 } corrections[] = {
-	{ "torch:roofline.points.7.efficiency", "a point far above its roof has no efficiency" },
-	{ "torch:roofline.points.7.bound", "nor is it known which roof bounds such a point" },
+	{ "torch*:roofline.points.7.efficiency", "a point far above its roof has no efficiency" },
+	{ "torch*:roofline.points.7.bound", "nor is it known which roof bounds such a point" },
+	{ "*[!l]:cpu.functions*",
+	  "the kernel's frames within probes are one function, [profiler]" },
+	{ "torch:outside_ops.functions*", "likewise" },
+	{ "torch:steps.slowest.causes.*", "likewise" },
 };
 
 struct comparison {
@@ -89,7 +94,9 @@ TEST(every_key_and_value_of_the_releases_json_is_still_given)
 		const cJSON *released =
 			parse(fx, must(fx, "zstd -dc " FIXTURES "%s.json.zst", name));
 		const cJSON *current =
-			parse(fx, must(fx, "opscope report -f json " FIXTURES "%s*.capture", name));
+			parse(fx, must(fx, "opscope report -f json %s " FIXTURES "%.*s*.capture",
+				       strstr(name, ".all") ? "--all-frames" : "",
+				       (int)strcspn(name, "."), name));
 
 		compare_members(&comparison, fixture_keep(fx, concat(name, ":", NULL)), released,
 				current);

@@ -117,7 +117,8 @@ static void write_report(FILE *out, const void *path)
 	struct error err;
 
 	if (profile_load(&profile, stdin, path, (struct profile_options){}, &err) == 0)
-		text_format.write(out, &profile, &(struct report_options){ REPORT_ROWS }, &err);
+		report_write(out, &text_format, &profile, &(struct report_options){ REPORT_ROWS },
+			     &err);
 }
 
 static char *render_report(const char *path)

@@ -1,5 +1,6 @@
 #include "agent/metrics.h"
 
+#include "analysis/findings/findings.h"
 #include "base/text.h"
 
 #define MAX_SERIES 5000 /* of each family */
@@ -128,6 +129,7 @@ void metrics_add_profile(struct metrics *metrics, const struct profile *profile,
 		with_label(with_label(with_label(NULL, "container", container->id), "namespace",
 				      container->namespace),
 			   "pod", container->pod);
+	scoped(findings) finding_vec findings = findings_of(profile);
 
 	if (!*container->id)
 		add_quality(metrics, profile);
@@ -143,10 +145,9 @@ void metrics_add_profile(struct metrics *metrics, const struct profile *profile,
 			update_one(metrics, FAMILY_OPERATOR_TIME, labels, "operator", name,
 				   (*each)->self_ns / NS_PER_S);
 	}
-	for (size_t i = profile->findings.count; i-- > 0;)
+	for (size_t i = findings.count; i-- > 0;)
 		update_one(metrics, FAMILY_FINDING, labels, "type",
-			   finding_rules[profile->findings.items[i].type].name,
-			   profile->findings.items[i].share);
+			   finding_rules[findings.items[i].type].name, findings.items[i].share);
 }
 
 char *metrics_text(const struct metrics *metrics)

@@ -3,7 +3,7 @@
 #include <openssl/evp.h>
 
 #include "base/proc.h"
-#include "report/json_stream.h"
+#include "report/json_value.h"
 #include "report/report.h"
 
 /* By default, Pyroscope refuses a profile of over 16,000 samples or 4 MiB. */
@@ -66,7 +66,7 @@ static void add_series(cJSON *series, const cJSON *common, const struct profile 
 
 	options.top = MAX_SAMPLES;
 	options.title = "opscope agent";
-	pprof_format.write(out, profile, &options, &ignored);
+	report_write(out, &pprof_format, profile, &options, &ignored);
 	fclose(out);
 	if (!size_bytes)
 		return;

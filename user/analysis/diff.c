@@ -1,126 +1,194 @@
 #include "analysis/diff.h"
 
-#include <math.h>
-
-#include "analysis/stacks/places.h"
+#include "analysis/tables/sentence.h"
 
 #define MIN_STEPS 5
+#define SUMMARY_ROWS 10
 
-struct side {
-	struct diff *diff;
-	enum diff_side which;
-	const struct profile *profile;
+struct change {
+	const char *name;
+	bool is_seen[2]; /* by side, like the next */
+	double values[2];
+	enum unit unit;
+	enum status status;
+	char *holder; /* the path of the list or group that it came from */
 };
 
-/* A name that one side lacks is 0 there, if that side measured its source. */
-static void add(const struct side *side, enum diff_part part, enum source_id source,
-		const char *name, double value)
+struct tally {
+	const struct diff *diff;
+	const struct comparison *comparison;
+	const struct measure *measure;
+	enum diff_side side;
+	struct table changes; /* by name */
+};
+
+static bool add_row(void *context, const struct field *row)
 {
-	struct diff *diff = side->diff;
-	struct diff_row *row =
-		table_get_bytes(&diff->by_name[part], name, strlen(name), sizeof(*row));
+	struct tally *tally = context;
+	const struct measure *measure = tally->measure;
+	const struct field *value = field_find(row, measure->value);
+	bool is_in_list = row->parent->unit == UNIT_LIST;
+	scoped(memory) char *name = NULL;
+	struct change *change;
 
-	for (int i = 0; i < 2 && !row->name; i++) {
-		enum status status = profile_source(diff->profiles[i], source)->status;
+	/* A row of 0 says nothing, unless its measure names it outright. */
+	if (value &&
+	    (value->number != 0 || tally->comparison->is_of_figures || !strchr(measure->name, '{')))
+		name = sentence_fill(row, measure->name, &(enum status){ STATUS_EXACT });
+	if (!name)
+		return true;
+	change = table_get_bytes(&tally->changes, name, strlen(name), sizeof(*change));
+	if (!change->name)
+		*change = (struct change){ table_key(change), .unit = value->unit,
+					   .holder = field_path(is_in_list ? row->parent : row) };
+	change->is_seen[tally->side] = true;
+	change->values[tally->side] +=
+		(double)value->number *
+		(measure->scaling == PER_STEP ? tally->diff->scales[tally->side] : 1);
+	change->status = MAX(change->status, value->status);
+	return true;
+}
 
-		row->values[i] = status < STATUS_UNAVAILABLE ? 0 : NAN;
-		row->status = MAX(row->status, MIN(status, STATUS_PARTIAL));
+/* What a side lacks is 0 only if that side measured the list in which it would have been. */
+static void settle(const struct tally *tally, struct change *change)
+{
+	for (int side = 0; side < 2; side++) {
+		const struct field *holder =
+			field_find(tally->diff->sides[side].root, change->holder);
+
+		if (change->is_seen[side])
+			continue;
+		if (!holder || holder->is_null || tally->comparison->is_of_figures)
+			change->values[side] = NAN;
+		else
+			change->status = MAX(change->status, holder->status);
 	}
-	row->name = table_key(row);
-	row->values[side->which] += value;
+	if (isnan(change->values[BEFORE] + change->values[AFTER]))
+		change->status = STATUS_PARTIAL;
+	free(change->holder);
 }
 
-static void add_time(const struct side *side, enum diff_part part, enum source_id source,
-		     const char *name, double value_ns)
+static double size_of(const struct change *change)
 {
-	add(side, part, source, name, value_ns * side->diff->scales[side->which]);
+	return fmax(fabs(change->values[AFTER] - change->values[BEFORE]), -1);
 }
 
-static double mean_step_ns(const struct profile *profile)
+static int compare_changes(const void *left, const void *right)
 {
-	return (double)profile->steps.shown->total_ns / (double)profile->steps.shown->count;
+	const struct change *a = left, *b = right;
+
+	return COMPARE(size_of(b), size_of(a)) ?: strcmp(a->name, b->name);
 }
 
-static void add_totals(const struct side *side)
-{
-	const struct profile *profile = side->profile;
-	const struct step_set *steps = profile->steps.shown;
+#define CHANGE_COLUMNS(ending)                                                                  \
+	COLUMNS({ "name", "Name" }, { "before" ending, "Before" }, { "after" ending, "After" }, \
+		{ "change" ending, "Change" }, { "change_share", "By" })
 
-	if (side->diff->is_per_step) {
-		add(side, DIFF_TOTALS, SOURCE_PROCESSES, "mean step", mean_step_ns(profile));
-		add(side, DIFF_TOTALS, SOURCE_CPU, "median step",
-		    (double)percentile_of(steps->buckets, 50, steps->min_ns, steps->max_ns));
-		add(side, DIFF_TOTALS, SOURCE_CPU, "p99 step",
-		    (double)percentile_of(steps->buckets, 99, steps->min_ns, steps->max_ns));
+static const struct column *const time_columns = CHANGE_COLUMNS("_ns"),
+				  *const memory_columns = CHANGE_COLUMNS("_bytes"),
+				  *const other_columns = CHANGE_COLUMNS("");
+
+static void put_change(struct field *row, const struct column *columns, const struct change *change)
+{
+	double before = change->values[BEFORE], after = change->values[AFTER];
+
+	put_owned(row, "name", xstrdup(change->name));
+	put_status(row, "status", change->status);
+	put_number(row, columns[1].key, change->unit, before);
+	put_number(row, columns[2].key, change->unit, after);
+	put_number(row, columns[3].key, change->unit, after - before);
+	put_share(row, "change_share", after / before - 1);
+}
+
+/* Returns the columns of its rows. */
+static const struct column *put_changes(struct field *list, const struct diff *diff,
+					const struct comparison *comparison)
+{
+	const struct column *columns = comparison->unit == UNIT_NS	? time_columns
+				       : comparison->unit == UNIT_BYTES ? memory_columns
+									: other_columns;
+	scoped(vec) vec(struct change) changes = {};
+	struct tally tally = { diff, comparison };
+
+	for (tally.measure = comparison->measures; tally.measure->rows; tally.measure++) {
+		if (tally.measure->scaling == ONLY_PER_STEP && !diff->is_per_step)
+			continue;
+		for (tally.side = 0; tally.side < 2; tally.side++)
+			field_visit(diff->sides[tally.side].root, tally.measure->rows, add_row,
+				    &tally);
 	}
-	add_time(side, DIFF_TOTALS, SOURCE_PROCESSES, "elapsed", (double)profile->duration_ns);
-	add_time(side, DIFF_TOTALS, SOURCE_SCHED, "on CPU",
-		 (double)profile->tasks.state_ns[THREAD_RUNNING]);
-	if (profile_measured(profile, SOURCE_GC))
-		add_time(side, DIFF_TOTALS, SOURCE_GC, "collecting garbage",
-			 (double)profile->memory.collections.pause_ns);
-}
-
-static void add_work(const struct side *side)
-{
-	const struct profile *profile = side->profile;
-
-	vec_for_each(row, &profile->operators.rows)
-		add_time(side, DIFF_OPERATORS, SOURCE_OPS, profile_string(profile, (*row)->name),
-			 (*row)->timed_calls ? (*row)->self_ns : NAN);
-	vec_for_each(row, &profile->cpu.functions) {
-		if (row->self_ns)
-			add_time(side, DIFF_FUNCTIONS, SOURCE_CPU,
-				 profile_string(profile, row->place.function),
-				 (double)row->self_ns);
+	table_for_each(struct change, change, &tally.changes) {
+		settle(&tally, change);
+		vec_push(&changes, *change);
 	}
-	add_time(side, DIFF_WAITS, SOURCE_SCHED, "run queue",
-		 (double)profile->tasks.state_ns[THREAD_RUNNABLE]);
-	vec_for_each(reason, &profile->waits.reasons)
-		add_time(side, DIFF_WAITS, SOURCE_SCHED, wait_reason_name(reason->reason),
-			 (double)reason->total_ns);
-}
-
-/* Sites go by function, as lines move between versions. */
-static void add_memory(const struct side *side)
-{
-	const struct profile *profile = side->profile;
-
-	add(side, DIFF_MEMORY, SOURCE_RESIDENT, "resident peak",
-	    (double)profile->tasks.peak_resident_bytes ?: NAN);
-	for (int i = 0; i < POOL_KINDS; i++) {
-		const struct pool *pool = &profile->memory.pools[i];
-		scoped(memory) char *peak = concat(pool_name(i), " peak", NULL);
-
-		if (i != POOL_RESIDENT && pool->sites.count)
-			add(side, DIFF_MEMORY, pool_source(i), peak,
-			    (double)pool->totals.peak_bytes);
-		vec_for_each(site, &pool->sites) {
-			uint32_t function =
-				profile->dictionary.frames
-					.items[findings_frame_of(profile, (*site)->stack)]
-					.function;
-			scoped(memory) char *name = concat(
-				peak, " in ",
-				function ? profile_string(profile, function) : FRAME_UNKNOWN, NULL);
-
-			if ((*site)->part.figures.peak_bytes)
-				add(side, DIFF_MEMORY, pool_source(i), name,
-				    (double)(*site)->part.figures.peak_bytes);
-		}
+	list->is_ranked = !comparison->is_of_figures;
+	if (list->is_ranked)
+		vec_sort(&changes, compare_changes);
+	vec_for_each(change, &changes) {
+		put_change(put_row(list), columns, change);
+		demote_if(list->last, FOR_PEOPLE, comparison->is_minor);
 	}
+	table_clear(&tally.changes);
+	return columns;
 }
 
-static double size_of_change(const struct diff_row *row)
+static void add_comparison(struct diff *diff, const struct comparison *comparison)
 {
-	return fmax(fabs(row->values[AFTER] - row->values[BEFORE]), -1);
+	struct document *document = &diff->document;
+	struct field *list = put_list(document->root, comparison->name);
+	scoped(memory) char *rows = concat(comparison->name, ".*", NULL);
+	const struct view views[2] = { { comparison->name, comparison->title,
+					 document_copy(document, rows, strlen(rows) + 1),
+					 SUMMARY_ROWS, put_changes(list, diff, comparison),
+					 .is_whole = comparison->is_of_figures } };
+
+	vec_push(&document->sections, { comparison->name, comparison->title,
+					document_copy(document, views, sizeof(views)) });
 }
 
-static int compare_rows(const void *left, const void *right)
+static void put_side(struct field *group, const struct profile *profile)
 {
-	const struct diff_row *a = *(void *const *)left, *b = *(void *const *)right;
+	put_text(group, "id", profile_string(profile, profile->id));
+	put_text(group, "command", profile_string(profile, profile->command));
+	put_ns(group, "duration_ns", profile->duration_ns);
+	put_flag(group, "complete", profile_is_complete(profile));
+	put_count(group, "steps", IF_KNOWN(profile->steps.shown, profile->steps.all.count));
+}
 
-	return COMPARE(size_of_change(b), size_of_change(a)) ?: strcmp(a->name, b->name);
+static char *word_verdict(const struct diff *diff)
+{
+	bool is_whole = profile_is_complete(diff->profiles[BEFORE]) &&
+			profile_is_complete(diff->profiles[AFTER]);
+	scoped(memory) char *memory =
+		string_printf(", and peak resident memory by %+.1f%%", 100 * diff->memory_change);
+
+	return string_printf("%s changed by %+.1f%%%s. Times are for %s.%s",
+			     diff->is_per_step ? "A step's time" : "The elapsed time",
+			     100 * diff->time_change, isnan(diff->memory_change) ? "" : memory,
+			     diff->is_per_step ? "each step" : "the whole of each recording",
+			     is_whole ? "" : " A capture is incomplete.");
+}
+
+static const struct view *const verdict_views =
+	VIEWS({ .rows = "verdict", .summary_rows = 1, .sentence = "{verdict:300}" });
+
+static void describe_diff(struct diff *diff)
+{
+	struct document *document = &diff->document;
+
+	*document = (struct document){ "opscope diff", diff->sides[AFTER].title, "totals" };
+	document_init(document);
+	put_side(put_group(document->root, "before"), diff->profiles[BEFORE]);
+	put_side(put_group(document->root, "after"), diff->profiles[AFTER]);
+	put_flag(document->root, "per_step", diff->is_per_step);
+	put_share(document->root, "time_change_share", diff->time_change);
+	put_share(document->root, "memory_change_share", diff->memory_change);
+	for_views(put_owned(document->root, "verdict", word_verdict(diff)));
+	vec_push(&document->sections, { "verdict", NULL, verdict_views });
+	for (int i = 0; i < TOPICS; i++) {
+		if (topics[i]->comparison.name)
+			add_comparison(diff, &topics[i]->comparison);
+	}
 }
 
 static bool has_steps(const struct profile *profile)
@@ -132,41 +200,34 @@ static bool has_steps(const struct profile *profile)
 /* Steps that were inferred from their ends number one fewer than there were. */
 static double count_steps(const struct profile *profile)
 {
-	return (double)profile->steps.all.count + !profile->steps.marker.is_whole_step;
+	return (double)profile->steps.all.count + (profile->steps.marker.is_whole_step ? 0 : 1);
+}
+
+static double change_of(const struct diff *diff, const char *path)
+{
+	return RATIO(field_find(diff->sides[AFTER].root, path)->number,
+		     field_find(diff->sides[BEFORE].root, path)->number) -
+	       1;
 }
 
 void diff_make(struct diff *diff, const struct profile *before, const struct profile *after,
-	       bool may_use_steps)
+	       bool may_use_steps, const char *title)
 {
 	*diff = (struct diff){ { [BEFORE] = before, [AFTER] = after },
 			       may_use_steps && has_steps(before) && has_steps(after) };
-	for (enum diff_side which = 0; which < 2; which++) {
-		struct side side = { diff, which, diff->profiles[which] };
-
-		diff->scales[which] = diff->is_per_step ? 1 / count_steps(side.profile) : 1;
-		add_totals(&side);
-		add_work(&side);
-		add_memory(&side);
-	}
-	for (int i = 0; i < DIFF_PARTS; i++) {
-		table_for_each(const struct diff_row, row, &diff->by_name[i])
-			vec_push(&diff->rows[i], row);
-		if (i != DIFF_TOTALS)
-			vec_sort(&diff->rows[i], compare_rows);
+	for (int side = 0; side < 2; side++) {
+		describe_profile(&diff->sides[side], diff->profiles[side], title);
+		diff->scales[side] = diff->is_per_step ? 1 / count_steps(diff->profiles[side]) : 1;
 	}
 	diff->time_change =
-		(diff->is_per_step ? mean_step_ns(after) / mean_step_ns(before)
-				   : (double)after->duration_ns / (double)before->duration_ns) -
-		1;
-	diff->memory_change = ((double)after->tasks.peak_resident_bytes ?: NAN) /
-				      ((double)before->tasks.peak_resident_bytes ?: NAN) -
-			      1;
+		change_of(diff, diff->is_per_step ? "steps.mean_ns" : "session.duration_ns");
+	diff->memory_change = change_of(diff, "memory.resident.peak_bytes");
+	describe_diff(diff);
 }
 
 void diff_cleanup(struct diff *diff)
 {
-	for (int i = 0; i < DIFF_PARTS; i++) {
-		vec_free(&diff->rows[i]);
-		table_clear(&diff->by_name[i]);
-	}
+	document_cleanup(&diff->document);
+	document_cleanup(&diff->sides[AFTER]);
+	document_cleanup(&diff->sides[BEFORE]);
 }

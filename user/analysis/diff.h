@@ -1,42 +1,26 @@
-/* What got slower or bigger between two profiles. */
+/* What got slower or bigger between two profiles. Each topic says what of its own to compare. */
 #pragma once
 
-#include "analysis/profile.h"
-
-enum diff_part {
-	DIFF_TOTALS,
-	DIFF_OPERATORS,
-	DIFF_FUNCTIONS,
-	DIFF_WAITS,
-	DIFF_MEMORY, /* in bytes, where the rest are in nanoseconds */
-	DIFF_PARTS,
-};
+#include "analysis/topics/describe.h"
 
 enum diff_side {
 	AFTER,
 	BEFORE,
 };
 
-struct diff_row {
-	const char *name;
-	double values[2]; /* by side; NAN where it was not measured */
-	enum status status;
-};
-
 struct diff {
 	const struct profile *profiles[2];
 	bool is_per_step;
-	double scales[2]; /* of times */
-	vec(const struct diff_row *)
-		rows[DIFF_PARTS]; /* the greatest change first, but for totals */
-	/* After over before, less 1, or NAN: of a step's mean time or else the run's, and of peak
-	 * resident memory. */
+	double scales[2]; /* to multiply each side's times by */
+	/* After over before, less 1, or NAN. The time is a mean step's, or else the whole run's. */
 	double time_change;
-	double memory_change;
+	double memory_change; /* of the peak of resident memory */
 
-	struct table by_name[DIFF_PARTS];
+	struct document sides[2];
+	struct document document;
 };
 
+/* title may be NULL. The diff must not move afterwards. */
 void diff_make(struct diff *diff, const struct profile *before, const struct profile *after,
-	       bool may_use_steps);
+	       bool may_use_steps, const char *title);
 void diff_cleanup(struct diff *diff);

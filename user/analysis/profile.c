@@ -59,8 +59,6 @@ static void add_session_record(struct profile *profile, const struct record *rec
 		profile->has_end = true;
 		profile->duration_ns =
 			profile->origins.count > 1 ? profile->duration_ns : record->time_ns;
-		profile->has_exit_code |= record->end.has_exit_code != 0;
-		profile->exit_code = profile->exit_code ?: record->end.exit_code;
 		break;
 	default:
 		quality_add(&profile->quality, &profile->dictionary, profile->origin,
@@ -161,18 +159,21 @@ static void add_record(void *context, struct record *record)
 	uint64_t *stack = record_field(record, FIELD_STACK);
 	uint32_t whole_stack = stack ? *stack : 0;
 
-	if (stack && !profile->options.keeps_plumbing)
-		*stack = plumbing_fold(&profile->plumbing, &profile->dictionary, whole_stack);
+	if (stack && !profile->options.keeps_all_frames)
+		*stack = folding_apply(&profile->folding, &profile->dictionary, whole_stack);
 	if (record->type == RECORD_SESSION)
 		mask_command(profile, &record->session.command);
 	if (record->type == RECORD_PROCESS)
 		mask_command(profile, &record->identity.command);
 	profile->events++;
 	profile->duration_ns = MAX(profile->duration_ns, record->time_ns);
-	if (!record->process)
-		add_session_record(profile, record);
-	else if (is_selected(profile, record))
+	if (record->process && !is_selected(profile, record))
+		return;
+	if (record->process)
 		add_process_record(profile, record, whole_stack);
+	else
+		add_session_record(profile, record);
+	topic_states_add(&profile->topic_states, record);
 }
 
 struct origin *profile_add_origin(struct profile *profile)
@@ -191,6 +192,7 @@ void profile_begin(struct profile *profile, struct dictionary dictionary,
 	else if (options.container)
 		profile->tasks.selection = ONE_CONTAINER;
 	profile_add_origin(profile);
+	topic_states_init(&profile->topic_states);
 	memory_init(&profile->memory, &profile->dictionary);
 	profile->waits.marker = (struct marker){ WAIT_KIND_MARKS, &profile->dictionary };
 }
@@ -298,13 +300,12 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 					       profile->duration_ns });
 	timeline_finish(&profile->timeline);
 	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks);
-	profile->findings = findings_of(profile);
 	return 0;
 }
 
 void profile_cleanup(struct profile *profile)
 {
-	findings_cleanup(&profile->findings);
+	topic_states_cleanup(&profile->topic_states);
 	vec_free(&profile->roofline.points);
 	vec_for_each(origin, &profile->origins)
 		origin_cleanup(origin);
@@ -322,6 +323,6 @@ void profile_cleanup(struct profile *profile)
 	tasks_cleanup(&profile->tasks);
 	quality_cleanup(&profile->quality);
 	vec_free(&profile->properties);
-	stack_memo_cleanup(&profile->plumbing);
+	folding_cleanup(&profile->folding);
 	dictionary_cleanup(&profile->dictionary);
 }

@@ -1,9 +1,8 @@
-/* Everything that a report shows, worked out from a capture. Formats are views of this. */
+/* The sums of a capture's records. analysis/topics/ turns them into what reports show. */
 #pragma once
 
 #include "analysis/devices/calls.h"
 #include "analysis/devices/readings.h"
-#include "analysis/findings/findings.h"
 #include "analysis/memory/memory.h"
 #include "analysis/operators/gauges.h"
 #include "analysis/operators/operator_samples.h"
@@ -12,14 +11,15 @@
 #include "analysis/quality.h"
 #include "analysis/recordings/origin.h"
 #include "analysis/stacks/cpu.h"
-#include "analysis/stacks/plumbing.h"
+#include "analysis/stacks/folding.h"
 #include "analysis/timeline.h"
+#include "analysis/topics/topic.h"
 #include "analysis/waits/waits.h"
 #include "capture/reader.h"
 
 struct profile_options {
 	bool wants_timeline;
-	bool keeps_plumbing;
+	bool keeps_all_frames;
 	const struct suppressions *suppressions; /* or NULL */
 	const char *step;			 /* instead of the one that it was recorded with */
 	uint32_t pid;				 /* or 0 for every process */
@@ -39,7 +39,7 @@ struct property {
 struct profile {
 	struct profile_options options;
 	struct dictionary dictionary;
-	struct stack_memo plumbing;
+	struct folding folding;
 
 	uint32_t id;
 	uint32_t command;
@@ -48,8 +48,6 @@ struct profile {
 	bool has_end;
 	bool is_damaged;
 	bool has_skipped_capture; /* a damaged one of a directory; is_damaged is then set too */
-	bool has_exit_code;
-	uint64_t exit_code;
 	vec(struct property) properties;
 
 	struct quality quality;
@@ -69,7 +67,7 @@ struct profile {
 	struct memory memory;
 	struct timeline timeline;
 	struct roofline roofline;
-	finding_vec findings;
+	struct topic_states topic_states;
 	vec(struct origin) origins; /* by their starts */
 	uint32_t origin;	    /* whose records are being added */
 	bool has_begun;		    /* the range */
@@ -131,20 +129,11 @@ double profile_host_figure(const struct profile *profile, const char *key);
 /* Empty if the capture does not say. */
 const char *profile_host_text(const struct profile *profile, const char *key);
 
-/* Each is NAN if unknown. The accuracy is the share of the CPU time that has its samples. */
-double profile_sampling_accuracy(const struct profile *profile);
-double profile_rate_hz(const struct profile *profile);
-double profile_instructions_per_cycle(const struct profile *profile);
+/* The command, or else what was attached to. */
+const char *profile_title(const struct profile *profile);
 
 /* Of the time that the processes which collected garbage were recorded for. */
 double profile_gc_share(const struct profile *profile);
 
-/* Why there is no figure for fragmentation, or empty if there is. */
-const char *profile_fragmentation_excuse(const struct profile *profile);
-
-/* The same for rates of tokens. */
-const char *profile_tokens_excuse(const struct profile *profile);
-enum status profile_tokens_status(const struct profile *profile);
-enum status profile_wakers_status(const struct profile *profile);
 enum status profile_steps_status(const struct profile *profile);
 enum status profile_wait_sites_status(const struct profile *profile);

@@ -107,17 +107,16 @@ void quality_add(struct quality *quality, const struct dictionary *dictionary, u
 }
 
 /* The caller frees it. */
-static char *word_caveats(const struct source_caveats *caveats, enum source_id id,
-			  bool with_remedies)
+static char *word_caveats(const struct source_caveats *caveats, enum source_id id)
 {
 	char *words = NULL;
 
 	if (caveats->old_sentences)
 		return xstrdup(caveats->old_sentences);
 	if (caveats->idle)
-		return caveat_word(&(struct caveat){ .code = caveats->idle }, id, with_remedies);
+		return caveat_word(&(struct caveat){ .code = caveats->idle }, id);
 	table_for_each(const struct caveat, caveat, &caveats->by_serial) {
-		scoped(memory) char *sentence = caveat_word(caveat, id, with_remedies);
+		scoped(memory) char *sentence = caveat_word(caveat, id);
 
 		words = reconcat(words, words ?: "", words ? ". " : "", sentence, NULL);
 	}
@@ -175,7 +174,7 @@ static void settle_source(struct quality *quality, struct source_quality *source
 			table_find(&quality->caveats, (&(uint32_t[]){ i, source->id }));
 
 		if (caveats && caveats == source->caveats)
-			source->reason = caveats->reason = word_caveats(caveats, source->id, true);
+			source->reason = caveats->reason = word_caveats(caveats, source->id);
 		if (caveats && caveats->status < STATUS_UNAVAILABLE) {
 			measured++;
 			worst = MAX(worst, caveats->status);
@@ -231,23 +230,12 @@ void quality_cleanup(struct quality *quality)
 	table_clear(&quality->caveats);
 }
 
-bool quality_lacks_wakers(const struct source_quality *source)
-{
-	return source->lacks_wakers;
-}
-
 bool quality_is_routine(const struct source_quality *source)
 {
 	if (source->status == STATUS_UNAVAILABLE)
 		return summarize(source->caveats).traits & TRAIT_NOTHING_TO_MEASURE;
 	return source->status == STATUS_OFF ||
 	       (source->status == STATUS_ESTIMATED && summarize(source->caveats).count <= 1);
-}
-
-char *quality_brief_reason(const struct source_quality *source)
-{
-	return source->caveats ? word_caveats(source->caveats, source->id, false)
-			       : xstrdup(source->reason);
 }
 
 uint32_t quality_word_operator_caveat(const operator_caveat *caveat, struct dictionary *dictionary)
@@ -259,6 +247,6 @@ uint32_t quality_word_operator_caveat(const operator_caveat *caveat, struct dict
 	words = caveat_word(&(struct caveat){ .code = caveat->code,
 					      .cause = caveat->cause,
 					      .file = dictionary_string(dictionary, caveat->file) },
-			    SOURCE_OPS, true);
+			    SOURCE_OPS);
 	return dictionary_add_string(dictionary, words);
 }

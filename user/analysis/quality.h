@@ -11,8 +11,8 @@ struct source_quality {
 	uint64_t overhead_ns;
 	uint64_t lost_events;
 	const struct source_caveats
-		*caveats; /* those that `reason` words, or NULL if it is the analysis's own */
-	bool lacks_wakers;
+		*caveats;  /* those that `reason` words, or NULL if it is the analysis's own */
+	bool lacks_wakers; /* the scheduler's source left out some of who woke whom */
 };
 
 struct quality {
@@ -40,17 +40,11 @@ void quality_cleanup(struct quality *quality);
 /* A source that the capture does not mention is unavailable. */
 const struct source_quality *quality_of(const struct quality *quality, enum source_id id);
 
-/* Whether the scheduler's source left out some of who woke whom. */
-bool quality_lacks_wakers(const struct source_quality *source);
-
 /*
  * Whether a short report may give just its name and status: it is off, the program or the host had
  * nothing for it to measure, or it is an estimate by its nature.
  */
 bool quality_is_routine(const struct source_quality *source);
-
-/* Its reasons without their remedies, for a short report. The caller frees it. */
-char *quality_brief_reason(const struct source_quality *source);
 
 typedef typeof(((struct record *)0)->op_caveat) operator_caveat;
 

@@ -37,11 +37,11 @@ static char *fill_in(const char *text, const struct caveat *caveat, enum source_
 	return reconcat(words, words, text, NULL);
 }
 
-char *caveat_word(const struct caveat *caveat, enum source_id source, bool with_remedy)
+char *caveat_word(const struct caveat *caveat, enum source_id source)
 {
 	const char *remedy = caveat_kind_of(caveat->cause ?: caveat->code)->remedy;
-	scoped(memory) char *text = concat(caveat_kind_of(caveat->code)->text,
-					   with_remedy && remedy ? "; " : NULL, remedy, NULL);
+	scoped(memory) char *text =
+		concat(caveat_kind_of(caveat->code)->text, remedy ? "; " : NULL, remedy, NULL);
 
 	return fill_in(text, caveat, source);
 }

@@ -40,4 +40,4 @@ struct caveat {
 const struct caveat_kind *caveat_kind_of(enum caveat_code code);
 
 /* The caveat of that source as a sentence, without a full stop. The caller frees it. */
-char *caveat_word(const struct caveat *caveat, enum source_id source, bool with_remedy);
+char *caveat_word(const struct caveat *caveat, enum source_id source);

@@ -30,6 +30,17 @@ static const struct argp_option diff_options[] = {
 	{},
 };
 
+static const char *table_named(const char *text)
+{
+	const char *names[TOPICS + 1] = {};
+
+	for (int i = 0, count = 0; i < TOPICS; i++) {
+		if (topics[i]->comparison.name)
+			names[count++] = topics[i]->comparison.name;
+	}
+	return names[cli_choice("--table", text, names)];
+}
+
 static void check_arguments(const struct arguments *arguments)
 {
 	struct reading_options *options = arguments->options;
@@ -44,8 +55,7 @@ static void check_arguments(const struct arguments *arguments)
 			"a diff cannot be %s; choose text, html, markdown, json, csv or folded",
 			options->format->name);
 	if (options->table)
-		options->report.table =
-			diff_table_names[cli_choice("--table", options->table, diff_table_names)];
+		options->report.table = table_named(options->table);
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -205,7 +215,7 @@ int diff_main(int argc, char **argv)
 	result = FIRST_OF(result, reading_load(&before, &before_files, &options, &err),
 			  reading_load(&after, &after_files, &options, &err));
 	if (!result)
-		diff_make(&diff, &before, &after, !arguments.is_whole);
+		diff_make(&diff, &before, &after, !arguments.is_whole, options.report.title);
 	if (!result && write_diff(&options, &output, &diff, &err) == 0)
 		return apply_gates(&arguments, &diff);
 	cli_say("%s", err.text);

@@ -1,7 +1,8 @@
 /* opscope doctor */
+#include "analysis/tables/put.h"
 #include "cli/cli.h"
 #include "record/host_checks.h"
-#include "report/json_stream.h"
+#include "report/report.h"
 #include "version.h"
 
 static const char *const verdict_names[] = {
@@ -52,20 +53,21 @@ static const struct argp parser = {
 
 static void print_json(const struct host_checks *host)
 {
-	struct json_stream stream = { stdout };
+	scoped(document) struct document document = {};
+	struct field *checks;
 
-	json_open_object(&stream, NULL);
-	json_put(&stream, "schema", json_count(1));
-	json_put(&stream, "version", json_text(OPSCOPE_VERSION));
-	json_put(&stream, "can_record", cJSON_CreateBool(host->can_record));
-	json_open_array(&stream, "checks");
-	vec_for_each(check, &host->checks)
-		json_put(&stream, NULL,
-			 JSON_OBJECT({ "name", json_text(check->name) },
-				     { "status", json_text(verdict_names[check->verdict]) },
-				     { "detail", json_text(check->detail) }));
-	json_close(&stream);
-	json_close(&stream);
+	document_init(&document);
+	put_text(document.root, "version", OPSCOPE_VERSION);
+	put_flag(document.root, "can_record", host->can_record);
+	checks = put_list(document.root, "checks");
+	vec_for_each(check, &host->checks) {
+		struct field *row = put_row(checks);
+
+		put_text(row, "name", check->name);
+		put_text(row, "status", verdict_names[check->verdict]);
+		put_text(row, "detail", check->detail);
+	}
+	json_format.write(stdout, &document, &(struct report_options){}, NULL);
 }
 
 int doctor_main(int argc, char **argv)

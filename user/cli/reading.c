@@ -1,5 +1,6 @@
 #include "cli/reading.h"
 
+#include "analysis/findings/findings.h"
 #include "analysis/recordings/merge.h"
 
 enum key {
@@ -33,7 +34,7 @@ static const struct argp_option selection_options[] = {
 	{ "suppressions", KEY_SUPPRESSIONS, "FILE", 0,
 	  "Leaks to leave out, in LeakSanitizer's format; repeatable" },
 	{ "all-frames", KEY_ALL_FRAMES, NULL, 0,
-	  "Keep the Python interpreter's own frames in stacks" },
+	  "Keep the Python interpreter's frames in stacks, and those of [profiler]" },
 	{},
 };
 
@@ -70,7 +71,7 @@ static error_t parse_selection(int key, char *text, struct argp_state *state)
 		profile->suppressions = &options->suppressions;
 		break;
 	case KEY_ALL_FRAMES:
-		profile->keeps_plumbing = true;
+		profile->keeps_all_frames = true;
 		break;
 	case ARGP_KEY_END:
 		if (profile->to_ns && profile->to_ns <= MAX(profile->from_ns, 1))
@@ -89,7 +90,8 @@ static const struct argp_option writing_options[] = {
 	{ .doc = "Output:" },
 	{ "format", 'f', "FORMAT", 0, "By default, what -o's extension says, else text" },
 	{ "output", 'o', "FILE", 0, "Write here, not to standard output" },
-	{ "table", KEY_TABLE, "NAME", 0, "The table that csv holds" },
+	{ "table", KEY_TABLE, "NAME", 0,
+	  "The one table to write, as csv (the default), text or markdown" },
 	{ "metric", KEY_METRIC, "METRIC", 0,
 	  "What folded and pprof weigh: cpu (the default), wait, alloc, live or peak" },
 	{ "pool", KEY_POOL, "POOL", 0,
@@ -170,9 +172,11 @@ void reading_check_output(struct reading_options *options, const char *capture_p
 		cli_usage_error(
 			"-o names the capture itself, which would be lost; choose another name");
 	options->format = options->format ?: format_for(options);
-	if (options->table && options->format != &csv_format)
-		cli_usage_error("--table picks what csv holds, and the format is %s; add `-f csv`",
-				options->format->name);
+	if (options->table && options->format != &csv_format && options->format != &text_format &&
+	    options->format != &markdown_format)
+		cli_usage_error(
+			"--table is for csv, text and markdown, and the format is %s; add `-f csv`",
+			options->format->name);
 	if (options->format->is_binary && strcmp(options->output_path, "-") == 0 &&
 	    isatty(STDOUT_FILENO))
 		cli_usage_error("%s is a binary format; write it with -o FILE%s",
@@ -194,11 +198,13 @@ int reading_load(struct profile *profile, struct capture_files *files,
 /* A gate never passes for want of its figure. */
 int reading_apply_gates(const struct reading_options *options, const struct profile *profile)
 {
-	const struct finding *worst = profile->findings.count ? &profile->findings.items[0] : NULL;
+	scoped(findings) finding_vec findings =
+		options->fail_on >= 0 ? findings_of(profile) : (finding_vec){};
+	const struct finding *worst = findings.items;
 	uint64_t peak_bytes = profile->tasks.peak_resident_bytes;
 	int status = EXIT_SUCCESS;
 
-	if (options->fail_on >= 0 && worst && (int)worst->severity >= options->fail_on) {
+	if (findings.count && (int)worst->severity >= options->fail_on) {
 		cli_say("--fail-on: a finding is %s (%s): %s", severity_names[worst->severity],
 			finding_rules[worst->type].name, worst->summary);
 		status = EXIT_GATE;

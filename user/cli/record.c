@@ -193,9 +193,9 @@ static bool write_report(struct wanted_report *report, const struct profile *pro
 		struct report_options options = { .is_quiet = true };
 
 		signals_watch_output(signals, out ? fileno(out) : -1);
-		result = report_close(out, &report->output,
-				      out ? report->format->write(out, profile, &options, &err) : 0,
-				      &err);
+		result = report_close(
+			out, &report->output,
+			out ? report_write(out, report->format, profile, &options, &err) : 0, &err);
 		signals_watch_output(signals, -1);
 	}
 	output_cleanup(&report->output);
@@ -209,7 +209,7 @@ static void print_summary(const struct profile *profile)
 	struct error ignored;
 
 	fputc('\n', stderr);
-	text_format.write(stderr, profile, &(struct report_options){}, &ignored);
+	report_write(stderr, &text_format, profile, &(struct report_options){}, &ignored);
 	fputc('\n', stderr);
 }
 

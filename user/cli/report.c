@@ -1,7 +1,6 @@
 /* opscope report */
 #include "base/owner.h"
 #include "cli/reading.h"
-#include "report/sheet.h"
 
 struct arguments {
 	vec(const char *) paths;
@@ -17,8 +16,12 @@ static const char *table_named(const char *text)
 {
 	scoped(vec) vec(const char *) names = {};
 
-	for (const struct sheet_kind *const *kind = sheet_kinds; *kind; kind++)
-		vec_push(&names, (*kind)->name);
+	for (int i = 0; i < TOPICS; i++) {
+		for (const struct view *view = topics[i]->views; view->rows; view++) {
+			if (view->name)
+				vec_push(&names, view->name);
+		}
+	}
 	vec_push(&names, NULL);
 	return names.items[cli_choice("--table", text, names.items)];
 }
@@ -75,6 +78,7 @@ int report_main(int argc, char **argv)
 	scoped(capture_files) struct capture_files files = {};
 	struct error err;
 	int result;
+	FILE *out;
 
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
 	result = output_create_or_stream(&output, options.output_path, 0666, &err);
@@ -82,8 +86,11 @@ int report_main(int argc, char **argv)
 		result = result ?: capture_files_add(&files, *path, &err);
 	result = result ?: output_start_committer(&output, &err);
 	owner_drop_root();
-	if (result || reading_load(&profile, &files, &options, &err) != 0 ||
-	    report_write(options.format, &output, &profile, &options.report, &err) != 0) {
+	result = result ?: reading_load(&profile, &files, &options, &err);
+	out = result ? NULL : report_open(&output);
+	if (out)
+		result = report_write(out, options.format, &profile, &options.report, &err);
+	if (report_close(out, &output, result, &err) != 0) {
 		cli_say("%s", err.text);
 		return EXIT_FAILURE;
 	}

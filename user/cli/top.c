@@ -16,7 +16,7 @@ static const struct argp parser = {
 	.doc = "Shows processes, operators, functions, memory and waits over the last 5 seconds. "
 	       "Needs root. A command's output to the terminal is discarded, and quitting leaves "
 	       "it running."
-	       "\vKeys: Tab or 1 to 7 for a view, Up and Down, Enter to open a row, Esc to go "
+	       "\vKeys: Tab or a digit for a view, Up and Down, Enter to open a row, Esc to go "
 	       "back, q to quit.",
 	.children = (const struct argp_child[]){ { &recording_parser, .group = 1 }, {} },
 };

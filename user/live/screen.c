@@ -1,96 +1,97 @@
 #include "live/screen.h"
 
+#include "analysis/tables/sentence.h"
+#include "analysis/topics/describe.h"
 #include "live/terminal.h"
 
 #define MAX_ROWS 500
 #define HEAD_LINES 3
+#define HEADLINE                                                                  \
+	"the last {session.duration_ns}[: {waits.totals.on_cpu_ns} on CPU]"       \
+	"[, {memory.resident.live_bytes} resident][, median step {steps.p50_ns}]" \
+	"[, {tokens.generation.tokens_per_s} tokens a second]"
 
-static const struct {
-	const char *title;
-	const char *sheet;
-} tabs[] = { { "Processes", "processes" }, { "Operators", "ops" }, { "Functions", "functions" },
-	     { "Memory", "sites" },	   { "Waits", "waits" },   { "Threads", "threads" },
-	     { "Findings", "findings" } };
+/* These tables have the first digits. The rest follow in the order of a report. */
+static const char *const first_tabs[] = { "processes", "ops",	  "functions", "sites",
+					  "waits",     "threads", "findings" };
 
 struct screen {
 	struct window *window;
-	const struct profile *profile;
+	struct document document; /* zeroed while there is no profile */
 	struct sheet sheet;
+	vec(const char *) tabs;
 	size_t tab;
 	size_t row;
-	uint32_t pid;	    /* that it has drilled into, or 0 */
-	vec(char *) detail; /* of a row, in place of the table */
+	uint32_t pid;	 /* that it has drilled into, or 0 */
+	line_vec detail; /* of a row, in place of the table */
 	size_t detail_row;
 	bool is_over;
 };
 
+static void list_tabs(struct screen *screen)
+{
+	vec_append(&screen->tabs, first_tabs, ARRAY_SIZE(first_tabs));
+	for (int i = 0; i < TOPICS; i++) {
+		for (const struct view *view = topics[i]->views; view->rows; view++) {
+			bool is_wanted = view->name;
+
+			vec_for_each(tab, &screen->tabs)
+				is_wanted = is_wanted && strcmp(*tab, view->name) != 0;
+			if (is_wanted)
+				vec_push(&screen->tabs, view->name);
+		}
+	}
+}
+
 static void close_detail(struct screen *screen)
 {
-	vec_for_each(line, &screen->detail)
-		free(*line);
-	vec_free(&screen->detail);
+	lines_cleanup(&screen->detail);
 	screen->detail_row = 0;
+}
+
+static struct sheet sheet_named(const struct screen *screen, const char *name, size_t max_rows)
+{
+	return sheet_of(&screen->document, document_table(&screen->document, name), FOR_PEOPLE,
+			max_rows);
 }
 
 static void refill(struct screen *screen)
 {
+	const struct profile *profile;
+
 	sheet_cleanup(&screen->sheet);
-	screen->profile = window_profile(screen->window, screen->pid);
-	if (screen->profile)
-		screen->sheet = sheet_of(sheet_kind_named(tabs[screen->tab].sheet), screen->profile,
-					 MAX_ROWS);
+	document_cleanup(&screen->document);
+	profile = window_profile(screen->window, screen->pid);
+	if (!profile)
+		return;
+	describe_profile(&screen->document, profile, NULL);
+	screen->sheet = sheet_named(screen, screen->tabs.items[screen->tab], MAX_ROWS);
 }
 
 static void draw_head(const struct screen *screen)
 {
-	const struct profile *profile = screen->profile;
 	scoped(memory) char *whose =
 		string_printf(screen->pid ? "process %u" : "all targets", screen->pid);
-	scoped(memory) char *head =
-		profile ? string_printf(
-				  "opscope top: %s, the last %s: %s of a CPU, %s resident", whose,
-				  figure_duration(profile->duration_ns).text,
-				  figure_percent((double)profile->tasks.state_ns[THREAD_RUNNING],
-						 profile_measured(profile, SOURCE_SCHED)
-							 ? (double)profile->duration_ns
-							 : 0)
-					  .text,
-				  sheet_figure((double)profile->tasks.last_resident_bytes ?: NAN,
-					       UNIT_BYTES)
-					  .text)
-			: string_printf("opscope top: %s, %s", whose,
-					screen->pid ? "which has ended" : "starting");
+	scoped(memory) char *state =
+		screen->document.root ? sentence_of_row(screen->document.root, HEADLINE)
+				      : xstrdup(screen->pid ? "which has ended" : "starting");
+	scoped(memory) char *head = concat("opscope top: ", whose, ", ", state, NULL);
+	/* Past the first tabs, the bar moves along. */
+	size_t first = screen->tab < ARRAY_SIZE(first_tabs) ? 0 : screen->tab - 2;
 
 	terminal_put_line(0, A_BOLD, head);
 	move(1, 0);
-	for (size_t i = 0; LINES > 1 && i < ARRAY_SIZE(tabs) &&
-			   getcurx(stdscr) + (int)strlen(tabs[i].title) + 3 < COLS;
+	for (size_t i = first; LINES > 1 && i < screen->tabs.count &&
+			       getcurx(stdscr) + (int)strlen(screen->tabs.items[i]) + 4 < COLS;
 	     i++) {
 		attrset(i == screen->tab ? A_REVERSE : A_NORMAL);
-		printw("%zu %s ", i + 1, tabs[i].title);
+		printw("%zu %s ", i + 1, screen->tabs.items[i]);
 	}
-}
-
-static void draw_table(struct screen *screen)
-{
-	const struct sheet *sheet = &screen->sheet;
-
-	terminal_put_sheet(HEAD_LINES - 1, sheet, &screen->row);
-	if (!sheet->stacks.count)
-		terminal_put_line(
-			HEAD_LINES, A_DIM,
-			sheet->status >= STATUS_UNAVAILABLE
-				? profile_source(sheet->profile, sheet->kind->source)->reason
-				: "Nothing in this time");
 }
 
 static void draw(struct screen *screen)
 {
 	size_t lines = MAX(LINES - HEAD_LINES - 1, 1);
-	scoped(memory) char *keys = concat(
-		"Tab, 1-7 view   Up, Down choose   Enter open   Esc back   q quit   ",
-		screen->profile && screen->sheet.status ? status_name(screen->sheet.status) : "",
-		NULL);
 
 	erase();
 	draw_head(screen);
@@ -99,79 +100,61 @@ static void draw(struct screen *screen)
 	for (size_t i = 0; i < lines && screen->detail_row + i < screen->detail.count; i++)
 		terminal_put_line(HEAD_LINES + (int)i, A_NORMAL,
 				  screen->detail.items[screen->detail_row + i]);
-	if (!screen->detail.count && screen->profile)
-		draw_table(screen);
-	terminal_put_line(MAX(LINES - 1, HEAD_LINES), A_DIM, keys);
-}
-
-static void add_wrapped(struct screen *screen, const char *title, const char *text)
-{
-	scoped(memory) char *words = concat(title, ": ", text, NULL);
-	char **line = vec_push(&screen->detail, xstrdup(""));
-
-	for (char *rest = words, *word; (word = strsep(&rest, " "));) {
-		if (**line && text_columns(*line) + strlen(word) + 2 > (size_t)COLS)
-			line = vec_push(&screen->detail, xstrdup(" "));
-		*line = reconcat(*line, *line, **line ? " " : "", word, NULL);
-	}
+	if (!screen->detail.count && screen->sheet.rows.count)
+		terminal_put_sheet(HEAD_LINES - 1, &screen->sheet, &screen->row);
+	else if (!screen->detail.count && screen->document.root)
+		terminal_put_line(HEAD_LINES, A_DIM,
+				  screen->sheet.reason ?: "Nothing in this time");
+	terminal_put_line(MAX(LINES - 1, HEAD_LINES), A_DIM,
+			  "Tab, 1-9 view   Up, Down choose   Enter open   Esc back   q quit");
 }
 
 static void add_shapes(struct screen *screen, const char *name)
 {
 	scoped(sheet) struct sheet shapes =
-		sheet_of(sheet_kind_named("shapes"), screen->profile, SIZE_MAX);
+		sheet_of(&screen->document, document_table(&screen->document, "shapes"),
+			 FOR_PROGRAMS, SIZE_MAX);
+	scoped(vec) typeof(shapes.rows) rows = {};
+	struct sheet own = shapes;
 
+	vec_for_each(row, &shapes.rows) {
+		if (strcmp(row->cells->text, name) == 0)
+			vec_push(&rows, *row);
+	}
+	own.rows = rows;
 	vec_push(&screen->detail, xstrdup(""));
-	vec_push(&screen->detail, sheet_line(&shapes, SIZE_MAX, COLS - 1));
-	for (size_t i = 0; i < shapes.stacks.count; i++) {
-		if (strcmp(sheet_row(&shapes, i)->text, name) == 0)
-			vec_push(&screen->detail, sheet_line(&shapes, i, COLS - 1));
-	}
-}
-
-static uint32_t heaviest_stack_of(const struct profile *profile, const char *function)
-{
-	struct weighted_stack heaviest = {};
-
-	vec_for_each(row, &profile->cpu.stacks) {
-		if (row->weight > heaviest.weight &&
-		    strcmp(profile_string(
-				   profile,
-				   dictionary_top(&profile->dictionary, row->stack)->function),
-			   function) == 0)
-			heaviest = *row;
-	}
-	return heaviest.stack;
+	if (rows.count)
+		text_add_table(&screen->detail, &own, COLS - 1);
 }
 
 /* A process becomes the subject of every view. Any other row shows all that is known of it. */
 static void open_row(struct screen *screen)
 {
+	const struct profile *profile = screen->document.profile;
 	const struct sheet *sheet = &screen->sheet;
-	const struct cell *cells = sheet_row(sheet, screen->row);
-	uint32_t stack = sheet->stacks.items[screen->row];
+	const struct sheet_row *row = &sheet->rows.items[screen->row];
 
-	if (strcmp(sheet->kind->name, "processes") == 0) {
-		screen->pid = (uint32_t)cells->number;
-		screen->tab = profile_measured(screen->profile, SOURCE_OPS) ? 1 : 2;
+	if (strcmp(sheet->view.name, "processes") == 0) {
+		screen->pid = (uint32_t)row->cells->number;
+		screen->tab = profile_measured(profile, SOURCE_OPS) ? 1 : 2;
 		screen->row = 0;
 		refill(screen);
 		return;
 	}
-	for (size_t i = 0; i < sheet->width; i++)
-		add_wrapped(
-			screen, sheet->kind->columns[i].title,
-			sheet->kind->columns[i].unit
-				? sheet_figure(cells[i].number, sheet->kind->columns[i].unit).text
-				: cells[i].text);
-	if (strcmp(sheet->kind->name, "ops") == 0)
-		add_shapes(screen, cells->text);
-	if (strcmp(sheet->kind->name, "functions") == 0)
-		stack = heaviest_stack_of(screen->profile, cells->text);
-	if (stack)
+	for (size_t i = 0; i < sheet->columns.count; i++) {
+		scoped(memory) char *words = cell_words(&row->cells[i]);
+		scoped(memory) char *shown = text_printable(words, SIZE_MAX);
+		scoped(memory) char *line =
+			concat(sheet->columns.items[i].column.title ?: "Status", ": ", shown, NULL);
+
+		text_add_wrapped(&screen->detail, line, COLS - 1);
+	}
+	if (strcmp(sheet->view.name, "ops") == 0)
+		add_shapes(screen, row->cells->text);
+	if (row->stack)
 		vec_push(&screen->detail, xstrdup("Stack, innermost first:"));
-	for (; stack; stack = dictionary_caller(&screen->profile->dictionary, stack)) {
-		scoped(memory) char *label = report_stack_label(screen->profile, stack);
+	for (uint32_t id = row->stack; id; id = dictionary_caller(&profile->dictionary, id)) {
+		scoped(memory) char *label = label_top(profile, id);
 
 		vec_push(&screen->detail, concat("  ", label, NULL));
 	}
@@ -180,7 +163,7 @@ static void open_row(struct screen *screen)
 static void show_tab(struct screen *screen, size_t tab)
 {
 	close_detail(screen);
-	screen->tab = tab % ARRAY_SIZE(tabs);
+	screen->tab = tab % screen->tabs.count;
 	screen->row = 0;
 	refill(screen);
 }
@@ -201,16 +184,16 @@ static void take_key(struct screen *screen, int key)
 
 	if (key == 'q' || key == 'Q')
 		screen->is_over = true;
-	else if (key >= '1' && key < '1' + (int)ARRAY_SIZE(tabs))
+	else if (key >= '1' && key <= '9')
 		show_tab(screen, key - '1');
 	else if (key == '\t' || key == KEY_RIGHT)
 		show_tab(screen, screen->tab + 1);
 	else if (key == KEY_BTAB || key == KEY_LEFT)
-		show_tab(screen, screen->tab + ARRAY_SIZE(tabs) - 1);
+		show_tab(screen, screen->tab + screen->tabs.count - 1);
 	else if (key == KEY_ESCAPE || key == KEY_BACKSPACE || key == '\177')
 		go_back(screen);
 	else if ((key == '\n' || key == KEY_ENTER) && !screen->detail.count &&
-		 screen->row < screen->sheet.stacks.count)
+		 screen->row < screen->sheet.rows.count)
 		open_row(screen);
 	else
 		terminal_move_row(row, key);
@@ -222,6 +205,7 @@ int screen_run(struct window *window, struct error *err)
 	struct screen screen = { window };
 	int result = terminal_open(&terminal, err);
 
+	list_tabs(&screen);
 	while (!result && !screen.is_over && !terminal.is_over) {
 		bool has_chunk;
 
@@ -236,5 +220,7 @@ int screen_run(struct window *window, struct error *err)
 	}
 	close_detail(&screen);
 	sheet_cleanup(&screen.sheet);
+	document_cleanup(&screen.document);
+	vec_free(&screen.tabs);
 	return result;
 }

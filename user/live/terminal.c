@@ -67,17 +67,16 @@ void terminal_put_line(int y, int attributes, const char *text)
 
 void terminal_put_sheet(int y, const struct sheet *sheet, size_t *row)
 {
-	scoped(memory) char *heading = sheet_line(sheet, SIZE_MAX, COLS - 1);
-	size_t lines = MAX(LINES - y - 2, 1), first;
+	size_t room = MAX(LINES - y - 2, 1), first;
+	scoped(lines) line_vec lines = {};
 
-	*row = MIN(*row, MAX(sheet->stacks.count, 1) - 1);
-	first = *row - MIN(*row, lines - 1);
-	terminal_put_line(y, A_UNDERLINE, heading);
-	for (size_t i = first; i < MIN(sheet->stacks.count, first + lines); i++) {
-		scoped(memory) char *line = sheet_line(sheet, i, COLS - 1);
-
-		terminal_put_line(y + 1 + (int)(i - first), i == *row ? A_REVERSE : A_NORMAL, line);
-	}
+	text_add_table(&lines, sheet, COLS - 1);
+	*row = MIN(*row, MAX(sheet->rows.count, 1) - 1);
+	first = *row - MIN(*row, room - 1);
+	terminal_put_line(y, A_UNDERLINE, lines.items[0]);
+	for (size_t i = first; i < MIN(sheet->rows.count, first + room); i++)
+		terminal_put_line(y + 1 + (int)(i - first), i == *row ? A_REVERSE : A_NORMAL,
+				  lines.items[i + 1]);
 }
 
 void terminal_move_row(size_t *row, int key)

@@ -4,7 +4,7 @@
 #include <curses.h>
 
 #include "base/signals.h"
-#include "report/sheet.h"
+#include "report/text.h"
 
 #define KEY_ESCAPE 27
 #define CONTROL(letter) ((letter)&31)

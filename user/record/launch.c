@@ -102,8 +102,8 @@ bool launch_wait(struct launch *launch, int timeout_ms)
 	    poll(&(struct pollfd){ launch->pidfd, POLLIN }, 1, timeout_ms) <= 0 ||
 	    waitpid(launch->pid, &status, 0) < 0)
 		return launch->has_ended;
-	launch->exit_code =
-		WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_BY_SIGNAL + WTERMSIG(status);
+	launch->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+	launch->exit_code = launch->signal ? EXIT_BY_SIGNAL + launch->signal : WEXITSTATUS(status);
 	return launch->has_ended = true;
 }
 

@@ -19,6 +19,7 @@ struct launch {
 	int gate;
 	bool has_ended;
 	int exit_code;
+	int signal; /* that killed it, or 0 */
 };
 
 /* The child ends without running anything if the recorder does before launch_release(). */

@@ -147,9 +147,8 @@ static int write_end(struct run *run, uint64_t time_ns, struct error *err)
 
 	if (launch->pid)
 		launch_wait(launch, run->grace_ms);
-	recorder_write(
-		&run->recorder, RECORD_END, time_ns, 0,
-		.end = { .has_exit_code = launch->has_ended, .exit_code = launch->exit_code });
+	recorder_write(&run->recorder, RECORD_END, time_ns, 0,
+		       .end = { launch->has_ended, launch->exit_code, launch->signal });
 	result = capture_flush(capture);
 	if (result)
 		return fail_to_write(run->session, result, err);

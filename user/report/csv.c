@@ -1,5 +1,5 @@
 /* One table as CSV. An empty field was not measured. */
-#include "report/layouts.h"
+#include "report/report.h"
 
 /* A spreadsheet runs a field that begins like a formula, unless it begins with a quote. */
 static void write_name(FILE *out, const char *text)
@@ -15,48 +15,34 @@ static void write_name(FILE *out, const char *text)
 	fputs(is_quoted ? "\"" : "", out);
 }
 
-void csv_write_sheet(FILE *out, const struct sheet *sheet)
+static void write_cell(FILE *out, const struct cell *cell)
 {
-	const struct column *columns = sheet->kind->columns;
-	bool has_status = false;
-
-	for (size_t i = 0; i < sheet->width; i++) {
-		fprintf(out, i ? ",%s" : "%s", columns[i].key);
-		has_status |= strcmp(columns[i].key, "status") == 0;
-	}
-	fputs(has_status ? "\n" : ",status\n", out);
-	for (size_t row = 0; row < sheet->stacks.count; row++) {
-		for (size_t i = 0; i < sheet->width; i++) {
-			const struct cell *cell = &sheet_row(sheet, row)[i];
-
-			fputs(i ? "," : "", out);
-			if (columns[i].unit == UNIT_TEXT)
-				write_name(out, cell->text);
-			else if (isfinite(cell->number))
-				fprintf(out, columns[i].unit >= UNIT_SHARE ? "%.6g" : "%.0f",
-					columns[i].unit >= UNIT_SHARE ? cell->number
-								      : round(cell->number));
-		}
-		fprintf(out, has_status ? "\n" : ",%s\n", status_name(sheet->status));
-	}
+	if (cell->text)
+		write_name(out, cell->text);
+	else if (!isnan(cell->number) && unit_is_whole(cell->unit))
+		report_write_whole(out, cell->number);
+	else if (!isnan(cell->number))
+		fprintf(out, "%.6Lg", cell->number);
 }
 
-static int write_csv(FILE *out, const struct profile *profile, const struct report_options *options,
-		     struct error *err)
+static int write_csv(FILE *out, const struct document *document,
+		     const struct report_options *options, struct error *err)
 {
-	const char *name =
-		options->table ?: (profile_measured(profile, SOURCE_OPS) ? "ops" : "functions");
-	scoped(sheet) struct sheet sheet =
-		sheet_of(sheet_kind_named(name), profile, options->top ?: SIZE_MAX);
+	scoped(sheet) struct sheet sheet = {};
+	int result = report_table(&sheet, document, options, FOR_PROGRAMS, err);
 
-	if (sheet.status >= STATUS_UNAVAILABLE)
-		return error_set(
-			err, -ENODATA,
-			"the capture has no table of %s (%s); choose another --table, or record "
-			"again",
-			name, profile_source(profile, sheet.kind->source)->reason);
-	csv_write_sheet(out, &sheet);
+	if (result)
+		return result;
+	vec_for_each(each, &sheet.columns)
+		fprintf(out, "%s%c", each->column.key,
+			each == vec_last(&sheet.columns) ? '\n' : ',');
+	vec_for_each(row, &sheet.rows) {
+		for (size_t i = 0; i < sheet.columns.count; i++) {
+			write_cell(out, &row->cells[i]);
+			fputc(i + 1 == sheet.columns.count ? '\n' : ',', out);
+		}
+	}
 	return 0;
 }
 
-const struct report_format csv_format = { .name = "csv", .extension = ".csv", .write = write_csv };
+const struct report_format csv_format = { "csv", ".csv", write_csv };

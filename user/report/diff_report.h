@@ -4,8 +4,6 @@
 #include "analysis/diff.h"
 #include "report/report.h"
 
-extern const char *const diff_table_names[]; /* by part, up to NULL */
-
 bool diff_has_format(const struct report_format *format);
 int diff_write(FILE *out, const struct report_format *format, const struct diff *diff,
 	       const struct report_options *options, struct error *err);

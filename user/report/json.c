@@ -1,214 +1,125 @@
-/* The JSON report, which docs/json-format.md describes. */
-#include <math.h>
+/* A document's tree as JSON. Each row of a list is one line. docs/json-format.md has the keys. */
+#include <cjson/cJSON.h>
 
-#include "report/json_document.h"
-#include "report/layouts.h"
+#include "analysis/tables/put.h"
+#include "report/report.h"
 
-#define SCHEMA 1
+#define WITHIN_LINE (-1)
 
-static cJSON *timestamp(uint64_t unix_ns)
+struct writer {
+	FILE *out;
+	size_t max_rows;
+	char **frame_texts; /* by frame, as deep stacks repeat them thousands of times */
+};
+
+static void write_field(struct writer *writer, const struct field *field, int depth);
+
+static void write_value(FILE *out, cJSON value)
 {
-	time_t seconds = (time_t)(unix_ns / NS_PER_S);
-	char text[64];
-	struct tm parts;
-	size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &parts));
+	scoped(memory) char *text = cJSON_PrintUnformatted(&value);
 
-	snprintf(text + length, sizeof(text) - length, ".%06lluZ", unix_ns % NS_PER_S / NS_PER_US);
-	return cJSON_CreateString(text);
+	fputs_unlocked(text, out);
 }
 
-static cJSON *properties(const struct document *document, enum property_section section)
+static void write_text(FILE *out, const char *text)
 {
-	scoped(table) struct table members = {};
-	cJSON *object = cJSON_CreateObject();
+	write_value(out, (cJSON){ .type = cJSON_String, .valuestring = (char *)text });
+}
 
-	vec_for_each(property, &document->profile->properties) {
-		const char *key = profile_string(document->profile, property->key);
-		const char *value = profile_string(document->profile, property->value);
-		cJSON **member;
+static const char *frame_text(struct writer *writer, const struct field *stack, uint32_t frame)
+{
+	if (!writer->frame_texts[frame]) {
+		struct field *group = field_new(stack, NULL, UNIT_GROUP);
+		size_t size_bytes;
+		scoped(file) FILE *out = open_memstream(&writer->frame_texts[frame], &size_bytes);
 
-		if (property->section != section)
+		put_frame_members(group, &stack->document->dictionary->frames.items[frame]);
+		write_field(&(struct writer){ out }, group, WITHIN_LINE);
+	}
+	return writer->frame_texts[frame];
+}
+
+static void write_stack(struct writer *writer, const struct field *field)
+{
+	const struct dictionary *dictionary = field->document->dictionary;
+
+	fputc_unlocked('[', writer->out);
+	for (uint32_t stack = field->number; stack;) {
+		fputs_unlocked(frame_text(writer, field, dictionary->stacks.items[stack].frame),
+			       writer->out);
+		stack = dictionary_caller(dictionary, stack);
+		fputs_unlocked(stack ? "," : "", writer->out);
+	}
+	fputc_unlocked(']', writer->out);
+}
+
+/* Only the keys of the session's properties come from a capture, and those are not in rows. */
+static void write_key(FILE *out, const char *key, int depth)
+{
+	if (depth == WITHIN_LINE) {
+		fputc_unlocked('"', out);
+		fputs_unlocked(key, out);
+		fputs_unlocked("\":", out);
+	} else {
+		write_text(out, key);
+		fputs(": ", out);
+	}
+}
+
+static void write_members(struct writer *writer, const struct field *parent, int depth)
+{
+	bool is_group = parent->unit == UNIT_GROUP, has_lines = depth != WITHIN_LINE;
+	size_t written = 0;
+
+	fputc_unlocked(is_group ? '{' : '[', writer->out);
+	field_for_each(member, parent) {
+		if (parent->is_ranked && written == writer->max_rows)
+			break;
+		if (member->skips_json)
 			continue;
-		member = table_get(&members, &property->key, cJSON *);
-		if (!*member)
-			*member =
-				property->kind == PROPERTY_LIST_ITEM
-					? cJSON_AddArrayToObject(object, key)
-				: property->kind == PROPERTY_NUMBER
-					? cJSON_AddNumberToObject(object, key, strtod(value, NULL))
-					: cJSON_AddStringToObject(object, key, value);
-		if (cJSON_IsArray(*member))
-			cJSON_AddItemToArray(*member, cJSON_CreateString(value));
+		fputs_unlocked(written++ ? "," : "", writer->out);
+		if (has_lines)
+			fprintf(writer->out, "\n%*s", depth + 1, "");
+		if (is_group)
+			write_key(writer->out, member->key, depth);
+		write_field(writer, member, is_group && has_lines ? depth + 1 : WITHIN_LINE);
 	}
-	return object;
+	if (has_lines && written)
+		fprintf(writer->out, "\n%*s", depth, "");
+	fputc_unlocked(is_group ? '}' : ']', writer->out);
 }
 
-static void write_session(struct document *document)
+static void write_field(struct writer *writer, const struct field *field, int depth)
 {
-	const struct profile *profile = document->profile;
-	struct json_stream *stream = &document->stream;
-
-	json_open_object(stream, "session");
-	json_put(stream, "id", string(document, profile->id));
-	json_put(stream, "start_time", timestamp(profile->start_unix_ns));
-	json_put(stream, "end_time", timestamp(profile->start_unix_ns + profile->duration_ns));
-	json_put(stream, "duration_ns", json_count(profile->duration_ns));
-	json_put(stream, "complete", cJSON_CreateBool(profile_is_complete(profile)));
-	json_put(stream, "command", string(document, profile->command));
-	json_put(stream, "title", json_text(document->options->title ?: ""));
-	json_put(stream, "exit_code", json_count_if(profile->has_exit_code, profile->exit_code));
-	json_put(stream, "host", properties(document, PROPERTY_HOST));
-	json_put(stream, "config", properties(document, PROPERTY_CONFIG));
-	json_open_array(stream, "recordings");
-	vec_for_each(origin, &profile->origins)
-		json_put(stream, NULL,
-			 JSON_OBJECT(
-				 { "id", string(document, origin->id) },
-				 { "host", string(document, origin->host) },
-				 { "offset_ns", json_count(origin->start_ns) },
-				 { "duration_ns", json_count(origin->end_ns - origin->start_ns) }));
-	json_close(stream);
-	json_close(stream);
+	if (field->is_null)
+		fputs_unlocked("null", writer->out);
+	else if (field->unit == UNIT_TEXT)
+		write_text(writer->out, field->text);
+	else if (unit_is_whole(field->unit))
+		report_write_whole(writer->out, field->number);
+	else if (field->unit == UNIT_FLAG)
+		fputs_unlocked(field->number ? "true" : "false", writer->out);
+	else if (field->unit == UNIT_STACK)
+		write_stack(writer, field);
+	else if (field->unit == UNIT_GROUP || field->unit == UNIT_LIST)
+		write_members(writer, field, depth);
+	else
+		write_value(writer->out,
+			    (cJSON){ .type = cJSON_Number, .valuedouble = (double)field->number });
 }
 
-static void write_quality(struct document *document)
-{
-	const struct profile *profile = document->profile;
-	struct json_stream *stream = &document->stream;
-	bool has_costs = profile->recorder_peak_bytes;
-
-	json_open_object(stream, "quality");
-	json_put(stream, "events", json_count(profile->events));
-	json_put(stream, "lost_events", json_count_if(has_costs, profile->quality.lost_events));
-	json_put(stream, "overhead_ns", json_count_if(has_costs, profile->quality.overhead_ns));
-	json_put(stream, "sampling_accuracy",
-		 cJSON_CreateNumber(profile_sampling_accuracy(profile)));
-	json_put(stream, "recorder_cpu_ns", json_count_if(has_costs, profile->recorder_cpu_ns));
-	json_put(stream, "recorder_peak_rss_bytes",
-		 json_count_if(has_costs, profile->recorder_peak_bytes));
-	json_open_array(stream, "sources");
-	table_for_each(const struct source_quality, source, &profile->quality.sources)
-		json_put(stream, NULL,
-			 JSON_OBJECT(
-				 { "name", json_text(source_id_name(source->id)) },
-				 { "status", json_text(status_name(source->status)) },
-				 { "reason", json_text(source->reason) },
-				 { "overhead_ns", json_count_if(has_costs, source->overhead_ns) },
-				 { "lost_events", json_count_if(has_costs, source->lost_events) }));
-	json_close(stream);
-	json_close(stream);
-}
-
-static void write_processes(struct document *document)
-{
-	const struct tasks *tasks = &document->profile->tasks;
-
-	json_open_array(&document->stream, "processes");
-	for (size_t i = 0; i < rows(document, tasks->processes.count); i++) {
-		const struct process_summary *process = tasks->processes.items[i];
-
-		json_put(&document->stream, NULL,
-			 JSON_OBJECT({ "pid", json_count(process->pid) },
-				     { "name", string(document, process->name) },
-				     { "command", string(document, process->command) },
-				     { "container", string(document, process->container) },
-				     { "pod", string(document, process->pod) },
-				     { "host", string(document, process->host) },
-				     { "rank", json_count_if(process->rank, process->rank - 1) },
-				     { "oom_killed", cJSON_CreateBool(process->is_oom_killed) },
-				     { "cpu_ns", json_count_if(profile_measured(document->profile,
-										SOURCE_SCHED),
-							       process->cpu_ns) },
-				     { "peak_rss_bytes", json_count_if(process->peak_rss_bytes,
-								       process->peak_rss_bytes) }));
-	}
-	json_close(&document->stream);
-}
-
-static void write_containers(struct document *document)
-{
-	const struct tasks *tasks = &document->profile->tasks;
-	bool has_cpu = profile_measured(document->profile, SOURCE_SCHED);
-
-	json_open_array(&document->stream, "containers");
-	for (size_t i = 0; i < rows(document, tasks->containers.count); i++) {
-		const struct container_summary *row = tasks->containers.items[i];
-
-		json_put(&document->stream, NULL,
-			 JSON_OBJECT({ "id", string(document, row->id) },
-				     { "processes", json_count(row->processes) },
-				     { "cpu_ns", json_count_if(has_cpu, row->cpu_ns) },
-				     { "peak_rss_bytes",
-				       json_count_if(row->peak_rss_bytes, row->peak_rss_bytes) }));
-	}
-	json_close(&document->stream);
-}
-
-void json_write_places(struct document *document, const char *key, const place_time_vec *places)
-{
-	json_open_array(&document->stream, key);
-	for (size_t i = 0; i < rows(document, places->count); i++) {
-		cJSON *row = frame_of(document, &places->items[i].place);
-
-		cJSON_AddItemToObjectCS(row, "self_ns", json_count(places->items[i].self_ns));
-		cJSON_AddItemToObjectCS(row, "total_ns", json_count(places->items[i].total_ns));
-		cJSON_AddItemToObjectCS(row, "spinning_ns",
-					json_count(places->items[i].spinning_ns));
-		json_put(&document->stream, NULL, row);
-	}
-	json_close(&document->stream);
-}
-
-static void write_cpu(struct document *document)
-{
-	const struct cpu_profile *cpu = &document->profile->cpu;
-	struct json_stream *stream = &document->stream;
-
-	if (!has_section(document, "cpu", SOURCE_CPU))
-		return;
-	json_open_object(stream, "cpu");
-	json_put(stream, "samples", json_count(cpu->samples));
-	json_put(stream, "complete_stack_samples", json_count(cpu->complete_samples));
-	json_put(stream, "truncated_stack_samples", json_count(cpu->truncated_samples));
-	json_put(stream, "sampled_ns", json_count(cpu->sampled_ns));
-	json_put(stream, "rate_hz", cJSON_CreateNumber(round(profile_rate_hz(document->profile))));
-	json_write_places(document, "functions", &cpu->functions);
-	json_write_places(document, "python_lines", &cpu->python_lines);
-	json_close(stream);
-}
-
-static int write_json(FILE *out, const struct profile *profile,
+static int write_json(FILE *out, const struct document *document,
 		      const struct report_options *options, struct error *err)
 {
-	scoped(sheet) struct sheet ranks =
-		sheet_of(&ranks_sheet, profile, options->top ?: SIZE_MAX);
-	size_t frame_count = profile->dictionary.frames.count;
-	struct document document = {
-		{ out }, profile, options, xcalloc(frame_count, sizeof(char *))
-	};
+	size_t frames = document->dictionary ? document->dictionary->frames.count : 0;
+	struct writer writer = { out, options->top ?: SIZE_MAX, xcalloc(frames, sizeof(char *)) };
 
-	json_open_object(&document.stream, NULL);
-	json_put(&document.stream, "schema", json_count(SCHEMA));
-	write_session(&document);
-	write_quality(&document);
-	json_write_findings(&document);
-	write_processes(&document);
-	write_containers(&document);
-	json_write_sheet(&document.stream, &ranks);
-	write_cpu(&document);
-	json_write_operators(&document);
-	json_write_memory(&document);
-	json_write_waits(&document);
-	json_write_io(&document);
-	json_write_gpu(&document);
-	json_write_readings(&document);
-	json_close(&document.stream);
-	for (size_t i = 0; i < frame_count; i++)
-		free(document.frame_texts[i]);
-	free(document.frame_texts);
+	write_field(&writer, document->root, 0);
+	fputc('\n', out);
+	for (size_t i = 0; i < frames; i++)
+		free(writer.frame_texts[i]);
+	free(writer.frame_texts);
 	return 0;
 }
 
-const struct report_format json_format = { .name = "json",
-					   .extension = ".json",
-					   .write = write_json };
+const struct report_format json_format = { "json", ".json", write_json };

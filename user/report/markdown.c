@@ -1,12 +1,12 @@
 /* Markdown, short enough for a pull request. */
-#include "report/layouts.h"
-#include "report/notes.h"
+#include "base/shorten.h"
+#include "report/report.h"
 
 #define ROWS 10
 #define MAX_NAME_COLUMNS 120
 
 /* A zero-width space keeps a name from mentioning a person or an issue. */
-void markdown_write_text(FILE *out, const char *text)
+static void write_text(FILE *out, const char *text)
 {
 	scoped(memory) char *shown = text_printable(text, SIZE_MAX);
 
@@ -22,7 +22,7 @@ void markdown_write_text(FILE *out, const char *text)
 /* The fence is longer than any run of backquotes within. */
 static void write_code(FILE *out, const char *text)
 {
-	scoped(memory) char *shown = text_printable(text, MAX_NAME_COLUMNS);
+	scoped(memory) char *shown = text_shorten(text, MAX_NAME_COLUMNS);
 	char fence[MAX_NAME_COLUMNS + 2] = "`";
 	const char *space = strchr(shown, '`') ? " " : "";
 
@@ -36,90 +36,127 @@ static void write_code(FILE *out, const char *text)
 	fprintf(out, "%s%s", space, fence);
 }
 
-/* Row -2 is the heading, and -1 the rule below it. */
-static void write_row(FILE *out, const struct sheet *sheet, ssize_t row)
+static bool is_shown(const struct sheet_column *column)
 {
-	for (size_t i = 0; i < sheet->width; i++) {
-		const struct column *column = &sheet->kind->columns[i];
-
-		if (column->is_detail)
-			continue;
-		fputs("| ", out);
-		if (row < 0)
-			fputs(row == -2 ? column->title : column->unit ? "--:" : "---", out);
-		else if (column->unit == UNIT_TEXT)
-			write_code(out, sheet_row(sheet, row)[i].text);
-		else
-			fputs(sheet_figure(sheet_row(sheet, row)[i].number, column->unit).text,
-			      out);
-		fputc(' ', out);
-	}
-	fputs("|\n", out);
+	return !column->column.is_detail && !column->is_empty;
 }
 
-void markdown_write_sheet(FILE *out, const struct sheet *sheet)
+static void write_row(FILE *out, const struct sheet *sheet, const struct sheet_row *row)
 {
-	if (!sheet->stacks.count)
-		return;
-	fprintf(out, sheet->status ? "\n## %s (%s)\n\n" : "\n## %s\n\n", sheet->kind->title,
-		status_name(sheet->status));
-	for (ssize_t row = -2; row < (ssize_t)sheet->stacks.count; row++)
+	vec_for_each(column, &sheet->columns) {
+		const struct cell *cell = &row->cells[column - sheet->columns.items];
+
+		if (!is_shown(column))
+			continue;
+		fputs("| ", out);
+		if (cell->text)
+			write_code(out, cell->text);
+		else
+			fputs(figure_of((double)cell->number, cell->unit).text, out);
+		fputc(' ', out);
+	}
+}
+
+/* The status is in the title if the rows share it, and else in a column. */
+static void write_table(FILE *out, const struct sheet *sheet)
+{
+	scoped(memory) char *rule = xstrdup("");
+	bool is_mixed = false;
+
+	vec_for_each(row, &sheet->rows)
+		is_mixed |= row->status != sheet->status;
+	fprintf(out, sheet->status == STATUS_EXACT || is_mixed ? "\n## %s\n\n" : "\n## %s (%s)\n\n",
+		sheet->view.title, status_name(sheet->status));
+	vec_for_each(column, &sheet->columns) {
+		if (!is_shown(column))
+			continue;
+		fprintf(out, "| %s ", column->column.title);
+		rule = reconcat(rule, rule, column->is_text ? "| --- " : "| --: ", NULL);
+	}
+	fprintf(out, is_mixed ? "| Status |\n%s| --- |\n" : "|\n%s|\n", rule);
+	vec_for_each(row, &sheet->rows) {
 		write_row(out, sheet, row);
+		fprintf(out, is_mixed ? "| %s |\n" : "|\n", status_name(row->status));
+	}
 	if (sheet->omitted)
 		fprintf(out, "\nAnd %s more.\n", figure_count(sheet->omitted).text);
 }
 
-static void write_findings(FILE *out, const struct profile *profile,
-			   const struct report_options *options)
+static void write_sentence(FILE *out, const char *sentence)
 {
-	fputs(profile->findings.count ? "\n## Findings\n\n"
-				      : "\n## Findings\n\nNothing stands out.\n",
-	      out);
-	for (size_t i = 0; i < report_rows(options, profile->findings.count, ROWS); i++) {
-		const struct finding *finding = &profile->findings.items[i];
-		scoped(memory) char *place = report_finding_place(profile, finding);
+	scoped(memory) char *copy = xstrdup(sentence + strspn(sentence, " "));
+	char *rest = copy;
 
-		fprintf(out, "%zu. **%s** `%s`, up to %s (%s, %s): ", i + 1,
-			severity_names[finding->severity], finding_rules[finding->type].name,
-			report_finding_gain(finding).text, figure_percent(finding->share, 1).text,
-			status_name(finding->status));
-		markdown_write_text(out, finding->summary);
-		fputs(*place ? ". At " : "", out);
-		write_code(out, place);
-		fputs(". ", out);
-		markdown_write_text(out, finding->suggestion);
-		fputc('\n', out);
+	fputs("- ", out);
+	if (strchr(rest, '\t')) {
+		write_code(out, strsep(&rest, "\t"));
+		fputc(' ', out);
+	}
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		write_text(out, line);
+		fputs(rest ? "  \n  " : "\n", out);
 	}
 }
 
-static int write_markdown(FILE *out, const struct profile *profile,
+/* *heading is the title of the section, until sentences have been put under it. */
+static void write_sheet(FILE *out, const struct sheet *sheet, const char **heading)
+{
+	if (!sheet->rows.count && !sheet->view.if_empty)
+		return;
+	if (sheet->rows.count && !sheet->view.sentence) {
+		write_table(out, sheet);
+		return;
+	}
+	if (*heading)
+		fprintf(out, "\n## %s\n\n", *heading);
+	*heading = NULL;
+	if (!sheet->rows.count)
+		write_sentence(out, sheet->view.if_empty);
+	vec_for_each(row, &sheet->rows) {
+		if (row->sentence)
+			write_sentence(out, row->sentence);
+	}
+}
+
+/* Its sentences come before its tables, each of which has a heading of its own. */
+static void write_section(FILE *out, const struct document *document,
+			  const struct document_section *section,
+			  const struct report_options *options)
+{
+	const char *heading = section->title;
+
+	for (int pass = 0; pass < 2; pass++) {
+		for (const struct view *view = section->views; view->rows; view++) {
+			scoped(sheet) struct sheet sheet = {};
+
+			if (pass == (view->sentence ? 0 : 1))
+				sheet = sheet_of(document, view, report_audience(options),
+						 options->top
+							 ?: view->name ? ROWS
+								       : view->summary_rows);
+			write_sheet(out, &sheet, &heading);
+		}
+	}
+}
+
+static int write_markdown(FILE *out, const struct document *document,
 			  const struct report_options *options, struct error *err)
 {
-	static const char *const names[] = { "ranks", "ops",   "functions", "python_lines", "pools",
-					     "leaks", "waits", "threads",   "files",	    "gpu" };
-	scoped(notes) note_vec notes = notes_of(profile);
+	if (options->table) {
+		scoped(sheet) struct sheet sheet = {};
+		int result = report_table(&sheet, document, options, FOR_PEOPLE, err);
 
-	fputs("# opscope: ", out);
-	markdown_write_text(out, report_title(profile, options));
-	fprintf(out, "\n\n%s recorded.\n", figure_duration(profile->duration_ns).text);
-	write_findings(out, profile, options);
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		scoped(sheet) struct sheet sheet =
-			sheet_of(sheet_kind_named(names[i]), profile, options->top ?: ROWS);
-
-		markdown_write_sheet(out, &sheet);
+		write_sheet(out, &sheet, &sheet.view.title);
+		return result;
 	}
-	fputs("\n## Quality\n\n", out);
-	vec_for_each(note, &notes) {
-		fputs("- ", out);
-		write_code(out, note->topic);
-		fputs(": ", out);
-		markdown_write_text(out, note->text);
-		fputc('\n', out);
+	if (document->kind) {
+		fprintf(out, "# %s: ", document->kind);
+		write_text(out, document->title);
+		fputs("\n\n", out);
 	}
+	vec_for_each(section, &document->sections)
+		write_section(out, document, section, options);
 	return 0;
 }
 
-const struct report_format markdown_format = { .name = "markdown",
-					       .extension = ".md",
-					       .write = write_markdown };
+const struct report_format markdown_format = { "markdown", ".md", write_markdown };

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "analysis/topics/describe.h"
+
 /* .trace.json comes before .json, which it also ends with. */
 static const struct report_format *const formats[] = {
 	&text_format, &html_format,   &markdown_format, &chrome_format,	 &json_format,
@@ -59,11 +61,34 @@ int report_close(FILE *out, struct output *output, int result, struct error *err
 	return result ?: output_commit(output, false, err);
 }
 
-int report_write(const struct report_format *format, struct output *output,
-		 const struct profile *profile, const struct report_options *options,
-		 struct error *err)
+int report_write(FILE *out, const struct report_format *format, const struct profile *profile,
+		 const struct report_options *options, struct error *err)
 {
-	FILE *out = report_open(output);
+	scoped(document) struct document document = {};
 
-	return report_close(out, output, out ? format->write(out, profile, options, err) : 0, err);
+	describe_profile(&document, profile, options->title);
+	return format->write(out, &document, options, err);
+}
+
+int report_table(struct sheet *sheet, const struct document *document,
+		 const struct report_options *options, enum audience audience, struct error *err)
+{
+	const char *name = options->table ?: document->default_table;
+
+	*sheet = sheet_of(document, document_table(document, name), audience,
+			  options->top ?: SIZE_MAX);
+	if (!sheet->reason)
+		return 0;
+	return error_set(
+		err, -ENODATA,
+		"the capture has no table of %s (%s); choose another --table, or record again",
+		name, sheet->reason);
+}
+
+void report_write_whole(FILE *out, long double number)
+{
+	if (fabsl(number) < 0x1p62L)
+		fprintf(out, "%lld", llroundl(number));
+	else
+		fprintf(out, "%.0Lf", number);
 }

@@ -1,9 +1,9 @@
 /* The formats that a profile can be written in. */
 #pragma once
 
-#include "analysis/profile.h"
+#include "analysis/labels.h"
+#include "analysis/tables/sheet.h"
 #include "base/output.h"
-#include "base/text.h"
 
 enum metric {
 	METRIC_CPU,
@@ -16,22 +16,24 @@ enum metric {
 struct report_options {
 	size_t top;		  /* rows per table, or 0 for the format's default */
 	const char *title;	  /* or NULL, like the next two */
-	const char *table;	  /* for CSV */
+	const char *table;	  /* the one table to write, for CSV, text or Markdown */
 	const char *served_state; /* of the capture, for a page that `view` serves */
 	enum metric metric;
 	enum pool_kind pool; /* that a metric of memory is of */
-	bool is_quiet; /* a format with no room for notes prints them on stderr, unless this is set
-			*/
+	bool is_quiet; /* keeps a format with no room for notes from printing them on stderr */
 };
 
 struct report_format {
 	const char *name;
 	const char *extension;
+	/*
+	 * Fails only if the document lacks what was asked for. The caller checks the stream. The
+	 * formats of stacks and traces, and HTML, need a document that has a profile.
+	 */
+	int (*write)(FILE *out, const struct document *document,
+		     const struct report_options *options, struct error *err);
 	bool wants_timeline;
 	bool is_binary;
-	/* Fails only if the profile lacks what was asked for. The caller checks the stream. */
-	int (*write)(FILE *out, const struct profile *profile, const struct report_options *options,
-		     struct error *err);
 };
 
 extern const struct report_format text_format, json_format, folded_format, perfetto_format,
@@ -48,39 +50,24 @@ char *report_list_formats(bool as_extensions);
 FILE *report_open(const struct output *output);
 int report_close(FILE *out, struct output *output, int result, struct error *err);
 
-/* Writes the report, and commits the output. */
-int report_write(const struct report_format *format, struct output *output,
-		 const struct profile *profile, const struct report_options *options,
-		 struct error *err);
+/* Describes the profile, and writes that. */
+int report_write(FILE *out, const struct report_format *format, const struct profile *profile,
+		 const struct report_options *options, struct error *err);
 
-/* "function (file:line)". A native frame gets its line only if asked. The caller frees it. */
-char *report_frame_label(const struct profile *profile, const struct frame *frame,
-			 bool with_native_line);
+/* The table that the options name, or else the document's default. Clean up even if it fails. */
+int report_table(struct sheet *sheet, const struct document *document,
+		 const struct report_options *options, enum audience audience, struct error *err);
 
-/* Likewise: a stack's innermost frame; its operator or that frame, with its Python line or caller.
- */
-char *report_stack_label(const struct profile *profile, uint32_t stack);
-char *report_describe_site(const struct profile *profile, uint32_t stack);
-/* The C library's function that waited, and then the same. */
-char *report_describe_wait(const struct profile *profile, uint32_t stack);
-char *report_finding_place(const struct profile *profile, const struct finding *finding);
-/* Its name, after its host where there are several, and its rank. */
-char *report_task_label(const struct profile *profile, const struct process_summary *process,
-			uint32_t name);
-/* Such as "Heap (partial)". */
-char *report_pool_track(const struct profile *profile, enum pool_kind kind);
+/* Rounded, and with every digit. */
+void report_write_whole(FILE *out, long double number);
 
-struct figure report_finding_gain(const struct finding *finding);
-const char *report_title(const struct profile *profile, const struct report_options *options);
+static inline enum audience report_audience(const struct report_options *options)
+{
+	return options->top ? FOR_PEOPLE : FOR_SUMMARY;
+}
 
 /* For traces, where the ids of two hosts must differ. */
 static inline uint32_t report_trace_id(const struct process_summary *process, uint32_t id)
 {
 	return process->origin * ORIGIN_PID_STEP + id;
-}
-
-static inline size_t report_rows(const struct report_options *options, size_t available,
-				 size_t by_default)
-{
-	return MIN(available, options->top ?: by_default);
 }

@@ -81,7 +81,7 @@ void source_add_caveat(struct source *source, const struct caveat *caveat)
 	record.caveat.serial = ++source->services->caveat_count;
 	source_write_record(source, &record);
 	if (status >= STATUS_UNAVAILABLE && !source->failure)
-		source->failure = caveat_word(caveat, source->id, true);
+		source->failure = caveat_word(caveat, source->id);
 	source->status = MAX(source->status, status);
 	write_status(source);
 }

@@ -3,7 +3,7 @@
 
 #include <cjson/cJSON.h>
 
-#include "report/sheet.h"
+#include "report/report.h"
 
 enum result_file {
 	IN_SUMMARY = 1 << 0,
@@ -16,9 +16,12 @@ enum result_file {
 
 /* A cell's result is a JSON object, with null or nothing for what was not measured. */
 extern const struct figure_column {
-	struct column column;
+	const char *key;
+	const char *title;
+	enum unit unit;
 	unsigned int files;
-} figure_columns[]; /* up to one with no key */
+	bool is_detail; /* left out where room is short */
+} figure_columns[];	/* up to one with no key */
 
 void result_set(cJSON *result, const char *key, double value);
 void result_set_text(cJSON *result, const char *key, const char *text);

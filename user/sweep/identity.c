@@ -6,7 +6,7 @@
 #include "base/digest.h"
 #include "base/proc.h"
 #include "base/secrets.h"
-#include "report/json_stream.h"
+#include "report/json_value.h"
 #include "sweep/container.h"
 #include "sweep/runner.h"
 

@@ -1,7 +1,7 @@
 /* A sweep's record of itself: what it is, each finished cell, and the SHA-256 of every file. */
 #pragma once
 
-#include "report/json_stream.h"
+#include "report/json_value.h"
 #include "sweep/figures.h"
 
 #define MANIFEST_NAME "manifest.json"

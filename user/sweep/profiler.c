@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "analysis/findings/findings.h"
 #include "analysis/recordings/merge.h"
 #include "base/place.h"
 
@@ -38,13 +39,16 @@ pid_t profiler_start(const struct sandbox *sandbox, const char *capture, int log
 static void print_finding(FILE *out, const void *capture)
 {
 	scoped(profile) struct profile profile = {};
+	scoped(findings) finding_vec findings = {};
 	struct error err;
 
 	if (profile_load(&profile, stdin, capture, (struct profile_options){}, &err) != 0)
 		fputs("\n" UNPROFILED, out);
-	else if (profile.findings.count)
-		fprintf(out, "%s\n%s", finding_rules[profile.findings.items[0].type].name,
-			profile.findings.items[0].summary);
+	else
+		findings = findings_of(&profile);
+	if (findings.count)
+		fprintf(out, "%s\n%s", finding_rules[findings.items->type].name,
+			findings.items->summary);
 }
 
 void profiler_finish(struct sweep_host *host, pid_t profiler, const char *capture, cJSON *result)

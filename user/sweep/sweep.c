@@ -8,7 +8,7 @@
 #include "base/place.h"
 #include "base/secrets.h"
 #include "record/progress.h"
-#include "report/json_stream.h"
+#include "report/json_value.h"
 #include "sweep/cell.h"
 #include "sweep/identity.h"
 #include "sweep/tables.h"

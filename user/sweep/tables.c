@@ -1,7 +1,9 @@
 #include "sweep/tables.h"
 
+#include "analysis/tables/put.h"
 #include "base/owner.h"
-#include "report/layouts.h"
+#include "report/html/html_page.h"
+#include "report/text.h"
 
 #define LINE_COLUMNS 110
 
@@ -16,54 +18,66 @@ static const char *const titles[RESULT_FILES][2] = {
 	{ "network", "At the server's socket" }
 };
 
-static struct sheet_kind *kind_of(enum result_file file, const cJSON *only_measured_in)
+static void put_cell(struct field *row, const cJSON *cell)
 {
-	struct sheet_kind *kind = xcalloc(1, sizeof(*kind));
-	vec(struct column) columns = {};
-
-	for (const struct figure_column *figure = figure_columns; figure->column.key; figure++) {
-		bool is_shown = !only_measured_in;
-		const cJSON *cell;
-
-		cJSON_ArrayForEach(cell, only_measured_in)
-			is_shown |= isfinite(result_number(cell, figure->column.key)) ||
-				    *result_text(cell, figure->column.key);
-		if (figure->files & file && is_shown)
-			vec_push(&columns, figure->column);
+	for (const struct figure_column *figure = figure_columns; figure->key; figure++) {
+		if (figure->unit == UNIT_TEXT)
+			put_text(row, figure->key, result_text(cell, figure->key));
+		else
+			put_number(row, figure->key, figure->unit,
+				   result_number(cell, figure->key));
 	}
-	vec_push(&columns, { NULL });
-	*kind = (struct sheet_kind){ titles[__builtin_ctz(file)][0], titles[__builtin_ctz(file)][1],
-				     .columns = columns.items };
-	return kind;
 }
 
-static struct sheet sheet_with(const struct sheet_kind *kind, const cJSON *cells)
+/* Whether any cell has a figure that is in that file alone. */
+static bool has_figures(const cJSON *cells, enum result_file file)
 {
-	struct sheet sheet = sheet_of(kind, NULL, SIZE_MAX);
 	const cJSON *cell;
 
-	cJSON_ArrayForEach(cell, cells) {
-		scoped(vec) vec(struct cell) row = {};
-
-		for (const struct column *column = kind->columns; column->key; column++)
-			vec_push(&row, { result_number(cell, column->key),
-					 result_text(cell, column->key) });
-		sheet_add(&sheet, 0, row.items, row.count);
+	for (const struct figure_column *figure = figure_columns; figure->key; figure++) {
+		cJSON_ArrayForEach(cell, cells) {
+			if (figure->files == file && isfinite(result_number(cell, figure->key)))
+				return true;
+		}
 	}
-	return sheet;
+	return false;
 }
 
-/* For people, so without the columns that are empty throughout. */
-struct sheet tables_sheet(const cJSON *cells, enum result_file file)
+/* Its tables are the CSV files, and for people only those that have something to show. */
+static void describe_cells(struct document *document, const cJSON *cells, enum audience audience)
 {
-	return sheet_with(kind_of(file, cells), cells);
+	scoped(vec) vec(struct view) views = {};
+	struct field *list;
+	const cJSON *cell;
+
+	document_init(document);
+	list = put_list(document->root, "cells");
+	cJSON_ArrayForEach(cell, cells)
+		put_cell(put_row(list), cell);
+	for (int i = 0; i < RESULT_FILES; i++) {
+		scoped(vec) vec(struct column) columns = {};
+
+		for (const struct figure_column *figure = figure_columns; figure->key; figure++) {
+			if (figure->files & 1 << i)
+				vec_push(&columns,
+					 { figure->key, figure->title, figure->is_detail });
+		}
+		vec_push(&columns, { NULL });
+		if (audience == FOR_PROGRAMS || 1 << i == IN_SUMMARY || has_figures(cells, 1 << i))
+			vec_push(&views, { titles[i][0], titles[i][1], "cells.*",
+					   .columns = document_copy_vec(document, &columns) });
+	}
+	vec_push(&views, { NULL });
+	vec_push(&document->sections,
+		 { "figures", "Figures", document_copy_vec(document, &views) });
 }
 
-void tables_release(struct sheet *sheet)
+struct sheet tables_summary(const cJSON *cells)
 {
-	free((void *)sheet->kind->columns);
-	free((void *)sheet->kind);
-	sheet_cleanup(sheet);
+	scoped(document) struct document document = {};
+
+	describe_cells(&document, cells, FOR_PEOPLE);
+	return sheet_of(&document, document_table(&document, "summary"), FOR_PEOPLE, SIZE_MAX);
 }
 
 static bool has_gpu(const cJSON *cell)
@@ -97,7 +111,7 @@ static char *verdict_for(const cJSON *manifest, const char *size)
 				     *size ? " of size " : "", size, percentile, limit_ms);
 	return string_printf("The smallest setting with p%.0f within %g ms is %s, at %s ms.",
 			     percentile, limit_ms, result_text(best, "name"),
-			     sheet_figure(result_number(best, key), UNIT_REAL).text);
+			     figure_of(result_number(best, key), UNIT_REAL).text);
 }
 
 static cJSON *verdicts_of(const cJSON *manifest)
@@ -135,24 +149,19 @@ static void add_notes(cJSON *notes, const cJSON *object)
 static void write_page(FILE *out, const cJSON *manifest)
 {
 	const cJSON *cells = member(manifest, "cells"), *identity = member(manifest, "identity");
-	cJSON *sheets = cJSON_CreateArray(), *notes = cJSON_CreateArray();
+	scoped(document) struct document document = { .title = result_text(manifest, "title") };
+	cJSON *notes = cJSON_CreateArray();
 
-	for (int i = 0; i < RESULT_FILES; i++) {
-		struct sheet sheet = tables_sheet(cells, 1 << i);
-
-		if (sheet.width &&
-		    (!i || strcmp(sheet.kind->columns[sheet.width - 1].key, "status") != 0))
-			cJSON_AddItemToArray(sheets, html_sheet(&sheet));
-		tables_release(&sheet);
-	}
+	describe_cells(&document, cells, FOR_PEOPLE);
 	add_notes(notes, member(identity, "plan"));
 	add_notes(notes, member(identity, "environment"));
-	html_write_page(out, JSON_OBJECT({ "title", html_text(result_text(manifest, "title")) },
-					 { "verdicts", verdicts_of(manifest) },
-					 { "slo", cJSON_Duplicate(member(manifest, "slo"), true)
-							  ?: cJSON_CreateNull() },
-					 { "cells", cJSON_Duplicate(cells, true) },
-					 { "sheets", sheets }, { "notes", notes }));
+	html_write_page(
+		out,
+		JSON_EXTEND(html_page_of(&document, &(struct report_options){ .top = SIZE_MAX }),
+			    { "verdicts", verdicts_of(manifest) },
+			    { "slo", cJSON_Duplicate(member(manifest, "slo"), true)
+					     ?: cJSON_CreateNull() },
+			    { "cells", cJSON_Duplicate(cells, true) }, { "notes", notes }));
 }
 
 struct wanted_file {
@@ -163,17 +172,15 @@ struct wanted_file {
 static void write_file(FILE *out, const void *context)
 {
 	const struct wanted_file *wanted = context;
-	const cJSON *manifest = wanted->manifest;
-	int index = wanted->index;
-	struct sheet sheet;
+	scoped(document) struct document document = {};
 
-	if (index == RESULT_FILES) {
-		write_page(out, manifest);
+	if (wanted->index == RESULT_FILES) {
+		write_page(out, wanted->manifest);
 		return;
 	}
-	sheet = sheet_with(kind_of(1 << index, NULL), member(manifest, "cells"));
-	csv_write_sheet(out, &sheet);
-	tables_release(&sheet);
+	describe_cells(&document, member(wanted->manifest, "cells"), FOR_PROGRAMS);
+	csv_format.write(out, &document,
+			 &(struct report_options){ .table = titles[wanted->index][0] }, NULL);
 }
 
 int tables_write_all(const char *directory, const cJSON *manifest, struct error *err)
@@ -203,27 +210,23 @@ int tables_write_all(const char *directory, const cJSON *manifest, struct error 
 
 void tables_print(FILE *out, const cJSON *manifest)
 {
-	struct sheet sheet = tables_sheet(member(manifest, "cells"), IN_SUMMARY);
+	scoped(sheet) struct sheet sheet = tables_summary(member(manifest, "cells"));
+	line_vec lines = {};
 	scoped(json) cJSON *verdicts = verdicts_of(manifest);
 	const cJSON *verdict;
 
-	sheet_print(out, &sheet, LINE_COLUMNS);
-	tables_release(&sheet);
+	text_add_table(&lines, &sheet, LINE_COLUMNS);
+	text_print(out, &lines, "");
 	cJSON_ArrayForEach(verdict, verdicts)
 		fprintf(out, "%s\n", verdict->valuestring);
 }
 
-static const struct sheet_kind diff_kind = {
-	"cells", "Median latency",
-	.columns = (const struct column[]){ { "name", "Cell" },
-					    { "before_ms", "Before ms", UNIT_REAL },
-					    { "after_ms", "After ms", UNIT_REAL },
-					    { "change_share", "By", UNIT_SHARE },
-					    { "before_peak_bytes", "Peak before", UNIT_BYTES },
-					    { "after_peak_bytes", "Peak after", UNIT_BYTES },
-					    { "status", "Verdict" },
-					    {} }
-};
+static const struct view *const diff_views = VIEWS(
+	{ "cells", "Median latency", "cells.*", 1,
+	  COLUMNS({ "name", "Cell" }, { "before_ms", "Before ms" }, { "after_ms", "After ms" },
+		  { "change_share", "By" }, { "before_peak_bytes", "Peak before" },
+		  { "after_peak_bytes", "Peak after" }, { "status", "Verdict" }),
+	  .is_whole = true });
 
 static const cJSON *cell_named(const cJSON *manifest, const char *name)
 {
@@ -237,7 +240,7 @@ static const cJSON *cell_named(const cJSON *manifest, const char *name)
 }
 
 /* Returns its regression, as tables_write_diff() does. */
-static double add_pair(struct sheet *sheet, const cJSON *before, const cJSON *after)
+static double put_pair(struct field *row, const cJSON *before, const cJSON *after)
 {
 	double was_ms = result_number(before, "latency_p50_ms"),
 	       is_ms = result_number(after, "latency_p50_ms");
@@ -251,13 +254,18 @@ static double add_pair(struct sheet *sheet, const cJSON *before, const cJSON *af
 			      : is_ms > was_ms	? "slower"
 						: "faster";
 
+	put_text(row, "name", result_text(after ?: before, "name"));
+	put_real(row, "before_ms", was_ms);
+	put_real(row, "after_ms", is_ms);
+	put_share(row, "change_share", is_ms / was_ms - 1);
+	put_bytes(row, "before_peak_bytes", result_number(before, "peak_memory_bytes"));
+	put_bytes(row, "after_peak_bytes", result_number(after, "peak_memory_bytes"));
 	if (before && after && isnan(was_ms + is_ms))
-		verdict = sheet_keep(sheet, concat(result_text(before, "status"), ", then ",
-						   result_text(after, "status"), NULL));
-	SHEET_ADD(sheet, 0, TEXT(result_text(after ?: before, "name")), NUMBER(was_ms),
-		  NUMBER(is_ms), NUMBER(is_ms / was_ms - 1),
-		  NUMBER(result_number(before, "peak_memory_bytes")),
-		  NUMBER(result_number(after, "peak_memory_bytes")), TEXT(verdict));
+		put_owned(row, "status",
+			  concat(result_text(before, "status"), ", then ",
+				 result_text(after, "status"), NULL));
+	else
+		put_text(row, "status", verdict);
 	return after && isfinite(was_ms) && isnan(is_ms) ? INFINITY
 	       : is_within_noise			 ? 0
 							 : is_ms / was_ms - 1;
@@ -268,28 +276,20 @@ double tables_write_diff(FILE *out, const struct report_format *format, const cJ
 {
 	const cJSON *new_cells = member(after, "cells"), *old_cells = member(before, "cells"),
 		    *cell;
-	scoped(sheet) struct sheet sheet = sheet_of(&diff_kind, NULL, SIZE_MAX);
-	struct json_stream stream = { out };
+	scoped(document) struct document document = { .default_table = "cells" };
 	double worst = NAN;
+	struct field *list;
 
+	document_init(&document);
+	vec_push(&document.sections, { "cells", NULL, diff_views });
+	list = put_list(document.root, "cells");
 	cJSON_ArrayForEach(cell, new_cells)
-		worst = fmax(worst,
-			     add_pair(&sheet, cell_named(before, result_text(cell, "name")), cell));
+		worst = fmax(worst, put_pair(put_row(list),
+					     cell_named(before, result_text(cell, "name")), cell));
 	cJSON_ArrayForEach(cell, old_cells) {
 		if (!cell_named(after, result_text(cell, "name")))
-			add_pair(&sheet, cell, NULL);
+			put_pair(put_row(list), cell, NULL);
 	}
-	if (format == &json_format) {
-		json_open_object(&stream, NULL);
-		json_put(&stream, "schema", json_count(1));
-		json_write_sheet(&stream, &sheet);
-		json_close(&stream);
-	} else if (format == &csv_format) {
-		csv_write_sheet(out, &sheet);
-	} else if (format == &markdown_format) {
-		markdown_write_sheet(out, &sheet);
-	} else {
-		sheet_print(out, &sheet, LINE_COLUMNS);
-	}
+	format->write(out, &document, &(struct report_options){}, NULL);
 	return worst;
 }

@@ -9,9 +9,7 @@ extern const char *const result_file_names[RESULT_FILES + 1]; /* by bit, and the
 int tables_write_all(const char *directory, const cJSON *manifest, struct error *err);
 /* The summary, and a line for each size on the smallest setting that meets the manifest's `slo`. */
 void tables_print(FILE *out, const cJSON *manifest);
-/* Clean up with tables_release(). */
-struct sheet tables_sheet(const cJSON *cells, enum result_file file);
-void tables_release(struct sheet *sheet);
+struct sheet tables_summary(const cJSON *cells);
 
 /* Returns the greatest rise of a median latency whose intervals are apart, INFINITY if a cell no
  * longer runs, or NAN if none is shared. */

@@ -136,30 +136,27 @@ static void draw_cell(const cJSON *cell)
 {
 	int line = HEAD_LINES;
 
-	for (const struct figure_column *figure = figure_columns; figure->column.key; figure++) {
-		const struct column *column = &figure->column;
-		scoped(memory) char *text = string_printf(
-			"%-28s %s", column->key,
-			column->unit
-				? sheet_figure(result_number(cell, column->key), column->unit).text
-				: result_text(cell, column->key));
+	for (const struct figure_column *figure = figure_columns; figure->key; figure++) {
+		double number = result_number(cell, figure->key);
+		const char *words = result_text(cell, figure->key);
+		scoped(memory) char *text =
+			string_printf("%-28s %s", figure->key,
+				      *words ? words : figure_of(number, figure->unit).text);
 
-		if ((isfinite(result_number(cell, column->key)) ||
-		     *result_text(cell, column->key)) &&
-		    !strstr(column->key, "_low_") && !strstr(column->key, "_high_"))
+		if ((isfinite(number) || *words) && !strstr(figure->key, "_low_") &&
+		    !strstr(figure->key, "_high_"))
 			terminal_put_line(line++, A_NORMAL, text);
 	}
 }
 
 static void draw_results(struct tui *tui)
 {
-	struct sheet sheet = tables_sheet(tui->cells, IN_SUMMARY);
+	scoped(sheet) struct sheet sheet = tables_summary(tui->cells);
 
-	if (tui->shows_cell && sheet.stacks.count)
+	if (tui->shows_cell && sheet.rows.count)
 		draw_cell(cJSON_GetArrayItem(tui->cells, (int)tui->row));
-	else if (sheet.stacks.count)
+	else if (sheet.rows.count)
 		terminal_put_sheet(HEAD_LINES - 1, &sheet, &tui->row);
-	tables_release(&sheet);
 	terminal_put_line(LINES - 1, A_DIM,
 			  "Up, Down choose   Enter open or close   Tab plan   s stop   q quit");
 }

@@ -70,7 +70,7 @@ static enum MHD_Result answer_report(struct server *server, struct MHD_Connectio
 		return answer_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
 	options.served_state = state;
 	out = open_memstream(&body, &size_bytes);
-	format->write(out, &profile, &options, &err);
+	report_write(out, format, &profile, &options, &err);
 	fclose(out);
 	return server_answer(connection, MHD_HTTP_OK, type, body, size_bytes);
 }

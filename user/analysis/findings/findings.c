@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "analysis/profile.h"
+#include "analysis/findings/findings.h"
 #include "analysis/stacks/places.h"
 
 /* The shares from which a finding is medium, high and critical. */

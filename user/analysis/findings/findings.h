@@ -1,7 +1,7 @@
 /* What to fix first, with the evidence. docs/findings.md has the rules. */
 #pragma once
 
-#include "analysis/operators/operators.h"
+#include "analysis/profile.h"
 
 enum finding_type {
 	FINDING_COMPUTE_BOUND,
@@ -48,6 +48,8 @@ struct finding {
 		const char *key; /* NULL past the last */
 		double value;
 	} evidence[MAX_EVIDENCE + 1];
+	/* What it is about, if it has no operator or stack. NULL stands for all of them. */
+	const struct process_summary *process;
 	enum severity severity;
 	char *summary;
 };
@@ -59,13 +61,11 @@ extern const struct finding_rule {
 	double min_share;
 	enum severity least;
 	enum severity most;
-	const char *sheet; /* the table that has its evidence */
+	const char *table; /* that has its evidence */
 	const char *suggestion;
 } finding_rules[FINDING_TYPES];
 
 extern const char *const severity_names[]; /* up to NULL */
-
-struct profile;
 
 /* The most severe first. */
 finding_vec findings_of(const struct profile *profile);

@@ -1,7 +1,7 @@
 /* Findings about memory. */
 #include <math.h>
 
-#include "analysis/profile.h"
+#include "analysis/findings/findings.h"
 #include "base/text.h"
 
 #define MAX_LEAKS 3 /* of each pool */
@@ -133,11 +133,9 @@ static void find_unused(finding_vec *findings, const struct profile *profile)
 	struct finding finding;
 
 	vec_for_each(record, &profile->memory.summaries[POOL_HEAP].usage) {
-		uint64_t unused_bytes = record->usage.size_bytes -
-					MIN(record->usage.touched_bytes, record->usage.size_bytes);
+		uint64_t unused_bytes = usage_untouched_bytes(record);
 
-		if (record->usage.evidence & EVIDENCE_RESIDENCY &&
-		    unused_bytes > MAX(most_bytes, record->usage.touched_bytes)) {
+		if (unused_bytes > most_bytes) {
 			worst = record;
 			most_bytes = unused_bytes;
 		}
@@ -155,17 +153,20 @@ static void find_fragmentation(finding_vec *findings, const struct profile *prof
 {
 	const struct footprints *footprints = &profile->memory.footprints;
 	double ratio = footprints_fragmentation(footprints);
-	uint64_t free_bytes = ratio >= MIN_FRAGMENTATION
-				      ? footprints->fragmented->surveyed.layout.heap_free_bytes
-				      : 0;
+	uint64_t free_bytes;
 
+	if (!(ratio >= MIN_FRAGMENTATION))
+		return;
+	free_bytes = footprints->fragmented->surveyed.layout.heap_free_bytes;
 	findings_offer(findings,
 		       (struct finding){ FINDING_FRAGMENTATION,
 					 footprints_fragmentation_status(footprints),
 					 share_of_peak(profile, POOL_HEAP, free_bytes),
 					 .gain_bytes = (double)free_bytes,
 					 .evidence = { { "ratio", ratio },
-						       { "free_bytes", (double)free_bytes } } },
+						       { "free_bytes", (double)free_bytes } },
+					 table_find(&profile->tasks.processes_by_id,
+						    &footprints->fragmented->process) },
 		       "The allocator keeps %s resident that holds no block",
 		       figure_bytes(free_bytes).text);
 }

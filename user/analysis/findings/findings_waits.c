@@ -1,7 +1,7 @@
 /* Findings about the time that is spent waiting. */
 #include <math.h>
 
-#include "analysis/profile.h"
+#include "analysis/findings/findings.h"
 #include "base/text.h"
 
 struct search {

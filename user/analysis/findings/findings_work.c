@@ -1,7 +1,7 @@
 /* Findings about the time that is spent computing. */
 #include <math.h>
 
-#include "analysis/profile.h"
+#include "analysis/findings/findings.h"
 #include "base/text.h"
 
 #define SHORT_CALL_NS (20 * NS_PER_US)
@@ -132,19 +132,18 @@ static void find_kernel_overhead(finding_vec *findings, const struct profile *pr
 static void find_hot_function(finding_vec *findings, const struct profile *profile)
 {
 	const struct cpu_profile *cpu = &profile->cpu;
-	const struct place_time *row = cpu->functions.count ? &cpu->functions.items[0] : NULL;
-	double self_ns = row ? (double)(row->self_ns - row->spinning_ns) : 0,
-	       working_ns = findings_working_ns(profile);
-	const struct weighted_stack *heaviest = NULL;
+	const struct place_time *row = cpu->functions.items;
+	const struct weighted_stack *heaviest;
+	double self_ns, working_ns = findings_working_ns(profile);
 
-	vec_for_each(stack, &cpu->stacks) {
-		if (row &&
-		    dictionary_top(&profile->dictionary, stack->stack)->function ==
-			    row->place.function &&
-		    (!heaviest || stack->weight > heaviest->weight))
-			heaviest = stack;
-	}
-	if (heaviest && cpu->samples >= MIN_SAMPLES)
+	if (cpu->functions.count &&
+	    strcmp(profile_string(profile, row->place.function), FRAME_PROFILER) == 0)
+		row++;
+	if (row == cpu->functions.items + cpu->functions.count)
+		return;
+	heaviest = &row->heaviest;
+	self_ns = (double)(row->self_ns - row->spinning_ns);
+	if (heaviest->stack && cpu->samples >= MIN_SAMPLES)
 		findings_offer(findings,
 			       (struct finding){
 				       FINDING_HOT_OPERATOR,
@@ -204,6 +203,12 @@ static void find_imbalance(finding_vec *findings, const struct profile *profile)
 static void find_gc_pressure(finding_vec *findings, const struct profile *profile)
 {
 	const struct collections *collections = &profile->memory.collections;
+	const struct table *collecting = &profile->memory.collecting;
+	const struct process_summary *process =
+		table_count(collecting) == 1
+			? table_find(&profile->tasks.processes_by_id,
+				     (const uint64_t *)table_key(table_first(collecting)))
+			: NULL;
 
 	findings_offer(
 		findings,
@@ -212,7 +217,8 @@ static void find_gc_pressure(finding_vec *findings, const struct profile *profil
 			profile_gc_share(profile), (double)collections->pause_ns,
 			.evidence = { { "collections", (double)collections->count },
 				      { "pause_ns", (double)collections->pause_ns },
-				      { "max_pause_ns", (double)collections->max_pause_ns } } },
+				      { "max_pause_ns", (double)collections->max_pause_ns } },
+			process },
 		"Python pauses %s times to collect garbage, for %s in all",
 		figure_count(collections->count).text, figure_duration(collections->pause_ns).text);
 }

@@ -60,5 +60,16 @@ struct memory_inputs {
 void memory_finish(struct memory *memory, const struct memory_inputs *inputs);
 void memory_release(struct memory *memory);
 
+/* Of a RECORD_USAGE: what was never touched, if that is known and is most of the block. Else 0. */
+static inline uint64_t usage_untouched_bytes(const struct record *record)
+{
+	const typeof(record->usage) *usage = &record->usage;
+
+	if (!(usage->evidence & EVIDENCE_RESIDENCY) ||
+	    usage->touched_bytes >= usage->size_bytes / 2)
+		return 0;
+	return usage->size_bytes - usage->touched_bytes;
+}
+
 const char *pool_name(enum pool_kind kind);
 enum source_id pool_source(enum pool_kind kind);

@@ -87,6 +87,16 @@ uint64_t pool_grid_step_ns(const struct pool *pool);
 /* Adds what the site held at each line to levels[POOL_GRID_LINES]. */
 void pool_add_history(const struct pool *pool, const struct pool_site *site, uint64_t *levels);
 
+/* Of the blocks that were freed, or NAN. */
+static inline double pool_site_mean_lifetime_ns(const struct pool_site *site)
+{
+	uint64_t freed = 0;
+
+	for (int i = 0; i < LIFETIME_BUCKETS; i++)
+		freed += site->lifetimes[i];
+	return site->lifetimes_ns / (double)freed;
+}
+
 void pool_figures_add(struct pool_figures *sum, const struct pool_figures *added);
 /* For qsort: the most at the peak first, for anything that begins with its figures. */
 int pool_figures_compare(const void *left, const void *right);

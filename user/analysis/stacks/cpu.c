@@ -99,6 +99,8 @@ static place_time_vec sum_stacks(const weighted_stack_vec *stacks,
 			row->total_ns += stack->weight;
 			row->self_ns += self_ns;
 			row->spinning_ns += stack->is_spinning ? self_ns : 0;
+			if (self_ns > row->heaviest.weight)
+				row->heaviest = *stack;
 			self_ns = 0;
 		}
 	}

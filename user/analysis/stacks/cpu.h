@@ -16,9 +16,10 @@ struct place_time {
 	struct frame place; /* a function, or a line of one */
 	uint64_t self_ns;
 	uint64_t total_ns;
-	uint64_t spinning_ns; /* of its self time */
-	uint32_t
-		counted_for; /* the last stack in total_ns, which a recursive function joins once */
+	uint64_t spinning_ns;		/* of its self time */
+	struct weighted_stack heaviest; /* of the stacks in its self time */
+	/* The last stack in total_ns, which a recursive function joins only once. */
+	uint32_t counted_for;
 };
 
 typedef vec(struct place_time) place_time_vec;

@@ -1,92 +1,13 @@
 /* The HTML report: the data of a profile, for the page in page/ to draw. */
-#include "report/layouts.h"
+#include "report/html/html_page.h"
 
-#define ROWS 300
 #define MAX_THREADS 24
 #define MAX_SLICES 25000
-#define MAX_STACK_FRAMES 200
-
-static cJSON *stack_of(const struct profile *profile, uint32_t stack)
-{
-	cJSON *frames = cJSON_CreateArray();
-
-	for (int i = 0; stack && i < MAX_STACK_FRAMES;
-	     i++, stack = dictionary_caller(&profile->dictionary, stack)) {
-		scoped(memory) char *label = report_stack_label(profile, stack);
-
-		cJSON_AddItemToArray(frames, html_text(label));
-	}
-	return frames;
-}
-
-static cJSON *findings_of_page(const struct profile *profile)
-{
-	cJSON *list = cJSON_CreateArray();
-
-	vec_for_each(finding, &profile->findings) {
-		scoped(memory) char *place = report_finding_place(profile, finding);
-		const char *sheet = finding_rules[finding->type].sheet;
-
-		cJSON_AddItemToArray(
-			list,
-			JSON_OBJECT(
-				{ "type", json_text(finding_rules[finding->type].name) },
-				{ "severity", json_text(severity_names[finding->severity]) },
-				{ "status", json_text(status_name(finding->status)) },
-				{ "summary", html_text(finding->summary) },
-				{ "place", html_text(place) },
-				{ "share", json_real(finding->share) },
-				{ "gain", cJSON_CreateString(report_finding_gain(finding).text) },
-				{ "suggestion", json_text(finding->suggestion) },
-				{ "evidence", json_evidence_of(finding) },
-				{ "stack", stack_of(profile, finding->stack) },
-				{ "sheet",
-				  json_text(strcmp(sheet, "ops") == 0 && !finding->operator_name
-						    ? "functions"
-						    : sheet) }));
-	}
-	return list;
-}
-
-static void add_fact(cJSON *facts, const char *label, double number, enum unit unit)
-{
-	if (isfinite(number))
-		cJSON_AddItemToArray(
-			facts, JSON_OBJECT({ "label", json_text(label) },
-					   { "value", cJSON_CreateString(
-							      sheet_figure(number, unit).text) }));
-}
-
-static cJSON *facts_of(const struct profile *profile)
-{
-	const struct step_set *steps = profile->steps.shown;
-	bool has_times = profile_measured(profile, SOURCE_SCHED);
-	cJSON *facts = cJSON_CreateArray();
-
-	add_fact(facts, "recorded", (double)profile->duration_ns, UNIT_NS);
-	add_fact(facts, "on CPU", has_times ? (double)profile->tasks.state_ns[THREAD_RUNNING] : NAN,
-		 UNIT_NS);
-	add_fact(facts, "threads", has_times ? (double)profile->tasks.threads.count : NAN,
-		 UNIT_COUNT);
-	add_fact(facts, "peak resident", (double)profile->tasks.peak_resident_bytes ?: NAN,
-		 UNIT_BYTES);
-	add_fact(facts, "steps", steps ? (double)profile->steps.all.count : NAN, UNIT_COUNT);
-	add_fact(facts, "median step",
-		 steps ? (double)percentile_of(steps->buckets, 50, steps->min_ns, steps->max_ns)
-		       : NAN,
-		 UNIT_NS);
-	add_fact(facts, "lost to profiling",
-		 profile->recorder_peak_bytes ? (double)profile->quality.overhead_ns : NAN,
-		 UNIT_NS);
-	return facts;
-}
 
 static void add_flame(cJSON *flames, const struct profile *profile, const char *title,
 		      enum metric metric, enum pool_kind pool)
 {
-	enum status status = metric == METRIC_WAIT
-				     ? profile_wait_sites_status(profile)
-				     : profile_source(profile, metric_source(metric, pool))->status;
+	enum status status = metric_status(profile, metric, pool);
 	scoped(flame) struct flame flame = { .names_operators = true };
 
 	if (status >= STATUS_UNAVAILABLE)
@@ -149,7 +70,7 @@ static cJSON *memory_of(const struct profile *profile)
 
 	for (int i = 0; i < POOL_KINDS; i++) {
 		enum pool_kind kind = (i + POOL_RESIDENT) % POOL_KINDS;
-		scoped(memory) char *name = report_pool_track(profile, kind);
+		scoped(memory) char *name = label_pool(profile, kind);
 		cJSON *points;
 
 		if (!profile_level(profile, kind)->peak)
@@ -221,8 +142,7 @@ static cJSON *timeline_of(const struct profile *profile)
 
 	for (size_t i = 0; i < count; i++) {
 		const struct thread_summary *thread = profile->tasks.threads.items[i];
-		scoped(memory) char *label =
-			report_task_label(profile, thread->process, thread->name);
+		scoped(memory) char *label = label_task(profile, thread->process, thread->name);
 		scoped(memory) char *name = string_printf("%s %u", label, thread->tid);
 
 		*table_get(&data.threads, &thread, size_t) = i;
@@ -245,33 +165,24 @@ static cJSON *timeline_of(const struct profile *profile)
 			   { "names", data.name_list }, { "slices", slices });
 }
 
-static int write_html(FILE *out, const struct profile *profile,
+static int write_html(FILE *out, const struct document *document,
 		      const struct report_options *options, struct error *err)
 {
+	const struct profile *profile = document->profile;
 	const struct roofline *roofline = &profile->roofline;
-	cJSON *sheets = cJSON_CreateArray();
 
-	/* The findings, which come first, have a layout of their own. */
-	for (const struct sheet_kind *const *kind = sheet_kinds + 1; *kind; kind++) {
-		scoped(sheet) struct sheet sheet = sheet_of(*kind, profile, options->top ?: ROWS);
-
-		if (sheet.stacks.count)
-			cJSON_AddItemToArray(sheets, html_sheet(&sheet));
-	}
 	html_write_page(
 		out,
-		JSON_OBJECT({ "title", html_text(report_title(profile, options)) },
+		JSON_EXTEND(html_page_of(document, options),
 			    { "duration_ns", json_count(profile->duration_ns) },
 			    { "served", json_text(options->served_state ?: "") },
 			    { "complete", cJSON_CreateBool(profile_is_complete(profile)) },
-			    { "facts", facts_of(profile) },
-			    { "findings", findings_of_page(profile) },
-			    { "flames", flames_of(profile) }, { "sheets", sheets },
+			    { "flames", flames_of(profile) },
 			    { "roofs", JSON_OBJECT({ "gflops", json_real(roofline->gflops) },
 						   { "gb", json_real(roofline->gb) },
 						   { "threads", json_real(roofline->threads) }) },
-			    { "memory", memory_of(profile) }, { "timeline", timeline_of(profile) },
-			    { "notes", html_notes(profile) }));
+			    { "memory", memory_of(profile) },
+			    { "timeline", timeline_of(profile) }));
 	return 0;
 }
 

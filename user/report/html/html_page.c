@@ -1,7 +1,9 @@
-/* The HTML page, and the parts of its data that every kind of page has. */
-#include "report/layouts.h"
-#include "report/notes.h"
+#include "report/html/html_page.h"
 
+#include "base/shorten.h"
+
+#define ROWS 300
+#define MAX_STACK_FRAMES 200
 #define MAX_TEXT_COLUMNS 300
 #define MAX_FLAME_NODES 15000
 #define MAX_FLAME_NAME_BYTES 400000
@@ -13,44 +15,107 @@ extern const char page_html[];
 
 cJSON *html_text(const char *text)
 {
-	scoped(memory) char *shown = text_printable(text, MAX_TEXT_COLUMNS);
+	scoped(memory) char *shown = text_shorten(text, MAX_TEXT_COLUMNS);
 
 	return cJSON_CreateString(shown);
 }
 
-cJSON *html_sheet(const struct sheet *sheet)
+/* A column whose figures differ in their units is one of texts. */
+static enum unit unit_of(const struct sheet *sheet, size_t column)
 {
-	static const char *const units[] = {
-		"text", "id", "count", "ns", "bytes", "share", "real"
-	};
-	cJSON *columns = cJSON_CreateArray(), *rows = cJSON_CreateArray();
-
-	for (const struct column *column = sheet->kind->columns; column->key; column++)
-		cJSON_AddItemToArray(columns,
-				     JSON_OBJECT({ "key", json_text(column->key) },
-						 { "title", json_text(column->title) },
-						 { "unit", json_text(units[column->unit]) }));
-	for (size_t row = 0; row < sheet->stacks.count; row++) {
-		cJSON *cells = cJSON_CreateArray();
-
-		for (size_t i = 0; i < sheet->width; i++) {
-			const struct cell *cell = &sheet_row(sheet, row)[i];
-			enum unit unit = sheet->kind->columns[i].unit;
-
-			cJSON_AddItemToArray(cells,
-					     unit == UNIT_TEXT
-						     ? html_text(cell->text)
-						     : json_real(unit >= UNIT_SHARE
-									 ? cell->number
-									 : round(cell->number)));
-		}
-		cJSON_AddItemToArray(rows, cells);
+	vec_for_each(row, &sheet->rows) {
+		if (row->cells[column].unit != sheet->rows.items->cells[column].unit)
+			return UNIT_TEXT;
 	}
-	return JSON_OBJECT({ "name", json_text(sheet->kind->name) },
-			   { "title", json_text(sheet->kind->title) },
+	return sheet->rows.items->cells[column].unit;
+}
+
+static cJSON *stack_of(const struct profile *profile, uint32_t stack)
+{
+	cJSON *frames = cJSON_CreateArray();
+
+	for (int i = 0; stack && i < MAX_STACK_FRAMES; i++) {
+		scoped(memory) char *label = label_top(profile, stack);
+
+		cJSON_AddItemToArray(frames, html_text(label));
+		stack = dictionary_caller(&profile->dictionary, stack);
+	}
+	return frames;
+}
+
+static cJSON *column_of(const struct sheet *sheet, size_t index)
+{
+	const struct sheet_column *column = &sheet->columns.items[index];
+	enum unit unit = unit_of(sheet, index);
+	cJSON *cells = cJSON_CreateArray();
+
+	vec_for_each(row, &sheet->rows) {
+		double number = (double)row->cells[index].number;
+		scoped(memory) char *words =
+			unit == UNIT_TEXT ? cell_words(&row->cells[index]) : NULL;
+
+		cJSON_AddItemToArray(
+			cells, words ? html_text(words)
+				     : json_real(unit_is_whole(unit) ? round(number) : number));
+	}
+	return JSON_OBJECT(
+		{ "key", json_text(column->column.key) },
+		{ "title", json_text(column->column.title ?: "Status") },
+		{ "unit", json_text(unit_name(unit)) },
+		{ "is_empty", cJSON_CreateBool(column->is_empty && column->column.title) },
+		{ "cells", cells });
+}
+
+/* Stacks would make the page large, so only the rows that read as sentences have theirs. */
+static cJSON *json_of_sheet(const struct sheet *sheet, const struct profile *profile)
+{
+	cJSON *columns = cJSON_CreateArray(), *sentences = cJSON_CreateArray(),
+	      *stacks = cJSON_CreateArray();
+
+	for (size_t i = 0; i < sheet->columns.count; i++)
+		cJSON_AddItemToArray(columns, column_of(sheet, i));
+	vec_for_each(row, &sheet->rows) {
+		if (!row->sentence)
+			continue;
+		cJSON_AddItemToArray(sentences, cJSON_CreateString(row->sentence));
+		cJSON_AddItemToArray(stacks, stack_of(profile, row->stack));
+	}
+	return JSON_OBJECT({ "name", json_text(sheet->view.name ?: "") },
+			   { "title", json_text(sheet->view.title ?: "") },
 			   { "status", json_text(status_name(sheet->status)) },
 			   { "omitted", json_count(sheet->omitted) }, { "columns", columns },
-			   { "rows", rows });
+			   { "sentences", sentences }, { "stacks", stacks });
+}
+
+void html_add_section(cJSON *page, const struct document *document,
+		      const struct document_section *section, const struct report_options *options)
+{
+	cJSON *sheets = cJSON_CreateArray();
+
+	for (const struct view *view = section->views; view->rows; view++) {
+		scoped(sheet) struct sheet sheet =
+			sheet_of(document, view, FOR_PEOPLE,
+				 options->top
+					 ?: view->name ? ROWS
+						       : view->summary_rows);
+
+		if (sheet.rows.count)
+			cJSON_AddItemToArray(sheets, json_of_sheet(&sheet, document->profile));
+	}
+	cJSON_AddItemToArray(cJSON_GetObjectItem(page, "sections"),
+			     JSON_OBJECT({ "id", json_text(section->name) },
+					 { "title", json_text(section->title ?: "") },
+					 { "sheets", sheets }));
+}
+
+cJSON *html_page_of(const struct document *document, const struct report_options *options)
+{
+	cJSON *page = JSON_OBJECT({ "title", html_text(document->title) },
+				  { "sections", cJSON_CreateArray() });
+
+	vec_for_each(section, &document->sections)
+		html_add_section(page, document, section, options);
+	return page;
 }
 
 static uint64_t width_of(const struct flame_node *node)
@@ -138,17 +203,6 @@ cJSON *html_flame(const struct flame *flame, const char *title, bool is_time, en
 			   { "before", json_count(totals[0].self[1]) },
 			   { "least", json_count(kept + 1 < count ? least : 0) },
 			   { "names", names }, { "kinds", kinds }, { "nodes", nodes });
-}
-
-cJSON *html_notes(const struct profile *profile)
-{
-	scoped(notes) note_vec notes = notes_of(profile);
-	cJSON *list = cJSON_CreateArray();
-
-	vec_for_each(note, &notes)
-		cJSON_AddItemToArray(list, JSON_OBJECT({ "topic", html_text(note->topic) },
-						       { "text", cJSON_CreateString(note->text) }));
-	return list;
 }
 
 /* With no '<' in it, nothing in the data can end its element. */

@@ -11,11 +11,17 @@ struct merging {
 	uint32_t *shown_frames;
 };
 
-enum source_id metric_source(enum metric metric, enum pool_kind pool)
+static enum source_id metric_source(enum metric metric, enum pool_kind pool)
 {
 	return metric == METRIC_CPU    ? SOURCE_CPU
 	       : metric == METRIC_WAIT ? SOURCE_SCHED
 				       : pool_source(pool);
+}
+
+enum status metric_status(const struct profile *profile, enum metric metric, enum pool_kind pool)
+{
+	return metric == METRIC_WAIT ? profile_wait_sites_status(profile)
+				     : profile_source(profile, metric_source(metric, pool))->status;
 }
 
 int metric_check(const struct profile *profile, const struct report_options *options,
@@ -68,7 +74,7 @@ static uint32_t kind_of(const struct profile *profile, const struct frame *frame
 static uint32_t show_frame(struct merging *merging, uint32_t id)
 {
 	const struct frame *frame = &merging->profile->dictionary.frames.items[id];
-	scoped(memory) char *label = report_frame_label(merging->profile, frame, false);
+	scoped(memory) char *label = label_frame(merging->profile, frame, false);
 	const uint32_t *operator_name =
 		merging->flame->names_operators && frame->kind == FRAME_NATIVE
 			? table_find(&merging->profile->operators.by_function, &frame->function)
@@ -134,7 +140,7 @@ void flame_write_folded(FILE *out, const struct flame *flame, const struct repor
 					   .weight = MAX(node->self[0], node->self[1]) });
 	}
 	vec_sort(&lines, weighted_stack_compare);
-	for (size_t i = 0; i < report_rows(options, lines.count, SIZE_MAX); i++) {
+	for (size_t i = 0; i < MIN(lines.count, options->top ?: SIZE_MAX); i++) {
 		const uint64_t *self = flame->nodes.items[lines.items[i].stack].self;
 
 		dictionary_list_frames(&flame->shown, lines.items[i].stack, &frames);

@@ -21,8 +21,8 @@ struct flame {
 	vec(struct flame_node) nodes;
 };
 
-enum source_id metric_source(enum metric metric, enum pool_kind pool);
-/* Fails with the reason if that source measured nothing. */
+enum status metric_status(const struct profile *profile, enum metric metric, enum pool_kind pool);
+/* Fails with the reason if the metric's source measured nothing. */
 int metric_check(const struct profile *profile, const struct report_options *options,
 		 struct error *err);
 weighted_stack_vec metric_stacks(const struct profile *profile, enum metric metric,

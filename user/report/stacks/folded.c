@@ -1,10 +1,12 @@
 /* Folded stacks, as flame graph tools read them: "root;caller;leaf weight". */
-#include "report/notes.h"
+#include "analysis/topics/topic.h"
 #include "report/stacks/flame.h"
+#include "report/text.h"
 
-static int write_folded(FILE *out, const struct profile *profile,
+static int write_folded(FILE *out, const struct document *document,
 			const struct report_options *options, struct error *err)
 {
+	const struct profile *profile = document->profile;
 	scoped(flame) struct flame flame = {};
 	int result = metric_check(profile, options, err);
 
@@ -13,9 +15,15 @@ static int write_folded(FILE *out, const struct profile *profile,
 	flame_add(&flame, 0, profile, options->metric, options->pool, 1);
 	flame_write_folded(out, &flame, options, false);
 	if (!options->is_quiet) {
+		scoped(sheet) struct sheet notes =
+			sheet_of(document, topics[TOPIC_quality]->views, FOR_PEOPLE, SIZE_MAX);
+		line_vec lines = {};
+
+		vec_for_each(note, &notes.rows)
+			text_add_wrapped(&lines, note->sentence, TEXT_COLUMNS - 2);
 		fflush(out);
 		fputs("opscope: the quality of these stacks:\n", stderr);
-		notes_print(stderr, profile);
+		text_print(stderr, &lines, "  ");
 	}
 	return 0;
 }

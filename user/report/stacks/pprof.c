@@ -1,8 +1,8 @@
 /* pprof's gzipped protobuf, for `go tool pprof` and for the servers that take it. */
 #include <zlib.h>
 
+#include "analysis/notes.h"
 #include "pprof.pb-c.h"
-#include "report/notes.h"
 #include "report/stacks/flame.h"
 
 #define MAX_VALUES 5
@@ -149,7 +149,7 @@ static void write_samples(struct pprof *pprof, const struct report_options *opti
 {
 	scoped(vec) row_vec rows = {};
 	size_t count = list_rows(&rows, pprof->profile, options),
-	       kept = report_rows(options, rows.count, SIZE_MAX);
+	       kept = MIN(rows.count, options->top ?: SIZE_MAX);
 	uint64_t rest[MAX_VALUES] = {};
 
 	vec_sort(&rows, heaviest_first);
@@ -190,7 +190,7 @@ static void write_header(struct pprof *pprof, const struct report_options *optio
 		type.unit = text_of(pprof, name[1]);
 		WRITE_ONE(pprof, sample_type, &type);
 	}
-	vec_push(&comments, text_of(pprof, report_title(pprof->profile, options)));
+	vec_push(&comments, text_of(pprof, options->title ?: profile_title(pprof->profile)));
 	vec_for_each(note, &notes) {
 		scoped(memory) char *line = concat(note->topic, ": ", note->text, NULL);
 
@@ -228,9 +228,10 @@ static void write_gzipped(FILE *out, const byte_vec *bytes)
 	deflateEnd(&stream);
 }
 
-static int write_pprof(FILE *out, const struct profile *profile,
+static int write_pprof(FILE *out, const struct document *document,
 		       const struct report_options *options, struct error *err)
 {
+	const struct profile *profile = document->profile;
 	struct pprof pprof = { profile };
 	int result = metric_check(profile, options, err);
 

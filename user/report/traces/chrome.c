@@ -1,7 +1,7 @@
 /* Chrome's trace events: the same timeline as Perfetto's, as JSON. Each lane is a thread of its
  * own. */
-#include "report/json_stream.h"
-#include "report/notes.h"
+#include "analysis/notes.h"
+#include "report/json_value.h"
 #include "report/report.h"
 
 /* Past any tid. */
@@ -104,7 +104,7 @@ static void put_count(const struct trace *trace, const char *name, const char *u
 static void put_counters(const struct trace *trace)
 {
 	for (int i = 0; i < POOL_KINDS; i++) {
-		scoped(memory) char *name = report_pool_track(trace->profile, i);
+		scoped(memory) char *name = label_pool(trace->profile, i);
 
 		vec_for_each(point, &profile_level(trace->profile, i)->points) {
 			if (point->value != SERIES_GAP)
@@ -119,9 +119,10 @@ static void put_counters(const struct trace *trace)
 	}
 }
 
-static int write_chrome(FILE *out, const struct profile *profile,
+static int write_chrome(FILE *out, const struct document *document,
 			const struct report_options *options, struct error *err)
 {
+	const struct profile *profile = document->profile;
 	struct trace trace = { out, profile,
 			       xcalloc(profile->dictionary.strings.count, sizeof(char *)),
 			       FIRST_TRACK };
@@ -131,7 +132,7 @@ static int write_chrome(FILE *out, const struct profile *profile,
 	      "name\",\"pid\":0,\"args\":{\"name\":\"opscope\"}}",
 	      out);
 	vec_for_each(process, &profile->tasks.processes) {
-		scoped(memory) char *name = report_task_label(profile, *process, (*process)->name);
+		scoped(memory) char *name = label_task(profile, *process, (*process)->name);
 
 		put_name(&trace, "process_name", pid_of(*process), 0, name);
 	}

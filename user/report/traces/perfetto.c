@@ -1,7 +1,7 @@
 /* A Perfetto trace: for each thread its operators, sampled stacks and states, and memory counters.
  */
+#include "analysis/notes.h"
 #include "perfetto.pb-c.h"
-#include "report/notes.h"
 #include "report/report.h"
 
 #define SEQUENCE_CLEARED 1
@@ -74,7 +74,7 @@ static void write_event(struct trace *trace, uint64_t track, uint64_t time_ns, P
 static uint64_t process_track(struct trace *trace, const struct process_summary *process)
 {
 	uint64_t *uuid = table_get(&trace->uuids, &process, uint64_t);
-	scoped(memory) char *name = report_task_label(trace->profile, process, process->name);
+	scoped(memory) char *name = label_task(trace->profile, process, process->name);
 	char *command = text_of(trace, process->command);
 	Pf__Process described = PF__PROCESS__INIT;
 	Pf__Track track = PF__TRACK__INIT;
@@ -223,9 +223,10 @@ static void write_notes(struct trace *trace)
 	}
 }
 
-static int write_perfetto(FILE *out, const struct profile *profile,
+static int write_perfetto(FILE *out, const struct document *document,
 			  const struct report_options *options, struct error *err)
 {
+	const struct profile *profile = document->profile;
 	struct trace trace = { out, profile,
 			       .is_interned =
 				       xcalloc(profile->dictionary.strings.count, sizeof(bool)) };
@@ -233,7 +234,7 @@ static int write_perfetto(FILE *out, const struct profile *profile,
 	write_packet(&trace, &(Pf__Packet)PF__PACKET__INIT, SEQUENCE_CLEARED);
 	write_notes(&trace);
 	for (int i = 0; i < POOL_KINDS; i++) {
-		scoped(memory) char *name = report_pool_track(profile, i);
+		scoped(memory) char *name = label_pool(profile, i);
 
 		write_counter(&trace, name, profile_level(profile, i));
 	}

@@ -35,8 +35,8 @@ function chart(width, height, across, up, label) {
   return { svg, x, y };
 }
 
-function rooflineCard(sheet, roofs) {
-  const points = sheet.rows.map(row => Object.fromEntries(sheet.columns.map((column, index) => [column.key, row[index]])))
+function rooflineCard(rows, roofs) {
+  const points = rows
     .filter(point => point.flops_per_byte > 0 && point.gflops_per_s > 0 && point.efficiency !== null)
     .filter((point, index, all) => point.total_ns >= all[0].total_ns / 200).slice(0, 80);
   if (!points.length) return null;

@@ -8,7 +8,7 @@ const NAME_KEYS = ["name", "function", "module", "shape", "site", "command", "su
 
 function tableCell(column, value, most) {
   if (column.unit === "text") {
-    return element("td", { class: NAME_KEYS.includes(column.key) ? "text name" : "text faint", title: value }, value);
+    return element("td", { class: NAME_KEYS.includes(column.key) ? "text name" : "text faint" }, value);
   }
   if (column.key.startsWith("change") && value) {
     return element("td", { class: value > 0 ? "worse" : "better" }, (value > 0 ? "+" : "") + figure(value, column.unit));
@@ -23,7 +23,15 @@ function compareCells(a, b, direction) {
   return direction * (typeof a === "string" ? a.localeCompare(b) : a - b);
 }
 
-function tableCard(sheet) {
+/* A column of statuses is shown only if it says more than the card's own tag. */
+function asRows(sheet) {
+  const columns = sheet.columns.filter(column => !column.is_empty && !(column.key === "status" && column.cells.every(cell => cell === sheet.status)));
+  const isMixed = columns.some(column => column.key === "status");
+  return { ...sheet, columns, status: !isMixed && sheet.status, rows: columns[0].cells.map((unused, row) => columns.map(column => column.cells[row])) };
+}
+
+function tableCard(byColumns) {
+  const sheet = asRows(byColumns);
   const state = { column: -1, direction: -1, isWhole: false };
   const weighed = sheet.columns.findIndex(column => column.unit === "ns" || column.unit === "bytes");
   const most = Math.max(...sheet.rows.map(row => row[weighed]));
@@ -52,7 +60,7 @@ function tableCard(sheet) {
   }
 
   draw();
-  const omitted = sheet.omitted && element("span", { class: "faint" }, `${figure(sheet.omitted, "count")} smaller rows are left out`);
+  const omitted = sheet.omitted && element("span", { class: "faint" }, `${figure(sheet.omitted, "count")} more rows are in the CSV`);
   return card(`table-${sheet.name}`, sheet.title, sheet.status, [omitted, filter, more],
     element("div", { class: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, ...heads)), body)));
 }

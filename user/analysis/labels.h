@@ -1,0 +1,21 @@
+/* Short names for frames, stacks and tasks. The caller frees each. None is made printable. */
+#pragma once
+
+#include "analysis/profile.h"
+
+/* "function (file:line)". A native frame gets its line only if asked. */
+char *label_frame(const struct profile *profile, const struct frame *frame, bool with_native_line);
+
+/* A stack's innermost frame. */
+char *label_top(const struct profile *profile, uint32_t stack);
+/* What allocated, which is an operator if there is one, then " < " and its Python line or caller.
+ */
+char *label_site(const struct profile *profile, uint32_t stack);
+/* The C library's function that waited, and then the same. */
+char *label_wait(const struct profile *profile, uint32_t stack);
+
+/* The name, after the process's host where there are several, and its rank. */
+char *label_task(const struct profile *profile, const struct process_summary *process,
+		 uint32_t name);
+/* Such as "Heap (partial)", for a chart or a track. */
+char *label_pool(const struct profile *profile, enum pool_kind kind);

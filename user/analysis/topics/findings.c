@@ -1,0 +1,99 @@
+/* What to fix first. The rules are in analysis/findings/. */
+#include "analysis/findings/findings.h"
+#include "analysis/topics/describe.h"
+
+/* A finding with no operator or line is still about a process, or else about all of them. */
+static char *name_place(const struct profile *profile, const struct finding *finding)
+{
+	uint32_t frame = finding->frame ?: findings_frame_of(profile, finding->stack);
+	const struct frame *place = &profile->dictionary.frames.items[frame];
+	scoped(memory) char *line = label_frame(profile, place, true);
+	const char *name = profile_string(profile, finding->operator_name);
+	const struct process_summary *process = finding->process;
+
+	if (frame && *name && finding->operator_name != place->function)
+		return concat(name, " < ", line, NULL);
+	if (frame || *name)
+		return xstrdup(frame ? line : name);
+	if (!process && profile->tasks.processes.count == 1)
+		process = profile->tasks.processes.items[0];
+	if (!process)
+		return xstrdup("all of the processes, at no one line");
+	return string_printf("%s (pid %u), at no one line", profile_string(profile, process->name),
+			     process->pid);
+}
+
+/* The keys of evidence end with their units. */
+static enum unit unit_of(const char *key, double value)
+{
+	const char *ending = strrchr(key, '_') ?: "";
+
+	if (strcmp(ending, "_ns") == 0)
+		return UNIT_NS;
+	if (strcmp(ending, "_bytes") == 0 || starts_with(key, "bytes"))
+		return UNIT_BYTES;
+	return value >= 1000 || value == round(value) ? UNIT_COUNT : UNIT_REAL;
+}
+
+static void put_evidence(struct field *row, const struct finding *finding)
+{
+	struct field *evidence = put_group(row, "evidence");
+	char *words = xstrdup("");
+
+	for (size_t i = 0; finding->evidence[i].key; i++) {
+		const char *key = finding->evidence[i].key;
+		double value = finding->evidence[i].value;
+
+		put_number(evidence, key, unit_of(key, value), value);
+		words = reconcat(words, words, i ? ", " : "", key, " ",
+				 figure_of(value, unit_of(key, value)).text, NULL);
+	}
+	for_views(put_owned(row, "evidence_words", words));
+}
+
+static void put_finding(struct field *row, const struct finding *finding)
+{
+	const struct finding_rule *rule = &finding_rules[finding->type];
+	bool is_of_function = strcmp(rule->table, "ops") == 0 && !finding->operator_name;
+
+	put_text(row, "type", rule->name);
+	put_text(row, "severity", severity_names[finding->severity]);
+	put_status(row, "status", finding->status);
+	put_owned(row, "summary", xstrdup(finding->summary));
+	put_text(row, "suggestion", finding->suggestion);
+	put_share(row, "share", finding->share);
+	put_ns(row, "max_gain_ns", IF_KNOWN(!finding->gain_bytes, finding->gain_ns));
+	put_bytes(row, "max_gain_bytes", NONZERO(finding->gain_bytes));
+	put_evidence(row, finding);
+	put_string(row, "operator", finding->operator_name);
+	put_frame(row, "frame", finding->frame);
+	put_stack(row, NONZERO(finding->stack));
+	put_owned(row, "place", name_place(profile_of(row), finding));
+	for_views(put_text(row, "table", is_of_function ? "functions" : rule->table));
+}
+
+static void describe(struct field *root, const struct profile *profile)
+{
+	scoped(findings) finding_vec findings = findings_of(profile);
+	struct field *list = put_list(root, "findings");
+
+	list->is_ranked = true;
+	vec_for_each(finding, &findings)
+		put_finding(put_row(list), finding);
+}
+
+const struct topic findings_topic = {
+	"What to fix first",
+	VIEWS({ "findings", "Findings, with the most that fixing each could save", "findings.*", 3,
+		COLUMNS({ "severity", "Severity" }, { "type", "Type" }, { "summary", "Summary" },
+			{ "place", "Place", DETAIL }, { "share", "At stake" },
+			{ "max_gain_ns", "Time", DETAIL }, { "max_gain_bytes", "Memory", DETAIL },
+			{ "suggestion", "Suggestion", DETAIL }, { STATUS_COLUMN },
+			{ "evidence", "Evidence", DETAIL, "evidence_words" },
+			{ "table", "Table", DETAIL }),
+		"{severity}\t{type}: [{max_gain_ns}, {share} of the time]"
+		"[{max_gain_bytes}, {share} of the peak]\n"
+		"{summary:260}.\nWhere: {place}\nTry: {suggestion:400}",
+		.if_empty = "nothing stands out" }),
+	.describe = describe,
+};

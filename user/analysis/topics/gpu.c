@@ -1,0 +1,195 @@
+/* What was asked of GPUs. Every time is the host's, but for those of jobs and engines. */
+#include "analysis/topics/describe.h"
+
+static void fill_site(struct field *row, const void *item)
+{
+	put_calls(row, item);
+	put_stack(row, ((const struct call_sum *)item)->key);
+}
+
+static void fill_operator(struct field *row, const void *item)
+{
+	put_string(row, "name", ((const struct call_sum *)item)->key);
+	put_calls(row, item);
+}
+
+static void put_sites(struct field *row, const struct call_group *group)
+{
+	put_flag(row, "sites_estimated", group->has_scaled_sites);
+	if (group->has_scaled_sites)
+		row->status = MAX(row->status, STATUS_ESTIMATED);
+	put_table(row, "operators", fill_operator, &group->operators);
+	put_table(row, "sites", fill_site, &group->sites);
+}
+
+static void fill_ioctl(struct field *row, const void *item)
+{
+	const struct call_group *group = item;
+
+	put_string(row, "device", group->subject);
+	put_string(row, "name", group->name);
+	put_calls(row, &group->sum);
+	put_sites(row, group);
+}
+
+static void fill_fences(struct field *row, const void *item)
+{
+	const struct call_group *group = item;
+
+	put_string(row, "device", group->subject);
+	put_count(row, "count", group->sum.calls);
+	put_ns(row, "total_ns", group->sum.total_ns);
+	put_ns(row, "max_ns", group->sum.max_ns);
+}
+
+static void fill_kernel(struct field *row, const void *item)
+{
+	const struct call_group *group = item;
+	const struct call_sum *run = call_group_part(group, false),
+			      *captured = call_group_part(group, true);
+
+	put_string(row, "name", group->subject);
+	put_count(row, "launches", run->calls - run->errors);
+	put_count(row, "captured", captured->calls - captured->errors);
+	put_count(row, "errors", group->sum.errors);
+	put_ns(row, "host_ns", group->sum.total_ns);
+	put_ns(row, "device_ns", NAN);
+	put_sites(row, group);
+}
+
+/* The part's key is the number of bits in the sizes of its copies. */
+static void fill_copy_size(struct field *row, const void *item)
+{
+	const struct call_sum *part = item;
+
+	put_bytes(row, "from_bytes", part->key ? 1ULL << (part->key - 1) % 64 : 0);
+	put_bytes(row, "below_bytes",
+		  IF_KNOWN(!part->unsized && part->key < 64, 1ULL << part->key));
+	put_sized_calls(row, part);
+}
+
+static void fill_copies(struct field *row, const void *item)
+{
+	const struct call_group *group = item;
+
+	put_string(row, "direction", group->subject);
+	put_sized_calls(row, &group->sum);
+	put_table(row, "by_size", fill_copy_size, &group->parts)->is_ranked = false;
+	put_sites(row, group);
+}
+
+struct call_list {
+	enum call_kind kind;
+	const char *key;
+	row_filler *fill;
+	const char *name; /* in the table of all calls, or NULL if it is not there */
+	size_t summary_rows;
+	bool has_bytes;
+};
+
+static void fill_function(struct field *row, const void *item)
+{
+	const struct call_group *group = item;
+	const struct call_list *list = row->context;
+
+	put_string(row, "name", group->name);
+	if (list->kind == CALLS_BLAS) {
+		put_string(row, "shape", group->subject);
+		put_count(row, "flops", IF_KNOWN(!group->sum.unsized, group->sum.flops));
+	}
+	(list->has_bytes ? put_sized_calls : put_calls)(row, &group->sum);
+	put_sites(row, group);
+}
+
+static const struct call_list call_lists[] = {
+	{ CALLS_LAUNCH, "kernels", fill_kernel, "launch", 3 },
+	{ CALLS_COPY, "copies", fill_copies, "copy", 2, true },
+	{ CALLS_SYNC, "syncs", fill_function, "sync", 1 },
+	{ CALLS_MEMORY, "memory_calls", fill_function, "memory", 0, true },
+	{ CALLS_BLAS, "blas", fill_function, "blas", 1 },
+	{ CALLS_COLLECTIVE, "collectives", fill_function, "collective", 1, true },
+	{ CALLS_FENCE_WAIT, "fence_waits", fill_fences, "fence_wait", 1 },
+	{ CALLS_IOCTL, "ioctls", fill_ioctl, "ioctl", 1 },
+	{ CALLS_JOB, "jobs", fill_fences },
+	{ CALLS_JOB_QUEUED, "queued_jobs", fill_fences },
+};
+
+/* A row of the one table in which people see calls of every kind. */
+static void fill_call(struct field *row, const void *item)
+{
+	const struct call_group *group = item;
+	const struct call_list *list = row->context;
+
+	put_text(row, "kind", list->name);
+	put_string(row, "name", group->name);
+	put_string(row, "subject", group->subject);
+	put_calls(row, &group->sum);
+	put_bytes(row, "bytes", IF_KNOWN(list->has_bytes && !group->sum.unsized, group->sum.bytes));
+	put_stack(row, group->sites.count ? group->sites.items[0].key : 0);
+	demote_if(row, FOR_PEOPLE, row->index >= list->summary_rows);
+}
+
+static void fill_engine(struct field *row, const void *item)
+{
+	const struct reading *busy = item;
+
+	put_string(row, "name", busy->subject);
+	put_ns(row, "busy_ns", busy->total);
+}
+
+static void fill_device(struct field *row, const void *item)
+{
+	const struct reading *used = item;
+	const struct reading *busy =
+		readings_find(&profile_of(row)->readings, QUANTITY_GPU_BUSY_PERCENT, used->subject);
+
+	put_string(row, "name", used->subject);
+	put_share(row, "mean_utilization", reading_mean(busy) / 100);
+	put_share(row, "max_utilization", IF_KNOWN(busy, RATIO(busy->most, 100)));
+	put_bytes(row, "max_used_bytes", used->most);
+}
+
+static void describe(struct field *root, const struct profile *profile)
+{
+	struct field *gpu = put_group(root, "gpu"), *calls = for_views(put_group(gpu, "calls"));
+	struct field *engines;
+
+	gpu->is_null = !profile_measured(profile, SOURCE_GPU) &&
+		       !profile_measured(profile, SOURCE_CUDA) &&
+		       !profile_measured(profile, SOURCE_NVML);
+	put_status(gpu, "driver_status", status_of(gpu, SOURCE_GPU));
+	engines = put_readings(gpu, "engines", QUANTITY_ENGINE_BUSY_NS, fill_engine);
+	engines->is_null = !readings_greatest(&profile->readings, QUANTITY_ENGINE_BUSY_NS);
+	put_status(gpu, "cuda_status", status_of(gpu, SOURCE_CUDA));
+	measured_by(SOURCE_CUDA,
+		    put_ns(gpu, "sync_ns", profile->calls.totals[CALLS_SYNC].total_ns));
+	for (const struct call_list *list = call_lists; list < call_lists + ARRAY_SIZE(call_lists);
+	     list++) {
+		enum source_id source = list->kind < CALLS_LAUNCH ? SOURCE_GPU : SOURCE_CUDA;
+
+		gpu->context = calls->context = list;
+		measured_by(source, put_table(gpu, list->key, list->fill,
+					      &profile->calls.groups[list->kind]));
+		if (list->name)
+			measured_by(source, put_table(calls, list->name, fill_call,
+						      &profile->calls.groups[list->kind]));
+	}
+	measured_by(SOURCE_NVML,
+		    put_readings(gpu, "devices", QUANTITY_GPU_USED_BYTES, fill_device));
+}
+
+const struct topic gpu_topic = {
+	"GPU",
+	VIEWS({ "gpu", "GPU calls, by time on the host, which is not the device's", "gpu.calls.*.*",
+		10,
+		COLUMNS({ "kind", "Kind" }, { "name", "Call" }, { "subject", "Of" },
+			{ "host_ns", "Host time", .path = "total_ns" }, { "calls", "Calls" },
+			{ "errors", "Failed" }, { "bytes", "Bytes" }) },
+	      { "devices", "GPUs, for all that ran on them", "gpu.devices.*", 2,
+		COLUMNS({ "name", "GPU" }, { "mean_utilization", "Busy" },
+			{ "max_utilization", "At most" }, { "max_used_bytes", "Memory used" }) }),
+	{ "gpu", "GPU calls, by time on the host", UNIT_NS,
+	  MEASURES({ "gpu.calls.*.*", "{kind}[ {name:20000}][ {subject:20000}]", "total_ns",
+		     PER_STEP }) },
+	describe,
+};
