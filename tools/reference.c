@@ -204,8 +204,7 @@ static void print_sources(const char *opscope)
 {
 	puts("\n| Source | Measures |\n|---|---|");
 	for (size_t i = 0; i < SOURCE_IDS; i++)
-		printf("| `%s` | %s |\n", source_id_name(source_registry[i]->id),
-		       source_registry[i]->purpose);
+		printf("| `%s` | %s |\n", source_id_name(i), source_registry[i]->purpose);
 }
 
 static void print_field(bool *is_first, const char *name, const char *kind, const char *meaning)
