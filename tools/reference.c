@@ -8,6 +8,7 @@
 #include <err.h>
 
 #include "analysis/findings/findings.h"
+#include "analysis/topics/topic.h"
 #include "sources/services.h"
 
 #define PART_START "<!-- generated: "
@@ -203,8 +204,36 @@ static void print_findings(const char *opscope)
 static void print_sources(const char *opscope)
 {
 	puts("\n| Source | Measures |\n|---|---|");
-	for (size_t i = 0; i < SOURCE_IDS; i++)
-		printf("| `%s` | %s |\n", source_id_name(i), source_registry[i]->purpose);
+	for (enum source_id id = 0; id < SOURCE_IDS; id++)
+		printf("| `%s` | %s |\n", source_id_name(id), source_registry[id]->purpose);
+}
+
+static void print_tables(const char *opscope)
+{
+	puts("\n| Subject | Tables | In a diff |\n|---|---|---|");
+	for (enum topic_id id = 0; id < TOPICS; id++) {
+		const char *compared = topics[id]->comparison.name;
+		scoped(memory) char *names = NULL;
+
+		for (const struct view *view = topics[id]->views; view->rows; view++) {
+			if (view->name)
+				names = reconcat(names, names ?: "", names ? ", `" : "`",
+						 view->name, "`", NULL);
+		}
+		if (!names && !compared)
+			continue;
+		printf("| %s | %s | ", topics[id]->title ?: "The run", names ?: "");
+		if (compared)
+			printf("`%s` ", compared);
+		puts("|");
+	}
+}
+
+static void print_metrics(const char *opscope)
+{
+	puts("\n| Metric | Is |\n|---|---|");
+#define METRIC(id, name, help) puts("| `opscope_" name "` | " help " |");
+#include "agent/metrics.def"
 }
 
 static void print_field(bool *is_first, const char *name, const char *kind, const char *meaning)
@@ -252,8 +281,10 @@ static void print_part(const char *opscope, const char *marker)
 	} parts[] = {
 		{ PART_START "commands -->", print_commands },
 		{ PART_START "findings -->", print_findings },
+		{ PART_START "metrics -->", print_metrics },
 		{ PART_START "records -->", print_records },
 		{ PART_START "sources -->", print_sources },
+		{ PART_START "tables -->", print_tables },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
