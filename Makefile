@@ -1,5 +1,6 @@
 # make             build build/opscope
 # make check       run the unit tests, which need no root; `make golden` rewrites tests/golden
+# make check-sanitized  run them under the address, leak and undefined-behaviour sanitizers
 # make docs        rewrite the parts of the manual that are generated from the code
 # sudo make demo   profile a language model, or CMD="..."
 # sudo make test   run the tests; test-all adds the slow ones
@@ -8,6 +9,8 @@
 # Those with sudo install what they lack. `sudo make setup` installs what the others need.
 
 BUILD ?= build
+# The BPF programs do not depend on CFLAGS, so the sanitized builds take those of the plain one.
+BPF_BUILD ?= $(BUILD)
 # include/arch/abi.h says what another would take.
 ARCH := x86_64
 PREFIX ?= /usr/local
@@ -20,8 +23,8 @@ LIBBPF := $(OPSCOPE_CACHE)/libbpf
 
 INCLUDES := -Iinclude -Iinclude/arch/$(ARCH)
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
-USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(INCLUDES) -Iuser -isystem $(BUILD)/generated \
-	-isystem $(LIBBPF)/include
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(INCLUDES) -Iuser -isystem $(BPF_BUILD)/generated \
+	-isystem $(BUILD)/generated -isystem $(LIBBPF)/include
 # opscope runs as root, and parses files that anyone may have made.
 HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE
 LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack
@@ -36,12 +39,14 @@ SOURCES := $(filter-out user/cli/main.c user/arch/%,$(wildcard user/*/*.c user/*
 INJECTED_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(INCLUDES) -O2 -fPIC -fno-builtin \
 	-fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/perfetto.pb-c.o $(BUILD)/generated/pprof.pb-c.o
-GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c)) \
+GENERATED := $(patsubst bpf/%.bpf.c,$(BPF_BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c)) \
 	$(BUILD)/generated/perfetto.pb-c.h $(BUILD)/generated/pprof.pb-c.h
-SANITIZED := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED := -O1 -g $(SANITIZERS)
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all setup demo check golden docs test test-all sanitize fuzz bench lint install clean generated
+.PHONY: all setup demo check check-sanitized golden docs test test-all sanitize fuzz bench lint install \
+	clean generated
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -82,12 +87,12 @@ $(BUILD)/user/report/html/html_page.o: USER_FLAGS += -Wa,-I$(BUILD)
 
 $(BUILD)/user/sweep/runner.o: $(wildcard user/sweep/runner/*)
 
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+$(BPF_BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -c -o $(@:.o=.full.o) $<
 	@$(BPFTOOL) gen object $@ $(@:.o=.full.o)
 
-$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
+$(BPF_BUILD)/generated/%.skel.h: $(BPF_BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
 
@@ -111,6 +116,12 @@ check:
 	@$(SUBMAKE) -s all unit-programs
 	@tools/run-tests $(or $(TESTS),unit)
 
+# Without optimisation it compiles in half the time, which is most of what this takes.
+check-sanitized:
+	@$(SUBMAKE) -s BUILD=build/check-sanitized BPF_BUILD=$(BUILD) CFLAGS='-O0 -g1 $(SANITIZERS)' \
+		HARDENING=-fPIE LDFLAGS='-static-libasan -static-libubsan' all unit-programs
+	@BUILD=build/check-sanitized DETECT_LEAKS=1 tools/sanitize $(or $(TESTS),unit)
+
 golden:
 	@REWRITE_GOLDEN=1 $(MAKE) -s check TESTS=unit/golden
 
@@ -132,14 +143,15 @@ test-all:
 
 sanitize:
 	tools/setup build test torch runtimes
-	$(SUBMAKE) -s BUILD=build/sanitize CFLAGS='$(SANITIZED)' LDFLAGS='-static-libasan -static-libubsan' \
-		all test-programs
-	tools/sanitize $(TESTS)
+	$(SUBMAKE) -s BUILD=build/sanitize BPF_BUILD=$(BUILD) CFLAGS='$(SANITIZED)' \
+		LDFLAGS='-static-libasan -static-libubsan' all test-programs
+	BUILD=build/sanitize tools/sanitize $(TESTS)
 
 fuzz:
 	tools/setup build test
 	$(SUBMAKE) -s all test-programs
-	$(SUBMAKE) -s BUILD=build/fuzz CC=$(CLANG) CFLAGS='$(SANITIZED) -fsanitize=fuzzer-no-link' fuzzers
+	$(SUBMAKE) -s BUILD=build/fuzz BPF_BUILD=$(BUILD) CC=$(CLANG) \
+		CFLAGS='$(SANITIZED) -fsanitize=fuzzer-no-link' fuzzers
 	tools/fuzz $(ONLY)
 
 bench:
@@ -166,5 +178,5 @@ clean:
 
 -include tests/tests.mk
 include packaging/dist.mk
--include $(wildcard $(BUILD)/bpf/*.d $(OBJECTS:.o=.d) $(BUILD)/user/cli/main.d $(BUILD)/tests/*/*.d \
+-include $(wildcard $(BPF_BUILD)/bpf/*.d $(OBJECTS:.o=.d) $(BUILD)/user/cli/main.d $(BUILD)/tests/*/*.d \
 	$(BUILD)/packaging/*/*.d $(BUILD)/tools/*.d)

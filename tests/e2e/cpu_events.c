@@ -1,5 +1,7 @@
-/* Groups of perf events on some CPUs, as PEBS needs them, with software events in the PMU's place.
- */
+/* Perf events as PEBS and the counters open them, with software events in the PMU's place. */
+#include <sys/wait.h>
+
+#include "host/counter.h"
 #include "sources/source.h"
 #include "support/fixture.h"
 
@@ -42,10 +44,30 @@ static void a_member_runs_only_while_its_leader_is_on(void **state)
 	misses_bpf__destroy(bpf);
 }
 
+static void a_counter_takes_in_what_its_thread_starts(void **state)
+{
+	struct event_counter counter = { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK };
+	uint64_t rise_ns;
+
+	assert_int_equal(event_counter_add_thread(&counter, getpid()), 0);
+	if (fork() == 0) {
+		while (clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) < 100 * NS_PER_MS)
+			;
+		_exit(0);
+	}
+	wait(NULL);
+	assert_true(event_counter_take_delta(&counter, &rise_ns));
+	assert_between((double)rise_ns, 95 * MS, 300 * MS);
+	assert_true(event_counter_take_delta(&counter, &rise_ns));
+	assert_between((double)rise_ns, 0, 20 * MS);
+	event_counter_cleanup(&counter);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_member_runs_only_while_its_leader_is_on),
+		cmocka_unit_test(a_counter_takes_in_what_its_thread_starts),
 	};
 
 	return RUN_TESTS(tests);

@@ -1,8 +1,6 @@
-/* What needs hardware to arise: vendors' ioctls, engines' busy time, and counting perf events. */
+/* What needs hardware to arise: vendors' ioctls, and engines' busy time. */
 #include <sys/ioctl.h>
-#include <sys/wait.h>
 
-#include "host/counter.h"
 #include "sources/gpu/drm.h"
 #include "sources/gpu/gpu_commands.h"
 #include "support/fixture.h"
@@ -65,31 +63,11 @@ static void an_engine_is_counted_once_for_each_client_and_never_backwards(void *
 	assert_int_equal(total_ns, 800 + 1000);
 }
 
-static void a_counter_takes_in_what_its_thread_starts(void **state)
-{
-	struct event_counter counter = { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK };
-	uint64_t rise_ns;
-
-	assert_int_equal(event_counter_add_thread(&counter, getpid()), 0);
-	if (fork() == 0) {
-		while (clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) < 100 * NS_PER_MS)
-			;
-		_exit(0);
-	}
-	wait(NULL);
-	assert_true(event_counter_take_delta(&counter, &rise_ns));
-	assert_between((double)rise_ns, 95 * MS, 300 * MS);
-	assert_true(event_counter_take_delta(&counter, &rise_ns));
-	assert_between((double)rise_ns, 0, 20 * MS);
-	event_counter_cleanup(&counter);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_number_means_what_its_vendor_says),
 		cmocka_unit_test(an_engine_is_counted_once_for_each_client_and_never_backwards),
-		cmocka_unit_test(a_counter_takes_in_what_its_thread_starts),
 	};
 
 	return RUN_TESTS(tests);
