@@ -5,7 +5,10 @@
 #include <fcntl.h>
 #include <libelf.h>
 #include <linux/bpf.h>
+#include <xxhash.h>
 
+#include "base/proc.h"
+#include "host/benchmark.h"
 #include "support/reports.h"
 
 #define SUDO "env SUDO_UID=65534 SUDO_GID=65534 "
@@ -81,12 +84,11 @@ TEST(a_directory_that_another_user_could_fill_is_passed_over)
 
 TEST(peaks_are_read_from_where_they_could_be_kept_and_not_from_a_users_directory)
 {
-	const char *name, *plant;
+	const char *model = fixture_keep(fx, proc_cpu_model() ?: xstrdup(""));
+	const char *plant = fixture_keep(
+		fx, string_printf("mkdir -m 755 $place; echo 11 2 33 4 3 >$place/roofs-%08x-%d; ",
+				  XXH32(model, strlen(model), 0), benchmark_cpu_count()));
 
-	need_peaks(fx);
-	name = must(fx, "cd /var/lib/opscope; printf %%s $(ls -t roofs-*-$(nproc) | head -1)");
-	plant = fixture_keep(
-		fx, string_printf("mkdir -m 755 $place; echo 11 2 33 4 3 >$place/%s; ", name));
 	on_read_only_host(fx,
 			  fixture_keep(fx, concat(NOEXEC_RUN "place=/run/opscope; ", plant, NULL)),
 			  "opscope doctor");
