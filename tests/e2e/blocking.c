@@ -91,7 +91,7 @@ TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
 	assert_between(number(pipes, "count"), 10000, 80010);
 	assert_int_equal(list_total(report, "waits.reasons", "total_ns"),
 			 number(report, "waits.totals.blocked_ns"));
-	assert_contains(must(fx, "opscope report"), "short waits were sampled");
+	assert_contains(must(fx, "opscope report --top 5"), "short waits were sampled");
 }
 
 TEST(threads_that_wait_throughout_have_reasons_and_no_borrowed_stack)

@@ -10,6 +10,9 @@ TEST(the_exit_status_is_the_commands)
 	assert_int_equal(run(fx, "opscope record -q --report r.json -- sh -c 'kill -SEGV $$'"),
 			 139);
 	assert_int_equal(number(parse(fx, read_file(fx, "r.json")), "session.exit_code"), 139);
+	assert_contains(must(fx, "opscope report"), "killed by SIGSEGV");
+	assert_int_equal(run(fx, "opscope record -q -- sh -c 'exit 139'"), 139);
+	assert_null(strstr(must(fx, "opscope report"), "killed"));
 }
 
 TEST(the_command_inherits_nothing_of_ours)

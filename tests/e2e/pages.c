@@ -34,8 +34,26 @@ TEST(the_report_zooms_searches_and_sorts_by_mouse_and_keyboard)
 				      "'const light = getComputedStyle(document.body).color; "
 				      "$(\"#theme\").click(); light !== "
 				      "getComputedStyle(document.body).color'"),
-		"findings,flames,operators,functions,memory,waits,timeline,quality\ntrue\n100%"
+		"findings,processes,flames,operators,functions,memory,waits,io,timeline,quality,"
+		"figures\ntrue\n100%"
 		"\n0\n2\nheavy\n3\nheavy,light,work\nwork,light,heavy\nlight\ntrue\ntrue\n");
+}
+
+/* The browser is 1,400 pixels wide. */
+TEST(no_column_is_cut_off)
+{
+	for (const char *const *name = (const char *[]){ "torch", "cuda", NULL }; *name; name++) {
+		must(fx, "opscope report \"$OPSCOPE_TESTS/fixtures/0.1.0/%s.capture\" -o r.html",
+		     *name);
+		assert_string_equal(
+			must(fx,
+			     BROWSE "file://$PWD/r.html '$$(\"table\").length > 8' "
+				    "'$$(\".card button\").filter(each => /^Show "
+				    "all/.test(each.textContent)).forEach(each => each.click())' "
+				    "'$$(\".scroll, td\").filter(part => part.scrollWidth > "
+				    "part.clientWidth).length'"),
+			"true\n0\n");
+	}
 }
 
 TEST(names_stay_text_in_the_page)
@@ -140,6 +158,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(the_report_zooms_searches_and_sorts_by_mouse_and_keyboard),
+		IN_FIXTURE(no_column_is_cut_off),
 		IN_FIXTURE(names_stay_text_in_the_page),
 		IN_FIXTURE(a_diff_has_a_differential_flame_graph),
 		IN_FIXTURE(view_serves_only_its_token_on_loopback_and_follows_a_growing_capture),

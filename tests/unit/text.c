@@ -2,6 +2,7 @@
 #include "base/text.h"
 
 #include "base/proc.h"
+#include "base/shorten.h"
 #include "probe/selector.h"
 #include "stacks/elf/demangle.h"
 #include "support/fixture.h"
@@ -22,6 +23,42 @@ TEST(printable_text_cannot_drive_a_terminal)
 	assert_made(text_printable("a\033[2J\n\xc2\x9b\xff", 99), "a\uFFFD[2J\uFFFD\uFFFD\uFFFD");
 	assert_made(text_printable("0123456789abcdef", 10), "012345…def");
 	assert_made(text_command_line("sh\0-c\0it's\0", 11), "sh -c 'it'\\''s'");
+}
+
+TEST(shortening_keeps_the_users_part_of_a_name)
+{
+	assert_made(text_shorten("/opt/environments/ml/bin/python /srv/jobs/train.py --lr 1", 40),
+		    "…/python /srv/jobs/train.py --lr 1");
+	assert_made(text_shorten("std::vector<std::pair<int, long>>::push_back", 30),
+		    "std::vector<…>::push_back");
+	assert_made(text_shorten("at::native::cpu::Packer::multiply", 22), "…::Packer::multiply");
+	assert_made(text_shorten("a_long_function_of_a_library < Model.forward (model.py:17)", 35),
+		    "a_long_func…ibrary < …(model.py:17)");
+	assert_made(text_shorten("short < main", 12), "short < main");
+}
+
+/* Names are untrusted, so any mix of the marks that shortening looks for must be safe. */
+TEST(a_shortened_name_always_fits)
+{
+	static const char *const pieces[] = {
+		"<", ">", "::", "/", " < ", "(", "name", "\u00e9", " "
+	};
+	unsigned int seed = 17;
+
+	for (int i = 0; i < 3000; i++) {
+		size_t max_columns = 2 + rand_r(&seed) % 40;
+		scoped(memory) char *name = xstrdup("");
+		scoped(memory) char *shown = NULL;
+
+		for (int count = rand_r(&seed) % 40; count > 0; count--)
+			name = reconcat(name, name, pieces[rand_r(&seed) % ARRAY_SIZE(pieces)],
+					NULL);
+		shown = text_shorten(name, max_columns);
+		assert_in_range(text_columns(shown), 0, max_columns);
+		assert_null(strstr(shown, "\uFFFD"));
+		if (text_columns(name) <= max_columns)
+			assert_string_equal(shown, name);
+	}
 }
 
 TEST(cpu_lists_may_have_gaps)
@@ -65,6 +102,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(figures_have_three_digits_and_a_unit),
 		IN_FIXTURE(printable_text_cannot_drive_a_terminal),
+		IN_FIXTURE(shortening_keeps_the_users_part_of_a_name),
+		IN_FIXTURE(a_shortened_name_always_fits),
 		IN_FIXTURE(cpu_lists_may_have_gaps),
 		IN_FIXTURE(names_are_demangled_unless_they_would_explode),
 		IN_FIXTURE(a_selector_tells_a_file_from_a_namespace),
