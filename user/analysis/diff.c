@@ -139,7 +139,8 @@ static void add_comparison(struct diff *diff, const struct comparison *compariso
 	scoped(memory) char *rows = concat(comparison->name, ".*", NULL);
 	const struct view views[2] = { { comparison->name, comparison->title,
 					 document_copy(document, rows, strlen(rows) + 1),
-					 SUMMARY_ROWS, put_changes(list, diff, comparison),
+					 comparison->is_minor ? 0 : SUMMARY_ROWS,
+					 put_changes(list, diff, comparison),
 					 .is_whole = comparison->is_of_figures } };
 
 	vec_push(&document->sections, { comparison->name, comparison->title,

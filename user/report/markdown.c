@@ -2,7 +2,8 @@
 #include "base/shorten.h"
 #include "report/report.h"
 
-#define ROWS 10
+#define MIN_ROWS 3
+#define MAX_ROWS 10
 #define MAX_NAME_COLUMNS 120
 
 /* A zero-width space keeps a name from mentioning a person or an issue. */
@@ -57,8 +58,8 @@ static void write_row(FILE *out, const struct sheet *sheet, const struct sheet_r
 	}
 }
 
-/* The status is in the title if the rows share it, and else in a column. */
-static void write_table(FILE *out, const struct sheet *sheet)
+/* The status is in the caption if the rows share it, and else in a column. */
+static void write_table(FILE *out, const struct sheet *sheet, const char *heading)
 {
 	scoped(memory) char *rule = xstrdup("");
 	bool is_mixed = false;
@@ -98,44 +99,41 @@ static void write_sentence(FILE *out, const char *sentence)
 	}
 }
 
-/* *heading is the title of the section, until sentences have been put under it. */
-static void write_sheet(FILE *out, const struct sheet *sheet, const char **heading)
+/* heading is the section's, if it has just been written. */
+static void write_sheet(FILE *out, const struct sheet *sheet, const char *heading)
 {
-	if (!sheet->rows.count && !sheet->view.if_empty)
-		return;
 	if (sheet->rows.count && !sheet->view.sentence) {
-		write_table(out, sheet);
+		write_table(out, sheet, heading);
 		return;
 	}
-	if (*heading)
-		fprintf(out, "\n## %s\n\n", *heading);
-	*heading = NULL;
+	fputc('\n', out);
 	if (!sheet->rows.count)
-		write_sentence(out, sheet->view.if_empty);
+		write_sentence(out, sheet->view.if_empty ?: "no rows");
 	vec_for_each(row, &sheet->rows) {
 		if (row->sentence)
 			write_sentence(out, row->sentence);
 	}
 }
 
-/* Its sentences come before its tables, each of which has a heading of its own. */
+/* It has every table, with about twice the rows that text has. */
 static void write_section(FILE *out, const struct document *document,
 			  const struct document_section *section,
 			  const struct report_options *options)
 {
 	const char *heading = section->title;
 
-	for (int pass = 0; pass < 2; pass++) {
-		for (const struct view *view = section->views; view->rows; view++) {
-			scoped(sheet) struct sheet sheet = {};
+	for (const struct view *view = section->views; view->rows; view++) {
+		size_t rows = view->name ? MIN(MAX(2 * view->summary_rows, MIN_ROWS), MAX_ROWS)
+					 : view->summary_rows;
+		scoped(sheet) struct sheet sheet =
+			sheet_of(document, view, report_audience(options), options->top ?: rows);
 
-			if (pass == (view->sentence ? 0 : 1))
-				sheet = sheet_of(document, view, report_audience(options),
-						 options->top
-							 ?: view->name ? ROWS
-								       : view->summary_rows);
-			write_sheet(out, &sheet, &heading);
-		}
+		if (!sheet.rows.count && !view->if_empty)
+			continue;
+		if (heading)
+			fprintf(out, "\n## %s\n", heading);
+		write_sheet(out, &sheet, heading);
+		heading = NULL;
 	}
 }
 
@@ -146,13 +144,14 @@ static int write_markdown(FILE *out, const struct document *document,
 		scoped(sheet) struct sheet sheet = {};
 		int result = report_table(&sheet, document, options, FOR_PEOPLE, err);
 
-		write_sheet(out, &sheet, &sheet.view.title);
+		if (!result)
+			write_sheet(out, &sheet, NULL);
 		return result;
 	}
 	if (document->kind) {
 		fprintf(out, "# %s: ", document->kind);
 		write_text(out, document->title);
-		fputs("\n\n", out);
+		fputc('\n', out);
 	}
 	vec_for_each(section, &document->sections)
 		write_section(out, document, section, options);

@@ -43,11 +43,17 @@ static void put_evidence(struct field *row, const struct finding *finding)
 	for (size_t i = 0; finding->evidence[i].key; i++) {
 		const char *key = finding->evidence[i].key;
 		double value = finding->evidence[i].value;
+		enum unit unit = unit_of(key, value);
+		bool ends_with_unit = unit == UNIT_NS || strstr(key, "_bytes");
+		scoped(memory) char *name = xstrndup(
+			key, ends_with_unit ? (size_t)(strrchr(key, '_') - key) : strlen(key));
 
-		put_number(evidence, key, unit_of(key, value), value);
-		words = reconcat(words, words, i ? ", " : "", key, " ",
-				 figure_of(value, unit_of(key, value)).text, NULL);
+		put_number(evidence, key, unit, value);
+		words = reconcat(words, words, i ? ", " : "", name, " ",
+				 figure_of(value, unit).text, NULL);
 	}
+	for (char *at = words; (at = strchr(at, '_'));)
+		*at = ' ';
 	for_views(put_owned(row, "evidence_words", words));
 }
 
