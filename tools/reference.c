@@ -3,25 +3,19 @@
  *
  * Prints a page of the manual with its generated parts written anew from the code. A part is the
  * lines between "<!-- generated: NAME -->" and "<!-- end -->". `make docs` rewrites the pages with
- * it, and tests/unit/docs.c fails if that would change one.
+ * it, and tests/unit/docs.c fails if that would change one. Run it from the top of the tree.
  */
 #include <err.h>
 
 #include "analysis/findings/findings.h"
 #include "analysis/topics/topic.h"
+#include "report/json_value.h"
+#include "report/text.h"
 #include "sources/services.h"
 
 #define PART_START "<!-- generated: "
 #define PART_END "<!-- end -->"
-
-typedef vec(char *) line_vec;
-
-static void lines_cleanup(line_vec *lines)
-{
-	vec_for_each(line, lines)
-		free(*line);
-	vec_free(lines);
-}
+#define EXAMPLE_REPORT "tests/golden/report.json"
 
 /* Without their line ends. */
 static line_vec read_lines(FILE *file)
@@ -273,6 +267,79 @@ static void print_records(const char *opscope)
 #include "capture/records.def"
 }
 
+/* Their keys vary, or the page describes them once. */
+static bool is_opaque(const char *key)
+{
+	static const char *const keys[] = { "host",  "config", "evidence",
+					    "stack", "frame",  "own_line" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		if (strcmp(key, keys[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* objects maps the path of each object to a table of its keys. The traced pools share a path. */
+/* NOLINTNEXTLINE(misc-no-recursion): the report is a few levels deep */
+static void gather_keys(struct table *objects, const char *path, const cJSON *value)
+{
+	const cJSON *child;
+
+	cJSON_ArrayForEach(child, value) {
+		const char *key = child->string;
+		bool is_pool = key && cJSON_HasObjectItem(child, "epochs");
+		scoped(memory) char *below = key ? concat(path, ".", is_pool ? "POOL" : key, NULL)
+						 : concat(path, "[]", NULL);
+
+		if (key)
+			table_get_bytes(
+				table_get_bytes(objects, path, strlen(path), sizeof(struct table)),
+				key, strlen(key), 1);
+		if (!key || !is_opaque(key))
+			gather_keys(objects, below, child);
+	}
+}
+
+static char *list_keys(struct table *keys)
+{
+	char *list = NULL;
+
+	table_for_each(const char, key, keys)
+		list = reconcat(list, list ?: "", list ? ", `" : "`", table_key(key), "`", NULL);
+	table_clear(keys);
+	return list;
+}
+
+/* From the report of the example capture, which has every part. Like objects share a row. */
+static void print_keys(const char *opscope)
+{
+	scoped(file) FILE *file = fopen(EXAMPLE_REPORT, "r");
+	scoped(table) struct table objects = {};
+	scoped(table) struct table rows = {};
+	scoped(json) cJSON *report = NULL;
+	scoped(memory) char *text = NULL;
+
+	if (!file || getdelim(&text, &(size_t){ 0 }, '\0', file) < 0)
+		err(EXIT_FAILURE, "cannot read " EXAMPLE_REPORT);
+	report = cJSON_Parse(text);
+	gather_keys(&objects, "", report);
+	table_for_each(struct table, keys, &objects) {
+		scoped(memory) char *list = list_keys(keys);
+		char **paths = table_get_bytes(&rows, list, strlen(list), sizeof(*paths));
+		const char *path = table_key(keys);
+
+		*paths = reconcat(*paths, *paths ?: "", *paths ? ", `" : "`", *path ? path : ".",
+				  "`", NULL);
+	}
+	puts("\n| Object | Keys |\n|---|---|");
+	table_for_each(void, paths, &rows) {
+		scoped(memory) char *listed = *(char **)paths;
+
+		printf("| %s | %s |\n", listed, (const char *)table_key(paths));
+	}
+}
+
 static void print_part(const char *opscope, const char *marker)
 {
 	static const struct {
@@ -281,6 +348,7 @@ static void print_part(const char *opscope, const char *marker)
 	} parts[] = {
 		{ PART_START "commands -->", print_commands },
 		{ PART_START "findings -->", print_findings },
+		{ PART_START "keys -->", print_keys },
 		{ PART_START "metrics -->", print_metrics },
 		{ PART_START "records -->", print_records },
 		{ PART_START "sources -->", print_sources },

@@ -162,7 +162,7 @@ def check_for_people(name, sheet):
         return
     table = [line for line in markdown if line.startswith("|")]
     check_lines(name, sheet, text[1], text[2:])
-    check_lines(name, sheet, markdown[1] + table[0], table[2:])
+    check_lines(name, sheet, markdown[1] + " " + table[0], table[2:])
 
 
 def check_figures(rows, whole):

@@ -26,6 +26,7 @@ static void write_text(FILE *out, const char *text)
 	write_value(out, (cJSON){ .type = cJSON_String, .valuestring = (char *)text });
 }
 
+/* NOLINTBEGIN(misc-no-recursion): fields nest only as the topics put them */
 static const char *frame_text(struct writer *writer, const struct field *stack, uint32_t frame)
 {
 	if (!writer->frame_texts[frame]) {
@@ -44,7 +45,7 @@ static void write_stack(struct writer *writer, const struct field *field)
 	const struct dictionary *dictionary = field->document->dictionary;
 
 	fputc_unlocked('[', writer->out);
-	for (uint32_t stack = field->number; stack;) {
+	for (uint32_t stack = (uint32_t)field->number; stack;) {
 		fputs_unlocked(frame_text(writer, field, dictionary->stacks.items[stack].frame),
 			       writer->out);
 		stack = dictionary_caller(dictionary, stack);
@@ -107,6 +108,7 @@ static void write_field(struct writer *writer, const struct field *field, int de
 		write_value(writer->out,
 			    (cJSON){ .type = cJSON_Number, .valuedouble = (double)field->number });
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static int write_json(FILE *out, const struct document *document,
 		      const struct report_options *options, struct error *err)

@@ -66,8 +66,11 @@ static void write_table(FILE *out, const struct sheet *sheet, const char *headin
 
 	vec_for_each(row, &sheet->rows)
 		is_mixed |= row->status != sheet->status;
-	fprintf(out, sheet->status == STATUS_EXACT || is_mixed ? "\n## %s\n\n" : "\n## %s (%s)\n\n",
-		sheet->view.title, status_name(sheet->status));
+	if (sheet->status != STATUS_EXACT && !is_mixed)
+		fprintf(out, "\n%s (%s):\n", sheet->view.title, status_name(sheet->status));
+	else if (strcmp(sheet->view.title, heading ?: "") != 0)
+		fprintf(out, "\n%s:\n", sheet->view.title);
+	fputc('\n', out);
 	vec_for_each(column, &sheet->columns) {
 		if (!is_shown(column))
 			continue;

@@ -97,6 +97,7 @@ struct field *field_next(const struct field *parent, struct field *previous)
 }
 
 /* Returns false if the visitor wants no more of the list that it is in. */
+/* NOLINTNEXTLINE(misc-no-recursion): once for each * of the path */
 static bool visit_from(const struct field *field, const char *path, field_visitor *visit,
 		       void *context)
 {

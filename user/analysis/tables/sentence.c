@@ -18,6 +18,7 @@ static void append(struct phrase *phrase, char *text)
 	free(text);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): as deep as our own templates nest */
 static char *join_rows(const struct field *list, enum status *status)
 {
 	char *joined = xstrdup("");
@@ -108,6 +109,7 @@ char *sentence_fill(const struct field *scope, const char *template, enum status
 	*status = MAX(*status, phrase.status);
 	return phrase.text;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 char *sentence_of_row(const struct field *row, const char *template)
 {

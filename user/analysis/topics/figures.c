@@ -10,6 +10,7 @@ static void put_figure(struct field *row, const struct field *figure)
 	demote_if(row, FOR_PEOPLE, !figure->headline);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): groups nest only as the topics put them */
 static void gather(struct field *figures, const struct field *group)
 {
 	field_for_each(member, group) {

@@ -79,11 +79,11 @@ static void fill_copies(struct field *row, const void *item)
 }
 
 struct call_list {
-	enum call_kind kind;
 	const char *key;
 	row_filler *fill;
 	const char *name; /* in the table of all calls, or NULL if it is not there */
-	size_t summary_rows;
+	enum call_kind kind;
+	uint16_t summary_rows;
 	bool has_bytes;
 };
 
@@ -102,16 +102,16 @@ static void fill_function(struct field *row, const void *item)
 }
 
 static const struct call_list call_lists[] = {
-	{ CALLS_LAUNCH, "kernels", fill_kernel, "launch", 3 },
-	{ CALLS_COPY, "copies", fill_copies, "copy", 2, true },
-	{ CALLS_SYNC, "syncs", fill_function, "sync", 1 },
-	{ CALLS_MEMORY, "memory_calls", fill_function, "memory", 0, true },
-	{ CALLS_BLAS, "blas", fill_function, "blas", 1 },
-	{ CALLS_COLLECTIVE, "collectives", fill_function, "collective", 1, true },
-	{ CALLS_FENCE_WAIT, "fence_waits", fill_fences, "fence_wait", 1 },
-	{ CALLS_IOCTL, "ioctls", fill_ioctl, "ioctl", 1 },
-	{ CALLS_JOB, "jobs", fill_fences },
-	{ CALLS_JOB_QUEUED, "queued_jobs", fill_fences },
+	{ "kernels", fill_kernel, "launch", CALLS_LAUNCH, 3 },
+	{ "copies", fill_copies, "copy", CALLS_COPY, 2, true },
+	{ "syncs", fill_function, "sync", CALLS_SYNC, 1 },
+	{ "memory_calls", fill_function, "memory", CALLS_MEMORY, 0, true },
+	{ "blas", fill_function, "blas", CALLS_BLAS, 1 },
+	{ "collectives", fill_function, "collective", CALLS_COLLECTIVE, 1, true },
+	{ "fence_waits", fill_fences, "fence_wait", CALLS_FENCE_WAIT, 1 },
+	{ "ioctls", fill_ioctl, "ioctl", CALLS_IOCTL, 1 },
+	{ "jobs", fill_fences, NULL, CALLS_JOB },
+	{ "queued_jobs", fill_fences, NULL, CALLS_JOB_QUEUED },
 };
 
 /* A row of the one table in which people see calls of every kind. */
