@@ -135,8 +135,8 @@ TEST(the_generated_parts_are_up_to_date)
 {
 	assert_string_equal(must(fx, "sed -n 's/^<!-- generated: \\(.*\\) -->$/\\1/p' " ROOT
 				     "/docs/*.md | sort | xargs"),
-			    "commands findings metrics records sources tables\n");
-	if (run(fx, "set -e -o pipefail; for page in " ROOT "/docs/*.md; do "
+			    "commands findings keys metrics records sources tables\n");
+	if (run(fx, "set -e -o pipefail; cd " ROOT "; for page in docs/*.md; do "
 		    "reference opscope \"$page\" | diff -u \"$page\" -; done") != 0) {
 		fprintf(stderr, "%.8000s%s", fx->out, fx->err);
 		fail_msg("the manual is behind the code; run `make docs`");
