@@ -91,7 +91,8 @@ static void set_resident(struct tasks *tasks, struct process_summary *process,
 	process->rss_bytes = bytes;
 	process->own_bytes = own_bytes;
 	process->container_own_bytes = container_own_bytes;
-	tasks->last_resident_bytes = tasks->resident.value ?: tasks->last_resident_bytes;
+	if (tasks->resident.value)
+		tasks->last_resident_bytes = tasks->resident.value;
 }
 
 void tasks_add(struct tasks *tasks, const struct record *record)
@@ -99,7 +100,8 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 	struct process_summary *process = tasks_process(tasks, record->process);
 
 	if (record->type == RECORD_PROCESS) {
-		process->start_ns = process->pid ? process->start_ns : record->time_ns;
+		if (!process->pid)
+			process->start_ns = record->time_ns;
 		process->pid = record->identity.pid;
 		process->name = record->identity.name;
 		process->command = record->identity.command;
@@ -133,7 +135,8 @@ void tasks_forget_past(struct tasks *tasks)
 	uint64_t resident_bytes = tasks->resident.value;
 
 	table_for_each(struct process_summary, process, &tasks->processes_by_id) {
-		process->pid = process->has_ended ? 0 : process->pid;
+		if (process->has_ended)
+			process->pid = 0;
 		process->peak_rss_bytes = process->rss_bytes;
 	}
 	table_for_each(struct container_summary, container, &tasks->containers_by_id)
@@ -189,7 +192,7 @@ void tasks_finish(struct tasks *tasks, uint64_t end_ns)
 		tasks->peak_resident_bytes =
 			MAX(tasks->peak_resident_bytes, process->peak_rss_bytes);
 	}
-	/* Without a name it has had no totals, as at the end of a capture that was cut short. */
+	/* A thread without a name has had no totals, as in a capture that was cut short. */
 	table_for_each(const struct thread_summary, thread, &tasks->threads_by_id) {
 		if (thread->process->pid && (thread->name || thread->state_ns[THREAD_RUNNING]))
 			vec_push(&tasks->threads, thread);

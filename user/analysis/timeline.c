@@ -108,22 +108,23 @@ struct addition {
 	const struct record *record;
 };
 
-/* For a string that never moves, whose id is then found by its address. */
+/* The id of prefix + text, cached by their addresses, so neither string may ever move. */
 static uint32_t name_of(const struct addition *addition, const char *prefix, const char *text)
 {
 	uint32_t *name = table_get(&addition->timeline->names, (&(const char *[]){ prefix, text }),
 				   uint32_t);
 	scoped(memory) char *joined = *name ? NULL : concat(prefix, text, NULL);
 
-	return *name = *name ?: dictionary_add_string(addition->dictionary, joined);
+	if (joined)
+		*name = dictionary_add_string(addition->dictionary, joined);
+	return *name;
 }
 
-/* Every such record begins with its tid. */
 static struct slice slice_of(const struct addition *addition, uint64_t duration_ns, uint32_t name)
 {
 	const struct record *record = addition->record;
 
-	return (struct slice){ tasks_thread(addition->tasks, record->process, record->fields[0]),
+	return (struct slice){ tasks_thread(addition->tasks, record->process, record_tid(record)),
 			       record->time_ns - MIN(duration_ns, record->time_ns), record->time_ns,
 			       name };
 }
@@ -148,7 +149,8 @@ static void add_state(const struct addition *addition)
 	add_slice(timeline, LANE_WAKES, wake);
 	wake.thread = tasks_thread(addition->tasks, state->waker_process, state->waker_tid);
 	wake.name = name_of(addition, "", "wakes");
-	wake.start_ns = wake.end_ns -= wake.end_ns > 0; /* a flow's direction is told by time */
+	/* It comes 1 ns earlier, as viewers tell a flow's direction by time. */
+	wake.start_ns = wake.end_ns = MAX(wake.end_ns, 1) - 1;
 	wake.flow--;
 	add_slice(timeline, LANE_WAKES, wake);
 }

@@ -49,8 +49,10 @@ static uint32_t add_text(struct dictionary *dictionary, const char *bytes, size_
 		dictionary->strings.items[known->id] = table_key(known);
 		dictionary->transient_strings++;
 	}
-	dictionary->transient_strings -= known->is_transient && !is_transient;
-	known->is_transient &= is_transient;
+	if (known->is_transient && !is_transient) {
+		known->is_transient = false;
+		dictionary->transient_strings--;
+	}
 	return known->id;
 }
 
@@ -153,7 +155,7 @@ uint64_t stack_memo_get(struct stack_memo *memo, const struct dictionary *dictio
 			uint32_t stack, stack_step *step, void *context)
 {
 	while (memo->values.count <= stack)
-		vec_push(&memo->values, !memo->values.count);
+		vec_push(&memo->values, memo->values.count ? 0 : 1); /* the empty stack is known */
 	for (uint32_t id = stack; !memo->values.items[id]; id = dictionary_caller(dictionary, id))
 		vec_push(&memo->pending, id);
 	while (memo->pending.count) {

@@ -50,8 +50,7 @@ void dictionary_cleanup(struct dictionary *dictionary);
 /* Any bytes will do: what is stored is valid UTF-8, cut at about STRING_MAX_BYTES. */
 uint32_t dictionary_add_bytes(struct dictionary *dictionary, const char *bytes, size_t size_bytes);
 uint32_t dictionary_add_string(struct dictionary *dictionary, const char *text);
-/* For names that come and go without end, such as commands. Its id lasts only while it is in use.
- */
+/* For names that come and go without end, such as commands. The id lasts while it is in use. */
 uint32_t dictionary_add_transient(struct dictionary *dictionary, const char *text);
 /* Drops the transient strings that have 0, or nothing, at their ids in uses. */
 void dictionary_sweep(struct dictionary *dictionary, const id_vec *uses);

@@ -10,7 +10,7 @@
 
 #define MAX_FILES 10000
 
-/* Describes errno. */
+/* The message describes errno. */
 static int cannot_read(const char *path, struct error *err)
 {
 	const char *remedy = "name a file that `opscope record` wrote";
@@ -55,8 +55,7 @@ int capture_file_open(const struct capture_file *file, FILE **stream, struct err
 	return *stream ? 0 : cannot_read(file->path, err);
 }
 
-/* A merge reads each capture twice. What is no capture may have no end, so a block of it will do.
- */
+/* Copies a pipe, as a merge reads a capture twice. It stops early if that is no capture. */
 static int copy_stream(int fd)
 {
 	scoped(fd) int copy = memfd_create("capture", MFD_CLOEXEC);

@@ -84,8 +84,7 @@ enum heap_survey {
 
 /* What is asked of the kernel or of a GPU. After each, what its subject is. */
 enum call_kind {
-	CALLS_FILE,  /* a path or an address; the name is an operation, and the variant a file_type
-		      */
+	CALLS_FILE,  /* a path or an address; name is an operation, and variant a file_type */
 	CALLS_IOCTL, /* a device, like the next three */
 	CALLS_FENCE_WAIT,
 	CALLS_JOB,
@@ -133,5 +132,11 @@ struct record {
 #include "capture/records.def"
 	};
 };
+
+/* For a record of one thread. schema.c asserts that each of those begins with the tid. */
+static inline uint64_t record_tid(const struct record *record)
+{
+	return record->fields[0];
+}
 
 typedef void record_visitor(void *context, struct record *record);

@@ -78,7 +78,8 @@ void rotation_state_note(struct rotation_state *state, const struct record *reco
 	} else if (record->type == RECORD_EPOCH_STOP || record->type == RECORD_POOL_END) {
 		table_clear(&process->held[record->epoch.pool]);
 	} else if (record->type == RECORD_EXIT) {
-		state->oom_kills += record->exit.is_oom_kill;
+		if (record->exit.is_oom_kill)
+			state->oom_kills++;
 		forget_process(state, process);
 	}
 }

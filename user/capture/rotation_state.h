@@ -15,8 +15,7 @@ struct rotation_state {
 
 /* Call it for each record that is written. */
 void rotation_state_note(struct rotation_state *state, const struct record *record);
-/* Visits the session's records first, and each process's in the order first noted, all at time 0.
- */
+/* Visits the session's records, then each process's in the order first noted, all at time 0. */
 void rotation_state_replay(const struct rotation_state *state, record_visitor *visit,
 			   void *context);
 void rotation_state_cleanup(struct rotation_state *state);

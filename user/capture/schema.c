@@ -34,6 +34,11 @@ const struct record_schema record_schemas[RECORD_TYPES] = {
 #define FOUR(...)
 #include "capture/records.def"
 
+#define TID_IS_FIRST(member) \
+	(offsetof(struct record, member.tid) == offsetof(struct record, fields))
+static_assert(TID_IS_FIRST(sample) && TID_IS_FIRST(state) && TID_IS_FIRST(block) &&
+		      TID_IS_FIRST(span) && TID_IS_FIRST(collection) && TID_IS_FIRST(gpu_span),
+	      "see record_tid()");
 static_assert(THREAD_STATES == 4, "RECORD_THREAD has room for the times of four states");
 
 struct record_key record_key(const struct record *record)

@@ -8,8 +8,7 @@
 
 /* How long a record holds, and so what becomes of it when the agent rotates to a new capture. */
 enum record_lifetime {
-	/* A frame or a stack. Each capture defines those that it uses. It has no time or process.
-	 */
+	/* A frame or a stack, with no time or process. Each capture defines those that it uses. */
 	LIFETIME_DEFINITION,
 	/* It tells of one event, or of one flush, and is not repeated. */
 	LIFETIME_MOMENT,
@@ -70,8 +69,7 @@ struct record_schema {
 /* By type, from RECORD_FRAME on. */
 extern const struct record_schema record_schemas[RECORD_TYPES];
 
-/* The record's next field of this kind after `previous`, which may be NULL. NULL if none is left.
- */
+/* The record's next field of this kind after `previous`, which may be NULL. NULL after the last. */
 static inline uint64_t *record_next_field(struct record *record, enum field_kind kind,
 					  const uint64_t *previous)
 {

@@ -40,7 +40,7 @@ void capture_write(struct capture_writer *writer, const struct record *record);
 /* Returns 0, or the negative errno of any write that has failed. */
 int capture_flush(struct capture_writer *writer);
 
-/* Goes on in another file, which begins with all that stands. Flush the last one first. */
+/* Goes on in another file, which begins with the rotation state. Flush the last one first. */
 void capture_rotate(struct capture_writer *writer, int fd, uint64_t time_ns);
 
 static inline uint32_t capture_string(struct capture_writer *writer, const char *text)

@@ -13,8 +13,7 @@
 
 /* What a tracer shares with the recorder. The descriptors are eventfds. */
 struct hold_channel {
-	_Atomic uint64_t
-		*request; /* a union hold_request in a BPF map, or NULL until that is open */
+	_Atomic uint64_t *request; /* a union hold_request in a BPF map, or NULL at first */
 	_Atomic uint64_t held_ns;
 	_Atomic bool needs_recorder;
 	int arrivals; /* readable while a thread waits for hold_resume() */

@@ -24,16 +24,12 @@ struct process {
 	struct space space;
 	uint64_t space_began_ns;
 	struct process_memory memory;
-	uint64_t
-		inherited_bytes; /* anonymous and resident at its fork, or 0 if that was not seen */
-	bool has_fresh_memory; /* we saw its exec, so it has no blocks from a parent or from before
-				*/
-	bool is_older;	       /* than the recording */
-	bool is_stand_in;      /* it runs no program of its own: after vfork, the launcher, a kernel
-				* thread
-				*/
-	bool is_execing;       /* the old program has gone, and the new one has not begun */
-	bool has_new_code;     /* some mapping has not been offered to the sources */
+	uint64_t inherited_bytes; /* anonymous and resident at its fork, if that was seen */
+	bool has_fresh_memory;	  /* its exec was seen, so it has no older blocks */
+	bool is_older;		  /* than the recording */
+	bool is_stand_in;  /* it runs no program: after vfork, the launcher, a kernel thread */
+	bool is_execing;   /* the old program has gone, and the new one has not begun */
+	bool has_new_code; /* some mapping has not been offered to the sources */
 	bool is_armed;
 	bool has_lost_code;   /* it may have probes in a file that it no longer maps */
 	bool is_examined;     /* its program has been looked at for hazards */

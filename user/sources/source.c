@@ -103,7 +103,7 @@ void source_set_idle(struct source *source, enum caveat_code reason)
 struct source *source_create(enum source_id id, const struct source_context *context,
 			     struct source_services *services)
 {
-	struct source *source = xcalloc(1, source_registry[id]->size_bytes);
+	struct source *source = xcalloc(1, MAX(source_registry[id]->size_bytes, sizeof(*source)));
 
 	*source = (struct source){ id, source_registry[id], context, services };
 	source->mode =

@@ -72,8 +72,8 @@ struct source {
  * only `destroy` from then on.
  */
 struct source_ops {
-	const char *purpose; /* for `opscope doctor` */
-	size_t size_bytes;   /* of the struct that begins with struct source, and starts as zeros */
+	const char *purpose;	 /* for `opscope doctor` */
+	size_t size_bytes;	 /* of its own struct, which starts as zeros; 0 if it has none */
 	enum caveat_code caveat; /* one that it has from the start, or CAVEAT_NONE */
 	enum caveat_code idle;	 /* its reason for being idle at the start, or CAVEAT_NONE */
 	bool is_required;	 /* the recording fails if it does */

@@ -5,11 +5,6 @@
 #include "sources/probes/site_layouts.h"
 #include "tasks.skel.h"
 
-struct tasks_source {
-	struct source base;
-	struct tasks_bpf *bpf;
-};
-
 static void plan_dlopen(struct source *source, struct image *image, struct probe_plan *plan)
 {
 	scoped(placed_function) struct placed_function placed = {};
@@ -27,19 +22,17 @@ static void plan_dlopen(struct source *source, struct image *image, struct probe
 static int tasks_load(struct source *source, struct error *err)
 {
 	const struct config *config = source->context->config;
-	struct tasks_source *tasks = (void *)source;
+	struct tasks_bpf *bpf = source_open_object(source, tasks);
 	scoped(vec) id_vec cpus = proc_allowed_cpus();
 
-	tasks->bpf = source_open_object(source, tasks);
-	tasks->bpf->rodata->can_hold = cpus.count > 1;
-	tasks->bpf->rodata->recorder_pid = getpid();
-	tasks->bpf->rodata->follows_all = config->is_whole_host;
-	tasks->bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
-	bpf_program__set_autoload(tasks->bpf->progs.on_cgroup_attach,
-				  tasks->bpf->rodata->followed_cgroup);
-	bpf_program__set_autoload(tasks->bpf->progs.on_dlopen,
+	bpf->rodata->can_hold = cpus.count > 1;
+	bpf->rodata->recorder_pid = getpid();
+	bpf->rodata->follows_all = config->is_whole_host;
+	bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
+	bpf_program__set_autoload(bpf->progs.on_cgroup_attach, bpf->rodata->followed_cgroup);
+	bpf_program__set_autoload(bpf->progs.on_dlopen,
 				  !*source->context->calibration.uprobe_failure.text);
-	source->uprobe_program = tasks->bpf->progs.on_dlopen;
+	source->uprobe_program = bpf->progs.on_dlopen;
 	return source_load_object(source, err);
 }
 
@@ -65,7 +58,7 @@ static void tasks_disarmed(struct source *source, struct process *process,
 
 static void tasks_flush(struct source *source, uint64_t time_ns)
 {
-	const struct tasks_bpf__bss *counts = ((struct tasks_source *)source)->bpf->bss;
+	const struct tasks_bpf__bss *counts = ((struct tasks_bpf *)source->object)->bss;
 
 	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
 	if (counts->lost_events)
@@ -76,7 +69,6 @@ static void tasks_flush(struct source *source, uint64_t time_ns)
 
 const struct source_ops tasks_ops = {
 	.purpose = "forks, execs and exits",
-	.size_bytes = sizeof(struct tasks_source),
 	.is_required = true,
 	.has_auxiliary_probes = true,
 	.load = tasks_load,

@@ -32,33 +32,33 @@ static void add_member(struct table *members, struct call_group *group, uint32_t
 
 void calls_add(struct calls *calls, const struct record *record)
 {
-	const typeof(record->calls) *told = &record->calls;
+	const typeof(record->calls) *call = &record->calls;
 	struct call_sum added = { 0,
-				  told->calls,
-				  MIN(told->errors, told->calls),
-				  told->total_ns,
-				  told->max_ns,
-				  told->bytes,
-				  told->flops,
-				  told->unsized };
-	uint32_t name = told->kind == CALLS_FILE || told->kind == CALLS_COPY ? 0 : told->name;
+				  call->calls,
+				  MIN(call->errors, call->calls),
+				  call->total_ns,
+				  call->max_ns,
+				  call->bytes,
+				  call->flops,
+				  call->unsized };
+	uint32_t name = call->kind == CALLS_FILE || call->kind == CALLS_COPY ? 0 : call->name;
 	struct call_group *group;
 
-	if (told->kind >= CALL_KINDS)
+	if (call->kind >= CALL_KINDS)
 		return;
-	group = table_get(&calls->by_key, (&(uint32_t[]){ told->kind, told->subject, name }),
+	group = table_get(&calls->by_key, (&(uint32_t[]){ call->kind, call->subject, name }),
 			  struct call_group);
-	group->subject = told->subject;
+	group->subject = call->subject;
 	group->name = name;
-	group->file_type = told->variant;
-	group->has_scaled_sites |= told->is_scaled;
-	if (told->stack) {
-		add_member(&calls->sites, group, told->stack, &added);
+	group->file_type = call->variant;
+	group->has_scaled_sites |= call->is_scaled;
+	if (call->stack) {
+		add_member(&calls->sites, group, call->stack, &added);
 		return;
 	}
 	add_sum(&group->sum, &added);
-	add_sum(&calls->totals[told->kind], &added);
-	add_member(&calls->parts, group, told->kind == CALLS_FILE ? told->name : told->variant,
+	add_sum(&calls->totals[call->kind], &added);
+	add_member(&calls->parts, group, call->kind == CALLS_FILE ? call->name : call->variant,
 		   &added);
 }
 

@@ -4,8 +4,7 @@
 #include "analysis/operators/operators.h"
 
 struct call_sum {
-	uint32_t
-		key; /* what tells it from its fellows: a name, a variant, a stack or an operator */
+	uint32_t key; /* within its list: a name, a variant, a stack or an operator */
 	uint64_t calls;
 	uint64_t errors;
 	uint64_t total_ns;

@@ -13,7 +13,8 @@ static void add_layout(struct footprint *footprint, const struct record *record)
 		 most_bytes = layout_resident_bytes(&footprint->fullest);
 	uint64_t surveyed_bytes = layout_resident_bytes(&footprint->surveyed);
 
-	/* Of two that are much the same, the later, unless only the earlier has the heap's part. */
+	/* A layout without a survey of the heap replaces one with it only if it is a tenth larger.
+	 */
 	if (bytes >= (record->layout.survey || !footprint->fullest.layout.survey
 			      ? most_bytes
 			      : most_bytes + most_bytes / 10))
@@ -50,13 +51,13 @@ void footprints_add(struct footprints *footprints, const struct record *record)
 	footprint->process = record->process;
 	if (footprint->work_end_ns)
 		return;
-	footprint->samples += record->type == RECORD_SAMPLE;
-	footprint->samples_since_survey += record->type == RECORD_SAMPLE;
-	if (record->type == RECORD_SAMPLE || record->type == RECORD_ALLOC)
-		note_phase(footprints, footprint,
-			   record->type == RECORD_SAMPLE ? record->sample.stack
-							 : record->block.stack,
-			   record->time_ns);
+	if (record->type == RECORD_SAMPLE) {
+		footprint->samples++;
+		footprint->samples_since_survey++;
+		note_phase(footprints, footprint, record->sample.stack, record->time_ns);
+	}
+	if (record->type == RECORD_ALLOC)
+		note_phase(footprints, footprint, record->block.stack, record->time_ns);
 	else if (record->type == RECORD_LAYOUT)
 		add_layout(footprint, record);
 	else if (record->type == RECORD_RESIDENT && record->resident.bytes)
@@ -106,7 +107,8 @@ static int compare_rows(const void *left, const void *right)
 void footprints_finish(struct footprints *footprints, uint64_t end_ns)
 {
 	table_for_each(struct footprint, footprint, &footprints->by_process) {
-		footprint->work_end_ns = footprint->work_end_ns ?: end_ns;
+		if (!footprint->work_end_ns)
+			footprint->work_end_ns = end_ns;
 		footprint->growth = growth_at_end(footprint);
 		if (footprint->growth.span_ns && is_mostly_repeats(footprint, footprint->growth))
 			footprint->growth = (struct growth){};

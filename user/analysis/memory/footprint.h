@@ -9,8 +9,7 @@
 
 struct footprint {
 	uint64_t process;
-	struct record
-		fullest; /* the RECORD_LAYOUT with the most in it; its type is 0 if there is none */
+	struct record fullest;	/* the largest RECORD_LAYOUT, or of type 0 if there is none */
 	struct record surveyed; /* the last that has the heap's part */
 	uint64_t samples;
 	uint64_t samples_since_survey;
@@ -55,6 +54,5 @@ static inline uint64_t layout_other_bytes(const struct record *record)
 /* NAN if it is unknown, or the heap is too small for it to matter. */
 double footprints_fragmentation(const struct footprints *footprints);
 
-/* Partial if the process did much of its work after the survey, so that its heap may have changed.
- */
+/* Partial if the process did much of its work after the survey, as its heap may have changed. */
 enum status footprints_fragmentation_status(const struct footprints *footprints);

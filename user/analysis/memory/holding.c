@@ -21,8 +21,7 @@ void holding_inherit(struct holding *holding, struct amount amount)
 	holding->held.records += amount.records;
 }
 
-/* A level is lowest just before an allocation, so what is released at exit never enters the trend.
- */
+/* The trend gets the level just before each allocation, so frees at exit never enter it. */
 void holding_keep(struct holding *holding, struct stretch *stretch, struct amount amount,
 		  uint64_t time_ns)
 {
@@ -34,7 +33,8 @@ void holding_keep(struct holding *holding, struct stretch *stretch, struct amoun
 
 	level.work = holding->last_allocation = ++stretch->allocations;
 	trend_add(&holding->trend, level);
-	holding->first_allocation = holding->first_allocation ?: holding->last_allocation;
+	if (!holding->first_allocation)
+		holding->first_allocation = holding->last_allocation;
 	holding_inherit(holding, amount);
 	holding->births_ns += (double)time_ns * (double)amount.blocks;
 	if (holding->held.bytes >= holding->most.bytes) {
@@ -88,8 +88,8 @@ void holding_judge(const struct holding *holding, const struct stretch *stretch,
 		.growth = growth_of(holding, stretch, pool),
 		.grew_until_ns = holding->trend.last.time_ns,
 		.end_ns = stretch->end_ns,
-		/* A cache that replaces blocks from before the epoch seems to grow, as their frees
-		   do not match. */
+		/* A cache that replaces older blocks seems to grow, as their frees match nothing.
+		 */
 		.needs_resident_growth = pool == POOL_RESIDENT ||
 					 stretch->ending == ENDED_BY_GOVERNOR ||
 					 stretch->unmatched_frees > holding->most.blocks / 2,

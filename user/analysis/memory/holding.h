@@ -41,7 +41,7 @@ struct holding {
 	struct level before_free;
 };
 
-/* It may be a leak, if what its process did agrees. */
+/* A site that may be leaking. leaks.c decides, by what its process did. */
 struct suspect {
 	struct pool_site *site;
 	uint64_t process;
@@ -60,7 +60,7 @@ typedef vec(struct suspect) suspect_vec;
 
 void holding_keep(struct holding *holding, struct stretch *stretch, struct amount amount,
 		  uint64_t time_ns);
-/* Of blocks from before the capture, whose age counts from its start. */
+/* Adds blocks from before the capture, whose age counts from its start. */
 void holding_inherit(struct holding *holding, struct amount amount);
 /* Returns as much of the amount as it held. */
 struct amount holding_release(struct holding *holding, struct amount amount, uint64_t time_ns,

@@ -25,7 +25,6 @@ static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 		       struct leak_search *search)
 {
 	const struct footprint *footprint = footprints_find(search->footprints, suspect->process);
-
 	const struct pool_site *site = suspect->site;
 
 	if (!suspect->growth.span_ns || site->type == TYPE_WEIGHTS ||
@@ -35,8 +34,8 @@ static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 	if (suspect->grew_until_ns + suspect->growth.span_ns / 3 + LAST_GAP_NS <
 	    MIN(suspect->end_ns, footprint->work_end_ns))
 		return false;
-	/* Who first touched a page is often not who keeps it, so that is named only for want of
-	 * better. */
+	/* A page's first touch says little of who keeps it, so a traced pool's leak is preferred.
+	 */
 	if (pool->kind == POOL_RESIDENT &&
 	    (table_find(&search->explained, &suspect->process) ||
 	     (search->has_tensors && is_in_tensor_library(search->dictionary, site->stack))))
@@ -95,24 +94,23 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 	struct table by_site = {};
 
 	vec_for_each(suspect, &pool->suspects) {
-		struct leak leak = { LEAK_GROWING,	     suspect->site->stack,
-				     suspect->site->type,    0,
-				     suspect->amount.blocks, suspect->amount.bytes,
-				     suspect->age_ns,	     suspect->growth.bytes_per_s };
+		struct leak leak = { LEAK_GROWING, suspect->site->stack, suspect->site->type };
 		struct leak *sum, *earlier;
 
-		if (!is_growing(suspect, pool, search)) {
-			if (!suspect->is_unfreed)
-				continue;
-			leak = (struct leak){ LEAK_UNFREED,
-					      leak.stack,
-					      leak.type,
-					      0,
-					      suspect->unfreed.blocks,
-					      suspect->unfreed.bytes,
-					      suspect->unfreed_age_ns };
-		} else if (pool->kind < POOL_RESIDENT) {
-			table_get(&search->explained, &suspect->process, bool);
+		if (is_growing(suspect, pool, search)) {
+			leak.allocations = suspect->amount.blocks;
+			leak.bytes = suspect->amount.bytes;
+			leak.age_ns = suspect->age_ns;
+			leak.bytes_per_s = suspect->growth.bytes_per_s;
+			if (pool->kind < POOL_RESIDENT)
+				table_get(&search->explained, &suspect->process, bool);
+		} else if (suspect->is_unfreed) {
+			leak.kind = LEAK_UNFREED;
+			leak.allocations = suspect->unfreed.blocks;
+			leak.bytes = suspect->unfreed.bytes;
+			leak.age_ns = suspect->unfreed_age_ns;
+		} else {
+			continue;
 		}
 		if (search->suppressions && stack_memo_get(&suppressed, search->dictionary,
 							   leak.stack, match_frame, search)) {
@@ -120,8 +118,7 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 			leaks->suppressed_allocations += leak.allocations;
 			continue;
 		}
-		/* Processes leak side by side, and epochs one after another, so only the former's
-		 * rates add up. */
+		/* The rates of processes add up. Of the epochs of one, the highest counts. */
 		earlier = table_get(&by_process, (&(uint64_t[]){ suspect->process, leak.stack }),
 				    struct leak);
 		leak.bytes_per_s = MAX(leak.bytes_per_s - earlier->bytes_per_s, 0);
@@ -135,9 +132,8 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 	return listed(&by_site);
 }
 
-/* A model's forward methods make activations, and whoever called them decides to keep the result.
- */
-static uint32_t keeper_of(const struct dictionary *dictionary, uint32_t stack)
+/* The line that keeps a block. A forward method only makes it, so its caller is blamed. */
+static uint32_t line_to_blame(const struct dictionary *dictionary, uint32_t stack)
 {
 	for (uint32_t id = stack; id; id = dictionary_caller(dictionary, id)) {
 		if (place_is_own_python(dictionary, dictionary_top(dictionary, id)) &&
@@ -153,14 +149,15 @@ void leaks_find(struct leaks *leaks, const struct pool *pool, struct leak_search
 
 	leaks->rows = judge(leaks, pool, search);
 	vec_for_each(leak, &leaks->rows) {
-		uint32_t keeper = keeper_of(search->dictionary, leak->stack);
+		uint32_t blamed = line_to_blame(search->dictionary, leak->stack);
 		struct leak *line = table_get(
 			&by_line,
 			(&(struct group_key){ leak->kind,
-					      search->dictionary->stacks.items[keeper].frame }),
+					      search->dictionary->stacks.items[blamed].frame }),
 			struct leak);
 
-		line->stack = line->stack ?: keeper;
+		if (!line->stack)
+			line->stack = blamed;
 		add_to(line, leak);
 		add_to(table_get(&by_type, (&(struct group_key){ leak->kind, leak->type }),
 				 struct leak),

@@ -1,5 +1,4 @@
-/* What a site's memory is for, inferred from its stack and lifetimes. docs/memory.md has the rules.
- */
+/* What a site's memory is for, as inferred from its stack and its blocks' lifetimes. */
 #pragma once
 
 #include "capture/dictionary.h"

@@ -16,8 +16,7 @@ struct holder {
 	bool has_stopped;
 };
 
-/* A new peak cannot visit every part, so each notes what it held then just before it next changes.
- */
+/* So that a new peak need not visit every part, each notes its share before it next changes. */
 static void move_part(const struct pool *pool, struct pool_part *part, uint64_t rise_bytes)
 {
 	if (part->peak_number != pool->peak_number)
@@ -98,22 +97,32 @@ static struct holding *find_holding(struct pool *pool, struct holder *holder, ui
 	if (!holding->site) {
 		holding->site = table_get(&pool->site_tallies, &stack, struct pool_site);
 		holding->site->stack = stack;
-		holding->site->first_ns = holding->site->first_ns ?: time_ns;
+		if (!holding->site->first_ns)
+			holding->site->first_ns = time_ns;
 	}
 	return holding;
 }
 
-static void count(struct pool_figures *figures, bool is_free, struct amount amount)
+static void add_live(struct pool_figures *figures, struct amount amount)
 {
-	figures->allocations += is_free ? 0 : amount.blocks;
-	figures->allocated_bytes += is_free ? 0 : amount.bytes;
-	figures->deallocations += is_free ? amount.blocks : 0;
-	figures->freed_bytes += is_free ? amount.bytes : 0;
-	figures->live_allocations += is_free ? -amount.blocks : amount.blocks;
-	figures->live_bytes += is_free ? -amount.bytes : amount.bytes;
+	figures->live_allocations += amount.blocks;
+	figures->live_bytes += amount.bytes;
 }
 
-/* No capture, however damaged, may show negative memory. */
+static void count(struct pool_figures *figures, bool is_free, struct amount amount)
+{
+	if (is_free) {
+		figures->deallocations += amount.blocks;
+		figures->freed_bytes += amount.bytes;
+		add_live(figures, (struct amount){ -amount.bytes, -amount.blocks });
+	} else {
+		figures->allocations += amount.blocks;
+		figures->allocated_bytes += amount.bytes;
+		add_live(figures, amount);
+	}
+}
+
+/* A free is cut down to what is held, so that no damaged capture can show negative memory. */
 static struct amount apply(struct pool *pool, struct holder *holder, struct holding *holding,
 			   bool is_free, struct amount amount, uint64_t time_ns, uint64_t age_ns)
 {
@@ -182,17 +191,12 @@ static void add_block(struct pool *pool, struct holder *holder, const struct rec
 		site->allocated_ns = time_ns;
 		site->variance += (double)weight_bytes * (double)weight_bytes;
 		site->largest_bytes = MAX(site->largest_bytes, size_bytes);
-		site->large_allocations += size_bytes >= pool->large_bytes ? amount.blocks : 0;
+		if (size_bytes >= pool->large_bytes)
+			site->large_allocations += amount.blocks;
 	}
 }
 
-static void keep_older(struct pool_figures *figures, struct amount amount)
-{
-	figures->live_allocations += amount.blocks;
-	figures->live_bytes += amount.bytes;
-}
-
-/* They were allocated before the capture began, so they are live and nothing more. */
+/* Blocks from before a rotation count as live, and not as allocations. */
 static void add_held(struct pool *pool, struct holder *holder, const struct record *record,
 		     uint64_t time_ns)
 {
@@ -202,10 +206,10 @@ static void add_held(struct pool *pool, struct holder *holder, const struct reco
 	size_t bucket = size_bucket_of(record->block.size_bytes);
 
 	holding_inherit(holding, amount);
-	keep_older(&holding->site->part.figures, amount);
+	add_live(&holding->site->part.figures, amount);
 	move_site(pool, holding->site, time_ns, amount.bytes);
 	if (record->block.stack) {
-		keep_older(&pool->by_size[bucket].figures, amount);
+		add_live(&pool->by_size[bucket].figures, amount);
 		move_part(pool, &pool->by_size[bucket], amount.bytes);
 		holder->held_by_size[bucket] += amount.bytes;
 	}
@@ -362,8 +366,7 @@ void pool_finish(struct pool *pool, struct dictionary *dictionary, uint64_t end_
 	}
 	for (int i = 0; i < SIZE_BUCKETS; i++)
 		move_part(pool, &pool->by_size[i], 0);
-	/* The replay sees blocks without stacks only once a second. The kernel's peaks bound its
-	 * error. */
+	/* Blocks without stacks are seen only once a second, so the kernel's peaks bound ours. */
 	pool->totals.peak_bytes = has_unknown && pool->kernel_peak_bytes[1]
 					  ? MIN(MAX(pool->level.peak, pool->kernel_peak_bytes[0]),
 						pool->kernel_peak_bytes[1])

@@ -1,5 +1,4 @@
-/* A pool of memory, such as the heap: its allocations and frees, replayed by the stack that made
- * them. */
+/* A pool of memory, such as the heap: its allocations and frees, replayed by allocating stack. */
 #pragma once
 
 #include "analysis/memory/holding.h"

@@ -26,8 +26,10 @@ static void widen_buckets(struct series *series)
 
 static void advance(struct series *series, uint64_t time_ns)
 {
-	uint64_t step_ns = take_delta(time_ns, &series->time_ns) * !series->is_paused;
+	uint64_t step_ns = take_delta(time_ns, &series->time_ns);
 
+	if (series->is_paused)
+		return;
 	series->integral += (double)series->value * (double)step_ns;
 	series->measured_ns += step_ns;
 }

@@ -1,5 +1,4 @@
-/* A level over time, such as bytes in use, kept in a bounded number of points that hold its peaks.
- */
+/* A level over time, such as bytes in use, in a bounded number of points that keep its peaks. */
 #pragma once
 
 #include "base/vec.h"

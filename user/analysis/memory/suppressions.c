@@ -56,7 +56,7 @@ int suppressions_read(struct suppressions *suppressions, const char *path, struc
 	scoped(file) FILE *file = place_fopen_input(path);
 	scoped(memory) char *text = xcalloc(MAX_FILE_BYTES + 2, 1);
 	size_t size_bytes = file ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
-	char *rest = text + starts_with(text, BYTE_ORDER_MARK) * strlen(BYTE_ORDER_MARK);
+	char *rest = text + (starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 
 	if (!file || ferror(file))
 		return error_set(err, -errno,

@@ -1,3 +1,16 @@
+/*
+ * How windows are scaled. To keep the budget, a short operator is probed only in brief windows,
+ * while its caller stays probed. Say that `linear` stays on and calls `add`, which is windowed:
+ *
+ *   - Of 4,000 calls of the operators that stay on, 100 fell in windows, so the factor is 40.
+ *   - `add` was counted 250 times, and is reported as 250 x 40 = 10,000 calls.
+ *   - Windows ended during 10 of those, and the other 240 took 12 ms. So the time factor is
+ *     40 x 250 / 240, and `add` is reported as taking 500 ms.
+ *   - Between windows, the time of `add` was measured as the self time of `linear`, and has to come
+ *     off it. If whole calls of `linear` fell in windows, they show its true self time per call,
+ *     and the calls between windows are given that. Otherwise the 488 ms that were estimated and
+ *     not counted are subtracted.
+ */
 #include "analysis/operators/call_tree.h"
 
 /* Deeper than the recorder nests them, and a bound on the work that a capture can ask for. */
@@ -26,7 +39,8 @@ static void add_node(struct call_tree *tree, const struct record *record)
 		record->node.flags,
 		record->node.scale,
 	};
-	tree->slots = tree->slots ?: xcalloc(NODE_SLOTS, sizeof(*tree->slots));
+	if (!tree->slots)
+		tree->slots = xcalloc(NODE_SLOTS, sizeof(*tree->slots));
 	tree->slots[record->node.id % NODE_SLOTS] =
 		(struct node_slot){ record->node.id, table_find(&tree->nodes, &record->node.id) };
 }
@@ -51,12 +65,10 @@ void call_tree_add(struct call_tree *tree, const struct record *record)
 		   (node = table_find(&tree->nodes, &record->node_totals.id))) {
 		add_totals(node, &record->node_totals);
 	} else if (record->type == RECORD_OP_SCALE) {
+		double whole = (double)record->scale.whole, part = (double)record->scale.in_windows;
+
 		*table_get(&tree->scales, &record->scale.id, double) =
-			record->scale.whole && record->scale.in_windows
-				? MAX((double)record->scale.whole /
-					      (double)record->scale.in_windows,
-				      1)
-				: 0;
+			whole && part ? MAX(whole / part, 1) : 0;
 	}
 }
 
@@ -67,6 +79,7 @@ bool call_tree_has_scale(const struct call_tree *tree, uint64_t scale)
 	return factor && *factor;
 }
 
+/* The nearest caller whose probes stayed on, or NULL. */
 static struct call_node *steady_caller(const struct call_node *node)
 {
 	struct call_node *steady = node->parent;
@@ -76,7 +89,7 @@ static struct call_node *steady_caller(const struct call_node *node)
 	return steady;
 }
 
-/* Of an operator that stayed on, and called some that did not. */
+/* What the windows saw of an operator that stayed on, and called some that are windowed. */
 struct caller {
 	double window_calls;
 	double window_self_ns;
@@ -84,7 +97,7 @@ struct caller {
 	double stray_callees_ns; /* under calls that began before their window did */
 };
 
-/* Then a window shows what its own time is, without the noise of subtracting an estimate. */
+/* Whether windows hold enough whole calls to show its self time, with no estimate subtracted. */
 static bool fits_in_windows(const struct caller *caller)
 {
 	return caller->callees_ns && caller->window_calls >= MIN_WINDOW_CALLS &&
@@ -107,7 +120,8 @@ static void scale_node(const struct call_tree *tree, struct call_node *node, str
 		node->is_recursive |= above->name == node->name;
 	if (is_scaled && steady) {
 		caller->callees_ns += node->self_ns;
-		caller->stray_callees_ns += steady->flags & NODE_IS_IN_WINDOW ? 0 : node->self_ns;
+		if (!(steady->flags & NODE_IS_IN_WINDOW))
+			caller->stray_callees_ns += node->self_ns;
 	} else if (!node->scale && node->flags & NODE_IS_IN_WINDOW) {
 		caller->window_calls += (double)node->timed_calls;
 		caller->window_self_ns += node->self_ns;

@@ -1,4 +1,4 @@
-/* Operators' calls, in nodes: each is those of one name and shape, from one node. */
+/* The tree of operator calls. A node is the calls of one name and shape, from one parent node. */
 #pragma once
 
 #include "capture/dictionary.h"
@@ -16,7 +16,7 @@ struct call_node {
 	uint64_t bytes;
 	uint64_t tokens;
 	uint64_t flags;
-	uint64_t scale; /* if it was counted only in windows */
+	uint64_t scale; /* the id of its factor if it was counted only in windows, or else 0 */
 
 	/* As counted. */
 	uint64_t calls;
@@ -36,7 +36,7 @@ struct call_node {
 #define NODE_SLOTS 4096
 
 struct call_tree {
-	/* Every call looks its node up, and mostly finds it here. */
+	/* A direct-mapped cache in front of `nodes`, as every call looks its node up. */
 	struct node_slot {
 		uint64_t id;
 		const struct call_node *node;

@@ -5,7 +5,8 @@ static void add_value(struct counter *counter, struct counter_point point)
 	counter->least = counter->updates ? MIN(counter->least, point.value) : point.value;
 	counter->most = counter->updates ? MAX(counter->most, point.value) : point.value;
 	counter->last = point;
-	counter->stride = counter->stride ?: 1;
+	if (!counter->stride)
+		counter->stride = 1;
 	if (counter->updates++ % counter->stride == 0)
 		vec_push(&counter->points, point);
 	if (counter->points.count < COUNTER_MAX_POINTS)
@@ -59,7 +60,8 @@ static void add_piece(struct gauges *gauges, const struct call_node *node,
 		return;
 	pieces = pieces_of_thread(gauges, record);
 	pieces->batch_name = node->parent->name;
-	pieces->first_end_ns = pieces->tokens ? pieces->first_end_ns : record->time_ns;
+	if (!pieces->tokens)
+		pieces->first_end_ns = record->time_ns;
 	pieces->tokens += node->tokens;
 }
 
@@ -112,10 +114,10 @@ enum status gauges_tokens_status(const struct gauges *gauges, const struct opera
 
 double token_rate_per_s(const struct token_rate *rate)
 {
-	bool is_warm = rate->batches > 1;
-
-	return (double)(rate->tokens - is_warm * rate->first_tokens) * NS_PER_S /
-	       (double)(rate->total_ns - is_warm * rate->first_ns);
+	if (rate->batches <= 1)
+		return (double)rate->tokens * NS_PER_S / (double)rate->total_ns;
+	return (double)(rate->tokens - rate->first_tokens) * NS_PER_S /
+	       (double)(rate->total_ns - rate->first_ns);
 }
 
 void gauges_cleanup(struct gauges *gauges)

@@ -1,5 +1,4 @@
-/* What CPU samples add to operators: the Python lines that call each, and the time outside them
- * all. */
+/* What CPU samples add to operators: the Python lines that call each, and the time outside them. */
 #pragma once
 
 #include "analysis/operators/operators.h"

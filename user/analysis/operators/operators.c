@@ -4,8 +4,7 @@
 
 #include "analysis/percentile.h"
 
-/* An operator has the work of those that it calls if no more than this share of its time is
- * unexplained. */
+/* An operator inherits its callees' work if at most this share of its time has unknown work. */
 #define MAX_UNKNOWN_SHARE 0.1
 
 struct part_key {
@@ -56,7 +55,8 @@ void operators_add(struct operators *operators, const struct record *record)
 	} else if (record->type == RECORD_OP_BUCKET &&
 		   record->op_bucket.bucket < HISTOGRAM_BUCKETS) {
 		row = find_row(operators, record->op_bucket.name);
-		row->buckets = row->buckets ?: xcalloc(HISTOGRAM_BUCKETS, sizeof(*row->buckets));
+		if (!row->buckets)
+			row->buckets = xcalloc(HISTOGRAM_BUCKETS, sizeof(*row->buckets));
 		row->buckets[record->op_bucket.bucket] += record->op_bucket.calls;
 	} else if (record->type == RECORD_OP_CAVEAT) {
 		add_caveat(operators, record);
@@ -113,9 +113,8 @@ static const char *obstacle_text(enum op_work work)
 	case WORK_DEPENDS_ON_VALUES:
 		return "the work of some calls depends on the values in a mask, which are not read";
 	case WORK_NOT_DENSE:
-		return "some calls had a sparse, nested, meta or wrapped tensor, whose sizes do "
-		       "not "
-		       "give the work";
+		return "some calls had a sparse, nested, meta or wrapped tensor, whose sizes "
+		       "do not give the work";
 	case WORK_UNSUPPORTED:
 		return "opscope cannot read the tensors of this build of PyTorch; use 2.1 or later";
 	default:
@@ -163,21 +162,30 @@ static void add_work(struct groups groups, const struct call_sums *work, double 
 	}
 }
 
-/* A call that stays on, from one that does not, seems to have no caller between windows. */
+/*
+ * Adds a node's work to the run's, where nested work must count once: for the outermost call that
+ * has a formula. Say that `linear` is windowed with a factor of 40, and calls `mm`, which stays on.
+ * Between windows, `mm` seems to have no caller, and its work counts there. The work of `linear`,
+ * scaled by 40, stands for those calls too. So the `mm` seen under it counts 1 - 40 = -39 times.
+ */
 static void add_to_run(struct operators *operators, const struct call_node *node,
 		       const struct call_sums *work)
 {
 	const struct call_node *outermost = node;
-	double factor;
+	double factor = node->factor;
 
-	for (const struct call_node *above = node->parent; above; above = above->parent)
-		outermost = has_own_work(above) ? above : outermost;
-	find_row(operators, node->name)->nested_ns +=
-		outermost == node ? 0 : (double)node->total_ns;
-	factor = outermost == node ? node->factor : node->scale ? 0 : 1 - outermost->factor;
+	for (const struct call_node *above = node->parent; above; above = above->parent) {
+		if (has_own_work(above))
+			outermost = above;
+	}
+	if (outermost != node) {
+		find_row(operators, node->name)->nested_ns += (double)node->total_ns;
+		factor = node->scale ? 0 : 1 - outermost->factor;
+	}
 	operators->flops += work->flops * factor;
 	operators->bytes += work->lacks_bytes && factor ? NAN : work->bytes * factor;
-	operators->work_ns += work->flops || work->bytes ? (double)node->total_ns * factor : 0;
+	if (work->flops || work->bytes)
+		operators->work_ns += (double)node->total_ns * factor;
 	operators->is_on_device |= work->is_on_device;
 }
 
@@ -186,7 +194,7 @@ static void spread_work(struct operators *operators, const struct call_node *nod
 {
 	struct call_sums work = own_work(node);
 
-	/* One of the same name above it has that work by its own formula, or inherits it below. */
+	/* A recursive call's work is already in the outer call's formula, or is inherited below. */
 	if (!node->is_recursive)
 		add_work(groups, &work, node->factor, false);
 	for (const struct call_node *above = node->parent; above && !has_own_work(above);
@@ -215,8 +223,8 @@ static void add_node(struct operators *operators, const struct call_node *node)
 		node->flags & NODE_IS_BETWEEN_WINDOWS && !operators->tree.scales.head;
 	for (size_t i = 0; i < groups.count; i++) {
 		groups.items[i]->calls += (double)node->calls * node->factor;
-		groups.items[i]->total_ns +=
-			node->is_recursive ? 0 : (double)node->total_ns * node->time_factor;
+		if (!node->is_recursive)
+			groups.items[i]->total_ns += (double)node->total_ns * node->time_factor;
 	}
 	spread_work(operators, node, groups);
 }
@@ -264,7 +272,8 @@ static void settle_status(struct operators *operators, struct operator_time *row
 	} else {
 		operators->status = MAX(operators->status, row->status);
 	}
-	row->reason = row->reason ?: dictionary_add_string(dictionary, reason);
+	if (!row->reason)
+		row->reason = dictionary_add_string(dictionary, reason);
 }
 
 static int compare_rows(const void *left, const void *right)

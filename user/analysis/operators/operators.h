@@ -17,7 +17,7 @@ struct call_sums {
 	enum op_work obstacle; /* of a call whose formula could not be applied, or else 0 */
 	bool inherits;
 	bool has_estimates; /* in its work, or its self time */
-	double unknown_ns;  /* spent in itself and below, doing we know not what */
+	double unknown_ns;  /* in itself and its callees, with no formula for the work */
 };
 
 enum part_kind {
@@ -70,8 +70,7 @@ struct operators {
 	vec(struct operator_time *) instants; /* by count */
 	double self_ns;
 	double calls;
-	/* Nested work counts once. They are of the operators that have a formula, which took
-	 * work_ns. */
+	/* Of the operators that have a formula, which took work_ns. Nested work counts once. */
 	double flops;
 	double bytes; /* NAN if some of them have FLOPs alone */
 	double work_ns;
@@ -83,15 +82,14 @@ struct operators {
 	struct table parts;
 	struct table by_function; /* the name of the operator that each function is */
 	operator_caveat caveat_of_all;
-	bool is_shared_out; /* by a range */
+	bool is_shared_out; /* a time range has prorated some totals */
 	bool has_unscaled;  /* some calls were not counted, and cannot be estimated */
 };
 
 void operators_add(struct operators *operators, const struct record *record);
 void operators_finish(struct operators *operators, struct dictionary *dictionary);
 
-/* The name of the operator that the stack's innermost frame is, or its outermost that is one. Else
- * 0. */
+/* The name of the operator in the stack's innermost frame, or of its outermost operator, or 0. */
 uint32_t operators_of_frame(const struct operators *operators, const struct dictionary *dictionary,
 			    uint32_t stack);
 uint32_t operators_outermost(const struct operators *operators, const struct dictionary *dictionary,

@@ -2,12 +2,11 @@
 
 #include <math.h>
 
-/* Of its roof, what an operator must reach to be bound by it. */
+/* The share of a roof that an operator must reach to be called bound by it. */
 #define MIN_EFFICIENCY 0.2
 /* A roof is a measurement too, so a point that passes it by no more than this is at it. */
 #define MAX_EFFICIENCY 1.2
-/* Of the time of a thread that calls operators, what another thread must spend to count beside it.
- */
+/* A thread counts as working if it has this share of the time of one that calls operators. */
 #define MIN_THREAD_SHARE 0.1
 
 const char *bound_name(enum bound bound)
@@ -52,7 +51,7 @@ static void add_point(struct roofline *roofline, const struct operator_time *row
 	double efficiency = fmax(of_compute, of_memory);
 	struct roofline_point point = { row, shape, sums, NAN, BOUND_NEITHER, "" };
 
-	/* Without FLOPs it only moves bytes. Without bytes, there is no telling. */
+	/* A point without FLOPs only moves bytes, and one without bytes cannot be placed. */
 	if (!isfinite(of_memory))
 		return;
 	if (of_compute > MAX_EFFICIENCY)

@@ -1,5 +1,4 @@
-/* Each operator against the most that the machine could compute, or move, in the time that it took.
- */
+/* Each operator against the most that the machine could compute, or move, in its time. */
 #pragma once
 
 #include "analysis/operators/operators.h"

@@ -12,9 +12,10 @@
 /* Of the operators' time, what may be out of step. */
 #define MAX_MISFIT_SHARE 0.005
 
+/* The calls of one name, shape and label: a candidate for the marker. */
 struct kind {
 	struct step_marker marker;
-	struct kind *namesakes; /* the kind of any shape */
+	struct kind *by_name; /* the kind that has all calls of its name, of any shape */
 	size_t first;
 	size_t last;
 	uint64_t calls;
@@ -47,7 +48,8 @@ static struct kind *count_call(struct search *search, const struct step_event *e
 
 	kind->marker =
 		(struct step_marker){ event->process, event->tid, event->name, shape, label };
-	kind->first = kind->calls++ ? kind->first : search->calls.count;
+	if (kind->calls++ == 0)
+		kind->first = search->calls.count;
 	kind->last = search->calls.count;
 	return kind;
 }
@@ -58,18 +60,18 @@ static void add_call(struct search *search, const struct step_event *event)
 
 	if (event->node->shape || event->node->label)
 		kind = count_call(search, event, event->node->shape, event->node->label);
-	kind->namesakes = named;
+	kind->by_name = named;
 	vec_push(&search->calls, kind);
 	vec_push(&search->spent_ns, event->spent_ns + 1);
 }
 
-/* How many calls it is from a whole number in each step. */
+/* By how many calls it misses having a whole number of calls in each step. */
 static double surplus_of(const struct kind *kind, double steps)
 {
 	return fabs(kind->inner_calls - round(kind->inner_calls / steps) * steps);
 }
 
-/* Shapes change from step to step, so one is out of step only as far as its name is. */
+/* Shapes may change between steps, so a shape is out of step only as far as its operator is. */
 static bool keeps_step(struct search *search, const struct kind *marker)
 {
 	double steps = (double)marker->calls - 1, all_ns = 0, misfit_ns = 0;
@@ -80,14 +82,15 @@ static bool keeps_step(struct search *search, const struct kind *marker)
 		struct kind *kind = search->calls.items[i];
 
 		kind->inner_calls++;
-		kind->namesakes->inner_calls += kind != kind->namesakes;
+		if (kind != kind->by_name)
+			kind->by_name->inner_calls++;
 		kind->inner_ns += (double)search->spent_ns.items[i];
 	}
 	table_for_each(const struct kind, kind, &search->kinds) {
 		all_ns += kind->inner_ns;
 		if (kind->inner_ns && surplus_of(kind, steps)) {
-			kind->namesakes->odd_calls += kind->inner_calls;
-			kind->namesakes->odd_ns += kind->inner_ns;
+			kind->by_name->odd_calls += kind->inner_calls;
+			kind->by_name->odd_ns += kind->inner_ns;
 		}
 	}
 	table_for_each(const struct kind, kind, &search->kinds) {
@@ -159,13 +162,13 @@ static const struct step_event *find_busiest(const step_event_vec *events, size_
 
 static size_t start_of_later_half(const step_event_vec *events, const struct table *moved)
 {
-	size_t count = 0, from = 0;
+	scoped(vec) vec(size_t) steady = {};
 
-	vec_for_each(event, events)
-		count += is_steady_call(event, moved);
-	for (size_t seen = 0; seen < count / 2; from++)
-		seen += is_steady_call(&events->items[from], moved);
-	return from;
+	for (size_t i = 0; i < events->count; i++) {
+		if (is_steady_call(&events->items[i], moved))
+			vec_push(&steady, i);
+	}
+	return steady.count < 2 ? 0 : steady.items[steady.count / 2 - 1] + 1;
 }
 
 struct step_marker step_marker_find(const step_event_vec *events, const struct table *moved)

@@ -63,9 +63,11 @@ static void end_step(struct steps *steps, const struct step_event *end)
 				    : steps->last_end_ns;
 	uint64_t delay_ns = 0;
 
-	for (size_t i = steps->events.count; i-- > 0 && steps->events.items[i].time_ns > start_ns;)
-		delay_ns += steps->events.items[i].tid == end->tid ? steps->events.items[i].delay_ns
-								   : 0;
+	for (size_t i = steps->events.count;
+	     i-- > 0 && steps->events.items[i].time_ns > start_ns;) {
+		if (steps->events.items[i].tid == end->tid)
+			delay_ns += steps->events.items[i].delay_ns;
+	}
 	steps->last_end_ns = end->time_ns;
 	if ((!start_ns && !steps->marker.is_whole_step) || end->time_ns < start_ns)
 		return;
@@ -76,13 +78,13 @@ static void end_step(struct steps *steps, const struct step_event *end)
 
 static bool is_wanted(struct steps *steps, const struct dictionary *dictionary, uint32_t name)
 {
-	int *answer = table_get(&steps->is_wanted, &name, int);
+	bool *answer = table_find(&steps->is_wanted, &name);
 
-	*answer = *answer
-			  ?: fnmatch(steps->wanted, dictionary_string(dictionary, name), 0) == 0
-			     ? 1
-			     : -1;
-	return *answer > 0;
+	if (!answer) {
+		answer = table_get(&steps->is_wanted, &name, bool);
+		*answer = fnmatch(steps->wanted, dictionary_string(dictionary, name), 0) == 0;
+	}
+	return *answer;
 }
 
 static void follow(struct steps *steps, struct step_event event, bool ends_step)
@@ -111,11 +113,11 @@ static void find_marker(struct steps *steps)
 		follow(steps, *event, step_marker_matches(&steps->marker, event));
 }
 
-/* Returns false for a record that is none. */
+/* Returns false for a record that tells of no time that a step could have spent. */
 static bool read_event(struct step_event *event, const struct call_tree *tree,
 		       const struct dictionary *dictionary, const struct record *record)
 {
-	*event = (struct step_event){ record->time_ns, record->process, record->fields[0] };
+	*event = (struct step_event){ record->time_ns, record->process, record_tid(record) };
 	if (record->type == RECORD_SPAN) {
 		event->node = call_tree_find(tree, record->span.node);
 		event->name = record->span.name;
@@ -183,10 +185,13 @@ static void explain_slowest(struct steps *steps, const struct step_set *set)
 	/* If that bucket holds ordinary steps, only those past it are slow. */
 	slow = MAX(slow, high + 1);
 	for (uint32_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
-		steps->slow_count += i >= slow ? set->buckets[i] : 0;
-		slow_ns += i >= slow ? (double)set->bucket_ns[i] : 0;
-		usual_count += i >= low && i <= high ? (double)set->buckets[i] : 0;
-		usual_ns += i >= low && i <= high ? (double)set->bucket_ns[i] : 0;
+		if (i >= slow) {
+			steps->slow_count += set->buckets[i];
+			slow_ns += (double)set->bucket_ns[i];
+		} else if (i >= low && i <= high) {
+			usual_count += (double)set->buckets[i];
+			usual_ns += (double)set->bucket_ns[i];
+		}
 	}
 	if (!steps->slow_count)
 		return;
@@ -200,11 +205,10 @@ static void explain_slowest(struct steps *steps, const struct step_set *set)
 
 		sum->cause = key->cause;
 		sum->name = key->name;
-		sum->slow_ns +=
-			key->bucket >= slow ? (double)*spent_ns / (double)steps->slow_count : 0;
-		sum->median_ns += key->bucket >= low && key->bucket <= high
-					  ? (double)*spent_ns / usual_count
-					  : 0;
+		if (key->bucket >= slow)
+			sum->slow_ns += (double)*spent_ns / (double)steps->slow_count;
+		else if (key->bucket >= low && key->bucket <= high)
+			sum->median_ns += (double)*spent_ns / usual_count;
 	}
 	table_for_each(const struct step_difference, sum, &by_cause) {
 		if (sum->slow_ns - sum->median_ns >

@@ -1,5 +1,4 @@
-/* The repeating iteration, such as a token or a batch: its latency, and why the slowest were slow.
- */
+/* The repeating iteration, such as a token or a batch: its latency, and why some were slow. */
 #pragma once
 
 #include "analysis/operators/step_marker.h"

@@ -149,7 +149,7 @@ static uint64_t offset_of(const struct merge *merge, const struct part *part)
 	return part->start_unix_ns - MIN(merge->start_unix_ns, part->start_unix_ns);
 }
 
-/* Leaves it with a record to take, or else without a part. */
+/* Reads on until the feed has a record to take. At its end, its part becomes NULL. */
 static int refill(struct merge *merge, struct feed *feed, struct error *err)
 {
 	struct origin *origin = &merge->profile->origins.items[feed - merge->feeds.items];
@@ -202,7 +202,9 @@ static int take_all(struct merge *merge, struct error *err)
 								   : profile_add_origin(profile);
 
 		origin->start_ns = origin->offset_ns = offset_of(merge, feed->part);
-		result = result ?: feed_open(feed, &profile->dictionary, err) ?: refill(merge, feed, err);
+		if (!result)
+			result = feed_open(feed, &profile->dictionary, err)
+					 ?: refill(merge, feed, err);
 	}
 	for (struct feed *feed; !result && (feed = earliest(merge));) {
 		profile->origin = feed - merge->feeds.items;
@@ -241,8 +243,8 @@ int profile_load_files(struct profile *profile, struct capture_files *files,
 
 	if (files->list.count == 1 && !files->list.items->is_in_directory)
 		return load_file(profile, files->list.items, options, err);
-	vec_for_each(file, &files->list)
-		result = result ?: add_part(&merge, file, err);
+	for (size_t i = 0; !result && i < files->list.count; i++)
+		result = add_part(&merge, &files->list.items[i], err);
 	if (result)
 		return result;
 	if (!merge.parts.count)

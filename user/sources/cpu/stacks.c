@@ -16,7 +16,6 @@ static void stacks_flush(struct source *source, uint64_t time_ns)
 
 const struct source_ops stacks_ops = {
 	.purpose = "native and Python frames, with names and lines",
-	.size_bytes = sizeof(struct source),
 	.tick = stacks_tick,
 	.flush = stacks_flush,
 };

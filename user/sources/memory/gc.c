@@ -7,11 +7,6 @@
 
 #include "gc.skel.h"
 
-struct gc_source {
-	struct source base;
-	struct gc_bpf *bpf;
-};
-
 struct usdt_search {
 	struct source *source;
 	probe_point_vec *points;
@@ -77,10 +72,9 @@ static void gc_plan(struct source *source, struct image *image, struct probe_pla
 
 static int gc_load(struct source *source, struct error *err)
 {
-	struct gc_source *gc = (void *)source;
+	struct gc_bpf *bpf = source_open_object(source, gc);
 
-	gc->bpf = source_open_object(source, gc);
-	source->uprobe_program = gc->bpf->progs.on_site;
+	source->uprobe_program = bpf->progs.on_site;
 	return source_load_object(source, err);
 }
 
@@ -112,7 +106,7 @@ static void gc_consume(struct source *source, struct process *process, const str
 
 static void gc_flush(struct source *source, uint64_t time_ns)
 {
-	const struct gc_bpf__bss *counts = ((struct gc_source *)source)->bpf->bss;
+	const struct gc_bpf__bss *counts = ((struct gc_bpf *)source->object)->bss;
 
 	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
 	if (counts->lost_events)
@@ -121,7 +115,6 @@ static void gc_flush(struct source *source, uint64_t time_ns)
 
 const struct source_ops gc_ops = {
 	.purpose = "CPython's garbage collections",
-	.size_bytes = sizeof(struct gc_source),
 	.needs_uprobes = true,
 	.idle = CAVEAT_NO_CPYTHON,
 	.load = gc_load,

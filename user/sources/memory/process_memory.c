@@ -2,7 +2,6 @@
 
 void live_blocks_cleanup(struct live_blocks *blocks)
 {
-
 	vec_free(&blocks->large);
 	table_clear(&blocks->by_serial);
 	trend_cleanup(&blocks->trend);

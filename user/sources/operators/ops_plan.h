@@ -18,8 +18,7 @@ struct probed_function {
 struct ops_plan {
 	bool is_made;
 	bool runs_while_loading; /* as any function that --probe names might */
-	probe_point_vec
-		points; /* their cookies have the function, its recipe, and the site's roles */
+	probe_point_vec points;	 /* with the function, its recipe and its layout in each cookie */
 };
 
 struct ops_planner {

@@ -15,7 +15,7 @@ struct ops_writer {
 	struct table ended; /* its keys are the processes whose nodes the next flush removes */
 };
 
-/* What a group of a process has done recent, outside of windows. */
+/* What a group of a process has done recently, outside of windows. */
 struct group_use {
 	uint32_t group;
 	double calls;
