@@ -50,8 +50,7 @@ static bool follows_pids(const struct agent *agent)
 	return agent->config->command || agent->config->pids.count;
 }
 
-/* NULL if no target is left. A process that began after its pid was last seen has only reused it.
- */
+/* NULL if no target is left. A process that began after its pid was last seen has reused it. */
 static char *recorder_option(const struct agent *agent)
 {
 	char *option = NULL;

@@ -46,8 +46,7 @@ static cJSON *labels_of(const struct profile *profile, const struct container_la
 	add_label(labels, "container", container->id);
 	add_label(labels, "namespace", container->namespace);
 	add_label(labels, "pod", container->pod);
-	/* Without this, Pyroscope takes allocations for running totals, and subtracts the last
-	 * push. */
+	/* Or Pyroscope takes allocations for running totals, and subtracts the last push's. */
 	add_label(labels, "__delta__", "false");
 	return labels;
 }

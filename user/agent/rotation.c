@@ -7,12 +7,10 @@
 #include "record/recorder.h"
 #include "record/session.h"
 
-/* A recorder keeps every stack, and every mapped file even if deleted, so it is replaced in time.
- */
+/* A recorder keeps every stack and mapped file, even deleted ones, so it is replaced in time. */
 #define MAX_AGE_NS (6 * 3600 * NS_PER_S)
 #define MAX_FILES 10000
-/* Between saves for OOM kills, so that a storm of them cannot push out all that was saved before.
- */
+/* Between saves for OOM kills, so that a storm of them cannot push out all earlier saves. */
 #define OOM_GAP_NS (5 * NS_PER_S)
 
 struct rotation {

@@ -15,8 +15,7 @@ struct capture_name {
 int store_open(const struct agent_settings *settings, int *fd, struct error *err);
 struct capture_name store_new_name(void);
 
-/* Half of --max-disk is for the latest captures, and half for saved ones. Returns the bytes kept.
- */
+/* Half of --max-disk is for the latest captures, and half for saves. Returns the bytes kept. */
 uint64_t store_prune(const struct agent_settings *settings);
 
 /* Links the captures up to `last` into a new folder, with the report. The caller frees *folder. */

@@ -27,8 +27,7 @@ unsigned int parameters_place(struct parameters *parameters, unsigned int words)
 /* The rule for a function that keeps a frame pointer, once its prologue has run. */
 struct unwind_rule machine_frame_pointer_rule(void);
 
-/* The rule for a function that saves no register, and has a frame of this size.
- */
+/* The rule for a function that saves no register, and has a frame of this size. */
 struct unwind_rule machine_fixed_frame_rule(int32_t frame_bytes);
 
 /* Whether the function has nothing on the stack under this rule, as at its first instruction. */

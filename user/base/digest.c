@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "base/place.h"
-#include "base/vec.h"
 
 static struct digest finish(EVP_MD_CTX *context, bool is_whole)
 {

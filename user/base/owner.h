@@ -21,8 +21,7 @@ int owner_init(struct error *err);
 /* NULL unless this thread is root, by way of sudo from another user. */
 const struct owner *owner_of_sudo(void);
 
-/* If there is such a user, gives up root for good in every thread, and points HOME and USER there.
- */
+/* If there is such a user, becomes them for good, in every thread and in HOME and USER. */
 bool owner_become(void);
 /* The same, and exits if it fails. */
 void owner_drop_root(void);

@@ -1,6 +1,5 @@
 #include "capture/reader.h"
 
-#include <errno.h>
 #include <xxhash.h>
 #include <zstd.h>
 

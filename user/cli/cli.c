@@ -1,8 +1,6 @@
 #include "cli/cli.h"
 
-#include <ctype.h>
 #include <math.h>
-#include <sys/stat.h>
 
 #include "base/secrets.h"
 #include "base/text.h"

@@ -1,10 +1,8 @@
 #include "host/kernel_types.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 
 #include "base/table.h"
-#include "base/text.h"
 #include "base/vec.h"
 
 struct selection {

@@ -1,7 +1,6 @@
 #include "probe/keeper.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>

@@ -1,7 +1,6 @@
 #include "probe/selector.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fnmatch.h>
 
 #include "arch/references.h"

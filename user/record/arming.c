@@ -4,8 +4,7 @@
 #include "runtimes/runtime.h"
 #include "sources/probes/probe_guard.h"
 
-/* Attaching stalls forks on the whole host, which is not worth it for `ls` or a fork about to exec.
- */
+/* Attaching stalls forks on the whole host, so it is spared `ls`, or a fork about to exec. */
 #define MIN_AGE_NS (100 * NS_PER_MS)
 
 /* Until the kernel has rules, stacks are copied whole, and would overflow the ring meanwhile. */

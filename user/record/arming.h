@@ -1,5 +1,4 @@
-/* Decides when a process's code is offered to the sources that probe it, and whether that is in
- * time. */
+/* Decides when a process's code is offered to the probing sources, and if that is in time. */
 #pragma once
 
 #include "record/recorder_state.h"

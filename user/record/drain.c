@@ -1,7 +1,6 @@
 #include "record/drain.h"
 
 #include <bpf/libbpf.h>
-#include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -20,8 +19,7 @@ static int take_event(void *context, void *data, size_t size_bytes)
 
 	/* The ring pads its records too. */
 	vec_append(&drain->incoming, event, stride_of(event));
-	/* Stacks are copied until the recorder has seen them, so it does not wait for a large
-	 * batch. */
+	/* Stacks are copied until the recorder has seen them, so its batch is kept small. */
 	if (drain->incoming.count >=
 	    (drain->is_wanted ? BACKLOG_BYTES : drain->max_waiting_bytes)) {
 		drain->watermark_ns = MIN(drain->watermark_ns, event->time_ns);

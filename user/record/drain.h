@@ -34,8 +34,7 @@ typedef void event_visitor(void *context, const struct event *event);
 int drain_start(struct drain *drain, int ring_map, struct sideband *sideband,
 		size_t max_waiting_bytes, struct error *err);
 
-/* Visits waiting events in time order. Returns the time that it got to: now, unless it is behind.
- */
+/* Visits waiting events in time order. Returns the time reached: now, unless it is behind. */
 uint64_t drain_release(struct drain *drain, event_visitor *visit, void *context);
 
 /* A zeroed drain is ignored. */

@@ -29,8 +29,7 @@ struct hold {
 	pthread_t launch_tracer;
 };
 
-/* The descriptors are of bpf/hold.h's maps. Call signals_take() first. Clean up even if it fails.
- */
+/* The descriptors are of bpf/hold.h's maps. It needs signals_take(). Clean up even if it fails. */
 int hold_open(struct hold *hold, int request_map, int doorbell_map, struct error *err);
 
 /* For the process that is about to exec the command. If ptrace is refused, it is not held. */

@@ -119,8 +119,7 @@ static void follow_exec(struct tracer *tracer)
 {
 	struct __ptrace_syscall_info start;
 
-	/* If the exec changed the thread's id, ptrace refuses it until this stop has been consumed.
-	 */
+	/* If the exec changed the thread's id, ptrace refuses it until this stop is consumed. */
 	waitid(P_PID, tracer->tid, &(siginfo_t){}, WSTOPPED | WNOHANG);
 	start = read_syscall(tracer->tid);
 	if (!let_recorder_catch_up(tracer) || start.arch != ARCH_AUDIT_ID ||

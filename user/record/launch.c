@@ -1,6 +1,5 @@
 #include "record/launch.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>

@@ -1,5 +1,4 @@
-/* The command to profile: forked early, so that it inherits nothing of ours, and run on a signal.
- */
+/* The command to profile: forked early, so that it inherits nothing of ours, and run later. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,4 @@
-/* The line that shows a recording going on, if stderr is a terminal and we are in its foreground.
- */
+/* The progress line, which is shown if stderr is a terminal and we are in its foreground. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,5 @@
 #include "record/session.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>

@@ -35,8 +35,7 @@ static struct process *adopt(struct recorder *recorder, pid_t pid)
 	return processes_add_running(recorder, pid, target, now_ns());
 }
 
-/* Never ourselves or our helpers, whose every event would cause more. Returns whether it found any.
- */
+/* Returns whether it found any. It skips us and our helpers, whose events would cause more. */
 static bool adopt_listed(struct recorder *recorder, id_vec list, bool needs_followed_parent)
 {
 	scoped(vec) id_vec pids = list;

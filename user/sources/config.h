@@ -85,8 +85,7 @@ static inline bool config_has_exact_pool(const struct config *config)
 	       config->custom == MODE_EXACT;
 }
 
-/* Until the kernel has rules, each allocation brings a copy of its stack, while symbols are being
- * read. */
+/* Until the kernel has unwind rules, each allocation puts a copy of its stack in the ring. */
 static inline size_t config_ring_bytes_for_mode(const struct config *config)
 {
 	if (config_has_exact_pool(config) || config->gpu == MODE_EXACT)

@@ -175,8 +175,7 @@ static int resize(struct bpf_object *object, const char *map, uint32_t entries)
 	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object, map), entries);
 }
 
-/* One job's busy processes are about as many as the CPUs. A rule that is dropped is only learnt
- * again. */
+/* A job has about as many busy processes as CPUs. A rule that is dropped is learnt again. */
 static uint32_t rule_count(const struct config *config)
 {
 	size_t busy = MAX(config->pids.count, (size_t)sysconf(_SC_NPROCESSORS_ONLN));

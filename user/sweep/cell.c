@@ -196,8 +196,7 @@ int cell_measure(struct meters *meters, struct setting setting, const char *dire
 
 	run.log = log.fd;
 	run.setting.port = free_port();
-	/* The runner's script, the one word with a newline in it, has braces that are no
-	 * placeholders. */
+	/* The runner's script, the one word with a newline, has braces of its own. */
 	vec_for_each(word, &run.plan->command)
 		words_add(&run.command, run.plan->model && strchr(*word, '\n')
 						? xstrdup(*word)

@@ -1,7 +1,6 @@
 #include "sweep/cell_run.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 #define DETAIL_BYTES 300
 #define EXEC_KIB 1024 /* that the child may touch after it has noted its peak */

@@ -1,6 +1,5 @@
 #include "sweep/profiler.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>

@@ -3,7 +3,6 @@
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/place.h"
 #include "base/secrets.h"
@@ -182,8 +181,7 @@ static bool is_done(const struct sweep *sweep, const struct setting *setting)
 	return false;
 }
 
-/* Keeps the plan's order. Debian 12's cJSON_InsertItemInArray() refuses every place but the ends.
- */
+/* Keeps the plan's order. Debian 12's cJSON_InsertItemInArray() works only at the ends. */
 static void insert_cell(cJSON *cells, cJSON *cell)
 {
 	cJSON_AddItemToArray(cells, cell);
@@ -223,8 +221,7 @@ static int run_cell(struct sweep *sweep, const struct setting *setting, const ch
 	return result;
 }
 
-/* Cells run in a random order, so that a drift in the machine's speed is not taken for an effect.
- */
+/* A random order keeps a drift in the machine's speed from passing for the effect of an axis. */
 static void shuffle(setting_vec *settings, uint32_t seed)
 {
 	unsigned short state[] = { 0x330e, seed, seed >> 16 };

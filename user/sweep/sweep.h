@@ -4,6 +4,5 @@
 #include "base/error.h"
 #include "sweep/plan.h"
 
-/* with_events prints progress as JSON lines. Returns 0, a failure, or the signal that stopped it.
- */
+/* with_events prints progress as JSON lines. Returns 0, a failure, or the stopping signal. */
 int sweep_run(const struct plan *plan, bool with_events, struct error *err);

@@ -13,8 +13,7 @@ static void add_layout(struct footprint *footprint, const struct record *record)
 		 most_bytes = layout_resident_bytes(&footprint->fullest);
 	uint64_t surveyed_bytes = layout_resident_bytes(&footprint->surveyed);
 
-	/* A layout without a survey of the heap replaces one with it only if it is a tenth larger.
-	 */
+	/* A layout without a survey replaces one that has it only if it is a tenth larger. */
 	if (bytes >= (record->layout.survey || !footprint->fullest.layout.survey
 			      ? most_bytes
 			      : most_bytes + most_bytes / 10))

@@ -88,8 +88,7 @@ void holding_judge(const struct holding *holding, const struct stretch *stretch,
 		.growth = growth_of(holding, stretch, pool),
 		.grew_until_ns = holding->trend.last.time_ns,
 		.end_ns = stretch->end_ns,
-		/* A cache that replaces older blocks seems to grow, as their frees match nothing.
-		 */
+		/* A cache that replaces older blocks seems to grow: its frees are unmatched. */
 		.needs_resident_growth = pool == POOL_RESIDENT ||
 					 stretch->ending == ENDED_BY_GOVERNOR ||
 					 stretch->unmatched_frees > holding->most.blocks / 2,

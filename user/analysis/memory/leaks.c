@@ -34,8 +34,7 @@ static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 	if (suspect->grew_until_ns + suspect->growth.span_ns / 3 + LAST_GAP_NS <
 	    MIN(suspect->end_ns, footprint->work_end_ns))
 		return false;
-	/* A page's first touch says little of who keeps it, so a traced pool's leak is preferred.
-	 */
+	/* Who first touches a page may not keep it, so a traced pool's leak is preferred. */
 	if (pool->kind == POOL_RESIDENT &&
 	    (table_find(&search->explained, &suspect->process) ||
 	     (search->has_tensors && is_in_tensor_library(search->dictionary, site->stack))))

@@ -1,8 +1,6 @@
 #include "analysis/memory/suppressions.h"
 
-#include <errno.h>
 #include <fnmatch.h>
-#include <strings.h>
 
 #include "base/place.h"
 

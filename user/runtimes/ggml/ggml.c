@@ -22,9 +22,7 @@ enum ggml_hook {
 static const enum ggml_hook hooks[] = { HOOK_NODE,  HOOK_FUSED_NODES,  HOOK_GRAPH,
 					HOOK_BATCH, HOOK_OPAQUE_BATCH, HOOK_PIECE };
 
-/*
- * By enum ggml_type, which never changes, as files store it. A block has these bytes and elements.
- */
+/* By enum ggml_type, which files store and so never changes: a block's bytes and elements. */
 static const struct {
 	const char *name;
 	unsigned int bytes, elements;

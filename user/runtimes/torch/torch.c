@@ -32,9 +32,7 @@ static const char metadata_operators[] =
 	"view_as _local_scalar_dense _reshape_alias _unsafe_view "
 	"_has_compatible_shallow_copy_type _version is_leaf mT contiguous _to_copy ";
 
-/*
- * These return a number or nothing, so they have no hidden first argument. Symbols do not show it.
- */
+/* These return a number or nothing, so have no hidden first argument. No symbol shows that. */
 static const char plain_returners[] =
 	" is_complex is_floating_point is_nonzero is_same_size is_leaf is_signed is_pinned "
 	"is_set_to size stride output_nr result_type equal allclose _version "

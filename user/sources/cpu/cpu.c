@@ -121,8 +121,7 @@ static void cpu_tick(struct source *source, uint64_t time_ns)
 	cpu->bpf->bss->period_ns = period_ns;
 }
 
-/* The first, fast rates have an allowance of their own, so they do not cost operators their probes.
- */
+/* The first, fast rates are not charged, or operators would lose their probes at the start. */
 static double cpu_cost_share(const struct source *source)
 {
 	const struct cpu_source *cpu = (const void *)source;

@@ -1,5 +1,4 @@
-/* What sysfs and procfs say of DRM devices: their drivers, and how busy a client keeps each engine.
- */
+/* What sysfs and procfs say of DRM devices: their drivers, and each client's use of engines. */
 #pragma once
 
 #include <sys/types.h>

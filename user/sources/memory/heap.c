@@ -1,5 +1,4 @@
-/* The heap: probes on malloc and its kin in each allocator that a process maps, or on the sampler.
- */
+/* The heap: probes on malloc and its kin in each allocator that is mapped, or on the sampler. */
 
 #include "sampler.h"
 #include "sources/memory/pool_source.h"

@@ -1,7 +1,6 @@
 /* What each process's resident memory is made of, looked at now and then from outside. */
 #include "sources/memory/allocator.h"
 #include "sources/memory/glibc_heap.h"
-#include "sources/memory/live_blocks.h"
 #include "sources/round_robin.h"
 
 #define MAX_GUARD_BYTES (64 << 10)

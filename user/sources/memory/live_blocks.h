@@ -1,5 +1,4 @@
-/* One process's live blocks in one pool, whose stacks are known, kept in step with the kernel's
- * map. */
+/* A process's live blocks in one pool, with their stacks, kept in step with the kernel's map. */
 #pragma once
 
 #include "pool_maps.h"

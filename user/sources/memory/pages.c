@@ -1,5 +1,4 @@
-/* Resident pages by the stack that first touched them: sampled faults, retired as they are
- * unmapped. */
+/* Resident pages by the stack that first touched them: sampled faults, less what is unmapped. */
 
 #include "sources/source.h"
 #include "stacks/unwind/unwinder.h"

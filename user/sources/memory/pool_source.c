@@ -14,8 +14,7 @@
 /* An event is stamped a little before it reaches the ring. */
 #define SETTLING_NS (5 * NS_PER_MS)
 
-/* An epoch that growth has opened may cost the budget's share of this. Later ones come ever later.
- */
+/* An epoch for growth may cost the budget's share of this time. The rests between them double. */
 #define EPOCH_WORTH_NS (8 * NS_PER_S)
 #define FIRST_REST_NS (20 * NS_PER_S)
 /* How long the heap waits for tensors to explain the growth, and how much of it they must. */
@@ -173,8 +172,7 @@ static void flush_traced(struct pool_source *pool, struct traced *traced, uint64
 	counts = traced->state.counts;
 	live_blocks_infer_frees(&traced->place, bpf_map__fd(pool->bpf->maps.blocks),
 				generation_of(traced), counts.unsent_frees, record.time_ns);
-	/* The counters move while they are copied, and frees must never seem to outrun allocations.
-	 */
+	/* The counters move while they are copied, and frees must not outrun allocations. */
 	counts.unknown_deallocations =
 		MIN(counts.unknown_deallocations, counts.unknown_allocations);
 	counts.unknown_freed_bytes =

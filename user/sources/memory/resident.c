@@ -46,8 +46,7 @@ struct resident_source {
 	size_t ticks;
 	struct sharing_scan scan;
 	struct round_robin turns;
-	uint64_t unowned_bytes; /* whose owner has gone or was never known, since the last scan
-				 */
+	uint64_t unowned_bytes; /* since the last scan, whose owner is gone or unknown */
 	bool shares_anonymous;
 	bool has_scanned;
 };
@@ -204,8 +203,7 @@ static void poll_process(struct resident_source *resident, struct process *proce
 	if (process->is_older && !watched->has_old_mark) {
 		watched->has_old_mark = true;
 		watched->old_mark_bytes = status.mark_bytes;
-		/* That mark also covers programs that the process ran before, which we never saw.
-		 */
+		/* The mark at exit also covers programs that it ran before, unseen. */
 		watched->old_exit_mark_bytes = UINT64_MAX;
 	}
 	watched->pid = process->pid;

@@ -6,8 +6,7 @@ static void note_bindings(void *is_mapped, const struct proc_mapping *mapping)
 	*(bool *)is_mapped |= starts_with(lbasename(mapping->path), "libtorch_python");
 }
 
-/* Python loads PyTorch's allocator a while before the bindings, without which it can make no
- * tensor. */
+/* Python loads PyTorch's allocator well before the bindings, which it needs to make a tensor. */
 static bool is_still_unused(const struct source *source, const struct process *process,
 			    const struct mapping *mapping)
 {

@@ -1,5 +1,4 @@
-/* How large blocks are used, from their resident pages, sampled faults, and what CPU samples touch.
- */
+/* How large blocks are used, from resident pages, sampled faults, and what CPU samples touch. */
 #include "arch/access.h"
 #include "base/residency.h"
 #include "sources/memory/large_blocks.h"

@@ -1,5 +1,4 @@
-/* Pressure stalls: how long tasks lacked a CPU, memory or I/O, in the target's cgroup or the host.
- */
+/* Pressure stalls: how long the target's cgroup, or the host, lacked a CPU, memory or I/O. */
 #include "base/cgroup.h"
 #include "sources/meters/meters.h"
 

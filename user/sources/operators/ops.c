@@ -1,5 +1,4 @@
-/* Operators: probes on the operators of each runtime, on annotations, and on --probe's functions.
- */
+/* Operators: probes on each runtime's operators, on annotations, and on --probe's functions. */
 
 #include "sources/memory/large_blocks.h"
 #include "sources/operators/ops_budget.h"
@@ -123,8 +122,7 @@ static int watch_gate(struct ops_source *ops, struct ops_process *traced,
 	return 0;
 }
 
-/* What names itself is not known by name yet, so it takes all of the process's operators with it.
- */
+/* A function that is named by its arguments could be any operator, so it marks them all. */
 static void mark_late(struct ops_source *ops, uint32_t process, const struct ops_plan *plan,
 		      const char *file)
 {

@@ -7,8 +7,7 @@
 #define GENERATIONS 64
 /* Of what probes may cost, the rest is for windows. */
 #define STEADY_SHARE 0.6
-/* An operator with less than this share of the calls stays on, however short: little is gained by
- * moving it. */
+/* An operator with a smaller share of the calls stays on, as moving it would gain little. */
 #define NEGLIGIBLE_SHARE 0.002
 
 /* The new links come before the old ones go, so that the operators that stay miss no call. */
@@ -44,8 +43,7 @@ static int compare_means(const void *left, const void *right)
 		       ?: COMPARE(a->group, b->group);
 }
 
-/* The rarest that is called often enough also stays if it can: steps are found by it, and windows
- * scaled. */
+/* The rarest group with enough calls, which stays on to find steps and to scale windows by. */
 static const struct group_use *find_reference(const group_use_vec *uses, double calls,
 					      double kept_calls)
 {

@@ -1,5 +1,4 @@
-/* Keeps a process's operator probes within the budget, by moving the shortest operators to windows.
- */
+/* Keeps a process's operator probes within the budget, by moving short operators to windows. */
 #pragma once
 
 #include "sources/operators/ops_process.h"

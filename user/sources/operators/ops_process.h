@@ -21,7 +21,7 @@ struct ops_scale {
 enum window_state {
 	WINDOW_NONE,
 	WINDOW_DUE_LATER,
-	WINDOW_OPENING, /* at the pacer's next call, like closing */
+	WINDOW_OPENING, /* at the next boundary between steps, like closing */
 	WINDOW_OPEN,
 	WINDOW_CLOSING,
 	WINDOW_CLOSED, /* its probes stay a moment, for the exits of calls that began in it */
@@ -67,8 +67,7 @@ struct ops_prober {
 	struct table busy_groups; /* its keys are the groups that may be moved to windows */
 };
 
-/* Returns the link for the planned points that stay on, or for the others. Its id is 0 if there are
- * none. */
+/* Links the planned points that are windowed, or those that are not. With none, its id is 0. */
 struct link ops_process_attach(struct ops_prober *prober, const struct ops_process *traced,
 			       struct image *image, const probe_point_vec *planned,
 			       bool is_windowed);

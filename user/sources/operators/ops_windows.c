@@ -2,8 +2,7 @@
 
 /* In the process's own time, without that of probes, or phases of many calls would be cut short. */
 #define WINDOW_NS (20 * NS_PER_MS)
-/* A paced one goes on to the end of its step. With steps longer than the wait, they are not paced.
- */
+/* An aligned window goes on to the end of its step. Steps longer than the wait are not aligned. */
 #define ALIGNED_WINDOW_NS (10 * NS_PER_MS)
 #define BOUNDARY_WAIT_NS (100 * NS_PER_MS)
 #define MAX_MISSED_BOUNDARIES 3
@@ -13,7 +12,7 @@
 /* What putting breakpoints in and taking them out costs the process. */
 #define CYCLE_COST_NS (600 * NS_PER_US)
 #define MIN_SHARE 0.3
-#define MIN_REFERENCE_CALLS 30 /* unless windows are paced, and so have no rounding */
+#define MIN_REFERENCE_CALLS 30 /* unless windows are aligned, and so have no rounding */
 
 static struct progress_marks progress_of(const struct ops_process *traced)
 {
@@ -46,7 +45,7 @@ void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 	window->next_ns = window->missed_boundaries = 0;
 }
 
-/* Has the kernel change the mode at the pacer's next call, or without one changes it now. */
+/* Has the kernel change the mode at the next step's boundary, or without one changes it now. */
 static void ask_for_mode(struct ops_process *traced, enum ops_mode mode, enum window_state waiting)
 {
 	struct ops_window *window = &traced->window;
@@ -136,8 +135,7 @@ static void end_cycle(struct ops_prober *prober, struct ops_process *traced)
 
 	links_detach_all(prober->source, &window->links);
 	traced->state->windows_ended++;
-	/* Gaps that followed each window's own cost would give the costly phases too little weight.
-	 */
+	/* Gaps that followed each window's own cost would under-sample the costly phases. */
 	window->mean_cost_ns =
 		window->mean_cost_ns ? (window->mean_cost_ns * 7 + cost_ns) / 8 : cost_ns;
 	window->due_work_ns = work_ns + (uint64_t)((double)window->mean_cost_ns /
@@ -180,8 +178,7 @@ uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 	return window->next_ns = now_ns() + (window->state == WINDOW_CLOSED ? NS_PER_MS : wait_ns);
 }
 
-/* Where probes are most of a window's time, what is left of it is mostly the error of their cost.
- */
+/* CPU time is no measure where probes took most of a window: the rest is mostly their error. */
 void ops_windows_write_scales(struct ops_prober *prober, const struct ops_process *traced,
 			      uint64_t time_ns)
 {

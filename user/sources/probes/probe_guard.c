@@ -2,8 +2,7 @@
 
 #include "probe/code_copying.h"
 
-/* The bytes around a site that must be as in the file: a hook's jump, and the longest instruction.
- */
+/* Around a site, these must be as in the file: a hook's jump, and the longest instruction. */
 #define BYTES_BEFORE_SITE 1
 #define BYTES_FROM_SITE MAX_INSTRUCTION_BYTES
 

@@ -10,8 +10,7 @@
 /* Looks at the files that the process has newly mapped. Returns whether it found a new hazard. */
 bool probe_guard_examine(struct source_services *services, struct process *process);
 
-/* Why the process's hazards rule out this source's probes in the file, or CAVEAT_NONE if they do
- * not. */
+/* Why the process's hazards rule out this source's probes in the file, or CAVEAT_NONE. */
 enum caveat_code probe_guard_hazard(const struct source *source, const struct process *process,
 				    const struct image *image);
 

@@ -46,8 +46,7 @@ void probed_files_add(struct source_services *services, const struct link_reques
 		vec_push(&process->probed, request->image);
 		probed_files_watch_execs(services, process);
 	}
-	/* A file that is probed ahead has yet to be loaded, which must not be taken for reading it.
-	 */
+	/* A file that is probed ahead has yet to be loaded, which is not reading it as data. */
 	if (space_maps(&process->space, request->image))
 		widen_range(services, request);
 }

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "base/proc.h"
-#include "base/text.h"
 
 /* It asks for no fresh attributes, as the thread may be waiting for that very file's server. */
 static enum wait_reason reason_of_descriptor(pid_t pid, pid_t tid, int fd,

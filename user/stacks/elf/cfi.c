@@ -203,9 +203,7 @@ static struct unwind_slot read_slot(Dwarf_Frame *frame, int number, uint64_t pc,
 	};
 }
 
-/*
- * Whether the CFA is an expression, which may test the pc, as the procedure linkage table's does.
- */
+/* Whether the CFA is an expression, which may test the pc, as the PLT's does. */
 static bool depends_on_pc(Dwarf_Frame *frame)
 {
 	Dwarf_Op *ops;
