@@ -51,7 +51,7 @@ static const struct argp_option options[] = {
 	{ "label", KEY_LABEL, "NAME=VALUE", 0, "Give them this label too; repeatable" },
 	{ "tenant", KEY_TENANT, "ID", 0, "For X-Scope-OrgID" },
 	{ "token-file", KEY_TOKEN_FILE, "FILE", 0, "Send the bearer token that this holds" },
-	{ "user", KEY_USER, "NAME", 0, "Or send it as this user's password" },
+	{ "user", KEY_USER, "NAME", 0, "Send the token as this user's password" },
 	{ "ca-file", KEY_CA_FILE, "FILE", 0, "Verify the server by these certificates" },
 	{ AGENT_RECORDER_OPTION, KEY_AS_RECORDER, "PIDS", OPTION_HIDDEN | OPTION_ARG_OPTIONAL },
 	{},

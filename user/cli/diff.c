@@ -26,7 +26,7 @@ static const struct argp_option diff_options[] = {
 	{ "max-regression", KEY_MAX_REGRESSION, "PERCENT", 0,
 	  "Exit with 3 if a step, or else the run, takes more than this much longer" },
 	{ "max-memory-regression", KEY_MAX_MEMORY_REGRESSION, "PERCENT", 0,
-	  "The same for the peak of resident memory" },
+	  "Exit with 3 if the peak of resident memory rises by more than this" },
 	{},
 };
 

@@ -43,7 +43,7 @@ const struct argp_option sweep_option_list[] = {
 	{ "header", OPTION_HEADER, "LINE", 0, "Send this header too; repeatable" },
 	{ "rate", OPTION_RATE, "N", 0, "Requests a second, whether or not it keeps up" },
 	{ "concurrency", OPTION_CONCURRENCY, "N", 0,
-	  "Or this many clients, each waiting for its answer (1)" },
+	  "Without --rate, this many clients, each waiting for its answer (1)" },
 	{ .doc = "A model or a container:" },
 	{ "model", OPTION_MODEL, "NAME", 0,
 	  "Serve this Hugging Face model, in place of a command" },
