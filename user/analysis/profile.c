@@ -156,7 +156,8 @@ static void mask_command(struct profile *profile, uint64_t *command)
 static void add_record(void *context, struct record *record)
 {
 	struct profile *profile = context;
-	uint64_t *stack = record_field(record, FIELD_STACK);
+	uint64_t *stack =
+		profile->has_stack[record->type] ? record_field(record, FIELD_STACK) : NULL;
 	uint32_t whole_stack = stack ? *stack : 0;
 
 	if (stack && !profile->options.keeps_all_frames)
@@ -193,6 +194,8 @@ void profile_begin(struct profile *profile, struct dictionary dictionary,
 		profile->tasks.selection = ONE_CONTAINER;
 	profile_add_origin(profile);
 	topic_states_init(&profile->topic_states);
+	for (int type = RECORD_FRAME; type < RECORD_TYPES; type++)
+		profile->has_stack[type] = record_field(&(struct record){ type }, FIELD_STACK);
 	memory_init(&profile->memory, &profile->dictionary);
 	profile->waits.marker = (struct marker){ WAIT_KIND_MARKS, &profile->dictionary };
 }

@@ -40,6 +40,7 @@ struct profile {
 	struct profile_options options;
 	struct dictionary dictionary;
 	struct folding folding;
+	bool has_stack[RECORD_TYPES]; /* spares most records a search of their fields */
 
 	uint32_t id;
 	uint32_t command;

@@ -22,6 +22,7 @@ void dictionary_cleanup(struct dictionary *dictionary)
 {
 	vec_free(&dictionary->strings);
 	vec_free(&dictionary->frames);
+	vec_free(&dictionary->frame_marks);
 	vec_free(&dictionary->stacks);
 	vec_free(&dictionary->stack_slots);
 	vec_free(&dictionary->spare_strings);

@@ -33,6 +33,14 @@ struct stack_node {
 	uint32_t frame;
 };
 
+/* What runtimes/rules.c has found out about a frame so far. */
+struct frame_marks {
+	uint32_t tested;
+	uint32_t found;
+};
+
+typedef vec(struct frame_marks) frame_marks_vec;
+
 struct dictionary {
 	vec(const char *) strings;
 	vec(struct frame) frames;
@@ -42,6 +50,7 @@ struct dictionary {
 	id_vec stack_slots;
 	id_vec spare_strings;
 	size_t transient_strings;
+	frame_marks_vec frame_marks; /* a cache, which fills even through a pointer to const */
 };
 
 void dictionary_init(struct dictionary *dictionary);

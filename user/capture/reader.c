@@ -28,25 +28,20 @@ static inline uint64_t read_varint(struct cursor *cursor)
 	return 0;
 }
 
-/* Reads one of the file's ids, and returns the dictionary's. */
-static uint64_t read_id(struct cursor *cursor, const id_vec *ids)
-{
-	uint64_t id = read_varint(cursor);
-
-	cursor->failed |= id >= ids->count;
-	return cursor->failed ? 0 : ids->items[id];
-}
-
+/* An id of the file's becomes the dictionary's. */
 static uint64_t read_field(const struct capture_reader *reader, struct cursor *cursor,
 			   enum field_kind kind)
 {
-	if (kind == FIELD_STRING)
-		return read_id(cursor, &reader->strings);
-	if (kind == FIELD_FRAME)
-		return read_id(cursor, &reader->frames);
-	if (kind == FIELD_STACK)
-		return read_id(cursor, &reader->stacks);
-	return read_varint(cursor);
+	uint64_t value = read_varint(cursor);
+	const id_vec *ids;
+
+	if (kind != FIELD_STRING && kind != FIELD_FRAME && kind != FIELD_STACK)
+		return value;
+	ids = kind == FIELD_STRING  ? &reader->strings
+	      : kind == FIELD_FRAME ? &reader->frames
+				    : &reader->stacks;
+	cursor->failed |= value >= ids->count;
+	return cursor->failed ? 0 : ids->items[value];
 }
 
 static bool define_stack(struct capture_reader *reader, uint32_t caller, uint32_t frame)

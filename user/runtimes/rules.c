@@ -1,10 +1,6 @@
 #include "runtimes/rules.h"
 
-#include <assert.h>
 #include <fnmatch.h>
-
-#define IS_KNOWN (1U << 31) /* beside a frame's marks, which may be none */
-static_assert(MARK_LAST < IS_KNOWN, "the highest bit is not a mark");
 
 #define PROBES(name)
 #define RULES(name) extern const struct runtime_rules name##_rules;
@@ -16,11 +12,18 @@ static const struct runtime_rules *const all_rules[] = {
 #include "runtimes/list.def"
 };
 
-/* Most globs begin with plain text, which is far quicker to compare than to match. */
+/* A glob's first plain text is far quicker to look for than the whole is to match. */
 static bool matches(const char *glob, const char *text)
 {
-	return !glob ||
-	       (strncmp(glob, text, strcspn(glob, "*?[\\")) == 0 && fnmatch(glob, text, 0) == 0);
+	const char *plain = glob ? glob + strspn(glob, "*") : NULL;
+	size_t length = glob ? strcspn(plain, "*?[\\") : 0;
+
+	if (!glob)
+		return true;
+	if (plain == glob ? strncmp(plain, text, length) != 0
+			  : !memmem(text, strlen(text), plain, length))
+		return false;
+	return fnmatch(glob, text, 0) == 0;
 }
 
 static bool rule_fits(const struct frame_rule *rule, const struct dictionary *dictionary,
@@ -47,14 +50,25 @@ static uint32_t marks_of_frame(const struct dictionary *dictionary, const struct
 	return marks;
 }
 
-bool rules_frame_has(const struct dictionary *dictionary, const struct frame *frame, uint32_t marks)
+/* The answers are kept in the dictionary, whose frames never change. */
+uint32_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, uint32_t wanted)
 {
-	return marks_of_frame(dictionary, frame, marks);
+	frame_marks_vec *cache = (frame_marks_vec *)&dictionary->frame_marks;
+	struct frame_marks *known;
+
+	while (cache->count <= frame)
+		vec_push(cache, { 0 });
+	known = &cache->items[frame];
+	if (wanted & ~known->tested)
+		known->found |= marks_of_frame(dictionary, &dictionary->frames.items[frame],
+					       wanted & ~known->tested);
+	known->tested |= wanted;
+	return known->found & wanted;
 }
 
 bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint32_t marks)
 {
-	return marks_of_frame(dictionary, dictionary_top(dictionary, stack), marks);
+	return rules_frame_marks(dictionary, dictionary->stacks.items[stack].frame, marks);
 }
 
 bool rules_is_cpu_operator(const char *name)
@@ -68,30 +82,11 @@ bool rules_is_cpu_operator(const char *name)
 	return false;
 }
 
-bool rules_is_library_path(const char *path)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(all_rules); i++) {
-		for (const char *const *part = all_rules[i]->library_paths; part && *part; part++) {
-			if (strstr(path, *part))
-				return true;
-		}
-	}
-	return false;
-}
-
 static uint64_t add_frame(void *context, uint64_t marks, uint32_t frame)
 {
-	struct marker *marker = context;
-	const struct dictionary *dictionary = marker->dictionary;
-	uint32_t *known;
+	const struct marker *marker = context;
 
-	while (marker->by_frame.count <= frame)
-		vec_push(&marker->by_frame, 0);
-	known = &marker->by_frame.items[frame];
-	if (!*known)
-		*known = IS_KNOWN | marks_of_frame(dictionary, &dictionary->frames.items[frame],
-						   marker->wanted);
-	return marks | (*known & ~IS_KNOWN);
+	return marks | rules_frame_marks(marker->dictionary, frame, marker->wanted);
 }
 
 uint32_t marker_of_stack(struct marker *marker, uint32_t stack)
@@ -101,6 +96,5 @@ uint32_t marker_of_stack(struct marker *marker, uint32_t stack)
 
 void marker_cleanup(struct marker *marker)
 {
-	vec_free(&marker->by_frame);
 	stack_memo_cleanup(&marker->by_stack);
 }

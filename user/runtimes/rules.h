@@ -45,7 +45,7 @@ enum mark {
 
 	MARK_C_LIBRARY = 1 << 26,
 	MARK_OPERATOR_LIBRARY = 1 << 27, /* each of its operators shows as a frame in stacks */
-	MARK_LAST = MARK_OPERATOR_LIBRARY,
+	MARK_LIBRARY_SCRIPT = 1 << 28,	 /* an interpreted frame that is not the program's own */
 };
 
 /*
@@ -64,22 +64,18 @@ struct runtime_rules {
 	const struct frame_rule *frames;
 	/* Globs of the operators whose time shows that a model computes on the CPU. */
 	const char *const *cpu_operators;
-	/* Text in a script's path that shows it to be a library's, and not the program's own. */
-	const char *const *library_paths;
 };
 
-/* Whether the frame, or the stack's innermost frame, has any of the marks. */
-bool rules_frame_has(const struct dictionary *dictionary, const struct frame *frame,
-		     uint32_t marks);
+/* Those of the wanted marks that the frame has. */
+uint32_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, uint32_t wanted);
+/* Whether the stack's innermost frame has any of the marks. */
 bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint32_t marks);
 bool rules_is_cpu_operator(const char *name);
-bool rules_is_library_path(const char *path);
 
 /* Finds the marks of whole stacks, and remembers them. Set the first two members. */
 struct marker {
 	uint32_t wanted; /* the marks to look for */
 	const struct dictionary *dictionary;
-	id_vec by_frame;
 	struct stack_memo by_stack;
 };
 

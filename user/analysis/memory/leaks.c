@@ -135,7 +135,7 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 static uint32_t line_to_blame(const struct dictionary *dictionary, uint32_t stack)
 {
 	for (uint32_t id = stack; id; id = dictionary_caller(dictionary, id)) {
-		if (place_is_own_python(dictionary, dictionary_top(dictionary, id)) &&
+		if (place_is_own_python(dictionary, dictionary->stacks.items[id].frame) &&
 		    !rules_top_has(dictionary, id, MARK_FORWARD))
 			return id;
 	}

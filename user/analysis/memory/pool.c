@@ -55,11 +55,17 @@ static void note_history(const struct pool *pool, struct pool_site *site, uint64
 
 void pool_add_history(const struct pool *pool, const struct pool_site *site, uint64_t *levels)
 {
-	for (uint64_t line = 0, count = 0; line < POOL_GRID_LINES; line++) {
-		while (count < site->history.count &&
-		       site->history.items[count].time_ns <= line * pool_grid_step_ns(pool))
-			count++;
-		levels[line] += count ? site->history.items[count - 1].value : 0;
+	uint64_t step_ns = pool_grid_step_ns(pool);
+
+	/* A point holds from the first line at or after it, until the next point does. */
+	vec_for_each(point, &site->history) {
+		uint64_t end = point == vec_last(&site->history)
+				       ? POOL_GRID_LINES
+				       : howmany(point[1].time_ns, step_ns);
+
+		for (uint64_t line = howmany(point->time_ns, step_ns);
+		     point->value && line < MIN(end, POOL_GRID_LINES); line++)
+			levels[line] += point->value;
 	}
 }
 

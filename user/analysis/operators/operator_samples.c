@@ -53,7 +53,7 @@ static bool add_callers(struct table *callers, const struct operators *operators
 		while (line && dictionary_top(dictionary, line)->kind != FRAME_PYTHON)
 			line = dictionary_caller(dictionary, line);
 		key.line = dictionary->stacks.items[line].frame;
-		if (place_is_own_python(dictionary, dictionary_top(dictionary, own_line)))
+		if (place_is_own_python(dictionary, dictionary->stacks.items[own_line].frame))
 			key.own_line = dictionary->stacks.items[own_line].frame;
 		if (line)
 			*table_get(callers, &key, uint64_t) += sample->weight;
@@ -85,15 +85,16 @@ static void list_callers(struct operators *operators, const struct table *caller
 void operator_samples_add(struct operators *operators, struct outside *outside,
 			  const struct cpu_profile *cpu, const struct dictionary *dictionary)
 {
-	scoped(marker) struct marker marker = { .dictionary = dictionary };
+	scoped(marker) struct marker marker = { MARK_OPERATOR_LIBRARY, dictionary };
 	scoped(vec) weighted_stack_vec stacks = {};
 	scoped(table) struct table callers = {};
 
 	for (size_t i = 0; i < OUTSIDE_KINDS; i++)
 		marker.wanted |= outside_kinds[i].mark;
-	vec_for_each(row, &cpu->functions)
-		outside->is_known |=
-			rules_frame_has(dictionary, &row->place, MARK_OPERATOR_LIBRARY);
+	vec_for_each(sample, &cpu->stacks) {
+		if (marker_of_stack(&marker, sample->stack) & MARK_OPERATOR_LIBRARY)
+			outside->is_known = true;
+	}
 	if (!outside->is_known && !operators->by_function.head)
 		return;
 	vec_for_each(sample, &cpu->stacks) {

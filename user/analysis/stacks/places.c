@@ -2,10 +2,10 @@
 
 #include "runtimes/rules.h"
 
-bool place_is_own_python(const struct dictionary *dictionary, const struct frame *frame)
+bool place_is_own_python(const struct dictionary *dictionary, uint32_t frame)
 {
-	return frame->kind == FRAME_PYTHON &&
-	       !rules_is_library_path(dictionary_string(dictionary, frame->file));
+	return dictionary->frames.items[frame].kind == FRAME_PYTHON &&
+	       !rules_frame_marks(dictionary, frame, MARK_LIBRARY_SCRIPT);
 }
 
 uint32_t place_python_line(const struct dictionary *dictionary, uint32_t stack)
@@ -13,7 +13,7 @@ uint32_t place_python_line(const struct dictionary *dictionary, uint32_t stack)
 	uint32_t innermost = 0;
 
 	for (; stack; stack = dictionary_caller(dictionary, stack)) {
-		if (place_is_own_python(dictionary, dictionary_top(dictionary, stack)))
+		if (place_is_own_python(dictionary, dictionary->stacks.items[stack].frame))
 			return stack;
 		if (!innermost && dictionary_top(dictionary, stack)->kind == FRAME_PYTHON)
 			innermost = stack;

@@ -4,7 +4,7 @@
 #include "capture/dictionary.h"
 
 /* Python code that is neither the standard library's nor an installed package's. */
-bool place_is_own_python(const struct dictionary *dictionary, const struct frame *frame);
+bool place_is_own_python(const struct dictionary *dictionary, uint32_t frame);
 
 /* Each returns the part of the stack that ends with that frame, or 0. */
 

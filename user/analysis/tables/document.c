@@ -45,7 +45,8 @@ static struct field *member_of(const struct field *group, const char *path)
 	size_t length = strcspn(path, ".");
 
 	for (struct field *member = group->first; member && member->key; member = member->next) {
-		if (strncmp(member->key, path, length) == 0 && !member->key[length])
+		if (*member->key == *path && strncmp(member->key, path, length) == 0 &&
+		    !member->key[length])
 			return member;
 	}
 	return NULL;

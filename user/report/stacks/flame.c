@@ -61,9 +61,11 @@ weighted_stack_vec metric_stacks(const struct profile *profile, enum metric metr
 	return stacks;
 }
 
-static uint32_t kind_of(const struct profile *profile, const struct frame *frame)
+static uint32_t kind_of(const struct profile *profile, uint32_t id)
 {
-	if (place_is_own_python(&profile->dictionary, frame))
+	const struct frame *frame = &profile->dictionary.frames.items[id];
+
+	if (place_is_own_python(&profile->dictionary, id))
 		return FRAME_OWN_PYTHON;
 	if (frame->kind == FRAME_NATIVE &&
 	    table_find(&profile->operators.by_function, &frame->function))
@@ -87,7 +89,7 @@ static uint32_t show_frame(struct merging *merging, uint32_t id)
 		*at = ':';
 	return dictionary_add_frame(shown,
 				    &(struct frame){ dictionary_add_string(shown, name),
-						     .kind = kind_of(merging->profile, frame) });
+						     .kind = kind_of(merging->profile, id) });
 }
 
 static uint64_t show_stack(void *context, uint64_t caller, uint32_t frame)

@@ -10,11 +10,11 @@ static const struct frame_rule frames[] = {
 	{ MARK_IDLES, "*wait*", "*/threading.py" },
 	{ MARK_IDLES, "*join", "*/threading.py" },
 	{ MARK_IDLES, "_worker", "*/concurrent/futures/thread.py" },
+	{ MARK_LIBRARY_SCRIPT, .file = "*-packages/*" },
+	{ MARK_LIBRARY_SCRIPT, .file = "*/lib/python3*" },
+	{ MARK_LIBRARY_SCRIPT, .file = "*/lib64/python3*" },
+	{ MARK_LIBRARY_SCRIPT, .file = "<frozen*" },
 	{},
 };
 
-const struct runtime_rules cpython_rules = {
-	.frames = frames,
-	.library_paths = (const char *const[]){ "<frozen", "-packages/", "/lib/python3",
-						"/lib64/python3", NULL },
-};
+const struct runtime_rules cpython_rules = { .frames = frames };
