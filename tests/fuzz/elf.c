@@ -2,7 +2,7 @@
 
 #include "fuzz/targets.h"
 #include "probe/usdt.h"
-#include "runtimes/runtime.h"
+#include "runtimes/candidates.h"
 #include "sources/gpu/cuda_calls.h"
 #include "sources/memory/allocator.h"
 #include "stacks/elf/cfi.h"
@@ -14,52 +14,40 @@
 #define MAX_PLACED 40
 #define CODE_BYTES 2048
 
-struct visit {
-	struct image *image;
-	size_t placed;
-};
-
-static void place(void *context, const struct symbol *symbol)
+static void place(struct image *image, const struct symbol *symbol)
 {
-	struct visit *visit = context;
 	scoped(placed_function) struct placed_function placed = {};
 	scoped(placed_function) struct placed_function with_result = {};
 	scoped(function_family) struct function_family family = {};
 
-	if (visit->placed++ > MAX_PLACED)
-		return;
-	placed = function_place(visit->image, symbol, (struct site_needs){ .placing = PLACE_SPAN },
-				true);
-	function_family_init(&family, visit->image);
+	placed = function_place(image, symbol, (struct site_needs){ .placing = PLACE_SPAN }, true);
+	function_family_init(&family, image);
 	with_result = function_place_in_family(
 		&family, symbol, (struct site_needs){ .placing = PLACE_RESULT }, true);
 	vec_for_each(site, &placed.sites)
 		assert(!symbol->size_bytes || site->address - symbol->address < symbol->size_bytes);
 }
 
-static void take_operator(void *context, const struct operator_function *function)
-{
-	assert(function->kind < OP_KINDS);
-}
-
-static void take_site(void *context, const struct usdt_site *site)
-{
-	assert(site->point.offset < (uint64_t)((struct image *)context)->status.st_size);
-}
-
 static void find_probes(struct image *image)
 {
 	scoped(runtime_facts) struct runtime_facts facts = {};
 	scoped(vec) allocator_function_vec allocators = {};
+	scoped(vec) usdt_site_vec sites = usdt_find(image, "opscope");
+	scoped(candidates) candidate_vec candidates = candidates_find(image);
+	size_t placed = 0;
 
 	free(cuda_find_functions(image).items);
 	free(relocations_read(image).items);
 	allocator_find_heap(image, &allocators);
 	allocator_find_tensors(image, &allocators);
-	usdt_each(image, "opscope", take_site, image);
-	symbols_each(image, &image->all, place, &(struct visit){ image });
-	for (size_t i = 0; runtimes[i]; i++)
-		runtimes[i]->each_operator(image, take_operator, NULL);
+	vec_for_each(site, &sites)
+		assert(site->point.offset < (uint64_t)image->status.st_size);
+	symbols_for_each(symbol, image, &image->all) {
+		if (placed++ <= MAX_PLACED)
+			place(image, symbol);
+	}
+	vec_for_each(candidate, &candidates)
+		assert(candidate->function.kind < OP_KINDS);
 	runtime_facts_learn(
 		&facts, &(struct space){ .mappings = { .items = &(struct mapping){ .image = image },
 						       .count = 1 } });

@@ -195,28 +195,41 @@ static bool parse_mapping(char *line, struct proc_mapping *mapping)
 	return true;
 }
 
-static void each_mapping(pid_t pid, bool only_code, proc_mapping_visitor *visit, void *context)
-{
-	scoped(memory) char *path = string_printf("/proc/%d/maps", proc_live_thread(pid));
-	scoped(file) FILE *maps = fopen(path, "re");
-	scoped(memory) char *line = NULL;
+struct maps_reader {
 	struct proc_mapping mapping;
-	size_t capacity = 0;
+	FILE *file;
+	char *line;
+	size_t capacity;
+};
 
-	while (maps && getline(&line, &capacity, maps) > 0) {
-		if (parse_mapping(line, &mapping) && (!only_code || mapping.permissions[2] == 'x'))
-			visit(context, &mapping);
+struct proc_mapping *proc_maps_open(pid_t pid)
+{
+	struct maps_reader *reader = xcalloc(1, sizeof(*reader));
+	int fd = proc_open("/proc/%d/maps", proc_live_thread(pid));
+
+	reader->file = fd < 0 ? NULL : fdopen(fd, "r");
+	return &reader->mapping;
+}
+
+bool proc_maps_next(struct proc_mapping *mapping, bool only_code)
+{
+	struct maps_reader *reader = (void *)mapping;
+
+	while (reader->file && getline(&reader->line, &reader->capacity, reader->file) > 0) {
+		if (parse_mapping(reader->line, mapping) &&
+		    (!only_code || mapping->permissions[2] == 'x'))
+			return true;
 	}
+	return false;
 }
 
-void proc_each_mapping(pid_t pid, proc_mapping_visitor *visit, void *context)
+void proc_maps_cleanup(struct proc_mapping **mapping)
 {
-	each_mapping(pid, false, visit, context);
-}
+	struct maps_reader *reader = (void *)*mapping;
 
-void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *context)
-{
-	each_mapping(pid, true, visit, context);
+	file_cleanup(&reader->file);
+	free(reader->line);
+	free(reader);
 }
 
 uint64_t proc_cpu_ns(pid_t pid)

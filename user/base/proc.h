@@ -67,10 +67,16 @@ struct proc_mapping {
 	char permissions[5];
 };
 
-typedef void proc_mapping_visitor(void *context, const struct proc_mapping *mapping);
+/* Each loops over a process's mappings. A mapping and its path last for one turn of the loop. */
+#define proc_for_each_mapping(mapping, pid) PROC_MAPS_LOOP(mapping, pid, false)
+#define proc_for_each_code_mapping(mapping, pid) PROC_MAPS_LOOP(mapping, pid, true)
+#define PROC_MAPS_LOOP(mapping, pid, only_code)                                       \
+	for (scoped(proc_maps) struct proc_mapping * (mapping) = proc_maps_open(pid); \
+	     proc_maps_next(mapping, only_code);)
 
-void proc_each_mapping(pid_t pid, proc_mapping_visitor *visit, void *context);
-void proc_each_code_mapping(pid_t pid, proc_mapping_visitor *visit, void *context);
+struct proc_mapping *proc_maps_open(pid_t pid);
+bool proc_maps_next(struct proc_mapping *mapping, bool only_code);
+void proc_maps_cleanup(struct proc_mapping **mapping);
 
 /* Parses a list such as "0-3,6". */
 id_vec proc_parse_cpu_list(const char *text);

@@ -1,12 +1,9 @@
 #include "probe/calibrate.h"
 
-#include <fcntl.h>
-
 #include "base/proc.h"
 #include "empty.skel.h"
 #include "host/perf.h"
 
-#define TEST_FUNCTIONS 2
 #define ROUNDS 15
 #define CALLS_PER_ROUND 16
 #define TIMER_PERIOD_NS (200 * NS_PER_US)
@@ -21,12 +18,6 @@ void calibrate_stepped(void);
 static int compare_times(const void *a, const void *b)
 {
 	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
-static uint32_t median(id_vec *times_ns)
-{
-	vec_sort(times_ns, compare_times);
-	return times_ns->count ? times_ns->items[times_ns->count / 2] : 0;
 }
 
 /* An interrupt shows as a gap between two readings of the clock. */
@@ -63,33 +54,30 @@ static uint32_t time_calls(void (*function)(void))
 			function();
 		vec_push(&times_ns, (now_ns() - start_ns) / CALLS_PER_ROUND);
 	}
-	return median(&times_ns);
+	vec_sort(&times_ns, compare_times);
+	return times_ns.items[ROUNDS / 2];
 }
 
-/* Each point's cookie is its address, from which this sets its file offset. */
-static void find_offsets(void *context, const struct proc_mapping *mapping)
+/* The point's cookie is the function's address. */
+static struct probe_point point_of(void (*function)(void))
 {
-	struct probe_point *points = context;
+	uint64_t address = (uintptr_t)function;
 
-	for (int i = 0; i < TEST_FUNCTIONS; i++) {
-		if (points[i].cookie >= mapping->start && points[i].cookie < mapping->end)
-			points[i].offset = points[i].cookie - mapping->start + mapping->offset;
+	proc_for_each_code_mapping(mapping, getpid()) {
+		if (address >= mapping->start && address < mapping->end)
+			return (struct probe_point){ address - mapping->start + mapping->offset,
+						     address };
 	}
+	return (struct probe_point){};
 }
 
 static int measure(struct calibration *calibration, struct keeper *keeper, int program)
 {
-	struct probe_point points[TEST_FUNCTIONS] = { { .cookie = (uintptr_t)calibrate_emulated },
-						      { .cookie = (uintptr_t)calibrate_stepped } };
-	scoped(fd) int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-	int link;
+	struct probe_point points[] = { point_of(calibrate_emulated), point_of(calibrate_stepped) };
+	scoped(fd) int self = proc_open("/proc/self/exe");
+	int link = keeper_attach(keeper, &(struct uprobe_request){ program, self, getpid(), points,
+								   ARRAY_SIZE(points) });
 
-	proc_each_code_mapping(getpid(), find_offsets, points);
-	link = keeper_attach(keeper, &(struct uprobe_request){ .program = program,
-							       .file = self,
-							       .pid = getpid(),
-							       .points = points,
-							       .count = TEST_FUNCTIONS });
 	if (link < 0)
 		return link;
 	calibration->probes.emulated_ns = time_calls(calibrate_emulated);

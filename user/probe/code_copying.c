@@ -67,35 +67,21 @@ static void add_named(void *callees, const char *name, uint64_t address)
 		add_callee(callees, address, MREMAP);
 }
 
-static void add_defined(void *callees, const struct symbol *symbol)
-{
-	if (!symbol->is_import)
-		add_named(callees, symbol->name, symbol->address);
-}
-
 static bool has_flags(const struct call_arguments *arguments, int index, uint64_t flags)
 {
 	return arguments->is_constant[index] && (arguments->values[index] & flags) == flags;
 }
 
-/* The range's end is the address that is looked for. */
-static void take_if_holding(void *context, const struct symbol *symbol)
-{
-	struct address_range *function = context;
-
-	if (function->end - symbol->address < symbol->size_bytes)
-		function->start = symbol->address;
-}
-
 /* A static program has no index of its unwind table. */
 static uint64_t function_start(const struct image *image, uint64_t address)
 {
-	struct address_range function = cfi_function_range(image, address);
-
-	if (!image->frame_index.p_filesz)
-		symbols_each_near(image, &image->all, address, MAX_CALLER_BYTES, take_if_holding,
-				  &function);
-	return function.start;
+	if (image->frame_index.p_filesz)
+		return cfi_function_range(image, address).start;
+	symbols_for_each_near(symbol, image, &image->all, address, MAX_CALLER_BYTES) {
+		if (address - symbol->address < symbol->size_bytes)
+			return symbol->address;
+	}
+	return address;
 }
 
 /* Adds what the constant arguments of the call at this address show. */
@@ -148,13 +134,6 @@ static void examine_segment(const struct image *image, const GElf_Phdr *segment,
 			     direct->calls.items[straight.items[i].callee], evidence);
 }
 
-static void note_mapping_import(void *is_found, const struct symbol *symbol)
-{
-	if (symbol->is_import &&
-	    (starts_with(symbol->name, "mmap") || !strcmp(symbol->name, "mremap")))
-		*(bool *)is_found = true;
-}
-
 static bool can_remap(const struct image *image)
 {
 	scoped(callees) struct callees direct = {};
@@ -162,11 +141,17 @@ static bool can_remap(const struct image *image)
 	struct evidence evidence = {};
 	bool imports_mapping = false;
 
-	symbols_each(image, &image->exported, note_mapping_import, &imports_mapping);
-	if (imports_mapping)
+	symbols_for_each(symbol, image, &image->exported)
+		imports_mapping |= symbol->is_import && (starts_with(symbol->name, "mmap") ||
+							 strcmp(symbol->name, "mremap") == 0);
+	if (imports_mapping) {
 		relocations_each_import(image, add_named, &slots);
-	else if (image_is_static(image))
-		symbols_each(image, &image->all, add_defined, &direct);
+	} else if (image_is_static(image)) {
+		symbols_for_each(symbol, image, &image->all) {
+			if (!symbol->is_import)
+				add_named(&direct, symbol->name, symbol->address);
+		}
+	}
 	if (!slots.calls.count && !direct.calls.count)
 		return false;
 	vec_for_each(segment, &image->segments) {

@@ -10,17 +10,13 @@ static bool is_memory_function(const char *name)
 	       strcmp(name, "memmove") == 0;
 }
 
-static void note_memory_function(void *family, const struct symbol *symbol)
-{
-	if (!symbol->is_import && is_memory_function(symbol->name))
-		vec_push(&((struct function_family *)family)->memory_functions, symbol->address);
-}
-
 void function_family_init(struct function_family *family, struct image *image)
 {
 	*family = (struct function_family){ image };
-	symbols_each(image, image_is_static(image) ? &image->all : &image->exported,
-		     note_memory_function, family);
+	symbols_for_each(symbol, image, image_is_static(image) ? &image->all : &image->exported) {
+		if (!symbol->is_import && is_memory_function(symbol->name))
+			vec_push(&family->memory_functions, symbol->address);
+	}
 }
 
 void function_family_cleanup(struct function_family *family)
@@ -52,13 +48,6 @@ static uint64_t stub_slot(const struct image *image, uint64_t address)
 				    address);
 }
 
-static void note_export(void *context, const struct symbol *symbol)
-{
-	struct destination *destination = context;
-
-	destination->has_hook_zone |= !symbol->is_import && symbol->address == destination->start;
-}
-
 static struct destination describe_code(struct image *image, uint64_t address)
 {
 	struct destination destination = { DESTINATION_CODE, address };
@@ -68,8 +57,9 @@ static struct destination describe_code(struct image *image, uint64_t address)
 	if (range.start < range.end && cfi_find_rule(image, address, &rule, NULL)) {
 		destination.start = range.start;
 		destination.end = range.end;
-		symbols_each_near(image, &image->exported, range.start, 1, note_export,
-				  &destination);
+		symbols_for_each_near(symbol, image, &image->exported, range.start, 1)
+			destination.has_hook_zone |=
+				!symbol->is_import && symbol->address == range.start;
 	}
 	return destination;
 }

@@ -238,8 +238,7 @@ int keeper_prepare_object(const struct keeper *keeper, struct bpf_object *object
 	struct bpf_map *base_cookies = bpf_object__find_map_by_name(object, "base_cookies");
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, object)
-	{
+	bpf_object__for_each_program(program, object) {
 		if (keeper->has_uprobe_multi &&
 		    starts_with(bpf_program__section_name(program), "uprobe"))
 			bpf_program__set_expected_attach_type(program, BPF_TRACE_UPROBE_MULTI);

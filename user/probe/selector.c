@@ -100,9 +100,8 @@ static void visit_choices(const struct symbol_search *search, const struct symbo
 		search->visit(search->context, resolver);
 }
 
-static void try_symbol(void *context, const struct symbol *symbol)
+static void try_symbol(const struct symbol_search *search, const struct symbol *symbol)
 {
-	const struct symbol_search *search = context;
 	const char *glob = search->selector->glob, *version = strchrnul(symbol->name, '@');
 	scoped(memory) char *name = NULL;
 	struct symbol match = *symbol;
@@ -131,10 +130,12 @@ void selector_each_match(const struct selector *selector, const struct image *im
 
 	if (selector->file && selector->image != image)
 		return;
-	if (image->debug)
-		symbols_each(image->debug, &image->debug->all, try_symbol, &search);
-	symbols_each(image, image->all.size_bytes ? &image->all : &image->exported, try_symbol,
-		     &search);
+	if (image->debug) {
+		symbols_for_each(symbol, image->debug, &image->debug->all)
+			try_symbol(&search, symbol);
+	}
+	symbols_for_each(symbol, image, image->all.size_bytes ? &image->all : &image->exported)
+		try_symbol(&search, symbol);
 }
 
 /* "libfoo", "libfoo.so" and "libfoo.so.1" all name libfoo.so.1.2. */

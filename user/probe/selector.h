@@ -29,6 +29,8 @@ void selector_cleanup(struct selector *selector);
 int selector_resolve(struct selector *selector, struct image_set *images,
 		     const struct space *const *spaces, size_t space_count, struct error *err);
 
+typedef void symbol_visitor(void *context, const struct symbol *symbol);
+
 /* Visits the image's matching functions, under their demangled names. */
 void selector_each_match(const struct selector *selector, const struct image *image,
 			 symbol_visitor *visit, void *context);

@@ -36,28 +36,32 @@ static bool locate(const struct image *image, const struct note_body *body,
 	       image_address_to_offset(image, body->address + shift, &point->offset);
 }
 
-void usdt_each(const struct image *image, const char *provider, usdt_visitor *visit, void *context)
+usdt_site_vec usdt_find(const struct image *image, const char *provider)
 {
 	const struct section *section = &image->sections[SECTION_USDT_NOTES];
 	size_t size_bytes = MIN(section->size_bytes, MAX_NOTES_BYTES);
 	size_t head_bytes = sizeof(Elf64_Nhdr) + sizeof(NOTE_OWNER);
 	scoped(memory) char *notes = xcalloc(size_bytes + 3, 1); /* a NUL for each string */
+	usdt_site_vec sites = {};
 	Elf64_Nhdr note;
 
 	if (!image_read(image, section->offset, notes, size_bytes))
-		return;
+		return sites;
 	for (size_t at = 0; at + head_bytes + sizeof(struct note_body) <= size_bytes;
 	     at += head_bytes + roundup((size_t)note.n_descsz, 4)) {
 		const char *owner = notes + at + head_bytes + sizeof(struct note_body);
-		struct usdt_site site = { .name = strchr(owner, '\0') + 1 };
+		const char *name = strchr(owner, '\0') + 1;
+		struct usdt_site site = {};
 		struct note_body body;
 
 		memcpy(&note, notes + at, sizeof(note));
 		memcpy(&body, notes + at + head_bytes, sizeof(body));
 		if (note.n_type != NOTE_TYPE || note.n_namesz != sizeof(NOTE_OWNER))
-			return;
-		site.has_argument = parse_argument(strchr(site.name, '\0') + 1, &site.argument);
+			return sites;
+		snprintf(site.name, sizeof(site.name), "%s", name);
+		site.has_argument = parse_argument(strchr(name, '\0') + 1, &site.argument);
 		if (strcmp(owner, provider) == 0 && locate(image, &body, &site.point))
-			visit(context, &site);
+			vec_push(&sites, site);
 	}
+	return sites;
 }

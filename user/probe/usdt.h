@@ -6,13 +6,13 @@
 #include "stacks/elf/image.h"
 
 struct usdt_site {
-	const char *name;
+	char name[32];			 /* cut short if need be */
 	struct probe_point point;	 /* without a cookie */
 	bool has_argument;		 /* one that we can read */
 	struct marker_argument argument; /* the first */
 };
 
-typedef void usdt_visitor(void *context, const struct usdt_site *site);
+typedef vec(struct usdt_site) usdt_site_vec;
 
-/* Visits the provider's sites that are safe to probe. */
-void usdt_each(const struct image *image, const char *provider, usdt_visitor *visit, void *context);
+/* The provider's sites that are safe to probe. */
+usdt_site_vec usdt_find(const struct image *image, const char *provider);

@@ -52,7 +52,7 @@ void describe_peaks(struct recorder *recorder)
 		put_peaks(recorder, &peaks);
 }
 
-static void describe_host(struct recorder *recorder)
+void describe_host(struct recorder *recorder)
 {
 	const struct calibration *calibration = &recorder->context.calibration;
 	struct property_group host = { &recorder->services.capture, PROPERTY_HOST };
@@ -84,7 +84,7 @@ static void describe_host(struct recorder *recorder)
 	}
 }
 
-static void describe_config(struct recorder *recorder)
+void describe_config(struct recorder *recorder)
 {
 	struct property_group group = { &recorder->services.capture, PROPERTY_CONFIG };
 	const struct config *config = recorder->context.config;
@@ -152,10 +152,4 @@ void describe_session(struct recorder *recorder)
 		       .session = { .id = capture_string(capture, id),
 				    .start_unix_ns = start_unix_ns,
 				    .command = target_command(recorder) });
-}
-
-void describe_setting(struct recorder *recorder)
-{
-	describe_host(recorder);
-	describe_config(recorder);
 }

@@ -3,8 +3,8 @@
 
 #include "record/recorder_state.h"
 
-/* The host and the options. */
-void describe_setting(struct recorder *recorder);
+void describe_host(struct recorder *recorder);
+void describe_config(struct recorder *recorder);
 void describe_session(struct recorder *recorder);
 /* The machine's peaks, which it measures if they are not settled. Call it once recording stops. */
 void describe_peaks(struct recorder *recorder);

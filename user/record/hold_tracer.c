@@ -22,9 +22,6 @@ struct tracer {
 	struct hold_channel *channel;
 	pid_t tid;
 	int child_signals;
-	uint64_t loader_entry;
-	uint64_t loader_start;
-	uint64_t loader_end;
 };
 
 /* Returns false after the timeout, or if the hold is being cleaned up. */
@@ -79,14 +76,14 @@ static struct __ptrace_syscall_info read_syscall(pid_t tid)
 	return info;
 }
 
-static void find_loader(void *context, const struct proc_mapping *mapping)
+/* All zeros if there is none. Its path is no longer valid. */
+static struct proc_mapping code_mapping_at(pid_t tid, uint64_t address)
 {
-	struct tracer *tracer = context;
-
-	if (tracer->loader_entry >= mapping->start && tracer->loader_entry < mapping->end) {
-		tracer->loader_start = mapping->start;
-		tracer->loader_end = mapping->end;
+	proc_for_each_code_mapping(mapping, tid) {
+		if (address >= mapping->start && address < mapping->end)
+			return *mapping;
 	}
+	return (struct proc_mapping){};
 }
 
 static bool run_to_syscall_stop(const struct tracer *tracer)
@@ -98,15 +95,15 @@ static bool run_to_syscall_stop(const struct tracer *tracer)
  * glibc's loader sets the thread pointer after it has mapped every library, and before it runs any
  * of their code. musl's sets it first, so there only the program and libc are probed in time.
  */
-static void follow_loader(const struct tracer *tracer)
+static void follow_loader(const struct tracer *tracer, struct proc_mapping loader)
 {
 	while (run_to_syscall_stop(tracer)) {
 		struct __ptrace_syscall_info call = read_syscall(tracer->tid);
 
 		if (call.op != PTRACE_SYSCALL_INFO_ENTRY)
 			continue;
-		if (call.instruction_pointer < tracer->loader_start ||
-		    call.instruction_pointer > tracer->loader_end ||
+		if (call.instruction_pointer < loader.start ||
+		    call.instruction_pointer > loader.end ||
 		    machine_sets_thread_pointer(call.entry.nr, call.entry.args[0]))
 			return;
 		if (call.entry.nr == SYS_mmap && call.entry.args[2] & PROT_EXEC &&
@@ -115,7 +112,7 @@ static void follow_loader(const struct tracer *tracer)
 	}
 }
 
-static void follow_exec(struct tracer *tracer)
+static void follow_exec(const struct tracer *tracer)
 {
 	struct __ptrace_syscall_info start;
 
@@ -125,9 +122,7 @@ static void follow_exec(struct tracer *tracer)
 	if (!let_recorder_catch_up(tracer) || start.arch != ARCH_AUDIT_ID ||
 	    !proc_loader_base(tracer->tid))
 		return;
-	tracer->loader_entry = start.instruction_pointer;
-	proc_each_code_mapping(tracer->tid, find_loader, tracer);
-	follow_loader(tracer);
+	follow_loader(tracer, code_mapping_at(tracer->tid, start.instruction_pointer));
 }
 
 static bool seize(union hold_request request)

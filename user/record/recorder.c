@@ -160,7 +160,8 @@ void recorder_start(struct recorder *recorder)
 	}
 	kallsyms_finish_loading(&services->library.kallsyms);
 	recorder->is_active = true;
-	describe_setting(recorder);
+	describe_host(recorder);
+	describe_config(recorder);
 	processes_announce(recorder);
 	services->capture.origin_ns = time_ns = now_ns();
 	vec_for_each(source, &recorder->sources)

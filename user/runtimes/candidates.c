@@ -1,28 +1,17 @@
 #include "runtimes/candidates.h"
 
-struct candidate_search {
-	const struct runtime *runtime;
-	candidate_vec candidates;
-};
-
-static void add_candidate(void *context, const struct operator_function *found)
-{
-	struct candidate_search *search = context;
-	struct operator_function *function =
-		&vec_push(&search->candidates, { search->runtime, *found })->function;
-
-	function->name = xstrdup(found->name);
-	function->frame_name = found->frame_name ? xstrdup(found->frame_name) : NULL;
-	function->symbol.name = function->name;
-}
-
 candidate_vec candidates_find(struct image *image)
 {
-	struct candidate_search search = {};
+	candidate_vec candidates = {};
 
-	for (size_t i = 0; (search.runtime = runtimes[i]); i++)
-		search.runtime->each_operator(image, add_candidate, &search);
-	return search.candidates;
+	for (size_t i = 0; runtimes[i]; i++) {
+		scoped(vec) operator_vec found = {};
+
+		runtimes[i]->find_operators(image, &found);
+		vec_for_each(function, &found)
+			vec_push(&candidates, { runtimes[i], *function });
+	}
+	return candidates;
 }
 
 static void need(struct site_needs *needs, size_t argument, uint8_t size_bytes)

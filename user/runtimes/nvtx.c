@@ -1,7 +1,7 @@
 /* NVTX's ranges, where they go through libnvToolsExt. Version 3 is inlined, and needs --nvtx. */
 #include "runtimes/runtime.h"
 
-static void each_operator(struct image *image, operator_visitor *visit, void *context)
+static void find_operators(struct image *image, operator_vec *found)
 {
 	static const struct {
 		const char *symbol;
@@ -28,12 +28,12 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 				    { step } },
 		};
 
-		runtime_offer_export(image, functions[i].symbol, function, visit, context);
+		runtime_offer_export(image, functions[i].symbol, function, found);
 	}
 }
 
 const struct runtime nvtx_runtime = {
-	.each_operator = each_operator,
+	.find_operators = find_operators,
 	.describe = runtime_describe_named,
 	.forwards_to_injected = true,
 	.may_use_hook_zone = true,

@@ -98,7 +98,7 @@ static void find_kernels(struct kernel_search *search, uint64_t name)
 	}
 }
 
-static void each_operator(struct image *image, operator_visitor *visit, void *context)
+static void find_operators(struct image *image, operator_vec *found)
 {
 	/* Compute returns a Status in memory, so `this` follows the hidden pointer to that. */
 	struct operator_function function = {
@@ -130,7 +130,7 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 		function.symbol =
 			(struct symbol){ function.name, compute, range.end - range.start };
 		if (compute && range.start == compute && range.end > compute)
-			visit(context, &function);
+			runtime_offer(found, function);
 	}
 	vec_free(&search.relocations);
 	table_clear(&search.kernels);
@@ -148,6 +148,6 @@ static void describe(struct call_words *call, struct description *description)
 	description->label = call_take_text(call);
 }
 
-const struct runtime onnxruntime_runtime = { .each_operator = each_operator,
+const struct runtime onnxruntime_runtime = { .find_operators = find_operators,
 					     .describe = describe,
 					     .may_use_hook_zone = true };

@@ -62,11 +62,19 @@ void description_set_product(const char *type, unsigned int bytes, const __u64 *
 	description_add_tensor(description, type, (__u64[]){ k, n }, 2);
 }
 
+void runtime_offer(operator_vec *found, struct operator_function function)
+{
+	function.symbol.name = function.name = xstrdup(function.name);
+	if (function.frame_name)
+		function.frame_name = xstrdup(function.frame_name);
+	vec_push(found, function);
+}
+
 void runtime_offer_export(const struct image *image, const char *symbol,
-			  struct operator_function function, operator_visitor *visit, void *context)
+			  struct operator_function function, operator_vec *found)
 {
 	if (symbols_find_export(image, symbol, &function.symbol))
-		visit(context, &function);
+		runtime_offer(found, function);
 }
 
 address_vec runtime_references_of(const struct image *image, const char *accessor,

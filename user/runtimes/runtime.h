@@ -1,7 +1,7 @@
 /*
  * What to probe in each ML runtime, and what its calls mean. To add the runtime NAME:
  *
- * 1. Define NAME_runtime in NAME.c, or in NAME/NAME.c if it has more files. With each_operator
+ * 1. Define NAME_runtime in NAME.c, or in NAME/NAME.c if it has more files. With find_operators
  *    alone, its operators are counted and timed (onednn.c is a short example).
  * 2. For names, shapes and FLOPs, give each function a recipe (recipe.h), and add describe.
  * 3. If that depends on the runtime's build, add learn and state_bytes (as ggml/ggml.c does).
@@ -89,17 +89,17 @@ struct tensor_allocator {
 	const char *static_program;
 };
 
-/* The function and its texts are valid only during the visit. */
-typedef void operator_visitor(void *context, const struct operator_function *function);
+typedef vec(struct operator_function) operator_vec;
 
-/* All but each_operator may be NULL or 0. No hook may wait for anything but a read of the image. */
+/* All but find_operators may be NULL or 0. No hook may wait for anything but a read of the image.
+ */
 struct runtime {
 	/*
-	 * Visits the functions to probe. It is called once for every image that any process maps,
+	 * Offers the functions to probe. It is called once for every image that any process maps,
 	 * so it must be quick to reject one. It may run on any thread, and may touch only the
 	 * image.
 	 */
-	void (*each_operator)(struct image *image, operator_visitor *visit, void *context);
+	void (*find_operators)(struct image *image, operator_vec *found);
 
 	/*
 	 * Notes how a process's build of the runtime is laid out. It is called once for each image
@@ -141,10 +141,10 @@ struct runtime {
 /* Those of list.def, and then NULL. */
 extern const struct runtime *const runtimes[];
 
-/* For each_operator: visits the function if the image exports it. */
+/* For find_operators. It copies the names. The second offers it only if the image exports it. */
+void runtime_offer(operator_vec *found, struct operator_function function);
 void runtime_offer_export(const struct image *image, const char *symbol,
-			  struct operator_function function, operator_visitor *visit,
-			  void *context);
+			  struct operator_function function, operator_vec *found);
 
 /* For learn: the fields or addresses that a short exported function refers to. */
 address_vec runtime_references_of(const struct image *image, const char *accessor,

@@ -209,8 +209,7 @@ static void fit_maps_to_host(struct bpf_object *object, const struct features *f
 {
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, object)
-	{
+	bpf_object__for_each_map(map, object) {
 		if (bpf_map__type(map) == BPF_MAP_TYPE_HASH && !features->has_map_allocator)
 			bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_NO_PREALLOC);
 		if (bpf_map__type(map) == BPF_MAP_TYPE_LRU_HASH)
@@ -228,8 +227,7 @@ static int share_maps(const struct source *source, struct bpf_object *object)
 				resize(object, "shared_ring", source->host_facts->ring_bytes),
 				resize(object, "shared_rules",
 				       rule_count(source->context->config) + lru_spare_entries()));
-	bpf_object__for_each_map(map, object)
-	{
+	bpf_object__for_each_map(map, object) {
 		const char *name = bpf_map__name(map);
 
 		if (starts_with(name, "shared_") &&

@@ -29,7 +29,7 @@ static const char *const decorations[][2] = {
 };
 
 static void offer(struct image *image, const struct routine *routine, bool is_fortran,
-		  const char *const *decoration, operator_visitor *visit, void *context)
+		  const char *const *decoration, operator_vec *found)
 {
 	scoped(memory) char *name =
 		concat(is_fortran ? "" : "cblas_", routine->name, is_fortran ? "_" : "", NULL);
@@ -48,11 +48,11 @@ static void offer(struct image *image, const struct routine *routine, bool is_fo
 	for (unsigned int i = 0; i < routine->sizes; i++)
 		function.recipe.steps[i] =
 			(struct recipe_step){ is_fortran ? READ_INT_AT : READ_INT, first + i };
-	runtime_offer_export(image, symbol, function, visit, context);
+	runtime_offer_export(image, symbol, function, found);
 }
 
 /* MKL's dispatcher jumps on to one of its interface libraries, where the call is seen. */
-static void each_operator(struct image *image, operator_visitor *visit, void *context)
+static void find_operators(struct image *image, operator_vec *found)
 {
 	if (starts_with(image->name, "libmkl_rt") || starts_with(image->name, "libtorch") ||
 	    (!strstr(image->name, "blas") && !strstr(image->name, "mkl_") &&
@@ -60,8 +60,8 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(routines); i++) {
 		for (size_t j = 0; j < ARRAY_SIZE(decorations); j++) {
-			offer(image, &routines[i], false, decorations[j], visit, context);
-			offer(image, &routines[i], true, decorations[j], visit, context);
+			offer(image, &routines[i], false, decorations[j], found);
+			offer(image, &routines[i], true, decorations[j], found);
 		}
 	}
 }
@@ -93,4 +93,4 @@ static void describe(struct call_words *call, struct description *description)
 	}
 }
 
-const struct runtime blas_runtime = { .each_operator = each_operator, .describe = describe };
+const struct runtime blas_runtime = { .find_operators = find_operators, .describe = describe };

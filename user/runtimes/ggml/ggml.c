@@ -67,7 +67,7 @@ struct ggml_tensor {
 	__u64 sizes[4]; /* innermost first; all 0 if there is none */
 };
 
-static void each_batch_function(struct image *image, operator_visitor *visit, void *context)
+static void find_batch_functions(struct image *image, operator_vec *found)
 {
 	struct operator_function function = { .placing = PLACE_SPAN,
 					      .kind = OP_FUNCTION,
@@ -77,7 +77,7 @@ static void each_batch_function(struct image *image, operator_visitor *visit, vo
 	function.name = "llama_decode";
 	function.detail = &hooks[HOOK_BATCH];
 	function.recipe.steps[0] = (struct recipe_step){ READ_INT, ARGUMENT_REGISTERS };
-	runtime_offer_export(image, function.name, function, visit, context);
+	runtime_offer_export(image, function.name, function, found);
 
 	/* llama_process takes an opaque batch, so its tokens are counted piece by piece. */
 	function.name = "llama_process";
@@ -85,11 +85,11 @@ static void each_batch_function(struct image *image, operator_visitor *visit, vo
 	function.recipe.steps[0] = (struct recipe_step){};
 	if (!symbols_find_export(image, function.name, &function.symbol))
 		return;
-	visit(context, &function);
+	runtime_offer(found, function);
 	function.name = "llama_context::process_ubatch";
 	function.detail = &hooks[HOOK_PIECE];
 	function.recipe.steps[0] = (struct recipe_step){ READ_2_WORDS_AT, 1 };
-	runtime_offer_export(image, PIECE_SYMBOL, function, visit, context);
+	runtime_offer_export(image, PIECE_SYMBOL, function, found);
 }
 
 /*
@@ -97,7 +97,7 @@ static void each_batch_function(struct image *image, operator_visitor *visit, vo
  * such functions have one name, so that they go on and off together: each ends the node before it.
  */
 static void offer_node_start(struct image *image, const char *symbol, enum ggml_hook hook,
-			     unsigned int last_node, operator_visitor *visit, void *context)
+			     unsigned int last_node, operator_vec *found)
 {
 	runtime_offer_export(image, symbol,
 			     (struct operator_function){
@@ -108,21 +108,21 @@ static void offer_node_start(struct image *image, const char *symbol, enum ggml_
 							 RECIPE_HIDES_LIBRARIES,
 						 { { READ_GGML_OP, last_node },
 						   { READ_GGML_TENSORS, last_node } } } },
-			     visit, context);
+			     found);
 }
 
-static void each_operator(struct image *image, operator_visitor *visit, void *context)
+static void find_operators(struct image *image, operator_vec *found)
 {
 	/* ggml calls the first before each node, unless it runs the node fused with the next. */
-	offer_node_start(image, "ggml_cpu_extra_compute_forward", HOOK_NODE, 1, visit, context);
+	offer_node_start(image, "ggml_cpu_extra_compute_forward", HOOK_NODE, 1, found);
 	offer_node_start(image, "ggml_compute_forward_rms_norm_mul_fused", HOOK_FUSED_NODES, 2,
-			 visit, context);
+			 found);
 	runtime_offer_export(image, "ggml_graph_compute",
 			     (struct operator_function){ "ggml_graph_compute",
 							 .placing = PLACE_SPAN, .kind = OP_FUNCTION,
 							 .detail = &hooks[HOOK_GRAPH] },
-			     visit, context);
-	each_batch_function(image, visit, context);
+			     found);
+	find_batch_functions(image, found);
 }
 
 /* The one address or field that an accessor refers to, or 0 if there is not just one. */
@@ -283,7 +283,7 @@ static const struct tensor_allocator allocators[] = {
 };
 
 const struct runtime ggml_runtime = {
-	.each_operator = each_operator,
+	.find_operators = find_operators,
 	.learn = learn,
 	.state_bytes = sizeof(struct ggml_state),
 	.free_state = free_state,

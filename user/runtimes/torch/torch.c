@@ -73,8 +73,6 @@ struct torch_state {
 struct torch_scan {
 	struct table names; /* every "aten::NAME" among the library's strings, without "aten::" */
 	bool has_own_optional;
-	operator_visitor *visit;
-	void *context;
 };
 
 /* A symbol joins the name and the overload with "_", and only the names can tell them apart. */
@@ -202,10 +200,10 @@ static void write_recipe(const struct torch_scan *scan, struct recipe *recipe, c
 				 (starts_with(first, "at::Tensor&") ? RECIPE_WRITES_FIRST : 0);
 }
 
-static void try_symbol(void *context, const struct symbol *symbol)
+static void try_symbol(const struct torch_scan *scan, const struct symbol *symbol,
+		       operator_vec *found)
 {
 	static const struct torch_formula of_metadata = { .work = WORK_DELEGATES };
-	const struct torch_scan *scan = context;
 	struct operator_function function = { .symbol = *symbol,
 					      .placing = PLACE_SPAN_BEFORE_CLEANUP };
 	scoped(memory) char *overload = NULL;
@@ -230,25 +228,22 @@ static void try_symbol(void *context, const struct symbol *symbol)
 	function.detail =
 		function.traits & OPERATOR_IS_METADATA ? &of_metadata : torch_formula_of(bare_name);
 	write_recipe(scan, &function.recipe, symbol->name, bare_name, function.detail);
-	scan->visit(scan->context, &function);
+	runtime_offer(found, function);
 }
 
-static void note_own_optional(void *scan, const struct symbol *symbol)
+static void find_operators(struct image *image, operator_vec *found)
 {
-	if (starts_with(symbol->name, CALL_PREFIX "11convolution" CALL_SUFFIX))
-		((struct torch_scan *)scan)->has_own_optional =
-			!strstr(symbol->name, "St8optional");
-}
-
-static void each_operator(struct image *image, operator_visitor *visit, void *context)
-{
-	struct torch_scan scan = { .visit = visit, .context = context };
+	struct torch_scan scan = {};
 
 	if (!starts_with(image->name, TORCH_LIBRARY))
 		return;
 	image_scan_constants(image, add_names, &scan.names);
-	symbols_each(image, &image->exported, note_own_optional, &scan);
-	symbols_each(image, &image->exported, try_symbol, &scan);
+	symbols_for_each(symbol, image, &image->exported) {
+		if (starts_with(symbol->name, CALL_PREFIX "11convolution" CALL_SUFFIX))
+			scan.has_own_optional = !strstr(symbol->name, "St8optional");
+	}
+	symbols_for_each(symbol, image, &image->exported)
+		try_symbol(&scan, symbol, found);
 	table_clear(&scan.names);
 }
 
@@ -416,7 +411,7 @@ static const struct tensor_allocator allocators[] = {
 };
 
 const struct runtime torch_runtime = {
-	.each_operator = each_operator,
+	.find_operators = find_operators,
 	.learn = learn,
 	.state_bytes = sizeof(struct torch_state),
 	.describe = describe,

@@ -12,22 +12,8 @@
 #define EXIT_DISTANCE_BYTES (64 << 10)
 #define GENERATED "torch::autograd::generated::"
 
-static void take_enter(void *found, const struct symbol *symbol)
-{
-	if (!symbol->is_import && starts_with(symbol->name, ENTER_PREFIX))
-		*(struct symbol *)found =
-			(struct symbol){ "", symbol->address, symbol->size_bytes };
-}
-
-static void take_exit(void *found, const struct symbol *symbol)
-{
-	if (starts_with(symbol->name, EXIT_PREFIX) && !strchr(symbol->name, '.'))
-		*(struct symbol *)found =
-			(struct symbol){ "", symbol->address, symbol->size_bytes };
-}
-
 /* record_function's exit is not exported. Without it a label would never end, so none begins. */
-static void offer_labels(struct image *image, operator_visitor *visit, void *context)
+static void offer_labels(struct image *image, operator_vec *found)
 {
 	struct operator_function enter = {
 		"record_function", .placing = PLACE_ENTRY, .kind = OP_SCOPE,
@@ -36,19 +22,26 @@ static void offer_labels(struct image *image, operator_visitor *visit, void *con
 	struct operator_function leave = { enter.name, .placing = PLACE_ENTRY,
 					   .recipe = { ACTION_SCOPE_END } };
 
-	if (starts_with(image->name, TORCH_LIBRARY))
-		symbols_each(image, &image->exported, take_enter, &enter.symbol);
+	if (!starts_with(image->name, TORCH_LIBRARY))
+		return;
+	symbols_for_each(symbol, image, &image->exported) {
+		if (!symbol->is_import && starts_with(symbol->name, ENTER_PREFIX))
+			enter.symbol = *symbol;
+	}
 	if (!enter.symbol.address)
 		return;
-	symbols_each_near(image, &image->all, enter.symbol.address, EXIT_DISTANCE_BYTES, take_exit,
-			  &leave.symbol);
+	symbols_for_each_near(symbol, image, &image->all, enter.symbol.address,
+			      EXIT_DISTANCE_BYTES) {
+		if (starts_with(symbol->name, EXIT_PREFIX) && !strchr(symbol->name, '.'))
+			leave.symbol = *symbol;
+	}
 	if (!leave.symbol.address)
 		return;
-	visit(context, &enter);
-	visit(context, &leave);
+	runtime_offer(found, enter);
+	runtime_offer(found, leave);
 }
 
-static void each_operator(struct image *image, operator_visitor *visit, void *context)
+static void find_operators(struct image *image, operator_vec *found)
 {
 	runtime_offer_export(image, EVALUATE,
 			     (struct operator_function){ "autograd",
@@ -57,8 +50,8 @@ static void each_operator(struct image *image, operator_visitor *visit, void *co
 							 .recipe = { ACTION_CALL,
 								     RECIPE_NAMES_ITSELF,
 								     { { READ_CLASS_NAME, 2 } } } },
-			     visit, context);
-	offer_labels(image, visit, context);
+			     found);
+	offer_labels(image, found);
 }
 
 static void describe(struct call_words *call, struct description *description)
@@ -86,6 +79,6 @@ static void describe(struct call_words *call, struct description *description)
 		concat("autograd::engine::evaluate_function: ", description->label, NULL);
 }
 
-const struct runtime torch_scopes_runtime = { .each_operator = each_operator,
+const struct runtime torch_scopes_runtime = { .find_operators = find_operators,
 					      .describe = describe,
 					      .may_use_hook_zone = true };

@@ -163,10 +163,8 @@ static bool is_named(const char *symbol, const char *name)
 	return rest && (!*rest || strcmp(rest, "_ptsz") == 0 || strcmp(rest, "_ptds") == 0);
 }
 
-static void try_symbol(void *context, const struct symbol *symbol)
+static void try_symbol(cuda_function_vec *functions, const struct symbol *symbol)
 {
-	cuda_function_vec *functions = context;
-
 	if (symbol->is_import ||
 	    !(starts_with(symbol->name, "cu") || starts_with(symbol->name, "__cuda") ||
 	      starts_with(symbol->name, "nccl")))
@@ -185,14 +183,16 @@ static void try_symbol(void *context, const struct symbol *symbol)
 /* nvcc links the runtime statically, and hides its symbols. */
 cuda_function_vec cuda_find_functions(const struct image *image)
 {
-	const struct image *named = image->debug ?: image;
+	bool is_library = starts_with(image->name, "libcuda") ||
+			  starts_with(image->name, "libcublas") ||
+			  starts_with(image->name, "libnccl");
+	const struct image *named = is_library ? image : image->debug ?: image;
 	cuda_function_vec functions = {};
 
-	if (starts_with(image->name, "libcuda") || starts_with(image->name, "libcublas") ||
-	    starts_with(image->name, "libnccl"))
-		symbols_each(image, &image->exported, try_symbol, &functions);
-	else if (image->sections[SECTION_CUDA_KERNELS].size_bytes)
-		symbols_each(named, &named->all, try_symbol, &functions);
+	if (!is_library && !image->sections[SECTION_CUDA_KERNELS].size_bytes)
+		return functions;
+	symbols_for_each(symbol, named, is_library ? &named->exported : &named->all)
+		try_symbol(&functions, symbol);
 	return functions;
 }
 

@@ -56,8 +56,7 @@ static int gpu_load(struct source *source, struct error *err)
 	for (size_t i = 0; i < nodes.gl_pathc; i++)
 		mark_allocating(gpu->bpf, GPU_DRM, drm_vendor_of(nodes.gl_pathv[i]).name);
 	globfree(&nodes);
-	bpf_object__for_each_program(program, gpu->bpf->obj)
-	{
+	bpf_object__for_each_program(program, gpu->bpf->obj) {
 		if (starts_with(bpf_program__name(program), "on_fence"))
 			bpf_program__set_autoload(program, majors->of[GPU_DRM]);
 	}

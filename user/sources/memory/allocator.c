@@ -92,10 +92,8 @@ static bool has_prefix_and(const char *name, const char *prefix, const char *res
 	return starts_with(name, prefix) && strcmp(name + strlen(prefix), rest) == 0;
 }
 
-static void note_signature(void *context, const struct symbol *symbol)
+static void note_signature(struct allocator_scan *scan, const struct symbol *symbol)
 {
-	struct allocator_scan *scan = context;
-
 	if (symbol->is_import)
 		return;
 	scan->has_malloc |= strcmp(symbol->name, "malloc") == 0;
@@ -167,10 +165,8 @@ static void try_operators(struct allocator_scan *scan, const struct symbol *symb
 		add_symbol(scan, symbol, "delete", CALL_FREE);
 }
 
-static void try_symbol(void *context, const struct symbol *symbol)
+static void try_symbol(struct allocator_scan *scan, const struct symbol *symbol)
 {
-	struct allocator_scan *scan = context;
-
 	if (symbol->is_import)
 		return;
 	try_entry_points(scan, symbol, c_functions);
@@ -208,11 +204,13 @@ enum allocator_kind allocator_find_heap(const struct image *image,
 	if (!is_program && !strstr(image->name, "malloc") && !exports(image, "malloc") &&
 	    !exports(image, "_Znwm"))
 		return ALLOCATOR_NONE;
-	symbols_each(image, table, note_signature, &scan);
+	symbols_for_each(symbol, image, table)
+		note_signature(&scan, symbol);
 	if (!scan.known && exports(image, "_dl_debug_addr"))
 		note_signature(&scan, &(struct symbol){ "_dl_debug_addr" });
 	if (scan.known) {
-		symbols_each(image, table, try_symbol, &scan);
+		symbols_for_each(symbol, image, table)
+			try_symbol(&scan, symbol);
 		return scan.known->is_glibc ? ALLOCATOR_GLIBC : ALLOCATOR_OTHER;
 	}
 	/* From 3.13, Python carries a mimalloc that it does not use unless asked to. */

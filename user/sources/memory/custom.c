@@ -2,23 +2,16 @@
 #include "probe/usdt.h"
 #include "sources/memory/pool_source.h"
 
-struct usdt_scan {
-	struct pool_source *pool;
-	struct probe_plan *plan;
-};
-
-static void try_site(void *context, const struct usdt_site *site)
-{
-	const struct usdt_scan *scan = context;
-
-	if (strcmp(site->name, "alloc") == 0 || strcmp(site->name, "free") == 0)
-		pool_plan_add_usdt(scan->pool, scan->plan, site->point,
-				   *site->name == 'a' ? CALL_BLOCK : CALL_FREE);
-}
-
 static void custom_plan(struct source *source, struct image *image, struct probe_plan *plan)
 {
-	usdt_each(image, "opscope", try_site, &(struct usdt_scan){ (void *)source, plan });
+	scoped(vec) usdt_site_vec sites = usdt_find(image, "opscope");
+
+	vec_for_each(site, &sites) {
+		if (strcmp(site->name, "alloc") == 0)
+			pool_plan_add_usdt((void *)source, plan, site->point, CALL_BLOCK);
+		else if (strcmp(site->name, "free") == 0)
+			pool_plan_add_usdt((void *)source, plan, site->point, CALL_FREE);
+	}
 }
 
 static void custom_arm(struct source *source, struct process *process,

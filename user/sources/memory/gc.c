@@ -7,34 +7,39 @@
 
 #include "gc.skel.h"
 
-struct usdt_search {
-	struct source *source;
-	probe_point_vec *points;
-};
-
-static void add_usdt_site(void *context, const struct usdt_site *site)
+static void add_usdt_sites(struct source *source, const struct image *image,
+			   probe_point_vec *points)
 {
-	const struct usdt_search *search = context;
-	bool begins = strcmp(site->name, "gc__start") == 0 && site->has_argument;
-	struct site_layout layout = placement_of_marker(begins ? SITE_ENTRY : SITE_EXIT);
+	scoped(vec) usdt_site_vec sites = usdt_find(image, "python");
 
-	if (begins || strcmp(site->name, "gc__done") == 0)
-		vec_push(search->points, site->point)->cookie =
-			marker_cookie(search->source, &layout, site->argument);
+	vec_for_each(site, &sites) {
+		bool begins = strcmp(site->name, "gc__start") == 0 && site->has_argument;
+		struct site_layout layout = placement_of_marker(begins ? SITE_ENTRY : SITE_EXIT);
+
+		if (begins || strcmp(site->name, "gc__done") == 0)
+			vec_push(points, site->point)->cookie =
+				marker_cookie(source, &layout, site->argument);
+	}
 }
 
 /* A copy that the compiler has specialised may take its arguments elsewhere, so it will not do. */
-static void take_collector(void *found, const struct symbol *symbol)
+static struct symbol find_collector(const struct image *image)
 {
-	const char *suffix = strchrnul(symbol->name, '.');
-	scoped(memory) char *name = xstrndup(symbol->name, suffix - symbol->name);
+	struct symbol found = {};
 
-	if ((strcmp(name, "gc_collect_main") == 0 ||
-	     (strcmp(name, "collect") == 0 && !((struct symbol *)found)->address) ||
-	     (strcmp(name, "_PyGC_Collect") == 0 && !((struct symbol *)found)->address)) &&
-	    !symbol->is_import &&
-	    (!*suffix || (starts_with(suffix, ".lto_priv") && !strstr(suffix, ".cold"))))
-		*(struct symbol *)found = *symbol;
+	symbols_for_each(symbol, image, &image->all) {
+		const char *suffix = strchrnul(symbol->name, '.');
+		scoped(memory) char *name = xstrndup(symbol->name, suffix - symbol->name);
+
+		if (symbol->is_import ||
+		    (*suffix && (!starts_with(suffix, ".lto_priv") || strstr(suffix, ".cold"))))
+			continue;
+		if (strcmp(name, "gc_collect_main") == 0 ||
+		    (!found.address &&
+		     (strcmp(name, "collect") == 0 || strcmp(name, "_PyGC_Collect") == 0)))
+			found = *symbol;
+	}
+	return found;
 }
 
 static void gc_plan(struct source *source, struct image *image, struct probe_plan *plan)
@@ -43,18 +48,17 @@ static void gc_plan(struct source *source, struct image *image, struct probe_pla
 	const struct cpython *python =
 		cpython_of(interpreters_detect(&source_library(source)->interpreters, image));
 	scoped(placed_function) struct placed_function placed = {};
-	const struct image *named = image->debug ?: image;
 	struct symbol collector = {};
 
 	if (!python)
 		return;
 	plan->is_optional = true;
-	usdt_each(image, "python", add_usdt_site, &(struct usdt_search){ source, points });
+	add_usdt_sites(source, image, points);
 	if (points->count >= 2)
 		return;
 	points->count = 0;
 	if (python->layout.minor_version)
-		symbols_each(named, &named->all, take_collector, &collector);
+		collector = find_collector(image->debug ?: image);
 	if (collector.address)
 		placed = function_place(image, &collector,
 					(struct site_needs){ { 8, 4 }, .placing = PLACE_SPAN },

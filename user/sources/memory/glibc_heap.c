@@ -174,10 +174,8 @@ static void find_main_arena(struct heap_walk *walk, uint64_t start, uint64_t end
 	}
 }
 
-static void walk_mapping(void *context, const struct proc_mapping *mapping)
+static void walk_mapping(struct heap_walk *walk, const struct proc_mapping *mapping)
 {
-	struct heap_walk *walk = context;
-
 	if (strcmp(mapping->permissions, "rw-p") != 0 || strcmp(mapping->path, "[heap]") == 0)
 		return;
 	if (!*mapping->path || starts_with(mapping->path, "[anon: glibc: malloc"))
@@ -187,27 +185,24 @@ static void walk_mapping(void *context, const struct proc_mapping *mapping)
 		find_main_arena(walk, mapping->start, mapping->end);
 }
 
-/* A fork, or advice about huge pages, leaves the main heap in several mappings. */
-static void find_main_heap(void *range, const struct proc_mapping *mapping)
-{
-	struct proc_mapping *heap = range;
-
-	if (strcmp(mapping->path, "[heap]") == 0) {
-		heap->start = heap->start ?: mapping->start;
-		heap->end = mapping->end;
-	}
-}
-
 bool glibc_heap_walk(struct residency *residency, pid_t pid, struct walk_limit limit,
 		     struct heap_bytes *bytes)
 {
 	struct heap_walk walk = { residency, limit };
-	struct proc_mapping heap = {};
+	uint64_t heap_start = 0, heap_end = 0;
 
-	proc_each_mapping(pid, find_main_heap, &heap);
-	if (heap.start)
-		walk.main_top = walk_chunks(&walk, heap.start, heap.end);
-	proc_each_mapping(pid, walk_mapping, &walk);
+	/* A fork, or advice about huge pages, leaves the main heap in several mappings. */
+	proc_for_each_mapping(mapping, pid) {
+		if (strcmp(mapping->path, "[heap]") != 0)
+			continue;
+		if (!heap_start)
+			heap_start = mapping->start;
+		heap_end = mapping->end;
+	}
+	if (heap_start)
+		walk.main_top = walk_chunks(&walk, heap_start, heap_end);
+	proc_for_each_mapping(mapping, pid)
+		walk_mapping(&walk, mapping);
 	bytes->free_bytes = MIN(walk.free_bytes, walk.total_bytes);
 	bytes->live_bytes = walk.total_bytes - bytes->free_bytes;
 	return !walk.has_failed && !residency->has_failed;

@@ -23,10 +23,9 @@ struct look {
 };
 
 /* A thread's stack is known by the small inaccessible mapping below it. */
-static void add_mapping(void *context, const struct proc_mapping *mapping)
+static void add_mapping(struct look *look, const struct proc_mapping *mapping)
 {
 	uint64_t size_bytes = mapping->end - mapping->start;
-	struct look *look = context;
 
 	if (mapping->inode) {
 		look->record.layout.mapped_file_bytes += size_bytes;
@@ -116,7 +115,8 @@ static void look_at(struct source *source, const struct process *process, struct
 	look->record.time_ns = now_ns();
 	look->record.process = process->id;
 	residency_open(&look->residency, process->pid);
-	proc_each_mapping(process->pid, add_mapping, look);
+	proc_for_each_mapping(mapping, process->pid)
+		add_mapping(look, mapping);
 	layout->stack_bytes = MIN(layout->stack_bytes, layout->anonymous_bytes);
 	layout->reserved_bytes =
 		look->anonymous_mapped_bytes -

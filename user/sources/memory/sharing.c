@@ -156,21 +156,17 @@ static void read_mapping(struct sharing_scan *scan, struct sharer *sharer, int p
 	}
 }
 
-static void add_mapping(void *context, const struct proc_mapping *mapping)
-{
-	struct sharing_scan *scan = context;
-
-	if (strncmp(mapping->permissions, "---", 3) != 0)
-		vec_push(&scan->mappings, *mapping)->path = NULL;
-}
-
 /* Returns whether it has read all of this process. */
 static bool read_sharer(struct sharing_scan *scan, struct sharer *sharer, uint64_t deadline_ns)
 {
 	scoped(fd) int page_map = proc_open("/proc/%d/pagemap", proc_live_thread(sharer->pid));
 
-	if (!scan->mappings.count && resident_status_read(sharer->pid, &sharer->status))
-		proc_each_mapping(sharer->pid, add_mapping, scan);
+	if (!scan->mappings.count && resident_status_read(sharer->pid, &sharer->status)) {
+		proc_for_each_mapping(mapping, sharer->pid) {
+			if (!starts_with(mapping->permissions, "---"))
+				vec_push(&scan->mappings, *mapping)->path = NULL;
+		}
+	}
 	while (scan->mappings.count) {
 		read_mapping(scan, sharer, page_map, vec_last(&scan->mappings));
 		scan->mappings.count--;

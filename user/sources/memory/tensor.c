@@ -1,23 +1,19 @@
 /* Tensors: probes on the allocators of PyTorch and ggml. */
 #include "sources/memory/pool_source.h"
 
-static void note_bindings(void *is_mapped, const struct proc_mapping *mapping)
-{
-	*(bool *)is_mapped |= starts_with(lbasename(mapping->path), "libtorch_python");
-}
-
 /* Python loads PyTorch's allocator well before the bindings, which it needs to make a tensor. */
 static bool is_still_unused(const struct source *source, const struct process *process,
 			    const struct mapping *mapping)
 {
-	bool has_bindings = !space_has_interpreter(&process->space) ||
-			    !starts_with(mapping->image->name, "libc10");
-
 	if (links_is_in_dlopen(source, process, mapping))
 		return true;
-	if (!has_bindings)
-		proc_each_code_mapping(process->pid, note_bindings, &has_bindings);
-	return !has_bindings && proc_live_thread(process->pid);
+	if (!space_has_interpreter(&process->space) || !starts_with(mapping->image->name, "libc10"))
+		return false;
+	proc_for_each_code_mapping(code, process->pid) {
+		if (starts_with(lbasename(code->path), "libtorch_python"))
+			return false;
+	}
+	return proc_live_thread(process->pid) != 0;
 }
 
 static void tensor_plan(struct source *source, struct image *image, struct probe_plan *plan)

@@ -141,35 +141,25 @@ static void add_selected(void *context, const struct symbol *symbol)
 	placed_function_cleanup(&candidate.placed);
 }
 
-struct prefetch {
-	const struct source *source;
-	struct table *found;
-	pid_t pid;
-};
-
-static void prefetch_image(void *argument, const struct proc_mapping *mapping)
-{
-	const struct prefetch *prefetch = argument;
-	enum mode mode = prefetch->source->context->config->ops;
-	struct image *image =
-		image_of_mapping(&source_library(prefetch->source)->images, prefetch->pid, mapping);
-	candidate_vec *candidates;
-
-	if (!image || !runtime_is_large(image) || table_find(prefetch->found, &image))
-		return;
-	candidates = table_get(prefetch->found, &image, candidate_vec);
-	if (mode != MODE_OFF)
-		*candidates = candidates_find(image);
-	vec_for_each(candidate, candidates) {
-		if (!(candidate->function.traits & OPERATOR_IS_METADATA))
-			candidate_place(candidate, image, mode != MODE_AUTO);
-	}
-}
-
 void ops_planner_prefetch(struct ops_planner *planner, struct source *source, pid_t pid)
 {
-	proc_each_code_mapping(pid, prefetch_image,
-			       &(struct prefetch){ source, &planner->prefetched, pid });
+	enum mode mode = source->context->config->ops;
+
+	proc_for_each_code_mapping(mapping, pid) {
+		struct image *image =
+			image_of_mapping(&source_library(source)->images, pid, mapping);
+		candidate_vec *candidates;
+
+		if (!image || !runtime_is_large(image) || table_find(&planner->prefetched, &image))
+			continue;
+		candidates = table_get(&planner->prefetched, &image, candidate_vec);
+		if (mode != MODE_OFF)
+			*candidates = candidates_find(image);
+		vec_for_each(candidate, candidates) {
+			if (!(candidate->function.traits & OPERATOR_IS_METADATA))
+				candidate_place(candidate, image, mode != MODE_AUTO);
+		}
+	}
 }
 
 static void add_operators(struct ops_draft *draft)

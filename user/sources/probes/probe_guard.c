@@ -125,11 +125,6 @@ static bool is_patched(const struct link_request *request, uint64_t offset)
 	return false;
 }
 
-struct data_search {
-	const struct link_request *request;
-	bool is_found;
-};
-
 /* A loaded file's read-only segments can share a page of the file with its code. */
 static bool is_part_of_loaded_copy(const struct link_request *request,
 				   const struct proc_mapping *data)
@@ -151,24 +146,25 @@ static bool is_part_of_loaded_copy(const struct link_request *request,
 	return false;
 }
 
-static void find_data_mapping(void *context, const struct proc_mapping *mapping)
+static bool is_mapped_as_data(const struct link_request *request)
 {
-	struct data_search *search = context;
-	const struct link_request *request = search->request;
-
-	if (mapping->inode != request->image->status.st_ino ||
-	    strcmp(mapping->permissions, "r--p") != 0 ||
-	    strcmp(lbasename(mapping->path), request->image->name) != 0 ||
-	    is_part_of_loaded_copy(request, mapping))
-		return;
-	vec_for_each(point, request->points)
-		search->is_found |= point->offset - mapping->offset < mapping->end - mapping->start;
+	proc_for_each_mapping(mapping, request->process->pid) {
+		if (mapping->inode != request->image->status.st_ino ||
+		    strcmp(mapping->permissions, "r--p") != 0 ||
+		    strcmp(lbasename(mapping->path), request->image->name) != 0 ||
+		    is_part_of_loaded_copy(request, mapping))
+			continue;
+		vec_for_each(point, request->points) {
+			if (point->offset - mapping->offset < mapping->end - mapping->start)
+				return true;
+		}
+	}
+	return false;
 }
 
 enum caveat_code probe_guard_refusal(struct source *source, const struct link_request *request)
 {
 	const struct process *process = request->process;
-	struct data_search search = { request };
 	bool accepts_risk = config_accepts_risk(source->context->config, source->id);
 	enum caveat_code hazard = probe_guard_hazard(source, process, request->image);
 
@@ -185,6 +181,5 @@ enum caveat_code probe_guard_refusal(struct source *source, const struct link_re
 		if (is_patched(request, point->offset))
 			return CAVEAT_PATCHED_CODE;
 	}
-	proc_each_mapping(process->pid, find_data_mapping, &search);
-	return search.is_found ? CAVEAT_MAPPED_AS_DATA : CAVEAT_NONE;
+	return is_mapped_as_data(request) ? CAVEAT_MAPPED_AS_DATA : CAVEAT_NONE;
 }

@@ -53,8 +53,7 @@ int sched_hooks_choose(struct source *source, struct sched_bpf *bpf, struct erro
 	if (by_kprobes && !source->context->features.has_kprobes)
 		return error_set(err, -ENOTSUP,
 				 "this kernel has no kprobes; leave out --scheduler");
-	bpf_object__for_each_program(program, bpf->obj)
-	{
+	bpf_object__for_each_program(program, bpf->obj) {
 		if (by_kprobes ? is_switch_tracepoint(bpf, program) : is_kprobe(program))
 			bpf_program__set_autoload(program, false);
 	}

@@ -87,56 +87,72 @@ static int compare_names(const void *a, const void *b)
 		       ((const struct symbol_entry *)b)->name);
 }
 
-static void visit_entries(const struct image *image, const struct symbol_table *table,
-			  entry_vec *entries, symbol_visitor *visit, void *context)
-{
-	scoped(memory) char *window = xmalloc(WINDOW_BYTES);
-	uint64_t start = 0, end = 0;
+struct symbol_reader {
+	struct symbol symbol;
+	const struct image *image;
+	const struct symbol_table *table;
+	entry_vec entries;
+	size_t next;
+	uint64_t address, distance_bytes; /* as in symbols_open() */
+	uint64_t start, end;		  /* the part of the string table that the window holds */
+	char window[];
+};
 
-	vec_sort(entries, compare_names);
-	vec_for_each(entry, entries) {
-		if (entry->name + (uint64_t)NAME_MAX_BYTES > end && end < table->names_bytes) {
-			start = entry->name;
-			end = start + read_names(image, table, start, window, WINDOW_BYTES);
+static struct symbol *open_reader(const struct image *image, const struct symbol_table *table,
+				  bool with_variables, uint64_t address, uint64_t distance_bytes)
+{
+	struct symbol_reader *reader = xmalloc(sizeof(*reader) + WINDOW_BYTES);
+
+	*reader = (struct symbol_reader){ {},
+					  image,
+					  table,
+					  read_entries(image, table, with_variables),
+					  .address = address,
+					  .distance_bytes = distance_bytes };
+	if (!distance_bytes)
+		vec_sort(&reader->entries, compare_names);
+	return &reader->symbol;
+}
+
+struct symbol *symbols_open(const struct image *image, const struct symbol_table *table,
+			    uint64_t address, uint64_t distance_bytes)
+{
+	return open_reader(image, table, false, address, distance_bytes);
+}
+
+/* All names are read in the file's order, a window at a time. The near ones are read one by one. */
+bool symbols_next(struct symbol *symbol)
+{
+	struct symbol_reader *reader = (void *)symbol;
+	uint64_t distance = reader->distance_bytes;
+
+	while (reader->next < reader->entries.count) {
+		const struct symbol_entry *entry = &reader->entries.items[reader->next++];
+
+		if (distance && entry->address + distance - reader->address > 2 * distance)
+			continue;
+		if (distance || (entry->name + (uint64_t)NAME_MAX_BYTES > reader->end &&
+				 reader->end < reader->table->names_bytes)) {
+			reader->start = entry->name;
+			reader->end =
+				entry->name + read_names(reader->image, reader->table, entry->name,
+							 reader->window,
+							 distance ? NAME_MAX_BYTES : WINDOW_BYTES);
 		}
-		if (entry->name < end)
-			visit(context, &(struct symbol){ .name = window + (entry->name - start),
-							 .address = entry->address,
-							 .size_bytes = entry->size_bytes,
-							 .is_import = entry->is_import,
-							 .is_resolver = entry->is_resolver });
+		if (entry->name >= reader->end)
+			continue;
+		*symbol = (struct symbol){ reader->window + (entry->name - reader->start),
+					   entry->address, entry->size_bytes, entry->is_import,
+					   entry->is_resolver };
+		return true;
 	}
+	return false;
 }
 
-void symbols_each(const struct image *image, const struct symbol_table *table,
-		  symbol_visitor *visit, void *context)
+void symbols_cleanup(struct symbol **symbol)
 {
-	scoped(vec) entry_vec entries = read_entries(image, table, false);
-
-	visit_entries(image, table, &entries, visit, context);
-}
-
-void symbols_each_near(const struct image *image, const struct symbol_table *table,
-		       uint64_t address, uint64_t distance_bytes, symbol_visitor *visit,
-		       void *context)
-{
-	scoped(vec) entry_vec entries = read_entries(image, table, false);
-	char name[NAME_MAX_BYTES];
-
-	vec_for_each(entry, &entries) {
-		if (entry->address + distance_bytes - address <= 2 * distance_bytes &&
-		    read_names(image, table, entry->name, name, sizeof(name)))
-			visit(context, &(struct symbol){ name, entry->address, entry->size_bytes,
-							 entry->is_import });
-	}
-}
-
-static void take_if_named(void *context, const struct symbol *symbol)
-{
-	struct symbol *wanted = context;
-
-	if (!symbol->is_import && strcmp(symbol->name, wanted->name) == 0)
-		*wanted = (struct symbol){ wanted->name, symbol->address, symbol->size_bytes };
+	vec_free(&((struct symbol_reader *)*symbol)->entries);
+	free(*symbol);
 }
 
 struct export_hash {
@@ -200,10 +216,13 @@ bool symbols_find_export(const struct image *image, const char *name, struct sym
 
 bool symbols_find_local(const struct image *image, const char *name, struct symbol *symbol)
 {
-	scoped(vec) entry_vec entries = read_entries(image, &image->all, true);
+	scoped(symbols) struct symbol *each = open_reader(image, &image->all, true, 0, 0);
 
 	*symbol = (struct symbol){ .name = name };
-	visit_entries(image, &image->all, &entries, take_if_named, symbol);
+	while (symbols_next(each)) {
+		if (!each->is_import && strcmp(each->name, name) == 0)
+			*symbol = (struct symbol){ name, each->address, each->size_bytes };
+	}
 	return symbol->address;
 }
 

@@ -4,23 +4,26 @@
 #include "stacks/elf/image.h"
 
 struct symbol {
-	const char *name; /* as in the file, and valid only during the visit */
+	const char *name; /* as in the file, and in a loop, valid for one turn */
 	uint64_t address;
 	uint64_t size_bytes;
 	bool is_import;
 	bool is_resolver; /* an IFUNC: it picks the function that runs, and is not that function */
 };
 
-typedef void symbol_visitor(void *context, const struct symbol *symbol);
+/* Loops over the functions of a table, which is image->exported or image->all. */
+#define symbols_for_each(each, image, table) symbols_for_each_near(each, image, table, 0, 0)
 
-/* Visits the functions of image->exported or image->all. */
-void symbols_each(const struct image *image, const struct symbol_table *table,
-		  symbol_visitor *visit, void *context);
+/* The same, for those within this distance of an address, which is far quicker. 0 is any. */
+#define symbols_for_each_near(each, image, table, address, distance_bytes) \
+	for (scoped(symbols) struct symbol * (each) =                      \
+		     symbols_open(image, table, address, distance_bytes);  \
+	     symbols_next(each);)
 
-/* The same, for those within this distance of an address, which is far quicker. */
-void symbols_each_near(const struct image *image, const struct symbol_table *table,
-		       uint64_t address, uint64_t distance_bytes, symbol_visitor *visit,
-		       void *context);
+struct symbol *symbols_open(const struct image *image, const struct symbol_table *table,
+			    uint64_t address, uint64_t distance_bytes);
+bool symbols_next(struct symbol *symbol);
+void symbols_cleanup(struct symbol **symbol);
 
 /* Finds a function or a variable that the image exports, without reading the whole table. */
 bool symbols_find_export(const struct image *image, const char *name, struct symbol *symbol);

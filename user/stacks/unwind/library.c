@@ -9,31 +9,22 @@
 #define MAX_PROBLEMS 64
 #define FIRST_IDLE_ROUNDS 3ULL
 
-struct warm_up {
-	struct code_library *library;
-	bool with_loader;
-};
-
-static void prepare_libc(void *context, const struct proc_mapping *mapping)
-{
-	const struct warm_up *warm_up = context;
-	const char *name = lbasename(mapping->path);
-	struct image *image;
-
-	if (!starts_with(name, "libc.so") &&
-	    !(warm_up->with_loader && starts_with(name, "ld-linux")))
-		return;
-	image = image_of_mapping(&warm_up->library->images, getpid(), mapping);
-	if (!image)
-		return;
-	image->stays_open = true;
-	source_lines_prepare(image);
-}
-
 void code_library_warm_up(struct code_library *library, bool with_loader)
 {
 	kallsyms_start_loading(&library->kallsyms);
-	proc_each_code_mapping(getpid(), prepare_libc, &(struct warm_up){ library, with_loader });
+	proc_for_each_code_mapping(mapping, getpid()) {
+		const char *name = lbasename(mapping->path);
+		struct image *image;
+
+		if (!starts_with(name, "libc.so") &&
+		    !(with_loader && starts_with(name, "ld-linux")))
+			continue;
+		image = image_of_mapping(&library->images, getpid(), mapping);
+		if (image) {
+			image->stays_open = true;
+			source_lines_prepare(image);
+		}
+	}
 }
 
 void code_library_read_ahead(struct code_library *library, struct image *image)
@@ -77,12 +68,8 @@ void code_library_shed(struct code_library *library)
 
 void code_library_add_problem(struct code_library *library, const char *format, ...)
 {
-	scoped(memory) char *problem = NULL;
-	va_list arguments;
+	scoped(memory) char *problem = STRING_OF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	problem = string_vprintf(format, arguments);
-	va_end(arguments);
 	if (table_count(&library->problems) < MAX_PROBLEMS)
 		table_get_bytes(&library->problems, problem, strlen(problem), 0);
 }

@@ -162,21 +162,10 @@ void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t
 		note_interpreter(space, &added);
 }
 
-struct proc_scan {
-	struct space *space;
-	uint64_t time_ns;
-};
-
-static void map_scanned(void *context, const struct proc_mapping *mapping)
-{
-	const struct proc_scan *scan = context;
-
-	space_map(scan->space, mapping, scan->time_ns);
-}
-
 void space_map_from_proc(struct space *space, uint64_t time_ns)
 {
-	proc_each_code_mapping(space->pid, map_scanned, &(struct proc_scan){ space, time_ns });
+	proc_for_each_code_mapping(mapping, space->pid)
+		space_map(space, mapping, time_ns);
 }
 
 uint64_t space_load_bias(const struct mapping *mapping)
