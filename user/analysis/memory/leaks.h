@@ -8,7 +8,6 @@
 enum leak_kind {
 	LEAK_GROWING,
 	LEAK_UNFREED,
-	LEAK_KINDS,
 };
 
 /* One site's, or a sum of them. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/memory/leaks.h"
+#include "analysis/memory/memory_type.h"
 #include "analysis/memory/patterns.h"
 #include "analysis/operators/operators.h"
 #include "capture/source_id.h"

@@ -1,6 +1,5 @@
 #include "analysis/memory/memory_type.h"
 
-#include "analysis/memory/pool.h"
 #include "runtimes/rules.h"
 
 /* Of the time from a site's first block to the pool's last event, what a kept block lives for. */

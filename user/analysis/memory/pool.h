@@ -2,8 +2,8 @@
 #pragma once
 
 #include "analysis/memory/holding.h"
-#include "analysis/memory/memory_type.h"
 #include "analysis/memory/series.h"
+#include "capture/dictionary.h"
 #include "capture/records.h"
 
 /* By tens: up to 1 KiB, 10 KiB, 100 KiB, 1 MiB and 10 MiB, and above. */
@@ -12,6 +12,20 @@
 #define LIFETIME_BUCKETS 9
 
 extern const uint64_t size_bucket_limits[SIZE_BUCKETS - 1];
+
+/* What a site's memory is for. */
+enum memory_type {
+	TYPE_WEIGHTS,
+	TYPE_GRADIENTS,
+	TYPE_OPTIMIZER_STATE,
+	TYPE_ACTIVATIONS,
+	TYPE_CACHE,
+	TYPE_BUFFER,
+	TYPE_TEMPORARY,
+	TYPE_OTHER_TENSOR,
+	TYPE_OTHER,
+	MEMORY_TYPES,
+};
 
 struct pool_figures {
 	uint64_t allocations;
