@@ -88,7 +88,8 @@ TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
 			waited(report, "answer", "pipe", "total_ns")) /
 			       number(pipes, "total_ns"),
 		       0.6, 1.4);
-	assert_between(number(pipes, "count"), 10000, 80010);
+	/* By the kernel's count, which also has the few waits of starting up. */
+	assert_between(number(pipes, "count") / printed(fx, "voluntary_switches"), 0.99, 1);
 	assert_int_equal(list_total(report, "waits.reasons", "total_ns"),
 			 number(report, "waits.totals.blocked_ns"));
 	assert_contains(must(fx, "opscope report --top 5"), "short waits were sampled");

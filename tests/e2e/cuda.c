@@ -51,7 +51,7 @@ TEST(a_static_and_a_shared_runtime_count_each_call_once)
 {
 	assert_exact_on_the_doubles(record(fx, OPTIONS "-- kernels-static-double"));
 	assert_exact_on_the_doubles(record(fx, OPTIONS "-- kernels-shared-double"));
-	assert_contains(must(fx, "opscope report"), "launch     scale");
+	must(fx, "opscope report | grep -E ' 100 .* launch +scale$'");
 }
 
 TEST(each_launch_is_a_slice_of_the_trace)
@@ -92,8 +92,8 @@ TEST(on_a_real_gpu)
 		assert_exact(report);
 		assert_between(number(row(report, "gpu.ioctls", "name", "RM_ALLOC"), "calls"), 10,
 			       1e5);
-		assert_between(number(report, "memory.device.peak_bytes"), 11 * MIB,
-			       number(report, "gpu.devices.0.max_used_bytes") + 1e10);
+		/* Beside the workload's 11 MiB is the context's own, which is under 2 GiB. */
+		assert_between(number(report, "memory.device.peak_bytes"), 11 * MIB, 2048.0 * MIB);
 		assert_between(number(report, "energy.gpu.0.mean_watts"), 1, 2000);
 	}
 }
@@ -102,6 +102,7 @@ TEST(kernels_are_named_after_a_late_attach_and_a_flood_is_governed)
 {
 	struct child *target = start(fx, "env PAUSE=1 kernels-shared-double"), *recorder;
 	const cJSON *report;
+	double launch_ns;
 
 	child_await(fx, target, "ready");
 	recorder = start_recording(fx, "--heap off -p %d", target->pid);
@@ -109,9 +110,10 @@ TEST(kernels_are_named_after_a_late_attach_and_a_flood_is_governed)
 	assert_int_equal(child_wait(recorder), 0);
 	assert_launches(parse(fx, read_file(fx, "r.json")), "launches");
 
+	launch_ns = added_cpu_ns(fx, OPTIONS, "kernels-shared-double 30000") / 30000;
 	report = record(fx, "--heap off -- kernels-shared-double 3000000");
 	assert_string_equal(text(report, "gpu.cuda_status"), "partial");
-	assert_between(number(kernel(report, "scale"), "launches"), 1000, 500000);
+	assert_within_allowance(number(kernel(report, "scale"), "launches") * launch_ns);
 	assert_true(cJSON_IsTrue(at(kernel(report, "scale"), "sites_estimated")));
 	assert_string_equal(text(report, "memory.device.status"), "exact");
 	assert_int_equal(number(report, "memory.device.live_bytes"), 3 * MIB);
@@ -160,7 +162,7 @@ int main(void)
 		IN_FIXTURE(each_launch_is_a_slice_of_the_trace),
 		IN_FIXTURE(nvidias_own_runtime_fails_without_a_gpu_and_every_failure_is_named),
 		IN_FIXTURE(on_a_real_gpu),
-		IN_FIXTURE(kernels_are_named_after_a_late_attach_and_a_flood_is_governed),
+		TIMING_TEST(kernels_are_named_after_a_late_attach_and_a_flood_is_governed),
 		IN_FIXTURE(graphs_products_and_collectives),
 		IN_FIXTURE(nvml_gives_energy_utilisation_and_memory),
 	};

@@ -113,13 +113,23 @@ TEST(a_flood_keeps_the_totals_exact)
 		must(fx, "grep -c 'allocations.*\"function\":\"\\[unknown\\]\"' r.json"), "1\n");
 }
 
+TEST(the_reported_cost_is_what_the_target_lost)
+{
+	double lost_ns = added_cpu_ns(fx, "--heap exact", "allocate flood 50000");
+	const cJSON *report = parse(fx, read_file(fx, "r.json"));
+
+	/* No clock in a probe sees the caches that it evicts, which can double its true cost. */
+	assert_between(number(source(report, "heap"), "overhead_ns") / lost_ns, 0.4, 1.5);
+}
+
 TEST(auto_takes_the_probes_off_and_says_so)
 {
+	double turn_ns = added_cpu_ns(fx, "--heap exact", "allocate flood 50000") / 50000;
 	const cJSON *report = record(fx, "-- allocate flood 30000000");
 
 	assert_string_equal(text(report, "memory.heap.status"), "partial");
 	assert_contains(text(source(report, "heap"), "reason"), "--heap exact");
-	assert_between(number(report, "memory.heap.allocations"), 1000, 3000000);
+	assert_within_allowance(number(report, "memory.heap.allocations") * turn_ns);
 	assert_true(number(report, "memory.heap.measured_ns") <
 		    number(report, "session.duration_ns"));
 }
@@ -150,7 +160,8 @@ int main(void)
 		IN_FIXTURE(sites_show_what_they_held_at_the_peak),
 		IN_FIXTURE(sqlite_agrees_with_heaptrack),
 		IN_FIXTURE(a_flood_keeps_the_totals_exact),
-		IN_FIXTURE(auto_takes_the_probes_off_and_says_so),
+		TIMING_TEST(the_reported_cost_is_what_the_target_lost),
+		TIMING_TEST(auto_takes_the_probes_off_and_says_so),
 		IN_FIXTURE(off_is_null_and_not_zero),
 		IN_FIXTURE(a_program_under_seccomp_survives),
 	};

@@ -67,11 +67,15 @@ TEST(auto_moves_the_short_to_windows_and_keeps_the_long)
 {
 	const cJSON *report =
 		record(fx, "--probe ops::brief --probe ops::slow -- calls paced 1000");
+	double probed_calls = strtod(fx->out, NULL);
 
 	assert_string_equal(text(op(report, "ops::brief"), "status"), "estimated");
 	assert_contains(text(op(report, "ops::brief"), "reason"), "--ops exact");
 	assert_between(number(op(report, "ops::brief"), "calls"), 95000, 105000);
-	assert_between(number(op(report, "ops::brief"), "counted_calls"), 1000, 70000);
+	/* A window counts the calls that met its probes, but for those as they go in and come out.
+	 */
+	assert_between(number(op(report, "ops::brief"), "counted_calls") / probed_calls, 0.6, 1);
+	assert_between(probed_calls, 1000, 70000);
 	assert_string_equal(text(op(report, "ops::slow"), "status"), "exact");
 	assert_int_equal(number(op(report, "ops::slow"), "calls"), 1000);
 }

@@ -35,7 +35,8 @@ static void check_supported(struct fixture *fx, const char *python)
 				   "*;middle (frames.py:*);*;*;_PyEval_EvalFrameDefault;leaf (*"),
 		       0.7, 1);
 
-	record(fx, "--heap off -- %s -S " SCRIPT " discarded", python);
+	/* Each function runs for 4 ms, so the rate must not fall. */
+	record(fx, "--heap off -F 2000 -- %s -S " SCRIPT " discarded", python);
 	assert_between(strtod(must(fx, "opscope report -qf folded | grep -o 'made_1.. "
 				       "(<string>:2);leaf' | sort -u | wc -l"),
 			      NULL),

@@ -17,7 +17,9 @@ TEST(samples_split_the_time_as_it_was_spent)
 	assert_string_equal(text(report, "cpu.functions.0.module"), "spin");
 	assert_between(whole_stack_share(report), 0.99, 1);
 	assert_between(number(report, "quality.sampling_accuracy"), 0.85, 1);
-	assert_between(number(report, "quality.overhead_ns"), 1, 1000 * MS);
+	/* No stack is taken in 0.1 us, and the default budget is 5% of the workload's time. */
+	assert_between(number(source(report, "cpu"), "overhead_ns"),
+		       100 * number(report, "cpu.samples"), 0.05 * 1200 * MS);
 	assert_between(stack_share(fx, "", "_start;__libc_start_main;*;main;work;heavy*"), 0.7,
 		       0.8);
 }

@@ -124,6 +124,16 @@ double stack_total(const cJSON *report, const char *list, const char *function, 
 	return total;
 }
 
+double added_cpu_ns(struct fixture *fx, const char *options, const char *workload)
+{
+	double alone_ns;
+
+	must(fx, "PRINT_CPU=1 %s", workload);
+	alone_ns = printed(fx, "cpu_ns");
+	must(fx, "PRINT_CPU=1 opscope record -q --report r.json %s -- %s", options, workload);
+	return printed(fx, "cpu_ns") - alone_ns;
+}
+
 void need_peaks(struct fixture *fx)
 {
 	eventually(fx, "opscope doctor | grep '^ok *peaks' || opscope doctor --calibrate");

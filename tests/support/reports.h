@@ -48,6 +48,18 @@ int count_rows(const cJSON *value, const char *list, const char *key, const char
 const cJSON *assert_first_finding(const cJSON *report, const char *type);
 #define assert_no_finding(report, type) assert_null(find_row(report, "findings", "type", type))
 
+/*
+ * The CPU time that recording adds to a workload that calls print_cpu_time(), by the workload's own
+ * clock. The report is left in r.json.
+ */
+double added_cpu_ns(struct fixture *fx, const char *options, const char *workload);
+
+/*
+ * The auto modes stay exact until a process has lost 0.1 s to probes. Calls that cost a multiple of
+ * that, or a fraction, show that the probes came off late, or early.
+ */
+#define assert_within_allowance(cost_ns) assert_between(cost_ns, 40 * MS, 500 * MS)
+
 /* Has the machine measured, if it has not been, so that recordings have a roofline. */
 void need_peaks(struct fixture *fx);
 

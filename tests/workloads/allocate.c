@@ -188,5 +188,6 @@ int main(int argc, char **argv)
 		hold_four_later();
 	}
 	pause_at("done");
+	print_cpu_time();
 	return 0;
 }

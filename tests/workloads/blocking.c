@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -240,7 +241,11 @@ int main(int argc, char **argv)
 	} else if (is_mode(argc, argv, "turns")) {
 		time_turns();
 	} else if (is_mode(argc, argv, "flood")) {
+		struct rusage usage;
+
 		MEASURE(for_turns, answer, NULL);
+		check(getrusage(RUSAGE_SELF, &usage) == 0);
+		printf("voluntary_switches=%ld\n", usage.ru_nvcsw);
 	} else {
 		pause_at("ready");
 		MEASURE(for_sleep, NULL, NULL);

@@ -2,7 +2,9 @@
 // calls throw|jump 1,000 calls of risky(), half of which leave by an exception or by longjmp
 // calls spin       300 ms of CPU in busy(), called 10 times
 // calls tiny N     N calls of tiny(), and one of slow() for every 50,000
-// calls paced N    N rounds of 100 calls of brief(), and one of slow()
+// calls paced N    N rounds of 100 calls of brief(), and one of slow(); prints how many of the
+// first
+//                  found a breakpoint in it
 #include <csetjmp>
 #include <stdexcept>
 
@@ -84,6 +86,21 @@ static long call_tiny(long count)
 	return sum;
 }
 
+static long call_paced(long rounds)
+{
+	const int breakpoint = 0xcc, brief_bytes = 16;
+	long probed = 0;
+
+	for (long round = 0; round < rounds; round++) {
+		ops::slow();
+		for (int i = 0; i < 100; i++) {
+			probed += memchr((void *)ops::brief, breakpoint, brief_bytes) != nullptr;
+			ops::brief();
+		}
+	}
+	return probed;
+}
+
 int main(int argc, char **argv)
 {
 	bool is_risky = is_mode(argc, argv, "throw") || is_mode(argc, argv, "jump");
@@ -98,8 +115,8 @@ int main(int argc, char **argv)
 		ops::busy();
 	if (is_mode(argc, argv, "tiny"))
 		sum = call_tiny(argument(argc, argv, 2, 1));
-	for (long i = 0; is_mode(argc, argv, "paced") && i < 101 * argument(argc, argv, 2, 1); i++)
-		(i % 101 ? ops::brief : ops::slow)();
+	if (is_mode(argc, argv, "paced"))
+		sum = call_paced(argument(argc, argv, 2, 1));
 	pause_at("done");
 	printf("%ld\n", sum);
 	return 0;

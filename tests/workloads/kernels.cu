@@ -52,5 +52,6 @@ int main(int argc, char **argv)
 	cudaMemcpy(pinned, device, 4000, cudaMemcpyDeviceToHost);
 	cudaFreeHost(pinned);
 	cudaFree(device);
+	print_cpu_time();
 	return 0;
 }

@@ -46,6 +46,13 @@ INLINE void pause_at(const char *word)
 		exit(3);
 }
 
+/* If PRINT_CPU is set, prints the CPU time so far, which includes what probes have taken. */
+INLINE void print_cpu_time(void)
+{
+	if (getenv("PRINT_CPU"))
+		printf("cpu_ns=%.0f\n", clock_ms(CLOCK_PROCESS_CPUTIME_ID) * 1e6);
+}
+
 INLINE int is_mode(int argc, char **argv, const char *mode)
 {
 	return argc > 1 && strcmp(argv[1], mode) == 0;
