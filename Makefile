@@ -30,7 +30,8 @@ HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fst
 LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall $(INCLUDES) -isystem $(LIBBPF)/include \
 	-idirafter /usr/include/$(ARCH)-linux-gnu
-LDLIBS := -L$(LIBBPF)/lib -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson \
+# libc comes first, since libiberty has its own copies of some of its functions, with another ABI.
+LDLIBS := -lc -L$(LIBBPF)/lib -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson \
 	-lprotobuf-c -lz -lmicrohttpd -lncursesw -lcurl -lcrypto -lm -pthread
 
 SOURCES := $(filter-out user/cli/main.c user/arch/%,$(wildcard user/*/*.c user/*/*/*.c)) \

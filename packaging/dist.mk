@@ -7,7 +7,7 @@ STATIC := $(abspath $(if $(shell test -w $(OPSCOPE_CACHE) && echo yes),$(OPSCOPE
 PORTABLE_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard packaging/portable/*.c))
 STATIC_LIBRARIES := -lbpf -ldw -lelf -lzstd -llzma -lZydis -lxxhash -liberty -lunistring -lcjson \
 	-lprotobuf-c -lmicrohttpd -lncursesw -ltinfo -lcurl -lssl -lcrypto -lz
-PORTABLE_LIBS := -Wl,-Bstatic $(STATIC_LIBRARIES) -Wl,-Bdynamic -lm -ldl -pthread
+PORTABLE_LIBS := -lpthread -lc -Wl,-Bstatic $(STATIC_LIBRARIES) -Wl,-Bdynamic -lm -ldl -pthread
 # Empty without micromamba, and then the link is against this machine's glibc.
 OLD_GLIBC = $(shell . packaging/portable/glibc.sh && link_flags $(STATIC))
 PORTABLE_LINK = $(CC) $(LINK_HARDENING) $(OLD_GLIBC) -L$(STATIC)/lib -L$(LIBBPF)/lib -Wl,--gc-sections

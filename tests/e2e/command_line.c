@@ -69,15 +69,16 @@ TEST(glibc_2_28_or_the_portable_build_has_each_function_that_is_called)
  */
 TEST(no_file_under_the_plain_gpl_is_linked_from_libiberty)
 {
-	must(fx, "ld -r -t -t -o linked.o $(nm -u \"$WORKLOADS/../../libopscope.a\" | "
-		 "awk '$1 == \"U\" { print \"-u\", $2 }' | sort -u) $(gcc "
-		 "-print-file-name=libiberty.a) | "
-		 "sed -n 's/.*)\\(.*\\)[.]o$/\\1/p' | sort -u >linked; grep -x cp-demangle linked");
-	assert_string_equal(must(fx,
-				 "printf '%%s\\n' argv concat cp-demangle lbasename rust-demangle "
-				 "safe-ctype xexit xmalloc xmemdup xstrdup xstrndup | sort | comm "
-				 "-23 linked -"),
-			    "");
+	must(fx, "nm -g --defined-only \"$WORKLOADS/../../opscope\" | awk '{ print $3 }' >symbols; "
+		 "nm -gA --defined-only $(gcc -print-file-name=libiberty.a) 2>/dev/null | "
+		 "awk -F'[: ]' 'NR == FNR { has[$1]; next } $NF in has { print $2 }' symbols - | "
+		 "sed 's/[.]o$//' | sort -u >linked; grep -x cp-demangle linked");
+	assert_string_equal(
+		must(fx,
+		     "printf '%%s\\n' argv concat cp-demangle lbasename rust-demangle "
+		     "safe-ctype strsignal xexit xmalloc xmemdup xstrdup xstrndup | sort | comm "
+		     "-23 linked -"),
+		"");
 }
 
 TEST(wrong_usage_names_the_remedy)
