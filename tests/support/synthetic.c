@@ -359,7 +359,8 @@ static void write_flush(struct synth *s, uint64_t time_ns)
 static void end_file(struct synth *s, uint64_t time_ns, const char *path)
 {
 	if (!s->is_cut_short)
-		write_record(s, (struct record){ RECORD_END, time_ns });
+		write_record(s, (struct record){ RECORD_END, time_ns,
+						 .end.has_exit_code = s->has_exited });
 	assert_int_equal(capture_flush(&s->writer), 0);
 	close(s->writer.fd);
 	if (s->rotation_ms)

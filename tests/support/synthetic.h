@@ -37,6 +37,7 @@ struct synth {
 	const char *command;
 	double start_ms;    /* after a fixed date */
 	double rotation_ms; /* if not 0, a new file begins this often, as under the agent */
+	bool has_exited;    /* the command ran to its end, with status 0 */
 	bool is_cut_short;  /* the capture has no END record */
 
 	/* What the functions below record for. */

@@ -130,6 +130,78 @@ TEST(a_gate_that_cannot_be_judged_does_not_pass)
 	assert_int_equal(run(fx, "opscope diff a.ops b.ops --max-regression 50"), 1);
 }
 
+/* A command that calls `marker` and then matmul in each repetition, and names no step. */
+struct loop {
+	const char *marker;
+	int repetitions;
+	double each_ms;
+	double before_ms; /* of other work */
+	bool is_attached;
+};
+
+static void save_loop(struct fixture *fx, struct loop loop, const char *path)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node marker = SYNTH_NODE(s, loop.marker), matmul = SYNTH_NODE(s, "matmul");
+	double at_ms = loop.before_ms;
+
+	s->has_exited = !loop.is_attached;
+	for (int i = 0; i < loop.repetitions; i++, at_ms += loop.each_ms) {
+		synth_call(s, at_ms, at_ms + 1, &marker, 0);
+		synth_call(s, at_ms + 1, at_ms + loop.each_ms, &matmul, 0);
+	}
+	synth_run(s, 0, at_ms, "main;work");
+	synth_save(s, at_ms, path);
+}
+
+/* Returns the exit status, and leaves the diff as JSON in fx->out. */
+static int gate(struct fixture *fx, struct loop first, struct loop second)
+{
+	save_loop(fx, first, "a.ops");
+	save_loop(fx, second, "b.ops");
+	return run(fx, "opscope diff a.ops b.ops --max-regression 20 -f json");
+}
+
+TEST(twice_the_layers_do_not_pass_for_twice_the_steps)
+{
+	assert_int_equal(gate(fx, (struct loop){ "norm", 60, 10 }, (struct loop){ "norm", 120, 9 }),
+			 3);
+	assert_figure(parse(fx, fx->out), "time_change_share", 0.8);
+	assert_contains(fx->out, "may be layers");
+	assert_int_equal(gate(fx, (struct loop){ "norm", 60, 10 }, (struct loop){ "norm", 60, 11 }),
+			 0);
+	assert_true(cJSON_IsTrue(at(parse(fx, fx->out), "per_step")));
+}
+
+TEST(an_optimizers_steps_are_compared_however_many_there_are)
+{
+	const char *step = "Optimizer.step#SGD.step";
+
+	assert_int_equal(gate(fx, (struct loop){ step, 60, 10 }, (struct loop){ step, 120, 9 }), 0);
+	assert_figure(parse(fx, fx->out), "time_change_share", -0.1);
+}
+
+TEST(a_regression_outside_of_the_steps_trips_the_gate)
+{
+	assert_int_equal(
+		gate(fx, (struct loop){ "norm", 20, 10 }, (struct loop){ "norm", 20, 10, 800 }), 3);
+	assert_figure(parse(fx, fx->out), "time_change_share", 4);
+}
+
+/* Two recordings of 600 ms take equally long, whatever the program got done in them. */
+TEST(the_length_of_an_attachment_is_no_measure_of_speed)
+{
+	struct loop quick = { "norm", 4, 150, .is_attached = true },
+		    slow = { "norm", 2, 300, .is_attached = true };
+
+	assert_int_equal(gate(fx, quick, slow), 1);
+	assert_contains(fx->err, "--step");
+	quick = (struct loop){ "norm", 60, 10, .is_attached = true };
+	slow = (struct loop){ "norm", 30, 20, .is_attached = true };
+	assert_int_equal(gate(fx, quick, slow), 3);
+	assert_figure(parse(fx, fx->out), "time_change_share", 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -138,6 +210,10 @@ int main(void)
 		IN_FIXTURE(what_one_side_lacks_is_zero_only_if_it_was_measured),
 		IN_FIXTURE(gates_trip_past_their_limits),
 		IN_FIXTURE(a_gate_that_cannot_be_judged_does_not_pass),
+		IN_FIXTURE(twice_the_layers_do_not_pass_for_twice_the_steps),
+		IN_FIXTURE(an_optimizers_steps_are_compared_however_many_there_are),
+		IN_FIXTURE(a_regression_outside_of_the_steps_trips_the_gate),
+		IN_FIXTURE(the_length_of_an_attachment_is_no_measure_of_speed),
 	};
 
 	return RUN_TESTS(tests);

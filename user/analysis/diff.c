@@ -1,8 +1,11 @@
 #include "analysis/diff.h"
 
+#include "analysis/findings/findings.h"
 #include "analysis/tables/sentence.h"
+#include "runtimes/rules.h"
 
 #define MIN_STEPS 5
+#define MIN_COVERED_SHARE 0.5 /* of the working time, by steps that the user did not name */
 #define SUMMARY_ROWS 10
 
 struct change {
@@ -163,25 +166,40 @@ static char *word_verdict(const struct diff *diff)
 	scoped(memory) char *memory =
 		string_printf(", and peak resident memory by %+.1f%%", 100 * diff->memory_change);
 
-	return string_printf("%s changed by %+.1f%%%s. Times are for %s.%s",
-			     diff->is_per_step ? "A step's time" : "The elapsed time",
-			     100 * diff->time_change, isnan(diff->memory_change) ? "" : memory,
-			     diff->is_per_step ? "each step" : "the whole of each recording",
-			     is_whole ? "" : " A capture is incomplete.");
+	return string_printf(
+		"%s changed by %+.1f%%%s. Times are for %s%s.%s%s",
+		diff->is_per_step ? "A step's time" : "The elapsed time", 100 * diff->time_change,
+		isnan(diff->memory_change) ? "" : memory,
+		diff->is_per_step ? "each step" : "the whole of each recording, as ",
+		diff->why_whole ?: "",
+		diff->is_arbitrary
+			? " Not both are of a whole command, so that is no measure of speed."
+			: "",
+		is_whole ? "" : " A capture is incomplete.");
 }
 
 static const struct view *const verdict_views =
-	VIEWS({ .rows = "verdict", .summary_rows = 1, .sentence = "{verdict:300}" });
+	VIEWS({ .rows = "verdict", .summary_rows = 1, .sentence = "{verdict:500}" });
 
 static void describe_diff(struct diff *diff)
 {
 	struct document *document = &diff->document;
+	const struct topic *quality = topics[TOPIC_quality];
 
-	*document = (struct document){ "opscope diff", diff->sides[AFTER].title, "totals" };
+	*document = (struct document){
+		"opscope diff",
+		diff->sides[AFTER].title,
+		"totals",
+		.profile = diff->profiles[AFTER],
+		.baseline = diff->profiles[BEFORE],
+		.scale = diff->scales[AFTER],
+		.baseline_scale = diff->scales[BEFORE],
+	};
 	document_init(document);
 	put_side(put_group(document->root, "before"), diff->profiles[BEFORE]);
 	put_side(put_group(document->root, "after"), diff->profiles[AFTER]);
 	put_flag(document->root, "per_step", diff->is_per_step);
+	put_text(document->root, "whole_reason", diff->why_whole);
 	put_share(document->root, "time_change_share", diff->time_change);
 	put_share(document->root, "memory_change_share", diff->memory_change);
 	for_views(put_owned(document->root, "verdict", word_verdict(diff)));
@@ -190,6 +208,10 @@ static void describe_diff(struct diff *diff)
 		if (topics[i]->comparison.name)
 			add_comparison(diff, &topics[i]->comparison);
 	}
+	quality->describe(document->root, diff->profiles[AFTER]);
+	for_views(document->root->last);
+	vec_push(&document->sections,
+		 { "quality", "Quality of the later capture", quality->views });
 }
 
 static bool has_steps(const struct profile *profile)
@@ -204,6 +226,55 @@ static double count_steps(const struct profile *profile)
 	return (double)profile->steps.all.count + (profile->steps.marker.is_whole_step ? 0 : 1);
 }
 
+/* A call that merely repeats may mark a layer, and then twice the layers give twice the steps. */
+static bool has_true_steps(const struct profile *profile)
+{
+	if (profile->steps.wanted || profile->steps.marker.is_whole_step)
+		return true;
+	vec_for_each(op, &profile->operators.rows) {
+		if (rules_is_step_operator(profile_string(profile, (*op)->name)) &&
+		    fabs((*op)->sums.calls - count_steps(profile)) <= 1)
+			return true;
+	}
+	return false;
+}
+
+static bool is_covered(const struct profile *profile)
+{
+	return profile->steps.wanted || !((double)profile->steps.all.total_ns <
+					  MIN_COVERED_SHARE * findings_working_ns(profile));
+}
+
+static bool are_whole_commands(const struct diff *diff)
+{
+	for (int side = 0; side < 2; side++) {
+		if (field_find(diff->sides[side].root, "session.exit_code")->is_null ||
+		    diff->profiles[side]->options.to_ns)
+			return false;
+	}
+	return true;
+}
+
+/* Returns NULL if a step of one side is the same work as a step of the other. */
+static const char *why_not_steps(const struct diff *diff)
+{
+	const struct profile *before = diff->profiles[BEFORE], *after = diff->profiles[AFTER];
+
+	if (!has_steps(before) || !has_steps(after))
+		return "a capture has too few steps, or lost some";
+	if (has_true_steps(before) && has_true_steps(after) && is_covered(before) &&
+	    is_covered(after))
+		return NULL;
+	if (strcmp(profile_string(before, before->steps.marker.name),
+		   profile_string(after, after->steps.marker.name)) != 0)
+		return "their steps were inferred from different calls";
+	if (!is_covered(before) || !is_covered(after))
+		return "steps take less than half of the working time";
+	if (are_whole_commands(diff) && count_steps(before) != count_steps(after))
+		return "their inferred steps differ in number, and may be layers";
+	return NULL;
+}
+
 static double change_of(const struct diff *diff, const char *path)
 {
 	return RATIO(field_find(diff->sides[AFTER].root, path)->number,
@@ -214,12 +285,14 @@ static double change_of(const struct diff *diff, const char *path)
 void diff_make(struct diff *diff, const struct profile *before, const struct profile *after,
 	       bool may_use_steps, const char *title)
 {
-	*diff = (struct diff){ { [BEFORE] = before, [AFTER] = after },
-			       may_use_steps && has_steps(before) && has_steps(after) };
-	for (int side = 0; side < 2; side++) {
-		describe_profile(&diff->sides[side], diff->profiles[side], title);
+	*diff = (struct diff){ { [BEFORE] = before, [AFTER] = after } };
+	describe_profile(&diff->sides[BEFORE], before, title);
+	describe_profile(&diff->sides[AFTER], after, title);
+	diff->why_whole = may_use_steps ? why_not_steps(diff) : "--whole was given";
+	diff->is_per_step = !diff->why_whole;
+	diff->is_arbitrary = !diff->is_per_step && !are_whole_commands(diff);
+	for (int side = 0; side < 2; side++)
 		diff->scales[side] = diff->is_per_step ? 1 / count_steps(diff->profiles[side]) : 1;
-	}
 	diff->time_change =
 		change_of(diff, diff->is_per_step ? "steps.mean_ns" : "session.duration_ns");
 	diff->memory_change = change_of(diff, "memory.resident.peak_bytes");

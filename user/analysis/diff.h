@@ -11,7 +11,9 @@ enum diff_side {
 struct diff {
 	const struct profile *profiles[2];
 	bool is_per_step;
-	double scales[2]; /* to multiply each side's times by */
+	const char *why_whole; /* if it is not */
+	bool is_arbitrary; /* it is of elapsed times that say only how long each was recorded for */
+	double scales[2];  /* to multiply each side's times by */
 	/* After over before, less 1, or NAN. The time is a mean step's, or else the whole run's. */
 	double time_change;
 	double memory_change; /* of the peak of resident memory */

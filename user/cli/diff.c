@@ -2,9 +2,9 @@
 #include <math.h>
 #include <sys/stat.h>
 
+#include "analysis/diff.h"
 #include "base/owner.h"
 #include "cli/reading.h"
-#include "report/diff_report.h"
 #include "sweep/tables.h"
 
 enum key {
@@ -50,7 +50,7 @@ static void check_arguments(const struct arguments *arguments)
 				".old " DEFAULT_CAPTURE "`");
 	reading_check_output(options, arguments->paths[BEFORE]);
 	reading_check_output(options, arguments->paths[AFTER]);
-	if (!diff_has_format(options->format))
+	if (options->format->is_binary || options->format == &chrome_format)
 		cli_usage_error(
 			"a diff cannot be %s; choose text, html, markdown, json, csv or folded",
 			options->format->name);
@@ -97,7 +97,8 @@ static const struct argp parser = {
 	"BEFORE AFTER",
 	"Says what got slower or bigger between two captures or two sweeps, as text, html, "
 	"markdown, json, csv or folded. Times are "
-	"for each step where both captures have steps. --fail-on and --max-memory judge AFTER."
+	"for each step where the captures have steps that can be compared. --fail-on and "
+	"--max-memory judge AFTER."
 	"\vExamples:\n"
 	"  opscope diff " DEFAULT_CAPTURE ".old " DEFAULT_CAPTURE " -o diff.html\n"
 	"  opscope diff main.ops branch.ops -f markdown --max-regression 10",
@@ -123,11 +124,21 @@ static int apply_limit(const struct diff *diff, const char *option, double max_p
 	return EXIT_GATE;
 }
 
+static int apply_time_limit(const struct diff *diff, double max_percent)
+{
+	if (!max_percent || !diff->is_arbitrary)
+		return apply_limit(diff, "--max-regression", max_percent, diff->time_change);
+	cli_say("--max-regression cannot be judged, as %s, and a recording is not of a whole "
+		"command; "
+		"record each command to its end, or name a step with --step",
+		diff->why_whole);
+	return EXIT_FAILURE;
+}
+
 static int apply_gates(const struct arguments *arguments, const struct diff *diff)
 {
 	int of_after = reading_apply_gates(arguments->options, diff->profiles[AFTER]);
-	int of_time = apply_limit(diff, "--max-regression", arguments->max_time_percent,
-				  diff->time_change);
+	int of_time = apply_time_limit(diff, arguments->max_time_percent);
 	int of_memory = apply_limit(diff, "--max-memory-regression", arguments->max_memory_percent,
 				    diff->memory_change);
 
@@ -139,9 +150,9 @@ static int write_diff(const struct reading_options *options, struct output *outp
 {
 	FILE *out = report_open(output);
 
-	return report_close(out, output,
-			    out ? diff_write(out, options->format, diff, &options->report, err) : 0,
-			    err);
+	return report_close(
+		out, output,
+		out ? options->format->write(out, &diff->document, &options->report, err) : 0, err);
 }
 
 static bool is_directory(const char *path)

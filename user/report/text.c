@@ -63,7 +63,7 @@ static int write_text(FILE *out, const struct document *document,
 			has_written = true;
 		}
 	}
-	if (document->profile && !options->top)
+	if (document->profile && !document->baseline && !options->top)
 		fputs("`opscope report --top 20` has more rows and notes.\n", out);
 	return 0;
 }

@@ -71,13 +71,27 @@ bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint32_t
 	return rules_frame_marks(dictionary, dictionary->stacks.items[stack].frame, marks);
 }
 
+static bool matches_any(const char *const *globs, const char *text)
+{
+	while (globs && *globs && !matches(*globs, text))
+		globs++;
+	return globs && *globs;
+}
+
 bool rules_is_cpu_operator(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(all_rules); i++) {
-		for (const char *const *glob = all_rules[i]->cpu_operators; glob && *glob; glob++) {
-			if (matches(*glob, name))
-				return true;
-		}
+		if (matches_any(all_rules[i]->cpu_operators, name))
+			return true;
+	}
+	return false;
+}
+
+bool rules_is_step_operator(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(all_rules); i++) {
+		if (matches_any(all_rules[i]->step_operators, name))
+			return true;
 	}
 	return false;
 }

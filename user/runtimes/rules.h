@@ -64,6 +64,8 @@ struct runtime_rules {
 	const struct frame_rule *frames;
 	/* Globs of the operators whose time shows that a model computes on the CPU. */
 	const char *const *cpu_operators;
+	/* Globs of the operators that the runtime calls once for each step of a job. */
+	const char *const *step_operators;
 };
 
 /* Those of the wanted marks that the frame has. */
@@ -71,6 +73,7 @@ uint32_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, 
 /* Whether the stack's innermost frame has any of the marks. */
 bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint32_t marks);
 bool rules_is_cpu_operator(const char *name);
+bool rules_is_step_operator(const char *name);
 
 /* Finds the marks of whole stacks, and remembers them. Set the first two members. */
 struct marker {

@@ -117,6 +117,9 @@ struct document {
 	/* For the ids in fields. Both are NULL in a document that has none. */
 	const struct profile *profile;
 	const struct dictionary *dictionary;
+	/* A diff also has the earlier profile, and what to multiply each one's times by. */
+	const struct profile *baseline;
+	double scale, baseline_scale;
 	struct obstack arena;
 };
 

@@ -4,33 +4,33 @@
 #define MAX_THREADS 24
 #define MAX_SLICES 25000
 
-static void add_flame(cJSON *flames, const struct profile *profile, const char *title,
+static void add_flame(cJSON *flames, const struct document *document, const char *title,
 		      enum metric metric, enum pool_kind pool)
 {
-	enum status status = metric_status(profile, metric, pool);
+	enum status status = metric_status(document, metric, pool);
 	scoped(flame) struct flame flame = { .names_operators = true };
 
 	if (status >= STATUS_UNAVAILABLE)
 		return;
-	flame_add(&flame, 0, profile, metric, pool, 1);
+	flame_fill(&flame, document, metric, pool);
 	if (flame.nodes.count > 1)
 		cJSON_AddItemToArray(flames,
 				     html_flame(&flame, title, metric_is_time(metric), status));
 }
 
-static cJSON *flames_of(const struct profile *profile)
+static cJSON *flames_of(const struct document *document)
 {
 	cJSON *flames = cJSON_CreateArray();
 
-	add_flame(flames, profile, "CPU", METRIC_CPU, 0);
-	add_flame(flames, profile, "Waits", METRIC_WAIT, 0);
+	add_flame(flames, document, "CPU", METRIC_CPU, 0);
+	add_flame(flames, document, "Waits", METRIC_WAIT, 0);
 	for (int i = 0; i < POOL_KINDS; i++) {
 		scoped(memory) char *at_peak = concat(pool_name(i), " at its peak", NULL);
 		scoped(memory) char *in_all = concat(pool_name(i), " allocations", NULL);
 
-		add_flame(flames, profile, at_peak, METRIC_PEAK, i);
+		add_flame(flames, document, at_peak, METRIC_PEAK, i);
 		if (i != POOL_RESIDENT)
-			add_flame(flames, profile, in_all, METRIC_ALLOC, i);
+			add_flame(flames, document, in_all, METRIC_ALLOC, i);
 	}
 	return flames;
 }
@@ -170,19 +170,18 @@ static int write_html(FILE *out, const struct document *document,
 {
 	const struct profile *profile = document->profile;
 	const struct roofline *roofline = &profile->roofline;
+	cJSON *page =
+		JSON_EXTEND(html_page_of(document, options), { "flames", flames_of(document) });
 
-	html_write_page(
-		out,
-		JSON_EXTEND(html_page_of(document, options),
-			    { "duration_ns", json_count(profile->duration_ns) },
+	if (!document->baseline)
+		JSON_EXTEND(page, { "duration_ns", json_count(profile->duration_ns) },
 			    { "served", json_text(options->served_state ?: "") },
 			    { "complete", cJSON_CreateBool(profile_is_complete(profile)) },
-			    { "flames", flames_of(profile) },
 			    { "roofs", JSON_OBJECT({ "gflops", json_real(roofline->gflops) },
 						   { "gb", json_real(roofline->gb) },
 						   { "threads", json_real(roofline->threads) }) },
-			    { "memory", memory_of(profile) },
-			    { "timeline", timeline_of(profile) }));
+			    { "memory", memory_of(profile) }, { "timeline", timeline_of(profile) });
+	html_write_page(out, page);
 	return 0;
 }
 

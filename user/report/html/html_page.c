@@ -87,8 +87,8 @@ static cJSON *json_of_sheet(const struct sheet *sheet, const struct profile *pro
 			   { "sentences", sentences }, { "stacks", stacks });
 }
 
-void html_add_section(cJSON *page, const struct document *document,
-		      const struct document_section *section, const struct report_options *options)
+static cJSON *section_of(const struct document *document, const struct document_section *section,
+			 const struct report_options *options)
 {
 	cJSON *sheets = cJSON_CreateArray();
 
@@ -102,20 +102,17 @@ void html_add_section(cJSON *page, const struct document *document,
 		if (sheet.rows.count)
 			cJSON_AddItemToArray(sheets, json_of_sheet(&sheet, document->profile));
 	}
-	cJSON_AddItemToArray(cJSON_GetObjectItem(page, "sections"),
-			     JSON_OBJECT({ "id", json_text(section->name) },
-					 { "title", json_text(section->title ?: "") },
-					 { "sheets", sheets }));
+	return JSON_OBJECT({ "id", json_text(section->name) },
+			   { "title", json_text(section->title ?: "") }, { "sheets", sheets });
 }
 
 cJSON *html_page_of(const struct document *document, const struct report_options *options)
 {
-	cJSON *page = JSON_OBJECT({ "title", html_text(document->title) },
-				  { "sections", cJSON_CreateArray() });
+	cJSON *sections = cJSON_CreateArray();
 
 	vec_for_each(section, &document->sections)
-		html_add_section(page, document, section, options);
-	return page;
+		cJSON_AddItemToArray(sections, section_of(document, section, options));
+	return JSON_OBJECT({ "title", html_text(document->title) }, { "sections", sections });
 }
 
 static uint64_t width_of(const struct flame_node *node)

@@ -9,8 +9,6 @@ cJSON *html_text(const char *text);
 
 /* The page's data: the document's title and sections. page/main.js says what else it can have. */
 cJSON *html_page_of(const struct document *document, const struct report_options *options);
-void html_add_section(cJSON *page, const struct document *document,
-		      const struct document_section *section, const struct report_options *options);
 cJSON *html_flame(const struct flame *flame, const char *title, bool is_time, enum status status);
 
 /* Takes over the data. */

@@ -18,17 +18,26 @@ static enum source_id metric_source(enum metric metric, enum pool_kind pool)
 				       : pool_source(pool);
 }
 
-enum status metric_status(const struct profile *profile, enum metric metric, enum pool_kind pool)
+static enum status status_in(const struct profile *profile, enum metric metric, enum pool_kind pool)
 {
 	return metric == METRIC_WAIT ? profile_wait_sites_status(profile)
 				     : profile_source(profile, metric_source(metric, pool))->status;
 }
 
-int metric_check(const struct profile *profile, const struct report_options *options,
+enum status metric_status(const struct document *document, enum metric metric, enum pool_kind pool)
+{
+	return MAX(status_in(document->profile, metric, pool),
+		   status_in(document->baseline ?: document->profile, metric, pool));
+}
+
+int metric_check(const struct document *document, const struct report_options *options,
 		 struct error *err)
 {
 	enum source_id source = metric_source(options->metric, options->pool);
+	const struct profile *profile = document->profile;
 
+	if (document->baseline && profile_measured(profile, source))
+		profile = document->baseline;
 	if (profile_measured(profile, source))
 		return 0;
 	return error_set(
@@ -100,8 +109,8 @@ static uint64_t show_stack(void *context, uint64_t caller, uint32_t frame)
 	return dictionary_add_stack(&merging->flame->shown, caller, merging->shown_frames[frame]);
 }
 
-void flame_add(struct flame *flame, int side, const struct profile *profile, enum metric metric,
-	       enum pool_kind pool, double scale)
+static void add_side(struct flame *flame, int side, const struct profile *profile,
+		     enum metric metric, enum pool_kind pool, double scale)
 {
 	scoped(memory) uint32_t *shown_frames =
 		xcalloc(profile->dictionary.frames.count, sizeof(uint32_t));
@@ -127,6 +136,18 @@ void flame_add(struct flame *flame, int side, const struct profile *profile, enu
 				scale == 1 ? stack->weight
 					   : (uint64_t)round((double)stack->weight * scale);
 	}
+}
+
+void flame_fill(struct flame *flame, const struct document *document, enum metric metric,
+		enum pool_kind pool)
+{
+	/* What is held at one moment does not grow with the number of steps. */
+	bool is_scaled = metric_is_time(metric) || metric == METRIC_ALLOC;
+
+	add_side(flame, 0, document->profile, metric, pool, is_scaled ? document->scale : 1);
+	if (document->baseline)
+		add_side(flame, 1, document->baseline, metric, pool,
+			 is_scaled ? document->baseline_scale : 1);
 }
 
 void flame_write_folded(FILE *out, const struct flame *flame, const struct report_options *options,

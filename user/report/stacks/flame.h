@@ -11,7 +11,7 @@ enum {
 };
 
 struct flame_node {
-	uint64_t self[2]; /* of this profile, and of one to compare it with */
+	uint64_t self[2]; /* of this profile, and of its baseline */
 };
 
 /* The nodes are the stacks of `shown`, in which a caller comes before its callees. */
@@ -21,9 +21,10 @@ struct flame {
 	vec(struct flame_node) nodes;
 };
 
-enum status metric_status(const struct profile *profile, enum metric metric, enum pool_kind pool);
+/* Of a diff, the worse of its two sides'. */
+enum status metric_status(const struct document *document, enum metric metric, enum pool_kind pool);
 /* Fails with the reason if the metric's source measured nothing. */
-int metric_check(const struct profile *profile, const struct report_options *options,
+int metric_check(const struct document *document, const struct report_options *options,
 		 struct error *err);
 weighted_stack_vec metric_stacks(const struct profile *profile, enum metric metric,
 				 enum pool_kind pool);
@@ -33,9 +34,9 @@ static inline bool metric_is_time(enum metric metric)
 	return metric == METRIC_CPU || metric == METRIC_WAIT;
 }
 
-/* Zeroed, a flame is empty. side indexes `self`, and each weight is multiplied by scale. */
-void flame_add(struct flame *flame, int side, const struct profile *profile, enum metric metric,
-	       enum pool_kind pool, double scale);
+/* Fills a zeroed flame from the document's profile, and from its baseline if it has one. */
+void flame_fill(struct flame *flame, const struct document *document, enum metric metric,
+		enum pool_kind pool);
 /* A line for each stack, root first. With both sides, the second's weight comes first. */
 void flame_write_folded(FILE *out, const struct flame *flame, const struct report_options *options,
 			bool has_both);

@@ -6,15 +6,14 @@
 static int write_folded(FILE *out, const struct document *document,
 			const struct report_options *options, struct error *err)
 {
-	const struct profile *profile = document->profile;
 	scoped(flame) struct flame flame = {};
-	int result = metric_check(profile, options, err);
+	int result = metric_check(document, options, err);
 
 	if (result)
 		return result;
-	flame_add(&flame, 0, profile, options->metric, options->pool, 1);
-	flame_write_folded(out, &flame, options, false);
-	if (!options->is_quiet) {
+	flame_fill(&flame, document, options->metric, options->pool);
+	flame_write_folded(out, &flame, options, document->baseline);
+	if (!options->is_quiet && !document->baseline) {
 		scoped(sheet) struct sheet notes =
 			sheet_of(document, topics[TOPIC_quality]->views, FOR_PEOPLE, SIZE_MAX);
 		line_vec lines = {};

@@ -233,7 +233,7 @@ static int write_pprof(FILE *out, const struct document *document,
 {
 	const struct profile *profile = document->profile;
 	struct pprof pprof = { profile };
-	int result = metric_check(profile, options, err);
+	int result = metric_check(document, options, err);
 
 	if (result)
 		return result;

@@ -32,4 +32,7 @@ static const struct frame_rule frames[] = {
 	{},
 };
 
-const struct runtime_rules torch_rules = { .frames = frames };
+const struct runtime_rules torch_rules = {
+	.frames = frames,
+	.step_operators = (const char *const[]){ "Optimizer.step#*", NULL },
+};
