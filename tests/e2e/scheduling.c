@@ -122,7 +122,7 @@ TEST(planted_delays_fall_in_their_bucket)
 	assert_between(number(starved, "max_runqueue_ns"), 24 * MS,
 		       number(starved, "runqueue_ns") - 9 * 23 * MS);
 	assert_between(waits_from(thread(report, "bully"), 1 << 24), 0, 2);
-	assert_contains(must(fx, "opscope report"), "at worst");
+	must(fx, "opscope report --top 20 | grep ' ms .* starved$'");
 }
 
 int main(void)

@@ -118,6 +118,7 @@ TEST(the_defaults_estimate_what_an_exact_run_counts)
 			       0.9, 1.1);
 		/* Shares move by a few points between any two runs on a busy machine. */
 		assert_between(share_of(report, name) - share_of(exact, name), -0.1, 0.1);
+		assert_between(share_of(report, name) / share_of(exact, name), 0.5, 2);
 	}
 	assert_string_equal(text(op(report, "aten::add"), "status"), "estimated");
 	assert_true(number(op(report, "aten::add"), "counted_calls") <
@@ -218,7 +219,7 @@ int main(void)
 			sparse_grouped_causal_and_expanded_work_is_counted_from_first_principles),
 		TIMING_TEST(the_defaults_estimate_what_an_exact_run_counts),
 		TIMING_TEST(time_in_compiled_code_is_outside_of_operators),
-		IN_FIXTURE(a_tiny_model_is_launch_bound),
+		TIMING_TEST(a_tiny_model_is_launch_bound),
 		TIMING_TEST(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains),
 		IN_FIXTURE(a_launched_language_model_shows_everything),
 	};
