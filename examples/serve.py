@@ -21,9 +21,11 @@ def nearest(query: torch.Tensor) -> int:
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
+        with torch.profiler.record_function("request"):
+            found = nearest(torch.randn(128))
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(b"%d\n" % nearest(torch.randn(128)))
+        self.wfile.write(b"%d\n" % found)
 
     def log_message(self, format: str, *args: object) -> None:
         pass
