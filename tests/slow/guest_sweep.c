@@ -21,10 +21,18 @@ TEST(limits_bind_and_an_oom_kill_is_a_result)
 			    "cpus,memory,status 1,16M,oom 1,128M,ok 2,16M,oom 2,128M,ok\n1\n2\n");
 	assert_between(number(cells(fx), "0.peak_memory_bytes"), 15 * MIB, 17 * MIB);
 	assert_between(number(cells(fx), "1.peak_memory_bytes"), 40 * MIB, 48 * MIB);
-	assert_between(number(cells(fx), "1.cpu_pressure_share"), 0, 1);
 	assert_string_equal(must(fx, "cat " CONTROLLERS), controllers);
 	must(fx, QUICK "-o unlimited -- cat " CONTROLLERS);
 	assert_string_equal(read_file(fx, "unlimited/cells/1.log"), controllers);
+}
+
+/* Of two busy processes on one CPU, one is always waiting. One alone waits only for opscope. */
+TEST(a_cell_with_more_work_than_cpus_is_under_pressure)
+{
+	must(fx, QUICK
+	     "--cpus 1 --size 1,2 -- sh -c 'for i in $(seq {size}); do spin 3000 & done; wait'");
+	assert_between(number(cells(fx), "0.cpu_pressure_share"), 0, 0.3);
+	assert_between(number(cells(fx), "1.cpu_pressure_share"), 0.8, 1.01);
 }
 
 TEST(podman_runs_a_cell_within_its_limits_with_read_only_weights)
@@ -71,6 +79,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(limits_bind_and_an_oom_kill_is_a_result),
+		TIMING_TEST(a_cell_with_more_work_than_cpus_is_under_pressure),
 		IN_FIXTURE(podman_runs_a_cell_within_its_limits_with_read_only_weights),
 		IN_FIXTURE(the_runners_image_is_built_once_until_it_is_asked_for_again),
 	};
