@@ -29,9 +29,9 @@ union ops_cookie {
 };
 
 _Static_assert(sizeof(union ops_cookie) == sizeof(__u64), "a cookie is one word");
-_Static_assert(OPS_MAX_FUNCTIONS <= 1 << 20 && MAX_ARMED_PROCESSES <= 1 << 12 &&
-		       OPS_MAX_RECIPES <= 1 << 10,
-	       "widen the cookie's field");
+_Static_assert(OPS_MAX_FUNCTIONS - 1 < 1 << 20, "widen the cookie's function");
+_Static_assert(MAX_ARMED_PROCESSES - 1 < 1 << 12, "widen the cookie's process");
+_Static_assert(OPS_MAX_RECIPES - 1 < 1 << 10, "widen the cookie's recipe");
 
 enum ops_mode {
 	OPS_ALL_ARMED,

@@ -297,6 +297,21 @@ static void leave_untouched(struct synth *s, bool is_healthy)
 			     .touched_bytes = is_healthy ? 30 * MIB : 10 * MIB });
 }
 
+/* The one look at it came while a fifth had been written. */
+TEST(a_brief_block_is_not_called_unused)
+{
+	struct synth *s = synth_begin(fx);
+
+	work_in_memory(s, 100);
+	synth_allocate(s, 100, 130, POOL_HEAP, 50 * MIB, "main;divide");
+	synth_add(s, 130, RECORD_USAGE,
+		  .usage = { POOL_HEAP, synth_stack(s, "main;divide"), .size_bytes = 50 * MIB,
+			     .age_ns = synth_ns(30), .evidence = EVIDENCE_RESIDENCY,
+			     .touched_bytes = 10ULL * MIB });
+	assert_no_finding(synth_report(s, END_MS), "unused_memory");
+	assert_null(strstr(must(fx, "opscope report"), "Never touched"));
+}
+
 TEST(unused_memory)
 {
 	assert_figure(find(fx, leave_untouched, "unused_memory", 0.3, "medium"), "max_gain_bytes",
@@ -374,6 +389,7 @@ int main(void)
 		IN_FIXTURE(spike),
 		IN_FIXTURE(large_allocation),
 		IN_FIXTURE(unused_memory),
+		IN_FIXTURE(a_brief_block_is_not_called_unused),
 		IN_FIXTURE(fragmentation),
 		IN_FIXTURE(memory_pressure),
 		IN_FIXTURE(a_finding_is_only_as_sure_as_its_source),

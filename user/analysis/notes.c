@@ -26,14 +26,22 @@ static void add_routine(note_vec *notes, const struct profile *profile, enum sta
 static void add_source(note_vec *notes, const struct profile *profile,
 		       const struct source_quality *source)
 {
-	scoped(memory) char *lost =
-		string_printf(" (%s events lost)", figure_count(source->lost_events).text);
+	const char *name = source_id_name(source->id);
+	scoped(memory) char *chief = NULL;
+	scoped(memory) char *rest = NULL;
 
 	if ((source->status == STATUS_EXACT && !*source->reason) || quality_is_routine(source))
 		return;
-	vec_push(notes, { source_id_name(source->id),
-			  string_printf("%s: %s%s", status_name(source->status), source->reason,
-					source->lost_events ? lost : "") });
+	quality_split_reason(source, &chief, &rest);
+	vec_push(notes, { name, concat(status_name(source->status), ": ", chief,
+				       *rest ? " (and more)" : "", NULL) });
+	if (*rest)
+		vec_push(notes, { name, xstrdup(rest), .is_routine = true });
+	if (source->lost_events)
+		vec_push(notes, { name,
+				  string_printf("%s events were lost",
+						figure_count(source->lost_events).text),
+				  .is_routine = true });
 }
 
 static void add_cost(note_vec *notes, const struct profile *profile)

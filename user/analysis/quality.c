@@ -238,6 +238,38 @@ bool quality_is_routine(const struct source_quality *source)
 	       (source->status == STATUS_ESTIMATED && summarize(source->caveats).count <= 1);
 }
 
+static int weight_of(const struct caveat *caveat)
+{
+	const char *remedy = caveat_kind_of(caveat->cause ?: caveat->code)->remedy;
+
+	return 2 * (int)caveat_kind_of(caveat->code)->status + (remedy ? 1 : 0);
+}
+
+void quality_split_reason(const struct source_quality *source, char **chief, char **rest)
+{
+	const struct source_caveats *caveats = source->caveats;
+	const struct caveat *first = NULL;
+
+	*rest = xstrdup("");
+	if (caveats && !caveats->old_sentences && !caveats->idle)
+		first = table_first(&caveats->by_serial);
+	if (!first) {
+		*chief = xstrdup(source->reason);
+		return;
+	}
+	table_for_each(const struct caveat, caveat, &caveats->by_serial) {
+		if (weight_of(caveat) > weight_of(first))
+			first = caveat;
+	}
+	*chief = caveat_word(first, source->id);
+	table_for_each(const struct caveat, caveat, &caveats->by_serial) {
+		scoped(memory) char *sentence = caveat_word(caveat, source->id);
+
+		if (caveat != first)
+			*rest = reconcat(*rest, *rest, **rest ? ". " : "", sentence, NULL);
+	}
+}
+
 uint32_t quality_word_operator_caveat(const operator_caveat *caveat, struct dictionary *dictionary)
 {
 	scoped(memory) char *words = NULL;

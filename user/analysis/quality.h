@@ -46,6 +46,12 @@ const struct source_quality *quality_of(const struct quality *quality, enum sour
  */
 bool quality_is_routine(const struct source_quality *source);
 
+/*
+ * Its reason in two parts: the caveat with the worst status, and of those the first that has a
+ * remedy; and the rest, which may be empty. The caller frees both.
+ */
+void quality_split_reason(const struct source_quality *source, char **chief, char **rest);
+
 typedef typeof(((struct record *)0)->op_caveat) operator_caveat;
 
 /* An operator's caveat in words, as a string of the dictionary. A zeroed one gives 0. */

@@ -7,7 +7,7 @@
 
 #define ELLIPSIS "\u2026"
 #define CALLER_MARK " < "
-#define MIN_CALLEE_COLUMNS 16
+#define MIN_CALLEE_COLUMNS 8
 #define MAX_ELISIONS 200 /* which bounds the time that a hostile name takes */
 
 /* Each finds the first part of its kind that can go, and returns its length, or 0. */

@@ -98,7 +98,7 @@ static void put_record(struct capture_writer *writer, enum record_type type, con
 		capture_flush(writer);
 }
 
-static void put_fields(struct capture_writer *writer, const struct record *record)
+static void field_appends(struct capture_writer *writer, const struct record *record)
 {
 	uint8_t body[(RECORD_MAX_FIELDS + 2) * VARINT_MAX_BYTES], *end = body;
 	const struct record_schema *schema = &record_schemas[record->type];
@@ -152,7 +152,7 @@ static uint32_t put_frame(struct capture_writer *writer, uint32_t id)
 
 		record_for_each(string, &record, FIELD_STRING)
 			*string = put_string(writer, *string);
-		put_fields(writer, &record);
+		field_appends(writer, &record);
 		*number = ++writer->frames.count;
 	}
 	return *number;
@@ -170,9 +170,9 @@ static uint32_t put_stack(struct capture_writer *writer, uint32_t stack)
 		struct stack_node node = writer->dictionary.stacks.items[id];
 		uint32_t frame = put_frame(writer, node.frame);
 
-		put_fields(writer,
-			   &(struct record){ RECORD_STACK,
-					     .stack = { *number_of(stacks, node.caller), frame } });
+		field_appends(writer, &(struct record){ RECORD_STACK,
+							.stack = { *number_of(stacks, node.caller),
+								   frame } });
 		*number_of(stacks, id) = ++stacks->count;
 	}
 	return *number_of(stacks, stack);
@@ -184,7 +184,7 @@ static void put_event(struct capture_writer *writer, struct record *record)
 		*string = put_string(writer, *string);
 	record_for_each(stack, record, FIELD_STACK)
 		*stack = put_stack(writer, *stack);
-	put_fields(writer, record);
+	field_appends(writer, record);
 }
 
 void capture_write(struct capture_writer *writer, const struct record *record)

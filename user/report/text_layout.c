@@ -88,22 +88,27 @@ static void narrow(slot_vec *slots, size_t max_columns)
 	}
 }
 
-static char *line_of(const struct sheet *sheet, const struct sheet_row *row, const slot_vec *slots)
+/* The last name has the rest of the line, less what a mark of status takes. */
+static char *line_of(const struct sheet *sheet, const struct sheet_row *row, const slot_vec *slots,
+		     size_t max_columns)
 {
 	scoped(memory) char *mark = mark_of(sheet, row);
 	char *line = xstrdup("");
-	size_t length;
 
 	vec_for_each(slot, slots) {
-		scoped(memory) char *words = words_of(sheet, row, slot->column, slot->width);
-		scoped(memory) char *padding = string_printf(
-			"%*s", (int)(slot->width - MIN(text_columns(words), slot->width)), "");
+		bool is_last_name = slot->is_text && slot == vec_last(slots);
+		size_t used = MIN(text_columns(line) + strlen(GAP) + strlen(mark), max_columns);
+		size_t width =
+			is_last_name ? MAX(max_columns - used, MIN_NAME_COLUMNS) : slot->width;
+		scoped(memory) char *words = words_of(sheet, row, slot->column, width);
+		scoped(memory) char *padding =
+			string_printf("%*s", (int)(width - MIN(text_columns(words), width)), "");
 
 		line = reconcat(line, line, slot == slots->items ? "" : GAP,
 				slot->is_text ? words : padding, slot->is_text ? padding : words,
 				NULL);
 	}
-	for (length = strlen(line); length && line[length - 1] == ' '; length--)
+	for (size_t length = strlen(line); length && line[length - 1] == ' '; length--)
 		line[length - 1] = '\0';
 	return reconcat(line, line, mark, NULL);
 }
@@ -111,18 +116,21 @@ static char *line_of(const struct sheet *sheet, const struct sheet_row *row, con
 void text_add_table(line_vec *lines, const struct sheet *sheet, size_t max_columns)
 {
 	scoped(vec) slot_vec slots = {};
-	size_t mark_columns = 0;
+	scoped(memory) char *mark = mark_of(sheet, NULL);
 
-	vec_for_each(row, &sheet->rows) {
-		if (row->status != sheet->status)
-			mark_columns = strlen(" (estimated)");
-	}
 	add_slots(&slots, sheet, false, max_columns);
 	add_slots(&slots, sheet, true, max_columns);
-	narrow(&slots, max_columns - MIN(mark_columns, max_columns));
-	vec_push(lines, line_of(sheet, NULL, &slots));
+	if (slots.count && vec_last(&slots)->is_text) {
+		struct slot *last = vec_last(&slots);
+
+		last->width =
+			MAX(last->width,
+			    strlen(sheet->columns.items[last->column].column.title) + strlen(mark));
+	}
+	narrow(&slots, max_columns);
+	vec_push(lines, line_of(sheet, NULL, &slots, max_columns));
 	vec_for_each(row, &sheet->rows)
-		vec_push(lines, line_of(sheet, row, &slots));
+		vec_push(lines, line_of(sheet, row, &slots, max_columns));
 }
 
 void text_add_wrapped(line_vec *lines, const char *text, size_t max_columns)

@@ -9,6 +9,8 @@
 
 #define MAX_USAGE_ROWS 1000
 #define GC_GENERATIONS 3
+/* A briefer block may have been looked at only once, while it was being filled. */
+#define MIN_UNTOUCHED_AGE_NS (500 * NS_PER_MS)
 
 /* The sites of one type, Python line or operator. */
 struct pool_group {
@@ -66,7 +68,7 @@ static inline uint64_t usage_untouched_bytes(const struct record *record)
 {
 	const typeof(record->usage) *usage = &record->usage;
 
-	if (!(usage->evidence & EVIDENCE_RESIDENCY) ||
+	if (!(usage->evidence & EVIDENCE_RESIDENCY) || usage->age_ns < MIN_UNTOUCHED_AGE_NS ||
 	    usage->touched_bytes >= usage->size_bytes / 2)
 		return 0;
 	return usage->size_bytes - usage->touched_bytes;

@@ -82,8 +82,11 @@ void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,
 {
 	if (!(peaks.core_gflops > 0 && peaks.core_gb > 0 && peaks.all_gflops > 0 &&
 	      peaks.all_gb > 0)) {
-		if (operators->bytes && !operators->is_on_device)
-			roofline->reason = peaks.reason;
+		/* Not all need be on the CPU: a model is often built on PyTorch's "meta" device. */
+		vec_for_each(row, &operators->rows) {
+			if (call_sums_rate(&(*row)->sums, (*row)->sums.bytes) > 0)
+				roofline->reason = peaks.reason;
+		}
 		return;
 	}
 	roofline->threads = count_team(tasks, operators->self_ns);

@@ -1,4 +1,4 @@
-#include "analysis/tables/put.h"
+#include "analysis/tables/document.h"
 
 #define obstack_chunk_alloc xmalloc
 #define obstack_chunk_free free
@@ -6,13 +6,39 @@
 #define JSON_SCHEMA 1
 #define ARENA_CHUNK_BYTES (1 << 16)
 
+struct field *field_new(const struct field *parent, const char *key, enum unit unit)
+{
+	struct field *field = obstack_alloc(&parent->document->arena, sizeof(*field));
+
+	*field = (struct field){
+		.key = key,
+		.unit = unit,
+		.status = parent->status,
+		.sentence = parent->unit == UNIT_LIST ? parent->sentence : NULL,
+		.context = parent->context,
+		.document = parent->document,
+		.parent = (struct field *)parent,
+	};
+	return field;
+}
+
+struct field *field_append(struct field *parent, const char *key, enum unit unit)
+{
+	struct field *field = field_new(parent, key, unit);
+
+	*(parent->last ? &parent->last->next : &parent->first) = field;
+	parent->last = field;
+	field->index = parent->count++;
+	return field;
+}
+
 void document_init(struct document *document)
 {
 	obstack_begin(&document->arena, ARENA_CHUNK_BYTES);
 	document->root =
 		document_copy(document, &(struct field){ .unit = UNIT_GROUP, .document = document },
 			      sizeof(struct field));
-	put_id(document->root, "schema", JSON_SCHEMA);
+	field_append(document->root, "schema", UNIT_ID)->number = JSON_SCHEMA;
 }
 
 void document_cleanup(struct document *document)

@@ -132,6 +132,11 @@ void *document_copy(struct document *document, const void *bytes, size_t size_by
 #define document_copy_vec(document, v) \
 	document_copy(document, (v)->items, (v)->count *vec_item_bytes(v))
 
+/* A field that knows its parent, but is not among its children. */
+struct field *field_new(const struct field *parent, const char *key, enum unit unit);
+/* The same, as the last of them. put.h has a shorter way for each unit. */
+struct field *field_append(struct field *parent, const char *key, enum unit unit);
+
 /* Returns NULL if no table has that name. */
 const struct view *document_table(const struct document *document, const char *name);
 

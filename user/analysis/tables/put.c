@@ -2,32 +2,6 @@
 
 #include "analysis/quality.h"
 
-struct field *field_new(const struct field *parent, const char *key, enum unit unit)
-{
-	struct field *field = obstack_alloc(&parent->document->arena, sizeof(*field));
-
-	*field = (struct field){
-		.key = key,
-		.unit = unit,
-		.status = parent->status,
-		.sentence = parent->unit == UNIT_LIST ? parent->sentence : NULL,
-		.context = parent->context,
-		.document = parent->document,
-		.parent = (struct field *)parent,
-	};
-	return field;
-}
-
-struct field *put_field(struct field *parent, const char *key, enum unit unit)
-{
-	struct field *field = field_new(parent, key, unit);
-
-	*(parent->last ? &parent->last->next : &parent->first) = field;
-	parent->last = field;
-	field->index = parent->count++;
-	return field;
-}
-
 struct field *put_null(struct field *parent, const char *key)
 {
 	return put_number(parent, key, UNIT_GROUP, NAN);
@@ -35,7 +9,7 @@ struct field *put_null(struct field *parent, const char *key)
 
 struct field *put_number(struct field *parent, const char *key, enum unit unit, long double number)
 {
-	struct field *field = put_field(parent, key, unit);
+	struct field *field = field_append(parent, key, unit);
 
 	field->is_null = !isfinite(number);
 	field->number = field->is_null ? NAN : number;
@@ -44,7 +18,7 @@ struct field *put_number(struct field *parent, const char *key, enum unit unit, 
 
 struct field *put_text(struct field *parent, const char *key, const char *text)
 {
-	struct field *field = put_field(parent, key, UNIT_TEXT);
+	struct field *field = field_append(parent, key, UNIT_TEXT);
 
 	field->text = text;
 	field->is_null = !text || !*text;

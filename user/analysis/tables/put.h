@@ -6,12 +6,8 @@
 
 #include "analysis/tables/document.h"
 
-/* A field that knows its parent, but is not among its children. */
-struct field *field_new(const struct field *parent, const char *key, enum unit unit);
-struct field *put_field(struct field *parent, const char *key, enum unit unit);
-
-#define put_group(parent, key) put_field(parent, key, UNIT_GROUP)
-#define put_list(parent, key) put_field(parent, key, UNIT_LIST)
+#define put_group(parent, key) field_append(parent, key, UNIT_GROUP)
+#define put_list(parent, key) field_append(parent, key, UNIT_LIST)
 #define put_row(list) put_group(list, NULL)
 struct field *put_null(struct field *parent, const char *key);
 

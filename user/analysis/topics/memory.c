@@ -313,7 +313,7 @@ const struct topic memory_topic = {
 			"{file_backed_bytes}, stacks {stack_bytes}[, shared {any_shared_bytes}]" },
 	      { .rows = "memory.tensor",
 		.summary_rows = 1,
-		.sentence = "Tensors by inferred type, each at its most: {by_type}" },
+		.sentence = "Tensors at most, by inferred type: {by_type}" },
 	      { "leaks", "Leaks", "memory.*.leaks_by_line.*", 3,
 		COLUMNS({ "pool", "Pool" }, { "kind", "Kind" }, { "site", "Site" },
 			{ "bytes", "Held" }, { "allocations", "Blocks" },

@@ -169,7 +169,7 @@ const struct topic operators_topic = {
 	VIEWS({ .rows = "ops_total",
 		.summary_rows = 1,
 		.sentence = "Operators: {calls} call{/s} to {operators} operator{/s} took {self_ns}"
-			    "[, and those with formulas did {gflops} GFLOP]" },
+			    "[, with {gflops} GFLOP in formulas]" },
 	      { "ops", "Operators", "ops.*", 5,
 		COLUMNS({ "name", "Operator" }, { "self_ns", "Self" }, { "share", "Share" },
 			{ "total_ns", "Total" }, { "calls", "Calls" }, { "p50_ns", "p50" },

@@ -55,9 +55,9 @@ static void put_properties(struct field *group, enum property_section section)
 			*member = put_list(group, key);
 		/* An empty setting is known, so it is not null. */
 		if (!*member)
-			(*member = put_field(group, key, UNIT_TEXT))->text = value;
+			(*member = field_append(group, key, UNIT_TEXT))->text = value;
 		else if ((*member)->unit == UNIT_LIST)
-			put_field(*member, NULL, UNIT_TEXT)->text = value;
+			field_append(*member, NULL, UNIT_TEXT)->text = value;
 	}
 	/* They describe the host, and were not measured of the target. */
 	group->audience = FOR_PROGRAMS;

@@ -34,5 +34,6 @@ static const struct frame_rule frames[] = {
 
 const struct runtime_rules torch_rules = {
 	.frames = frames,
-	.step_operators = (const char *const[]){ "Optimizer.step#*", NULL },
+	.step_operators =
+		(const char *const[]){ "Optimizer.step#*", "enumerate(DataLoader)#*", NULL },
 };

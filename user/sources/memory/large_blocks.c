@@ -29,6 +29,9 @@ static void write_usage(const struct pool_place *place, struct large_block *bloc
 	record->usage.idle_ns = block->accessed_ns ? time_ns - block->accessed_ns : 0;
 	record->usage.touched_bytes =
 		MIN(block->resident_bytes + block->faulted_bytes, record->usage.size_bytes);
+	/* It was still being filled at the last look, and only some of its faults are sampled. */
+	if (block->faulted_bytes)
+		record->usage.evidence &= ~(uint64_t)EVIDENCE_RESIDENCY;
 	source_write_record(place->source, record);
 }
 

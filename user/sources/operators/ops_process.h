@@ -34,6 +34,7 @@ struct ops_window {
 	uint64_t due_work_ns;
 	uint64_t boundary_key; /* a name key, or 0 */
 	unsigned int missed_boundaries;
+	uint64_t cost_at_miss_ns; /* of all the process's probes, at the first of those misses */
 	uint64_t asked_cost_ns;
 	uint64_t changed_ns; /* its state */
 	struct progress_marks at_opening;

@@ -1,5 +1,7 @@
 #include "sources/operators/ops_windows.h"
 
+#include <math.h>
+
 /* In the process's own time, without that of probes, or phases of many calls would be cut short. */
 #define WINDOW_NS (20 * NS_PER_MS)
 /* An aligned window goes on to the end of its step. Steps longer than the wait are not aligned. */
@@ -7,6 +9,8 @@
 #define BOUNDARY_WAIT_NS (100 * NS_PER_MS)
 #define MAX_MISSED_BOUNDARIES 3
 #define MAX_WINDOW_COST_NS (10 * NS_PER_MS)
+/* A window that is cut short sees too little of the busiest part of a step, so it may cost more. */
+#define MAX_BOUNDARY_COST_NS (40 * NS_PER_MS)
 #define POLL_NS (2 * NS_PER_MS)
 #define IDLE_POLL_NS (100 * NS_PER_MS)
 /* What putting breakpoints in and taking them out costs the process. */
@@ -68,8 +72,10 @@ static bool has_changed_mode(struct ops_process *traced)
 		if (traced->state->boundary_key)
 			window->missed_boundaries = 0;
 	} else if (now_ns() - window->changed_ns >= BOUNDARY_WAIT_NS ||
-		   traced->state->window_cost_ns - window->asked_cost_ns >= MAX_WINDOW_COST_NS) {
-		window->missed_boundaries++;
+		   traced->state->window_cost_ns - window->asked_cost_ns >= MAX_BOUNDARY_COST_NS) {
+		if (window->missed_boundaries++ == 0)
+			window->cost_at_miss_ns =
+				traced->state->cost_ns + traced->state->window_cost_ns;
 		traced->state->mode = traced->state->next_mode;
 	}
 	return traced->state->mode == traced->state->next_mode;
@@ -178,6 +184,56 @@ uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 	return window->next_ns = now_ns() + (window->state == WINDOW_CLOSED ? NS_PER_MS : wait_ns);
 }
 
+/* A boundary that is missed because the program has made its last call cuts no step short. */
+static bool held_whole_steps(const struct ops_process *traced)
+{
+	const struct ops_state *state = traced->state;
+
+	if (!traced->window.missed_boundaries)
+		return state->boundary_key;
+	return state->cost_ns + state->window_cost_ns == traced->window.cost_at_miss_ns;
+}
+
+/* The calls of the operators that stay on, in all and within windows. */
+struct reference {
+	double calls;
+	double window_calls;
+	double work_ns;
+};
+
+static struct reference reference_between(const struct progress_marks *from,
+					  const struct progress_marks *to)
+{
+	return (struct reference){
+		(double)(to->always_on_calls - from->always_on_calls),
+		(double)(to->always_on_window_calls - from->always_on_window_calls),
+		(double)(to->work_ns - MIN(from->work_ns, to->work_ns)),
+	};
+}
+
+/*
+ * Each later move leaves fewer operators on, so the calls before it would outweigh those after it.
+ * An earlier stretch counts for as many calls as the latest one makes in the same CPU time.
+ */
+static struct reference reference_since(const struct ops_process *traced,
+					const struct ops_scale *scale,
+					const struct progress_marks *now)
+{
+	const struct ops_scale *last = vec_last(&traced->scales);
+	struct reference latest = reference_between(&last->start, now), sum = latest;
+
+	if (!latest.calls || !latest.work_ns)
+		return reference_between(&scale->start, now);
+	for (; scale < last; scale++) {
+		struct reference stretch = reference_between(&scale->start, &scale[1].start);
+		double calls = latest.calls * stretch.work_ns / latest.work_ns;
+
+		sum.calls += calls;
+		sum.window_calls += calls * stretch.window_calls / MAX(stretch.calls, 1);
+	}
+	return sum;
+}
+
 /* CPU time is no measure where probes took most of a window: the rest is mostly their error. */
 void ops_windows_write_scales(struct ops_prober *prober, const struct ops_process *traced,
 			      uint64_t time_ns)
@@ -190,17 +246,14 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 					 .time_ns = time_ns,
 					 .process = traced->process->id,
 					 .scale.id = scale->id };
-		uint64_t reference_calls =
-			now.always_on_window_calls - scale->start.always_on_window_calls;
+		struct reference reference = reference_since(traced, scale, &now);
 		uint64_t work_ns =
 			now.window_work_ns - MIN(scale->start.window_work_ns, now.window_work_ns);
 
-		if (reference_calls >=
-		    (traced->state->boundary_key && !traced->window.missed_boundaries
-			     ? 1
-			     : MIN_REFERENCE_CALLS)) {
-			record.scale.whole = now.always_on_calls - scale->start.always_on_calls;
-			record.scale.in_windows = reference_calls;
+		if (reference.window_calls >=
+		    (held_whole_steps(traced) ? 1 : MIN_REFERENCE_CALLS)) {
+			record.scale.whole = (uint64_t)llround(reference.calls);
+			record.scale.in_windows = (uint64_t)llround(reference.window_calls);
 		} else if (work_ns > now.window_cost_ns - scale->start.window_cost_ns &&
 			   now.work_ns > scale->start.work_ns) {
 			record.scale.whole = now.work_ns - scale->start.work_ns;
