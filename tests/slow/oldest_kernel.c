@@ -34,8 +34,7 @@ static struct bpf_object *load(const char *path, bool is_constant)
 	struct bpf_map *map;
 
 	assert_non_null(object);
-	bpf_object__for_each_map(map, object)
-	{
+	bpf_object__for_each_map(map, object) {
 		uint32_t unwanted = BPF_F_NO_PREALLOC;
 
 		if (!is_constant && bpf_map__map_flags(map) & BPF_F_RDONLY_PROG)
