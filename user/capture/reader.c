@@ -67,8 +67,9 @@ static void define_frame(struct capture_reader *reader, const struct record *rec
 static bool read_record(struct capture_reader *reader, uint64_t type, struct cursor *body)
 {
 	const struct record_schema *schema;
-	struct record record = { .type = type };
+	struct record record = reader->blank;
 
+	record.type = type;
 	if (type == RECORD_STRING) {
 		vec_push(&reader->strings,
 			 dictionary_add_bytes(reader->dictionary, (const char *)body->next,

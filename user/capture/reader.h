@@ -24,6 +24,7 @@ struct capture_reader {
 	id_vec stacks;
 	id_vec depths; /* by the dictionary's stack id */
 	uint64_t previous_ns;
+	struct record blank; /* stays zeroed: copying it is quicker than clearing a record */
 	uint8_t *stored;
 	uint8_t *plain;
 };
