@@ -146,9 +146,10 @@ static void save_loop(struct fixture *fx, struct loop loop, const char *path)
 	double at_ms = loop.before_ms;
 
 	s->has_exited = !loop.is_attached;
-	for (int i = 0; i < loop.repetitions; i++, at_ms += loop.each_ms) {
+	for (int i = 0; i < loop.repetitions; i++) {
 		synth_call(s, at_ms, at_ms + 1, &marker, 0);
 		synth_call(s, at_ms + 1, at_ms + loop.each_ms, &matmul, 0);
+		at_ms += loop.each_ms;
 	}
 	synth_run(s, 0, at_ms, "main;work");
 	synth_save(s, at_ms, path);

@@ -34,8 +34,9 @@ const struct record_schema record_schemas[RECORD_TYPES] = {
 #define FOUR(...)
 #include "capture/records.def"
 
-#define TID_IS_FIRST(member) \
-	(offsetof(struct record, member.tid) == offsetof(struct record, fields))
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the name of a member cannot have them */
+#define TID_OFFSET(member) offsetof(struct record, member.tid)
+#define TID_IS_FIRST(member) (TID_OFFSET(member) == offsetof(struct record, fields))
 static_assert(TID_IS_FIRST(sample) && TID_IS_FIRST(state) && TID_IS_FIRST(block) &&
 		      TID_IS_FIRST(span) && TID_IS_FIRST(collection) && TID_IS_FIRST(gpu_span),
 	      "see record_tid()");

@@ -97,11 +97,12 @@ register_mask decode_written_registers(const struct instruction *instruction)
 
 	for (int i = 0; i < instruction->info.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &instruction->operands[i];
+		bool is_written = operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+				  operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+		int number = is_written ? enclosing_register(operand->reg.value) : NO_REGISTER;
 
-		if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-		    operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
-		    enclosing_register(operand->reg.value) != NO_REGISTER)
-			written |= 1 << enclosing_register(operand->reg.value);
+		if (number >= 0)
+			written |= 1 << number;
 	}
 	return written;
 }

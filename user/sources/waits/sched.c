@@ -180,6 +180,7 @@ static bool read_clock(const struct sched_source *sched, const struct thread_key
 		if (bpf_map_lookup_elem(sched->threads, key, clock) ||
 		    bpf_map_lookup_elem(sched->threads, key, &again))
 			return false;
+		/* NOLINTNEXTLINE(*-suspicious-memory-comparison,cert-*): padding is copied too */
 		if (clock->version % 2 == 0 && memcmp(clock, &again, sizeof(again)) == 0)
 			return true;
 	}
