@@ -1,4 +1,6 @@
 /* What needs a kernel with kprobes, cgroup limits and GPU drivers. */
+#include <signal.h>
+
 #include "support/reports.h"
 
 #define ioctls(report, wanted) row(report, "gpu.ioctls", "name", wanted)
@@ -41,8 +43,10 @@ TEST(kprobes_and_tracepoints_agree_on_one_run)
 		eventually(fx, "test -e %d.ops", i);
 	}
 	child_proceed(target);
+	/* Two recorders end at different moments, so the target must not be running, or exiting. */
+	eventually(fx, "grep done out && grep 'State:.S' /proc/%d/status", target->pid);
 	for (int i = 0; i < 2; i++) {
-		assert_int_equal(child_wait(recorders[i]), 0);
+		assert_int_equal(child_stop(recorders[i], SIGINT), 0);
 		reports[i] = parse(fx, must(fx, "opscope report %d.ops -f json", i));
 		must(fx, "cat out");
 		assert_planted(fx, reports[i], hooks[i]);

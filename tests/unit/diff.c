@@ -137,6 +137,7 @@ struct loop {
 	double each_ms;
 	double before_ms; /* of other work */
 	bool is_attached;
+	const char *estimated; /* an operator of which 10% too few calls are reported */
 };
 
 static void save_loop(struct fixture *fx, struct loop loop, const char *path)
@@ -150,6 +151,11 @@ static void save_loop(struct fixture *fx, struct loop loop, const char *path)
 		synth_call(s, at_ms, at_ms + 1, &marker, 0);
 		synth_call(s, at_ms + 1, at_ms + loop.each_ms, &matmul, 0);
 		at_ms += loop.each_ms;
+	}
+	if (loop.estimated) {
+		struct synth_node node = SYNTH_NODE(s, loop.estimated);
+
+		synth_calls(s, at_ms, &node, loop.repetitions * 9 / 10, 0.01, 0);
 	}
 	synth_run(s, 0, at_ms, "main;work");
 	synth_save(s, at_ms, path);
@@ -180,6 +186,10 @@ TEST(an_optimizers_steps_are_compared_however_many_there_are)
 
 	assert_int_equal(gate(fx, (struct loop){ step, 60, 10 }, (struct loop){ step, 120, 9 }), 0);
 	assert_figure(parse(fx, fx->out), "time_change_share", -0.1);
+	assert_int_equal(gate(fx, (struct loop){ "norm", 60, 10, .estimated = step },
+			      (struct loop){ "loss", 120, 9, .estimated = step }),
+			 0);
+	assert_figure(parse(fx, fx->out), "time_change_share", -0.1);
 }
 
 TEST(a_regression_outside_of_the_steps_trips_the_gate)
@@ -187,6 +197,22 @@ TEST(a_regression_outside_of_the_steps_trips_the_gate)
 	assert_int_equal(
 		gate(fx, (struct loop){ "norm", 20, 10 }, (struct loop){ "norm", 20, 10, 800 }), 3);
 	assert_figure(parse(fx, fx->out), "time_change_share", 4);
+}
+
+/* Imports take 1 s of CPU, and wait as long for it. Then come 600 ms of steps. */
+TEST(slow_imports_on_a_busy_machine_do_not_hide_the_steps)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node step = SYNTH_NODE(s, "Optimizer.step#SGD.step");
+
+	synth_run(s, 0, 1000,
+		  "_find_and_load@<frozen importlib._bootstrap>:1;init@libtorch_cpu.so");
+	synth_wait_for_cpu(s, 1000, 2000);
+	for (int i = 0; i < 60; i++)
+		synth_call(s, 2000 + 10 * i, 2010 + 10 * i, &step, 0);
+	synth_run(s, 2000, 2600, "main;work");
+	synth_save(s, 2600, "a.ops");
+	assert_true(cJSON_IsTrue(at(json_of(fx, "diff a.ops a.ops"), "per_step")));
 }
 
 /* Two recordings of 600 ms take equally long, whatever the program got done in them. */
@@ -214,6 +240,7 @@ int main(void)
 		IN_FIXTURE(twice_the_layers_do_not_pass_for_twice_the_steps),
 		IN_FIXTURE(an_optimizers_steps_are_compared_however_many_there_are),
 		IN_FIXTURE(a_regression_outside_of_the_steps_trips_the_gate),
+		IN_FIXTURE(slow_imports_on_a_busy_machine_do_not_hide_the_steps),
 		IN_FIXTURE(the_length_of_an_attachment_is_no_measure_of_speed),
 	};
 

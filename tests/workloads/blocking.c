@@ -256,5 +256,7 @@ int main(int argc, char **argv)
 		MEASURE(for_disk, NULL, NULL);
 	}
 	MEASURE(for_lock, hold, NULL);
+	fflush(stdout);
+	pause_at("done");
 	return 0;
 }

@@ -6,6 +6,8 @@
 
 #define MIN_STEPS 5
 #define MIN_COVERED_SHARE 0.5 /* of the working time, by steps that the user did not name */
+/* A count from windows is an estimate. Layers taken for steps would be off by a half or more. */
+#define MAX_COUNT_ERROR 0.25
 #define SUMMARY_ROWS 10
 
 struct change {
@@ -233,16 +235,22 @@ static bool has_true_steps(const struct profile *profile)
 		return true;
 	vec_for_each(op, &profile->operators.rows) {
 		if (rules_is_step_operator(profile_string(profile, (*op)->name)) &&
-		    fabs((*op)->sums.calls - count_steps(profile)) <= 1)
+		    fabs((*op)->sums.calls / count_steps(profile) - 1) <= MAX_COUNT_ERROR)
 			return true;
 	}
 	return false;
 }
 
+/* The working time leaves out the CPU time of imports, but on a busy machine they also wait. */
 static bool is_covered(const struct profile *profile)
 {
-	return profile->steps.wanted || !((double)profile->steps.all.total_ns <
-					  MIN_COVERED_SHARE * findings_working_ns(profile));
+	const uint64_t *state_ns = profile->tasks.state_ns;
+	double waited_ns = (double)profile->outside.kind_ns[OUTSIDE_LOADING] *
+			   RATIO(state_ns[THREAD_RUNNABLE], MAX(state_ns[THREAD_RUNNING], 1));
+	double working_ns = findings_working_ns(profile) - waited_ns;
+
+	return profile->steps.wanted ||
+	       !((double)profile->steps.all.total_ns < MIN_COVERED_SHARE * working_ns);
 }
 
 static bool are_whole_commands(const struct diff *diff)
@@ -262,14 +270,13 @@ static const char *why_not_steps(const struct diff *diff)
 
 	if (!has_steps(before) || !has_steps(after))
 		return "a capture has too few steps, or lost some";
-	if (has_true_steps(before) && has_true_steps(after) && is_covered(before) &&
-	    is_covered(after))
+	if (!is_covered(before) || !is_covered(after))
+		return "steps take less than half of the working time";
+	if (has_true_steps(before) && has_true_steps(after))
 		return NULL;
 	if (strcmp(profile_string(before, before->steps.marker.name),
 		   profile_string(after, after->steps.marker.name)) != 0)
 		return "their steps were inferred from different calls";
-	if (!is_covered(before) || !is_covered(after))
-		return "steps take less than half of the working time";
 	if (are_whole_commands(diff) && count_steps(before) != count_steps(after))
 		return "their inferred steps differ in number, and may be layers";
 	return NULL;

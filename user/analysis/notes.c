@@ -90,8 +90,7 @@ static void add_missing_work(note_vec *notes, const struct profile *profile)
 		vec_push(notes,
 			 { "FLOPs",
 			   string_printf("unknown for %s: %s", profile_string(profile, row->name),
-					 operators_work_reason(operators, &row->sums)),
-			   .is_routine = true });
+					 operators_work_reason(operators, &row->sums)) });
 		return;
 	}
 }

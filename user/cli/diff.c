@@ -105,8 +105,8 @@ static const struct argp parser = {
 	(const struct argp_child[]){ { &writing_parser, .group = 1 }, {} },
 };
 
-static int apply_limit(const struct diff *diff, const char *option, double max_percent,
-		       double change)
+static int apply_limit(const struct diff *diff, const char *option, const char *figure,
+		       double max_percent, double change)
 {
 	if (!max_percent)
 		return EXIT_SUCCESS;
@@ -119,7 +119,7 @@ static int apply_limit(const struct diff *diff, const char *option, double max_p
 	}
 	if (100 * change <= max_percent)
 		return EXIT_SUCCESS;
-	cli_say("%s: it rose by %.1f%%, which is more than %g%%", option, 100 * change,
+	cli_say("%s: %s rose by %.1f%%, which is more than %g%%", option, figure, 100 * change,
 		max_percent);
 	return EXIT_GATE;
 }
@@ -127,7 +127,9 @@ static int apply_limit(const struct diff *diff, const char *option, double max_p
 static int apply_time_limit(const struct diff *diff, double max_percent)
 {
 	if (!max_percent || !diff->is_arbitrary)
-		return apply_limit(diff, "--max-regression", max_percent, diff->time_change);
+		return apply_limit(diff, "--max-regression",
+				   diff->is_per_step ? "a step's time" : "the elapsed time",
+				   max_percent, diff->time_change);
 	cli_say("--max-regression cannot be judged, as %s, and a recording is not of a whole "
 		"command; "
 		"record each command to its end, or name a step with --step",
@@ -139,8 +141,8 @@ static int apply_gates(const struct arguments *arguments, const struct diff *dif
 {
 	int of_after = reading_apply_gates(arguments->options, diff->profiles[AFTER]);
 	int of_time = apply_time_limit(diff, arguments->max_time_percent);
-	int of_memory = apply_limit(diff, "--max-memory-regression", arguments->max_memory_percent,
-				    diff->memory_change);
+	int of_memory = apply_limit(diff, "--max-memory-regression", "the peak",
+				    arguments->max_memory_percent, diff->memory_change);
 
 	return MAX(of_after, MAX(of_time, of_memory));
 }

@@ -1,7 +1,10 @@
 /* Operators, their shapes, and the CPU time outside them all. */
 #include "analysis/topics/describe.h"
 
+/* Below these, a summary leaves it out. */
 #define NOTABLE_OUTSIDE_SHARE 0.02
+#define NOTABLE_PART_SHARE 0.01
+#define NOTABLE_FLOPS 1e6
 /* An operator with less of its time to itself only passes its inputs on to another. */
 #define WRAPPER_SELF_SHARE 0.2
 
@@ -35,6 +38,8 @@ static void put_part(struct field *row, const struct operator_part *part)
 	put_ns(row, "total_ns", IF_KNOWN(op->timed_calls, part->sums.total_ns));
 	row->status = derived_status(op->status, &part->sums);
 	put_work(row, &part->sums);
+	demote_if(row, FOR_PEOPLE,
+		  part->sums.total_ns <= profile_of(row)->operators.self_ns * NOTABLE_PART_SHARE);
 }
 
 static void fill_shape(struct field *row, const void *item)
@@ -121,7 +126,8 @@ static void put_totals(struct field *totals, const struct operators *operators)
 	put_ns(totals, "self_ns", operators->self_ns);
 	put_ns(totals, "with_formula_ns", operators->work_ns);
 	put_work(totals, &sums);
-	for_views(put_real(totals, "gflops", sums.flops / 1e9));
+	for_views(put_real(totals, "gflops",
+			   IF_KNOWN(sums.flops >= NOTABLE_FLOPS, sums.flops / 1e9)));
 	demote_if(totals, FOR_PROGRAMS, !operators->self_ns);
 }
 

@@ -215,7 +215,7 @@ const struct topic waits_topic = {
 			{ "on_cpu_ns", "On CPU" }, { "runqueue_ns", "Run queue" },
 			{ "blocked_ns", "Blocked" }, { "preemptions", "Preempted" },
 			{ STATUS_COLUMN }, { "max_runqueue_ns", "At worst" }) }),
-	{ "waits", "Waits, over all threads", UNIT_NS,
+	{ "waits", "Waits, over all threads, idle ones too", UNIT_NS,
 	  MEASURES({ "waits.totals", "run queue", "runqueue_ns", PER_STEP },
 		   { "waits.reasons.*", "{reason}", "total_ns", PER_STEP }) },
 	describe,
