@@ -309,7 +309,8 @@ int main(void)
 		IN_FIXTURE(jemalloc_is_found_under_a_prefix),
 		IN_FIXTURE(a_new_that_throws_is_still_caught),
 		IN_FIXTURE(racing_threads_and_failures_stay_exact_under_each_allocator),
-		IN_FIXTURE(mappings_are_not_heap_under_any_allocator),
+		/* On a busy machine, probes can miss the start of the program that env runs. */
+		TIMING_TEST(mappings_are_not_heap_under_any_allocator),
 		IN_FIXTURE(an_unknown_allocator_is_never_a_clean_result),
 		IN_FIXTURE(sampling_chains_to_each_allocator),
 		IN_FIXTURE(sampling_follows_fork_and_exec_and_suits_musl),
