@@ -14,7 +14,6 @@
 #define MAX_PART_BYTES 256
 #define MESSAGE_BYTES 64 /* struct mmsghdr */
 #define MESSAGE_LENGTH 56
-#define FAMILY_IPV6 10
 #define UNKNOWN_FILE 1
 #define MAX_TREE_DEPTH 40 /* of a red-black tree of a million mappings */
 

@@ -20,6 +20,9 @@ struct perf_context {
 	__u64 address;
 };
 
+#define FAMILY_UNIX 1
+#define FAMILY_IPV4 2
+#define FAMILY_IPV6 10
 #define MAX_ERRNO 4095
 #define MINOR_BITS 20
 #define PF_EXITING 0x4
@@ -217,7 +220,29 @@ struct sock_common {
 
 struct sock {
 	struct sock_common __sk_common;
+	__u32 sk_max_ack_backlog;
 	__u16 sk_protocol;
+};
+
+struct unix_sock {
+	struct unix_address *addr;
+};
+
+struct list_head {
+	struct list_head *prev;
+};
+
+struct eventpoll {
+	struct list_head rdllist;
+};
+
+struct epoll_filefd {
+	struct file *file;
+};
+
+struct epitem {
+	struct list_head rdllink;
+	struct epoll_filefd ffd;
 };
 
 struct socket {

@@ -5,6 +5,7 @@
  * quota allows, and EVENT_WAIT with the stack of a wait (see waits.h).
  */
 #include "waits.h"
+#include "wakers.h"
 
 /* A thread may send 10,000 intervals a second, in bursts of up to 10,000. Totals have them all. */
 #define INTERVAL_QUOTA_NS 100000
@@ -23,6 +24,7 @@ HASH_MAP(identities, __u64, struct event, SCHED_MAX_THREADS);
 MAP(incoming, PERCPU_ARRAY, 0, __u32, __u32, 1);
 
 const volatile bool has_on_scheduled = false;
+const volatile __u32 recorder_pid = 0;
 
 __u64 omitted_intervals;
 __u64 untracked_changes;
@@ -102,9 +104,15 @@ static __always_inline void end_interval(struct thread_clock *clock, struct stat
 	} else if (state == THREAD_BLOCKED) {
 		end_wait(clock, lasted_ns);
 		event->reason = clock->reason;
+	}
+	if (state == THREAD_RUNNABLE || state == THREAD_BLOCKED)
+		event->party = clock->party;
+	/* A thread's first wait for a CPU names the one that started it. */
+	if (state == THREAD_BLOCKED || (state == THREAD_RUNNABLE && clock->is_new)) {
 		event->waker_process = clock->waker_process;
 		event->waker_tid = clock->waker_tid;
 	}
+	clock->is_new = false;
 }
 
 /*
@@ -180,6 +188,7 @@ static __always_inline void replay_wake(struct event *head, struct thread_clock 
 	__u64 arrival_ns = head->time_ns;
 
 	clock->waker_process = clock->waker_tid = 0;
+	clock->party = PARTY_UNKNOWN;
 	head->time_ns = backdate(head, clock, run_delay_ns(task) - clock->run_delay_ns);
 	apply_change(head, clock, WAKES, THREAD_RUNNABLE);
 	head->time_ns = arrival_ns;
@@ -193,6 +202,7 @@ static __always_inline void replay_arrival(struct event *head, struct thread_clo
 		backdate(head, clock, BPF_CORE_READ(task, se.sum_exec_runtime) - clock->runtime_ns);
 	if (is_asleep(clock))
 		replay_wake(head, clock, task);
+	clock->party = PARTY_UNKNOWN;
 	apply_change(head, clock, GETS_CPU, THREAD_RUNNING);
 	head->time_ns = 0;
 	atomic_add(&reconstructed_turns, 1);
@@ -313,7 +323,7 @@ static __always_inline void forget_task(struct task_struct *task)
 }
 
 static __always_inline void get_cpu(struct event *head, struct thread_clock *clock,
-				    struct task_struct *task)
+				    struct task_struct *task, enum wait_party party)
 {
 	struct thread_notes *notes;
 
@@ -324,6 +334,7 @@ static __always_inline void get_cpu(struct event *head, struct thread_clock *clo
 		replay_wake(head, clock, task);
 	else if (clock->state == THREAD_RUNNING && clock->last_cpu)
 		atomic_add(&unseen_departures, 1);
+	clock->party = party;
 	change_state(head, clock, GETS_CPU, THREAD_RUNNING);
 	notes = clock->fault_ns ? bpf_task_storage_get(&shared_notes, task, NULL, 0) : NULL;
 	if (notes)
@@ -331,35 +342,40 @@ static __always_inline void get_cpu(struct event *head, struct thread_clock *clo
 	clock->fault_ns = 0;
 }
 
-/*
- * Whether the current task is the waker, and has not just been interrupted by it. An interrupt runs
- * on a stack of its own, unless it came from user mode. So the task must be in a system call, and
- * the program's context, which lies on its caller's stack, must be on the task's.
- */
-static __always_inline bool is_acting_for_itself(struct task_struct *task, const void *context)
-{
-	const struct registers *regs = user_registers(task);
-	const void *pointers[] = { context, regs };
-	__u64 addresses[2];
-
-	/* The verifier forbids comparing pointers, so they are copied into numbers. */
-	bpf_probe_read_kernel(addresses, sizeof(addresses), pointers);
-	return syscall_number(regs) >= 0 && addresses[0] > (__u64)task->stack &&
-	       addresses[0] < addresses[1];
-}
-
-static __always_inline void note_waker(struct thread_clock *clock, const void *context)
+/* The clock is the woken task's, and the current task may be its waker. */
+static __always_inline void note_waker(struct thread_clock *clock, struct task_struct *woken,
+				       const void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
+	struct sock *socket = clock->awaited.has_fd ? awaited_socket(clock, woken) : NULL;
 	struct event waker = {};
 
-	if (is_acting_for_itself(task, context))
+	if (task->flags & PF_EXITING)
+		clock_of_exiting(&waker, (__u64)task);
+	else
 		event_identify(&waker, task);
+	if (waker.tid && !is_acting_for_itself(task, context) &&
+	    !(socket && is_sending_to(task, socket)))
+		waker.tid = waker.target.process = 0;
 	clock->waker_process = waker.target.process;
 	clock->waker_tid = waker.tid;
+	clock->party = socket ? party_of(socket) : PARTY_UNKNOWN;
 }
 
-static __always_inline void switch_to(struct task_struct *task, __u64 time_ns)
+/* Whom a thread has had to wait for, by the task that gives it the CPU. */
+static __noinline enum wait_party party_on_cpu(struct task_struct *prev, bool is_target)
+{
+	__u32 pid = BPF_CORE_READ(prev, tgid);
+
+	if (is_target || !pid)
+		return is_target ? PARTY_TARGET : PARTY_NOBODY;
+	if (host.pid_namespace)
+		pid = id_in_namespace(BPF_CORE_READ(prev, group_leader, thread_pid));
+	return pid == recorder_pid ? PARTY_RECORDER : PARTY_BYSTANDER;
+}
+
+static __always_inline void switch_to(struct task_struct *task, __u64 time_ns,
+				      struct task_struct *prev, bool is_prev_target)
 {
 	__u32 *reported = bpf_map_lookup_elem(&incoming, &(__u32){ 0 });
 	struct event head = { time_ns };
@@ -377,7 +393,7 @@ static __always_inline void switch_to(struct task_struct *task, __u64 time_ns)
 	}
 	if (is_asleep(clock) && clock->last_cpu)
 		atomic_add(&reconstructed_turns, 1);
-	get_cpu(&head, clock, task);
+	get_cpu(&head, clock, task, party_on_cpu(prev, is_prev_target));
 }
 
 SEC("tp_btf/sched_switch")
@@ -396,7 +412,7 @@ int on_switch(__u64 *args)
 	}
 	if (next == SCHED_EXITED)
 		forget_task(prev);
-	switch_to((void *)args[2], head.time_ns);
+	switch_to((void *)args[2], head.time_ns, prev, clock != NULL);
 	return 0;
 }
 
@@ -413,7 +429,7 @@ int on_scheduled(void *context)
 		return 0;
 	clock = clock_of(&head, task);
 	if (clock && clock->state != THREAD_RUNNING)
-		get_cpu(&head, clock, task);
+		get_cpu(&head, clock, task, PARTY_UNKNOWN);
 	return 0;
 }
 
@@ -425,7 +441,7 @@ int on_waking(__u64 *args)
 	struct thread_clock *clock = clock_of(&head, (void *)args[0]);
 
 	if (clock)
-		note_waker(clock, args);
+		note_waker(clock, (void *)args[0], args);
 	return 0;
 }
 
@@ -433,6 +449,21 @@ static __always_inline int wake(struct event *head, struct thread_clock *clock)
 {
 	if (clock && clock->state != THREAD_RUNNING && clock->state != THREAD_RUNNABLE)
 		change_state(head, clock, WAKES, THREAD_RUNNABLE);
+	return 0;
+}
+
+/* The current task has just made the thread. */
+static __always_inline int wake_new(struct event *head, struct thread_clock *clock)
+{
+	struct event parent = {};
+
+	if (!clock)
+		return 0;
+	wake(head, clock);
+	event_identify(&parent, bpf_get_current_task_btf());
+	clock->waker_process = parent.target.process;
+	clock->waker_tid = parent.tid;
+	clock->is_new = true;
 	return 0;
 }
 
@@ -449,7 +480,7 @@ int on_wakeup_new(__u64 *args)
 {
 	struct event head = {};
 
-	return wake(&head, clock_of(&head, (void *)args[0]));
+	return wake_new(&head, clock_of(&head, (void *)args[0]));
 }
 
 /* A wait's reason is read here, as the thread's memory is out of reach in finish_task_switch. */
@@ -479,6 +510,7 @@ int at_finish_task_switch(struct registers *regs)
 	struct event head = {};
 	struct thread_clock *clock = clock_of_probed(&head, prev);
 	struct task_struct *task = bpf_get_current_task_btf();
+	bool is_prev_target = clock != NULL;
 
 	if (clock) {
 		bool is_runnable = BPF_CORE_READ_BITFIELD_PROBED(prev, on_rq) && !is_delayed(prev);
@@ -491,7 +523,7 @@ int at_finish_task_switch(struct registers *regs)
 		forget_task(prev);
 	clock = clock_of(&head, task);
 	if (clock)
-		get_cpu(&head, clock, task);
+		get_cpu(&head, clock, task, party_on_cpu(prev, is_prev_target));
 	return 0;
 }
 
@@ -504,7 +536,7 @@ int at_try_to_wake_up(struct registers *regs)
 
 	if (!clock || !(BPF_CORE_READ(task, __state) & function_argument(regs, 1)))
 		return 0;
-	note_waker(clock, regs);
+	note_waker(clock, task, regs);
 	/* A task that is still on its run queue will not pass ttwu_do_activate. */
 	return wake(&head, is_delayed(task) ? clock : NULL);
 }
@@ -522,7 +554,7 @@ int at_wake_up_new_task(struct registers *regs)
 {
 	struct event head = {};
 
-	return wake(&head, clock_of_probed(&head, (void *)function_argument(regs, 0)));
+	return wake_new(&head, clock_of_probed(&head, (void *)function_argument(regs, 0)));
 }
 
 /* The exec may have given the thread another tid. */

@@ -37,8 +37,8 @@ static __always_inline bool is_waiting_in_cuda(struct task_struct *task)
 	return notes && notes->cuda.waits && is_in_cuda(task, &notes->cuda);
 }
 
-static __always_inline enum wait_reason reason_of_call(struct task_struct *task,
-						       const struct registers *regs)
+static __always_inline enum wait_reason
+reason_of_call(struct task_struct *task, const struct registers *regs, struct awaited_file *awaited)
 {
 	__u32 fd = syscall_argument(regs, 0);
 	enum wait_reason reason =
@@ -47,16 +47,18 @@ static __always_inline enum wait_reason reason_of_call(struct task_struct *task,
 	if (reason == WAIT_BY_POLLED_FILE &&
 	    bpf_probe_read_user(&fd, sizeof(fd), (void *)syscall_argument(regs, 0)))
 		return WAIT_OTHER;
-	return reason == WAIT_BY_FILE || reason == WAIT_BY_POLLED_FILE
-		       ? reason_of_file(file_of(task, fd))
-		       : reason;
+	if (reason == WAIT_BY_FILE || reason == WAIT_BY_POLLED_FILE)
+		reason = reason_of_file(file_of(task, fd));
+	*awaited = awaited_file_of(syscall_number(regs), reason, fd);
+	return reason;
 }
 
 /*
  * The task must be the current one. The kernel's flag for I/O wait is also a hint to keep the CPU's
  * clock high, which io_uring and GPU drivers use. A signal can end their waits, and not a disk's.
  */
-static __noinline enum wait_reason reason_of_wait(struct task_struct *task)
+static __noinline enum wait_reason reason_of_wait(struct task_struct *task,
+						  struct awaited_file *awaited)
 {
 	const struct registers *regs = user_registers(task);
 	bool is_iowait = BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait);
@@ -69,7 +71,7 @@ static __noinline enum wait_reason reason_of_wait(struct task_struct *task)
 	if (syscall_number(regs) == __NR_io_uring_enter)
 		return is_iowait && task->__state & TASK_UNINTERRUPTIBLE ? WAIT_DISK
 									 : reason_of_uring(task);
-	reason = reason_of_call(task, regs);
+	reason = reason_of_call(task, regs, awaited);
 	if (is_disk && reason != WAIT_GPU)
 		return WAIT_DISK;
 	return is_waiting_in_cuda(task) ? WAIT_GPU : reason;
@@ -92,7 +94,8 @@ static __always_inline void begin_wait(struct thread_clock *clock, struct task_s
 {
 	const struct registers *regs = user_registers(task);
 
-	clock->reason = reason_of_wait(task);
+	clock->awaited.has_fd = false;
+	clock->reason = reason_of_wait(task, &clock->awaited);
 	clock->syscall_id =
 		syscall_number(regs) < 0 || task->flags & PF_EXITING ? 0 : syscall_id(regs);
 	clock->slot = task->pid;

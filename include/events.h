@@ -268,8 +268,9 @@ struct interval_event {
 
 struct state_event {
 	struct interval_event interval;
-	/* If it was blocked: why, and the target thread that woke it, or 0. */
-	__u32 reason;
+	__u32 reason; /* if it was blocked */
+	/* The target thread that woke it or that started it, or 0. */
 	__u32 waker_process;
 	__u32 waker_tid;
+	__u32 party;
 };

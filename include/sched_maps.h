@@ -55,4 +55,7 @@ struct thread_clock {
 	__u32 slot;	  /* in pending_threads; 0 until a wait has been seen to begin */
 	__u32 waker_process;
 	__u32 waker_tid;
+	struct awaited_file awaited;
+	__u16 party;
+	__u16 is_new; /* it has yet to run, and its waker is the thread that made it */
 };

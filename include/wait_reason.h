@@ -25,6 +25,27 @@ enum wait_reason {
 	WAIT_BY_POLLED_FILE, /* the first argument points to its descriptor */
 };
 
+/* Whom a thread has waited for. The numbers are part of the capture format. */
+enum wait_party {
+	PARTY_UNKNOWN,
+	/* While blocked, by the socket that ended the wait. */
+	PARTY_CLIENT, /* the socket listens, or was accepted, so the thread is a server's */
+	PARTY_SERVER,
+	/* While runnable, by the task that had the CPU before it. */
+	PARTY_TARGET,
+	PARTY_BYSTANDER,
+	PARTY_RECORDER,
+	PARTY_NOBODY, /* the CPU was waking from idle, or a cgroup's limit held the thread back */
+	WAIT_PARTIES,
+};
+
+/* The descriptor of a wait that a socket can end. */
+struct awaited_file {
+	__u32 fd;
+	__u16 has_fd;
+	__u16 is_epoll;
+};
+
 #define NR_FUTEX_WAIT 455 /* newer than the headers, and the same on every architecture */
 
 static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __u32 second)
@@ -88,6 +109,14 @@ static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __
 	default:
 		return WAIT_OTHER;
 	}
+}
+
+static inline struct awaited_file awaited_file_of(__u64 number, enum wait_reason reason, __u32 fd)
+{
+	int is_epoll = number == LEGACY_NR_EPOLL_WAIT || number == __NR_epoll_pwait ||
+		       number == __NR_epoll_pwait2;
+
+	return (struct awaited_file){ fd, is_epoll || reason == WAIT_NETWORK, is_epoll };
 }
 
 /* Within the kernel, an eventfd and its like can pass for regular files. */

@@ -42,8 +42,9 @@
  *  ARCH_NAME               for messages
  *  ARCH_ELF_MACHINE        e_machine; ARCH_AUDIT_ID is ptrace's number for native system calls
  *  ARCH_LIBRARY_PATH       the directories of native libraries, with colons between
- *  RELOCATION_*            ELF's relocation types ABSOLUTE, RELATIVE, IRELATIVE, JUMP_SLOT,
- * GLOB_DAT LEGACY_NR_*             the system calls PAUSE, POLL, SELECT and VFORK, which newer
+ *  RELOCATION_*            ELF's relocation types ABSOLUTE, RELATIVE, IRELATIVE, JUMP_SLOT and
+ *                          GLOB_DAT
+ *  LEGACY_NR_*             the system calls EPOLL_WAIT, PAUSE, POLL, SELECT and VFORK, which newer
  *                          architectures lack: there, give each a number that no call has
  *
  * Other system calls are named by <asm/unistd.h>. The page size is asked of the host.

@@ -1,6 +1,5 @@
 #include "analysis/diff.h"
 
-#include "analysis/findings/findings.h"
 #include "analysis/tables/sentence.h"
 #include "runtimes/rules.h"
 
@@ -241,16 +240,10 @@ static bool has_true_steps(const struct profile *profile)
 	return false;
 }
 
-/* The working time leaves out the CPU time of imports, but on a busy machine they also wait. */
 static bool is_covered(const struct profile *profile)
 {
-	const uint64_t *state_ns = profile->tasks.state_ns;
-	double waited_ns = (double)profile->outside.kind_ns[OUTSIDE_LOADING] *
-			   RATIO(state_ns[THREAD_RUNNABLE], MAX(state_ns[THREAD_RUNNING], 1));
-	double working_ns = findings_working_ns(profile) - waited_ns;
-
-	return profile->steps.wanted ||
-	       !((double)profile->steps.all.total_ns < MIN_COVERED_SHARE * working_ns);
+	return profile->steps.wanted || (double)profile->steps.all.total_ns >=
+						MIN_COVERED_SHARE * (double)profile->path.work_ns;
 }
 
 static bool are_whole_commands(const struct diff *diff)

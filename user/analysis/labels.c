@@ -73,3 +73,10 @@ char *label_task(const struct profile *profile, const struct process_summary *pr
 	return concat(has_host ? profile_string(profile, process->host) : "", has_host ? " " : "",
 		      process->rank ? rank : "", profile_string(profile, name), NULL);
 }
+
+char *label_process(const struct profile *profile, const struct process_summary *process)
+{
+	scoped(memory) char *name = label_task(profile, process, process->name);
+
+	return string_printf("%s (pid %u)", name, process->pid);
+}

@@ -17,5 +17,7 @@ char *label_wait(const struct profile *profile, uint32_t stack);
 /* The name, after the process's host where there are several, and its rank. */
 char *label_task(const struct profile *profile, const struct process_summary *process,
 		 uint32_t name);
+/* Such as "rank 1 python (pid 12)". */
+char *label_process(const struct profile *profile, const struct process_summary *process);
 /* Such as "Heap (partial)", for a chart or a track. */
 char *label_pool(const struct profile *profile, enum pool_kind kind);

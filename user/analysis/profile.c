@@ -77,6 +77,15 @@ static bool is_counter(const struct profile *profile, const struct record *recor
 	return node && node->kind == OP_COUNTER;
 }
 
+static void add_span(struct profile *profile, const struct record *record)
+{
+	struct thread_summary *thread =
+		tasks_thread(&profile->tasks, record->process, record->span.tid);
+
+	thread->operators_ns += MIN(record->span.self_ns, record->span.duration_ns);
+	uneven_calls_add(&profile->uneven_calls, &profile->operators.tree, thread, record);
+}
+
 static void add_process_record(struct profile *profile, const struct record *record,
 			       uint32_t whole_stack)
 {
@@ -108,10 +117,8 @@ static void add_process_record(struct profile *profile, const struct record *rec
 		cpu_profile_add(&profile->cpu, record);
 		break;
 	case RECORD_SPAN:
-		tasks_thread(&profile->tasks, record->process, record->span.tid)->operators_ns +=
-			MIN(record->span.self_ns, record->span.duration_ns);
+		add_span(profile, record);
 		break;
-
 	case RECORD_OP_TOTALS ... RECORD_OP_CAVEAT:
 	case RECORD_OP_NODE ... RECORD_OP_SCALE:
 		operators_add(&profile->operators, record);
@@ -119,6 +126,7 @@ static void add_process_record(struct profile *profile, const struct record *rec
 	default:
 		break;
 	}
+	histories_add(&profile->histories, &profile->tasks, record, whole_stack);
 	memory_add(&profile->memory, record);
 	gauges_add(&profile->gauges, &profile->operators.tree, record);
 	steps_add(&profile->steps, &profile->operators.tree, &profile->dictionary, record);
@@ -290,13 +298,14 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 		return error_set(err, -EINVAL,
 				 "'%s' begins the ids of several containers; give more of it",
 				 options.container);
-	waits_finish(&profile->waits, &profile->tasks, &profile->dictionary);
+	waits_finish(&profile->waits, &profile->dictionary);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
 	operator_samples_add(&profile->operators, &profile->outside, &profile->cpu,
 			     &profile->dictionary);
 	calls_finish(&profile->calls, &profile->operators, &profile->dictionary);
 	steps_finish(&profile->steps);
+	path_find(&profile->path, profile);
 	memory_finish(&profile->memory,
 		      &(struct memory_inputs){ &profile->dictionary, &profile->operators,
 					       &profile->tasks.resident, options.suppressions,
@@ -316,12 +325,15 @@ void profile_cleanup(struct profile *profile)
 	timeline_cleanup(&profile->timeline);
 	memory_release(&profile->memory);
 	steps_cleanup(&profile->steps);
+	table_clear(&profile->uneven_calls.by_stack);
 	gauges_cleanup(&profile->gauges);
 	vec_free(&profile->outside.functions);
 	operators_cleanup(&profile->operators);
 	cpu_profile_cleanup(&profile->cpu);
 	calls_cleanup(&profile->calls);
 	table_clear(&profile->readings.by_key);
+	path_cleanup(&profile->path);
+	histories_cleanup(&profile->histories);
 	waits_cleanup(&profile->waits);
 	tasks_cleanup(&profile->tasks);
 	quality_cleanup(&profile->quality);

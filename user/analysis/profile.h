@@ -8,6 +8,8 @@
 #include "analysis/operators/operator_samples.h"
 #include "analysis/operators/roofline.h"
 #include "analysis/operators/steps.h"
+#include "analysis/operators/uneven_calls.h"
+#include "analysis/path/path.h"
 #include "analysis/quality.h"
 #include "analysis/recordings/origin.h"
 #include "analysis/stacks/cpu.h"
@@ -58,11 +60,14 @@ struct profile {
 
 	struct tasks tasks;
 	struct waits waits;
+	struct histories histories;
+	struct path path;
 	struct calls calls;
 	struct readings readings;
 	struct cpu_profile cpu;
 	struct operators operators;
 	struct outside outside;
+	struct uneven_calls uneven_calls;
 	struct steps steps;
 	struct gauges gauges;
 	struct memory memory;

@@ -46,7 +46,8 @@ struct thread_summary {
 	struct scheduling scheduling;
 	uint64_t state_ns[THREAD_STATES];
 	uint64_t blocked_ns[WAIT_REASONS];
-	uint64_t operators_ns; /* the self time of its calls that the capture has one by one */
+	uint64_t operators_ns;	 /* the self time of its calls that the capture has one by one */
+	struct history *history; /* see path/history.h; NULL until something has happened to it */
 };
 
 struct container_summary {

@@ -15,6 +15,7 @@ const struct lane_style lane_styles[LANE_KINDS] = {
 	[LANE_COLLECTIONS] = { "garbage collection", "gc", "collections", 100000 },
 	[LANE_GPU_CALLS] = { "GPU calls, on the host", "gpu_call", "GPU calls", 200000 },
 	[LANE_GPU_JOBS] = { "GPU jobs", "gpu_job", "GPU jobs", 100000 },
+	[LANE_PATH] = { "critical path", "path", "stretches of the critical path", 200000 },
 	[LANE_WAKES] = { "wake-ups", "wake", "ends of waits", 100000 },
 	[LANE_MEMORY] = { "allocations", "memory", "allocations and frees", 100000 },
 };
@@ -141,7 +142,8 @@ static void add_state(const struct addition *addition)
 		add_span(timeline, LANE_STATES,
 			 slice_of(addition, state->duration_ns,
 				  name_of(addition, "", names[state->state])));
-	if (!state->waker_tid || !tasks_process(addition->tasks, state->waker_process)->pid)
+	if (!state->waker_tid || state->state != THREAD_BLOCKED ||
+	    !tasks_process(addition->tasks, state->waker_process)->pid)
 		return;
 	wake = slice_of(addition, 0, name_of(addition, "", "woken"));
 	wake.weight = state->duration_ns;
@@ -218,6 +220,11 @@ void timeline_add(struct timeline *timeline, struct tasks *tasks, struct diction
 		add_gpu_span(&addition);
 	else if (record->type == RECORD_ALLOC || record->type == RECORD_FREE)
 		add_block(&addition);
+}
+
+void timeline_add_path(struct timeline *timeline, struct slice slice)
+{
+	add_span(timeline, LANE_PATH, slice);
 }
 
 static int compare_slices(const void *left, const void *right)

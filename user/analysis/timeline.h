@@ -11,6 +11,7 @@ enum lane_kind {
 	LANE_COLLECTIONS,
 	LANE_GPU_CALLS,
 	LANE_GPU_JOBS, /* these overlap, so each has a row */
+	LANE_PATH,     /* all of it is under the leading thread */
 	LANE_WAKES,    /* instants, like the next */
 	LANE_MEMORY,
 	LANE_KINDS,
@@ -50,5 +51,6 @@ struct timeline {
 
 void timeline_add(struct timeline *timeline, struct tasks *tasks, struct dictionary *dictionary,
 		  const struct record *record);
+void timeline_add_path(struct timeline *timeline, struct slice slice);
 void timeline_finish(struct timeline *timeline);
 void timeline_cleanup(struct timeline *timeline);

@@ -41,3 +41,6 @@ bool machine_parse_usdt_operand(const char *operand, struct marker_argument *arg
 
 /* Keeps a core's widest vector units busy. Returns how many single-precision operations it did. */
 uint64_t machine_run_arithmetic(void);
+
+/* Whether the CPU multiplies bfloat16 itself. Without that, the type is slower than float. */
+bool machine_has_bf16(void);

@@ -35,8 +35,8 @@ struct stack_node {
 
 /* What runtimes/rules.c has found out about a frame so far. */
 struct frame_marks {
-	uint32_t tested;
-	uint32_t found;
+	uint64_t tested;
+	uint64_t found;
 };
 
 typedef vec(struct frame_marks) frame_marks_vec;

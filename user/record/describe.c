@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "arch/machine.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "host/peaks.h"
@@ -59,6 +60,7 @@ void describe_host(struct recorder *recorder)
 	struct utsname names;
 	struct peaks peaks = peaks_recall();
 	scoped(memory) char *model = proc_cpu_model();
+	long cache_bytes = MAX(sysconf(_SC_LEVEL2_CACHE_SIZE), sysconf(_SC_LEVEL3_CACHE_SIZE));
 
 	uname(&names);
 	put(&host, PROPERTY_TEXT, "hostname", "%s", names.nodename);
@@ -68,6 +70,9 @@ void describe_host(struct recorder *recorder)
 		put(&host, PROPERTY_TEXT, "cpu_model", "%s", model);
 	put(&host, PROPERTY_NUMBER, "cpus", "%ld", sysconf(_SC_NPROCESSORS_ONLN));
 	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
+	if (cache_bytes > 0)
+		put(&host, PROPERTY_NUMBER, "cache_bytes", "%ld", cache_bytes);
+	put(&host, PROPERTY_NUMBER, "has_bf16", "%d", machine_has_bf16());
 	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);
 	/* Until they are settled, describe_peaks() may better them. An agent never calls it. */
 	if (peaks.measurements >=

@@ -1,6 +1,8 @@
 /* A document as text for a person: about a screen, unless --top asks for more. */
 #include "report/text.h"
 
+#include <ctype.h>
+
 #include "base/shorten.h"
 #include "report/report.h"
 
@@ -14,7 +16,8 @@ static void write_sheet(FILE *out, const struct sheet *sheet, bool needs_title)
 	line_vec lines = {};
 
 	if (!sheet->rows.count) {
-		fprintf(out, "%s: %s\n", view->name, view->if_empty ?: "no rows");
+		fprintf(out, "%c%s: %s\n", toupper(*view->name), view->name + 1,
+			view->if_empty ?: "no rows");
 		return;
 	}
 	if (has_title)

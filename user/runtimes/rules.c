@@ -15,11 +15,13 @@ static const struct runtime_rules *const all_rules[] = {
 /* A glob's first plain text is far quicker to look for than the whole is to match. */
 static bool matches(const char *glob, const char *text)
 {
-	const char *plain = glob ? glob + strspn(glob, "*") : NULL;
-	size_t length = glob ? strcspn(plain, "*?[\\") : 0;
+	const char *plain;
+	size_t length;
 
 	if (!glob)
 		return true;
+	plain = glob + strspn(glob, "*");
+	length = strcspn(plain, "*?[\\");
 	if (plain == glob ? strncmp(plain, text, length) != 0
 			  : !memmem(text, strlen(text), plain, length))
 		return false;
@@ -35,10 +37,10 @@ static bool rule_fits(const struct frame_rule *rule, const struct dictionary *di
 	       matches(rule->module, dictionary_string(dictionary, frame->module));
 }
 
-static uint32_t marks_of_frame(const struct dictionary *dictionary, const struct frame *frame,
-			       uint32_t wanted)
+static uint64_t marks_of_frame(const struct dictionary *dictionary, const struct frame *frame,
+			       uint64_t wanted)
 {
-	uint32_t marks = 0;
+	uint64_t marks = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(all_rules); i++) {
 		for (const struct frame_rule *rule = all_rules[i]->frames; rule && rule->marks;
@@ -51,7 +53,7 @@ static uint32_t marks_of_frame(const struct dictionary *dictionary, const struct
 }
 
 /* The answers are kept in the dictionary, whose frames never change. */
-uint32_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, uint32_t wanted)
+uint64_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, uint64_t wanted)
 {
 	frame_marks_vec *cache = (frame_marks_vec *)&dictionary->frame_marks;
 	struct frame_marks *known;
@@ -66,7 +68,7 @@ uint32_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, 
 	return known->found & wanted;
 }
 
-bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint32_t marks)
+bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks)
 {
 	return rules_frame_marks(dictionary, dictionary->stacks.items[stack].frame, marks);
 }
@@ -103,7 +105,7 @@ static uint64_t add_frame(void *context, uint64_t marks, uint32_t frame)
 	return marks | rules_frame_marks(marker->dictionary, frame, marker->wanted);
 }
 
-uint32_t marker_of_stack(struct marker *marker, uint32_t stack)
+uint64_t marker_of_stack(struct marker *marker, uint32_t stack)
 {
 	return stack_memo_get(&marker->by_stack, marker->dictionary, stack, add_frame, marker);
 }

@@ -46,6 +46,19 @@ enum mark {
 	MARK_C_LIBRARY = 1 << 26,
 	MARK_OPERATOR_LIBRARY = 1 << 27, /* each of its operators shows as a frame in stacks */
 	MARK_LIBRARY_SCRIPT = 1 << 28,	 /* an interpreted frame that is not the program's own */
+
+	/* For the critical path. */
+	MARK_BOOTS = 1 << 29, /* a process or an interpreter is starting, or is ending */
+	MARK_LOADS_MODEL =
+		1 << 30, /* or it joins a job's ranks, which is also done before the work */
+	MARK_BUILDS =
+		1ULL << 31, /* within MARK_COMPILING, the call that each compilation makes once */
+	MARK_COLLECTIVE = 1ULL << 32,
+	MARK_EVENT_LOOP = 1ULL << 33,
+	MARK_NOTEBOOK = 1ULL << 34,	 /* it runs a cell, which is free to block the event loop */
+	MARK_LOADER_WORKER = 1ULL << 35, /* the root of a thread that prepares batches */
+	MARK_TEAM = 1ULL << 36,		 /* a call whose work the threads of a pool share */
+	MARK_LOSS = 1ULL << 37,		 /* part of a forward pass, though in no layer */
 };
 
 /*
@@ -53,7 +66,7 @@ enum mark {
  * interpreter's frames, whose functions can have any name. A rule without one is for native frames.
  */
 struct frame_rule {
-	uint32_t marks;
+	uint64_t marks;
 	const char *function;
 	const char *file;
 	const char *module;
@@ -69,19 +82,19 @@ struct runtime_rules {
 };
 
 /* Those of the wanted marks that the frame has. */
-uint32_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, uint32_t wanted);
+uint64_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, uint64_t wanted);
 /* Whether the stack's innermost frame has any of the marks. */
-bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint32_t marks);
+bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks);
 bool rules_is_cpu_operator(const char *name);
 bool rules_is_step_operator(const char *name);
 
 /* Finds the marks of whole stacks, and remembers them. Set the first two members. */
 struct marker {
-	uint32_t wanted; /* the marks to look for */
+	uint64_t wanted; /* the marks to look for */
 	const struct dictionary *dictionary;
 	struct stack_memo by_stack;
 };
 
 /* The wanted marks that any of the stack's frames has. */
-uint32_t marker_of_stack(struct marker *marker, uint32_t stack);
+uint64_t marker_of_stack(struct marker *marker, uint32_t stack);
 void marker_cleanup(struct marker *marker);

@@ -12,6 +12,7 @@
 #define RELOCATION_JUMP_SLOT R_X86_64_JUMP_SLOT
 #define RELOCATION_GLOB_DAT R_X86_64_GLOB_DAT
 
+#define LEGACY_NR_EPOLL_WAIT __NR_epoll_wait
 #define LEGACY_NR_PAUSE __NR_pause
 #define LEGACY_NR_POLL __NR_poll
 #define LEGACY_NR_SELECT __NR_select

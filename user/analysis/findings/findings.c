@@ -1,19 +1,21 @@
 #include <math.h>
 
 #include "analysis/findings/findings.h"
-#include "analysis/stacks/places.h"
 
 /* The shares from which a finding is medium, high and critical. */
 static const double severity_shares[] = { 0.15, 0.35, 0.7 };
 
 /* A shorter run is mostly its own start. */
 #define MIN_WORKING_NS (100.0 * NS_PER_MS)
+/* Less than this is not worth anyone's time, whatever its share. */
+#define MIN_GAIN_NS (50.0 * NS_PER_MS)
+#define MIN_GAIN_BYTES (1 << 20)
 
 const char *const severity_names[] = { "low", "medium", "high", "critical", NULL };
 
 const struct finding_rule finding_rules[FINDING_TYPES] = {
 	[FINDING_COMPUTE_BOUND] = { "compute_bound", 0.3, SEVERITY_LOW, SEVERITY_HIGH, "roofline",
-				    "Do less arithmetic, or do it on more hardware: use bf16 or "
+				    "Do less arithmetic, or do it on more hardware: use "
 				    "int8, a smaller input or model, more cores, or a GPU." },
 	[FINDING_MEMORY_BOUND] = { "memory_bound", 0.3, SEVERITY_LOW, SEVERITY_HIGH, "roofline",
 				   "Read fewer bytes for each result: quantise the weights, batch "
@@ -45,7 +47,7 @@ const struct finding_rule finding_rules[FINDING_TYPES] = {
 	[FINDING_LEAK] = { "leak", 0, SEVERITY_MEDIUM, SEVERITY_CRITICAL, "leaks",
 			   "Release what this line keeps, or bound the cache. If it keeps tensors, "
 			   "detach() them or take item(), so that their graphs can go." },
-	[FINDING_CHURN] = { "churn", 0, SEVERITY_LOW, SEVERITY_HIGH, "sites",
+	[FINDING_CHURN] = { "churn", 0.05, SEVERITY_LOW, SEVERITY_HIGH, "sites",
 			    "Allocate once outside the loop and reuse the block, or use an "
 			    "allocator with thread caches, such as jemalloc." },
 	[FINDING_SPIKE] = { "spike", 0.2, SEVERITY_LOW, SEVERITY_HIGH, "sites",
@@ -67,6 +69,18 @@ const struct finding_rule finding_rules[FINDING_TYPES] = {
 				      "sites",
 				      "Raise the memory limit (memory.high, memory.max), or shrink "
 				      "the working set with a smaller batch or model." },
+	[FINDING_HOT_LINE] = { "hot_line", 0.25, SEVERITY_LOW, SEVERITY_MEDIUM, "path",
+			       "Do less on this line: work on whole arrays and not item by item, "
+			       "keep its result, or do it once before the loop." },
+	[FINDING_BLOCKED_EVENT_LOOP] = { "blocked_event_loop", 0.1, SEVERITY_MEDIUM,
+					 SEVERITY_CRITICAL, "path",
+					 "Await an asynchronous form of this call, or hand it to "
+					 "asyncio.to_thread()." },
+	[FINDING_RECOMPILATION] = { "recompilation", 0.15, SEVERITY_LOW, SEVERITY_CRITICAL, "path",
+				    "Keep the shapes and static arguments the same, as by padding "
+				    "to a "
+				    "few sizes, and make the compiled function once, outside the "
+				    "loop." },
 };
 
 void findings_offer(finding_vec *findings, struct finding finding, const char *summary, ...)
@@ -75,7 +89,8 @@ void findings_offer(finding_vec *findings, struct finding finding, const char *s
 	va_list arguments;
 
 	if (!(finding.share >= rule->min_share) || isinf(finding.share) ||
-	    finding.status >= STATUS_UNAVAILABLE)
+	    finding.status >= STATUS_UNAVAILABLE ||
+	    (finding.gain_ns < MIN_GAIN_NS && finding.gain_bytes < MIN_GAIN_BYTES))
 		return;
 	finding.share = MIN(finding.share, 1);
 	while (finding.severity < SEVERITY_CRITICAL &&
@@ -90,41 +105,25 @@ void findings_offer(finding_vec *findings, struct finding finding, const char *s
 	vec_push(findings, finding);
 }
 
-const struct thread_summary *findings_lead(const struct profile *profile)
-{
-	const struct step_marker *marker = &profile->steps.marker;
-	const struct thread_summary *stepper =
-		profile->steps.shown ? table_find(&profile->tasks.threads_by_id,
-						  (&(uint64_t[]){ marker->process, marker->tid }))
-				     : NULL;
-
-	return stepper ?: (profile->tasks.threads.count ? profile->tasks.threads.items[0] : NULL);
-}
-
 double findings_working_ns(const struct profile *profile)
 {
-	const struct thread_summary *lead = findings_lead(profile);
-	double working_ns = (double)profile->duration_ns;
-
-	if (lead && profile_measured(profile, SOURCE_SCHED))
-		working_ns = (double)lead->state_ns[THREAD_RUNNING] +
-			     (double)lead->state_ns[THREAD_RUNNABLE] +
-			     (double)lead->state_ns[THREAD_BLOCKED];
-	working_ns = MAX(working_ns - (double)profile->outside.kind_ns[OUTSIDE_LOADING],
-			 working_ns / 10);
-	return working_ns >= MIN_WORKING_NS ? working_ns : NAN;
+	return (double)profile->path.work_ns >= MIN_WORKING_NS ? (double)profile->path.work_ns
+							       : NAN;
 }
 
-uint32_t findings_frame_of(const struct profile *profile, uint32_t stack)
+struct finding finding_on_path(const struct profile *profile, enum finding_type type,
+			       const struct path_sum *sum)
 {
-	const struct dictionary *dictionary = &profile->dictionary;
-	uint32_t place =
-		place_python_line(dictionary, stack)
-			?: place_past_allocator(dictionary, place_past_libc(dictionary, stack));
+	struct finding finding = { type, profile->path.status,
+				   sum->total_ns / findings_working_ns(profile), sum->total_ns };
+	const struct piece *piece = sum->largest;
 
-	return dictionary_top(dictionary, place)->kind == FRAME_GAP
-		       ? 0
-		       : dictionary->stacks.items[place].frame;
+	if (piece) {
+		finding.stack = piece->key.stack ?: piece->key.asker;
+		finding.frame = piece->frame;
+		finding.process = piece->key.history->thread->process;
+	}
+	return finding;
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -139,11 +138,32 @@ finding_vec findings_of(const struct profile *profile)
 {
 	finding_vec findings = {};
 
-	findings_look_at_work(&findings, profile);
-	findings_look_at_waits(&findings, profile);
+	if (isfinite(findings_working_ns(profile))) {
+		findings_look_at_operators(&findings, profile);
+		findings_look_at_waits(&findings, profile);
+		findings_look_at_lines(&findings, profile);
+	}
 	findings_look_at_memory(&findings, profile);
 	vec_sort(&findings, compare_findings);
 	return findings;
+}
+
+void finding_add_evidence(struct finding *finding, const char *key, double value)
+{
+	struct evidence_item *item = finding->evidence;
+
+	while (item->key)
+		item++;
+	*item = (struct evidence_item){ key, value };
+}
+
+bool findings_have(const finding_vec *findings, enum finding_type type)
+{
+	vec_for_each(finding, findings) {
+		if (finding->type == type)
+			return true;
+	}
+	return false;
 }
 
 void findings_cleanup(finding_vec *findings)

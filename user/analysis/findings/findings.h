@@ -21,6 +21,9 @@ enum finding_type {
 	FINDING_GC_PRESSURE,
 	FINDING_UNUSED_MEMORY,
 	FINDING_MEMORY_PRESSURE,
+	FINDING_HOT_LINE,
+	FINDING_BLOCKED_EVENT_LOOP,
+	FINDING_RECOMPILATION,
 	FINDING_TYPES,
 };
 
@@ -33,6 +36,11 @@ enum severity {
 
 #define MAX_EVIDENCE 6
 
+struct evidence_item {
+	const char *key; /* NULL past the last */
+	double value;
+};
+
 struct finding {
 	enum finding_type type;
 	enum status status; /* the worst of its figures' */
@@ -44,11 +52,8 @@ struct finding {
 	uint32_t frame;		/* the line or function to look at */
 	const char *suggestion; /* by default, its rule's */
 	bool is_minor;		/* it is low, whatever its share */
-	struct {
-		const char *key; /* NULL past the last */
-		double value;
-	} evidence[MAX_EVIDENCE + 1];
-	/* What it is about, if it has no operator or stack. NULL stands for all of them. */
+	struct evidence_item evidence[MAX_EVIDENCE + 1];
+	/* Whose line it is. NULL stands for all of them, or for one that is not known. */
 	const struct process_summary *process;
 	enum severity severity;
 	char *summary;
@@ -74,14 +79,20 @@ void findings_cleanup(finding_vec *findings);
 /* For the files that look for them. It keeps a finding that is over its rule's share. */
 __attribute__((format(printf, 3, 4))) void
 findings_offer(finding_vec *findings, struct finding finding, const char *summary, ...);
-void findings_look_at_work(finding_vec *findings, const struct profile *profile);
+void finding_add_evidence(struct finding *finding, const char *key, double value);
+/* Sets all of it, from pairs of a key and a value in braces. */
+#define FINDING_EVIDENCE(finding, ...)                                                       \
+	memcpy((finding)->evidence, (struct evidence_item[MAX_EVIDENCE + 1]){ __VA_ARGS__ }, \
+	       sizeof((finding)->evidence))
+bool findings_have(const finding_vec *findings, enum finding_type type);
+void findings_look_at_operators(finding_vec *findings, const struct profile *profile);
 void findings_look_at_waits(finding_vec *findings, const struct profile *profile);
+/* It comes after those two, and leaves out what they have explained. */
+void findings_look_at_lines(finding_vec *findings, const struct profile *profile);
 void findings_look_at_memory(finding_vec *findings, const struct profile *profile);
 
-/* The time that shares are of: the lead thread's, less imports. The lead takes the steps, or else
- * runs most. */
+/* The time that shares are of: the work on the critical path. NAN if there is too little. */
 double findings_working_ns(const struct profile *profile);
-const struct thread_summary *findings_lead(const struct profile *profile);
-/* The frame of the program's own line in a stack, or else its innermost outside of the C library.
- */
-uint32_t findings_frame_of(const struct profile *profile, uint32_t stack);
+/* A finding whose share, gain, line and process are those of that part of the path. */
+struct finding finding_on_path(const struct profile *profile, enum finding_type type,
+			       const struct path_sum *sum);

@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "analysis/findings/findings.h"
+#include "analysis/stacks/places.h"
 #include "base/text.h"
 
 #define MAX_LEAKS 3 /* of each pool */
-#define MIN_UNFREED_BYTES (1 << 20)
 #define MIN_LARGE_BYTES (64 << 20)
 #define MIN_UNUSED_BYTES (16 << 20)
 #define MIN_PAIR_NS 20 /* of malloc and free, for when the probes swamp the samples */
@@ -34,18 +34,18 @@ static struct finding about_site(const struct profile *profile, enum finding_typ
 				 operators_outermost(&profile->operators, &profile->dictionary,
 						     stack),
 				 stack,
-				 findings_frame_of(profile, stack),
+				 place_frame(&profile->dictionary, stack),
 				 .evidence = { { "bytes", (double)bytes } } };
 }
 
-static void add_evidence(struct finding *finding, const char *key, double value)
+/* What an import or a compiler does with its memory is not the program's to change. */
+static bool is_of_startup(const struct profile *profile, uint32_t stack)
 {
-	size_t count = 0;
-
-	while (finding->evidence[count].key)
-		count++;
-	finding->evidence[count].key = key;
-	finding->evidence[count].value = value;
+	for (; stack; stack = dictionary_caller(&profile->dictionary, stack)) {
+		if (rules_top_has(&profile->dictionary, stack, PHASE_LOADING | MARK_COMPILING))
+			return true;
+	}
+	return false;
 }
 
 /* What is merely unfreed at exit is often meant to be. */
@@ -58,17 +58,19 @@ static void find_leaks(finding_vec *findings, const struct profile *profile, enu
 		struct finding finding =
 			about_site(profile, FINDING_LEAK, pool, leak->stack, leak->bytes);
 
+		if (is_of_startup(profile, leak->stack))
+			continue;
 		finding.frame = profile->dictionary.stacks.items[leak->stack].frame;
-		add_evidence(&finding, "allocations", (double)leak->allocations);
+		finding_add_evidence(&finding, "allocations", (double)leak->allocations);
 		if (leak->kind == LEAK_GROWING) {
-			add_evidence(&finding, "bytes_per_s", round(leak->bytes_per_s));
+			finding_add_evidence(&finding, "bytes_per_s", round(leak->bytes_per_s));
 			findings_offer(
 				findings, finding,
 				"The %s pool grows by %s a second, and holds %s from one place",
 				pool_name(pool), figure_bytes((uint64_t)leak->bytes_per_s).text,
 				figure_bytes(leak->bytes).text);
-		} else if (leak->bytes >= MIN_UNFREED_BYTES && leak->allocations > 1 &&
-			   leak->type != TYPE_WEIGHTS && !profile->memory.pools[pool].was_stopped) {
+		} else if (leak->allocations > 1 && leak->type != TYPE_WEIGHTS &&
+			   !profile->memory.pools[pool].was_stopped) {
 			finding.is_minor = true;
 			findings_offer(
 				findings, finding,
@@ -79,15 +81,24 @@ static void find_leaks(finding_vec *findings, const struct profile *profile, enu
 	}
 }
 
-/* Samples in the allocator take in its probes, whose cost is known. */
-static double allocator_ns(const struct profile *profile)
+static bool is_in_allocator(const struct piece *piece, const void *marker)
+{
+	return piece->key.kind == PATH_CPU &&
+	       marker_of_stack((struct marker *)marker, piece->key.stack);
+}
+
+/* The allocator's time on the path. The site's blocks count too, as far as its CPU time is there.
+ */
+static double churn_ns(const struct profile *profile, const struct pattern *pattern)
 {
 	scoped(marker) struct marker marker = { MARK_ALLOCATOR, &profile->dictionary };
-	double total_ns = -(double)profile_source(profile, SOURCE_HEAP)->overhead_ns;
+	const uint64_t *kind_ns = profile->path.kind_ns;
+	double blocks = pattern->allocations_per_s * (double)pattern->duration_ns / NS_PER_S;
+	double path_share = (double)(kind_ns[PATH_CPU] + kind_ns[PATH_PROFILER]) /
+			    (double)MAX(profile->cpu.sampled_ns, 1);
 
-	vec_for_each(sample, &profile->cpu.stacks)
-		total_ns += marker_of_stack(&marker, sample->stack) ? (double)sample->weight : 0;
-	return MAX(total_ns, 0);
+	return MAX(path_sum(profile, is_in_allocator, &marker).total_ns,
+		   MIN(blocks * MIN_PAIR_NS * MIN(path_share, 1), (double)kind_ns[PATH_CPU]));
 }
 
 static void find_pattern(finding_vec *findings, const struct profile *profile,
@@ -99,8 +110,8 @@ static void find_pattern(finding_vec *findings, const struct profile *profile,
 	const char *pool = pool_name(pattern->pool);
 
 	if (pattern->kind == PATTERN_SPIKE) {
-		add_evidence(&finding, "time_ns", (double)pattern->time_ns);
-		add_evidence(&finding, "duration_ns", (double)pattern->duration_ns);
+		finding_add_evidence(&finding, "time_ns", (double)pattern->time_ns);
+		finding_add_evidence(&finding, "duration_ns", (double)pattern->duration_ns);
 		findings_offer(findings, finding, "The %s pool rises by %s for only %s", pool,
 			       figure_bytes(pattern->bytes).text,
 			       figure_duration(pattern->duration_ns).text);
@@ -113,13 +124,11 @@ static void find_pattern(finding_vec *findings, const struct profile *profile,
 		finding.type = FINDING_CHURN;
 		finding.status = MAX(finding.status, STATUS_ESTIMATED);
 		finding.gain_bytes = 0;
-		finding.gain_ns = MAX(allocator_ns(profile), pattern->allocations_per_s *
-								     (double)pattern->duration_ns /
-								     NS_PER_S * MIN_PAIR_NS);
-		finding.share = finding.gain_ns /
-				(double)MAX(profile->duration_ns, profile->cpu.sampled_ns);
-		add_evidence(&finding, "allocations_per_s", round(pattern->allocations_per_s));
-		add_evidence(&finding, "allocator_ns", finding.gain_ns);
+		finding.gain_ns = churn_ns(profile, pattern);
+		finding.share = finding.gain_ns / findings_working_ns(profile);
+		finding_add_evidence(&finding, "allocations_per_s",
+				     round(pattern->allocations_per_s));
+		finding_add_evidence(&finding, "allocator_ns", finding.gain_ns);
 		findings_offer(findings, finding,
 			       "One place makes and frees %s brief blocks of the %s pool a second",
 			       figure_count((uint64_t)pattern->allocations_per_s).text, pool);
@@ -144,7 +153,7 @@ static void find_unused(finding_vec *findings, const struct profile *profile)
 		return;
 	finding = about_site(profile, FINDING_UNUSED_MEMORY, POOL_HEAP, worst->usage.stack,
 			     most_bytes);
-	add_evidence(&finding, "size_bytes", (double)worst->usage.size_bytes);
+	finding_add_evidence(&finding, "size_bytes", (double)worst->usage.size_bytes);
 	findings_offer(findings, finding, "%s of a block of %s is never touched",
 		       figure_bytes(most_bytes).text, figure_bytes(worst->usage.size_bytes).text);
 }
@@ -194,8 +203,13 @@ static void find_pressure(finding_vec *findings, const struct profile *profile)
 
 void findings_look_at_memory(finding_vec *findings, const struct profile *profile)
 {
-	const pattern_vec *patterns = &profile->memory.patterns;
+	scoped(vec) pattern_vec of_work = {};
+	const pattern_vec *patterns = &of_work;
 
+	vec_for_each(pattern, &profile->memory.patterns) {
+		if (!pattern->site || !is_of_startup(profile, pattern->site->stack))
+			vec_push(&of_work, *pattern);
+	}
 	for (int pool = 0; pool < POOL_KINDS; pool++)
 		find_leaks(findings, profile, pool);
 	/* The pools overlap, so only the greatest of each kind, and a traced pool's before the

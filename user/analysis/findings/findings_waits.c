@@ -1,179 +1,221 @@
-/* Findings about the time that is spent waiting. */
+/* Findings about the parts of the critical path that are waits. */
 #include <math.h>
 
 #include "analysis/findings/findings.h"
 #include "base/text.h"
 
-struct search {
-	const struct thread_summary *lead;
-	struct marker loader;
-	struct wait_sum input; /* the lead's longest wait for I/O */
-	double loader_ns;
-	double other_loader_ns;		     /* of that, what has no reason of I/O */
-	struct wait_sum longest[WAIT_KINDS]; /* of any thread's waits for locks */
-};
+/* With the CPUs this busy, more workers would only take turns. */
+#define MIN_SATURATED_SHARE 0.8
 
-static bool is_io(enum wait_reason reason)
+static bool is_io(const struct piece *piece, const void *context)
 {
-	return reason == WAIT_DISK || reason == WAIT_NETWORK || reason == WAIT_PIPE;
+	enum path_kind kind = piece->key.kind;
+
+	if (piece->key.causes & (FOR_LOADER | FOR_BLOCKED_LOOP | FOR_COLLECTIVE))
+		return false;
+	return kind == PATH_DISK || kind == PATH_NETWORK || kind == PATH_PIPE;
 }
 
-static void look_at_wait(void *context, const struct thread_summary *thread,
-			 const struct wait_sum *site)
+static void find_io(finding_vec *findings, const struct profile *profile)
 {
-	struct search *search = context;
-	bool is_for_loader = thread == search->lead && site->kind != KIND_GIL &&
-			     marker_of_stack(&search->loader, site->stack);
+	static const struct {
+		const char *name;
+		const char *suggestion;
+	} sources[PATH_KINDS] = {
+		[PATH_DISK] = { "the disk" },
+		[PATH_NETWORK] = { "the network",
+				   "Ask for more in each request, make several at once, or keep a "
+				   "copy nearby." },
+		[PATH_PIPE] = { "a pipe",
+				"The program at its other end is the limit. Record that one too, "
+				"to see its lines." },
+	};
+	struct path_sum sum = path_sum(profile, is_io, NULL);
+	struct finding finding = finding_on_path(profile, FINDING_IO_BOUND, &sum);
+	enum path_kind most = PATH_DISK;
 
-	if (site->total_ns > search->longest[site->kind].total_ns)
-		search->longest[site->kind] = *site;
-	if (is_for_loader) {
-		search->loader_ns += (double)site->total_ns;
-		search->other_loader_ns += is_io(site->reason) ? 0 : (double)site->total_ns;
-	}
-	if (thread == search->lead && (is_for_loader || is_io(site->reason)) &&
-	    site->total_ns > search->input.total_ns)
-		search->input = *site;
+	for (enum path_kind kind = PATH_NETWORK; kind <= PATH_PIPE; kind++)
+		most = sum.kind_ns[kind] > sum.kind_ns[most] ? kind : most;
+	finding.suggestion = sources[most].suggestion;
+	FINDING_EVIDENCE(&finding, { "disk_ns", sum.kind_ns[PATH_DISK] },
+			 { "network_ns", sum.kind_ns[PATH_NETWORK] },
+			 { "pipe_ns", sum.kind_ns[PATH_PIPE] }, { "data_loader_ns", 0 });
+	findings_offer(findings, finding, "The work waits %s for %s",
+		       figure_duration((uint64_t)sum.total_ns).text, sources[most].name);
 }
 
-static void find_io(finding_vec *findings, const struct profile *profile,
-		    const struct search *search)
+/* Whether the job's threads keep the machine's CPUs busy while it works. */
+static bool is_saturated(const struct profile *profile)
 {
-	const uint64_t *blocked_ns = search->lead->blocked_ns;
-	double waited_ns =
-		(double)(blocked_ns[WAIT_DISK] + blocked_ns[WAIT_NETWORK] + blocked_ns[WAIT_PIPE]) +
-		search->other_loader_ns;
-	bool is_loader = search->loader_ns > waited_ns / 2;
-	enum wait_reason reason =
-		blocked_ns[WAIT_DISK] >= MAX(blocked_ns[WAIT_NETWORK], blocked_ns[WAIT_PIPE])
-			? WAIT_DISK
-		: blocked_ns[WAIT_NETWORK] > blocked_ns[WAIT_PIPE] ? WAIT_NETWORK
-								   : WAIT_PIPE;
+	double work_ns = 0;
 
-	findings_offer(findings,
-		       (struct finding){
-			       FINDING_IO_BOUND,
-			       search->other_loader_ns
-				       ? profile_wait_sites_status(profile)
-				       : profile_source(profile, SOURCE_SCHED)->status,
-			       waited_ns / findings_working_ns(profile), waited_ns,
-			       .stack = search->input.stack,
-			       .frame = findings_frame_of(profile, search->input.stack),
-			       is_loader ? "Feed it faster: raise the DataLoader's num_workers and "
-					   "prefetch_factor, or decode the data once and keep it."
-					 : NULL,
-			       .evidence = { { "disk_ns", (double)blocked_ns[WAIT_DISK] },
-					     { "network_ns", (double)blocked_ns[WAIT_NETWORK] },
-					     { "pipe_ns", (double)blocked_ns[WAIT_PIPE] },
-					     { "data_loader_ns", search->loader_ns } } },
-		       "The thread that does the work waits %s for %s",
-		       figure_duration((uint64_t)waited_ns).text,
-		       is_loader		? "its data loader"
-		       : reason == WAIT_DISK	? "the disk"
-		       : reason == WAIT_NETWORK ? "the network"
-						: "a pipe");
+	vec_for_each(history, &profile->histories.all)
+		work_ns += (double)(*history)->work_ns;
+	return work_ns >= MIN_SATURATED_SHARE * (double)profile->path.work_ns *
+				  profile_host_figure(profile, "cpus") *
+				  (double)profile->origins.count;
 }
 
-/* Of the time in which threads have work to do, whether they can do it or not. */
-static void find_locks(finding_vec *findings, const struct profile *profile,
-		       const struct search *search, enum wait_kind kind)
+static const char *advise_loader(const struct profile *profile, const struct path_sum *sum)
 {
-	const struct wait_sum *sum = &profile->waits.kinds[kind];
-	double share = (double)sum->total_ns /
-		       MAX((double)(sum->total_ns + profile->tasks.state_ns[THREAD_RUNNING]),
-			   findings_working_ns(profile));
-	uint32_t stack = search->longest[kind].stack;
+	bool has_workers = sum->largest && sum->largest->key.asker;
+	bool is_computing =
+		sum->kind_ns[PATH_CPU] + sum->kind_ns[PATH_RUNQUEUE] > sum->total_ns / 2;
 
-	findings_offer(
-		findings,
-		(struct finding){
-			FINDING_SYNCHRONIZATION, profile_wait_sites_status(profile), share,
-			share * findings_working_ns(profile), .stack = stack,
-			.frame = findings_frame_of(profile, stack),
-			kind == KIND_GIL
-				? "Use processes in place of threads, move the loop into native "
-				  "code that releases the GIL, or run a free-threaded Python."
-				: NULL,
-			.evidence = { { kind == KIND_GIL ? "gil_ns" : "contention_ns",
-					(double)sum->total_ns },
-				      { "waits", (double)sum->count },
-				      { "on_cpu_ns",
-					(double)profile->tasks.state_ns[THREAD_RUNNING] } } },
-		"Threads wait %s for %s", figure_duration(sum->total_ns).text,
-		kind == KIND_GIL ? "the GIL" : "locks that others hold");
+	if (is_computing &&
+	    (is_saturated(profile) || sum->kind_ns[PATH_RUNQUEUE] > sum->kind_ns[PATH_CPU] / 2))
+		return "Make this line cheaper, or do its work once and keep the result. The CPUs "
+		       "are all busy, so more workers would not help.";
+	if (!has_workers)
+		return "Load in other processes, by giving the DataLoader some num_workers, or do "
+		       "this line's work once and keep the result.";
+	return "Raise the DataLoader's num_workers, or make this line quicker.";
 }
 
-static void find_gpu_waits(finding_vec *findings, const struct profile *profile,
-			   const struct search *search)
+static bool is_for_loader(const struct piece *piece, const void *context)
 {
-	const struct calls *calls = &profile->calls;
-	const struct call_group *first =
-		calls->groups[CALLS_SYNC].count ? calls->groups[CALLS_SYNC].items[0] : NULL;
-	double waited_ns =
-		(double)MAX(calls->totals[CALLS_SYNC].total_ns, search->lead->blocked_ns[WAIT_GPU]);
-	uint32_t stack = first && first->sites.count ? first->sites.items[0].key : 0;
+	return piece->key.causes & FOR_LOADER && !(piece->key.causes & FOR_COLLECTIVE);
+}
 
-	findings_offer(findings,
-		       (struct finding){
-			       FINDING_SYNCHRONIZATION,
-			       profile_source(profile, first ? SOURCE_CUDA : SOURCE_SCHED)->status,
-			       waited_ns / findings_working_ns(profile), waited_ns, .stack = stack,
-			       .frame = findings_frame_of(profile, stack),
-			       "If the GPU is busy meanwhile, it is the limit. If not, "
-			       "wait less often: keep item() and cpu() out of the loop, "
-			       "and copy from pinned memory without blocking.",
-			       .evidence = { { "gpu_wait_ns", waited_ns } } },
-		       "The host waits %s for the GPU", figure_duration((uint64_t)waited_ns).text);
+static void find_slow_loader(finding_vec *findings, const struct profile *profile)
+{
+	struct path_sum sum = path_sum(profile, is_for_loader, NULL);
+	struct finding finding = finding_on_path(profile, FINDING_IO_BOUND, &sum);
+
+	finding.suggestion = advise_loader(profile, &sum);
+	FINDING_EVIDENCE(&finding, { "disk_ns", sum.kind_ns[PATH_DISK] },
+			 { "network_ns", sum.kind_ns[PATH_NETWORK] },
+			 { "pipe_ns", sum.kind_ns[PATH_PIPE] }, { "data_loader_ns", sum.total_ns },
+			 { "line_ns", sum.line_ns });
+	findings_offer(findings, finding,
+		       "The work waits %s for its data loader, which spends %s of that on one line",
+		       figure_duration((uint64_t)sum.total_ns).text,
+		       figure_duration((uint64_t)sum.line_ns).text);
+}
+
+static bool is_for_lock(const struct piece *piece, const void *cause)
+{
+	uint32_t causes = piece->key.causes;
+
+	return causes & *(const enum path_cause *)cause &&
+	       !(causes & (FOR_LOADER | FOR_COLLECTION));
+}
+
+/* The line is the holder's, as that is the one to change. */
+static void find_locks(finding_vec *findings, const struct profile *profile, enum path_cause cause)
+{
+	struct path_sum sum = path_sum(profile, is_for_lock, &cause);
+	struct finding finding = finding_on_path(profile, FINDING_SYNCHRONIZATION, &sum);
+	bool is_gil = cause == FOR_GIL;
+
+	if (is_gil)
+		finding.suggestion = "Use processes in place of threads, move the loop into native "
+				     "code that releases the GIL, or run a free-threaded Python.";
+	FINDING_EVIDENCE(
+		&finding, { is_gil ? "gil_ns" : "contention_ns", sum.total_ns },
+		{ "waits",
+		  (double)profile->waits.kinds[is_gil ? KIND_GIL : KIND_CONTENTION].count },
+		{ "on_cpu_ns", (double)profile->tasks.state_ns[THREAD_RUNNING] });
+	findings_offer(findings, finding, "The work waits %s for %s",
+		       figure_duration((uint64_t)sum.total_ns).text,
+		       is_gil ? "the GIL, which other threads hold"
+			      : "locks that other threads hold");
+}
+
+static bool is_for_gpu(const struct piece *piece, const void *context)
+{
+	return piece->key.kind == PATH_GPU;
+}
+
+static void find_gpu_waits(finding_vec *findings, const struct profile *profile)
+{
+	struct path_sum sum = path_sum(profile, is_for_gpu, NULL);
+	struct finding finding = finding_on_path(profile, FINDING_SYNCHRONIZATION, &sum);
+
+	finding.suggestion = "If the GPU is busy meanwhile, it is the limit. If not, wait less "
+			     "often: keep item() and cpu() out of the loop, and copy from pinned "
+			     "memory without blocking.";
+	FINDING_EVIDENCE(&finding, { "gpu_wait_ns", sum.total_ns });
+	findings_offer(findings, finding, "The host waits %s for the GPU",
+		       figure_duration((uint64_t)sum.total_ns).text);
+}
+
+/* A callback that waits for its own pool to compute is computing. */
+static bool blocks_loop(const struct piece *piece, const void *context)
+{
+	return piece->key.causes & FOR_BLOCKED_LOOP && !(piece->key.causes & (FOR_TEAM)) &&
+	       piece->key.kind != PATH_GPU &&
+	       !(piece->key.is_asked_here && piece->key.kind <= PATH_RUNQUEUE);
+}
+
+static void find_blocked_loop(finding_vec *findings, const struct profile *profile)
+{
+	struct path_sum sum = path_sum(profile, blocks_loop, NULL);
+	struct finding finding = finding_on_path(profile, FINDING_BLOCKED_EVENT_LOOP, &sum);
+
+	FINDING_EVIDENCE(&finding, { "blocked_ns", sum.total_ns }, { "line_ns", sum.line_ns });
+	findings_offer(findings, finding,
+		       "Calls that block hold up the event loop, and all of its tasks, for %s",
+		       figure_duration((uint64_t)sum.total_ns).text);
+}
+
+static bool waits_behind(const struct piece *piece, const void *parties)
+{
+	return piece->key.kind == PATH_RUNQUEUE && *(const int *)parties >> piece->key.party & 1;
+}
+
+/* At most at_most_ns of the waits for a CPU that were behind those parties. */
+static struct finding about_runqueue(const struct profile *profile, enum finding_type type,
+				     int parties, double at_most_ns)
+{
+	struct path_sum sum = path_sum(profile, waits_behind, &parties);
+	struct finding finding;
+
+	sum.total_ns = MIN(sum.total_ns, at_most_ns);
+	finding = finding_on_path(profile, type, &sum);
+	FINDING_EVIDENCE(&finding, { "runqueue_ns", (double)profile->path.kind_ns[PATH_RUNQUEUE] },
+			 { "on_cpu_ns", (double)profile->path.kind_ns[PATH_CPU] },
+			 { "preemptions", (double)profile->tasks.scheduling.preemptions });
+	return finding;
 }
 
 /* A throttled thread is runnable too, and that time is not counted twice. */
 static void find_cpu_waits(finding_vec *findings, const struct profile *profile)
 {
 	const struct reading *limit = readings_greatest(&profile->readings, QUANTITY_THROTTLED_NS);
-	double runnable_ns = (double)profile->tasks.state_ns[THREAD_RUNNABLE],
-	       running_ns = (double)profile->tasks.state_ns[THREAD_RUNNING];
-	double working_ns = findings_working_ns(profile),
-	       whole_ns = MAX(runnable_ns + running_ns, working_ns);
-	double throttled_ns = limit ? MIN((double)limit->total, runnable_ns) : 0,
-	       starved_ns = runnable_ns - throttled_ns;
-	enum status status = profile_source(profile, SOURCE_SCHED)->status;
+	struct finding throttled =
+		about_runqueue(profile, FINDING_THROTTLED, ~0, limit ? (double)limit->total : 0);
+	double left_ns = (double)profile->path.kind_ns[PATH_RUNQUEUE] - throttled.gain_ns;
+	struct finding own = about_runqueue(profile, FINDING_CPU_STARVED,
+					    1 << PARTY_TARGET | 1 << PARTY_UNKNOWN, left_ns);
+	struct finding host = about_runqueue(profile, FINDING_CPU_STARVED, 1 << PARTY_BYSTANDER,
+					     left_ns - own.gain_ns);
 
-	findings_offer(findings,
-		       (struct finding){
-			       FINDING_CPU_STARVED, status, starved_ns / whole_ns,
-			       starved_ns / whole_ns * working_ns,
-			       .evidence = { { "runqueue_ns", runnable_ns },
-					     { "on_cpu_ns", running_ns },
-					     { "preemptions",
-					       (double)profile->tasks.scheduling.preemptions } } },
-		       "Threads that are ready to run wait %s for a CPU",
-		       figure_duration((uint64_t)starved_ns).text);
-	if (limit)
-		findings_offer(
-			findings,
-			(struct finding){ FINDING_THROTTLED, status, throttled_ns / whole_ns,
-					  throttled_ns / whole_ns * working_ns,
-					  .evidence = { { "throttled_ns", (double)limit->total },
-							{ "runqueue_ns", runnable_ns },
-							{ "on_cpu_ns", running_ns } } },
-			"The CPU limit of %s holds threads back for %s",
-			profile_string(profile, limit->subject),
-			figure_duration(limit->total).text);
+	findings_offer(findings, own, "The work waits %s for a CPU",
+		       figure_duration((uint64_t)own.gain_ns).text);
+	host.is_minor = true;
+	host.stack = host.frame = 0;
+	host.suggestion = "This is no fault of the program's. Move the other work away, or give "
+			  "the program CPUs of its own.";
+	findings_offer(findings, host, "Other programs keep the work from a CPU for %s",
+		       figure_duration((uint64_t)host.gain_ns).text);
+	if (!limit)
+		return;
+	finding_add_evidence(&throttled, "throttled_ns", (double)limit->total);
+	findings_offer(findings, throttled, "The CPU limit of %s holds the work back for %s",
+		       profile_string(profile, limit->subject),
+		       figure_duration((uint64_t)throttled.gain_ns).text);
 }
 
 void findings_look_at_waits(finding_vec *findings, const struct profile *profile)
 {
-	struct search search = { findings_lead(profile),
-				 { MARK_DATA_LOADER, &profile->dictionary } };
-
-	if (!search.lead || !profile_measured(profile, SOURCE_SCHED) ||
-	    isnan(findings_working_ns(profile)))
+	find_slow_loader(findings, profile);
+	find_gpu_waits(findings, profile);
+	if (!profile_measured(profile, SOURCE_SCHED))
 		return;
-	waits_each(&profile->waits, look_at_wait, &search);
-	marker_cleanup(&search.loader);
-	find_io(findings, profile, &search);
-	find_locks(findings, profile, &search, KIND_CONTENTION);
-	find_locks(findings, profile, &search, KIND_GIL);
-	find_gpu_waits(findings, profile, &search);
+	find_io(findings, profile);
+	find_locks(findings, profile, FOR_CONTENDED_LOCK);
+	find_locks(findings, profile, FOR_GIL);
+	find_blocked_loop(findings, profile);
 	find_cpu_waits(findings, profile);
 }

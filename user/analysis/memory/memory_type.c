@@ -20,7 +20,7 @@ const char *memory_type_name(enum memory_type type)
 }
 
 static enum memory_type type_of(const struct pool *pool, const struct pool_site *site,
-				uint32_t marks)
+				uint64_t marks)
 {
 	const struct pool_figures *figures = &site->part.figures;
 	double lifetime_ns = site->lifetimes_ns / (double)MAX(figures->deallocations, 1);

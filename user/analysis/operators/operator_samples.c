@@ -5,7 +5,7 @@
 
 static const struct {
 	const char *name;
-	uint32_t mark;
+	uint64_t mark;
 } outside_kinds[OUTSIDE_KINDS] = {
 	[OUTSIDE_LOADING] = { "imports and exit", MARK_IMPORT_OR_EXIT },
 	[OUTSIDE_COMPILING] = { "compiling", MARK_COMPILING },
@@ -25,7 +25,7 @@ const char *outside_kind_name(enum outside_kind kind)
 	return outside_kinds[kind].name;
 }
 
-static enum outside_kind outside_kind_of(uint32_t marks)
+static enum outside_kind outside_kind_of(uint64_t marks)
 {
 	enum outside_kind kind = OUTSIDE_LOADING;
 
@@ -35,7 +35,7 @@ static enum outside_kind outside_kind_of(uint32_t marks)
 }
 
 /* Each operator on the stack counts once, for the Python lines around its outermost call. */
-static bool add_callers(struct table *callers, const struct operators *operators,
+static bool add_callers(struct table *callers, struct operators *operators,
 			const struct dictionary *dictionary, const struct weighted_stack *sample)
 {
 	scoped(table) struct table calls = {};
@@ -49,7 +49,10 @@ static bool add_callers(struct table *callers, const struct operators *operators
 	table_for_each(const uint32_t, call, &calls) {
 		uint32_t line = *call, own_line = place_python_line(dictionary, line);
 		struct caller_key key = { *(const uint32_t *)table_key(call) };
+		struct operator_time *row = table_find(&operators->by_name, &key.name);
 
+		if (row)
+			row->sampled_ns += sample->weight;
 		while (line && dictionary_top(dictionary, line)->kind != FRAME_PYTHON)
 			line = dictionary_caller(dictionary, line);
 		key.line = dictionary->stacks.items[line].frame;

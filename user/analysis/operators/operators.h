@@ -59,6 +59,8 @@ struct operator_time {
 	vec(const struct operator_part *) parts[PART_KINDS]; /* by time, like callers */
 	vec(struct operator_caller) callers;
 
+	uint64_t sampled_ns; /* in stacks that show it */
+
 	double timed_ns;
 	double nested_ns; /* of that, within operators whose work takes in its own */
 	uint64_t *buckets;

@@ -71,6 +71,8 @@ static void end_step(struct steps *steps, const struct step_event *end)
 	steps->last_end_ns = end->time_ns;
 	if ((!start_ns && !steps->marker.is_whole_step) || end->time_ns < start_ns)
 		return;
+	steps->from_ns = steps->all.count ? MIN(steps->from_ns, start_ns) : start_ns;
+	steps->to_ns = MAX(steps->to_ns, end->time_ns);
 	add_step(steps, &steps->all, end, start_ns, delay_ns);
 	if ((double)delay_ns <= (double)(end->time_ns - start_ns) * MAX_DISTURBED_SHARE)
 		add_step(steps, &steps->undisturbed, end, start_ns, delay_ns);

@@ -26,6 +26,8 @@ struct steps {
 	const char *wanted; /* a glob for the marker's name, or NULL to find one */
 	struct step_marker marker;
 	const struct step_set *shown; /* NULL if there are no steps */
+	uint64_t from_ns;	      /* the start of the first, and the end of the last */
+	uint64_t to_ns;
 	uint64_t slow_count;
 	double slow_mean_ns;
 	double median_mean_ns;

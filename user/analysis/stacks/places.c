@@ -51,3 +51,23 @@ uint32_t place_past_libc(const struct dictionary *dictionary, uint32_t stack)
 		place = dictionary_caller(dictionary, place);
 	return place ?: stack;
 }
+
+uint32_t place_frame(const struct dictionary *dictionary, uint32_t stack)
+{
+	uint32_t place =
+		place_python_line(dictionary, stack)
+			?: place_past_allocator(dictionary, place_past_libc(dictionary, stack));
+
+	return dictionary_top(dictionary, place)->kind == FRAME_GAP
+		       ? 0
+		       : dictionary->stacks.items[place].frame;
+}
+
+struct frame place_line_of(const struct dictionary *dictionary, uint32_t frame)
+{
+	struct frame place = dictionary->frames.items[frame];
+
+	if (place.kind == FRAME_PYTHON)
+		place.function = 0;
+	return place;
+}

@@ -6,7 +6,13 @@
 /* Python code that is neither the standard library's nor an installed package's. */
 bool place_is_own_python(const struct dictionary *dictionary, uint32_t frame);
 
-/* Each returns the part of the stack that ends with that frame, or 0. */
+/* What frames on one line have in common, as a lambda's has with its caller's. It is for keys. */
+struct frame place_line_of(const struct dictionary *dictionary, uint32_t frame);
+
+/* The frame of a stack's Python line, or else its innermost past the C library, or else 0. */
+uint32_t place_frame(const struct dictionary *dictionary, uint32_t stack);
+
+/* Each of the rest returns the part of the stack that ends with that frame, or 0. */
 
 /* The innermost line of the program's own Python, or else of any Python. */
 uint32_t place_python_line(const struct dictionary *dictionary, uint32_t stack);

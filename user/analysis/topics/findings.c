@@ -1,26 +1,31 @@
 /* What to fix first. The rules are in analysis/findings/. */
 #include "analysis/findings/findings.h"
+#include "analysis/stacks/places.h"
 #include "analysis/topics/describe.h"
+
+static const struct process_summary *process_of(const struct profile *profile,
+						const struct finding *finding)
+{
+	return profile->tasks.processes.count == 1 ? profile->tasks.processes.items[0]
+						   : finding->process;
+}
 
 /* A finding with no operator or line is still about a process, or else about all of them. */
 static char *name_place(const struct profile *profile, const struct finding *finding)
 {
-	uint32_t frame = finding->frame ?: findings_frame_of(profile, finding->stack);
+	uint32_t frame = finding->frame ?: place_frame(&profile->dictionary, finding->stack);
 	const struct frame *place = &profile->dictionary.frames.items[frame];
 	scoped(memory) char *line = label_frame(profile, place, true);
 	const char *name = profile_string(profile, finding->operator_name);
-	const struct process_summary *process = finding->process;
+	const struct process_summary *process = process_of(profile, finding);
+	scoped(memory) char *whose = process ? label_process(profile, process) : NULL;
+	bool has_both = frame && *name && finding->operator_name != place->function;
+	bool needs_process = process && profile->tasks.processes.count > 1;
 
-	if (frame && *name && finding->operator_name != place->function)
-		return concat(name, " < ", line, NULL);
-	if (frame || *name)
-		return xstrdup(frame ? line : name);
-	if (!process && profile->tasks.processes.count == 1)
-		process = profile->tasks.processes.items[0];
-	if (!process)
-		return xstrdup("all of the processes, at no one line");
-	return string_printf("%s (pid %u), at no one line", profile_string(profile, process->name),
-			     process->pid);
+	if (!frame && !*name)
+		return concat(whose ?: "all of the processes", ", at no one line", NULL);
+	return concat(has_both ? name : "", has_both ? " < " : "", frame ? line : name,
+		      needs_process ? ", in " : "", needs_process ? whose : "", NULL);
 }
 
 /* The keys of evidence end with their units. */
@@ -61,6 +66,7 @@ static void put_finding(struct field *row, const struct finding *finding)
 {
 	const struct finding_rule *rule = &finding_rules[finding->type];
 	bool is_of_function = strcmp(rule->table, "ops") == 0 && !finding->operator_name;
+	const struct process_summary *process = process_of(profile_of(row), finding);
 
 	put_text(row, "type", rule->name);
 	put_text(row, "severity", severity_names[finding->severity]);
@@ -72,6 +78,8 @@ static void put_finding(struct field *row, const struct finding *finding)
 	put_bytes(row, "max_gain_bytes", NONZERO(finding->gain_bytes));
 	put_evidence(row, finding);
 	put_string(row, "operator", finding->operator_name);
+	put_id(row, "pid", IF_KNOWN(process, process->pid));
+	put_id(row, "rank", IF_KNOWN(process && process->rank, process->rank - 1));
 	put_frame(row, "frame", finding->frame);
 	put_stack(row, NONZERO(finding->stack));
 	put_owned(row, "place", name_place(profile_of(row), finding));
@@ -97,9 +105,9 @@ const struct topic findings_topic = {
 			{ "suggestion", "Suggestion", DETAIL }, { STATUS_COLUMN },
 			{ "evidence", "Evidence", DETAIL, "evidence_words" },
 			{ "table", "Table", DETAIL }),
-		"{severity}\t{type}: [{max_gain_ns}, {share} of the time]"
+		"{severity}\t{type}: [{max_gain_ns}, {share} of the work]"
 		"[{max_gain_bytes}, {share} of the peak]\n"
-		"{summary:260}.\nWhere: {place}\nTry: {suggestion:400}",
+		"{summary:260}.\nWhere: {place:160}\nTry: {suggestion:400}",
 		.if_empty = "nothing stands out" }),
 	.describe = describe,
 };

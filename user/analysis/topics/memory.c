@@ -1,5 +1,5 @@
 /* The pools of memory: their levels, and the sites, lines and operators that hold them. */
-#include "analysis/findings/findings.h"
+#include "analysis/stacks/places.h"
 #include "analysis/topics/describe.h"
 
 #define NOTABLE_TYPE_BYTES 1024
@@ -89,7 +89,7 @@ static void fill_named(struct field *row, const void *item)
 static char *label_function(const struct profile *profile, uint32_t stack)
 {
 	uint32_t function =
-		profile->dictionary.frames.items[findings_frame_of(profile, stack)].function;
+		profile->dictionary.frames.items[place_frame(&profile->dictionary, stack)].function;
 
 	return xstrdup(function ? profile_string(profile, function) : FRAME_UNKNOWN);
 }

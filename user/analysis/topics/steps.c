@@ -4,6 +4,7 @@
 
 /* With less of the batches' time in the CPU's operators, the work was done elsewhere. */
 #define MIN_COMPUTING_SHARE 0.25
+#define MIN_PHASE_SHARE 0.005 /* for a summary to name it */
 
 static void fill_cause(struct field *row, const void *item)
 {
@@ -38,6 +39,34 @@ static struct field *put_percentile(struct field *group, const char *key,
 	return put_ns(group, key, percentile_of(set->buckets, percent, set->min_ns, set->max_ns));
 }
 
+/* They are parts of the critical path, from the first step to the last. */
+static void put_phases(struct field *steps, const struct path *path)
+{
+	struct field *list;
+	uint64_t total_ns = 0;
+
+	for (enum phase phase = 0; phase < PHASES; phase++)
+		total_ns += path->phase_ns[phase];
+	if (!total_ns) {
+		put_null(steps, "phases");
+		return;
+	}
+	list = put_list(steps, "phases");
+	list->status = MAX(list->status, path->status);
+	list->sentence = "{name} {share}";
+	for (enum phase phase = 0; phase < PHASES; phase++) {
+		struct field *row = put_row(list);
+
+		put_text(row, "name", phase_name(phase));
+		put_ns(row, "total_ns", path->phase_ns[phase]);
+		put_share(row, "share", RATIO(path->phase_ns[phase], total_ns));
+		/* In a program that has no passes, all of it is "other". */
+		demote_if(row, FOR_PEOPLE,
+			  RATIO(path->phase_ns[phase], total_ns) < MIN_PHASE_SHARE ||
+				  path->phase_ns[PHASE_OTHER] == total_ns);
+	}
+}
+
 static void put_steps(struct field *group, const struct profile *profile)
 {
 	const struct steps *steps = &profile->steps;
@@ -61,6 +90,7 @@ static void put_steps(struct field *group, const struct profile *profile)
 		put_slowest(put_group(group, "slowest"), steps);
 	else
 		put_null(group, "slowest");
+	put_phases(group, &profile->path);
 }
 
 /* With a GPU, the call that takes a batch returns once it has queued the work. */
@@ -164,6 +194,7 @@ const struct topic steps_topic = {
 			"Steps: {count}, {marked} {marker}; p50 {p50_ns}, p99 {p99_ns}, longest "
 			"{max_ns}[\nThe slowest {slowest.count} took {slowest.extra_ns} more than "
 			"the median[: {slowest.causes}]]" },
+	      { .rows = "steps", .summary_rows = 1, .sentence = "Phases: {phases}" },
 	      { .rows = "tokens",
 		.summary_rows = 1,
 		.sentence =

@@ -128,23 +128,6 @@ static void put_cause(struct field *list, const char *cause, uint64_t total_ns, 
 	demote_if(row, FOR_PEOPLE, is_slight(row, total_ns));
 }
 
-/* Sums over all threads would be mostly those of idle ones, so the headline is of this one. */
-static void put_busiest(struct field *group, const struct thread_summary *thread)
-{
-	const struct profile *profile = profile_of(group);
-	struct field *reasons;
-
-	put_identity(group, thread);
-	put_scheduling(group, thread->state_ns, &thread->scheduling);
-	reasons = put_list(group, "reasons");
-	reasons->sentence = "{cause} {total_ns}";
-	for (enum wait_reason reason = 0; reason < WAIT_REASONS; reason++)
-		put_cause(reasons, wait_reason_name(reason), thread->blocked_ns[reason],
-			  group->status);
-	put_table(group, "sites", fill_site, &profile->waits.busiest_sites)->status =
-		profile_wait_sites_status(profile);
-}
-
 static void put_causes(struct field *causes, const struct profile *profile)
 {
 	const struct reading *throttled =
@@ -176,8 +159,6 @@ static void describe(struct field *root, const struct profile *profile)
 	field_find(group, "totals.on_cpu_ns")->headline = "on CPU";
 	put_table(group, "threads", fill_thread, &tasks->threads);
 	put_table(group, "reasons", fill_reason, &waits->reasons)->is_ranked = false;
-	if (tasks->threads.count)
-		put_busiest(for_views(put_group(group, "busiest")), tasks->threads.items[0]);
 	put_causes(for_views(put_list(group, "causes")), profile);
 	spinning = put_measured(group, "spinning", SOURCE_CPU);
 	if (spinning) {
@@ -198,14 +179,9 @@ static void describe(struct field *root, const struct profile *profile)
 
 const struct topic waits_topic = {
 	"Waits",
-	VIEWS({ .rows = "waits.busiest",
+	VIEWS({ .rows = "waits",
 		.summary_rows = 1,
-		.sentence = "Waits of the busiest thread, [{name} ]{tid}: {runqueue_ns} for a CPU, "
-			    "{blocked_ns} blocked[ ({reasons})]" },
-	      { .rows = "waits.busiest.sites.*",
-		.summary_rows = 2,
-		.sentence = "  {total_ns} in {count} wait{/s} ({reason})[: {site}]" },
-	      { .rows = "waits", .summary_rows = 1, .sentence = "Over all threads: {causes}" },
+		.sentence = "Waits, over all threads: {causes}" },
 	      { "waits", "Waits of all threads", "waits.sites.*", 0,
 		COLUMNS({ "site", "Site" }, { "reason", "Reason" }, { "kind", "Kind" },
 			{ "total_ns", "Blocked" }, { "count", "Waits" }),
@@ -217,6 +193,7 @@ const struct topic waits_topic = {
 			{ STATUS_COLUMN }, { "max_runqueue_ns", "At worst" }) }),
 	{ "waits", "Waits, over all threads, idle ones too", UNIT_NS,
 	  MEASURES({ "waits.totals", "run queue", "runqueue_ns", PER_STEP },
-		   { "waits.reasons.*", "{reason}", "total_ns", PER_STEP }) },
+		   { "waits.reasons.*", "{reason}", "total_ns", PER_STEP }),
+	  .is_minor = true },
 	describe,
 };

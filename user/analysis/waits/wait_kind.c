@@ -13,7 +13,7 @@ enum wait_kind wait_kind_of(struct marker *marker, uint32_t stack)
 	const struct dictionary *dictionary = marker->dictionary;
 	uint32_t entry = place_libc_entry(dictionary, stack),
 		 caller = dictionary_caller(dictionary, entry);
-	uint32_t marks = marker_of_stack(marker, stack);
+	uint64_t marks = marker_of_stack(marker, stack);
 
 	if ((strstr(function_of(dictionary, entry), "pthread_cond_") ||
 	     strstr(function_of(dictionary, entry), "pthread_mutex_")) &&

@@ -79,15 +79,9 @@ void waits_add(struct waits *waits, struct tasks *tasks, const struct record *re
 		       record->wait_totals.placed_count);
 	} else if (record->type == RECORD_WAIT) {
 		add_wait(waits, tasks, record, whole_stack);
-	} else if (record->state.waker_tid) {
+	} else if (record->state.waker_tid && record->state.state == THREAD_BLOCKED) {
 		add_wake(waits, tasks, record);
 	}
-}
-
-void waits_each(const struct waits *waits, thread_wait_visitor *visit, void *context)
-{
-	table_for_each(const struct wait_sum, site, &waits->thread_sites)
-		visit(context, ((const struct site_key *)table_key(site))->owner, site);
 }
 
 static int compare_sums(const void *left, const void *right)
@@ -148,17 +142,12 @@ static void list_locks(struct waits *waits)
 	vec_sort(&waits->locks, compare_holders);
 }
 
-void waits_finish(struct waits *waits, const struct tasks *tasks, struct dictionary *dictionary)
+void waits_finish(struct waits *waits, struct dictionary *dictionary)
 {
 	scoped(table) struct table sites = {};
-	scoped(table) struct table busiest_sites = {};
 
-	table_for_each(const struct wait_sum, site, &waits->thread_sites) {
+	table_for_each(const struct wait_sum, site, &waits->thread_sites)
 		add_site(&sites, NULL, 0, *site);
-		if (tasks->threads.count &&
-		    ((const struct site_key *)table_key(site))->owner == tasks->threads.items[0])
-			add_site(&busiest_sites, NULL, 0, *site);
-	}
 	for (enum wait_reason reason = 0; reason < WAIT_REASONS; reason++) {
 		const struct wait_sum *total = &waits->totals[reason],
 				      *placed = &waits->placed[reason];
@@ -174,7 +163,6 @@ void waits_finish(struct waits *waits, const struct tasks *tasks, struct diction
 	}
 	vec_sort(&waits->reasons, compare_sums);
 	waits->sites = listed(&sites);
-	waits->busiest_sites = listed(&busiest_sites);
 	list_locks(waits);
 	/* A waker can be of a process that the report leaves out. */
 	table_for_each(const struct waker, waker, &waits->wakers_by_threads) {
@@ -190,7 +178,6 @@ void waits_cleanup(struct waits *waits)
 		vec_free(&lock->sites);
 	vec_free(&waits->reasons);
 	vec_free(&waits->sites);
-	vec_free(&waits->busiest_sites);
 	vec_free(&waits->locks);
 	vec_free(&waits->wakers);
 	table_clear(&waits->thread_sites);

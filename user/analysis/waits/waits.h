@@ -29,9 +29,8 @@ struct waker {
 };
 
 struct waits {
-	wait_sum_vec reasons;	    /* those that occurred, by time */
-	wait_sum_vec sites;	    /* by time; what has no stack is under [unknown] */
-	wait_sum_vec busiest_sites; /* those with stacks, of the thread that ran most */
+	wait_sum_vec reasons; /* those that occurred, by time */
+	wait_sum_vec sites;   /* by time; what has no stack is under [unknown] */
 	vec(const struct contended_lock *) locks; /* by time, like wakers */
 	vec(const struct waker *) wakers;
 	struct wait_sum kinds[WAIT_KINDS]; /* of the waits for locks that have stacks */
@@ -48,12 +47,7 @@ struct waits {
 /* whole_stack is the record's, before the interpreter's frames were folded away. */
 void waits_add(struct waits *waits, struct tasks *tasks, const struct record *record,
 	       uint32_t whole_stack);
-void waits_finish(struct waits *waits, const struct tasks *tasks, struct dictionary *dictionary);
+void waits_finish(struct waits *waits, struct dictionary *dictionary);
 void waits_cleanup(struct waits *waits);
-
-/* Each of a thread's waits that has a stack. */
-typedef void thread_wait_visitor(void *context, const struct thread_summary *thread,
-				 const struct wait_sum *site);
-void waits_each(const struct waits *waits, thread_wait_visitor *visit, void *context);
 
 const char *wait_reason_name(enum wait_reason reason);

@@ -99,3 +99,8 @@ uint64_t machine_run_arithmetic(void)
 		return 2 * 8 * LOOP("vfmadd231ps %%ymm15, %%ymm15, %%ymm\\r", "vzeroupper");
 	return 2 * 4 * LOOP("mulps %%xmm15, %%xmm\\r\naddps %%xmm15, %%xmm\\r", "");
 }
+
+bool machine_has_bf16(void)
+{
+	return __builtin_cpu_supports("avx512bf16");
+}

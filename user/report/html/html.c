@@ -94,7 +94,7 @@ struct timeline_data {
 };
 
 static const enum lane_kind shown_lanes[] = { LANE_STATES, LANE_OPERATORS, LANE_COLLECTIONS,
-					      LANE_GPU_CALLS };
+					      LANE_GPU_CALLS, LANE_PATH };
 
 static bool is_shown(const struct timeline_data *data, const struct slice *slice)
 {

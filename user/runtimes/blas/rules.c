@@ -4,6 +4,7 @@
 static const struct frame_rule frames[] = {
 	{ MARK_SPINS, "blas_thread_server" },
 	{ MARK_SPINS, "exec_blas_async_wait" },
+	{ MARK_TEAM, "exec_blas" },
 	{},
 };
 

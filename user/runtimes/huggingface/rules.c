@@ -5,9 +5,10 @@ static const struct frame_rule frames[] = {
 	{ MARK_OPTIMIZER, .file = "*/optimization.py" },
 	{ MARK_CACHE, .file = "*/cache_utils.py" },
 	{ MARK_CACHE, "*Cache*.*", "*" },
-	{ MARK_SET_UP, "*from_pretrained", "*" },
+	{ MARK_SET_UP | MARK_LOADS_MODEL, "*from_pretrained", "*" },
 	{ MARK_SET_UP, .file = "*/safetensors/*" },
-	{ MARK_SET_UP, .file = "*/*model_loading.py" },
+	{ MARK_LOADS_MODEL, "load*", "*/safetensors/*" },
+	{ MARK_SET_UP | MARK_LOADS_MODEL, .file = "*/*model_loading.py" },
 	{},
 };
 

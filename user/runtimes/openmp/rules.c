@@ -13,6 +13,8 @@ static const struct frame_rule frames[] = {
 	{ MARK_SHARES_WORK, "__kmpc_for_static_*" },
 	{ MARK_WORKER, "gomp_thread_start" },
 	{ MARK_WORKER, "__kmp_launch_*" },
+	{ MARK_TEAM, "GOMP_parallel*" },
+	{ MARK_TEAM, "__kmpc_fork_call" },
 	{ MARK_CONTENDS, "GOMP_critical_*start" },
 	{ MARK_IDLES, "gomp_*barrier_wait*" },
 	{},

@@ -18,7 +18,8 @@ static enum wait_reason reason_of_descriptor(pid_t pid, pid_t tid, int fd,
 				   gpu_driver_of(majors, status.stx_mode, status.stx_rdev_major));
 }
 
-enum wait_reason blocked_reason(pid_t pid, pid_t tid, const struct gpu_majors *majors)
+enum wait_reason blocked_reason(pid_t pid, pid_t tid, const struct gpu_majors *majors,
+				struct awaited_file *awaited)
 {
 	uint64_t number, first, second;
 	enum wait_reason reason;
@@ -37,5 +38,8 @@ enum wait_reason blocked_reason(pid_t pid, pid_t tid, const struct gpu_majors *m
 	if (reason == WAIT_BY_POLLED_FILE &&
 	    proc_read_memory(tid, first, &fd, sizeof(fd)) != sizeof(fd))
 		return WAIT_OTHER;
-	return reason > WAIT_REASONS ? reason_of_descriptor(pid, tid, fd, majors) : reason;
+	if (reason > WAIT_REASONS)
+		reason = reason_of_descriptor(pid, tid, fd, majors);
+	*awaited = awaited_file_of(number, reason, fd);
+	return reason;
 }

@@ -46,6 +46,7 @@ static int sched_load(struct source *source, struct error *err)
 	bpf_map__set_max_entries(sched->bpf->maps.identities, max_threads());
 	sched->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, STACKS_PER_BUDGET_PERCENT);
+	sched->bpf->rodata->recorder_pid = getpid();
 	result = sched_hooks_choose(source, sched->bpf, err) ?: source_load_object(source, err);
 	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
 	return result;
@@ -81,7 +82,8 @@ static void start_clocks(struct sched_source *sched, const struct process *proce
 			clock.state = THREAD_STOPPED;
 		if (clock.state == THREAD_BLOCKED) {
 			clock.reason = blocked_reason(process->pid, (pid_t)*tid,
-						      &sched->base.context->features.gpu_majors);
+						      &sched->base.context->features.gpu_majors,
+						      &clock.awaited);
 			clock.waits[clock.reason].count = 1;
 		}
 		read_kernel_totals(process->pid, (pid_t)*tid, &clock);
@@ -159,7 +161,8 @@ static void sched_consume(struct source *source, struct process *process, const 
 					.duration_ns = event->time_ns - state->interval.start_ns,
 					.reason = state->reason,
 					.waker_process = state->waker_process,
-					.waker_tid = state->waker_tid });
+					.waker_tid = state->waker_tid,
+					.party = state->party });
 	else if (event->type == EVENT_WAIT)
 		write_wait(sched, process, stacked);
 	else if (event->type == EVENT_TOUCH && stacked->touch.wait_ns)

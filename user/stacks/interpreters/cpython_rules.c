@@ -4,6 +4,11 @@
 static const struct frame_rule frames[] = {
 	{ PHASE_LOADING | MARK_IMPORT_OR_EXIT, "_find_and_load", "*importlib*" },
 	{ PHASE_ENDING | MARK_IMPORT_OR_EXIT, "Py_FinalizeEx" },
+	{ MARK_BOOTS, "Py_Initialize*" },
+	{ MARK_EVENT_LOOP, "*_run_once", "*/asyncio/base_events.py" },
+	{ MARK_EVENT_LOOP, "*run", "*/asyncio/runners.py" },
+	{ MARK_EVENT_LOOP, "uv_run" },
+	{ MARK_NOTEBOOK, "*run_code", "*/IPython/*" },
 	{ MARK_TAKES_GIL, "take_gil*" },
 	{ MARK_CONTENDS, "*lock_PyThread_acquire_lock*" },
 	{ MARK_CONTENDS, "*[lL]ock_acquire*" },

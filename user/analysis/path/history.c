@@ -1,0 +1,212 @@
+#include "analysis/path/history.h"
+
+/* A thread that runs for no longer than this between two waits has only looked at its clock. */
+#define MAX_RETRY_NS NS_PER_MS
+/* One system call can block many times. No more intervals than this are searched for them. */
+#define MAX_INTERVALS_OF_A_WAIT 3
+
+static struct history *history_of(struct histories *histories, struct tasks *tasks,
+				  uint64_t process, uint64_t tid)
+{
+	struct thread_summary *thread = tasks_thread(tasks, process, tid);
+
+	if (!thread->history) {
+		thread->history = *vec_push(&histories->all, xcalloc(1, sizeof(struct history)));
+		thread->history->thread = thread;
+	}
+	return thread->history;
+}
+
+static void add_state(struct history *history, struct history *waker, const struct record *record)
+{
+	const typeof(record->state) *state = &record->state;
+	uint64_t start_ns = record->time_ns - MIN(state->duration_ns, record->time_ns);
+	bool is_blocked = state->state == THREAD_BLOCKED;
+
+	if (!history->intervals.count) {
+		history->start_ns = start_ns;
+		history->creator = is_blocked ? NULL : waker;
+	}
+	if (record->time_ns <= history_end_ns(history) || state->state >= THREAD_STATES)
+		return;
+	if (start_ns > history_end_ns(history))
+		vec_push(&history->intervals, { start_ns, .state = THREAD_UNSEEN });
+	vec_push(&history->intervals,
+		 { record->time_ns, is_blocked ? waker : NULL, .state = state->state,
+		   .reason = state->reason < WAIT_REASONS ? state->reason : WAIT_OTHER,
+		   .party = state->party < WAIT_PARTIES ? state->party : PARTY_UNKNOWN });
+	if (is_blocked) {
+		vec_last(&history->intervals)->is_guessed = true;
+		vec_last(&history->intervals)->stack =
+			history->sampled_stacks[vec_last(&history->intervals)->reason];
+	}
+	if (is_blocked && state->party == PARTY_CLIENT && !history->requests++)
+		history->first_request_ns = record->time_ns;
+}
+
+/* A wait's stack comes as its system call returns, after the intervals that the call blocked for.
+ */
+static void add_wait(struct history *history, const struct record *record, uint32_t stack)
+{
+	const typeof(record->wait) *wait = &record->wait;
+	size_t i = history->intervals.count;
+	uint64_t left = MIN(wait->count, i), left_ns = wait->total_ns;
+	size_t first = i - MIN((left + 1) * MAX_INTERVALS_OF_A_WAIT, i);
+
+	if (wait->reason < WAIT_REASONS)
+		history->sampled_stacks[wait->reason] = wait->period > 1 ? stack : 0;
+	while (left && i-- > first) {
+		struct interval *interval = &history->intervals.items[i];
+		uint64_t length_ns = interval->end_ns - interval_start_ns(history, interval);
+
+		if (interval->state == THREAD_UNSEEN ||
+		    (interval->state == THREAD_BLOCKED && !interval->is_guessed))
+			break;
+		if (interval->state != THREAD_BLOCKED || interval->reason != wait->reason)
+			continue;
+		/* A longer one is of an earlier call, and this call's own were lost. */
+		if (length_ns > left_ns + MAX_RETRY_NS)
+			break;
+		interval->stack = stack;
+		interval->is_guessed = false;
+		left_ns -= MIN(length_ns, left_ns);
+		left--;
+	}
+}
+
+static void add_pause(struct history *history, enum span_kind kind, uint64_t end_ns,
+		      uint64_t duration_ns)
+{
+	vec_push(&history->pauses, { end_ns - MIN(duration_ns, end_ns), end_ns, kind });
+}
+
+static bool is_of_history(const struct record *record)
+{
+	return record->type == RECORD_STATE || record->type == RECORD_SAMPLE ||
+	       record->type == RECORD_WAIT || record->type == RECORD_COLLECTION ||
+	       (record->type == RECORD_GPU_SPAN && record->gpu_span.kind == CALLS_SYNC);
+}
+
+void histories_add(struct histories *histories, struct tasks *tasks, const struct record *record,
+		   uint32_t whole_stack)
+{
+	struct history *history;
+
+	if (!is_of_history(record) || ++histories->events > MAX_HISTORY_EVENTS)
+		return;
+	history = history_of(histories, tasks, record->process, record_tid(record));
+	if (record->type == RECORD_STATE)
+		add_state(history,
+			  record->state.waker_tid
+				  ? history_of(histories, tasks, record->state.waker_process,
+					       record->state.waker_tid)
+				  : NULL,
+			  record);
+	else if (record->type == RECORD_WAIT)
+		add_wait(history, record, whole_stack);
+	else if (record->type == RECORD_COLLECTION)
+		add_pause(history, SPAN_COLLECTION, record->time_ns,
+			  record->collection.duration_ns);
+	else if (record->type == RECORD_GPU_SPAN)
+		add_pause(history, SPAN_GPU_WAIT, record->time_ns, record->gpu_span.duration_ns);
+	else
+		vec_push(&history->samples,
+			 { MAX(record->time_ns,
+			       history->samples.count ? vec_last(&history->samples)->time_ns : 0),
+			   whole_stack, MIN(record->sample.weight_ns, UINT32_MAX) });
+}
+
+void history_hand_over(struct history *from, uint64_t start_ns, uint64_t end_ns, struct history *to)
+{
+	vec_push(&from->handovers, { start_ns, end_ns, SPAN_HANDOVER, .to = to });
+}
+
+/*
+ * A wait with a time limit, such as for the GIL or on a queue, often times out and is begun again
+ * at once. All of those turns were for the thread that ends the last one.
+ */
+static void join_retries(struct history *history)
+{
+	const struct interval *next = NULL;
+	uint64_t ran_ns = 0;
+
+	for (size_t i = history->intervals.count; i-- > 0;) {
+		struct interval *interval = &history->intervals.items[i];
+
+		if (interval->state == THREAD_RUNNING || interval->state == THREAD_UNSEEN)
+			ran_ns += interval->end_ns - interval_start_ns(history, interval);
+		if (interval->state != THREAD_BLOCKED)
+			continue;
+		if (next && ran_ns <= MAX_RETRY_NS && !interval->waker && !interval->party &&
+		    interval->stack && interval->stack == next->stack &&
+		    interval->reason == next->reason && interval->reason != WAIT_SLEEP &&
+		    interval->reason != WAIT_DISK) {
+			interval->waker = next->waker;
+			interval->party = next->party;
+		}
+		next = interval;
+		ran_ns = 0;
+	}
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+	const struct span *a = left, *b = right;
+
+	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(b->end_ns, a->end_ns);
+}
+
+void spans_put_in_order(span_vec *spans)
+{
+	uint64_t covered_ns = 0;
+	size_t kept = 0;
+
+	vec_sort(spans, compare_spans);
+	vec_for_each(span, spans) {
+		span->start_ns = MAX(span->start_ns, covered_ns);
+		if (span->start_ns >= span->end_ns)
+			continue;
+		covered_ns = span->end_ns;
+		spans->items[kept++] = *span;
+	}
+	spans->count = kept;
+}
+
+void histories_finish(struct histories *histories)
+{
+	vec_for_each(each, &histories->all) {
+		struct history *history = *each;
+
+		/* Without the scheduler's records, only its process tells when it began. */
+		if (!history->intervals.count)
+			history->start_ns = history->thread->process->start_ns;
+		join_retries(history);
+		spans_put_in_order(&history->pauses);
+		spans_put_in_order(&history->handovers);
+	}
+}
+
+const struct span *span_at(const span_vec *spans, uint64_t time_ns, uint64_t *until_ns)
+{
+	size_t ended = vec_count_until(spans, end_ns, time_ns);
+	const struct span *span;
+
+	if (ended == spans->count)
+		return NULL;
+	span = &spans->items[ended];
+	*until_ns = MIN(*until_ns, span->start_ns > time_ns ? span->start_ns : span->end_ns);
+	return span->start_ns > time_ns ? NULL : span;
+}
+
+void histories_cleanup(struct histories *histories)
+{
+	vec_for_each(each, &histories->all) {
+		vec_free(&(*each)->intervals);
+		vec_free(&(*each)->samples);
+		vec_free(&(*each)->pauses);
+		vec_free(&(*each)->handovers);
+		vec_free(&(*each)->stages);
+		free(*each);
+	}
+	vec_free(&histories->all);
+}
