@@ -56,6 +56,7 @@ static void add_session_record(struct profile *profile, const struct record *rec
 			MAX(profile->recorder_peak_bytes, record->tick.recorder_peak_bytes);
 		break;
 	case RECORD_END:
+		profile->has_command_failed |= record->end.exit_code != 0;
 		profile->has_end = true;
 		profile->duration_ns =
 			profile->origins.count > 1 ? profile->duration_ns : record->time_ns;

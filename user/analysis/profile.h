@@ -49,6 +49,7 @@ struct profile {
 	uint64_t start_unix_ns;
 	uint64_t duration_ns;
 	bool has_end;
+	bool has_command_failed;
 	bool is_damaged;
 	bool has_skipped_capture; /* a damaged one of a directory; is_damaged is then set too */
 	vec(struct property) properties;

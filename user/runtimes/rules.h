@@ -59,6 +59,7 @@ enum mark {
 	MARK_LOADER_WORKER = 1ULL << 35, /* the root of a thread that prepares batches */
 	MARK_TEAM = 1ULL << 36,		 /* a call whose work the threads of a pool share */
 	MARK_LOSS = 1ULL << 37,		 /* part of a forward pass, though in no layer */
+	MARK_JOINS = 1ULL << 38, /* a wait for other threads, which says nothing of why they wait */
 };
 
 /*

@@ -53,6 +53,7 @@ static void add_wait(struct history *history, const struct record *record, uint3
 	uint64_t left = MIN(wait->count, i), left_ns = wait->total_ns;
 	size_t first = i - MIN((left + 1) * MAX_INTERVALS_OF_A_WAIT, i);
 
+	history->has_timeout = wait->has_timeout;
 	if (wait->reason < WAIT_REASONS)
 		history->sampled_stacks[wait->reason] = wait->period > 1 ? stack : 0;
 	while (left && i-- > first) {

@@ -58,6 +58,7 @@ struct history {
 	uint64_t requests; /* waits that a client ended */
 	uint64_t first_request_ns;
 	uint32_t sampled_stacks[WAIT_REASONS]; /* of the last wait that stood for several */
+	bool has_timeout;		       /* of its last wait, if the recording ended in it */
 
 	/* Set by stages_find(). */
 	span_vec stages;
