@@ -81,6 +81,7 @@ enum event_type {
 	EVENT_DEVICE_CLOSED,
 	EVENT_FENCE,
 	EVENT_CUDA,
+	EVENT_COLLECTIVE,
 	EVENT_MAIN_THREAD_EXIT, /* while other threads go on */
 	EVENT_DATA_MAPPING,
 	/* These come from perf's side band, and name their process by pid alone. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "analysis/ranks/stragglers.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "capture/schema.h"
@@ -113,6 +114,10 @@ static void add_process_record(struct profile *profile, const struct record *rec
 		break;
 	case RECORD_READING:
 		readings_add(&profile->readings, record);
+		break;
+	case RECORD_COLLECTIVE:
+	case RECORD_COLLECTIVE_WAIT:
+		collectives_add(&profile->collectives, profile, record);
 		break;
 	case RECORD_SAMPLE:
 		cpu_profile_add(&profile->cpu, record);
@@ -306,7 +311,9 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 			     &profile->dictionary);
 	calls_finish(&profile->calls, &profile->operators, &profile->dictionary);
 	steps_finish(&profile->steps);
+	collectives_finish(&profile->collectives, profile);
 	path_find(&profile->path, profile);
+	stragglers_find(&profile->collectives, profile);
 	memory_finish(&profile->memory,
 		      &(struct memory_inputs){ &profile->dictionary, &profile->operators,
 					       &profile->tasks.resident, options.suppressions,
@@ -333,6 +340,7 @@ void profile_cleanup(struct profile *profile)
 	cpu_profile_cleanup(&profile->cpu);
 	calls_cleanup(&profile->calls);
 	table_clear(&profile->readings.by_key);
+	collectives_cleanup(&profile->collectives);
 	path_cleanup(&profile->path);
 	histories_cleanup(&profile->histories);
 	waits_cleanup(&profile->waits);

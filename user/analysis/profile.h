@@ -11,6 +11,7 @@
 #include "analysis/operators/uneven_calls.h"
 #include "analysis/path/path.h"
 #include "analysis/quality.h"
+#include "analysis/ranks/collectives.h"
 #include "analysis/recordings/origin.h"
 #include "analysis/stacks/cpu.h"
 #include "analysis/stacks/folding.h"
@@ -63,6 +64,7 @@ struct profile {
 	struct waits waits;
 	struct histories histories;
 	struct path path;
+	struct collectives collectives;
 	struct calls calls;
 	struct readings readings;
 	struct cpu_profile cpu;

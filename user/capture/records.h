@@ -66,6 +66,12 @@ enum node_flag {
 	NODE_IS_PIECE = 1 << 3, /* its tokens are part of its caller's batch */
 };
 
+enum collective_flag {
+	COLLECTIVE_NEEDS_ALL = 1 << 0, /* it ends on no rank before every rank has entered it */
+	COLLECTIVE_IS_POINT_TO_POINT = 1 << 1,
+	COLLECTIVE_IS_QUEUED = 1 << 2, /* on a device, and the host does not wait for its end */
+};
+
 /* What a figure about the use of a block rests on. */
 enum evidence {
 	EVIDENCE_RESIDENCY = 1 << 0,

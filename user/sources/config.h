@@ -62,6 +62,8 @@ static inline enum mode config_mode_of(const struct config *config, enum source_
 	case SOURCE_OPS:
 		/* --ops off leaves the functions that --probe names. */
 		return config->ops == MODE_OFF && config->selectors.count ? MODE_AUTO : config->ops;
+	case SOURCE_COLLECTIVES:
+		return config->is_left_out[SOURCE_OPS] ? MODE_OFF : config->ops;
 	case SOURCE_DEVICE:
 	case SOURCE_GPU:
 	case SOURCE_CUDA:

@@ -69,6 +69,9 @@ const struct finding_rule finding_rules[FINDING_TYPES] = {
 				      "sites",
 				      "Raise the memory limit (memory.high, memory.max), or shrink "
 				      "the working set with a smaller batch or model." },
+	[FINDING_STRAGGLER] = { "straggler", 0.1, SEVERITY_MEDIUM, SEVERITY_CRITICAL, "rank_waits",
+				"Take this line's work off the rank: do it once before the loop, "
+				"or in the background, or make it as quick as on the other ranks." },
 	[FINDING_HOT_LINE] = { "hot_line", 0.25, SEVERITY_LOW, SEVERITY_MEDIUM, "path",
 			       "Do less on this line: work on whole arrays and not item by item, "
 			       "keep its result, or do it once before the loop." },
@@ -141,6 +144,7 @@ finding_vec findings_of(const struct profile *profile)
 	if (isfinite(findings_working_ns(profile))) {
 		findings_look_at_operators(&findings, profile);
 		findings_look_at_waits(&findings, profile);
+		findings_look_at_ranks(&findings, profile);
 		findings_look_at_lines(&findings, profile);
 	}
 	findings_look_at_memory(&findings, profile);

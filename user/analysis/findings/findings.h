@@ -24,6 +24,7 @@ enum finding_type {
 	FINDING_HOT_LINE,
 	FINDING_BLOCKED_EVENT_LOOP,
 	FINDING_RECOMPILATION,
+	FINDING_STRAGGLER,
 	FINDING_TYPES,
 };
 
@@ -87,7 +88,8 @@ void finding_add_evidence(struct finding *finding, const char *key, double value
 bool findings_have(const finding_vec *findings, enum finding_type type);
 void findings_look_at_operators(finding_vec *findings, const struct profile *profile);
 void findings_look_at_waits(finding_vec *findings, const struct profile *profile);
-/* It comes after those two, and leaves out what they have explained. */
+void findings_look_at_ranks(finding_vec *findings, const struct profile *profile);
+/* It comes after those three, and leaves out what they have explained. */
 void findings_look_at_lines(finding_vec *findings, const struct profile *profile);
 void findings_look_at_memory(finding_vec *findings, const struct profile *profile);
 

@@ -183,6 +183,11 @@ static void offer_line(finding_vec *findings, const struct profile *profile, str
 
 static void find_hot_lines(finding_vec *findings, struct line_search search)
 {
+	vec_for_each(finding, findings) {
+		if (finding->type == FINDING_STRAGGLER)
+			vec_push(&search.found,
+				 place_line_of(&search.profile->dictionary, finding->frame));
+	}
 	for (int i = 0; i < MAX_HOT_LINES; i++) {
 		struct path_sum line = path_sum(search.profile, is_unexplained, &search);
 		size_t before = findings->count;
@@ -239,6 +244,7 @@ static uint32_t explained_causes(const finding_vec *findings)
 								 : 0) |
 	       (findings_have(findings, FINDING_BLOCKED_EVENT_LOOP) ? FOR_BLOCKED_LOOP : 0) |
 	       (findings_have(findings, FINDING_GC_PRESSURE) ? FOR_COLLECTION : 0) |
+	       (findings_have(findings, FINDING_STRAGGLER) ? FOR_COLLECTIVE : 0) |
 	       FOR_RECOMPILATION;
 }
 

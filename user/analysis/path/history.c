@@ -5,7 +5,7 @@
 /* One system call can block many times. No more intervals than this are searched for them. */
 #define MAX_INTERVALS_OF_A_WAIT 3
 
-static struct history *history_of(struct histories *histories, struct tasks *tasks,
+struct history *histories_of(struct histories *histories, struct tasks *tasks,
 				  uint64_t process, uint64_t tid)
 {
 	struct thread_summary *thread = tasks_thread(tasks, process, tid);
@@ -95,11 +95,11 @@ void histories_add(struct histories *histories, struct tasks *tasks, const struc
 
 	if (!is_of_history(record) || ++histories->events > MAX_HISTORY_EVENTS)
 		return;
-	history = history_of(histories, tasks, record->process, record_tid(record));
+	history = histories_of(histories, tasks, record->process, record_tid(record));
 	if (record->type == RECORD_STATE)
 		add_state(history,
 			  record->state.waker_tid
-				  ? history_of(histories, tasks, record->state.waker_process,
+				  ? histories_of(histories, tasks, record->state.waker_process,
 					       record->state.waker_tid)
 				  : NULL,
 			  record);

@@ -78,6 +78,9 @@ struct histories {
 	uint64_t events;
 };
 
+/* It begins empty, if the thread has none yet. */
+struct history *histories_of(struct histories *histories, struct tasks *tasks, uint64_t process,
+			     uint64_t tid);
 /* whole_stack is the record's, before any frames were folded away. */
 void histories_add(struct histories *histories, struct tasks *tasks, const struct record *record,
 		   uint32_t whole_stack);

@@ -41,13 +41,20 @@ static uint32_t as_shown(struct profile *profile, uint32_t stack)
 		       : folding_apply(&profile->folding, &profile->dictionary, stack);
 }
 
-static void add_piece(struct path *path, struct walk *walk, const uint64_t *total_ns)
+static struct piece piece_of(struct walk *walk, const uint64_t *total_ns)
 {
 	struct piece piece = { *(const struct piece_key *)table_key(total_ns), *total_ns };
 
 	piece.frame = frame_of(walk->facts, &piece.key);
 	piece.key.stack = as_shown(walk->profile, piece.key.stack);
 	piece.key.asker = as_shown(walk->profile, piece.key.asker);
+	return piece;
+}
+
+static void add_piece(struct path *path, struct walk *walk, const uint64_t *total_ns)
+{
+	struct piece piece = piece_of(walk, total_ns);
+
 	vec_push(&path->pieces, piece);
 	path->total_ns += piece.total_ns;
 	path->kind_ns[piece.key.kind] += piece.total_ns;
@@ -144,6 +151,19 @@ void path_find(struct path *path, struct profile *profile)
 		walk_from(path, profile, &facts, lead);
 	list_parts(path);
 	judge(path, profile);
+}
+
+piece_vec path_pieces_from(struct profile *profile, struct history *lead)
+{
+	scoped(stack_facts) struct stack_facts facts =
+		stack_facts_begin(&profile->dictionary, &profile->folding);
+	scoped(walk) struct walk walk = { profile, &facts, lead };
+	piece_vec pieces = {};
+
+	walk_run(&walk, NULL);
+	table_for_each(const uint64_t, total_ns, &walk.pieces)
+		vec_push(&pieces, piece_of(&walk, total_ns));
+	return pieces;
 }
 
 void path_cleanup(struct path *path)

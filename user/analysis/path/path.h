@@ -98,6 +98,8 @@ struct path {
 
 /* The profile's tasks, quality and steps must be finished. */
 void path_find(struct path *path, struct profile *profile);
+/* After that: the pieces of a path that another thread leads. Free them with vec_free(). */
+piece_vec path_pieces_from(struct profile *profile, struct history *lead);
 void path_cleanup(struct path *path);
 
 static inline bool piece_is_work(const struct piece *piece)

@@ -18,6 +18,9 @@ struct rank {
 	uint64_t peak_rss_bytes;
 	uint64_t state_ns[THREAD_STATES];
 	uint64_t network_ns;
+	uint64_t collective_wait_ns;
+	bool has_collectives;
+	bool has_queued; /* collectives that a device waits for, and not the host */
 };
 
 static struct rank *rank_of(struct table *ranks, const struct process_summary *process)
@@ -28,12 +31,20 @@ static struct rank *rank_of(struct table *ranks, const struct process_summary *p
 static void add_process(const struct profile *profile, struct rank *rank,
 			const struct process_summary *process)
 {
+	const struct participant *participant =
+		collectives_participant(&profile->collectives, process);
+
 	rank->key = (struct rank_key){ process->host, process->rank };
 	rank->host = profile_string(profile, process->host);
 	rank->start_ns =
 		rank->processes++ ? MIN(rank->start_ns, process->start_ns) : process->start_ns;
 	rank->end_ns = MAX(rank->end_ns, process->end_ns ?: profile->duration_ns);
 	rank->peak_rss_bytes = MAX(rank->peak_rss_bytes, process->peak_rss_bytes);
+	if (!participant)
+		return;
+	rank->collective_wait_ns += participant->held_ns;
+	rank->has_collectives = true;
+	rank->has_queued |= participant->has_queued;
 }
 
 /* What has no rank, such as a launcher, comes last. */
@@ -60,6 +71,10 @@ static void put_rank(struct field *row, const struct rank *rank)
 	put_ns(row, "runqueue_ns", IF_KNOWN(is_timed, rank->state_ns[THREAD_RUNNABLE]));
 	put_ns(row, "blocked_ns", IF_KNOWN(is_timed, rank->state_ns[THREAD_BLOCKED]));
 	put_ns(row, "network_ns", IF_KNOWN(is_timed, rank->network_ns));
+	measured_by(SOURCE_COLLECTIVES,
+		    put_ns(row, "collective_wait_ns",
+			   IF_KNOWN(rank->has_collectives && !rank->has_queued,
+				    rank->collective_wait_ns)));
 }
 
 /* One row would only repeat the totals. */
@@ -141,7 +156,8 @@ const struct topic processes_topic = {
 			{ "processes", "Processes", DETAIL }, { "start_ns", "From" },
 			{ "end_ns", "To" }, { "on_cpu_ns", "On CPU" },
 			{ "runqueue_ns", "Run queue" }, { "blocked_ns", "Blocked", DETAIL },
-			{ "network_ns", "Network" }, { "largest_rss_bytes", "Largest" }) },
+			{ "network_ns", "Network" }, { "largest_rss_bytes", "Largest" },
+			{ STATUS_COLUMN }, { "collective_wait_ns", "Collectives" }) },
 	      { "processes", "Processes", "processes.*", 4,
 		COLUMNS({ "pid", "Pid" }, { "name", "Name", DETAIL },
 			{ "command", "Command", .path = "command_or_name" }, { "cpu_ns", "On CPU" },

@@ -17,6 +17,18 @@ static uint64_t field_of(const struct instruction *instruction)
 	return source->mem.disp.value;
 }
 
+static uint64_t stored_int_of(const struct instruction *instruction)
+{
+	const ZydisDecodedOperand *field = &instruction->operands[0];
+
+	if (instruction->info.mnemonic != ZYDIS_MNEMONIC_MOV ||
+	    field->type != ZYDIS_OPERAND_TYPE_MEMORY || field->size != 32 ||
+	    instruction->operands[1].type != ZYDIS_OPERAND_TYPE_REGISTER ||
+	    field->mem.base == ZYDIS_REGISTER_RIP || field->mem.base == ZYDIS_REGISTER_RSP)
+		return 0;
+	return field->mem.disp.value;
+}
+
 static uint64_t target_of(const struct instruction *instruction, uint64_t address,
 			  enum reference_kind kind)
 {
@@ -25,6 +37,8 @@ static uint64_t target_of(const struct instruction *instruction, uint64_t addres
 
 	if (kind == REFERENCE_FIELD)
 		return field_of(instruction);
+	if (kind == REFERENCE_STORED_INT)
+		return stored_int_of(instruction);
 	if (kind == REFERENCE_JUMP)
 		return jumps ? instruction->target : 0;
 	if (instruction->info.mnemonic == ZYDIS_MNEMONIC_LEA &&

@@ -125,7 +125,7 @@ static const struct parameter_type *type_of(const struct torch_scan *scan, const
 	return is_reference ? &reference : NULL;
 }
 
-static size_t parameter_length(const char *text)
+size_t torch_parameter_length(const char *text)
 {
 	size_t length = 0;
 
@@ -177,7 +177,7 @@ static void write_recipe(const struct torch_scan *scan, struct recipe *recipe, c
 	size_t steps = 0, tensor_steps = 0;
 	bool is_past_double = false;
 
-	for (size_t length; steps < RECIPE_MAX_STEPS && (length = parameter_length(text));
+	for (size_t length; steps < RECIPE_MAX_STEPS && (length = torch_parameter_length(text));
 	     text += length + strspn(text + length, ", ")) {
 		const struct parameter_type *type = type_of(scan, text, length);
 		unsigned int argument;
@@ -290,6 +290,11 @@ static bool learn(struct image *image, void *state, struct recipe_offsets *offse
 	offsets->of[OFFSET_FLAG_IS_FIRST] = has_own_optional;
 	torch->reads_tensors = offsets->of[OFFSET_TENSOR_DIMENSIONS] != 0;
 	return true;
+}
+
+void torch_learn_tensors(struct image *image, struct recipe_offsets *offsets)
+{
+	learn(image, &(struct torch_state){}, offsets);
 }
 
 /* The names of classes are mangled, as RTTI has them. */

@@ -59,6 +59,10 @@ enum op_work torch_formula_apply(const struct torch_formula *formula,
 
 /* The product of its sizes, or 0 for an absent tensor. */
 uint64_t torch_elements_of(const struct torch_tensor *tensor);
+/* Sets the offsets within a tensor, if the image is a libc10 that gives them away. */
+void torch_learn_tensors(struct image *image, struct recipe_offsets *offsets);
+/* Of the first parameter in a demangled list of them. */
+size_t torch_parameter_length(const char *text);
 bool torch_is_listed(const char *list, const char *name);
 const char *torch_type_name(unsigned int type);
 /* 0 for a type that is not known. */
