@@ -90,6 +90,9 @@ void findings_look_at_operators(finding_vec *findings, const struct profile *pro
 void findings_look_at_waits(finding_vec *findings, const struct profile *profile);
 void findings_look_at_ranks(finding_vec *findings, const struct profile *profile);
 /* It comes after those three, and leaves out what they have explained. */
+/* Returns how much of the waiting for a CPU its finding has explained. */
+double findings_look_at_loader(finding_vec *findings, const struct profile *profile);
+/* It comes after those, and leaves out what they have explained. */
 void findings_look_at_lines(finding_vec *findings, const struct profile *profile);
 void findings_look_at_memory(finding_vec *findings, const struct profile *profile);
 

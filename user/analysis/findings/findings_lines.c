@@ -8,6 +8,7 @@
 
 #define MIN_SAMPLES 30
 #define MAX_HOT_LINES 3
+#define MIN_INTERPRETED_SHARE 0.25 /* of a line's time, for Python itself to be what is slow */
 
 static void find_recompilation(finding_vec *findings, const struct profile *profile)
 {
@@ -121,8 +122,7 @@ static void find_imbalance(finding_vec *findings, const struct profile *profile)
 struct line_search {
 	const struct profile *profile;
 	uint32_t explained;	 /* the causes that other findings are about */
-	bool skips_operators;	 /* a finding is about them */
-	enum path_kind kind;	 /* on a CPU, or asleep */
+	bool wants_sleep;	 /* and not computing */
 	vec(struct frame) found; /* lines that have their findings */
 };
 
@@ -145,40 +145,58 @@ static bool is_unexplained(const struct piece *piece, const void *context)
 	const struct line_search *search = context;
 	const struct dictionary *dictionary = &search->profile->dictionary;
 
-	if (piece->key.kind != search->kind || piece->key.causes & search->explained ||
-	    !piece->frame)
+	if (piece->key.causes & search->explained || !piece->frame)
 		return false;
 	vec_for_each(line, &search->found) {
 		if (is_same_line(dictionary, piece->frame, *line))
 			return false;
 	}
-	if (search->kind == PATH_SLEEP)
-		return true;
-	return dictionary->frames.items[piece->frame].kind == FRAME_PYTHON &&
-	       !(search->skips_operators && is_in_operator(search->profile, piece));
+	if (search->wants_sleep)
+		return piece->key.kind == PATH_SLEEP;
+	return piece->key.kind <= PATH_RUNQUEUE &&
+	       dictionary->frames.items[piece->frame].kind == FRAME_PYTHON &&
+	       !is_in_operator(search->profile, piece);
+}
+
+/* Of that line's computing, the time in the interpreter, and not in the libraries that it calls. */
+static double interpreted_ns(const struct profile *profile, uint32_t frame)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+	double total_ns = 0;
+
+	vec_for_each(piece, &profile->path.pieces) {
+		if (piece_is_work(piece) && piece->key.kind <= PATH_RUNQUEUE &&
+		    dictionary_top(dictionary, piece->key.stack)->kind >= FRAME_PYTHON &&
+		    is_same_line(dictionary, piece->frame, place_line_of(dictionary, frame)))
+			total_ns += (double)piece->total_ns;
+	}
+	return total_ns;
 }
 
 static void offer_line(finding_vec *findings, const struct profile *profile, struct path_sum line)
 {
 	const struct piece *piece = line.largest;
-	const struct thread_summary *thread = piece->key.history->thread;
 	bool is_asleep = piece->key.kind == PATH_SLEEP;
+	bool is_elsewhere = piece->key.history->thread->process != profile->path.lead->process;
 	struct finding finding;
 
 	line.total_ns = line.line_ns;
 	finding = finding_on_path(profile, FINDING_HOT_LINE, &line);
-	if (is_asleep)
+	if (is_asleep) {
 		finding.suggestion = "Sleep less, or wait for the event itself. If the sleep is "
 				     "needed, let several overlap.";
-	else if (piece->key.asker && !piece->key.is_asked_here)
-		finding.suggestion = "Give the other process less to do, or run several at once.";
-	FINDING_EVIDENCE(&finding, { is_asleep ? "sleep_ns" : "on_cpu_ns", line.total_ns });
-	findings_offer(findings, finding, "One line %s %s%s",
-		       is_asleep ? "sleeps for" : "computes for",
+	} else if (interpreted_ns(profile, piece->frame) < MIN_INTERPRETED_SHARE * line.total_ns) {
+		/* It may well be the program's real work, done as fast as it can be. */
+		finding.is_minor = true;
+		finding.suggestion = "The time is in native code that this line calls. Give that "
+				     "less to do, call it less often, or keep its result.";
+	}
+	FINDING_EVIDENCE(&finding, { is_asleep ? "sleep_ns" : "computing_ns", line.total_ns });
+	findings_offer(findings, finding, "One line %s for %s%s", is_asleep ? "sleeps" : "computes",
 		       figure_duration((uint64_t)line.total_ns).text,
-		       thread == profile->path.lead ? ""
-		       : piece->key.is_asked_here   ? " in another thread, while the work waits"
-						    : " in another process, while the work waits");
+		       piece->key.history->thread == profile->path.lead ? ""
+		       : is_elsewhere ? " in another process, while the work waits"
+				      : " in another thread, while the work waits");
 }
 
 static void find_hot_lines(finding_vec *findings, struct line_search search)
@@ -256,14 +274,10 @@ void findings_look_at_lines(finding_vec *findings, const struct profile *profile
 	find_gc_pressure(findings, profile);
 	find_imbalance(findings, profile);
 	search.explained = explained_causes(findings);
-	search.skips_operators = findings_have(findings, FINDING_COMPUTE_BOUND) ||
-				 findings_have(findings, FINDING_MEMORY_BOUND) ||
-				 findings_have(findings, FINDING_HOT_OPERATOR);
-	search.kind = PATH_CPU;
 	if (!findings_have(findings, FINDING_LAUNCH_OVERHEAD))
 		find_hot_lines(findings, search);
 	if (!profile->operators.rows.count && !findings_have(findings, FINDING_HOT_LINE))
 		find_hot_function(findings, &search);
-	search.kind = PATH_SLEEP;
+	search.wants_sleep = true;
 	find_hot_lines(findings, search);
 }

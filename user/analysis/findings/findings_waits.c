@@ -4,9 +4,6 @@
 #include "analysis/findings/findings.h"
 #include "base/text.h"
 
-/* With the CPUs this busy, more workers would only take turns. */
-#define MIN_SATURATED_SHARE 0.8
-
 static bool is_io(const struct piece *piece, const void *context)
 {
 	enum path_kind kind = piece->key.kind;
@@ -42,55 +39,6 @@ static void find_io(finding_vec *findings, const struct profile *profile)
 			 { "pipe_ns", sum.kind_ns[PATH_PIPE] }, { "data_loader_ns", 0 });
 	findings_offer(findings, finding, "The work waits %s for %s",
 		       figure_duration((uint64_t)sum.total_ns).text, sources[most].name);
-}
-
-/* Whether the job's threads keep the machine's CPUs busy while it works. */
-static bool is_saturated(const struct profile *profile)
-{
-	double work_ns = 0;
-
-	vec_for_each(history, &profile->histories.all)
-		work_ns += (double)(*history)->work_ns;
-	return work_ns >= MIN_SATURATED_SHARE * (double)profile->path.work_ns *
-				  profile_host_figure(profile, "cpus") *
-				  (double)profile->origins.count;
-}
-
-static const char *advise_loader(const struct profile *profile, const struct path_sum *sum)
-{
-	bool has_workers = sum->largest && sum->largest->key.asker;
-	bool is_computing =
-		sum->kind_ns[PATH_CPU] + sum->kind_ns[PATH_RUNQUEUE] > sum->total_ns / 2;
-
-	if (is_computing &&
-	    (is_saturated(profile) || sum->kind_ns[PATH_RUNQUEUE] > sum->kind_ns[PATH_CPU] / 2))
-		return "Make this line cheaper, or do its work once and keep the result. The CPUs "
-		       "are all busy, so more workers would not help.";
-	if (!has_workers)
-		return "Load in other processes, by giving the DataLoader some num_workers, or do "
-		       "this line's work once and keep the result.";
-	return "Raise the DataLoader's num_workers, or make this line quicker.";
-}
-
-static bool is_for_loader(const struct piece *piece, const void *context)
-{
-	return piece->key.causes & FOR_LOADER && !(piece->key.causes & FOR_COLLECTIVE);
-}
-
-static void find_slow_loader(finding_vec *findings, const struct profile *profile)
-{
-	struct path_sum sum = path_sum(profile, is_for_loader, NULL);
-	struct finding finding = finding_on_path(profile, FINDING_IO_BOUND, &sum);
-
-	finding.suggestion = advise_loader(profile, &sum);
-	FINDING_EVIDENCE(&finding, { "disk_ns", sum.kind_ns[PATH_DISK] },
-			 { "network_ns", sum.kind_ns[PATH_NETWORK] },
-			 { "pipe_ns", sum.kind_ns[PATH_PIPE] }, { "data_loader_ns", sum.total_ns },
-			 { "line_ns", sum.line_ns });
-	findings_offer(findings, finding,
-		       "The work waits %s for its data loader, which spends %s of that on one line",
-		       figure_duration((uint64_t)sum.total_ns).text,
-		       figure_duration((uint64_t)sum.line_ns).text);
 }
 
 static bool is_for_lock(const struct piece *piece, const void *cause)
@@ -179,17 +127,17 @@ static struct finding about_runqueue(const struct profile *profile, enum finding
 	return finding;
 }
 
-/* A throttled thread is runnable too, and that time is not counted twice. */
-static void find_cpu_waits(finding_vec *findings, const struct profile *profile)
+/* A throttled thread is runnable too. Neither that time nor explained_ns is counted twice. */
+static void find_cpu_waits(finding_vec *findings, const struct profile *profile, double explained_ns)
 {
 	const struct reading *limit = readings_greatest(&profile->readings, QUANTITY_THROTTLED_NS);
 	struct finding throttled =
 		about_runqueue(profile, FINDING_THROTTLED, ~0, limit ? (double)limit->total : 0);
 	double left_ns = (double)profile->path.kind_ns[PATH_RUNQUEUE] - throttled.gain_ns;
 	struct finding own = about_runqueue(profile, FINDING_CPU_STARVED,
-					    1 << PARTY_TARGET | 1 << PARTY_UNKNOWN, left_ns);
+					    1 << PARTY_TARGET | 1 << PARTY_UNKNOWN, left_ns - explained_ns);
 	struct finding host = about_runqueue(profile, FINDING_CPU_STARVED, 1 << PARTY_BYSTANDER,
-					     left_ns - own.gain_ns);
+					     left_ns - explained_ns - own.gain_ns);
 
 	findings_offer(findings, own, "The work waits %s for a CPU",
 		       figure_duration((uint64_t)own.gain_ns).text);
@@ -209,7 +157,8 @@ static void find_cpu_waits(finding_vec *findings, const struct profile *profile)
 
 void findings_look_at_waits(finding_vec *findings, const struct profile *profile)
 {
-	find_slow_loader(findings, profile);
+	double crowded_ns = findings_look_at_loader(findings, profile);
+
 	find_gpu_waits(findings, profile);
 	if (!profile_measured(profile, SOURCE_SCHED))
 		return;
@@ -217,5 +166,5 @@ void findings_look_at_waits(finding_vec *findings, const struct profile *profile
 	find_locks(findings, profile, FOR_CONTENDED_LOCK);
 	find_locks(findings, profile, FOR_GIL);
 	find_blocked_loop(findings, profile);
-	find_cpu_waits(findings, profile);
+	find_cpu_waits(findings, profile, crowded_ns);
 }

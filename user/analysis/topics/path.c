@@ -1,4 +1,5 @@
 /* Where the elapsed time went: the critical path. */
+#include "analysis/stacks/places.h"
 #include "analysis/topics/describe.h"
 
 /* Of the elapsed time, or for a line of the work. A summary leaves out what took less. */
@@ -46,7 +47,7 @@ static void fill_part(struct field *row, const void *item)
 /* What people read: the work, with the threads of one name together. */
 struct line_key {
 	enum path_kind kind;
-	uint32_t frame;
+	struct frame line;
 	uint32_t name;
 	uint32_t rank;
 	uint32_t host;
@@ -85,7 +86,7 @@ static void put_lines(struct field *group, const struct path *path)
 		const struct process_summary *process = thread->process;
 		bool is_beside = process == path->lead->process;
 		struct line_key key = { piece->key.kind,
-					piece->frame,
+					place_line_of(group->document->dictionary, piece->frame),
 					process->name,
 					process->rank,
 					process->host,
@@ -96,8 +97,9 @@ static void put_lines(struct field *group, const struct path *path)
 		if (!piece_is_work(piece))
 			continue;
 		line = table_get(&by_key, &key, struct path_part);
-		*line = (struct path_part){ line->thread ?: thread, key.kind, key.frame,
-					    line->total_ns + piece->total_ns };
+		if (!line->thread)
+			*line = (struct path_part){ thread, key.kind, piece->frame };
+		line->total_ns += piece->total_ns;
 	}
 	vec_reserve(&lines, 1);
 	table_for_each(const struct path_part, line, &by_key)

@@ -34,7 +34,6 @@ static const struct frame_rule frames[] = {
 	{ MARK_CONTENDS, "*fcntl*" },
 	{ MARK_CONTENDS, "*_contended*" },
 	{ MARK_CONTENDS, "runtime.lock*" },
-	{ MARK_CONTENDS, "absl::*Mutex::*Lock*" },
 	{ MARK_IDLES, "*pthread_cond_*wait*" },
 	{ MARK_IDLES | MARK_JOINS, "*pthread_*join*" },
 	{ MARK_IDLES, "*pthread_barrier_wait" },
@@ -42,6 +41,8 @@ static const struct frame_rule frames[] = {
 	{ MARK_IDLES, "std::thread::park*" },
 	{ MARK_IDLES, "runtime.notesleep" },
 	{ MARK_JOINS, "runtime.futex*" }, /* a goroutine that sleeps leaves its thread here too */
+	{ MARK_IDLES, "absl::*Notification::Wait*" },
+	{ MARK_IDLES, "absl::*CondVar::Wait*" },
 	{ MARK_PAUSE, "*sched_yield" },
 	{ MARK_PAUSE, "_mm_pause" },
 	{ MARK_SPINS, "*::SpinPause" },
