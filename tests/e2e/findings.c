@@ -51,12 +51,20 @@ TEST(a_hot_operator_and_a_large_block)
 	assert_string_equal(text(finding, "frame.function"), "large");
 }
 
+/* The writer is not recorded, so the wait is the pipe's. */
+static const cJSON *record_reader(struct fixture *fx, const char *gap_s)
+{
+	must(fx, "for i in $(seq 50); do sleep %s; echo; done | "
+		 "opscope record -q --report r.json -- planted input", gap_s);
+	return parse(fx, read_file(fx, "r.json"));
+}
+
 TEST(waiting_for_input_and_for_a_lock)
 {
-	assert_string_equal(text(check_planted("io_bound", "input"), "frame.function"),
-			    "next_batch");
-	assert_string_equal(text(check_planted("synchronization", "lock"), "frame.function"),
-			    "update");
+	assert_no_finding(record_reader(fx, "0"), "io_bound");
+	assert_text(assert_first_finding(record_reader(fx, "0.06"), "io_bound"), "frame.function",
+		    "next_batch");
+	assert_non_null(find_row(check_planted("synchronization", "lock"), "stack", "function", "update"));
 }
 
 TEST(too_few_cpus_and_an_uneven_team)
@@ -71,7 +79,7 @@ TEST(too_few_cpus_and_an_uneven_team)
 TEST(gates_trip_and_never_pass_for_want_of_a_figure)
 {
 	record(fx, "-o small.ops -- planted hot healthy");
-	record(fx, "-- planted input");
+	record_reader(fx, "0.06");
 	assert_int_equal(run(fx, "opscope report --fail-on HIGH"), 3);
 	assert_contains(fx->err, "io_bound");
 	assert_contains(fx->out, "Quality");

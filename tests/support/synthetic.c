@@ -220,7 +220,7 @@ void synth_run(struct synth *s, double from_ms, double to_ms, const char *stack)
 	}
 }
 
-void synth_wait_for_cpu(struct synth *s, double from_ms, double to_ms)
+struct record *synth_wait_for_cpu(struct synth *s, double from_ms, double to_ms)
 {
 	uint64_t wait_ns = synth_ns(to_ms - from_ms);
 	struct record *totals = thread_totals(s, to_ms);
@@ -229,6 +229,7 @@ void synth_wait_for_cpu(struct synth *s, double from_ms, double to_ms)
 	TOTALS(s, to_ms, 2, RECORD_RUNQUEUE, .runqueue = { s->tid, runqueue_bucket(wait_ns) })
 		->runqueue.waits++;
 	add_state(s, from_ms, to_ms, THREAD_RUNNABLE, WAIT_OTHER);
+	return vec_last(&s->records);
 }
 
 struct record *synth_block(struct synth *s, double from_ms, double to_ms, enum wait_reason reason,
@@ -244,6 +245,16 @@ struct record *synth_block(struct synth *s, double from_ms, double to_ms, enum w
 			 .wait = { s->tid, synth_stack(s, stack), reason,
 				   .total_ns = synth_ns(to_ms - from_ms), .count = 1,
 				   .period = 1 });
+}
+
+struct record *synth_await(struct synth *s, double from_ms, double to_ms, enum wait_reason reason,
+			   const char *stack, uint64_t process, uint32_t tid)
+{
+	struct record *wait = synth_block(s, from_ms, to_ms, reason, stack);
+
+	wait[-1].state.waker_process = process;
+	wait[-1].state.waker_tid = tid;
+	return wait;
 }
 
 void synth_resident(struct synth *s, double time_ms, uint64_t bytes)

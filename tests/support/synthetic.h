@@ -84,10 +84,15 @@ void synth_exit(struct synth *s, double time_ms);
 
 /* The thread is on a CPU, and has a sample for each SYNTH_SAMPLE_MS, and one for any remainder. */
 void synth_run(struct synth *s, double from_ms, double to_ms, const char *stack);
-void synth_wait_for_cpu(struct synth *s, double from_ms, double to_ms);
+/* Returns the RECORD_STATE, to set a party. */
+struct record *synth_wait_for_cpu(struct synth *s, double from_ms, double to_ms);
 /* Returns the RECORD_WAIT, which the RECORD_STATE precedes, to set a lock or a waker. */
 struct record *synth_block(struct synth *s, double from_ms, double to_ms, enum wait_reason reason,
 			   const char *stack);
+
+/* The same for a wait that this thread of that process ends. Processes are numbered from 1. */
+struct record *synth_await(struct synth *s, double from_ms, double to_ms, enum wait_reason reason,
+			   const char *stack, uint64_t process, uint32_t tid);
 
 void synth_resident(struct synth *s, double time_ms, uint64_t bytes);
 /* One block, which lives from from_ms to to_ms, or is SYNTH_NEVER_FREED. */

@@ -35,14 +35,26 @@ static void read_disk(struct synth *s, bool is_healthy)
 	synth_block(s, 600, END_MS, WAIT_DISK, "main;load;read@libc.so.6");
 }
 
-/* A wait on a queue is for a lock, and only its stack shows that it is for data. */
+#define IN_LOADER "<module>@/app/train.py:5;_next_data@/site-packages/torch/utils/data/dataloader.py:1448"
+#define IN_WORKER "_worker_loop@/site-packages/torch/utils/data/_utils/worker.py:349;decode@/app/data.py:9"
+
+/* The worker is as busy in the twin, where it keeps ahead. */
 static void await_loader(struct synth *s, bool is_healthy)
 {
-	synth_run(s, 0, 750, "<module>@/app/train.py:7");
-	synth_block(s, 750, END_MS, WAIT_LOCK,
-		    is_healthy ? "<module>@/app/train.py:5;sem_wait@libc.so.6"
-			       : "<module>@/app/train.py:5;_next_data@/site-packages/torch/utils/"
-				 "data/dataloader.py:1448;sem_wait@libc.so.6");
+	synth_run(s, 0, is_healthy ? END_MS : 750, "<module>@/app/train.py:7");
+	if (!is_healthy)
+		synth_await(s, 750, END_MS, WAIT_PIPE, IN_LOADER ";poll@libc.so.6", 2, 200);
+	synth_process(s, 0, 200, "worker");
+	synth_run(s, 0, END_MS, IN_WORKER);
+}
+
+/* Batches are always ready, but making them takes the CPU. In the twin another program takes it. */
+static void share_cpu_with_loader(struct synth *s, bool is_healthy)
+{
+	synth_run(s, 0, 600, "<module>@/app/train.py:7");
+	synth_wait_for_cpu(s, 600, END_MS)->state.party = is_healthy ? PARTY_BYSTANDER : PARTY_TARGET;
+	synth_process(s, 0, 200, "worker");
+	synth_run(s, 600, END_MS, IN_WORKER);
 }
 
 TEST(io_bound)
@@ -53,31 +65,44 @@ TEST(io_bound)
 	assert_text(finding, "frame.function", "load");
 	finding = find(fx, await_loader, "io_bound", 0.25, "medium");
 	assert_figure(finding, "evidence.data_loader_ns", 250 * MS);
-	assert_figure(finding, "frame.line", 5);
+	assert_figure(finding, "frame.line", 9);
+	assert_figure(finding, "pid", 200);
+	assert_contains(text(finding, "suggestion"), "num_workers");
+	finding = find(fx, share_cpu_with_loader, "io_bound", 0.4, "high");
+	assert_figure(finding, "frame.line", 9);
+	assert_contains(text(finding, "suggestion"), "more workers would not help");
+	assert_no_finding(report_on(fx, share_cpu_with_loader, false), "cpu_starved");
 }
 
-/* Of the 2,000 ms for which two threads have work, one spends 500 waiting in this stack. */
-static void wait_beside_worker(struct synth *s, const char *stack)
+/* The main thread waits in this stack for a quarter of the time, for a thread that is in `hold`. */
+static void wait_for_holder(struct synth *s, const char *stack, const char *hold)
 {
-	synth_run(s, 0, END_MS, "main;work");
-	synth_thread(s, 101, "waiter");
-	synth_run(s, 0, 500, "start;work");
-	synth_block(s, 500, END_MS, WAIT_LOCK, stack)->wait.lock = 1;
+	synth_run(s, 0, 750, "main;work");
+	synth_await(s, 750, END_MS, WAIT_LOCK, stack, 1, 101)->wait.lock = 1;
+	synth_thread(s, 101, "holder");
+	synth_run(s, 0, END_MS, hold);
 }
 
 static void contend(struct synth *s, bool is_healthy)
 {
-	wait_beside_worker(s, is_healthy ? "start;await_job;pthread_cond_wait@libc.so.6"
-					 : "start;update;pthread_mutex_lock@libc.so.6");
+	wait_for_holder(s, is_healthy ? "main;await_job;pthread_cond_wait@libc.so.6"
+				      : "main;read;pthread_mutex_lock@libc.so.6", "start;update");
 }
 
 static void await_gil(struct synth *s, bool is_healthy)
 {
-	wait_beside_worker(
-		s, is_healthy
-			   ? "loop@/app/a.py:3;wait@/lib/python3.11/"
-			     "threading.py:320;sem_wait@libc.so.6"
-			   : "loop@/app/a.py:3;take_gil@python;pthread_cond_timedwait@libc.so.6");
+	wait_for_holder(s, is_healthy ? "loop@/app/a.py:3;wait@/lib/python3.11/threading.py:320;sem_wait@libc.so.6"
+				      : "loop@/app/a.py:3;take_gil@python;pthread_cond_timedwait@libc.so.6",
+			"log@/app/a.py:9");
+}
+
+/* Only a thread in the background waits for the lock. */
+static void contend_aside(struct synth *s, bool is_healthy)
+{
+	synth_run(s, 0, END_MS, "main;work");
+	synth_thread(s, 101, "waiter");
+	synth_run(s, 0, 100, "start;work");
+	synth_await(s, 100, END_MS, WAIT_LOCK, "start;update;pthread_mutex_lock@libc.so.6", 1, 100);
 }
 
 /* The twin launches as many kernels, and then waits for them, so it is the GPU that is the limit.
@@ -89,6 +114,9 @@ static void launch_kernels(struct synth *s, bool is_healthy)
 	synth_add(s, END_MS, RECORD_CALLS,
 		  .calls = { CALLS_LAUNCH, synth_string(s, "kernel"), .calls = 20000,
 			     .total_ns = synth_ns(100) });
+	synth_add(s, END_MS, RECORD_GPU_SPAN,
+		  .gpu_span = { s->tid, CALLS_SYNC, synth_string(s, "cudaDeviceSynchronize"),
+				synth_ns(is_healthy ? 600 : 50) });
 	synth_add(s, END_MS, RECORD_CALLS,
 		  .calls = { CALLS_SYNC, .name = synth_string(s, "cudaDeviceSynchronize"),
 			     .calls = 10, .total_ns = synth_ns(is_healthy ? 600 : 50) });
@@ -104,7 +132,8 @@ TEST(synchronization)
 	assert_text(find(fx, contend, "synchronization", 0.25, "medium"), "frame.function",
 		    "update");
 	assert_figure(find(fx, await_gil, "synchronization", 0.25, "medium"), "evidence.gil_ns",
-		      500 * MS);
+		      250 * MS);
+	assert_no_finding(report_on(fx, contend_aside, false), "synchronization");
 	assert_figure(find(fx, await_gpu, "synchronization", 0.6, "high"), "max_gain_ns", 600 * MS);
 }
 
@@ -124,6 +153,25 @@ static void throttle(struct synth *s, bool is_healthy)
 	synth_add(s, END_MS, RECORD_READING,
 		  .reading = { QUANTITY_THROTTLED_NS, synth_string(s, "/job"),
 			       synth_ns(is_healthy ? 0 : 750), synth_ns(END_MS) });
+}
+
+TEST(only_the_programs_own_threads_make_starving_its_fault)
+{
+	const enum wait_party parties[] = { PARTY_TARGET, PARTY_BYSTANDER, PARTY_RECORDER };
+	const char *const severities[] = { "critical", "low", NULL };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parties); i++) {
+		struct synth *s = synth_begin(fx);
+		const cJSON *finding;
+
+		synth_run(s, 0, 200, "main;work");
+		synth_wait_for_cpu(s, 200, END_MS)->state.party = parties[i];
+		finding = find_row(synth_report(s, END_MS), "findings", "type", "cpu_starved");
+		if (severities[i])
+			assert_text(finding, "severity", severities[i]);
+		else
+			assert_null(finding);
+	}
 }
 
 TEST(cpu_starved_or_else_throttled)
@@ -168,6 +216,82 @@ TEST(compute_bound_memory_bound_or_else_hot_operator)
 	assert_text(find(fx, be_slow, "hot_operator", 0.6, "medium"), "operator", "op");
 }
 
+/* A call moves 900 MB. The twin is as quick, on a machine whose cache holds that. */
+static void overflow_cache(struct synth *s, bool is_healthy)
+{
+	synth_property(s, PROPERTY_HOST, "cache_bytes", is_healthy ? "1000000000" : "800000000");
+	move_bytes(s, false);
+}
+
+TEST(advice_fits_the_machine)
+{
+	find(fx, overflow_cache, "memory_bound", 0.6, "high");
+	for (int has_bf16 = 0; has_bf16 < 2; has_bf16++) {
+		struct synth *s = synth_begin(fx);
+		const cJSON *finding;
+
+		synth_property(s, PROPERTY_HOST, "has_bf16", has_bf16 ? "1" : "0");
+		compute(s, false);
+		finding = row(synth_report(s, END_MS), "findings", "type", "compute_bound");
+		assert_int_equal(strstr(text(finding, "suggestion"), "bf16") != NULL, has_bf16);
+	}
+}
+
+/* Two lines take turns to multiply matrices of one shape. */
+static void multiply_at_two_lines(struct synth *s, double first_ms, double second_ms)
+{
+	struct synth_node mm = SYNTH_NODE(s, "mm", .shape = "f32[64,64] f32[64,64]",
+					  .work = WORK_FORMULA, .flops = 1000, .bytes = 1000);
+
+	synth_add(s, 0, RECORD_OP_FUNCTION,
+		  .op_function = { synth_string(s, "call_mm"), synth_string(s, "mm") })
+		->process = 0;
+	for (int i = 0; i < 20; i++) {
+		double at_ms = i * (first_ms + second_ms), next_ms = at_ms + first_ms;
+
+		synth_run(s, at_ms, next_ms, "first@/app/a.py:3;call_mm");
+		synth_call(s, at_ms, next_ms, &mm, 0);
+		synth_run(s, next_ms, next_ms + second_ms, "second@/app/a.py:6;call_mm");
+		synth_call(s, next_ms, next_ms + second_ms, &mm, 0);
+	}
+}
+
+TEST(one_shape_that_is_far_slower_at_one_line_is_pointed_at)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *finding;
+
+	multiply_at_two_lines(s, 1, 49);
+	finding = assert_first_finding(synth_report(s, END_MS), "hot_operator");
+	assert_figure(finding, "frame.line", 6);
+	assert_figure(finding, "share", 0.98);
+	assert_contains(text(finding, "summary"), "49 times as long here as at first (a.py:3)");
+	s = synth_begin(fx);
+	multiply_at_two_lines(s, 20, 30);
+	finding = assert_first_finding(synth_report(s, END_MS), "hot_operator");
+	assert_null(strstr(text(finding, "summary"), "times as long"));
+}
+
+/* Eight ranks, each of which imports for 500 ms, and then has the operator for 60% of its work. */
+TEST(ranks_do_not_multiply_a_share)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *finding;
+
+	for (uint32_t rank = 0; rank < 8; rank++) {
+		struct synth_node node;
+
+		synth_process(s, 0, 200 + rank, "python")->identity.rank = rank + 1;
+		node = SYNTH_NODE(s, "op");
+		synth_run(s, 0, 500, "_find_and_load@<frozen importlib._bootstrap>:1");
+		synth_run(s, 500, END_MS, "main;work");
+		synth_call(s, 700, END_MS, &node, 0);
+	}
+	finding = row(synth_report(s, END_MS), "findings", "type", "hot_operator");
+	assert_figure(finding, "share", 0.6);
+	assert_figure(finding, "max_gain_ns", 300 * MS);
+}
+
 static void call_briefly(struct synth *s, bool is_healthy)
 {
 	struct synth_node node = SYNTH_NODE(s, "op");
@@ -187,21 +311,34 @@ TEST(launch_overhead)
 		      "evidence.launches", 20000);
 }
 
-static void spin(struct synth *s, bool is_healthy)
-{
-	double working_ms = is_healthy ? 900 : 200;
+#define IN_TEAM "step@/app/a.py:4;GOMP_parallel@libgomp.so.1;work"
 
-	synth_run(s, 0, END_MS, "main;work");
+static void spin_beside(struct synth *s, const char *stack, double working_ms)
+{
+	synth_run(s, 0, END_MS, stack);
 	synth_thread(s, 101, "worker");
 	synth_run(s, 0, working_ms, "gomp_thread_start@libgomp.so.1;work");
 	synth_run(s, working_ms, END_MS,
 		  "gomp_thread_start@libgomp.so.1;gomp_barrier_wait_end@libgomp.so.1");
 }
 
+static void spin(struct synth *s, bool is_healthy)
+{
+	spin_beside(s, IN_TEAM, is_healthy ? 900 : 200);
+}
+
+static void spin_beside_serial_code(struct synth *s, bool is_healthy)
+{
+	spin_beside(s, "step@/app/a.py:5", 10);
+}
+
 TEST(load_imbalance)
 {
-	assert_figure(find(fx, spin, "load_imbalance", 0.4, "high"), "evidence.spinning_ns",
-		      800 * MS);
+	const cJSON *finding = find(fx, spin, "load_imbalance", 0.4, "high");
+
+	assert_figure(finding, "evidence.spinning_ns", 800 * MS);
+	assert_figure(finding, "frame.line", 4);
+	assert_no_finding(report_on(fx, spin_beside_serial_code, false), "load_imbalance");
 }
 
 static void collect_garbage(struct synth *s, bool is_healthy)
@@ -212,10 +349,95 @@ static void collect_garbage(struct synth *s, bool is_healthy)
 			  .collection = { s->tid, 2, synth_ns(is_healthy ? 2 : 20) });
 }
 
+static void collect_in_imports(struct synth *s, bool is_healthy)
+{
+	synth_run(s, 0, 500, "<module>@/app/a.py:1;_find_and_load@<frozen importlib._bootstrap>:1");
+	synth_add(s, 400, RECORD_COLLECTION, .collection = { s->tid, 2, synth_ns(300) });
+	synth_run(s, 500, END_MS, "<module>@/app/a.py:2");
+}
+
 TEST(gc_pressure)
 {
+	assert_no_finding(report_on(fx, collect_in_imports, false), "gc_pressure");
 	assert_figure(find(fx, collect_garbage, "gc_pressure", 0.2, "medium"),
 		      "evidence.collections", 10);
+}
+
+/* The twin spreads the same time over five lines. */
+static void compute_at_line(struct synth *s, bool is_healthy)
+{
+	for (int i = 0; i < 5; i++) {
+		scoped(memory) char *stack =
+			string_printf("%s@/app/a.py:%d;apply@/site-packages/pandas/frame.py:%d",
+				      i ? "main" : "<lambda>", is_healthy || i > 2 ? 10 + i : 9, i + 1);
+
+		synth_run(s, i * 200, i * 200 + 200, stack);
+	}
+}
+
+TEST(hot_line)
+{
+	assert_figure(find(fx, compute_at_line, "hot_line", 0.6, "medium"), "frame.line", 9);
+}
+
+/* The twin's loop is waiting in its own poll. */
+static void block_loop(struct synth *s, bool is_healthy)
+{
+#define IN_LOOP "<module>@/app/a.py:20;_run_once@/lib/python3.11/asyncio/base_events.py:1"
+	synth_run(s, 0, 100, IN_LOOP ";handle@/app/a.py:3");
+	synth_block(s, 100, 900, WAIT_NETWORK,
+		    is_healthy ? IN_LOOP ";epoll_wait@libc.so.6"
+			       : IN_LOOP ";handle@/app/a.py:4;recv@libc.so.6");
+	synth_run(s, 900, END_MS, IN_LOOP ";handle@/app/a.py:5");
+}
+
+static void block_notebook(struct synth *s, bool is_healthy)
+{
+	synth_run(s, 0, 100, IN_LOOP);
+	synth_block(s, 100, 900, WAIT_SLEEP,
+		    IN_LOOP ";run_code@/site-packages/IPython/core/interactiveshell.py:1;cell@/tmp/1.py:1");
+	synth_run(s, 900, END_MS, IN_LOOP);
+}
+
+TEST(blocked_event_loop)
+{
+	assert_figure(find(fx, block_loop, "blocked_event_loop", 0.8, "critical"), "frame.line", 4);
+	assert_no_finding(report_on(fx, block_loop, false), "io_bound");
+	assert_no_finding(report_on(fx, block_notebook, false), "blocked_event_loop");
+}
+
+/* Five calls each trace for 50 ms, build for 100 and run for 50. The twin's are at five lines. */
+static void compile_again(struct synth *s, bool is_healthy)
+{
+	for (int i = 0; i < 5; i++) {
+		scoped(memory) char *call = string_printf("main@/app/a.py:%d", is_healthy ? i + 1 : 7);
+		scoped(memory) char *trace = concat(call, ";cache_miss@/jax/_src/pjit.py:1", NULL);
+		scoped(memory) char *build =
+			concat(trace, ";backend_compile@/jax/_src/compiler.py:1", NULL);
+
+		synth_run(s, i * 200, i * 200 + 50, trace);
+		synth_run(s, i * 200 + 50, i * 200 + 150, build);
+		synth_run(s, i * 200 + 150, i * 200 + 200, call);
+	}
+}
+
+TEST(recompilation)
+{
+	const cJSON *finding = find(fx, compile_again, "recompilation", 600 / 850.0, "critical");
+
+	assert_figure(finding, "evidence.compilations", 5);
+	assert_figure(finding, "frame.line", 7);
+}
+
+TEST(what_is_too_small_to_matter_is_not_shown)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 0, 80, "main");
+	synth_block(s, 80, 120, WAIT_DISK, "main;load");
+	for (int at_ms = 1; at_ms < 120; at_ms++)
+		synth_allocate(s, at_ms, SYNTH_NEVER_FREED, POOL_HEAP, 100, "main;keep");
+	assert_length(synth_report(s, 120), "findings", 0);
 }
 
 static void work_in_memory(struct synth *s, uint64_t resident_mib)
@@ -384,6 +606,14 @@ int main(void)
 		IN_FIXTURE(launch_overhead),
 		IN_FIXTURE(load_imbalance),
 		IN_FIXTURE(gc_pressure),
+		IN_FIXTURE(only_the_programs_own_threads_make_starving_its_fault),
+		IN_FIXTURE(advice_fits_the_machine),
+		IN_FIXTURE(one_shape_that_is_far_slower_at_one_line_is_pointed_at),
+		IN_FIXTURE(ranks_do_not_multiply_a_share),
+		IN_FIXTURE(hot_line),
+		IN_FIXTURE(blocked_event_loop),
+		IN_FIXTURE(recompilation),
+		IN_FIXTURE(what_is_too_small_to_matter_is_not_shown),
 		IN_FIXTURE(leak),
 		IN_FIXTURE(churn),
 		IN_FIXTURE(spike),

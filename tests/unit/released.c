@@ -22,6 +22,7 @@ static const struct correction {
 	const char *glob;
 	const char *reason;
 } corrections[] = {
+	{ "*:findings*", "findings about time are parts of the critical path" },
 	{ "torch*:roofline.points.7.efficiency", "a point far above its roof has no efficiency" },
 	{ "torch*:roofline.points.7.bound", "nor is it known which roof bounds such a point" },
 	{ "*[!l]:cpu.functions*",

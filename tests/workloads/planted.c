@@ -4,7 +4,7 @@
  * planted compute   a scope that does nothing but arithmetic; or very little of it
  * planted stream    a scope that reads 256 MiB over and over; or very little of it
  * planted hot       one scope with most of the time; or five with the same
- * planted input     waits for a slow pipe before each step; or for a quick one
+ * planted input     reads a byte of its input before each of 50 steps
  * planted lock      two threads that work under one lock; or outside of it
  * planted large     one block of 256 MiB; or 256 of 1 MiB
  * planted phases    a second in `early`, and then one in `late`
@@ -85,15 +85,10 @@ static KEEP void next_batch(FILE *feed)
 
 static void input(void)
 {
-	/* NOLINTNEXTLINE(cert-env33-c): a fixed command */
-	FILE *feed = popen(is_healthy ? "seq 100" : "for i in $(seq 25); do sleep 0.02; echo; done",
-			   "r");
-
-	for (int step = 0; step < STEPS; step++) {
-		next_batch(feed);
-		burn(is_healthy ? 20 : 5);
+	for (int step = 0; step < 2 * STEPS; step++) {
+		next_batch(stdin);
+		burn(10);
 	}
-	pclose(feed);
 }
 
 static KEEP void *update(void *unused)

@@ -58,7 +58,10 @@ static void find_leaks(finding_vec *findings, const struct profile *profile, enu
 		struct finding finding =
 			about_site(profile, FINDING_LEAK, pool, leak->stack, leak->bytes);
 
-		if (is_of_startup(profile, leak->stack))
+		/* Each compiled program is kept, and the threads that build it have no line. */
+		if (is_of_startup(profile, leak->stack) ||
+		    (findings_have(findings, FINDING_RECOMPILATION) &&
+		     !place_python_line(&profile->dictionary, leak->stack)))
 			continue;
 		finding.frame = profile->dictionary.stacks.items[leak->stack].frame;
 		finding_add_evidence(&finding, "allocations", (double)leak->allocations);
