@@ -7,7 +7,7 @@ W := $(BUILD)/tests/workloads
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-sibling-calls \
 	-fno-builtin -pthread -Iinclude -Itests
 WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
-	memory new own-malloc annotated stacks reuse-pid scheduled exiting uring sharing blocking planted locks team files server crowd drm nvidia devices \
+	memory new own-malloc annotated stacks reuse-pid scheduled exiting uring sharing blocking relay planted locks team files server crowd drm nvidia devices \
 	kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
 	remap-text remap-text-static untraced untraced-static own-code counted \
 	hooks backtraces hidden-return \

@@ -54,8 +54,10 @@ TEST(a_hot_operator_and_a_large_block)
 /* The writer is not recorded, so the wait is the pipe's. */
 static const cJSON *record_reader(struct fixture *fx, const char *gap_s)
 {
-	must(fx, "for i in $(seq 50); do sleep %s; echo; done | "
-		 "opscope record -q --report r.json -- planted input", gap_s);
+	must(fx,
+	     "for i in $(seq 50); do sleep %s; echo; done | "
+	     "opscope record -q --report r.json -- planted input",
+	     gap_s);
 	return parse(fx, read_file(fx, "r.json"));
 }
 
@@ -64,7 +66,8 @@ TEST(waiting_for_input_and_for_a_lock)
 	assert_no_finding(record_reader(fx, "0"), "io_bound");
 	assert_text(assert_first_finding(record_reader(fx, "0.06"), "io_bound"), "frame.function",
 		    "next_batch");
-	assert_non_null(find_row(check_planted("synchronization", "lock"), "stack", "function", "update"));
+	assert_non_null(
+		find_row(check_planted("synchronization", "lock"), "stack", "function", "update"));
 }
 
 TEST(too_few_cpus_and_an_uneven_team)

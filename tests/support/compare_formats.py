@@ -80,7 +80,7 @@ def single_figures(value, path=""):
     for key, member in value.items():
         if isinstance(member, dict) and path + key not in ("session.host", "session.config"):
             yield from single_figures(member, f"{path}{key}.")
-        elif type(member) in (int, float) and key not in ("schema", "exit_code", "pid"):
+        elif type(member) in (int, float) and key not in ("schema", "exit_code", "pid", "tid"):
             yield path + key, member
 
 

@@ -17,7 +17,8 @@ double path_time_at(const cJSON *report, const char *function)
 	double total_ns = 0;
 
 	cJSON_ArrayForEach(part, parts) {
-		const char *name = cJSON_IsNull(at(part, "frame")) ? "" : text(part, "frame.function");
+		const char *name =
+			cJSON_IsNull(at(part, "frame")) ? "" : text(part, "frame.function");
 
 		if (strncmp(name, function, length) == 0 && (!name[length] || name[length] == '.'))
 			total_ns += number(part, "total_ns");

@@ -35,8 +35,10 @@ static void read_disk(struct synth *s, bool is_healthy)
 	synth_block(s, 600, END_MS, WAIT_DISK, "main;load;read@libc.so.6");
 }
 
-#define IN_LOADER "<module>@/app/train.py:5;_next_data@/site-packages/torch/utils/data/dataloader.py:1448"
-#define IN_WORKER "_worker_loop@/site-packages/torch/utils/data/_utils/worker.py:349;decode@/app/data.py:9"
+#define IN_LOADER \
+	"<module>@/app/train.py:5;_next_data@/site-packages/torch/utils/data/dataloader.py:1448"
+#define IN_WORKER \
+	"_worker_loop@/site-packages/torch/utils/data/_utils/worker.py:349;decode@/app/data.py:9"
 
 /* The worker is as busy in the twin, where it keeps ahead. */
 static void await_loader(struct synth *s, bool is_healthy)
@@ -52,7 +54,8 @@ static void await_loader(struct synth *s, bool is_healthy)
 static void share_cpu_with_loader(struct synth *s, bool is_healthy)
 {
 	synth_run(s, 0, 600, "<module>@/app/train.py:7");
-	synth_wait_for_cpu(s, 600, END_MS)->state.party = is_healthy ? PARTY_BYSTANDER : PARTY_TARGET;
+	synth_wait_for_cpu(s, 600, END_MS)->state.party =
+		is_healthy ? PARTY_BYSTANDER : PARTY_TARGET;
 	synth_process(s, 0, 200, "worker");
 	synth_run(s, 600, END_MS, IN_WORKER);
 }
@@ -85,15 +88,20 @@ static void wait_for_holder(struct synth *s, const char *stack, const char *hold
 
 static void contend(struct synth *s, bool is_healthy)
 {
-	wait_for_holder(s, is_healthy ? "main;await_job;pthread_cond_wait@libc.so.6"
-				      : "main;read;pthread_mutex_lock@libc.so.6", "start;update");
+	wait_for_holder(s,
+			is_healthy ? "main;await_job;pthread_cond_wait@libc.so.6"
+				   : "main;read;pthread_mutex_lock@libc.so.6",
+			"start;update");
 }
 
 static void await_gil(struct synth *s, bool is_healthy)
 {
-	wait_for_holder(s, is_healthy ? "loop@/app/a.py:3;wait@/lib/python3.11/threading.py:320;sem_wait@libc.so.6"
-				      : "loop@/app/a.py:3;take_gil@python;pthread_cond_timedwait@libc.so.6",
-			"log@/app/a.py:9");
+	wait_for_holder(
+		s,
+		is_healthy ? "loop@/app/a.py:3;wait@/lib/python3.11/"
+			     "threading.py:320;sem_wait@libc.so.6"
+			   : "loop@/app/a.py:3;take_gil@python;pthread_cond_timedwait@libc.so.6",
+		"log@/app/a.py:9");
 }
 
 /* Only a thread in the background waits for the lock. */
@@ -367,9 +375,9 @@ TEST(gc_pressure)
 static void compute_at_line(struct synth *s, bool is_healthy)
 {
 	for (int i = 0; i < 5; i++) {
-		scoped(memory) char *stack =
-			string_printf("%s@/app/a.py:%d;apply@/site-packages/pandas/frame.py:%d",
-				      i ? "main" : "<lambda>", is_healthy || i > 2 ? 10 + i : 9, i + 1);
+		scoped(memory) char *stack = string_printf(
+			"%s@/app/a.py:%d;apply@/site-packages/pandas/frame.py:%d",
+			i ? "main" : "<lambda>", is_healthy || i > 2 ? 10 + i : 9, i + 1);
 
 		synth_run(s, i * 200, i * 200 + 200, stack);
 	}
@@ -395,7 +403,8 @@ static void block_notebook(struct synth *s, bool is_healthy)
 {
 	synth_run(s, 0, 100, IN_LOOP);
 	synth_block(s, 100, 900, WAIT_SLEEP,
-		    IN_LOOP ";run_code@/site-packages/IPython/core/interactiveshell.py:1;cell@/tmp/1.py:1");
+		    IN_LOOP
+		    ";run_code@/site-packages/IPython/core/interactiveshell.py:1;cell@/tmp/1.py:1");
 	synth_run(s, 900, END_MS, IN_LOOP);
 }
 
@@ -410,7 +419,8 @@ TEST(blocked_event_loop)
 static void compile_again(struct synth *s, bool is_healthy)
 {
 	for (int i = 0; i < 5; i++) {
-		scoped(memory) char *call = string_printf("main@/app/a.py:%d", is_healthy ? i + 1 : 7);
+		scoped(memory) char *call =
+			string_printf("main@/app/a.py:%d", is_healthy ? i + 1 : 7);
 		scoped(memory) char *trace = concat(call, ";cache_miss@/jax/_src/pjit.py:1", NULL);
 		scoped(memory) char *build =
 			concat(trace, ";backend_compile@/jax/_src/compiler.py:1", NULL);

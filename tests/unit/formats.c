@@ -60,7 +60,7 @@ TEST(every_finding_has_its_place_and_its_advice)
 	struct synth *s = synth_begin(fx);
 
 	synth_run(s, 0, 400, "main;work");
-	synth_wait_for_cpu(s, 400, 800);
+	synth_wait_for_cpu(s, 400, 800)->state.party = PARTY_BYSTANDER;
 	synth_block(s, 800, 1200, WAIT_DISK, "main;load@/app/train.py:7;read@libc.so.6");
 	assert_length(synth_report(s, 1200), "findings", 3);
 	assert_string_equal(must(fx, "opscope report | sed -n 's/^ *Where: //p'"),
@@ -90,7 +90,7 @@ TEST(the_profilers_frames_are_one_row_and_never_the_hot_function)
 		    "htab_map_update_elem");
 }
 
-TEST(idle_threads_stay_out_of_the_headline_of_waits)
+TEST(idle_threads_stay_out_of_the_summary)
 {
 	struct synth *s = synth_begin(fx);
 
@@ -101,8 +101,7 @@ TEST(idle_threads_stay_out_of_the_headline_of_waits)
 		synth_block(s, 0, 1000, WAIT_LOCK, "pool;pthread_cond_wait@libc.so.6");
 	}
 	synth_save(s, 1000, "opscope.ops");
-	assert_contains(must(fx, "opscope report"),
-			": 0 ns for a CPU, 100 ms blocked (disk 100 ms)\n");
+	assert_contains(must(fx, "opscope report"), "time went: cpu 900 ms, disk 100 ms (");
 	assert_null(strstr(fx->out, "worker"));
 }
 
@@ -144,7 +143,7 @@ int main(void)
 		IN_FIXTURE(a_diffs_steps_do_not_depend_on_the_sampler),
 		IN_FIXTURE(every_finding_has_its_place_and_its_advice),
 		IN_FIXTURE(the_profilers_frames_are_one_row_and_never_the_hot_function),
-		IN_FIXTURE(idle_threads_stay_out_of_the_headline_of_waits),
+		IN_FIXTURE(idle_threads_stay_out_of_the_summary),
 		IN_FIXTURE(rows_that_say_nothing_are_left_to_programs),
 		IN_FIXTURE(routine_notes_wait_for_top),
 	};

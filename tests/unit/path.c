@@ -12,8 +12,9 @@ static const cJSON *path_of(struct synth *s, double end_ms)
 	return report;
 }
 
-#define assert_time_at(report, function, ms) assert_int_equal(path_time_at(report, function), (ms) * MS)
-#define assert_time_in(report, kind, ms) assert_int_equal(path_time_in(report, kind), (ms) * MS)
+#define assert_time_at(report, function, ms) \
+	assert_int_equal(path_time_at(report, function), (ms)*MS)
+#define assert_time_in(report, kind, ms) assert_int_equal(path_time_in(report, kind), (ms)*MS)
 
 /* The thread's first state names the thread that started it. */
 static void be_started(struct synth *s, double at_ms, uint64_t process, uint32_t tid)
@@ -128,12 +129,15 @@ TEST(imports_loading_and_the_first_compilation_are_startup)
 	synth_run(s, 0, 100, "main@/app/a.py:1;" IMPORT);
 	synth_wait_for_cpu(s, 100, 200);
 	synth_block(s, 200, 300, WAIT_DISK, "main@/app/a.py:1;" IMPORT);
-	synth_block(s, 300, 400, WAIT_DISK, "main@/app/a.py:2;from_pretrained@/site-packages/m.py:1");
+	synth_block(s, 300, 400, WAIT_DISK,
+		    "main@/app/a.py:2;from_pretrained@/site-packages/m.py:1");
 	synth_await(s, 400, 600, WAIT_PIPE,
-		    "main@/app/a.py:3;compile@/site-packages/torch/_dynamo/convert_frame.py:1", 2, 200);
+		    "main@/app/a.py:3;compile@/site-packages/torch/_dynamo/convert_frame.py:1", 2,
+		    200);
 	synth_run(s, 600, 800, "main@/app/a.py:3;Net.forward@/app/a.py:9");
 	/* Once the work has begun, loading a model is part of it. */
-	synth_block(s, 800, 900, WAIT_DISK, "main@/app/a.py:4;from_pretrained@/site-packages/m.py:1");
+	synth_block(s, 800, 900, WAIT_DISK,
+		    "main@/app/a.py:4;from_pretrained@/site-packages/m.py:1");
 	synth_run(s, 900, 1000, "Py_FinalizeEx@python");
 	synth_process(s, 400, 200, "cc1plus");
 	synth_run(s, 400, 600, "main;parse");
@@ -228,7 +232,8 @@ TEST(what_the_capture_lacks_is_unknown)
 	const cJSON *report;
 
 	synth_run(s, 0, 300, "main;work");
-	synth_add(s, 500, RECORD_SAMPLE, .sample = { s->tid, synth_stack(s, "main;seen"), synth_ns(10) });
+	synth_add(s, 500, RECORD_SAMPLE,
+		  .sample = { s->tid, synth_stack(s, "main;seen"), synth_ns(10) });
 	synth_run(s, 700, 1000, "main;work");
 	report = path_of(s, 1000);
 	assert_text(report, "path.status", "partial");
@@ -244,14 +249,16 @@ TEST(phases_are_the_leads_whichever_thread_spends_them)
 {
 	struct synth *s = synth_begin(fx);
 	struct synth_node step = SYNTH_NODE(s, "step", .kind = OP_SCOPE);
-	const char *const names[] = { "data", "forward", "backward", "optimizer", "communication", "other" };
+	const char *const names[] = { "data",	   "forward",	    "backward",
+				      "optimizer", "communication", "other" };
 	const double shares[] = { 0.3, 0.1, 0.2, 0.1, 0.2, 0.1 };
 	const cJSON *report;
 
 	synth_property(s, PROPERTY_CONFIG, "step", "step");
 	synth_run(s, 0, 500, "Net.forward@/app/a.py:1");
 	for (int at = 500; at < 1000; at += 100) {
-		synth_await(s, at, at + 30, WAIT_PIPE, "next@/torch/utils/data/dataloader.py:1", 1, 101);
+		synth_await(s, at, at + 30, WAIT_PIPE, "next@/torch/utils/data/dataloader.py:1", 1,
+			    101);
 		synth_run(s, at + 30, at + 40, "Net.forward@/app/a.py:1");
 		synth_run(s, at + 40, at + 60, "torch::autograd::Engine::execute");
 		synth_block(s, at + 60, at + 80, WAIT_LOCK,
@@ -285,7 +292,8 @@ static void add_random_thread(struct synth *s, unsigned short *seed, int threads
 			be_started(s, at_ms, 1, 100 + waker);
 		else if (choice < 7)
 			synth_await(s, at_ms, end_ms, nrand48(seed) % WAIT_REASONS, stack, 1,
-				    100 + waker)[-1].state.party = nrand48(seed) % (WAIT_PARTIES + 1);
+				    100 + waker)[-1]
+				.state.party = nrand48(seed) % (WAIT_PARTIES + 1);
 		at_ms = choice == 6 ? (at_ms + end_ms + 1) / 2 : end_ms;
 	}
 }

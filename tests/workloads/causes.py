@@ -40,16 +40,6 @@ def digest(thousands):
     return sum(i + i for i in range(thousands * 1000))
 
 
-def one_by_one():
-    for _ in range(TURNS):
-        digest(100)
-        with planted():
-            if IS_FIXED:
-                sum(range(100_000))
-            else:
-                crunch(800)
-
-
 def fetch(batches, count):
     for i in range(count):
         time.sleep(0.05)

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from common import GPT2, OPSCOPE, ROOT, report, running, show, timed
+from common import BUILT, GPT2, OPSCOPE, ROOT, report, running, show, timed
 
 ROUNDS = 5
 BROWSE = ["node", str(ROOT / "tests/support/browse.js")]
@@ -28,6 +28,14 @@ def speed() -> None:
                 figure = f"{seconds:.2f} s, {events / seconds / 1e6:.1f} million a second"
                 show(f"{duration}, {events:,} events, as {form}", figure)
             workload.process.send_signal(signal.SIGCONT)
+
+
+def path() -> None:
+    """Reading two processes that wake each other, for ever longer: the median of 5"""
+    for turns in (40_000, 400_000):
+        timed([OPSCOPE, "record", "-q", "--", str(BUILT / "relay"), str(turns)])
+        switches = report()["waits"]["totals"]["switches"]
+        show(f"{switches:,} switches, seconds", f"{read_seconds('text'):.3f}")
 
 
 def page() -> None:

@@ -23,6 +23,7 @@ BENCHMARKS = {
     "heap": heap.run,
     "switches": switches.run,
     "reports": reports.speed,
+    "path": reports.path,
     "page": reports.page,
     "sweep": sweeps.run,
     "agent": agent.cost,

@@ -1,4 +1,5 @@
-/* A data loader slows a job in two ways: the job waits for batches, or its workers take the CPUs. */
+/* A data loader slows a job in two ways: the job waits for batches, or its workers take the CPUs.
+ */
 #include "analysis/findings/findings.h"
 #include "analysis/stacks/places.h"
 #include "base/text.h"
@@ -30,7 +31,8 @@ static double crowded_out_ns(const struct profile *profile)
 		all_ns += history->thread == profile->path.lead ? 0 : beside_ns;
 		workers_ns += history->marks & MARK_LOADER_WORKER ? beside_ns : 0;
 	}
-	return workers_ns ? path_sum(profile, is_crowded_out, NULL).total_ns * workers_ns / all_ns : 0;
+	return workers_ns ? path_sum(profile, is_crowded_out, NULL).total_ns * workers_ns / all_ns
+			  : 0;
 }
 
 /* The line with the most of the workers' CPU time, on the path or not. */
@@ -48,8 +50,8 @@ static void point_at_workers(struct finding *finding, const struct profile *prof
 						 ? place_frame(&profile->dictionary, sample->stack)
 						 : 0;
 
-			if (!frame || (*table_get(&by_line, &frame, uint64_t) += sample->weight_ns) <=
-					      most_ns)
+			if (!frame || (*table_get(&by_line, &frame, uint64_t) +=
+				       sample->weight_ns) <= most_ns)
 				continue;
 			most_ns = *table_get(&by_line, &frame, uint64_t);
 			finding->frame = frame;
@@ -65,7 +67,11 @@ static const char *advise(const struct path_sum *waits, double crowded_ns)
 	    MIN_CROWDED_SHARE * (crowded_ns + waits->total_ns))
 		return "Make this line cheaper, or do its work once and keep the result. The CPUs "
 		       "are all busy, so more workers would not help.";
-	if (waits->largest && !waits->largest->key.asker)
+	/* The thread does the loading itself, and does not wait for a worker that is not recorded.
+	 */
+	if (waits->largest && !waits->largest->key.asker &&
+	    waits->kind_ns[PATH_PIPE] + waits->kind_ns[PATH_LOCK] + waits->kind_ns[PATH_OTHER] <
+		    waits->total_ns / 2)
 		return "Load in other processes, by giving the DataLoader some num_workers, or do "
 		       "this line's work once and keep the result.";
 	return "Raise the DataLoader's num_workers, or make this line quicker.";

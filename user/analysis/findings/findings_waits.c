@@ -128,14 +128,16 @@ static struct finding about_runqueue(const struct profile *profile, enum finding
 }
 
 /* A throttled thread is runnable too. Neither that time nor explained_ns is counted twice. */
-static void find_cpu_waits(finding_vec *findings, const struct profile *profile, double explained_ns)
+static void find_cpu_waits(finding_vec *findings, const struct profile *profile,
+			   double explained_ns)
 {
 	const struct reading *limit = readings_greatest(&profile->readings, QUANTITY_THROTTLED_NS);
 	struct finding throttled =
 		about_runqueue(profile, FINDING_THROTTLED, ~0, limit ? (double)limit->total : 0);
 	double left_ns = (double)profile->path.kind_ns[PATH_RUNQUEUE] - throttled.gain_ns;
-	struct finding own = about_runqueue(profile, FINDING_CPU_STARVED,
-					    1 << PARTY_TARGET | 1 << PARTY_UNKNOWN, left_ns - explained_ns);
+	struct finding own =
+		about_runqueue(profile, FINDING_CPU_STARVED, 1 << PARTY_TARGET | 1 << PARTY_UNKNOWN,
+			       left_ns - explained_ns);
 	struct finding host = about_runqueue(profile, FINDING_CPU_STARVED, 1 << PARTY_BYSTANDER,
 					     left_ns - explained_ns - own.gain_ns);
 

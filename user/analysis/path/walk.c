@@ -362,8 +362,9 @@ static struct chain chain_at(const struct walk *walk, const struct history *hist
 	else if (stage && !(chain.causes & FOR_RECOMPILATION))
 		chain.is_startup = true;
 	/* A launcher only starts the ranks, and polls until they have ended. */
-	chain.is_startup |= walk->lead->thread->process->rank && !history->thread->process->rank &&
-			    (time_ns < walk->lead->start_ns || time_ns >= history_end_ns(walk->lead));
+	chain.is_startup |=
+		walk->lead->thread->process->rank && !history->thread->process->rank &&
+		(time_ns < walk->lead->start_ns || time_ns >= history_end_ns(walk->lead));
 	if (!chain.depth &&
 	    !span_at(&(span_vec){ &(struct span){ steps->from_ns, steps->to_ns }, 1 }, time_ns,
 		     until_ns)) {
