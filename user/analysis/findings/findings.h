@@ -89,7 +89,6 @@ bool findings_have(const finding_vec *findings, enum finding_type type);
 void findings_look_at_operators(finding_vec *findings, const struct profile *profile);
 void findings_look_at_waits(finding_vec *findings, const struct profile *profile);
 void findings_look_at_ranks(finding_vec *findings, const struct profile *profile);
-/* It comes after those three, and leaves out what they have explained. */
 /* Returns how much of the waiting for a CPU its finding has explained. */
 double findings_look_at_loader(finding_vec *findings, const struct profile *profile);
 /* It comes after those, and leaves out what they have explained. */
