@@ -22,6 +22,7 @@ struct open_call {
 	__u64 node;
 	__u64 name_key;
 	__u64 object; /* `this`, for a RECIPE_CALLS_ITSELF */
+	__u64 weights;
 	__u32 function;
 	__u32 window; /* 1 + the number of the window that it began in, or 0 if always probed */
 	__u8 action;
@@ -76,13 +77,14 @@ static __always_inline void pop_call(struct ops_thread *thread, __u64 spent_ns)
 }
 
 static __always_inline void send_span(struct ops_thread *thread, __u64 node, __u64 duration_ns,
-				      __u64 self_ns)
+				      __u64 self_ns, __u64 weights)
 {
 	struct span_event span = { .head = thread->reader.event.head,
 				   .node = node,
 				   .duration_ns = duration_ns,
 				   .self_ns = self_ns,
-				   .delay_ns = thread->delay_ns - thread->sent_delay_ns };
+				   .delay_ns = thread->delay_ns - thread->sent_delay_ns,
+				   .weights = weights };
 
 	span.head.type = EVENT_SPAN;
 	/* Long calls get more of the ring: they are few, and steps are found among them. */
@@ -132,7 +134,9 @@ __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
 		atomic_add(&totals->total_ns, spent_ns);
 		atomic_add(&totals->self_ns, spent_ns - call->children_ns);
 		add_duration(call->name_key, spent_ns, by_tail_call);
-		send_span(thread, call->node, elapsed_ns, spent_ns - call->children_ns);
+		/* A graph's node is an object, which holds its weights. */
+		send_span(thread, call->node, elapsed_ns, spent_ns - call->children_ns,
+			  call->weights ?: call->object);
 	}
 	pop_call(thread, spent_ns);
 	return 0;
@@ -184,10 +188,14 @@ static __always_inline void describe_call(struct reader *reader, const struct re
 {
 	struct node_event *event = &reader->event;
 
-	event->word_count = reader->last_tensor = 0;
+	event->word_count = reader->last_tensor = reader->weights = 0;
 	event->name_key = reader->hash = mix(mix(event->head.target.process, 0), event->function);
 	for (int i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].kind; i++) {
+		reader->last_data = 0;
 		reader_take_step(reader, recipe->steps[i].kind, recipe->steps[i].argument);
+		if (i + 1 == recipe->weights_step)
+			reader->weights = reader_identify_weights(
+				reader, recipe->flags & RECIPE_MAY_LACK_WEIGHTS);
 		if (!i && recipe->flags & RECIPE_NAMES_ITSELF) {
 			event->name_key = reader->hash;
 			*name_words = event->word_count;
@@ -251,7 +259,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	}
 	if (recipe->action == ACTION_INSTANT || recipe->action == ACTION_COUNTER) {
 		send_span(thread, reader->event.node, 0,
-			  recipe->action == ACTION_COUNTER ? reader->arguments[1] : 0);
+			  recipe->action == ACTION_COUNTER ? reader->arguments[1] : 0, 0);
 		return;
 	}
 	call = call_at(thread, thread->depth);
@@ -273,6 +281,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		.object = recipe->flags & RECIPE_CALLS_ITSELF
 				  ? reader->arguments[HIDDEN_RESULT_ARGUMENTS]
 				  : 0,
+		.weights = reader->weights,
 		.function = reader->event.function,
 		.window = reader->event.is_windowed ? thread->window : 0,
 		.action = recipe->action,

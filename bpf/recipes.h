@@ -59,6 +59,8 @@ struct reader {
 	__u64 sizes[TENSOR_MAX_DIMENSIONS];
 	__u64 strides[TENSOR_MAX_DIMENSIONS];
 	__u64 last_tensor; /* the address of the call's previous tensor, or 0 */
+	__u64 last_data;   /* and that of its storage's data; 0 if the last step found none */
+	__u64 weights;	   /* the call's, from reader_identify_weights() */
 	struct node_event event;
 };
 
@@ -235,6 +237,7 @@ __noinline int reader_add_tensor(struct reader *reader, __u64 impl)
 	storage = read_word(impl + reader->offsets.of[OFFSET_TENSOR_STORAGE]);
 	data = storage ? read_word(storage + reader->offsets.of[OFFSET_TENSOR_STORAGE]) : 0;
 	if (data && reader->tensor.elements) {
+		reader->last_data = data;
 		reader_add_dense_tensor(reader, impl, data);
 	} else if (!storage && !reader->tensor.elements) {
 		reader_add(reader, TENSOR_ABSENT); /* the undefined tensor */
@@ -248,6 +251,27 @@ __noinline int reader_add_tensor(struct reader *reader, __u64 impl)
 	reader->last_tensor = impl;
 	reader->operand_flags &= ~RECIPE_WRITES_FIRST;
 	return 0;
+}
+
+/*
+ * A hash of the tensor that was just read, which is the same each time that the same weights are
+ * used, or 0. A parameter is known by its address, as training changes its values. Any other tensor
+ * may be a result in recycled memory, so its first values must be the same too.
+ */
+__noinline __u64 reader_identify_weights(struct reader *reader, bool may_be_result)
+{
+	__u64 hash, autograd_meta;
+
+	if (!reader || !reader->last_data)
+		return 0;
+	hash = mix(mix(mix(0, reader->last_data), reader->tensor.storage_offset),
+		   reader->tensor.elements);
+	autograd_meta = reader->last_tensor + reader->offsets.of[OFFSET_TENSOR_STORAGE] + 8;
+	if (!may_be_result && read_word(autograd_meta))
+		return hash;
+	if (device_of(reader) || (may_be_result && reader->tensor.dimensions != 2))
+		return 0;
+	return mix(hash, read_word(reader->last_data));
 }
 
 static __always_inline void reader_add_optional_tensor(struct reader *reader, __u64 optional)

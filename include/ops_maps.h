@@ -94,6 +94,7 @@ struct span_event {
 	__u64 duration_ns;
 	__u64 self_ns;	/* or a counter's value */
 	__u64 delay_ns; /* that probes have cost the thread since its last such event */
+	__u64 weights;	/* a hash that tells the call's weights from others, or 0 */
 };
 
 /* An operator reads or writes the whole of a large tensor. */

@@ -25,11 +25,12 @@ _Static_assert(ACTION_CALL == 0 && ACTION_UNTIL_NEXT == 1 && ACTION_SCOPE_BEGIN 
 enum recipe_flag {
 	RECIPE_IS_LIBRARY = 1 << 0, /* it is not counted within a call that has the next flag */
 	RECIPE_HIDES_LIBRARIES = 1 << 1,
-	RECIPE_NAMES_ITSELF = 1 << 2,	 /* the first step reads the call's name */
-	RECIPE_CALLS_ITSELF = 1 << 3,	 /* a nested call on the same object is the same call */
-	RECIPE_READS_TENSORS = 1 << 4,	 /* the function reads the whole of each tensor */
-	RECIPE_WRITES_FIRST = 1 << 5,	 /* but for the first, which it writes */
-	RECIPE_ON_FIRST_THREAD = 1 << 6, /* it counts only if its first argument points to a 0 */
+	RECIPE_NAMES_ITSELF = 1 << 2,	  /* the first step reads the call's name */
+	RECIPE_CALLS_ITSELF = 1 << 3,	  /* a nested call on the same object is the same call */
+	RECIPE_READS_TENSORS = 1 << 4,	  /* the function reads the whole of each tensor */
+	RECIPE_WRITES_FIRST = 1 << 5,	  /* but for the first, which it writes */
+	RECIPE_ON_FIRST_THREAD = 1 << 6,  /* it counts only if its first argument points to a 0 */
+	RECIPE_MAY_LACK_WEIGHTS = 1 << 7, /* the tensor of weights_step can also be a result */
 };
 
 /* How a step reads its argument, and which words it adds. _AT is through a pointer. */
@@ -76,6 +77,7 @@ struct recipe {
 	__u8 action; /* enum probe_action */
 	__u8 flags;
 	struct recipe_step steps[RECIPE_MAX_STEPS];
+	__u8 weights_step; /* 1 + the index of the step that reads a layer's weights, or 0 */
 };
 
 /* What some read kinds need to know of a process's build of their runtime. */

@@ -68,10 +68,12 @@ static void check_slowest(const cJSON *steps, const char *cause)
 	assert_non_null(row(steps, "slowest.causes", "kind", "blocked"));
 }
 
-TEST(steps_are_found_or_named_and_the_slowest_is_explained)
+TEST(steps_are_named_and_the_slowest_is_explained)
 {
-	const cJSON *steps = at(record(fx, "-- annotated"), "steps");
+	const cJSON *steps;
 
+	assert_unknown(record(fx, "-- annotated"), "steps");
+	steps = at(record(fx, "--step-end take_step -- annotated"), "steps");
 	assert_int_equal(number(steps, "count"), 199);
 	check_slowest(steps, "load");
 	steps = at(record(fx, "--step take_step -- annotated"), "steps");
@@ -124,7 +126,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(the_header_works_in_c_and_cxx_and_is_idle_without_a_recorder),
 		IN_FIXTURE(the_semaphore_falls_when_the_recorder_is_killed),
-		TIMING_TEST(steps_are_found_or_named_and_the_slowest_is_explained),
+		TIMING_TEST(steps_are_named_and_the_slowest_is_explained),
 		TIMING_TEST(nvtx_ranges_are_scopes),
 	};
 

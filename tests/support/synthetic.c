@@ -332,7 +332,8 @@ void synth_call(struct synth *s, double from_ms, double to_ms, const struct synt
 			    .name = synth_string(s, node->name),
 			    .duration_ns = synth_ns(to_ms - from_ms),
 			    .node = node->id,
-			    .self_ns = synth_ns(to_ms - from_ms - callees_ms) });
+			    .self_ns = synth_ns(to_ms - from_ms - callees_ms),
+			    .weights = node->weights });
 }
 
 /* Among records of one time, the host is described first, and a call precedes its totals. */
@@ -371,7 +372,7 @@ static void end_file(struct synth *s, uint64_t time_ns, const char *path)
 {
 	if (!s->is_cut_short)
 		write_record(s, (struct record){ RECORD_END, time_ns,
-						 .end.has_exit_code = s->has_exited });
+						 .end = { s->has_exited, s->exit_code } });
 	assert_int_equal(capture_flush(&s->writer), 0);
 	close(s->writer.fd);
 	if (s->rotation_ms)

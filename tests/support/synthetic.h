@@ -37,8 +37,9 @@ struct synth {
 	const char *command;
 	double start_ms;    /* after a fixed date */
 	double rotation_ms; /* if not 0, a new file begins this often, as under the agent */
-	bool has_exited;    /* the command ran to its end, with status 0 */
-	bool is_cut_short;  /* the capture has no END record */
+	bool has_exited;    /* the command ran to its end */
+	int exit_code;
+	bool is_cut_short; /* the capture has no END record */
 
 	/* What the functions below record for. */
 	uint64_t process;
@@ -112,7 +113,8 @@ struct synth_node {
 	uint64_t tokens;
 	uint64_t flags;
 	uint64_t scale;
-	uint64_t id; /* set by synth_node() */
+	uint32_t weights; /* that its calls use; a test may change it between them */
+	uint64_t id;	  /* set by synth_node() */
 };
 
 /* Defines it in the current process, from the start of the capture. */

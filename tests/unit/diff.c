@@ -1,4 +1,6 @@
 /* `opscope diff`, and its gates. */
+#include <math.h>
+
 #include "support/synthetic.h"
 
 struct job {
@@ -130,38 +132,71 @@ TEST(a_gate_that_cannot_be_judged_does_not_pass)
 	assert_int_equal(run(fx, "opscope diff a.ops b.ops --max-regression 50"), 1);
 }
 
-/* A command that calls `marker` and then matmul in each repetition, and names no step. */
+#define OPTIMIZER "Optimizer.step#SGD.step"
+#define IMPORT "_find_and_load@<frozen importlib._bootstrap>:1;init@libtorch_cpu.so"
+
+/* A program that imports, works, and then calls `marker` at the end of each repetition. */
 struct loop {
 	const char *marker;
 	int repetitions;
 	double each_ms;
+	double import_ms;
 	double before_ms; /* of other work */
+	double spread;	  /* each repetition is longer or shorter by up to this share, at random */
+	unsigned short seed;
+	double first_ms;  /* that the second repetition, which is the first step, takes longer */
+	double lost_ms;	  /* in each, to another program */
+	double idle_ms;	  /* before each, until a client sends a request */
+	double unseen_ms; /* at the end, of which the capture has no record */
+	int line;	  /* by how many lines an edit has moved the code */
+	uint32_t weights;
 	bool is_attached;
-	const char *estimated; /* an operator of which 10% too few calls are reported */
+	bool has_failed;
 };
+
+static double add_waits(struct synth *s, const struct loop *loop, double at_ms)
+{
+	if (loop->idle_ms) {
+		synth_block(s, at_ms, at_ms + loop->idle_ms, WAIT_NETWORK,
+			    "main;accept@libc.so.6")[-1]
+			.state.party = PARTY_CLIENT;
+		at_ms += loop->idle_ms;
+	}
+	if (loop->lost_ms) {
+		synth_wait_for_cpu(s, at_ms, at_ms + loop->lost_ms);
+		vec_last(&s->records)->state.party = PARTY_BYSTANDER;
+	}
+	return at_ms + loop->lost_ms;
+}
 
 static void save_loop(struct fixture *fx, struct loop loop, const char *path)
 {
 	struct synth *s = synth_begin(fx);
-	struct synth_node marker = SYNTH_NODE(s, loop.marker), matmul = SYNTH_NODE(s, "matmul");
-	double at_ms = loop.before_ms;
+	struct synth_node marker = SYNTH_NODE(s, loop.marker, .weights = loop.weights);
+	const char *work = fixture_keep(fx, string_printf("work@/app/job.py:%d", 9 + loop.line));
+	unsigned short random_state[3] = { 1, loop.seed, loop.seed };
+	double at_ms = loop.import_ms + loop.before_ms;
 
 	s->has_exited = !loop.is_attached;
+	s->exit_code = loop.has_failed;
+	if (loop.import_ms)
+		synth_run(s, 0, loop.import_ms, IMPORT);
+	if (loop.before_ms)
+		synth_run(s, loop.import_ms, at_ms, "prepare@/app/job.py:3");
 	for (int i = 0; i < loop.repetitions; i++) {
-		synth_call(s, at_ms, at_ms + 1, &marker, 0);
-		synth_call(s, at_ms + 1, at_ms + loop.each_ms, &matmul, 0);
-		at_ms += loop.each_ms;
-	}
-	if (loop.estimated) {
-		struct synth_node node = SYNTH_NODE(s, loop.estimated);
+		double start_ms = add_waits(s, &loop, at_ms);
 
-		synth_calls(s, at_ms, &node, loop.repetitions * 9 / 10, 0.01, 0);
+		at_ms = start_ms + (i == 1 ? loop.first_ms : 0) +
+			round(loop.each_ms * (1 + loop.spread * (2 * erand48(random_state) - 1)) *
+			      8) /
+				8;
+		synth_run(s, start_ms, at_ms, work);
+		synth_call(s, at_ms - 0.125, at_ms, &marker, 0);
 	}
-	synth_run(s, 0, at_ms, "main;work");
-	synth_save(s, at_ms, path);
+	synth_save(s, at_ms + loop.unseen_ms, path);
 }
 
-/* Returns the exit status, and leaves the diff as JSON in fx->out. */
+/* Returns the exit status under a limit of 20%, and leaves the diff as JSON in fx->out. */
 static int gate(struct fixture *fx, struct loop first, struct loop second)
 {
 	save_loop(fx, first, "a.ops");
@@ -169,64 +204,186 @@ static int gate(struct fixture *fx, struct loop first, struct loop second)
 	return run(fx, "opscope diff a.ops b.ops --max-regression 20 -f json");
 }
 
-TEST(twice_the_layers_do_not_pass_for_twice_the_steps)
+#define LOOP(...) ((struct loop){ __VA_ARGS__ })
+
+/* The text's first paragraph, on one line. */
+static const char *verdict(struct fixture *fx)
 {
-	assert_int_equal(gate(fx, (struct loop){ "norm", 60, 10 }, (struct loop){ "norm", 120, 9 }),
-			 3);
-	assert_figure(parse(fx, fx->out), "time_change_share", 0.8);
-	assert_contains(fx->out, "may be layers");
-	assert_int_equal(gate(fx, (struct loop){ "norm", 60, 10 }, (struct loop){ "norm", 60, 11 }),
-			 0);
-	assert_true(cJSON_IsTrue(at(parse(fx, fx->out), "per_step")));
+	return must(fx, "opscope diff a.ops b.ops | sed '/^$/,$d' | tr -s '\\n ' ' '");
 }
 
-TEST(an_optimizers_steps_are_compared_however_many_there_are)
+TEST(twice_the_layers_do_not_pass_for_twice_the_steps)
 {
-	const char *step = "Optimizer.step#SGD.step";
+	const cJSON *diff;
 
-	assert_int_equal(gate(fx, (struct loop){ step, 60, 10 }, (struct loop){ step, 120, 9 }), 0);
+	assert_int_equal(gate(fx, LOOP("norm", 60, 10, .import_ms = 5000),
+			      LOOP("norm", 120, 9, .import_ms = 5000)),
+			 3);
+	diff = parse(fx, fx->out);
+	assert_text(diff, "basis", "work");
+	assert_text(diff, "whole_reason", "a capture has no steps");
+	assert_between(number(diff, "time_change_share"), 0.78, 0.82);
+}
+
+TEST(steps_of_one_kind_are_compared_however_many_there_are)
+{
+	assert_int_equal(gate(fx, LOOP(OPTIMIZER, 60, 10), LOOP(OPTIMIZER, 120, 9)), 0);
 	assert_figure(parse(fx, fx->out), "time_change_share", -0.1);
-	assert_int_equal(gate(fx, (struct loop){ "norm", 60, 10, .estimated = step },
-			      (struct loop){ "loss", 120, 9, .estimated = step }),
+	assert_int_equal(gate(fx, LOOP("aten::linear", 60, 10, .weights = 1),
+			      LOOP("aten::conv2d", 120, 9, .weights = 2)),
 			 0);
-	assert_figure(parse(fx, fx->out), "time_change_share", -0.1);
+	assert_text(parse(fx, fx->out), "basis", "steps");
+	assert_int_equal(
+		gate(fx, LOOP(OPTIMIZER, 60, 10), LOOP("aten::linear", 120, 9, .weights = 1)), 3);
+	assert_contains(fx->out, "different markers");
 }
 
 TEST(a_regression_outside_of_the_steps_trips_the_gate)
 {
 	assert_int_equal(
-		gate(fx, (struct loop){ "norm", 20, 10 }, (struct loop){ "norm", 20, 10, 800 }), 3);
+		gate(fx, LOOP(OPTIMIZER, 20, 10), LOOP(OPTIMIZER, 20, 10, .before_ms = 800)), 3);
 	assert_figure(parse(fx, fx->out), "time_change_share", 4);
+	assert_contains(verdict(fx), "+800 ms cpu at prepare (job.py:3)");
+	/* Here the steps are still most of the work. */
+	assert_int_equal(
+		gate(fx, LOOP(OPTIMIZER, 100, 10), LOOP(OPTIMIZER, 100, 10, .before_ms = 500)), 3);
+	assert_contains(fx->err, "outside of the steps, rose by 50.0%");
+	assert_figure(parse(fx, fx->out), "time_change_share", 0);
+	assert_int_equal(gate(fx, LOOP(OPTIMIZER, 100, 10, .before_ms = 500),
+			      LOOP(OPTIMIZER, 60, 10, .before_ms = 500)),
+			 0);
 }
 
-/* Imports take 1 s of CPU, and wait as long for it. Then come 600 ms of steps. */
-TEST(slow_imports_on_a_busy_machine_do_not_hide_the_steps)
+TEST(a_regression_in_start_up_does_not_pass_silently)
 {
-	struct synth *s = synth_begin(fx);
-	struct synth_node step = SYNTH_NODE(s, "Optimizer.step#SGD.step");
+	assert_int_equal(gate(fx, LOOP("norm", 50, 10, .import_ms = 1000),
+			      LOOP("norm", 50, 10, .import_ms = 3000)),
+			 3);
+	assert_contains(fx->err, "with start-up");
+	assert_int_equal(gate(fx, LOOP("norm", 50, 10, .import_ms = 1000),
+			      LOOP("norm", 50, 10, .import_ms = 1200)),
+			 0);
+	assert_string_equal(fx->err, "");
+	assert_int_equal(gate(fx, LOOP(OPTIMIZER, 50, 10, .import_ms = 1000),
+			      LOOP(OPTIMIZER, 50, 10, .import_ms = 3000)),
+			 0);
+	assert_contains(fx->err, "start-up took 2.00 s longer");
+	assert_contains(verdict(fx), "Start-up took 2.00 s longer");
+}
 
-	synth_run(s, 0, 1000,
-		  "_find_and_load@<frozen importlib._bootstrap>:1;init@libtorch_cpu.so");
-	synth_wait_for_cpu(s, 1000, 2000);
-	for (int i = 0; i < 60; i++)
-		synth_call(s, 2000 + 10 * i, 2010 + 10 * i, &step, 0);
-	synth_run(s, 2000, 2600, "main;work");
-	synth_save(s, 2600, "a.ops");
-	assert_true(cJSON_IsTrue(at(json_of(fx, "diff a.ops a.ops"), "per_step")));
+TEST(a_partial_path_or_a_failed_run_does_not_pass)
+{
+	assert_int_equal(gate(fx, LOOP("norm", 50, 10, .unseen_ms = 2000),
+			      LOOP("norm", 80, 10, .unseen_ms = 2000)),
+			 1);
+	assert_contains(verdict(fx), "partial");
+	assert_int_equal(gate(fx, LOOP("norm", 50, 10), LOOP("norm", 5, 10, .has_failed = true)),
+			 1);
+	assert_contains(fx->err, "different statuses");
 }
 
 /* Two recordings of 600 ms take equally long, whatever the program got done in them. */
 TEST(the_length_of_an_attachment_is_no_measure_of_speed)
 {
-	struct loop quick = { "norm", 4, 150, .is_attached = true },
-		    slow = { "norm", 2, 300, .is_attached = true };
-
-	assert_int_equal(gate(fx, quick, slow), 1);
+	assert_int_equal(gate(fx, LOOP("norm", 60, 10, .is_attached = true),
+			      LOOP("norm", 30, 20, .is_attached = true)),
+			 1);
 	assert_contains(fx->err, "--step");
-	quick = (struct loop){ "norm", 60, 10, .is_attached = true };
-	slow = (struct loop){ "norm", 30, 20, .is_attached = true };
-	assert_int_equal(gate(fx, quick, slow), 3);
-	assert_figure(parse(fx, fx->out), "time_change_share", 1);
+	assert_int_equal(run(fx, "opscope diff a.ops b.ops --max-regression 20 --step-end norm"),
+			 3);
+	assert_contains(fx->err, "rose by 100.0%");
+}
+
+/* Requests come every 50 ms, whether they take 10 or 30. */
+TEST(the_pace_of_a_servers_clients_is_no_measure_of_speed)
+{
+	assert_int_equal(
+		gate(fx,
+		     LOOP("aten::linear", 40, 10, .idle_ms = 40, .weights = 1, .is_attached = true),
+		     LOOP("aten::linear", 40, 30, .idle_ms = 20, .weights = 1,
+			  .is_attached = true)),
+		1);
+	assert_contains(fx->err, "next request");
+}
+
+TEST(time_lost_to_other_programs_is_not_the_programs_change)
+{
+	static const char *const markers[] = { OPTIMIZER, "norm" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(markers); i++) {
+		const cJSON *diff;
+
+		assert_int_equal(
+			gate(fx, LOOP(markers[i], 50, 10), LOOP(markers[i], 50, 10, .lost_ms = 8)),
+			0);
+		diff = parse(fx, fx->out);
+		assert_figure(diff, "time_change_share", 0.8);
+		assert_figure(diff, "own_change_share", 0);
+		assert_true(cJSON_IsTrue(at(diff, "within_noise")));
+		/* Nor does a baseline from a busy machine hide a regression. */
+		assert_int_equal(
+			gate(fx, LOOP(markers[i], 50, 10, .lost_ms = 8), LOOP(markers[i], 50, 15)),
+			3);
+		assert_figure(parse(fx, fx->out), "own_change_share", 0.5);
+	}
+}
+
+struct tally {
+	int statuses[4];
+	int within_noise;
+};
+
+#define TRIALS 40
+
+/* Steps of 10 ms against steps of after_ms, each off by up to 90%. */
+static struct tally try_seeds(struct fixture *fx, int repetitions, double after_ms)
+{
+	struct tally tally = {};
+
+	for (unsigned short seed = 0; seed < TRIALS; seed++) {
+		int status =
+			gate(fx, LOOP(OPTIMIZER, repetitions, 10, .spread = 0.9, .seed = 2 * seed),
+			     LOOP(OPTIMIZER, repetitions, after_ms, .spread = 0.9,
+				  .seed = 2 * seed + 1));
+
+		assert_in_range(status, 0, 3);
+		tally.statuses[status]++;
+		tally.within_noise += cJSON_IsTrue(at(parse(fx, fx->out), "within_noise"));
+	}
+	return tally;
+}
+
+/* The standard error of the change is 3.7% with 400 steps, and 21% with 12. */
+TEST(noise_neither_trips_the_gate_nor_lets_a_regression_pass)
+{
+	struct tally tally = try_seeds(fx, 400, 10);
+
+	assert_int_equal(tally.statuses[0], TRIALS);
+	assert_int_equal(tally.within_noise, TRIALS);
+	tally = try_seeds(fx, 400, 14);
+	assert_int_equal(tally.statuses[3], TRIALS);
+	assert_int_equal(tally.within_noise, 0);
+	tally = try_seeds(fx, 12, 10);
+	assert_int_equal(tally.statuses[3], 0);
+	assert_true(tally.statuses[1] > TRIALS / 2);
+	assert_int_equal(try_seeds(fx, 12, 14).statuses[0], 0);
+}
+
+TEST(a_slow_warm_up_is_no_noise)
+{
+	struct loop loop = { OPTIMIZER, 50, 10, .first_ms = 500, .spread = 0.05 };
+
+	assert_int_equal(gate(fx, loop, loop), 0);
+	assert_between(number(parse(fx, fx->out), "noise_share"), 0.005, 0.02);
+	assert_contains(verdict(fx), "within the noise");
+}
+
+TEST(a_line_that_only_moved_is_not_blamed)
+{
+	assert_int_equal(
+		gate(fx, LOOP("norm", 50, 10), LOOP("norm", 50, 10, .before_ms = 300, .line = 2)),
+		3);
+	assert_contains(verdict(fx), "path: +300 ms cpu at prepare (job.py:3).");
 }
 
 int main(void)
@@ -238,10 +395,16 @@ int main(void)
 		IN_FIXTURE(gates_trip_past_their_limits),
 		IN_FIXTURE(a_gate_that_cannot_be_judged_does_not_pass),
 		IN_FIXTURE(twice_the_layers_do_not_pass_for_twice_the_steps),
-		IN_FIXTURE(an_optimizers_steps_are_compared_however_many_there_are),
+		IN_FIXTURE(steps_of_one_kind_are_compared_however_many_there_are),
 		IN_FIXTURE(a_regression_outside_of_the_steps_trips_the_gate),
-		IN_FIXTURE(slow_imports_on_a_busy_machine_do_not_hide_the_steps),
+		IN_FIXTURE(a_regression_in_start_up_does_not_pass_silently),
+		IN_FIXTURE(a_partial_path_or_a_failed_run_does_not_pass),
 		IN_FIXTURE(the_length_of_an_attachment_is_no_measure_of_speed),
+		IN_FIXTURE(the_pace_of_a_servers_clients_is_no_measure_of_speed),
+		IN_FIXTURE(time_lost_to_other_programs_is_not_the_programs_change),
+		IN_FIXTURE(noise_neither_trips_the_gate_nor_lets_a_regression_pass),
+		IN_FIXTURE(a_slow_warm_up_is_no_noise),
+		IN_FIXTURE(a_line_that_only_moved_is_not_blamed),
 	};
 
 	return RUN_TESTS(tests);

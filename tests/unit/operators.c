@@ -189,11 +189,14 @@ TEST(named_steps_are_exact_and_the_slowest_is_explained)
 
 /* A step runs from the end of one call of its marker to the end of the next, so 100 calls make 99.
  */
-TEST(inferred_steps_are_whole_iterations_and_not_layers)
+TEST(a_call_that_repeats_marks_steps_only_if_it_is_named)
 {
-	const cJSON *steps = at(synth_report(begin_steps(fx, false), 2000), "steps");
+	const cJSON *steps;
 
-	assert_text(steps, "status", "estimated");
+	assert_unknown(synth_report(begin_steps(fx, false), 2000), "steps");
+	steps = at(json_of(fx, "report --step-end embed"), "steps");
+	assert_text(steps, "status", "exact");
+	assert_text(steps, "source", "named");
 	assert_text(steps, "marker", "embed");
 	assert_steps(steps, 99);
 }
@@ -244,7 +247,7 @@ int main(void)
 		IN_FIXTURE(windows_that_saw_too_little_are_partial_and_not_scaled),
 		IN_FIXTURE(only_the_calls_in_windows_are_scaled),
 		IN_FIXTURE(named_steps_are_exact_and_the_slowest_is_explained),
-		IN_FIXTURE(inferred_steps_are_whole_iterations_and_not_layers),
+		IN_FIXTURE(a_call_that_repeats_marks_steps_only_if_it_is_named),
 		IN_FIXTURE(steps_are_partial_if_calls_were_lost),
 		IN_FIXTURE(the_batches_of_two_hosts_stay_apart_though_their_threads_have_one_id),
 	};

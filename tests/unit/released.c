@@ -28,7 +28,9 @@ static const struct correction {
 	{ "*[!l]:cpu.functions*",
 	  "the kernel's frames within probes are one function, [profiler]" },
 	{ "torch:outside_ops.functions*", "likewise" },
-	{ "torch:steps.slowest.causes.*", "likewise" },
+	{ "torch*:steps.*", "steps end at the optimizer's step, and not at a call that repeats" },
+	{ "annotated:steps", "a call that merely repeats is no evidence of steps" },
+	{ "windows*:steps", "likewise" },
 };
 
 struct comparison {

@@ -1,12 +1,8 @@
 #include "analysis/diff.h"
 
+#include "analysis/diff_verdict.h"
 #include "analysis/tables/sentence.h"
-#include "runtimes/rules.h"
 
-#define MIN_STEPS 5
-#define MIN_COVERED_SHARE 0.5 /* of the working time, by steps that the user did not name */
-/* A count from windows is an estimate. Layers taken for steps would be off by a half or more. */
-#define MAX_COUNT_ERROR 0.25
 #define SUMMARY_ROWS 10
 
 struct change {
@@ -48,7 +44,7 @@ static bool add_row(void *context, const struct field *row)
 	change->is_seen[tally->side] = true;
 	change->values[tally->side] +=
 		(double)value->number *
-		(measure->scaling == PER_STEP ? tally->diff->scales[tally->side] : 1);
+		(measure->scaling == PER_STEP ? tally->diff->time.scales[tally->side] : 1);
 	change->status = MAX(change->status, value->status);
 	return true;
 }
@@ -115,7 +111,7 @@ static const struct column *put_changes(struct field *list, const struct diff *d
 	struct tally tally = { diff, comparison };
 
 	for (tally.measure = comparison->measures; tally.measure->rows; tally.measure++) {
-		if (tally.measure->scaling == ONLY_PER_STEP && !diff->is_per_step)
+		if (tally.measure->scaling == ONLY_PER_STEP && diff->time.basis != BASIS_STEPS)
 			continue;
 		for (tally.side = 0; tally.side < 2; tally.side++)
 			field_visit(diff->sides[tally.side].root, tally.measure->rows, add_row,
@@ -157,30 +153,28 @@ static void put_side(struct field *group, const struct profile *profile)
 	put_text(group, "command", profile_string(profile, profile->command));
 	put_ns(group, "duration_ns", profile->duration_ns);
 	put_flag(group, "complete", profile_is_complete(profile));
-	put_count(group, "steps", IF_KNOWN(profile->steps.shown, profile->steps.all.count));
-}
-
-static char *word_verdict(const struct diff *diff)
-{
-	bool is_whole = profile_is_complete(diff->profiles[BEFORE]) &&
-			profile_is_complete(diff->profiles[AFTER]);
-	scoped(memory) char *memory =
-		string_printf(", and peak resident memory by %+.1f%%", 100 * diff->memory_change);
-
-	return string_printf(
-		"%s changed by %+.1f%%%s. Times are for %s%s.%s%s",
-		diff->is_per_step ? "A step's time" : "The elapsed time", 100 * diff->time_change,
-		isnan(diff->memory_change) ? "" : memory,
-		diff->is_per_step ? "each step" : "the whole of each recording, as ",
-		diff->why_whole ?: "",
-		diff->is_arbitrary
-			? " Not both are of a whole command, so that is no measure of speed."
-			: "",
-		is_whole ? "" : " A capture is incomplete.");
+	put_count(group, "steps", IF_KNOWN(profile->steps.shown, profile->steps.count));
 }
 
 static const struct view *const verdict_views =
-	VIEWS({ .rows = "verdict", .summary_rows = 1, .sentence = "{verdict:500}" });
+	VIEWS({ .rows = "verdict", .summary_rows = 1, .sentence = "{verdict:1200}" });
+
+static void put_time_change(struct field *root, const struct time_change *time)
+{
+	static const char *const bases[] = { "steps", "work", "elapsed" };
+	bool has_noise = time->basis != BASIS_ELAPSED && !time->why_unsound;
+
+	put_flag(root, "per_step", time->basis == BASIS_STEPS);
+	put_text(root, "basis", bases[time->basis]);
+	put_text(root, "whole_reason", time->why_whole);
+	put_share(root, "time_change_share", time->measured);
+	put_share(root, "own_change_share", IF_KNOWN(has_noise, time->own.share));
+	put_share(root, "noise_share", IF_KNOWN(has_noise, time->own.noise));
+	if (has_noise)
+		put_flag(root, "within_noise", time_change_is_noise(time));
+	else
+		put_null(root, "within_noise");
+}
 
 static void describe_diff(struct diff *diff)
 {
@@ -193,17 +187,15 @@ static void describe_diff(struct diff *diff)
 		"totals",
 		.profile = diff->profiles[AFTER],
 		.baseline = diff->profiles[BEFORE],
-		.scale = diff->scales[AFTER],
-		.baseline_scale = diff->scales[BEFORE],
+		.scale = diff->time.scales[AFTER],
+		.baseline_scale = diff->time.scales[BEFORE],
 	};
 	document_init(document);
 	put_side(put_group(document->root, "before"), diff->profiles[BEFORE]);
 	put_side(put_group(document->root, "after"), diff->profiles[AFTER]);
-	put_flag(document->root, "per_step", diff->is_per_step);
-	put_text(document->root, "whole_reason", diff->why_whole);
-	put_share(document->root, "time_change_share", diff->time_change);
+	put_time_change(document->root, &diff->time);
 	put_share(document->root, "memory_change_share", diff->memory_change);
-	for_views(put_owned(document->root, "verdict", word_verdict(diff)));
+	for_views(put_owned(document->root, "verdict", diff_word_verdict(diff)));
 	vec_push(&document->sections, { "verdict", NULL, verdict_views });
 	for (int i = 0; i < TOPICS; i++) {
 		if (topics[i]->comparison.name)
@@ -213,37 +205,6 @@ static void describe_diff(struct diff *diff)
 	for_views(document->root->last);
 	vec_push(&document->sections,
 		 { "quality", "Quality of the later capture", quality->views });
-}
-
-static bool has_steps(const struct profile *profile)
-{
-	return profile->steps.shown && profile->steps.all.count >= MIN_STEPS &&
-	       profile_steps_status(profile) < STATUS_PARTIAL;
-}
-
-/* Steps that were inferred from their ends number one fewer than there were. */
-static double count_steps(const struct profile *profile)
-{
-	return (double)profile->steps.all.count + (profile->steps.marker.is_whole_step ? 0 : 1);
-}
-
-/* A call that merely repeats may mark a layer, and then twice the layers give twice the steps. */
-static bool has_true_steps(const struct profile *profile)
-{
-	if (profile->steps.wanted || profile->steps.marker.is_whole_step)
-		return true;
-	vec_for_each(op, &profile->operators.rows) {
-		if (rules_is_step_operator(profile_string(profile, (*op)->name)) &&
-		    fabs((*op)->sums.calls / count_steps(profile) - 1) <= MAX_COUNT_ERROR)
-			return true;
-	}
-	return false;
-}
-
-static bool is_covered(const struct profile *profile)
-{
-	return profile->steps.wanted || (double)profile->steps.all.total_ns >=
-						MIN_COVERED_SHARE * (double)profile->path.work_ns;
 }
 
 static bool are_whole_commands(const struct diff *diff)
@@ -256,23 +217,11 @@ static bool are_whole_commands(const struct diff *diff)
 	return true;
 }
 
-/* Returns NULL if a step of one side is the same work as a step of the other. */
-static const char *why_not_steps(const struct diff *diff)
+/* One that failed early did less work, which is no gain. */
+static bool ended_alike(const struct diff *diff)
 {
-	const struct profile *before = diff->profiles[BEFORE], *after = diff->profiles[AFTER];
-
-	if (!has_steps(before) || !has_steps(after))
-		return "a capture has too few steps, or lost some";
-	if (!is_covered(before) || !is_covered(after))
-		return "steps take less than half of the working time";
-	if (has_true_steps(before) && has_true_steps(after))
-		return NULL;
-	if (strcmp(profile_string(before, before->steps.marker.name),
-		   profile_string(after, after->steps.marker.name)) != 0)
-		return "their steps were inferred from different calls";
-	if (are_whole_commands(diff) && count_steps(before) != count_steps(after))
-		return "their inferred steps differ in number, and may be layers";
-	return NULL;
+	return field_find(diff->sides[BEFORE].root, "session.exit_code")->number ==
+	       field_find(diff->sides[AFTER].root, "session.exit_code")->number;
 }
 
 static double change_of(const struct diff *diff, const char *path)
@@ -288,13 +237,10 @@ void diff_make(struct diff *diff, const struct profile *before, const struct pro
 	*diff = (struct diff){ { [BEFORE] = before, [AFTER] = after } };
 	describe_profile(&diff->sides[BEFORE], before, title);
 	describe_profile(&diff->sides[AFTER], after, title);
-	diff->why_whole = may_use_steps ? why_not_steps(diff) : "--whole was given";
-	diff->is_per_step = !diff->why_whole;
-	diff->is_arbitrary = !diff->is_per_step && !are_whole_commands(diff);
-	for (int side = 0; side < 2; side++)
-		diff->scales[side] = diff->is_per_step ? 1 / count_steps(diff->profiles[side]) : 1;
-	diff->time_change =
-		change_of(diff, diff->is_per_step ? "steps.mean_ns" : "session.duration_ns");
+	diff->time = time_change_find(diff->profiles, may_use_steps, are_whole_commands(diff));
+	if (diff->time.why_whole && !diff->time.why_unsound && !ended_alike(diff))
+		diff->time.why_unsound =
+			"the commands ended with different statuses; record two runs that succeed";
 	diff->memory_change = change_of(diff, "memory.resident.peak_bytes");
 	describe_diff(diff);
 }

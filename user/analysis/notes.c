@@ -131,10 +131,12 @@ note_vec notes_of(const struct profile *profile)
 	add_missing_work(&notes, profile);
 	add_roofline(&notes, profile);
 	if (profile->steps.wanted && !profile->steps.shown)
-		vec_push(&notes,
-			 { "steps", string_printf("--step '%s' matches nothing that was called; "
-						  "name a native function, an operator or a scope",
-						  profile->steps.wanted) });
+		vec_push(&notes, { "steps",
+				   string_printf("--step%s '%s' matches nothing that was called%s; "
+						 "name a native function, an operator or a scope",
+						 profile->steps.is_wanted_end ? "-end" : "",
+						 profile->steps.wanted,
+						 profile->steps.is_wanted_end ? " twice" : "") });
 	if (profile->waits.is_sampled)
 		vec_push(&notes, { "waits",
 				   xstrdup("estimated by stack, as short waits were sampled; "

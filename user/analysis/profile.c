@@ -22,8 +22,10 @@ static void add_property(struct profile *profile, struct origin *origin,
 		return;
 	vec_push(&profile->properties, { record->property.section, record->property.kind,
 					 record->property.key, record->property.value });
-	if (strcmp(key, "step") == 0)
-		profile->steps.wanted = profile->steps.wanted ?: value;
+	if (!profile->steps.wanted && (strcmp(key, "step") == 0 || strcmp(key, "step_end") == 0)) {
+		profile->steps.wanted = value;
+		profile->steps.is_wanted_end = strcmp(key, "step_end") == 0;
+	}
 	if (strcmp(key, "large_bytes") == 0)
 		memory_set_large_bytes(&profile->memory, strtoull(value, NULL, 10));
 }
@@ -201,7 +203,8 @@ struct origin *profile_add_origin(struct profile *profile)
 void profile_begin(struct profile *profile, struct dictionary dictionary,
 		   struct profile_options options)
 {
-	*profile = (struct profile){ options, dictionary, .steps.wanted = options.step };
+	*profile = (struct profile){ options, dictionary, .steps.wanted = options.step,
+				     .steps.is_wanted_end = options.is_step_end };
 	if (options.pid)
 		profile->tasks.selection = ONE_PROCESS;
 	else if (options.container)

@@ -25,6 +25,7 @@ struct profile_options {
 	bool keeps_all_frames;
 	const struct suppressions *suppressions; /* or NULL */
 	const char *step;			 /* instead of the one that it was recorded with */
+	bool is_step_end;			 /* it is --step-end's */
 	uint32_t pid;				 /* or 0 for every process */
 	const char *container; /* the start of its id, or NULL for every process */
 	uint64_t from_ns;

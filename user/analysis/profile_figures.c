@@ -56,8 +56,7 @@ enum status profile_steps_status(const struct profile *profile)
 	const struct operator_time *marker =
 		table_find(&profile->operators.by_name, &profile->steps.marker.name);
 
-	if (profile_source(profile, SOURCE_OPS)->lost_events ||
-	    table_find(&profile->steps.moved, &profile->steps.marker.name) ||
+	if (profile_source(profile, SOURCE_OPS)->lost_events || profile->steps.marker.is_cut ||
 	    (marker && marker->counted_calls > marker->timed_calls + 1 &&
 	     marker->kind < OP_INSTANT))
 		return STATUS_PARTIAL;

@@ -63,7 +63,10 @@ enum node_flag {
 	NODE_IS_ON_DEVICE = 1 << 0, /* so its time is only the host's */
 	NODE_IS_IN_WINDOW = 1 << 1,
 	NODE_IS_BETWEEN_WINDOWS = 1 << 2,
-	NODE_IS_PIECE = 1 << 3, /* its tokens are part of its caller's batch */
+	NODE_IS_PIECE = 1 << 3,	 /* its tokens are part of its caller's batch */
+	NODE_IS_LOOKUP = 1 << 4, /* its tokens are the ids that it looks up in an embedding */
+	NODE_HAS_ONE_POSITION = 1 << 5, /* a lookup of one id for each sequence */
+	NODE_IS_OF_GRAPH = 1 << 6,	/* each run of a session's graph calls it */
 };
 
 enum collective_flag {

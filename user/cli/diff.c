@@ -2,7 +2,7 @@
 #include <math.h>
 #include <sys/stat.h>
 
-#include "analysis/diff.h"
+#include "analysis/diff_verdict.h"
 #include "base/owner.h"
 #include "cli/reading.h"
 #include "sweep/tables.h"
@@ -24,7 +24,7 @@ struct arguments {
 static const struct argp_option diff_options[] = {
 	{ "whole", KEY_WHOLE, NULL, 0, "Compare whole recordings, even if both have steps" },
 	{ "max-regression", KEY_MAX_REGRESSION, "PERCENT", 0,
-	  "Exit with 3 if a step, or else the run, takes more than this much longer" },
+	  "Exit with 3 if a step, or else the work, takes more than this much longer" },
 	{ "max-memory-regression", KEY_MAX_MEMORY_REGRESSION, "PERCENT", 0,
 	  "Exit with 3 if the peak of resident memory rises by more than this" },
 	{},
@@ -105,44 +105,79 @@ static const struct argp parser = {
 	(const struct argp_child[]){ { &writing_parser, .group = 1 }, {} },
 };
 
-static int apply_limit(const struct diff *diff, const char *option, const char *figure,
-		       double max_percent, double change)
+static bool can_judge(const struct diff *diff, const char *option, double change)
 {
-	if (!max_percent)
-		return EXIT_SUCCESS;
-	if (isnan(change) || !profile_is_complete(diff->profiles[BEFORE]) ||
-	    !profile_is_complete(diff->profiles[AFTER])) {
-		cli_say("%s cannot be judged, as a capture is incomplete or lacks the figure; "
-			"record it again",
-			option);
-		return EXIT_FAILURE;
-	}
-	if (100 * change <= max_percent)
-		return EXIT_SUCCESS;
+	if (!isnan(change) && profile_is_complete(diff->profiles[BEFORE]) &&
+	    profile_is_complete(diff->profiles[AFTER]))
+		return true;
+	cli_say("%s cannot be judged, as a capture is incomplete or lacks the figure; "
+		"record it again",
+		option);
+	return false;
+}
+
+static int trip(const char *option, const char *figure, double change, double max_percent)
+{
 	cli_say("%s: %s rose by %.1f%%, which is more than %g%%", option, figure, 100 * change,
 		max_percent);
 	return EXIT_GATE;
 }
 
+static int apply_memory_limit(const struct diff *diff, double max_percent)
+{
+	const char *option = "--max-memory-regression";
+
+	if (!max_percent)
+		return EXIT_SUCCESS;
+	if (!can_judge(diff, option, diff->memory_change))
+		return EXIT_FAILURE;
+	if (100 * diff->memory_change <= max_percent)
+		return EXIT_SUCCESS;
+	return trip(option, "the peak", diff->memory_change, max_percent);
+}
+
 static int apply_time_limit(const struct diff *diff, double max_percent)
 {
-	if (!max_percent || !diff->is_arbitrary)
-		return apply_limit(diff, "--max-regression",
-				   diff->is_per_step ? "a step's time" : "the elapsed time",
-				   max_percent, diff->time_change);
-	cli_say("--max-regression cannot be judged, as %s, and a recording is not of a whole "
-		"command; "
-		"record each command to its end, or name a step with --step",
-		diff->why_whole);
-	return EXIT_FAILURE;
+	const struct time_change *time = &diff->time;
+	const char *option = "--max-regression";
+
+	if (!max_percent)
+		return EXIT_SUCCESS;
+	if (!can_judge(diff, option, time->own.share))
+		return EXIT_FAILURE;
+	switch (time_change_judge(time, max_percent)) {
+	case GATE_PASSES:
+		if (time->added_startup_ns)
+			cli_say("warning: %s passes, but start-up took %s longer", option,
+				figure_duration((uint64_t)time->added_startup_ns).text);
+		return EXIT_SUCCESS;
+	case GATE_TRIPS:
+		return trip(option, diff_name_basis(diff), time->own.share, max_percent);
+	case GATE_TRIPS_ON_WIDER:
+		return trip(option,
+			    time->basis == BASIS_STEPS ? "the work, with that outside of the steps,"
+						       : "the work with start-up",
+			    time->wider.share, max_percent);
+	case GATE_IS_IN_NOISE:
+		cli_say("%s cannot be judged, as the noise of %.1f%% is more than the limit; "
+			"record "
+			"for longer or on a quieter machine, or raise the limit",
+			option, 100 * fmax(time->own.noise, time->wider.noise));
+		return EXIT_FAILURE;
+	default:
+		cli_say("%s cannot be judged, as %s, and %s", option, time->why_whole,
+			time->why_unsound
+				?: "a capture has no work on its critical path; name a step with "
+				   "--step");
+		return EXIT_FAILURE;
+	}
 }
 
 static int apply_gates(const struct arguments *arguments, const struct diff *diff)
 {
 	int of_after = reading_apply_gates(arguments->options, diff->profiles[AFTER]);
 	int of_time = apply_time_limit(diff, arguments->max_time_percent);
-	int of_memory = apply_limit(diff, "--max-memory-regression", "the peak",
-				    arguments->max_memory_percent, diff->memory_change);
+	int of_memory = apply_memory_limit(diff, arguments->max_memory_percent);
 
 	return MAX(of_after, MAX(of_time, of_memory));
 }

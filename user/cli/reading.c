@@ -11,6 +11,7 @@ enum key {
 	KEY_PID,
 	KEY_CONTAINER,
 	KEY_STEP,
+	KEY_STEP_END,
 	KEY_SUPPRESSIONS,
 	KEY_ALL_FRAMES,
 	KEY_METRIC,
@@ -31,6 +32,8 @@ static const struct argp_option selection_options[] = {
 	{ "title", KEY_TITLE, "TEXT", 0, "The heading, in place of the command" },
 	{ "step", KEY_STEP, "GLOB", 0,
 	  "The recorded function, operator or scope that is one step" },
+	{ "step-end", KEY_STEP_END, "GLOB", 0,
+	  "Or one that ends each step, which then runs from one call to the next" },
 	{ "suppressions", KEY_SUPPRESSIONS, "FILE", 0,
 	  "Leaks to leave out, in LeakSanitizer's format; repeatable" },
 	{ "all-frames", KEY_ALL_FRAMES, NULL, 0,
@@ -64,7 +67,12 @@ static error_t parse_selection(int key, char *text, struct argp_state *state)
 		options->report.title = text_as_utf8(text, strlen(text));
 		break;
 	case KEY_STEP:
+	case KEY_STEP_END:
+		if (profile->step && profile->is_step_end != (key == KEY_STEP_END))
+			cli_usage_error("--step and --step-end were both given; a run has one kind "
+					"of step");
 		profile->step = text;
+		profile->is_step_end = key == KEY_STEP_END;
 		break;
 	case KEY_SUPPRESSIONS:
 		cli_suppressions(text, &options->suppressions);

@@ -16,6 +16,7 @@ enum key {
 	KEY_TENSORS,
 	KEY_CUSTOM,
 	KEY_STEP,
+	KEY_STEP_END,
 	KEY_NVTX,
 	KEY_LARGE,
 	KEY_OPS,
@@ -54,6 +55,8 @@ static const struct argp_option known_options[] = {
 	{ "probe", KEY_PROBE, "[FILE:]GLOB", 0, "Also time these functions; repeatable" },
 	{ "step", KEY_STEP, "[FILE:]GLOB", 0,
 	  "The function, operator or scope that is one step; found by default" },
+	{ "step-end", KEY_STEP_END, "[FILE:]GLOB", 0,
+	  "Or one that ends each step, which then runs from one call to the next" },
 	{ "nvtx", KEY_NVTX, NULL, 0,
 	  "Have a command's NVTX 3 report its ranges, by giving it a library" },
 	{ "budget", KEY_BUDGET, "PERCENT", 0,
@@ -158,8 +161,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		config->custom = cli_choice("--custom", text, usual_modes);
 		break;
 	case KEY_STEP:
+	case KEY_STEP_END:
 		if (config->step)
-			cli_usage_error("--step was given twice; a run has one kind of step");
+			cli_usage_error(
+				"--step or --step-end was given twice; a run has one kind of step");
+		config->is_step_end = key == KEY_STEP_END;
 		add_selector(config, text);
 		vec_last(&config->selectors)->is_step = true;
 		config->step = vec_last(&config->selectors)->glob;

@@ -112,7 +112,8 @@ void describe_config(struct recorder *recorder)
 	put(&group, PROPERTY_NUMBER, "large_bytes", "%lu", config->large_bytes);
 	put(&group, PROPERTY_TEXT, "custom", "%s", mode_name(config->custom));
 	if (config->step)
-		put(&group, PROPERTY_TEXT, "step", "%s", config->step);
+		put(&group, PROPERTY_TEXT, config->is_step_end ? "step_end" : "step", "%s",
+		    config->step);
 	put(&group, PROPERTY_TEXT, "ops", "%s", mode_name(config->ops));
 	put(&group, PROPERTY_TEXT, "gpu", "%s", mode_name(config->gpu));
 	put(&group, PROPERTY_TEXT, "scheduler", config->by_kprobes ? "kprobes" : "tracepoints");

@@ -98,6 +98,15 @@ bool rules_is_step_operator(const char *name)
 	return false;
 }
 
+bool rules_is_loader_operator(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(all_rules); i++) {
+		if (matches_any(all_rules[i]->loader_operators, name))
+			return true;
+	}
+	return false;
+}
+
 static uint64_t add_frame(void *context, uint64_t marks, uint32_t frame)
 {
 	const struct marker *marker = context;

@@ -60,6 +60,7 @@ enum mark {
 	MARK_TEAM = 1ULL << 36,		 /* a call whose work the threads of a pool share */
 	MARK_LOSS = 1ULL << 37,		 /* part of a forward pass, though in no layer */
 	MARK_JOINS = 1ULL << 38, /* a wait for other threads, which says nothing of why they wait */
+	MARK_GENERATES = 1ULL << 48, /* a loop that runs a decoder once for each token */
 };
 
 /*
@@ -80,6 +81,8 @@ struct runtime_rules {
 	const char *const *cpu_operators;
 	/* Globs of the operators that the runtime calls once for each step of a job. */
 	const char *const *step_operators;
+	/* Globs of the operators that fetch one batch of data. */
+	const char *const *loader_operators;
 };
 
 /* Those of the wanted marks that the frame has. */
@@ -88,6 +91,7 @@ uint64_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, 
 bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks);
 bool rules_is_cpu_operator(const char *name);
 bool rules_is_step_operator(const char *name);
+bool rules_is_loader_operator(const char *name);
 
 /* Finds the marks of whole stacks, and remembers them. Set the first two members. */
 struct marker {

@@ -69,7 +69,8 @@ struct description {
 	uint64_t flops;
 	uint64_t bytes;
 	uint64_t tokens;
-	bool is_piece; /* the tokens are a part of the caller's batch */
+	bool is_piece;	    /* the tokens are a part of the caller's batch */
+	unsigned int flags; /* NODE_IS_LOOKUP, NODE_HAS_ONE_POSITION and NODE_IS_OF_GRAPH */
 };
 
 /* Appends "f32[2,3]" to a description's shape. */

@@ -40,6 +40,7 @@ struct config {
 	bool by_kprobes;	      /* --scheduler kprobes */
 	bool is_left_out[SOURCE_IDS]; /* by --without */
 	const char *step;	      /* a glob, or NULL to find it */
+	bool is_step_end;	      /* it is --step-end's */
 	char *preload;		      /* the sampler, for --heap sampled */
 	char *nvtx;		      /* the library for --nvtx */
 	uint64_t large_bytes;

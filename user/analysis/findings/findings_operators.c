@@ -128,9 +128,8 @@ static struct finding about_operator(const struct presence *presence, enum findi
 static bool overflows_cache(const struct profile *profile, double call_bytes)
 {
 	double cache_bytes = profile_host_figure(profile, "cache_bytes");
-	double step_bytes = profile->steps.shown
-				    ? profile->operators.bytes / (double)profile->steps.all.count
-				    : 0;
+	double step_bytes =
+		profile->steps.shown ? profile->operators.bytes / (double)profile->steps.count : 0;
 
 	return fmax(fmax(call_bytes, step_bytes),
 		    (double)profile->memory.pools[POOL_TENSOR].totals.peak_bytes) >

@@ -36,17 +36,20 @@ static void count_call(struct gauges *gauges, const struct call_node *node)
 	++*table_get(&gauges->batch_calls, &node->name, uint64_t);
 }
 
-static void add_batch(struct gauges *gauges, const struct call_node *node, uint64_t tokens,
-		      uint64_t duration_ns)
+void token_rate_add(struct token_rate *rate, uint64_t tokens, uint64_t duration_ns)
 {
-	struct token_rate *rate = tokens > 1 ? &gauges->prompt : &gauges->generation;
-
 	if (!rate->batches++) {
 		rate->first_tokens = tokens;
 		rate->first_ns = duration_ns;
 	}
 	rate->tokens += tokens;
 	rate->total_ns += duration_ns;
+}
+
+static void add_batch(struct gauges *gauges, const struct call_node *node, uint64_t tokens,
+		      uint64_t duration_ns)
+{
+	token_rate_add(tokens > 1 ? &gauges->prompt : &gauges->generation, tokens, duration_ns);
 	count_call(gauges, node);
 }
 
@@ -85,7 +88,7 @@ void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struc
 	struct counter_point point = { record->time_ns };
 	struct counter *counter;
 
-	if (!node)
+	if (!node || node->flags & NODE_IS_LOOKUP)
 		return;
 	if (node->flags & NODE_IS_PIECE)
 		add_piece(gauges, node, record);

@@ -27,6 +27,8 @@ struct token_rate {
 	uint64_t total_ns;
 	uint64_t first_tokens;
 	uint64_t first_ns;
+	uint64_t untimed_batches; /* beside the others; their ends were not seen */
+	uint64_t untimed_tokens;
 };
 
 struct gauges {
@@ -43,5 +45,6 @@ void gauges_cleanup(struct gauges *gauges);
 /* Partial unless every call that takes a batch, or a piece of one, went into the rates. */
 enum status gauges_tokens_status(const struct gauges *gauges, const struct operators *operators);
 
+void token_rate_add(struct token_rate *rate, uint64_t tokens, uint64_t duration_ns);
 /* NAN if there was no batch. */
 double token_rate_per_s(const struct token_rate *rate);

@@ -3,116 +3,250 @@
 #include <fnmatch.h>
 
 #include "thread_state.h"
+#include "wait_reason.h"
 
-/* The marker is chosen from this many events, and a step keeps this many of its own. */
-#define MAX_EVENTS (1 << 17)
+#define MAX_EVENTS (1 << 17) /* that are kept to explain a step by */
 #define MAX_DISTURBED_SHARE 0.1
-#define SLOW_PERCENT 99
-#define MAX_DIFFERENCES 10
-/* Of the extra time of the slowest steps, what a cause must explain to be listed. */
-#define MIN_DIFFERENCE_SHARE 0.02
+/* Only the best track's steps are explained, but for the first few, while the best is in doubt. */
+#define EARLY_STEPS 8
 
-struct cause_key {
-	uint32_t cause, name, bucket;
+enum name_role {
+	ROLE_UNKNOWN,
+	ROLE_NONE,
+	ROLE_WANTED,
+	ROLE_OPTIMIZER,
+	ROLE_LOADER,
 };
 
-const char *cause_name(enum cause cause)
+struct thread_signs {
+	bool is_worker;		/* a data loader's */
+	uint64_t generating_ns; /* when it was last seen in a loop that generates tokens */
+};
+
+/* A pass of a decoder, from the lookup of its ids. */
+struct pass {
+	uint64_t start_ns; /* 0 if there has been none */
+	uint64_t tokens;
+	bool has_one_position;
+};
+
+static struct thread_signs signs_of(const struct steps *steps, uint64_t process, uint64_t tid)
 {
-	return (const char *[CAUSES]){ "operator", "sampled_function", "gc",
-				       "blocked",  "runqueue",	       "probes" }[cause];
+	const struct thread_signs *signs =
+		table_find(&steps->threads, (&(uint64_t[]){ process, tid }));
+
+	return signs ? *signs : (struct thread_signs){};
 }
 
-/* Other threads of the process can do a step's work, but their waiting is not its own. */
-static bool is_of_step(const struct steps *steps, const struct step_event *event,
-		       const struct step_event *end, uint64_t start_ns)
+static void read_stack(struct steps *steps, const struct dictionary *dictionary,
+		       const struct record *record, uint32_t stack)
 {
-	if (event->time_ns <= start_ns || event->process != end->process)
-		return false;
-	return event->tid == end->tid || event->cause == CAUSE_GC ||
-	       (event->cause == CAUSE_OPERATOR && !steps->wanted);
-}
+	struct thread_signs *signs;
+	uint64_t marks;
 
-static void add_step(const struct steps *steps, struct step_set *set, const struct step_event *end,
-		     uint64_t start_ns, uint64_t delay_ns)
-{
-	uint64_t duration_ns = end->time_ns - start_ns;
-	uint32_t bucket = histogram_bucket(duration_ns);
-
-	set->min_ns = set->count++ ? MIN(set->min_ns, duration_ns) : duration_ns;
-	set->max_ns = MAX(set->max_ns, duration_ns);
-	set->total_ns += duration_ns;
-	set->buckets[bucket]++;
-	set->bucket_ns[bucket] += duration_ns;
-	*table_get(&set->causes, (&(struct cause_key){ CAUSE_PROBES, 0, bucket }), uint64_t) +=
-		delay_ns;
-	for (size_t i = steps->events.count;
-	     i-- > 0 && steps->events.items[i].time_ns > start_ns;) {
-		const struct step_event *event = &steps->events.items[i];
-
-		if (is_of_step(steps, event, end, start_ns) && !(event->node && event->node->scale))
-			*table_get(&set->causes,
-				   (&(struct cause_key){ event->cause, event->name, bucket }),
-				   uint64_t) += MIN(event->spent_ns, event->time_ns - start_ns);
-	}
-}
-
-static void end_step(struct steps *steps, const struct step_event *end)
-{
-	uint64_t start_ns = steps->marker.is_whole_step
-				    ? end->time_ns - MIN(end->duration_ns, end->time_ns)
-				    : steps->last_end_ns;
-	uint64_t delay_ns = 0;
-
-	for (size_t i = steps->events.count;
-	     i-- > 0 && steps->events.items[i].time_ns > start_ns;) {
-		if (steps->events.items[i].tid == end->tid)
-			delay_ns += steps->events.items[i].delay_ns;
-	}
-	steps->last_end_ns = end->time_ns;
-	if ((!start_ns && !steps->marker.is_whole_step) || end->time_ns < start_ns)
+	steps->stack_marker.wanted = MARK_LOADER_WORKER | MARK_GENERATES;
+	steps->stack_marker.dictionary = dictionary;
+	marks = marker_of_stack(&steps->stack_marker, stack);
+	if (!marks)
 		return;
-	steps->from_ns = steps->all.count ? MIN(steps->from_ns, start_ns) : start_ns;
-	steps->to_ns = MAX(steps->to_ns, end->time_ns);
-	add_step(steps, &steps->all, end, start_ns, delay_ns);
-	if ((double)delay_ns <= (double)(end->time_ns - start_ns) * MAX_DISTURBED_SHARE)
-		add_step(steps, &steps->undisturbed, end, start_ns, delay_ns);
+	signs = table_get(&steps->threads, (&(uint64_t[]){ record->process, record_tid(record) }),
+			  struct thread_signs);
+	signs->is_worker |= (marks & MARK_LOADER_WORKER) != 0;
+	if (marks & MARK_GENERATES)
+		signs->generating_ns = record->time_ns;
 }
 
-static bool is_wanted(struct steps *steps, const struct dictionary *dictionary, uint32_t name)
+static uint32_t rank_of(const struct steps *steps, uint64_t process)
 {
-	bool *answer = table_find(&steps->is_wanted, &name);
+	const uint32_t *rank = steps->ranks.head ? table_find(&steps->ranks, &process) : NULL;
 
-	if (!answer) {
-		answer = table_get(&steps->is_wanted, &name, bool);
-		*answer = fnmatch(steps->wanted, dictionary_string(dictionary, name), 0) == 0;
+	return rank ? *rank : 0;
+}
+
+static enum name_role role_of(struct steps *steps, const struct dictionary *dictionary,
+			      uint32_t name)
+{
+	const char *text;
+
+	while (steps->roles.count <= name)
+		vec_push(&steps->roles, ROLE_UNKNOWN);
+	if (steps->roles.items[name])
+		return steps->roles.items[name];
+	text = dictionary_string(dictionary, name);
+	if (steps->wanted)
+		steps->roles.items[name] =
+			fnmatch(steps->wanted, text, 0) == 0 ? ROLE_WANTED : ROLE_NONE;
+	else if (rules_is_step_operator(text))
+		steps->roles.items[name] = ROLE_OPTIMIZER;
+	else
+		steps->roles.items[name] = rules_is_loader_operator(text) ? ROLE_LOADER : ROLE_NONE;
+	return steps->roles.items[name];
+}
+
+/* The step ends with the latest event. */
+static void add_step(struct steps *steps, struct step_track *track, uint64_t start_ns)
+{
+	const struct step_event *end = vec_last(&steps->events);
+	struct step step = { start_ns, end + 1, end,
+			     .has_helpers = track->marker.kind != STEP_NAMED,
+			     .wants_causes =
+				     track == steps->best || track->all.count < EARLY_STEPS };
+
+	if (end->time_ns < start_ns)
+		return;
+	while (step.first > steps->events.items && step.first[-1].time_ns > start_ns) {
+		const struct step_event *event = --step.first;
+
+		if (event->tid != end->tid || event->process != end->process)
+			continue;
+		step.delay_ns += event->delay_ns;
+		if (event->is_lost)
+			step.lost_ns += MIN(event->spent_ns, event->time_ns - start_ns);
 	}
-	return *answer;
+	step.lost_ns += step.delay_ns;
+	track->from_ns = track->all.count ? MIN(track->from_ns, start_ns) : start_ns;
+	track->to_ns = MAX(track->to_ns, end->time_ns);
+	++*table_get(&track->by_thread, (&(uint64_t[]){ end->process, end->tid }), uint64_t);
+	step_set_add(&track->all, &step);
+	if ((double)step.delay_ns <= (double)(end->time_ns - start_ns) * MAX_DISTURBED_SHARE)
+		step_set_add(&track->undisturbed, &step);
+	if (track != steps->best && step_track_is_better(track, steps->best))
+		steps->best = track;
 }
 
-static void follow(struct steps *steps, struct step_event event, bool ends_step)
+/* The track of the latest event, which is a marker's call that began then. It may be NULL. */
+static struct step_track *see_marker(struct steps *steps, struct track_key key, uint64_t start_ns)
 {
-	if (steps->events.count >= MAX_EVENTS)
-		vec_remove(&steps->events, 0, MAX_EVENTS / 2);
-	vec_push(&steps->events, event);
-	if (!ends_step)
-		return;
-	end_step(steps, &event);
-	/* With --step, other threads can be in steps of their own. */
-	if (!steps->wanted)
-		steps->events.count = 0;
+	const struct step_event *call = vec_last(&steps->events);
+	bool is_worker = signs_of(steps, call->process, call->tid).is_worker;
+	struct step_track *track;
+
+	/* A worker's first calls can come before any of its stacks. */
+	key.is_of_worker = is_worker && !key.process;
+	track = step_track_get(&steps->tracks, key, rank_of(steps, call->process), start_ns);
+	if (!track)
+		return NULL;
+	track->is_of_worker |= is_worker;
+	track->marker.process = call->process;
+	track->marker.name = call->name;
+	track->seen_ns = MAX(track->seen_ns, call->time_ns);
+	if (call->node->scale && !track->marker.is_cut)
+		step_tracks_cut(&steps->tracks, call->process, call->name);
+	return track;
 }
 
-static void find_marker(struct steps *steps)
+static void add_whole_step(struct steps *steps, struct track_key key, uint64_t start_ns)
 {
-	scoped(vec) step_event_vec events = {};
+	struct step_track *track = see_marker(steps, key, start_ns);
 
-	steps->marker = step_marker_find(&steps->events, &steps->moved);
-	if (!steps->marker.process)
+	if (!track)
 		return;
-	events = steps->events;
-	steps->events = (step_event_vec){};
-	vec_for_each(event, &events)
-		follow(steps, *event, step_marker_matches(&steps->marker, event));
+	track->marker.is_whole_step = true;
+	if (key.kind == STEP_DECODED_TOKEN)
+		track->marker.shape = vec_last(&steps->events)->node->shape;
+	add_step(steps, track, start_ns);
+}
+
+/* Between two windows lie any number of steps, so a track that is cut takes no more. */
+static void end_step(struct steps *steps, struct step_track *track)
+{
+	if (!track || track->marker.is_cut)
+		return;
+	if (track->end_ns)
+		add_step(steps, track, track->end_ns);
+	track->end_ns = vec_last(&steps->events)->time_ns;
+}
+
+/*
+ * A decoder takes a prompt of many positions, and then one position for each token. A pass lasts
+ * until the next lookup, if that is of one position. So the end of a sequence's last is not seen.
+ */
+static void add_pass(struct steps *steps, const struct record *record,
+		     const struct weights_use *use)
+{
+	const struct call_node *node = vec_last(&steps->events)->node;
+	struct pass *latest = table_get(
+		&steps->passes,
+		(&(uint64_t[]){ record->process, record->span.tid, record->span.weights }),
+		struct pass);
+	struct pass before = *latest;
+	struct step_track *track;
+
+	*latest =
+		(struct pass){ record->time_ns, node->tokens, node->flags & NODE_HAS_ONE_POSITION };
+	if (!latest->has_one_position)
+		return;
+	track = see_marker(steps,
+			   (struct track_key){ record->process, STEP_GENERATED_TOKEN, node->name,
+					       record->span.weights },
+			   use->first_ns);
+	if (!track || track->marker.is_cut)
+		return;
+	track->generation.untimed_batches++;
+	track->generation.untimed_tokens += node->tokens;
+	if (!before.start_ns || before.start_ns > record->time_ns)
+		return;
+	token_rate_add(before.has_one_position ? &track->generation : &track->prompt, before.tokens,
+		       record->time_ns - before.start_ns);
+	if (!before.has_one_position)
+		return;
+	track->generation.untimed_batches--;
+	track->generation.untimed_tokens -= before.tokens;
+	track->is_proven |=
+		signs_of(steps, record->process, record->span.tid).generating_ns > before.start_ns;
+	add_step(steps, track, before.start_ns);
+}
+
+static void add_weights(struct steps *steps, const struct record *record)
+{
+	const struct call_node *node = vec_last(&steps->events)->node;
+	const struct weights_use *use = step_weights_add(&steps->weights, record);
+	struct step_track *track;
+
+	if (node->flags & NODE_IS_LOOKUP)
+		add_pass(steps, record, use);
+	if (steps->wanted || !use->begins_pass || use->uses < 2)
+		return;
+	track = see_marker(
+		steps,
+		(struct track_key){ record->process,
+				    node->flags & NODE_IS_OF_GRAPH ? STEP_GRAPH_RUN : STEP_WEIGHTS,
+				    node->name, record->span.weights },
+		use->first_ns);
+	if (track)
+		track->end_ns = use->last_ns;
+	end_step(steps, track);
+}
+
+static void add_call(struct steps *steps, const struct dictionary *dictionary,
+		     const struct record *record)
+{
+	const struct call_node *node = vec_last(&steps->events)->node;
+	uint64_t start_ns = record->time_ns - MIN(record->span.duration_ns, record->time_ns);
+	enum name_role role = role_of(steps, dictionary, record->span.name);
+	/* A subclass calls its base, and autocast calls an operator again with copies. */
+	bool is_repeat = node->parent && node->parent->name == node->name;
+	struct track_key key = { record->process, STEP_NAMED };
+
+	if (role == ROLE_WANTED && !steps->is_wanted_end && node->kind < OP_INSTANT) {
+		/* A server's processes share its requests, whereas ranks each take every step. */
+		key.process = rank_of(steps, record->process) ? record->process : 0;
+		add_whole_step(steps, key, start_ns);
+	} else if (role != ROLE_NONE && !is_repeat) {
+		if (role != ROLE_WANTED)
+			key = (struct track_key){ record->process,
+						  role == ROLE_LOADER ? STEP_LOADER
+								      : STEP_OPTIMIZER,
+						  node->name };
+		end_step(steps, see_marker(steps, key, start_ns));
+	} else if (!steps->wanted && node->tokens == 1 && !(node->flags & NODE_IS_LOOKUP)) {
+		add_whole_step(
+			steps,
+			(struct track_key){ record->process, STEP_DECODED_TOKEN, node->name },
+			start_ns);
+	}
+	if (record->span.weights && !is_repeat)
+		add_weights(steps, record);
 }
 
 /* Returns false for a record that tells of no time that a step could have spent. */
@@ -125,7 +259,6 @@ static bool read_event(struct step_event *event, const struct call_tree *tree,
 		event->name = record->span.name;
 		event->spent_ns =
 			event->node && event->node->kind < OP_INSTANT ? record->span.self_ns : 0;
-		event->duration_ns = record->span.duration_ns;
 		event->delay_ns = record->span.delay_ns;
 		return event->node;
 	}
@@ -140,6 +273,8 @@ static bool read_event(struct step_event *event, const struct call_tree *tree,
 		event->cause =
 			record->state.state == THREAD_RUNNABLE ? CAUSE_RUN_QUEUE : CAUSE_BLOCKED;
 		event->spent_ns = record->state.duration_ns;
+		event->is_lost = record->state.party == PARTY_BYSTANDER ||
+				 record->state.party == PARTY_RECORDER;
 	}
 	return event->spent_ns;
 }
@@ -149,95 +284,74 @@ void steps_add(struct steps *steps, const struct call_tree *tree,
 {
 	struct step_event event;
 
+	if (record->type == RECORD_PROCESS && record->identity.rank)
+		*table_get(&steps->ranks, &record->process, uint32_t) = record->identity.rank;
+	if (!tree->nodes.head)
+		return;
 	if (record->type == RECORD_OP_CAVEAT && record->op_caveat.scale)
-		table_get(&steps->moved, &(uint32_t){ record->op_caveat.name }, bool);
-	if (record->type == RECORD_OP_NODE && record->node.scale)
-		table_get(&steps->moved, &(uint32_t){ record->node.name }, bool);
-	if (!tree->nodes.head || !read_event(&event, tree, dictionary, record))
+		step_tracks_cut(&steps->tracks, record->process, record->op_caveat.name);
+	if (record->type == RECORD_SAMPLE)
+		read_stack(steps, dictionary, record, record->sample.stack);
+	if (record->type == RECORD_WAIT)
+		read_stack(steps, dictionary, record, record->wait.stack);
+	if (!read_event(&event, tree, dictionary, record))
 		return;
-	if (steps->wanted && event.node && is_wanted(steps, dictionary, event.name)) {
-		steps->marker =
-			(struct step_marker){ event.process, event.tid, event.name,
-					      .is_whole_step = event.node->kind < OP_INSTANT };
-		follow(steps, event, true);
+	/* Once a rank has steps, those above it can no longer lead. */
+	if (steps->best && steps->best->rank && !steps->best->is_of_worker &&
+	    rank_of(steps, record->process) > steps->best->rank)
 		return;
-	}
-	if (!steps->wanted && !steps->marker.process && steps->events.count >= MAX_EVENTS)
-		find_marker(steps);
-	follow(steps, event, !steps->wanted && step_marker_matches(&steps->marker, &event));
+	if (steps->events.count >= MAX_EVENTS)
+		vec_remove(&steps->events, 0, MAX_EVENTS / 2);
+	vec_push(&steps->events, event);
+	if (event.node)
+		add_call(steps, dictionary, record);
 }
 
-static int compare_differences(const void *left, const void *right)
+static void take_track(struct steps *steps, const struct step_track *track)
 {
-	const struct step_difference *a = left, *b = right;
+	steps->marker = track->marker;
+	table_for_each(const uint64_t, count, &track->by_thread) {
+		const uint64_t *thread = table_key(count);
 
-	return COMPARE(b->slow_ns - b->median_ns, a->slow_ns - a->median_ns)
-		       ?: COMPARE(a->name, b->name);
-}
-
-/* The slowest are the last hundredth, and the usual ones the middle half, each by whole buckets. */
-static void explain_slowest(struct steps *steps, const struct step_set *set)
-{
-	uint32_t low = percentile_bucket(set->buckets, 25),
-		 high = percentile_bucket(set->buckets, 75);
-	uint32_t slow = percentile_bucket(set->buckets, SLOW_PERCENT);
-	scoped(table) struct table by_cause = {};
-	double usual_count = 0, slow_ns = 0, usual_ns = 0;
-
-	/* If that bucket holds ordinary steps, only those past it are slow. */
-	slow = MAX(slow, high + 1);
-	for (uint32_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
-		if (i >= slow) {
-			steps->slow_count += set->buckets[i];
-			slow_ns += (double)set->bucket_ns[i];
-		} else if (i >= low && i <= high) {
-			usual_count += (double)set->buckets[i];
-			usual_ns += (double)set->bucket_ns[i];
+		if (*count > track->all.count / 2) {
+			steps->marker.process = thread[0];
+			steps->marker.tid = thread[1];
 		}
 	}
-	if (!steps->slow_count)
-		return;
-	steps->slow_mean_ns = slow_ns / (double)steps->slow_count;
-	steps->median_mean_ns = usual_ns / usual_count;
-	table_for_each(const uint64_t, spent_ns, &set->causes) {
-		const struct cause_key *key = table_key(spent_ns);
-		struct step_difference *sum =
-			table_get(&by_cause, (&(struct cause_key){ key->cause, key->name }),
-				  struct step_difference);
-
-		sum->cause = key->cause;
-		sum->name = key->name;
-		if (key->bucket >= slow)
-			sum->slow_ns += (double)*spent_ns / (double)steps->slow_count;
-		else if (key->bucket >= low && key->bucket <= high)
-			sum->median_ns += (double)*spent_ns / usual_count;
-	}
-	table_for_each(const struct step_difference, sum, &by_cause) {
-		if (sum->slow_ns - sum->median_ns >
-		    (steps->slow_mean_ns - steps->median_mean_ns) * MIN_DIFFERENCE_SHARE)
-			vec_push(&steps->differences, *sum);
-	}
-	vec_sort(&steps->differences, compare_differences);
-	steps->differences.count = MIN(steps->differences.count, MAX_DIFFERENCES);
+	steps->count = track->all.count + track->prompt.batches + track->generation.untimed_batches;
+	steps->all = track->all;
+	steps->all.causes = (struct table){};
+	steps->shown =
+		track->undisturbed.count > track->all.count / 2 ? &track->undisturbed : &track->all;
+	steps->from_ns = track->from_ns;
+	steps->to_ns = track->to_ns;
+	steps->slowest = step_set_explain(steps->shown);
 }
 
 void steps_finish(struct steps *steps)
 {
-	if (!steps->wanted && !steps->marker.process)
-		find_marker(steps);
-	if (!steps->all.count)
-		return;
-	steps->shown = steps->undisturbed.count >= steps->all.count / 2 + 1 ? &steps->undisturbed
-									    : &steps->all;
-	explain_slowest(steps, steps->shown);
+	steps->best = NULL;
+	table_for_each(const struct step_track, track, &steps->tracks) {
+		if (track->marker.kind == STEP_GENERATED_TOKEN &&
+		    step_track_is_better(track, steps->decoder))
+			steps->decoder = track;
+		if ((!steps->wanted || track->marker.kind == STEP_NAMED) &&
+		    step_track_is_better(track, steps->best))
+			steps->best = track;
+	}
+	if (steps->best)
+		take_track(steps, steps->best);
 }
 
 void steps_cleanup(struct steps *steps)
 {
-	table_clear(&steps->all.causes);
-	table_clear(&steps->undisturbed.causes);
-	table_clear(&steps->moved);
-	table_clear(&steps->is_wanted);
+	step_tracks_cleanup(&steps->tracks);
+	step_weights_cleanup(&steps->weights);
 	vec_free(&steps->events);
-	vec_free(&steps->differences);
+	vec_free(&steps->roles);
+	vec_free(&steps->slowest.differences);
+	table_clear(&steps->ranks);
+	table_clear(&steps->threads);
+	table_clear(&steps->passes);
+	marker_cleanup(&steps->stack_marker);
 }

@@ -27,16 +27,17 @@ static void fill_cause(struct field *row, const void *item)
 
 static void put_slowest(struct field *slowest, const struct steps *steps)
 {
-	put_count(slowest, "count", steps->slow_count);
-	put_ns(slowest, "mean_ns", steps->slow_mean_ns);
-	put_ns(slowest, "extra_ns", steps->slow_mean_ns - steps->median_mean_ns);
-	put_table(slowest, "causes", fill_cause, &steps->differences)->is_ranked = false;
+	put_count(slowest, "count", steps->slowest.count);
+	put_ns(slowest, "mean_ns", steps->slowest.mean_ns);
+	put_ns(slowest, "extra_ns", steps->slowest.mean_ns - steps->slowest.median_mean_ns);
+	put_table(slowest, "causes", fill_cause, &steps->slowest.differences)->is_ranked = false;
 }
 
 static struct field *put_percentile(struct field *group, const char *key,
 				    const struct step_set *set, unsigned int percent)
 {
-	return put_ns(group, key, percentile_of(set->buckets, percent, set->min_ns, set->max_ns));
+	return put_ns(group, key,
+		      percentile_of(set->durations.counts, percent, set->min_ns, set->max_ns));
 }
 
 /* They are parts of the critical path, from the first step to the last. */
@@ -67,6 +68,21 @@ static void put_phases(struct field *steps, const struct path *path)
 	}
 }
 
+/* The marker's name follows these words. */
+static const char *word_marker(const struct step_marker *marker)
+{
+	switch (marker->kind) {
+	case STEP_GENERATED_TOKEN:
+		return "tokens of generate, seen at";
+	case STEP_GRAPH_RUN:
+		return "runs of a session, seen at";
+	case STEP_WEIGHTS:
+		return "passes over the same weights, seen at";
+	default:
+		return marker->is_whole_step ? "marked by" : "ended by";
+	}
+}
+
 static void put_steps(struct field *group, const struct profile *profile)
 {
 	const struct steps *steps = &profile->steps;
@@ -76,9 +92,9 @@ static void put_steps(struct field *group, const struct profile *profile)
 	put_string(group, "marker", steps->marker.name);
 	put_string(group, "marker_shape", steps->marker.shape);
 	put_flag(group, "inferred", !steps->wanted);
-	for_views(
-		put_text(group, "marked", steps->wanted ? "marked by" : "inferred from calls of"));
-	put_count(group, "count", steps->all.count)->headline = "steps";
+	put_text(group, "source", step_source_name(steps->marker.kind));
+	for_views(put_text(group, "marked", word_marker(&steps->marker)));
+	put_count(group, "count", steps->count)->headline = "steps";
 	put_count(group, "timed_count", set->count);
 	put_ns(group, "min_ns", set->min_ns);
 	put_ns(group, "mean_ns", floor(RATIO(set->total_ns, set->count)));
@@ -86,7 +102,7 @@ static void put_steps(struct field *group, const struct profile *profile)
 	put_percentile(group, "p90_ns", set, 90);
 	put_percentile(group, "p99_ns", set, 99);
 	put_ns(group, "max_ns", set->max_ns);
-	if (steps->slow_count)
+	if (steps->slowest.count)
 		put_slowest(put_group(group, "slowest"), steps);
 	else
 		put_null(group, "slowest");
@@ -110,28 +126,45 @@ static bool are_batches_timed(const struct profile *profile)
 
 static struct field *put_rate(struct field *group, const struct token_rate *rate, bool is_timed)
 {
-	put_count(group, "batches", rate->batches);
-	put_count(group, "tokens", rate->tokens);
+	put_count(group, "batches", rate->batches + rate->untimed_batches);
+	put_count(group, "tokens", rate->tokens + rate->untimed_tokens);
 	put_ns(group, "total_ns", rate->total_ns);
 	return put_real(group, "tokens_per_s", IF_KNOWN(is_timed, token_rate_per_s(rate)));
 }
 
-static void put_tokens(struct field *tokens, const struct profile *profile)
+static void put_rates(struct field *tokens, enum status status, const struct token_rate *prompt,
+		      const struct token_rate *generation, bool is_timed)
 {
-	const struct gauges *gauges = &profile->gauges;
-	bool is_timed = are_batches_timed(profile);
-
-	put_status(tokens, "status", gauges_tokens_status(gauges, &profile->operators));
+	put_status(tokens, "status", status);
 	put_text(
 		tokens, "reason",
 		is_timed
 			? NULL
 			: "little of the work was seen on the CPU, so a call's time may not be its "
 			  "batch's");
-	put_rate(put_group(tokens, "prompt"), &gauges->prompt, is_timed)->headline =
+	put_rate(put_group(tokens, "prompt"), prompt, is_timed)->headline =
 		"prompt tokens a second";
-	put_rate(put_group(tokens, "generation"), &gauges->generation, is_timed)->headline =
+	put_rate(put_group(tokens, "generation"), generation, is_timed)->headline =
 		"generated tokens a second";
+}
+
+static void put_tokens(struct field *root, const struct profile *profile)
+{
+	const struct step_track *decoder = profile->steps.decoder;
+	const struct gauges *gauges = &profile->gauges;
+
+	if (gauges->prompt.batches || gauges->generation.batches)
+		put_rates(put_group(root, "tokens"),
+			  gauges_tokens_status(gauges, &profile->operators), &gauges->prompt,
+			  &gauges->generation, are_batches_timed(profile));
+	else if (decoder)
+		put_rates(put_group(root, "tokens"),
+			  decoder->marker.is_cut || profile_source(profile, SOURCE_OPS)->lost_events
+				  ? STATUS_PARTIAL
+				  : STATUS_ESTIMATED,
+			  &decoder->prompt, &decoder->generation, true);
+	else
+		put_null(root, "tokens");
 }
 
 static void fill_instant(struct field *row, const void *item)
@@ -173,10 +206,7 @@ static void describe(struct field *root, const struct profile *profile)
 		put_steps(put_group(root, "steps"), profile);
 	else
 		put_null(root, "steps");
-	if (profile->gauges.prompt.batches || profile->gauges.generation.batches)
-		put_tokens(put_group(root, "tokens"), profile);
-	else
-		put_null(root, "tokens");
+	put_tokens(root, profile);
 	measured_by(SOURCE_OPS,
 		    put_table(root, "instants", fill_instant, &profile->operators.instants));
 	counters = measured_by(SOURCE_OPS, put_list(root, "counters"));

@@ -3,6 +3,7 @@
 
 static const struct frame_rule frames[] = {
 	{ MARK_OPTIMIZER, .file = "*/optimization.py" },
+	{ MARK_GENERATES, .file = "*/transformers/generation/utils.py" },
 	{ MARK_CACHE, .file = "*/cache_utils.py" },
 	{ MARK_CACHE, "*Cache*.*", "*" },
 	{ MARK_SET_UP | MARK_LOADS_MODEL, "*from_pretrained", "*" },

@@ -51,6 +51,6 @@ static const struct frame_rule frames[] = {
 
 const struct runtime_rules torch_rules = {
 	.frames = frames,
-	.step_operators =
-		(const char *const[]){ "Optimizer.step#*", "enumerate(DataLoader)#*", NULL },
+	.step_operators = (const char *const[]){ "Optimizer.step#*", NULL },
+	.loader_operators = (const char *const[]){ "enumerate(DataLoader)#*", NULL },
 };

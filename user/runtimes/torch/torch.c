@@ -38,6 +38,20 @@ static const char plain_returners[] =
 	"is_set_to size stride output_nr result_type equal allclose _version "
 	"_has_compatible_shallow_copy_type _fused_sdp_choice _has_same_storage_numel ";
 
+/* The operators that apply a layer's weights, by which a pass of a model is told from a layer. */
+static const struct weighted_operators {
+	const char *names;
+	size_t tensor; /* which of their tensors, or lists of them, from 1; 0 for the last */
+	bool may_be_result;
+} weighted_operators[] = {
+	{ " embedding embedding_bag ", 1 },
+	{ " linear conv1d conv2d conv3d convolution _transformer_encoder_layer_fwd ", 2 },
+	{ " _native_multi_head_attention ", 4 },
+	{ " lstm gru ", 0 },
+	{ " matmul mm ", 2, true },
+	{ " addmm ", 3, true },
+};
+
 /* How a parameter is passed, by how its type's name begins. The first that fits is taken. */
 static const struct parameter_type {
 	const char *name;
@@ -200,6 +214,28 @@ static void write_recipe(const struct torch_scan *scan, struct recipe *recipe, c
 				 (starts_with(first, "at::Tensor&") ? RECIPE_WRITES_FIRST : 0);
 }
 
+static bool reads_tensors(enum read_kind kind)
+{
+	return kind >= READ_TENSOR && kind <= READ_TENSOR_LIST_AT;
+}
+
+static void point_out_weights(struct recipe *recipe, const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(weighted_operators); i++) {
+		const struct weighted_operators *listed = &weighted_operators[i];
+
+		if (!torch_is_listed(listed->names, name))
+			continue;
+		for (size_t step = 0, tensors = 0; step < RECIPE_MAX_STEPS; step++) {
+			if (reads_tensors(recipe->steps[step].kind) &&
+			    (++tensors == listed->tensor || !listed->tensor))
+				recipe->weights_step = step + 1;
+		}
+		if (listed->may_be_result)
+			recipe->flags |= RECIPE_MAY_LACK_WEIGHTS;
+	}
+}
+
 static void try_symbol(const struct torch_scan *scan, const struct symbol *symbol,
 		       operator_vec *found)
 {
@@ -228,6 +264,7 @@ static void try_symbol(const struct torch_scan *scan, const struct symbol *symbo
 	function.detail =
 		function.traits & OPERATOR_IS_METADATA ? &of_metadata : torch_formula_of(bare_name);
 	write_recipe(scan, &function.recipe, symbol->name, bare_name, function.detail);
+	point_out_weights(&function.recipe, bare_name);
 	runtime_offer(found, function);
 }
 
@@ -385,6 +422,19 @@ static bool take_inputs(struct call_words *call, struct torch_inputs *inputs,
 	return is_whole && !call->is_cut_short;
 }
 
+/* An embedding takes a table, which is its weights, and ids. A decoder's are [sequences,
+ * positions]. */
+static void describe_lookup(const struct recipe *recipe, const struct torch_inputs *inputs,
+			    struct description *description)
+{
+	const struct torch_tensor *ids = &inputs->tensors[1];
+
+	if (recipe->weights_step != 1 || inputs->tensor_count != 2 || ids->word.dimensions != 2)
+		return;
+	description->tokens = torch_elements_of(ids);
+	description->flags = NODE_IS_LOOKUP | (ids->sizes[1] == 1 ? NODE_HAS_ONE_POSITION : 0);
+}
+
 static void describe(struct call_words *call, struct description *description)
 {
 	const struct torch_formula *formula = call->detail;
@@ -395,6 +445,8 @@ static void describe(struct call_words *call, struct description *description)
 	if (!is_read || inputs.lacks_sizes) {
 		free(description->shape);
 		description->shape = NULL;
+	} else {
+		describe_lookup(call->recipe, &inputs, description);
 	}
 	if (!formula)
 		return;

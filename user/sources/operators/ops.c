@@ -1,5 +1,7 @@
 /* Operators: probes on each runtime's operators, on annotations, and on --probe's functions. */
 
+#include <sys/random.h>
+
 #include "sources/memory/large_blocks.h"
 #include "sources/operators/ops_budget.h"
 #include "sources/operators/ops_windows.h"
@@ -50,6 +52,8 @@ static int ops_load(struct source *source, struct error *err)
 				     .node_map = bpf_map__fd(ops->bpf->maps.nodes),
 				     .histogram_map = bpf_map__fd(ops->bpf->maps.histograms),
 				     .node_count = &ops->bpf->bss->node_count };
+	if (getrandom(&ops->prober.writer.salt, sizeof(ops->prober.writer.salt), 0) < 0)
+		return error_set(err, -errno, "cannot get a random number: %m; allow getrandom");
 	ops->nvtx =
 		config->nvtx ? image_of_path(&source_library(source)->images, config->nvtx) : NULL;
 	source_set_idle(source,

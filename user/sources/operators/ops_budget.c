@@ -43,7 +43,7 @@ static int compare_means(const void *left, const void *right)
 		       ?: COMPARE(a->group, b->group);
 }
 
-/* The rarest group with enough calls, which stays on to find steps and to scale windows by. */
+/* The rarest group with enough calls, which stays on to scale windows by. */
 static const struct group_use *find_reference(const group_use_vec *uses, double calls,
 					      double kept_calls)
 {
@@ -55,6 +55,36 @@ static const struct group_use *find_reference(const group_use_vec *uses, double 
 			reference = use;
 	}
 	return reference;
+}
+
+/* The group that shows a model's passes best and at the least cost, if the budget has room for it.
+ */
+static const struct group_use *find_pass_marker(const group_use_vec *uses, double kept_calls)
+{
+	const struct group_use *best = NULL;
+
+	vec_for_each(use, uses) {
+		if (use->evidence == SHOWS_NOTHING || use->evidence == SHOWS_STEPS || !use->calls ||
+		    use->calls > kept_calls)
+			continue;
+		if (!best || use->evidence > best->evidence ||
+		    (use->evidence == best->evidence && use->calls <= best->calls))
+			best = use;
+	}
+	return best;
+}
+
+/* A step that names no function may be a scope or an instant that has not been called yet. */
+static bool must_stay_on(const struct ops_prober *prober, const struct group_use *use)
+{
+	const struct ops_planner *planner = &prober->planner;
+	const struct probed_function *function = &planner->functions.items[use->group];
+	enum probe_action action = planner->recipes[function->recipe].action;
+
+	if (function->traits & OPERATOR_STAYS_ON || use->evidence == SHOWS_STEPS)
+		return true;
+	return prober->source->context->config->step && !planner->has_step_function &&
+	       action >= ACTION_SCOPE_BEGIN && action != ACTION_COUNTER;
 }
 
 /*
@@ -78,7 +108,7 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 			    double kept_share)
 {
 	scoped(vec) group_use_vec uses = ops_writer_take_use(&prober->writer, traced->process->id);
-	const struct group_use *reference;
+	const struct group_use *reference, *pass_marker;
 	double calls = 0, boundary_calls = INFINITY, left;
 	id_vec picked = {};
 
@@ -89,12 +119,12 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 	}
 	vec_sort(&uses, compare_means);
 	reference = find_reference(&uses, calls, calls * kept_share);
+	pass_marker = find_pass_marker(&uses, calls * kept_share / STEADY_SHARE);
 	left = calls;
 	vec_for_each(use, &uses) {
 		if (left <= calls * kept_share ||
 		    use->calls <= calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10) ||
-		    use == reference ||
-		    prober->planner.functions.items[use->group].traits & OPERATOR_STAYS_ON) {
+		    use == reference || use == pass_marker || must_stay_on(prober, use)) {
 			if (use->calls && use->boundary_key &&
 			    use->boundary_calls < boundary_calls) {
 				traced->window.boundary_key = use->boundary_key;

@@ -118,8 +118,10 @@ static void add_operator(struct ops_draft *draft, struct probe_candidate *candid
 		*(uint32_t *)table_get_bytes(&draft->planner->by_frame, function->frame_name,
 					     strlen(function->frame_name), sizeof(uint32_t)) =
 			source_string(source, function->name);
-	if (config->step && fnmatch(config->step, function->name, 0) == 0)
+	if (config->step && fnmatch(config->step, function->name, 0) == 0) {
 		function->traits = OPERATOR_STAYS_ON;
+		draft->planner->has_step_function = true;
+	}
 	if (function->traits & OPERATOR_IS_METADATA && config->ops != MODE_ALL)
 		return;
 	if (candidate->runtime->forwards_to_injected && config->nvtx)
@@ -137,6 +139,7 @@ static void add_selected(void *context, const struct symbol *symbol)
 	};
 
 	draft->selector->matched = true;
+	draft->planner->has_step_function |= draft->selector->is_step;
 	add_function(draft, &candidate);
 	placed_function_cleanup(&candidate.placed);
 }

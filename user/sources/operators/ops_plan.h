@@ -30,6 +30,7 @@ struct ops_planner {
 	struct table recipe_ids; /* by recipe */
 	struct table by_frame;	 /* an operator's name, a string, by its function's as text */
 	size_t frames_named;
+	bool has_step_function;	 /* --step has matched a function or an operator */
 	struct table prefetched; /* the operators that were found ahead, by image */
 };
 

@@ -1,6 +1,10 @@
 #include "sources/operators/ops_writer.h"
 
 #include <bpf/bpf.h>
+#include <fnmatch.h>
+#include <xxhash.h>
+
+#include "runtimes/rules.h"
 
 #define BATCH 1024
 #define MIN_BOUNDARY_CALLS 4
@@ -11,6 +15,7 @@ struct ops_node {
 	uint32_t name;
 	uint32_t group; /* or 0 if it is windowed */
 	uint64_t name_key;
+	enum step_evidence evidence;
 	struct node_totals written;
 	struct group_use recent;
 };
@@ -61,10 +66,24 @@ static uint32_t take_string(struct ops_writer *writer, char *text)
 
 static unsigned int flags_of(const struct description *description, const struct node_event *event)
 {
-	return (description->is_on_device ? NODE_IS_ON_DEVICE : 0) |
+	return description->flags | (description->is_on_device ? NODE_IS_ON_DEVICE : 0) |
 	       (description->is_piece ? NODE_IS_PIECE : 0) |
 	       (event->mode == OPS_IN_WINDOW ? NODE_IS_IN_WINDOW : 0) |
 	       (event->mode == OPS_BETWEEN_WINDOWS ? NODE_IS_BETWEEN_WINDOWS : 0);
+}
+
+static enum step_evidence evidence_of(struct ops_writer *writer, uint32_t name,
+				      const struct recipe *recipe, unsigned int flags)
+{
+	const char *wanted = writer->source->context->config->step;
+	const char *text = dictionary_string(source_dictionary(writer->source), name);
+
+	if (wanted ? fnmatch(wanted, text, 0) == 0
+		   : rules_is_step_operator(text) || rules_is_loader_operator(text))
+		return SHOWS_STEPS;
+	if (flags & NODE_IS_LOOKUP)
+		return SHOWS_TOKENS;
+	return recipe->weights_step || flags & NODE_IS_OF_GRAPH ? SHOWS_WEIGHTS : SHOWS_NOTHING;
 }
 
 void ops_writer_add_node(struct ops_writer *writer, const struct process *process,
@@ -88,6 +107,7 @@ void ops_writer_add_node(struct ops_writer *writer, const struct process *proces
 				   .name = take_string(writer, description.name) ?: function->name,
 				   .group = event->is_windowed ? 0 : function->group,
 				   .name_key = event->name_key };
+	node->evidence = evidence_of(writer, node->name, call.recipe, description.flags);
 	histogram = table_get(&writer->histograms, &event->name_key, struct ops_histogram_copy);
 	histogram->process = process->id;
 	histogram->name = node->name;
@@ -109,6 +129,13 @@ void ops_writer_add_node(struct ops_writer *writer, const struct process *proces
 			      .number = OPS_MAX_DETAILED_NODES);
 }
 
+/* The salt is not in the capture, so the hash gives away no address and no value. */
+static uint32_t hide_weights(const struct ops_writer *writer, uint64_t weights)
+{
+	return weights ? (uint32_t)XXH3_64bits_withSeed(&weights, sizeof(weights), writer->salt)
+		       : 0;
+}
+
 void ops_writer_add_span(struct ops_writer *writer, const struct span_event *event)
 {
 	const struct ops_node *node = table_find(&writer->nodes, &event->node);
@@ -120,7 +147,8 @@ void ops_writer_add_span(struct ops_writer *writer, const struct span_event *eve
 				       .duration_ns = event->duration_ns,
 				       .node = node->id,
 				       .self_ns = event->self_ns,
-				       .delay_ns = event->delay_ns });
+				       .delay_ns = event->delay_ns,
+				       .weights = hide_weights(writer, event->weights) });
 }
 
 #define DELTA(field) take_delta(totals->field, (uint64_t *)&node->written.field)
@@ -233,6 +261,7 @@ group_use_vec ops_writer_take_use(struct ops_writer *writer, uint32_t process)
 		use->calls += node->recent.calls;
 		use->total_ns += node->recent.total_ns;
 		use->boundary_key = node->name_key;
+		use->evidence = MAX(use->evidence, node->evidence);
 		node->recent = (struct group_use){};
 	}
 	table_for_each(const struct group_use, named, &by_name) {
@@ -241,6 +270,7 @@ group_use_vec ops_writer_take_use(struct ops_writer *writer, uint32_t process)
 		use->group = named->group;
 		use->calls += named->calls;
 		use->total_ns += named->total_ns;
+		use->evidence = MAX(use->evidence, named->evidence);
 		if (named->calls >= MIN_BOUNDARY_CALLS &&
 		    (!use->boundary_key || named->calls < use->boundary_calls)) {
 			use->boundary_key = named->boundary_key;

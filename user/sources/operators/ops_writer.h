@@ -12,7 +12,16 @@ struct ops_writer {
 	struct table nodes; /* by the kernel's key, like the next */
 	struct table histograms;
 	uint32_t last_id;
+	uint64_t salt;	    /* of the hashes of weights */
 	struct table ended; /* its keys are the processes whose nodes the next flush removes */
+};
+
+/* What an operator's calls can tell of steps, from the least to the most. */
+enum step_evidence {
+	SHOWS_NOTHING,
+	SHOWS_WEIGHTS,
+	SHOWS_TOKENS,
+	SHOWS_STEPS, /* it is the user's marker, or the framework's */
 };
 
 /* What a group of a process has done recently, outside of windows. */
@@ -23,6 +32,7 @@ struct group_use {
 	/* Its rarest operator that still came again and again, by name key, or 0. */
 	uint64_t boundary_key;
 	double boundary_calls;
+	enum step_evidence evidence;
 };
 
 typedef vec(struct group_use) group_use_vec;
