@@ -1,5 +1,6 @@
 /* `opscope diff`, and its gates. */
 #include <math.h>
+#include <xxhash.h>
 
 #include "support/synthetic.h"
 
@@ -169,12 +170,17 @@ static double add_waits(struct synth *s, const struct loop *loop, double at_ms)
 	return at_ms + loop->lost_ms;
 }
 
+/* From -1 to 1. A hash, since a linear generator's runs from neighbouring seeds are related. */
+static double draw(unsigned short seed, int index)
+{
+	return (double)XXH3_64bits_withSeed(&index, sizeof(index), seed) / 0x1p63 - 1;
+}
+
 static void save_loop(struct fixture *fx, struct loop loop, const char *path)
 {
 	struct synth *s = synth_begin(fx);
 	struct synth_node marker = SYNTH_NODE(s, loop.marker, .weights = loop.weights);
 	const char *work = fixture_keep(fx, string_printf("work@/app/job.py:%d", 9 + loop.line));
-	unsigned short random_state[3] = { 1, loop.seed, loop.seed };
 	double at_ms = loop.import_ms + loop.before_ms;
 
 	s->has_exited = !loop.is_attached;
@@ -187,9 +193,7 @@ static void save_loop(struct fixture *fx, struct loop loop, const char *path)
 		double start_ms = add_waits(s, &loop, at_ms);
 
 		at_ms = start_ms + (i == 1 ? loop.first_ms : 0) +
-			round(loop.each_ms * (1 + loop.spread * (2 * erand48(random_state) - 1)) *
-			      8) /
-				8;
+			round(loop.each_ms * (1 + loop.spread * draw(loop.seed, i)) * 8) / 8;
 		synth_run(s, start_ms, at_ms, work);
 		synth_call(s, at_ms - 0.125, at_ms, &marker, 0);
 	}
