@@ -7,6 +7,8 @@
 #include "loop.h"
 #include "scratch.h"
 
+#include "python_frame.h"
+
 _Static_assert(PYTHON_MAX_THREADS == LOOP_MAX_TURNS, "the search for a thread ends with the loop");
 _Static_assert(PYTHON_MAX_FRAMES <= LOOP_MAX_TURNS, "each frame takes a turn");
 
@@ -154,25 +156,20 @@ LOOP_BODY(python_walk_frame, struct python_walk *walk)
 	const struct python_layout *layout = walk->layout;
 	struct scratch *scratch = walk->scratch;
 	struct script_frame *frame = stack_data_end(scratch);
-	__u64 code, instruction, minor = layout->minor_version;
+	__u64 code, instruction;
 	__u8 marker;
 
 	if (!frame || bpf_probe_read_user(scratch->object, layout->frame.size, (void *)walk->next))
 		return 1;
-	code = FIELD(__u64, scratch->object, layout->frame.code) & ~3ULL; /* 3.14 tags it */
+	code = python_frame_code(FIELD(__u64, scratch->object, layout->frame.code));
 	instruction = FIELD(__u64, scratch->object, layout->frame.instruction);
 	marker = scratch->object[layout->frame.marker];
 	walk->found = FIELD(__u64, scratch->object, layout->frame.previous);
 
 	frame->code = 0;
-	/*
-	 * 3.9 counts bytes and 3.10 two-byte instructions, so the unit is minor - 8 bytes. Later
-	 * versions keep a pointer.
-	 */
-	frame->offset_bytes = (__s32)(minor <= 10 ? instruction * (minor - 8)
-						  : instruction - code - layout->code.bytecode);
-	frame->is_entry = minor <= 10 || marker >= (minor == 11 ? 1 : PYTHON_FIRST_SHIM_OWNER);
-	if (minor <= 11 || !frame->is_entry) {
+	frame->offset_bytes = python_frame_offset_bytes(layout, instruction, code);
+	frame->is_entry = python_frame_is_entry(layout, marker);
+	if (python_frame_has_code(layout, frame->is_entry)) {
 		if (bpf_probe_read_user(scratch->object, PYTHON_CODE_BYTES, (void *)code))
 			return 1;
 		frame->code = python_identify(scratch, layout, code);

@@ -247,6 +247,9 @@ static __noinline struct thread_clock *claim_clock(const struct event *head, __u
 		return NULL;
 	}
 	clock->task = task;
+	/* The recorder found it in a wait, but may not know the kernel's id for it. */
+	if (clock->syscall_id && !clock->slot)
+		clock->slot = BPF_CORE_READ((struct task_struct *)task, pid);
 	return clock;
 }
 

@@ -86,7 +86,7 @@ static __always_inline struct wait_totals *totals_of(struct thread_clock *clock,
 /* A wait after sys_exit stays pending. This id keeps it from getting the next call's stack. */
 static __always_inline __u64 syscall_id(const struct registers *regs)
 {
-	return mix(mix(syscall_number(regs), regs->sp), regs->pc);
+	return syscall_id_of(syscall_number(regs), regs->sp, regs->pc);
 }
 
 /* For the current task, which is about to block. */

@@ -29,6 +29,14 @@ struct pending_wait {
 	__u32 reason;
 };
 
+/* Tells one system call of a thread from its next. */
+static inline __u64 syscall_id_of(__u64 number, __u64 sp, __u64 pc)
+{
+	const __u64 multiplier = 0x9e3779b97f4a7c15;
+
+	return (number * multiplier + sp) * multiplier + pc;
+}
+
 struct thread_clock {
 	struct wait_totals waits[WAIT_REASONS];
 	struct pending_wait pending;
@@ -52,7 +60,7 @@ struct thread_clock {
 	__u32 reason;
 	__u64 syscall_id; /* 0 for a page fault or an exit */
 	__u64 fault_ns;	  /* added to the thread's notes when it runs again */
-	__u32 slot;	  /* in pending_threads; 0 until a wait has been seen to begin */
+	__u32 slot;	  /* in pending_threads; 0 until the thread has been met in a wait */
 	__u32 waker_process;
 	__u32 waker_tid;
 	struct awaited_file awaited;

@@ -95,16 +95,17 @@ TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
 	assert_contains(must(fx, "opscope report --top 5"), "short waits were sampled");
 }
 
-TEST(threads_that_wait_throughout_have_reasons_and_no_borrowed_stack)
+TEST(threads_that_wait_throughout_have_reasons_and_their_own_stacks)
 {
 	const char *const reasons[] = { "sleep", "lock", "pipe", "network", "other" };
+	const char *const callers[] = { "main", "for_lock", "for_pipe", "for_network", "for_other" };
 	struct child *target = start(fx, "blocking stuck");
 	const cJSON *report;
 
 	child_await(fx, target, "ready");
 	report = record(fx, "-d 200ms -p %d", target->pid);
 	for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
-		assert_int_equal(waited(report, "[unknown]", reasons[i], "total_ns"),
+		assert_int_equal(waited(report, callers[i], reasons[i], "total_ns"),
 				 number(report, "session.duration_ns"));
 	assert_int_equal(list_total(report, "waits.sites", "count"), ARRAY_SIZE(reasons));
 }
@@ -128,7 +129,7 @@ int main(void)
 		IN_FIXTURE(a_wait_in_io_uring_has_the_reason_of_its_requests),
 		IN_FIXTURE(a_read_of_a_file_through_io_uring_is_the_disks),
 		TIMING_TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing),
-		IN_FIXTURE(threads_that_wait_throughout_have_reasons_and_no_borrowed_stack),
+		IN_FIXTURE(threads_that_wait_throughout_have_reasons_and_their_own_stacks),
 		TIMING_TEST(a_python_wait_has_its_line),
 	};
 

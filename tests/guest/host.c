@@ -6,6 +6,7 @@
 
 #define ID "c0ffee6789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define OTHER_ID "decade6789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define DUMPED_ID "d0d0cafe89abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define POD_UID "0f8fad5b-d9cb-469f-a165-70867728950e"
 #define POD "/sys/fs/cgroup/kubepods/pod" POD_UID
 /* Loading a source takes seconds under emulation, so only the first test has them all. */
@@ -99,6 +100,28 @@ TEST(the_whole_host_with_old_and_new_processes_and_a_container)
 		assert_between(number(thread, "blocked_ns"), 0,
 			       number(report, "session.duration_ns"));
 	}
+}
+
+TEST(a_container_a_cgroup_and_the_host_are_dumped)
+{
+	struct child *boxed = start_container(fx, "dumped", "/dumped/docker-" DUMPED_ID ".scope",
+					      "\"/inside\",\"10\"", "");
+	const char *const targets[] = { "--container d0d0", "--cgroup /sys/fs/cgroup/dumped", "-a" };
+
+	child_await(fx, boxed, "ready");
+	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
+		const cJSON *dumped = parse(fx, must(fx, "opscope dump %s -f json", targets[i]));
+		const cJSON *thread = row(dumped, "threads", "name", "inside");
+
+		assert_int_equal(cJSON_GetArraySize(at(dumped, "threads")) > 1,
+				 strcmp(targets[i], "-a") == 0);
+		assert_text(thread, "reason", "pipe");
+		row(thread, "stack", "function", "main");
+		row(thread, "stack", "function", "_start");
+	}
+	run_to_done(fx, boxed);
+	child_proceed(boxed);
+	assert_int_equal(child_wait(boxed), 0);
 }
 
 TEST(a_container_with_what_is_run_in_it_later)
@@ -211,6 +234,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(the_whole_host_with_old_and_new_processes_and_a_container),
+		IN_FIXTURE(a_container_a_cgroup_and_the_host_are_dumped),
 		IN_FIXTURE(a_container_with_what_is_run_in_it_later),
 		IN_FIXTURE(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline),
 		IN_FIXTURE(probes_count_exactly_from_inside_a_privileged_container),

@@ -14,6 +14,7 @@ int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int view_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
+int dump_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int sweep_main(int argc, char **argv);
 int agent_main(int argc, char **argv);

@@ -15,6 +15,7 @@ static const char help[] =
 	"  view      open a capture's report in a browser\n"
 	"  diff      say what got slower or bigger between two captures\n"
 	"  top       show a live view in the terminal (needs root)\n"
+	"  dump      print where every thread is now, without stopping any (needs root)\n"
 	"  sweep     measure one workload across CPUs, memory, GPUs and input sizes (needs root)\n"
 	"  agent     record without end, and export to Prometheus and Pyroscope (needs root)\n"
 	"  doctor    say what this host can measure, and how to mend the rest\n"
@@ -31,7 +32,7 @@ static const struct {
 	int (*run)(int argc, char **argv);
 } commands[] = { { "record", record_main }, { "report", report_main }, { "view", view_main },
 		 { "diff", diff_main },	    { "top", top_main },       { "sweep", sweep_main },
-		 { "agent", agent_main },   { "doctor", doctor_main } };
+		 { "agent", agent_main }, { "dump", dump_main },   { "doctor", doctor_main } };
 
 static bool is_any(const char *word, const char *a, const char *b, const char *c)
 {

@@ -42,7 +42,7 @@ static void set_command(struct recorder *recorder, struct process *process, cons
 }
 
 /* torchrun's variable, and then those of Open MPI, MPICH and Slurm. */
-static uint32_t rank_of(pid_t pid)
+uint32_t processes_rank_of(pid_t pid)
 {
 	static const char *const names[] = { "RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=",
 					     "SLURM_PROCID=" };
@@ -66,7 +66,7 @@ static void set_place(struct recorder *recorder, struct process *process, uint64
 		dictionary_add_transient(&recorder->services.capture.dictionary, container.text);
 	process->pod =
 		dictionary_add_transient(&recorder->services.capture.dictionary, container.pod);
-	process->rank = rank_of(process->pid);
+	process->rank = processes_rank_of(process->pid);
 }
 
 static void pass_on(struct recorder *recorder, struct process *process, const struct event *event)

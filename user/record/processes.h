@@ -10,6 +10,9 @@ void processes_watch(struct recorder *recorder, pid_t pid);
 struct process *processes_add_running(struct recorder *recorder, pid_t pid, struct target target,
 				      uint64_t time_ns);
 
+/* Its rank in a distributed job plus one, from its environment, or 0. */
+uint32_t processes_rank_of(pid_t pid);
+
 /* Writes those that are there as recording starts into the capture. */
 void processes_announce(struct recorder *recorder);
 

@@ -234,6 +234,7 @@ uint64_t recorder_stop(struct recorder *recorder)
 	uint64_t time_ns;
 
 	disarming_check_keeper(recorder);
+	recorder_tell(recorder, prepare_stop);
 	vec_for_each(source, &recorder->sources) {
 		if ((*source)->ops->stops_first)
 			source_set_active(*source, false, 0);

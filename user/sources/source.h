@@ -94,6 +94,8 @@ struct source_ops {
 	int (*attach)(struct source *source, struct error *err);
 	/* Called as recording starts and stops, after the BPF object's `active` has been set. */
 	void (*set_active)(struct source *source, bool active, uint64_t time_ns);
+	/* Called once, just before the recording stops. The time that it takes is recorded. */
+	void (*prepare_stop)(struct source *source);
 
 	/* Called by links_plan(), once for each file: where its probes go. It may block. */
 	void (*plan)(struct source *source, struct image *image, struct probe_plan *plan);

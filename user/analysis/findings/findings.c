@@ -84,6 +84,10 @@ const struct finding_rule finding_rules[FINDING_TYPES] = {
 				    "to a "
 				    "few sizes, and make the compiled function once, outside the "
 				    "loop." },
+	[FINDING_HANG] = { "hang", 0, SEVERITY_CRITICAL, SEVERITY_CRITICAL, "waits",
+			   "Find what should end this wait: take locks in one order, have every "
+			   "rank make the same collective calls, and check that the producer is "
+			   "alive. `opscope dump` shows every thread." },
 };
 
 void findings_offer(finding_vec *findings, struct finding finding, const char *summary, ...)
@@ -147,6 +151,7 @@ finding_vec findings_of(const struct profile *profile)
 		findings_look_at_ranks(&findings, profile);
 		findings_look_at_lines(&findings, profile);
 	}
+	findings_look_for_hang(&findings, profile);
 	findings_look_at_memory(&findings, profile);
 	vec_sort(&findings, compare_findings);
 	return findings;

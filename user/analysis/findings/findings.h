@@ -25,6 +25,7 @@ enum finding_type {
 	FINDING_BLOCKED_EVENT_LOOP,
 	FINDING_RECOMPILATION,
 	FINDING_STRAGGLER,
+	FINDING_HANG,
 	FINDING_TYPES,
 };
 
@@ -93,6 +94,7 @@ void findings_look_at_ranks(finding_vec *findings, const struct profile *profile
 double findings_look_at_loader(finding_vec *findings, const struct profile *profile);
 /* It comes after those, and leaves out what they have explained. */
 void findings_look_at_lines(finding_vec *findings, const struct profile *profile);
+void findings_look_for_hang(finding_vec *findings, const struct profile *profile);
 void findings_look_at_memory(finding_vec *findings, const struct profile *profile);
 
 /* The time that shares are of: the work on the critical path. NAN if there is too little. */

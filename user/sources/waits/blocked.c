@@ -18,28 +18,33 @@ static enum wait_reason reason_of_descriptor(pid_t pid, pid_t tid, int fd,
 				   gpu_driver_of(majors, status.stx_mode, status.stx_rdev_major));
 }
 
-enum wait_reason blocked_reason(pid_t pid, pid_t tid, const struct gpu_majors *majors,
-				struct awaited_file *awaited)
+/* The file has the number, six arguments, sp and pc. Outside of a call it has no arguments. */
+struct blocked_call blocked_call_of(pid_t pid, pid_t tid)
 {
-	uint64_t number, first, second;
-	enum wait_reason reason;
+	uint64_t words[8];
 	char text[256], *rest;
-	int fd;
+	int64_t number;
 
-	if (proc_read(text, sizeof(text), "/proc/%d/task/%d/syscall", pid, tid) <= 0)
-		return WAIT_OTHER;
-	number = strtoull(text, &rest, 10);
-	if (rest == text)
-		return WAIT_OTHER;
-	first = strtoull(rest, &rest, 16);
-	second = strtoull(rest, &rest, 16);
-	reason = wait_reason_of_call(number, first, second);
-	fd = (int)first;
+	proc_read(text, sizeof(text), "/proc/%d/task/%d/syscall", pid, tid);
+	number = strtoll(text, &rest, 10);
+	if (rest == text || number < 0)
+		return (struct blocked_call){ .number = -1 };
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		words[i] = strtoull(rest, &rest, 16);
+	return (struct blocked_call){ number, words[0], words[1], words[6], words[7] };
+}
+
+enum wait_reason blocked_reason(pid_t pid, pid_t tid, const struct blocked_call *call,
+				const struct gpu_majors *majors, struct awaited_file *awaited)
+{
+	enum wait_reason reason = wait_reason_of_call(call->number, call->first, call->second);
+	int fd = (int)call->first;
+
 	if (reason == WAIT_BY_POLLED_FILE &&
-	    proc_read_memory(tid, first, &fd, sizeof(fd)) != sizeof(fd))
+	    proc_read_memory(tid, call->first, &fd, sizeof(fd)) != sizeof(fd))
 		return WAIT_OTHER;
 	if (reason > WAIT_REASONS)
 		reason = reason_of_descriptor(pid, tid, fd, majors);
-	*awaited = awaited_file_of(number, reason, fd);
+	*awaited = awaited_file_of(call->number, reason, fd);
 	return reason;
 }

@@ -5,6 +5,7 @@
 #include "sched_maps.h"
 #include "sources/source.h"
 #include "sources/waits/blocked.h"
+#include "sources/waits/last_waits.h"
 #include "sources/waits/sched_hooks.h"
 #include "stacks/unwind/unwinder.h"
 
@@ -27,6 +28,7 @@ struct sched_source {
 	struct table written; /* a struct thread_clock, by struct thread_key */
 	struct table cutoffs; /* by process id */
 	uint64_t salt;
+	struct last_waits last_waits;
 };
 
 /* Each process of a job can start a thread for every CPU, in each of several pools. */
@@ -49,6 +51,8 @@ static int sched_load(struct source *source, struct error *err)
 	sched->bpf->rodata->recorder_pid = getpid();
 	result = sched_hooks_choose(source, sched->bpf, err) ?: source_load_object(source, err);
 	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
+	if (!result)
+		last_waits_load(&sched->last_waits, source);
 	return result;
 }
 
@@ -59,6 +63,18 @@ static void read_kernel_totals(pid_t pid, pid_t tid, struct thread_clock *clock)
 	proc_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", pid, tid);
 	clock->runtime_ns = strtoull(text, &rest, 10);
 	clock->run_delay_ns = strtoull(rest, NULL, 10);
+}
+
+/* With the id of its call, the wait gets a stack as that returns, like any other. */
+static void begin_wait(const struct sched_source *sched, pid_t pid, pid_t tid,
+		       struct thread_clock *clock)
+{
+	struct blocked_call call = blocked_call_of(pid, tid);
+
+	clock->reason = blocked_reason(pid, tid, &call, &sched->base.context->features.gpu_majors,
+				       &clock->awaited);
+	clock->waits[clock->reason].count = 1;
+	clock->syscall_id = call.number < 0 ? 0 : syscall_id_of(call.number, call.sp, call.pc);
 }
 
 /* A thread that sleeps throughout causes no event, so each clock starts from what /proc says. */
@@ -80,12 +96,8 @@ static void start_clocks(struct sched_source *sched, const struct process *proce
 		/* The launcher is waiting for us, and not for anything of the command's. */
 		if (clock.state == THREAD_BLOCKED && process->is_stand_in && !stat.is_kernel_thread)
 			clock.state = THREAD_STOPPED;
-		if (clock.state == THREAD_BLOCKED) {
-			clock.reason = blocked_reason(process->pid, (pid_t)*tid,
-						      &sched->base.context->features.gpu_majors,
-						      &clock.awaited);
-			clock.waits[clock.reason].count = 1;
-		}
+		if (clock.state == THREAD_BLOCKED)
+			begin_wait(sched, process->pid, (pid_t)*tid, &clock);
 		read_kernel_totals(process->pid, (pid_t)*tid, &clock);
 		memcpy(clock.name, stat.name, sizeof(clock.name));
 		bpf_map_update_elem(sched->threads, &key, &clock, BPF_NOEXIST);
@@ -102,6 +114,11 @@ static void sched_set_active(struct source *source, bool active, uint64_t time_n
 	}
 }
 
+static void sched_prepare_stop(struct source *source)
+{
+	last_waits_copy(&((struct sched_source *)source)->last_waits, source);
+}
+
 static uint32_t stack_of(struct source *source, struct process *process,
 			 const struct stack_event *event)
 {
@@ -110,12 +127,11 @@ static uint32_t stack_of(struct source *source, struct process *process,
 }
 
 /* A capture holds no addresses. */
-static uint64_t number_of_lock(struct sched_source *sched, const struct stack_event *event)
+static uint64_t number_of_lock(const struct sched_source *sched, uint32_t space, uint64_t futex)
 {
-	uint64_t key[] = { event->head.target.space, event->wait.futex };
+	uint64_t key[] = { space, futex };
 
-	return event->wait.futex ? XXH3_64bits_withSeed(key, sizeof(key), sched->salt) >> LOCK_SHIFT
-				 : 0;
+	return futex ? XXH3_64bits_withSeed(key, sizeof(key), sched->salt) >> LOCK_SHIFT : 0;
 }
 
 static void write_wait(struct sched_source *sched, struct process *process,
@@ -128,7 +144,7 @@ static void write_wait(struct sched_source *sched, struct process *process,
 			       .total_ns = event->wait.total_ns,
 			       .count = event->wait.count,
 			       .period = event->wait.period,
-			       .lock = number_of_lock(sched, event) });
+			       .lock = number_of_lock(sched, event->head.target.space, event->wait.futex) });
 }
 
 static void write_fault_wait(struct source *source, struct process *process,
@@ -252,6 +268,50 @@ static void write_deltas(struct sched_source *sched, const struct thread_key *ke
 	write_wait_totals(sched, key, clock, written, time_ns);
 }
 
+/* The wait has any earlier ones of its system call, which has not returned to give them a stack. */
+static void write_last_wait(struct sched_source *sched, const struct thread_key *key,
+			    struct thread_clock *clock, const struct last_wait *wait,
+			    uint64_t time_ns)
+{
+	const struct pending_wait *pending = &clock->pending;
+	uint64_t total_ns = time_ns - clock->since_ns, count = 1;
+
+	if (pending->count && pending->syscall_id == clock->syscall_id &&
+	    pending->reason == clock->reason) {
+		total_ns += pending->total_ns;
+		count += pending->count;
+	}
+	source_write(&sched->base, RECORD_WAIT, time_ns, key->process,
+		     .wait = { .tid = key->tid,
+			       .stack = wait->stack,
+			       .reason = clock->reason,
+			       .total_ns = total_ns,
+			       .count = count,
+			       .period = 1,
+			       .lock = number_of_lock(sched, wait->space, wait->futex),
+			       .has_timeout = wait->has_timeout });
+	clock->waits[clock->reason].placed_ns += total_ns;
+	clock->waits[clock->reason].placed_count += count;
+}
+
+static void write_last_state(struct sched_source *sched, const struct thread_key *key,
+			     struct thread_clock *clock, uint64_t time_ns)
+{
+	bool is_blocked = clock->state == THREAD_BLOCKED;
+	struct last_wait wait = {};
+
+	if (is_blocked && !sched->base.is_active)
+		wait = last_waits_find(&sched->last_waits, &sched->base, key, clock);
+	source_write(&sched->base, RECORD_STATE, time_ns, key->process,
+		     .state = { .tid = key->tid,
+				.state = clock->state,
+				.duration_ns = time_ns - clock->since_ns,
+				.reason = is_blocked ? clock->reason : 0,
+				.party = wait.party });
+	if (wait.stack)
+		write_last_wait(sched, key, clock, &wait, time_ns);
+}
+
 static void flush_thread(struct sched_source *sched, const struct thread_key *key, uint64_t time_ns)
 {
 	const struct cutoff *cutoff = table_find(&sched->cutoffs, &key->process);
@@ -269,13 +329,7 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 		if (clock.state == THREAD_BLOCKED)
 			clock.waits[clock.reason].total_ns += time_ns - clock.since_ns;
 		if (is_over)
-			source_write(&sched->base, RECORD_STATE, time_ns, key->process,
-				     .state = { .tid = key->tid,
-						.state = clock.state,
-						.duration_ns = time_ns - clock.since_ns,
-						.reason = clock.state == THREAD_BLOCKED
-								  ? clock.reason
-								  : 0 });
+			write_last_state(sched, key, &clock, time_ns);
 	}
 	write_deltas(sched, key, &clock, time_ns);
 	if (is_over) {
@@ -316,6 +370,7 @@ static void sched_destroy(struct source *source)
 {
 	struct sched_source *sched = (void *)source;
 
+	last_waits_cleanup(&sched->last_waits);
 	table_clear(&sched->written);
 	table_clear(&sched->cutoffs);
 }
@@ -327,6 +382,7 @@ const struct source_ops sched_ops = {
 	.load = sched_load,
 	.attach = sched_hooks_attach,
 	.set_active = sched_set_active,
+	.prepare_stop = sched_prepare_stop,
 	.consume = sched_consume,
 	.flush = sched_flush,
 	.destroy = sched_destroy,

@@ -6,6 +6,7 @@
 #include "stacks/elf/cfi.h"
 #include "stacks/elf/symbols.h"
 #include "stacks/interpreters/python_code.h"
+#include "stacks/interpreters/python_threads.h"
 
 #define LOOP_NAME "_PyEval_EvalFrameDefault"
 #define MAX_LOOP_BYTES (4 << 20)
@@ -113,6 +114,17 @@ static uint16_t gc_statistics_of(const struct debug_offsets *offsets, uint32_t m
 	return flag - GC_GENERATIONS * GC_STATISTICS_BYTES;
 }
 
+/* Up to 3.11, _PyRuntime names the thread that holds it. Later, each thread state has a flag. */
+static void locate_gil(struct cpython *python, uint64_t runtime)
+{
+	uint32_t minor = python->layout.minor_version;
+
+	if (minor <= 11)
+		python->gil_holder = runtime + (minor == 11 ? 576 : 568);
+	else
+		python->thread_status = minor == 12 ? 24 : 32;
+}
+
 /* Returns NULL, or else what is unusual about this build, as a phrase that may be empty. */
 static const char *choose_layout(struct cpython *python, const struct image *image,
 				 uint32_t version)
@@ -137,6 +149,7 @@ static const char *choose_layout(struct cpython *python, const struct image *ima
 		python->gc_statistics = gc_statistics_of(&offsets, minor);
 	}
 	python->layout.main_interpreter += runtime.address;
+	locate_gil(python, runtime.address);
 	return NULL;
 }
 
@@ -243,6 +256,8 @@ const struct interpreter cpython_interpreter = {
 	.attach = attach,
 	.consume = python_codes_add,
 	.name_frame = python_codes_frame,
+	.list_threads = python_threads_list,
+	.read_frames = python_threads_read_frames,
 	.forget_space = python_codes_forget,
 	.free_state = python_codes_cleanup,
 };

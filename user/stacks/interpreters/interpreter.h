@@ -20,6 +20,25 @@ struct interpreter_file {
 	char *problem;	     /* a sentence on why its frames cannot be read, or NULL */
 };
 
+struct script_thread {
+	uint64_t top_frame; /* or 0 */
+	bool holds_gil;
+};
+
+typedef vec(struct script_frame) script_frame_vec;
+
+/* For reading a process's scripts from outside. All that it holds is untrusted. */
+struct script_reader {
+	const struct interpreter_file *file;
+	uint64_t load_bias;
+	void *state;
+	struct dictionary *dictionary;
+	int memory; /* its /proc/PID/mem */
+	pid_t pid;
+	uint32_t space;
+	struct table threads; /* struct script_thread, by thread pointer */
+};
+
 /*
  * No hook may be NULL. All are called on the recorder's main thread, and may read the image or the
  * process but not wait for it. `state` lasts for the recording, and starts zeroed.
@@ -50,6 +69,12 @@ struct interpreter {
 	/* Returns a frame of the dictionary, or 0 if the code was never described. */
 	uint32_t (*name_frame)(const void *state, struct dictionary *dictionary,
 			       const struct script_frame *frame);
+	/* Fills the reader's threads. */
+	void (*list_threads)(struct script_reader *reader);
+	/* Does from outside what the walker and `consume` do. The innermost frame comes first. */
+	enum unwind_result (*read_frames)(struct script_reader *reader,
+					  const struct script_thread *thread,
+					  script_frame_vec *frames);
 	/* Drops what it knows of a space that has ended, attached or not. */
 	void (*forget_space)(void *state, uint32_t space);
 	void (*free_state)(void *state);

@@ -76,6 +76,14 @@ uint32_t interpreters_name_frame(struct interpreters *interpreters,
 		state_of(interpreters, index_of(instance.file)), dictionary, frame);
 }
 
+void interpreters_list_threads(struct interpreters *interpreters, struct script_reader *reader)
+{
+	if (!reader->file)
+		return;
+	reader->state = state_of(interpreters, index_of(reader->file));
+	reader->file->interpreter->list_threads(reader);
+}
+
 void interpreters_cleanup(struct interpreters *interpreters)
 {
 	table_for_each(void, value, &interpreters->files) {

@@ -39,4 +39,7 @@ uint32_t interpreters_name_frame(struct interpreters *interpreters,
 				 struct interpreter_instance instance,
 				 struct dictionary *dictionary, const struct script_frame *frame);
 
+/* Sets the reader's state and threads, if it has a file. */
+void interpreters_list_threads(struct interpreters *interpreters, struct script_reader *reader);
+
 void interpreters_cleanup(struct interpreters *interpreters);

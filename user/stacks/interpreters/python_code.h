@@ -9,6 +9,11 @@ struct python_codes {
 	struct table by_space; /* the ids of each space's codes, to forget them when it ends */
 };
 
+static inline bool python_codes_have(const struct python_codes *codes, uint64_t id)
+{
+	return table_find(&codes->by_id, &id);
+}
+
 /* These are hooks of struct interpreter, whose state is a struct python_codes. */
 void python_codes_add(void *state, struct dictionary *dictionary, const struct event *head);
 uint32_t python_codes_frame(const void *state, struct dictionary *dictionary,

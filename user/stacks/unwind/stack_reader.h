@@ -1,0 +1,25 @@
+/* Copies the stacks of a process's threads from outside, as bpf/stack.h does from within. */
+#pragma once
+
+#include "base/residency.h"
+#include "stacks/unwind/space.h"
+#include "thread_snapshot.h"
+
+struct stack_reader {
+	struct space *space;
+	struct residency residency;
+	struct script_reader scripts;
+};
+
+/* It notes where each thread's script is now, so open it after the threads have been listed. */
+void stack_reader_open(struct stack_reader *reader, struct space *space);
+void stack_reader_cleanup(struct stack_reader *reader);
+
+/*
+ * Returns an event for unwinder_stack(), which the caller frees. A thread on a CPU has no saved
+ * registers, so it gets only its script's frames.
+ */
+struct stack_event *stack_reader_copy(struct stack_reader *reader,
+				      const struct thread_snapshot *thread);
+bool stack_reader_holds_gil(const struct stack_reader *reader,
+			    const struct thread_snapshot *thread);
