@@ -9,6 +9,7 @@
 #define MIN_WORK_SHARE 0.1 /* of the passive time */
 /* A thread that waits for the lead for more of that time than this is working for it. */
 #define MAX_LED_SHARE 0.1
+#define MAX_RESTING_SHARE 0.005 /* on a CPU */
 
 typedef double merit(const struct history *history, const void *context);
 
@@ -85,9 +86,23 @@ static double work_of(const struct history *history, const void *context)
 	return 1 + (double)history->work_ns;
 }
 
-/* On a host, many servers are all but idle, so it is their work that tells them apart. */
-static double service_of(const struct history *history, const void *context)
+/* It only sleeps or waits on locks, as a main thread does that has started a server. */
+static bool rests(const struct history *history)
 {
+	const uint64_t *blocked_ns = history->thread->blocked_ns;
+
+	return (double)history->work_ns <=
+	       MAX_RESTING_SHARE * (double)(blocked_ns[WAIT_SLEEP] + blocked_ns[WAIT_LOCK] +
+					    blocked_ns[WAIT_CHILD]) &&
+	       !(blocked_ns[WAIT_DISK] + blocked_ns[WAIT_NETWORK] + blocked_ns[WAIT_GPU]);
+}
+
+/* On a host, many servers are all but idle, so it is their work that tells them apart. */
+static double service_of(const struct history *history, const void *root)
+{
+	/* A job that is at work may also listen, as for its metrics, and get no request. */
+	if (history->first_request_ns == history_end_ns(history) && !rests(root))
+		return 0;
 	return history->requests ? work_of(history, NULL) : 0;
 }
 
@@ -114,7 +129,7 @@ struct history *lead_first(const struct profile *profile)
 										    : rank;
 	if (root && is_command)
 		return root;
-	return FIRST_OF(stepper, root ? best_by(profile, service_of, NULL) : NULL, root,
+	return FIRST_OF(stepper, root ? best_by(profile, service_of, root) : NULL, root,
 			lead_of_many(profile));
 }
 
