@@ -48,9 +48,25 @@ struct awaited_file {
 
 #define NR_FUTEX_WAIT 455 /* newer than the headers, and the same on every architecture */
 
+/*
+ * A timed wait goes on as restart_syscall once its thread has been stopped, as by a debugger. Its
+ * arguments remain: a sleep begins with a clock's number, and a futex's second is its operation.
+ */
+static inline enum wait_reason wait_reason_of_restart(__u32 first, __u32 second)
+{
+	const __u32 clocks = 16, futex_flags = 128 | 256, futex_wait_bitset = 9;
+
+	if (first < clocks)
+		return WAIT_SLEEP;
+	return second & futex_flags && !(second & ~futex_flags & ~futex_wait_bitset) ? WAIT_LOCK
+										     : WAIT_OTHER;
+}
+
 static inline enum wait_reason wait_reason_of_call(__u64 number, __u32 first, __u32 second)
 {
 	switch (number) {
+	case __NR_restart_syscall:
+		return wait_reason_of_restart(first, second);
 	case __NR_nanosleep:
 	case __NR_clock_nanosleep:
 	case LEGACY_NR_PAUSE:

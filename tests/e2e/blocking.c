@@ -98,7 +98,8 @@ TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
 TEST(threads_that_wait_throughout_have_reasons_and_their_own_stacks)
 {
 	const char *const reasons[] = { "sleep", "lock", "pipe", "network", "other" };
-	const char *const callers[] = { "main", "for_lock", "for_pipe", "for_network", "for_other" };
+	const char *const callers[] = { "main", "for_lock", "for_pipe", "for_network",
+					"for_other" };
 	struct child *target = start(fx, "blocking stuck");
 	const cJSON *report;
 

@@ -22,7 +22,7 @@ TEST(help_has_examples_and_version_is_one_line)
 TEST(each_option_stands_under_its_own_heading)
 {
 	assert_string_equal(
-		must(fx, "for command in record report view diff top sweep agent; do opscope "
+		must(fx, "for command in record report view diff top dump sweep agent; do opscope "
 			 "$command --help; done | grep -A1 '^ [A-Z].*:$' | grep -c '^$' || true"),
 		"0\n");
 }

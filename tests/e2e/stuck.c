@@ -58,7 +58,8 @@ static const char *python_lines(struct fixture *fx, const cJSON *frames, const c
 
 		if (strstr(file, ".py"))
 			lines = reconcat(lines, lines, file, ":",
-					 fixture_keep(fx, cJSON_Print(at(frame, "line"))), " ", NULL);
+					 fixture_keep(fx, cJSON_Print(at(frame, "line"))), " ",
+					 NULL);
 	}
 	return fixture_keep(fx, lines);
 }
@@ -118,13 +119,15 @@ TEST(a_thousand_threads_are_read_and_none_is_stopped_or_woken)
 {
 	struct child *child = start_resting(fx, "deadlock 1000");
 	const char *count = fixture_keep(
-		fx, string_printf("grep -h ctxt_switches /proc/%d/task/*/status | cksum", child->pid));
+		fx,
+		string_printf("grep -h ctxt_switches /proc/%d/task/*/status | cksum", child->pid));
 	const char *before = fixture_keep(fx, xstrdup(must(fx, "%s", count))), *shown;
 	const cJSON *dumped = dump(fx, child->pid);
 
 	assert_int_equal(count_rows(dumped, "threads", "state", "blocked"), 1003);
 	assert_int_equal(count_rows(dumped, "threads", "reason", "lock"), 3);
-	assert_int_equal(stack_total(dumped, "threads", "start_thread", "pid"), 1002.0 * child->pid);
+	assert_int_equal(stack_total(dumped, "threads", "start_thread", "pid"),
+			 1002.0 * child->pid);
 	assert_unknown(dumped, "threads.0.holds_gil");
 	shown = must(fx, "opscope dump -p %d", child->pid);
 	assert_contains(strstr(shown, "save (deadlock.c"), "1000 threads blocked (other)");
@@ -172,7 +175,8 @@ static const cJSON *hang_at(struct fixture *fx, const cJSON *report, const char 
 
 	cJSON_ArrayForEach(finding, findings) {
 		if (strcmp(text(finding, "type"), "hang") == 0 &&
-		    !cJSON_IsNull(at(finding, "frame.line")) && number(finding, "frame.line") == line &&
+		    !cJSON_IsNull(at(finding, "frame.line")) &&
+		    number(finding, "frame.line") == line &&
 		    strstr(text(finding, "frame.file"), file))
 			return finding;
 	}
@@ -191,7 +195,8 @@ TEST(a_deadlock_in_python_is_a_hang_at_each_line_though_a_heartbeat_goes_on)
 	hang_at(fx, report, "stuck.py", "joins");
 	assert_int_equal(count_rows(report, "findings", "type", "hang"), 3);
 	assert_int_equal(waited(report, "[unknown]", "lock", "total_ns"), 0);
-	assert_int_equal(number(report, "path.parts.0.frame.line"), line_of(fx, "stuck.py", "joins"));
+	assert_int_equal(number(report, "path.parts.0.frame.line"),
+			 line_of(fx, "stuck.py", "joins"));
 	assert_int_equal(run(fx, "opscope report --fail-on critical"), 3);
 	assert_contains(fx->err, "hang");
 }
@@ -222,7 +227,8 @@ TEST(a_rank_that_misses_a_barrier_is_the_odd_one_out_and_a_hang)
 	const char *pids;
 
 	for (int i = 0; i < RANKS; i++)
-		ranks[i] = start(fx, "env RANK=%d GLOO_SOCKET_IFNAME=lo " PYTHON ML "stuck_ranks.py", i);
+		ranks[i] = start(
+			fx, "env RANK=%d GLOO_SOCKET_IFNAME=lo " PYTHON ML "stuck_ranks.py", i);
 	for (int i = 0; i < RANKS; i++)
 		await_rest(fx, ranks[i]);
 	pids = fixture_keep(fx,

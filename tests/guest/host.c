@@ -106,7 +106,8 @@ TEST(a_container_a_cgroup_and_the_host_are_dumped)
 {
 	struct child *boxed = start_container(fx, "dumped", "/dumped/docker-" DUMPED_ID ".scope",
 					      "\"/inside\",\"10\"", "");
-	const char *const targets[] = { "--container d0d0", "--cgroup /sys/fs/cgroup/dumped", "-a" };
+	const char *const targets[] = { "--container d0d0", "--cgroup /sys/fs/cgroup/dumped",
+					"-a" };
 
 	child_await(fx, boxed, "ready");
 	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {

@@ -4,8 +4,9 @@
 #define END_MS 5000
 #define ON_QUEUE "main@/app/a.py:3;Condition.wait@/usr/lib/python3/threading.py:9;futex@libc.so.6"
 #define IN_JOIN "main@/app/a.py:4;Thread.join@/usr/lib/python3/threading.py:20;futex@libc.so.6"
-#define IN_BARRIER \
-	"main@/app/a.py:5;barrier@/x-packages/torch/distributed/distributed_c10d.py:7;futex@libc.so.6"
+#define IN_BARRIER                                                \
+	"main@/app/a.py:5;barrier@/x-packages/torch/distributed/" \
+	"distributed_c10d.py:7;futex@libc.so.6"
 #define ASLEEP "nap@/app/a.py:8;clock_nanosleep@libc.so.6"
 #define WORKING "work@/app/a.py:9"
 #define LOCKING(line) "save@/app/a.py:" #line ";pthread_mutex_lock@libc.so.6"

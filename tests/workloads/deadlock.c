@@ -1,8 +1,8 @@
 /*
  *   deadlock [COUNT]   two threads that each hold the other's mutex, and COUNT in epoll_wait, which
- *                      fails with EINTR if its thread is ever stopped. The program then exits with 4
- *   deadlock server    a server with no client, and a pool that waits for its work
- *   deadlock spin      a thread that never leaves its CPU
+ *                      fails with EINTR if its thread is ever stopped. The program then exits with
+ * 4 deadlock server    a server with no client, and a pool that waits for its work deadlock spin a
+ * thread that never leaves its CPU
  *
  * It is built with frame pointers, so its stacks need a register that /proc does not show.
  */

@@ -38,7 +38,7 @@ void dump_write_json(FILE *out, const struct dump *dump)
 
 struct group {
 	vec(const struct dumped_thread *) threads;
-	bool is_programs; /* it has a main thread, or a line of the program's own Python */
+	bool is_programs;      /* it has a main thread, or a line of the program's own Python */
 	bool waits_for_others; /* in a join, or for a child, so they are the ones to look at */
 };
 
@@ -74,11 +74,11 @@ static void write_frame(FILE *out, const struct dictionary *dictionary, const st
 	bool is_python = frame->kind == FRAME_PYTHON;
 	scoped(memory) char *function =
 		text_printable(dictionary_string(dictionary, frame->function), MAX_COLUMNS);
-	scoped(memory) char *place = text_printable(
-		is_python     ? file
-		: frame->line ? lbasename(file)
-			      : dictionary_string(dictionary, frame->module),
-		MAX_COLUMNS);
+	scoped(memory) char *place =
+		text_printable(is_python     ? file
+			       : frame->line ? lbasename(file)
+					     : dictionary_string(dictionary, frame->module),
+			       MAX_COLUMNS);
 
 	fprintf(out, "%s%s", is_python ? "    " : "      ", function);
 	if (frame->line)
@@ -115,7 +115,8 @@ void dump_write_text(FILE *out, const struct dump *dump)
 	scoped(vec) vec(struct group) groups = {};
 
 	vec_for_each(thread, &dump->threads) {
-		uint32_t key[] = { thread->stack, thread->state, thread->reason, thread->may_be_torn };
+		uint32_t key[] = { thread->stack, thread->state, thread->reason,
+				   thread->may_be_torn };
 		struct group *group = table_get(&by_likeness, &key, struct group);
 		uint32_t line = place_python_line(dictionary, thread->stack);
 

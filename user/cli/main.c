@@ -32,7 +32,7 @@ static const struct {
 	int (*run)(int argc, char **argv);
 } commands[] = { { "record", record_main }, { "report", report_main }, { "view", view_main },
 		 { "diff", diff_main },	    { "top", top_main },       { "sweep", sweep_main },
-		 { "agent", agent_main }, { "dump", dump_main },   { "doctor", doctor_main } };
+		 { "agent", agent_main },   { "dump", dump_main },     { "doctor", doctor_main } };
 
 static bool is_any(const char *word, const char *a, const char *b, const char *c)
 {

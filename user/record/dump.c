@@ -50,8 +50,8 @@ static bool add_listed(struct taking *taking, const id_vec *pids, bool needs_add
 		struct proc_stat stat;
 		pid_t pid = (pid_t)*each;
 
-		if (pid == getpid() || process_of(taking, pid) || !proc_read_stat(pid, pid, &stat) ||
-		    stat.is_kernel_thread)
+		if (pid == getpid() || process_of(taking, pid) ||
+		    !proc_read_stat(pid, pid, &stat) || stat.is_kernel_thread)
 			continue;
 		parent = process_of(taking, stat.parent);
 		if (parent)
@@ -88,7 +88,8 @@ static thread_copy_vec copy_stacks(struct taking *taking, bool is_first)
 	scoped(stack_reader) struct stack_reader reader = {};
 
 	vec_for_each(copy, &copies) {
-		const struct thread_copy *best = thread_copies_find(&taking->copies, copy->thread.id);
+		const struct thread_copy *best =
+			thread_copies_find(&taking->copies, copy->thread.id);
 		struct space *space = &process_of(taking, copy->thread.id.pid)->space;
 
 		if (!copy->thread.has_user_stack || !(is_first || (best && best->has_run)))
@@ -192,7 +193,8 @@ static uint32_t unwind(struct taking *taking, const struct thread_copy *copy)
 	uint32_t stack = 0;
 
 	if (copy->stack)
-		stack = unwinder_stack(&process_of(taking, copy->thread.id.pid)->space, copy->stack);
+		stack = unwinder_stack(&process_of(taking, copy->thread.id.pid)->space,
+				       copy->stack);
 	while (dictionary_top(dictionary, stack)->kind == FRAME_KERNEL)
 		stack = dictionary_caller(dictionary, stack);
 	return stack ?: dictionary_add_gap(dictionary, FRAME_UNKNOWN);

@@ -62,7 +62,8 @@ static void start_timer(struct sampler *sampler, const struct cpu_bpf *bpf,
 	if (!link)
 		return;
 	fd_take(&event);
-	*table_get(&sampler->timers, &wanted->id.tid, struct timer) = (struct timer){ wanted, link };
+	*table_get(&sampler->timers, &wanted->id.tid, struct timer) =
+		(struct timer){ wanted, link };
 }
 
 static void stop_timer(struct sampler *sampler, struct timer *timer)

@@ -1,4 +1,5 @@
-/* One CPU sample of each of some threads. That is the only whole stack of one that keeps running. */
+/* One CPU sample of each of some threads. That is the only whole stack of one that keeps running.
+ */
 #pragma once
 
 #include "sources/waits/snapshots.h"

@@ -71,7 +71,8 @@ const struct finding_rule finding_rules[FINDING_TYPES] = {
 				      "the working set with a smaller batch or model." },
 	[FINDING_STRAGGLER] = { "straggler", 0.1, SEVERITY_MEDIUM, SEVERITY_CRITICAL, "rank_waits",
 				"Take this line's work off the rank: do it once before the loop, "
-				"or in the background, or make it as quick as on the other ranks." },
+				"or in the background, or make it as quick as on the other "
+				"ranks." },
 	[FINDING_HOT_LINE] = { "hot_line", 0.25, SEVERITY_LOW, SEVERITY_MEDIUM, "path",
 			       "Do less on this line: work on whole arrays and not item by item, "
 			       "keep its result, or do it once before the loop." },

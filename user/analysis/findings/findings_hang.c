@@ -1,7 +1,7 @@
 /*
  * A hang: nothing in the job has made progress for a while, and what its threads wait for is one
  * another. A job that is waiting for a client, a timer or a device looks just as still, so most of
- * this file is about telling those apart. docs/waits.md has the rules in words.
+ * this file is about telling those apart. docs/stuck.md has the rules in words.
  */
 #include "analysis/findings/findings.h"
 #include "analysis/labels.h"
@@ -81,11 +81,21 @@ static bool is_for_gil(struct stall *stall, const struct interval *wait)
 	return wait->reason == WAIT_LOCK && wait_kind_of(&stall->marker, wait->stack) == KIND_GIL;
 }
 
-static bool is_poll(const struct dictionary *dictionary, uint32_t stack)
+/* Whether the C library's function that waits has this word in its name. */
+static bool is_in_call(const struct stall *stall, const struct interval *wait, const char *word)
 {
-	const struct frame *entry = dictionary_top(dictionary, place_libc_entry(dictionary, stack));
+	const struct dictionary *dictionary = stall->facts.dictionary;
+	uint32_t top = dictionary_top(dictionary, wait->stack)->function;
+	uint32_t entry =
+		dictionary_top(dictionary, place_libc_entry(dictionary, wait->stack))->function;
 
-	return strstr(dictionary_string(dictionary, entry->function), "poll");
+	return strstr(dictionary_string(dictionary, top), word) ||
+	       strstr(dictionary_string(dictionary, entry), word);
+}
+
+static bool is_on_full_pipe(const struct stall *stall, const struct interval *wait)
+{
+	return wait->reason == WAIT_PIPE && is_in_call(stall, wait, "write");
 }
 
 /* Libraries' threads also wake each other, to check on their peers, and that is no progress. */
@@ -101,7 +111,7 @@ static bool brought_work(struct stall *stall, const struct history *history,
 	if (wait->waker || wait->reason == WAIT_DISK)
 		return true;
 	if (wait->reason == WAIT_PIPE || wait->reason == WAIT_NETWORK)
-		return !is_poll(stall->facts.dictionary, wait->stack);
+		return !is_in_call(stall, wait, "poll");
 	return wait->reason == WAIT_OTHER && wait->party;
 }
 
@@ -123,7 +133,8 @@ static uint64_t last_progress_ns(struct stall *stall, const struct history *hist
 			ran_ns += spent_ns;
 		}
 		if (turn_ns > MAX_TICK_NS ||
-		    (double)ran_ns > MAX_TICKING_SHARE * (double)MAX(stall->to_ns - start_ns, NS_PER_S))
+		    (double)ran_ns >
+			    MAX_TICKING_SHARE * (double)MAX(stall->to_ns - start_ns, NS_PER_S))
 			return turn_end_ns;
 		if (interval->state != THREAD_BLOCKED)
 			continue;
@@ -162,10 +173,14 @@ static enum stance stance_of(const struct stall *stall, const struct waiter *wai
 	for (const struct interval *earlier = wait;
 	     earlier > waiter->history->intervals.items && earlier[-1].end_ns > stall->from_ns;
 	     earlier--)
-		has_woken |= earlier[-1].state == THREAD_BLOCKED && earlier[-1].stack == wait->stack;
+		has_woken |=
+			earlier[-1].state == THREAD_BLOCKED && earlier[-1].stack == wait->stack;
 	if (waiter->marks & MARK_COLLECTIVE && waiter->line.ownership)
 		return STANCE_STUCK;
 	if (wait->party == PARTY_CLIENT || wait->reason == WAIT_NETWORK)
+		return STANCE_SERVING;
+	if (wait->reason == WAIT_PIPE && !is_on_full_pipe(stall, wait) &&
+	    stall->profile->tasks.processes.count == 1)
 		return STANCE_SERVING;
 	if (wait->reason == WAIT_CHILD || waiter->marks & MARK_JOINS)
 		return STANCE_JOINING;
@@ -236,10 +251,11 @@ static bool is_programs(const struct waiter *waiter)
 	return waiter->is_main || waiter->line.ownership >= OWNS_NATIVE_LINE;
 }
 
-static bool is_stuck(const struct waiter *waiter)
+static bool is_stuck(const struct stall *stall, const struct waiter *waiter)
 {
 	return waiter->stance == STANCE_STUCK &&
 	       (waiter->kind == KIND_CONTENTION || waiter->kind == KIND_GIL ||
+		is_on_full_pipe(stall, waiter->wait) ||
 		(is_programs(waiter) && waiter->line.ownership));
 }
 
@@ -260,7 +276,8 @@ static struct stances stances_of(const struct stall *stall)
 	struct stances stances = {};
 
 	vec_for_each(waiter, &stall->waiters) {
-		/* A server can listen in a library's thread, but so does each rank for its peers. */
+		/* A server can listen in a library's thread, but so does each rank for its peers.
+		 */
 		bool listens = waiter->stance == STANCE_SERVING &&
 			       waiter->wait->party == PARTY_CLIENT &&
 			       (!is_distributed || waiter->line.ownership);
@@ -287,7 +304,7 @@ static bool has_deadlock(const struct stall *stall, bool is_server)
 	vec_for_each(waiter, &stall->waiters) {
 		uint32_t *first;
 
-		if (!is_stuck(waiter) || waiter->wait->reason != WAIT_LOCK ||
+		if (!is_stuck(stall, waiter) || waiter->wait->reason != WAIT_LOCK ||
 		    waiter->kind == KIND_IDLE ||
 		    (waiter->kind == KIND_UNKNOWN &&
 		     (is_server || waiter->line.ownership != OWNS_PYTHON_LINE)))
@@ -321,7 +338,7 @@ static bool is_hang(const struct stall *stall)
 	bool has_stuck = false, has_stuck_collective = false;
 
 	vec_for_each(waiter, &stall->waiters) {
-		if (!is_stuck(waiter))
+		if (!is_stuck(stall, waiter))
 			continue;
 		if (is_usual(stall, waiter))
 			return false;
@@ -332,8 +349,9 @@ static bool is_hang(const struct stall *stall)
 		return true;
 	if (stances.of_program & (1 << STANCE_SERVING | 1 << STANCE_SLEEPING))
 		return false;
-	return has_stuck_collective || (has_stuck && stances.of_main && !(stances.of_main & ~held) &&
-					!(stances.of_program & 1 << STANCE_UNCLEAR));
+	return has_stuck_collective ||
+	       (has_stuck && stances.of_main && !(stances.of_main & ~held) &&
+		!(stances.of_program & 1 << STANCE_UNCLEAR));
 }
 
 static const char *words_of(const struct waiter *waiter)
@@ -347,6 +365,11 @@ static const char *words_of(const struct waiter *waiter)
 	if (waiter->kind == KIND_GIL)
 		return "stuck waiting for the GIL";
 	return waiter->kind == KIND_IDLE ? "stuck on a queue or a condition" : "stuck on a lock";
+}
+
+static uint32_t rank_of(const struct waiter *waiter)
+{
+	return waiter->history->thread->process->rank;
 }
 
 struct stuck_line {
@@ -367,7 +390,8 @@ static void offer_line(finding_vec *findings, struct stall *stall, const struct 
 		.gain_ns = stall_ns,
 		.stack = profile->options.keeps_all_frames
 				 ? stack
-				 : folding_apply(stall->facts.folding, stall->facts.dictionary, stack),
+				 : folding_apply(stall->facts.folding, stall->facts.dictionary,
+						 stack),
 		.frame = frame_of(stall, waiter),
 		.process = waiter->history->thread->process,
 	};
@@ -375,9 +399,10 @@ static void offer_line(finding_vec *findings, struct stall *stall, const struct 
 		label_frame(profile, &profile->dictionary.frames.items[finding.frame], true);
 	scoped(memory) char *whose = label_process(profile, finding.process);
 	scoped(memory) char *others =
-		string_printf(line->threads > 1 ? ", as are %lu more threads" : "", line->threads - 1);
+		string_printf(line->threads > 1 ? "; %lu threads are there" : "", line->threads);
 
-	FINDING_EVIDENCE(&finding, { "stalled_ns", stall_ns }, { "threads", (double)line->threads });
+	FINDING_EVIDENCE(&finding, { "stalled_ns", stall_ns },
+			 { "threads", (double)line->threads });
 	findings_offer(findings, finding, "No progress for %s: %s at %s, in %s%s",
 		       figure_duration(stall->to_ns - stall->from_ns).text, words_of(waiter), place,
 		       whose, others);
@@ -394,13 +419,15 @@ static void offer_lines(finding_vec *findings, struct stall *stall)
 			struct stuck_line *line;
 
 			if (waiter->stance != stance ||
-			    !(is_stuck(waiter) || waiter->line.ownership >= OWNS_NATIVE_LINE))
+			    !(is_stuck(stall, waiter) ||
+			      waiter->line.ownership >= OWNS_NATIVE_LINE))
 				continue;
 			frame = frame_of(stall, waiter);
 			if (table_count(&lines) == MAX_LINES && !table_find(&lines, &frame))
 				continue;
 			line = table_get(&lines, &frame, struct stuck_line);
-			line->first = line->first ?: waiter;
+			if (!line->first || rank_of(waiter) < rank_of(line->first))
+				line->first = waiter;
 			line->threads++;
 		}
 	}

@@ -92,8 +92,8 @@ static bool rests(const struct history *history)
 	const uint64_t *blocked_ns = history->thread->blocked_ns;
 
 	return (double)history->work_ns <=
-	       MAX_RESTING_SHARE * (double)(blocked_ns[WAIT_SLEEP] + blocked_ns[WAIT_LOCK] +
-					    blocked_ns[WAIT_CHILD]) &&
+		       MAX_RESTING_SHARE * (double)(blocked_ns[WAIT_SLEEP] + blocked_ns[WAIT_LOCK] +
+						    blocked_ns[WAIT_CHILD]) &&
 	       !(blocked_ns[WAIT_DISK] + blocked_ns[WAIT_NETWORK] + blocked_ns[WAIT_GPU]);
 }
 

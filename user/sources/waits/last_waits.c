@@ -79,6 +79,11 @@ static const struct thread_copy *copy_of(const struct last_waits *waits,
 	return copy && copy->stack && copy->thread.runtime_ns == clock->runtime_ns ? copy : NULL;
 }
 
+static bool is_futex_call(int64_t number)
+{
+	return number == __NR_futex || number == __NR_restart_syscall;
+}
+
 struct last_wait last_waits_find(struct last_waits *waits, struct source *source,
 				 const struct thread_key *key, const struct thread_clock *clock)
 {
@@ -99,7 +104,7 @@ struct last_wait last_waits_find(struct last_waits *waits, struct source *source
 	}
 	wait.stack = unwinder_stack(&process->space, copy->stack);
 	wait.space = process->space.id;
-	if (syscall_number(&copy->thread.regs) == __NR_futex) {
+	if (clock->reason == WAIT_LOCK && is_futex_call(syscall_number(&copy->thread.regs))) {
 		wait.futex = syscall_argument(&copy->thread.regs, 0);
 		wait.has_timeout = syscall_argument(&copy->thread.regs, 3);
 	}

@@ -144,7 +144,8 @@ static void write_wait(struct sched_source *sched, struct process *process,
 			       .total_ns = event->wait.total_ns,
 			       .count = event->wait.count,
 			       .period = event->wait.period,
-			       .lock = number_of_lock(sched, event->head.target.space, event->wait.futex) });
+			       .lock = number_of_lock(sched, event->head.target.space,
+						      event->wait.futex) });
 }
 
 static void write_fault_wait(struct source *source, struct process *process,

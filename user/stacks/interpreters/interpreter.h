@@ -4,7 +4,8 @@
  *
  * 1. Write a walker in bpf/, as python_frames.h is. It looks up the space in a map of its own,
  *    adds struct script_frames to the stack event, and describes each piece of code in an event.
- * 2. Define a struct interpreter in a file here, and list it in interpreters.c.
+ * 2. Define a struct interpreter in a file here, and list it in interpreters.c. Its `read_frames`
+ *    does the walker's job from outside, for threads that are blocked.
  * 3. Say what its frames mean in NAME_rules.c (runtimes/rules.h).
  */
 #pragma once

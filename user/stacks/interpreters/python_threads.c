@@ -71,11 +71,11 @@ void python_threads_list(struct script_reader *reader)
 static bool copy_text(const struct script_reader *reader, struct python_text *text,
 		      size_t max_bytes, byte_vec *event)
 {
-	text->is_copied = text->size_bytes <= max_bytes &&
-			  read_bytes(reader, text->address,
-				     vec_reserve(event, event->count + text->size_bytes) +
-					     event->count,
-				     text->size_bytes);
+	text->is_copied =
+		text->size_bytes <= max_bytes &&
+		read_bytes(reader, text->address,
+			   vec_reserve(event, event->count + text->size_bytes) + event->count,
+			   text->size_bytes);
 	if (text->is_copied)
 		event->count += text->size_bytes;
 	return text->is_copied;
@@ -172,7 +172,8 @@ enum unwind_result python_threads_read_frames(struct script_reader *reader,
 		frame.offset_bytes = python_frame_offset_bytes(
 			layout, word_at(object, layout->frame.instruction), code);
 		frame.is_entry = python_frame_is_entry(layout, object[layout->frame.marker]);
-		if (python_frame_has_code(layout, frame.is_entry) && !identify(reader, code, &frame))
+		if (python_frame_has_code(layout, frame.is_entry) &&
+		    !identify(reader, code, &frame))
 			return UNWIND_BROKEN;
 		vec_push(frames, frame);
 	}

@@ -34,7 +34,8 @@ static void add_native(struct stack_reader *reader, const struct thread_snapshot
 		       struct stack_event *event, byte_vec *data)
 {
 	uint64_t sp = thread->regs.sp, top = thread->stack_top, from = sp - RED_ZONE_BYTES, word;
-	uint64_t end = top - sp > MAX_STACK_BYTES ? sp + TOUCHED_BYTES : MIN(top, sp + MAX_COPY_BYTES);
+	uint64_t end =
+		top - sp > MAX_STACK_BYTES ? sp + TOUCHED_BYTES : MIN(top, sp + MAX_COPY_BYTES);
 
 	for (uint32_t i = 0; i < UNWIND_REGISTERS; i++)
 		event->resume.regs[i] = ((const __u64 *)&thread->regs)[register_slot(i)];
