@@ -34,7 +34,8 @@ TEST(the_report_zooms_searches_and_sorts_by_mouse_and_keyboard)
 				      "'const light = getComputedStyle(document.body).color; "
 				      "$(\"#theme\").click(); light !== "
 				      "getComputedStyle(document.body).color'"),
-		"findings,processes,flames,operators,functions,memory,waits,io,timeline,quality,"
+		"path,findings,processes,flames,operators,functions,memory,waits,io,timeline,"
+		"quality,"
 		"figures\ntrue\n100%"
 		"\n0\n2\nheavy\n3\nheavy,light,work\nwork,light,heavy\nlight\ntrue\ntrue\n");
 }

@@ -230,10 +230,11 @@ double waited(const cJSON *report, const char *function, const char *reason, con
 const cJSON *assert_first_finding(const cJSON *report, const char *type)
 {
 	const cJSON *first = at(report, "findings.0");
+	const cJSON *starved = find_row(report, "findings", "type", "cpu_starved");
 
 	/* Time spent waiting for a CPU comes from other work, so a timing test may try again. */
-	if (strcmp(type, "cpu_starved") != 0 && strcmp(text(first, "type"), "cpu_starved") == 0)
-		assert_between(number(first, "share"), 0, 0);
+	if (starved && strcmp(text(first, "type"), type) != 0)
+		assert_between(number(starved, "share"), 0, 0);
 	if (strcmp(text(first, "type"), type) != 0)
 		fail_msg("the first finding is not %s, but: %s", type, text(first, "summary"));
 	return first;

@@ -60,8 +60,8 @@ TEST(every_finding_has_its_place_and_its_advice)
 	struct synth *s = synth_begin(fx);
 
 	synth_run(s, 0, 400, "main;work");
-	synth_wait_for_cpu(s, 400, 800)->state.party = PARTY_BYSTANDER;
-	synth_block(s, 800, 1200, WAIT_DISK, "main;load@/app/train.py:7;read@libc.so.6");
+	synth_wait_for_cpu(s, 400, 810)->state.party = PARTY_BYSTANDER;
+	synth_block(s, 810, 1200, WAIT_DISK, "main;load@/app/train.py:7;read@libc.so.6");
 	assert_length(synth_report(s, 1200), "findings", 3);
 	assert_string_equal(must(fx, "opscope report | sed -n 's/^ *Where: //p'"),
 			    "load (train.py:7)\napp (pid 100), at no one line\nwork\n");

@@ -4,6 +4,8 @@
 #include "analysis/findings/findings.h"
 #include "base/text.h"
 
+#define MIN_BUSY_HOST_SHARE 0.25 /* of the waits for a CPU */
+
 static bool is_io(const struct piece *piece, const void *context)
 {
 	enum path_kind kind = piece->key.kind;
@@ -119,7 +121,7 @@ static struct finding about_runqueue(const struct profile *profile, enum finding
 	struct path_sum sum = path_sum(profile, waits_behind, &parties);
 	struct finding finding;
 
-	sum.total_ns = MIN(sum.total_ns, at_most_ns);
+	sum.total_ns = MAX(MIN(sum.total_ns, at_most_ns), 0);
 	finding = finding_on_path(profile, type, &sum);
 	FINDING_EVIDENCE(&finding, { "runqueue_ns", (double)profile->path.kind_ns[PATH_RUNQUEUE] },
 			 { "on_cpu_ns", (double)profile->path.kind_ns[PATH_CPU] },
@@ -135,14 +137,19 @@ static void find_cpu_waits(finding_vec *findings, const struct profile *profile,
 	struct finding throttled =
 		about_runqueue(profile, FINDING_THROTTLED, ~0, limit ? (double)limit->total : 0);
 	double left_ns = (double)profile->path.kind_ns[PATH_RUNQUEUE] - throttled.gain_ns;
-	struct finding own =
-		about_runqueue(profile, FINDING_CPU_STARVED, 1 << PARTY_TARGET | 1 << PARTY_UNKNOWN,
-			       left_ns - explained_ns);
-	struct finding host = about_runqueue(profile, FINDING_CPU_STARVED, 1 << PARTY_BYSTANDER,
-					     left_ns - explained_ns - own.gain_ns);
+	struct finding host =
+		about_runqueue(profile, FINDING_CPU_STARVED, 1 << PARTY_BYSTANDER, left_ns);
+	int parties = 1 << PARTY_TARGET | 1 << PARTY_UNKNOWN;
+	struct finding own = about_runqueue(profile, FINDING_CPU_STARVED, parties,
+					    left_ns - explained_ns - host.gain_ns);
 
-	findings_offer(findings, own, "The work waits %s for a CPU",
-		       figure_duration((uint64_t)own.gain_ns).text);
+	/* On a busy host the job's threads also wait for each other, for want of the other CPUs. */
+	if (host.gain_ns > MIN_BUSY_HOST_SHARE * left_ns)
+		host = about_runqueue(profile, FINDING_CPU_STARVED, parties | 1 << PARTY_BYSTANDER,
+				      left_ns - explained_ns);
+	else
+		findings_offer(findings, own, "The work waits %s for a CPU",
+			       figure_duration((uint64_t)own.gain_ns).text);
 	host.is_minor = true;
 	host.stack = host.frame = 0;
 	host.suggestion = "This is no fault of the program's. Move the other work away, or give "
