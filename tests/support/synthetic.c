@@ -257,6 +257,22 @@ struct record *synth_await(struct synth *s, double from_ms, double to_ms, enum w
 	return wait;
 }
 
+struct record *synth_allreduce(struct synth *s, double from_ms, double to_ms,
+			       struct synth_member *member)
+{
+	uint32_t name = synth_string(s, member->group ?: "0");
+	uint64_t id = s->process << 24 | name;
+
+	synth_add(s, from_ms, RECORD_COLLECTIVE,
+		  .collective = { s->tid, synth_string(s, "allreduce"), 0, 1024 + 1,
+				  COLLECTIVE_NEEDS_ALL, id, ++member->calls, ++member->sequence,
+				  synth_string(s, "gloo"), name, member->rank, member->size });
+	return synth_add(s, to_ms, RECORD_COLLECTIVE_WAIT,
+			 .collective_wait = { s->tid, synth_ns(to_ms - from_ms), id,
+					      member->calls }) -
+	       1;
+}
+
 void synth_resident(struct synth *s, double time_ms, uint64_t bytes)
 {
 	uint64_t peak_bytes = bytes;

@@ -95,6 +95,22 @@ struct record *synth_block(struct synth *s, double from_ms, double to_ms, enum w
 struct record *synth_await(struct synth *s, double from_ms, double to_ms, enum wait_reason reason,
 			   const char *stack, uint64_t process, uint32_t tid);
 
+/* The current process's part in a process group. */
+struct synth_member {
+	uint64_t rank;
+	uint64_t size;
+	const char *group; /* by default "0", which is the default group's name */
+	uint64_t sequence; /* of its last collective */
+	uint64_t calls;
+};
+
+/*
+ * The thread begins an allreduce of 1 KiB over gloo, and waits for it. That says nothing of the
+ * thread's state. Returns the RECORD_COLLECTIVE, which the RECORD_COLLECTIVE_WAIT follows.
+ */
+struct record *synth_allreduce(struct synth *s, double from_ms, double to_ms,
+			       struct synth_member *member);
+
 void synth_resident(struct synth *s, double time_ms, uint64_t bytes);
 /* One block, which lives from from_ms to to_ms, or is SYNTH_NEVER_FREED. */
 void synth_allocate(struct synth *s, double from_ms, double to_ms, enum pool_kind pool,

@@ -46,6 +46,7 @@ static void describe_session(struct synth *s)
 	synth_property(s, PROPERTY_CONFIG, "budget_percent", "5");
 	synth_property(s, PROPERTY_CONFIG, "pressure_of", "host");
 	synth_peaks(s, 100, 20);
+	synth_source(s, "collectives", STATUS_EXACT, NULL);
 	synth_source(s, "cuda", STATUS_EXACT, NULL);
 	synth_source(s, "device", STATUS_EXACT, NULL);
 	synth_source(s, "gpu", STATUS_EXACT, NULL);
@@ -134,6 +135,7 @@ static double add_rank(struct synth *s, uint32_t rank)
 	struct record *identity =
 		rank ? synth_process(s, 0, 100 + 100 * rank, "python") : vec_last(&s->records);
 	double at_ms = FIRST_STEP_MS;
+	struct synth_member member = { rank, 2 };
 	struct model model;
 
 	synth_thread(s, s->tid, "python");
@@ -147,8 +149,10 @@ static double add_rank(struct synth *s, uint32_t rank)
 	synth_allocate(s, 310, SYNTH_NEVER_FREED, POOL_TENSOR, 96 * MIB,
 		       MAIN "Model.__init__@/app/model.py:9;" ALLOCATE);
 	synth_resident(s, FIRST_STEP_MS, 200 * MIB);
-	for (int step = 0; step < STEPS; step++)
+	for (int step = 0; step < STEPS; step++) {
+		synth_allreduce(s, at_ms + 85 + (rank && step == 0), at_ms + 90, &member);
 		at_ms = train(s, &model, step, at_ms);
+	}
 	synth_call(s, at_ms, at_ms, &model.checkpoint, 0);
 	synth_add(s, at_ms, RECORD_LAYOUT,
 		  .layout = { .anonymous_bytes = 180 * MIB,

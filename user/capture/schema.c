@@ -38,7 +38,8 @@ const struct record_schema record_schemas[RECORD_TYPES] = {
 #define TID_OFFSET(member) offsetof(struct record, member.tid)
 #define TID_IS_FIRST(member) (TID_OFFSET(member) == offsetof(struct record, fields))
 static_assert(TID_IS_FIRST(sample) && TID_IS_FIRST(state) && TID_IS_FIRST(block) &&
-		      TID_IS_FIRST(span) && TID_IS_FIRST(collection) && TID_IS_FIRST(gpu_span),
+		      TID_IS_FIRST(span) && TID_IS_FIRST(collection) && TID_IS_FIRST(gpu_span) &&
+		      TID_IS_FIRST(collective) && TID_IS_FIRST(collective_wait),
 	      "see record_tid()");
 static_assert(THREAD_STATES == 4, "RECORD_THREAD has room for the times of four states");
 

@@ -5,6 +5,12 @@
 /* With less of the rank's extra work on one line, it is slower all over. */
 #define MIN_LINE_SHARE 0.5
 
+/* Where hosts' recordings begin or end apart, the rest of the path is unknown, and is no work. */
+static bool is_known(const struct piece *piece, const void *context)
+{
+	return piece->key.kind != PATH_UNKNOWN;
+}
+
 static void offer_straggler(finding_vec *findings, const struct profile *profile,
 			    const struct straggler *straggler)
 {
@@ -12,22 +18,25 @@ static void offer_straggler(finding_vec *findings, const struct profile *profile
 						 &(struct path_sum){ straggler->gain_ns });
 	const struct piece *piece = &straggler->piece;
 
+	finding.share = straggler->gain_ns / path_sum(profile, is_known, NULL).total_ns;
 	finding.status = MAX(finding.status, profile_source(profile, SOURCE_COLLECTIVES)->status);
 	if (straggler->is_partial)
 		finding.status = MAX(finding.status, STATUS_PARTIAL);
 	finding.process = straggler->process;
 	finding.frame = piece->frame;
 	finding.stack = piece->key.stack ?: piece->key.asker;
-	if (straggler->line_ns < MIN_LINE_SHARE * straggler->gain_ns)
+	if (straggler->line_ns < MIN_LINE_SHARE * straggler->extra_ns)
 		finding.suggestion = "No one line makes this rank late. See whether it gets larger "
 				     "inputs than the others, or has a slower host.";
-	FINDING_EVIDENCE(&finding, { "waited_ns", straggler->waited_ns },
+	FINDING_EVIDENCE(&finding, { "extra_ns", straggler->extra_ns }, { "waited_ns", straggler->waited_ns },
 			 { "line_ns", straggler->line_ns },
 			 { "late_rounds", (double)straggler->late_rounds },
 			 { "rounds", (double)straggler->rounds });
 	findings_offer(findings, finding,
-		       "One rank has %s more to do than any other, and they wait for it in collectives",
-		       figure_duration((uint64_t)straggler->gain_ns).text);
+		       "One rank has %s more to do than any other, and they wait up to %s for it in "
+		       "collectives",
+		       figure_duration((uint64_t)straggler->extra_ns).text,
+		       figure_duration((uint64_t)straggler->waited_ns).text);
 }
 
 void findings_look_at_ranks(finding_vec *findings, const struct profile *profile)

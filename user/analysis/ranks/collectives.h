@@ -79,7 +79,8 @@ struct straggler {
 	const struct process_summary *process;
 	uint64_t rounds;      /* from one collective that all ranks meet in to the next */
 	uint64_t late_rounds; /* in which it had the most to do */
-	double gain_ns;	      /* how much more that was than the next rank had */
+	double extra_ns;      /* how much more that was than the next rank had */
+	double gain_ns;
 	double waited_ns;     /* by the rank that waited longest for it */
 	double line_ns;	      /* how much longer than that rank it spends on the piece's line */
 	struct piece piece;   /* zeroed if no line stands out */

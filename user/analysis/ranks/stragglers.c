@@ -18,61 +18,101 @@
 
 /* One member's part in its group's rounds. Its lead is its work less the most of any other's. */
 struct tally {
-	span_vec excluded; /* the times that are not its own work */
 	struct history *history;
+	span_vec apart;	  /* when it is starting up, or is in a collective */
+	span_vec no_work; /* those, and when it is kept from a CPU */
 	uint64_t round_start_ns;
 	double work_ns; /* in this round */
+
 	uint64_t late_rounds;
-	double gain_ns;
-	double lead_ns;
+	double extra_ns;     /* the sum of its leads in those */
+	double stretched_ns; /* the same, with the waits for a CPU that came with that work */
+	double waking_ns;
+	double lead_ns; /* the sum over all rounds */
 	double lead_squares;
 	double greatest_lead_ns; /* of either sign */
 };
 
-static void exclude_times(span_vec *spans, const struct history *history,
-			  const struct participant *participant)
+/* The thread that waits for most of the member's calls, if any does: a majority vote in one pass. */
+static struct history *usual_waiter(const struct member *member)
 {
-	spans->count = 0;
-	vec_for_each(hold, &participant->holds) {
+	struct history *usual = NULL;
+	size_t votes = 0;
+
+	vec_for_each(call, &member->calls) {
+		usual = votes ? usual : call_last_hold(call)->history;
+		votes = usual == call_last_hold(call)->history ? votes + 1 : votes - 1;
+	}
+	return usual;
+}
+
+static void tally_begin(struct tally *tally, const struct collectives *collectives,
+			const struct member *member)
+{
+	const struct history *history = tally->history = usual_waiter(member);
+
+	vec_for_each(hold, &collectives_participant(collectives, member->process)->holds) {
 		if (hold->history == history)
-			vec_push(spans, { hold->start_ns, hold->end_ns });
+			vec_push(&tally->apart, { hold->start_ns, hold->end_ns });
 	}
 	vec_for_each(stage, &history->stages) {
 		if (stage->kind == SPAN_STARTUP)
-			vec_push(spans, *stage);
+			vec_push(&tally->apart, *stage);
 	}
+	vec_append(&tally->no_work, tally->apart.items, tally->apart.count);
 	vec_for_each(interval, &history->intervals) {
 		if (interval->state == THREAD_RUNNABLE || interval->state == THREAD_STOPPED)
-			vec_push(spans, { interval_start_ns(history, interval), interval->end_ns });
+			vec_push(&tally->no_work,
+				 { interval_start_ns(history, interval), interval->end_ns });
 	}
-	spans_put_in_order(spans);
+	spans_put_in_order(&tally->apart);
+	spans_put_in_order(&tally->no_work);
 }
 
-static double work_until(const struct tally *tally, uint64_t to_ns)
+static double time_outside(const span_vec *spans, uint64_t from_ns, uint64_t to_ns)
 {
-	uint64_t work_ns = 0;
+	uint64_t total_ns = 0;
 
-	for (uint64_t from_ns = tally->round_start_ns, until_ns; from_ns < to_ns; from_ns = until_ns) {
-		until_ns = to_ns;
-		if (!span_at(&tally->excluded, from_ns, &until_ns))
-			work_ns += until_ns - from_ns;
+	while (from_ns < to_ns) {
+		uint64_t until_ns = to_ns;
+
+		if (!span_at(spans, from_ns, &until_ns))
+			total_ns += until_ns - from_ns;
+		from_ns = until_ns;
 	}
-	return (double)work_ns;
+	return (double)total_ns;
 }
 
 /* Whether no rank got past it before the last had entered. */
-static bool ends_round(const struct meeting *meeting)
+static bool ends_round(const struct meeting *meeting, const struct tally *tallies)
 {
+	uint64_t last_entry_ns = meeting->calls[meeting->last]->call.start_ns;
+
 	for (size_t i = 0; i < meeting->group->count; i++) {
 		const struct collective_call *call = meeting->calls[i];
+		bool was_held = call->flags & COLLECTIVE_NEEDS_ALL
+					? call->wait.history != NULL
+					: call_last_hold(call)->end_ns >= last_entry_ns;
 
-		if (call->flags & COLLECTIVE_IS_QUEUED ||
-		    (!(call->wait.history && call->flags & COLLECTIVE_NEEDS_ALL) &&
-		     call_last_hold(call)->end_ns < meeting->calls[meeting->last]->call.start_ns) ||
-		    (!call->wait.history && call->flags & COLLECTIVE_NEEDS_ALL))
+		if (!was_held || call->flags & COLLECTIVE_IS_QUEUED ||
+		    call_last_hold(call)->history != tallies[i].history)
 			return false;
 	}
 	return true;
+}
+
+/*
+ * Without its extra work, the late rank would also be spared the waits for a CPU that came with it.
+ * And the collective itself is quicker when the other ranks have not gone to sleep in it.
+ */
+static void add_late_round(struct tally *tally, const struct hold *held, double lead_ns)
+{
+	double elapsed_ns = time_outside(&tally->apart, tally->round_start_ns, held->start_ns);
+
+	tally->late_rounds++;
+	tally->extra_ns += lead_ns;
+	tally->stretched_ns += lead_ns * elapsed_ns / tally->work_ns;
+	tally->waking_ns += MIN((double)(held->end_ns - held->start_ns), MAX_HELD_PART * lead_ns);
 }
 
 static void score_round(const struct meeting *meeting, struct tally *tallies)
@@ -82,6 +122,9 @@ static void score_round(const struct meeting *meeting, struct tally *tallies)
 	double second_ns = 0;
 	size_t most = 0;
 
+	for (size_t i = 0; i < group->count; i++)
+		tallies[i].work_ns = time_outside(&tallies[i].no_work, tallies[i].round_start_ns,
+						  call_last_hold(meeting->calls[i])->start_ns);
 	for (size_t i = 1; i < group->count; i++) {
 		second_ns = MAX(second_ns, MIN(tallies[i].work_ns, tallies[most].work_ns));
 		most = tallies[i].work_ns > tallies[most].work_ns ? i : most;
@@ -95,8 +138,8 @@ static void score_round(const struct meeting *meeting, struct tally *tallies)
 		struct tally *tally = &tallies[i];
 		double lead_ns = tally->work_ns - (i == most ? second_ns : tallies[most].work_ns);
 
-		tally->late_rounds += lead_ns > 0;
-		tally->gain_ns += MAX(lead_ns, 0);
+		if (lead_ns > 0)
+			add_late_round(tally, held, lead_ns);
 		tally->lead_ns += lead_ns;
 		tally->lead_squares += lead_ns * lead_ns;
 		if (fabs(lead_ns) > fabs(tally->greatest_lead_ns))
@@ -104,34 +147,19 @@ static void score_round(const struct meeting *meeting, struct tally *tallies)
 	}
 }
 
-/* Returns how many there were. A member's work is that of the thread that waited in its first. */
-static uint64_t tally_rounds(const struct collectives *collectives, const member_vec *group,
-			     struct tally *tallies)
+/* Returns how many there were. What comes before the first collective is no round. */
+static uint64_t tally_rounds(const member_vec *group, struct tally *tallies)
 {
 	scoped(meeting) struct meeting meeting = meeting_begin(group);
 	uint64_t ends = 0;
 
 	while (meeting_next(&meeting)) {
-		bool has_same_threads = true;
-
-		if (!ends_round(&meeting))
+		if (!ends_round(&meeting, tallies))
 			continue;
-		for (size_t i = 0; i < group->count; i++) {
-			const struct hold *hold = call_last_hold(meeting.calls[i]);
-			struct tally *tally = &tallies[i];
-
-			if (!tally->history) {
-				tally->history = hold->history;
-				exclude_times(&tally->excluded, hold->history,
-					      collectives_participant(collectives,
-								      group->items[i]->process));
-			}
-			has_same_threads &= hold->history == tally->history;
-			tally->work_ns = ends ? work_until(tally, hold->start_ns) : 0;
-			tally->round_start_ns = hold->end_ns;
-		}
-		if (ends++ && has_same_threads)
+		if (ends++)
 			score_round(&meeting, tallies);
+		for (size_t i = 0; i < group->count; i++)
+			tallies[i].round_start_ns = call_last_hold(meeting.calls[i])->end_ns;
 	}
 	return ends ? ends - 1 : 0;
 }
@@ -225,20 +253,24 @@ static void look_at_group(struct collectives *collectives, struct profile *profi
 			  const member_vec *group)
 {
 	scoped(memory) struct tally *tallies = xcalloc(group->count, sizeof(*tallies));
-	uint64_t rounds = tally_rounds(collectives, group, tallies);
+	uint64_t rounds;
 
+	for (size_t i = 0; i < group->count; i++)
+		tally_begin(&tallies[i], collectives, group->items[i]);
+	rounds = tally_rounds(group, tallies);
 	for (size_t i = 0; i < group->count; i++) {
-		struct straggler found = { group->items[i]->process, rounds, tallies[i].late_rounds,
+		struct straggler found = { group->items[i]->process, rounds, tallies[i].late_rounds, tallies[i].extra_ns,
 					   .is_partial = group->count < group->items[i]->size };
 		struct straggler *kept;
 		size_t peer;
 
-		vec_free(&tallies[i].excluded);
+		vec_free(&tallies[i].apart);
+		vec_free(&tallies[i].no_work);
 		if (!is_beyond_chance(&tallies[i]))
 			continue;
 		peer = longest_waiter(collectives, group, &found);
-		found.gain_ns = MIN(tallies[i].gain_ns, found.waited_ns);
-		kept = found.gain_ns > 0 ? keep(collectives, &found) : NULL;
+		found.gain_ns = MIN(tallies[i].stretched_ns, found.waited_ns) + tallies[i].waking_ns;
+		kept = found.waited_ns > 0 ? keep(collectives, &found) : NULL;
 		if (kept)
 			find_line(kept, profile, tallies[i].history, tallies[peer].history);
 	}
