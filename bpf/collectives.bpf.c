@@ -1,7 +1,7 @@
 /*
- * PyTorch's collectives. Each hit sends EVENT_COLLECTIVE, and the recorder pairs entries with exits.
- * A job makes too few of these calls for sums in the kernel to be worth having, and each is needed
- * to match the ranks.
+ * PyTorch's collectives. Each hit sends EVENT_COLLECTIVE, and the recorder pairs entries with
+ * exits. A job makes too few of these calls for sums in the kernel to be worth having, and each is
+ * needed to match the ranks.
  */
 #include "collective_maps.h"
 #include "loop.h"
@@ -11,6 +11,8 @@
 GROWING_MAP(offsets, __u32, struct collective_offsets, MAX_ARMED_PROCESSES); /* by process */
 
 const volatile __u8 type_bytes[TENSOR_TYPES] = {};
+/* A sum begins as this, which the verifier does not take for a constant: see loop.h. */
+__u64 zero;
 
 struct tensor_sum {
 	__u64 items;
@@ -53,8 +55,6 @@ static __always_inline __u64 input_bytes(const struct registers *regs,
 					 const struct collective_offsets *known)
 {
 	__u64 value = argument_of(regs, site, cookie.argument);
-	/* The sums begin as a 0 that the verifier does not know: see loop.h. */
-	__u64 zero = read_word(0);
 	struct tensor_sum sum = { value, 1, zero, zero, *known };
 
 	if (cookie.input == INPUT_NONE)
@@ -102,8 +102,7 @@ static __always_inline void send(struct collective_event *event, const struct si
 	if (event->role == ROLE_FINDS_BACKEND)
 		ring_send_or_count(&event->head, sizeof(*event), RING_FOR_TOTALS);
 	else
-		ring_send_or_count(&event->head,
-				   __builtin_offsetof(struct collective_event, rank),
+		ring_send_or_count(&event->head, __builtin_offsetof(struct collective_event, rank),
 				   RING_FOR_TOTALS);
 }
 

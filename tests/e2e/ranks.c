@@ -20,8 +20,8 @@ TEST(the_rank_that_preprocesses_is_the_straggler)
 	}
 	assert_figure(report, "collective_matching.waits.0.late_rank", 1);
 	assert_between(number(finding, "max_gain_ns"), 0.9 * planted_ns, 1.5 * planted_ns);
-	assert_between(number(collective_of(report, 0, "allreduce"), "total_ns"), 0.85 * backward_ns,
-		       1.1 * backward_ns);
+	assert_between(number(collective_of(report, 0, "allreduce"), "total_ns"),
+		       0.85 * backward_ns, 1.1 * backward_ns);
 	assert_between(number(report, "ranks.1.collective_wait_ns"), 1,
 		       number(report, "ranks.0.collective_wait_ns") / 2);
 }

@@ -2,7 +2,7 @@
 #include "support/ranks.h"
 
 #define JOB "--heap off -- " PYTHON RANKS_PY
-#define ON_HOST(name, rank)                                                          \
+#define ON_HOST(name, rank)                                                                   \
 	"unshare -upf --mount-proc sh -c 'hostname " name "; exec opscope record -q -o " name \
 	".ops " JOB "--only " rank "'"
 
@@ -23,8 +23,7 @@ TEST(a_late_rank_0_is_named_among_spawned_ranks)
 	assert_figure(assert_straggler(report, 0), "pid", printed_by(fx, 0, "pid"));
 	assert_text(source(report, "collectives"), "status", "exact");
 	assert_figure(report, "collective_matching.unmatched_calls", 0);
-	cJSON_ArrayForEach(finding, at(report, "findings"))
-	{
+	cJSON_ArrayForEach(finding, at(report, "findings")) {
 		if (strcmp(text(finding, "type"), "hot_line") == 0)
 			assert_string_not_equal(text(finding, "frame.function"), "preprocess");
 	}
@@ -82,6 +81,20 @@ TEST(a_recording_that_begins_in_mid_job_is_matched)
 	assert_between(number(report, "ranks.0.collective_wait_ns"), 0.7 * loop_ns, loop_ns);
 }
 
+#define FLOOD JOB "--ranks 1 --only 0 --loop flood --steps 100000"
+
+TEST(a_flood_of_calls_loses_its_probes_unless_they_are_to_be_exact)
+{
+	const cJSON *report = record(fx, "--budget 1 " FLOOD);
+
+	assert_text(source(report, "collectives"), "status", "partial");
+	assert_contains(text(source(report, "collectives"), "reason"), "budget");
+	assert_within_allowance(number(source(report, "collectives"), "overhead_ns"));
+	report = record(fx, "--ops exact " FLOOD " --store second");
+	assert_text(source(report, "collectives"), "status", "exact");
+	assert_figure(row(report, "collectives", "name", "allreduce"), "calls", 100000);
+}
+
 static void check_each_kind(struct fixture *fx, const char *python)
 {
 	static const struct {
@@ -90,15 +103,23 @@ static void check_each_kind(struct fixture *fx, const char *python)
 		int calls; /* in each step, like the bytes */
 		int bytes;
 	} truths[] = {
-		{ "allreduce", 0, 1, 800 },	{ "allreduce", 2, 2, 804 },
-		{ "broadcast", 1, 1, 44 },	{ "reduce", 2, 1, 48 },
-		{ "allgather", 0, 1, 52 },	{ "gather", 1, 1, 56 },
-		{ "scatter", 2, 1, 60 },	{ "alltoall_base", 0, 1, 192 },
+		{ "allreduce", 0, 1, 800 },
+		{ "allreduce", 2, 2, 804 },
+		{ "broadcast", 1, 1, 44 },
+		{ "reduce", 2, 1, 48 },
+		{ "allgather", 0, 1, 52 },
+		{ "gather", 1, 1, 56 },
+		{ "scatter", 2, 1, 60 },
+		{ "alltoall_base", 0, 1, 192 },
 		{ "allreduce_coalesced", 1, 1, 468 },
-		{ "send", 0, 1, 18 },		{ "recv", 1, 1, 18 },
+		{ "send", 0, 1, 18 },
+		{ "recv", 1, 1, 18 },
 	};
-	const cJSON *report = record(fx, "--heap off -- %s " RANKS_PY "--ranks 3 --each --steps 10 --rest 2 "
-					 "--store $(mktemp -up .)", python);
+	const cJSON *report =
+		record(fx,
+		       "--heap off -- %s " RANKS_PY "--ranks 3 --loop each --steps 10 --rest 2 "
+		       "--store $(mktemp -up .)",
+		       python);
 
 	assert_text(source(report, "collectives"), "status", "exact");
 	for (size_t i = 0; i < ARRAY_SIZE(truths); i++) {
@@ -132,6 +153,7 @@ int main(void)
 		TIMING_TEST(the_gain_is_a_bound_and_half_of_it_is_real),
 		TIMING_TEST(the_captures_of_two_hosts_are_matched),
 		TIMING_TEST(a_recording_that_begins_in_mid_job_is_matched),
+		TIMING_TEST(a_flood_of_calls_loses_its_probes_unless_they_are_to_be_exact),
 		IN_FIXTURE(every_kind_of_call_has_its_count_and_bytes),
 		IN_FIXTURE(so_it_has_in_pytorch_2_1_and_2_2),
 	};

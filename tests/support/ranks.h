@@ -1,4 +1,5 @@
-/* For the tests of distributed jobs. The ranks of tests/workloads/ml/ranks.py print their figures. */
+/* For the tests of distributed jobs. The ranks of tests/workloads/ml/ranks.py print their figures.
+ */
 #pragma once
 
 #include "support/reports.h"
@@ -15,8 +16,7 @@ static inline const cJSON *collective_of(const cJSON *report, int rank, const ch
 {
 	const cJSON *each;
 
-	cJSON_ArrayForEach(each, at(report, "collectives"))
-	{
+	cJSON_ArrayForEach(each, at(report, "collectives")) {
 		if (number(each, "rank") == rank && strcmp(text(each, "name"), name) == 0)
 			return each;
 	}

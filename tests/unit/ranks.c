@@ -1,4 +1,5 @@
-/* Matching collectives across ranks, and finding stragglers, in jobs whose every moment is known. */
+/* Matching collectives across ranks, and finding stragglers, in jobs whose every moment is known.
+ */
 #include "support/ranks.h"
 #include "support/synthetic.h"
 
@@ -17,7 +18,11 @@ struct job {
 	int size;
 	double extra_ms[STEPS][MAX_RANKS];
 	double start_ms;
-	enum { EXTRA_COMPUTES, EXTRA_WAITS_FOR_CPU, EXTRA_IMPORTS } extra;
+	enum {
+		EXTRA_COMPUTES,
+		EXTRA_WAITS_FOR_CPU,
+		EXTRA_IMPORTS
+	} extra;
 	int first_step[MAX_RANKS]; /* whose collective is recorded */
 	uint32_t first_pid;
 };
@@ -104,8 +109,7 @@ static double on_path_ns(const cJSON *report, const char *kind)
 	double total_ns = 0;
 	const cJSON *part;
 
-	cJSON_ArrayForEach(part, at(report, "path.parts"))
-	{
+	cJSON_ArrayForEach(part, at(report, "path.parts")) {
 		if (strcmp(text(part, "kind"), kind) == 0)
 			total_ns += number(part, "total_ns");
 	}
@@ -340,9 +344,11 @@ TEST(a_rank_that_is_late_for_having_waited_in_another_group_is_not_the_straggler
 				synth_run(s, at_ms + 20, ready_ms, EXTRA);
 			synth_block(s, ready_ms, at_ms + 100, WAIT_NETWORK, HELD);
 			if (rank > 0)
-				synth_allreduce(s, ready_ms, at_ms + (rank == 2 ? 100 : 95), &inner);
+				synth_allreduce(s, ready_ms, at_ms + (rank == 2 ? 100 : 95),
+						&inner);
 			if (rank < 2)
-				synth_allreduce(s, rank ? at_ms + 95 : ready_ms, at_ms + 100, &outer);
+				synth_allreduce(s, rank ? at_ms + 95 : ready_ms, at_ms + 100,
+						&outer);
 		}
 	}
 	report = synth_report(s, STEPS * 100);
@@ -359,13 +365,15 @@ int main(void)
 		IN_FIXTURE(the_gain_reaches_only_to_the_next_slowest_rank),
 		IN_FIXTURE(turns_one_long_round_start_up_and_a_lack_of_cpus_make_no_straggler),
 		IN_FIXTURE(one_long_round_of_another_rank_hides_no_straggler),
-		IN_FIXTURE(ranks_that_were_probed_at_different_steps_are_matched_by_the_groups_count),
+		IN_FIXTURE(
+			ranks_that_were_probed_at_different_steps_are_matched_by_the_groups_count),
 		IN_FIXTURE(calls_without_numbers_or_whose_times_or_names_disagree_are_not_matched),
 		IN_FIXTURE(where_a_device_waits_only_the_order_of_the_calls_is_told),
 		IN_FIXTURE(a_rank_is_not_blamed_when_a_missing_one_was_later),
 		IN_FIXTURE(two_jobs_in_one_capture_are_kept_apart),
 		IN_FIXTURE(hosts_whose_clocks_differ_are_aligned_by_the_ends_of_their_collectives),
-		IN_FIXTURE(a_rank_that_is_late_for_having_waited_in_another_group_is_not_the_straggler),
+		IN_FIXTURE(
+			a_rank_that_is_late_for_having_waited_in_another_group_is_not_the_straggler),
 	};
 
 	return RUN_TESTS(tests);

@@ -7,7 +7,7 @@ typedef vec(uint64_t) address_vec;
 
 enum reference_kind {
 	REFERENCE_JUMP,
-	REFERENCE_FIELD,   /* not an address: an offset from a register, in a memory operand */
+	REFERENCE_FIELD,      /* not an address: an offset from a register, in a memory operand */
 	REFERENCE_STORED_INT, /* the same, of a field of 32 bits that it stores a register in */
 	REFERENCE_POINTER, /* an address that it loads into a register, which may be of anything */
 };

@@ -75,13 +75,24 @@ def call_each(rank, args):
     dist.monitored_barrier()
 
 
+def flood(rank, args):
+    tensor = torch.ones(1)
+    start_ns = time.monotonic_ns()
+    for _ in range(args.steps):
+        dist.all_reduce(tensor)
+    say(rank, loop_ns=time.monotonic_ns() - start_ns)
+
+
+LOOPS = {"train": train, "each": call_each, "flood": flood}
+
+
 def run_rank(rank, args):
     torch.set_num_threads(1)
     time.sleep(args.rest)
     dist.init_process_group(
         "gloo", f"file://{os.path.abspath(args.store)}", rank=rank, world_size=args.ranks
     )
-    (call_each if args.each else train)(rank, args)
+    LOOPS[args.loop](rank, args)
     dist.barrier()
     sys.stdout.flush()
     os._exit(0)
@@ -98,7 +109,7 @@ def main():
     parser.add_argument("--rest", type=float, default=0, help="seconds before a rank joins")
     parser.add_argument("--store", default="store", help="a file that does not exist yet")
     parser.add_argument("--announce", action="store_true", help="print 'ready' before the loop")
-    parser.add_argument("--each", action="store_true", help="call each kind of collective")
+    parser.add_argument("--loop", choices=LOOPS, default="train")
     args = parser.parse_args()
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     if args.only is not None:

@@ -28,15 +28,16 @@ static void offer_straggler(finding_vec *findings, const struct profile *profile
 	if (straggler->line_ns < MIN_LINE_SHARE * straggler->extra_ns)
 		finding.suggestion = "No one line makes this rank late. See whether it gets larger "
 				     "inputs than the others, or has a slower host.";
-	FINDING_EVIDENCE(&finding, { "extra_ns", straggler->extra_ns }, { "waited_ns", straggler->waited_ns },
-			 { "line_ns", straggler->line_ns },
+	FINDING_EVIDENCE(&finding, { "extra_ns", straggler->extra_ns },
+			 { "waited_ns", straggler->waited_ns }, { "line_ns", straggler->line_ns },
 			 { "late_rounds", (double)straggler->late_rounds },
 			 { "rounds", (double)straggler->rounds });
-	findings_offer(findings, finding,
-		       "One rank has %s more to do than any other, and they wait up to %s for it in "
-		       "collectives",
-		       figure_duration((uint64_t)straggler->extra_ns).text,
-		       figure_duration((uint64_t)straggler->waited_ns).text);
+	findings_offer(
+		findings, finding,
+		"One rank has %s more to do than any other, and they wait up to %s for it in "
+		"collectives",
+		figure_duration((uint64_t)straggler->extra_ns).text,
+		figure_duration((uint64_t)straggler->waited_ns).text);
 }
 
 void findings_look_at_ranks(finding_vec *findings, const struct profile *profile)

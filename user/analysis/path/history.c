@@ -5,8 +5,8 @@
 /* One system call can block many times. No more intervals than this are searched for them. */
 #define MAX_INTERVALS_OF_A_WAIT 3
 
-struct history *histories_of(struct histories *histories, struct tasks *tasks,
-				  uint64_t process, uint64_t tid)
+struct history *histories_of(struct histories *histories, struct tasks *tasks, uint64_t process,
+			     uint64_t tid)
 {
 	struct thread_summary *thread = tasks_thread(tasks, process, tid);
 
@@ -100,7 +100,7 @@ void histories_add(struct histories *histories, struct tasks *tasks, const struc
 		add_state(history,
 			  record->state.waker_tid
 				  ? histories_of(histories, tasks, record->state.waker_process,
-					       record->state.waker_tid)
+						 record->state.waker_tid)
 				  : NULL,
 			  record);
 	else if (record->type == RECORD_WAIT)

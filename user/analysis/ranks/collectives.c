@@ -44,8 +44,10 @@ static void add_call(struct collectives *collectives, struct profile *profile,
 	participant->has_queued |= call->flags & COLLECTIVE_IS_QUEUED;
 	collectives->matchable_calls +=
 		call->size != 1 && !(call->flags & COLLECTIVE_IS_POINT_TO_POINT);
-	/* Two threads that call at once can return out of order, and then no order can be trusted. */
-	if (!call->group || (member->calls.count && vec_last(&member->calls)->serial >= call->serial))
+	/* Two threads that call at once can return out of order, and then no order can be trusted.
+	 */
+	if (!call->group ||
+	    (member->calls.count && vec_last(&member->calls)->serial >= call->serial))
 		return;
 	member->process = process;
 	member->group_name = call->group_name;
@@ -132,7 +134,8 @@ static uint64_t hand_over(const struct hold *hold, const struct hold *late)
 	return end_ns - hold->start_ns;
 }
 
-/* A rank that was let go before the last had entered, as in a broadcast, was not held by that one. */
+/* A rank that was let go before the last had entered, as in a broadcast, was not held by that one.
+ */
 static size_t awaited_by(const struct meeting *meeting, size_t waiter)
 {
 	const struct collective_call *own = meeting->calls[waiter];
@@ -173,8 +176,9 @@ static void charge_waits(struct collectives *collectives, const member_vec *memb
 			wait->is_partial |= members->count < members->items[i]->size;
 			wait->has_queued |= own->flags & COLLECTIVE_IS_QUEUED;
 			if (!(own->flags & COLLECTIVE_IS_QUEUED))
-				wait->total_ns += hand_over(&own->call, &meeting.calls[late]->call) +
-						  hand_over(&own->wait, &meeting.calls[late]->call);
+				wait->total_ns +=
+					hand_over(&own->call, &meeting.calls[late]->call) +
+					hand_over(&own->wait, &meeting.calls[late]->call);
 		}
 	}
 }

@@ -1,6 +1,7 @@
 /*
  * The collectives of a distributed job. collectives.c sums them, matching.c finds which calls of
- * different ranks are one collective, and stragglers.c who is late for them. docs/ranks.md has more.
+ * different ranks are one collective, and stragglers.c who is late for them. docs/ranks.md has
+ * more.
  */
 #pragma once
 
@@ -59,8 +60,8 @@ struct member {
 typedef vec(struct member *) member_vec;
 
 struct participant {
-	uint64_t held_ns;    /* in all of its calls and waits */
-	bool has_queued;     /* calls whose waits are a device's, and so are not seen */
+	uint64_t held_ns; /* in all of its calls and waits */
+	bool has_queued;  /* calls whose waits are a device's, and so are not seen */
 	vec(struct hold) holds;
 };
 
@@ -68,10 +69,10 @@ struct participant {
 struct rank_wait {
 	const struct process_summary *waiter;
 	const struct process_summary *late;
-	uint64_t calls;	   /* that `late` was the last to enter, after `waiter` */
+	uint64_t calls; /* that `late` was the last to enter, after `waiter` */
 	uint64_t total_ns;
-	bool has_queued;   /* the time of some of them is not known */
-	bool is_partial;   /* a rank that is not in the capture may have been later still */
+	bool has_queued; /* the time of some of them is not known */
+	bool is_partial; /* a rank that is not in the capture may have been later still */
 };
 
 /* A rank that others keep waiting for. */
@@ -81,10 +82,10 @@ struct straggler {
 	uint64_t late_rounds; /* in which it had the most to do */
 	double extra_ns;      /* how much more that was than the next rank had */
 	double gain_ns;
-	double waited_ns;     /* by the rank that waited longest for it */
-	double line_ns;	      /* how much longer than that rank it spends on the piece's line */
-	struct piece piece;   /* zeroed if no line stands out */
-	bool is_partial;      /* some of its group is not in the capture */
+	double waited_ns;   /* by the rank that waited longest for it */
+	double line_ns;	    /* how much longer than that rank it spends on the piece's line */
+	struct piece piece; /* zeroed if no line stands out */
+	bool is_partial;    /* some of its group is not in the capture */
 };
 
 struct collectives {
@@ -111,8 +112,9 @@ void collectives_finish(struct collectives *collectives, struct profile *profile
 void collectives_cleanup(struct collectives *collectives);
 
 /* NULL if the process was in no collective. */
-static inline const struct participant *collectives_participant(const struct collectives *collectives,
-								const struct process_summary *process)
+static inline const struct participant *
+collectives_participant(const struct collectives *collectives,
+			const struct process_summary *process)
 {
 	return table_find(&collectives->participants, &process->id);
 }

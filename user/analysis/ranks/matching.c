@@ -57,7 +57,8 @@ bool meeting_next(struct meeting *meeting)
 		struct member *member = group->items[i];
 		const struct numbered_call *calls = member->numbered.items;
 
-		while (member->next < member->numbered.count && calls[member->next].sequence < sequence)
+		while (member->next < member->numbered.count &&
+		       calls[member->next].sequence < sequence)
 			member->next++;
 		if (member->next == member->numbered.count)
 			return false;
@@ -237,7 +238,8 @@ static member_vec gather_group(member_vec rest, struct host_clock *clocks)
 		if (!peer)
 			continue;
 		peer->is_matched = first->is_matched = true;
-		tie_clocks(&clocks[first->process->origin], &clocks[peer->process->origin], skew_ns);
+		tie_clocks(&clocks[first->process->origin], &clocks[peer->process->origin],
+			   skew_ns);
 		vec_push(&group, peer);
 	}
 	return group;
@@ -292,7 +294,8 @@ static void use_one_clock(struct collectives *collectives, struct profile *profi
 static void list_numbered(struct member *member)
 {
 	vec_for_each(call, &member->calls) {
-		if (call->sequence > (member->numbered.count ? vec_last(&member->numbered)->sequence : 0))
+		if (call->sequence >
+		    (member->numbered.count ? vec_last(&member->numbered)->sequence : 0))
 			vec_push(&member->numbered, { call->sequence, call });
 	}
 }

@@ -33,7 +33,8 @@ struct tally {
 	double greatest_lead_ns; /* of either sign */
 };
 
-/* The thread that waits for most of the member's calls, if any does: a majority vote in one pass. */
+/* The thread that waits for most of the member's calls, if any does: a majority vote in one pass.
+ */
 static struct history *usual_waiter(const struct member *member)
 {
 	struct history *usual = NULL;
@@ -170,7 +171,8 @@ static bool is_beyond_chance(const struct tally *tally)
 	double greatest_ns = tally->greatest_lead_ns, lead_ns = tally->lead_ns - greatest_ns;
 
 	return lead_ns > 0 &&
-	       lead_ns > MIN_DEVIATIONS * sqrt(MAX(tally->lead_squares - greatest_ns * greatest_ns, 0));
+	       lead_ns > MIN_DEVIATIONS *
+				 sqrt(MAX(tally->lead_squares - greatest_ns * greatest_ns, 0));
 }
 
 struct line_excess {
@@ -259,7 +261,8 @@ static void look_at_group(struct collectives *collectives, struct profile *profi
 		tally_begin(&tallies[i], collectives, group->items[i]);
 	rounds = tally_rounds(group, tallies);
 	for (size_t i = 0; i < group->count; i++) {
-		struct straggler found = { group->items[i]->process, rounds, tallies[i].late_rounds, tallies[i].extra_ns,
+		struct straggler found = { group->items[i]->process, rounds, tallies[i].late_rounds,
+					   tallies[i].extra_ns,
 					   .is_partial = group->count < group->items[i]->size };
 		struct straggler *kept;
 		size_t peer;
@@ -269,7 +272,8 @@ static void look_at_group(struct collectives *collectives, struct profile *profi
 		if (!is_beyond_chance(&tallies[i]))
 			continue;
 		peer = longest_waiter(collectives, group, &found);
-		found.gain_ns = MIN(tallies[i].stretched_ns, found.waited_ns) + tallies[i].waking_ns;
+		found.gain_ns =
+			MIN(tallies[i].stretched_ns, found.waited_ns) + tallies[i].waking_ns;
 		kept = found.waited_ns > 0 ? keep(collectives, &found) : NULL;
 		if (kept)
 			find_line(kept, profile, tallies[i].history, tallies[peer].history);

@@ -47,7 +47,8 @@ static void describe(struct field *root, const struct profile *profile)
 	const struct collectives *collectives = &profile->collectives;
 	struct field *matching;
 
-	measured_by(SOURCE_COLLECTIVES, put_table(root, "collectives", fill_sum, &collectives->sums));
+	measured_by(SOURCE_COLLECTIVES,
+		    put_table(root, "collectives", fill_sum, &collectives->sums));
 	matching = put_measured(root, "collective_matching", SOURCE_COLLECTIVES);
 	if (!matching)
 		return;

@@ -71,10 +71,9 @@ static void put_rank(struct field *row, const struct rank *rank)
 	put_ns(row, "runqueue_ns", IF_KNOWN(is_timed, rank->state_ns[THREAD_RUNNABLE]));
 	put_ns(row, "blocked_ns", IF_KNOWN(is_timed, rank->state_ns[THREAD_BLOCKED]));
 	put_ns(row, "network_ns", IF_KNOWN(is_timed, rank->network_ns));
-	measured_by(SOURCE_COLLECTIVES,
-		    put_ns(row, "collective_wait_ns",
-			   IF_KNOWN(rank->has_collectives && !rank->has_queued,
-				    rank->collective_wait_ns)));
+	measured_by(SOURCE_COLLECTIVES, put_ns(row, "collective_wait_ns",
+					       IF_KNOWN(rank->has_collectives && !rank->has_queued,
+							rank->collective_wait_ns)));
 }
 
 /* One row would only repeat the totals. */

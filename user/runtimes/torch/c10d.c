@@ -29,18 +29,30 @@ static const struct {
 	enum collective_role role;
 	struct site_needs needs;
 } exports[] = {
-	{ GET_BACKEND, "c10d::ProcessGroup::getBackend", ROLE_FINDS_BACKEND,
+	{ GET_BACKEND,
+	  "c10d::ProcessGroup::getBackend",
+	  ROLE_FINDS_BACKEND,
 	  { .placing = PLACE_OUTPUTS } },
-	{ MAKE_BACKEND, "c10d::Backend::Backend", ROLE_MAKES_BACKEND,
+	{ MAKE_BACKEND,
+	  "c10d::Backend::Backend",
+	  ROLE_MAKES_BACKEND,
 	  { { 8 }, .placing = PLACE_ENTRY } },
-	{ "_ZN4c10d4Work" WAIT, "c10d::Work::wait", ROLE_AWAITS_WORK,
+	{ "_ZN4c10d4Work" WAIT,
+	  "c10d::Work::wait",
+	  ROLE_AWAITS_WORK,
 	  { { 8 }, .placing = PLACE_SPAN } },
-	{ "_ZN4c10d16ProcessGroupGloo8SendWork" WAIT, "c10d::ProcessGroupGloo::SendWork::wait",
-	  ROLE_AWAITS_WORK, { { 8 }, .placing = PLACE_SPAN } },
-	{ "_ZN4c10d16ProcessGroupGloo8RecvWork" WAIT, "c10d::ProcessGroupGloo::RecvWork::wait",
-	  ROLE_AWAITS_WORK, { { 8 }, .placing = PLACE_SPAN } },
-	{ "_ZN4c10d7Reducer17finalize_backwardEv", "c10d::Reducer::finalize_backward",
-	  ROLE_AWAITS_BUCKETS, { .placing = PLACE_SPAN } },
+	{ "_ZN4c10d16ProcessGroupGloo8SendWork" WAIT,
+	  "c10d::ProcessGroupGloo::SendWork::wait",
+	  ROLE_AWAITS_WORK,
+	  { { 8 }, .placing = PLACE_SPAN } },
+	{ "_ZN4c10d16ProcessGroupGloo8RecvWork" WAIT,
+	  "c10d::ProcessGroupGloo::RecvWork::wait",
+	  ROLE_AWAITS_WORK,
+	  { { 8 }, .placing = PLACE_SPAN } },
+	{ "_ZN4c10d7Reducer17finalize_backwardEv",
+	  "c10d::Reducer::finalize_backward",
+	  ROLE_AWAITS_BUCKETS,
+	  { .placing = PLACE_SPAN } },
 };
 
 /* The parameters that hold tensors, by how they begin and whether they are references. */
@@ -86,7 +98,8 @@ static void place_input(struct c10d_function *function, const char *text, bool r
 		cookie->input = take_parameter(&text);
 		if (cookie->input == INPUT_UNKNOWN)
 			return;
-		cookie->argument = parameters_place(&parameters, 1 + (cookie->input == INPUT_ARRAY));
+		cookie->argument =
+			parameters_place(&parameters, 1 + (cookie->input == INPUT_ARRAY));
 	}
 	if (cookie->argument + 1 >= ARGUMENT_REGISTERS) {
 		cookie->input = INPUT_UNKNOWN;

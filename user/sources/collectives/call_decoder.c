@@ -49,8 +49,8 @@ static struct recent_call *awaited_by(struct call_decoder *decoder,
 	return NULL;
 }
 
-static void begin_wait(struct call_decoder *decoder, struct open_function *wait,
-		       bool is_nested, const struct collective_event *event)
+static void begin_wait(struct call_decoder *decoder, struct open_function *wait, bool is_nested,
+		       const struct collective_event *event)
 {
 	struct recent_call *call = awaited_by(decoder, event);
 
@@ -133,7 +133,8 @@ static void set_group(struct call_decoder *decoder, struct open_function *open,
 		source_caveat(decoder->source, CAVEAT_COLLECTIVES_PROBED_LATE);
 	call->group = group->id;
 	call->serial = ++group->calls;
-	call->flags = function->flags | (function->is_for_cpu || is_gloo ? 0 : COLLECTIVE_IS_QUEUED);
+	call->flags =
+		function->flags | (function->is_for_cpu || is_gloo ? 0 : COLLECTIVE_IS_QUEUED);
 	/* With nothing to send, a back end may return at once. */
 	if (call->bytes == 1 && function->cookie.input != INPUT_NONE)
 		call->flags &= ~COLLECTIVE_NEEDS_ALL;

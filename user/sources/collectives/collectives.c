@@ -59,8 +59,11 @@ static void collectives_plan(struct source *source, struct image *image, struct 
 		return;
 	}
 	vec_for_each(function, &found) {
+		/* The operators are not exported, so no library can hook one by its name. */
+		bool may_use_hook_zone =
+			source->mode != MODE_AUTO || function->cookie.role == ROLE_CALLS;
 		scoped(placed_function) struct placed_function placed = function_place(
-			image, &function->symbol, function->needs, source->mode != MODE_AUTO);
+			image, &function->symbol, function->needs, may_use_hook_zone);
 		union collective_cookie cookie = function->cookie;
 
 		if (!site_layouts_admit(source, &placed, function->name, image))
