@@ -249,6 +249,7 @@ TEST(calls_without_numbers_or_whose_times_or_names_disagree_are_not_matched)
 		assert_figure(report, "collective_matching.unmatched_calls", 2 * STEPS);
 		assert_figure(report, "ranks.0.collective_wait_ns", STEPS * 42 * MS);
 	}
+	assert_contains(must(fx, "opscope report opscope.ops"), "not matched: 40");
 	report = report_with(fx, make_send);
 	assert_figure(report, "collective_matching.unmatched_calls", STEPS);
 	assert_unknown(report, "collectives.1.bytes");

@@ -167,7 +167,7 @@ static void charge_waits(struct collectives *collectives, const member_vec *memb
 								 members->items[late]->process };
 			struct rank_wait *wait;
 
-			if (late == i)
+			if (meeting.calls[late]->call.start_ns <= own->call.start_ns)
 				continue;
 			wait = table_get(&collectives->waits_by_pair, &pair, struct rank_wait);
 			wait->waiter = pair[0];

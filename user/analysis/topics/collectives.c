@@ -3,6 +3,8 @@
 
 /* Of the recording. A summary leaves out what took less. */
 #define NOTABLE_SHARE 0.02
+/* Of the calls. A few at either end of a recording have no peer in it. */
+#define NOTABLE_UNMATCHED_SHARE 0.1
 
 static void put_rank(struct field *row, const char *rank_key, const char *pid_key,
 		     const struct process_summary *process)
@@ -45,6 +47,8 @@ static void fill_wait(struct field *row, const void *item)
 static void describe(struct field *root, const struct profile *profile)
 {
 	const struct collectives *collectives = &profile->collectives;
+	uint64_t unmatched = collectives->matchable_calls -
+			     MIN(collectives->matched_calls, collectives->matchable_calls);
 	struct field *matching;
 
 	measured_by(SOURCE_COLLECTIVES,
@@ -53,9 +57,9 @@ static void describe(struct field *root, const struct profile *profile)
 	if (!matching)
 		return;
 	put_count(matching, "matched_calls", collectives->matched_calls);
-	put_count(matching, "unmatched_calls",
-		  collectives->matchable_calls -
-			  MIN(collectives->matched_calls, collectives->matchable_calls));
+	put_count(matching, "unmatched_calls", unmatched);
+	demote_if(matching, FOR_PEOPLE,
+		  !(RATIO(unmatched, collectives->matchable_calls) >= NOTABLE_UNMATCHED_SHARE));
 	put_table(matching, "waits", fill_wait, &collectives->waits);
 }
 
@@ -68,7 +72,11 @@ const struct topic collectives_topic = {
 	      { "rank_waits", "Who waited for whom", "collective_matching.waits.*", 3,
 		COLUMNS({ "rank", "Rank" }, { "pid", "Pid", DETAIL },
 			{ "late_rank", "Waited for rank" }, { "late_pid", "Its pid", DETAIL },
-			{ "calls", "Calls" }, { "total_ns", "Time" }) }),
+			{ "calls", "Calls" }, { "total_ns", "Time" }) },
+	      { .rows = "collective_matching",
+		.summary_rows = 1,
+		.sentence = "Calls matched across ranks: {matched_calls}, not matched: "
+			    "{unmatched_calls}" }),
 	{ "collectives", "Collectives, by time", UNIT_NS,
 	  MEASURES({ "collectives.*", "{name}", "total_ns", PER_STEP }) },
 	describe,
