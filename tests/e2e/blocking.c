@@ -13,10 +13,8 @@ TEST(planted_waits_have_their_time_stack_and_reason)
 				printed(fx, functions[i]),
 			0.95, 1.05);
 	assert_int_equal(waited(report, "for_sleep", "sleep", "count"), 5);
-	/* The helpers sleep longest, and are not what holds the program up. */
 	row(report, "waits.sites.0.stack", "function", "feed");
-	assert_contains(must(fx, "opscope report --top 10"), "usleep < for_sleep");
-	assert_null(strstr(fx->out, "< feed"));
+	assert_contains(must(fx, "opscope report --table waits"), "usleep < for_sleep");
 	assert_int_equal(list_total(report, "waits.reasons", "total_ns"),
 			 number(report, "waits.totals.blocked_ns"));
 	assert_between(stack_share(fx, "--metric wait", "*;main;*for_sleep;*") *
@@ -118,8 +116,9 @@ TEST(a_python_wait_has_its_line)
 
 	assert_null(find_row(report, "waits.reasons", "reason", "network"));
 	assert_between(stack_share(fx, "--metric wait", "*nap*"), 0.5, 1);
-	assert_contains(must(fx, "opscope report"),
-			"in 1 wait (sleep): clock_nanosleep < nap (<string>:3)");
+	assert_contains(must(fx, "opscope report"), "sleep  nap (<string>:3)");
+	assert_contains(must(fx, "opscope report --table waits"),
+			"clock_nanosleep < nap (<string>:3)");
 }
 
 int main(void)

@@ -53,7 +53,8 @@ TEST(a_timer_is_no_waker)
 		"-- sh -c 'spin 600 & spin 600 & for i in $(seq 20); do sleep 0.01; done; wait'");
 
 	assert_int_equal(wakes(report, "spin", "sleep"), 0);
-	assert_int_equal(wakes(report, "sleep", "sh"), 20);
+	/* Its exec ends the shell's vfork, and its exit the shell's wait, if that has begun. */
+	assert_in_range(wakes(report, "sleep", "sh"), 21, 40);
 }
 
 TEST(fifty_thousand_stacks_do_not_hide_the_one_that_matters)

@@ -168,7 +168,9 @@ TEST(churn_shows_with_its_lifetimes)
 	assert_between(number(churn, "lifetimes.1.allocations") +
 			       number(churn, "lifetimes.2.allocations"),
 		       19000, 20000);
-	assert_first_finding(report, "churn");
+	/* So few blocks cost the program under a millisecond. */
+	assert_no_finding(report, "churn");
+	assert_first_finding(record(fx, "-- env BLOCKS=40000000 memory churn"), "churn");
 	report = record(fx, "--heap exact -- memory churn healthy");
 	assert_null(pattern(report, "churn"));
 	assert_no_finding(report, "churn");

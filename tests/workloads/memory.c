@@ -3,7 +3,7 @@
  *
  * memory fragment  keeps every tenth of 48 MiB of blocks of SIZE bytes (1000); or the first tenth
  * memory threaded  the same, in a thread's own arena
- * memory churn     20,000 blocks that are freed at once; or one that is reused
+ * memory churn     BLOCKS (20,000) that are freed at once; or one that is reused
  * memory spike     64 MiB more for 150 ms in a run of 1.2 s; or throughout
  * memory buffers   32 MiB each that are hot, cold and untouched; or all hot
  * memory leak      keeps a block of 64 KiB from each step of 5 ms; or the last 40 in a cache
@@ -62,8 +62,9 @@ static KEEP void *fragment(void *unused)
 static KEEP void churn(void)
 {
 	void *kept = malloc(200);
+	long blocks = setting("BLOCKS", 20000);
 
-	for (int i = 0; i < 20000; i++) {
+	for (int i = 0; i < blocks; i++) {
 		sink = memset(is_healthy ? kept : malloc(200), i, 200);
 		if (!is_healthy)
 			free(sink);

@@ -30,12 +30,25 @@ def speed() -> None:
             workload.process.send_signal(signal.SIGCONT)
 
 
+def least_seconds(*options: str) -> float:
+    return min(timed([OPSCOPE, "report", "-f", "pprof", *options]) for _ in range(2 * ROUNDS))
+
+
+def show_path(name: str) -> None:
+    """A report of stacks finds the path, and the findings, only if a gate needs them."""
+    switches = report()["waits"]["totals"]["switches"]
+    plain, gated = least_seconds(), least_seconds("--fail-on", "critical")
+    figure = f"{plain * 1e3:.0f} and {gated * 1e3:.0f} ms, {gated / plain - 1:+.0%}"
+    show(f"{name}, {switches:,} switches", figure)
+
+
 def path() -> None:
-    """Reading two processes that wake each other, for ever longer: the median of 5"""
+    """Reading a capture without the critical path, and with it: the least of 10"""
     for turns in (40_000, 400_000):
         timed([OPSCOPE, "record", "-q", "--", str(BUILT / "relay"), str(turns)])
-        switches = report()["waits"]["totals"]["switches"]
-        show(f"{switches:,} switches, seconds", f"{read_seconds('text'):.3f}")
+        show_path("processes that wake each other")
+    timed([OPSCOPE, "record", "-q", "--", *GPT2, "2000"])
+    show_path("GPT-2, with its imports")
 
 
 def page() -> None:

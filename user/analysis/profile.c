@@ -134,7 +134,8 @@ static void add_process_record(struct profile *profile, const struct record *rec
 	default:
 		break;
 	}
-	histories_add(&profile->histories, &profile->tasks, record, whole_stack);
+	if (!profile->options.skips_path)
+		histories_add(&profile->histories, &profile->tasks, record, whole_stack);
 	memory_add(&profile->memory, record);
 	gauges_add(&profile->gauges, &profile->operators.tree, record);
 	steps_add(&profile->steps, &profile->operators.tree, &profile->dictionary, record);

@@ -22,6 +22,7 @@
 
 struct profile_options {
 	bool wants_timeline;
+	bool skips_path; /* and so has no findings about time */
 	bool keeps_all_frames;
 	const struct suppressions *suppressions; /* or NULL */
 	const char *step;			 /* instead of the one that it was recorded with */

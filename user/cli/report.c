@@ -44,6 +44,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		vec_for_each(path, &arguments->paths)
 			reading_check_output(options, *path);
 		options->profile.wants_timeline = options->format->wants_timeline;
+		options->profile.skips_path =
+			options->format->shows_only_stacks && options->fail_on < 0;
 		options->report.table = options->table ? table_named(options->table) : NULL;
 		break;
 	default:

@@ -34,6 +34,7 @@ struct report_format {
 		     const struct report_options *options, struct error *err);
 	bool wants_timeline;
 	bool is_binary;
+	bool shows_only_stacks;
 };
 
 extern const struct report_format text_format, json_format, folded_format, perfetto_format,

@@ -188,7 +188,7 @@ static void find_pressure(finding_vec *findings, const struct profile *profile)
 	const struct reading *stalls = readings_named(&profile->readings, &profile->dictionary,
 						      QUANTITY_SOME_STALLED_NS, "memory");
 
-	if (stalls && isfinite(findings_working_ns(profile)))
+	if (stalls)
 		findings_offer(
 			findings,
 			(struct finding){

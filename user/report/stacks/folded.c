@@ -27,6 +27,6 @@ static int write_folded(FILE *out, const struct document *document,
 	return 0;
 }
 
-const struct report_format folded_format = { .name = "folded",
-					     .extension = ".folded",
-					     .write = write_folded };
+const struct report_format folded_format = {
+	.name = "folded", .extension = ".folded", .write = write_folded, .shows_only_stacks = true
+};

@@ -251,6 +251,8 @@ static int write_pprof(FILE *out, const struct document *document,
 	return 0;
 }
 
-const struct report_format pprof_format = {
-	.name = "pprof", .extension = ".pb.gz", .is_binary = true, .write = write_pprof
-};
+const struct report_format pprof_format = { .name = "pprof",
+					    .extension = ".pb.gz",
+					    .is_binary = true,
+					    .write = write_pprof,
+					    .shows_only_stacks = true };
