@@ -3,6 +3,7 @@
 import signal
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 from common import BUILT, GPT2, OPSCOPE, ROOT, report, running, show, timed
@@ -30,8 +31,16 @@ def speed() -> None:
             workload.process.send_signal(signal.SIGCONT)
 
 
+def seconds_for_stacks(options: tuple[str, ...]) -> float:
+    start = time.perf_counter()
+    command = [OPSCOPE, "report", "-f", "pprof", "-o", "/dev/null", *options]
+    if subprocess.run(command, check=False, stderr=subprocess.DEVNULL).returncode not in (0, 3):
+        raise SystemExit(f"{' '.join(command)} failed")
+    return time.perf_counter() - start
+
+
 def least_seconds(*options: str) -> float:
-    return min(timed([OPSCOPE, "report", "-f", "pprof", *options]) for _ in range(2 * ROUNDS))
+    return min(seconds_for_stacks(options) for _ in range(2 * ROUNDS))
 
 
 def show_path(name: str) -> None:
