@@ -60,7 +60,7 @@ enum mark {
 	MARK_TEAM = 1ULL << 36,		 /* a call whose work the threads of a pool share */
 	MARK_LOSS = 1ULL << 37,		 /* part of a forward pass, though in no layer */
 	MARK_JOINS = 1ULL << 38, /* a wait for other threads, which says nothing of why they wait */
-	MARK_GENERATES = 1ULL << 48, /* a loop that runs a decoder once for each token */
+	MARK_GENERATES = 1ULL << 39, /* a loop that runs a decoder once for each token */
 };
 
 /*

@@ -1,5 +1,6 @@
 """Jobs whose steps are known. Each prints, as JSON, how many it took and their CPU time."""
 
+import itertools
 import json
 import sys
 import time
@@ -53,7 +54,7 @@ def count_passes(embedding, truth):
 
     embedding.register_forward_pre_hook(note)
     yield
-    gaps = [b - a for (a, x), (b, y) in zip(starts, starts[1:]) if x[1] == y[1] == 1]
+    gaps = [b - a for (a, x), (b, y) in itertools.pairwise(starts) if x[1] == y[1] == 1]
     truth["steps"] = len(starts)
     truth["prompt_tokens"] = sum(shape.numel() for _, shape in starts if shape[1] > 1)
     truth["generation_tokens"] = sum(shape.numel() for _, shape in starts if shape[1] == 1)

@@ -14,7 +14,9 @@ def total_by_row(table):
 
 def main():
     start = time.thread_time()
-    table = pd.DataFrame(np.random.default_rng(1).random((300_000, 16)), columns=[*"abcdefghijklmnop"])
+    table = pd.DataFrame(
+        np.random.default_rng(1).random((300_000, 16)), columns=[*"abcdefghijklmnop"]
+    )
     total = total_by_row(table) if "by-row" in sys.argv else table["a"] + table["b"]
     LogisticRegression().fit(table.to_numpy(), total > 1)
     print(time.thread_time() - start)

@@ -83,6 +83,14 @@ static enum name_role role_of(struct steps *steps, const struct dictionary *dict
 	return steps->roles.items[name];
 }
 
+/* With a marker that the user named, a decoder's track gives only tokens. */
+static void nominate(struct steps *steps, const struct step_track *track)
+{
+	if (track != steps->best && (!steps->wanted || track->marker.kind == STEP_NAMED) &&
+	    step_track_is_better(track, steps->best))
+		steps->best = track;
+}
+
 /* The step ends with the latest event. */
 static void add_step(struct steps *steps, struct step_track *track, uint64_t start_ns)
 {
@@ -110,8 +118,7 @@ static void add_step(struct steps *steps, struct step_track *track, uint64_t sta
 	step_set_add(&track->all, &step);
 	if ((double)step.delay_ns <= (double)(end->time_ns - start_ns) * MAX_DISTURBED_SHARE)
 		step_set_add(&track->undisturbed, &step);
-	if (track != steps->best && step_track_is_better(track, steps->best))
-		steps->best = track;
+	nominate(steps, track);
 }
 
 /* The track of the latest event, which is a marker's call that began then. It may be NULL. */
@@ -335,9 +342,7 @@ void steps_finish(struct steps *steps)
 		if (track->marker.kind == STEP_GENERATED_TOKEN &&
 		    step_track_is_better(track, steps->decoder))
 			steps->decoder = track;
-		if ((!steps->wanted || track->marker.kind == STEP_NAMED) &&
-		    step_track_is_better(track, steps->best))
-			steps->best = track;
+		nominate(steps, track);
 	}
 	if (steps->best)
 		take_track(steps, steps->best);
