@@ -150,6 +150,21 @@ TEST(a_late_rank_0_is_found_and_its_line_is_not_also_a_hot_line)
 	assert_no_finding(report, "hot_line");
 }
 
+TEST(a_ranks_child_has_its_rank)
+{
+	struct job job = job_with_late_rank(2, 1, 40);
+	struct synth *s = begin(fx);
+	double end_ms = add_ranks(s, &job, ~0);
+	uint64_t parent = s->process;
+	struct record *start;
+
+	synth_process(s, 100, 500, "worker");
+	start = synth_wait_for_cpu(s, 100, 101);
+	start->state.waker_process = parent;
+	start->state.waker_tid = 201;
+	assert_figure(row(synth_report(s, end_ms), "processes", "name", "worker"), "rank", 1);
+}
+
 TEST(the_gain_reaches_only_to_the_next_slowest_rank)
 {
 	struct job job = job_with_late_rank(4, 2, 100);
@@ -363,6 +378,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(the_late_rank_is_named_with_the_line_that_only_it_has),
 		IN_FIXTURE(a_late_rank_0_is_found_and_its_line_is_not_also_a_hot_line),
+		IN_FIXTURE(a_ranks_child_has_its_rank),
 		IN_FIXTURE(the_gain_reaches_only_to_the_next_slowest_rank),
 		IN_FIXTURE(turns_one_long_round_start_up_and_a_lack_of_cpus_make_no_straggler),
 		IN_FIXTURE(one_long_round_of_another_rank_hides_no_straggler),

@@ -83,11 +83,27 @@ void collectives_add(struct collectives *collectives, struct profile *profile,
 		add_wait(collectives, profile, record);
 }
 
+/* A rank's children, such as its loader's workers, belong to it. `ranked` has processes as keys. */
+static void pass_ranks_on(struct table *ranked, struct profile *profile)
+{
+	vec_for_each(history, &profile->histories.all) {
+		const struct process_summary *child = (*history)->thread->process;
+		const struct history *creator = (*history)->creator;
+
+		if (!creator || table_find(ranked, &child) ||
+		    !table_find(ranked, &creator->thread->process) ||
+		    collectives_participant(&profile->collectives, child))
+			continue;
+		tasks_process(&profile->tasks, child->id)->rank = creator->thread->process->rank;
+		table_get(ranked, &child, uint32_t);
+	}
+}
+
 /*
  * A launcher that passes the rank as an argument leaves none in the environment, or its own. The
  * default group is named "0". Where groups have no names, it is the largest.
  */
-static void set_ranks(struct collectives *collectives, const struct profile *profile)
+static void set_ranks(struct collectives *collectives, struct profile *profile)
 {
 	scoped(table) struct table largest = {};
 
@@ -104,6 +120,7 @@ static void set_ranks(struct collectives *collectives, const struct profile *pro
 		*table_get(&largest, &member->process, uint32_t) = member->size;
 		member->process->rank = member->rank + 1;
 	}
+	pass_ranks_on(&largest, profile);
 }
 
 static int compare_sums(const void *left, const void *right)

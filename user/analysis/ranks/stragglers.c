@@ -52,6 +52,8 @@ static void tally_begin(struct tally *tally, const struct collectives *collectiv
 {
 	const struct history *history = tally->history = usual_waiter(member);
 
+	if (!history)
+		return;
 	vec_for_each(hold, &collectives_participant(collectives, member->process)->holds) {
 		if (hold->history == history)
 			vec_push(&tally->apart, { hold->start_ns, hold->end_ns });
