@@ -8,10 +8,12 @@ from common import (
     GPT2,
     OPSCOPE,
     PERF_DWARF,
+    PY_SPY,
     SAMPLING_ONLY,
     report,
     running,
     show,
+    spread,
     start_recording,
     timed,
 )
@@ -37,6 +39,18 @@ def start_and_stop() -> None:
     names = ["seconds to start", "seconds to stop and summarise", "MB of memory, maps included"]
     for name, values in zip(names, zip(*runs, strict=True), strict=True):
         show(name, f"{statistics.median(values):.2f} ({max(values):.2f})")
+
+
+def dump() -> None:
+    """Seconds to print the stacks of GPT-2 while it runs: the median of 7, and the range"""
+    with running(GPT2) as target:
+        pid = str(target.process.pid)
+        for name, command in {
+            "opscope dump": [OPSCOPE, "dump", pid],
+            "py-spy dump, which stops it": [PY_SPY, "dump", "-p", pid],
+            "py-spy dump --native, likewise": [PY_SPY, "dump", "--native", "-p", pid],
+        }.items():
+            show(name, spread([timed(command) for _ in range(7)], 2))
 
 
 def capture_size() -> None:

@@ -17,6 +17,7 @@ import switches
 
 BENCHMARKS = {
     "attach": attach.start_and_stop,
+    "dump": attach.dump,
     "size": attach.capture_size,
     "stacks": stacks.run,
     "pairs": heap.pairs,
