@@ -7,7 +7,7 @@
 #define WORKLOADS "\"$OPSCOPE_TESTS\"/workloads/"
 #define SCRIPT "/usr/bin/python3 " WORKLOADS "stuck.py "
 #define PY_SPY "\"$OPSCOPE_CACHE\"/peers/bin/py-spy "
-#define ATTACH "--heap off -d 1300ms -p "
+#define ATTACH "--heap off -d 1500ms -p "
 #define RANKS 3
 
 static int line_of(struct fixture *fx, const char *file, const char *comment)
@@ -220,6 +220,16 @@ TEST(a_child_whose_output_nobody_reads_is_a_hang)
 	assert_contains(text(report, "findings.0.summary"), "stuck on a pipe");
 }
 
+TEST(a_stuck_worker_is_a_hang_and_its_idle_helpers_are_not_named)
+{
+	struct child *child = start_resting(fx, SCRIPT "pool");
+	const cJSON *report = record(fx, ATTACH "%d", child->pid);
+
+	assert_int_not_equal(number(hang_at(fx, report, "stuck.py", "locks again"), "pid"), child->pid);
+	assert_figure(hang_at(fx, report, "stuck.py", "maps"), "pid", child->pid);
+	assert_int_equal(count_rows(report, "findings", "type", "hang"), 2);
+}
+
 TEST(a_rank_that_misses_a_barrier_is_the_odd_one_out_and_a_hang)
 {
 	struct child *ranks[RANKS];
@@ -292,6 +302,7 @@ int main(void)
 		IN_FIXTURE(a_deadlock_in_python_is_a_hang_at_each_line_though_a_heartbeat_goes_on),
 		IN_FIXTURE(a_deadlock_in_c_is_a_hang_though_the_command_was_killed),
 		IN_FIXTURE(a_child_whose_output_nobody_reads_is_a_hang),
+		IN_FIXTURE(a_stuck_worker_is_a_hang_and_its_idle_helpers_are_not_named),
 		IN_FIXTURE(a_rank_that_misses_a_barrier_is_the_odd_one_out_and_a_hang),
 		IN_FIXTURE(a_server_with_no_requests_is_idle),
 		IN_FIXTURE(a_slow_job_and_a_timed_pause_are_no_hangs),

@@ -119,6 +119,22 @@ TEST(a_pause_that_ended_or_is_short_or_is_usual_is_no_hang)
 	assert_no_finding(json_of(fx, "report --to 3s"), "hang");
 }
 
+TEST(hosts_that_stop_recording_at_different_times_are_judged_together)
+{
+	for (int sleeps = 0; sleeps < 2; sleeps++) {
+		struct synth *s = begin_stuck(fx, IN_BARRIER);
+
+		synth_save(s, END_MS, "first");
+		s = synth_begin(fx);
+		s->host = "second";
+		synth_block(s, 0, 3000, sleeps ? WAIT_SLEEP : WAIT_LOCK, sleeps ? ASLEEP : ON_QUEUE);
+		synth_save(s, 3000, "second");
+		assert_int_equal(
+			count_rows(json_of(fx, "report first second"), "findings", "type", "hang"),
+			sleeps ? 0 : 2);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -127,6 +143,7 @@ int main(void)
 		IN_FIXTURE(a_sleeper_or_a_server_excuses_a_queue_and_not_a_deadlock),
 		IN_FIXTURE(ranks_that_wait_for_one_that_serves_are_not_hung),
 		IN_FIXTURE(a_pause_that_ended_or_is_short_or_is_usual_is_no_hang),
+		IN_FIXTURE(hosts_that_stop_recording_at_different_times_are_judged_together),
 	};
 
 	return RUN_TESTS(tests);

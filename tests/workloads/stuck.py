@@ -54,6 +54,20 @@ def full_pipe():
     child.wait()  # never reads
 
 
+def lock_twice(_):
+    lock = threading.Lock()
+    with lock:
+        os.write(1, b"ready\n")
+        lock.acquire()  # locks again
+
+
+def pool():
+    import multiprocessing
+
+    with multiprocessing.get_context("forkserver").Pool(2) as workers:
+        workers.map(lock_twice, [1])  # maps
+
+
 def threaded_server():
     import socketserver
 
@@ -109,5 +123,6 @@ def busy():
     any(iter(int, 1))  # spins
 
 
-signal.alarm(120)
-globals()[sys.argv[1]]()
+if __name__ == "__main__":
+    signal.alarm(120)
+    globals()[sys.argv[1]]()

@@ -3,7 +3,6 @@
 #include "analysis/stacks/places.h"
 #include "analysis/tables/put.h"
 #include "report/report.h"
-#include "runtimes/rules.h"
 
 #define MAX_NAMED_THREADS 8
 #define MAX_COLUMNS 200
@@ -110,7 +109,6 @@ static void write_group(FILE *out, const struct dump *dump, const struct group *
 void dump_write_text(FILE *out, const struct dump *dump)
 {
 	const struct dictionary *dictionary = &dump->dictionary;
-	scoped(marker) struct marker joins = { MARK_JOINS, dictionary };
 	scoped(table) struct table by_likeness = {};
 	scoped(vec) vec(struct group) groups = {};
 
@@ -122,7 +120,7 @@ void dump_write_text(FILE *out, const struct dump *dump)
 
 		vec_push(&group->threads, thread);
 		group->waits_for_others =
-			thread->reason == WAIT_CHILD || marker_of_stack(&joins, thread->stack);
+			thread->reason == WAIT_CHILD || stack_waits_for_others(dictionary, thread->stack);
 		group->is_programs |=
 			thread->tid == thread->pid ||
 			place_is_own_python(dictionary, dictionary->stacks.items[line].frame);

@@ -65,13 +65,25 @@ static bool is_main(const struct history *history)
 	return history->thread->tid == history->thread->process->pid;
 }
 
+/* The recordings of several hosts end at different times. */
+static uint64_t seen_until_ns(const struct stall *stall, const struct history *history)
+{
+	const struct profile *profile = stall->profile;
+	uint32_t origin = history->thread->process->origin;
+
+	return profile->origins.count > 1 && origin < profile->origins.count
+		       ? MIN(stall->to_ns, profile->origins.items[origin].end_ns)
+		       : stall->to_ns;
+}
+
 /* The interval that the stall ends in, or NULL if the thread was not there then. */
 static const struct interval *last_interval(const struct stall *stall,
 					    const struct history *history)
 {
-	size_t ended = vec_count_until(&history->intervals, end_ns, stall->to_ns - 1);
+	uint64_t until_ns = seen_until_ns(stall, history);
+	size_t ended = vec_count_until(&history->intervals, end_ns, until_ns - 1);
 
-	return ended < history->intervals.count && history->start_ns < stall->to_ns
+	return ended < history->intervals.count && history->start_ns < until_ns
 		       ? &history->intervals.items[ended]
 		       : NULL;
 }
@@ -119,7 +131,7 @@ static bool brought_work(struct stall *stall, const struct history *history,
 static uint64_t last_progress_ns(struct stall *stall, const struct history *history)
 {
 	const struct interval *last = last_interval(stall, history);
-	uint64_t turn_ns = 0, turn_end_ns = stall->to_ns, ran_ns = 0;
+	uint64_t turn_ns = 0, turn_end_ns = seen_until_ns(stall, history), ran_ns = 0;
 
 	if (!last)
 		return history->start_ns < stall->to_ns ? history_end_ns(history) : 0;
@@ -177,13 +189,13 @@ static enum stance stance_of(const struct stall *stall, const struct waiter *wai
 			earlier[-1].state == THREAD_BLOCKED && earlier[-1].stack == wait->stack;
 	if (waiter->marks & MARK_COLLECTIVE && waiter->line.ownership)
 		return STANCE_STUCK;
+	if (wait->reason == WAIT_CHILD || stack_waits_for_others(stall->facts.dictionary, wait->stack))
+		return STANCE_JOINING;
 	if (wait->party == PARTY_CLIENT || wait->reason == WAIT_NETWORK)
 		return STANCE_SERVING;
 	if (wait->reason == WAIT_PIPE && !is_on_full_pipe(stall, wait) &&
 	    stall->profile->tasks.processes.count == 1)
 		return STANCE_SERVING;
-	if (wait->reason == WAIT_CHILD || waiter->marks & MARK_JOINS)
-		return STANCE_JOINING;
 	if (has_woken && !(waiter->marks & MARK_DATA_LOADER))
 		return STANCE_TICKING;
 	if (wait->reason == WAIT_SLEEP || wait->reason == WAIT_DISK || wait->reason == WAIT_GPU ||
@@ -224,17 +236,19 @@ static void add_waiter(struct stall *stall, const struct history *history,
 	vec_push(&stall->waiters, waiter);
 }
 
-/* Returns false if there is none, or if the capture lacks what some thread was doing. */
+/* Returns false if there is none that every recording has seen. */
 static bool find_stall(struct stall *stall)
 {
 	const struct histories *histories = &stall->profile->histories;
+	uint64_t until_ns = stall->to_ns;
 
 	vec_for_each(history, &histories->all) {
 		uint64_t progress_ns = last_progress_ns(stall, *history);
 
 		stall->from_ns = MAX(stall->from_ns, progress_ns);
+		until_ns = MIN(until_ns, seen_until_ns(stall, *history));
 	}
-	if (stall->from_ns + MIN_STALL_NS > stall->to_ns)
+	if (stall->from_ns + MIN_STALL_NS > until_ns)
 		return false;
 	vec_for_each(history, &histories->all) {
 		const struct interval *last = last_interval(stall, *history);
@@ -408,6 +422,13 @@ static void offer_line(finding_vec *findings, struct stall *stall, const struct 
 		       whose, others);
 }
 
+/* An idle helper is none, though it may have the line that forked it. */
+static bool is_in_own_join(const struct waiter *waiter)
+{
+	return waiter->stance == STANCE_JOINING && waiter->line.ownership >= OWNS_NATIVE_LINE &&
+	       (waiter->kind == KIND_IDLE || waiter->wait->reason == WAIT_CHILD);
+}
+
 /* One finding for each line. The joins come last, as they only follow from the others. */
 static void offer_lines(finding_vec *findings, struct stall *stall)
 {
@@ -420,7 +441,7 @@ static void offer_lines(finding_vec *findings, struct stall *stall)
 
 			if (waiter->stance != stance ||
 			    !(is_stuck(stall, waiter) ||
-			      waiter->line.ownership >= OWNS_NATIVE_LINE))
+			      is_in_own_join(waiter)))
 				continue;
 			frame = frame_of(stall, waiter);
 			if (table_count(&lines) == MAX_LINES && !table_find(&lines, &frame))
@@ -450,7 +471,7 @@ static bool look_until(finding_vec *findings, const struct profile *profile, uin
 	scoped(stall) struct stall stall = {
 		.profile = profile,
 		.facts = stack_facts_begin(&caches->dictionary, &caches->folding),
-		.marker = { WAIT_KIND_MARKS | MARK_JOINS | MARK_COLLECTIVE | MARK_DATA_LOADER,
+		.marker = { WAIT_KIND_MARKS | MARK_COLLECTIVE | MARK_DATA_LOADER,
 			    &profile->dictionary },
 		.to_ns = to_ns,
 	};

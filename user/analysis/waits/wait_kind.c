@@ -35,6 +35,17 @@ const char *wait_kind_name(enum wait_kind kind)
 	return (const char *[WAIT_KINDS]){ "", "contention", "gil", "idle" }[kind];
 }
 
+/* A helper that has called the program's own code is at work. */
+bool stack_waits_for_others(const struct dictionary *dictionary, uint32_t stack)
+{
+	for (; stack && !place_is_own_python(dictionary, dictionary->stacks.items[stack].frame);
+	     stack = dictionary_caller(dictionary, stack)) {
+		if (rules_top_has(dictionary, stack, MARK_JOINS))
+			return true;
+	}
+	return false;
+}
+
 bool stack_is_spinning(const struct dictionary *dictionary, uint32_t stack)
 {
 	bool is_in_kernel = dictionary_top(dictionary, stack)->kind == FRAME_KERNEL,

@@ -18,4 +18,7 @@ enum wait_kind {
 enum wait_kind wait_kind_of(struct marker *marker, uint32_t stack);
 const char *wait_kind_name(enum wait_kind kind);
 
+/* It is in a join, or is a helper with no work, so other threads are the ones to look at. */
+bool stack_waits_for_others(const struct dictionary *dictionary, uint32_t stack);
+
 bool stack_is_spinning(const struct dictionary *dictionary, uint32_t stack);
