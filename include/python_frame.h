@@ -22,14 +22,14 @@ static inline __s32 python_frame_offset_bytes(const struct python_layout *layout
 				   : instruction - code - layout->code.bytecode);
 }
 
-static inline int python_frame_is_entry(const struct python_layout *layout, __u8 marker)
+static inline __u32 python_frame_is_entry(const struct python_layout *layout, __u8 marker)
 {
 	return layout->minor_version <= 10 ||
 	       marker >= (layout->minor_version == 11 ? 1 : PYTHON_FIRST_SHIM_OWNER);
 }
 
 /* From 3.12, an entry frame is only a marker. */
-static inline int python_frame_has_code(const struct python_layout *layout, int is_entry)
+static inline int python_frame_has_code(const struct python_layout *layout, __u32 is_entry)
 {
 	return layout->minor_version <= 11 || !is_entry;
 }

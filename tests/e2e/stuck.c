@@ -225,7 +225,8 @@ TEST(a_stuck_worker_is_a_hang_and_its_idle_helpers_are_not_named)
 	struct child *child = start_resting(fx, SCRIPT "pool");
 	const cJSON *report = record(fx, ATTACH "%d", child->pid);
 
-	assert_int_not_equal(number(hang_at(fx, report, "stuck.py", "locks again"), "pid"), child->pid);
+	assert_int_not_equal(number(hang_at(fx, report, "stuck.py", "locks again"), "pid"),
+			     child->pid);
 	assert_figure(hang_at(fx, report, "stuck.py", "maps"), "pid", child->pid);
 	assert_int_equal(count_rows(report, "findings", "type", "hang"), 2);
 }

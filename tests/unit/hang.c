@@ -127,7 +127,8 @@ TEST(hosts_that_stop_recording_at_different_times_are_judged_together)
 		synth_save(s, END_MS, "first");
 		s = synth_begin(fx);
 		s->host = "second";
-		synth_block(s, 0, 3000, sleeps ? WAIT_SLEEP : WAIT_LOCK, sleeps ? ASLEEP : ON_QUEUE);
+		synth_block(s, 0, 3000, sleeps ? WAIT_SLEEP : WAIT_LOCK,
+			    sleeps ? ASLEEP : ON_QUEUE);
 		synth_save(s, 3000, "second");
 		assert_int_equal(
 			count_rows(json_of(fx, "report first second"), "findings", "type", "hang"),

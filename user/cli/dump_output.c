@@ -119,8 +119,8 @@ void dump_write_text(FILE *out, const struct dump *dump)
 		uint32_t line = place_python_line(dictionary, thread->stack);
 
 		vec_push(&group->threads, thread);
-		group->waits_for_others =
-			thread->reason == WAIT_CHILD || stack_waits_for_others(dictionary, thread->stack);
+		group->waits_for_others = thread->reason == WAIT_CHILD ||
+					  stack_waits_for_others(dictionary, thread->stack);
 		group->is_programs |=
 			thread->tid == thread->pid ||
 			place_is_own_python(dictionary, dictionary->stacks.items[line].frame);

@@ -189,7 +189,8 @@ static enum stance stance_of(const struct stall *stall, const struct waiter *wai
 			earlier[-1].state == THREAD_BLOCKED && earlier[-1].stack == wait->stack;
 	if (waiter->marks & MARK_COLLECTIVE && waiter->line.ownership)
 		return STANCE_STUCK;
-	if (wait->reason == WAIT_CHILD || stack_waits_for_others(stall->facts.dictionary, wait->stack))
+	if (wait->reason == WAIT_CHILD ||
+	    stack_waits_for_others(stall->facts.dictionary, wait->stack))
 		return STANCE_JOINING;
 	if (wait->party == PARTY_CLIENT || wait->reason == WAIT_NETWORK)
 		return STANCE_SERVING;
@@ -413,13 +414,13 @@ static void offer_line(finding_vec *findings, struct stall *stall, const struct 
 		label_frame(profile, &profile->dictionary.frames.items[finding.frame], true);
 	scoped(memory) char *whose = label_process(profile, finding.process);
 	scoped(memory) char *others =
-		string_printf(line->threads > 1 ? "; %lu threads are there" : "", line->threads);
+		string_printf("; %lu threads are there", line->threads);
 
 	FINDING_EVIDENCE(&finding, { "stalled_ns", stall_ns },
 			 { "threads", (double)line->threads });
 	findings_offer(findings, finding, "No progress for %s: %s at %s, in %s%s",
 		       figure_duration(stall->to_ns - stall->from_ns).text, words_of(waiter), place,
-		       whose, others);
+		       whose, line->threads > 1 ? others : "");
 }
 
 /* An idle helper is none, though it may have the line that forked it. */
@@ -440,8 +441,7 @@ static void offer_lines(finding_vec *findings, struct stall *stall)
 			struct stuck_line *line;
 
 			if (waiter->stance != stance ||
-			    !(is_stuck(stall, waiter) ||
-			      is_in_own_join(waiter)))
+			    !(is_stuck(stall, waiter) || is_in_own_join(waiter)))
 				continue;
 			frame = frame_of(stall, waiter);
 			if (table_count(&lines) == MAX_LINES && !table_find(&lines, &frame))
