@@ -413,8 +413,7 @@ static void offer_line(finding_vec *findings, struct stall *stall, const struct 
 	scoped(memory) char *place =
 		label_frame(profile, &profile->dictionary.frames.items[finding.frame], true);
 	scoped(memory) char *whose = label_process(profile, finding.process);
-	scoped(memory) char *others =
-		string_printf("; %lu threads are there", line->threads);
+	scoped(memory) char *others = string_printf("; %lu threads are there", line->threads);
 
 	FINDING_EVIDENCE(&finding, { "stalled_ns", stall_ns },
 			 { "threads", (double)line->threads });
