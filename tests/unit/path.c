@@ -245,6 +245,20 @@ TEST(what_the_capture_lacks_is_unknown)
 	assert_contains(must(fx, "opscope report"), "No critical path");
 }
 
+/* Of a container, whose busiest process ends half way. */
+TEST(the_time_after_the_lead_has_ended_is_unknown_and_no_work)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	s->command = NULL;
+	synth_run(s, 0, 500, "main;work");
+	synth_exit(s, 500);
+	report = path_of(s, 1000);
+	assert_time_in(report, "unknown", 500);
+	assert_figure(report, "path.work_ns", 500 * MS);
+}
+
 TEST(phases_are_the_leads_whichever_thread_spends_them)
 {
 	struct synth *s = synth_begin(fx);
@@ -328,6 +342,7 @@ int main(void)
 		IN_FIXTURE(the_lowest_rank_leads_and_its_launcher_is_startup),
 		IN_FIXTURE(a_loaders_worker_never_leads),
 		IN_FIXTURE(what_the_capture_lacks_is_unknown),
+		IN_FIXTURE(the_time_after_the_lead_has_ended_is_unknown_and_no_work),
 		IN_FIXTURE(phases_are_the_leads_whichever_thread_spends_them),
 		IN_FIXTURE(the_parts_of_any_capture_add_up),
 	};

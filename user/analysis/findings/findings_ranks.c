@@ -5,12 +5,6 @@
 /* With less of the rank's extra work on one line, it is slower all over. */
 #define MIN_LINE_SHARE 0.5
 
-/* Where hosts' recordings begin or end apart, the rest of the path is unknown, and is no work. */
-static bool is_known(const struct piece *piece, const void *context)
-{
-	return piece->key.kind != PATH_UNKNOWN;
-}
-
 static void offer_straggler(finding_vec *findings, const struct profile *profile,
 			    const struct straggler *straggler)
 {
@@ -18,7 +12,6 @@ static void offer_straggler(finding_vec *findings, const struct profile *profile
 						 &(struct path_sum){ straggler->gain_ns });
 	const struct piece *piece = &straggler->piece;
 
-	finding.share = straggler->gain_ns / path_sum(profile, is_known, NULL).total_ns;
 	finding.status = MAX(finding.status, profile_source(profile, SOURCE_COLLECTIVES)->status);
 	if (straggler->is_partial)
 		finding.status = MAX(finding.status, STATUS_PARTIAL);

@@ -71,14 +71,13 @@ static void walk_from(struct path *path, struct profile *profile, struct stack_f
 		      struct history *lead)
 {
 	scoped(walk) struct walk walk = { profile, facts, lead, profile->options.wants_timeline };
-	struct history *root = lead_of_root(profile);
 
 	vec_free(&path->pieces);
 	*path = (struct path){ .lead = lead->thread, .compile_sites = path->compile_sites };
 	profile->timeline.lanes[LANE_PATH].slices.count = 0;
 	vec_for_each(history, &profile->histories.all)
 		(*history)->path_ns = 0;
-	walk_run(&walk, root != lead && lead->intervals.count ? root : NULL);
+	walk_run(&walk, lead_of_root(profile));
 	table_for_each(const uint64_t, total_ns, &walk.pieces) {
 		if (*total_ns)
 			add_piece(path, &walk, total_ns);

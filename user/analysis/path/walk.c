@@ -430,19 +430,40 @@ static void walk_thread(struct walk *walk, struct history *history, const struct
 	}
 }
 
-void walk_run(struct walk *walk, struct history *heir)
+/* A recording of one command ends with it, so all of the time after its last record is its exit. */
+static uint64_t followed_until_ns(const struct profile *profile, const struct history *history,
+				  const struct history *root)
 {
-	struct chain chain = { .phase = PHASE_OTHER,
-			       .wait = { walk->lead, .kind = PATH_UNKNOWN, .phase = PHASE_NONE } };
-	uint64_t end_ns = walk->profile->duration_ns;
-	uint64_t lead_end_ns = heir ? MIN(history_end_ns(walk->lead), end_ns) : end_ns;
+	const struct process_summary *process = history->thread->process;
 
-	vec_for_each(history, &walk->profile->histories.all)
+	if (!process->has_ended || (history == root && profile->origins.count == 1))
+		return profile->duration_ns;
+	return MIN(process->end_ns, profile->duration_ns);
+}
+
+void walk_run(struct walk *walk, struct history *root)
+{
+	const struct profile *profile = walk->profile;
+	struct history *lead = walk->lead;
+	/* Nothing leads before the lead's host is recorded, or after its process has ended. */
+	struct chain chain = { .phase = PHASE_OTHER,
+			       .wait = { lead, .causes = FOR_CUT_WAIT, .kind = PATH_UNKNOWN,
+					 .phase = PHASE_NONE } };
+	bool has_heir = root && root != lead && lead->intervals.count &&
+			root->thread->process->origin == lead->thread->process->origin;
+	uint64_t lead_end_ns = has_heir ? MIN(history_end_ns(lead), profile->duration_ns)
+					: followed_until_ns(profile, lead, root);
+	uint64_t end_ns =
+		has_heir ? MAX(followed_until_ns(profile, root, root), lead_end_ns) : lead_end_ns;
+
+	vec_for_each(history, &profile->histories.all)
 		(*history)->next_interval = (*history)->next_sample = 0;
-	walk->serving = serving_find(&walk->profile->histories, walk->lead);
-	walk_thread(walk, walk->lead, &chain, 0, lead_end_ns);
-	if (heir)
-		walk_thread(walk, heir, &chain, lead_end_ns, end_ns);
+	walk->serving = serving_find(&profile->histories, lead);
+	walk_thread(walk, lead, &chain, 0, lead_end_ns);
+	if (has_heir)
+		walk_thread(walk, root, &chain, lead_end_ns, end_ns);
+	if (end_ns < profile->duration_ns)
+		add_piece(walk, &chain.wait, end_ns, profile->duration_ns);
 	end_slice(walk);
 	table_for_each(const struct run, run, &walk->runs)
 		share_out(walk, run);

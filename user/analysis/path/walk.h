@@ -26,8 +26,8 @@ struct walk {
 };
 
 /*
- * Set the first four members. From the lead's end on, the walk goes on with `heir`, which may be
- * NULL. The pieces then add up to the profile's duration.
+ * Set the first four members. From the lead's end on, the walk goes on with `root`, the command's
+ * main thread, which may be NULL. The pieces then add up to the profile's duration.
  */
-void walk_run(struct walk *walk, struct history *heir);
+void walk_run(struct walk *walk, struct history *root);
 void walk_cleanup(struct walk *walk);
