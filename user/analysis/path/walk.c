@@ -438,7 +438,8 @@ static uint64_t followed_until_ns(const struct profile *profile, const struct hi
 
 	if (!process->has_ended || (history == root && profile->origins.count == 1))
 		return profile->duration_ns;
-	return MIN(process->end_ns, profile->duration_ns);
+	/* The history may have been moved to another host's clock. */
+	return MIN(MAX(process->end_ns, history_end_ns(history)), profile->duration_ns);
 }
 
 void walk_run(struct walk *walk, struct history *root)
