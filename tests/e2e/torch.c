@@ -177,8 +177,13 @@ TEST(a_launched_language_model_shows_everything)
 					    "select count(*) from slice where name = 'aten::mm'"),
 				NULL),
 			 calls);
-	assert_string_equal(text(row(report, "findings", "type", "memory_bound"), "frame.module"),
+	assert_text(row(report, "path.parts", "kind", "cpu"), "frame.module", "generate_text.py");
+	/* Whether it comes near the roof depends on the kernel that the library picks for this CPU.
+	 */
+	if (number(report, "roofline.points.0.efficiency") >= 0.4)
+		assert_text(row(report, "findings", "type", "memory_bound"), "frame.module",
 			    "generate_text.py");
+	assert_no_finding(report, "gc_pressure");
 	/* The head's weights are larger than any cache, so it stays under the roof of memory. */
 	assert_between(number(op(report, "aten::mm"), "gb_per_s") /
 			       number(report, "roofline.peak_gb_per_s"),

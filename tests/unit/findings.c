@@ -203,12 +203,12 @@ static void call_operator(struct synth *s, double gflops_per_s, double gb_per_s)
 
 static void compute(struct synth *s, bool is_healthy)
 {
-	call_operator(s, is_healthy ? 10 : 80, 1);
+	call_operator(s, is_healthy ? 30 : 80, 1);
 }
 
 static void move_bytes(struct synth *s, bool is_healthy)
 {
-	call_operator(s, 1, is_healthy ? 2 : 15);
+	call_operator(s, 1, is_healthy ? 6 : 15);
 }
 
 /* An operator that a roof explains is not also called hot. */

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "analysis/operators/roofline.h"
+#include "analysis/path/history.h"
 #include "support/fixture.h"
 
 #define SECOND 1000000000
@@ -12,6 +13,7 @@ static const struct machine_peaks peaks = { 100, 20, 800, 80, "unknown" };
 struct made_thread {
 	double operators_s;
 	double running_s;
+	double spinning_s; /* of that */
 };
 
 struct verdict {
@@ -28,6 +30,7 @@ static struct verdict judge(double gflops, double gb, const struct made_thread *
 				     .sums = { 1, SECOND, gflops * SECOND, gb * SECOND } };
 	const struct process_summary process = { .id = 1 };
 	scoped(memory) struct thread_summary *threads = xcalloc(count, sizeof(*threads));
+	scoped(memory) struct history *histories = xcalloc(count, sizeof(*histories));
 	struct operators operators = {};
 	struct roofline roofline = {};
 	struct tasks tasks = {};
@@ -37,6 +40,8 @@ static struct verdict judge(double gflops, double gb, const struct made_thread *
 		threads[i].process = &process;
 		threads[i].operators_ns = (uint64_t)(made[i].operators_s * SECOND);
 		threads[i].state_ns[THREAD_RUNNING] = (uint64_t)(made[i].running_s * SECOND);
+		threads[i].history = &histories[i];
+		histories[i].spinning_ns = (uint64_t)(made[i].spinning_s * SECOND);
 		operators.self_ns += made[i].operators_s * SECOND;
 		vec_push(&tasks.threads, &threads[i]);
 	}
@@ -58,6 +63,7 @@ static void a_helper_that_works_part_of_the_time_raises_the_roofs(void **state)
 {
 	struct verdict verdict = JUDGE(15, 30, { 10, 12 }, { 0, 3 });
 
+	assert_int_equal(JUDGE(15, 30, { 10, 12 }, { 0, 12, 11.5 }).threads, 1);
 	assert_int_equal(verdict.threads, 2);
 	assert_float_equal(verdict.efficiency, 0.75, 1e-6);
 	assert_int_equal(verdict.bound, BOUND_MEMORY);

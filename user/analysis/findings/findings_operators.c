@@ -7,6 +7,9 @@
 #include "base/text.h"
 
 #define SHORT_CALL_NS (20 * NS_PER_US)
+/* Further below its roof, an operator is as likely held by its own code, such as a generic kernel.
+ */
+#define MIN_HELD_EFFICIENCY 0.4
 #define MANY_CALLS_PER_S 5000
 #define MAX_GPU_WAIT_SHARE 0.1
 /* For a capture that does not give the size of the CPU's last cache. Few have a larger one. */
@@ -150,7 +153,8 @@ static void find_bound(finding_vec *findings, const struct presence *presence, e
 		const struct call_sums *sums = point->sums;
 		double share = presence_share(presence, point->row);
 
-		if (point->bound != bound || sums->total_ns < sums->calls * SHORT_CALL_NS)
+		if (point->bound != bound || point->efficiency < MIN_HELD_EFFICIENCY ||
+		    sums->total_ns < sums->calls * SHORT_CALL_NS)
 			continue;
 		if (sums->total_ns * share > first_ns) {
 			first = point;

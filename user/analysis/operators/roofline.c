@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/path/history.h"
+
 /* The share of a roof that an operator must reach to be called bound by it. */
 #define MIN_EFFICIENCY 0.2
 /* A roof is a measurement too, so a point that passes it by no more than this is at it. */
@@ -12,6 +14,13 @@
 const char *bound_name(enum bound bound)
 {
 	return (const char *[]){ "", "compute", "memory" }[bound];
+}
+
+/* A pool's thread spins while it has nothing to do, and so is on a CPU whether it helps or not. */
+static double working_ns(const struct thread_summary *thread)
+{
+	return (double)thread->state_ns[THREAD_RUNNING] -
+	       (thread->history ? (double)thread->history->spinning_ns : 0);
 }
 
 /*
@@ -36,8 +45,7 @@ static double count_team(const struct tasks *tasks, double operators_ns)
 
 		if (table_find(&processes, &thread->process->id) &&
 		    (double)thread->operators_ns < most_ns * MIN_THREAD_SHARE &&
-		    (double)thread->state_ns[THREAD_RUNNING] >=
-			    operators_ns / callers * MIN_THREAD_SHARE)
+		    working_ns(thread) >= operators_ns / callers * MIN_THREAD_SHARE)
 			helpers++;
 	}
 	return 1 + (callers ? round(helpers / callers) : 0);

@@ -83,6 +83,10 @@ static void put_finding(struct field *row, const struct finding *finding)
 	put_frame(row, "frame", finding->frame);
 	put_stack(row, NONZERO(finding->stack));
 	put_owned(row, "place", name_place(profile_of(row), finding));
+	for_views(put_text(row, "whole",
+			   finding->type == FINDING_HANG || finding->type == FINDING_MEMORY_PRESSURE
+				   ? "time"
+				   : "work"));
 	for_views(put_text(row, "table", is_of_function ? "functions" : rule->table));
 }
 
@@ -105,7 +109,7 @@ const struct topic findings_topic = {
 			{ "suggestion", "Suggestion", DETAIL }, { STATUS_COLUMN },
 			{ "evidence", "Evidence", DETAIL, "evidence_words" },
 			{ "table", "Table", DETAIL }),
-		"{severity}\t{type}: [{max_gain_ns}, {share} of the work]"
+		"{severity}\t{type}: [{max_gain_ns}, {share} of the {whole}]"
 		"[{max_gain_bytes}, {share} of the peak]\n"
 		"{summary:260}.\nWhere: {place:160}\nTry: {suggestion:400}",
 		.if_empty = "nothing stands out" }),
