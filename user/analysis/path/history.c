@@ -22,6 +22,7 @@ static void add_state(struct history *history, struct history *waker, const stru
 	const typeof(record->state) *state = &record->state;
 	uint64_t start_ns = record->time_ns - MIN(state->duration_ns, record->time_ns);
 	bool is_blocked = state->state == THREAD_BLOCKED;
+	struct interval *interval;
 
 	if (!history->intervals.count) {
 		history->start_ns = start_ns;
@@ -31,21 +32,20 @@ static void add_state(struct history *history, struct history *waker, const stru
 		return;
 	if (start_ns > history_end_ns(history))
 		vec_push(&history->intervals, { start_ns, .state = THREAD_UNSEEN });
-	vec_push(&history->intervals,
-		 { record->time_ns, is_blocked ? waker : NULL, .state = state->state,
-		   .reason = state->reason < WAIT_REASONS ? state->reason : WAIT_OTHER,
-		   .party = state->party < WAIT_PARTIES ? state->party : PARTY_UNKNOWN });
-	if (is_blocked) {
-		vec_last(&history->intervals)->is_guessed = true;
-		vec_last(&history->intervals)->stack =
-			history->sampled_stacks[vec_last(&history->intervals)->reason];
-	}
-	if (is_blocked && state->party == PARTY_CLIENT && !history->requests++)
+	interval = vec_push(&history->intervals, { record->time_ns });
+	interval->state = state->state;
+	interval->party = state->party < WAIT_PARTIES ? state->party : PARTY_UNKNOWN;
+	if (!is_blocked)
+		return;
+	interval->waker = waker;
+	interval->reason = state->reason < WAIT_REASONS ? state->reason : WAIT_OTHER;
+	interval->stack = history->sampled_stacks[interval->reason];
+	interval->is_guessed = true;
+	if (state->party == PARTY_CLIENT && !history->requests++)
 		history->first_request_ns = record->time_ns;
 }
 
-/* A wait's stack comes as its system call returns, after the intervals that the call blocked for.
- */
+/* A wait's stack comes as its system call returns, after the intervals that it blocked for. */
 static void add_wait(struct history *history, const struct record *record, uint32_t stack)
 {
 	const typeof(record->wait) *wait = &record->wait;
