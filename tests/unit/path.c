@@ -291,8 +291,8 @@ TEST(phases_are_the_leads_whichever_thread_spends_them)
 /* Wakers are random, so they make circles, and states are dropped or overlap. */
 static void add_random_thread(struct synth *s, unsigned short *seed, int threads)
 {
-	const char *const stacks[] = { "main@/app/a.py:1", "main@/app/a.py:2;" IMPORT, "work",
-				       "[incomplete]", "c10d::Work::wait" };
+	const char *const stacks[] = { "main@/app/a.py:1", IMPORT, "work", "[incomplete]",
+				       "c10d::Work::wait" };
 
 	for (int at_ms = (int)(nrand48(seed) % 200); at_ms < 1000;) {
 		int end_ms = at_ms + 1 + (int)(nrand48(seed) % 60);
