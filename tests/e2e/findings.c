@@ -46,7 +46,8 @@ TEST(a_hot_operator_and_a_large_block)
 
 	assert_string_equal(text(finding, "operator"), "tokenise");
 	assert_between(number(finding, "max_gain_ns"), 400 * MS, 600 * MS);
-	finding = check_twins(fx, "large_allocation", "planted large", "planted large healthy");
+	assert_no_finding(record(fx, "-- planted large healthy"), "large_allocation");
+	finding = row(record(fx, "-- planted large"), "findings", "type", "large_allocation");
 	assert_int_equal(number(finding, "max_gain_bytes"), 256 * MIB);
 	assert_string_equal(text(finding, "frame.function"), "large");
 }

@@ -21,6 +21,8 @@ TEST(perfetto_has_operators_samples_states_and_counters)
 			       "'work'"),
 		       NULL),
 		250 * MS, heavy_ns * 1.1);
+	/* The end of an exit is in the totals and not in the timeline, so this stops before it. */
+	report = record(fx, "-d 300ms --report t.pftrace -- spin 600");
 	assert_between(strtod(query_trace(fx, "t.pftrace",
 					  "select sum(dur) from slice where name = 'Running'"),
 			      NULL) /

@@ -178,16 +178,13 @@ TEST(a_launched_language_model_shows_everything)
 				NULL),
 			 calls);
 	assert_text(row(report, "path.parts", "kind", "cpu"), "frame.module", "generate_text.py");
-	/* Whether it comes near the roof depends on the kernel that the library picks for this CPU.
-	 */
-	if (number(report, "roofline.points.0.efficiency") >= 0.4)
-		assert_text(row(report, "findings", "type", "memory_bound"), "frame.module",
-			    "generate_text.py");
 	assert_no_finding(report, "gc_pressure");
 	/* The head's weights are larger than any cache, so it stays under the roof of memory. */
 	assert_between(number(op(report, "aten::mm"), "gb_per_s") /
 			       number(report, "roofline.peak_gb_per_s"),
 		       0.2, 1);
+	assert_text(row(report, "findings", "type", "memory_bound"), "frame.module",
+		    "generate_text.py");
 	assert_between(strtod(must(fx, "opscope report | wc -l"), NULL), 30, 77);
 }
 
@@ -226,7 +223,7 @@ int main(void)
 		TIMING_TEST(time_in_compiled_code_is_outside_of_operators),
 		TIMING_TEST(a_tiny_model_is_launch_bound),
 		TIMING_TEST(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains),
-		IN_FIXTURE(a_launched_language_model_shows_everything),
+		TIMING_TEST(a_launched_language_model_shows_everything),
 	};
 
 	return RUN_TESTS(tests);

@@ -208,7 +208,7 @@ static void compute(struct synth *s, bool is_healthy)
 
 static void move_bytes(struct synth *s, bool is_healthy)
 {
-	call_operator(s, 1, is_healthy ? 6 : 15);
+	call_operator(s, 1, is_healthy ? 2 : 15);
 }
 
 /* An operator that a roof explains is not also called hot. */

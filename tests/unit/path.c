@@ -102,6 +102,25 @@ TEST(a_wait_that_times_out_and_is_begun_again_is_one_wait)
 	}
 }
 
+/* Another waiter times out just before the holder lets go, and has held nothing. */
+TEST(a_wait_for_the_gil_that_times_out_is_the_holders)
+{
+	const char *for_gil = "main@/app/a.py:1;take_gil@python;pthread_cond_timedwait@libc.so.6";
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 0, 100, "main@/app/a.py:1");
+	synth_block(s, 100, 500, WAIT_LOCK, for_gil);
+	synth_run(s, 500, 1000, "main@/app/a.py:1");
+	synth_thread(s, 101, "holder");
+	synth_run(s, 0, 500.2, "hold@/app/a.py:9");
+	synth_block(s, 500.2, 1000, WAIT_LOCK, for_gil);
+	synth_thread(s, 102, "waiter");
+	synth_block(s, 0, 500.05, WAIT_LOCK, for_gil);
+	synth_run(s, 500.05, 500.1, "main@/app/a.py:1");
+	synth_block(s, 500.1, 1000, WAIT_LOCK, for_gil);
+	assert_time_at(path_of(s, 1000), "hold", 400);
+}
+
 TEST(before_a_child_began_the_time_is_its_parents_and_its_exit_is_startup)
 {
 	struct synth *s = synth_begin(fx);
@@ -334,6 +353,7 @@ int main(void)
 		IN_FIXTURE(a_pools_work_is_under_the_line_that_asked_for_it),
 		IN_FIXTURE(only_the_samples_that_are_on_the_path_share_out_its_time),
 		IN_FIXTURE(a_wait_that_times_out_and_is_begun_again_is_one_wait),
+		IN_FIXTURE(a_wait_for_the_gil_that_times_out_is_the_holders),
 		IN_FIXTURE(before_a_child_began_the_time_is_its_parents_and_its_exit_is_startup),
 		IN_FIXTURE(imports_loading_and_the_first_compilation_are_startup),
 		IN_FIXTURE(the_probes_and_the_recorder_are_the_profilers),

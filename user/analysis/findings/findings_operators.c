@@ -7,9 +7,11 @@
 #include "base/text.h"
 
 #define SHORT_CALL_NS (20 * NS_PER_US)
-/* Further below its roof, an operator is as likely held by its own code, such as a generic kernel.
+/*
+ * Further below the roof of arithmetic, an operator is as likely held by its own code. That of
+ * memory counts writes too, and a loop that does nothing but read can stay at a third of it.
  */
-#define MIN_HELD_EFFICIENCY 0.4
+#define MIN_COMPUTE_EFFICIENCY 0.4
 #define MANY_CALLS_PER_S 5000
 #define MAX_GPU_WAIT_SHARE 0.1
 /* For a capture that does not give the size of the CPU's last cache. Few have a larger one. */
@@ -153,7 +155,8 @@ static void find_bound(finding_vec *findings, const struct presence *presence, e
 		const struct call_sums *sums = point->sums;
 		double share = presence_share(presence, point->row);
 
-		if (point->bound != bound || point->efficiency < MIN_HELD_EFFICIENCY ||
+		if (point->bound != bound ||
+		    (is_compute && point->efficiency < MIN_COMPUTE_EFFICIENCY) ||
 		    sums->total_ns < sums->calls * SHORT_CALL_NS)
 			continue;
 		if (sums->total_ns * share > first_ns) {
@@ -183,7 +186,7 @@ static void find_bound(finding_vec *findings, const struct presence *presence, e
 			 { "peak_gb_per_s", roofline->gb });
 	findings_offer(
 		findings, finding,
-		"%s and others like it are held by %s, at %.3g %s where this machine does %.3g",
+		"%s and others like it are held by %s, at %.3g %s where this machine does %.3g%s",
 		profile_string(profile, first->row->name),
 		is_compute ? "arithmetic" : "memory bandwidth",
 		(is_compute ? flops : bytes) / total_ns, is_compute ? "GFLOP/s" : "GB/s",

@@ -1,5 +1,6 @@
 #include "analysis/path/path.h"
 
+#include "analysis/path/gil.h"
 #include "analysis/path/lead.h"
 #include "analysis/path/stages.h"
 #include "analysis/path/walk.h"
@@ -138,6 +139,8 @@ void path_find(struct path *path, struct profile *profile)
 			"of it, with --from and --to or with --pid";
 		return;
 	}
+	if (profile->waits.kinds[KIND_GIL].count)
+		gil_find_holders(&profile->histories, &profile->waits.marker);
 	histories_finish(&profile->histories);
 	vec_for_each(history, &profile->histories.all)
 		stages_find(*history, &facts, &path->compile_sites);
