@@ -365,16 +365,27 @@ static __always_inline void note_waker(struct thread_clock *clock, struct task_s
 	clock->party = socket ? party_of(socket) : PARTY_UNKNOWN;
 }
 
-/* Whom a thread has had to wait for, by the task that gives it the CPU. */
-static __noinline enum wait_party party_on_cpu(struct task_struct *prev, bool is_target)
+/* Global, or the rest of a switch would be verified once for each answer. */
+__noinline int party_of_task(__u64 address, bool is_target)
 {
-	__u32 pid = BPF_CORE_READ(prev, tgid);
+	struct task_struct *task = (void *)address;
+	__u32 pid;
 
-	if (is_target || !pid)
-		return is_target ? PARTY_TARGET : PARTY_NOBODY;
+	if (is_target)
+		return PARTY_TARGET;
+	pid = BPF_CORE_READ(task, tgid);
+	if (!pid)
+		return PARTY_NOBODY;
 	if (host.pid_namespace)
-		pid = id_in_namespace(BPF_CORE_READ(prev, group_leader, thread_pid));
+		pid = id_in_namespace(BPF_CORE_READ(task, group_leader, thread_pid));
 	return pid == recorder_pid ? PARTY_RECORDER : PARTY_BYSTANDER;
+}
+
+/* Whom a thread has had to wait for, by the task that gives it the CPU. */
+static __always_inline enum wait_party party_on_cpu(struct task_struct *prev, bool is_target)
+{
+	/* The verifier would not pass a pointer, so it is copied into a number. */
+	return party_of_task(read_kernel_word(&prev), is_target);
 }
 
 static __always_inline void switch_to(struct task_struct *task, __u64 time_ns,

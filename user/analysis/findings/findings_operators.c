@@ -190,7 +190,8 @@ static void find_bound(finding_vec *findings, const struct presence *presence, e
 		profile_string(profile, first->row->name),
 		is_compute ? "arithmetic" : "memory bandwidth",
 		(is_compute ? flops : bytes) / total_ns, is_compute ? "GFLOP/s" : "GB/s",
-		is_compute ? roofline->gflops : roofline->gb);
+		is_compute ? roofline->gflops : roofline->gb,
+		is_compute ? "" : " in reads and writes together");
 }
 
 struct line_of_operator {
