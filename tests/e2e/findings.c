@@ -2,7 +2,7 @@
  * Each finding ranks first on a workload that has its fault, and is absent from a healthy twin.
  * Those about memory are in memory.c, on operators in torch.c, and on cgroups in guest/kernel.c.
  */
-#include "support/reports.h"
+#include "support/paths.h"
 
 static const cJSON *check_twins(struct fixture *fx, const char *type, const char *faulty,
 				const char *healthy)
@@ -43,9 +43,11 @@ TEST(work_far_above_a_roof_is_no_finding)
 TEST(a_hot_operator_and_a_large_block)
 {
 	const cJSON *finding = check_planted("hot_operator", "hot");
+	/* The scope runs for 400 ms of CPU time, of which the profiler takes some. */
+	double profiler_ns = path_time_in(parse(fx, read_file(fx, "r.json")), "profiler");
 
 	assert_string_equal(text(finding, "operator"), "tokenise");
-	assert_between(number(finding, "max_gain_ns"), 400 * MS, 600 * MS);
+	assert_between(number(finding, "max_gain_ns"), 400 * MS - profiler_ns, 600 * MS);
 	assert_no_finding(record(fx, "-- planted large healthy"), "large_allocation");
 	finding = row(record(fx, "-- planted large"), "findings", "type", "large_allocation");
 	assert_int_equal(number(finding, "max_gain_bytes"), 256 * MIB);

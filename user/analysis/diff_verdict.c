@@ -7,10 +7,10 @@
 
 #define MAX_PARTS 3
 #define MIN_PART_SHARE 0.1    /* of the change, for a part to be named */
+#define MAX_REST_SHARE 0.02   /* of a function's change, for all of it to be one line's */
 #define MIN_LOST_CHANGE 0.005 /* for lost time to be mentioned */
 
-/* The work of one kind in one function. An edit moves lines, so they are compared only within it.
- */
+/* The work of one kind in one function. An edit moves lines, so it is functions that compare. */
 struct part {
 	double change_ns;
 	double line_change_ns; /* of the line that changed most, the way that the whole did */
@@ -89,11 +89,16 @@ static void write_parts(FILE *out, const struct diff *diff)
 			vec_push(&largest, *part);
 	}
 	vec_sort(&largest, compare_parts);
-	for (size_t i = 0; i < MIN(largest.count, MAX_PARTS); i++)
-		fprintf(out, "%s %c%s %.120s",
+	for (size_t i = 0; i < MIN(largest.count, MAX_PARTS); i++) {
+		const struct part *part = &largest.items[i];
+		bool is_one_line =
+			fabs(part->line_change_ns / fabs(part->change_ns) - 1) < MAX_REST_SHARE;
+
+		fprintf(out, "%s %c%s %.120s%s",
 			i ? "," : " On the critical path:", sign > 0 ? '+' : '-',
-			figure_duration((uint64_t)fabs(largest.items[i].change_ns)).text,
-			largest.items[i].line);
+			figure_duration((uint64_t)fabs(part->change_ns)).text, part->line,
+			is_one_line ? "" : " and in the rest of that function");
+	}
 	if (largest.count)
 		fputc('.', out);
 	table_clear(&parts.by_function);

@@ -53,6 +53,18 @@ void describe_peaks(struct recorder *recorder)
 		put_peaks(recorder, &peaks);
 }
 
+/* That one core can use. sysconf() gives a whole socket's, which on AMD's is eight times as much.
+ */
+static uint64_t largest_cache_bytes(void)
+{
+	uint64_t most_kib = 0, kib;
+
+	for (int i = 0;
+	     (kib = proc_number("", "/sys/devices/system/cpu/cpu0/cache/index%d/size", i)); i++)
+		most_kib = MAX(most_kib, kib);
+	return most_kib << 10;
+}
+
 void describe_host(struct recorder *recorder)
 {
 	const struct calibration *calibration = &recorder->context.calibration;
@@ -60,7 +72,7 @@ void describe_host(struct recorder *recorder)
 	struct utsname names;
 	struct peaks peaks = peaks_recall();
 	scoped(memory) char *model = proc_cpu_model();
-	long cache_bytes = MAX(sysconf(_SC_LEVEL2_CACHE_SIZE), sysconf(_SC_LEVEL3_CACHE_SIZE));
+	uint64_t cache_bytes = largest_cache_bytes();
 
 	uname(&names);
 	put(&host, PROPERTY_TEXT, "hostname", "%s", names.nodename);
@@ -70,8 +82,8 @@ void describe_host(struct recorder *recorder)
 		put(&host, PROPERTY_TEXT, "cpu_model", "%s", model);
 	put(&host, PROPERTY_NUMBER, "cpus", "%ld", sysconf(_SC_NPROCESSORS_ONLN));
 	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
-	if (cache_bytes > 0)
-		put(&host, PROPERTY_NUMBER, "cache_bytes", "%ld", cache_bytes);
+	if (cache_bytes)
+		put(&host, PROPERTY_NUMBER, "cache_bytes", "%lu", cache_bytes);
 	put(&host, PROPERTY_NUMBER, "has_bf16", "%d", machine_has_bf16());
 	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);
 	/* Until they are settled, describe_peaks() may better them. An agent never calls it. */

@@ -12,6 +12,19 @@ static char *label_line(const struct profile *profile, uint32_t frame)
 		     : xstrdup("(no line)");
 }
 
+/* An edit moves lines, so a diff has functions. A lambda or a comprehension is part of its own. */
+static char *label_function(const struct profile *profile, uint32_t id)
+{
+	const struct frame *frame = &profile->dictionary.frames.items[id];
+	const char *name = profile_string(profile, frame->function);
+	const char *end = strstr(name, ".<locals>.<") ?: name + strlen(name);
+
+	if (frame->kind != FRAME_PYTHON)
+		return xstrdup(id ? name : "(no line)");
+	return string_printf("%.*s (%s)", (int)(end - name), name,
+			     profile_string(profile, frame->module));
+}
+
 /* The threads of a pool, and the runs of one command, have one name, and so make one row. */
 static char *name_task(const struct profile *profile, const struct thread_summary *thread)
 {
@@ -70,6 +83,7 @@ static void fill_line(struct field *row, const void *item)
 
 	put_text(row, "kind", path_kind_name(line->kind));
 	put_label(row, "line", label_line, line->frame);
+	put_label(row, "function", label_function, line->frame);
 	put_owned(row, "task", name_task(profile, line->thread));
 	put_ns(row, "total_ns", line->total_ns);
 	put_share(row, "share", share);
@@ -164,6 +178,6 @@ const struct topic path_topic = {
 			{ "line", "Line" }, { "pid", "Pid" }, { "tid", "Tid" }, { "rank", "Rank" },
 			{ "host", "Host", DETAIL }) }),
 	{ "path", "The work on the critical path", UNIT_NS,
-	  MEASURES({ "path.lines.*", "{kind}: {line:200}", "total_ns", PER_STEP }) },
+	  MEASURES({ "path.lines.*", "{kind}: {function:200}", "total_ns", PER_STEP }) },
 	describe,
 };
