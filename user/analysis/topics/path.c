@@ -2,7 +2,7 @@
 #include "analysis/stacks/places.h"
 #include "analysis/topics/describe.h"
 
-/* Of the elapsed time, or for a line of the work. A summary leaves out what took less. */
+/* A summary leaves out what took less: a kind of the elapsed time, and a line of the work. */
 #define MIN_KIND_SHARE 0.005
 #define MIN_LINE_SHARE 0.03
 
@@ -88,6 +88,7 @@ static void fill_line(struct field *row, const void *item)
 	put_ns(row, "total_ns", line->total_ns);
 	put_share(row, "share", share);
 	demote_if(row, FOR_PEOPLE, share < MIN_LINE_SHARE && row->index > 0);
+	demote_if(row, FOR_PROGRAMS, share < MIN_KIND_SHARE && row->index > 0);
 }
 
 static void put_lines(struct field *group, const struct path *path)
@@ -172,11 +173,7 @@ const struct topic path_topic = {
 	      { .rows = "path", .summary_rows = 1, .sentence = "No critical path: {absence:200}" },
 	      { "path", "The work on the critical path", "path.lines.*", 4,
 		COLUMNS({ "total_ns", "Time" }, { "share", "Of work" }, { "kind", "Kind" },
-			{ "line", "Line" }, { "task", "In" }) },
-	      { "path_parts", "All of the critical path, by thread", "path.parts.*", 0,
-		COLUMNS({ "total_ns", "Time" }, { "share", "Share" }, { "kind", "Kind" },
-			{ "line", "Line" }, { "pid", "Pid" }, { "tid", "Tid" }, { "rank", "Rank" },
-			{ "host", "Host", DETAIL }) }),
+			{ "line", "Line" }, { "task", "In" }) }),
 	{ "path", "The work on the critical path", UNIT_NS,
 	  MEASURES({ "path.lines.*", "{kind}: {function:200}", "total_ns", PER_STEP }) },
 	describe,

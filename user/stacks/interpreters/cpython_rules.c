@@ -24,6 +24,7 @@ static const struct frame_rule frames[] = {
 	{ MARK_LIBRARY_SCRIPT, .file = "*/lib/python3*" },
 	{ MARK_LIBRARY_SCRIPT, .file = "*/lib64/python3*" },
 	{ MARK_LIBRARY_SCRIPT, .file = "<frozen*" },
+	{ MARK_LIBRARY_SCRIPT, "__create_fn__.*", "<string>" }, /* a dataclass's methods */
 	{},
 };
 
