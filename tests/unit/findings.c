@@ -383,8 +383,17 @@ static void compute_at_line(struct synth *s, bool is_healthy)
 	}
 }
 
+static void sleep_at_line(struct synth *s, bool is_healthy)
+{
+	synth_property(s, PROPERTY_CONFIG, "target", "command");
+	synth_run(s, 0, 100, "main");
+	synth_block(s, 100, 900, WAIT_SLEEP, is_healthy ? "timeout+0x24d0" : "retry@/app/a.py:3");
+	synth_run(s, 900, END_MS, "main");
+}
+
 TEST(hot_line)
 {
+	assert_figure(find(fx, sleep_at_line, "hot_line", 0.8, "medium"), "frame.line", 3);
 	assert_figure(find(fx, compute_at_line, "hot_line", 0.6, "medium"), "frame.line", 9);
 }
 
@@ -408,8 +417,23 @@ static void block_notebook(struct synth *s, bool is_healthy)
 	synth_run(s, 900, END_MS, IN_LOOP);
 }
 
+/* libuv has line numbers in some builds of Node.js. */
+static void poll_in_libuv(struct synth *s, bool is_healthy)
+{
+	struct dictionary *dictionary = &s->writer.dictionary;
+	struct frame frame = { synth_string(s, "uv__io_poll"), synth_string(s, "node"),
+			       synth_string(s, "../deps/uv/src/unix/linux.c"), 1368 };
+
+	synth_run(s, 0, 100, "main;uv_run");
+	synth_block(s, 100, 900, WAIT_OTHER, "main")->wait.stack =
+		dictionary_add_stack(dictionary, synth_stack(s, "main;uv_run"),
+				     dictionary_add_frame(dictionary, &frame));
+	synth_run(s, 900, END_MS, "main;uv_run");
+}
+
 TEST(blocked_event_loop)
 {
+	assert_no_finding(report_on(fx, poll_in_libuv, false), "blocked_event_loop");
 	assert_figure(find(fx, block_loop, "blocked_event_loop", 0.8, "critical"), "frame.line", 4);
 	assert_no_finding(report_on(fx, block_loop, false), "io_bound");
 	assert_no_finding(report_on(fx, block_notebook, false), "blocked_event_loop");

@@ -139,7 +139,10 @@ static bool is_in_operator(const struct profile *profile, const struct piece *pi
 	       operators_outermost(&profile->operators, &profile->dictionary, piece->key.asker);
 }
 
-/* Native code spreads its time over the lines of a function, so there the function is named. */
+/*
+ * Native code spreads its time over the lines of a function, so there the function is named. A
+ * sleep with no line is a tool's, such as `timeout`'s, and nobody is going to change it.
+ */
 static bool is_unexplained(const struct piece *piece, const void *context)
 {
 	const struct line_search *search = context;
@@ -152,7 +155,7 @@ static bool is_unexplained(const struct piece *piece, const void *context)
 			return false;
 	}
 	if (search->wants_sleep)
-		return piece->key.kind == PATH_SLEEP;
+		return piece->key.kind == PATH_SLEEP && dictionary->frames.items[piece->frame].line;
 	return piece->key.kind <= PATH_RUNQUEUE &&
 	       dictionary->frames.items[piece->frame].kind == FRAME_PYTHON &&
 	       !is_in_operator(search->profile, piece);

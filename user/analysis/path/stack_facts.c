@@ -58,7 +58,8 @@ static uint64_t add_frame(void *context, uint64_t callers, uint32_t id)
 	if (ownership) {
 		summary.ownership = ownership;
 		summary.frame = id;
-		summary.is_line_in_loop = summary.is_in_loop;
+		/* A native line may be the loop's own, if its library has line numbers. */
+		summary.is_line_in_loop = summary.is_in_loop && ownership == OWNS_PYTHON_LINE;
 	}
 	return summary.bits;
 }
