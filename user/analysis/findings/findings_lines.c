@@ -176,6 +176,16 @@ static double interpreted_ns(const struct profile *profile, uint32_t frame)
 	return total_ns;
 }
 
+/* Some runtimes' operators show in no stack, so their time cannot be taken off a line's. */
+static bool has_unplaced_operator(const finding_vec *findings)
+{
+	vec_for_each(finding, findings) {
+		if (finding->operator_name && !finding->frame)
+			return true;
+	}
+	return false;
+}
+
 static void offer_line(finding_vec *findings, const struct profile *profile, struct path_sum line)
 {
 	const struct piece *piece = line.largest;
@@ -193,6 +203,8 @@ static void offer_line(finding_vec *findings, const struct profile *profile, str
 		finding.suggestion = "Sleep less, or wait for the event itself. If the sleep is "
 				     "needed, let several overlap.";
 	} else if (interpreted_ns(profile, piece->frame) < MIN_INTERPRETED_SHARE * line.total_ns) {
+		if (has_unplaced_operator(findings))
+			return;
 		/* It may well be the program's real work, done as fast as it can be. */
 		finding.is_minor = true;
 		finding.suggestion = "The time is in native code that this line calls. Give that "
