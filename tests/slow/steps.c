@@ -35,7 +35,7 @@ TEST(a_job_without_steps_is_judged_by_its_work)
 	diff = parse(fx, fx->out);
 	assert_text(diff, "basis", "work");
 	assert_between((1 + number(diff, "own_change_share")) / (after_s / before_s), 0.75, 1.25);
-	assert_contains(must(fx, "opscope diff before.ops opscope.ops | head -8"),
+	assert_contains(must(fx, "opscope diff before.ops opscope.ops | sed -n 1,8p"),
 			"(table_job.py:12)");
 }
 
