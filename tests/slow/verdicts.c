@@ -106,7 +106,8 @@ TEST(a_healthy_jax_loop_computes_in_its_pool)
 {
 	const cJSON *report = record(fx, "-- " SCIENCE "jax_steady");
 
-	assert_between(path_time_at(report, "descend") / printed(fx, "elapsed"), 0.95, 1.5);
+	assert_between(path_time_at(report, "descend.<locals>.step") / printed(fx, "elapsed"), 0.95,
+		       1.5);
 	assert_true(path_time_in(report, "cpu") > 10 * path_time_in(report, "lock"));
 	must(fx, "opscope report --fail-on medium");
 }

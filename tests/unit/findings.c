@@ -489,6 +489,31 @@ static void leak_blocks(struct synth *s, bool is_healthy)
 			       "main;keep");
 }
 
+/* The linker leaves 3 MiB unfreed. In the twin it is a compilation that runs it. */
+static void run_linker(struct synth *s, bool is_healthy)
+{
+	synth_resident(s, 0, 100 * MIB);
+	synth_run(s, 0, 100, "main@/app/a.py:1");
+	synth_await(
+		s, 100, 400, WAIT_CHILD,
+		is_healthy
+			? "main@/app/a.py:2;compile@/site-packages/torch/_inductor/compile_fx.py:1"
+			: "main@/app/a.py:2",
+		2, 200);
+	synth_run(s, 400, END_MS, "main@/app/a.py:3");
+	synth_process(s, 100, 200, "ld");
+	synth_run(s, 100, 400, "_start@ld;link@ld");
+	for (int i = 0; i < 3; i++)
+		synth_allocate(s, 101 + i, SYNTH_NEVER_FREED, POOL_HEAP, MIB,
+			       "_start@ld;read_symbols@ld");
+	synth_exit(s, 400);
+}
+
+TEST(a_compilers_tools_do_not_leak)
+{
+	find(fx, run_linker, "leak", 0.03, "low");
+}
+
 TEST(leak)
 {
 	const cJSON *finding = find(fx, leak_blocks, "leak", 0.5, "high");
@@ -648,6 +673,7 @@ int main(void)
 		IN_FIXTURE(blocked_event_loop),
 		IN_FIXTURE(recompilation),
 		IN_FIXTURE(what_is_too_small_to_matter_is_not_shown),
+		IN_FIXTURE(a_compilers_tools_do_not_leak),
 		IN_FIXTURE(leak),
 		IN_FIXTURE(churn),
 		IN_FIXTURE(spike),

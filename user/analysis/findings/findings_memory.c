@@ -38,14 +38,44 @@ static struct finding about_site(const struct profile *profile, enum finding_typ
 				 .evidence = { { "bytes", (double)bytes } } };
 }
 
-/* What an import or a compiler does with its memory is not the program's to change. */
-static bool is_of_startup(const struct profile *profile, uint32_t stack)
+static bool has_mark(const struct dictionary *dictionary, uint32_t stack, uint64_t marks)
 {
-	for (; stack; stack = dictionary_caller(&profile->dictionary, stack)) {
-		if (rules_top_has(&profile->dictionary, stack, PHASE_LOADING | MARK_COMPILING))
+	while (stack && !rules_top_has(dictionary, stack, marks))
+		stack = dictionary_caller(dictionary, stack);
+	return stack;
+}
+
+/* The module of its outermost frame, or 0 if it does not reach that. */
+static uint32_t executable_of(const struct dictionary *dictionary, uint32_t stack)
+{
+	while (dictionary_caller(dictionary, stack))
+		stack = dictionary_caller(dictionary, stack);
+	return dictionary_top(dictionary, stack)->module;
+}
+
+/* Whether the stack is of another program that a compilation waited for, such as the linker. */
+static bool is_of_compilers_tool(const struct profile *profile, uint32_t stack)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+	uint32_t executable = executable_of(dictionary, stack);
+
+	vec_for_each(piece, &profile->path.pieces) {
+		const struct piece_key *key = &piece->key;
+
+		if (executable && key->asker && !key->is_asked_here &&
+		    executable_of(dictionary, key->stack) == executable &&
+		    executable_of(dictionary, key->asker) != executable &&
+		    has_mark(dictionary, key->asker, MARK_COMPILING))
 			return true;
 	}
 	return false;
+}
+
+/* What an import or a compiler does with its memory is not the program's to change. */
+static bool is_of_startup(const struct profile *profile, uint32_t stack)
+{
+	return has_mark(&profile->dictionary, stack, PHASE_LOADING | MARK_COMPILING) ||
+	       is_of_compilers_tool(profile, stack);
 }
 
 /* What is merely unfreed at exit is often meant to be. */
