@@ -509,8 +509,23 @@ static void run_linker(struct synth *s, bool is_healthy)
 	synth_exit(s, 400);
 }
 
-TEST(a_compilers_tools_do_not_leak)
+/* One line leaves 3 MiB unfreed. In the twin it does so by compiling. */
+static void leave_unfreed(struct synth *s, bool is_healthy)
 {
+	synth_resident(s, 0, 100 * MIB);
+	synth_run(s, 0, END_MS, "main@/app/a.py:1");
+	for (int i = 0; i < 3; i++)
+		synth_allocate(s, 101 + i, SYNTH_NEVER_FREED, POOL_HEAP, MIB,
+			       is_healthy
+				       ? "main@/app/a.py:2;compile@/site-packages/torch/_inductor/"
+					 "compile_fx.py:1"
+				       : "main@/app/a.py:2;parse@/site-packages/yaml/parser.py:1");
+	synth_exit(s, END_MS);
+}
+
+TEST(a_compiler_and_its_tools_do_not_leak)
+{
+	find(fx, leave_unfreed, "leak", 0.03, "low");
 	find(fx, run_linker, "leak", 0.03, "low");
 }
 
@@ -673,7 +688,7 @@ int main(void)
 		IN_FIXTURE(blocked_event_loop),
 		IN_FIXTURE(recompilation),
 		IN_FIXTURE(what_is_too_small_to_matter_is_not_shown),
-		IN_FIXTURE(a_compilers_tools_do_not_leak),
+		IN_FIXTURE(a_compiler_and_its_tools_do_not_leak),
 		IN_FIXTURE(leak),
 		IN_FIXTURE(churn),
 		IN_FIXTURE(spike),

@@ -78,6 +78,25 @@ static bool is_of_startup(const struct profile *profile, uint32_t stack)
 	       is_of_compilers_tool(profile, stack);
 }
 
+/* A line's stack ends at that line, so it is its sites' stacks that show an import under it. */
+static bool is_line_of_startup(const struct profile *profile, const struct leaks *leaks,
+			       const struct leak *line)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+	uint32_t frame = dictionary->stacks.items[line->stack].frame;
+	uint64_t startup_bytes = 0;
+
+	vec_for_each(site, &leaks->rows) {
+		uint32_t stack = site->kind == line->kind ? site->stack : 0;
+
+		while (stack && dictionary->stacks.items[stack].frame != frame)
+			stack = dictionary_caller(dictionary, stack);
+		if (stack && has_mark(dictionary, site->stack, PHASE_LOADING | MARK_COMPILING))
+			startup_bytes += site->bytes;
+	}
+	return startup_bytes > line->bytes / 2 || is_of_startup(profile, line->stack);
+}
+
 /* What is merely unfreed at exit is often meant to be. */
 static void find_leaks(finding_vec *findings, const struct profile *profile, enum pool_kind pool)
 {
@@ -89,7 +108,7 @@ static void find_leaks(finding_vec *findings, const struct profile *profile, enu
 			about_site(profile, FINDING_LEAK, pool, leak->stack, leak->bytes);
 
 		/* Each compiled program is kept, and the threads that build it have no line. */
-		if (is_of_startup(profile, leak->stack) ||
+		if (is_line_of_startup(profile, &profile->memory.summaries[pool].leaks, leak) ||
 		    (findings_have(findings, FINDING_RECOMPILATION) &&
 		     !place_python_line(&profile->dictionary, leak->stack)))
 			continue;
