@@ -9,6 +9,7 @@
 
 #define HOT_WAITERS 3
 #define POOL_THREADS 4
+#define THREADS (POOL_THREADS + HOT_WAITERS + 1)
 #define STACK_BITS 16
 
 static pthread_mutex_t hot = PTHREAD_MUTEX_INITIALIZER, cold = PTHREAD_MUTEX_INITIALIZER,
@@ -71,9 +72,24 @@ KEEP static void right(int path, int depth)
 }
 /* NOLINTEND(misc-no-recursion) */
 
+/*
+ * If glibc mapped each stack, a new thread's page faults could wait for the next mmap(), and the
+ * threads would wake each other more often than their mutexes make them.
+ */
+static void start(pthread_t *threads, int index, void *(*function)(void *), void *argument)
+{
+	static char stacks[THREADS][256 << 10] __attribute__((aligned(4096)));
+	pthread_attr_t attributes;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, stacks[index], sizeof(stacks[index]));
+	pthread_create(&threads[index], &attributes, function, argument);
+	pthread_attr_destroy(&attributes);
+}
+
 int main(int argc, char **argv)
 {
-	pthread_t threads[POOL_THREADS + HOT_WAITERS + 1];
+	pthread_t threads[THREADS];
 	double hot_ms = 0, cold_ms = 0;
 	int count = 0;
 
@@ -82,10 +98,10 @@ int main(int argc, char **argv)
 	pthread_mutex_lock(&hot);
 	pthread_mutex_lock(&cold);
 	while (count < POOL_THREADS)
-		pthread_create(&threads[count++], NULL, idles, NULL);
+		start(threads, count++, idles, NULL);
 	while (count < POOL_THREADS + HOT_WAITERS)
-		pthread_create(&threads[count++], NULL, wants_hot, &hot_ms);
-	pthread_create(&threads[count++], NULL, wants_cold, &cold_ms);
+		start(threads, count++, wants_hot, &hot_ms);
+	start(threads, count++, wants_cold, &cold_ms);
 	usleep(200000);
 	pthread_mutex_unlock(&cold);
 	usleep(200000);

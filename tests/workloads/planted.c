@@ -2,7 +2,7 @@
  * One fault each, for half a second. With "healthy" after the mode, like work without the fault.
  *
  * planted compute   a scope that does nothing but arithmetic; or very little of it
- * planted stream    a scope that reads 256 MiB over and over; or very little of it
+ * planted stream    a scope that reads twice the last cache over and over; or very little
  * planted hot       one scope with most of the time; or five with the same
  * planted input     reads a byte of its input before each of 50 steps
  * planted lock      two threads that work under one lock; or outside of it
@@ -11,6 +11,7 @@
  * OVERSTATED (1) multiplies the FLOPs that `compute` declares.
  */
 #include <pthread.h>
+#include <sys/param.h>
 
 #include "opscope.h"
 #include "workload.h"
@@ -53,7 +54,9 @@ static void compute(void)
 
 static void stream(void)
 {
-	size_t size_bytes = is_healthy ? MIB : 256 * MIB;
+	/* Some Xeons have a cache of over 256 MiB, and what fits there is not held by memory. */
+	long large_bytes = MAX(256 * MIB, 2 * sysconf(_SC_LEVEL3_CACHE_SIZE));
+	size_t size_bytes = is_healthy ? MIB : large_bytes;
 	volatile char *bytes = memset(malloc(size_bytes), 1, size_bytes);
 
 	for (int step = 0; step < 40; step++) {
