@@ -277,6 +277,16 @@ id_vec proc_parse_cpu_list(const char *text)
 	}
 }
 
+rlim_t proc_raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+	return limit.rlim_max;
+}
+
 id_vec proc_online_cpus(void)
 {
 	char text[4096];

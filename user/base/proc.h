@@ -84,6 +84,9 @@ id_vec proc_online_cpus(void);
 /* The CPUs that this process may run on. */
 id_vec proc_allowed_cpus(void);
 
+/* Lets this process open as many files as its hard limit allows, and returns that. */
+rlim_t proc_raise_file_limit(void);
+
 /* The process and its live descendants. */
 id_vec proc_list_family(pid_t pid);
 

@@ -4,9 +4,7 @@
 #include "cli/recording.h"
 
 enum key {
-	KEY_CGROUP = 256,
-	KEY_CONTAINER,
-	KEY_ALL_FRAMES,
+	KEY_ALL_FRAMES = KEYS_AFTER_TARGET,
 };
 
 struct dump_options {
@@ -17,11 +15,7 @@ struct dump_options {
 
 static const struct argp_option known_options[] = {
 	{ .doc = "Target:" },
-	{ "pid", 'p', "PID[,PID...]", 0, "Running processes, with their descendants" },
-	{ "cgroup", KEY_CGROUP, "PATH", 0, "A cgroup, with those below it" },
-	{ "container", KEY_CONTAINER, "ID", 0,
-	  "A Docker, Podman or containerd container, by its id or the start of it" },
-	{ "all", 'a', NULL, 0, "Every process of the host" },
+	TARGET_OPTIONS("Every process of the host"),
 	{ .doc = "Output:" },
 	{ "format", 'f', "FORMAT", 0, "text (the default) or json" },
 	{ "all-frames", KEY_ALL_FRAMES, NULL, 0, "Keep the interpreter's own frames" },
@@ -30,9 +24,7 @@ static const struct argp_option known_options[] = {
 
 static void check_target(const struct recording_options *target)
 {
-	const struct config *config = &target->config;
-	int count = !!config->pids.count + !!target->cgroup + !!config->container +
-		    config->is_whole_host;
+	int count = recording_count_targets(target);
 
 	if (!count)
 		cli_usage_error("nothing to dump; add a PID, `--cgroup PATH`, `--container ID` or "
@@ -45,21 +37,10 @@ static void check_target(const struct recording_options *target)
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
 	struct dump_options *options = state->input;
-	struct config *config = &options->target.config;
 
 	switch (key) {
-	case 'p':
 	case ARGP_KEY_ARG:
-		cli_pids(key == 'p' ? "-p" : "PID", text, &config->pids);
-		break;
-	case KEY_CGROUP:
-		options->target.cgroup = text;
-		break;
-	case KEY_CONTAINER:
-		config->container = text;
-		break;
-	case 'a':
-		config->is_whole_host = true;
+		cli_pids("PID", text, &options->target.config.pids);
 		break;
 	case 'f':
 		options->as_json = cli_choice("-f", text, (const char *[]){ "text", "json", NULL });
@@ -71,7 +52,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		check_target(&options->target);
 		break;
 	default:
-		return ARGP_ERR_UNKNOWN;
+		return recording_parse_target(&options->target, key, text);
 	}
 	return 0;
 }

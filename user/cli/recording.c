@@ -9,9 +9,7 @@
 #define MIN_LARGE_BYTES (16 << 10)
 
 enum key {
-	KEY_DELAY = 256,
-	KEY_CGROUP,
-	KEY_CONTAINER,
+	KEY_DELAY = KEYS_AFTER_TARGET,
 	KEY_HEAP,
 	KEY_TENSORS,
 	KEY_CUSTOM,
@@ -30,11 +28,7 @@ enum key {
 
 static const struct argp_option known_options[] = {
 	{ .doc = "Target, if no command is given:" },
-	{ "pid", 'p', "PID[,PID...]", 0, "Running processes, with their descendants" },
-	{ "cgroup", KEY_CGROUP, "PATH", 0, "A cgroup, with those below it" },
-	{ "container", KEY_CONTAINER, "ID", 0,
-	  "A Docker, Podman or containerd container, by its id or the start of it" },
-	{ "all", 'a', NULL, 0, "The whole host; the heap is then off unless --heap is given" },
+	TARGET_OPTIONS("The whole host; the heap is then off unless --heap is given"),
 	{ .doc = "When:" },
 	{ "duration", 'd', "DURATION", 0,
 	  "Stop after 500ms, 10s or 5m; a command is left to finish" },
@@ -96,11 +90,41 @@ static void leave_out(struct config *config, char *list)
 	}
 }
 
+error_t recording_parse_target(struct recording_options *options, int key, char *text)
+{
+	struct config *config = &options->config;
+
+	switch (key) {
+	case 'p':
+		cli_pids("-p", text, &config->pids);
+		break;
+	case KEY_CGROUP:
+		options->cgroup = text;
+		break;
+	case KEY_CONTAINER:
+		config->container = text;
+		break;
+	case 'a':
+		config->is_whole_host = true;
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+int recording_count_targets(const struct recording_options *options)
+{
+	const struct config *config = &options->config;
+
+	return !!config->command + !!config->pids.count + !!options->cgroup + !!config->container +
+	       config->is_whole_host;
+}
+
 static void check_arguments(const struct recording_options *options)
 {
 	const struct config *config = &options->config;
-	int targets = !!config->command + !!config->pids.count + !!options->cgroup +
-		      !!config->container + config->is_whole_host;
+	int targets = recording_count_targets(options);
 
 	if (!targets)
 		cli_usage_error("nothing to record; add `-- COMMAND`, `-p PID`, `--cgroup PATH`, "
@@ -121,18 +145,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	struct config *config = &options->config;
 
 	switch (key) {
-	case 'p':
-		cli_pids("-p", text, &config->pids);
-		break;
-	case KEY_CGROUP:
-		options->cgroup = text;
-		break;
-	case KEY_CONTAINER:
-		config->container = text;
-		break;
-	case 'a':
-		config->is_whole_host = true;
-		break;
 	case 'd':
 		config->duration_ns = cli_duration_ns("-d", text);
 		if (!config->duration_ns)
@@ -209,7 +221,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 			config->heap = MODE_OFF;
 		break;
 	default:
-		return ARGP_ERR_UNKNOWN;
+		return recording_parse_target(options, key, text);
 	}
 	return 0;
 }

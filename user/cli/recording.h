@@ -23,7 +23,28 @@ struct recording_options {
 #define RECORDING_TARGETS \
 	"-- COMMAND [ARGUMENT...]\n-p PID[,PID...]\n--cgroup PATH | --container ID | -a"
 
-/* A child parser, whose input is the above. Parse in order. */
+enum target_key {
+	KEY_CGROUP = 256,
+	KEY_CONTAINER,
+	KEYS_AFTER_TARGET,
+};
+
+/* For a table of options. `all` says what -a means to that command. */
+#define TARGET_OPTIONS(all)                                                                   \
+	{ "pid", 'p', "PID[,PID...]", 0, "Running processes, with their descendants" },       \
+		{ "cgroup", KEY_CGROUP, "PATH", 0, "A cgroup, with those below it" },         \
+		{ "container", KEY_CONTAINER, "ID", 0,                                        \
+		  "A Docker, Podman or containerd container, by its id or the start of it" }, \
+	{                                                                                     \
+		"all", 'a', NULL, 0, all                                                      \
+	}
+
+/* Returns ARGP_ERR_UNKNOWN for a key that is not of TARGET_OPTIONS. */
+error_t recording_parse_target(struct recording_options *options, int key, char *text);
+/* How many kinds of target were given, a command among them. */
+int recording_count_targets(const struct recording_options *options);
+
+/* A child parser, whose input is a struct recording_options. Parse in order. */
 extern const struct argp recording_parser;
 
 /* Checks the host and the target, and installs what a command is to be given. */

@@ -200,16 +200,6 @@ static uint32_t unwind(struct taking *taking, const struct thread_copy *copy)
 	return stack ?: dictionary_add_gap(dictionary, FRAME_UNKNOWN);
 }
 
-/* Each mapped file stays open, and each thread that is sampled takes two descriptors. */
-static void raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int dump_take(struct dump *dump, const struct config *config, struct error *err)
 {
 	scoped(taking) struct taking taking = { dump, features_probe() };
@@ -219,7 +209,8 @@ int dump_take(struct dump *dump, const struct config *config, struct error *err)
 	dump->library = (struct code_library){ &dump->dictionary, -1, -1 };
 	for (size_t i = 0; i < INTERPRETER_COUNT; i++)
 		dump->library.interpreters.maps[i] = -1;
-	raise_file_limit();
+	/* Each mapped file stays open, and each thread that is sampled takes two descriptors. */
+	proc_raise_file_limit();
 	kernel_types_open(&taking.types);
 	result = snapshots_open(&taking.snapshots, &taking.features, &taking.types, err);
 	if (result)

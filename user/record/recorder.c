@@ -86,16 +86,13 @@ static int open_sources(struct recorder *recorder, struct error *err)
 static int raise_file_limit(struct error *err)
 {
 	rlim_t needed = BASE_DESCRIPTORS + DESCRIPTORS_PER_CPU * sysconf(_SC_NPROCESSORS_ONLN);
-	struct rlimit limit;
+	rlim_t limit = proc_raise_file_limit();
 
-	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-	if (limit.rlim_max < needed)
+	if (limit < needed)
 		return error_set(
 			err, -EMFILE,
 			"recording needs %lu descriptors, and may have %lu; raise `ulimit -n`",
-			needed, limit.rlim_max);
+			needed, limit);
 	return 0;
 }
 
