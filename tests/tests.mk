@@ -24,7 +24,7 @@ $(BUILD)/tests/%.o: USER_FLAGS += -Itests
 $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libopscope.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(BUILD)/libopscope.a $(LDLIBS) -lcmocka
 
-FUZZ_TARGETS := capture elf code process
+FUZZ_TARGETS := capture elf code process objects
 $(BUILD)/tests/unit/properties: $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/%.o)
 
 .PHONY: fuzzers

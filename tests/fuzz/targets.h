@@ -19,3 +19,5 @@ fuzz_target fuzz_elf;
 fuzz_target fuzz_code;
 /* Its first byte picks what the rest is: a name, a file of /proc, or memory of a target's. */
 fuzz_target fuzz_process;
+/* Changes to the words of a Python interpreter's objects. */
+fuzz_target fuzz_objects;

@@ -1,5 +1,6 @@
 /* PyPI's wheels of the two oldest versions of PyTorch that are supported, and the one before. */
 #include "support/arithmetic.h"
+#include "support/holders.h"
 
 #define PYTHON_OF(version) "\"$OPSCOPE_CACHE/torch-" version "/bin/python\" "
 
@@ -19,6 +20,12 @@ TEST(pytorch_2_1_has_the_same_shapes_work_and_labels)
 TEST(pytorch_2_2_has_them_too)
 {
 	check_arithmetic(fx, PYTHON_OF("2.2"));
+}
+
+/* 2.1 has a flag in a tensor's Python object, and wider counts of references. */
+TEST(the_holders_of_old_tensors_and_of_numpy_1s_arrays_are_found)
+{
+	check_buffers(fx, PYTHON_OF("2.1"));
 }
 
 TEST(pytorch_2_0_is_timed_and_has_no_shapes_or_work)
@@ -42,6 +49,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(pytorch_2_1_has_the_same_shapes_work_and_labels),
 		IN_FIXTURE(pytorch_2_2_has_them_too),
+		IN_FIXTURE(the_holders_of_old_tensors_and_of_numpy_1s_arrays_are_found),
 		IN_FIXTURE(pytorch_2_0_is_timed_and_has_no_shapes_or_work),
 	};
 

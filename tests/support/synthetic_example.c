@@ -53,6 +53,7 @@ static void describe_session(struct synth *s)
 	synth_source(s, "nvml", STATUS_ESTIMATED, "polled");
 	synth_source(s, "rapl", STATUS_EXACT, NULL);
 	synth_source(s, "counters", STATUS_EXACT, NULL);
+	synth_source(s, "objects", STATUS_ESTIMATED, "read while the program ran");
 	synth_source(s, "usage", STATUS_ESTIMATED, "sampled");
 	synth_source(s, "io", STATUS_PARTIAL, "reads through io_uring are not counted");
 	synth_source(s, "misses", STATUS_UNAVAILABLE, "no PMU here samples loads");
@@ -130,6 +131,19 @@ static double train(struct synth *s, const struct model *model, int step, double
 	return end_ms;
 }
 
+static void add_census(struct synth *s, double at_ms)
+{
+	uint32_t module = synth_string(s, "__main__"), tensor = synth_string(s, "Parameter");
+
+	synth_add(s, at_ms, RECORD_CENSUS,
+		  .census = { .bytes = 97 * MIB, .objects = 9000, .anonymous_bytes = 180 * MIB });
+	synth_add(s, at_ms, RECORD_HOLDER, .holder = { module, .bytes = 96 * MIB, .objects = 40 });
+	synth_add(s, at_ms, RECORD_HOLDER,
+		  .holder = { synth_string(s, "__main__.model"), module, synth_string(s, "Model"),
+			      tensor, 96 * MIB, 38 });
+	synth_add(s, at_ms, RECORD_OBJECT_TYPE, .object_type = { tensor, 96 * MIB, 4 });
+}
+
 static double add_rank(struct synth *s, uint32_t rank)
 {
 	struct record *identity =
@@ -164,6 +178,7 @@ static double add_rank(struct synth *s, uint32_t rank)
 			      .survey = SURVEY_CHUNKS,
 			      .heap_live_bytes = 140 * MIB,
 			      .heap_free_bytes = 20 * MIB });
+	add_census(s, at_ms);
 	return at_ms;
 }
 

@@ -59,6 +59,12 @@ TEST(what_a_process_says_of_itself_stays_data)
 		assert_true(mutate(*path, fuzz_process, 5000, 4) > 100);
 }
 
+TEST(damaged_python_objects_give_a_census_or_none)
+{
+	must(fx, "%s", "{ printf '\\2'; printf '\\3\\0\\1\\0\\0%.0s' {1..20}; } >changes");
+	assert_in_range(mutate("changes", fuzz_objects, 300, 100), 30, 299);
+}
+
 TEST(input_past_a_limit_is_refused_at_once_and_in_little_memory)
 {
 	const char *capped = "[ -n \"$ASAN_OPTIONS\" ] || ulimit -v 400000; opscope";
@@ -88,6 +94,7 @@ int main(void)
 		IN_FIXTURE(damaged_records_render_or_are_refused),
 		IN_FIXTURE(any_bytes_can_be_taken_for_code),
 		IN_FIXTURE(what_a_process_says_of_itself_stays_data),
+		IN_FIXTURE(damaged_python_objects_give_a_census_or_none),
 		IN_FIXTURE(input_past_a_limit_is_refused_at_once_and_in_little_memory),
 	};
 

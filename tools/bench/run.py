@@ -8,6 +8,7 @@ import agent
 import attach
 import cycles
 import heap
+import objects
 import peers
 import reports
 import scaling
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "stacks": stacks.run,
     "pairs": heap.pairs,
     "heap": heap.run,
+    "objects": objects.run,
     "switches": switches.run,
     "reports": reports.speed,
     "path": reports.path,

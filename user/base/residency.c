@@ -37,6 +37,22 @@ static const struct page_region *region_at(struct residency *residency, uint64_t
 	return residency->recent;
 }
 
+bool residency_has_page(struct residency *residency, uint64_t address)
+{
+	uint64_t base = address - address % REGION_BYTES, entry = 0;
+	const struct page_region *region = table_find(&residency->pages.regions, &base);
+
+	if (region && page_region_has(region, address))
+		return true;
+	if (pread(residency->page_map, &entry, sizeof(entry),
+		  (off_t)(address / PAGE_BYTES * sizeof(entry))) <= 0 ||
+	    !(entry >> PRESENT_BIT))
+		return false;
+	/* One read then tells of its neighbours too. */
+	region_at(residency, address);
+	return true;
+}
+
 uint64_t residency_bytes(struct residency *residency, uint64_t start, uint64_t end)
 {
 	uint64_t bytes = 0;

@@ -24,5 +24,8 @@ void residency_cleanup(struct residency *residency);
 uint64_t residency_bytes(struct residency *residency, uint64_t start, uint64_t end);
 uint64_t residency_bytes_of(struct residency *residency, const struct page_set *set);
 
+/* Unlike the others, it asks the kernel again about a page that was not resident before. */
+bool residency_has_page(struct residency *residency, uint64_t address);
+
 /* Reads an aligned word. Fails unless its page is resident, as reading would bring it in. */
 bool residency_read(struct residency *residency, uint64_t address, uint64_t *value);

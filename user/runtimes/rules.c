@@ -114,6 +114,13 @@ static uint64_t add_frame(void *context, uint64_t marks, uint32_t frame)
 	return marks | rules_frame_marks(marker->dictionary, frame, marker->wanted);
 }
 
+bool rules_stack_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks)
+{
+	while (stack && !rules_top_has(dictionary, stack, marks))
+		stack = dictionary_caller(dictionary, stack);
+	return stack;
+}
+
 uint64_t marker_of_stack(struct marker *marker, uint32_t stack)
 {
 	return stack_memo_get(&marker->by_stack, marker->dictionary, stack, add_frame, marker);

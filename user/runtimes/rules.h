@@ -89,6 +89,8 @@ struct runtime_rules {
 uint64_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, uint64_t wanted);
 /* Whether the stack's innermost frame has any of the marks. */
 bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks);
+/* The same for any of its frames. For many stacks, a struct marker is quicker. */
+bool rules_stack_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks);
 bool rules_is_cpu_operator(const char *name);
 bool rules_is_step_operator(const char *name);
 bool rules_is_loader_operator(const char *name);

@@ -153,6 +153,7 @@ finding_vec findings_of(const struct profile *profile)
 		findings_look_at_lines(&findings, profile);
 	}
 	findings_look_for_hang(&findings, profile);
+	findings_look_for_leaks(&findings, profile);
 	findings_look_at_memory(&findings, profile);
 	vec_sort(&findings, compare_findings);
 	return findings;

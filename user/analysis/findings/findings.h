@@ -57,6 +57,7 @@ struct finding {
 	struct evidence_item evidence[MAX_EVIDENCE + 1];
 	/* Whose line it is. NULL stands for all of them, or for one that is not known. */
 	const struct process_summary *process;
+	uint32_t holder; /* the name that keeps the memory, or 0 */
 	enum severity severity;
 	char *summary;
 };
@@ -95,7 +96,15 @@ double findings_look_at_loader(finding_vec *findings, const struct profile *prof
 /* It comes after those, and leaves out what they have explained. */
 void findings_look_at_lines(finding_vec *findings, const struct profile *profile);
 void findings_look_for_hang(finding_vec *findings, const struct profile *profile);
+/* It comes after the findings about time. */
+void findings_look_for_leaks(finding_vec *findings, const struct profile *profile);
 void findings_look_at_memory(finding_vec *findings, const struct profile *profile);
+
+/* A finding about that many bytes of a pool, which were allocated at that stack. */
+struct finding finding_at_site(const struct profile *profile, enum finding_type type,
+			       enum pool_kind pool, uint32_t stack, uint64_t bytes);
+/* What an import or a compiler does with its memory is not the program's to change. */
+bool findings_is_startup_memory(const struct profile *profile, uint32_t stack);
 
 /* The time that shares are of: the work on the critical path. NAN if there is too little. */
 double findings_working_ns(const struct profile *profile);

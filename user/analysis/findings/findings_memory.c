@@ -1,11 +1,10 @@
-/* Findings about memory. */
+/* Findings about how memory is used. Leaks are in findings_leaks.c. */
 #include <math.h>
 
 #include "analysis/findings/findings.h"
 #include "analysis/stacks/places.h"
 #include "base/text.h"
 
-#define MAX_LEAKS 3 /* of each pool */
 #define MIN_LARGE_BYTES (64 << 20)
 #define MIN_UNUSED_BYTES (16 << 20)
 #define MIN_PAIR_NS 20 /* of malloc and free, for when the probes swamp the samples */
@@ -24,8 +23,8 @@ static double share_of_peak(const struct profile *profile, enum pool_kind pool, 
 	return (double)bytes / (double)peak_bytes;
 }
 
-static struct finding about_site(const struct profile *profile, enum finding_type type,
-				 enum pool_kind pool, uint32_t stack, uint64_t bytes)
+struct finding finding_at_site(const struct profile *profile, enum finding_type type,
+			       enum pool_kind pool, uint32_t stack, uint64_t bytes)
 {
 	return (struct finding){ type,
 				 profile_source(profile, pool_source(pool))->status,
@@ -36,13 +35,6 @@ static struct finding about_site(const struct profile *profile, enum finding_typ
 				 stack,
 				 place_frame(&profile->dictionary, stack),
 				 .evidence = { { "bytes", (double)bytes } } };
-}
-
-static bool has_mark(const struct dictionary *dictionary, uint32_t stack, uint64_t marks)
-{
-	while (stack && !rules_top_has(dictionary, stack, marks))
-		stack = dictionary_caller(dictionary, stack);
-	return stack;
 }
 
 /* The module of its outermost frame, or 0 if it does not reach that. */
@@ -65,72 +57,16 @@ static bool is_of_compilers_tool(const struct profile *profile, uint32_t stack)
 		if (executable && key->asker && !key->is_asked_here &&
 		    executable_of(dictionary, key->stack) == executable &&
 		    executable_of(dictionary, key->asker) != executable &&
-		    has_mark(dictionary, key->asker, MARK_COMPILING))
+		    rules_stack_has(dictionary, key->asker, MARK_COMPILING))
 			return true;
 	}
 	return false;
 }
 
-/* What an import or a compiler does with its memory is not the program's to change. */
-static bool is_of_startup(const struct profile *profile, uint32_t stack)
+bool findings_is_startup_memory(const struct profile *profile, uint32_t stack)
 {
-	return has_mark(&profile->dictionary, stack, PHASE_LOADING | MARK_COMPILING) ||
+	return rules_stack_has(&profile->dictionary, stack, PHASE_LOADING | MARK_COMPILING) ||
 	       is_of_compilers_tool(profile, stack);
-}
-
-/* A line's stack ends at that line, so it is its sites' stacks that show an import under it. */
-static bool is_line_of_startup(const struct profile *profile, const struct leaks *leaks,
-			       const struct leak *line)
-{
-	const struct dictionary *dictionary = &profile->dictionary;
-	uint32_t frame = dictionary->stacks.items[line->stack].frame;
-	uint64_t startup_bytes = 0;
-
-	vec_for_each(site, &leaks->rows) {
-		uint32_t stack = site->kind == line->kind ? site->stack : 0;
-
-		while (stack && dictionary->stacks.items[stack].frame != frame)
-			stack = dictionary_caller(dictionary, stack);
-		if (stack && has_mark(dictionary, site->stack, PHASE_LOADING | MARK_COMPILING))
-			startup_bytes += site->bytes;
-	}
-	return startup_bytes > line->bytes / 2 || is_of_startup(profile, line->stack);
-}
-
-/* What is merely unfreed at exit is often meant to be. */
-static void find_leaks(finding_vec *findings, const struct profile *profile, enum pool_kind pool)
-{
-	const leak_vec *leaks = &profile->memory.summaries[pool].leaks.by_line;
-
-	for (size_t i = 0; i < MIN(leaks->count, MAX_LEAKS); i++) {
-		const struct leak *leak = &leaks->items[i];
-		struct finding finding =
-			about_site(profile, FINDING_LEAK, pool, leak->stack, leak->bytes);
-
-		/* Each compiled program is kept, and the threads that build it have no line. */
-		if (is_line_of_startup(profile, &profile->memory.summaries[pool].leaks, leak) ||
-		    (findings_have(findings, FINDING_RECOMPILATION) &&
-		     !place_python_line(&profile->dictionary, leak->stack)))
-			continue;
-		finding.frame = profile->dictionary.stacks.items[leak->stack].frame;
-		finding_add_evidence(&finding, "allocations", (double)leak->allocations);
-		if (leak->kind == LEAK_GROWING) {
-			finding_add_evidence(&finding, "bytes_per_s", round(leak->bytes_per_s));
-			findings_offer(
-				findings, finding,
-				"The %s pool grows by %s a second, and holds %s from one place",
-				pool_name(pool), figure_bytes((uint64_t)leak->bytes_per_s).text,
-				figure_bytes(leak->bytes).text);
-		} else if (leak->allocations > 1 && leak->type != TYPE_WEIGHTS &&
-			   !profile->memory.pools[pool].was_stopped) {
-			finding.is_minor = true;
-			findings_offer(
-				findings, finding,
-				"%s of the %s pool was never freed, in %s blocks from one place",
-				figure_bytes(leak->bytes).text, pool_name(pool),
-				figure_count(leak->allocations).text);
-		}
-	}
 }
 
 static bool is_in_allocator(const struct piece *piece, const void *marker)
@@ -157,8 +93,8 @@ static void find_pattern(finding_vec *findings, const struct profile *profile,
 			 const struct pattern *pattern)
 {
 	struct finding finding =
-		about_site(profile, FINDING_SPIKE, pattern->pool,
-			   pattern->site ? pattern->site->stack : 0, pattern->bytes);
+		finding_at_site(profile, FINDING_SPIKE, pattern->pool,
+				pattern->site ? pattern->site->stack : 0, pattern->bytes);
 	const char *pool = pool_name(pattern->pool);
 
 	if (pattern->kind == PATTERN_SPIKE) {
@@ -203,8 +139,8 @@ static void find_unused(finding_vec *findings, const struct profile *profile)
 	}
 	if (!worst)
 		return;
-	finding = about_site(profile, FINDING_UNUSED_MEMORY, POOL_HEAP, worst->usage.stack,
-			     most_bytes);
+	finding = finding_at_site(profile, FINDING_UNUSED_MEMORY, POOL_HEAP, worst->usage.stack,
+				  most_bytes);
 	finding_add_evidence(&finding, "size_bytes", (double)worst->usage.size_bytes);
 	findings_offer(findings, finding, "%s of a block of %s is never touched",
 		       figure_bytes(most_bytes).text, figure_bytes(worst->usage.size_bytes).text);
@@ -259,11 +195,9 @@ void findings_look_at_memory(finding_vec *findings, const struct profile *profil
 	const pattern_vec *patterns = &of_work;
 
 	vec_for_each(pattern, &profile->memory.patterns) {
-		if (!pattern->site || !is_of_startup(profile, pattern->site->stack))
+		if (!pattern->site || !findings_is_startup_memory(profile, pattern->site->stack))
 			vec_push(&of_work, *pattern);
 	}
-	for (int pool = 0; pool < POOL_KINDS; pool++)
-		find_leaks(findings, profile, pool);
 	/* The pools overlap, so only the greatest of each kind, and a traced pool's before the
 	 * pages'. */
 	vec_for_each(pattern, patterns) {

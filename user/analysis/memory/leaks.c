@@ -14,13 +14,6 @@ const char *leak_kind_name(enum leak_kind kind)
 	return kind == LEAK_GROWING ? "growing" : "unfreed";
 }
 
-static bool is_in_tensor_library(const struct dictionary *dictionary, uint32_t stack)
-{
-	while (stack && !rules_top_has(dictionary, stack, MARK_TENSOR_LIBRARY))
-		stack = dictionary_caller(dictionary, stack);
-	return stack;
-}
-
 static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 		       struct leak_search *search)
 {
@@ -37,9 +30,17 @@ static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 	/* Who first touches a page may not keep it, so a traced pool's leak is preferred. */
 	if (pool->kind == POOL_RESIDENT &&
 	    (table_find(&search->explained, &suspect->process) ||
-	     (search->has_tensors && is_in_tensor_library(search->dictionary, site->stack))))
+	     (search->has_tensors &&
+	      rules_stack_has(search->dictionary, site->stack, MARK_TENSOR_LIBRARY))))
 		return false;
 	return !suspect->needs_resident_growth || footprint->growth.span_ns;
+}
+
+/* Python reuses its pages, so the line that first touched them says less than a name that grows. */
+static bool has_holder(const struct leak_search *search, uint64_t process)
+{
+	return holders_share_of_growth(search->holders,
+				       footprints_find(search->footprints, process)) >= 0.5;
 }
 
 static uint64_t match_frame(void *context, uint64_t has_matched, uint32_t frame)
@@ -115,8 +116,12 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 							   leak.stack, match_frame, search)) {
 			leaks->suppressed_bytes += leak.bytes;
 			leaks->suppressed_allocations += leak.allocations;
+			leaks->suppressed_bytes_per_s += leak.bytes_per_s;
 			continue;
 		}
+		if (leak.kind == LEAK_GROWING && pool->kind == POOL_RESIDENT &&
+		    has_holder(search, suspect->process))
+			continue;
 		/* The rates of processes add up. Of the epochs of one, the highest counts. */
 		earlier = table_get(&by_process, (&(uint64_t[]){ suspect->process, leak.stack }),
 				    struct leak);

@@ -1,7 +1,7 @@
 /* Which of a pool's suspects are leaks, and the lines to blame. docs/memory.md has the rules. */
 #pragma once
 
-#include "analysis/memory/footprint.h"
+#include "analysis/memory/holders.h"
 #include "analysis/memory/pool.h"
 #include "analysis/memory/suppressions.h"
 
@@ -31,6 +31,7 @@ struct leaks {
 	leak_vec by_line; /* each stack ends at the line to blame */
 	uint64_t suppressed_bytes;
 	uint64_t suppressed_allocations;
+	double suppressed_bytes_per_s;
 };
 
 struct leak_search {
@@ -39,6 +40,7 @@ struct leak_search {
 	const struct suppressions *suppressions; /* or NULL */
 	bool has_tensors;	/* they were traced, and say best whether their library leaks */
 	struct table explained; /* its keys are the processes in which a traced pool is growing */
+	const struct holders *holders;
 };
 
 /* Search the traced pools before the resident one. */

@@ -88,6 +88,8 @@ void memory_add(struct memory *memory, const struct record *record)
 		pool_add(&memory->pools[pool], record);
 	if (record->type == RECORD_USAGE && record->usage.pool < POOL_KINDS) {
 		add_usage(&memory->summaries[record->usage.pool], record);
+	} else if (record->type >= RECORD_CENSUS && record->type <= RECORD_OBJECT_TYPE) {
+		holders_add(&memory->holders, record);
 	} else if (record->type == RECORD_COLLECTION) {
 		table_get(&memory->collecting, &record->process, bool);
 		add_collection(&memory->collections, record->collection.duration_ns);
@@ -165,6 +167,8 @@ void memory_finish(struct memory *memory, const struct memory_inputs *inputs)
 				      memory->pools[POOL_TENSOR].holders.head };
 
 	footprints_finish(&memory->footprints, inputs->end_ns);
+	holders_finish(&memory->holders, &memory->footprints);
+	search.holders = &memory->holders;
 	patterns_find_growth(&memory->patterns, &memory->footprints);
 	for (int i = 0; i < POOL_KINDS; i++) {
 		struct pool *pool = &memory->pools[i];
@@ -195,6 +199,7 @@ void memory_release(struct memory *memory)
 		vec_free(&summary->usage);
 		leaks_cleanup(&summary->leaks);
 	}
+	holders_cleanup(&memory->holders);
 	footprints_cleanup(&memory->footprints);
 	vec_free(&memory->patterns);
 	table_clear(&memory->collecting);

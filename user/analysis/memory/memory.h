@@ -1,6 +1,7 @@
 /* Everything about memory: the pools, and what is worked out across them. */
 #pragma once
 
+#include "analysis/memory/holders.h"
 #include "analysis/memory/leaks.h"
 #include "analysis/memory/memory_type.h"
 #include "analysis/memory/patterns.h"
@@ -42,6 +43,7 @@ struct memory {
 	struct pool pools[POOL_KINDS];
 	struct pool_summary summaries[POOL_KINDS];
 	struct footprints footprints;
+	struct holders holders;
 	pattern_vec patterns;
 	struct collections collections;
 	struct collections generations[GC_GENERATIONS];

@@ -22,6 +22,10 @@ static char *name_place(const struct profile *profile, const struct finding *fin
 	bool has_both = frame && *name && finding->operator_name != place->function;
 	bool needs_process = process && profile->tasks.processes.count > 1;
 
+	if (finding->holder)
+		return concat(profile_string(profile, finding->holder), frame ? ", made at " : "",
+			      frame ? line : "", needs_process ? ", in " : "",
+			      needs_process ? whose : "", NULL);
 	if (!frame && !*name)
 		return concat(whose ?: "all of the processes", ", at no one line", NULL);
 	return concat(has_both ? name : "", has_both ? " < " : "", frame ? line : name,
@@ -62,10 +66,19 @@ static void put_evidence(struct field *row, const struct finding *finding)
 	for_views(put_owned(row, "evidence_words", words));
 }
 
+/* The one that has its evidence. */
+static const char *table_of(const struct finding *finding)
+{
+	const char *table = finding_rules[finding->type].table;
+
+	if (finding->holder)
+		return "holders";
+	return strcmp(table, "ops") == 0 && !finding->operator_name ? "functions" : table;
+}
+
 static void put_finding(struct field *row, const struct finding *finding)
 {
 	const struct finding_rule *rule = &finding_rules[finding->type];
-	bool is_of_function = strcmp(rule->table, "ops") == 0 && !finding->operator_name;
 	const struct process_summary *process = process_of(profile_of(row), finding);
 
 	put_text(row, "type", rule->name);
@@ -80,6 +93,7 @@ static void put_finding(struct field *row, const struct finding *finding)
 	put_string(row, "operator", finding->operator_name);
 	put_id(row, "pid", IF_KNOWN(process, process->pid));
 	put_id(row, "rank", IF_KNOWN(process && process->rank, process->rank - 1));
+	put_string(row, "holder", finding->holder);
 	put_frame(row, "frame", finding->frame);
 	put_stack(row, NONZERO(finding->stack));
 	put_owned(row, "place", name_place(profile_of(row), finding));
@@ -87,7 +101,7 @@ static void put_finding(struct field *row, const struct finding *finding)
 			   finding->type == FINDING_HANG || finding->type == FINDING_MEMORY_PRESSURE
 				   ? "time"
 				   : "work"));
-	for_views(put_text(row, "table", is_of_function ? "functions" : rule->table));
+	for_views(put_text(row, "table", table_of(finding)));
 }
 
 static void describe(struct field *root, const struct profile *profile)

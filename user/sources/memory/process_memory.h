@@ -36,6 +36,14 @@ struct live_blocks {
 	bool is_whole; /* it has every block since the program began */
 };
 
+/* Of a Python program's objects. */
+struct census_plan {
+	uint64_t count; /* so far */
+	uint64_t first_ns;
+	uint64_t next_ns;	 /* at the earliest */
+	uint64_t resident_bytes; /* at the last */
+};
+
 struct process_memory {
 	struct live_blocks pools[TRACED_POOLS];
 	struct page_set heap_pages; /* that have held a block, and are still mapped */
@@ -50,6 +58,7 @@ struct process_memory {
 	struct growth growth;
 	uint64_t growing_since_ns;
 	uint64_t tensors_watched_until_ns; /* the heap, which costs far more, waits for them */
+	struct census_plan census;
 };
 
 void live_blocks_cleanup(struct live_blocks *blocks);

@@ -1,0 +1,70 @@
+/* The names that hold Python's memory, against tracemalloc and against resident memory. */
+#include <glob.h>
+
+#include "support/holders.h"
+
+#define DEBIAN "/usr/bin/python3"
+#define SCRIPT " \"$OPSCOPE_TESTS/workloads/holders.py\" "
+
+static void check_kinds(struct fixture *fx, const char *python)
+{
+	struct child *target = start(fx, "%s" SCRIPT "kinds > >(tee truths)", python);
+	const cJSON *report;
+	char *lines;
+	int count = 0;
+
+	print_message("%s\n", python);
+	child_await(fx, target, "ready");
+	report = census_of(fx, target);
+	lines = (char *)read_file(fx, "truths");
+	for (char *line; strchr(line = strsep(&lines, "\n"), '='); count++) {
+		const char *name = strsep(&line, "=");
+		double share = number(holder_named(fx, report, name), "bytes") / strtod(line, NULL);
+
+		if (share < 0.9 || share > 1.1)
+			fail_msg("%s has %.2f of what tracemalloc gives it", name, share);
+	}
+	assert_int_equal(count, 19);
+	assert_text(holder_named(fx, report, "a_deque"), "type", "collections.deque");
+	assert_text(holder_named(fx, report, "a_deque"), "contents", "bytes");
+	assert_figure(holder_named(fx, report, "a_list"), "objects", 10001);
+	assert_text(report, "memory.python.by_type.0.type", "bytes");
+	assert_null(strstr(read_file(fx, "r.json"), "secret0"));
+	assert_no_finding(report, "leak");
+	child_proceed(target);
+	assert_int_equal(child_wait(target), 0);
+}
+
+TEST(each_kind_of_holder_has_what_tracemalloc_gives_it)
+{
+	check_kinds(fx, DEBIAN);
+}
+
+TEST(so_it_has_on_every_other_python)
+{
+	const char *pattern = fixture_keep(
+		fx, concat(getenv("OPSCOPE_CACHE"), "/python-3.{9,1[0-4]}/bin/python", NULL));
+	glob_t found = {};
+
+	if (glob(pattern, GLOB_BRACE, NULL, &found) != 0)
+		skip_because("tools/setup needs micromamba to install other versions of Python");
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		check_kinds(fx, found.gl_pathv[i]);
+	globfree(&found);
+}
+
+TEST(arrays_and_tensors_count_once_whatever_their_views)
+{
+	check_buffers(fx, PYTHON);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_FIXTURE(each_kind_of_holder_has_what_tracemalloc_gives_it),
+		IN_FIXTURE(so_it_has_on_every_other_python),
+		IN_FIXTURE(arrays_and_tensors_count_once_whatever_their_views),
+	};
+
+	return RUN_TESTS(tests);
+}

@@ -1,0 +1,175 @@
+/* Leaks. The pools say which line makes the memory, and Python's objects which name keeps it. */
+#include <math.h>
+
+#include "analysis/findings/findings.h"
+#include "analysis/stacks/places.h"
+#include "base/text.h"
+
+#define MAX_LEAKS 3 /* of each pool, and of holders */
+/* Holders that explain this much of the growth leave no room for another leak. */
+#define MIN_EXPLAINED_SHARE 0.8
+/* A pool's rate is measured while probes slow the program, so it matches a holder's only roughly.
+ */
+#define MAX_RATE_RATIO 3
+
+/* A line's stack ends at that line, so it is its sites' stacks that show an import under it. */
+static bool is_line_of_startup(const struct profile *profile, const struct leaks *leaks,
+			       const struct leak *line)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+	uint32_t frame = dictionary->stacks.items[line->stack].frame;
+	uint64_t startup_bytes = 0;
+
+	vec_for_each(site, &leaks->rows) {
+		uint32_t stack = site->kind == line->kind ? site->stack : 0;
+
+		while (stack && dictionary->stacks.items[stack].frame != frame)
+			stack = dictionary_caller(dictionary, stack);
+		if (stack &&
+		    rules_stack_has(dictionary, site->stack, PHASE_LOADING | MARK_COMPILING))
+			startup_bytes += site->bytes;
+	}
+	return startup_bytes > line->bytes / 2 || findings_is_startup_memory(profile, line->stack);
+}
+
+static bool is_near(double rate, double other)
+{
+	return rate * MAX_RATE_RATIO >= other && rate <= other * MAX_RATE_RATIO;
+}
+
+/* By its own name, or by the stacks that allocate about as much. */
+static bool is_suppressed(const struct profile *profile, const struct holder *holder)
+{
+	if (!profile->options.suppressions)
+		return false;
+	for (int pool = 0; pool <= POOL_RESIDENT; pool++) {
+		if (is_near(profile->memory.summaries[pool].leaks.suppressed_bytes_per_s,
+			    holder->bytes_per_s))
+			return true;
+	}
+	return suppressions_match(profile->options.suppressions, &profile->dictionary,
+				  &(struct frame){ .function = holder->name });
+}
+
+/* The line that makes what the holder keeps, if a traced pool grows about as fast at one. */
+static const struct leak *find_maker(const struct profile *profile, const struct holder *holder)
+{
+	static const enum pool_kind pools[] = { POOL_TENSOR, POOL_HEAP };
+	const struct holders *holders = &profile->memory.holders;
+
+	/* With two like holders, there is no telling whose line it is. */
+	vec_for_each(other, &holders->rows) {
+		if (other->is_leak && other->name != holder->name &&
+		    is_near(other->bytes_per_s, holder->bytes_per_s))
+			return NULL;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
+		const leak_vec *lines = &profile->memory.summaries[pools[i]].leaks.by_line;
+
+		if (lines->count && is_near(lines->items->bytes_per_s, holder->bytes_per_s))
+			return lines->items;
+	}
+	return NULL;
+}
+
+static void offer_holder(finding_vec *findings, const struct profile *profile,
+			 const struct holder *holder, bool is_whole_growth)
+{
+	const struct leak *maker = is_whole_growth ? find_maker(profile, holder) : NULL;
+	struct finding finding = finding_at_site(profile, FINDING_LEAK, POOL_RESIDENT,
+						 maker ? maker->stack : 0, holder->bytes);
+
+	finding.status = profile_source(profile, SOURCE_OBJECTS)->status;
+	finding.holder = holder->name;
+	/* A compiler keeps what it has compiled, and that finding has the remedy. */
+	finding.is_minor = findings_have(findings, FINDING_RECOMPILATION);
+	finding.frame = maker ? profile->dictionary.stacks.items[maker->stack].frame : 0;
+	finding.process = table_find(&profile->tasks.processes_by_id, &holder->process);
+	finding.suggestion = "Stop adding to it, or give it a bound, as deque(maxlen=) and "
+			     "lru_cache(maxsize=) do. If it keeps tensors, keep their item().";
+	finding_add_evidence(&finding, "objects", (double)holder->objects);
+	finding_add_evidence(&finding, "bytes_per_s", round(holder->bytes_per_s));
+	findings_offer(findings, finding, "%s grows by %s a second, and holds %s in %s objects%s%s",
+		       profile_string(profile, holder->name),
+		       figure_bytes((uint64_t)holder->bytes_per_s).text,
+		       figure_bytes(holder->bytes).text, figure_count(holder->objects).text,
+		       holder->contents ? ", mostly " : "",
+		       profile_string(profile, holder->contents));
+}
+
+/* Whether the holders that leak account for the growth of every process that grows. */
+static bool do_holders_explain_all(const struct profile *profile)
+{
+	const struct memory *memory = &profile->memory;
+	double all_per_s = 0, explained_per_s = 0;
+
+	table_for_each(const struct footprint, footprint, &memory->footprints.by_process) {
+		all_per_s += footprint->growth.bytes_per_s;
+		explained_per_s += footprint->growth.bytes_per_s *
+				   fmin(holders_share_of_growth(&memory->holders, footprint), 1);
+	}
+	return explained_per_s && explained_per_s >= MIN_EXPLAINED_SHARE * all_per_s;
+}
+
+static void offer_growing(finding_vec *findings, struct finding finding, enum pool_kind pool,
+			  const struct leak *leak)
+{
+	finding_add_evidence(&finding, "bytes_per_s", round(leak->bytes_per_s));
+	if (pool == POOL_RESIDENT)
+		finding.suggestion = "This line first touched the pages, and may not be what keeps "
+				     "them. Look at what is done with its result, or record with "
+				     "--heap sampled.";
+	findings_offer(findings, finding,
+		       "The %s pool grows by %s a second, and holds %s from one place",
+		       pool_name(pool), figure_bytes((uint64_t)leak->bytes_per_s).text,
+		       figure_bytes(leak->bytes).text);
+}
+
+/* What is merely unfreed at exit is often meant to be. */
+static void find_in_pool(finding_vec *findings, const struct profile *profile, enum pool_kind pool,
+			 bool is_growth_explained)
+{
+	const struct leaks *leaks = &profile->memory.summaries[pool].leaks;
+
+	for (size_t i = 0; i < MIN(leaks->by_line.count, MAX_LEAKS); i++) {
+		const struct leak *leak = &leaks->by_line.items[i];
+		struct finding finding =
+			finding_at_site(profile, FINDING_LEAK, pool, leak->stack, leak->bytes);
+
+		/* Each compiled program is kept, and the threads that build it have no line. */
+		if (is_line_of_startup(profile, leaks, leak) ||
+		    (findings_have(findings, FINDING_RECOMPILATION) &&
+		     !place_python_line(&profile->dictionary, leak->stack)))
+			continue;
+		finding.frame = profile->dictionary.stacks.items[leak->stack].frame;
+		finding_add_evidence(&finding, "allocations", (double)leak->allocations);
+		if (leak->kind == LEAK_GROWING) {
+			if (!is_growth_explained)
+				offer_growing(findings, finding, pool, leak);
+		} else if (leak->allocations > 1 && leak->type != TYPE_WEIGHTS &&
+			   !profile->memory.pools[pool].was_stopped) {
+			finding.is_minor = true;
+			findings_offer(
+				findings, finding,
+				"%s of the %s pool was never freed, in %s blocks from one place",
+				figure_bytes(leak->bytes).text, pool_name(pool),
+				figure_count(leak->allocations).text);
+		}
+	}
+}
+
+void findings_look_for_leaks(finding_vec *findings, const struct profile *profile)
+{
+	const struct holders *holders = &profile->memory.holders;
+	bool is_explained = do_holders_explain_all(profile);
+
+	for (size_t i = 0; i < MIN(holders->rows.count, MAX_LEAKS); i++) {
+		const struct holder *holder = &holders->rows.items[i];
+
+		if (holder->is_leak && !is_suppressed(profile, holder))
+			offer_holder(findings, profile, holder, is_explained);
+	}
+	for (int pool = 0; pool < POOL_KINDS; pool++)
+		find_in_pool(findings, profile, pool,
+			     is_explained && pool != POOL_CUSTOM && pool <= POOL_RESIDENT);
+}

@@ -1,0 +1,162 @@
+#include "objects/frames.h"
+
+#include "python_frame.h"
+#include "stacks/interpreters/python_threads.h"
+
+#define WORD 8ULL
+#define MAX_FRAME_WORDS 4096
+/* A thread that returns while its frames are read can leave a broken chain. */
+#define READINGS 4
+
+#define GENERATOR_FRAME_UNTIL_3_10 16
+#define GENERATOR_STATE_BEFORE_FRAME 5 /* from 3.11; it is negative while suspended */
+#define FRAME_OBJECT_FRAME 24	       /* from 3.11 */
+#define FRAME_STACK 64		       /* its base up to 3.10, and then its top */
+#define FRAME_TOP_3_9 72
+#define FRAME_DEPTH_3_10 80
+
+struct frame_layout {
+	uint16_t globals;
+	uint16_t locals;
+	uint16_t in_generator; /* from 3.11, a generator has its frame within it */
+	uint16_t tuple_items;
+	uint16_t names[3]; /* of a code object: tuples, in the order of the locals */
+};
+
+static const struct frame_layout *layout_of(const struct object_walk *walk)
+{
+	/* clang-format off */
+	static const struct frame_layout layouts[] = {
+		[9] = { 48, 360, 0, 24, { 72, 88, 80 } },
+		[10] = { 48, 352, 0, 24, { 72, 88, 80 } },
+		[11] = { 8, 72, 80, 24, { 96 } },
+		[12] = { 24, 72, 72, 24, { 96 } },
+		[13] = { 24, 72, 72, 24, { 96 } },
+		[14] = { 24, 80, 72, 32, { 96 } },
+	};
+	/* clang-format on */
+
+	return &layouts[MIN(walk->minor_version, ARRAY_SIZE(layouts) - 1)];
+}
+
+/* 0 if the frame has none, as it has been overwritten or is only a marker. */
+static uint64_t code_of(struct object_walk *walk, uint64_t frame)
+{
+	const struct python_layout *layout = walk->layout;
+	uint64_t code = python_frame_code(walk_word(walk, frame + layout->frame.code));
+	uint8_t marker = peek_byte(&walk->peek, frame + layout->frame.marker);
+
+	return python_frame_has_code(layout, python_frame_is_entry(layout, marker)) &&
+			       object_is(object_at(&walk->types, code), OBJECT_CODE)
+		       ? code
+		       : 0;
+}
+
+static void add_locals(struct object_walk *walk, uint64_t frame)
+{
+	const struct frame_layout *layout = layout_of(walk);
+	uint64_t code = code_of(walk, frame), slot = frame + layout->locals;
+	uint64_t globals = walk_word(walk, frame + layout->globals);
+	struct name **module = table_find(&walk->modules, &globals), *scope;
+
+	if (!code)
+		return;
+	scope = names_child(
+		&walk->names, module ? *module : walk->no_module,
+		(struct label){ walk_word(walk, code + walk->layout->code.qualified_name),
+				LABEL_LOCALS });
+	for (size_t i = 0; i < ARRAY_SIZE(layout->names) && layout->names[i]; i++) {
+		uint64_t names = walk_word(walk, code + layout->names[i]);
+		uint64_t count =
+			MIN(walk_word(walk, names + PYTHON_OBJECT_LENGTH), MAX_FRAME_WORDS);
+
+		for (uint64_t j = 0; j < count && object_walk_can_go_on(walk); j++, slot += WORD)
+			object_walk_add_named(
+				walk, scope,
+				(struct label){
+					walk_word(walk, names + layout->tuple_items + j * WORD) },
+				walk_word(walk, slot));
+	}
+}
+
+static void add_thread(struct object_walk *walk, uint64_t frame)
+{
+	scoped(vec) vec(uint64_t) frames = {};
+
+	for (; frame && frames.count < PYTHON_MAX_FRAMES && object_walk_can_go_on(walk);
+	     frame = walk_word(walk, frame + walk->layout->frame.previous)) {
+		/* The top frame may be newer than the copy of its page. */
+		if (!frames.count ||
+		    frame / PEEK_PAGE_BYTES != *vec_last(&frames) / PEEK_PAGE_BYTES)
+			peek_forget(&walk->peek, frame);
+		vec_push(&frames, frame);
+	}
+	while (frames.count)
+		add_locals(walk, frames.items[--frames.count]);
+}
+
+void frames_add_running(struct object_walk *walk)
+{
+	for (int reading = 0; reading < READINGS; reading++) {
+		struct script_reader reader = { &walk->request->python->base,
+						walk->request->load_bias,
+						.memory = walk->peek.residency.memory };
+		scoped(vec) vec(uint64_t) tops = {};
+
+		python_threads_list(&reader);
+		table_for_each(const struct script_thread, thread, &reader.threads)
+			vec_push(&tops, thread->top_frame);
+		table_clear(&reader.threads);
+		/* The interpreter lists the newest first. */
+		while (tops.count)
+			add_thread(walk, tops.items[--tops.count]);
+	}
+}
+
+/* The locals of a frame that is not running, and then its stack, which has what it awaits. */
+static uint64_t add_live_words(struct object_walk *walk, uint64_t frame, struct name *name)
+{
+	uint64_t locals = frame + layout_of(walk)->locals,
+		 top = walk_word(walk, frame + FRAME_STACK);
+	uint64_t words;
+
+	if (walk->minor_version == 9)
+		top = walk_word(walk, frame + FRAME_TOP_3_9) ?: top;
+	else if (walk->minor_version == 10)
+		top += peek_u32(&walk->peek, frame + FRAME_DEPTH_3_10) * WORD;
+	else if (walk->minor_version <= 13)
+		top = locals + (uint32_t)top * WORD;
+	words = (top - locals) / WORD;
+	if (words > MAX_FRAME_WORDS)
+		return 0;
+	object_walk_add_slots(walk, (struct slots){ locals, words, WORD, name });
+	return words * WORD;
+}
+
+uint64_t frames_follow_suspended(struct object_walk *walk, uint64_t generator, struct name *name)
+{
+	const struct frame_layout *layout = layout_of(walk);
+	uint64_t frame = generator + layout->in_generator;
+
+	if (!layout->in_generator) {
+		frame = walk_word(walk, generator + GENERATOR_FRAME_UNTIL_3_10);
+		if (!frame || !object_walk_claim(walk, frame))
+			return 0;
+	} else if ((int8_t)peek_byte(&walk->peek, frame - GENERATOR_STATE_BEFORE_FRAME) >= 0) {
+		return 0;
+	}
+	add_locals(walk, frame);
+	return (layout->in_generator ? 0 : layout->locals) + add_live_words(walk, frame, name);
+}
+
+/* From 3.11 the object has the frame within it once that has ended, and until then points to it. */
+uint64_t frames_follow_kept(struct object_walk *walk, uint64_t frame, struct name *name)
+{
+	uint64_t inner = walk_word(walk, frame + FRAME_OBJECT_FRAME);
+
+	if (walk->minor_version <= 10)
+		return add_live_words(walk, frame, name);
+	return inner - frame < layout_of(walk)->locals + 2 * WORD
+		       ? add_live_words(walk, inner, name)
+		       : 0;
+}

@@ -1,0 +1,206 @@
+#include "objects/names.h"
+
+#include <unictype.h>
+#include <unistr.h>
+
+#define MAX_NAMES 300000
+#define MAX_SHARES 12 /* of one name */
+#define MAX_DEPTH 8
+#define MAX_NAME_CHARACTERS 100
+#define MIN_LISTED_BYTES (256 << 10)
+#define MAX_LISTED_NAMES 500
+#define MAX_LISTED_TYPES 20
+
+struct share {
+	struct share *next;
+	const struct object_type *type;
+	uint64_t bytes;
+};
+
+void names_init(struct names *names)
+{
+	*names = (struct names){};
+	obstack_specify_allocation(&names->arena, 64 << 10, 0, xmalloc, free);
+}
+
+struct name *names_child(struct names *names, struct name *parent, struct label label)
+{
+	uint64_t key[] = { (uintptr_t)parent, label.address };
+	struct name *fresh = NULL, **name = &fresh;
+
+	/* A linked list would give next.next.next, and is better known by its head. */
+	if (parent && (parent->depth >= MAX_DEPTH || parent->label.address == label.address ||
+		       names->all.count >= MAX_NAMES))
+		return parent;
+	if (parent && (label.kind == LABEL_LOCALS || parent->label.kind == LABEL_LOCALS))
+		name = table_get(&names->locals, &key, struct name *);
+	if (!*name) {
+		*name = *vec_push(&names->all, obstack_alloc(&names->arena, sizeof(**name)));
+		**name = (struct name){ parent, label, .depth = parent ? parent->depth + 1 : 1 };
+	}
+	return *name;
+}
+
+void names_charge(struct names *names, struct name *name, struct object_type *type, uint64_t bytes,
+		  uint64_t objects)
+{
+	struct share **share = &name->shares;
+
+	name->bytes += bytes;
+	name->objects += objects;
+	type->bytes += bytes;
+	type->objects += objects;
+	for (int count = 1; *share && (*share)->type != type; share = &(*share)->next) {
+		if (count++ == MAX_SHARES)
+			return;
+	}
+	if (!*share)
+		*share = obstack_copy(&names->arena, (&(struct share){ .type = type }),
+				      sizeof(**share));
+	(*share)->bytes += bytes;
+}
+
+/* A string's state has its bytes per character in bits 2 to 4, and in bit 6 whether it is ASCII. */
+char *name_of_string(struct object_types *types, const struct python_layout *layout,
+		     uint64_t address)
+{
+	struct peek *peek = types->peek;
+	uint64_t state = peek_word(peek, address + PYTHON_STRING_STATE), width = state >> 2 & 7;
+	uint64_t length = peek_word(peek, address + PYTHON_OBJECT_LENGTH);
+	uint64_t data = address + (state >> 6 & 1 ? layout->ascii_data : layout->unicode_data);
+	uint32_t characters[MAX_NAME_CHARACTERS + 1] = {};
+
+	if (!object_is(object_at(types, address), OBJECT_STRING) || !length ||
+	    length > MAX_NAME_CHARACTERS || width > sizeof(ucs4_t))
+		return xstrdup("?");
+	for (size_t i = 0; i < length; i++) {
+		characters[i] = peek_u32(peek, data + i * width) & ((1ULL << width * 8) - 1);
+		if (!uc_is_alnum(characters[i]) && !u32_strchr(U"_.<>", characters[i] ?: ' '))
+			return xstrdup("?");
+	}
+	return (char *)u32_to_u8(characters, length + 1, NULL, &(size_t){ 0 }) ?: xstrdup("?");
+}
+
+static char *text_of(struct label label, struct object_types *types,
+		     const struct python_layout *layout)
+{
+	char text[MAX_NAME_CHARACTERS], *name;
+
+	if (label.kind == LABEL_C_STRING) {
+		peek_text(types->peek, label.address, text, sizeof(text));
+		return xstrdup(text);
+	}
+	name = name_of_string(types, layout, label.address);
+	return label.kind == LABEL_LOCALS ? reconcat(name, name, ".<locals>", NULL) : name;
+}
+
+static void sum_into_parents(struct names *names)
+{
+	for (size_t i = names->all.count; i-- > 0;) {
+		const struct name *name = names->all.items[i];
+
+		if (name->parent) {
+			name->parent->bytes += name->bytes;
+			name->parent->objects += name->objects;
+		}
+	}
+}
+
+static uint64_t least_listed_bytes(const struct names *names)
+{
+	uint64_t least_bytes = MIN_LISTED_BYTES;
+
+	for (; least_bytes <= UINT64_MAX / 2; least_bytes *= 2) {
+		size_t count = 0;
+
+		vec_for_each(name, &names->all)
+			count += (*name)->bytes >= least_bytes;
+		if (count <= MAX_LISTED_NAMES)
+			break;
+	}
+	return least_bytes;
+}
+
+static void list_names(struct names *names, struct census *census, struct object_types *types,
+		       const struct python_layout *layout)
+{
+	uint64_t least_bytes = least_listed_bytes(names);
+
+	vec_for_each(each, &names->all) {
+		struct name *name = *each;
+		scoped(memory) char *text = NULL;
+		const char *parent;
+
+		if (name->bytes < least_bytes || (name->parent && !name->parent->row))
+			continue;
+		parent = name->parent ? census->names.items[name->parent->row - 1].path : NULL;
+		text = text_of(name->label, types, layout);
+		vec_push(&census->names, { concat(parent ?: "", parent ? "." : "", text, NULL),
+					   parent, name->type ? xstrdup(name->type->name) : NULL,
+					   NULL, name->bytes, name->objects });
+		name->row = census->names.count;
+	}
+}
+
+static void add_share(struct table *sums, struct census_name *row, const struct share *share)
+{
+	uint64_t *bytes = table_get(sums, (&(const void *[]){ row, share->type }), uint64_t);
+
+	*bytes += share->bytes;
+	if (*bytes > row->bytes / 2 && !row->contents)
+		row->contents = xstrdup(share->type->name);
+}
+
+static void find_contents(const struct names *names, struct census *census)
+{
+	scoped(table) struct table sums = {};
+
+	vec_for_each(each, &names->all) {
+		/* A module or a function's locals is never shown as a holder. */
+		for (const struct name *name = *each; name && name->type; name = name->parent) {
+			for (const struct share *share = name->row ? (*each)->shares : NULL; share;
+			     share = share->next)
+				add_share(&sums, &census->names.items[name->row - 1], share);
+		}
+	}
+}
+
+static int compare_types(const void *left, const void *right)
+{
+	const struct object_type *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->bytes, a->bytes);
+}
+
+static void list_types(const struct object_types *types, struct census *census)
+{
+	scoped(vec) vec(const struct object_type *) ranked = {};
+
+	table_for_each(const struct object_type, type, &types->by_address) {
+		if (type->objects)
+			vec_push(&ranked, type);
+		census->bytes += type->bytes;
+		census->objects += type->objects;
+	}
+	vec_sort(&ranked, compare_types);
+	ranked.count = MIN(ranked.count, MAX_LISTED_TYPES);
+	vec_for_each(type, &ranked)
+		vec_push(&census->types,
+			 { xstrdup((*type)->name), (*type)->bytes, (*type)->objects });
+}
+
+void names_fill_census(struct names *names, struct census *census, struct object_types *types,
+		       const struct python_layout *layout)
+{
+	sum_into_parents(names);
+	list_names(names, census, types, layout);
+	find_contents(names, census);
+	list_types(types, census);
+}
+
+void names_cleanup(struct names *names)
+{
+	obstack_free(&names->arena, NULL);
+	table_clear(&names->locals);
+	vec_free(&names->all);
+}

@@ -1,0 +1,194 @@
+#include "objects/walk.h"
+
+#include "objects/dicts.h"
+#include "objects/items.h"
+
+#define CLAIMED_BYTES (2 << 20) /* by one table of claims */
+#define MAX_REGIONS 4096	/* 128 MiB of claims, for objects in 8 GiB */
+#define MAX_WAITING 1000000
+#define STEPS_BETWEEN_CHECKS 16384
+/* A smaller string or buffer is not worth a name. */
+#define MIN_NAMED_LENGTH 4096
+/* A container this long is read afresh, as one that grows moves its items now and then. */
+#define MIN_FRESH_LENGTH 1024
+#define CELL_CONTENTS 16
+/* 3.14 tags the references in a frame. */
+#define REFERENCE_TAG 1ULL
+
+struct region_claims {
+	uint8_t bits[CLAIMED_BYTES / sizeof(uint64_t) / 8];
+};
+
+void object_walk_begin(struct object_walk *walk, const struct census_request *request)
+{
+	*walk = (struct object_walk){
+		.request = request,
+		.layout = &request->python->layout,
+		.minor_version = request->python->layout.minor_version,
+		.types.peek = &walk->peek,
+		.until_cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + request->max_cpu_ns,
+	};
+	peek_open(&walk->peek, request->pid);
+	names_init(&walk->names);
+	walk->no_module = names_child(&walk->names, NULL, (struct label){});
+}
+
+void object_walk_cleanup(struct object_walk *walk)
+{
+	peek_cleanup(&walk->peek);
+	object_types_cleanup(&walk->types);
+	names_cleanup(&walk->names);
+	table_clear(&walk->modules);
+	table_clear(&walk->claims);
+	vec_free(&walk->for_attributes.all);
+	vec_free(&walk->for_items.all);
+	vec_free(&walk->stack);
+}
+
+bool object_walk_can_go_on(struct object_walk *walk)
+{
+	if (++walk->steps % STEPS_BETWEEN_CHECKS == 0)
+		walk->is_cut |= walk->request->is_cancelled ||
+				clock_read_ns(CLOCK_THREAD_CPUTIME_ID) > walk->until_cpu_ns ||
+				walk->stack.count > MAX_WAITING;
+	return !walk->is_cut;
+}
+
+bool object_walk_claim(struct object_walk *walk, uint64_t address)
+{
+	uint64_t region = address / CLAIMED_BYTES,
+		 word = address % CLAIMED_BYTES / sizeof(uint64_t);
+
+	if (!walk->recent_claims || walk->recent_region != region) {
+		walk->is_cut |= table_count(&walk->claims) > MAX_REGIONS;
+		if (walk->is_cut)
+			return false;
+		walk->recent_claims = table_get(&walk->claims, &region, struct region_claims)->bits;
+		walk->recent_region = region;
+	}
+	if (walk->recent_claims[word / 8] >> word % 8 & 1)
+		return false;
+	walk->recent_claims[word / 8] |= 1 << word % 8;
+	return true;
+}
+
+/* Its type is NULL unless it is an object that the walk has not yet met. */
+static struct object take_object(struct object_walk *walk, uint64_t address)
+{
+	struct object object = object_at(&walk->types, address & ~REFERENCE_TAG);
+
+	return object.type && object_walk_claim(walk, object.address) ? object : (struct object){};
+}
+
+void object_walk_add_slots(struct object_walk *walk, struct slots slots)
+{
+	if (slots.count && slots.address)
+		vec_push(&walk->stack, slots);
+}
+
+static void follow_unnamed(struct object_walk *walk, struct object object, struct name *name)
+{
+	if (type_has_attributes(object.type))
+		attributes_follow(walk, object, name, false);
+	items_follow(walk, object, name);
+}
+
+static bool is_worth_a_name(struct object_walk *walk, struct object object)
+{
+	enum object_kind kind = object.type->kind;
+
+	if (kind == OBJECT_STRING || kind == OBJECT_BYTES)
+		return walk_word(walk, object.address + PYTHON_OBJECT_LENGTH) >= MIN_NAMED_LENGTH;
+	return kind != OBJECT_INT && (kind != OBJECT_PLAIN || type_has_attributes(object.type));
+}
+
+void object_walk_add_named(struct object_walk *walk, struct name *parent, struct label label,
+			   uint64_t address)
+{
+	struct object object = take_object(walk, address);
+	struct name *name;
+
+	/* A variable that an inner function uses is kept in a cell. */
+	if (object_is(object, OBJECT_CELL))
+		object = take_object(walk, walk_word(walk, object.address + CELL_CONTENTS));
+	if (!object.type)
+		return;
+	if (!is_worth_a_name(walk, object)) {
+		follow_unnamed(walk, object, parent);
+		return;
+	}
+	name = names_child(&walk->names, parent, label);
+	if (name != parent)
+		name->type = object.type;
+	if (walk->for_items.all.count >= MAX_WAITING) {
+		follow_unnamed(walk, object, name);
+		return;
+	}
+	if (type_has_attributes(object.type))
+		vec_push(&walk->for_attributes.all, { object, name });
+	vec_push(&walk->for_items.all, { object, name });
+}
+
+static bool take_next(struct waiting_queue *queue, struct waiting *next)
+{
+	if (queue->next == queue->all.count) {
+		queue->next = queue->all.count = 0;
+		return false;
+	}
+	*next = queue->all.items[queue->next++];
+	return true;
+}
+
+void object_walk_follow_names(struct object_walk *walk)
+{
+	for (struct waiting next;
+	     object_walk_can_go_on(walk) && take_next(&walk->for_attributes, &next);)
+		attributes_follow(walk, next.object, next.name, true);
+}
+
+static void empty_stack(struct object_walk *walk)
+{
+	while (walk->stack.count && object_walk_can_go_on(walk)) {
+		struct slots *slots = vec_last(&walk->stack);
+		struct object object = take_object(walk, walk_word(walk, slots->address));
+		struct name *name = slots->name;
+
+		slots->address += slots->stride_bytes;
+		if (!--slots->count)
+			walk->stack.count--;
+		if (object.type)
+			follow_unnamed(walk, object, name);
+	}
+}
+
+static bool is_long_container(struct object_walk *walk, struct object object)
+{
+	enum object_kind kind = object.type->kind;
+
+	return (kind == OBJECT_LIST || kind == OBJECT_DICT || kind == OBJECT_SET ||
+		kind == OBJECT_DEQUE) &&
+	       walk_word(walk, object.address + PYTHON_OBJECT_LENGTH) >= MIN_FRESH_LENGTH;
+}
+
+/* A suspended coroutine can be among any items, and its variables are new names. */
+void object_walk_follow_items(struct object_walk *walk)
+{
+	struct waiting next;
+
+	for (;;) {
+		empty_stack(walk);
+		object_walk_follow_names(walk);
+		if (!object_walk_can_go_on(walk))
+			return;
+		if (!take_next(&walk->for_items, &next)) {
+			if (!walk->stack.count)
+				return;
+			continue;
+		}
+		if (is_long_container(walk, next.object))
+			peek_forget(&walk->peek, next.object.address);
+		/* It may have been freed while it waited. */
+		if (object_at(&walk->types, next.object.address).type == next.object.type)
+			items_follow(walk, next.object, next.name);
+	}
+}
