@@ -21,34 +21,39 @@
 #define TURNS 1000000
 #define CHAINS 10
 
-typedef float lanes __attribute__((vector_size(32)));
-
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static volatile float sink;
 static int is_healthy;
 
-__attribute__((target("avx2,fma"))) static KEEP void multiply(void)
-{
-	lanes sums[CHAINS], factor = (lanes){} + sink;
-
-	for (int i = 0; i < CHAINS; i++)
-		sums[i] = factor + (float)i;
-	for (int turn = 0; turn < TURNS; turn++) {
-#pragma GCC unroll 10
-		for (int i = 0; i < CHAINS; i++)
-			sums[i] = sums[i] * factor + factor;
+/* Defines a function that multiplies and adds vectors of that width, and returns its FLOPs. */
+#define MULTIPLY(name, features, width)                                                     \
+	__attribute__((target(features))) static KEEP long name(void)                       \
+	{                                                                                   \
+		typedef float lanes __attribute__((vector_size(4 * (width))));              \
+		lanes sums[CHAINS], factor = (lanes){} + sink;                              \
+                                                                                            \
+		for (int i = 0; i < CHAINS; i++)                                            \
+			sums[i] = factor + (float)i;                                        \
+		for (int turn = 0; turn < TURNS; turn++) {                                  \
+			_Pragma("GCC unroll 10") for (int i = 0; i < CHAINS; i++) sums[i] = \
+				sums[i] * factor + factor;                                  \
+		}                                                                           \
+		for (int i = 0; i < CHAINS; i++)                                            \
+			sink = sums[i][0];                                                  \
+		return 2L * CHAINS * TURNS * (width);                                       \
 	}
-	for (int i = 0; i < CHAINS; i++)
-		sink = sums[i][0];
-}
+/* The machine's peak is that of its widest vectors, and narrower ones reach only half of it. */
+MULTIPLY(multiply_8, "avx2,fma", 8)
+MULTIPLY(multiply_16, "avx512f", 16)
 
 static void compute(void)
 {
 	for (double end_ms = clock_ms(CLOCK_MONOTONIC) + 500; clock_ms(CLOCK_MONOTONIC) < end_ms;) {
 		OPSCOPE_SCOPE("multiply");
-		multiply();
+		long flops = __builtin_cpu_supports("avx512f") ? multiply_16() : multiply_8();
+
 		burn(is_healthy * 40);
-		OPSCOPE_WORK(2L * 8 * CHAINS * TURNS * setting("OVERSTATED", 1), 1000);
+		OPSCOPE_WORK(flops * setting("OVERSTATED", 1), 1000);
 	}
 }
 
@@ -57,9 +62,12 @@ static void stream(void)
 	/* Some Xeons have a cache of over 256 MiB, and what fits there is not held by memory. */
 	long large_bytes = MAX(256 * MIB, 2 * sysconf(_SC_LEVEL3_CACHE_SIZE));
 	size_t size_bytes = is_healthy ? MIB : large_bytes;
+	double start_ms = clock_ms(CLOCK_MONOTONIC);
 	volatile char *bytes = memset(malloc(size_bytes), 1, size_bytes);
+	/* However slowly this machine gives it the pages, reading them takes most of the run. */
+	double end_ms = start_ms + 500 + 4 * (clock_ms(CLOCK_MONOTONIC) - start_ms);
 
-	for (int step = 0; step < 40; step++) {
+	while (clock_ms(CLOCK_MONOTONIC) < end_ms) {
 		OPSCOPE_SCOPE("stream");
 		/* A single stream would be held by the latency of memory, and not its bandwidth. */
 		for (size_t i = 0; i < size_bytes / 4; i += 64) {
