@@ -122,6 +122,16 @@ TEST(growth_in_memory_that_is_reused_is_no_leak)
 	assert_no_finding(report, "leak");
 }
 
+TEST(a_name_that_shrinks_has_a_negative_rate)
+{
+	const cJSON *report = report_of(fx, 0,
+					NAMES({ "app.done", "app", { 10, 30, 50, 70 } },
+					      { "app.queue", "app", { 50, 40, 30, 20 } }));
+
+	assert_figure(report, "memory.python.holders.1.bytes_per_s", -5 * MIB);
+	assert_contains(must(fx, "opscope report"), "-5.00 MiB");
+}
+
 TEST(a_last_census_that_meets_the_release_is_left_out)
 {
 	const cJSON *report = report_of(fx, 5, NAMES({ "app.log", "app", { 5, 15, 25, 1 } }));
@@ -185,6 +195,7 @@ int main(void)
 		IN_FIXTURE(a_leak_is_the_attribute_that_grows_and_not_the_largest),
 		IN_FIXTURE(what_has_filled_or_swings_or_appears_whole_is_no_leak),
 		IN_FIXTURE(growth_in_memory_that_is_reused_is_no_leak),
+		IN_FIXTURE(a_name_that_shrinks_has_a_negative_rate),
 		IN_FIXTURE(a_last_census_that_meets_the_release_is_left_out),
 		IN_FIXTURE(a_holder_replaces_a_first_touch_and_a_small_traced_leak),
 		IN_FIXTURE(a_pool_that_grows_as_fast_says_which_line_makes_it),

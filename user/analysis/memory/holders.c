@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#define MAX_BYTES_PER_S 1e18 /* so that a forged capture's rate is still a whole number */
 #define MIN_RISE_BYTES (1 << 20)
 /* A name gives way to its attributes if one has most of it, and they have nearly all. */
 #define MOST 0.5
@@ -149,7 +150,7 @@ static void measure(struct name_history *name, const struct process_holders *pro
 		(double)holder->time_ns - (double)census_time_ns(census_at(process, first->census));
 	rise_bytes = (double)last->bytes - (double)first->bytes;
 	holder->bytes_per_s = span_ns > 0 && !census_at(process, last->census)->census.is_cut
-				      ? rise_bytes / span_ns * NS_PER_S
+				      ? fmin(rise_bytes / span_ns * NS_PER_S, MAX_BYTES_PER_S)
 				      : NAN;
 	/* One rise could be chance, unless it is also most of the rise in resident memory. */
 	holder->is_leak =
