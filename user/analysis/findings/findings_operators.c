@@ -20,9 +20,10 @@
 /* Operators' totals are of every thread and rank, and of start-up too. */
 struct presence {
 	const struct profile *profile;
-	struct table by_name; /* a struct path_sum, for the operators that show in stacks */
-	double share;	      /* of the others' time, what is on the path */
-	double between_ns;    /* on a CPU in threads that call operators, but in none */
+	struct table by_name;	/* a struct path_sum, for the operators that show in stacks */
+	struct table innermost; /* a double: the part of that in which they call no other */
+	double share;		/* of the others' time, what is on the path */
+	double between_ns;	/* on a CPU in threads that call operators, but in none */
 };
 
 /* Returns whether the stack has any operator. */
@@ -39,6 +40,8 @@ static bool add_operators(struct presence *presence, const struct piece *piece, 
 
 		if (!sum)
 			continue;
+		if (!has_any)
+			*table_get(&presence->innermost, &name, double) += (double)piece->total_ns;
 		has_any = true;
 		sum->total_ns += (double)piece->total_ns;
 		sum->kind_ns[piece->key.kind] += (double)piece->total_ns;
@@ -90,6 +93,7 @@ static struct presence presence_of(const struct profile *profile)
 static void presence_cleanup(struct presence *presence)
 {
 	table_clear(&presence->by_name);
+	table_clear(&presence->innermost);
 }
 
 /* How much of the operator's time is on the path, from 0 to 1. */
@@ -266,7 +270,14 @@ static void find_hot_operator(finding_vec *findings, const struct presence *pres
 		       llround(hottest->sums.calls) == 1 ? "" : "s");
 }
 
-/* What is between operators is known from samples, and what is around them from their own times. */
+/* Samples say it best. Short operators are timed only in windows, which cannot always be scaled. */
+static double self_on_path_ns(const struct presence *presence, const struct operator_time *row)
+{
+	const double *sampled_ns = table_find(&presence->innermost, &row->name);
+
+	return sampled_ns ? *sampled_ns : row->self_ns * presence_share(presence, row);
+}
+
 static void find_operator_overhead(finding_vec *findings, const struct presence *presence)
 {
 	const struct profile *profile = presence->profile;
@@ -280,7 +291,7 @@ static void find_operator_overhead(finding_vec *findings, const struct presence 
 		if (row->kind != OP_OPERATOR || !row->timed_calls ||
 		    row->self_ns >= row->sums.calls * SHORT_CALL_NS)
 			continue;
-		short_ns += row->self_ns * presence_share(presence, row);
+		short_ns += self_on_path_ns(presence, row);
 		calls += row->sums.calls * presence_share(presence, row);
 		commonest = commonest && commonest->sums.calls >= row->sums.calls ? commonest : row;
 	}
