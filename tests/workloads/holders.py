@@ -124,7 +124,7 @@ KINDS = {
     "a_list": items,
     "a_tuple": lambda: tuple(items()),
     "a_dict": lambda: {f"secret{i:041}": item() for i in range(COUNT)},
-    "by_number": lambda: dict(zip(range(10**40, 10**40 + COUNT), items())),
+    "by_number": lambda: dict(enumerate(items(), 10**40)),
     "a_set": lambda: set(items()),
     "a_deque": lambda: collections.deque(items()),
     "a_subclass": lambda: Rows(items()),

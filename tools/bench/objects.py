@@ -26,11 +26,9 @@ def run() -> None:
             workload.wait_for("ready")
             plain = recording_of(workload, "--without", "objects")["quality"]
             whole = recording_of(workload)
-        added = {
-            key: whole["quality"][key] - plain[key]
+        cpu_ns, peak_bytes = (
+            whole["quality"][key] - plain[key]
             for key in ("recorder_cpu_ns", "recorder_peak_rss_bytes")
-        }
-        show(
-            f"{name}, {whole['memory']['python']['censuses'][0]['objects']:,}",
-            f"{added['recorder_cpu_ns'] / 1e9:.2f} s, {added['recorder_peak_rss_bytes'] / 1e6:.0f} MB",
         )
+        objects = whole["memory"]["python"]["censuses"][0]["objects"]
+        show(f"{name}, {objects:,}", f"{cpu_ns / 1e9:.2f} s, {peak_bytes / 1e6:.0f} MB")
