@@ -231,6 +231,28 @@ static void overflow_cache(struct synth *s, bool is_healthy)
 	move_bytes(s, false);
 }
 
+/* The job shows that it can have two CPUs. Then its leader waits while it has one, or both. */
+static const cJSON *report_on_waits_beside(struct fixture *fx, uint32_t running)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 0, 500, "main;work");
+	synth_wait_for_cpu(s, 500, 900)->state.party = PARTY_TARGET;
+	synth_run(s, 900, END_MS, "main;work");
+	for (uint32_t i = 0; i < running; i++) {
+		synth_thread(s, 101 + i, "helper");
+		synth_run(s, i ? 500 : 0, 900, "helper;work");
+	}
+	return synth_report(s, END_MS);
+}
+
+TEST(a_wait_while_one_of_the_jobs_cpus_is_free_is_no_starving)
+{
+	assert_no_finding(report_on_waits_beside(fx, 1), "cpu_starved");
+	assert_figure(row(report_on_waits_beside(fx, 2), "findings", "type", "cpu_starved"),
+		      "share", 0.4);
+}
+
 TEST(advice_fits_the_machine)
 {
 	find(fx, overflow_cache, "memory_bound", 0.6, "high");
@@ -698,6 +720,7 @@ int main(void)
 		IN_FIXTURE(load_imbalance),
 		IN_FIXTURE(gc_pressure),
 		IN_FIXTURE(only_the_programs_own_threads_make_starving_its_fault),
+		IN_FIXTURE(a_wait_while_one_of_the_jobs_cpus_is_free_is_no_starving),
 		IN_FIXTURE(advice_fits_the_machine),
 		IN_FIXTURE(one_shape_that_is_far_slower_at_one_line_is_pointed_at),
 		IN_FIXTURE(ranks_do_not_multiply_a_share),

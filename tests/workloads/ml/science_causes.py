@@ -36,7 +36,7 @@ def jax_steady():
 
 
 def jax_shapes():
-    descend([512] * 20 if IS_FIXED else range(490, 510))
+    descend([500] * 20 if IS_FIXED else range(490, 510))
 
 
 def add_ratio(table):

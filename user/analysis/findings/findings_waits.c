@@ -2,8 +2,10 @@
 #include <math.h>
 
 #include "analysis/findings/findings.h"
+#include "analysis/path/crowding.h"
 #include "base/text.h"
 
+#define MIN_CROWDED_SHARE 0.5
 #define MIN_BUSY_HOST_SHARE 0.25 /* of the waits for a CPU */
 
 static bool is_io(const struct piece *piece, const void *context)
@@ -129,6 +131,17 @@ static struct finding about_runqueue(const struct profile *profile, enum finding
 	return finding;
 }
 
+/* Telling why the threads waited takes a pass over every switch, so only a large wait gets it. */
+static void offer_if_crowded(finding_vec *findings, const struct profile *profile,
+			     struct finding finding)
+{
+	if (finding.share >= finding_rules[FINDING_CPU_STARVED].min_share &&
+	    crowding_share(&profile->histories, profile->path.lead->process->origin) >=
+		    MIN_CROWDED_SHARE)
+		findings_offer(findings, finding, "The work waits %s for a CPU",
+			       figure_duration((uint64_t)finding.gain_ns).text);
+}
+
 /* A throttled thread is runnable too. Neither that time nor explained_ns is counted twice. */
 static void find_cpu_waits(finding_vec *findings, const struct profile *profile,
 			   double explained_ns)
@@ -148,8 +161,7 @@ static void find_cpu_waits(finding_vec *findings, const struct profile *profile,
 		host = about_runqueue(profile, FINDING_CPU_STARVED, parties | 1 << PARTY_BYSTANDER,
 				      left_ns - explained_ns);
 	else
-		findings_offer(findings, own, "The work waits %s for a CPU",
-			       figure_duration((uint64_t)own.gain_ns).text);
+		offer_if_crowded(findings, profile, own);
 	host.is_minor = true;
 	host.stack = host.frame = 0;
 	host.suggestion = "This is no fault of the program's. Move the other work away, or give "

@@ -1,0 +1,11 @@
+/* Whether a job's threads wait for a CPU because it has too few. */
+#pragma once
+
+#include "analysis/path/history.h"
+
+/*
+ * Of the time in which some thread on that host waited for a CPU, the share in which the job was
+ * using about as many CPUs as it ever did. In the rest, the scheduler had put a thread behind the
+ * one that woke it, though another CPU was free, and fewer threads or more CPUs would not help.
+ */
+double crowding_share(const struct histories *histories, uint32_t origin);
