@@ -24,7 +24,7 @@ static void check_kinds(struct fixture *fx, const char *python)
 		if (share < 0.9 || share > 1.1)
 			fail_msg("%s has %.2f of what tracemalloc gives it", name, share);
 	}
-	assert_int_equal(count, 19);
+	assert_int_equal(count, 20);
 	assert_text(holder_named(fx, report, "a_deque"), "type", "collections.deque");
 	assert_text(holder_named(fx, report, "a_deque"), "contents", "bytes");
 	assert_figure(holder_named(fx, report, "a_list"), "objects", 10001);

@@ -120,6 +120,19 @@ def in_a_thread():
     is_ready.wait()
 
 
+def use(borrowed, is_ready):
+    is_ready.set()
+    threading.Event().wait()
+
+
+def lent():
+    """A function that is at work on a container's item does not take it over."""
+    layers, is_ready = [items()], threading.Event()
+    threading.Thread(target=use, args=(layers[0], is_ready), daemon=True).start()
+    is_ready.wait()
+    return layers
+
+
 KINDS = {
     "a_list": items,
     "a_tuple": lambda: tuple(items()),
@@ -136,6 +149,7 @@ KINDS = {
     "callback.__closure__": lambda: closure_over(items()),
     "cached": memoised,
     "errors": failure,
+    "layers": lent,
     "Registry.known": lambda: setattr(Registry, "known", items()),
     "producer.<locals>.backlog": lambda: [started(producer())],
     "inner.<locals>.pending": suspended,

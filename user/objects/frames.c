@@ -5,6 +5,7 @@
 
 #define WORD 8ULL
 #define MAX_FRAME_WORDS 4096
+#define MAX_LOCALS 1000000
 /* A thread that returns while its frames are read can leave a broken chain. */
 #define READINGS 4
 
@@ -13,7 +14,9 @@
 #define FRAME_OBJECT_FRAME 24	       /* from 3.11 */
 #define FRAME_STACK 64		       /* its base up to 3.10, and then its top */
 #define FRAME_TOP_3_9 72
+#define FRAME_IS_RUNNING_3_9 116
 #define FRAME_DEPTH_3_10 80
+#define FRAME_STATE_3_10 108 /* 0 while it runs */
 
 struct frame_layout {
 	uint16_t globals;
@@ -22,6 +25,14 @@ struct frame_layout {
 	uint16_t tuple_items;
 	uint16_t names[3]; /* of a code object: tuples, in the order of the locals */
 };
+
+struct local {
+	struct name *scope;
+	struct label label;
+	uint64_t value;
+};
+
+typedef vec(struct local) local_vec;
 
 static const struct frame_layout *layout_of(const struct object_walk *walk)
 {
@@ -52,7 +63,7 @@ static uint64_t code_of(struct object_walk *walk, uint64_t frame)
 		       : 0;
 }
 
-static void add_locals(struct object_walk *walk, uint64_t frame)
+static void read_locals(struct object_walk *walk, uint64_t frame, local_vec *locals)
 {
 	const struct frame_layout *layout = layout_of(walk);
 	uint64_t code = code_of(walk, frame), slot = frame + layout->locals;
@@ -71,15 +82,14 @@ static void add_locals(struct object_walk *walk, uint64_t frame)
 			MIN(walk_word(walk, names + PYTHON_OBJECT_LENGTH), MAX_FRAME_WORDS);
 
 		for (uint64_t j = 0; j < count && object_walk_can_go_on(walk); j++, slot += WORD)
-			object_walk_add_named(
-				walk, scope,
-				(struct label){
-					walk_word(walk, names + layout->tuple_items + j * WORD) },
-				walk_word(walk, slot));
+			vec_push(locals,
+				 { scope,
+				   { walk_word(walk, names + layout->tuple_items + j * WORD) },
+				   walk_word(walk, slot) });
 	}
 }
 
-static void add_thread(struct object_walk *walk, uint64_t frame)
+static void read_thread(struct object_walk *walk, uint64_t frame, local_vec *locals)
 {
 	scoped(vec) vec(uint64_t) frames = {};
 
@@ -91,12 +101,15 @@ static void add_thread(struct object_walk *walk, uint64_t frame)
 			peek_forget(&walk->peek, frame);
 		vec_push(&frames, frame);
 	}
-	while (frames.count)
-		add_locals(walk, frames.items[--frames.count]);
+	while (frames.count && locals->count < MAX_LOCALS)
+		read_locals(walk, frames.items[--frames.count], locals);
 }
 
-void frames_add_running(struct object_walk *walk)
+/* All are read before any is followed, as that takes longer than most calls last. */
+void frames_follow_running(struct object_walk *walk)
 {
+	scoped(vec) local_vec locals = {};
+
 	for (int reading = 0; reading < READINGS; reading++) {
 		struct script_reader reader = { &walk->request->python->base,
 						walk->request->load_bias,
@@ -109,7 +122,14 @@ void frames_add_running(struct object_walk *walk)
 		table_clear(&reader.threads);
 		/* The interpreter lists the newest first. */
 		while (tops.count)
-			add_thread(walk, tops.items[--tops.count]);
+			read_thread(walk, tops.items[--tops.count], &locals);
+	}
+	vec_for_each(local, &locals) {
+		object_walk_add_named(walk, local->scope, local->label, local->value);
+		if (local == vec_last(&locals) || local[1].scope != local->scope) {
+			object_walk_follow_names(walk);
+			object_walk_follow_items(walk);
+		}
 	}
 }
 
@@ -137,6 +157,7 @@ uint64_t frames_follow_suspended(struct object_walk *walk, uint64_t generator, s
 {
 	const struct frame_layout *layout = layout_of(walk);
 	uint64_t frame = generator + layout->in_generator;
+	scoped(vec) local_vec locals = {};
 
 	if (!layout->in_generator) {
 		frame = walk_word(walk, generator + GENERATOR_FRAME_UNTIL_3_10);
@@ -145,8 +166,17 @@ uint64_t frames_follow_suspended(struct object_walk *walk, uint64_t generator, s
 	} else if ((int8_t)peek_byte(&walk->peek, frame - GENERATOR_STATE_BEFORE_FRAME) >= 0) {
 		return 0;
 	}
-	add_locals(walk, frame);
+	read_locals(walk, frame, &locals);
+	vec_for_each(local, &locals)
+		object_walk_add_named(walk, local->scope, local->label, local->value);
 	return (layout->in_generator ? 0 : layout->locals) + add_live_words(walk, frame, name);
+}
+
+/* Up to 3.10. A kept frame leads to its callers, which may not have returned. */
+static bool is_running(struct object_walk *walk, uint64_t frame)
+{
+	return walk->minor_version == 9 ? peek_byte(&walk->peek, frame + FRAME_IS_RUNNING_3_9)
+					: !peek_byte(&walk->peek, frame + FRAME_STATE_3_10);
 }
 
 /* From 3.11 the object has the frame within it once that has ended, and until then points to it. */
@@ -155,7 +185,7 @@ uint64_t frames_follow_kept(struct object_walk *walk, uint64_t frame, struct nam
 	uint64_t inner = walk_word(walk, frame + FRAME_OBJECT_FRAME);
 
 	if (walk->minor_version <= 10)
-		return add_live_words(walk, frame, name);
+		return is_running(walk, frame) ? 0 : add_live_words(walk, frame, name);
 	return inner - frame < layout_of(walk)->locals + 2 * WORD
 		       ? add_live_words(walk, inner, name)
 		       : 0;

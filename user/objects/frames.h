@@ -3,8 +3,8 @@
 
 #include "objects/walk.h"
 
-/* Adds every thread's. The outer frames come first, as they last the longest. */
-void frames_add_running(struct object_walk *walk);
+/* Follows every thread's to the end. The outer frames come first, as they last the longest. */
+void frames_follow_running(struct object_walk *walk);
 
 /* These return the bytes of the frame, beyond its object's basic size. */
 uint64_t frames_follow_suspended(struct object_walk *walk, uint64_t generator, struct name *name);

@@ -36,7 +36,8 @@ struct name *names_child(struct names *names, struct name *parent, struct label 
 		name = table_get(&names->locals, &key, struct name *);
 	if (!*name) {
 		*name = *vec_push(&names->all, obstack_alloc(&names->arena, sizeof(**name)));
-		**name = (struct name){ parent, label, .depth = parent ? parent->depth + 1 : 1 };
+		**name = (struct name){ parent, label, .depth = parent ? parent->depth + 1 : 1,
+					.is_of_library = parent && parent->is_of_library };
 	}
 	return *name;
 }

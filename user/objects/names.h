@@ -21,8 +21,9 @@ struct name {
 	struct name *parent; /* NULL for a module */
 	struct label label;
 	const struct object_type *type; /* NULL for a module or a function's locals */
-	uint32_t depth;
-	uint32_t row; /* in the census, plus one */
+	uint16_t depth;
+	bool is_of_library; /* its module is not the program's own */
+	uint32_t row;	    /* in the census, plus one */
 	uint64_t bytes;
 	uint64_t objects;
 	struct share *shares; /* its bytes by type, for the first few types */

@@ -192,3 +192,20 @@ void object_walk_follow_items(struct object_walk *walk)
 			items_follow(walk, next.object, next.name);
 	}
 }
+
+struct waiting_queue object_walk_set_libraries_aside(struct object_walk *walk)
+{
+	struct waiting_queue all = walk->for_items, aside = {};
+
+	walk->for_items = (struct waiting_queue){};
+	vec_for_each(each, &all.all)
+		vec_push(each->name->is_of_library ? &aside.all : &walk->for_items.all, *each);
+	vec_free(&all.all);
+	return aside;
+}
+
+void object_walk_put_back(struct object_walk *walk, struct waiting_queue aside)
+{
+	vec_append(&walk->for_items.all, aside.all.items, aside.all.count);
+	vec_free(&aside.all);
+}

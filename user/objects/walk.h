@@ -1,7 +1,7 @@
 /*
  * The walk through an interpreter's objects. Each object is charged to the first name that reaches
- * it. Variables and attributes give names, and are followed first, the shortest paths before the
- * longer. What is in a container has no name of its own, as its keys are the program's data.
+ * it. Variables and attributes give names, and are followed before containers, the shortest paths
+ * first. What is in a container has no name of its own, as its keys are the program's data.
  */
 #pragma once
 
@@ -65,6 +65,10 @@ void object_walk_add_slots(struct object_walk *walk, struct slots slots);
 void object_walk_follow_names(struct object_walk *walk);
 /* Follows all the rest. */
 void object_walk_follow_items(struct object_walk *walk);
+
+/* Takes out of the walk the containers that libraries' names have reached, or puts them back. */
+struct waiting_queue object_walk_set_libraries_aside(struct object_walk *walk);
+void object_walk_put_back(struct object_walk *walk, struct waiting_queue aside);
 
 static inline uint64_t walk_word(struct object_walk *walk, uint64_t address)
 {

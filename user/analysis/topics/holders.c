@@ -4,6 +4,11 @@
 /* Below this, a summary leaves out a holder that does not leak. */
 #define NOTABLE_BYTES (8 << 20)
 
+static bool is_notable(const struct holder *holder)
+{
+	return holder->is_leak || holder->bytes >= NOTABLE_BYTES;
+}
+
 static void fill_holder(struct field *row, const void *item)
 {
 	const struct holder *holder = item;
@@ -17,7 +22,7 @@ static void fill_holder(struct field *row, const void *item)
 	put_bytes(row, "bytes_per_s", roundl(holder->bytes_per_s));
 	put_flag(row, "is_leak", holder->is_leak);
 	put_ns(row, "time_ns", holder->time_ns);
-	demote_if(row, FOR_PEOPLE, !holder->is_leak && holder->bytes < NOTABLE_BYTES);
+	demote_if(row, FOR_PEOPLE, !is_notable(holder));
 }
 
 static void fill_type(struct field *row, const void *item)
@@ -34,7 +39,9 @@ static void fill_census(struct field *row, const void *item)
 {
 	const struct record *record = item;
 	const typeof(record->census) *census = &record->census;
+	const struct holders *holders = &profile_of(row)->memory.holders;
 
+	demote_if(row, FOR_PEOPLE, !holders->rows.count || !is_notable(holders->rows.items));
 	put_pid(row, record->process);
 	put_ns(row, "time_ns", census_time_ns(record));
 	put_bytes(row, "bytes", census->bytes);
