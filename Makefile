@@ -148,11 +148,12 @@ sanitize:
 		LDFLAGS='-static-libasan -static-libubsan' all test-programs
 	BUILD=build/sanitize tools/sanitize $(TESTS)
 
+# glibc's obstack.h aligns a pointer by adding it to a null one, which clang would report.
 fuzz:
 	tools/setup build test
 	$(SUBMAKE) -s all test-programs
 	$(SUBMAKE) -s BUILD=build/fuzz BPF_BUILD=$(BUILD) CC=$(CLANG) \
-		CFLAGS='$(SANITIZED) -fsanitize=fuzzer-no-link' fuzzers
+		CFLAGS='$(SANITIZED) -fno-sanitize=pointer-overflow -fsanitize=fuzzer-no-link' fuzzers
 	tools/fuzz $(ONLY)
 
 bench:

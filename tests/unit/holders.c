@@ -97,7 +97,8 @@ TEST(a_leak_is_the_attribute_that_grows_and_not_the_largest)
 	assert_int_equal(count_rows(report, "findings", "type", "leak"), 1);
 	assert_text(finding, "holder", "app.server.log");
 	assert_figure(finding, "evidence.bytes_per_s", 5 * MIB);
-	assert_figure(finding, "max_gain_bytes", 35 * MIB);
+	assert_figure(finding, "max_gain_bytes", 40 * MIB);
+	assert_contains(text(finding, "summary"), "at 7.00 s held 35.0 MiB");
 	assert_figure(finding, "pid", 100);
 	assert_unknown(finding, "frame");
 }
@@ -136,7 +137,7 @@ TEST(a_last_census_that_meets_the_release_is_left_out)
 {
 	const cJSON *report = report_of(fx, 5, NAMES({ "app.log", "app", { 5, 15, 25, 1 } }));
 
-	assert_figure(row(report, "findings", "type", "leak"), "max_gain_bytes", 25 * MIB);
+	assert_figure(row(report, "findings", "type", "leak"), "max_gain_bytes", 40 * MIB);
 }
 
 TEST(a_holder_replaces_a_first_touch_and_a_small_traced_leak)

@@ -299,6 +299,7 @@ void source_note_phase(struct source *source, struct process *process, uint32_t 
 
 	if (phases & PHASE_LOADING) {
 		trend_cleanup(&process->memory.resident);
+		trend_cleanup(&process->memory.anonymous);
 		process->memory.loaded_ns = now_ns();
 	}
 	process->memory.is_ending |= phases & PHASE_ENDING;

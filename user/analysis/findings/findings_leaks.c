@@ -72,12 +72,24 @@ static const struct leak *find_maker(const struct profile *profile, const struct
 	return NULL;
 }
 
+/* Resident memory went on growing after the last census, to the end of the work. */
+static uint64_t bytes_at_end(const struct profile *profile, const struct holder *holder)
+{
+	uint64_t end_ns =
+		footprints_find(&profile->memory.footprints, holder->process)->work_end_ns;
+	double later_s = (double)(end_ns - MIN(holder->time_ns, end_ns)) / NS_PER_S;
+
+	return (uint64_t)fmin((double)holder->bytes + holder->bytes_per_s * later_s,
+			      (double)INT64_MAX);
+}
+
 static void offer_holder(finding_vec *findings, const struct profile *profile,
 			 const struct holder *holder, bool is_whole_growth)
 {
 	const struct leak *maker = is_whole_growth ? find_maker(profile, holder) : NULL;
-	struct finding finding = finding_at_site(profile, FINDING_LEAK, POOL_RESIDENT,
-						 maker ? maker->stack : 0, holder->bytes);
+	struct finding finding =
+		finding_at_site(profile, FINDING_LEAK, POOL_RESIDENT, maker ? maker->stack : 0,
+				bytes_at_end(profile, holder));
 
 	finding.status = profile_source(profile, SOURCE_OBJECTS)->status;
 	finding.holder = holder->name;
@@ -89,11 +101,12 @@ static void offer_holder(finding_vec *findings, const struct profile *profile,
 			     "lru_cache(maxsize=) do. If it keeps tensors, keep their item().";
 	finding_add_evidence(&finding, "objects", (double)holder->objects);
 	finding_add_evidence(&finding, "bytes_per_s", round(holder->bytes_per_s));
-	findings_offer(findings, finding, "%s grows by %s a second, and holds %s in %s objects%s%s",
+	findings_offer(findings, finding,
+		       "%s grows by %s a second, and at %s held %s in %s objects%s%s",
 		       profile_string(profile, holder->name),
 		       figure_bytes((uint64_t)holder->bytes_per_s).text,
-		       figure_bytes(holder->bytes).text, figure_count(holder->objects).text,
-		       holder->contents ? ", mostly " : "",
+		       figure_duration(holder->time_ns).text, figure_bytes(holder->bytes).text,
+		       figure_count(holder->objects).text, holder->contents ? ", mostly " : "",
 		       profile_string(profile, holder->contents));
 }
 

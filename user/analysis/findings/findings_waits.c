@@ -131,13 +131,13 @@ static struct finding about_runqueue(const struct profile *profile, enum finding
 	return finding;
 }
 
-/* Telling why the threads waited takes a pass over every switch, so only a large wait gets it. */
+/* Telling why the threads waited takes a look at every thread, so only a large wait gets it. */
 static void offer_if_crowded(finding_vec *findings, const struct profile *profile,
 			     struct finding finding)
 {
 	if (finding.share >= finding_rules[FINDING_CPU_STARVED].min_share &&
-	    crowding_share(&profile->histories, profile->path.lead->process->origin) >=
-		    MIN_CROWDED_SHARE)
+	    crowding_share(&profile->histories, profile->path.lead->process->origin,
+			   profile->duration_ns) >= MIN_CROWDED_SHARE)
 		findings_offer(findings, finding, "The work waits %s for a CPU",
 			       figure_duration((uint64_t)finding.gain_ns).text);
 }

@@ -8,4 +8,4 @@
  * using about as many CPUs as it ever did. In the rest, the scheduler had put a thread behind the
  * one that woke it, though another CPU was free, and fewer threads or more CPUs would not help.
  */
-double crowding_share(const struct histories *histories, uint32_t origin);
+double crowding_share(const struct histories *histories, uint32_t origin, uint64_t duration_ns);

@@ -1,9 +1,9 @@
 /* Who holds a Python program's memory: when to take a census of its objects, on another thread. */
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include "objects/census.h"
-#include "sources/memory/sharing.h"
 #include "sources/round_robin.h"
 
 #define MAX_CENSUS_CPU_NS (5 * NS_PER_S)
@@ -16,6 +16,8 @@
 #define FIRST_GAP_RATIO 6
 #define LATER_GAP_RATIO 20
 #define MIN_RISE_BYTES (64 << 20)
+#define BYTES_PER_WAITED_S (128 << 20)
+#define MAX_WAITED_S 3
 /* A process that grows gets this many before another has a turn, since it takes several to tell. */
 #define CENSUSES_IN_A_ROW 3
 
@@ -40,24 +42,34 @@ struct objects_source {
 static bool is_readable(const struct process *process)
 {
 	return cpython_of(process->space.interpreter.file) && !process->memory.is_ending &&
-	       process->memory.resident.floors.count &&
+	       process->memory.anonymous.floors.count &&
 	       now_ns() > process->memory.loaded_ns + LOADING_LULL_NS &&
 	       now_ns() > process->memory.census.next_ns;
 }
 
+/*
+ * Objects are in anonymous memory, and weights that are paged in are not. A large process costs
+ * more to read, so it must have grown for longer.
+ */
 static bool is_growing(const struct process *process)
 {
-	return is_readable(process) && process->memory.growth.span_ns;
+	const struct trend *anonymous = &process->memory.anonymous;
+	uint64_t least_ns =
+		MIN(anonymous->last.bytes / BYTES_PER_WAITED_S, MAX_WAITED_S) * NS_PER_S;
+
+	return is_readable(process) && process->memory.growth.span_ns > least_ns &&
+	       trend_resident_growth(anonymous).span_ns > least_ns;
 }
 
-/* By a quarter since its last census, or since it last loaded code. */
+/* By a quarter since its last census, or before the first by half since it last loaded code. */
 static bool has_risen(const struct process *process)
 {
-	const struct trend *resident = &process->memory.resident;
-	uint64_t base_bytes =
-		MAX(process->memory.census.resident_bytes, resident->floors.items->bytes);
+	const struct trend *anonymous = &process->memory.anonymous;
+	uint64_t last_bytes = process->memory.census.anonymous_bytes;
+	uint64_t base_bytes = last_bytes ?: anonymous->floors.items->bytes;
 
-	return resident->last.bytes >= base_bytes + MAX(base_bytes / 4, MIN_RISE_BYTES);
+	return anonymous->last.bytes >=
+	       base_bytes + MAX(base_bytes / (last_bytes ? 4 : 2), MIN_RISE_BYTES);
 }
 
 static bool has_changed(const struct process *process)
@@ -72,20 +84,22 @@ static bool has_changed_or_is_unknown(const struct process *process)
 
 	return has_changed(process) ||
 	       (is_readable(process) && process->is_older && !memory->census.count &&
-		memory->resident.last.bytes >= MIN_RISE_BYTES &&
-		memory->resident.last.time_ns >= memory->resident.first_ns + MIN_GAP_NS);
+		memory->anonymous.last.bytes >= MIN_RISE_BYTES &&
+		memory->anonymous.last.time_ns >= memory->anonymous.first_ns + MIN_GAP_NS);
 }
 
 static bool is_in_a_row(const struct process *process)
 {
-	return process->memory.growth.span_ns && process->memory.census.count &&
-	       process->memory.census.count < CENSUSES_IN_A_ROW &&
-	       cpython_of(process->space.interpreter.file) && !process->memory.is_ending;
+	const struct process_memory *memory = &process->memory;
+
+	return memory->census.count && memory->census.count < CENSUSES_IN_A_ROW &&
+	       !memory->is_ending && memory->growth.span_ns &&
+	       trend_resident_growth(&memory->anonymous).span_ns;
 }
 
 static bool is_next_in_a_row(const struct process *process)
 {
-	return is_in_a_row(process) && is_readable(process);
+	return is_in_a_row(process) && is_growing(process);
 }
 
 static struct process *choose_process(struct objects_source *objects)
@@ -119,17 +133,14 @@ static void *take_census(void *argument)
 
 static void begin_census(struct objects_source *objects, struct process *process)
 {
-	struct resident_status status = {};
-
-	resident_status_read(process->pid, &status);
 	objects->request =
 		(struct census_request){ process->pid, cpython_of(process->space.interpreter.file),
 					 process->space.interpreter.load_bias, MAX_CENSUS_CPU_NS };
-	objects->anonymous_bytes = status.bytes[PAGES_ANONYMOUS];
+	objects->anonymous_bytes = process->memory.anonymous.last.bytes;
 	objects->space = process->space.id;
 	objects->began_ns = now_ns();
 	objects->ended_ns = 0;
-	process->memory.census.resident_bytes = process->memory.resident.last.bytes;
+	process->memory.census.anonymous_bytes = objects->anonymous_bytes;
 	if (pthread_create(&objects->thread, NULL, take_census, objects) == 0)
 		objects->process = process->id;
 }

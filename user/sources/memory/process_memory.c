@@ -14,5 +14,6 @@ void process_memory_cleanup(struct process_memory *memory)
 		live_blocks_cleanup(&memory->pools[i]);
 	page_set_cleanup(&memory->heap_pages);
 	trend_cleanup(&memory->resident);
+	trend_cleanup(&memory->anonymous);
 	*memory = (struct process_memory){};
 }

@@ -40,8 +40,8 @@ struct live_blocks {
 struct census_plan {
 	uint64_t count; /* so far */
 	uint64_t first_ns;
-	uint64_t next_ns;	 /* at the earliest */
-	uint64_t resident_bytes; /* at the last */
+	uint64_t next_ns;	  /* at the earliest */
+	uint64_t anonymous_bytes; /* at the last */
 };
 
 struct process_memory {
@@ -55,6 +55,7 @@ struct process_memory {
 
 	/* Resident memory since start-up, and how steady growth in it is being looked into. */
 	struct trend resident;
+	struct trend anonymous; /* the part of it that is neither a file's nor shared */
 	struct growth growth;
 	uint64_t growing_since_ns;
 	uint64_t tensors_watched_until_ns; /* the heap, which costs far more, waits for them */

@@ -217,6 +217,8 @@ static void poll_process(struct resident_source *resident, struct process *proce
 	if (resident->shares_anonymous)
 		watched->faults = stat_of(process->pid).faults;
 	watch_growth(&process->memory, time_ns, whole_bytes(status.bytes));
+	trend_add(&process->memory.anonymous,
+		  (struct level){ time_ns, status.bytes[PAGES_ANONYMOUS] });
 }
 
 /* How much the process may own that the estimate does not know of. */
