@@ -1,7 +1,7 @@
 #include "analysis/path/crowding.h"
 
 /* The threads are counted at this many moments, evenly spread over the recording. */
-#define MOMENTS 4096
+#define MOMENTS 1024
 /* The job has had a number of CPUs if it used that many for this share of its time on any. */
 #define MIN_SUSTAINED_SHARE 0.02
 #define NEARLY_ALL 0.9

@@ -44,7 +44,7 @@ static bool is_readable(const struct process *process)
 	return cpython_of(process->space.interpreter.file) && !process->memory.is_ending &&
 	       process->memory.anonymous.floors.count &&
 	       now_ns() > process->memory.loaded_ns + LOADING_LULL_NS &&
-	       now_ns() > process->memory.census.next_ns;
+	       now_ns() > process->memory.census.last_ns + MIN_GAP_NS;
 }
 
 /*
@@ -57,7 +57,8 @@ static bool is_growing(const struct process *process)
 	uint64_t least_ns =
 		MIN(anonymous->last.bytes / BYTES_PER_WAITED_S, MAX_WAITED_S) * NS_PER_S;
 
-	return is_readable(process) && process->memory.growth.span_ns > least_ns &&
+	return is_readable(process) && now_ns() > process->memory.census.next_ns &&
+	       process->memory.growth.span_ns > least_ns &&
 	       trend_resident_growth(anonymous).span_ns > least_ns;
 }
 
@@ -186,8 +187,9 @@ static void plan_next(struct objects_source *objects, struct census_plan *plan)
 	uint64_t ratio = ++plan->count < CENSUSES_IN_A_ROW ? FIRST_GAP_RATIO : LATER_GAP_RATIO;
 
 	plan->first_ns = plan->first_ns ?: objects->began_ns;
+	plan->last_ns = objects->began_ns;
 	plan->next_ns =
-		objects->began_ns + MAX(MAX(MIN_GAP_NS, ratio * objects->cpu_ns),
+		objects->began_ns + MAX(ratio * objects->cpu_ns,
 					MIN((objects->began_ns - plan->first_ns) / 4, MAX_GAP_NS));
 }
 

@@ -40,7 +40,8 @@ struct live_blocks {
 struct census_plan {
 	uint64_t count; /* so far */
 	uint64_t first_ns;
-	uint64_t next_ns;	  /* at the earliest */
+	uint64_t last_ns;
+	uint64_t next_ns;	  /* at the earliest, for steady growth */
 	uint64_t anonymous_bytes; /* at the last */
 };
 
