@@ -272,6 +272,16 @@ TEST(a_server_with_no_requests_is_idle)
 	}
 }
 
+/* Its timer wakes it between the copying of its stack and the end, in most recordings. */
+TEST(so_is_one_that_is_awake_as_the_recording_ends)
+{
+	pid_t pid = start_resting(fx, SCRIPT "ticking_server")->pid;
+
+	for (int i = 0; i < 3; i++)
+		assert_non_null(find_row(record(fx, "--heap off -d 300ms -p %d", pid), "path.parts",
+					 "kind", "idle"));
+}
+
 TEST(a_slow_job_and_a_timed_pause_are_no_hangs)
 {
 	assert_no_finding(record(fx, ATTACH "%d", start_resting(fx, SCRIPT "slow")->pid), "hang");
@@ -306,6 +316,7 @@ int main(void)
 		IN_FIXTURE(a_stuck_worker_is_a_hang_and_its_idle_helpers_are_not_named),
 		IN_FIXTURE(a_rank_that_misses_a_barrier_is_the_odd_one_out_and_a_hang),
 		IN_FIXTURE(a_server_with_no_requests_is_idle),
+		IN_FIXTURE(so_is_one_that_is_awake_as_the_recording_ends),
 		IN_FIXTURE(a_slow_job_and_a_timed_pause_are_no_hangs),
 		IN_FIXTURE(a_wait_from_before_the_recording_has_its_stack_when_it_ends),
 	};

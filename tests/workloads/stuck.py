@@ -78,7 +78,7 @@ def threaded_server():
     requests.get()
 
 
-def event_loop_server():
+def event_loop_server(tick_s=0.1):
     import asyncio
 
     async def serve():
@@ -86,9 +86,13 @@ def event_loop_server():
         in_thread(lambda: queue.Queue().get())
         ready()
         while True:
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(tick_s)
 
     asyncio.run(serve())
+
+
+def ticking_server():
+    event_loop_server(0.004)
 
 
 def terminal():

@@ -28,6 +28,8 @@ static void add_state(struct history *history, struct history *waker, const stru
 		history->start_ns = start_ns;
 		history->creator = is_blocked ? NULL : waker;
 	}
+	if (is_blocked && state->party == PARTY_CLIENT && !history->requests++)
+		history->first_request_ns = record->time_ns;
 	if (record->time_ns <= history_end_ns(history) || state->state >= THREAD_STATES)
 		return;
 	if (start_ns > history_end_ns(history))
@@ -41,8 +43,6 @@ static void add_state(struct history *history, struct history *waker, const stru
 	interval->reason = state->reason < WAIT_REASONS ? state->reason : WAIT_OTHER;
 	interval->stack = history->sampled_stacks[interval->reason];
 	interval->is_guessed = true;
-	if (state->party == PARTY_CLIENT && !history->requests++)
-		history->first_request_ns = record->time_ns;
 }
 
 /* A wait's stack comes as its system call returns, after the intervals that it blocked for. */

@@ -8,6 +8,8 @@
 #define MAX_COPYING_NS (200 * NS_PER_MS)
 #define MAX_COPIED_BYTES (64 << 20)
 #define MAX_UNWINDING_NS (5 * NS_PER_S)
+#define MAX_LATER_LOOKS 6
+#define LATER_LOOK_US 3000 /* for a thread that a timer woke to get a CPU, and wait again */
 #define TOO_MANY "there were too many to read"
 
 void last_waits_load(struct last_waits *waits, struct source *source)
@@ -114,9 +116,31 @@ struct last_wait last_waits_find(struct last_waits *waits, struct source *source
 	return wait;
 }
 
+bool last_waits_serves_now(struct last_waits *waits, struct source *source,
+			   const struct thread_key *key)
+{
+	const pid_t *pid = table_find(&waits->pids, &key->process);
+	const struct thread_copy *copy;
+
+	if (!pid)
+		return false;
+	for (;; waits->later_looks++) {
+		copy = thread_copies_find(&waits->later, (struct thread_id){ *pid, key->tid });
+		if (copy && copy->thread.state == THREAD_BLOCKED)
+			return clients_are_awaited(&waits->snapshots, &copy->thread,
+						   &source->context->processes);
+		if (waits->later_looks == MAX_LATER_LOOKS || (waits->later_looks && !copy))
+			return false;
+		usleep(LATER_LOOK_US);
+		thread_copies_cleanup(&waits->later);
+		waits->later = snapshots_list(&waits->snapshots);
+	}
+}
+
 void last_waits_cleanup(struct last_waits *waits)
 {
 	snapshots_cleanup(&waits->snapshots);
 	thread_copies_cleanup(&waits->copies);
+	thread_copies_cleanup(&waits->later);
 	table_clear(&waits->pids);
 }

@@ -12,6 +12,8 @@ struct last_waits {
 	struct snapshots snapshots;
 	struct error failure; /* why the snapshots could not be opened */
 	thread_copy_vec copies;
+	thread_copy_vec later; /* the latest look after the end, without stacks */
+	int later_looks;
 	struct table pids;     /* by the ids of their processes */
 	uint64_t unwinding_ns; /* so far */
 };
@@ -32,3 +34,7 @@ struct last_wait {
 /* For a thread whose clock has ended as blocked. */
 struct last_wait last_waits_find(struct last_waits *waits, struct source *source,
 				 const struct thread_key *key, const struct thread_clock *clock);
+
+/* For a thread that has no last wait, as it was awake: whether it now waits for a client. */
+bool last_waits_serves_now(struct last_waits *waits, struct source *source,
+			   const struct thread_key *key);

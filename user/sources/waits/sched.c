@@ -311,6 +311,13 @@ static void write_last_state(struct sched_source *sched, const struct thread_key
 				.party = wait.party });
 	if (wait.stack)
 		write_last_wait(sched, key, clock, &wait, time_ns);
+	/* An idle event loop may have been awake for a timer. A wait of no length says what it is.
+	 */
+	else if (!sched->base.is_active && clock->waits[WAIT_OTHER].count &&
+		 last_waits_serves_now(&sched->last_waits, &sched->base, key))
+		source_write(&sched->base, RECORD_STATE, time_ns, key->process,
+			     .state = { key->tid, THREAD_BLOCKED, .reason = WAIT_OTHER,
+					.party = PARTY_CLIENT });
 }
 
 static void flush_thread(struct sched_source *sched, const struct thread_key *key, uint64_t time_ns)
