@@ -63,10 +63,24 @@ TEST(samples_inside_probed_functions_reach_main)
 	assert_between(stack_share(fx, "", "_start;*;main*"), 0.95, 1);
 }
 
+#define PACED "--probe ops::brief --probe ops::slow -- calls paced "
+
+/*
+ * A quarter of what probing every call costs on this machine, or the default if that is more. Where
+ * a single-step takes 10 us, the default has no room even for the long operator.
+ */
+static double budget_for_paced_calls(struct fixture *fx)
+{
+	const cJSON *report = record(fx, "--ops exact " PACED "100");
+	double cost_ns = number(source(report, "ops"), "overhead_ns");
+	double work_ns = number(report, "waits.totals.on_cpu_ns") - cost_ns;
+
+	return MIN(MAX(25 * cost_ns / MAX(work_ns, 100 * MS), 5), 50);
+}
+
 TEST(auto_moves_the_short_to_windows_and_keeps_the_long)
 {
-	const cJSON *report =
-		record(fx, "--probe ops::brief --probe ops::slow -- calls paced 1000");
+	const cJSON *report = record(fx, "--budget %.0f " PACED "1000", budget_for_paced_calls(fx));
 	double probed_calls = strtod(fx->out, NULL);
 
 	assert_string_equal(text(op(report, "ops::brief"), "status"), "estimated");
