@@ -67,13 +67,14 @@ TEST(the_path_crosses_pipes_pools_and_sockets)
 TEST(a_server_that_waits_for_requests_is_idle)
 {
 	const char *const modes[] = { "server", "threaded_server" };
+	/* The client's 20 sleeps between its requests. */
+	const double slept_ns[] = { 20 * 40 * MS, 20 * 30 * MS };
 
 	for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
 		const cJSON *report = check_cause(fx, modes[i], "crunch");
 
-		assert_between(path_time_in(report, "idle") /
-				       (printed(fx, "elapsed") - printed(fx, "planted")),
-			       0.85, 1);
+		assert_between(path_time_in(report, "idle"), 0.95 * slept_ns[i],
+			       printed(fx, "elapsed") - printed(fx, "planted"));
 		assert_no_finding(report, "io_bound");
 		assert_no_finding(report, "hang");
 	}

@@ -89,7 +89,7 @@ TEST(only_the_samples_that_are_on_the_path_share_out_its_time)
 
 TEST(a_wait_that_times_out_and_is_begun_again_is_one_wait)
 {
-	for (int gap_ms = 0; gap_ms <= 10; gap_ms += 10) {
+	for (int gap_ms = 0; gap_ms <= 8; gap_ms += 4) {
 		struct synth *s = synth_begin(fx);
 
 		synth_run(s, 0, 100, "main@/app/a.py:1");
@@ -98,7 +98,7 @@ TEST(a_wait_that_times_out_and_is_begun_again_is_one_wait)
 		synth_await(s, 500, 1000, WAIT_LOCK, "main@/app/a.py:2", 1, 101);
 		synth_thread(s, 101, "worker");
 		synth_run(s, 0, 1000, "work@/app/a.py:9");
-		assert_time_at(path_of(s, 1000), "work", gap_ms ? 500 : 900);
+		assert_time_at(path_of(s, 1000), "work", gap_ms > 5 ? 500 : 900 - gap_ms);
 	}
 }
 

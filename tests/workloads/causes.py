@@ -36,6 +36,18 @@ def crunch(thousands):
     return sum(i * i for i in range(thousands * 1000))
 
 
+def timed_crunch(thousands):
+    """A worker times itself, as its caller's clock would take in the hand-overs too."""
+    start_ns = time.perf_counter_ns()
+    crunch(thousands)
+    return time.perf_counter_ns() - start_ns
+
+
+def add_planted(spent_ns):
+    global planted_ns
+    planted_ns += spent_ns
+
+
 def digest(thousands):
     return sum(i + i for i in range(thousands * 1000))
 
@@ -52,10 +64,10 @@ def prefetch():
         threading.Thread(target=fetch, args=(batches, TURNS // fetchers)).start()
     for _ in range(TURNS):
         with planted():
-            while True:
-                # Most of these time out, and are woken by nobody.
+            # Nobody wakes the first two. A batch that came between two would wake no one at all.
+            for timeout_s in (0.01, 0.01, 60):
                 with contextlib.suppress(queue.Empty):
-                    batches.get(timeout=0.015)
+                    batches.get(timeout=timeout_s)
                     break
         digest(150)
 
@@ -122,12 +134,11 @@ def chain():
         far[0].send(True)
         return far[0].recv()
 
-    for pipe, work in ((near, relay), (far, lambda: crunch(800))):
+    for pipe, work in ((near, relay), (far, lambda: timed_crunch(800))):
         multiprocessing.Process(target=stage, args=(pipe[1], pipe[1], work), daemon=True).start()
     for _ in range(TURNS):
-        with planted():
-            near[0].send(True)
-            near[0].recv()
+        near[0].send(True)
+        add_planted(near[0].recv())
         digest(200)
 
 
@@ -135,8 +146,7 @@ def futures(pool):
     with pool:
         pool.submit(int).result()
         for _ in range(TURNS):
-            with planted():
-                pool.submit(crunch, 800).result()
+            add_planted(pool.submit(timed_crunch, 800).result())
             digest(200)
 
 

@@ -2,6 +2,8 @@
 
 /* A thread that runs for no longer than this between two waits has only looked at its clock. */
 #define MAX_RETRY_NS NS_PER_MS
+/* A hypervisor or a probe can stretch that, so after a long wait it may take up to this. */
+#define MAX_SLOW_RETRY_NS (5 * NS_PER_MS)
 /* One system call can block many times. No more intervals than this are searched for them. */
 #define MAX_INTERVALS_OF_A_WAIT 3
 
@@ -122,6 +124,13 @@ void history_hand_over(struct history *from, uint64_t start_ns, uint64_t end_ns,
 	vec_push(&from->handovers, { start_ns, end_ns, SPAN_HANDOVER, .to = to });
 }
 
+static uint64_t longest_retry_ns(const struct history *history, const struct interval *wait)
+{
+	uint64_t length_ns = wait->end_ns - interval_start_ns(history, wait);
+
+	return MIN(MAX(length_ns / 3, MAX_RETRY_NS), MAX_SLOW_RETRY_NS);
+}
+
 /*
  * A wait with a time limit, such as for the GIL or on a queue, often times out and is begun again
  * at once. All of those turns were for the thread that ends the last one.
@@ -138,8 +147,8 @@ static void join_retries(struct history *history)
 			ran_ns += interval->end_ns - interval_start_ns(history, interval);
 		if (interval->state != THREAD_BLOCKED)
 			continue;
-		if (next && ran_ns <= MAX_RETRY_NS && !interval->waker && !interval->party &&
-		    interval->stack && interval->stack == next->stack &&
+		if (next && ran_ns <= longest_retry_ns(history, interval) && !interval->waker &&
+		    !interval->party && interval->stack && interval->stack == next->stack &&
 		    interval->reason == next->reason && interval->reason != WAIT_SLEEP &&
 		    interval->reason != WAIT_DISK) {
 			interval->waker = next->waker;
