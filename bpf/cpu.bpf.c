@@ -4,6 +4,8 @@
  */
 #include "stack.h"
 
+#include "python_task.h"
+
 __u64 period_ns;
 __u64 samples;
 
@@ -31,7 +33,10 @@ static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 	if (kernel_bytes > 0 && syscall_number(regs) < 0)
 		bpf_probe_read_user(before, sizeof(before), (void *)(regs->pc - sizeof(before)));
 	event->after_trap = !__builtin_memcmp(before, BREAKPOINT, sizeof(before));
-	return stack_add_user(scratch, task, RING_FOR_SAMPLES);
+	if (!stack_add_user(scratch, task, RING_FOR_SAMPLES))
+		return false;
+	python_name_task(&event->sample.task, event->head.target.space);
+	return true;
 }
 
 SEC("perf_event")
@@ -53,6 +58,7 @@ int on_timer(void *context)
 	stack_begin(scratch, &head);
 	stack_event_of(scratch)->sample.weight_ns = period_ns;
 	stack_event_of(scratch)->sample.pc = 0;
+	stack_event_of(scratch)->sample.task.size_bytes = 0;
 	if (!take_stacks(context, scratch, task) || !stack_send(scratch, RING_FOR_SAMPLES))
 		atomic_add(&lost_events, 1);
 	scratch_release(scratch);

@@ -7,7 +7,8 @@
  * once for each node, from which the recorder works out shapes and FLOPs; EVENT_SPAN as each call
  * ends; and EVENT_OPERAND for large tensors.
  */
-#include "recipes.h"
+#include "autograd_layers.h"
+#include "python_modules.h"
 #include "site.h"
 
 #define LONG_CALL_NS 1000000
@@ -23,10 +24,12 @@ struct open_call {
 	__u64 name_key;
 	__u64 object; /* `this`, for a RECIPE_CALLS_ITSELF */
 	__u64 weights;
+	__u64 module; /* of PyTorch, that it is in or undoes; or 0 */
+	__u64 result; /* for a RECIPE_RETURNS_TENSOR within a module, or 0 */
 	__u32 function;
 	__u32 window; /* 1 + the number of the window that it began in, or 0 if always probed */
 	__u8 action;
-	__u8 flags; /* its recipe's and its callers' */
+	__u16 flags; /* its recipe's and its callers' */
 };
 
 struct ops_thread {
@@ -52,6 +55,8 @@ struct recipe recipes[OPS_MAX_RECIPES];
 struct op_histogram no_histogram;
 struct node_totals no_totals;
 __u64 node_count;
+
+const volatile bool finds_layers = false;
 
 static __always_inline struct open_call *call_at(struct ops_thread *thread, __u64 index)
 {
@@ -138,6 +143,8 @@ __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
 		send_span(thread, call->node, elapsed_ns, spent_ns - call->children_ns,
 			  call->weights ?: call->object);
 	}
+	if (call->result && !by_tail_call)
+		autograd_note_result(&thread->reader, call->result, call->module);
 	pop_call(thread, spent_ns);
 	return 0;
 }
@@ -172,7 +179,13 @@ static __always_inline struct node_totals *add_node(struct node_event *event)
 {
 	__u64 size_bytes =
 		__builtin_offsetof(struct node_event, words) + event->word_count * sizeof(__u64);
+	__u64 module = event->modules.inner;
 
+	/* The recorder needs the model too, to name the layer. A backward pass has neither frame.
+	 */
+	if (module)
+		python_find_modules(&event->modules, event->head.target.space, true);
+	event->modules.inner = module;
 	barrier_var(size_bytes);
 	event->head.type = EVENT_OP_NODE;
 	/* Two threads may both describe it, which does no harm. */
@@ -211,17 +224,34 @@ static __always_inline struct node_totals *find_node(struct reader *reader, __u6
 	struct node_totals *totals;
 
 	event->parent = parent;
-	event->node = mix(mix(reader->hash, parent), mode);
+	event->node = mix(mix(mix(reader->hash, parent), mode), event->modules.inner);
 	event->lacks_detail = false;
 	totals = bpf_map_lookup_elem(&nodes, &event->node);
 	if (!totals && node_count >= OPS_MAX_DETAILED_NODES) {
 		event->parent = 0;
 		event->node = mix(mix(event->name_key, 1), mode);
 		event->lacks_detail = true;
+		event->modules.inner = 0;
 		event->word_count = name_words;
 		totals = bpf_map_lookup_elem(&nodes, &event->node);
 	}
 	return totals ?: add_node(event);
+}
+
+/* Only an operator that no other has called looks at Python's frames. */
+static __always_inline __u64 module_of_call(struct reader *reader, const struct recipe *recipe,
+					    __u64 callers_module, __u32 callers_flags)
+{
+	if (!finds_layers)
+		return 0;
+	if (recipe->flags & RECIPE_UNDOES_LAYER)
+		return autograd_module_of(reader,
+					  reader_argument(reader, recipe->steps[0].argument));
+	if (!(recipe->flags & RECIPE_MAY_BE_IN_LAYER) || callers_flags & RECIPE_MAY_BE_IN_LAYER ||
+	    callers_module)
+		return callers_module;
+	python_find_modules(&reader->event.modules, reader->event.head.target.space, false);
+	return reader->event.modules.inner;
 }
 
 static __always_inline void enter(struct ops_thread *thread, struct ops_state *state,
@@ -230,7 +260,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	struct open_call *call = innermost(thread), caller = { .sp = ~0ULL };
 	struct reader *reader = &thread->reader;
 	struct node_totals *totals;
-	__u64 name_words = 0;
+	__u64 name_words = 0, module;
 
 	if (call)
 		caller = *call;
@@ -247,6 +277,8 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	if (recipe->flags & RECIPE_CALLS_ITSELF &&
 	    caller.object == reader->arguments[HIDDEN_RESULT_ARGUMENTS])
 		return;
+	module = reader->event.modules.inner =
+		module_of_call(reader, recipe, caller.module, caller.flags);
 	totals = find_node(reader, caller.node, name_words);
 	if (!totals) {
 		atomic_add(&state->uncounted_calls, 1);
@@ -282,6 +314,9 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 				  ? reader->arguments[HIDDEN_RESULT_ARGUMENTS]
 				  : 0,
 		.weights = reader->weights,
+		.module = module,
+		.result =
+			module && recipe->flags & RECIPE_RETURNS_TENSOR ? reader->arguments[0] : 0,
 		.function = reader->event.function,
 		.window = reader->event.is_windowed ? thread->window : 0,
 		.action = recipe->action,

@@ -82,7 +82,10 @@ static __always_inline void send_touch(struct event *head, struct task_struct *t
 				       struct fault_sampler *sampler, struct touch touch)
 {
 	__u64 pages = __sync_lock_test_and_set(&sampler->risen_pages, 0);
-	struct scratch *scratch = pages || touch.wait_ns ? scratch_claim() : NULL;
+	/* A fork's fault that adds no page may have copied one. */
+	bool counts_faults = pages || (!touch.wait_ns && sampler->faults >= sampler->due_faults &&
+				       task->group_leader->flags & PF_FORKNOEXEC);
+	struct scratch *scratch = counts_faults || touch.wait_ns ? scratch_claim() : NULL;
 	struct stack_event *event;
 
 	if (!scratch) {
@@ -98,7 +101,7 @@ static __always_inline void send_touch(struct event *head, struct task_struct *t
 	event->touch.end = touch.start + touch.size_bytes;
 	event->touch.wait_ns = touch.wait_ns;
 	event->touch.pages = pages;
-	event->touch.faults = pages ? __sync_lock_test_and_set(&sampler->faults, 0) : 0;
+	event->touch.faults = counts_faults ? __sync_lock_test_and_set(&sampler->faults, 0) : 0;
 	schedule_next(sampler, head->time_ns);
 	stack_load_registers(&event->resume, user_registers(task));
 	if (!stack_finish(scratch, task, RING_FOR_SAMPLES, RING_FOR_SAMPLES))

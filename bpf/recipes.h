@@ -30,6 +30,16 @@ union torch_sparse_tensor {
 	} compressed;
 };
 
+/* c10's OperatorEntry, which begins with its name, and the arguments in its schema. */
+#define BOXED_ARGUMENTS 128
+#define BOXED_ARGUMENT_BYTES 112
+#define BOXED_ARGUMENT_IS_OUT 105
+#define BOXED_MAX_ARGUMENTS 16
+#define BOXED_VALUE_BYTES 16 /* a payload and a tag */
+#define BOXED_TAG_TENSOR 1
+#define CALLABLE_HANDLE 32 /* in a PyObjectDispatchFunc */
+
+#define STORAGE_TO_AUTOGRAD 8 /* in a TensorImpl, to the pointer to its AutogradMeta */
 #define TORCH_MAX_TYPE 63
 /* In flags[1], the high bit of its SizesStridesPolicy: its class or Python gives its sizes. */
 #define TORCH_HAS_CUSTOM_SIZES 0x08
@@ -266,7 +276,8 @@ __noinline __u64 reader_identify_weights(struct reader *reader, bool may_be_resu
 		return 0;
 	hash = mix(mix(mix(0, reader->last_data), reader->tensor.storage_offset),
 		   reader->tensor.elements);
-	autograd_meta = reader->last_tensor + reader->offsets.of[OFFSET_TENSOR_STORAGE] + 8;
+	autograd_meta = reader->last_tensor + reader->offsets.of[OFFSET_TENSOR_STORAGE] +
+			STORAGE_TO_AUTOGRAD;
 	if (!may_be_result && read_word(autograd_meta))
 		return hash;
 	if (device_of(reader) || (may_be_result && reader->tensor.dimensions != 2))
@@ -336,6 +347,34 @@ static __always_inline void reader_add_tensors(struct reader *reader, __u64 item
 	reader_add(reader, count);
 	for (__u64 i = 0; i < RECIPE_LIST_ITEMS && i < count; i++)
 		reader_add_tensor(reader, read_word(items + i * 8));
+}
+
+/* TorchScript has other values below a call's arguments, so its schema must say how many there are.
+ */
+__noinline int reader_add_boxed_tensors(struct reader *reader, __u64 handle, __u64 stack)
+{
+	__u64 entry = read_word(handle), end = read_word(entry + BOXED_ARGUMENTS + 8);
+	__u64 schema_bytes = end - read_word(entry + BOXED_ARGUMENTS), top = read_word(stack + 8);
+	__u64 count = schema_bytes / BOXED_ARGUMENT_BYTES, first = top - count * BOXED_VALUE_BYTES;
+
+	if (!reader)
+		return 0;
+	if (schema_bytes % BOXED_ARGUMENT_BYTES || !end || count > BOXED_MAX_ARGUMENTS ||
+	    first < read_word(stack)) {
+		reader_add(reader, TENSOR_UNREADABLE);
+		return 0;
+	}
+	if ((__u8)read_word(end - BOXED_ARGUMENT_BYTES + BOXED_ARGUMENT_IS_OUT))
+		top -= BOXED_VALUE_BYTES;
+	for (__u64 i = 0; i < BOXED_MAX_ARGUMENTS; i++) {
+		__u64 value = first + i * BOXED_VALUE_BYTES;
+
+		if (value >= top || reader->event.word_count > RECIPE_MAX_WORDS)
+			break;
+		if ((__u32)read_word(value + 8) == BOXED_TAG_TENSOR)
+			reader_add_tensor(reader, read_word(value));
+	}
+	return 0;
 }
 
 /* Adds three numbers. A shorter list is filled up with its first, as PyTorch does. */
@@ -419,6 +458,15 @@ __noinline int reader_take_step(struct reader *reader, __u32 kind, __u32 argumen
 		value = read_word(read_word(value + 8) + 8);
 		reader_add_text(reader, read_word(value + (kind == READ_ORT_TYPE ? ORT_NODE_TYPE
 										 : ORT_NODE_NAME)));
+		break;
+	case READ_BOXED_NAME:
+	case READ_PYTHON_OP_NAME:
+		if (kind == READ_PYTHON_OP_NAME)
+			value = read_word(value + CALLABLE_HANDLE);
+		reader_add_text(reader, read_word(read_word(value)));
+		break;
+	case READ_BOXED_TENSORS:
+		reader_add_boxed_tensors(reader, value, reader_argument(reader, argument + 1));
 		break;
 	default:
 		break;

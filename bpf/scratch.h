@@ -50,6 +50,7 @@ static __always_inline void stack_begin(struct scratch *scratch, const struct ev
 	event->script_depth = 0;
 	event->user_depth = 0;
 	event->after_trap = false;
+	event->modules = (struct called_modules){};
 	event->result = event->script_result = UNWIND_COMPLETE;
 	scratch->used_bytes = 0;
 }

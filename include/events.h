@@ -154,6 +154,13 @@ struct script_frame {
 	__u32 is_entry; /* it is the outermost that one call of the evaluation loop is running */
 };
 
+/* The start of the name of an asyncio task, as Python keeps it. */
+struct task_name {
+	__u8 size_bytes; /* 0 if there is none */
+	__u8 character_bytes;
+	__u8 text[62];
+};
+
 /*
  * An event with a stack. data[] holds the kernel pcs, the script frames, then the user pcs that
  * were unwound in the kernel, all innermost first. If result is UNWIND_MORE, the kernel had no rule
@@ -167,6 +174,7 @@ struct stack_event {
 			__u64 weight_ns;
 			__u64 pc; /* 0 in the kernel, and regs are then not set */
 			__u64 regs[UNWIND_REGISTERS];
+			struct task_name task;
 		} sample;
 		struct {
 			__u64 start; /* the page, or the range that a system call has filled */
@@ -202,6 +210,7 @@ struct stack_event {
 	__u32 inner_bytes;
 	__u64 copy_start;
 	__u64 outer_end;
+	struct called_modules modules;
 	struct unwind_state resume;
 	__u64 data[];
 };
@@ -230,6 +239,7 @@ struct scratch {
 	__u64 busy;
 	__u64 used_bytes; /* of the event's variable part */
 	__u64 generation;
+	__u64 outer_frame; /* of Python, where the walk goes on after a sub-interpreter's frames */
 	__u64 cache_start; /* the address of the target's stack that cache[] is a copy of */
 	__u64 cache_bytes;
 	__u8 cache[STACK_CACHE_BYTES + 8];

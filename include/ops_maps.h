@@ -84,6 +84,7 @@ struct node_event {
 	__u8 mode;
 	__u8 is_windowed;
 	__u8 lacks_detail;
+	struct called_modules modules;
 	__u64 word_count;
 	__u64 words[RECIPE_MAX_WORDS + RECIPE_MAX_STEP_WORDS];
 };

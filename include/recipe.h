@@ -31,6 +31,9 @@ enum recipe_flag {
 	RECIPE_WRITES_FIRST = 1 << 5,	  /* but for the first, which it writes */
 	RECIPE_ON_FIRST_THREAD = 1 << 6,  /* it counts only if its first argument points to a 0 */
 	RECIPE_MAY_LACK_WEIGHTS = 1 << 7, /* the tensor of weights_step can also be a result */
+	RECIPE_MAY_BE_IN_LAYER = 1 << 8,  /* one of PyTorch's modules may have called it */
+	RECIPE_RETURNS_TENSOR = 1 << 9,	  /* its first argument points to its result */
+	RECIPE_UNDOES_LAYER = 1 << 10,	  /* its first step's argument is a node of autograd */
 };
 
 /* How a step reads its argument, and which words it adds. _AT is through a pointer. */
@@ -54,6 +57,10 @@ enum read_kind {
 	READ_GGML_TENSORS, /* its name; then a type and four sizes for it and for four sources */
 	READ_ORT_TYPE,	   /* a text, like the next */
 	READ_ORT_NAME,
+	READ_BOXED_NAME,     /* a text, from an operator's handle */
+	READ_PYTHON_OP_NAME, /* the same, from the callable that holds the handle */
+	/* From the handle and the stack that follows it: a tensor for each argument that is one. */
+	READ_BOXED_TENSORS,
 };
 
 #define RECIPE_MAX_STEPS 12
@@ -74,10 +81,10 @@ struct recipe_step {
 };
 
 struct recipe {
-	__u8 action; /* enum probe_action */
-	__u8 flags;
+	__u16 action; /* enum probe_action */
+	__u16 flags;
 	struct recipe_step steps[RECIPE_MAX_STEPS];
-	__u8 weights_step; /* 1 + the index of the step that reads a layer's weights, or 0 */
+	__u16 weights_step; /* 1 + the index of the step that reads a layer's weights, or 0 */
 };
 
 /* What some read kinds need to know of a process's build of their runtime. */
@@ -86,6 +93,7 @@ enum recipe_offset {
 	OFFSET_TENSOR_STORAGE,
 	OFFSET_FLAG_IS_FIRST, /* 1 for c10::optional; std::optional has its flag last */
 	OFFSET_GGML_NAME,
+	OFFSET_GRAD_FN, /* within a tensor's AutogradMeta */
 	RECIPE_OFFSETS,
 };
 

@@ -12,8 +12,11 @@ s/static long name\(/static __noinline __attribute__((used)) long name(/
 
 # A global function could not be given a pointer. It gets one from a map instead, which is what 5.15
 # would give it: memory of that size, with any contents, or NULL.
-/^__noinline \w+ \w+\(struct \w+ \*/{
+/^__noinline \w+ \w+\((const )?struct \w+ \*/{
+	:parameters
 	N
+	/\{$/!b parameters
+	s/\(const struct/(struct/
 	s/^__noinline (\w+) (\w+)\((struct \w+) \*(\w+)(.*)\n\{/STAND_IN_MEMORY(\2_memory, \3);\
 #define \2(pointer, ...) (STAND_IN_ESCAPE(pointer), \2(0, ##__VA_ARGS__))\
 __noinline \1 (\2)(__u64 unused\5\

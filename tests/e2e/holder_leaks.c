@@ -3,27 +3,13 @@
 
 #define JOB "/usr/bin/python3 \"$OPSCOPE_TESTS/workloads/holders.py\" "
 
-static void check_leak(const cJSON *report, const char *holder, double true_bytes_per_s)
-{
-	const cJSON *finding = row(report, "findings", "type", "leak");
-
-	assert_int_equal(count_rows(report, "findings", "type", "leak"), 1);
-	assert_text(finding, "holder", holder);
-	/* No line makes much with malloc, and the one that first touches the pages keeps nothing.
-	 */
-	assert_int_equal(count_rows(report, "memory.resident.leaks", "kind", "growing"), 0);
-	print_message("%s: %.3f of the true rate\n", holder,
-		      number(finding, "evidence.bytes_per_s") / true_bytes_per_s);
-	assert_between(number(finding, "evidence.bytes_per_s") / true_bytes_per_s, 0.85, 1.15);
-}
-
 TEST(a_launched_programs_leak_has_its_holder)
 {
 	const cJSON *report = record(fx, "-- " JOB "leak global");
 
-	check_leak(report, "__main__.LOG", printed(fx, "rate"));
+	check_leaking_holder(report, "__main__.LOG", printed(fx, "rate"));
 	report = record(fx, "-- " JOB "leak local");
-	check_leak(report, "__main__.leak.<locals>.history", printed(fx, "rate"));
+	check_leaking_holder(report, "__main__.leak.<locals>.history", printed(fx, "rate"));
 }
 
 TEST(so_has_one_that_is_attached_to)
@@ -35,7 +21,8 @@ TEST(so_has_one_that_is_attached_to)
 	recorder = start_recording(fx, "-p %d", target->pid);
 	rate = strtod(child_await(fx, target, "rate="), NULL);
 	assert_int_equal(child_wait(recorder), 0);
-	check_leak(parse(fx, read_file(fx, "r.json")), "__main__.service.cache.entries", rate);
+	check_leaking_holder(parse(fx, read_file(fx, "r.json")), "__main__.service.cache.entries",
+			     rate);
 }
 
 TEST(a_bounded_cache_is_no_leak_and_costs_no_census)

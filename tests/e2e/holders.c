@@ -1,6 +1,4 @@
 /* The names that hold Python's memory, against tracemalloc and against resident memory. */
-#include <glob.h>
-
 #include "support/holders.h"
 
 #define DEBIAN "/usr/bin/python3"
@@ -42,15 +40,16 @@ TEST(each_kind_of_holder_has_what_tracemalloc_gives_it)
 
 TEST(so_it_has_on_every_other_python)
 {
-	const char *pattern = fixture_keep(
-		fx, concat(getenv("OPSCOPE_CACHE"), "/python-3.{9,1[0-4]}/bin/python", NULL));
-	glob_t found = {};
+	static const char *const versions[] = { "3.9",	"3.10",	 "3.12", "3.13",
+						"3.14", "3.14t", "3.15" };
 
-	if (glob(pattern, GLOB_BRACE, NULL, &found) != 0)
-		skip_because("tools/setup needs micromamba to install other versions of Python");
-	for (size_t i = 0; i < found.gl_pathc; i++)
-		check_kinds(fx, found.gl_pathv[i]);
-	globfree(&found);
+	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
+		check_kinds(fx, other_python(fx, versions[i]));
+}
+
+TEST(and_on_free_threaded_3_15)
+{
+	check_kinds(fx, other_python(fx, "3.15t"));
 }
 
 TEST(arrays_and_tensors_count_once_whatever_their_views)
@@ -63,6 +62,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(each_kind_of_holder_has_what_tracemalloc_gives_it),
 		IN_FIXTURE(so_it_has_on_every_other_python),
+		IN_FIXTURE(and_on_free_threaded_3_15),
 		IN_FIXTURE(arrays_and_tensors_count_once_whatever_their_views),
 	};
 

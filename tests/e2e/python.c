@@ -83,8 +83,6 @@ TEST(every_other_version_is_read_or_named)
 
 		if (strstr(command, "python-3.8/"))
 			check_unsupported(fx, command, "Python 3.8 or older");
-		else if (strstr(command, "python-3.14t/"))
-			check_unsupported(fx, command, "Python 3.14, free-threaded");
 		else
 			check_supported(fx, found.gl_pathv[i]);
 	}

@@ -3,21 +3,24 @@
 
 #include "fuzz/targets.h"
 #include "objects/census.h"
+#include "objects/threads.h"
+#include "objects/torch_modules.h"
 
 #define HEAP_ADDRESS (3ULL << 44)
-#define HEAP_WORDS 1024
+#define HEAP_WORDS 1280
 #define OBJECT_WORDS 12
 #define TYPE_WORDS 38
 #define TEXT_WORDS 3
 #define CHANGE_BYTES 5
 
-/* Each type after the first five has one instance, which points to the one before it. */
+/* Each type after the first six has one instance, which points to the one before it. */
 static const char *const type_names[] = {
 	"type",
 	"str",
 	"dict",
 	"module",
 	"list",
+	"Net",
 	"tuple",
 	"set",
 	"int",
@@ -39,6 +42,7 @@ enum {
 	DICT,
 	MODULE,
 	LIST,
+	MODEL,
 	FIRST_OTHER
 };
 
@@ -73,6 +77,7 @@ static void add_types(struct heap *heap)
 		type[3] = (uint64_t)strncpy((char *)&type[8], type_names[i], TEXT_WORDS * 8UL);
 		type[4] = OBJECT_WORDS * 8UL;
 		type[21] = 1 << 14 | (i == TYPE ? 1ULL << 31 : 0);
+		type[36] = i == MODEL ? 16 : 0;
 	}
 }
 
@@ -121,11 +126,39 @@ static uint64_t add_list_of_others(struct heap *heap)
 	return (uint64_t)list;
 }
 
-/* The first word points to the interpreter's state, which begins with sys.modules. */
-static void lay_out(uint64_t *words, uint32_t minor_version)
+/* A model with one layer, which is a circle. Its attributes are in its third word. */
+static uint64_t add_model(struct heap *heap)
+{
+	uint64_t *model = add_object(heap, MODEL, 3);
+	uint64_t items =
+		add_dict(heap, (const char *[]){ "0", "1" },
+			 (uint64_t[]){ (uint64_t)model,
+				       (uint64_t)add_object(heap, ARRAY_SIZE(type_names) - 1, 4) });
+
+	model[2] = add_dict(heap, (const char *[]){ "_parameters", "_modules" },
+			    (uint64_t[]){ items, items });
+	return (uint64_t)model;
+}
+
+static void read_model(const struct cpython *python, uint64_t address)
+{
+	scoped(object_reader) struct object_reader reader;
+	scoped(torch_modules) torch_module_vec modules = {};
+	scoped(thread_names) thread_name_vec names = thread_names_read(getpid(), python, 0);
+
+	object_reader_open(&reader, getpid(), python, 0);
+	modules = torch_modules_read(&reader, &(struct recipe_offsets){ { 56 } }, address);
+	vec_for_each(module, &modules)
+		assert(module == modules.items ||
+		       module->parent < (size_t)(module - modules.items));
+}
+
+/* Returns the model. The first word points to the newest interpreter's state, which begins with
+ * sys.modules. */
+static uint64_t lay_out(uint64_t *words, uint32_t minor_version)
 {
 	struct heap heap = { words + 4, .has_old_dicts = minor_version <= 10 };
-	uint64_t *module;
+	uint64_t *module, model;
 
 	add_types(&heap);
 	module = add_object(&heap, MODULE, 3);
@@ -134,7 +167,9 @@ static void lay_out(uint64_t *words, uint32_t minor_version)
 	words[0] = (uint64_t)&words[1];
 	words[1] = add_dict(&heap, (const char *[]){ "sys", "builtins" },
 			    (uint64_t[]){ (uint64_t)module, (uint64_t)module });
+	model = add_model(&heap);
 	assert(heap.next <= words + HEAP_WORDS);
+	return model;
 }
 
 /* A change names a word, and makes it a pointer, a number, a high bit or a negative number. */
@@ -154,18 +189,20 @@ size_t fuzz_objects(const uint8_t *bytes, size_t size_bytes)
 		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE | MAP_FIXED_NOREPLACE, -1, 0);
 	const struct cpython python = {
 		{ &cpython_interpreter },
-		{ HEAP_ADDRESS, size_bytes ? 9 + *bytes % 6 : 9, .first_thread = 8,
-		  .ascii_data = 48, .frame = { .previous = 24, .code = 32 } },
+		{ HEAP_ADDRESS + 8, size_bytes ? 9 + *bytes % 7 : 9, .next_interpreter = 16,
+		  .first_thread = 8, .ascii_data = 48, .frame = { .previous = 24, .code = 32 } },
 	};
 	struct census_request request = { getpid(), &python, .max_cpu_ns = 10 * NS_PER_MS };
 	scoped(census) struct census census = {};
+	uint64_t model;
 	bool is_sound;
 
 	assert(words != MAP_FAILED);
-	lay_out(words, python.layout.minor_version);
+	model = lay_out(words, python.layout.minor_version);
 	for (size_t at = 1; at + CHANGE_BYTES <= size_bytes; at += CHANGE_BYTES)
 		damage(words, bytes + at);
 	is_sound = census_take(&census, &request);
+	read_model(&python, model);
 	munmap(words, HEAP_WORDS * sizeof(*words));
 	vec_for_each(name, &census.names)
 		assert(!name->parent || starts_with(name->path, name->parent));

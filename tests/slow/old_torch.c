@@ -1,6 +1,7 @@
 /* PyPI's wheels of the two oldest versions of PyTorch that are supported, and the one before. */
 #include "support/arithmetic.h"
 #include "support/holders.h"
+#include "support/layers.h"
 
 #define PYTHON_OF(version) "\"$OPSCOPE_CACHE/torch-" version "/bin/python\" "
 
@@ -28,6 +29,13 @@ TEST(the_holders_of_old_tensors_and_of_numpy_1s_arrays_are_found)
 	check_buffers(fx, PYTHON_OF("2.1"));
 }
 
+/* It exports the function of boxed calls, and its nodes of autograd have another layout. */
+TEST(pytorch_2_1_has_its_layers_and_counts_its_boxed_calls)
+{
+	check_training(fx, PYTHON_OF("2.1"));
+	check_boxed_counts(fx, PYTHON_OF("2.1"));
+}
+
 TEST(pytorch_2_0_is_timed_and_has_no_shapes_or_work)
 {
 	const cJSON *report =
@@ -50,6 +58,7 @@ int main(void)
 		IN_FIXTURE(pytorch_2_1_has_the_same_shapes_work_and_labels),
 		IN_FIXTURE(pytorch_2_2_has_them_too),
 		IN_FIXTURE(the_holders_of_old_tensors_and_of_numpy_1s_arrays_are_found),
+		IN_FIXTURE(pytorch_2_1_has_its_layers_and_counts_its_boxed_calls),
 		IN_FIXTURE(pytorch_2_0_is_timed_and_has_no_shapes_or_work),
 	};
 

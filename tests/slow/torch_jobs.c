@@ -1,27 +1,28 @@
 /* Whole jobs on PyPI's PyTorch, which compile, download a model or load data. */
 #include "support/reports.h"
 
-static double outside_share(const cJSON *report, const char *place)
+TEST(torchscripts_operators_are_counted)
 {
-	return number(row(report, "outside_ops.places", "name", place), "sampled_ns") /
-	       number(report, "cpu.sampled_ns");
+	const cJSON *report =
+		record_loop(fx, "--ops exact", PYTHON ML "compiled.py 300 --by script");
+
+	assert_figure(op(report, "aten::tanh"), "calls", 300);
+	assert_figure(op(report, "aten::tanh"), "flops", 300 * 200000.0);
 }
 
-TEST(time_in_compiled_code_is_outside_of_operators)
+TEST(compiled_kernels_have_their_share_among_the_operators)
 {
-	assert_between(outside_share(record_loop(fx, "", PYTHON ML "compiled.py 300 --by script"),
-				     "TorchScript"),
+	const cJSON *report = record_loop(
+		fx, "",
+		"env TORCHINDUCTOR_CACHE_DIR=\"$OPSCOPE_CACHE/torchinductor\" " PYTHON ML
+		"compiled.py 300 --by compile");
+
+	assert_between(number(op(report, "[fused kernels]"), "self_ns") /
+			       number(report, "cpu.sampled_ns"),
 		       0.6, 1);
-	assert_between(
-		outside_share(
-			record_loop(
-				fx, "",
-				"env "
-				"TORCHINDUCTOR_CACHE_DIR=\"$OPSCOPE_CACHE/torchinductor\" " PYTHON
-					ML "compiled.py 300 --by compile"),
-			"torch.compile"),
-		0.6, 1);
-	assert_contains(must(fx, "opscope report"), "torch.compile");
+	assert_text(report, "ops.0.name", "[fused kernels]");
+	assert_between(number(row(report, "outside_ops.places", "name", "torch.compile"), "share"),
+		       0.6, 1);
 }
 
 TEST(a_launched_language_model_shows_everything)
@@ -79,7 +80,8 @@ TEST(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TIMING_TEST(time_in_compiled_code_is_outside_of_operators),
+		IN_FIXTURE(torchscripts_operators_are_counted),
+		TIMING_TEST(compiled_kernels_have_their_share_among_the_operators),
 		TIMING_TEST(a_launched_language_model_shows_everything),
 		TIMING_TEST(a_starved_loader_is_named_and_diff_shows_what_its_suggestion_gains),
 	};

@@ -28,6 +28,8 @@ TEST(a_slow_loader_is_found_at_its_workers_line_however_they_are_started)
 
 		check_phases(fx, report);
 		assert_contains(text(finding, "frame.function"), "decode");
+		/* The last has a gradient to work out for its input too. */
+		assert_text(report, "layers.1.name", "2");
 		assert_true(number(finding, "pid") != number(report, "path.lead.pid"));
 	}
 }

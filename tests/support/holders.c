@@ -37,3 +37,29 @@ void check_buffers(struct fixture *fx, const char *python)
 	/* The views, and the tensor that has no memory, are too small to be listed. */
 	assert_string_equal(must(fx, "opscope report --table holders | grep -c __main__"), "5\n");
 }
+
+const char *other_python(struct fixture *fx, const char *version)
+{
+	const char *path = fixture_keep(
+		fx, concat(getenv("OPSCOPE_CACHE"), "/python-", version, "/bin/python", NULL));
+
+	if (access(path, X_OK) != 0)
+		skip_because("Python %s is not installed; tools/setup takes it from conda-forge, "
+			     "with micromamba",
+			     version);
+	return path;
+}
+
+void check_leaking_holder(const cJSON *report, const char *holder, double true_bytes_per_s)
+{
+	const cJSON *finding = row(report, "findings", "type", "leak");
+
+	assert_int_equal(count_rows(report, "findings", "type", "leak"), 1);
+	assert_text(finding, "holder", holder);
+	/* No line makes much with malloc, and the one that first touches the pages keeps nothing.
+	 */
+	assert_int_equal(count_rows(report, "memory.resident.leaks", "kind", "growing"), 0);
+	print_message("%s: %.3f of the true rate\n", holder,
+		      number(finding, "evidence.bytes_per_s") / true_bytes_per_s);
+	assert_between(number(finding, "evidence.bytes_per_s") / true_bytes_per_s, 0.85, 1.15);
+}

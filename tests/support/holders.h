@@ -9,3 +9,7 @@ const cJSON *census_of(struct fixture *fx, const struct child *target);
 const cJSON *holder_named(struct fixture *fx, const cJSON *report, const char *name);
 /* Runs tests/workloads/ml/buffers.py with that interpreter. */
 void check_buffers(struct fixture *fx, const char *python);
+/* The path of that version's interpreter. The test is skipped if it is not installed. */
+const char *other_python(struct fixture *fx, const char *version);
+/* It is the only leak, and its rate is within 15% of the true one. */
+void check_leaking_holder(const cJSON *report, const char *holder, double true_bytes_per_s);

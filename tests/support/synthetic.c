@@ -215,7 +215,7 @@ void synth_run(struct synth *s, double from_ms, double to_ms, const char *stack)
 		double weight_ms = fmin(SYNTH_SAMPLE_MS, to_ms - from_ms);
 
 		synth_add(s, from_ms + weight_ms / 2, RECORD_SAMPLE,
-			  .sample = { s->tid, id, synth_ns(weight_ms) });
+			  .sample = { s->tid, id, synth_ns(weight_ms), s->layer, s->task });
 		from_ms += SYNTH_SAMPLE_MS;
 	}
 }
@@ -314,7 +314,8 @@ struct synth_node synth_node(struct synth *s, struct synth_node node)
 			    .bytes = node.bytes,
 			    .tokens = node.tokens,
 			    .flags = node.flags,
-			    .scale = node.scale });
+			    .scale = node.scale,
+			    .layer = node.layer });
 	return node;
 }
 

@@ -45,6 +45,8 @@ struct synth {
 	uint64_t process;
 	uint32_t tid;
 	uint32_t thread_name;
+	uint64_t layer; /* of its samples, like the next */
+	uint32_t task;
 
 	struct fixture *fx;
 	struct capture_writer writer;
@@ -129,6 +131,7 @@ struct synth_node {
 	uint64_t tokens;
 	uint64_t flags;
 	uint64_t scale;
+	uint64_t layer;
 	uint32_t weights; /* that its calls use; a test may change it between them */
 	uint64_t id;	  /* set by synth_node() */
 };

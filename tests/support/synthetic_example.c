@@ -22,6 +22,7 @@
 #define ALLOCATE "c10::alloc_cpu@libc10.so"
 
 struct model {
+	uint64_t net; /* the id of its layer */
 	struct synth_node step, linear, addmm, relu, backward, mm, add, checkpoint, loss;
 };
 
@@ -54,6 +55,9 @@ static void describe_session(struct synth *s)
 	synth_source(s, "rapl", STATUS_EXACT, NULL);
 	synth_source(s, "counters", STATUS_EXACT, NULL);
 	synth_source(s, "objects", STATUS_ESTIMATED, "read while the program ran");
+	synth_source(s, "layers", STATUS_ESTIMATED, "sampled");
+	synth_source(s, "pages", STATUS_ESTIMATED, "sampled faults");
+	synth_source(s, "shared_memory", STATUS_ESTIMATED, "polled");
 	synth_source(s, "usage", STATUS_ESTIMATED, "sampled");
 	synth_source(s, "io", STATUS_PARTIAL, "reads through io_uring are not counted");
 	synth_source(s, "misses", STATUS_UNAVAILABLE, "no PMU here samples loads");
@@ -67,19 +71,32 @@ static void describe_session(struct synth *s)
 /* aten::add is counted in windows that see a quarter of its calls, so it is estimated. */
 static void define_model(struct synth *s, struct model *model)
 {
+	uint64_t net = 100 * s->process, head = net + 1;
+
+	synth_add(s, 0, RECORD_LAYER,
+		  .layer = { net, 0, 0, synth_string(s, "Model"), 1 + 5 * MIB });
+	synth_add(s, 0, RECORD_LAYER,
+		  .layer = { head, net, synth_string(s, "head"), synth_string(s, "Linear"),
+			     1 + 4 * MIB });
+	synth_add(s, 1, RECORD_SHARED_MEMORY, .shared_memory = { 8 * MIB, 0 });
+	synth_add(s, 1, RECORD_COPY,
+		  .copy = { synth_stack(s, STEP "log_metrics@/app/train.py:30"), 2 * MIB });
+	model->net = net;
 	model->step = SYNTH_NODE(s, "train_step", .kind = OP_SCOPE);
 	model->linear = SYNTH_NODE(s, "aten::linear", &model->step, .work = WORK_DELEGATES,
-				   .shape = "f32[1024,1024] f32[1024,1024]");
+				   .layer = head, .shape = "f32[1024,1024] f32[1024,1024]");
 	model->addmm = SYNTH_NODE(s, "aten::addmm", &model->linear, .work = WORK_FORMULA,
-				  .shape = "f32[1024] f32[1024,1024] f32[1024,1024]",
+				  .shape = "f32[1024] f32[1024,1024] f32[1024,1024]", .layer = head,
 				  .flops = 1ULL << 31, .bytes = 12 * MIB);
 	model->relu = SYNTH_NODE(s, "aten::relu", &model->step, .work = WORK_FORMULA,
-				 .shape = "f32[4096,2048]", .flops = 1 << 23, .bytes = 64 * MIB);
-	model->backward = SYNTH_NODE(s, "autograd::engine::evaluate_function: AddmmBackward0",
-				     &model->step, OP_AUTOGRAD, .label = "AddmmBackward0");
+				 .shape = "f32[4096,2048]", .layer = net, .flops = 1 << 23,
+				 .bytes = 64 * MIB);
+	model->backward =
+		SYNTH_NODE(s, "autograd::engine::evaluate_function: AddmmBackward0", &model->step,
+			   OP_AUTOGRAD, .label = "AddmmBackward0", .layer = head);
 	model->mm = SYNTH_NODE(s, "aten::mm", &model->backward, .work = WORK_FORMULA,
-			       .shape = "f32[1024,1024] f32[1024,512]", .flops = 1 << 30,
-			       .bytes = 8 * MIB);
+			       .shape = "f32[1024,1024] f32[1024,512]", .layer = head,
+			       .flops = 1 << 30, .bytes = 8 * MIB);
 	model->add = SYNTH_NODE(s, "aten::add", &model->step, .work = WORK_FORMULA,
 				.shape = "f32[256] f32[256]", .flops = 256, .bytes = 3072,
 				.scale = WINDOWS, .flags = NODE_IS_IN_WINDOW);
@@ -98,11 +115,14 @@ static double train(struct synth *s, const struct model *model, int step, double
 	synth_block(s, at_ms, at_ms + 25, WAIT_PIPE,
 		    STEP "_next_data@" SITE "torch/utils/data/dataloader.py:1448;read@libc.so.6");
 	synth_wait_for_cpu(s, at_ms + 25, at_ms + 27);
+	s->layer = model->net + 1;
 	synth_run(s, at_ms + 27, at_ms + 58, ADDMM "sgemm_kernel@libtorch_cpu.so");
+	s->layer = model->net;
 	synth_call(s, at_ms + 27.5, at_ms + 57.5, &model->addmm, 0);
 	synth_call(s, at_ms + 27, at_ms + 58, &model->linear, 30);
 	synth_run(s, at_ms + 58, at_ms + 63,
 		  STEP "Model.forward@/app/model.py:18;at::_ops::relu::call@libtorch_cpu.so");
+	s->layer = 0;
 	synth_call(s, at_ms + 58, at_ms + 63, &model->relu, 0);
 	synth_run(s, at_ms + 63, at_ms + 85,
 		  STEP "torch::autograd::Engine::execute@libtorch_cpu.so;at::_ops::mm::call@"
@@ -111,7 +131,9 @@ static double train(struct synth *s, const struct model *model, int step, double
 	synth_call(s, at_ms + 63, at_ms + 85, &model->backward, 20);
 	synth_block(s, at_ms + 85, at_ms + 90, WAIT_NETWORK,
 		    STEP "all_reduce@/app/train.py:22;recv@libc.so.6");
+	s->task = synth_string(s, "metrics");
 	synth_run(s, at_ms + 90, end_ms, STEP "log_metrics@/app/train.py:30");
+	s->task = 0;
 	if (step % 4 == 0)
 		synth_calls(s, end_ms, &model->add, 10, 0.01, 0);
 	if (gc_ms)

@@ -151,6 +151,19 @@ TEST(first_touches_are_blamed_only_if_no_traced_pool_leaks)
 	}
 }
 
+TEST(a_small_traced_leak_does_not_hide_a_large_one)
+{
+	struct synth *s = begin_growing(fx, POOL_RESIDENT, "main;fill");
+	const cJSON *report;
+
+	grow_resident(s);
+	for (int ms = 0; ms < END_MS; ms += 10)
+		synth_allocate(s, ms, SYNTH_NEVER_FREED, POOL_HEAP, 8192, KEEP);
+	report = synth_report(s, END_MS);
+	assert_length(report, "memory.heap.leaks", 1);
+	assert_text(assert_first_finding(report, "leak"), "frame.function", "fill");
+}
+
 TEST(the_rates_of_processes_add_up)
 {
 	struct synth *s = begin_growing(fx, POOL_HEAP, KEEP);
@@ -209,6 +222,7 @@ int main(void)
 		IN_FIXTURE(a_block_is_unfreed_only_if_its_process_was_seen_to_exit),
 		IN_FIXTURE(growth_until_the_probes_came_off_needs_resident_growth),
 		IN_FIXTURE(first_touches_are_blamed_only_if_no_traced_pool_leaks),
+		IN_FIXTURE(a_small_traced_leak_does_not_hide_a_large_one),
 		IN_FIXTURE(the_rates_of_processes_add_up),
 		IN_FIXTURE(the_line_that_keeps_activations_is_blamed_and_not_the_model),
 		IN_FIXTURE(a_suppression_hides_the_leaks_that_it_matches),

@@ -12,6 +12,7 @@ import collections
 import functools
 import itertools
 import json
+import select
 import sys
 import threading
 import time
@@ -178,6 +179,19 @@ def wait_for_a_line(kept):
     sys.stdin.readline()
 
 
+def time_turns():
+    """For each line of input, prints when each turn since the last ended, and how long it took."""
+    print("ready", flush=True)
+    turns = []
+    while True:
+        start_ns = time.time_ns()
+        sum(len(item[1]) for item in LOG[:200_000])
+        turns.append(f"{time.time_ns()}:{time.time_ns() - start_ns}")
+        if select.select([sys.stdin], [], [], 0)[0] and sys.stdin.readline():
+            print("turns", *turns, flush=True)
+            turns.clear()
+
+
 def resident_bytes():
     with open("/proc/self/statm") as figures:
         return int(figures.read().split()[1]) * 4096
@@ -217,6 +231,6 @@ if sys.argv[1] == "kinds":
     kinds()
 elif sys.argv[1] == "many":
     LOG.extend([i / 7, str(i), (i + 300,)] for i in range(int(sys.argv[2]) // 5))
-    wait_for_a_line(LOG)
+    time_turns() if "busy" in sys.argv else wait_for_a_line(LOG)
 else:
     leak(sys.argv[-1])

@@ -139,9 +139,10 @@ void metrics_add_profile(struct metrics *metrics, const struct profile *profile,
 	vec_for_each(each, &profile->operators.rows) {
 		const char *name = profile_string(profile, (*each)->name);
 
-		update_one(metrics, FAMILY_OPERATOR_CALLS, labels, "operator", name,
-			   (*each)->sums.calls);
-		if ((*each)->timed_calls)
+		if ((*each)->counted_calls)
+			update_one(metrics, FAMILY_OPERATOR_CALLS, labels, "operator", name,
+				   (*each)->sums.calls);
+		if ((*each)->timed_calls || !(*each)->counted_calls)
 			update_one(metrics, FAMILY_OPERATOR_TIME, labels, "operator", name,
 				   (*each)->self_ns / NS_PER_S);
 	}

@@ -88,6 +88,8 @@ static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, s
 	}
 	if (had_oom)
 		rotation->oom_ns = time_ns;
+	if (was_asked)
+		recorder_tell(recorder, prepare_save);
 	if (was_asked || had_oom)
 		return rotate(rotation, recorder, was_asked, err);
 	if (time_ns - rotation->started_ns < rotation->settings->period_ns &&

@@ -17,6 +17,12 @@ char *label_frame(const struct profile *profile, const struct frame *frame, bool
 	return xstrdup(function);
 }
 
+char *label_line(const struct profile *profile, uint32_t frame)
+{
+	return frame ? label_frame(profile, &profile->dictionary.frames.items[frame], true)
+		     : xstrdup("(no line)");
+}
+
 char *label_top(const struct profile *profile, uint32_t stack)
 {
 	return label_frame(profile, dictionary_top(&profile->dictionary, stack), true);

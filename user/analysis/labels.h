@@ -21,3 +21,5 @@ char *label_task(const struct profile *profile, const struct process_summary *pr
 char *label_process(const struct profile *profile, const struct process_summary *process);
 /* Such as "Heap (partial)", for a chart or a track. */
 char *label_pool(const struct profile *profile, enum pool_kind kind);
+/* A labeler for a frame's id. */
+char *label_line(const struct profile *profile, uint32_t frame);

@@ -102,6 +102,7 @@ static void add_process_record(struct profile *profile, const struct record *rec
 		break;
 	case RECORD_EXIT:
 	case RECORD_THREAD:
+	case RECORD_THREAD_NAME:
 	case RECORD_RUNQUEUE:
 	case RECORD_RESIDENT:
 		tasks_add(&profile->tasks, record);
@@ -137,6 +138,8 @@ static void add_process_record(struct profile *profile, const struct record *rec
 	if (!profile->options.skips_path)
 		histories_add(&profile->histories, &profile->tasks, record, whole_stack);
 	memory_add(&profile->memory, record);
+	call_samples_add(&profile->call_samples, &profile->dictionary, record);
+	layers_add(&profile->layers, &profile->dictionary, record);
 	gauges_add(&profile->gauges, &profile->operators.tree, record);
 	steps_add(&profile->steps, &profile->operators.tree, &profile->dictionary, record);
 	if (profile->options.wants_timeline && !is_counter(profile, record))
@@ -311,8 +314,10 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 	waits_finish(&profile->waits, &profile->dictionary);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
+	call_samples_finish(&profile->call_samples, &profile->operators, &profile->dictionary);
 	operator_samples_add(&profile->operators, &profile->outside, &profile->cpu,
 			     &profile->dictionary);
+	layers_finish(&profile->layers, &profile->operators, &profile->dictionary);
 	calls_finish(&profile->calls, &profile->operators, &profile->dictionary);
 	steps_finish(&profile->steps);
 	collectives_finish(&profile->collectives, profile);
@@ -340,6 +345,8 @@ void profile_cleanup(struct profile *profile)
 	table_clear(&profile->uneven_calls.by_stack);
 	gauges_cleanup(&profile->gauges);
 	vec_free(&profile->outside.functions);
+	call_samples_cleanup(&profile->call_samples);
+	layers_cleanup(&profile->layers);
 	operators_cleanup(&profile->operators);
 	cpu_profile_cleanup(&profile->cpu);
 	calls_cleanup(&profile->calls);

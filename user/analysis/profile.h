@@ -4,7 +4,9 @@
 #include "analysis/devices/calls.h"
 #include "analysis/devices/readings.h"
 #include "analysis/memory/memory.h"
+#include "analysis/operators/call_samples.h"
 #include "analysis/operators/gauges.h"
+#include "analysis/operators/layers.h"
 #include "analysis/operators/operator_samples.h"
 #include "analysis/operators/roofline.h"
 #include "analysis/operators/steps.h"
@@ -72,6 +74,8 @@ struct profile {
 	struct cpu_profile cpu;
 	struct operators operators;
 	struct outside outside;
+	struct call_samples call_samples;
+	struct layers layers;
 	struct uneven_calls uneven_calls;
 	struct steps steps;
 	struct gauges gauges;

@@ -40,6 +40,11 @@ void quality_cleanup(struct quality *quality);
 /* A source that the capture does not mention is unavailable. */
 const struct source_quality *quality_of(const struct quality *quality, enum source_id id);
 
+static inline bool quality_mentions(const struct quality *quality, enum source_id id)
+{
+	return table_find(&quality->sources, &id);
+}
+
 /*
  * Whether a short report may give just its name and status: it is off, the program or the host had
  * nothing for it to measure, or it is an estimate by its nature.

@@ -112,6 +112,9 @@ void tasks_add(struct tasks *tasks, const struct record *record)
 		container_of(tasks, process)->rss_bytes += process->container_own_bytes;
 	} else if (record->type == RECORD_THREAD) {
 		add_thread_times(tasks, process, record);
+	} else if (record->type == RECORD_THREAD_NAME) {
+		tasks_thread(tasks, record->process, record->thread_name.tid)->python_name =
+			record->thread_name.name;
 	} else if (record->type == RECORD_RUNQUEUE) {
 		add_scheduling(
 			&tasks_thread(tasks, record->process, record->runqueue.tid)->scheduling,

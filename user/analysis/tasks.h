@@ -43,12 +43,18 @@ struct thread_summary {
 	const struct process_summary *process;
 	uint32_t tid;
 	uint32_t name;
+	uint32_t python_name; /* or 0 */
 	struct scheduling scheduling;
 	uint64_t state_ns[THREAD_STATES];
 	uint64_t blocked_ns[WAIT_REASONS];
 	uint64_t operators_ns;	 /* the self time of its calls that the capture has one by one */
 	struct history *history; /* see path/history.h; NULL until something has happened to it */
 };
+
+static inline uint32_t thread_shown_name(const struct thread_summary *thread)
+{
+	return thread->python_name ?: thread->name;
+}
 
 struct container_summary {
 	uint32_t id;

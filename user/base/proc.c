@@ -352,3 +352,14 @@ char *proc_find_program(const char *name)
 	}
 	return NULL;
 }
+
+bool proc_is_shared_memory(const struct proc_mapping *mapping)
+{
+	static const char *const prefixes[] = { "/dev/shm/", "/memfd:", "/SYSV", "/dev/zero" };
+
+	for (size_t i = 0; mapping->permissions[3] == 's' && i < ARRAY_SIZE(prefixes); i++) {
+		if (starts_with(mapping->path, prefixes[i]))
+			return true;
+	}
+	return false;
+}

@@ -74,6 +74,9 @@ struct proc_mapping {
 	for (scoped(proc_maps) struct proc_mapping * (mapping) = proc_maps_open(pid); \
 	     proc_maps_next(mapping, only_code);)
 
+/* POSIX, System V or anonymous shared memory, or a memfd. */
+bool proc_is_shared_memory(const struct proc_mapping *mapping);
+
 struct proc_mapping *proc_maps_open(pid_t pid);
 bool proc_maps_next(struct proc_mapping *mapping, bool only_code);
 void proc_maps_cleanup(struct proc_mapping **mapping);

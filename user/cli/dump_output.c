@@ -17,6 +17,7 @@ static void fill_thread(struct field *row, const void *item)
 	put_id(row, "pid", thread->pid);
 	put_id(row, "tid", thread->tid);
 	put_string(row, "name", thread->name);
+	put_string(row, "python_name", thread->python_name);
 	put_id(row, "rank", IF_KNOWN(thread->rank, thread->rank - 1));
 	put_text(row, "state", state_names[thread->state]);
 	put_text(row, "reason",
@@ -26,12 +27,23 @@ static void fill_thread(struct field *row, const void *item)
 	put_stack(row, thread->stack);
 }
 
+static void fill_task(struct field *row, const void *item)
+{
+	const struct dumped_task *task = item;
+
+	put_id(row, "pid", task->pid);
+	put_id(row, "tid", task->tid);
+	put_string(row, "name", task->name);
+	put_stack(row, task->stack);
+}
+
 void dump_write_json(FILE *out, const struct dump *dump)
 {
 	scoped(document) struct document document = { .dictionary = &dump->dictionary };
 
 	document_init(&document);
 	put_table(document.root, "threads", fill_thread, &dump->threads);
+	put_table(document.root, "tasks", fill_task, &dump->tasks);
 	json_format.write(out, &document, &(struct report_options){}, NULL);
 }
 
@@ -57,7 +69,11 @@ static int compare_groups(const void *left, const void *right)
 static void write_thread(FILE *out, const struct dump *dump, const struct dumped_thread *thread)
 {
 	scoped(memory) char *name =
-		text_printable(dictionary_string(&dump->dictionary, thread->name), MAX_COLUMNS);
+		text_printable(dictionary_string(&dump->dictionary,
+						 thread->tid != thread->pid && thread->python_name
+							 ? thread->python_name
+							 : thread->name),
+			       MAX_COLUMNS);
 
 	fputs("  ", out);
 	if (thread->rank)
@@ -106,6 +122,31 @@ static void write_group(FILE *out, const struct dump *dump, const struct group *
 		write_frame(out, dictionary, dictionary_top(dictionary, stack));
 }
 
+/* A server has many tasks at one line, so each stack is shown once, with the first that has it. */
+static void write_tasks(FILE *out, const struct dump *dump)
+{
+	const struct dictionary *dictionary = &dump->dictionary;
+	scoped(table) struct table counts = {};
+
+	vec_for_each(task, &dump->tasks)
+		++*table_get(&counts, &task->stack, size_t);
+	vec_for_each(task, &dump->tasks) {
+		size_t *count = table_find(&counts, &task->stack);
+		scoped(memory) char *name =
+			text_printable(dictionary_string(dictionary, task->name), MAX_COLUMNS);
+
+		if (!*count)
+			continue;
+		fprintf(out, "\n%zu task%s of asyncio waiting\n  pid %u, tid %u, %s%s\n", *count,
+			*count == 1 ? "" : "s", task->pid, task->tid, name,
+			*count == 1 ? "" : ", and others");
+		for (uint32_t stack = task->stack; stack;
+		     stack = dictionary_caller(dictionary, stack))
+			write_frame(out, dictionary, dictionary_top(dictionary, stack));
+		*count = 0;
+	}
+}
+
 void dump_write_text(FILE *out, const struct dump *dump)
 {
 	const struct dictionary *dictionary = &dump->dictionary;
@@ -133,4 +174,5 @@ void dump_write_text(FILE *out, const struct dump *dump)
 		write_group(out, dump, group);
 		vec_free(&group->threads);
 	}
+	write_tasks(out, dump);
 }

@@ -7,3 +7,6 @@
 uint64_t buffers_follow_ndarray(struct object_walk *walk, uint64_t array, struct name *name);
 /* A storage that several tensors share is the first one's. */
 uint64_t buffers_follow_tensor(struct object_walk *walk, uint64_t tensor);
+
+/* The address of a torch.Tensor's c10::TensorImpl. */
+uint64_t buffers_tensor_impl(struct object_reader *reader, uint64_t tensor);

@@ -1,96 +1,77 @@
 #include "objects/census.h"
 
+#include "objects/attributes.h"
 #include "objects/dicts.h"
 #include "objects/frames.h"
+#include "objects/modules.h"
+#include "objects/texts.h"
+#include "runtimes/rules.h"
+#include "stacks/interpreters/python_threads.h"
 
-#define WORD 8ULL
-#define MODULE_GLOBALS 16
-/* The interpreter's state has sys.modules within this, at a place that varies with the build. */
-#define SEARCHED_STATE_BYTES (16 << 10)
-#define MAX_ENTRIES_BEFORE_SYS 256 /* sys and builtins are the first to be imported */
-#define MAX_ENTRIES_BEFORE_FILE 16
 #define MAX_MODULES 100000
 
-static bool is_word(struct object_walk *walk, uint64_t string, const char *word)
-{
-	scoped(memory) char *text = walk_word(walk, string + PYTHON_OBJECT_LENGTH) == strlen(word)
-					    ? name_of_string(&walk->types, walk->layout, string)
-					    : NULL;
-
-	return text && strcmp(text, word) == 0;
-}
-
-static bool has_module(struct object_walk *walk, uint64_t dict, const char *wanted)
-{
-	struct dict_entries entries;
-
-	if (!object_is(object_at(&walk->types, dict), OBJECT_DICT))
-		return false;
-	entries = dict_entries_of(walk, dict);
-	for (uint64_t i = 0; i < MIN(entries.count, MAX_ENTRIES_BEFORE_SYS); i++) {
-		if (object_is(object_at(&walk->types, dict_value(walk, &entries, i)),
-			      OBJECT_MODULE) &&
-		    is_word(walk, dict_key(walk, &entries, i), wanted))
-			return true;
-	}
-	return false;
-}
-
-/* Returns sys.modules, or 0. An interpreter that exits empties that before it frees the rest. */
-static uint64_t find_modules(struct object_walk *walk)
-{
-	uint64_t state = walk_word(walk, walk->layout->main_interpreter + walk->request->load_bias);
-
-	for (uint64_t offset = 0; state && offset < SEARCHED_STATE_BYTES; offset += WORD) {
-		uint64_t dict = walk_word(walk, state + offset);
-
-		if (has_module(walk, dict, "sys") && has_module(walk, dict, "builtins"))
-			return dict;
-	}
-	return 0;
-}
-
 /* By its __file__. One that has none is built in, but for __main__, which a notebook runs in. */
-static bool is_library(struct object_walk *walk, uint64_t globals, uint64_t name)
+static bool is_library(struct object_reader *reader, uint64_t globals, uint64_t name)
 {
-	struct dict_entries entries = dict_entries_of(walk, globals);
-	char text[PATH_MAX];
+	scoped(memory) char *file =
+		string_read(reader, dict_find(reader, globals, "__file__"), PATH_MAX);
 
-	for (uint64_t i = 0; i < MIN(entries.count, MAX_ENTRIES_BEFORE_FILE); i++) {
-		if (!is_word(walk, dict_key(walk, &entries, i), "__file__"))
-			continue;
-		peek_text(&walk->peek, dict_value(walk, &entries, i) + walk->layout->ascii_data,
-			  text, sizeof(text));
-		return strstr(text, "-packages/") || strstr(text, "/lib/python3") ||
-		       strstr(text, "/lib64/python3");
-	}
-	return !is_word(walk, name, "__main__");
+	return file ? rules_is_library_script(file) : !string_is(reader, name, "__main__");
 }
 
 /* Every module is claimed first, or a variable that names one would seem to hold all of it. */
-static void add_modules(struct object_walk *walk, uint64_t modules)
+static void claim_modules(struct object_walk *walk, uint64_t modules)
 {
-	struct dict_entries entries = dict_entries_of(walk, modules);
+	struct object_reader *reader = &walk->reader;
+	struct dict_entries entries = dict_entries_of(reader, modules);
 
 	object_walk_claim(walk, modules);
-	for (uint64_t i = 0; i < MIN(entries.count, MAX_MODULES); i++) {
-		struct object module = object_at(&walk->types, dict_value(walk, &entries, i));
-		uint64_t globals = walk_word(walk, module.address + MODULE_GLOBALS);
+	for (uint64_t i = 0; i < MIN(entries.count, MAX_MODULES) && object_walk_can_go_on(walk);
+	     i++) {
+		uint64_t module = dict_value(reader, &entries, i);
+		uint64_t globals = module_globals(reader, module);
 
-		if (object_is(module, OBJECT_MODULE) && object_walk_claim(walk, module.address) &&
-		    object_walk_claim(walk, globals))
-			*table_get(&walk->modules, &globals, struct name *) = names_child(
-				&walk->names, NULL, (struct label){ dict_key(walk, &entries, i) });
+		if (globals && object_walk_claim(walk, module) && object_walk_claim(walk, globals))
+			*table_get(&walk->modules, &globals, struct name *) =
+				names_child(&walk->names, NULL,
+					    (struct label){ dict_key(reader, &entries, i) });
 	}
+}
+
+static void add_globals(struct object_walk *walk)
+{
 	table_for_each(const void, name, &walk->modules) {
-		struct object globals = object_at(&walk->types, *(const uint64_t *)table_key(name));
+		struct object globals =
+			object_at(&walk->reader, *(const uint64_t *)table_key(name));
 		struct name *module = *(struct name *const *)name;
 
-		if (!object_is(globals, OBJECT_DICT))
+		if (!object_is(globals, OBJECT_DICT) || !object_walk_can_go_on(walk))
 			continue;
-		module->is_of_library = is_library(walk, globals.address, module->label.address);
+		module->is_of_library =
+			is_library(&walk->reader, globals.address, module->label.address);
 		dict_add_variables(walk, globals, module);
 	}
+}
+
+/* Returns the main interpreter's sys.modules, or 0. That one is the oldest, and is taken first. */
+static uint64_t add_interpreters(struct object_walk *walk)
+{
+	struct script_reader scripts = object_reader_scripts(&walk->reader);
+	scoped(vec) address_vec interpreters = python_interpreters(&scripts);
+	uint64_t first = 0;
+
+	while (interpreters.count) {
+		uint64_t modules =
+			modules_of(&walk->reader, interpreters.items[--interpreters.count]);
+
+		first = first ?: modules;
+		if (!first)
+			return 0;
+		if (modules)
+			claim_modules(walk, modules);
+	}
+	add_globals(walk);
+	return first;
 }
 
 bool census_take(struct census *census, const struct census_request *request)
@@ -100,10 +81,9 @@ bool census_take(struct census *census, const struct census_request *request)
 	uint64_t modules;
 
 	object_walk_begin(&walk, request);
-	modules = find_modules(&walk);
+	modules = add_interpreters(&walk);
 	if (!modules)
 		return false;
-	add_modules(&walk, modules);
 	object_walk_follow_names(&walk);
 	/*
 	 * Locals come and go, so they follow the program's own containers, or an object's name
@@ -115,9 +95,9 @@ bool census_take(struct census *census, const struct census_request *request)
 	object_walk_put_back(&walk, of_libraries);
 	object_walk_follow_items(&walk);
 	census->is_cut = walk.is_cut;
-	names_fill_census(&walk.names, census, &walk.types, walk.layout);
-	peek_forget_all(&walk.peek);
-	return !request->is_cancelled && has_module(&walk, modules, "sys");
+	names_fill_census(&walk.names, census, &walk.reader);
+	peek_forget_all(&walk.reader.peek);
+	return !request->is_cancelled && modules_are_whole(&walk.reader, modules);
 }
 
 void census_cleanup(struct census *census)

@@ -1,7 +1,7 @@
 /* Dicts, and the attributes of objects, which CPython keeps in dicts or in parts of one. */
 #pragma once
 
-#include "objects/walk.h"
+#include "objects/reader.h"
 
 /* Where a dict's keys and values lie. An entry that was deleted has no value. */
 struct dict_entries {
@@ -13,23 +13,28 @@ struct dict_entries {
 	uint64_t own_bytes; /* without keys that it shares with the other instances of a class */
 };
 
-struct dict_entries dict_entries_of(struct object_walk *walk, uint64_t dict);
+struct dict_entries dict_entries_of(struct object_reader *reader, uint64_t dict);
 
-static inline uint64_t dict_key(struct object_walk *walk, const struct dict_entries *entries,
+static inline uint64_t dict_key(struct object_reader *reader, const struct dict_entries *entries,
 				uint64_t index)
 {
-	return walk_word(walk, entries->keys + index * entries->key_stride_bytes);
+	return object_word(reader, entries->keys + index * entries->key_stride_bytes);
 }
 
-static inline uint64_t dict_value(struct object_walk *walk, const struct dict_entries *entries,
+static inline uint64_t dict_value(struct object_reader *reader, const struct dict_entries *entries,
 				  uint64_t index)
 {
-	return walk_word(walk, entries->values + index * entries->value_stride_bytes);
+	return object_word(reader, entries->values + index * entries->value_stride_bytes);
 }
 
-/* Adds the values of a dict of variables, which must have been claimed, under their keys. */
-void dict_add_variables(struct object_walk *walk, struct object dict, struct name *scope);
+/* These two look only at the first few thousand entries. They return 0 if the name is not there. */
+uint64_t dict_find(struct object_reader *reader, uint64_t dict, const char *name);
+uint64_t attribute_find(struct object_reader *reader, uint64_t object, const char *name);
 
-/* Adds the object's attributes to the walk: each under its own name, or all under the object's. */
-void attributes_follow(struct object_walk *walk, struct object object, struct name *name,
-		       bool gives_names);
+/* An object has a dict of its own, or if it has never needed one, only values; or neither. */
+struct attributes {
+	struct object dict;
+	struct dict_entries bare;
+};
+
+struct attributes attributes_of(struct object_reader *reader, struct object object);

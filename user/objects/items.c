@@ -3,15 +3,14 @@
 #include "objects/buffers.h"
 #include "objects/dicts.h"
 #include "objects/frames.h"
+#include "objects/texts.h"
 
-#define WORD 8ULL
 #define HEADER_BYTES 16
 #define MAX_OBJECT_BYTES (1ULL << 40)
 /* A type with more items than this has something else where their number would be. */
 #define MAX_UNKNOWN_ITEMS (1 << 20)
 #define MAX_SCANNED_WORDS 512
 
-#define STRING_IS_ASCII (1 << 6)
 #define INT_TAG_BITS 3 /* from 3.12, below its number of digits */
 #define LIST_ITEMS 24
 #define LIST_CAPACITY 32
@@ -37,7 +36,7 @@ struct visit {
 
 static uint64_t field(const struct visit *visit, uint64_t offset)
 {
-	return walk_word(visit->walk, visit->address + offset);
+	return walk_field(visit->walk, visit->address, offset);
 }
 
 static void add_slots(const struct visit *visit, uint64_t address, uint64_t count,
@@ -52,10 +51,12 @@ static uint64_t visit_unknown(const struct visit *visit)
 {
 	uint64_t items_bytes =
 		visit->length <= MAX_UNKNOWN_ITEMS ? visit->length * visit->type->item_bytes : 0;
-	uint64_t words = (visit->type->basic_bytes - HEADER_BYTES + items_bytes) / WORD;
+	uint64_t header_bytes = object_place(&visit->walk->reader, 0, HEADER_BYTES);
+	uint64_t words =
+		(MAX(visit->type->basic_bytes, header_bytes) - header_bytes + items_bytes) / WORD;
 
 	if (visit->type->kind == OBJECT_OPAQUE || visit->type->kind == OBJECT_CELL)
-		add_slots(visit, visit->address + HEADER_BYTES, MIN(words, MAX_SCANNED_WORDS),
+		add_slots(visit, visit->address + header_bytes, MIN(words, MAX_SCANNED_WORDS),
 			  WORD);
 	return items_bytes;
 }
@@ -63,11 +64,10 @@ static uint64_t visit_unknown(const struct visit *visit)
 /* Nearly all strings are compact, with their text in place of the type's last fields. */
 static uint64_t visit_string(const struct visit *visit)
 {
-	const struct python_layout *layout = visit->walk->layout;
-	uint64_t state = field(visit, PYTHON_STRING_STATE);
+	struct python_text text = string_text_of(&visit->walk->reader, visit->address);
 
-	return (state & STRING_IS_ASCII ? layout->ascii_data : layout->unicode_data) +
-	       (visit->length + 1) * (state >> 2 & 7) - visit->type->basic_bytes;
+	return text.address - visit->address + (visit->length + 1) * text.character_bytes -
+	       visit->type->basic_bytes;
 }
 
 static uint64_t visit_int(const struct visit *visit)
@@ -81,8 +81,7 @@ static uint64_t visit_int(const struct visit *visit)
 
 static uint64_t visit_tuple(const struct visit *visit)
 {
-	add_slots(visit, visit->address + (visit->walk->minor_version >= 14 ? 32 : 24),
-		  visit->length, WORD);
+	add_slots(visit, tuple_items(&visit->walk->reader, visit->address), visit->length, WORD);
 	return visit->length * WORD;
 }
 
@@ -99,7 +98,7 @@ static uint64_t visit_list(const struct visit *visit)
 
 static uint64_t visit_dict(const struct visit *visit)
 {
-	struct dict_entries entries = dict_entries_of(visit->walk, visit->address);
+	struct dict_entries entries = dict_entries_of(&visit->walk->reader, visit->address);
 
 	add_slots(visit, entries.keys, entries.count, entries.key_stride_bytes);
 	add_slots(visit, entries.values, entries.count, entries.value_stride_bytes);
@@ -145,7 +144,7 @@ static uint64_t visit_by_kind(const struct visit *visit)
 		return field(visit, BYTEARRAY_CAPACITY);
 	case OBJECT_ARRAY:
 		return field(visit, ARRAY_CAPACITY) *
-		       peek_u32(&walk->peek,
+		       peek_u32(&walk->reader.peek,
 				field(visit, ARRAY_DESCRIPTOR) + DESCRIPTOR_ITEM_BYTES);
 	case OBJECT_TUPLE:
 		return visit_tuple(visit);
@@ -170,17 +169,18 @@ static uint64_t visit_by_kind(const struct visit *visit)
 	}
 }
 
-/* The garbage collector's links, and the place of a managed dict, lie before the object. */
+/* A default build's collector has links before the object, and a managed dict its place. */
 static uint64_t bytes_before(const struct object_walk *walk, const struct object_type *type)
 {
-	return (type->flags & TYPE_IS_COLLECTED ? 2 * WORD : 0) +
+	return (type->flags & TYPE_IS_COLLECTED && !walk->reader.layout->header_extra ? 2 * WORD
+										      : 0) +
 	       (walk->minor_version >= 11 && type->flags & TYPE_HAS_MANAGED_DICT ? 2 * WORD : 0);
 }
 
 void items_follow(struct object_walk *walk, struct object object, struct name *name)
 {
 	struct visit visit = { walk, name, object.address, object.type,
-			       walk_word(walk, object.address + PYTHON_OBJECT_LENGTH) };
+			       object_length(&walk->reader, object.address) };
 	uint64_t bytes =
 		bytes_before(walk, object.type) + object.type->basic_bytes + visit_by_kind(&visit);
 

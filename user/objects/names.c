@@ -3,6 +3,8 @@
 #include <unictype.h>
 #include <unistr.h>
 
+#include "objects/texts.h"
+
 #define MAX_NAMES 300000
 #define MAX_SHARES 12 /* of one name */
 #define MAX_DEPTH 8
@@ -61,37 +63,29 @@ void names_charge(struct names *names, struct name *name, struct object_type *ty
 	(*share)->bytes += bytes;
 }
 
-/* A string's state has its bytes per character in bits 2 to 4, and in bit 6 whether it is ASCII. */
-char *name_of_string(struct object_types *types, const struct python_layout *layout,
-		     uint64_t address)
+/* "?" unless it could be a name in a program, as a dict of variables can hold data too. */
+static char *name_of_string(struct object_reader *reader, uint64_t address)
 {
-	struct peek *peek = types->peek;
-	uint64_t state = peek_word(peek, address + PYTHON_STRING_STATE), width = state >> 2 & 7;
-	uint64_t length = peek_word(peek, address + PYTHON_OBJECT_LENGTH);
-	uint64_t data = address + (state >> 6 & 1 ? layout->ascii_data : layout->unicode_data);
-	uint32_t characters[MAX_NAME_CHARACTERS + 1] = {};
+	char *text = string_read(reader, address, MAX_NAME_CHARACTERS);
+	bool is_name = text && *text;
+	ucs4_t character;
 
-	if (!object_is(object_at(types, address), OBJECT_STRING) || !length ||
-	    length > MAX_NAME_CHARACTERS || width > sizeof(ucs4_t))
-		return xstrdup("?");
-	for (size_t i = 0; i < length; i++) {
-		characters[i] = peek_u32(peek, data + i * width) & ((1ULL << width * 8) - 1);
-		if (!uc_is_alnum(characters[i]) && !u32_strchr(U"_.<>", characters[i] ?: ' '))
-			return xstrdup("?");
+	for (const uint8_t *at = (uint8_t *)text; is_name && *at;) {
+		at = u8_next(&character, at);
+		is_name = at && (uc_is_alnum(character) || u32_strchr(U"_.<>", character));
 	}
-	return (char *)u32_to_u8(characters, length + 1, NULL, &(size_t){ 0 }) ?: xstrdup("?");
+	return is_name ? text : reconcat(text, "?", NULL);
 }
 
-static char *text_of(struct label label, struct object_types *types,
-		     const struct python_layout *layout)
+static char *text_of(struct label label, struct object_reader *reader)
 {
 	char text[MAX_NAME_CHARACTERS], *name;
 
 	if (label.kind == LABEL_C_STRING) {
-		peek_text(types->peek, label.address, text, sizeof(text));
+		peek_text(&reader->peek, label.address, text, sizeof(text));
 		return xstrdup(text);
 	}
-	name = name_of_string(types, layout, label.address);
+	name = name_of_string(reader, label.address);
 	return label.kind == LABEL_LOCALS ? reconcat(name, name, ".<locals>", NULL) : name;
 }
 
@@ -122,8 +116,7 @@ static uint64_t least_listed_bytes(const struct names *names)
 	return least_bytes;
 }
 
-static void list_names(struct names *names, struct census *census, struct object_types *types,
-		       const struct python_layout *layout)
+static void list_names(struct names *names, struct census *census, struct object_reader *reader)
 {
 	uint64_t least_bytes = least_listed_bytes(names);
 
@@ -135,7 +128,7 @@ static void list_names(struct names *names, struct census *census, struct object
 		if (name->bytes < least_bytes || (name->parent && !name->parent->row))
 			continue;
 		parent = name->parent ? census->names.items[name->parent->row - 1].path : NULL;
-		text = text_of(name->label, types, layout);
+		text = text_of(name->label, reader);
 		vec_push(&census->names, { concat(parent ?: "", parent ? "." : "", text, NULL),
 					   parent, name->type ? xstrdup(name->type->name) : NULL,
 					   NULL, name->bytes, name->objects });
@@ -173,11 +166,11 @@ static int compare_types(const void *left, const void *right)
 	return COMPARE(b->bytes, a->bytes);
 }
 
-static void list_types(const struct object_types *types, struct census *census)
+static void list_types(const struct object_reader *reader, struct census *census)
 {
 	scoped(vec) vec(const struct object_type *) ranked = {};
 
-	table_for_each(const struct object_type, type, &types->by_address) {
+	table_for_each(const struct object_type, type, &reader->types) {
 		if (type->objects)
 			vec_push(&ranked, type);
 		census->bytes += type->bytes;
@@ -190,13 +183,12 @@ static void list_types(const struct object_types *types, struct census *census)
 			 { xstrdup((*type)->name), (*type)->bytes, (*type)->objects });
 }
 
-void names_fill_census(struct names *names, struct census *census, struct object_types *types,
-		       const struct python_layout *layout)
+void names_fill_census(struct names *names, struct census *census, struct object_reader *reader)
 {
 	sum_into_parents(names);
-	list_names(names, census, types, layout);
+	list_names(names, census, reader);
 	find_contents(names, census);
-	list_types(types, census);
+	list_types(reader, census);
 }
 
 void names_cleanup(struct names *names)

@@ -4,7 +4,7 @@
 #include <obstack.h>
 
 #include "objects/census.h"
-#include "objects/types.h"
+#include "objects/reader.h"
 
 enum label_kind {
 	LABEL_STRING,	/* a str object */
@@ -41,10 +41,5 @@ void names_init(struct names *names);
 struct name *names_child(struct names *names, struct name *parent, struct label label);
 void names_charge(struct names *names, struct name *name, struct object_type *type, uint64_t bytes,
 		  uint64_t objects);
-void names_fill_census(struct names *names, struct census *census, struct object_types *types,
-		       const struct python_layout *layout);
+void names_fill_census(struct names *names, struct census *census, struct object_reader *reader);
 void names_cleanup(struct names *names);
-
-/* The text of a str object, or "?" unless it could be a name in a program. The caller frees it. */
-char *name_of_string(struct object_types *types, const struct python_layout *layout,
-		     uint64_t address);

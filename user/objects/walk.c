@@ -1,6 +1,7 @@
 #include "objects/walk.h"
 
-#include "objects/dicts.h"
+#include "base/proc.h"
+#include "objects/attributes.h"
 #include "objects/items.h"
 
 #define CLAIMED_BYTES (2 << 20) /* by one table of claims */
@@ -23,20 +24,22 @@ void object_walk_begin(struct object_walk *walk, const struct census_request *re
 {
 	*walk = (struct object_walk){
 		.request = request,
-		.layout = &request->python->layout,
 		.minor_version = request->python->layout.minor_version,
-		.types.peek = &walk->peek,
 		.until_cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + request->max_cpu_ns,
 	};
-	peek_open(&walk->peek, request->pid);
+	object_reader_open(&walk->reader, request->pid, request->python, request->load_bias);
+	proc_for_each_mapping(mapping, request->pid) {
+		if (proc_is_shared_memory(mapping))
+			vec_push(&walk->shared_memory, { mapping->start, mapping->end });
+	}
 	names_init(&walk->names);
 	walk->no_module = names_child(&walk->names, NULL, (struct label){});
 }
 
 void object_walk_cleanup(struct object_walk *walk)
 {
-	peek_cleanup(&walk->peek);
-	object_types_cleanup(&walk->types);
+	object_reader_cleanup(&walk->reader);
+	vec_free(&walk->shared_memory);
 	names_cleanup(&walk->names);
 	table_clear(&walk->modules);
 	table_clear(&walk->claims);
@@ -75,7 +78,7 @@ bool object_walk_claim(struct object_walk *walk, uint64_t address)
 /* Its type is NULL unless it is an object that the walk has not yet met. */
 static struct object take_object(struct object_walk *walk, uint64_t address)
 {
-	struct object object = object_at(&walk->types, address & ~REFERENCE_TAG);
+	struct object object = object_at(&walk->reader, address & ~REFERENCE_TAG);
 
 	return object.type && object_walk_claim(walk, object.address) ? object : (struct object){};
 }
@@ -98,7 +101,7 @@ static bool is_worth_a_name(struct object_walk *walk, struct object object)
 	enum object_kind kind = object.type->kind;
 
 	if (kind == OBJECT_STRING || kind == OBJECT_BYTES)
-		return walk_word(walk, object.address + PYTHON_OBJECT_LENGTH) >= MIN_NAMED_LENGTH;
+		return object_length(&walk->reader, object.address) >= MIN_NAMED_LENGTH;
 	return kind != OBJECT_INT && (kind != OBJECT_PLAIN || type_has_attributes(object.type));
 }
 
@@ -110,7 +113,7 @@ void object_walk_add_named(struct object_walk *walk, struct name *parent, struct
 
 	/* A variable that an inner function uses is kept in a cell. */
 	if (object_is(object, OBJECT_CELL))
-		object = take_object(walk, walk_word(walk, object.address + CELL_CONTENTS));
+		object = take_object(walk, walk_field(walk, object.address, CELL_CONTENTS));
 	if (!object.type)
 		return;
 	if (!is_worth_a_name(walk, object)) {
@@ -167,7 +170,7 @@ static bool is_long_container(struct object_walk *walk, struct object object)
 
 	return (kind == OBJECT_LIST || kind == OBJECT_DICT || kind == OBJECT_SET ||
 		kind == OBJECT_DEQUE) &&
-	       walk_word(walk, object.address + PYTHON_OBJECT_LENGTH) >= MIN_FRESH_LENGTH;
+	       object_length(&walk->reader, object.address) >= MIN_FRESH_LENGTH;
 }
 
 /* A suspended coroutine can be among any items, and its variables are new names. */
@@ -186,9 +189,9 @@ void object_walk_follow_items(struct object_walk *walk)
 			continue;
 		}
 		if (is_long_container(walk, next.object))
-			peek_forget(&walk->peek, next.object.address);
+			peek_forget(&walk->reader.peek, next.object.address);
 		/* It may have been freed while it waited. */
-		if (object_at(&walk->types, next.object.address).type == next.object.type)
+		if (object_at(&walk->reader, next.object.address).type == next.object.type)
 			items_follow(walk, next.object, next.name);
 	}
 }

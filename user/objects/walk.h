@@ -6,6 +6,7 @@
 #pragma once
 
 #include "objects/names.h"
+#include "stacks/elf/cfi.h"
 
 /* An object whose attributes, or whose items, have yet to be followed. */
 struct waiting {
@@ -28,10 +29,9 @@ struct slots {
 
 struct object_walk {
 	const struct census_request *request;
-	const struct python_layout *layout;
+	struct object_reader reader;
 	uint32_t minor_version;
-	struct peek peek;
-	struct object_types types;
+	vec(struct address_range) shared_memory; /* its mappings, in order */
 	struct names names;
 	struct table modules; /* a struct name *, by the address of its globals */
 	struct name *no_module;
@@ -72,11 +72,10 @@ void object_walk_put_back(struct object_walk *walk, struct waiting_queue aside);
 
 static inline uint64_t walk_word(struct object_walk *walk, uint64_t address)
 {
-	return peek_word(&walk->peek, address);
+	return object_word(&walk->reader, address);
 }
 
-/* What the allocator gives for a request of that size. */
-static inline uint64_t block_bytes(uint64_t size_bytes)
+static inline uint64_t walk_field(struct object_walk *walk, uint64_t object, uint64_t offset)
 {
-	return roundup(size_bytes, 16);
+	return object_field(&walk->reader, object, offset);
 }

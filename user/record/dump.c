@@ -1,6 +1,7 @@
 #include "record/dump.h"
 
 #include "base/cgroup.h"
+#include "objects/threads.h"
 #include "record/dump_sampler.h"
 #include "record/processes.h"
 #include "sources/waits/blocked.h"
@@ -14,6 +15,7 @@ struct dumped_process {
 	struct space space;
 	uint32_t rank;
 	bool has_children;
+	thread_name_vec names;
 };
 
 struct taking {
@@ -27,8 +29,10 @@ struct taking {
 
 static void taking_cleanup(struct taking *taking)
 {
-	table_for_each(struct dumped_process, process, &taking->processes)
+	table_for_each(struct dumped_process, process, &taking->processes) {
 		space_cleanup(&process->space);
+		thread_names_cleanup(&process->names);
+	}
 	table_clear(&taking->processes);
 	thread_copies_cleanup(&taking->copies);
 	snapshots_cleanup(&taking->snapshots);
@@ -165,6 +169,47 @@ static enum wait_reason reason_of(const struct taking *taking, const struct thre
 	return thread->is_in_disk_wait && reason != WAIT_GPU ? WAIT_DISK : reason;
 }
 
+static uint32_t python_name_of(struct taking *taking, const struct dumped_process *process,
+			       uint32_t tid)
+{
+	vec_for_each(thread, &process->names) {
+		if (thread->tid == tid)
+			return dictionary_add_string(&taking->dump->dictionary, thread->name);
+	}
+	return 0;
+}
+
+static void read_names(struct taking *taking)
+{
+	table_for_each(struct dumped_process, process, &taking->processes) {
+		const struct interpreter_instance *instance = &process->space.interpreter;
+
+		if (cpython_of(instance->file))
+			process->names =
+				thread_names_read(process->space.pid, cpython_of(instance->file),
+						  instance->load_bias);
+	}
+}
+
+static void add_tasks(struct taking *taking)
+{
+	scoped(stack_reader) struct stack_reader reader = {};
+
+	vec_for_each(copy, &taking->copies) {
+		struct space *space = &process_of(taking, copy->thread.id.pid)->space;
+		scoped(vec) named_stack_vec tasks = {};
+
+		if (reader.space != space) {
+			stack_reader_cleanup(&reader);
+			stack_reader_open(&reader, space);
+		}
+		tasks = stack_reader_tasks(&reader, &copy->thread);
+		vec_for_each(task, &tasks)
+			vec_push(&taking->dump->tasks, { copy->thread.id.pid, copy->thread.id.tid,
+							 task->name, task->stack });
+	}
+}
+
 /* All but the stack, which takes longer. */
 static void add_thread(struct taking *taking, const struct thread_copy *copy)
 {
@@ -177,6 +222,7 @@ static void add_thread(struct taking *taking, const struct thread_copy *copy)
 		 { .pid = thread->id.pid,
 		   .tid = thread->id.tid,
 		   .name = dictionary_add_string(&taking->dump->dictionary, stat.name),
+		   .python_name = python_name_of(taking, process, thread->id.tid),
 		   .rank = process->rank,
 		   .state = thread->state,
 		   .reason = thread->state == THREAD_BLOCKED ? reason_of(taking, thread) : 0,
@@ -223,6 +269,8 @@ int dump_take(struct dump *dump, const struct config *config, struct error *err)
 	for (int round = 1; round < COPY_ROUNDS; round++)
 		retry_copies(&taking);
 	sample_the_rest(&taking);
+	read_names(&taking);
+	add_tasks(&taking);
 	vec_for_each(copy, &taking.copies)
 		add_thread(&taking, copy);
 	for (size_t i = 0; i < taking.copies.count; i++)
@@ -237,4 +285,5 @@ void dump_cleanup(struct dump *dump)
 	code_library_cleanup(&dump->library);
 	dictionary_cleanup(&dump->dictionary);
 	vec_free(&dump->threads);
+	vec_free(&dump->tasks);
 }

@@ -10,8 +10,9 @@
 struct dumped_thread {
 	uint32_t pid;
 	uint32_t tid;
-	uint32_t name; /* a string */
-	uint32_t rank; /* plus one, or 0 */
+	uint32_t name;	      /* a string */
+	uint32_t python_name; /* or 0 */
+	uint32_t rank;	      /* plus one, or 0 */
 	uint32_t stack;
 	enum thread_state state;
 	enum wait_reason reason; /* if it is blocked */
@@ -21,11 +22,20 @@ struct dumped_thread {
 	bool may_be_torn; /* it ran while its stack was being read */
 };
 
+/* One of asyncio's, that is waiting. A running one is on its thread's stack. */
+struct dumped_task {
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t name;
+	uint32_t stack;
+};
+
 /* It must not move once it is taken. */
 struct dump {
 	struct dictionary dictionary;
 	struct code_library library;	   /* its problems say what the stacks lack */
 	vec(struct dumped_thread) threads; /* by pid and tid */
+	vec(struct dumped_task) tasks;
 };
 
 /* Of the config, it reads only the target. Clean up even if it fails. */

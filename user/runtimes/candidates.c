@@ -36,10 +36,10 @@ static struct site_needs needs_of(const struct operator_function *function)
 			need(&needs, argument, 4);
 		else
 			need(&needs, argument, 8);
-		if (kind == READ_INT_LIST || kind == READ_TENSOR_LIST)
+		if (kind == READ_INT_LIST || kind == READ_TENSOR_LIST || kind == READ_BOXED_TENSORS)
 			need(&needs, argument + 1, 8);
 	}
-	if (recipe->flags & RECIPE_ON_FIRST_THREAD)
+	if (recipe->flags & (RECIPE_ON_FIRST_THREAD | RECIPE_RETURNS_TENSOR))
 		need(&needs, 0, 8);
 	if (recipe->flags & RECIPE_CALLS_ITSELF)
 		need(&needs, HIDDEN_RESULT_ARGUMENTS, 8);
@@ -54,6 +54,11 @@ static void place(struct probe_candidate *candidate, struct image *image, bool m
 
 	candidate->placed =
 		function_place(image, &function->symbol, needs_of(function), may_use_hook_zone);
+	if (!candidate->placed.is_placed && function->recipe.flags & RECIPE_RETURNS_TENSOR) {
+		plain.recipe.flags = function->recipe.flags &= ~RECIPE_RETURNS_TENSOR;
+		candidate->placed = function_place(image, &function->symbol, needs_of(function),
+						   may_use_hook_zone);
+	}
 	if (candidate->placed.is_placed || function->recipe.flags & RECIPE_NAMES_ITSELF)
 		return;
 	/* If the first instructions overwrite an argument, the calls can still be timed. */

@@ -80,6 +80,19 @@ static bool matches_any(const char *const *globs, const char *text)
 	return globs && *globs;
 }
 
+bool rules_is_library_script(const char *file)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(all_rules); i++) {
+		for (const struct frame_rule *rule = all_rules[i]->frames; rule && rule->marks;
+		     rule++) {
+			if (rule->marks & MARK_LIBRARY_SCRIPT && !rule->function &&
+			    matches(rule->file, file))
+				return true;
+		}
+	}
+	return false;
+}
+
 bool rules_is_cpu_operator(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(all_rules); i++) {

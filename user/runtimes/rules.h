@@ -7,6 +7,9 @@
 
 #include "capture/dictionary.h"
 
+/* The operator of a frame that any of PyTorch's boxed calls passes through. */
+#define ANY_BOXED_OPERATOR "torch.ops"
+
 /* What a frame can show. Where a stack has several marks, their user decides which one wins. */
 enum mark {
 	/* The phase of the process. */
@@ -60,7 +63,9 @@ enum mark {
 	MARK_TEAM = 1ULL << 36,		 /* a call whose work the threads of a pool share */
 	MARK_LOSS = 1ULL << 37,		 /* part of a forward pass, though in no layer */
 	MARK_JOINS = 1ULL << 38, /* a wait for other threads, which says nothing of why they wait */
-	MARK_GENERATES = 1ULL << 39, /* a loop that runs a decoder once for each token */
+	MARK_GENERATES = 1ULL << 39,	/* a loop that runs a decoder once for each token */
+	MARK_FUSED_KERNEL = 1ULL << 40, /* a function that a model's compiler has generated */
+	MARK_BOXED_CALL = 1ULL << 41,
 };
 
 /*
@@ -91,6 +96,8 @@ uint64_t rules_frame_marks(const struct dictionary *dictionary, uint32_t frame, 
 bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks);
 /* The same for any of its frames. For many stacks, a struct marker is quicker. */
 bool rules_stack_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks);
+/* Whether a script's file has MARK_LIBRARY_SCRIPT in all of its frames. */
+bool rules_is_library_script(const char *file);
 bool rules_is_cpu_operator(const char *name);
 bool rules_is_step_operator(const char *name);
 bool rules_is_loader_operator(const char *name);

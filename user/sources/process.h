@@ -24,6 +24,11 @@ struct process {
 	struct space space;
 	uint64_t space_began_ns;
 	struct process_memory memory;
+	struct {
+		struct table by_tid; /* of those seen to run Python, whether each has been named */
+		bool are_stale;
+		bool were_read;
+	} thread_names;
 	uint64_t inherited_bytes; /* anonymous and resident at its fork, if that was seen */
 	bool has_fresh_memory;	  /* its exec was seen, so it has no older blocks */
 	bool is_older;		  /* than the recording */

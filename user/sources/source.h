@@ -96,6 +96,8 @@ struct source_ops {
 	void (*set_active)(struct source *source, bool active, uint64_t time_ns);
 	/* Called once, just before the recording stops. The time that it takes is recorded. */
 	void (*prepare_stop)(struct source *source);
+	/* Called when the agent is about to save its captures. It may block for a second or so. */
+	void (*prepare_save)(struct source *source);
 
 	/* Called by links_plan(), once for each file: where its probes go. It may block. */
 	void (*plan)(struct source *source, struct image *image, struct probe_plan *plan);
@@ -199,5 +201,6 @@ static inline uint32_t source_string(const struct source *source, const char *te
 /* Learns from one of its stacks whether the process is still starting, or is ending. */
 void source_note_phase(struct source *source, struct process *process, uint32_t stack);
 
-/* Another source, or NULL if that is off or has failed. Only sources of one folder may share so. */
+/* Another source, or NULL if that is off or has failed. Only a source's own folder may look into
+ * it. */
 struct source *source_peer(const struct source *source, enum source_id id);

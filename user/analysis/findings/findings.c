@@ -89,6 +89,13 @@ const struct finding_rule finding_rules[FINDING_TYPES] = {
 			   "Find what should end this wait: take locks in one order, have every "
 			   "rank make the same collective calls, and check that the producer is "
 			   "alive. `opscope dump` shows every thread." },
+	[FINDING_COPY_ON_WRITE] = { "copy_on_write", 0.15, SEVERITY_LOW, SEVERITY_HIGH,
+				    "copy_on_write",
+				    "Keep what the workers only read on pages that nothing writes. "
+				    "Python writes to each "
+				    "object that it uses, so hold the data in NumPy or Arrow "
+				    "arrays, and call gc.freeze() "
+				    "before the fork." },
 };
 
 void findings_offer(finding_vec *findings, struct finding finding, const char *summary, ...)

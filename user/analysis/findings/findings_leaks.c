@@ -124,6 +124,25 @@ static bool do_holders_explain_all(const struct profile *profile)
 	return explained_per_s && explained_per_s >= MIN_EXPLAINED_SHARE * all_per_s;
 }
 
+/* Probes that came late have seen only the end of a leak, and resident memory shows its start. */
+static uint64_t whole_leak_bytes(const struct profile *profile, enum pool_kind pool,
+				 const struct leak *leak)
+{
+	double bytes = (double)leak->bytes;
+
+	if (leak->kind != LEAK_GROWING || pool > POOL_TENSOR ||
+	    !profile->memory.pools[pool].was_stopped)
+		return leak->bytes;
+	table_for_each(const struct footprint, footprint, &profile->memory.footprints.by_process) {
+		const struct growth *growth = &footprint->growth;
+
+		if (is_near(growth->bytes_per_s, leak->bytes_per_s))
+			bytes = fmax(bytes, fmin(growth->bytes_per_s, leak->bytes_per_s) *
+						    (double)growth->span_ns / NS_PER_S);
+	}
+	return (uint64_t)fmin(bytes, (double)INT64_MAX);
+}
+
 static void offer_growing(finding_vec *findings, struct finding finding, enum pool_kind pool,
 			  const struct leak *leak)
 {
@@ -135,7 +154,7 @@ static void offer_growing(finding_vec *findings, struct finding finding, enum po
 	findings_offer(findings, finding,
 		       "The %s pool grows by %s a second, and holds %s from one place",
 		       pool_name(pool), figure_bytes((uint64_t)leak->bytes_per_s).text,
-		       figure_bytes(leak->bytes).text);
+		       figure_bytes((uint64_t)finding.gain_bytes).text);
 }
 
 /* What is merely unfreed at exit is often meant to be. */
@@ -146,8 +165,8 @@ static void find_in_pool(finding_vec *findings, const struct profile *profile, e
 
 	for (size_t i = 0; i < MIN(leaks->by_line.count, MAX_LEAKS); i++) {
 		const struct leak *leak = &leaks->by_line.items[i];
-		struct finding finding =
-			finding_at_site(profile, FINDING_LEAK, pool, leak->stack, leak->bytes);
+		struct finding finding = finding_at_site(profile, FINDING_LEAK, pool, leak->stack,
+							 whole_leak_bytes(profile, pool, leak));
 
 		/* Each compiled program is kept, and the threads that build it have no line. */
 		if (is_line_of_startup(profile, leaks, leak) ||
@@ -171,6 +190,28 @@ static void find_in_pool(finding_vec *findings, const struct profile *profile, e
 	}
 }
 
+/* Untouched shared memory has no stack, so without a holder only its process is known. */
+static void find_shared(finding_vec *findings, const struct profile *profile,
+			const struct footprint *footprint)
+{
+	double grown_bytes =
+		footprint->growth.bytes_per_s * (double)footprint->growth.span_ns / NS_PER_S;
+	uint64_t bytes = footprint->untouched_growth_bytes;
+	struct finding finding = finding_at_site(profile, FINDING_LEAK, POOL_RESIDENT, 0, bytes);
+
+	if (!grown_bytes || (double)bytes < MIN_EXPLAINED_SHARE * grown_bytes ||
+	    holders_share_of_growth(&profile->memory.holders, footprint) >= 0.5)
+		return;
+	finding.status = profile_source(profile, SOURCE_SHARED_MEMORY)->status;
+	finding.process = table_find(&profile->tasks.processes_by_id, &footprint->process);
+	finding.suggestion = "Let go of each segment when it has been used. A view of a loader's "
+			     "batch keeps all of it, so keep a clone() or an item().";
+	finding_add_evidence(&finding, "bytes_per_s", round(footprint->growth.bytes_per_s));
+	findings_offer(findings, finding,
+		       "A process keeps ever more shared memory mapped, %s more in %s",
+		       figure_bytes(bytes).text, figure_duration(footprint->growth.span_ns).text);
+}
+
 void findings_look_for_leaks(finding_vec *findings, const struct profile *profile)
 {
 	const struct holders *holders = &profile->memory.holders;
@@ -181,6 +222,10 @@ void findings_look_for_leaks(finding_vec *findings, const struct profile *profil
 
 		if (holder->is_leak && !is_suppressed(profile, holder))
 			offer_holder(findings, profile, holder, is_explained);
+	}
+	vec_for_each(footprint, &profile->memory.footprints.sharers) {
+		if (footprint < profile->memory.footprints.sharers.items + MAX_LEAKS)
+			find_shared(findings, profile, *footprint);
 	}
 	for (int pool = 0; pool < POOL_KINDS; pool++)
 		find_in_pool(findings, profile, pool,

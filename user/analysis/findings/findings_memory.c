@@ -7,17 +7,22 @@
 
 #define MIN_LARGE_BYTES (64 << 20)
 #define MIN_UNUSED_BYTES (16 << 20)
+#define MIN_COPIED_BYTES (32 << 20)
 #define MIN_PAIR_NS 20 /* of malloc and free, for when the probes swamp the samples */
 #define MIN_FRAGMENTATION 0.4
 
 /*
  * Of the GPU's memory for its pool, and else of the host's. The resident pool's own peak is by
- * first touches, which count a shared page for each process.
+ * first touches, which count a shared page for each process. Shared memory that is kept untouched
+ * is in no resident size, and is added.
  */
 static double share_of_peak(const struct profile *profile, enum pool_kind pool, uint64_t bytes)
 {
 	uint64_t peak_bytes = pool == POOL_DEVICE ? 0 : profile->tasks.peak_resident_bytes;
 
+	if (pool == POOL_RESIDENT && profile->memory.footprints.sharers.count)
+		peak_bytes += profile->memory.footprints.sharers.items[0]
+				      ->most_shared.shared_memory.untouched_bytes;
 	if (pool != POOL_RESIDENT || !peak_bytes)
 		peak_bytes = MAX(peak_bytes, profile->memory.pools[pool].totals.peak_bytes);
 	return (double)bytes / (double)peak_bytes;
@@ -168,6 +173,38 @@ static void find_fragmentation(finding_vec *findings, const struct profile *prof
 		       figure_bytes(free_bytes).text);
 }
 
+/* At the line that has copied the most, among the forks that were alive together. */
+static void find_copies(finding_vec *findings, const struct profile *profile)
+{
+	scoped(table) struct table by_frame = {};
+	struct copying_sum {
+		const struct copying_line *largest;
+		uint64_t bytes, processes;
+	} most = {};
+	struct finding finding;
+
+	vec_for_each(line, &profile->memory.copies.rows) {
+		struct copying_sum *sum = table_get(&by_frame, &line->frame, struct copying_sum);
+
+		if (line->is_at_peak)
+			*sum = (struct copying_sum){ sum->largest ?: line, sum->bytes + line->bytes,
+						     sum->processes + 1 };
+		if (sum->bytes > most.bytes)
+			most = *sum;
+	}
+	if (most.bytes < MIN_COPIED_BYTES)
+		return;
+	finding = finding_at_site(profile, FINDING_COPY_ON_WRITE, POOL_RESIDENT,
+				  most.largest->stack, most.bytes);
+	finding.process = table_find(&profile->tasks.processes_by_id, &most.largest->process);
+	finding_add_evidence(&finding, "processes", (double)most.processes);
+	findings_offer(findings, finding,
+		       "One line writes to pages that were shared at a fork, and so copies %s in "
+		       "%s process%s",
+		       figure_bytes(most.bytes).text, figure_count(most.processes).text,
+		       most.processes == 1 ? "" : "es");
+}
+
 static void find_pressure(finding_vec *findings, const struct profile *profile)
 {
 	const struct reading *stalls = readings_named(&profile->readings, &profile->dictionary,
@@ -211,5 +248,6 @@ void findings_look_at_memory(finding_vec *findings, const struct profile *profil
 	}
 	find_unused(findings, profile);
 	find_fragmentation(findings, profile);
+	find_copies(findings, profile);
 	find_pressure(findings, profile);
 }

@@ -63,7 +63,8 @@ static double share_on_path(const struct profile *profile)
 			      fmin((double)(*history)->path_ns / (double)(*history)->work_ns, 1);
 	}
 	return fmin(all_ns ? on_path_ns / all_ns : 1,
-		    (double)profile->path.work_ns / profile->operators.self_ns);
+		    (double)profile->path.work_ns /
+			    (profile->operators.self_ns - profile->operators.startup_ns));
 }
 
 static struct presence presence_of(const struct profile *profile)
@@ -102,7 +103,7 @@ static double presence_share(const struct presence *presence, const struct opera
 	const struct path_sum *sum = table_find(&presence->by_name, &row->name);
 
 	if (!row->sampled_ns)
-		return presence->share;
+		return presence->share * (1 - row->startup_ns / fmax(row->self_ns, 1));
 	if (!sum)
 		return 0;
 	/* Times from windows are estimates too, and cannot be more than the path has. */
@@ -127,6 +128,8 @@ static struct finding about_operator(const struct presence *presence, enum findi
 	finding.stack = 0;
 	if (caller)
 		finding.frame = caller->own_line ?: caller->line;
+	else if (row->boxed_line)
+		finding.frame = row->boxed_line;
 	return finding;
 }
 

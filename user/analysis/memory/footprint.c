@@ -37,9 +37,25 @@ static void note_phase(struct footprints *footprints, struct footprint *footprin
 
 static void add_level(struct footprint *footprint, const struct record *record)
 {
-	trend_add(&footprint->trend, (struct level){ record->time_ns, record->resident.bytes });
+	footprint->resident_bytes = record->resident.bytes;
+	trend_add(&footprint->trend,
+		  (struct level){ record->time_ns,
+				  record->resident.bytes + footprint->untouched.last.bytes });
 	trend_add(&footprint->repeats,
 		  (struct level){ record->time_ns, record->resident.repeated_bytes });
+}
+
+static void add_shared(struct footprint *footprint, const struct record *record)
+{
+	if (record->shared_memory.bytes > footprint->most_shared.shared_memory.bytes)
+		footprint->most_shared = *record;
+	trend_add(&footprint->untouched,
+		  (struct level){ record->time_ns, record->shared_memory.untouched_bytes });
+	if (footprint->repeats.floors.count)
+		trend_add(
+			&footprint->trend,
+			(struct level){ record->time_ns, footprint->resident_bytes +
+								 footprint->untouched.last.bytes });
 }
 
 void footprints_add(struct footprints *footprints, const struct record *record)
@@ -61,6 +77,8 @@ void footprints_add(struct footprints *footprints, const struct record *record)
 		add_layout(footprint, record);
 	else if (record->type == RECORD_RESIDENT && record->resident.bytes)
 		add_level(footprint, record);
+	else if (record->type == RECORD_SHARED_MEMORY)
+		add_shared(footprint, record);
 	else if (record->type == RECORD_EXIT)
 		footprint->work_end_ns = record->time_ns;
 }
@@ -81,18 +99,25 @@ static struct growth growth_at_end(struct footprint *footprint)
 		       : (struct growth){};
 }
 
-/* A process that works through memory which another target already has is no cause of growth. */
-static bool is_mostly_repeats(const struct footprint *footprint, struct growth growth)
+/* Of a part of the process's memory, during its growth. */
+static double rise_of(const struct trend *part, const struct footprint *footprint)
 {
-	const struct trend *repeats = &footprint->repeats;
 	uint64_t end_ns = footprint->trend.last.time_ns;
-	size_t before = vec_count_until(&repeats->floors, time_ns, end_ns - growth.span_ns);
-	size_t until = vec_count_until(&repeats->floors, time_ns, end_ns);
-	double rise_bytes = (double)repeats->floors.items[MAX(until, 1) - 1].bytes -
-			    (double)repeats->floors.items[MAX(before, 1) - 1].bytes;
+	size_t before = vec_count_until(&part->floors, time_ns, end_ns - footprint->growth.span_ns);
+	size_t until = vec_count_until(&part->floors, time_ns, end_ns);
 
-	return rise_bytes >
-	       MAX_REPEATS_SHARE * growth.bytes_per_s * (double)growth.span_ns / NS_PER_S;
+	if (!part->floors.count)
+		return 0;
+	return (double)part->floors.items[MAX(until, 1) - 1].bytes -
+	       (double)part->floors.items[MAX(before, 1) - 1].bytes;
+}
+
+/* A process that works through memory which another target already has is no cause of growth. */
+static bool is_mostly_repeats(const struct footprint *footprint)
+{
+	return rise_of(&footprint->repeats, footprint) >
+	       MAX_REPEATS_SHARE * footprint->growth.bytes_per_s *
+		       (double)footprint->growth.span_ns / NS_PER_S;
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -103,16 +128,28 @@ static int compare_rows(const void *left, const void *right)
 		       ?: COMPARE(a->process, b->process);
 }
 
+static int compare_sharers(const void *left, const void *right)
+{
+	const struct footprint *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->most_shared.shared_memory.bytes, a->most_shared.shared_memory.bytes)
+		       ?: COMPARE(a->process, b->process);
+}
+
 void footprints_finish(struct footprints *footprints, uint64_t end_ns)
 {
 	table_for_each(struct footprint, footprint, &footprints->by_process) {
 		if (!footprint->work_end_ns)
 			footprint->work_end_ns = end_ns;
 		footprint->growth = growth_at_end(footprint);
-		if (footprint->growth.span_ns && is_mostly_repeats(footprint, footprint->growth))
+		if (footprint->growth.span_ns && is_mostly_repeats(footprint))
 			footprint->growth = (struct growth){};
+		footprint->untouched_growth_bytes = (uint64_t)fmin(
+			fmax(rise_of(&footprint->untouched, footprint), 0), (double)INT64_MAX);
 		if (footprint->fullest.type)
 			vec_push(&footprints->rows, footprint);
+		if (footprint->most_shared.type)
+			vec_push(&footprints->sharers, footprint);
 		if (footprint->surveyed.layout.survey &&
 		    (!footprints->fragmented ||
 		     layout_heap_bytes(&footprint->surveyed) >
@@ -120,6 +157,7 @@ void footprints_finish(struct footprints *footprints, uint64_t end_ns)
 			footprints->fragmented = footprint;
 	}
 	vec_sort(&footprints->rows, compare_rows);
+	vec_sort(&footprints->sharers, compare_sharers);
 }
 
 const struct footprint *footprints_find(const struct footprints *footprints, uint64_t process)
@@ -156,8 +194,10 @@ void footprints_cleanup(struct footprints *footprints)
 	table_for_each(struct footprint, footprint, &footprints->by_process) {
 		trend_cleanup(&footprint->trend);
 		trend_cleanup(&footprint->repeats);
+		trend_cleanup(&footprint->untouched);
 	}
 	table_clear(&footprints->by_process);
 	vec_free(&footprints->rows);
+	vec_free(&footprints->sharers);
 	marker_cleanup(&footprints->phases);
 }

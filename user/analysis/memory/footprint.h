@@ -9,8 +9,12 @@
 
 struct footprint {
 	uint64_t process;
-	struct record fullest;	/* the largest RECORD_LAYOUT, or of type 0 if there is none */
-	struct record surveyed; /* the last that has the heap's part */
+	struct record fullest;	   /* the largest RECORD_LAYOUT, or of type 0 if there is none */
+	struct record surveyed;	   /* the last that has the heap's part */
+	struct record most_shared; /* the largest RECORD_SHARED_MEMORY */
+	struct trend untouched;	   /* of its shared memory, which counts as its own in `trend` */
+	uint64_t untouched_growth_bytes; /* its rise during `growth` */
+	uint64_t resident_bytes;
 	uint64_t samples;
 	uint64_t samples_since_survey;
 	struct growth growth;
@@ -22,8 +26,9 @@ struct footprint {
 struct footprints {
 	struct marker phases;
 	struct table by_process;
-	vec(const struct footprint *) rows; /* those with a layout, the fullest first */
-	const struct footprint *fragmented; /* the one with the largest heap that was surveyed */
+	vec(const struct footprint *) rows;    /* those with a layout, the fullest first */
+	vec(const struct footprint *) sharers; /* those with shared memory, the most first */
+	const struct footprint *fragmented;    /* the one with the largest heap that was surveyed */
 };
 
 void footprints_add(struct footprints *footprints, const struct record *record);

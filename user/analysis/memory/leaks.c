@@ -3,6 +3,7 @@
 #include "analysis/stacks/places.h"
 
 #define LAST_GAP_NS (100 * NS_PER_MS)
+#define MAX_RATE_RATIO 10
 
 struct group_key {
 	uint32_t kind;
@@ -27,13 +28,29 @@ static bool is_growing(const struct suspect *suspect, const struct pool *pool,
 	if (suspect->grew_until_ns + suspect->growth.span_ns / 3 + LAST_GAP_NS <
 	    MIN(suspect->end_ns, footprint->work_end_ns))
 		return false;
-	/* Who first touches a page may not keep it, so a traced pool's leak is preferred. */
-	if (pool->kind == POOL_RESIDENT &&
-	    (table_find(&search->explained, &suspect->process) ||
-	     (search->has_tensors &&
-	      rules_stack_has(search->dictionary, site->stack, MARK_TENSOR_LIBRARY))))
+	if (pool->kind == POOL_RESIDENT && search->has_tensors &&
+	    rules_stack_has(search->dictionary, site->stack, MARK_TENSOR_LIBRARY))
 		return false;
 	return !suspect->needs_resident_growth || footprint->growth.span_ns;
+}
+
+static double *traced_rate(struct leak_search *search, uint64_t process, enum pool_kind pool)
+{
+	return table_get(&search->explained, (&(uint64_t[]){ process, pool }), double);
+}
+
+/*
+ * Who first touches a page may not keep it, so a traced pool's leak is preferred, unless that is
+ * much the smaller. Probes slow the program, so its rate is allowed to be lower.
+ */
+static bool is_traced(struct leak_search *search, const struct suspect *suspect)
+{
+	for (int pool = 0; pool < POOL_RESIDENT; pool++) {
+		if (*traced_rate(search, suspect->process, pool) * MAX_RATE_RATIO >=
+		    suspect->growth.bytes_per_s)
+			return true;
+	}
+	return false;
 }
 
 /* Python reuses its pages, so the line that first touched them says less than a name that grows. */
@@ -97,13 +114,15 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 		struct leak leak = { LEAK_GROWING, suspect->site->stack, suspect->site->type };
 		struct leak *sum, *earlier;
 
-		if (is_growing(suspect, pool, search)) {
+		if (is_growing(suspect, pool, search) &&
+		    !(pool->kind == POOL_RESIDENT && is_traced(search, suspect))) {
 			leak.allocations = suspect->amount.blocks;
 			leak.bytes = suspect->amount.bytes;
 			leak.age_ns = suspect->age_ns;
 			leak.bytes_per_s = suspect->growth.bytes_per_s;
 			if (pool->kind < POOL_RESIDENT)
-				table_get(&search->explained, &suspect->process, bool);
+				*traced_rate(search, suspect->process, pool->kind) +=
+					leak.bytes_per_s;
 		} else if (suspect->is_unfreed) {
 			leak.kind = LEAK_UNFREED;
 			leak.allocations = suspect->unfreed.blocks;

@@ -38,8 +38,9 @@ struct leak_search {
 	const struct dictionary *dictionary;
 	struct footprints *footprints;
 	const struct suppressions *suppressions; /* or NULL */
-	bool has_tensors;	/* they were traced, and say best whether their library leaks */
-	struct table explained; /* its keys are the processes in which a traced pool is growing */
+	bool has_tensors; /* they were traced, and say best whether their library leaks */
+	struct table
+		explained; /* by process and traced pool, the bytes a second that are growing */
 	const struct holders *holders;
 };
 

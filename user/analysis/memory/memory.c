@@ -86,6 +86,9 @@ void memory_add(struct memory *memory, const struct record *record)
 
 	if (pool < POOL_KINDS)
 		pool_add(&memory->pools[pool], record);
+	if (record->type == RECORD_COPY || record->type == RECORD_EXIT ||
+	    (record->type == RECORD_POOL_END && pool == POOL_RESIDENT))
+		copy_on_write_add(&memory->copies, record);
 	if (record->type == RECORD_USAGE && record->usage.pool < POOL_KINDS) {
 		add_usage(&memory->summaries[record->usage.pool], record);
 	} else if (record->type >= RECORD_CENSUS && record->type <= RECORD_OBJECT_TYPE) {
@@ -168,6 +171,7 @@ void memory_finish(struct memory *memory, const struct memory_inputs *inputs)
 
 	footprints_finish(&memory->footprints, inputs->end_ns);
 	holders_finish(&memory->holders, &memory->footprints);
+	copy_on_write_finish(&memory->copies, inputs->dictionary);
 	search.holders = &memory->holders;
 	patterns_find_growth(&memory->patterns, &memory->footprints);
 	for (int i = 0; i < POOL_KINDS; i++) {
@@ -199,6 +203,7 @@ void memory_release(struct memory *memory)
 		vec_free(&summary->usage);
 		leaks_cleanup(&summary->leaks);
 	}
+	copy_on_write_cleanup(&memory->copies);
 	holders_cleanup(&memory->holders);
 	footprints_cleanup(&memory->footprints);
 	vec_free(&memory->patterns);

@@ -1,6 +1,7 @@
 /* Everything about memory: the pools, and what is worked out across them. */
 #pragma once
 
+#include "analysis/memory/copy_on_write.h"
 #include "analysis/memory/holders.h"
 #include "analysis/memory/leaks.h"
 #include "analysis/memory/memory_type.h"
@@ -44,6 +45,7 @@ struct memory {
 	struct pool_summary summaries[POOL_KINDS];
 	struct footprints footprints;
 	struct holders holders;
+	struct copy_on_write copies;
 	pattern_vec patterns;
 	struct collections collections;
 	struct collections generations[GC_GENERATIONS];

@@ -38,6 +38,7 @@ static void add_node(struct call_tree *tree, const struct record *record)
 		record->node.tokens,
 		record->node.flags,
 		record->node.scale,
+		record->node.layer,
 	};
 	if (!tree->slots)
 		tree->slots = xcalloc(NODE_SLOTS, sizeof(*tree->slots));

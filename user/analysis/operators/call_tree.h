@@ -17,6 +17,7 @@ struct call_node {
 	uint64_t tokens;
 	uint64_t flags;
 	uint64_t scale; /* the id of its factor if it was counted only in windows, or else 0 */
+	uint64_t layer; /* an id, or 0 */
 
 	/* As counted. */
 	uint64_t calls;

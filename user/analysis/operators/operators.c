@@ -3,12 +3,16 @@
 #include <math.h>
 
 #include "analysis/percentile.h"
+#include "runtimes/rules.h"
 
 /* An operator inherits its callees' work if at most this share of its time has unknown work. */
 #define MAX_UNKNOWN_SHARE 0.1
+/* With more of their time from samples, the operators' total is an estimate. */
+#define MAX_SAMPLED_SHARE 0.01
 
 struct part_key {
 	uint32_t name, kind, shape, label;
+	uint64_t layer;
 };
 
 /* The sums that one node's calls count in. */
@@ -69,6 +73,7 @@ static void add_part(struct operators *operators, struct groups *groups, struct 
 
 	part->shape = key.shape;
 	part->label = key.label;
+	part->layer = key.layer;
 	groups->items[groups->count++] = &part->sums;
 }
 
@@ -89,6 +94,9 @@ static struct groups groups_of(struct operators *operators, const struct call_no
 	if (autograd)
 		add_part(operators, &groups,
 			 (struct part_key){ node->name, PART_AUTOGRAD, 0, autograd->label });
+	if (node->layer)
+		add_part(operators, &groups,
+			 (struct part_key){ node->name, PART_LAYER, .layer = node->layer });
 	return groups;
 }
 
@@ -162,6 +170,22 @@ static void add_work(struct groups groups, const struct call_sums *work, double 
 	}
 }
 
+void call_sums_add(struct call_sums *sums, const struct call_sums *added)
+{
+	add_work((struct groups){ { sums }, 1 }, added, 1, true);
+	sums->total_ns += added->total_ns;
+}
+
+static void add_to_layer(struct operators *operators, const struct call_node *node,
+			 const struct call_sums *work, double factor)
+{
+	struct call_sums *sums = table_get(&operators->by_layer, &node->layer, struct call_sums);
+
+	if (factor)
+		add_work((struct groups){ { sums }, 1 }, work, factor, true);
+	sums->total_ns += node->self_ns * node->time_factor;
+}
+
 /*
  * Adds a node's work to the run's, where nested work must count once: for the outermost call that
  * has a formula. Say that `linear` is windowed with a factor of 40, and calls `mm`, which stays on.
@@ -182,6 +206,8 @@ static void add_to_run(struct operators *operators, const struct call_node *node
 		find_row(operators, node->name)->nested_ns += (double)node->total_ns;
 		factor = node->scale ? 0 : 1 - outermost->factor;
 	}
+	if (node->layer)
+		add_to_layer(operators, node, work, factor);
 	operators->flops += work->flops * factor;
 	operators->bytes += work->lacks_bytes && factor ? NAN : work->bytes * factor;
 	if (work->flops || work->bytes)
@@ -229,7 +255,7 @@ static void add_node(struct operators *operators, const struct call_node *node)
 	spread_work(operators, node, groups);
 }
 
-static void settle_work(const struct operators *operators, struct call_sums *sums)
+void operators_settle_work(const struct operators *operators, struct call_sums *sums)
 {
 	bool is_known = !sums->obstacle && sums->unknown_ns <= sums->total_ns * MAX_UNKNOWN_SHARE &&
 			!(sums->inherits && operators->has_unscaled);
@@ -289,12 +315,12 @@ static int compare_parts(const void *left, const void *right)
 	const struct operator_part *a = *(void *const *)left, *b = *(void *const *)right;
 
 	return FIRST_OF(COMPARE(b->sums.total_ns, a->sums.total_ns), COMPARE(a->shape, b->shape),
-			COMPARE(a->label, b->label));
+			COMPARE(a->label, b->label), COMPARE(a->layer, b->layer));
 }
 
 static void finish_row(struct operators *operators, struct operator_time *row)
 {
-	settle_work(operators, &row->sums);
+	operators_settle_work(operators, &row->sums);
 	row->self_ns = MAX(row->self_ns, 0);
 	row->mean_ns = (uint64_t)(row->timed_ns / (double)MAX(row->timed_calls, 1));
 	row->p50_ns = percentile_of(row->buckets, 50, row->min_ns, row->max_ns);
@@ -323,7 +349,7 @@ void operators_finish(struct operators *operators, struct dictionary *dictionary
 	table_for_each(struct operator_part, part, &operators->parts) {
 		const struct part_key *key = table_key(part);
 
-		settle_work(operators, &part->sums);
+		operators_settle_work(operators, &part->sums);
 		if (part->sums.calls)
 			vec_push(&find_row(operators, key->name)->parts[key->kind], part);
 	}
@@ -333,6 +359,23 @@ void operators_finish(struct operators *operators, struct dictionary *dictionary
 	}
 	vec_sort(&operators->rows, compare_rows);
 	vec_sort(&operators->instants, compare_rows);
+}
+
+void operators_add_sampled(struct operators *operators, uint32_t name, uint32_t reason,
+			   double sampled_ns)
+{
+	struct operator_time *row = find_row(operators, name);
+
+	row->status = STATUS_ESTIMATED;
+	row->reason = reason;
+	row->sums = (struct call_sums){ .total_ns = sampled_ns, .flops = NAN, .bytes = NAN };
+	row->self_ns = sampled_ns;
+	operators->self_ns += sampled_ns;
+	if (sampled_ns > operators->self_ns * MAX_SAMPLED_SHARE)
+		operators->status = MAX(operators->status, STATUS_ESTIMATED);
+	operators->has_sampled_row = true;
+	vec_push(&operators->rows, row);
+	vec_sort(&operators->rows, compare_rows);
 }
 
 const char *operators_work_reason(const struct operators *operators, const struct call_sums *sums)
@@ -371,8 +414,13 @@ uint32_t operators_outermost(const struct operators *operators, const struct dic
 {
 	uint32_t name = 0;
 
-	for (; stack && operators->by_function.head; stack = dictionary_caller(dictionary, stack))
-		name = operators_of_frame(operators, dictionary, stack) ?: name;
+	for (; stack && operators->by_function.head; stack = dictionary_caller(dictionary, stack)) {
+		uint32_t outer = operators_of_frame(operators, dictionary, stack);
+
+		if (outer && (!name || strcmp(dictionary_string(dictionary, outer),
+					      ANY_BOXED_OPERATOR) != 0))
+			name = outer;
+	}
 	return name;
 }
 
@@ -397,6 +445,7 @@ void operators_cleanup(struct operators *operators)
 	call_tree_cleanup(&operators->tree);
 	table_clear(&operators->by_name);
 	table_clear(&operators->parts);
+	table_clear(&operators->by_layer);
 	table_clear(&operators->by_function);
 	vec_free(&operators->rows);
 	vec_free(&operators->instants);

@@ -24,6 +24,7 @@ enum part_kind {
 	PART_SHAPE,
 	PART_GRAPH_NODE, /* with its label, and its shape */
 	PART_AUTOGRAD,	 /* the calls within the autograd node of that label */
+	PART_LAYER,
 	PART_KINDS,
 };
 
@@ -31,6 +32,7 @@ struct operator_part {
 	struct call_sums sums;
 	uint32_t shape;
 	uint32_t label;
+	uint64_t layer; /* an id */
 };
 
 /* CPU samples within the operator. */
@@ -60,6 +62,10 @@ struct operator_time {
 	vec(struct operator_caller) callers;
 
 	uint64_t sampled_ns; /* in stacks that show it */
+	/* Of boxed calls, which no stack shows: the self time of those that imported or compiled,
+	 * and the frame that has most of the rest. */
+	double startup_ns;
+	uint32_t boxed_line;
 
 	double timed_ns;
 	double nested_ns; /* of that, within operators whose work takes in its own */
@@ -71,6 +77,7 @@ struct operators {
 	vec(struct operator_time *) rows;     /* by self time */
 	vec(struct operator_time *) instants; /* by count */
 	double self_ns;
+	double startup_ns; /* the rows' sum */
 	double calls;
 	/* Of the operators that have a formula, which took work_ns. Nested work counts once. */
 	double flops;
@@ -82,14 +89,19 @@ struct operators {
 	struct call_tree tree;
 	struct table by_name;
 	struct table parts;
+	struct table by_layer;	  /* struct call_sums, by id, in which nested work counts once */
 	struct table by_function; /* the name of the operator that each function is */
 	operator_caveat caveat_of_all;
 	bool is_shared_out; /* a time range has prorated some totals */
-	bool has_unscaled;  /* some calls were not counted, and cannot be estimated */
+	bool has_sampled_row;
+	bool has_unscaled; /* some calls were not counted, and cannot be estimated */
 };
 
 void operators_add(struct operators *operators, const struct record *record);
 void operators_finish(struct operators *operators, struct dictionary *dictionary);
+/* After that: adds a row whose time is from samples, and whose calls are not known. */
+void operators_add_sampled(struct operators *operators, uint32_t name, uint32_t reason,
+			   double sampled_ns);
 
 /* The name of the operator in the stack's innermost frame, or of its outermost operator, or 0. */
 uint32_t operators_of_frame(const struct operators *operators, const struct dictionary *dictionary,
@@ -104,6 +116,10 @@ void operators_cleanup(struct operators *operators);
 
 /* Why its FLOPs or its bytes are unknown, or NULL if both are known. */
 const char *operators_work_reason(const struct operators *operators, const struct call_sums *sums);
+
+/* For sums of by_layer: adds one to another, and then makes NAN of the work that is not known. */
+void call_sums_add(struct call_sums *sums, const struct call_sums *added);
+void operators_settle_work(const struct operators *operators, struct call_sums *sums);
 
 /* Billions a second. NAN if unknown, as it is on a device, whose time is not the host's. */
 double call_sums_rate(const struct call_sums *sums, double amount);

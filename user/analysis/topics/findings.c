@@ -10,13 +10,27 @@ static const struct process_summary *process_of(const struct profile *profile,
 						   : finding->process;
 }
 
+/* The name of the layer that has most of its operator's time, or 0. */
+static uint32_t layer_of(const struct profile *profile, const struct finding *finding)
+{
+	const struct operator_time *op =
+		table_find(&profile->operators.by_name, &finding->operator_name);
+	const struct layer *layer =
+		op && finding->gain_ns ? layers_of_operator(&profile->layers, op) : NULL;
+
+	return layer ? layer->name : 0;
+}
+
 /* A finding with no operator or line is still about a process, or else about all of them. */
 static char *name_place(const struct profile *profile, const struct finding *finding)
 {
 	uint32_t frame = finding->frame ?: place_frame(&profile->dictionary, finding->stack);
 	const struct frame *place = &profile->dictionary.frames.items[frame];
 	scoped(memory) char *line = label_frame(profile, place, true);
-	const char *name = profile_string(profile, finding->operator_name);
+	uint32_t layer = layer_of(profile, finding);
+	scoped(memory) char *name =
+		concat(profile_string(profile, finding->operator_name), layer ? " in " : "",
+		       profile_string(profile, layer), NULL);
 	const struct process_summary *process = process_of(profile, finding);
 	scoped(memory) char *whose = process ? label_process(profile, process) : NULL;
 	bool has_both = frame && *name && finding->operator_name != place->function;
@@ -91,6 +105,7 @@ static void put_finding(struct field *row, const struct finding *finding)
 	put_bytes(row, "max_gain_bytes", NONZERO(finding->gain_bytes));
 	put_evidence(row, finding);
 	put_string(row, "operator", finding->operator_name);
+	put_string(row, "layer", layer_of(profile_of(row), finding));
 	put_id(row, "pid", IF_KNOWN(process, process->pid));
 	put_id(row, "rank", IF_KNOWN(process && process->rank, process->rank - 1));
 	put_string(row, "holder", finding->holder);

@@ -3,6 +3,7 @@
 #include "analysis/topics/describe.h"
 
 #define NOTABLE_TYPE_BYTES 1024
+#define NOTABLE_UNTRACED_BYTES (16 << 20)
 
 static void put_point(struct field *timeline, uint64_t time_ns, uint64_t bytes)
 {
@@ -210,6 +211,24 @@ static void put_overview(struct field *pools, const struct field *group, const s
 	put_ns(row, "measured_ns", level->measured_ns);
 }
 
+/* Python's small objects, mmap and allocators that opscope does not know all bypass the heap. */
+static void put_anonymous(struct field *heap, const struct pool *pool)
+{
+	const struct footprints *footprints = &profile_of(heap)->memory.footprints;
+	uint64_t anonymous_bytes = 0;
+	struct field *group;
+
+	vec_for_each(footprint, &footprints->rows)
+		anonymous_bytes =
+			MAX(anonymous_bytes, (*footprint)->fullest.layout.anonymous_bytes);
+	group = for_views(put_group(heap, "beside"));
+	put_bytes(group, "anonymous_bytes", anonymous_bytes)->status =
+		status_of(heap, SOURCE_LAYOUT);
+	demote_if(group, FOR_PROGRAMS,
+		  pool->was_stopped ||
+			  anonymous_bytes < 2 * pool->totals.peak_bytes + NOTABLE_UNTRACED_BYTES);
+}
+
 static void put_pool(struct field *memory, struct field *pools, const struct pool *pool)
 {
 	struct field *group = put_measured(memory, pool_name(pool->kind), pool_source(pool->kind));
@@ -227,6 +246,8 @@ static void put_pool(struct field *memory, struct field *pools, const struct poo
 	put_timeline(group, &pool->level);
 	put_sizes(put_list(group, "by_size"), pool);
 	put_holders(group, pool);
+	if (pool->kind == POOL_HEAP)
+		put_anonymous(group, pool);
 	if (pool->totals.allocations)
 		put_overview(pools, group, &pool->level, &pool->totals);
 }
@@ -302,13 +323,18 @@ const struct topic memory_topic = {
 	VIEWS({ "pools", "Memory, in pools that overlap", "pools.*", POOL_KINDS,
 		COLUMNS({ "pool", "Pool" }, HELD_COLUMNS, { "measured_ns", "Seen for" }),
 		.is_whole = true },
+	      { .rows = "memory.heap.beside",
+		.summary_rows = 1,
+		.sentence = "The heap is not the whole: its peak was {peak_bytes}, and one process "
+			    "had {anonymous_bytes} of anonymous memory" },
 	      { "sites", "Memory by site", "memory.*.sites.*", 3,
 		COLUMNS({ "pool", "Pool" }, { "site", "Site" }, { "type", "Type" }, HELD_COLUMNS),
 		.sort_key = "peak_bytes", .sums_namesakes = true },
 	      { .rows = "memory.resident.breakdown.*",
 		.summary_rows = 1,
 		.sentence =
-			"Process {pid} held {resident_bytes}: [heap {heap_live_bytes}, free "
+			"At {time_ns}, process {pid} held {resident_bytes}: [heap "
+			"{heap_live_bytes}, free "
 			"{heap_free_bytes}, other ]anonymous {other_anonymous_bytes}, files "
 			"{file_backed_bytes}, stacks {stack_bytes}[, shared {any_shared_bytes}]" },
 	      { .rows = "memory.tensor",

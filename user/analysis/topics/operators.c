@@ -86,29 +86,32 @@ static void fill_operator(struct field *row, const void *item)
 {
 	const struct operators *operators = &profile_of(row)->operators;
 	const struct operator_time *op = row->context = item;
-	bool is_timed = op->timed_calls;
+	const struct layer *layer = layers_of_operator(&profile_of(row)->layers, op);
+	bool is_timed = op->timed_calls, has_time = is_timed || !op->counted_calls;
 
 	put_string(row, "name", op->name);
 	put_status(row, "status", op->status);
 	put_string(row, "reason", op->reason);
 	put_text(row, "kind", kind_names[op->kind]);
-	put_count(row, "calls", op->sums.calls);
+	put_count(row, "calls", IF_KNOWN(op->counted_calls, op->sums.calls));
 	put_count(row, "counted_calls", op->counted_calls);
 	put_count(row, "timed_calls", op->timed_calls);
-	put_ns(row, "total_ns", IF_KNOWN(is_timed, op->sums.total_ns));
+	put_ns(row, "total_ns", IF_KNOWN(has_time, op->sums.total_ns));
 	put_ns(row, "min_ns", IF_KNOWN(is_timed, op->min_ns));
 	put_ns(row, "mean_ns", IF_KNOWN(is_timed, op->mean_ns));
 	put_ns(row, "p50_ns", IF_KNOWN(is_timed, op->p50_ns));
 	put_ns(row, "p99_ns", IF_KNOWN(is_timed, op->p99_ns));
 	put_ns(row, "max_ns", IF_KNOWN(is_timed, op->max_ns));
 	put_status(row, "derived_status", derived_status(op->status, &op->sums));
-	put_ns(row, "self_ns", IF_KNOWN(is_timed, op->self_ns));
-	put_share(row, "share", IF_KNOWN(is_timed, op->self_ns / operators->self_ns));
+	put_ns(row, "self_ns", IF_KNOWN(has_time, op->self_ns));
+	put_share(row, "share", IF_KNOWN(has_time, op->self_ns / operators->self_ns))->status =
+		MAX(row->status, operators->has_sampled_row ? STATUS_ESTIMATED : STATUS_EXACT);
 	put_work(row, &op->sums);
 	put_text(row, "work_reason", operators_work_reason(operators, &op->sums));
 	put_table(row, "shapes", fill_shape, &op->parts[PART_SHAPE]);
 	put_table(row, "nodes", fill_graph_node, &op->parts[PART_GRAPH_NODE]);
 	put_table(row, "autograd_nodes", fill_autograd_node, &op->parts[PART_AUTOGRAD]);
+	put_string(row, "layer", layer ? layer->name : 0);
 	put_table(row, "python_lines", fill_caller, &op->callers);
 	demote_if(row, FOR_PROGRAMS, !op->sums.total_ns && op->sums.calls <= 1);
 }
@@ -179,7 +182,8 @@ const struct topic operators_topic = {
 	      { "ops", "Operators", "ops.*", 5,
 		COLUMNS({ "name", "Operator" }, { "self_ns", "Self" }, { "share", "Share" },
 			{ "total_ns", "Total" }, { "calls", "Calls" }, { "p50_ns", "p50" },
-			{ "p99_ns", "p99", DETAIL }, WORK_COLUMNS) },
+			{ "p99_ns", "p99", DETAIL }, WORK_COLUMNS, { STATUS_COLUMN },
+			{ "layer", "Mostly in", DETAIL }) },
 	      { "shapes", "Operators by shape", "ops.*.shapes.*", 1,
 		COLUMNS({ "name", "Operator" }, { "shape", "Shape" }, { "total_ns", "Total" },
 			{ "calls", "Calls" }, WORK_COLUMNS),

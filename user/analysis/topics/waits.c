@@ -42,6 +42,7 @@ static void put_identity(struct field *group, const struct thread_summary *threa
 	put_id(group, "tid", thread->tid);
 	put_string(group, "host", thread->process->host);
 	put_string(group, "name", thread->name);
+	put_string(group, "python_name", thread->python_name);
 }
 
 static void fill_thread(struct field *row, const void *item)
@@ -190,7 +191,8 @@ const struct topic waits_topic = {
 		COLUMNS({ "name", "Thread" }, { "pid", "Pid", DETAIL }, { "tid", "Tid" },
 			{ "on_cpu_ns", "On CPU" }, { "runqueue_ns", "Run queue" },
 			{ "blocked_ns", "Blocked" }, { "preemptions", "Preempted" },
-			{ STATUS_COLUMN }, { "max_runqueue_ns", "At worst" }) },
+			{ STATUS_COLUMN }, { "max_runqueue_ns", "At worst" },
+			{ "python_name", "In Python" }) },
 	      { "path_parts", "All of the critical path, by thread", "path.parts.*", 0,
 		COLUMNS({ "total_ns", "Time" }, { "share", "Share" }, { "kind", "Kind" },
 			{ "line", "Line" }, { "pid", "Pid" }, { "tid", "Tid" }, { "rank", "Rank" },

@@ -142,7 +142,8 @@ static cJSON *timeline_of(const struct profile *profile)
 
 	for (size_t i = 0; i < count; i++) {
 		const struct thread_summary *thread = profile->tasks.threads.items[i];
-		scoped(memory) char *label = label_task(profile, thread->process, thread->name);
+		scoped(memory) char *label =
+			label_task(profile, thread->process, thread_shown_name(thread));
 		scoped(memory) char *name = string_printf("%s %u", label, thread->tid);
 
 		*table_get(&data.threads, &thread, size_t) = i;

@@ -84,7 +84,8 @@ static void put_lane(struct trace *trace, enum lane_kind kind)
 		if (slice == lane->slices.items || slice->thread != slice[-1].thread ||
 		    slice->row != slice[-1].row) {
 			scoped(memory) char *name = string_printf(
-				"%s %u: %s", profile_string(trace->profile, slice->thread->name),
+				"%s %u: %s",
+				profile_string(trace->profile, thread_shown_name(slice->thread)),
 				slice->thread->tid, lane_styles[kind].track);
 
 			put_name(trace, "thread_name", pid_of(slice->thread->process),

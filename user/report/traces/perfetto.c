@@ -95,7 +95,7 @@ static uint64_t thread_track(struct trace *trace, const struct thread_summary *t
 
 	described.pid = (int32_t)report_trace_id(thread->process, thread->process->pid);
 	described.tid = (int32_t)report_trace_id(thread->process, thread->tid);
-	described.name = text_of(trace, thread->name);
+	described.name = text_of(trace, thread_shown_name(thread));
 	track.thread = &described;
 	track.has_parent_uuid = true;
 	track.parent_uuid = process_track(trace, thread->process);

@@ -7,10 +7,8 @@
 
 #define CALL_PREFIX "_ZN2at4_ops"
 #define CALL_SUFFIX "4callE"
-#define NAMESPACE "aten::"
 #define NAME_MAX_BYTES 128
 
-#define DIMENSIONS_TO_ELEMENTS 96
 /* From a tensor's storage to its dimensions are four members, the last of one word or two. */
 #define MIN_STORAGE_TO_DIMENSIONS 40
 #define MAX_STORAGE_TO_DIMENSIONS 56
@@ -94,8 +92,9 @@ static bool add_names(void *names, const char *window, size_t size_bytes, uint64
 {
 	const char *end = window + size_bytes;
 
-	for (const char *at = window; (at = memmem(at, end - at, NAMESPACE, strlen(NAMESPACE)));) {
-		const char *name = at += strlen(NAMESPACE);
+	for (const char *at = window;
+	     (at = memmem(at, end - at, TORCH_NAMESPACE, strlen(TORCH_NAMESPACE)));) {
+		const char *name = at += strlen(TORCH_NAMESPACE);
 
 		while (at < end && (isalnum((unsigned char)*at) || *at == '_'))
 			at++;
@@ -208,7 +207,9 @@ static void write_recipe(const struct torch_scan *scan, struct recipe *recipe, c
 			recipe->steps[steps++] = (struct recipe_step){ kind, argument };
 		is_past_double |= starts_with(text, "double");
 	}
-	recipe->flags = RECIPE_HIDES_LIBRARIES;
+	recipe->flags = RECIPE_HIDES_LIBRARIES | RECIPE_MAY_BE_IN_LAYER;
+	if (returns_in_memory(name, first) || starts_with(first, "at::Tensor&"))
+		recipe->flags |= RECIPE_RETURNS_TENSOR;
 	if (formula && formula->count)
 		recipe->flags |= RECIPE_READS_TENSORS |
 				 (starts_with(first, "at::Tensor&") ? RECIPE_WRITES_FIRST : 0);
@@ -236,10 +237,16 @@ static void point_out_weights(struct recipe *recipe, const char *name)
 	}
 }
 
+const struct torch_formula *torch_formula_for(const char *name)
+{
+	static const struct torch_formula of_metadata = { .work = WORK_DELEGATES };
+
+	return torch_is_listed(metadata_operators, name) ? &of_metadata : torch_formula_of(name);
+}
+
 static void try_symbol(const struct torch_scan *scan, const struct symbol *symbol,
 		       operator_vec *found)
 {
-	static const struct torch_formula of_metadata = { .work = WORK_DELEGATES };
 	struct operator_function function = { .symbol = *symbol,
 					      .placing = PLACE_SPAN_BEFORE_CLEANUP };
 	scoped(memory) char *overload = NULL;
@@ -256,13 +263,12 @@ static void try_symbol(const struct torch_scan *scan, const struct symbol *symbo
 	    !starts_with(rest + length, CALL_SUFFIX))
 		return;
 	overload = xstrndup(rest, length);
-	function.name = name =
-		string_printf(NAMESPACE "%.*s", (int)name_length(&scan->names, overload), overload);
+	function.name = name = string_printf(TORCH_NAMESPACE "%.*s",
+					     (int)name_length(&scan->names, overload), overload);
 	function.frame_name = frame_name = concat("at::_ops::", overload, "::call", NULL);
-	bare_name = name + strlen(NAMESPACE);
+	bare_name = name + strlen(TORCH_NAMESPACE);
 	function.traits = torch_is_listed(metadata_operators, bare_name) ? OPERATOR_IS_METADATA : 0;
-	function.detail =
-		function.traits & OPERATOR_IS_METADATA ? &of_metadata : torch_formula_of(bare_name);
+	function.detail = torch_formula_for(bare_name);
 	write_recipe(scan, &function.recipe, symbol->name, bare_name, function.detail);
 	point_out_weights(&function.recipe, bare_name);
 	runtime_offer(found, function);
@@ -300,7 +306,7 @@ static uint16_t find_dimensions(const struct image *image, uint64_t storage)
 		    *first > storage + MAX_STORAGE_TO_DIMENSIONS)
 			continue;
 		vec_for_each(second, &elements) {
-			if (*second == *first + DIMENSIONS_TO_ELEMENTS)
+			if (*second == *first + TORCH_DIMENSIONS_TO_ELEMENTS)
 				return *first;
 		}
 	}
@@ -457,6 +463,25 @@ static void describe(struct call_words *call, struct description *description)
 	else if (!is_read)
 		description->work = WORK_UNREADABLE;
 	else
+		description->work = torch_formula_apply(formula, &inputs, description);
+}
+
+void torch_describe_stack(struct call_words *call, const struct torch_formula *formula,
+			  struct description *description)
+{
+	struct torch_inputs inputs = {};
+	bool is_read = true;
+
+	while (is_read && call->next < call->end)
+		is_read = take_tensor(call, &inputs, description) && !call->is_cut_short;
+	if (!is_read || inputs.lacks_sizes) {
+		free(description->shape);
+		description->shape = NULL;
+	}
+	/* An operator whose inputs were not read still has the work of those that it calls. */
+	if (formula && !formula->count)
+		description->work = formula->work;
+	else if (formula && is_read)
 		description->work = torch_formula_apply(formula, &inputs, description);
 }
 

@@ -10,6 +10,7 @@
 #define ENTER_PREFIX "_ZN5torch8autograd8profiler25record_function_enter_newE"
 #define EXIT_PREFIX "_ZN5torch8autograd8profilerL24record_function_exit_newE"
 #define EXIT_DISTANCE_BYTES (64 << 10)
+#define GET_GRAD_FN "_ZN5torch8autograd4impl14grad_fn_unsafeERKN2at6TensorE"
 #define GENERATED "torch::autograd::generated::"
 
 /* record_function's exit is not exported. Without it a label would never end, so none begins. */
@@ -43,15 +44,24 @@ static void offer_labels(struct image *image, operator_vec *found)
 
 static void find_operators(struct image *image, operator_vec *found)
 {
-	runtime_offer_export(image, EVALUATE,
-			     (struct operator_function){ "autograd",
-							 .placing = PLACE_SPAN_BEFORE_CLEANUP,
-							 .kind = OP_AUTOGRAD,
-							 .recipe = { ACTION_CALL,
-								     RECIPE_NAMES_ITSELF,
-								     { { READ_CLASS_NAME, 2 } } } },
-			     found);
+	runtime_offer_export(
+		image, EVALUATE,
+		(struct operator_function){ "autograd", .placing = PLACE_SPAN_BEFORE_CLEANUP,
+					    .kind = OP_AUTOGRAD,
+					    .recipe = { ACTION_CALL,
+							RECIPE_NAMES_ITSELF | RECIPE_UNDOES_LAYER,
+							{ { READ_CLASS_NAME, 2 } } } },
+		found);
 	offer_labels(image, found);
+}
+
+static bool learn(struct image *image, void *state, struct recipe_offsets *offsets)
+{
+	scoped(vec) address_vec fields = runtime_references_of(image, GET_GRAD_FN, REFERENCE_FIELD);
+
+	if (fields.count == 1 && fields.items[0] <= UINT8_MAX)
+		offsets->of[OFFSET_GRAD_FN] = fields.items[0];
+	return fields.count;
 }
 
 static void describe(struct call_words *call, struct description *description)
@@ -80,5 +90,6 @@ static void describe(struct call_words *call, struct description *description)
 }
 
 const struct runtime torch_scopes_runtime = { .find_operators = find_operators,
+					      .learn = learn,
 					      .describe = describe,
 					      .may_use_hook_zone = true };

@@ -4,6 +4,8 @@
 #include "runtimes/runtime.h"
 
 #define TORCH_LIBRARY "libtorch_cpu"
+#define TORCH_NAMESPACE "aten::"
+#define TORCH_DIMENSIONS_TO_ELEMENTS 96 /* in a TensorImpl */
 #define TORCH_MAX_TENSORS 12
 #define TORCH_MAX_NUMBERS 20
 
@@ -52,6 +54,11 @@ struct torch_formula {
 
 /* NULL if there is none. An in-place operator, such as add_, has the formula of add. */
 const struct torch_formula *torch_formula_of(const char *name);
+/* The same, but one that only touches metadata has a formula too. */
+const struct torch_formula *torch_formula_for(const char *name);
+/* Describes a call whose remaining words are tensors. formula may be NULL. */
+void torch_describe_stack(struct call_words *call, const struct torch_formula *formula,
+			  struct description *description);
 /* Sets the description's FLOPs and bytes, and returns what is known of them. */
 enum op_work torch_formula_apply(const struct torch_formula *formula,
 				 const struct torch_inputs *inputs,

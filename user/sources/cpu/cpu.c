@@ -1,6 +1,7 @@
 /* CPU samples, from a timer on every CPU. */
 
-#include "sources/source.h"
+#include "sources/python/layers.h"
+#include "stacks/interpreters/python_code.h"
 #include "stacks/unwind/unwinder.h"
 
 #include "cpu.skel.h"
@@ -13,6 +14,7 @@ static const uint32_t auto_rates_hz[] = { 3989, 1999, 997, 499, 251, 127, 99, 47
 /* It goes below this only while sampling takes more than its share of the budget. */
 #define USUAL_LAST_RATE_HZ 99
 #define BUDGET_SHARE 0.2
+#define MAX_TASK_NAMES 1000
 
 struct cpu_source {
 	struct source base;
@@ -22,6 +24,7 @@ struct cpu_source {
 	double share; /* of CPU time, that it costs at its current rate */
 	uint64_t sampled_ns;
 	uint64_t started_ns;
+	struct table task_names; /* strings, by their text */
 };
 
 /* The kernel counts by the tick, and throttles a timer that comes close to its limit. */
@@ -70,6 +73,23 @@ static void cpu_set_active(struct source *source, bool active, uint64_t time_ns)
 	((struct cpu_source *)source)->started_ns = time_ns;
 }
 
+/* A server may name a task for each request. */
+static uint32_t name_task(struct cpu_source *cpu, const struct task_name *task)
+{
+	scoped(memory) char *text = NULL;
+	uint32_t *name;
+
+	if (!task->size_bytes)
+		return 0;
+	text = python_text_decode(task->text, MIN(task->size_bytes, sizeof(task->text)),
+				  task->character_bytes);
+	if (table_count(&cpu->task_names) >= MAX_TASK_NAMES &&
+	    !table_find_bytes(&cpu->task_names, text, strlen(text)))
+		return source_string(&cpu->base, "[other]");
+	name = table_get_bytes(&cpu->task_names, text, strlen(text), sizeof(*name));
+	return *name = *name ?: source_string(&cpu->base, text);
+}
+
 static void cpu_consume(struct source *source, struct process *process, const struct event *event)
 {
 	const struct stack_event *sample = (const void *)event;
@@ -83,7 +103,9 @@ static void cpu_consume(struct source *source, struct process *process, const st
 	source_write(source, RECORD_SAMPLE, event->time_ns, process->id,
 		     .sample = { .tid = event->tid,
 				 .stack = stack,
-				 .weight_ns = sample->sample.weight_ns });
+				 .weight_ns = sample->sample.weight_ns,
+				 .layer = layers_identify(source, process, &sample->modules),
+				 .task = name_task((void *)source, &sample->sample.task) });
 }
 
 static uint64_t cost_ns(const struct cpu_source *cpu)
@@ -141,6 +163,11 @@ static void cpu_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, CAVEAT_LOST_CPU_SAMPLES);
 }
 
+static void cpu_destroy(struct source *source)
+{
+	table_clear(&((struct cpu_source *)source)->task_names);
+}
+
 const struct source_ops cpu_ops = {
 	.purpose = "CPU samples, with user and kernel stacks",
 	.size_bytes = sizeof(struct cpu_source),
@@ -150,4 +177,5 @@ const struct source_ops cpu_ops = {
 	.tick = cpu_tick,
 	.fixed_cost_share = cpu_cost_share,
 	.flush = cpu_flush,
+	.destroy = cpu_destroy,
 };

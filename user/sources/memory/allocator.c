@@ -2,6 +2,10 @@
 
 #include "runtimes/runtime.h"
 
+/* A larger library would take too long to search for an allocator, and none is known to have one.
+ */
+#define MAX_SEARCHED_BYTES (128 << 20)
+
 struct entry_point {
 	const char *name;
 	enum pool_call call;
@@ -80,6 +84,7 @@ static const struct known_allocator known_allocators[] = {
 
 struct allocator_scan {
 	const struct known_allocator *known;
+	const struct known_allocator *only; /* the one to look for, or NULL for any */
 	char prefix[32];
 	bool has_malloc;
 	bool has_new;
@@ -105,7 +110,8 @@ static void note_signature(struct allocator_scan *scan, const struct symbol *sym
 		/* For a name that is too short this wraps, and fails the first test. */
 		size_t prefix_bytes = strlen(symbol->name) - strlen(known->signature);
 
-		if (prefix_bytes >= (known->prefix ? 1 : sizeof(scan->prefix)) ||
+		if ((scan->only && scan->only != known) ||
+		    prefix_bytes >= (known->prefix ? 1 : sizeof(scan->prefix)) ||
 		    strcmp(symbol->name + prefix_bytes, known->signature) != 0)
 			continue;
 		scan->known = known;
@@ -135,7 +141,7 @@ static void add_function(allocator_function_vec *functions, struct allocator_fun
 static void add_symbol(struct allocator_scan *scan, const struct symbol *symbol, const char *name,
 		       enum pool_call call)
 {
-	struct allocator_function function = { *symbol, call };
+	struct allocator_function function = { *symbol, call, .may_use_hook_zone = scan->only };
 
 	function.symbol.name = name;
 	add_function(scan->functions, function);
@@ -189,6 +195,46 @@ static bool exports(const struct image *image, const char *name)
 	return symbols_find_export(image, name, &(struct symbol){});
 }
 
+/* An allocator gives pages back to the kernel, which few other libraries do. */
+static bool may_carry_allocator(const struct image *image)
+{
+	if (image->sections[SECTION_CODE].size_bytes +
+			    image->sections[SECTION_CONSTANTS].size_bytes >
+		    MAX_SEARCHED_BYTES ||
+	    runtime_is_large(image) || exports(image, "Py_Version"))
+		return false;
+	symbols_for_each(symbol, image, &image->exported) {
+		if (symbol->is_import && strcmp(symbol->name, "madvise") == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Those that a library keeps to itself, beside the program's malloc. Arrow has two. As they are
+ * not exported, nothing hooks them.
+ */
+static enum allocator_kind find_carried(const struct image *image,
+					allocator_function_vec *functions)
+{
+	enum allocator_kind kind = ALLOCATOR_NONE;
+
+	for (const struct known_allocator *known = known_allocators; known->message; known++) {
+		struct allocator_scan scan = { .only = known, .functions = functions };
+
+		if (!image_find_constant(image, known->message, strlen(known->message)))
+			continue;
+		symbols_for_each(symbol, image, &image->all)
+			note_signature(&scan, symbol);
+		kind |= scan.known ? ALLOCATOR_OTHER : ALLOCATOR_UNKNOWN;
+		if (!scan.known)
+			continue;
+		symbols_for_each(symbol, image, &image->all)
+			try_symbol(&scan, symbol);
+	}
+	return kind;
+}
+
 enum allocator_kind allocator_find_heap(const struct image *image,
 					allocator_function_vec *functions)
 {
@@ -203,7 +249,7 @@ enum allocator_kind allocator_find_heap(const struct image *image,
 		return ALLOCATOR_NONE;
 	if (!is_program && !strstr(image->name, "malloc") && !exports(image, "malloc") &&
 	    !exports(image, "_Znwm"))
-		return ALLOCATOR_NONE;
+		return may_carry_allocator(image) ? find_carried(image, functions) : ALLOCATOR_NONE;
 	symbols_for_each(symbol, image, table)
 		note_signature(&scan, symbol);
 	if (!scan.known && exports(image, "_dl_debug_addr"))

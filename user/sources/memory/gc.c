@@ -64,10 +64,8 @@ static void gc_plan(struct source *source, struct image *image, struct probe_pla
 					(struct site_needs){ { 8, 4 }, .placing = PLACE_SPAN },
 					false);
 	if (placed.sites.count >= 2)
-		site_layouts_add_markers(
-			source, points, &placed,
-			(struct marker_argument){ ARGUMENT_OF_FUNCTION,
-						  .offset = (__s16)python->gc_statistics });
+		site_layouts_add_markers(source, points, &placed,
+					 (struct marker_argument){ ARGUMENT_OF_FUNCTION });
 	else if (collector.address)
 		source_caveat(source, CAVEAT_COLLECTOR_UNSAFE, .file = image->name);
 	else

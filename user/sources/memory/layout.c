@@ -6,7 +6,6 @@
 #define MAX_GUARD_BYTES (64 << 10)
 #define SURVEY_LIMIT_NS (250 * NS_PER_MS)
 #define LAST_SURVEY_LIMIT_NS (100 * NS_PER_MS)
-#define LOADING_LULL_NS (300 * NS_PER_MS)
 #define REST_NS (150 * NS_PER_MS)
 #define SURVEY_TRIES 2
 
@@ -54,12 +53,6 @@ static struct heap_bytes survey_blocks(struct look *look, const struct process_m
 	return (struct heap_bytes){ live_bytes, total_bytes - MIN(live_bytes, total_bytes) };
 }
 
-/* A long survey would then keep the recorder from probing new code in time. */
-static bool is_loading(const struct process *process)
-{
-	return now_ns() < process->memory.loaded_ns + LOADING_LULL_NS;
-}
-
 static void survey_heap(struct look *look, const struct process *process, struct walk_limit limit)
 {
 	typeof(look->record.layout) *layout = &look->record.layout;
@@ -73,7 +66,7 @@ static void survey_heap(struct look *look, const struct process *process, struct
 		layout->survey = SURVEY_BLOCKS;
 	}
 	for (int i = 0; i < SURVEY_TRIES && !layout->survey && allocators == ALLOCATOR_GLIBC &&
-			!is_loading(process);
+			!process_memory_is_loading(&process->memory);
 	     i++) {
 		if (glibc_heap_walk(&look->residency, process->pid, limit, &bytes))
 			layout->survey = SURVEY_CHUNKS;
@@ -134,7 +127,8 @@ static bool has_come_to_rest(const struct process *process)
 {
 	uint64_t rests_ns = process->memory.ran_ns + REST_NS;
 
-	return process->memory.looked_ns < rests_ns && now_ns() > rests_ns && !is_loading(process);
+	return process->memory.looked_ns < rests_ns && now_ns() > rests_ns &&
+	       !process_memory_is_loading(&process->memory);
 }
 
 static void layout_tick(struct source *source, uint64_t time_ns)
@@ -144,7 +138,7 @@ static void layout_tick(struct source *source, uint64_t time_ns)
 
 	if (!process)
 		return;
-	if (!is_loading(process))
+	if (!process_memory_is_loading(&process->memory))
 		process->memory.looked_ns = now_ns();
 	look_at(source, process,
 		(struct walk_limit){ now_ns() + SURVEY_LIMIT_NS, source->context->has_backlog });

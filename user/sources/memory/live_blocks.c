@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "sources/memory/large_blocks.h"
+#include "sources/python/layers.h"
 
 #define SWEEP_BATCH 4096
 
@@ -21,7 +22,8 @@ static void write_block(const struct pool_place *place, enum record_type type,
 				.age_ns = time_ns - MIN(block->born_ns, time_ns),
 				.pool = place->kind,
 				.weight_bytes = block->weight_bytes,
-				.count = block->count });
+				.count = block->count,
+				.layer = block->layer });
 }
 
 void live_blocks_allocate(const struct pool_place *place, const struct stack_event *event,
@@ -34,6 +36,8 @@ void live_blocks_allocate(const struct pool_place *place, const struct stack_eve
 				 .size_bytes = event->alloc.size_bytes,
 				 .born_ns = event->head.time_ns,
 				 .stack = stack };
+	if (place->kind == POOL_TENSOR)
+		block->layer = layers_identify(place->source, place->process, &event->modules);
 	if (event->alloc.weight_bytes != event->alloc.size_bytes || event->alloc.count != 1) {
 		block->weight_bytes = event->alloc.weight_bytes;
 		block->count = event->alloc.count;

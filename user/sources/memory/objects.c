@@ -9,16 +9,17 @@
 #define MAX_CENSUS_CPU_NS (5 * NS_PER_S)
 /* The first censuses are not held to the budget, or a short recording would have only one. */
 #define FREE_CPU_NS (2 * NS_PER_S)
-#define LOADING_LULL_NS (300 * NS_PER_MS)
+#define MAX_AWAITED_CPU_NS (1500 * NS_PER_MS) /* for one that the recorder waits for */
 #define MIN_GAP_NS NS_PER_S
 #define MAX_GAP_NS (60 * NS_PER_S)
 /* A gap is so many times what the last census cost. */
 #define FIRST_GAP_RATIO 6
 #define LATER_GAP_RATIO 20
 #define MIN_RISE_BYTES (64 << 20)
+#define CHANGED_PARTS 20 /* for a last census */
 #define BYTES_PER_WAITED_S (128 << 20)
 #define MAX_WAITED_S 3
-/* A process that grows gets this many before another has a turn, since it takes several to tell. */
+/* The process that grows fastest gets this many before the others, as it takes several to tell. */
 #define CENSUSES_IN_A_ROW 3
 
 struct objects_source {
@@ -31,7 +32,6 @@ struct objects_source {
 	uint32_t space;
 	pthread_t thread;
 	struct census_request request;
-	uint64_t anonymous_bytes;
 	uint64_t began_ns;
 	struct census census;
 	bool is_sound;
@@ -39,12 +39,16 @@ struct objects_source {
 	_Atomic uint64_t ended_ns;
 };
 
-static bool is_readable(const struct process *process)
+static bool can_be_read(const struct process *process)
 {
 	return cpython_of(process->space.interpreter.file) && !process->memory.is_ending &&
 	       process->memory.anonymous.floors.count &&
-	       now_ns() > process->memory.loaded_ns + LOADING_LULL_NS &&
-	       now_ns() > process->memory.census.last_ns + MIN_GAP_NS;
+	       !process_memory_is_loading(&process->memory);
+}
+
+static bool is_readable(const struct process *process)
+{
+	return can_be_read(process) && now_ns() > process->memory.census.last_ns + MIN_GAP_NS;
 }
 
 /*
@@ -89,18 +93,18 @@ static bool has_changed_or_is_unknown(const struct process *process)
 		memory->anonymous.last.time_ns >= memory->anonymous.first_ns + MIN_GAP_NS);
 }
 
-static bool is_in_a_row(const struct process *process)
+static bool is_owed_a_row(const struct process *process)
 {
 	const struct process_memory *memory = &process->memory;
 
-	return memory->census.count && memory->census.count < CENSUSES_IN_A_ROW &&
-	       !memory->is_ending && memory->growth.span_ns &&
-	       trend_resident_growth(&memory->anonymous).span_ns;
+	return memory->census.count < CENSUSES_IN_A_ROW && memory->growth.span_ns &&
+	       can_be_read(process) && trend_resident_growth(&memory->anonymous).span_ns;
 }
 
-static bool is_next_in_a_row(const struct process *process)
+/* One that has begun its row keeps its place against those that grow about as fast. */
+static double urgency_of(const struct process *process)
 {
-	return is_in_a_row(process) && is_growing(process);
+	return process->memory.growth.bytes_per_s * (process->memory.census.count ? 2 : 1);
 }
 
 static struct process *choose_process(struct objects_source *objects)
@@ -108,12 +112,18 @@ static struct process *choose_process(struct objects_source *objects)
 	const struct source_context *context = objects->base.context;
 	round_robin_filter *wants =
 		context->config->pids.count ? has_changed_or_is_unknown : has_changed;
+	struct process *fastest = NULL;
 
-	table_for_each(const struct process, process, &context->processes) {
-		if (is_in_a_row(process))
-			wants = is_next_in_a_row;
+	table_for_each(struct process, process, &context->processes) {
+		if (is_owed_a_row(process) &&
+		    (!fastest || urgency_of(process) > urgency_of(fastest)))
+			fastest = process;
 	}
-	return round_robin_begin(&objects->turns, context, wants, NULL);
+	if (!fastest)
+		return round_robin_begin(&objects->turns, context, wants, NULL);
+	if (fastest->memory.census.count)
+		wants = is_growing;
+	return round_robin_is_due(&objects->turns, context) && wants(fastest) ? fastest : NULL;
 }
 
 /*
@@ -132,16 +142,16 @@ static void *take_census(void *argument)
 	return NULL;
 }
 
-static void begin_census(struct objects_source *objects, struct process *process)
+static void begin_census(struct objects_source *objects, struct process *process,
+			 uint64_t max_cpu_ns)
 {
 	objects->request =
 		(struct census_request){ process->pid, cpython_of(process->space.interpreter.file),
-					 process->space.interpreter.load_bias, MAX_CENSUS_CPU_NS };
-	objects->anonymous_bytes = process->memory.anonymous.last.bytes;
+					 process->space.interpreter.load_bias, max_cpu_ns };
 	objects->space = process->space.id;
 	objects->began_ns = now_ns();
 	objects->ended_ns = 0;
-	process->memory.census.anonymous_bytes = objects->anonymous_bytes;
+	process->memory.census.anonymous_bytes = process->memory.anonymous.last.bytes;
 	if (pthread_create(&objects->thread, NULL, take_census, objects) == 0)
 		objects->process = process->id;
 }
@@ -151,7 +161,8 @@ static uint32_t string_or_none(const struct source *source, const char *text)
 	return text ? source_string(source, text) : 0;
 }
 
-static void write_census(struct objects_source *objects, uint64_t time_ns)
+static void write_census(struct objects_source *objects, const struct census_plan *plan,
+			 uint64_t time_ns)
 {
 	struct source *source = &objects->base;
 	const struct census *census = &objects->census;
@@ -164,7 +175,7 @@ static void write_census(struct objects_source *objects, uint64_t time_ns)
 		     .census = { .age_ns = time_ns - MIN(middle_ns, time_ns),
 				 .bytes = census->bytes,
 				 .objects = census->objects,
-				 .anonymous_bytes = objects->anonymous_bytes,
+				 .anonymous_bytes = plan->anonymous_bytes,
 				 .is_cut = census->is_cut });
 	vec_for_each(name, &census->names)
 		source_write(source, RECORD_HOLDER, time_ns, objects->process,
@@ -205,7 +216,7 @@ static void end_census(struct objects_source *objects, uint64_t time_ns)
 	if (process && process->id == objects->process && process->space.id == objects->space) {
 		plan_next(objects, &process->memory.census);
 		if (objects->is_sound)
-			write_census(objects, time_ns);
+			write_census(objects, &process->memory.census, time_ns);
 	}
 	census_cleanup(&objects->census);
 	objects->process = 0;
@@ -220,23 +231,57 @@ static void objects_tick(struct source *source, uint64_t time_ns)
 		end_census(objects, time_ns);
 	process = objects->process ? NULL : choose_process(objects);
 	if (process)
-		begin_census(objects, process);
+		begin_census(objects, process, MAX_CENSUS_CPU_NS);
 }
 
-static void stop_census(struct objects_source *objects, uint64_t time_ns)
+/* The largest that has enough to tell of, and that has changed by a part in so many; or NULL. */
+static struct process *find_largest(const struct source_context *context, uint64_t parts)
 {
-	if (!objects->process)
-		return;
-	objects->request.is_cancelled = true;
-	end_census(objects, time_ns);
+	struct process *largest = NULL;
+
+	table_for_each(struct process, process, &context->processes) {
+		uint64_t bytes = process->memory.anonymous.last.bytes;
+		uint64_t change_bytes =
+			llabs((int64_t)(bytes - process->memory.census.anonymous_bytes));
+
+		if (can_be_read(process) && !process->is_stand_in &&
+		    change_bytes >= bytes / parts &&
+		    (bytes >= MIN_RISE_BYTES || process->memory.census.count) &&
+		    (!largest || bytes > largest->memory.anonymous.last.bytes))
+			largest = process;
+	}
+	return largest;
+}
+
+/* One that is under way is recent enough. */
+static void await_census(struct objects_source *objects, struct process *process, uint64_t time_ns)
+{
+	if (process && !objects->process)
+		begin_census(objects, process, MAX_AWAITED_CPU_NS);
+	if (objects->process)
+		end_census(objects, time_ns);
+}
+
+static void objects_prepare_save(struct source *source)
+{
+	await_census((void *)source, find_largest(source->context, UINT64_MAX), now_ns());
+}
+
+/* A census after a recording's end is put at that end. */
+static void objects_set_active(struct source *source, bool active, uint64_t time_ns)
+{
+	if (!active)
+		await_census((void *)source, find_largest(source->context, CHANGED_PARTS), time_ns);
 }
 
 static void objects_end_program(struct source *source, struct process *process, uint64_t time_ns)
 {
 	struct objects_source *objects = (void *)source;
 
-	if (process->id == objects->process)
-		stop_census(objects, time_ns);
+	if (process->id != objects->process)
+		return;
+	objects->request.is_cancelled = true;
+	end_census(objects, time_ns);
 }
 
 /* A recording that fails ends no program. */
@@ -256,6 +301,8 @@ const struct source_ops objects_ops = {
 	.size_bytes = sizeof(struct objects_source),
 	.caveat = CAVEAT_READ_WHILE_CHANGING,
 	.idle = CAVEAT_NO_CENSUS,
+	.set_active = objects_set_active,
+	.prepare_save = objects_prepare_save,
 	.tick = objects_tick,
 	.end_program = objects_end_program,
 	.destroy = objects_destroy,

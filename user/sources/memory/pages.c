@@ -1,6 +1,6 @@
 /* Resident pages by the stack that first touched them: sampled faults, less what is unmapped. */
 
-#include "sources/source.h"
+#include "sources/memory/copies.h"
 #include "stacks/unwind/unwinder.h"
 
 #include "pages.skel.h"
@@ -129,12 +129,18 @@ static void touch(const struct change *change, struct process *process,
 	struct extent extent = { .start = event->touch.start,
 				 .end = event->touch.end,
 				 .bytes = event->touch.pages * PAGE_BYTES,
-				 .faults = event->touch.faults,
+				 .faults = event->touch.faults +
+					   process->memory.copied.carried_faults,
 				 .born_ns = event->head.time_ns,
 				 .stack = unwinder_stack(&process->space, event) };
+	uint64_t copies = copies_in_sample(change->source->context, process, event);
 
 	source_note_phase(change->source, process, extent.stack);
-	if (extent.start >= extent.end)
+	if (copies)
+		source_write(change->source, RECORD_COPY, extent.born_ns, process->id,
+			     .copy = { extent.stack, copies * PAGE_BYTES });
+	process->memory.copied.carried_faults = extent.bytes ? 0 : extent.faults;
+	if (extent.start >= extent.end || !extent.bytes)
 		return;
 	if (change->extents->count >= MAX_EXTENTS) {
 		source_caveat(change->source, CAVEAT_TOO_MANY_FAULT_SAMPLES, .number = MAX_EXTENTS);
@@ -149,12 +155,13 @@ static void pages_consume(struct source *source, struct process *process, const 
 {
 	struct table *table = &((struct pages_source *)source)->extents;
 	const struct release_event *release = (const void *)event;
+	const struct stack_event *sample = (const void *)event;
 	struct change change = { source, event };
 
 	if (event->type == EVENT_TOUCH && !process->is_stand_in &&
-	    ((const struct stack_event *)event)->touch.pages) {
+	    (sample->touch.pages || sample->touch.faults)) {
 		change.extents = table_get(table, &process->id, extent_vec);
-		touch(&change, process, (const void *)event);
+		touch(&change, process, sample);
 		return;
 	}
 	if (event->type != EVENT_RELEASE && event->type != EVENT_EXEC_BEGINS &&

@@ -1,5 +1,7 @@
 #include "sources/memory/process_memory.h"
 
+#define LOADING_LULL_NS (300 * NS_PER_MS)
+
 void live_blocks_cleanup(struct live_blocks *blocks)
 {
 	vec_free(&blocks->large);
@@ -16,4 +18,9 @@ void process_memory_cleanup(struct process_memory *memory)
 	trend_cleanup(&memory->resident);
 	trend_cleanup(&memory->anonymous);
 	*memory = (struct process_memory){};
+}
+
+bool process_memory_is_loading(const struct process_memory *memory)
+{
+	return now_ns() < memory->loaded_ns + LOADING_LULL_NS;
 }

@@ -15,6 +15,7 @@ struct block {
 	uint32_t weight_bytes; /* with count, 0 unless it is a sample */
 	uint32_t count;
 	uint32_t stack;
+	uint32_t layer;
 };
 
 /* Where a process's blocks of a pool go, and come from. */
@@ -45,6 +46,23 @@ struct census_plan {
 	uint64_t anonymous_bytes; /* at the last */
 };
 
+/* As of the last look at the process's mappings. */
+struct kept_shared_memory {
+	uint64_t bytes;
+	uint64_t untouched_bytes; /* those that are not resident in this process */
+	uint64_t virtual_bytes;
+	uint64_t looked_ns;
+};
+
+/* See copies.h. */
+struct copied_pages {
+	bool is_examined;
+	pid_t parent;	 /* 0 unless it is a fork that has not called exec */
+	int64_t balance; /* faults less new pages, that have not been taken for copies */
+	uint64_t pages;
+	uint64_t carried_faults; /* of samples with no new page, for the next one that has some */
+};
+
 struct process_memory {
 	struct live_blocks pools[TRACED_POOLS];
 	struct page_set heap_pages; /* that have held a block, and are still mapped */
@@ -55,13 +73,18 @@ struct process_memory {
 	bool is_ending;
 
 	/* Resident memory since start-up, and how steady growth in it is being looked into. */
-	struct trend resident;
-	struct trend anonymous; /* the part of it that is neither a file's nor shared */
+	struct trend resident;	/* with the untouched shared memory that it keeps */
+	struct trend anonymous; /* the part of that which is no file's */
 	struct growth growth;
 	uint64_t growing_since_ns;
 	uint64_t tensors_watched_until_ns; /* the heap, which costs far more, waits for them */
 	struct census_plan census;
+	uint64_t virtual_bytes;
+	struct kept_shared_memory shared;
+	struct copied_pages copied;
 };
 
 void live_blocks_cleanup(struct live_blocks *blocks);
 void process_memory_cleanup(struct process_memory *memory);
+/* Long work would then keep the recorder from probing new code in time. */
+bool process_memory_is_loading(const struct process_memory *memory);

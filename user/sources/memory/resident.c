@@ -216,9 +216,12 @@ static void poll_process(struct resident_source *resident, struct process *proce
 		guess_baseline(resident, watched, process);
 	if (resident->shares_anonymous)
 		watched->faults = stat_of(process->pid).faults;
-	watch_growth(&process->memory, time_ns, whole_bytes(status.bytes));
+	process->memory.virtual_bytes = status.virtual_bytes;
+	watch_growth(&process->memory, time_ns,
+		     whole_bytes(status.bytes) + process->memory.shared.untouched_bytes);
 	trend_add(&process->memory.anonymous,
-		  (struct level){ time_ns, status.bytes[PAGES_ANONYMOUS] });
+		  (struct level){ time_ns,
+				  status.bytes[PAGES_ANONYMOUS] + process->memory.shared.bytes });
 }
 
 /* How much the process may own that the estimate does not know of. */

@@ -36,16 +36,17 @@ struct page_run {
 
 static bool read_status(pid_t tid, struct resident_status *status)
 {
-	uint64_t anonymous_kib, kib, mark_kib;
+	uint64_t anonymous_kib, kib, mark_kib, virtual_kib;
 	char text[4096];
 
 	proc_read(text, sizeof(text), "/proc/%d/status", tid);
 	if (!proc_field(text, "RssAnon:", &anonymous_kib) || !proc_field(text, "VmRSS:", &kib) ||
-	    !proc_field(text, "VmHWM:", &mark_kib))
+	    !proc_field(text, "VmHWM:", &mark_kib) || !proc_field(text, "VmSize:", &virtual_kib))
 		return false;
-	*status = (struct resident_status){
-		{ anonymous_kib * 1024, (kib - MIN(anonymous_kib, kib)) * 1024 }, mark_kib * 1024
-	};
+	*status = (struct resident_status){ { anonymous_kib * 1024,
+					      (kib - MIN(anonymous_kib, kib)) * 1024 },
+					    mark_kib * 1024,
+					    virtual_kib * 1024 };
 	return true;
 }
 
@@ -54,17 +55,31 @@ bool resident_status_read(pid_t pid, struct resident_status *status)
 	return read_status(pid, status) || read_status(proc_live_thread(pid), status);
 }
 
+static uint64_t entry_at(pid_t pid, uint64_t address)
+{
+	scoped(fd) int page_map = proc_open("/proc/%d/pagemap", pid);
+	uint64_t entry;
+
+	return pread(page_map, &entry, sizeof(entry),
+		     (off_t)(address / PAGE_BYTES * sizeof(entry))) == sizeof(entry)
+		       ? entry
+		       : 0;
+}
+
+bool sharing_has_diverged(pid_t pid, pid_t parent, uint64_t address)
+{
+	return (entry_at(pid, address) & (IS_PRESENT | IS_MAPPED_FILE | IS_EXCLUSIVE)) ==
+		       (IS_PRESENT | IS_EXCLUSIVE) &&
+	       (entry_at(parent, address) & (IS_PRESENT | IS_MAPPED_FILE)) == IS_PRESENT;
+}
+
 /* Memory that has only been read is all this one page, which is in nobody's resident size. */
 static uint64_t find_zero_page(void)
 {
-	scoped(fd) int page_map = proc_open("/proc/self/pagemap");
 	void *page = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
 			  -1, 0);
-	uint64_t entry;
+	uint64_t entry = entry_at(getpid(), (uintptr_t)page);
 
-	if (pread(page_map, &entry, sizeof(entry),
-		  (off_t)((uintptr_t)page / PAGE_BYTES * sizeof(entry))) != sizeof(entry))
-		entry = 0;
 	munmap(page, PAGE_BYTES);
 	return entry & FRAME_MASK;
 }

@@ -27,6 +27,7 @@ enum sharing_scope {
 struct resident_status {
 	uint64_t bytes[PAGE_KINDS];
 	uint64_t mark_bytes; /* the kernel's high-water mark */
+	uint64_t virtual_bytes;
 };
 
 struct sharer {
@@ -59,3 +60,6 @@ void sharing_scan_begin(struct sharing_scan *scan, uint64_t largest_bytes);
 /* Works until about the deadline. Returns whether the scan is complete. */
 bool sharing_scan_continue(struct sharing_scan *scan, uint64_t deadline_ns);
 void sharing_scan_cleanup(struct sharing_scan *scan);
+
+/* Whether the process has an anonymous page of its own at that address, and its parent one too. */
+bool sharing_has_diverged(pid_t pid, pid_t parent, uint64_t address);

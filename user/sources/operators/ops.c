@@ -38,6 +38,7 @@ static int ops_load(struct source *source, struct error *err)
 	ops->bpf->rodata->large_elements = config->tensors == MODE_OFF && config->heap == MODE_OFF
 						   ? 0
 						   : config->large_bytes / MAX_ELEMENT_BYTES;
+	ops->bpf->rodata->finds_layers = !config->is_left_out[SOURCE_LAYERS];
 	result = source_load_object(source, err);
 	if (result)
 		return result;

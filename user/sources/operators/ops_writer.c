@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "runtimes/rules.h"
+#include "sources/python/layers.h"
 
 #define BATCH 1024
 #define MIN_BOUNDARY_CALLS 4
@@ -111,19 +112,21 @@ void ops_writer_add_node(struct ops_writer *writer, const struct process *proces
 	histogram = table_get(&writer->histograms, &event->name_key, struct ops_histogram_copy);
 	histogram->process = process->id;
 	histogram->name = node->name;
-	source_write(writer->source, RECORD_OP_NODE, event->head.time_ns, process->id,
-		     .node = { .id = node->id,
-			       .parent = parent ? parent->id : 0,
-			       .name = node->name,
-			       .kind = function->kind,
-			       .shape = take_string(writer, description.shape),
-			       .label = take_string(writer, description.label),
-			       .work = description.work,
-			       .flops = description.flops,
-			       .bytes = description.bytes,
-			       .tokens = description.tokens,
-			       .flags = flags_of(&description, event),
-			       .scale = scale });
+	source_write(
+		writer->source, RECORD_OP_NODE, event->head.time_ns, process->id,
+		.node = { .id = node->id,
+			  .parent = parent ? parent->id : 0,
+			  .name = node->name,
+			  .kind = function->kind,
+			  .shape = take_string(writer, description.shape),
+			  .label = take_string(writer, description.label),
+			  .work = description.work,
+			  .flops = description.flops,
+			  .bytes = description.bytes,
+			  .tokens = description.tokens,
+			  .flags = flags_of(&description, event),
+			  .scale = scale,
+			  .layer = layers_identify(writer->source, process, &event->modules) });
 	if (event->lacks_detail)
 		source_caveat(writer->source, CAVEAT_TOO_MANY_NODES,
 			      .number = OPS_MAX_DETAILED_NODES);

@@ -6,72 +6,13 @@
 #include "stacks/elf/cfi.h"
 #include "stacks/elf/symbols.h"
 #include "stacks/interpreters/python_code.h"
+#include "stacks/interpreters/python_layouts.h"
 #include "stacks/interpreters/python_threads.h"
 
 #define LOOP_NAME "_PyEval_EvalFrameDefault"
 #define MAX_LOOP_BYTES (4 << 20)
-#define OLDEST_MINOR 9
-#define FIRST_DESCRIBED_MINOR 13
 #define RELEASE_CANDIDATE 0xc
-#define GC_GENERATIONS 3ULL
-#define GC_STATISTICS_BYTES 24 /* of one generation */
-#define ADVICE " has only native stacks; Python frames need a default build of 3.9 to 3.14"
-
-/*
- * main_interpreter is an offset into _PyRuntime here. From 3.13, it and first_thread are read from
- * struct debug_offsets. Before 3.12 a code object has no version, so another field stands in.
- */
-/* clang-format off */
-static const struct python_layout layouts[] = {
-	{ .minor_version = 9, .main_interpreter = 40, .first_thread = 8, .thread_id = 176, .top_frame = 24,
-	  .ascii_data = 48, .unicode_data = 72,
-	  .frame = { .size = 112, .previous = 24, .code = 32, .instruction = 104 },
-	  .code = { .file = 104, .name = 112, .qualified_name = 112, .first_line = 40,
-		    .line_table = 120, .version = 40 } },
-	{ .minor_version = 10, .main_interpreter = 40, .first_thread = 8, .thread_id = 176, .top_frame = 24,
-	  .ascii_data = 48, .unicode_data = 72,
-	  .frame = { .size = 104, .previous = 24, .code = 32, .instruction = 96 },
-	  .code = { .file = 104, .name = 112, .qualified_name = 112, .first_line = 40,
-		    .line_table = 120, .version = 40 } },
-	{ .minor_version = 11, .main_interpreter = 48, .first_thread = 16, .thread_id = 152, .top_frame = 56,
-	  .frame_in_cframe = 8, .ascii_data = 48, .unicode_data = 72,
-	  .frame = { .size = 72, .previous = 48, .code = 32, .instruction = 56, .marker = 68 },
-	  .code = { .file = 112, .name = 120, .qualified_name = 128, .first_line = 72,
-		    .line_table = 136, .version = 16, .bytecode = 184 } },
-	{ .minor_version = 12, .main_interpreter = 48, .first_thread = 72, .thread_id = 136, .top_frame = 56,
-	  .ascii_data = 40, .unicode_data = 56,
-	  .frame = { .size = 72, .previous = 8, .code = 0, .instruction = 56, .marker = 70 },
-	  .code = { .file = 112, .name = 120, .qualified_name = 128, .first_line = 68,
-		    .line_table = 136, .version = 92, .bytecode = 192 } },
-	{ .minor_version = 13, .thread_id = 152, .top_frame = 72,
-	  .ascii_data = 40, .unicode_data = 56,
-	  .frame = { .size = 72, .previous = 8, .code = 0, .instruction = 56, .marker = 70 },
-	  .code = { .file = 112, .name = 120, .qualified_name = 128, .first_line = 68,
-		    .line_table = 136, .version = 92, .bytecode = 200 } },
-	{ .minor_version = 14, .thread_id = 152, .top_frame = 72,
-	  .ascii_data = 40, .unicode_data = 56,
-	  .frame = { .size = 80, .previous = 8, .code = 0, .instruction = 56, .marker = 74 },
-	  .code = { .file = 112, .name = 120, .qualified_name = 128, .first_line = 68,
-		    .line_table = 136, .version = 92, .bytecode = 208 } },
-};
-/* clang-format on */
-
-/* From 3.13, _PyRuntime begins with this, which has the offsets that build options can move. */
-struct debug_offsets {
-	char cookie[8];
-	uint64_t version;
-	uint64_t is_free_threaded;
-	uint64_t runtime_bytes, finalizing, first_interpreter;
-	uint64_t interpreter_bytes, id, next, first_thread;
-	union {
-		struct {
-			uint64_t gc, unused[61], gc_collecting;
-		} v13;
-		struct {
-			uint64_t main_thread, gc, unused[70], gc_collecting;
-		} v14;
-	};
-};
+#define ADVICE " has only native stacks; Python frames need a release of 3.9 to 3.15"
 
 /* A program that embeds Python need not export it, and then only a whole symbol table has it. */
 static bool find_symbol(const struct image *image, const char *name, struct symbol *symbol)
@@ -105,52 +46,22 @@ static uint32_t read_version(const struct image *image)
 	return find_symbol(image, "PyFrame_GetBack", &symbol) ? 0x030900f0 : 0;
 }
 
-/* Three generations' statistics come just before the collector's flag, whose offset is given. */
-static uint16_t gc_statistics_of(const struct debug_offsets *offsets, uint32_t minor)
-{
-	uint64_t flag = minor == 13 ? offsets->v13.gc + offsets->v13.gc_collecting
-				    : offsets->v14.gc + offsets->v14.gc_collecting;
-
-	return flag - GC_GENERATIONS * GC_STATISTICS_BYTES;
-}
-
-/* Up to 3.11, _PyRuntime names the thread that holds it. Later, each thread state has a flag. */
-static void locate_gil(struct cpython *python, uint64_t runtime)
-{
-	uint32_t minor = python->layout.minor_version;
-
-	if (minor <= 11)
-		python->gil_holder = runtime + (minor == 11 ? 576 : 568);
-	else
-		python->thread_status = minor == 12 ? 24 : 32;
-}
-
 /* Returns NULL, or else what is unusual about this build, as a phrase that may be empty. */
 static const char *choose_layout(struct cpython *python, const struct image *image,
 				 uint32_t version)
 {
 	uint32_t minor = version >> 16 & 0xff;
-	struct debug_offsets offsets = {};
+	uint64_t table[DEBUG_OFFSET_WORDS] = {};
 	struct symbol runtime;
 
-	if (version >> 24 != 3 || minor - OLDEST_MINOR >= ARRAY_SIZE(layouts))
+	if (version >> 24 != 3 || minor < PYTHON_OLDEST_MINOR || minor > PYTHON_NEWEST_MINOR)
 		return "";
 	if ((version >> 4 & 0xf) < RELEASE_CANDIDATE)
 		return ", a pre-release,";
 	if (!find_symbol(image, "_PyRuntime", &runtime))
 		return ", without the symbol _PyRuntime,";
-	python->layout = layouts[minor - OLDEST_MINOR];
-	if (minor >= FIRST_DESCRIBED_MINOR) {
-		if (!read_variable(image, &runtime, &offsets, sizeof(offsets)) ||
-		    offsets.is_free_threaded)
-			return ", free-threaded,";
-		python->layout.main_interpreter = offsets.first_interpreter + sizeof(void *);
-		python->layout.first_thread = offsets.first_thread;
-		python->gc_statistics = gc_statistics_of(&offsets, minor);
-	}
-	python->layout.main_interpreter += runtime.address;
-	locate_gil(python, runtime.address);
-	return NULL;
+	read_variable(image, &runtime, table, sizeof(table));
+	return python_layouts_fill(python, minor, runtime.address, table);
 }
 
 /* Compilers move the loop's rare paths elsewhere. In a stripped file only its jumps lead there. */
@@ -258,6 +169,7 @@ const struct interpreter cpython_interpreter = {
 	.name_frame = python_codes_frame,
 	.list_threads = python_threads_list,
 	.read_frames = python_threads_read_frames,
+	.list_tasks = python_threads_list_tasks,
 	.forget_space = python_codes_forget,
 	.free_state = python_codes_cleanup,
 };

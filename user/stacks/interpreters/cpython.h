@@ -6,10 +6,13 @@
 struct cpython {
 	struct interpreter_file base;
 	struct python_layout layout; /* with the address that the file was linked at */
-	uint16_t gc_statistics;	     /* from 3.13: where an interpreter counts its collections */
-	uint64_t gil_holder;	  /* up to 3.11: the address of the pointer to its thread state */
-	uint8_t thread_status;	  /* from 3.12: where a thread state has its flags */
-	vec(uint64_t) loop_parts; /* where each piece of the evaluation loop begins */
+	uint64_t gil_holder; /* up to 3.11: the address of the pointer to its thread state */
+	/* From 3.12: where a thread state has its flags, and which says that it holds the GIL. */
+	uint8_t thread_status;
+	uint64_t holds_gil_flag;
+	uint16_t thread_tasks; /* from 3.14: where a thread state has its list of asyncio's tasks */
+	uint8_t frame_in_generator; /* from 3.11 */
+	vec(uint64_t) loop_parts;   /* where each piece of the evaluation loop begins */
 };
 
 extern const struct interpreter cpython_interpreter;

@@ -22,11 +22,21 @@ struct interpreter_file {
 };
 
 struct script_thread {
-	uint64_t top_frame; /* or 0 */
+	/* In a sub-interpreter, and in the interpreter that called that. Either may be 0. */
+	uint64_t top_frames[2];
+	uint64_t state; /* the interpreter's own record of the thread */
 	bool holds_gil;
 };
 
 typedef vec(struct script_frame) script_frame_vec;
+
+/* A coroutine that an event loop has been given, and that is suspended. */
+struct script_task {
+	uint32_t name;		 /* a string */
+	script_frame_vec frames; /* the innermost first */
+};
+
+typedef vec(struct script_task) script_task_vec;
 
 /* For reading a process's scripts from outside. All that it holds is untrusted. */
 struct script_reader {
@@ -76,6 +86,9 @@ struct interpreter {
 	enum unwind_result (*read_frames)(struct script_reader *reader,
 					  const struct script_thread *thread,
 					  script_frame_vec *frames);
+	/* Appends the thread's tasks. The caller frees their frames. */
+	void (*list_tasks)(struct script_reader *reader, const struct script_thread *thread,
+			   script_task_vec *tasks);
 	/* Drops what it knows of a space that has ended, attached or not. */
 	void (*forget_space)(void *state, uint32_t space);
 	void (*free_state)(void *state);

@@ -105,26 +105,34 @@ static byte_vec take_part(const struct python_code_event *event, enum python_cod
 	return bytes;
 }
 
-static uint32_t take_string(struct dictionary *dictionary, const struct python_code_event *event,
-			    enum python_code_part part, const uint8_t **copied)
+char *python_text_decode(const uint8_t *bytes, size_t size_bytes, size_t width)
 {
-	scoped(vec) byte_vec bytes = take_part(event, part, copied);
-	size_t width = event->parts[part].character_bytes;
-	scoped(vec) byte_vec utf8 = {};
+	byte_vec utf8 = {};
 
-	for (size_t i = 0; width && width <= sizeof(ucs4_t) && i + width <= bytes.count;
+	for (size_t i = 0; width && width <= sizeof(ucs4_t) && i + width <= size_bytes;
 	     i += width) {
 		ucs4_t character = 0;
 		int length;
 
-		memcpy(&character, bytes.items + i, width);
+		memcpy(&character, bytes + i, width);
 		length = u8_uctomb(vec_reserve(&utf8, utf8.count + 4) + utf8.count, character, 4);
 		if (length > 0)
 			utf8.count += length;
 		else
 			vec_push(&utf8, 0xff);
 	}
-	return dictionary_add_bytes(dictionary, (const char *)utf8.items, utf8.count);
+	vec_push(&utf8, 0);
+	return (char *)utf8.items;
+}
+
+static uint32_t take_string(struct dictionary *dictionary, const struct python_code_event *event,
+			    enum python_code_part part, const uint8_t **copied)
+{
+	scoped(vec) byte_vec bytes = take_part(event, part, copied);
+	scoped(memory) char *text =
+		python_text_decode(bytes.items, bytes.count, event->parts[part].character_bytes);
+
+	return dictionary_add_string(dictionary, text);
 }
 
 static const char *module_of(const char *file)

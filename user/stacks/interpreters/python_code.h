@@ -14,6 +14,9 @@ static inline bool python_codes_have(const struct python_codes *codes, uint64_t 
 	return table_find(&codes->by_id, &id);
 }
 
+/* As UTF-8, a string whose characters have `width` bytes each. The caller frees it. */
+char *python_text_decode(const uint8_t *bytes, size_t size_bytes, size_t width);
+
 /* These are hooks of struct interpreter, whose state is a struct python_codes. */
 void python_codes_add(void *state, struct dictionary *dictionary, const struct event *head);
 uint32_t python_codes_frame(const void *state, struct dictionary *dictionary,

@@ -90,3 +90,35 @@ bool stack_reader_holds_gil(const struct stack_reader *reader, const struct thre
 
 	return script && script->holds_gil;
 }
+
+static uint32_t stack_of(const struct space *space, script_frame_vec *frames)
+{
+	struct code_library *library = space->library;
+	uint32_t stack = 0;
+
+	while (frames->count) {
+		uint32_t frame = interpreters_name_frame(&library->interpreters, space->interpreter,
+							 library->dictionary,
+							 &frames->items[--frames->count]);
+
+		if (frame)
+			stack = dictionary_add_stack(library->dictionary, stack, frame);
+	}
+	vec_free(frames);
+	return stack;
+}
+
+named_stack_vec stack_reader_tasks(struct stack_reader *reader,
+				   const struct thread_snapshot *thread)
+{
+	const struct script_thread *script =
+		table_find(&reader->scripts.threads, &thread->thread_pointer);
+	scoped(vec) script_task_vec tasks = {};
+	named_stack_vec stacks = {};
+
+	if (script)
+		reader->scripts.file->interpreter->list_tasks(&reader->scripts, script, &tasks);
+	vec_for_each(task, &tasks)
+		vec_push(&stacks, { task->name, stack_of(reader->space, &task->frames) });
+	return stacks;
+}

@@ -23,3 +23,14 @@ struct stack_event *stack_reader_copy(struct stack_reader *reader,
 				      const struct thread_snapshot *thread);
 bool stack_reader_holds_gil(const struct stack_reader *reader,
 			    const struct thread_snapshot *thread);
+
+struct named_stack {
+	uint32_t name;
+	uint32_t stack;
+};
+
+typedef vec(struct named_stack) named_stack_vec;
+
+/* The thread's suspended coroutines. The caller frees it. */
+named_stack_vec stack_reader_tasks(struct stack_reader *reader,
+				   const struct thread_snapshot *thread);

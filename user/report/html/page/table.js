@@ -1,10 +1,11 @@
-/* A sheet as a table that can be sorted and filtered. */
+/* A sheet as a table that can be sorted and filtered. One with a depth for each row is also a tree. */
 /* global element, figure, card */
 /* exported tableCard */
 "use strict";
 
 const FIRST_ROWS = 10;
-const NAME_KEYS = ["name", "function", "module", "shape", "site", "command", "subject"];
+const OPEN_DEPTH = 2;
+const NAME_KEYS = ["layer", "name", "function", "module", "shape", "site", "command", "subject"];
 
 function tableCell(column, value, most) {
   if (column.unit === "text") {
@@ -30,9 +31,22 @@ function asRows(sheet) {
   return { ...sheet, columns, status: !isMixed && sheet.status, rows: columns[0].cells.map((unused, row) => columns.map(column => column.cells[row])) };
 }
 
+/* Each row comes after its parent. */
+function parentsOf(rows, depth) {
+  const path = [];
+  return new Map(rows.map(row => {
+    path[row[depth]] = row;
+    return [row, path[row[depth] - 1]];
+  }));
+}
+
 function tableCard(byColumns) {
   const sheet = asRows(byColumns);
   const state = { column: -1, direction: -1, isWhole: false };
+  const depth = sheet.columns.findIndex(column => column.key === "depth");
+  const parents = depth < 0 ? null : parentsOf(sheet.rows, depth);
+  const branches = new Set(parents?.values());
+  const open = new Set(sheet.rows.filter(row => row[depth] < OPEN_DEPTH));
   const weighed = sheet.columns.findIndex(column => column.unit === "ns" || column.unit === "bytes");
   const most = Math.max(...sheet.rows.map(row => row[weighed]));
   const body = element("tbody");
@@ -49,13 +63,26 @@ function tableCard(byColumns) {
     draw();
   }
 
+  const isShown = row => !parents.get(row) || (open.has(parents.get(row)) && isShown(parents.get(row)));
+
+  function treeRow(row, line) {
+    const toggle = element("button", { class: "toggle", disabled: branches.has(row) ? null : "", "aria-expanded": String(open.has(row)),
+      "aria-label": "Show the layers under it", onclick: () => { if (!open.delete(row)) open.add(row); draw(); } }, open.has(row) ? "▾" : "▸");
+    line.firstChild.style.paddingLeft = `${row[depth]}em`;
+    line.firstChild.prepend(toggle);
+    return line;
+  }
+
   function draw() {
     const wanted = filter.value.toLowerCase();
-    const rows = sheet.rows.filter(row => row.some(cell => typeof cell === "string" && cell.toLowerCase().includes(wanted)));
+    const isTree = parents && !wanted && state.column < 0;
+    const rows = sheet.rows.filter(row => isTree ? isShown(row) : row.some(cell => typeof cell === "string" && cell.toLowerCase().includes(wanted)));
     if (state.column >= 0) rows.sort((a, b) => compareCells(a[state.column], b[state.column], state.direction));
-    body.replaceChildren(...rows.slice(0, state.isWhole ? rows.length : FIRST_ROWS).map(row =>
-      element("tr", {}, ...row.map((value, index) => tableCell(sheet.columns[index], value, index === weighed && most)))));
-    more.hidden = rows.length <= FIRST_ROWS;
+    body.replaceChildren(...rows.slice(0, state.isWhole || isTree ? rows.length : FIRST_ROWS).map(row => {
+      const line = element("tr", {}, ...row.map((value, index) => tableCell(sheet.columns[index], value, index === weighed && most)));
+      return isTree ? treeRow(row, line) : line;
+    }));
+    more.hidden = isTree || rows.length <= FIRST_ROWS;
     more.textContent = state.isWhole ? "Show fewer" : `Show all ${rows.length}`;
   }
 

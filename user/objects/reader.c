@@ -1,11 +1,8 @@
-#include "objects/types.h"
+#include "objects/reader.h"
 
-#include "python.h"
-
-/* PyTypeObject, which is the same from 3.9 to 3.14. */
+/* PyTypeObject, which is the same from 3.9 to 3.15. */
 #define TYPE_BASIC_SIZE 32
 #define TYPE_ITEM_SIZE 40
-#define TYPE_FLAGS 168
 #define TYPE_MEMBERS 240
 #define TYPE_BASE 256
 #define TYPE_DICT_OFFSET 288
@@ -18,6 +15,11 @@
 #define MEMBER_OFFSET 16
 #define CODE_OBJECT 6
 #define CODE_OBJECT_EX 16
+
+/* A free-threaded object has a count of its own thread's references, and one of the others'. */
+#define OWN_REFERENCES 12
+#define SHARED_REFERENCES 16
+#define SHARED_FLAG_BITS 2
 
 #define HEADER_BYTES 16
 #define MIN_ADDRESS (64 << 10)
@@ -70,15 +72,12 @@ static bool can_be_object(uint64_t address)
 }
 
 /* A class statement gives a name with no dot, so a program's own `list` is not taken for one. */
-static enum object_kind kind_by_name(struct peek *peek, uint64_t type)
+static enum object_kind kind_by_name(const struct object_type *type)
 {
-	char name[32];
-
-	peek_text(peek, peek_word(peek, type + PYTHON_TYPE_NAME), name, sizeof(name));
-	if (peek_word(peek, type + TYPE_FLAGS) & TYPE_IS_HEAP_TYPE && !strchr(name, '.'))
+	if (type->flags & TYPE_IS_HEAP_TYPE && !strchr(type->name, '.'))
 		return OBJECT_INVALID;
 	for (size_t i = 0; i < ARRAY_SIZE(known_types); i++) {
-		if (strcmp(name, known_types[i].name) == 0)
+		if (strcmp(type->name, known_types[i].name) == 0)
 			return known_types[i].kind;
 	}
 	return OBJECT_INVALID;
@@ -100,59 +99,60 @@ static void add_members(struct peek *peek, struct object_type *type, uint64_t me
 	}
 }
 
-static bool is_type(struct peek *peek, uint64_t address)
+static bool is_type(struct object_reader *reader, uint64_t address)
 {
-	uint64_t metatype = peek_word(peek, address + PYTHON_OBJECT_TYPE);
+	uint64_t metatype = object_field(reader, address, PYTHON_OBJECT_TYPE);
 
 	return can_be_object(metatype) &&
-	       peek_word(peek, metatype + TYPE_FLAGS) & TYPE_IS_METATYPE &&
-	       peek_word(peek, address + TYPE_BASIC_SIZE) - HEADER_BYTES < MAX_BASIC_BYTES &&
-	       peek_word(peek, address + TYPE_ITEM_SIZE) < MAX_BASIC_BYTES;
+	       object_field(reader, metatype, PYTHON_TYPE_FLAGS) & TYPE_IS_METATYPE &&
+	       object_field(reader, address, TYPE_BASIC_SIZE) - HEADER_BYTES < MAX_BASIC_BYTES &&
+	       object_field(reader, address, TYPE_ITEM_SIZE) < MAX_BASIC_BYTES;
 }
 
-static struct object_type *type_at(struct object_types *types, uint64_t address, int depth);
+static struct object_type *type_at(struct object_reader *reader, uint64_t address, int depth);
 
 /* NOLINTNEXTLINE(misc-no-recursion): up to MAX_BASES deep */
-static void read_type(struct object_types *types, struct object_type *type, int depth)
+static void read_type(struct object_reader *reader, struct object_type *type, int depth)
 {
-	struct peek *peek = types->peek;
-	uint64_t address = type->address, dict_offset = peek_word(peek, address + TYPE_DICT_OFFSET);
+	uint64_t address = type->address;
+	uint64_t dict_offset = object_field(reader, address, TYPE_DICT_OFFSET);
 	const struct object_type *base =
-		depth < MAX_BASES ? type_at(types, peek_word(peek, address + TYPE_BASE), depth + 1)
-				  : NULL;
+		depth < MAX_BASES
+			? type_at(reader, object_field(reader, address, TYPE_BASE), depth + 1)
+			: NULL;
 
-	peek_text(peek, peek_word(peek, address + PYTHON_TYPE_NAME), type->name,
+	peek_text(&reader->peek, object_field(reader, address, PYTHON_TYPE_NAME), type->name,
 		  sizeof(type->name));
-	type->flags = peek_word(peek, address + TYPE_FLAGS);
-	type->basic_bytes = peek_word(peek, address + TYPE_BASIC_SIZE);
-	type->item_bytes = peek_word(peek, address + TYPE_ITEM_SIZE);
+	type->flags = object_field(reader, address, PYTHON_TYPE_FLAGS);
+	type->basic_bytes = object_field(reader, address, TYPE_BASIC_SIZE);
+	type->item_bytes = object_field(reader, address, TYPE_ITEM_SIZE);
 	type->dict_offset = dict_offset < type->basic_bytes ? dict_offset : 0;
-	type->kind = kind_by_name(peek, address);
+	type->kind = kind_by_name(type);
 	/* Every class derives from `object`, which has no base and says nothing of its items. */
-	if (!type->kind && base && peek_word(peek, base->address + TYPE_BASE))
+	if (!type->kind && base && object_field(reader, base->address, TYPE_BASE))
 		type->kind = base->kind;
 	if (!type->kind)
 		type->kind = type->flags & TYPE_IS_COLLECTED ? OBJECT_OPAQUE : OBJECT_PLAIN;
 	if (base)
 		vec_append(&type->members, base->members.items, base->members.count);
-	add_members(peek, type, peek_word(peek, address + TYPE_MEMBERS));
+	add_members(&reader->peek, type, object_field(reader, address, TYPE_MEMBERS));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): up to MAX_BASES deep */
-static struct object_type *type_at(struct object_types *types, uint64_t address, int depth)
+static struct object_type *type_at(struct object_reader *reader, uint64_t address, int depth)
 {
-	struct object_type **recent = &types->recent[address / HEADER_BYTES % RECENT_TYPES];
+	struct object_type **recent = &reader->recent[address / HEADER_BYTES % RECENT_TYPES];
 	struct object_type *type = *recent;
 
 	if (type && type->address == address)
 		return type;
 	if (!can_be_object(address))
 		return NULL;
-	type = table_find(&types->by_address, &address);
-	if (!type && table_count(&types->by_address) < MAX_TYPES && is_type(types->peek, address)) {
-		type = table_get(&types->by_address, &address, struct object_type);
+	type = table_find(&reader->types, &address);
+	if (!type && table_count(&reader->types) < MAX_TYPES && is_type(reader, address)) {
+		type = table_get(&reader->types, &address, struct object_type);
 		type->address = address;
-		read_type(types, type, depth);
+		read_type(reader, type, depth);
 	}
 	if (!type || !type->kind)
 		return NULL;
@@ -160,23 +160,45 @@ static struct object_type *type_at(struct object_types *types, uint64_t address,
 }
 
 /*
- * A freed block begins with 0 or with a pointer to the next, where a live object has its count of
- * references. That fits in 32 bits, and 3.14 keeps flags in the top 16.
+ * A freed block begins with 0 or with a pointer to the next, where a default build's live object
+ * has its count of references. That fits in 32 bits, and 3.14 keeps flags in the top 16.
  */
-struct object object_at(struct object_types *types, uint64_t address)
+static bool is_referenced(struct object_reader *reader, uint64_t address)
 {
-	uint64_t count = can_be_object(address) ? peek_word(types->peek, address) : 0;
+	uint64_t count = object_word(reader, address);
 
-	if (!(uint32_t)count || (uint16_t)(count >> 32))
+	if (!reader->layout->header_extra)
+		return (uint32_t)count && !(uint16_t)(count >> 32);
+	return peek_u32(&reader->peek, address + OWN_REFERENCES) ||
+	       (int64_t)object_word(reader, address + SHARED_REFERENCES) >= 1 << SHARED_FLAG_BITS;
+}
+
+struct object object_at(struct object_reader *reader, uint64_t address)
+{
+	if (!can_be_object(address) || !is_referenced(reader, address))
 		return (struct object){};
 	return (struct object){
-		address, type_at(types, peek_word(types->peek, address + PYTHON_OBJECT_TYPE), 0)
+		address, type_at(reader, object_field(reader, address, PYTHON_OBJECT_TYPE), 0)
 	};
 }
 
-void object_types_cleanup(struct object_types *types)
+void object_reader_open(struct object_reader *reader, pid_t pid, const struct cpython *python,
+			uint64_t load_bias)
 {
-	table_for_each(struct object_type, type, &types->by_address)
+	*reader = (struct object_reader){ python, &python->layout, load_bias };
+	peek_open(&reader->peek, pid);
+}
+
+void object_reader_cleanup(struct object_reader *reader)
+{
+	table_for_each(struct object_type, type, &reader->types)
 		vec_free(&type->members);
-	table_clear(&types->by_address);
+	table_clear(&reader->types);
+	peek_cleanup(&reader->peek);
+}
+
+struct script_reader object_reader_scripts(const struct object_reader *reader)
+{
+	return (struct script_reader){ &reader->python->base, reader->load_bias,
+				       .memory = reader->peek.residency.memory };
 }

@@ -1,0 +1,48 @@
+"""Calls operators through torch.ops, TorchScript and a custom operator, and counts them itself."""
+
+import json
+import sys
+from inspect import getsource
+
+import torch
+
+torch.set_num_threads(1)
+library = torch.library.Library("demo", "DEF")
+library.define("halve(Tensor x) -> Tensor")
+library.impl("halve", lambda x: torch.from_numpy(x.numpy() / 2), "CPU")
+
+
+def nested(a, b):
+    # The first product is still on the interpreter's stack while the second is called.
+    return torch.mm(a, b) + torch.mm(b.t(), a.t())
+
+
+def main():
+    a, b, out = torch.ones(64, 32), torch.ones(32, 64), torch.empty(64, 64)
+    calls = [
+        lambda: torch.ops.aten.bmm.default(a[None], b[None]),
+        lambda: torch.ops.aten.addmm.out(out.clone(), a, b, out=out),
+        lambda: torch.ops.demo.halve(a),
+        lambda script=torch.jit.CompilationUnit(getsource(nested)).nested: script(a, b),
+    ]
+    if hasattr(torch.library, "custom_op"):
+
+        @torch.library.custom_op("demo::double", mutates_args=())
+        def double(x: torch.Tensor) -> torch.Tensor:
+            return torch.from_numpy(x.numpy() * 2)
+
+        calls.append(lambda: double(a))
+
+    def run():
+        with torch.jit.optimized_execution(False):
+            for call in calls * 10:
+                call()
+
+    if "oracle" not in sys.argv:
+        return run()
+    with torch.profiler.profile() as profile:
+        run()
+    print(json.dumps({event.key: event.count for event in profile.key_averages()}))
+
+
+main()

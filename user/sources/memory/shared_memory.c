@@ -1,0 +1,90 @@
+/*
+ * The shared memory that each process keeps in being by mapping it. A page of that takes RAM though
+ * no process has it resident, as when a worker has filled a batch and then let go of it.
+ */
+#include <sys/stat.h>
+
+#include "sources/round_robin.h"
+
+#define MIN_CHANGE_BYTES (1 << 20)
+#define GAP_WITHOUT_ANY_NS (500 * NS_PER_MS)
+#define BLOCK_BYTES 512
+
+struct shared_memory_source {
+	struct source base;
+	struct round_robin turns;
+};
+
+/* Of all that it maps, which is cheap to know. */
+static bool has_changed(const struct process *process)
+{
+	const struct process_memory *memory = &process->memory;
+
+	return llabs((int64_t)(memory->virtual_bytes - memory->shared.virtual_bytes)) >=
+		       MIN_CHANGE_BYTES &&
+	       !process_memory_is_loading(memory) && !memory->is_ending &&
+	       (memory->shared.bytes >= MIN_CHANGE_BYTES ||
+		now_ns() > memory->shared.looked_ns + GAP_WITHOUT_ANY_NS);
+}
+
+/* A segment takes the blocks that have been written, whatever part of it is mapped. */
+static uint64_t kept_bytes(pid_t pid)
+{
+	scoped(table) struct table segments = {};
+	uint64_t bytes = 0;
+
+	proc_for_each_mapping(mapping, pid) {
+		scoped(memory) char *path = NULL;
+		bool *is_counted;
+		struct stat status;
+
+		if (!proc_is_shared_memory(mapping))
+			continue;
+		is_counted = table_get(&segments,
+				       (&(uint64_t[]){ mapping->device, mapping->inode }), bool);
+		path = string_printf("/proc/%d/map_files/%jx-%jx", pid, (uintmax_t)mapping->start,
+				     (uintmax_t)mapping->end);
+		if (!*is_counted && stat(path, &status) == 0)
+			bytes += (uint64_t)status.st_blocks * BLOCK_BYTES;
+		*is_counted = true;
+	}
+	return bytes;
+}
+
+static void look_at(struct source *source, struct process *process, uint64_t time_ns)
+{
+	struct kept_shared_memory *shared = &process->memory.shared;
+	uint64_t bytes = kept_bytes(process->pid), resident_kib;
+	char status[4096];
+
+	shared->virtual_bytes = process->memory.virtual_bytes;
+	shared->looked_ns = time_ns;
+	proc_read(status, sizeof(status), "/proc/%d/status", process->pid);
+	/* If it has exited meanwhile, so has its list of mappings ended early. */
+	if (!proc_field(status, "RssShmem:", &resident_kib) || bytes == shared->bytes)
+		return;
+	shared->bytes = bytes;
+	shared->untouched_bytes = bytes - MIN(resident_kib * 1024, bytes);
+	source_set_idle(source, CAVEAT_NONE);
+	source_write(source, RECORD_SHARED_MEMORY, time_ns, process->id,
+		     .shared_memory = { bytes, shared->untouched_bytes });
+}
+
+static void shared_memory_tick(struct source *source, uint64_t time_ns)
+{
+	struct round_robin *turns = &((struct shared_memory_source *)source)->turns;
+	struct process *process = round_robin_begin(turns, source->context, has_changed, NULL);
+
+	if (!process)
+		return;
+	look_at(source, process, time_ns);
+	round_robin_end(turns);
+}
+
+const struct source_ops shared_memory_ops = {
+	.purpose = "the shared memory that each process keeps",
+	.size_bytes = sizeof(struct shared_memory_source),
+	.caveat = CAVEAT_POLLED,
+	.idle = CAVEAT_NO_SHARED_MEMORY,
+	.tick = shared_memory_tick,
+};
