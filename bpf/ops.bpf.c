@@ -38,6 +38,7 @@ struct ops_thread {
 	__u64 too_deep_scopes;
 	__u64 sent_delay_ns;
 	__u32 space;
+	__u32 untimed_function; /* whose next exit ends no call, or 0 */
 	/* Of the hit that is being handled. */
 	__u32 window;
 	__u32 leaving; /* the function whose exit was hit, or 0 */
@@ -261,6 +262,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	struct reader *reader = &thread->reader;
 	struct node_totals *totals;
 	__u64 name_words = 0, module;
+	bool is_marker;
 
 	if (call)
 		caller = *call;
@@ -272,6 +274,9 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 			? 0
 			: recipe->flags & (RECIPE_READS_TENSORS | RECIPE_WRITES_FIRST);
 	describe_call(reader, recipe, &name_words);
+	is_marker = reader_is_boxed_marker(reader, recipe);
+	if (is_marker)
+		thread->untimed_function = reader->event.function;
 	if (reader->event.name_key == state->boundary_key)
 		reader->event.mode = state->mode = state->next_mode;
 	if (recipe->flags & RECIPE_CALLS_ITSELF &&
@@ -294,6 +299,8 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 			  recipe->action == ACTION_COUNTER ? reader->arguments[1] : 0, 0);
 		return;
 	}
+	if (is_marker)
+		return;
 	call = call_at(thread, thread->depth);
 	if (!call) {
 		if (recipe->action == ACTION_SCOPE_BEGIN)
@@ -340,6 +347,10 @@ static __always_inline void leave(struct ops_thread *thread, bool by_tail_call)
 {
 	struct open_call *call;
 
+	if (thread->untimed_function == thread->reader.event.function) {
+		thread->untimed_function = 0;
+		return;
+	}
 	thread->leaving = thread->reader.event.function;
 	end_open_ended(thread, thread->reader.sp);
 	drop_abandoned(thread, thread->reader.sp);
@@ -404,6 +415,8 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_sta
 		add_to_scope(thread, recipe);
 		return;
 	}
+	if (thread->untimed_function == reader->event.function)
+		thread->untimed_function = 0;
 	if (recipe->flags & RECIPE_ON_FIRST_THREAD && (__u32)read_word(reader->arguments[0]))
 		return;
 	/* The functions that mark a start can be called from different depths of the stack. */
@@ -412,6 +425,8 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_sta
 	drop_abandoned(thread, is_function ? reader->sp + 1 : reader->sp);
 	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW)
 		enter(thread, state, recipe);
+	else if (recipe->steps[0].kind == READ_BOXED_NAME)
+		thread->untimed_function = reader->event.function;
 }
 
 SEC("uprobe")

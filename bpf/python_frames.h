@@ -17,8 +17,8 @@ struct python_walk {
 
 #define FIELD(type, bytes, offset) (*(type *)((bytes) + (offset)))
 
-static __noinline void python_copy(struct scratch *scratch, struct python_text *text,
-				   __u64 max_bytes)
+static __always_inline void python_copy(struct scratch *scratch, struct python_text *text,
+					__u64 max_bytes)
 {
 	__u64 used_bytes = *(volatile __u64 *)&scratch->used_bytes, size_bytes = text->size_bytes;
 
@@ -110,8 +110,8 @@ static __always_inline __u64 python_identify(const struct python_walk *walk, __u
 	return id;
 }
 
-/* Of the frame that is in scratch->object. */
-static __always_inline __s32 python_offset_bytes(const struct python_walk *walk, __u64 code)
+/* Of the frame that is in scratch->object. Not inlined, as the BPF stack is nearly full here. */
+static __noinline __s32 python_offset_bytes(const struct python_walk *walk, __u64 code)
 {
 	const struct python_layout *layout = walk->layout;
 	const __u8 *object = walk->scratch->object;

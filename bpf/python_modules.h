@@ -10,9 +10,9 @@
 /* An operator that is further than this from any module's call is taken to be in none. */
 #define MAX_FRAMES_IN_MODULE 24
 
-static __always_inline void python_note_module(const struct python_layout *layout, __u64 frame,
-					       __u64 name, __u64 name_length,
-					       struct called_modules *modules)
+static __noinline void python_note_module(const struct python_layout *layout, __u64 frame,
+					  __u64 name, __u64 name_length,
+					  struct called_modules *modules)
 {
 	__u64 text[2];
 

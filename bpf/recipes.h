@@ -377,6 +377,15 @@ __noinline int reader_add_boxed_tensors(struct reader *reader, __u64 handle, __u
 	return 0;
 }
 
+/* record_function begins and ends a scope with boxed calls, which the scope has to outlive. */
+static __always_inline bool reader_is_boxed_marker(const struct reader *reader,
+						   const struct recipe *recipe)
+{
+	return recipe->steps[0].kind == READ_BOXED_NAME &&
+	       reader->event.words[0] == *(const __u64 *)BOXED_MARKERS &&
+	       (__u8)reader->event.words[1] == ':';
+}
+
 /* Adds three numbers. A shorter list is filled up with its first, as PyTorch does. */
 static __always_inline void reader_add_numbers(struct reader *reader, __u64 items, __u64 count)
 {

@@ -63,6 +63,8 @@ enum read_kind {
 	READ_BOXED_TENSORS,
 };
 
+#define BOXED_MARKERS "profiler" /* the namespace of record_function's operators */
+
 #define RECIPE_MAX_STEPS 12
 #define RECIPE_MAX_WORDS 64
 #define RECIPE_MAX_STEP_WORDS 48

@@ -148,6 +148,8 @@ static void read_model(const struct cpython *python, uint64_t address)
 
 	object_reader_open(&reader, getpid(), python, 0);
 	modules = torch_modules_read(&reader, &(struct recipe_offsets){ { 56 } }, address);
+	vec_for_each(thread, &names)
+		assert(thread->name);
 	vec_for_each(module, &modules)
 		assert(module == modules.items ||
 		       module->parent < (size_t)(module - modules.items));

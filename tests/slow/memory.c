@@ -2,7 +2,9 @@
 #include "support/holders.h"
 
 #define TORCH PYTHON ML "memory_causes.py "
-#define ARROW "\"$OPSCOPE_CACHE/science/bin/python\" \"$OPSCOPE_TESTS/workloads/forks.py\" arrow"
+#define SMALL "/usr/bin/python3 \"$OPSCOPE_TESTS/workloads/holders.py\" "
+#define SCIENCE "\"$OPSCOPE_CACHE/science/bin/python\" "
+#define ARROW SCIENCE "\"$OPSCOPE_TESTS/workloads/forks.py\" arrow"
 
 TEST(batches_that_are_kept_hold_their_shared_memory)
 {
@@ -36,19 +38,43 @@ TEST(the_summary_has_the_largest_holders_at_the_peak)
 	assert_contains(summary, "<locals>.outputs");
 }
 
-TEST(a_leak_beside_pytorchs_objects_has_its_holder_and_its_rate)
+TEST(five_leaks_have_their_holders_and_rates_launched_and_attached)
 {
-	struct child *target = start(fx, TORCH "leak_floats"), *recorder;
-	const cJSON *report;
-	double rate;
+	static const struct {
+		const char *job, *holder;
+	} leaks[] = {
+		{ SMALL "leak global", "__main__.LOG" },
+		{ SMALL "leak local", "__main__.leak.<locals>.history" },
+		{ SMALL "leak attribute", "__main__.service.cache.entries" },
+		{ TORCH "leak_floats", "__main__.HISTORY" },
+		{ TORCH "leak_tensors", "__main__.HISTORY" },
+	};
 
-	child_await(fx, target, "ready");
-	recorder = start_recording(fx, "-p %d", target->pid);
-	rate = strtod(child_await(fx, target, "rate="), NULL);
-	assert_int_equal(child_wait(recorder), 0);
-	check_leaking_holder(parse(fx, read_file(fx, "r.json")), "__main__.HISTORY", rate);
-	report = record(fx, "-- " TORCH "leak_tensors");
-	check_leaking_holder(report, "__main__.HISTORY", printed(fx, "rate"));
+	for (size_t i = 0; i < ARRAY_SIZE(leaks); i++) {
+		const cJSON *report = record(fx, "-- %s", leaks[i].job);
+		struct child *target, *recorder;
+		double rate;
+
+		check_leaking_holder(report, leaks[i].holder, printed(fx, "rate"));
+		target = start(fx, "%s", leaks[i].job);
+		child_await(fx, target, "ready");
+		recorder = start_recording(fx, "-p %d", target->pid);
+		rate = strtod(child_await(fx, target, "rate="), NULL);
+		assert_int_equal(child_wait(recorder), 0);
+		check_leaking_holder(parse(fx, read_file(fx, "r.json")), leaks[i].holder, rate);
+	}
+}
+
+TEST(a_web_servers_leak_has_its_holder)
+{
+	struct child *server = start(fx, SCIENCE ML "science_causes.py serve"), *recorder;
+	long port = strtol(child_await(fx, server, "port "), NULL, 10);
+
+	eventually(fx, "curl -sf http://127.0.0.1:%ld/leaky", port);
+	recorder = start_recording(fx, "-p %d", server->pid);
+	must(fx, "curl -sf 'http://127.0.0.1:%ld/leaky?[1-600]'", port);
+	assert_text(row(stop_recording(fx, recorder), "findings", "type", "leak"), "holder",
+		    "__main__.HISTORY");
 }
 
 TEST(arrows_own_allocators_are_part_of_the_heap)
@@ -70,8 +96,7 @@ TEST(arrows_own_allocators_are_part_of_the_heap)
 
 TEST(a_census_is_taken_as_a_short_attachment_ends)
 {
-	struct child *target =
-		start(fx, "/usr/bin/python3 \"$OPSCOPE_TESTS/workloads/holders.py\" many 2000000");
+	struct child *target = start(fx, SMALL "many 2000000");
 
 	child_await(fx, target, "ready");
 	holder_named(fx, record(fx, "-d 300ms -p %d", target->pid), "LOG");
@@ -79,8 +104,7 @@ TEST(a_census_is_taken_as_a_short_attachment_ends)
 
 TEST(the_agents_save_has_a_census)
 {
-	struct child *target =
-		start(fx, "/usr/bin/python3 \"$OPSCOPE_TESTS/workloads/holders.py\" many 2000000");
+	struct child *target = start(fx, SMALL "many 2000000");
 	struct child *agent;
 
 	child_await(fx, target, "ready");
@@ -98,7 +122,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(batches_that_are_kept_hold_their_shared_memory),
 		IN_FIXTURE(the_summary_has_the_largest_holders_at_the_peak),
-		TIMING_TEST(a_leak_beside_pytorchs_objects_has_its_holder_and_its_rate),
+		TIMING_TEST(five_leaks_have_their_holders_and_rates_launched_and_attached),
+		IN_FIXTURE(a_web_servers_leak_has_its_holder),
 		IN_FIXTURE(arrows_own_allocators_are_part_of_the_heap),
 		IN_FIXTURE(a_census_is_taken_as_a_short_attachment_ends),
 		IN_FIXTURE(the_agents_save_has_a_census),

@@ -76,6 +76,29 @@ TEST(tensors_are_the_most_that_a_layer_held_at_once)
 	assert_figure(layer(report, "b"), "tensor_bytes", 700);
 }
 
+/* Between windows the product is counted, but is under no node, and so in no layer. */
+TEST(the_backward_pass_is_scaled_by_its_nodes_windows)
+{
+	struct synth *s = begin(fx);
+	struct synth_node node =
+		SYNTH_NODE(s, "MmBackward0", .kind = OP_AUTOGRAD, .scale = 7, .layer = 1);
+	struct synth_node within =
+		SYNTH_NODE(s, "aten::mm", &node, .work = WORK_FORMULA, .flops = 1000, .bytes = 8,
+			   .layer = 1, .flags = NODE_IS_IN_WINDOW);
+	struct synth_node between = SYNTH_NODE(s, "aten::mm", .work = WORK_FORMULA, .flops = 1000,
+					       .bytes = 8, .flags = NODE_IS_BETWEEN_WINDOWS);
+	const cJSON *report;
+
+	add_layer(s, 1, 0, "", "Net");
+	synth_calls(s, 100, &node, 10, 1, 1);
+	synth_calls(s, 100, &within, 10, 1, 0);
+	synth_calls(s, 100, &between, 30, 1, 0);
+	synth_add(s, 100, RECORD_OP_SCALE, .scale = { 7, 40, 10 });
+	report = synth_report(s, 100);
+	assert_figure(layer(report, ""), "flops", 40000);
+	assert_figure(layer(report, ""), "backward_ns", 40 * MS);
+}
+
 TEST(parents_that_form_a_circle_give_no_layer)
 {
 	struct synth *s = begin(fx);
@@ -171,6 +194,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(a_layer_has_its_childrens_time_and_the_ranks_are_summed),
 		IN_FIXTURE(tensors_are_the_most_that_a_layer_held_at_once),
+		IN_FIXTURE(the_backward_pass_is_scaled_by_its_nodes_windows),
 		IN_FIXTURE(parents_that_form_a_circle_give_no_layer),
 		IN_FIXTURE(fused_kernels_are_a_row_and_leave_the_scope_around_them),
 		IN_FIXTURE(an_import_within_a_boxed_call_does_not_make_it_the_hot_operator),

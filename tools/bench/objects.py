@@ -17,7 +17,7 @@ def recording_of(workload: Workload, *options: str) -> Any:
 
 
 def censuses_and_turns() -> None:
-    """The target times turns of a fixed loop. Those during a census are held against those around it."""
+    """The target times turns of a loop. Those during a census are held against later ones."""
     slowdowns, lost = [], 0
     with Workload([*MANY, "5000000", "busy"]) as workload:
         workload.wait_for("ready")
@@ -28,16 +28,15 @@ def censuses_and_turns() -> None:
                 [int(part) for part in turn.split(":")]
                 for turn in workload.wait_for("turns").split()
             ]
-            start_ns = datetime.fromisoformat(whole["start_time"]).timestamp() * 1e9
+            start_ns = datetime.fromisoformat(whole["session"]["start_time"]).timestamp() * 1e9
             middle_ns = start_ns + whole["memory"]["python"]["censuses"][0]["time_ns"]
             during = [ns for end_ns, ns in turns if abs(end_ns - middle_ns) < 0.2e9]
             after = [ns for end_ns, ns in turns if 1e9 < end_ns - middle_ns < 2e9]
             slowdowns.append(statistics.mean(during) / statistics.mean(after) - 1)
             lost += whole["quality"]["lost_events"]
-    show(
-        "a busy target, during a census",
-        f"{statistics.median(slowdowns):+.1%}, from {min(slowdowns):+.1%} to {max(slowdowns):+.1%}; {lost} events lost",
-    )
+    spread = f"from {min(slowdowns):+.1%} to {max(slowdowns):+.1%}"
+    show("a busy target, during a census", f"{statistics.median(slowdowns):+.1%}, {spread}")
+    show("events lost meanwhile", str(lost))
 
 
 def run() -> None:

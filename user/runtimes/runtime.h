@@ -28,6 +28,8 @@ enum operator_trait {
 	OPERATOR_STANDS_ALONE = 1 << 2, /* it goes on and off without the others of its name */
 	/* It is left out of a process that has a runtime with counts_back_ends. */
 	OPERATOR_IS_BACK_END = 1 << 3,
+	/* Nothing can call it until the import that loads its library has ended. */
+	OPERATOR_FOLLOWS_IMPORT = 1 << 4,
 };
 
 struct operator_function {
@@ -65,6 +67,7 @@ struct description {
 	char *shape;
 	char *label; /* of the node in its graph */
 	enum op_work work;
+	bool is_hidden; /* its calls count only for the budget */
 	bool is_on_device;
 	uint64_t flops;
 	uint64_t bytes;

@@ -9,7 +9,14 @@ import torch
 torch.set_num_threads(1)
 library = torch.library.Library("demo", "DEF")
 library.define("halve(Tensor x) -> Tensor")
-library.impl("halve", lambda x: torch.from_numpy(x.numpy() / 2), "CPU")
+
+
+def halve(x):
+    with torch.profiler.record_function("within"):
+        return torch.from_numpy(x.numpy() / 2)
+
+
+library.impl("halve", halve, "CPU")
 
 
 def nested(a, b):
@@ -19,11 +26,12 @@ def nested(a, b):
 
 def main():
     a, b, out = torch.ones(64, 32), torch.ones(32, 64), torch.empty(64, 64)
+    script = torch.jit.CompilationUnit(getsource(nested)).nested
     calls = [
         lambda: torch.ops.aten.bmm.default(a[None], b[None]),
         lambda: torch.ops.aten.addmm.out(out.clone(), a, b, out=out),
         lambda: torch.ops.demo.halve(a),
-        lambda script=torch.jit.CompilationUnit(getsource(nested)).nested: script(a, b),
+        lambda: script(a, b),
     ]
     if hasattr(torch.library, "custom_op"):
 
@@ -36,7 +44,8 @@ def main():
     def run():
         with torch.jit.optimized_execution(False):
             for call in calls * 10:
-                call()
+                with torch.profiler.record_function("around"):
+                    call()
 
     if "oracle" not in sys.argv:
         return run()

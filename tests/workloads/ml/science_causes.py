@@ -12,6 +12,8 @@ import time
 
 IS_FIXED = sys.argv[-1] == "fixed"
 
+HISTORY = []
+
 
 def descend(sizes):
     os.environ["JAX_PLATFORMS"] = "cpu"
@@ -77,6 +79,11 @@ def serve():
     @app.get("/threaded")
     def threaded():
         look_up_user()
+
+    @app.get("/leaky")
+    async def leaky():
+        HISTORY.append([len(HISTORY) + i / 7 for i in range(800)])
+        time.sleep(0.01)
 
     listener = socket.create_server(("127.0.0.1", 0))
     print("port", listener.getsockname()[1], flush=True)

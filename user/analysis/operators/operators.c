@@ -176,11 +176,17 @@ void call_sums_add(struct call_sums *sums, const struct call_sums *added)
 	sums->total_ns += added->total_ns;
 }
 
+/* In the backward pass a call has its node's layer, so it has one only in that node's windows. */
 static void add_to_layer(struct operators *operators, const struct call_node *node,
 			 const struct call_sums *work, double factor)
 {
 	struct call_sums *sums = table_get(&operators->by_layer, &node->layer, struct call_sums);
 
+	for (const struct call_node *above = node->parent; above && !node->scale && factor == 1;
+	     above = above->parent) {
+		if (above->kind == OP_AUTOGRAD)
+			factor = above->factor;
+	}
 	if (factor)
 		add_work((struct groups){ { sums }, 1 }, work, factor, true);
 	sums->total_ns += node->self_ns * node->time_factor;

@@ -7,6 +7,7 @@
 #include "runtimes/rules.h"
 #include "runtimes/torch/torch_work.h"
 
+#define BINDINGS "libtorch_python"
 #define CALL_BOXED \
 	"_ZNK3c1010Dispatcher9callBoxedERKNS_14OperatorHandleEPSt6vectorINS_6IValueESaIS5_EE"
 /* An export of the source file whose copy of that inline function serves the JIT's registry. */
@@ -17,15 +18,19 @@
 
 #define FLAGS (RECIPE_NAMES_ITSELF | RECIPE_HIDES_LIBRARIES | RECIPE_MAY_BE_IN_LAYER)
 
-static void offer(operator_vec *found, const struct symbol *symbol, uint8_t handle)
+static void offer(operator_vec *found, const struct image *image, const struct symbol *symbol,
+		  uint8_t handle)
 {
-	runtime_offer(found, (struct operator_function){
-				     ANY_BOXED_OPERATOR, "c10::Dispatcher::callBoxed", *symbol,
-				     PLACE_SPAN_BEFORE_CLEANUP,
-				     .recipe = { ACTION_CALL,
-						 FLAGS,
-						 { { READ_BOXED_NAME, handle },
-						   { READ_BOXED_TENSORS, handle } } } });
+	runtime_offer(
+		found,
+		(struct operator_function){
+			ANY_BOXED_OPERATOR, "c10::Dispatcher::callBoxed", *symbol,
+			PLACE_SPAN_BEFORE_CLEANUP,
+			.traits = starts_with(image->name, BINDINGS) ? OPERATOR_FOLLOWS_IMPORT : 0,
+			.recipe = { ACTION_CALL,
+				    FLAGS,
+				    { { READ_BOXED_NAME, handle },
+				      { READ_BOXED_TENSORS, handle } } } });
 }
 
 /* Older builds export it. Newer ones have local copies, which the compiler has relieved of `this`.
@@ -37,21 +42,21 @@ static void find_operators(struct image *image, operator_vec *found)
 	if (!starts_with(image->name, "libtorch_"))
 		return;
 	if (symbols_find_export(image, CALL_BOXED, &function)) {
-		offer(found, &function, 1);
+		offer(found, image, &function, 1);
 	} else if (symbols_find_export(image, NEIGHBOUR, &function)) {
 		symbols_for_each_near(symbol, image, &image->all, function.address,
 				      NEIGHBOUR_DISTANCE_BYTES) {
 			if (strcmp(symbol->name, CALL_BOXED ".isra.0") == 0)
-				offer(found, symbol, 0);
+				offer(found, image, symbol, 0);
 		}
-	} else if (starts_with(image->name, "libtorch_python") &&
+	} else if (starts_with(image->name, BINDINGS) &&
 		   symbols_find_local(image, CALL_FROM_PYTHON, &function)) {
 		runtime_offer(
 			found,
 			(struct operator_function){
 				ANY_BOXED_OPERATOR,
 				"torch::impl::dispatch::pyobject_dispatch_vectorcall", function,
-				PLACE_SPAN,
+				PLACE_SPAN, .traits = OPERATOR_FOLLOWS_IMPORT,
 				.recipe = { ACTION_CALL, FLAGS, { { READ_PYTHON_OP_NAME, 0 } } } });
 	}
 }
@@ -74,6 +79,9 @@ static void describe(struct call_words *call, struct description *description)
 	if (!name || !is_operator_name(name))
 		return;
 	description->name = xstrdup(name);
+	description->is_hidden = starts_with(name, BOXED_MARKERS "::");
+	if (description->is_hidden)
+		return;
 	if (starts_with(name, TORCH_NAMESPACE))
 		formula = torch_formula_for(name + strlen(TORCH_NAMESPACE));
 	torch_describe_stack(call, formula && formula->numbers == NUMBERS_NONE ? formula : NULL,

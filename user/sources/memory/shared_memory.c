@@ -2,6 +2,7 @@
  * The shared memory that each process keeps in being by mapping it. A page of that takes RAM though
  * no process has it resident, as when a worker has filled a batch and then let go of it.
  */
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "sources/round_robin.h"
@@ -36,7 +37,7 @@ static uint64_t kept_bytes(pid_t pid)
 	proc_for_each_mapping(mapping, pid) {
 		scoped(memory) char *path = NULL;
 		bool *is_counted;
-		struct stat status;
+		struct statx status;
 
 		if (!proc_is_shared_memory(mapping))
 			continue;
@@ -44,8 +45,10 @@ static uint64_t kept_bytes(pid_t pid)
 				       (&(uint64_t[]){ mapping->device, mapping->inode }), bool);
 		path = string_printf("/proc/%d/map_files/%jx-%jx", pid, (uintmax_t)mapping->start,
 				     (uintmax_t)mapping->end);
-		if (!*is_counted && stat(path, &status) == 0)
-			bytes += (uint64_t)status.st_blocks * BLOCK_BYTES;
+		/* A container can mount anything at /dev/shm, so no file system is waited for. */
+		if (!*is_counted &&
+		    statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_BLOCKS, &status) == 0)
+			bytes += status.stx_blocks * BLOCK_BYTES;
 		*is_counted = true;
 	}
 	return bytes;

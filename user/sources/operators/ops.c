@@ -176,6 +176,9 @@ static void ops_arm(struct source *source, struct process *process, const struct
 	if (arming == ARMING_LATE && plan->points.count && !plan->runs_while_loading &&
 	    (gate ? !traced->state->gate_calls : links_is_in_dlopen(source, process, mapping)))
 		arming = ARMING_IN_TIME;
+	if (arming == ARMING_LATE && plan->points.count && !plan->runs_while_importing &&
+	    process_memory_is_loading(&process->memory))
+		arming = ARMING_IN_TIME;
 	links_detach(source, gate);
 	link = links_find(traced->links, mapping->image);
 	if (link && link->is_refused)

@@ -109,6 +109,8 @@ void ops_writer_add_node(struct ops_writer *writer, const struct process *proces
 				   .group = event->is_windowed ? 0 : function->group,
 				   .name_key = event->name_key };
 	node->evidence = evidence_of(writer, node->name, call.recipe, description.flags);
+	if (description.is_hidden)
+		return;
 	histogram = table_get(&writer->histograms, &event->name_key, struct ops_histogram_copy);
 	histogram->process = process->id;
 	histogram->name = node->name;
