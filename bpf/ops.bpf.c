@@ -44,6 +44,7 @@ struct ops_thread {
 	__u32 leaving; /* the function whose exit was hit, or 0 */
 	__u64 delay_ns;
 	struct reader reader;
+	struct module_finder modules;
 	struct open_call calls[OPS_MAX_DEPTH];
 };
 
@@ -176,17 +177,18 @@ __noinline int drop_abandoned(struct ops_thread *thread, __u64 sp)
 	return 0;
 }
 
-static __always_inline struct node_totals *add_node(struct node_event *event)
+static __always_inline struct node_totals *add_node(struct ops_thread *thread)
 {
+	struct node_event *event = &thread->reader.event;
 	__u64 size_bytes =
 		__builtin_offsetof(struct node_event, words) + event->word_count * sizeof(__u64);
-	__u64 module = event->modules.inner;
 
-	/* The recorder needs the model too, to name the layer. A backward pass has neither frame.
-	 */
-	if (module)
-		python_find_modules(&event->modules, event->head.target.space, true);
-	event->modules.inner = module;
+	/* The recorder needs the model too, to name the layer. */
+	event->modules.outer = 0;
+	if (event->modules.inner) {
+		python_find_modules(&thread->modules, event->head.target.space, true);
+		event->modules.outer = thread->modules.found.outer;
+	}
 	barrier_var(size_bytes);
 	event->head.type = EVENT_OP_NODE;
 	/* Two threads may both describe it, which does no harm. */
@@ -217,9 +219,10 @@ static __always_inline void describe_call(struct reader *reader, const struct re
 	}
 }
 
-static __always_inline struct node_totals *find_node(struct reader *reader, __u64 parent,
+static __always_inline struct node_totals *find_node(struct ops_thread *thread, __u64 parent,
 						     __u64 name_words)
 {
+	struct reader *reader = &thread->reader;
 	struct node_event *event = &reader->event;
 	__u64 mode = event->mode * 2 + event->is_windowed;
 	struct node_totals *totals;
@@ -236,13 +239,15 @@ static __always_inline struct node_totals *find_node(struct reader *reader, __u6
 		event->word_count = name_words;
 		totals = bpf_map_lookup_elem(&nodes, &event->node);
 	}
-	return totals ?: add_node(event);
+	return totals ?: add_node(thread);
 }
 
 /* Only an operator that no other has called looks at Python's frames. */
-static __always_inline __u64 module_of_call(struct reader *reader, const struct recipe *recipe,
+static __always_inline __u64 module_of_call(struct ops_thread *thread, const struct recipe *recipe,
 					    __u64 callers_module, __u32 callers_flags)
 {
+	const struct reader *reader = &thread->reader;
+
 	if (!finds_layers)
 		return 0;
 	if (recipe->flags & RECIPE_UNDOES_LAYER)
@@ -251,8 +256,8 @@ static __always_inline __u64 module_of_call(struct reader *reader, const struct 
 	if (!(recipe->flags & RECIPE_MAY_BE_IN_LAYER) || callers_flags & RECIPE_MAY_BE_IN_LAYER ||
 	    callers_module)
 		return callers_module;
-	python_find_modules(&reader->event.modules, reader->event.head.target.space, false);
-	return reader->event.modules.inner;
+	python_find_modules(&thread->modules, reader->event.head.target.space, false);
+	return thread->modules.found.inner;
 }
 
 static __always_inline void enter(struct ops_thread *thread, struct ops_state *state,
@@ -283,8 +288,8 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	    caller.object == reader->arguments[HIDDEN_RESULT_ARGUMENTS])
 		return;
 	module = reader->event.modules.inner =
-		module_of_call(reader, recipe, caller.module, caller.flags);
-	totals = find_node(reader, caller.node, name_words);
+		module_of_call(thread, recipe, caller.module, caller.flags);
+	totals = find_node(thread, caller.node, name_words);
 	if (!totals) {
 		atomic_add(&state->uncounted_calls, 1);
 		return;
@@ -397,6 +402,7 @@ static __always_inline bool read_entry(struct ops_thread *thread, struct task_st
 	if (thread->space != reader->event.head.target.space) {
 		thread->space = reader->event.head.target.space;
 		thread->depth = thread->too_deep_sp = thread->too_deep_scopes = 0;
+		thread->modules.call_code = 0;
 	}
 #pragma unroll
 	for (int i = 0; i < ARGUMENT_REGISTERS; i++)

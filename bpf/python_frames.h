@@ -99,8 +99,8 @@ static __always_inline __u64 python_identify(const struct python_walk *walk, __u
 		return 0;
 	bpf_probe_read_user(&string, sizeof(string),
 			    (void *)python_field(layout, name, PYTHON_OBJECT_LENGTH));
-	python_note_module(layout, walk->frame, name, string.length,
-			   &stack_event_of(scratch)->modules);
+	if (python_is_module_call(layout, name, string.length))
+		python_note_module(layout, walk->frame, &stack_event_of(scratch)->modules);
 	id = mix(mix(id, string.hash), file);
 	id = mix(id, FIELD(__u64, scratch->object, layout->code.line_table));
 	id = mix(id, (__u64)FIELD(__u32, scratch->object, layout->code.version) << 32 |

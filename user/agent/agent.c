@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "agent/endpoint.h"
+#include "agent/followed.h"
 #include "agent/pusher.h"
 #include "agent/pyroscope.h"
 #include "agent/rotation.h"
@@ -53,12 +54,16 @@ static bool follows_pids(const struct agent *agent)
 /* NULL if no target is left. A process that began after its pid was last seen has reused it. */
 static char *recorder_option(const struct agent *agent)
 {
+	const struct owner *owner = owner_of_sudo();
 	char *option = NULL;
 
 	vec_for_each(pid, &agent->pids) {
 		scoped(memory) char *text = string_printf("%u,", *pid);
 		struct proc_stat stat;
 
+		if (owner && (pid_t)*pid != agent->launch.pid &&
+		    !followed_is_allowed((pid_t)*pid, &agent->config->pids, owner->uid))
+			continue;
 		if (proc_read_stat((pid_t)*pid, (pid_t)*pid, &stat) &&
 		    stat.start_unix_ns <= agent->known_unix_ns && proc_live_thread((pid_t)*pid))
 			option = reconcat(option, option ?: "--" AGENT_RECORDER_OPTION "=", text,

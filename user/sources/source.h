@@ -96,7 +96,7 @@ struct source_ops {
 	void (*set_active)(struct source *source, bool active, uint64_t time_ns);
 	/* Called once, just before the recording stops. The time that it takes is recorded. */
 	void (*prepare_stop)(struct source *source);
-	/* Called when the agent is about to save its captures. It may block for a second or so. */
+	/* Called when the agent is about to save its captures. It may block for two seconds. */
 	void (*prepare_save)(struct source *source);
 
 	/* Called by links_plan(), once for each file: where its probes go. It may block. */

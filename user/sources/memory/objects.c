@@ -9,7 +9,7 @@
 #define MAX_CENSUS_CPU_NS (5 * NS_PER_S)
 /* The first censuses are not held to the budget, or a short recording would have only one. */
 #define FREE_CPU_NS (2 * NS_PER_S)
-#define MAX_AWAITED_CPU_NS (1500 * NS_PER_MS) /* for one that the recorder waits for */
+#define MAX_AWAITED_NS (2 * NS_PER_S) /* for one that the recorder waits for */
 #define MIN_GAP_NS NS_PER_S
 #define MAX_GAP_NS (60 * NS_PER_S)
 /* A gap is so many times what the last census cost. */
@@ -142,12 +142,11 @@ static void *take_census(void *argument)
 	return NULL;
 }
 
-static void begin_census(struct objects_source *objects, struct process *process,
-			 uint64_t max_cpu_ns)
+static void begin_census(struct objects_source *objects, struct process *process)
 {
 	objects->request =
 		(struct census_request){ process->pid, cpython_of(process->space.interpreter.file),
-					 process->space.interpreter.load_bias, max_cpu_ns };
+					 process->space.interpreter.load_bias, MAX_CENSUS_CPU_NS };
 	objects->space = process->space.id;
 	objects->began_ns = now_ns();
 	objects->ended_ns = 0;
@@ -231,7 +230,7 @@ static void objects_tick(struct source *source, uint64_t time_ns)
 		end_census(objects, time_ns);
 	process = objects->process ? NULL : choose_process(objects);
 	if (process)
-		begin_census(objects, process, MAX_CENSUS_CPU_NS);
+		begin_census(objects, process);
 }
 
 /* The largest that has enough to tell of, and that has changed by a part in so many; or NULL. */
@@ -257,9 +256,13 @@ static struct process *find_largest(const struct source_context *context, uint64
 static void await_census(struct objects_source *objects, struct process *process, uint64_t time_ns)
 {
 	if (process && !objects->process)
-		begin_census(objects, process, MAX_AWAITED_CPU_NS);
-	if (objects->process)
-		end_census(objects, time_ns);
+		begin_census(objects, process);
+	if (!objects->process)
+		return;
+	for (uint64_t end_ns = now_ns() + MAX_AWAITED_NS; !objects->ended_ns && now_ns() < end_ns;)
+		usleep(1000);
+	objects->request.is_cancelled = true;
+	end_census(objects, time_ns);
 }
 
 static void objects_prepare_save(struct source *source)

@@ -9,6 +9,8 @@
 #define STEADY_SHARE 0.6
 /* An operator with a smaller share of the calls stays on, as moving it would gain little. */
 #define NEGLIGIBLE_SHARE 0.002
+/* About the most that probes cost one call. */
+#define CALL_COST_NS 10000
 
 /* The new links come before the old ones go, so that the operators that stay miss no call. */
 void ops_budget_relink(struct ops_prober *prober, struct ops_process *traced)
@@ -74,6 +76,13 @@ static const struct group_use *find_pass_marker(const group_use_vec *uses, doubl
 	return best;
 }
 
+/* Its calls are so long that it is within the budget however often it is called. */
+static bool pays_its_way(const struct ops_prober *prober, const struct group_use *use)
+{
+	return use->total_ns * prober->source->context->probe_share * STEADY_SHARE >=
+	       use->calls * CALL_COST_NS;
+}
+
 /* A step that names no function may be a scope or an instant that has not been called yet. */
 static bool must_stay_on(const struct ops_prober *prober, const struct group_use *use)
 {
@@ -124,7 +133,8 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 	vec_for_each(use, &uses) {
 		if (left <= calls * kept_share ||
 		    use->calls <= calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10) ||
-		    use == reference || use == pass_marker || must_stay_on(prober, use)) {
+		    use == reference || use == pass_marker || pays_its_way(prober, use) ||
+		    must_stay_on(prober, use)) {
 			if (use->calls && use->boundary_key &&
 			    use->boundary_calls < boundary_calls) {
 				traced->window.boundary_key = use->boundary_key;

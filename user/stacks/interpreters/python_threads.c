@@ -8,7 +8,7 @@
 
 #define MAX_THREADS 65536
 #define MAX_INTERPRETERS 1024
-#define MAX_TASKS 100000 /* of a thread */
+#define MAX_TASK_FRAMES 500000 /* of a thread, with one more for each task */
 #define MAX_TASK_NAME_BYTES 256
 #define OBJECT_BYTES (256 + 8) /* any 8-bit offset is within it */
 
@@ -282,7 +282,7 @@ void python_threads_list_tasks(struct script_reader *reader, const struct script
 	uint64_t head = thread->state + python->thread_tasks, link = head;
 	uint64_t running = read_word(reader, thread->state + python->layout.running_task);
 
-	for (int i = 0; python->thread_tasks && i < MAX_TASKS; i++) {
+	for (size_t frames = 0; python->thread_tasks && frames < MAX_TASK_FRAMES; frames++) {
 		struct script_task task = {};
 		uint64_t address;
 
@@ -294,6 +294,7 @@ void python_threads_list_tasks(struct script_reader *reader, const struct script
 			continue;
 		add_awaited(reader, read_field(reader, address, PYTHON_TASK_COROUTINE),
 			    &task.frames);
+		frames += task.frames.count;
 		task.name = name_task(reader, address);
 		if (task.frames.count)
 			vec_push(tasks, task);
