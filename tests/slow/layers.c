@@ -29,6 +29,7 @@ TEST(boxed_calls_are_counted_once_with_their_shapes_and_work)
 	const double product = 2.0 * 64 * 32 * 64;
 
 	assert_figure(op(report, "demo::double"), "calls", 10);
+	assert_text(op(report, "demo::double"), "status", "exact");
 	assert_figure(op(report, "aten::bmm"), "flops", 10 * product);
 	assert_figure(op(report, "aten::mm"), "flops", 20 * product);
 	assert_text(op(report, "aten::mm"), "shapes.0.shape", "f32[64,32] f32[32,64]");

@@ -28,8 +28,8 @@ enum operator_trait {
 	OPERATOR_STANDS_ALONE = 1 << 2, /* it goes on and off without the others of its name */
 	/* It is left out of a process that has a runtime with counts_back_ends. */
 	OPERATOR_IS_BACK_END = 1 << 3,
-	/* Nothing can call it until the import that loads its library has ended. */
-	OPERATOR_FOLLOWS_IMPORT = 1 << 4,
+	/* It takes tensors, so it is not called before some other operator has been. */
+	OPERATOR_IS_NEVER_FIRST = 1 << 4,
 };
 
 struct operator_function {

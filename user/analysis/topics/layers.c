@@ -3,6 +3,7 @@
 
 #define MIN_LISTED_SHARE 0.002 /* for people */
 #define MIN_NOTABLE_SHARE 0.02
+#define MAX_NOTABLE_LAYERS 4
 /* With more than this of the backward pass in no layer, windows have left too much of it out. */
 #define MAX_UNPLACED_SHARE 0.1
 
@@ -56,26 +57,50 @@ static void fill_layer(struct field *row, const void *item)
 		  IF_KNOWN(layers->has_tensors &&
 				   (layer->tensor_bytes || row->status == STATUS_EXACT),
 			   layer->tensor_bytes));
-	demote_if(row, FOR_PEOPLE, !is_notable(layers, layer));
 	demote_if(row, FOR_PROGRAMS, layer_ns(layer) < layers->total_ns * MIN_LISTED_SHARE);
+}
+
+static void put_notable(struct field *group, const struct layers *layers)
+{
+	struct field *list = put_list(group, "notable");
+
+	list->sentence = "{layer} ({class}) {share}";
+	vec_for_each(layer, &layers->rows) {
+		struct field *row;
+
+		if (!is_notable(layers, *layer) || list->count == MAX_NOTABLE_LAYERS)
+			continue;
+		row = put_row(list);
+		put_string(row, "layer", (*layer)->name ?: (*layer)->class_name);
+		put_string(row, "class", (*layer)->class_name);
+		put_share(row, "share", RATIO(layer_ns(*layer), layers->total_ns));
+	}
+	put_ns(group, "total_ns", layers->total_ns);
+	demote_if(group, FOR_PROGRAMS, !list->count);
 }
 
 static void describe(struct field *root, const struct profile *profile)
 {
+	struct field *summary = for_views(put_group(root, "layers_summary"));
+
 	measured_by(SOURCE_LAYERS, put_table(root, "layers", fill_layer, &profile->layers.rows));
+	summary->status = backward_status(profile);
+	put_notable(summary, &profile->layers);
 }
 
 const struct topic layers_topic = {
-	"Layers",
-	VIEWS({ "layers", "Layers, each with those under it", "layers.*", 4,
-		COLUMNS({ "layer", "Layer" }, { "class", "Class" }, { "share", "Share" },
-			{ "forward_ns", "Forward" }, { "backward_ns", "Backward" },
-			{ "flops", "FLOPs", DETAIL }, { "model", "Model", DETAIL },
-			{ "depth", "Depth", DETAIL }) },
-	      { "layer_memory", "Memory by layer", "layers.*", 0,
-		COLUMNS({ "layer", "Layer" }, { "class", "Class" },
-			{ "parameter_bytes", "Parameters" }, { "tensor_bytes", "Tensors" },
-			{ "model", "Model", DETAIL }, { "depth", "Depth", DETAIL }) }),
+	.views = VIEWS({ .rows = "layers_summary",
+			 .summary_rows = 1,
+			 .sentence = "Layers took {total_ns}: {notable}" },
+		       { "layers", "Layers, each with those under it", "layers.*", 0,
+			 COLUMNS({ "layer", "Layer" }, { "class", "Class" }, { "share", "Share" },
+				 { "forward_ns", "Forward" }, { "backward_ns", "Backward" },
+				 { "flops", "FLOPs", DETAIL }, { "model", "Model", DETAIL },
+				 { "depth", "Depth", DETAIL }) },
+		       { "layer_memory", "Memory by layer", "layers.*", 0,
+			 COLUMNS({ "layer", "Layer" }, { "class", "Class" },
+				 { "parameter_bytes", "Parameters" }, { "tensor_bytes", "Tensors" },
+				 { "model", "Model", DETAIL }, { "depth", "Depth", DETAIL }) }),
 	.comparison = { "layers", "Layers, forward", UNIT_NS,
 			MEASURES({ "layers.*", "{model} {name:20000}", "forward_ns", PER_STEP }),
 			.is_minor = true },

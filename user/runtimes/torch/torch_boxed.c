@@ -26,7 +26,7 @@ static void offer(operator_vec *found, const struct image *image, const struct s
 		(struct operator_function){
 			ANY_BOXED_OPERATOR, "c10::Dispatcher::callBoxed", *symbol,
 			PLACE_SPAN_BEFORE_CLEANUP,
-			.traits = starts_with(image->name, BINDINGS) ? OPERATOR_FOLLOWS_IMPORT : 0,
+			.traits = starts_with(image->name, BINDINGS) ? OPERATOR_IS_NEVER_FIRST : 0,
 			.recipe = { ACTION_CALL,
 				    FLAGS,
 				    { { READ_BOXED_NAME, handle },
@@ -56,7 +56,7 @@ static void find_operators(struct image *image, operator_vec *found)
 			(struct operator_function){
 				ANY_BOXED_OPERATOR,
 				"torch::impl::dispatch::pyobject_dispatch_vectorcall", function,
-				PLACE_SPAN, .traits = OPERATOR_FOLLOWS_IMPORT,
+				PLACE_SPAN, .traits = OPERATOR_IS_NEVER_FIRST,
 				.recipe = { ACTION_CALL, FLAGS, { { READ_PYTHON_OP_NAME, 0 } } } });
 	}
 }

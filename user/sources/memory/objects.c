@@ -26,6 +26,7 @@ struct objects_source {
 	struct source base;
 	struct round_robin turns;
 	uint64_t spent_ns;
+	bool wants_last; /* from the first tick until that census has been asked for */
 
 	/* The census that is under way. Its thread writes the last four. */
 	uint32_t process; /* or 0 */
@@ -121,8 +122,6 @@ static struct process *choose_process(struct objects_source *objects)
 	}
 	if (!fastest)
 		return round_robin_begin(&objects->turns, context, wants, NULL);
-	if (fastest->memory.census.count)
-		wants = is_growing;
 	return round_robin_is_due(&objects->turns, context) && wants(fastest) ? fastest : NULL;
 }
 
@@ -226,6 +225,7 @@ static void objects_tick(struct source *source, uint64_t time_ns)
 	struct objects_source *objects = (void *)source;
 	struct process *process;
 
+	objects->wants_last = true;
 	if (objects->process && objects->ended_ns)
 		end_census(objects, time_ns);
 	process = objects->process ? NULL : choose_process(objects);
@@ -270,17 +270,15 @@ static void objects_prepare_save(struct source *source)
 	await_census((void *)source, find_largest(source->context, UINT64_MAX), now_ns());
 }
 
-/* A census after a recording's end is put at that end. */
-static void objects_set_active(struct source *source, bool active, uint64_t time_ns)
-{
-	if (!active)
-		await_census((void *)source, find_largest(source->context, CHANGED_PARTS), time_ns);
-}
-
+/* As the recording ends, every source has stopped by now, and a last census is put at that end. */
 static void objects_end_program(struct source *source, struct process *process, uint64_t time_ns)
 {
 	struct objects_source *objects = (void *)source;
 
+	if (!source->is_active && objects->wants_last) {
+		objects->wants_last = false;
+		await_census(objects, find_largest(source->context, CHANGED_PARTS), time_ns);
+	}
 	if (process->id != objects->process)
 		return;
 	objects->request.is_cancelled = true;
@@ -304,7 +302,6 @@ const struct source_ops objects_ops = {
 	.size_bytes = sizeof(struct objects_source),
 	.caveat = CAVEAT_READ_WHILE_CHANGING,
 	.idle = CAVEAT_NO_CENSUS,
-	.set_active = objects_set_active,
 	.prepare_save = objects_prepare_save,
 	.tick = objects_tick,
 	.end_program = objects_end_program,

@@ -150,6 +150,11 @@ static void mark_late(struct ops_source *ops, uint32_t process, const struct ops
 	source_caveat(&ops->base, CAVEAT_OPERATORS_PROBED_LATE, .file = file);
 }
 
+static bool has_made_no_call(const struct ops_process *traced)
+{
+	return traced->state && !traced->state->gate_calls && !traced->state->cost_ns;
+}
+
 static void ops_arm(struct source *source, struct process *process, const struct mapping *mapping,
 		    enum arming arming)
 {
@@ -176,8 +181,8 @@ static void ops_arm(struct source *source, struct process *process, const struct
 	if (arming == ARMING_LATE && plan->points.count && !plan->runs_while_loading &&
 	    (gate ? !traced->state->gate_calls : links_is_in_dlopen(source, process, mapping)))
 		arming = ARMING_IN_TIME;
-	if (arming == ARMING_LATE && plan->points.count && !plan->runs_while_importing &&
-	    process_memory_is_loading(&process->memory))
+	if (arming == ARMING_LATE && plan->points.count && !plan->may_be_first &&
+	    has_made_no_call(traced))
 		arming = ARMING_IN_TIME;
 	links_detach(source, gate);
 	link = links_find(traced->links, mapping->image);

@@ -104,7 +104,7 @@ static void add_function(struct ops_draft *draft, struct probe_candidate *candid
 		vec_push(&draft->plan->points, { site->address + placed->to_file_offset,
 						 cookie.bits, function->usdt.semaphore });
 	}
-	draft->plan->runs_while_importing |= !(function->traits & OPERATOR_FOLLOWS_IMPORT);
+	draft->plan->may_be_first |= !(function->traits & OPERATOR_IS_NEVER_FIRST);
 	draft->plan->runs_while_loading |=
 		!candidate->runtime || candidate->runtime->runs_while_loading;
 }

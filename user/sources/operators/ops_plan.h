@@ -17,9 +17,9 @@ struct probed_function {
 
 struct ops_plan {
 	bool is_made;
-	bool runs_while_importing; /* some function of it lacks OPERATOR_FOLLOWS_IMPORT */
-	bool runs_while_loading;   /* as any function that --probe names might */
-	probe_point_vec points;	   /* with the function, its recipe and its layout in each cookie */
+	bool may_be_first;	 /* some function of it lacks OPERATOR_IS_NEVER_FIRST */
+	bool runs_while_loading; /* as any function that --probe names might */
+	probe_point_vec points;	 /* with the function, its recipe and its layout in each cookie */
 };
 
 struct ops_planner {
