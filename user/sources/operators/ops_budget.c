@@ -11,6 +11,7 @@
 #define NEGLIGIBLE_SHARE 0.002
 /* About the most that probes cost one call. */
 #define CALL_COST_NS 10000
+#define ALIKE_SHARE 0.05
 
 /* The new links come before the old ones go, so that the operators that stay miss no call. */
 void ops_budget_relink(struct ops_prober *prober, struct ops_process *traced)
@@ -45,6 +46,15 @@ static int compare_means(const void *left, const void *right)
 		       ?: COMPARE(a->group, b->group);
 }
 
+/* Counts that differ by a step or so are alike, and the group with more of the time is then
+ * preferred. */
+static bool is_better_reference(const struct group_use *use, const struct group_use *other)
+{
+	return fabs(use->calls - other->calls) <= 1 + use->calls * ALIKE_SHARE
+		       ? use->self_ns >= other->self_ns
+		       : use->calls < other->calls;
+}
+
 /* The rarest group with enough calls, which stays on to scale windows by. */
 static const struct group_use *find_reference(const group_use_vec *uses, double calls,
 					      double kept_calls)
@@ -53,7 +63,7 @@ static const struct group_use *find_reference(const group_use_vec *uses, double 
 
 	vec_for_each(use, uses) {
 		if (use->calls > calls * NEGLIGIBLE_SHARE && use->calls <= kept_calls &&
-		    (!reference || use->calls <= reference->calls))
+		    (!reference || is_better_reference(use, reference)))
 			reference = use;
 	}
 	return reference;

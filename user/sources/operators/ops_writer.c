@@ -177,6 +177,7 @@ static void write_node(struct ops_writer *writer, struct ops_node *node,
 					      .declared_bytes = DELTA(declared_bytes) };
 	node->recent.calls += (double)record.node_totals.calls;
 	node->recent.total_ns += (double)record.node_totals.total_ns;
+	node->recent.self_ns += (double)record.node_totals.self_ns;
 	source_write_record(writer->source, &record);
 }
 
@@ -265,6 +266,7 @@ group_use_vec ops_writer_take_use(struct ops_writer *writer, uint32_t process)
 		use->group = node->group;
 		use->calls += node->recent.calls;
 		use->total_ns += node->recent.total_ns;
+		use->self_ns += node->recent.self_ns;
 		use->boundary_key = node->name_key;
 		use->evidence = MAX(use->evidence, node->evidence);
 		node->recent = (struct group_use){};
@@ -275,6 +277,7 @@ group_use_vec ops_writer_take_use(struct ops_writer *writer, uint32_t process)
 		use->group = named->group;
 		use->calls += named->calls;
 		use->total_ns += named->total_ns;
+		use->self_ns += named->self_ns;
 		use->evidence = MAX(use->evidence, named->evidence);
 		if (named->calls >= MIN_BOUNDARY_CALLS &&
 		    (!use->boundary_key || named->calls < use->boundary_calls)) {

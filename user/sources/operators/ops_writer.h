@@ -29,6 +29,7 @@ struct group_use {
 	uint32_t group;
 	double calls;
 	double total_ns;
+	double self_ns;
 	/* Its rarest operator that still came again and again, by name key, or 0. */
 	uint64_t boundary_key;
 	double boundary_calls;
