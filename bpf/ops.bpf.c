@@ -260,6 +260,16 @@ static __always_inline __u64 module_of_call(struct ops_thread *thread, const str
 	return thread->modules.found.inner;
 }
 
+static __always_inline void count_call(struct ops_state *state, struct node_totals *totals,
+				       const struct node_event *event)
+{
+	atomic_add(&totals->calls, 1);
+	if (!event->is_windowed && event->mode != OPS_ALL_ARMED) {
+		atomic_add(&state->always_on_calls, 1);
+		atomic_add(&state->always_on_window_calls, event->mode == OPS_IN_WINDOW);
+	}
+}
+
 static __always_inline void enter(struct ops_thread *thread, struct ops_state *state,
 				  const struct recipe *recipe)
 {
@@ -294,11 +304,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		atomic_add(&state->uncounted_calls, 1);
 		return;
 	}
-	atomic_add(&totals->calls, 1);
-	if (!reader->event.is_windowed && reader->event.mode != OPS_ALL_ARMED) {
-		atomic_add(&state->always_on_calls, 1);
-		atomic_add(&state->always_on_window_calls, reader->event.mode == OPS_IN_WINDOW);
-	}
+	count_call(state, totals, &reader->event);
 	if (recipe->action == ACTION_INSTANT || recipe->action == ACTION_COUNTER) {
 		send_span(thread, reader->event.node, 0,
 			  recipe->action == ACTION_COUNTER ? reader->arguments[1] : 0, 0);
