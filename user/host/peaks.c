@@ -61,7 +61,7 @@ static bool remember(const struct peaks *peaks)
 {
 	scoped(memory) char *name = cache_name();
 	scoped(memory) char *text =
-		string_printf("%g %g %g %g %u\n", peaks->core.gflops, peaks->core.gb,
+		string_printf("%.17g %.17g %.17g %.17g %u\n", peaks->core.gflops, peaks->core.gb,
 			      peaks->all.gflops, peaks->all.gb, peaks->measurements);
 
 	return state_replace(name, text, strlen(text));
