@@ -158,7 +158,7 @@ fuzz:
 
 bench:
 	tools/setup build bench torch runtimes
-	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static $(W)/blocking $(W)/relay $(W)/spin $(W)/crowd
+	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static $(W)/blocking $(W)/relay $(W)/spin $(W)/crowd $(W)/costly
 	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
 
 lint:

@@ -10,7 +10,7 @@ WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-pl
 	memory new own-malloc annotated stacks reuse-pid scheduled exiting uring sharing blocking relay planted locks team files server crowd drm nvidia devices \
 	kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
 	remap-text remap-text-static untraced untraced-static own-code counted \
-	hooks backtraces hidden-return deadlock \
+	hooks backtraces hidden-return deadlock costly \
 	many-functions spin-static allocate-static libtorch_cpu.so)
 
 .PHONY: test-programs unit-programs

@@ -10,6 +10,7 @@ import cycles
 import heap
 import objects
 import peers
+import programs
 import reports
 import scaling
 import stacks
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "bystanders": scaling.bystanders,
     "peers": peers.run,
     "workloads": peers.others,
+    "programs": programs.run,
 }
 # These take up to half an hour each, and run only when named.
 TRIALS = {"soak": agent.soak, "cycles": cycles.run}

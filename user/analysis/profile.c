@@ -194,6 +194,7 @@ static void add_record(void *context, struct record *record)
 		add_process_record(profile, record, whole_stack);
 	else
 		add_session_record(profile, record);
+	coverage_add(&profile->coverage, &profile->dictionary, profile->origin, record);
 	topic_states_add(&profile->topic_states, record);
 }
 
@@ -356,6 +357,7 @@ void profile_cleanup(struct profile *profile)
 	histories_cleanup(&profile->histories);
 	waits_cleanup(&profile->waits);
 	tasks_cleanup(&profile->tasks);
+	coverage_cleanup(&profile->coverage);
 	quality_cleanup(&profile->quality);
 	vec_free(&profile->properties);
 	folding_cleanup(&profile->folding);

@@ -1,6 +1,7 @@
 /* The sums of a capture's records. analysis/topics/ turns them into what reports show. */
 #pragma once
 
+#include "analysis/coverage.h"
 #include "analysis/devices/calls.h"
 #include "analysis/devices/readings.h"
 #include "analysis/memory/memory.h"
@@ -60,6 +61,7 @@ struct profile {
 	vec(struct property) properties;
 
 	struct quality quality;
+	struct coverage coverage;
 	uint64_t events;
 	uint64_t recorder_cpu_ns;
 	uint64_t recorder_peak_bytes; /* 0 if the recorder never reported on itself */
@@ -112,6 +114,12 @@ static inline const struct source_quality *profile_source(const struct profile *
 static inline bool profile_measured(const struct profile *profile, enum source_id source)
 {
 	return profile_source(profile, source)->status < STATUS_UNAVAILABLE;
+}
+
+/* The share of the recording in which the source was on. Its rates and shares are over that. */
+static inline double profile_coverage(const struct profile *profile, enum source_id source)
+{
+	return coverage_share(&profile->coverage, source, profile->duration_ns);
 }
 
 static inline bool profile_has_pool(const struct profile *profile, enum pool_kind kind)

@@ -293,6 +293,13 @@ void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhea
 				       .lost_events = lost });
 }
 
+void source_write_rest(struct source *source, uint32_t process, uint64_t from_ns, uint64_t to_ns)
+{
+	if (to_ns > from_ns)
+		source_write(source, RECORD_REST, to_ns, process,
+			     .rest = { name_of(source), to_ns - from_ns });
+}
+
 void source_note_phase(struct source *source, struct process *process, uint32_t stack)
 {
 	uint32_t phases = marker_of_stack(&source->services->phases, stack);

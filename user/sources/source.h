@@ -178,6 +178,9 @@ void source_write_record(struct source *source, const struct record *record);
 void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,
 		       uint64_t lost_events);
 
+/* Records that it was off between those times, for that process or with 0 for all. */
+void source_write_rest(struct source *source, uint32_t process, uint64_t from_ns, uint64_t to_ns);
+
 /* Records a caveat, unless the source has it already, and lowers the status to the caveat's. */
 void source_add_caveat(struct source *source, const struct caveat *caveat);
 #define source_caveat(source, ...) \

@@ -9,6 +9,7 @@ static void put_source(struct field *row, const struct source_quality *source, b
 	put_text(row, "reason", source->reason);
 	put_ns(row, "overhead_ns", IF_KNOWN(has_costs, source->overhead_ns));
 	put_count(row, "lost_events", IF_KNOWN(has_costs, source->lost_events));
+	put_share(row, "rest_share", 1 - profile_coverage(profile_of(row), source->id));
 }
 
 /* The share of the CPU time that has its samples. */
@@ -36,6 +37,9 @@ static void describe(struct field *root, const struct profile *profile)
 		put_ns(quality, "overhead_ns", IF_KNOWN(has_costs, profile->quality.overhead_ns));
 	overhead->status = STATUS_ESTIMATED;
 	overhead->headline = "lost to profiling";
+	put_share(quality, "slowdown_share",
+		  coverage_slowdown(&profile->coverage, profile->duration_ns))
+		->status = STATUS_ESTIMATED;
 	put_share(quality, "sampling_accuracy", sampling_accuracy(profile));
 	put_ns(quality, "recorder_cpu_ns", IF_KNOWN(has_costs, profile->recorder_cpu_ns));
 	put_bytes(quality, "recorder_peak_rss_bytes", NONZERO(profile->recorder_peak_bytes));

@@ -1,0 +1,90 @@
+/*
+ * Programs that do little but what opscope hooks, so that following all of it would cost too much.
+ *
+ *   costly calls N              N system calls that no source is interested in
+ *   costly reads N              N reads of 3 bytes from /dev/zero
+ *   costly turns N              two threads pass a byte through pipes, N times each way
+ *   costly dispatch N THREADS   N calls of operate(), beside threads that only spin
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "workload.h"
+
+static int there[2], back[2];
+
+static void *answer(void *unused)
+{
+	char byte;
+
+	while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+		continue;
+	return unused;
+}
+
+KEEP static void take_turns(long count)
+{
+	pthread_t thread;
+	char byte = 0;
+
+	if (pipe(there) || pipe(back) || pthread_create(&thread, NULL, answer, NULL))
+		exit(1);
+	while (count-- && write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1)
+		continue;
+	close(there[1]);
+	pthread_join(thread, NULL);
+}
+
+KEEP static void read_zeros(long count)
+{
+	int zeros = open("/dev/zero", O_RDONLY);
+	char bytes[3];
+
+	while (count-- && read(zeros, bytes, sizeof(bytes)) == sizeof(bytes))
+		continue;
+}
+
+KEEP void operate(void)
+{
+	for (volatile int i = 0; i < 2000; i++)
+		continue;
+}
+
+static void *spin(void *unused)
+{
+	for (;;)
+		__asm__ volatile("");
+	return unused;
+}
+
+static void dispatch(long count, long threads)
+{
+	pthread_t thread;
+
+	while (threads--)
+		pthread_create(&thread, NULL, spin, NULL);
+	while (count--)
+		operate();
+}
+
+int main(int argc, char **argv)
+{
+	long count = argument(argc, argv, 2, 0);
+	struct rusage usage;
+
+	pause_at("ready");
+	if (is_mode(argc, argv, "turns"))
+		take_turns(count);
+	else if (is_mode(argc, argv, "reads"))
+		read_zeros(count);
+	else if (is_mode(argc, argv, "dispatch"))
+		dispatch(count, argument(argc, argv, 3, 0));
+	while (is_mode(argc, argv, "calls") && count--)
+		syscall(SYS_getppid);
+	getrusage(RUSAGE_SELF, &usage);
+	printf("switches=%ld\ncpu_ns=%.0f\nthread_ns=%.0f\n", usage.ru_nvcsw + usage.ru_nivcsw,
+	       clock_ms(CLOCK_PROCESS_CPUTIME_ID) * 1e6, clock_ms(CLOCK_THREAD_CPUTIME_ID) * 1e6);
+	return 0;
+}
