@@ -98,7 +98,7 @@ static __always_inline void send(struct collective_event *event, const struct si
 {
 	event->losses = lost_events;
 	event->cost_ns = bpf_ktime_get_ns() - event->head.time_ns + site_trap_ns(site);
-	atomic_add(&cost_ns, event->cost_ns);
+	tally_add(cost_ns, event->cost_ns);
 	if (event->role == ROLE_FINDS_BACKEND)
 		ring_send_or_count(&event->head, sizeof(*event), RING_FOR_TOTALS);
 	else

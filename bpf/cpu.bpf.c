@@ -7,7 +7,6 @@
 #include "python_task.h"
 
 __u64 period_ns;
-__u64 samples;
 
 static __always_inline bool take_stacks(void *context, struct scratch *scratch,
 					struct task_struct *task)
@@ -44,12 +43,13 @@ int on_timer(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct event head = { .type = EVENT_SAMPLE };
+	const struct thread_notes *notes;
 	struct scratch *scratch;
 
 	if (!active || !event_identify(&head, task))
 		return 0;
 	head.time_ns = bpf_ktime_get_ns();
-	atomic_add(&samples, 1);
+	tally_add(events, 1);
 	scratch = scratch_claim();
 	if (!scratch) {
 		atomic_add(&lost_events, 1);
@@ -57,11 +57,13 @@ int on_timer(void *context)
 	}
 	stack_begin(scratch, &head);
 	stack_event_of(scratch)->sample.weight_ns = period_ns;
+	notes = bpf_task_storage_get(&shared_notes, task, NULL, 0);
+	stack_event_of(scratch)->sample.delay_ns = notes ? notes->delay_ns : 0;
 	stack_event_of(scratch)->sample.pc = 0;
 	stack_event_of(scratch)->sample.task.size_bytes = 0;
 	if (!take_stacks(context, scratch, task) || !stack_send(scratch, RING_FOR_SAMPLES))
 		atomic_add(&lost_events, 1);
 	scratch_release(scratch);
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - head.time_ns);
+	tally_add(cost_ns, bpf_ktime_get_ns() - head.time_ns);
 	return 0;
 }

@@ -136,7 +136,7 @@ static __always_inline void charge(const struct event *head, struct thread_notes
 	__u64 *governed = bpf_map_lookup_elem(&governed_ns, &head->target.process);
 
 	notes->delay_ns += spent_ns;
-	atomic_add(&cost_ns, spent_ns);
+	tally_add(cost_ns, spent_ns);
 	/* The other probes only learn the names of GPU kernels, once each, so they stay on. */
 	if (!(cookie.flags & (CUDA_IS_HOT | CUDA_HAS_STACK)))
 		return;

@@ -19,6 +19,8 @@ struct collection {
 
 THREAD_MAP(collections, struct collection);
 
+__u64 resumed_ns; /* when the probes last came on. A collection from before may have ended */
+
 static __always_inline void note_counts(struct collection *open, __u64 thread_state, __u32 space)
 {
 	const struct python_layout *layout = bpf_map_lookup_elem(&shared_pythons, &space);
@@ -83,6 +85,8 @@ int on_site(struct registers *regs)
 		atomic_add(&lost_events, 1);
 		return 0;
 	}
+	if (open->start_ns < resumed_ns)
+		open->start_ns = 0;
 	if (site->roles & SITE_ENTRY &&
 	    (!open->start_ns || site_entry_frame(site, regs) >= open->frame))
 		begin(open, regs, site, cookie.argument, &event.head);
@@ -90,6 +94,6 @@ int on_site(struct registers *regs)
 		open->depth++; /* a finalizer has called the collector, which returns at once */
 	if (open->start_ns && site_exits(site, regs) && !--open->depth)
 		end(open, &event);
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - event.head.time_ns + site_trap_ns(site));
+	tally_add(cost_ns, bpf_ktime_get_ns() - event.head.time_ns + site_trap_ns(site));
 	return 0;
 }

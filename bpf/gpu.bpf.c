@@ -125,7 +125,7 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 		event->call.period = call_stack_send(&event->call.head, task, regs, NULL, period);
 	ring_send_or_count(&event->call.head, sizeof(*event), RING_FOR_TOTALS);
 	event->call.start_ns = 0;
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - event->call.head.time_ns);
+	tally_add(cost_ns, bpf_ktime_get_ns() - event->call.head.time_ns);
 	return 0;
 }
 

@@ -80,5 +80,5 @@ static __always_inline void hold_await(struct hold_wait *wait)
 		return;
 	bpf_ringbuf_output(&hold_doorbell, &wait->asked, sizeof(wait->asked), BPF_RB_FORCE_WAKEUP);
 	loop_run(hold_spin_round, wait);
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - wait->began_ns);
+	tally_add(cost_ns, bpf_ktime_get_ns() - wait->began_ns);
 }

@@ -5,6 +5,7 @@
  */
 #include <linux/magic.h>
 
+#include "hook.h"
 #include "loop.h"
 #include "scratch.h"
 
@@ -27,6 +28,7 @@ THREAD_MAP(threads, struct io_thread);
 GROWING_MAP(files, struct file_key, struct file_stats, IO_MAX_FILES + MAX_TARGETS);
 
 __s64 file_count;
+__u64 resumed_ns; /* when the hooks last came on. An entry from before may be another call's */
 struct file_stats empty_stats;
 
 enum call_shape {
@@ -217,8 +219,7 @@ static __always_inline __s64 bytes_moved(const struct registers *regs, __s64 res
 }
 
 /* Every system call of the host passes here, so the number is tested before anything else. */
-SEC("raw_tp/sys_enter")
-int on_call(struct bpf_raw_tracepoint_args *context)
+HOOK("raw_tp/sys_enter", on_call, struct bpf_raw_tracepoint_args *, context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct io_thread *thread;
@@ -237,8 +238,7 @@ int on_call(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
-SEC("raw_tp/sys_exit")
-int on_return(struct bpf_raw_tracepoint_args *context)
+HOOK("raw_tp/sys_exit", on_return, struct bpf_raw_tracepoint_args *, context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);
@@ -249,7 +249,7 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	      third = syscall_argument_at_exit(regs, 2), lasted_ns;
 	__s64 result;
 
-	if (!thread || !thread->start_ns)
+	if (!thread || thread->start_ns <= resumed_ns)
 		return 0;
 	lasted_ns = bpf_ktime_get_ns() - thread->start_ns;
 	thread->start_ns = 0;

@@ -256,6 +256,7 @@ struct dma_fence {
 
 struct sched_entity {
 	__u64 sum_exec_runtime;
+	__u64 nr_migrations;
 	unsigned char sched_delayed;
 };
 
@@ -328,7 +329,10 @@ struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
 	void *stack;
-	int on_rq; /* narrower in later kernels */
+	int on_cpu; /* both are narrower in later kernels */
+	int on_rq;
+	unsigned long nvcsw;
+	unsigned long nivcsw;
 	struct sched_entity se;
 	struct sched_info sched_info;
 	unsigned int in_execve : 1;

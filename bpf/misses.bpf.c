@@ -12,6 +12,6 @@ int on_load(struct perf_context *context)
 	event.data_source =
 		BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, data, data_src.val);
 	ring_send_or_count(&event.head, sizeof(event), RING_FOR_DETAIL);
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - event.head.time_ns);
+	tally_add(cost_ns, bpf_ktime_get_ns() - event.head.time_ns);
 	return 0;
 }

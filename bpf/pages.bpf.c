@@ -9,6 +9,8 @@
 #include "resident.h"
 #include "stack.h"
 
+#include "hook.h"
+
 #define MEAN_FAULTS 64
 #define MAX_PAGES 256
 /* A process may run this far ahead of its quota. Past that, the gaps between its samples widen. */
@@ -35,7 +37,6 @@ LRU_MAP(samplers, __u32, struct fault_sampler, MAX_ARMED_PROCESSES); /* by addre
 
 const volatile __u64 sample_quota_ns = 0;
 
-__u64 faults;
 __u64 lost_releases;
 
 static __always_inline struct fault_sampler *update_sampler(const struct event *head,
@@ -106,7 +107,7 @@ static __always_inline void send_touch(struct event *head, struct task_struct *t
 	stack_load_registers(&event->resume, user_registers(task));
 	if (!stack_finish(scratch, task, RING_FOR_SAMPLES, RING_FOR_SAMPLES))
 		atomic_add(&lost_events, 1);
-	atomic_add(&cost_ns, bpf_ktime_get_ns() - head->time_ns);
+	tally_add(cost_ns, bpf_ktime_get_ns() - head->time_ns);
 }
 
 /* perf counts a fault once it has been handled. */
@@ -123,7 +124,7 @@ int on_fault(struct perf_context *context)
 		return 0;
 	sampler = update_sampler(&head, task);
 	notes = thread_notes(task);
-	atomic_add(&faults, 1);
+	tally_add(events, 1);
 	if (notes) {
 		wait_ns = notes->fault_ns - notes->attributed_fault_ns;
 		notes->attributed_fault_ns += wait_ns;
@@ -197,8 +198,7 @@ static __always_inline bool changes_pages(__u64 number)
 }
 
 /* Every system call of the host passes here, so the number is tested before anything else. */
-SEC("raw_tp/sys_exit")
-int on_system_call(struct bpf_raw_tracepoint_args *context)
+HOOK("raw_tp/sys_exit", on_system_call, struct bpf_raw_tracepoint_args *, context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);

@@ -2,272 +2,21 @@
  * Each target thread's time, split by state. Hooks the scheduler's tracepoints (the programs on_*),
  * or its functions with kprobes (at_*), and the exit of every system call. Keeps a thread_clock for
  * each thread in `threads`, which the recorder reads. Sends EVENT_STATE for each interval that the
- * quota allows, and EVENT_WAIT with the stack of a wait (see waits.h).
+ * quota allows, and EVENT_WAIT with the stack of a wait (see waits.h). Most of the hooks come off
+ * while the source rests (see rests.h).
  */
-#include "waits.h"
+#include "rests.h"
 #include "wakers.h"
 
-/* A thread may send 10,000 intervals a second, in bursts of up to 10,000. Totals have them all. */
-#define INTERVAL_QUOTA_NS 100000
-#define BURST_NS 1000000000
-/* One change in this many is timed. A wait makes 3 changes, so each kind of them gets timed. */
-#define TIMED_CHANGES 16
-
-HASH_MAP(threads, struct thread_key, struct thread_clock, SCHED_MAX_THREADS);
-
-/*
- * Each task's ids, by its address. A thread runs on as it exits, after its process has left the
- * targets and even after it has lost its ids.
- */
-HASH_MAP(identities, __u64, struct event, SCHED_MAX_THREADS);
 /* For each CPU, the kernel's id of the task that on_switch last saw get it. */
 MAP(incoming, PERCPU_ARRAY, 0, __u32, __u32, 1);
 
 const volatile bool has_on_scheduled = false;
-const volatile __u32 recorder_pid = 0;
 
-__u64 omitted_intervals;
-__u64 untracked_changes;
-__u64 reconstructed_turns;
 __u64 unseen_departures;
 
-/* A new thread's clock, which is too large to be built on the BPF stack. */
-struct thread_clock fresh_clock = { .state = SCHED_EXITED };
-
-static __always_inline struct thread_clock *find_clock(const struct event *head)
-{
-	return bpf_map_lookup_elem(&threads,
-				   &(struct thread_key){ head->target.process, head->tid });
-}
-
-static __always_inline void send_interval(struct state_event *event, struct thread_clock *clock)
-{
-	struct event *head = &event->interval.head;
-
-	if (clock->quota_ns < head->time_ns)
-		clock->quota_ns = head->time_ns;
-	if (clock->quota_ns > head->time_ns + BURST_NS) {
-		atomic_add(&omitted_intervals, 1);
-		return;
-	}
-	clock->quota_ns += INTERVAL_QUOTA_NS;
-	ring_send_or_count(head, sizeof(*event), RING_FOR_DETAIL);
-}
-
-enum change {
-	WAKES,
-	GETS_CPU,
-	KEEPS_CPU, /* it only ends one interval of the timeline, and begins the next */
-	LEAVES_CPU,
-};
-
-static __always_inline void count_runqueue_wait(struct thread_clock *clock, __u64 wait_ns)
-{
-	__u64 bucket = runqueue_bucket(wait_ns);
-
-	barrier_var(bucket);
-	if (bucket < RUNQUEUE_BUCKETS)
-		clock->runqueue_waits[bucket]++;
-	if (wait_ns > clock->max_runqueue_ns)
-		clock->max_runqueue_ns = wait_ns;
-}
-
-/* Only a switch or an exit runs on the thread's own CPU. A wake-up runs on any. */
-static __always_inline void count_switch(struct thread_clock *clock, enum change change, __u32 next)
-{
-	__u32 cpu = bpf_get_smp_processor_id() + 1;
-
-	if (change == LEAVES_CPU) {
-		if (next != SCHED_EXITED)
-			clock->switches++;
-		if (next == THREAD_RUNNABLE)
-			clock->preemptions++;
-	} else if (clock->last_cpu && clock->last_cpu != cpu) {
-		clock->migrations++;
-	}
-	clock->last_cpu = next == SCHED_EXITED ? 0 : cpu;
-}
-
-static __always_inline void end_interval(struct thread_clock *clock, struct state_event *event,
-					 __u64 state)
-{
-	__u64 lasted_ns = event->interval.head.time_ns - clock->since_ns;
-
-	barrier_var(state);
-	if (state >= THREAD_STATES || event->interval.head.time_ns < clock->since_ns)
-		return;
-	clock->state_ns[state] += lasted_ns;
-	event->interval.start_ns = clock->since_ns;
-	event->interval.what = state;
-	if (state == THREAD_RUNNABLE) {
-		count_runqueue_wait(clock, lasted_ns);
-	} else if (state == THREAD_BLOCKED) {
-		end_wait(clock, lasted_ns);
-		event->reason = clock->reason;
-	}
-	if (state == THREAD_RUNNABLE || state == THREAD_BLOCKED)
-		event->party = clock->party;
-	/* A thread's first wait for a CPU names the one that started it. */
-	if (state == THREAD_BLOCKED || (state == THREAD_RUNNABLE && clock->is_new)) {
-		event->waker_process = clock->waker_process;
-		event->waker_tid = clock->waker_tid;
-	}
-	clock->is_new = false;
-}
-
-/*
- * The run queue's lock orders a thread's changes. The recorder seeds a clock's state from /proc,
- * which cannot tell running from runnable, so the kind of change decides which of those has ended.
- */
-static __noinline void apply_change(const struct event *head, struct thread_clock *clock,
-				    enum change change, __u32 next)
-{
-	struct state_event event = { .interval.head = *head };
-	__u64 ended = clock->state;
-
-	if (change == LEAVES_CPU && ended != SCHED_EXITED)
-		ended = THREAD_RUNNING;
-	else if (change == GETS_CPU && ended == THREAD_RUNNING)
-		ended = THREAD_RUNNABLE;
-	event.interval.head.type = EVENT_STATE;
-
-	__sync_fetch_and_add(&clock->version, 1);
-	end_interval(clock, &event, ended);
-	if (next == THREAD_BLOCKED)
-		totals_of(clock, clock->reason)->count++;
-	if (change == GETS_CPU || change == LEAVES_CPU)
-		count_switch(clock, change, next);
-	clock->since_ns = head->time_ns;
-	clock->state = next;
-	__sync_fetch_and_add(&clock->version, 1);
-
-	if (event.interval.start_ns)
-		send_interval(&event, clock);
-}
-
-/* For a change that is happening now. It sets head's time, unless the caller has. */
-static __always_inline void change_state(struct event *head, struct thread_clock *clock,
-					 enum change change, __u32 next)
-{
-	head->time_ns = head->time_ns ?: bpf_ktime_get_ns();
-	apply_change(head, clock, change, next);
-	/* Reading the clock is a good part of the cost, so only some changes are timed. */
-	if (clock->version / 2 % TIMED_CHANGES == 0)
-		atomic_add(&cost_ns, TIMED_CHANGES * (bpf_ktime_get_ns() - head->time_ns));
-}
-
-static __always_inline bool is_asleep(const struct thread_clock *clock)
-{
-	return clock->state == THREAD_BLOCKED || clock->state == THREAD_STOPPED;
-}
-
-static __always_inline __u64 run_delay_ns(struct task_struct *task)
-{
-	return bpf_core_field_exists(task->sched_info.run_delay)
-		       ? BPF_CORE_READ(task, sched_info.run_delay)
-		       : 0;
-}
-
-/* The time that is ago_ns before head's, but not before the clock's last change. */
-static __always_inline __u64 backdate(const struct event *head, const struct thread_clock *clock,
-				      __u64 ago_ns)
-{
-	return head->time_ns > clock->since_ns && head->time_ns - clock->since_ns > ago_ns
-		       ? head->time_ns - ago_ns
-		       : clock->since_ns;
-}
-
-/*
- * A kernel does not always call these programs. It skips a kprobe that interrupts other BPF work,
- * and some kernels skip every tracepoint while certain tasks are current. The wake-ups by such a
- * task go unseen, as does its switch to a target. The scheduler's own counters have their times.
- */
-static __always_inline void replay_wake(struct event *head, struct thread_clock *clock,
-					struct task_struct *task)
-{
-	__u64 arrival_ns = head->time_ns;
-
-	clock->waker_process = clock->waker_tid = 0;
-	clock->party = PARTY_UNKNOWN;
-	head->time_ns = backdate(head, clock, run_delay_ns(task) - clock->run_delay_ns);
-	apply_change(head, clock, WAKES, THREAD_RUNNABLE);
-	head->time_ns = arrival_ns;
-}
-
-static __always_inline void replay_arrival(struct event *head, struct thread_clock *clock,
-					   struct task_struct *task)
-{
-	head->time_ns = bpf_ktime_get_ns();
-	head->time_ns =
-		backdate(head, clock, BPF_CORE_READ(task, se.sum_exec_runtime) - clock->runtime_ns);
-	if (is_asleep(clock))
-		replay_wake(head, clock, task);
-	clock->party = PARTY_UNKNOWN;
-	apply_change(head, clock, GETS_CPU, THREAD_RUNNING);
-	head->time_ns = 0;
-	atomic_add(&reconstructed_turns, 1);
-}
-
-/* A thread that execs takes its leader's tid, while it runs, and so moves to the leader's clock. */
-static __always_inline void change_clocks(struct event *former, struct thread_clock *clock,
-					  __u64 task)
-{
-	struct thread_clock *former_clock = find_clock(former);
-
-	if (!former_clock || former_clock->task != task)
-		return;
-	former->time_ns = bpf_ktime_get_ns();
-	apply_change(former, former_clock, LEAVES_CPU, SCHED_EXITED);
-	former_clock->task = 0;
-	__sync_fetch_and_add(&clock->version, 1);
-	if (clock->state < THREAD_STATES && former->time_ns > clock->since_ns)
-		clock->state_ns[clock->state % THREAD_STATES] += former->time_ns - clock->since_ns;
-	clock->since_ns = former->time_ns;
-	clock->state = THREAD_RUNNING;
-	clock->last_cpu = bpf_get_smp_processor_id() + 1;
-	__sync_fetch_and_add(&clock->version, 1);
-}
-
-/* The clock of the thread that head names, which from now on is this task's. */
-static __noinline struct thread_clock *claim_clock(const struct event *head, __u64 task)
-{
-	struct thread_key key = { .process = head->target.process, .tid = head->tid };
-	struct thread_clock *clock = bpf_map_lookup_elem(&threads, &key);
-	struct event *former;
-
-	if (clock && clock->task == task)
-		return clock;
-	bpf_map_update_elem(&threads, &key, &fresh_clock, BPF_NOEXIST);
-	clock = bpf_map_lookup_elem(&threads, &key);
-	former = bpf_map_lookup_elem(&identities, &task);
-	if (clock && former)
-		change_clocks(former, clock, task);
-	if (!clock || bpf_map_update_elem(&identities, &task, head, BPF_ANY)) {
-		atomic_add(&untracked_changes, 1);
-		return NULL;
-	}
-	clock->task = task;
-	/* The recorder found it in a wait, but may not know the kernel's id for it. */
-	if (clock->syscall_id && !clock->slot)
-		clock->slot = BPF_CORE_READ((struct task_struct *)task, pid);
-	return clock;
-}
-
-/* Fills in head. Returns NULL for a bystander, and for a leader whose tid an exec has taken. */
-static __noinline struct thread_clock *clock_of_exiting(struct event *head, __u64 task)
-{
-	const struct event *identity = bpf_map_lookup_elem(&identities, &task);
-	struct thread_clock *clock = identity ? find_clock(identity) : NULL;
-
-	if (!clock || clock->task != task)
-		return NULL;
-	head->pid = identity->pid;
-	head->tid = identity->tid;
-	head->target = identity->target;
-	return clock;
-}
-
-static __always_inline struct thread_clock *clock_of(struct event *head, struct task_struct *task)
+static __always_inline struct thread_clock *any_clock_of(struct event *head,
+							 struct task_struct *task)
 {
 	if (!active)
 		return NULL;
@@ -276,6 +25,14 @@ static __always_inline struct thread_clock *clock_of(struct event *head, struct 
 	return event_identify(head, task) ? claim_clock(head, (__u64)task) : NULL;
 }
 
+static __always_inline struct thread_clock *clock_of(struct event *head, struct task_struct *task)
+{
+	struct thread_clock *clock = any_clock_of(head, task);
+
+	return clock && !clock->is_resting ? clock : NULL;
+}
+
+/* The source never rests where it uses kprobes. */
 static __always_inline struct thread_clock *clock_of_probed(struct event *head,
 							    struct task_struct *task)
 {
@@ -284,11 +41,6 @@ static __always_inline struct thread_clock *clock_of_probed(struct event *head,
 	if (BPF_CORE_READ(task, flags) & PF_EXITING)
 		return clock_of_exiting(head, (__u64)task);
 	return event_identify_probed(head, task) ? claim_clock(head, (__u64)task) : NULL;
-}
-
-static __always_inline void take_name(struct thread_clock *clock, struct task_struct *task)
-{
-	bpf_core_read(clock->name, sizeof(clock->name), &task->comm);
 }
 
 static __always_inline __u32 state_off_cpu(bool is_runnable, __u32 state)
@@ -378,7 +130,7 @@ __noinline int party_of_task(__u64 address, bool is_target)
 		return PARTY_NOBODY;
 	if (host.pid_namespace)
 		pid = id_in_namespace(BPF_CORE_READ(task, group_leader, thread_pid));
-	return pid == recorder_pid ? PARTY_RECORDER : PARTY_BYSTANDER;
+	return pid == host.recorder_pid ? PARTY_RECORDER : PARTY_BYSTANDER;
 }
 
 /* Whom a thread has had to wait for, by the task that gives it the CPU. */
@@ -388,7 +140,8 @@ static __always_inline enum wait_party party_on_cpu(struct task_struct *prev, bo
 	return party_of_task(read_kernel_word(&prev), is_target);
 }
 
-static __always_inline void switch_to(struct task_struct *task, __u64 time_ns,
+/* Returns whether the task is a target's. */
+static __always_inline bool switch_to(struct task_struct *task, __u64 time_ns,
 				      struct task_struct *prev, bool is_prev_target)
 {
 	__u32 *reported = bpf_map_lookup_elem(&incoming, &(__u32){ 0 });
@@ -396,22 +149,22 @@ static __always_inline void switch_to(struct task_struct *task, __u64 time_ns,
 	struct thread_clock *clock = clock_of(&head, task);
 
 	if (!reported)
-		return;
+		return false;
 	*reported = task->pid;
 	if (!clock)
-		return;
+		return false;
 	/* Its wake-up went unseen, and run_delay lacks this wait until on_scheduled runs. */
 	if (is_asleep(clock) && has_on_scheduled) {
 		*reported = 0;
-		return;
+		return true;
 	}
 	if (is_asleep(clock) && clock->last_cpu)
 		atomic_add(&reconstructed_turns, 1);
 	get_cpu(&head, clock, task, party_on_cpu(prev, is_prev_target));
+	return true;
 }
 
-SEC("tp_btf/sched_switch")
-int on_switch(__u64 *args)
+HOOK("tp_btf/sched_switch", on_switch, __u64 *, args)
 {
 	struct task_struct *prev = (void *)args[1];
 	struct event head = {};
@@ -426,13 +179,11 @@ int on_switch(__u64 *args)
 	}
 	if (next == SCHED_EXITED)
 		forget_task(prev);
-	switch_to((void *)args[2], head.time_ns, prev, clock != NULL);
-	return 0;
+	return switch_to((void *)args[2], head.time_ns, prev, clock != NULL);
 }
 
 /* From Linux 6.16. This runs in the task that has got the CPU, so it sees what on_switch missed. */
-SEC("tp_btf/sched_exit_tp")
-int on_scheduled(void *context)
+HOOK("tp_btf/sched_exit_tp", on_scheduled, void *, context)
 {
 	const __u32 *reported = bpf_map_lookup_elem(&incoming, &(__u32){ 0 });
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -451,11 +202,22 @@ int on_scheduled(void *context)
 SEC("tp_btf/sched_waking")
 int on_waking(__u64 *args)
 {
+	struct task_struct *task = (void *)args[0];
+	struct thread_clock *clock;
 	struct event head = {};
-	struct thread_clock *clock = clock_of(&head, (void *)args[0]);
+	struct tally *tally;
 
+	if (is_resting && !*sleeper_slot(task))
+		return 0;
+	tally = hook_begin();
+	if (!tally)
+		return 0;
+	clock = any_clock_of(&head, task);
 	if (clock)
-		note_waker(clock, (void *)args[0], args);
+		note_waker(clock, task, args);
+	if (clock && clock->is_resting)
+		rest_end_wait(&head, clock, task);
+	hook_end(tally, false);
 	return 0;
 }
 
@@ -481,8 +243,7 @@ static __always_inline int wake_new(struct event *head, struct thread_clock *clo
 	return 0;
 }
 
-SEC("tp_btf/sched_wakeup")
-int on_wakeup(__u64 *args)
+HOOK("tp_btf/sched_wakeup", on_wakeup, __u64 *, args)
 {
 	struct event head = {};
 
@@ -493,13 +254,16 @@ SEC("tp_btf/sched_wakeup_new")
 int on_wakeup_new(__u64 *args)
 {
 	struct event head = {};
+	struct thread_clock *clock = clock_of(&head, (void *)args[0]);
 
-	return wake_new(&head, clock_of(&head, (void *)args[0]));
+	wake_new(&head, clock);
+	if (clock && is_resting)
+		rest_begin(clock, (void *)args[0]);
+	return 0;
 }
 
 /* A wait's reason is read here, as the thread's memory is out of reach in finish_task_switch. */
-SEC("kprobe")
-int at_schedule(struct registers *regs)
+HOOK("kprobe", at_schedule, struct registers *, regs)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct event head = {};
@@ -517,8 +281,7 @@ static __always_inline bool is_delayed(struct task_struct *task)
 	       BPF_CORE_READ_BITFIELD_PROBED(task, se.sched_delayed);
 }
 
-SEC("kprobe")
-int at_finish_task_switch(struct registers *regs)
+HOOK("kprobe", at_finish_task_switch, struct registers *, regs)
 {
 	struct task_struct *prev = (void *)function_argument(regs, 0);
 	struct event head = {};
@@ -541,8 +304,7 @@ int at_finish_task_switch(struct registers *regs)
 	return 0;
 }
 
-SEC("kprobe")
-int at_try_to_wake_up(struct registers *regs)
+HOOK("kprobe", at_try_to_wake_up, struct registers *, regs)
 {
 	struct task_struct *task = (void *)function_argument(regs, 0);
 	struct event head = {};
@@ -555,8 +317,7 @@ int at_try_to_wake_up(struct registers *regs)
 	return wake(&head, is_delayed(task) ? clock : NULL);
 }
 
-SEC("kprobe")
-int at_ttwu_do_activate(struct registers *regs)
+HOOK("kprobe", at_ttwu_do_activate, struct registers *, regs)
 {
 	struct event head = {};
 
@@ -575,9 +336,12 @@ int at_wake_up_new_task(struct registers *regs)
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *args)
 {
+	struct task_struct *task = (void *)args[0];
 	struct event head = {};
+	struct thread_clock *clock = any_clock_of(&head, task);
 
-	clock_of(&head, (void *)args[0]);
+	if (clock && clock->is_resting && (int)args[1] != task->pid)
+		rest_begin(clock, task);
 	return 0;
 }
 
@@ -593,13 +357,14 @@ int on_exit(__u64 *args)
 	struct thread_clock *clock =
 		active && event_identify(&head, task) ? claim_clock(&head, (__u64)task) : NULL;
 
-	if (clock && clock->state == THREAD_RUNNING)
-		change_state(&head, clock, KEEPS_CPU, THREAD_RUNNING);
+	if (clock && clock->is_resting)
+		rest_exit(&head, clock, task);
+	else if (clock && clock->state == THREAD_RUNNING)
+		change_state(&head, clock, IS_CUT, THREAD_RUNNING);
 	return 0;
 }
 
-SEC("raw_tp/sys_exit")
-int on_return(void *context)
+HOOK("raw_tp/sys_exit", on_return, void *, context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct event head = { .type = EVENT_WAIT };
@@ -610,5 +375,28 @@ int on_return(void *context)
 	clock = find_clock(&head);
 	if (clock && clock->pending.count)
 		attribute_wait(&head, task, clock);
+	return 0;
+}
+
+/* The recorder runs this over the host's tasks as a rest begins and ends, and at each flush in it.
+ */
+SEC("iter/task")
+int visit_task(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct thread_clock *clock;
+	struct event head = {};
+
+	if (!task || task->flags & PF_EXITING)
+		return 0;
+	clock = any_clock_of(&head, task);
+	if (!clock || clock->state == SCHED_EXITED)
+		return 0;
+	if (clock->is_resting)
+		rest_catch_up(&head, clock, task);
+	if (is_resting && !clock->is_resting)
+		rest_begin(clock, task);
+	else if (!is_resting && clock->is_resting)
+		rest_end(clock, task);
 	return 0;
 }

@@ -61,7 +61,7 @@ const volatile struct host_facts host = {};
 /* These are not shared: each source's object has its own. */
 bool active;
 __u64 lost_events;
-__u64 cost_ns;
+MAP(tallies, PERCPU_ARRAY, 0, __u32, struct tally, 1);
 
 #define MAX_NAMESPACE_DEPTH 32
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15
@@ -70,6 +70,14 @@ static __always_inline void atomic_add(__u64 *counter, __u64 amount)
 {
 	__sync_fetch_and_add(counter, amount);
 }
+
+/* The add is atomic, as one program can interrupt another on its CPU. */
+#define tally_add(member, amount)                                                    \
+	do {                                                                         \
+		struct tally *tally_ = bpf_map_lookup_elem(&tallies, &(__u32){ 0 }); \
+		if (tally_)                                                          \
+			atomic_add(&tally_->member, amount);                         \
+	} while (0)
 
 static __noinline __u32 id_in_namespace(struct pid *pid)
 {

@@ -4,55 +4,17 @@
  */
 #pragma clang diagnostic ignored "-Wunused-function" /* it needs little of these headers */
 #include "stack.h"
+#include "task_iterator.h"
 #include "wakers.h"
 
 #include "thread_snapshot.h"
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct bpf_iter_meta {
-	struct seq_file *seq;
-};
-
-struct bpf_iter__task {
-	struct bpf_iter_meta *meta;
-	struct task_struct *task;
-};
-
-struct bpf_iter__task_file {
-	struct bpf_iter_meta *meta;
-	struct task_struct *task;
-	__u32 fd;
-	struct file *file;
-};
-
-struct task_struct___switches {
-	int on_cpu; /* narrower in later kernels */
-	unsigned long nvcsw;
-	unsigned long nivcsw;
-};
-
-#pragma clang attribute pop
-
 HASH_MAP(wanted, __u32, bool, MAX_TARGETS);
-
-/* A thread sets its state before it leaves its CPU, and can then go on running after all. */
-static __always_inline enum thread_state state_of(struct task_struct *task)
-{
-	struct task_struct___switches *switches = (void *)task;
-
-	if (BPF_CORE_READ_BITFIELD_PROBED(switches, on_cpu))
-		return THREAD_RUNNING;
-	if (!task->__state)
-		return THREAD_RUNNABLE;
-	return task->__state & TASK_STOPPED_OR_TRACED ? THREAD_STOPPED : THREAD_BLOCKED;
-}
 
 SEC("iter/task")
 int list_threads(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
-	struct task_struct___switches *switches = (void *)task;
 	struct thread_snapshot thread = {};
 
 	if (!task || task->flags & PF_EXITING)
@@ -61,7 +23,7 @@ int list_threads(struct bpf_iter__task *context)
 	if (!bpf_map_lookup_elem(&wanted, &thread.id.pid))
 		return 0;
 	thread.id.tid = task_tid(task);
-	thread.switches = switches->nvcsw + switches->nivcsw;
+	thread.switches = task->nvcsw + task->nivcsw;
 	thread.runtime_ns = task->se.sum_exec_runtime;
 	thread.state = state_of(task);
 	thread.has_user_stack = has_user_stack(task);

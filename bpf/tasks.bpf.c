@@ -15,7 +15,6 @@
 #define MAP_ANONYMOUS 0x20
 #define MAP_DENYWRITE 0x800
 
-const volatile __u32 recorder_pid = 0;
 const volatile bool follows_all = false;
 const volatile __u64 followed_cgroup = 0;
 
@@ -71,7 +70,7 @@ int on_fork(__u64 *args)
 		return 0;
 	if (event_identify(&event.head, parent))
 		event.parent_pid = event.head.pid;
-	else if (task_pid(parent) == recorder_pid ||
+	else if (task_pid(parent) == host.recorder_pid ||
 		 !(follows_all || (followed_cgroup && is_in_followed_cgroup(child))))
 		return 0;
 	event.shares_memory = BPF_CORE_READ(child, mm) == BPF_CORE_READ(parent, mm);
@@ -87,7 +86,7 @@ int on_cgroup_attach(__u64 *args)
 	struct task_struct *task = (void *)args[2];
 	struct fork_event event = {};
 
-	if (!(task->flags & PF_EXITING) && task_pid(task) != recorder_pid &&
+	if (!(task->flags & PF_EXITING) && task_pid(task) != host.recorder_pid &&
 	    !event_identify(&event.head, task) && is_in_followed_cgroup(task))
 		follow(&event, task);
 	return 0;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "file_reason.h"
+#include "hook.h"
 
 #define MAX_RINGS 1024
 #define MAX_REQUESTS 16384
@@ -180,22 +181,19 @@ static __always_inline int submit_request(struct io_kiocb *request)
 	return 0;
 }
 
-SEC("tp_btf/io_uring_submit_req")
-int on_submit(__u64 *args)
+HOOK("tp_btf/io_uring_submit_req", on_submit, __u64 *, args)
 {
 	return submit_request((void *)args[0]);
 }
 
 /* The tracepoint's older name. This is loaded only where the request is its first argument. */
-SEC("tp_btf/io_uring_submit_sqe")
-int on_submit_sqe(__u64 *args)
+HOOK("tp_btf/io_uring_submit_sqe", on_submit_sqe, __u64 *, args)
 {
 	return submit_request((void *)args[0]);
 }
 
 /* A request that completes many times is named here only the last time. */
-SEC("tp_btf/io_uring_complete")
-int on_complete(__u64 *args)
+HOOK("tp_btf/io_uring_complete", on_complete, __u64 *, args)
 {
 	struct io_kiocb *request = (void *)args[1], *linked;
 

@@ -45,7 +45,8 @@ reason_of_call(struct task_struct *task, const struct registers *regs, struct aw
 		wait_reason_of_call(syscall_number(regs), fd, syscall_argument(regs, 1));
 
 	if (reason == WAIT_BY_POLLED_FILE &&
-	    bpf_probe_read_user(&fd, sizeof(fd), (void *)syscall_argument(regs, 0)))
+	    (task->pid != (int)bpf_get_current_pid_tgid() ||
+	     bpf_probe_read_user(&fd, sizeof(fd), (void *)syscall_argument(regs, 0))))
 		return WAIT_OTHER;
 	if (reason == WAIT_BY_FILE || reason == WAIT_BY_POLLED_FILE)
 		reason = reason_of_file(file_of(task, fd));
@@ -54,8 +55,9 @@ reason_of_call(struct task_struct *task, const struct registers *regs, struct aw
 }
 
 /*
- * The task must be the current one. The kernel's flag for I/O wait is also a hint to keep the CPU's
- * clock high, which io_uring and GPU drivers use. A signal can end their waits, and not a disk's.
+ * Only the current task's memory can be read, so another's poll is `other`. The kernel's flag for
+ * I/O wait is also a hint to keep the CPU's clock high, which io_uring and GPU drivers use. A
+ * signal can end their waits, and not a disk's.
  */
 static __noinline enum wait_reason reason_of_wait(struct task_struct *task,
 						  struct awaited_file *awaited)
@@ -89,7 +91,7 @@ static __always_inline __u64 syscall_id(const struct registers *regs)
 	return syscall_id_of(syscall_number(regs), regs->sp, regs->pc);
 }
 
-/* For the current task, which is about to block. */
+/* For a task that is about to block, or has. */
 static __always_inline void begin_wait(struct thread_clock *clock, struct task_struct *task)
 {
 	const struct registers *regs = user_registers(task);
@@ -179,7 +181,7 @@ static __always_inline void attribute_wait(struct event *head, struct task_struc
 			atomic_add(&lost_stacks, 1);
 			return;
 		}
-		atomic_add(&cost_ns, bpf_ktime_get_ns() - head->time_ns);
+		tally_add(cost_ns, bpf_ktime_get_ns() - head->time_ns);
 	}
 	totals = totals_of(clock, wait.reason);
 	totals->placed_ns += wait.total_ns;

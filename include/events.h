@@ -28,8 +28,20 @@ struct host_facts {
 	__u32 ring_bytes;
 	__u32 scratch_slots;
 	__u32 has_uprobe_multi;
+	__u32 recorder_pid;
+	__u32 hook_ns; /* what it takes the kernel to run an empty program at a tracepoint */
 	struct probe_costs costs;
 	struct gpu_majors gpu_majors;
+};
+
+/* What one source's programs have done on one CPU. No two CPUs write to the same. */
+struct tally {
+	__u64 cost_ns;	     /* to the targets */
+	__u64 bystanders_ns; /* to other programs */
+	__u64 events;	     /* whose cost the recorder knows, and the programs cannot time */
+	/* For bpf/hook.h. */
+	__u64 untimed_runs;
+	__u64 run_began_ns;
 };
 
 /* A followed process, by pid. Unlike a pid, neither id is ever used again. */
@@ -172,7 +184,8 @@ struct stack_event {
 	union {
 		struct {
 			__u64 weight_ns;
-			__u64 pc; /* 0 in the kernel, and regs are then not set */
+			__u64 delay_ns; /* that probes have cost the thread so far */
+			__u64 pc;	/* 0 in the kernel, and regs are then not set */
 			__u64 regs[UNWIND_REGISTERS];
 			struct task_name task;
 		} sample;

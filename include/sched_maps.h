@@ -7,6 +7,7 @@
 
 #define SCHED_MAX_THREADS 16384
 #define SCHED_EXITED THREAD_STATES
+#define SCHED_UNSEEN (THREAD_STATES + 1) /* it has changed state while the hooks were off */
 
 struct thread_key {
 	__u32 process;
@@ -37,6 +38,16 @@ static inline __u64 syscall_id_of(__u64 number, __u64 sp, __u64 pc)
 	return (number * multiplier + sp) * multiplier + pc;
 }
 
+/* What the scheduler itself has counted for a thread, at some time. */
+struct kernel_totals {
+	__u64 time_ns;
+	__u64 runtime_ns;
+	__u64 run_delay_ns;
+	__u32 switches; /* these may wrap */
+	__u32 preemptions;
+	__u32 migrations;
+};
+
 struct thread_clock {
 	struct wait_totals waits[WAIT_REASONS];
 	struct pending_wait pending;
@@ -50,6 +61,7 @@ struct thread_clock {
 	/* The scheduler's own totals, when it last left a CPU. */
 	__u64 runtime_ns;
 	__u64 run_delay_ns;
+	struct kernel_totals known; /* in a rest: those up to which the clock is right */
 	__u64 quota_ns; /* how far ahead its events have spent the thread's share of the ring */
 	__u32 runqueue_waits[RUNQUEUE_BUCKETS]; /* these may wrap */
 	__u32 last_cpu; /* one more than the CPU that it last ran on, or 0 if that is unknown */
@@ -65,5 +77,6 @@ struct thread_clock {
 	__u32 waker_tid;
 	struct awaited_file awaited;
 	__u16 party;
-	__u16 is_new; /* it has yet to run, and its waker is the thread that made it */
+	__u8 is_new;	 /* it has yet to run, and its waker is the thread that made it */
+	__u8 is_resting; /* only the functions of bpf/rests.h may change it */
 };

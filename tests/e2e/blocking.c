@@ -76,7 +76,7 @@ TEST(a_read_of_a_file_through_io_uring_is_the_disks)
 
 TEST(a_flood_of_short_waits_is_sampled_and_hides_nothing)
 {
-	const cJSON *report = record(fx, "-- blocking flood");
+	const cJSON *report = record(fx, "--hooks exact -- blocking flood");
 	const cJSON *pipes = row(report, "waits.reasons", "reason", "pipe");
 
 	assert_string_equal(text(report, "waits.sites_status"), "estimated");

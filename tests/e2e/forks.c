@@ -37,12 +37,21 @@ TEST(shared_memory_that_is_kept_untouched_is_counted)
 	assert_between(number(report, "memory.resident.peak_bytes"), 1, 30 * MIB);
 }
 
+TEST(shared_memory_that_is_touched_later_counts_once)
+{
+	const cJSON *report = record(fx, JOB "touches_shared");
+
+	assert_figure(report, "memory.shared_memory.0.bytes", 120 * MIB);
+	assert_between(number(report, "memory.shared_memory.0.untouched_bytes") / MIB, 60, 61);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(pages_that_workers_copy_are_put_at_the_line_that_reads_them),
 		IN_FIXTURE(pages_that_are_only_read_or_are_new_are_no_copies),
 		IN_FIXTURE(shared_memory_that_is_kept_untouched_is_counted),
+		IN_FIXTURE(shared_memory_that_is_touched_later_counts_once),
 	};
 
 	return RUN_TESTS(tests);

@@ -58,7 +58,7 @@ TEST(major_faults_have_their_file_and_their_stack)
 
 TEST(more_files_than_there_is_room_for_lose_no_byte)
 {
-	const cJSON *report = record(fx, "-- files many");
+	const cJSON *report = record(fx, "--hooks exact -- files many");
 
 	assert_between(number(file(fx, report, "memfd:brief"), "write.bytes"), 30000, 40000);
 	assert_int_equal(list_total(report, "io.files", "write.bytes"), 40000);

@@ -63,6 +63,16 @@ def keeps_shared():
         os.close(segment)
         time.sleep(0.04)
     time.sleep(0.2)
+    return kept
+
+
+def touches_shared():
+    """It then reads every page of half of them, and maps nothing new."""
+    kept = keeps_shared()
+    for segment in kept[::2]:
+        segment.find(b"x")
+    time.sleep(0.5)
+    os._exit(0)
 
 
 def arrow():

@@ -1,5 +1,7 @@
 #include "analysis/notes.h"
 
+#include <math.h>
+
 #include "base/text.h"
 
 #define MAX_OOM_NOTES 5
@@ -44,17 +46,43 @@ static void add_source(note_vec *notes, const struct profile *profile,
 				  .is_routine = true });
 }
 
+/* The options that it was recorded with which the budget does not limit, or NULL. */
+static char *unlimited_options(const struct profile *profile)
+{
+	static const char *const modes[] = { "ops", "heap", "tensors", "custom", "gpu", "hooks" };
+	const char *rate = profile_setting(profile, "frequency");
+	char *list = strtoul(rate, NULL, 10) ? concat("-F ", rate, NULL) : NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
+		const char *mode = profile_setting(profile, modes[i]);
+
+		if (*mode && strcmp(mode, "auto") != 0 && strcmp(mode, "off") != 0)
+			list = reconcat(list, list ?: "", list ? ", --" : "--", modes[i], " ", mode,
+					NULL);
+	}
+	return list;
+}
+
 static void add_cost(note_vec *notes, const struct profile *profile)
 {
+	double percent = 100 * coverage_slowdown(&profile->coverage, profile->duration_ns);
+	double budget_percent = strtod(profile_setting(profile, "budget_percent"), NULL);
+	scoped(memory) char *options = unlimited_options(profile);
+	scoped(memory) char *slowdown =
+		isnan(percent) ? xstrdup("") : string_printf(", a slowdown of %.1f%%", percent);
+
 	if (!profile->recorder_peak_bytes)
 		return;
 	vec_push(notes,
-		 { "cost",
-		   string_printf(
-			   "about %s in probes and samples; the recorder used %s of CPU and %s",
-			   figure_duration(profile->quality.overhead_ns).text,
-			   figure_duration(profile->recorder_cpu_ns).text,
-			   figure_bytes(profile->recorder_peak_bytes).text) });
+		 { "cost", string_printf("about %s in probes and samples%s; the recorder used "
+					 "%s of CPU and %s",
+					 figure_duration(profile->quality.overhead_ns).text,
+					 slowdown, figure_duration(profile->recorder_cpu_ns).text,
+					 figure_bytes(profile->recorder_peak_bytes).text) });
+	if (options && percent > budget_percent)
+		vec_push(notes, { "cost", string_printf("over the budget of %g%%, which does not "
+							"limit %s",
+							budget_percent, options) });
 }
 
 static void add_oom_kills(note_vec *notes, const struct profile *profile)
@@ -137,7 +165,7 @@ note_vec notes_of(const struct profile *profile)
 						 profile->steps.is_wanted_end ? "-end" : "",
 						 profile->steps.wanted,
 						 profile->steps.is_wanted_end ? " twice" : "") });
-	if (profile->waits.is_sampled)
+	if (profile->waits.is_sampled && profile_coverage(profile, SOURCE_SCHED) == 1)
 		vec_push(&notes, { "waits",
 				   xstrdup("estimated by stack, as short waits were sampled; "
 					   "exact by reason and by thread"),

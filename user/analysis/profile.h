@@ -155,7 +155,7 @@ const char *profile_host_text(const struct profile *profile, const char *key);
 /* The command, or else what was attached to. */
 const char *profile_title(const struct profile *profile);
 
-/* Of the time that the processes which collected garbage were recorded for. */
+/* Of the time in which the processes that collected garbage were watched. */
 double profile_gc_share(const struct profile *profile);
 
 enum status profile_steps_status(const struct profile *profile);

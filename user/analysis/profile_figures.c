@@ -47,7 +47,8 @@ double profile_gc_share(const struct profile *profile)
 			recorded_ns +=
 				(process->end_ns ?: profile->duration_ns) - process->start_ns;
 	}
-	return (double)profile->memory.collections.pause_ns / (double)MAX(recorded_ns, 1);
+	return (double)profile->memory.collections.pause_ns /
+	       fmax((double)recorded_ns * profile_coverage(profile, SOURCE_GC), 1);
 }
 
 /* Steps come from single calls, which the ring can lose where the totals do not. */
@@ -67,7 +68,7 @@ enum status profile_wait_sites_status(const struct profile *profile)
 {
 	const struct source_quality *sched = profile_source(profile, SOURCE_SCHED);
 
-	if (sched->lost_events)
+	if (sched->lost_events || profile_coverage(profile, SOURCE_SCHED) < 1)
 		return STATUS_PARTIAL;
 	return MAX(sched->status, profile->waits.is_sampled ? STATUS_ESTIMATED : STATUS_EXACT);
 }

@@ -16,6 +16,8 @@ const char *source_id_option(enum source_id id)
 {
 	if (id == SOURCE_DEVICE || id == SOURCE_CUDA || id == SOURCE_NVML)
 		return "gpu";
+	if (id == SOURCE_SCHED || id == SOURCE_IO || id == SOURCE_PAGES || id == SOURCE_GC)
+		return "hooks";
 	if (id == SOURCE_COLLECTIVES)
 		return "ops";
 	return id == SOURCE_TENSOR ? "tensors" : names[id];

@@ -19,6 +19,7 @@ enum key {
 	KEY_LARGE,
 	KEY_OPS,
 	KEY_GPU,
+	KEY_HOOKS,
 	KEY_SCHEDULER,
 	KEY_WITHOUT,
 	KEY_PROBE,
@@ -46,6 +47,8 @@ static const struct argp_option known_options[] = {
 	  "Operators: auto (the default), exact, all (exact, and with views too) or off" },
 	{ "gpu", KEY_GPU, "MODE", 0,
 	  "Calls of CUDA and of GPU drivers: auto (the default), exact or off" },
+	{ "hooks", KEY_HOOKS, "MODE", 0,
+	  "Switches, I/O, page faults and Python's collector: auto (the default) or exact" },
 	{ "probe", KEY_PROBE, "[FILE:]GLOB", 0, "Also time these functions; repeatable" },
 	{ "step", KEY_STEP, "[FILE:]GLOB", 0,
 	  "The function, operator or scope that is one step; found by default" },
@@ -53,8 +56,7 @@ static const struct argp_option known_options[] = {
 	  "Or one that ends each step, which then runs from one call to the next" },
 	{ "nvtx", KEY_NVTX, NULL, 0,
 	  "Have a command's NVTX 3 report its ranges, by giving it a library" },
-	{ "budget", KEY_BUDGET, "PERCENT", 0,
-	  "What the auto modes may cost, as a share of CPU time (5)" },
+	{ "budget", KEY_BUDGET, "PERCENT", 0, "How much the auto modes may slow the targets (5)" },
 	{ "without", KEY_WITHOUT, "SOURCE[,...]", 0,
 	  "Leave out these sources, as `opscope doctor` names them" },
 	{ .doc = "Other:" },
@@ -194,6 +196,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		break;
 	case KEY_GPU:
 		config->gpu = cli_choice("--gpu", text, usual_modes);
+		break;
+	case KEY_HOOKS:
+		config->hooks =
+			cli_choice("--hooks", text, (const char *[]){ "auto", "exact", NULL });
 		break;
 	case KEY_SCHEDULER:
 		config->by_kprobes = cli_choice("--scheduler", text,

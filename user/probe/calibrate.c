@@ -1,5 +1,8 @@
 #include "probe/calibrate.h"
 
+#include <bpf/bpf.h>
+#include <sys/syscall.h>
+
 #include "base/proc.h"
 #include "empty.skel.h"
 #include "host/perf.h"
@@ -56,6 +59,24 @@ static uint32_t time_calls(void (*function)(void))
 	}
 	vec_sort(&times_ns, compare_times);
 	return times_ns.items[ROUNDS / 2];
+}
+
+static void call_kernel(void)
+{
+	syscall(SYS_getppid);
+}
+
+uint32_t calibrate_hook(void)
+{
+	const struct bpf_insn return_zero[] = { { BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0 },
+						{ BPF_JMP | BPF_EXIT } };
+	uint32_t plain_ns = time_calls(call_kernel), hooked_ns;
+	scoped(fd) int program = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "MIT",
+					       return_zero, ARRAY_SIZE(return_zero), NULL);
+	scoped(fd) int link = bpf_raw_tracepoint_open("sys_exit", program);
+
+	hooked_ns = time_calls(call_kernel);
+	return link >= 0 && hooked_ns > plain_ns ? hooked_ns - plain_ns : 0;
 }
 
 /* The point's cookie is the function's address. */

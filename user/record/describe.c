@@ -128,6 +128,7 @@ void describe_config(struct recorder *recorder)
 		    config->step);
 	put(&group, PROPERTY_TEXT, "ops", "%s", mode_name(config->ops));
 	put(&group, PROPERTY_TEXT, "gpu", "%s", mode_name(config->gpu));
+	put(&group, PROPERTY_TEXT, "hooks", "%s", mode_name(config->hooks));
 	put(&group, PROPERTY_TEXT, "scheduler", config->by_kprobes ? "kprobes" : "tracepoints");
 	put(&group, PROPERTY_NUMBER, "budget_percent", "%g", config->budget_percent);
 	put(&group, PROPERTY_NUMBER, "delay_ns", "%lu", config->delay_ns);

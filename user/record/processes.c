@@ -74,6 +74,7 @@ static void pass_on(struct recorder *recorder, struct process *process, const st
 	if (!recorder->is_active)
 		return;
 	recorder_tell(recorder, consume, process, event);
+	governor_consume(recorder, event);
 	disarming_consume(recorder, process, event);
 }
 
@@ -89,6 +90,8 @@ static void on_process_exit(struct recorder *recorder, struct process *process,
 			    const struct event *event)
 {
 	processes_end_program(recorder, process, event->time_ns);
+	if (recorder->is_active)
+		governor_end_process(recorder, process, event->time_ns);
 	pass_on(recorder, process, event);
 	if (recorder->is_active)
 		recorder_write(recorder, RECORD_EXIT, event->time_ns, process->id,

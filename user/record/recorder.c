@@ -6,7 +6,6 @@
 #include "record/arming.h"
 #include "record/describe.h"
 #include "record/disarming.h"
-#include "record/governor.h"
 #include "record/processes.h"
 #include "sources/probes/links.h"
 
@@ -116,6 +115,7 @@ int recorder_open(struct recorder *recorder, const struct config *config, int ca
 	if (result)
 		return result;
 	context->calibration.timer_ns = calibrate_timer();
+	context->calibration.hook_ns = calibrate_hook();
 	calibrate_probes(&context->calibration, &services->keeper);
 	code_library_warm_up(&services->library, config->command);
 	result = open_sources(recorder, err);
@@ -163,6 +163,7 @@ void recorder_start(struct recorder *recorder)
 	services->capture.origin_ns = time_ns = now_ns();
 	vec_for_each(source, &recorder->sources)
 		source_set_active(*source, true, time_ns);
+	governor_start(recorder, time_ns);
 	describe_session(recorder);
 }
 
@@ -190,6 +191,8 @@ void recorder_poll(struct recorder *recorder)
 		return;
 	disarming_check_keeper(recorder);
 	arming_offer_new(recorder);
+	if (now_ns() >= recorder->governor.due_ns)
+		governor_review(recorder, now_ns());
 	if (now_ns() >= recorder->wake_ns)
 		wake_sources(recorder);
 }
@@ -200,7 +203,7 @@ void recorder_tick(struct recorder *recorder)
 
 	recorder_tell(recorder, tick, time_ns);
 	disarming_review(recorder, time_ns);
-	governor_review(recorder, time_ns);
+	governor_review(recorder, now_ns());
 }
 
 static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
@@ -222,6 +225,7 @@ static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
 int recorder_flush(struct recorder *recorder, uint64_t time_ns)
 {
 	recorder_tell(recorder, flush, time_ns);
+	governor_flush(recorder, time_ns);
 	write_own_cost(recorder, time_ns);
 	return capture_flush(&recorder->services.capture);
 }
@@ -231,6 +235,7 @@ uint64_t recorder_stop(struct recorder *recorder)
 	uint64_t time_ns;
 
 	disarming_check_keeper(recorder);
+	turns_end(&recorder->governor.turns);
 	recorder_tell(recorder, prepare_stop);
 	vec_for_each(source, &recorder->sources) {
 		if ((*source)->ops->stops_first)
@@ -286,7 +291,7 @@ void recorder_cleanup(struct recorder *recorder)
 	table_clear(&services->site_layouts);
 	marker_cleanup(&services->phases);
 	table_clear(&context->processes);
-	table_clear(&recorder->allowances);
+	governor_cleanup(&recorder->governor);
 	kernel_types_cleanup(&services->kernel_types);
 	code_library_cleanup(&services->library);
 	capture_writer_cleanup(&services->capture);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/drain.h"
+#include "record/governor.h"
 #include "record/hold.h"
 #include "sources/services.h"
 
@@ -12,10 +13,10 @@ struct recorder {
 	struct sideband sideband;
 	struct drain drain;
 	struct hold hold;
-	struct table allowances; /* the governor's, by process id */
-	uint32_t last_id;	 /* of those that the recorder gives to processes */
-	uint32_t launcher;	 /* the process that will exec the command, until it has */
-	uint64_t wake_ns;	 /* when some source's wake hook is next due */
+	struct governor governor;
+	uint32_t last_id;  /* of those that the recorder gives to processes */
+	uint32_t launcher; /* the process that will exec the command, until it has */
+	uint64_t wake_ns;  /* when some source's wake hook is next due */
 	uint64_t written_held_ns;
 	bool is_active;
 	bool has_lost_keeper;

@@ -52,7 +52,8 @@ static bool wait_until(struct run *run, uint64_t time_ns)
 	};
 
 	do {
-		uint64_t next_ns = recorder->is_active ? MIN(time_ns, recorder->wake_ns) : time_ns;
+		uint64_t due_ns = MIN(recorder->wake_ns, recorder->governor.due_ns);
+		uint64_t next_ns = recorder->is_active ? MIN(time_ns, due_ns) : time_ns;
 		uint64_t left_ns = next_ns - MIN(now_ns(), next_ns);
 
 		poll(fds, ARRAY_SIZE(fds), (int)howmany(MIN(left_ns, TICK_NS), NS_PER_MS));

@@ -37,6 +37,7 @@ struct config {
 	enum mode custom;
 	enum mode ops;
 	enum mode gpu;
+	enum mode hooks;
 	bool by_kprobes;	      /* --scheduler kprobes */
 	bool is_left_out[SOURCE_IDS]; /* by --without */
 	const char *step;	      /* a glob, or NULL to find it */
@@ -70,6 +71,13 @@ static inline enum mode config_mode_of(const struct config *config, enum source_
 	case SOURCE_CUDA:
 	case SOURCE_NVML:
 		return config->gpu;
+	case SOURCE_SCHED:
+		/* A kprobe is too slow to attach for a turn. */
+		return config->by_kprobes ? MODE_EXACT : config->hooks;
+	case SOURCE_IO:
+	case SOURCE_PAGES:
+	case SOURCE_GC:
+		return config->hooks;
 	default:
 		return MODE_AUTO;
 	}
@@ -78,7 +86,7 @@ static inline enum mode config_mode_of(const struct config *config, enum source_
 /* With `exact` or --probe the user accepts probes that are a risk, though not certainly fatal. */
 static inline bool config_accepts_risk(const struct config *config, enum source_id id)
 {
-	return config_mode_of(config, id) != MODE_AUTO ||
+	return (config_mode_of(config, id) != MODE_AUTO && id != SOURCE_GC) ||
 	       (id == SOURCE_OPS && config->selectors.count);
 }
 

@@ -40,6 +40,7 @@ struct process {
 	bool is_examined;     /* its program has been looked at for hazards */
 	unsigned int hazards; /* enum hazard */
 	uint64_t program_inode;
+	double operators_share;	    /* of its CPU time, what the governor leaves to their probes */
 	struct table links;	    /* for probes/links.c: a link_vec, by source and group */
 	vec(struct image *) probed; /* the files that it has links to, each retained */
 };

@@ -1,3 +1,5 @@
+#include <bpf/bpf.h>
+
 #include "sources/services.h"
 
 #define LRU_BATCH 128 /* the kernel's LOCAL_FREE_TARGET */
@@ -105,7 +107,7 @@ struct source *source_create(enum source_id id, const struct source_context *con
 {
 	struct source *source = xcalloc(1, MAX(source_registry[id]->size_bytes, sizeof(*source)));
 
-	*source = (struct source){ id, source_registry[id], context, services };
+	*source = (struct source){ id, source_registry[id], context, services, .cost_ratio = 1 };
 	source->mode =
 		context->config->is_left_out[id] ? MODE_OFF : config_mode_of(context->config, id);
 	return source;
@@ -250,6 +252,8 @@ int source_load_object(struct source *source, struct error *err)
 		.ring_bytes = config_ring_bytes(context->config),
 		.scratch_slots = scratch_slots(),
 		.has_uprobe_multi = context->features.has_uprobe_multi,
+		.recorder_pid = getpid(),
+		.hook_ns = context->calibration.hook_ns,
 		.costs = context->calibration.probes,
 		.gpu_majors = context->features.gpu_majors,
 	};
@@ -278,6 +282,41 @@ int source_attach_object(struct source *source, struct error *err)
 				 "to see why",
 				 source_id_name(source->id));
 	return 0;
+}
+
+void source_rest_hook(struct bpf_link **link)
+{
+	bpf_link__destroy(*link);
+	*link = NULL;
+}
+
+bool source_resume_hooks(struct source *source)
+{
+	return bpf_object__attach_skeleton(source->skeleton) == 0;
+}
+
+tally_vec source_tallies(const struct source *source)
+{
+	size_t cpus = MAX(libbpf_num_possible_cpus(), 0);
+	tally_vec tallies = {};
+
+	if (source->bpf_active &&
+	    bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(*source->skeleton->obj, "tallies"),
+				&(uint32_t){ 0 }, vec_reserve(&tallies, cpus)) == 0)
+		tallies.count = cpus;
+	return tallies;
+}
+
+struct tally source_tally(const struct source *source)
+{
+	scoped(vec) tally_vec tallies = source_tallies(source);
+	struct tally sum = {};
+
+	vec_for_each(tally, &tallies) {
+		sum.cost_ns += tally->cost_ns + tally->events * source->event_ns;
+		sum.events += tally->events;
+	}
+	return sum;
 }
 
 void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,

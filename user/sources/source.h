@@ -22,6 +22,7 @@
 #include "host/kernel_types.h"
 #include "probe/calibrate.h"
 #include "sources/config.h"
+#include "sources/leeway.h"
 #include "sources/process.h"
 
 #define TICK_NS (50 * NS_PER_MS)
@@ -34,12 +35,22 @@ struct source_context {
 	struct table processes;		/* struct process, by pid */
 	uint64_t consumed_ns;		/* the events up to this time have been consumed */
 	const atomic_bool *has_backlog; /* many events are waiting, so long work must give way */
-	double probe_share;		/* of a process's CPU time, what probes may take */
+	double probe_share;		/* of a thread's time, what probes may take */
+	double savings_ns; /* what the budget has allowed so far, less what was spent */
 };
 
 struct probe_plan;
 
-/* The start of each source's own struct. The source itself writes only the last two members. */
+/* What a source's probes have cost one process so far, by the clocks in them. */
+struct process_cost {
+	uint64_t governed_ns;
+	uint64_t other_ns; /* that keeps a limit of its own, and that `reduce` would not lower */
+};
+
+typedef vec(struct tally) tally_vec;
+
+/* The start of each source's own struct. The source itself writes only the last group of members.
+ */
 struct source {
 	enum source_id id;
 	const struct source_ops *ops;
@@ -47,6 +58,7 @@ struct source {
 	struct source_services *services; /* opaque, and used through the functions below */
 	enum mode mode;
 	bool is_active;
+	bool is_resting; /* its hooks are off, to keep the budget */
 
 	enum status status;    /* the worst of its caveats' */
 	enum caveat_code idle; /* while set, it has had nothing to measure, and is unavailable */
@@ -63,6 +75,8 @@ struct source {
 
 	const struct bpf_program *uprobe_program; /* that its links run */
 	struct cpu_events events;		  /* they are on while the source is active */
+	uint32_t event_ns;			  /* what each of its tallies' events costs */
+	double cost_ratio; /* of the true cost, with the cache misses that follow, to the clocks' */
 };
 
 /*
@@ -76,7 +90,9 @@ struct source_ops {
 	size_t size_bytes;	 /* of its own struct, which starts as zeros; 0 if it has none */
 	enum caveat_code caveat; /* one that it has from the start, or CAVEAT_NONE */
 	enum caveat_code idle;	 /* its reason for being idle at the start, or CAVEAT_NONE */
-	bool is_required;	 /* the recording fails if it does */
+	enum caveat_code rest_caveat; /* that it gets with its first rest */
+	enum leeway leeway;	      /* if it has `reduce` or `set_resting` */
+	bool is_required;	      /* the recording fails if it does */
 	bool is_optional; /* many hosts lack it, so `opscope doctor` does not call that a failure */
 	bool needs_uprobes; /* it is not loaded on a host without them */
 	bool needs_peaks;   /* if it measured anything, the host's peaks are measured at the end */
@@ -130,10 +146,15 @@ struct source_ops {
 
 	/* For the governor, each tick: the share of CPU time that it costs every process alike. */
 	double (*fixed_cost_share)(const struct source *source);
-	/* For the governor, each tick: what its probes have cost the process so far. */
-	uint64_t (*process_cost_ns)(struct source *source, const struct process *process);
+	/* For the governor. Without it, the cost is that in the tallies of its BPF object. */
+	struct process_cost (*process_cost)(struct source *source, const struct process *process);
 	/* Cuts that cost to about kept_share. Called only in MODE_AUTO, and may block to attach. */
 	void (*reduce)(struct source *source, struct process *process, double kept_share);
+	/*
+	 * Takes its hooks off, or puts them back, and returns whether it could. It is called only
+	 * in MODE_AUTO, before `is_resting` changes, and the governor records the rest.
+	 */
+	bool (*set_resting)(struct source *source, bool is_resting);
 
 	/* Called before the event of an exec or an exit is consumed, and as the recording ends. */
 	void (*end_program)(struct source *source, struct process *process, uint64_t time_ns);
@@ -162,6 +183,9 @@ struct source_ops {
 int source_load_object(struct source *source, struct error *err);
 /* An `attach` hook, for programs whose sections name their tracepoints. */
 int source_attach_object(struct source *source, struct error *err);
+/* Detaches one of those programs, until source_resume_hooks() attaches all that are off. */
+void source_rest_hook(struct bpf_link **link);
+bool source_resume_hooks(struct source *source);
 /* A `set_active` hook, for a source that cannot know of blocks from before the recording. */
 void source_note_older_blocks(struct source *source, bool active, uint64_t time_ns);
 int source_shared_map(const struct source *source, const char *name);
@@ -173,6 +197,11 @@ void source_write_record(struct source *source, const struct record *record);
 						      .time_ns = (time),       \
 						      .process = (process_id), \
 						      __VA_ARGS__ })
+
+/* Those of its BPF object, by CPU, or none. The caller frees them. */
+tally_vec source_tallies(const struct source *source);
+/* Their sum, whose cost takes in that of the events. */
+struct tally source_tally(const struct source *source);
 
 /* Takes totals since the start, and writes what they have risen by. */
 void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,

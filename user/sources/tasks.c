@@ -26,7 +26,6 @@ static int tasks_load(struct source *source, struct error *err)
 	scoped(vec) id_vec cpus = proc_allowed_cpus();
 
 	bpf->rodata->can_hold = cpus.count > 1;
-	bpf->rodata->recorder_pid = getpid();
 	bpf->rodata->follows_all = config->is_whole_host;
 	bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
 	bpf_program__set_autoload(bpf->progs.on_cgroup_attach, bpf->rodata->followed_cgroup);
@@ -60,7 +59,7 @@ static void tasks_flush(struct source *source, uint64_t time_ns)
 {
 	const struct tasks_bpf__bss *counts = ((struct tasks_bpf *)source->object)->bss;
 
-	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
+	source_write_cost(source, time_ns, source_tally(source).cost_ns, counts->lost_events);
 	if (counts->lost_events)
 		source_caveat(source, CAVEAT_LOST_PROCESS_EVENTS);
 	if (counts->unfollowed_processes)

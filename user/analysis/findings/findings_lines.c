@@ -39,8 +39,12 @@ static bool is_collecting(const struct piece *piece, const void *context)
 static void find_gc_pressure(finding_vec *findings, const struct profile *profile)
 {
 	struct path_sum sum = path_sum(profile, is_collecting, NULL);
-	struct finding finding = finding_on_path(profile, FINDING_GC_PRESSURE, &sum);
+	struct finding finding;
 
+	/* Collections went on unseen while their probes rested. */
+	sum.total_ns = fmin(sum.total_ns / profile_coverage(profile, SOURCE_GC),
+			    fmax(sum.total_ns, (double)profile->path.kind_ns[PATH_CPU]));
+	finding = finding_on_path(profile, FINDING_GC_PRESSURE, &sum);
 	finding.status = MAX(finding.status, profile_source(profile, SOURCE_GC)->status);
 	FINDING_EVIDENCE(&finding, { "collections", (double)profile->path.collections },
 			 { "pause_ns", sum.total_ns },

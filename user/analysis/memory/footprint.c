@@ -47,7 +47,7 @@ static void add_level(struct footprint *footprint, const struct record *record)
 
 static void add_shared(struct footprint *footprint, const struct record *record)
 {
-	if (record->shared_memory.bytes > footprint->most_shared.shared_memory.bytes)
+	if (record->shared_memory.bytes >= footprint->most_shared.shared_memory.bytes)
 		footprint->most_shared = *record;
 	trend_add(&footprint->untouched,
 		  (struct level){ record->time_ns, record->shared_memory.untouched_bytes });

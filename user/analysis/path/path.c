@@ -116,7 +116,11 @@ static void judge(struct path *path, const struct profile *profile)
 	const struct source_quality *sched = profile_source(profile, SOURCE_SCHED);
 
 	path->status = STATUS_ESTIMATED;
-	path->reason = "CPU time is shared among lines by samples";
+	path->reason =
+		profile_coverage(profile, SOURCE_SCHED) < 1
+			? "CPU time is shared among lines by samples, and waits by the turns "
+			  "in which switches were followed"
+			: "CPU time is shared among lines by samples";
 	if ((double)path->kind_ns[PATH_UNKNOWN] > MAX_UNKNOWN_SHARE * (double)path->total_ns) {
 		path->status = STATUS_PARTIAL;
 		path->reason = "the capture lacks what its threads did for some of the time";

@@ -40,6 +40,9 @@ enum path_cause {
 	FOR_TEAM = 1 << 7,	   /* a call whose work a pool's threads share */
 	/* The recording has only a part of the wait, so there is no telling whom it was for. */
 	FOR_CUT_WAIT = 1 << 8,
+	/* Only during the walk: see turns.h. */
+	FOR_REST = 1 << 29,
+	FOR_TURN = 1 << 30,
 };
 
 enum phase {

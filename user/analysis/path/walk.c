@@ -2,6 +2,7 @@
 
 #include "analysis/path/serving.h"
 #include "analysis/path/stages.h"
+#include "analysis/path/turns.h"
 #include "analysis/profile.h"
 
 #define MAX_CHAIN 64 /* threads, each waiting for the next */
@@ -361,6 +362,8 @@ static struct chain chain_at(const struct walk *walk, const struct history *hist
 		chain.causes |= FOR_RECOMPILATION;
 	else if (stage && !(chain.causes & FOR_RECOMPILATION))
 		chain.is_startup = true;
+	if (!chain.depth)
+		chain.causes |= turns_cause_at(walk->rests, time_ns, until_ns);
 	/* A launcher only starts the ranks, and polls until they have ended. */
 	chain.is_startup |=
 		walk->lead->thread->process->rank && !history->thread->process->rank &&
@@ -459,6 +462,8 @@ void walk_run(struct walk *walk, struct history *root)
 
 	vec_for_each(history, &profile->histories.all)
 		(*history)->next_interval = (*history)->next_sample = 0;
+	walk->rests =
+		coverage_rests(&profile->coverage, SOURCE_SCHED, lead->thread->process->origin, 0);
 	walk->serving = serving_find(&profile->histories, lead);
 	walk_thread(walk, lead, &chain, 0, lead_end_ns);
 	if (has_heir)
@@ -468,6 +473,7 @@ void walk_run(struct walk *walk, struct history *root)
 	end_slice(walk);
 	table_for_each(const struct run, run, &walk->runs)
 		share_out(walk, run);
+	turns_fill_rests(&walk->pieces);
 }
 
 void walk_cleanup(struct walk *walk)

@@ -1,6 +1,7 @@
 /* Follows the waits from a leading thread, and gives each moment to one piece of the path. */
 #pragma once
 
+#include "analysis/coverage.h"
 #include "analysis/path/path.h"
 #include "analysis/path/stack_facts.h"
 
@@ -15,7 +16,8 @@ struct walk {
 	uint64_t max_collection_ns;
 
 	struct table runs;
-	span_vec serving; /* when other threads of the lead's server were at work */
+	const rest_vec *rests; /* of the scheduler's hooks */
+	span_vec serving;      /* when other threads of the lead's server were at work */
 	struct table slice_names;
 	struct slice_in_progress {
 		const struct history *history;

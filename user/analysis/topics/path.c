@@ -6,6 +6,7 @@
 #define MIN_KIND_SHARE 0.005
 #define MIN_LINE_SHARE 0.03
 
+/* An edit moves lines, so a diff has functions. A lambda or a comprehension is part of its own. */
 static char *label_function(const struct profile *profile, uint32_t id)
 {
 	const struct frame *frame = &profile->dictionary.frames.items[id];

@@ -176,7 +176,7 @@ static void collectives_flush(struct source *source, uint64_t time_ns)
 
 	if (!bpf || source->status >= STATUS_UNAVAILABLE)
 		return;
-	source_write_cost(source, time_ns, bpf->bss->cost_ns, bpf->bss->lost_events);
+	source_write_cost(source, time_ns, source_tally(source).cost_ns, bpf->bss->lost_events);
 	if (bpf->bss->lost_events)
 		source_caveat(source, CAVEAT_LOST_CALLS);
 }

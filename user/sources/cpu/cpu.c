@@ -48,6 +48,7 @@ static int cpu_load(struct source *source, struct error *err)
 				     .exclude_idle = true } };
 	int result;
 
+	source->event_ns = source->context->calibration.timer_ns;
 	cpu->max_rate_hz = kernel_max_rate_hz();
 	while (auto_rates_hz[cpu->stage] > USUAL_LAST_RATE_HZ &&
 	       auto_rates_hz[cpu->stage] * sysconf(_SC_NPROCESSORS_ONLN) > MAX_AUTO_HOST_RATE_HZ)
@@ -108,12 +109,6 @@ static void cpu_consume(struct source *source, struct process *process, const st
 				 .task = name_task((void *)source, &sample->sample.task) });
 }
 
-static uint64_t cost_ns(const struct cpu_source *cpu)
-{
-	return cpu->bpf->bss->cost_ns +
-	       cpu->bpf->bss->samples * cpu->base.context->calibration.timer_ns;
-}
-
 static bool is_time_to_slow(const struct cpu_source *cpu, uint64_t run_ns)
 {
 	double budget_percent = cpu->base.context->config->budget_percent;
@@ -128,6 +123,7 @@ static bool is_time_to_slow(const struct cpu_source *cpu, uint64_t run_ns)
 static void cpu_tick(struct source *source, uint64_t time_ns)
 {
 	struct cpu_source *cpu = (void *)source;
+	struct tally tally = source_tally(source);
 	uint64_t period_ns;
 	/* The timers interrupt bystanders too, so an idle target must not keep them fast. */
 	uint64_t run_ns = MAX(cpu->sampled_ns, (time_ns - cpu->started_ns) / 4);
@@ -135,8 +131,7 @@ static void cpu_tick(struct source *source, uint64_t time_ns)
 	if (is_time_to_slow(cpu, run_ns))
 		cpu->stage++;
 	period_ns = current_period_ns(cpu);
-	cpu->share =
-		(double)cost_ns(cpu) / (double)MAX(cpu->bpf->bss->samples, 1) / (double)period_ns;
+	cpu->share = (double)tally.cost_ns / (double)MAX(tally.events, 1) / (double)period_ns;
 	if (period_ns == cpu->bpf->bss->period_ns)
 		return;
 	cpu_events_set_period(&source->events, period_ns);
@@ -157,8 +152,7 @@ static void cpu_flush(struct source *source, uint64_t time_ns)
 {
 	const struct cpu_bpf__bss *counts = ((struct cpu_source *)source)->bpf->bss;
 
-	source_write_cost(source, time_ns, cost_ns((struct cpu_source *)source),
-			  counts->lost_events);
+	source_write_cost(source, time_ns, source_tally(source).cost_ns, counts->lost_events);
 	if (counts->lost_events)
 		source_caveat(source, CAVEAT_LOST_CPU_SAMPLES);
 }

@@ -213,7 +213,7 @@ static void cuda_tick(struct source *source, uint64_t time_ns)
 	}
 }
 
-static uint64_t cuda_cost_ns(struct source *source, const struct process *process)
+static struct process_cost cuda_cost(struct source *source, const struct process *process)
 {
 	struct cuda_source *cuda = (void *)source;
 	uint64_t cost_ns = 0;
@@ -221,7 +221,7 @@ static uint64_t cuda_cost_ns(struct source *source, const struct process *proces
 	if (table_find(&cuda->probed, &process->id))
 		bpf_map_lookup_elem(bpf_map__fd(cuda->bpf->maps.governed_ns), &process->id,
 				    &cost_ns);
-	return cost_ns;
+	return (struct process_cost){ cost_ns };
 }
 
 static void cuda_reduce(struct source *source, struct process *process, double kept_share)
@@ -250,8 +250,8 @@ static void cuda_flush(struct source *source, uint64_t time_ns)
 	if (!cuda->bpf || source->status >= STATUS_UNAVAILABLE)
 		return;
 	counts = cuda->bpf->bss;
-	call_totals_flush(&cuda->totals, source, time_ns, counts->cost_ns, counts->lost_events,
-			  counts->lost_stacks);
+	call_totals_flush(&cuda->totals, source, time_ns, source_tally(source).cost_ns,
+			  counts->lost_events, counts->lost_stacks);
 	if (counts->unseen_returns) {
 		source_caveat(source, CAVEAT_UNSEEN_RETURNS);
 		device_caveat(source, CAVEAT_UNSEEN_RETURNS);
@@ -277,7 +277,8 @@ const struct source_ops cuda_ops = {
 	.disarmed = cuda_disarmed,
 	.consume = cuda_consume,
 	.tick = cuda_tick,
-	.process_cost_ns = cuda_cost_ns,
+	.leeway = LEEWAY_ALL_OR_NOTHING,
+	.process_cost = cuda_cost,
 	.reduce = cuda_reduce,
 	.flush = cuda_flush,
 	.destroy = cuda_destroy,

@@ -193,8 +193,8 @@ static void gpu_flush(struct source *source, uint64_t time_ns)
 	const struct gpu_bpf__bss *counts = gpu->bpf->bss;
 	struct gpu_majors majors = features_gpu_majors();
 
-	call_totals_flush(&gpu->totals, source, time_ns, counts->cost_ns, counts->lost_events,
-			  counts->lost_stacks);
+	call_totals_flush(&gpu->totals, source, time_ns, source_tally(source).cost_ns,
+			  counts->lost_events, counts->lost_stacks);
 	table_for_each(bool, client, &gpu->clients) {
 		if (!read_engines(gpu, table_key(client), time_ns))
 			table_remove(&gpu->clients, client);

@@ -83,10 +83,10 @@ static int gc_load(struct source *source, struct error *err)
 static void gc_arm(struct source *source, struct process *process, const struct mapping *mapping,
 		   enum arming arming)
 {
-	const link_vec *links =
-		links_arm(source, process, LINKS_STEADY, mapping->image, arming, false);
+	const link_vec *links = links_arm(source, process, LINKS_STEADY, mapping->image, arming,
+					  source->is_resting);
 
-	if (!links || links_were_refused(links, mapping->image))
+	if (!links || source->is_resting || links_were_refused(links, mapping->image))
 		return;
 	if (links_cover(links, mapping, ARMING_IN_TIME))
 		source_set_idle(source, CAVEAT_NONE);
@@ -106,11 +106,23 @@ static void gc_consume(struct source *source, struct process *process, const str
 					.duration_ns = event->time_ns - collection->start_ns });
 }
 
+static bool gc_set_resting(struct source *source, bool is_resting)
+{
+	((struct gc_bpf *)source->object)->bss->resumed_ns = now_ns();
+	table_for_each(struct process, process, &source->context->processes) {
+		if (is_resting)
+			links_pause(source, links_of(source, process, LINKS_STEADY));
+		else
+			links_resume(source, process, LINKS_STEADY);
+	}
+	return true;
+}
+
 static void gc_flush(struct source *source, uint64_t time_ns)
 {
 	const struct gc_bpf__bss *counts = ((struct gc_bpf *)source->object)->bss;
 
-	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
+	source_write_cost(source, time_ns, source_tally(source).cost_ns, counts->lost_events);
 	if (counts->lost_events)
 		source_caveat(source, CAVEAT_LOST_COLLECTIONS);
 }
@@ -119,9 +131,12 @@ const struct source_ops gc_ops = {
 	.purpose = "CPython's garbage collections",
 	.needs_uprobes = true,
 	.idle = CAVEAT_NO_CPYTHON,
+	.leeway = LEEWAY_SCALES,
+	.rest_caveat = CAVEAT_RESTED,
 	.load = gc_load,
 	.plan = gc_plan,
 	.arm = gc_arm,
 	.consume = gc_consume,
+	.set_resting = gc_set_resting,
 	.flush = gc_flush,
 };

@@ -62,7 +62,7 @@ static void misses_flush(struct source *source, uint64_t time_ns)
 {
 	const struct misses_bpf__bss *counts = ((struct misses_source *)source)->bpf->bss;
 
-	source_write_cost(source, time_ns, counts->cost_ns, counts->lost_events);
+	source_write_cost(source, time_ns, source_tally(source).cost_ns, counts->lost_events);
 }
 
 static void misses_destroy(struct source *source)

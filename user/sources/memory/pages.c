@@ -1,5 +1,7 @@
 /* Resident pages by the stack that first touched them: sampled faults, less what is unmapped. */
 
+#include <bpf/bpf.h>
+
 #include "sources/memory/copies.h"
 #include "stacks/unwind/unwinder.h"
 
@@ -8,6 +10,8 @@
 /* What a fault that is not sampled costs, for perf to count it and the program to return. */
 #define FAULT_COST_NS 100
 #define SAMPLES_PER_BUDGET_PERCENT 30 /* a second */
+/* Faults are sampled again once the hook has stayed on for this long after a rest. */
+#define SETTLING_NS (4 * TICK_NS)
 #define MAX_EXTENTS (1 << 18)
 
 /* A sample, and the addresses whose release retires it. */
@@ -26,6 +30,8 @@ struct pages_source {
 	struct source base;
 	struct pages_bpf *bpf;
 	struct table extents; /* an extent_vec, sorted and without overlaps, by process id */
+	uint64_t resumed_ns;  /* when the hook came back on, until faults are sampled again */
+	uint64_t epoch_ns;    /* when that last began, or UINT64_MAX between epochs */
 };
 
 /* The process whose extents are being changed, and when. */
@@ -41,6 +47,7 @@ static int pages_load(struct source *source, struct error *err)
 	struct pages_source *pages = (void *)source;
 	int result;
 
+	source->event_ns = FAULT_COST_NS;
 	pages->bpf = source_open_object(source, pages);
 	pages->bpf->rodata->sample_quota_ns =
 		config_quota_ns(source->context->config, SAMPLES_PER_BUDGET_PERCENT);
@@ -159,7 +166,11 @@ static void pages_consume(struct source *source, struct process *process, const 
 	struct change change = { source, event };
 
 	if (event->type == EVENT_TOUCH && !process->is_stand_in &&
+	    event->time_ns >= ((struct pages_source *)source)->epoch_ns &&
 	    (sample->touch.pages || sample->touch.faults)) {
+		if (((struct pages_source *)source)->epoch_ns && !table_find(table, &process->id))
+			source_write(source, RECORD_EPOCH_START, event->time_ns, process->id,
+				     .epoch.pool = POOL_RESIDENT);
 		change.extents = table_get(table, &process->id, extent_vec);
 		touch(&change, process, sample);
 		return;
@@ -187,7 +198,7 @@ static void pages_flush(struct source *source, uint64_t time_ns)
 {
 	const struct pages_bpf__bss *counts = ((struct pages_source *)source)->bpf->bss;
 
-	source_write_cost(source, time_ns, counts->cost_ns + counts->faults * FAULT_COST_NS,
+	source_write_cost(source, time_ns, source_tally(source).cost_ns,
 			  counts->lost_events + counts->lost_releases);
 	if (counts->lost_events)
 		source_caveat(source, CAVEAT_LOST_FAULT_SAMPLES);
@@ -195,7 +206,7 @@ static void pages_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, CAVEAT_LOST_UNMAPPINGS);
 }
 
-static void pages_destroy(struct source *source)
+static void forget_extents(struct source *source)
 {
 	struct pages_source *pages = (void *)source;
 
@@ -204,13 +215,49 @@ static void pages_destroy(struct source *source)
 	table_clear(&pages->extents);
 }
 
+/* With unmappings unseen, pages would seem to stay. So a rest ends an epoch, as a pool's does. */
+static bool pages_set_resting(struct source *source, bool is_resting)
+{
+	struct pages_source *pages = (void *)source;
+
+	pages->resumed_ns = is_resting ? 0 : now_ns();
+	if (!is_resting)
+		return source_resume_hooks(source);
+	source_rest_hook(&pages->bpf->links.on_system_call);
+	cpu_events_switch(&source->events, false);
+	table_for_each(const extent_vec, extents, &pages->extents)
+		source_write(source, RECORD_EPOCH_STOP, now_ns(),
+			     *(const uint32_t *)table_key(extents), .epoch.pool = POOL_RESIDENT);
+	forget_extents(source);
+	pages->epoch_ns = UINT64_MAX;
+	return true;
+}
+
+/* What a process has gained during the rest is not for its next sample to stand for. */
+static void pages_tick(struct source *source, uint64_t time_ns)
+{
+	struct pages_source *pages = (void *)source;
+
+	if (source->is_resting || !pages->resumed_ns || time_ns < pages->resumed_ns + SETTLING_NS)
+		return;
+	table_for_each(const struct process, process, &source->context->processes)
+		bpf_map_delete_elem(bpf_map__fd(pages->bpf->maps.samplers), &process->space.id);
+	pages->resumed_ns = 0;
+	pages->epoch_ns = now_ns();
+	cpu_events_switch(&source->events, true);
+}
+
 const struct source_ops pages_ops = {
 	.purpose = "resident memory, by the stack that first touched it",
 	.size_bytes = sizeof(struct pages_source),
 	.caveat = CAVEAT_SAMPLED_FAULTS,
+	.rest_caveat = CAVEAT_RESTED,
+	.leeway = LEEWAY_ALL_OR_NOTHING,
 	.load = pages_load,
 	.attach = source_attach_object,
 	.consume = pages_consume,
+	.tick = pages_tick,
+	.set_resting = pages_set_resting,
 	.flush = pages_flush,
-	.destroy = pages_destroy,
+	.destroy = forget_extents,
 };

@@ -14,8 +14,12 @@
 /* An event is stamped a little before it reaches the ring. */
 #define SETTLING_NS (5 * NS_PER_MS)
 
-/* An epoch for growth may cost the budget's share of this time. The rests between them double. */
-#define EPOCH_WORTH_NS (8 * NS_PER_S)
+/*
+ * An epoch for growth may cost what the budget has saved, within the budget's share of these two
+ * times. The rests between one process's epochs double.
+ */
+#define MIN_EPOCH_WORTH_NS (2 * NS_PER_S)
+#define MAX_EPOCH_WORTH_NS (8 * NS_PER_S)
 #define FIRST_REST_NS (20 * NS_PER_S)
 /* How long the heap waits for tensors to explain the growth, and how much of it they must. */
 #define TENSOR_PATIENCE_NS (2 * NS_PER_S)
@@ -37,7 +41,8 @@ struct traced {
 	bool has_lost_probes;	 /* so that no later epoch could be whole */
 	struct pool_state state; /* as last read */
 	struct pool_counts written;
-	uint64_t governed_ns;
+	struct process_cost past_cost; /* of its epochs before the one in `state` */
+	double allowance_ns;	       /* of an epoch for growth */
 	uint64_t stopped_ns;
 	uint64_t rest_ns;
 	uint64_t seen_growth_ns; /* the start of the growth that it has looked into */
@@ -130,6 +135,10 @@ bool pool_source_arm(struct pool_source *pool, struct process *process,
 {
 	struct traced *traced = find_traced(pool, process);
 
+	/* The first epoch of a program that is known to be too costly would be too short to use. */
+	if (traced->epoch == EPOCH_NONE &&
+	    table_find_bytes(&pool->costly_programs, process->name, strlen(process->name)))
+		traced->epoch = EPOCH_CLOSED;
 	if (pool->base.mode == MODE_SAMPLED ||
 	    !links_arm(&pool->base, process, LINKS_STEADY, mapping->image, arming,
 		       traced->epoch > EPOCH_OPEN))
@@ -230,6 +239,7 @@ void pool_source_reduce(struct source *source, struct process *process, double k
 	struct pool_source *pool = (void *)source;
 
 	stop_epoch(pool, find_traced(pool, process));
+	table_get_bytes(&pool->costly_programs, process->name, strlen(process->name), sizeof(bool));
 	source_caveat(source, CAVEAT_OVER_BUDGET);
 }
 
@@ -254,10 +264,37 @@ void pool_source_keeper_died(struct source *source)
 	source_caveat(source, CAVEAT_KEEPER_DIED);
 }
 
+static struct process_cost cost_of(const struct traced *traced)
+{
+	struct process_cost cost = traced->past_cost;
+
+	*(traced->is_for_growth ? &cost.other_ns : &cost.governed_ns) += traced->state.cost_ns;
+	return cost;
+}
+
+/* What an epoch for growth may cost now, or 0. A pool's first need not wait for savings. */
+static double growth_allowance_ns(const struct pool_source *pool)
+{
+	const struct source_context *context = pool->base.context;
+	double share = context->config->budget_percent / 100, left_ns = context->savings_ns;
+
+	table_for_each(const struct traced, other, &pool->traced) {
+		if (other->is_for_growth && other->epoch == EPOCH_OPEN)
+			left_ns -= other->allowance_ns - (double)other->state.cost_ns;
+	}
+	if (left_ns < share * MIN_EPOCH_WORTH_NS)
+		return pool->has_probed_growth ? 0 : share * MIN_EPOCH_WORTH_NS;
+	return MIN(left_ns, share * MAX_EPOCH_WORTH_NS);
+}
+
 static void open_epoch_for_growth(struct pool_source *pool, struct traced *traced)
 {
-	bool is_attached = links_resume(&pool->base, traced->place.process, LINKS_STEADY);
+	bool is_attached;
 
+	traced->allowance_ns = growth_allowance_ns(pool);
+	if (!traced->allowance_ns)
+		return;
+	is_attached = links_resume(&pool->base, traced->place.process, LINKS_STEADY);
 	traced->rest_ns = traced->rest_ns * 2 ?: FIRST_REST_NS;
 	traced->stopped_ns = now_ns();
 	if (!is_attached) {
@@ -266,7 +303,8 @@ static void open_epoch_for_growth(struct pool_source *pool, struct traced *trace
 	}
 	source_write(&pool->base, RECORD_EPOCH_START, traced->stopped_ns, traced->place.process->id,
 		     .epoch.pool = pool->kind);
-	traced->is_for_growth = true;
+	traced->past_cost = cost_of(traced);
+	traced->is_for_growth = pool->has_probed_growth = true;
 	open_epoch(pool, traced);
 	source_caveat(&pool->base, CAVEAT_PROBED_FOR_GROWTH);
 }
@@ -294,13 +332,12 @@ static void investigate_growth(struct pool_source *pool, struct traced *traced, 
 void pool_source_tick(struct source *source, uint64_t time_ns)
 {
 	struct pool_source *pool = (void *)source;
-	double allowance_ns = EPOCH_WORTH_NS * source->context->config->budget_percent / 100;
 
 	if (pool->base.mode != MODE_AUTO && pool->kind != POOL_TENSOR)
 		return;
 	table_for_each(struct traced, traced, &pool->traced) {
 		read_state(pool, traced);
-		if (traced->is_for_growth && (double)traced->state.cost_ns > allowance_ns)
+		if (traced->is_for_growth && (double)traced->state.cost_ns > traced->allowance_ns)
 			stop_epoch(pool, traced);
 		if (traced->epoch == EPOCH_SETTLING &&
 		    source->context->consumed_ns > traced->stopped_ns + SETTLING_NS)
@@ -310,14 +347,16 @@ void pool_source_tick(struct source *source, uint64_t time_ns)
 	}
 }
 
-/* An epoch that growth has opened is not the governor's to end, nor to charge for. */
-uint64_t pool_source_cost_ns(struct source *source, const struct process *process)
+/* An epoch that growth has opened is not the governor's to end. */
+struct process_cost pool_source_cost(struct source *source, const struct process *process)
 {
-	struct traced *traced = table_find(&((struct pool_source *)source)->traced, &process->id);
+	struct pool_source *pool = (void *)source;
+	struct traced *traced = table_find(&pool->traced, &process->id);
 
-	if (traced && !traced->is_for_growth)
-		traced->governed_ns = traced->state.cost_ns;
-	return traced ? traced->governed_ns : 0;
+	if (!traced)
+		return (struct process_cost){};
+	read_state(pool, traced);
+	return cost_of(traced);
 }
 
 void pool_source_end_program(struct source *source, struct process *process, uint64_t time_ns)
@@ -409,5 +448,6 @@ void pool_source_destroy(struct source *source)
 	struct pool_source *pool = (void *)source;
 
 	table_clear(&pool->traced);
+	table_clear(&pool->costly_programs);
 	table_clear(&pool->dead_generations);
 }

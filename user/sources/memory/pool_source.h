@@ -21,6 +21,8 @@ struct pool_source {
 	uint64_t dead_blocks;
 	uint64_t past_cost_ns; /* of accounts that are closed */
 	uint64_t lost_stacks;
+	struct table costly_programs; /* its keys are the names of those whose epoch was ended */
+	bool has_probed_growth;
 };
 
 /* Each is for a `plan` hook. */
@@ -40,7 +42,7 @@ void pool_source_disarmed(struct source *source, struct process *process,
 void pool_source_keeper_died(struct source *source);
 void pool_source_consume(struct source *source, struct process *process, const struct event *event);
 void pool_source_tick(struct source *source, uint64_t time_ns);
-uint64_t pool_source_cost_ns(struct source *source, const struct process *process);
+struct process_cost pool_source_cost(struct source *source, const struct process *process);
 void pool_source_reduce(struct source *source, struct process *process, double kept_share);
 void pool_source_end_program(struct source *source, struct process *process, uint64_t time_ns);
 void pool_source_flush(struct source *source, uint64_t time_ns);
@@ -49,6 +51,7 @@ void pool_source_destroy(struct source *source);
 #define POOL_SOURCE_HOOKS                                                       \
 	.size_bytes = sizeof(struct pool_source), .needs_uprobes = true,        \
 	.set_active = source_note_older_blocks, .consume = pool_source_consume, \
-	.tick = pool_source_tick, .process_cost_ns = pool_source_cost_ns,       \
-	.reduce = pool_source_reduce, .disarmed = pool_source_disarmed,         \
-	.flush = pool_source_flush, .destroy = pool_source_destroy
+	.tick = pool_source_tick, .process_cost = pool_source_cost,             \
+	.leeway = LEEWAY_ALL_OR_NOTHING, .reduce = pool_source_reduce,          \
+	.disarmed = pool_source_disarmed, .flush = pool_source_flush,           \
+	.destroy = pool_source_destroy

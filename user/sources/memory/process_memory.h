@@ -49,7 +49,7 @@ struct census_plan {
 /* As of the last look at the process's mappings. */
 struct kept_shared_memory {
 	uint64_t bytes;
-	uint64_t untouched_bytes; /* those that are not resident in this process */
+	uint64_t resident_bytes;
 	uint64_t virtual_bytes;
 	uint64_t looked_ns;
 };
@@ -80,9 +80,16 @@ struct process_memory {
 	uint64_t tensors_watched_until_ns; /* the heap, which costs far more, waits for them */
 	struct census_plan census;
 	uint64_t virtual_bytes;
+	uint64_t resident_shared_bytes;
 	struct kept_shared_memory shared;
 	struct copied_pages copied;
 };
+
+/* Of the shared memory that it keeps, what is not resident in this process. */
+static inline uint64_t process_memory_untouched_bytes(const struct process_memory *memory)
+{
+	return memory->shared.bytes - MIN(memory->resident_shared_bytes, memory->shared.bytes);
+}
 
 void live_blocks_cleanup(struct live_blocks *blocks);
 void process_memory_cleanup(struct process_memory *memory);

@@ -217,8 +217,9 @@ static void poll_process(struct resident_source *resident, struct process *proce
 	if (resident->shares_anonymous)
 		watched->faults = stat_of(process->pid).faults;
 	process->memory.virtual_bytes = status.virtual_bytes;
+	process->memory.resident_shared_bytes = status.shared_memory_bytes;
 	watch_growth(&process->memory, time_ns,
-		     whole_bytes(status.bytes) + process->memory.shared.untouched_bytes);
+		     whole_bytes(status.bytes) + process_memory_untouched_bytes(&process->memory));
 	trend_add(&process->memory.anonymous,
 		  (struct level){ time_ns,
 				  status.bytes[PAGES_ANONYMOUS] + process->memory.shared.bytes });

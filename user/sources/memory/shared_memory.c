@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "sources/memory/sharing.h"
 #include "sources/round_robin.h"
 
 #define MIN_CHANGE_BYTES (1 << 20)
@@ -16,13 +17,18 @@ struct shared_memory_source {
 	struct round_robin turns;
 };
 
-/* Of all that it maps, which is cheap to know. */
+static bool differ(uint64_t bytes, uint64_t other_bytes)
+{
+	return llabs((int64_t)(bytes - other_bytes)) >= MIN_CHANGE_BYTES;
+}
+
+/* By what is cheap to know: all that it maps, and the shared memory that it has resident. */
 static bool has_changed(const struct process *process)
 {
 	const struct process_memory *memory = &process->memory;
 
-	return llabs((int64_t)(memory->virtual_bytes - memory->shared.virtual_bytes)) >=
-		       MIN_CHANGE_BYTES &&
+	return (differ(memory->virtual_bytes, memory->shared.virtual_bytes) ||
+		differ(memory->resident_shared_bytes, memory->shared.resident_bytes)) &&
 	       !process_memory_is_loading(memory) && !memory->is_ending &&
 	       (memory->shared.bytes >= MIN_CHANGE_BYTES ||
 		now_ns() > memory->shared.looked_ns + GAP_WITHOUT_ANY_NS);
@@ -43,34 +49,37 @@ static uint64_t kept_bytes(pid_t pid)
 			continue;
 		is_counted = table_get(&segments,
 				       (&(uint64_t[]){ mapping->device, mapping->inode }), bool);
+		if (*is_counted)
+			continue;
+		*is_counted = true;
 		path = string_printf("/proc/%d/map_files/%jx-%jx", pid, (uintmax_t)mapping->start,
 				     (uintmax_t)mapping->end);
 		/* A container can mount anything at /dev/shm, so no file system is waited for. */
-		if (!*is_counted &&
-		    statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_BLOCKS, &status) == 0)
+		if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_BLOCKS, &status) == 0)
 			bytes += status.stx_blocks * BLOCK_BYTES;
-		*is_counted = true;
 	}
 	return bytes;
 }
 
 static void look_at(struct source *source, struct process *process, uint64_t time_ns)
 {
-	struct kept_shared_memory *shared = &process->memory.shared;
-	uint64_t bytes = kept_bytes(process->pid), resident_kib;
-	char status[4096];
+	struct process_memory *memory = &process->memory;
+	struct kept_shared_memory before = memory->shared;
+	uint64_t bytes = kept_bytes(process->pid);
+	struct resident_status status;
 
-	shared->virtual_bytes = process->memory.virtual_bytes;
-	shared->looked_ns = time_ns;
-	proc_read(status, sizeof(status), "/proc/%d/status", process->pid);
+	memory->shared.looked_ns = time_ns;
 	/* If it has exited meanwhile, so has its list of mappings ended early. */
-	if (!proc_field(status, "RssShmem:", &resident_kib) || bytes == shared->bytes)
+	if (!resident_status_read(process->pid, &status))
 		return;
-	shared->bytes = bytes;
-	shared->untouched_bytes = bytes - MIN(resident_kib * 1024, bytes);
+	memory->resident_shared_bytes = status.shared_memory_bytes;
+	memory->shared = (struct kept_shared_memory){ bytes, status.shared_memory_bytes,
+						      memory->virtual_bytes, time_ns };
+	if (bytes == before.bytes && status.shared_memory_bytes == before.resident_bytes)
+		return;
 	source_set_idle(source, CAVEAT_NONE);
 	source_write(source, RECORD_SHARED_MEMORY, time_ns, process->id,
-		     .shared_memory = { bytes, shared->untouched_bytes });
+		     .shared_memory = { bytes, process_memory_untouched_bytes(memory) });
 }
 
 static void shared_memory_tick(struct source *source, uint64_t time_ns)

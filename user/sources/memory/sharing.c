@@ -36,17 +36,19 @@ struct page_run {
 
 static bool read_status(pid_t tid, struct resident_status *status)
 {
-	uint64_t anonymous_kib, kib, mark_kib, virtual_kib;
+	uint64_t anonymous_kib, kib, mark_kib, virtual_kib, shared_kib;
 	char text[4096];
 
 	proc_read(text, sizeof(text), "/proc/%d/status", tid);
 	if (!proc_field(text, "RssAnon:", &anonymous_kib) || !proc_field(text, "VmRSS:", &kib) ||
-	    !proc_field(text, "VmHWM:", &mark_kib) || !proc_field(text, "VmSize:", &virtual_kib))
+	    !proc_field(text, "VmHWM:", &mark_kib) || !proc_field(text, "VmSize:", &virtual_kib) ||
+	    !proc_field(text, "RssShmem:", &shared_kib))
 		return false;
 	*status = (struct resident_status){ { anonymous_kib * 1024,
 					      (kib - MIN(anonymous_kib, kib)) * 1024 },
 					    mark_kib * 1024,
-					    virtual_kib * 1024 };
+					    virtual_kib * 1024,
+					    shared_kib * 1024 };
 	return true;
 }
 
@@ -55,9 +57,11 @@ bool resident_status_read(pid_t pid, struct resident_status *status)
 	return read_status(pid, status) || read_status(proc_live_thread(pid), status);
 }
 
+/* Pid 0 is the recorder, whose pid in /proc may not be the one that it knows. */
 static uint64_t entry_at(pid_t pid, uint64_t address)
 {
-	scoped(fd) int page_map = proc_open("/proc/%d/pagemap", pid);
+	scoped(fd) int page_map =
+		pid ? proc_open("/proc/%d/pagemap", pid) : proc_open("/proc/self/pagemap");
 	uint64_t entry;
 
 	return pread(page_map, &entry, sizeof(entry),
@@ -78,7 +82,7 @@ static uint64_t find_zero_page(void)
 {
 	void *page = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
 			  -1, 0);
-	uint64_t entry = entry_at(getpid(), (uintptr_t)page);
+	uint64_t entry = entry_at(0, (uintptr_t)page);
 
 	munmap(page, PAGE_BYTES);
 	return entry & FRAME_MASK;

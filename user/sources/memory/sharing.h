@@ -28,6 +28,7 @@ struct resident_status {
 	uint64_t bytes[PAGE_KINDS];
 	uint64_t mark_bytes; /* the kernel's high-water mark */
 	uint64_t virtual_bytes;
+	uint64_t shared_memory_bytes; /* a part of those that are mapped */
 };
 
 struct sharer {

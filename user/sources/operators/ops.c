@@ -34,6 +34,7 @@ static int ops_load(struct source *source, struct error *err)
 	struct ops_source *ops = (void *)source;
 	int result;
 
+	source->cost_ratio = cost_meter_ratio(&ops->prober.meter);
 	ops->bpf = source_open_object(source, ops);
 	ops->bpf->rodata->large_elements = config->tensors == MODE_OFF && config->heap == MODE_OFF
 						   ? 0
@@ -286,12 +287,15 @@ static uint64_t ops_wake(struct source *source)
 }
 
 /* Windows keep to the budget by themselves. */
-static uint64_t ops_process_cost_ns(struct source *source, const struct process *process)
+static struct process_cost ops_process_cost(struct source *source, const struct process *process)
 {
 	const struct ops_process *traced =
 		table_find(&((struct ops_source *)source)->traced, &process->id);
 
-	return traced && traced->state ? traced->state->cost_ns : 0;
+	if (!traced || !traced->state)
+		return (struct process_cost){};
+	return (struct process_cost){ traced->state->cost_ns,
+				      traced->state->window_cost_ns + traced->window.attaching_ns };
 }
 
 static void ops_reduce(struct source *source, struct process *process, double kept_share)
@@ -332,13 +336,14 @@ const struct source_ops operators_ops = {
 	.size_bytes = sizeof(struct ops_source),
 	.needs_uprobes = true,
 	.needs_peaks = true,
+	.leeway = LEEWAY_SCALES,
 	.prefetch = ops_prefetch,
 	.load = ops_load,
 	.arm = ops_arm,
 	.disarmed = ops_disarmed,
 	.consume = ops_consume,
 	.wake = ops_wake,
-	.process_cost_ns = ops_process_cost_ns,
+	.process_cost = ops_process_cost,
 	.reduce = ops_reduce,
 	.flush = ops_flush,
 	.destroy = ops_destroy,

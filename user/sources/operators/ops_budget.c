@@ -5,6 +5,8 @@
 #include "sources/operators/ops_windows.h"
 
 #define GENERATIONS 64
+/* A cut goes a little past what is asked, so that a busier phase does not bring the next. */
+#define AIM 0.8
 /* Of what probes may cost, the rest is for windows. */
 #define STEADY_SHARE 0.6
 /* An operator with a smaller share of the calls stays on, as moving it would gain little. */
@@ -90,7 +92,7 @@ static const struct group_use *find_pass_marker(const group_use_vec *uses, doubl
 static bool pays_its_way(const struct ops_prober *prober, const struct group_use *use)
 {
 	return use->total_ns * prober->source->context->probe_share * STEADY_SHARE >=
-	       use->calls * CALL_COST_NS;
+	       use->calls * CALL_COST_NS * prober->source->cost_ratio;
 }
 
 /* A step that names no function may be a scope or an instant that has not been called yet. */
@@ -161,7 +163,7 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 
 void ops_budget_reduce(struct ops_prober *prober, struct ops_process *traced, double kept_share)
 {
-	scoped(vec) id_vec picked = pick_shortest(prober, traced, kept_share * STEADY_SHARE);
+	scoped(vec) id_vec picked = pick_shortest(prober, traced, kept_share * AIM * STEADY_SHARE);
 	uint32_t scale;
 
 	if (!picked.count)

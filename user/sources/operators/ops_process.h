@@ -1,6 +1,7 @@
 /* One process's operator probes: those that stay on, and those that are on only in windows. */
 #pragma once
 
+#include "sources/operators/cost_meter.h"
 #include "sources/operators/ops_writer.h"
 
 /* How far a process has got, in all and within windows. */
@@ -45,6 +46,14 @@ struct ops_window {
 	uint64_t cycle_window_cost_ns;
 	uint64_t cycle_work_ns;
 	uint64_t attaching_ns; /* in all */
+	uint64_t cycles;
+	struct stretch_start {
+		uint64_t time_ns;
+		uint64_t cpu_ns;
+		uint64_t calls;
+		uint64_t cost_ns;
+	} stretch;
+	struct stretch gap; /* before the window that is attached */
 };
 
 struct ops_process {
@@ -64,6 +73,7 @@ struct ops_prober {
 	struct ops_planner planner;
 	struct ops_writer writer;
 	struct ops_state *states;
+	struct cost_meter meter;
 	uint32_t last_scale;
 	struct table busy_groups; /* its keys are the groups that may be moved to windows */
 };

@@ -16,6 +16,8 @@
 /* What putting breakpoints in and taking them out costs the process. */
 #define CYCLE_COST_NS (600 * NS_PER_US)
 #define MIN_SHARE 0.3
+#define WINDOWS_PER_SPACING 20
+#define MAX_SPACING 4
 #define MIN_REFERENCE_CALLS 30 /* unless windows are aligned, and so have no rounding */
 
 static struct progress_marks progress_of(const struct ops_process *traced)
@@ -36,6 +38,21 @@ static struct progress_marks progress_of(const struct ops_process *traced)
 	return marks;
 }
 
+/* Returns what has passed since the last call. */
+static struct stretch end_stretch(struct ops_process *traced)
+{
+	struct stretch_start *start = &traced->window.stretch;
+	uint64_t elapsed_ns = take_delta(now_ns(), &start->time_ns);
+	uint64_t cpu_ns = take_delta(proc_cpu_ns(traced->process->pid), &start->cpu_ns);
+
+	return (struct stretch){
+		(double)MIN(elapsed_ns, cpu_ns),
+		(double)take_delta(traced->state->always_on_calls, &start->calls),
+		(double)take_delta(traced->state->window_cost_ns + traced->window.attaching_ns,
+				   &start->cost_ns),
+	};
+}
+
 void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 {
 	struct ops_window *window = &traced->window;
@@ -47,6 +64,7 @@ void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 	window->cycle_work_ns = marks.work_ns;
 	window->due_work_ns = marks.work_ns + WINDOW_NS;
 	window->next_ns = window->missed_boundaries = 0;
+	end_stretch(traced);
 }
 
 /* Has the kernel change the mode at the next step's boundary, or without one changes it now. */
@@ -85,6 +103,7 @@ static void attach_window(struct ops_prober *prober, struct ops_process *traced)
 {
 	struct ops_window *window = &traced->window;
 
+	window->gap = end_stretch(traced);
 	vec_for_each(link, traced->links) {
 		struct link added;
 
@@ -127,12 +146,18 @@ static void close_window(struct ops_process *traced)
 	traced->window.state = WINDOW_CLOSED;
 }
 
+/* Each further window adds less to the estimates, so a long run has them further apart. */
+static double spacing_after(uint64_t windows)
+{
+	return MIN(1 + (double)windows / WINDOWS_PER_SPACING, MAX_SPACING);
+}
+
 /* The next comes when the process has done enough work to pay for this one, give or take a half. */
 static void end_cycle(struct ops_prober *prober, struct ops_process *traced)
 {
 	struct ops_window *window = &traced->window;
 	uint64_t work_ns = progress_of(traced).work_ns;
-	double share = prober->source->context->probe_share;
+	double share = traced->process->operators_share / prober->source->cost_ratio;
 	double steady_share = (double)take_delta(traced->state->cost_ns, &window->cycle_cost_ns) /
 			      (double)MAX(take_delta(work_ns, &window->cycle_work_ns), 1);
 	uint64_t cost_ns =
@@ -141,12 +166,15 @@ static void end_cycle(struct ops_prober *prober, struct ops_process *traced)
 
 	links_detach_all(prober->source, &window->links);
 	traced->state->windows_ended++;
+	cost_meter_add(&prober->meter, window->gap, end_stretch(traced));
+	prober->source->cost_ratio = cost_meter_ratio(&prober->meter);
 	/* Gaps that followed each window's own cost would under-sample the costly phases. */
 	window->mean_cost_ns =
 		window->mean_cost_ns ? (window->mean_cost_ns * 7 + cost_ns) / 8 : cost_ns;
-	window->due_work_ns = work_ns + (uint64_t)((double)window->mean_cost_ns /
-						   MAX(share - steady_share, share * MIN_SHARE) *
-						   (0.5 + drand48()));
+	window->due_work_ns =
+		work_ns + (uint64_t)((double)window->mean_cost_ns /
+				     MAX(share - steady_share, share * MIN_SHARE) *
+				     spacing_after(window->cycles++) * (0.5 + drand48()));
 	window->state = WINDOW_DUE_LATER;
 }
 

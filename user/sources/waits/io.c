@@ -8,8 +8,6 @@
 #include "io.skel.h"
 
 #define FIRST_EPHEMERAL_PORT 32768
-/* Of the two programs, for each call. */
-#define CALL_COST_NS 500
 #define MAX_NAMES 100000
 #define OTHER_FILES "[other files]"
 
@@ -21,7 +19,6 @@ struct written {
 struct io_source {
 	struct source base;
 	struct io_bpf *bpf;
-	uint64_t calls;
 	struct table written; /* by struct file_key */
 };
 
@@ -120,7 +117,6 @@ static bool write_deltas(struct io_source *io, const struct file_key *key,
 
 		if (memcmp(now, before, sizeof(*now)) == 0)
 			continue;
-		io->calls += now->calls - before->calls;
 		source_write(&io->base, RECORD_CALLS, time_ns, key->process,
 			     .calls = { .kind = CALLS_FILE,
 					.subject = written->name,
@@ -158,9 +154,21 @@ static void io_flush(struct source *source, uint64_t time_ns)
 		if (key->file_system)
 			__sync_fetch_and_sub(&counts->file_count, 1);
 	}
-	source_write_cost(source, time_ns, io->calls * CALL_COST_NS, counts->lost_events);
+	source_write_cost(source, time_ns, source_tally(source).cost_ns, counts->lost_events);
 	if (counts->lost_events)
 		source_caveat(source, CAVEAT_UNCOUNTED_IO);
+}
+
+static bool io_set_resting(struct source *source, bool is_resting)
+{
+	struct io_bpf *bpf = ((struct io_source *)source)->bpf;
+
+	bpf->bss->resumed_ns = now_ns();
+	if (!is_resting)
+		return source_resume_hooks(source);
+	source_rest_hook(&bpf->links.on_call);
+	source_rest_hook(&bpf->links.on_return);
+	return true;
 }
 
 static void io_destroy(struct source *source)
@@ -171,8 +179,11 @@ static void io_destroy(struct source *source)
 const struct source_ops io_ops = {
 	.purpose = "reads, writes and major faults, by file and socket",
 	.size_bytes = sizeof(struct io_source),
+	.leeway = LEEWAY_SCALES,
+	.rest_caveat = CAVEAT_RESTED,
 	.load = io_load,
 	.attach = source_attach_object,
+	.set_resting = io_set_resting,
 	.flush = io_flush,
 	.destroy = io_destroy,
 };

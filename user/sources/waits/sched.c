@@ -48,7 +48,6 @@ static int sched_load(struct source *source, struct error *err)
 	bpf_map__set_max_entries(sched->bpf->maps.identities, max_threads());
 	sched->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, STACKS_PER_BUDGET_PERCENT);
-	sched->bpf->rodata->recorder_pid = getpid();
 	result = sched_hooks_choose(source, sched->bpf, err) ?: source_load_object(source, err);
 	sched->threads = bpf_map__fd(sched->bpf->maps.threads);
 	if (!result)
@@ -320,6 +319,17 @@ static void write_last_state(struct sched_source *sched, const struct thread_key
 					.party = PARTY_CLIENT });
 }
 
+/* For a thread whose last switch was not seen. Another may have its task's address by now. */
+static void forget_task(struct sched_source *sched, const struct thread_key *key, uint64_t task)
+{
+	int identities = bpf_map__fd(sched->bpf->maps.identities);
+	struct event identity;
+
+	if (task && bpf_map_lookup_elem(identities, &task, &identity) == 0 &&
+	    identity.tid == key->tid)
+		bpf_map_delete_elem(identities, &task);
+}
+
 static void flush_thread(struct sched_source *sched, const struct thread_key *key, uint64_t time_ns)
 {
 	const struct cutoff *cutoff = table_find(&sched->cutoffs, &key->process);
@@ -331,7 +341,9 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 	is_over = cutoff && !clock.task && clock.since_ns <= cutoff->time_ns &&
 		  key->tid != cutoff->surviving_tid;
 	time_ns = is_over ? cutoff->time_ns : time_ns;
-	is_over |= clock.state == SCHED_EXITED || !sched->base.is_active;
+	/* A thread that was exiting as the rest began did not join it, and its end goes unseen. */
+	is_over |= clock.state == SCHED_EXITED || !sched->base.is_active ||
+		   (sched->bpf->bss->is_resting && !clock.is_resting);
 	if (clock.state < THREAD_STATES && time_ns > clock.since_ns) {
 		clock.state_ns[clock.state] += time_ns - clock.since_ns;
 		if (clock.state == THREAD_BLOCKED)
@@ -341,6 +353,7 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 	}
 	write_deltas(sched, key, &clock, time_ns);
 	if (is_over) {
+		forget_task(sched, key, clock.task);
 		bpf_map_delete_elem(sched->threads, key);
 		table_remove(&sched->written, table_find(&sched->written, key));
 	}
@@ -353,6 +366,8 @@ static void sched_flush(struct source *source, uint64_t time_ns)
 	scoped(vec) vec(struct thread_key) keys = {};
 	struct thread_key next;
 
+	if (counts->is_resting)
+		sched_hooks_visit_tasks(sched->bpf);
 	while (bpf_map_get_next_key(sched->threads, keys.count ? vec_last(&keys) : NULL, &next) ==
 	       0)
 		vec_push(&keys, next);
@@ -360,7 +375,7 @@ static void sched_flush(struct source *source, uint64_t time_ns)
 		flush_thread(sched, key, time_ns);
 	table_clear(&sched->cutoffs);
 
-	source_write_cost(source, time_ns, counts->cost_ns,
+	source_write_cost(source, time_ns, source_tally(source).cost_ns,
 			  counts->lost_events + counts->lost_stacks);
 	if (counts->lost_events || counts->omitted_intervals)
 		source_caveat(source, CAVEAT_LOST_THREAD_STATES);
@@ -372,6 +387,17 @@ static void sched_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, CAVEAT_UNSEEN_SWITCHES_OUT);
 	if (counts->untracked_changes)
 		source_caveat(source, CAVEAT_TOO_MANY_THREADS, .number = max_threads());
+}
+
+static bool sched_set_resting(struct source *source, bool is_resting)
+{
+	struct sched_source *sched = (void *)source;
+
+	if (!is_resting)
+		return sched_hooks_resume(source, sched->bpf);
+	sched_hooks_rest(sched->bpf);
+	sched_flush(source, now_ns());
+	return true;
 }
 
 static void sched_destroy(struct source *source)
@@ -387,11 +413,14 @@ const struct source_ops sched_ops = {
 	.purpose = "each thread's time on a CPU, waiting for one, and blocked, with why and where",
 	.size_bytes = sizeof(struct sched_source),
 	.stops_first = true, /* or a thread's times could add up to more than the recording's */
+	.leeway = LEEWAY_SCALES_LAST,
+	.rest_caveat = CAVEAT_SWITCHES_RESTED,
 	.load = sched_load,
 	.attach = sched_hooks_attach,
 	.set_active = sched_set_active,
 	.prepare_stop = sched_prepare_stop,
 	.consume = sched_consume,
+	.set_resting = sched_set_resting,
 	.flush = sched_flush,
 	.destroy = sched_destroy,
 };

@@ -1,6 +1,7 @@
 #include "sources/waits/sched_hooks.h"
 
 #include "sched_maps.h"
+#include "sources/waits/snapshots.h"
 
 #include "sched.skel.h"
 
@@ -88,4 +89,29 @@ int sched_hooks_attach(struct source *source, struct error *err)
 					 function);
 	}
 	return source_attach_object(source, err);
+}
+
+void sched_hooks_visit_tasks(struct sched_bpf *bpf)
+{
+	scoped(vec) byte_vec nothing = snapshots_iterate(bpf->links.visit_task);
+}
+
+void sched_hooks_rest(struct sched_bpf *bpf)
+{
+	memset(bpf->bss->sleepers, 0, sizeof(bpf->bss->sleepers));
+	bpf->bss->is_resting = true;
+	sched_hooks_visit_tasks(bpf);
+	source_rest_hook(&bpf->links.on_return);
+	source_rest_hook(&bpf->links.on_switch);
+	source_rest_hook(&bpf->links.on_scheduled);
+	source_rest_hook(&bpf->links.on_wakeup);
+}
+
+bool sched_hooks_resume(struct source *source, struct sched_bpf *bpf)
+{
+	if (!source_resume_hooks(source))
+		return false;
+	bpf->bss->is_resting = false;
+	sched_hooks_visit_tasks(bpf);
+	return true;
 }

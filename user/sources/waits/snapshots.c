@@ -45,7 +45,7 @@ bool snapshots_add_process(struct snapshots *snapshots, pid_t pid)
 }
 
 /* A read that has skipped a million objects, and has nothing to show, fails with EAGAIN. */
-static byte_vec iterate(const struct bpf_link *link)
+byte_vec snapshots_iterate(const struct bpf_link *link)
 {
 	scoped(fd) int fd = bpf_iter_create(bpf_link__fd(link));
 	byte_vec bytes = {};
@@ -69,7 +69,7 @@ static int compare_ids(const void *left, const void *right)
 
 thread_copy_vec snapshots_list(struct snapshots *snapshots)
 {
-	scoped(vec) byte_vec bytes = iterate(snapshots->bpf->links.list_threads);
+	scoped(vec) byte_vec bytes = snapshots_iterate(snapshots->bpf->links.list_threads);
 	const struct thread_snapshot *threads = (const void *)bytes.items;
 	thread_copy_vec copies = {};
 
@@ -109,7 +109,8 @@ void thread_copies_cleanup(thread_copy_vec *copies)
 bool snapshots_is_served(struct snapshots *snapshots, pid_t pid, int fd)
 {
 	if (!snapshots->has_listed_sockets) {
-		scoped(vec) byte_vec bytes = iterate(snapshots->bpf->links.list_served_sockets);
+		scoped(vec) byte_vec bytes =
+			snapshots_iterate(snapshots->bpf->links.list_served_sockets);
 		const struct served_socket *sockets = (const void *)bytes.items;
 
 		for (size_t i = 0; i < bytes.count / sizeof(*sockets); i++)

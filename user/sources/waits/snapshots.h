@@ -44,3 +44,8 @@ void thread_copies_cleanup(thread_copy_vec *copies);
 
 /* Whether the descriptor is a socket that listens or was accepted. */
 bool snapshots_is_served(struct snapshots *snapshots, pid_t pid, int fd);
+
+struct bpf_link;
+
+/* Runs any BPF iterator to its end, and returns what it wrote. The caller frees that. */
+byte_vec snapshots_iterate(const struct bpf_link *link);

@@ -1,0 +1,94 @@
+/* The governor on programs that do little but what is hooked. It is judged by counts of events. */
+#include <signal.h>
+
+#include "support/paths.h"
+#include "support/reports.h"
+
+#define ON_ONE_CPU "taskset -c 0 "
+
+static double zeros_read(const cJSON *report)
+{
+	return number(row(report, "io.files", "name", "/dev/zero"), "read.calls");
+}
+
+TEST(a_flood_of_reads_is_seen_only_in_turns_unless_exact)
+{
+	const cJSON *report = record(fx, "-- costly reads 15000000");
+
+	assert_text(report, "io.status", "partial");
+	assert_contains(text(source(report, "io"), "reason"), "--hooks exact");
+	assert_between(zeros_read(report), 10000, 3000000);
+	report = record(fx, "--hooks exact -- costly reads 1000000");
+	assert_text(report, "io.status", "exact");
+	assert_int_equal(zeros_read(report), 1000000);
+	assert_figure(source(report, "io"), "rest_share", 0);
+}
+
+TEST(threads_totals_and_a_long_waits_waker_outlast_rests)
+{
+	const cJSON *report = record(fx, "-- " ON_ONE_CPU "sh -c 'costly turns 500000; exit'");
+	const cJSON *shell = row(report, "waits.threads", "name", "sh");
+	double switches = printed(fx, "switches"),
+	       seen = list_total(report, "waits.reasons", "count");
+
+	assert_between(seen / switches, 0.001, 0.3);
+	assert_between((number(report, "waits.totals.switches") - number(shell, "switches")) /
+			       switches,
+		       0.999, 1.001);
+	assert_text(report, "waits.status", "estimated");
+	assert_text(report, "waits.sites_status", "partial");
+	assert_path_adds_up(report);
+	/* The shell waits for its child throughout, and the child wakes it in a rest. */
+	assert_between(path_time_in(report, "other") / number(report, "path.total_ns"), 0, 0.1);
+	assert_between(path_time_in(report, "unknown") / number(report, "path.total_ns"), 0, 0.2);
+}
+
+TEST(hooks_come_back_when_a_program_calms_down)
+{
+	const cJSON *report =
+		record(fx, "-- sh -c 'costly reads 3000000; sleep 1.5; head -c 3000 /dev/urandom' "
+			   ">/dev/null");
+
+	assert_true(number(source(report, "io"), "rest_share") > 0);
+	assert_figure(row(report, "io.files", "name", "/dev/urandom"), "read.bytes", 3000);
+}
+
+TEST(what_hooks_cost_a_bystander_counts)
+{
+	struct child *target = start(fx, "cat");
+	struct child *recorder = start_recording(fx, "-p %d", target->pid);
+	const cJSON *report;
+
+	must(fx, "costly calls 20000000");
+	report = stop_recording(fx, recorder);
+	assert_between(number(source(report, "io"), "rest_share"), 0.3, 1);
+	assert_between(number(source(report, "pages"), "rest_share"), 0.3, 1);
+	child_stop(target, SIGTERM);
+}
+
+static double allocations_seen(struct fixture *fx, int processes)
+{
+	return number(record(fx, "-- sh -c 'for i in $(seq %d); do allocate pairs 30000000; done'",
+			     processes),
+		      "memory.heap.allocations");
+}
+
+TEST(many_processes_share_one_allowance)
+{
+	double by_one = allocations_seen(fx, 1);
+
+	assert_between(allocations_seen(fx, 6) / by_one, 0.3, 3);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TIMING_TEST(a_flood_of_reads_is_seen_only_in_turns_unless_exact),
+		TIMING_TEST(threads_totals_and_a_long_waits_waker_outlast_rests),
+		TIMING_TEST(hooks_come_back_when_a_program_calms_down),
+		TIMING_TEST(what_hooks_cost_a_bystander_counts),
+		TIMING_TEST(many_processes_share_one_allowance),
+	};
+
+	return RUN_TESTS(tests);
+}
