@@ -24,12 +24,12 @@ WORKLOADS = ROOT / "tests/workloads"
 PORT = 18473
 SHORT_PYTHON = "/usr/bin/python3 -S -c 'import json, time; time.sleep(.3)'"
 COMMANDS = {
-    "a g++ build": f"for i in $(seq 6); do g++ -O2 -c {WORKLOADS}/calls.cc -o /dev/null; done",
+    "a g++ build": f"for i in $(seq 24); do g++ -O2 -c {WORKLOADS}/calls.cc -o /dev/null; done",
     "200 short Pythons": f"seq 200 | xargs -P 20 -I N {SHORT_PYTHON}",
-    "asyncio": f"/usr/bin/python3 -B {WORKLOADS}/echo.py 40000",
-    "find": "for i in $(seq 6); do find /usr -size +1k; done",
+    "asyncio": f"/usr/bin/python3 -B {WORKLOADS}/echo.py 30000",
+    "find": "for i in $(seq 10); do find /usr -size +1k; done",
     "system calls": f"{BUILT}/costly calls 30000000",
-    "a pipe ping-pong": f"{BUILT}/costly turns 1500000",
+    "a pipe ping-pong": f"{BUILT}/costly turns 1000000",
 }
 NGINX = f"""daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
 http {{ access_log off; server {{ listen 127.0.0.1:{PORT}; root {ROOT}/docs; }} }}"""

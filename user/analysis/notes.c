@@ -65,7 +65,7 @@ static char *unlimited_options(const struct profile *profile)
 
 static void add_cost(note_vec *notes, const struct profile *profile)
 {
-	double percent = 100 * coverage_slowdown(&profile->coverage, profile->duration_ns);
+	double percent = 100 * profile_slowdown(profile);
 	double budget_percent = strtod(profile_setting(profile, "budget_percent"), NULL);
 	scoped(memory) char *options = unlimited_options(profile);
 	scoped(memory) char *slowdown =

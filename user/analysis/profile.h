@@ -155,6 +155,9 @@ const char *profile_host_text(const struct profile *profile, const char *key);
 /* The command, or else what was attached to. */
 const char *profile_title(const struct profile *profile);
 
+/* How much opscope slowed the worst thread, as a share of its own time; or NAN. */
+double profile_slowdown(const struct profile *profile);
+
 /* Of the time in which the processes that collected garbage were watched. */
 double profile_gc_share(const struct profile *profile);
 

@@ -35,6 +35,20 @@ const char *profile_title(const struct profile *profile)
 				: profile_setting(profile, "target");
 }
 
+/* Where no CPU is spare, the path also waits behind the recorder's own threads. */
+double profile_slowdown(const struct profile *profile)
+{
+	const struct path *path = &profile->path;
+	double behind_ns = 0;
+
+	vec_for_each(piece, &path->pieces)
+		behind_ns += piece->key.party == PARTY_RECORDER ? (double)piece->total_ns : 0;
+	return coverage_slowdown(&profile->coverage, profile->duration_ns) +
+	       behind_ns / fmax((double)(path->total_ns - path->kind_ns[PATH_IDLE] -
+					 path->kind_ns[PATH_PROFILER]),
+				1);
+}
+
 double profile_gc_share(const struct profile *profile)
 {
 	uint64_t recorded_ns = 0;

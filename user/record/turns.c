@@ -24,10 +24,12 @@ static void resume(struct turn_taker *member)
 	member->resting_ns = 0;
 }
 
-static uint64_t end_of_rest_ns(double turn_ns, double kept_share)
+/* Until the allowance has been paid back, rests are as long as they can be. */
+static uint64_t end_of_rest_ns(const struct source *source, double turn_ns, double kept_share)
 {
-	return now_ns() +
-	       (uint64_t)((double)budget_rest_ns(turn_ns, kept_share) * (1 - JITTER * drand48()));
+	uint64_t rest_ns = budget_rest_ns(turn_ns, source->context->savings_ns > 0 ? kept_share : 0);
+
+	return now_ns() + (uint64_t)((double)rest_ns * (1 - JITTER * drand48()));
 }
 
 void turns_join(struct turns *turns, struct source *source, double kept_share)
@@ -38,7 +40,7 @@ void turns_join(struct turns *turns, struct source *source, double kept_share)
 	}
 	if (!turns->members.count) {
 		turns->is_turn = false;
-		turns->due_ns = end_of_rest_ns(TURN_NS, kept_share);
+		turns->due_ns = end_of_rest_ns(source, TURN_NS, kept_share);
 	}
 	source_caveat(source, source->ops->rest_caveat);
 	vec_push(&turns->members, { source });
@@ -95,7 +97,8 @@ static void end_turn(struct turns *turns, struct account *recording, struct acco
 		/* The rest pays for the turn, which is thus no reason to cut another source. */
 		recording->recent.cost_ns[id] = busiest_cpu->recent.cost_ns[id] = 0;
 	}
-	turns->due_ns = end_of_rest_ns(turns->recording.elapsed_ns, least_share);
+	if (turns->members.count)
+		turns->due_ns = end_of_rest_ns(turns->members.items->source, turns->recording.elapsed_ns, least_share);
 }
 
 void turns_take(struct turns *turns, struct account *recording, struct account *busiest_cpu,

@@ -38,7 +38,7 @@ static void describe(struct field *root, const struct profile *profile)
 	overhead->status = STATUS_ESTIMATED;
 	overhead->headline = "lost to profiling";
 	put_share(quality, "slowdown_share",
-		  coverage_slowdown(&profile->coverage, profile->duration_ns))
+		  profile_slowdown(profile))
 		->status = STATUS_ESTIMATED;
 	put_share(quality, "sampling_accuracy", sampling_accuracy(profile));
 	put_ns(quality, "recorder_cpu_ns", IF_KNOWN(has_costs, profile->recorder_cpu_ns));

@@ -272,8 +272,11 @@ static struct process_cost cost_of(const struct traced *traced)
 	return cost;
 }
 
-/* What an epoch for growth may cost now, or 0. A pool's first need not wait for savings. */
-static double growth_allowance_ns(const struct pool_source *pool)
+/*
+ * What an epoch for growth may cost now, or 0. A new program's first epoch saw only its start-up,
+ * so once for each pool such a program need not wait for savings.
+ */
+static double growth_allowance_ns(const struct pool_source *pool, const struct process *process)
 {
 	const struct source_context *context = pool->base.context;
 	double share = context->config->budget_percent / 100, left_ns = context->savings_ns;
@@ -283,7 +286,7 @@ static double growth_allowance_ns(const struct pool_source *pool)
 			left_ns -= other->allowance_ns - (double)other->state.cost_ns;
 	}
 	if (left_ns < share * MIN_EPOCH_WORTH_NS)
-		return pool->has_probed_growth ? 0 : share * MIN_EPOCH_WORTH_NS;
+		return pool->has_probed_growth || process->is_older ? 0 : share * MIN_EPOCH_WORTH_NS;
 	return MIN(left_ns, share * MAX_EPOCH_WORTH_NS);
 }
 
@@ -291,7 +294,7 @@ static void open_epoch_for_growth(struct pool_source *pool, struct traced *trace
 {
 	bool is_attached;
 
-	traced->allowance_ns = growth_allowance_ns(pool);
+	traced->allowance_ns = growth_allowance_ns(pool, traced->place.process);
 	if (!traced->allowance_ns)
 		return;
 	is_attached = links_resume(&pool->base, traced->place.process, LINKS_STEADY);

@@ -93,7 +93,7 @@ int sched_hooks_attach(struct source *source, struct error *err)
 
 void sched_hooks_visit_tasks(struct sched_bpf *bpf)
 {
-	scoped(vec) byte_vec nothing = snapshots_iterate(bpf->links.visit_task);
+	free(snapshots_iterate(bpf->links.visit_task).items);
 }
 
 void sched_hooks_rest(struct sched_bpf *bpf)
