@@ -264,6 +264,10 @@ static __always_inline void count_call(struct ops_state *state, struct node_tota
 				       const struct node_event *event)
 {
 	atomic_add(&totals->calls, 1);
+	if (state->last_tid != event->head.tid) {
+		state->last_tid = event->head.tid;
+		state->thread_changes++;
+	}
 	if (!event->is_windowed && event->mode != OPS_ALL_ARMED) {
 		atomic_add(&state->always_on_calls, 1);
 		atomic_add(&state->always_on_window_calls, event->mode == OPS_IN_WINDOW);

@@ -28,7 +28,9 @@ GROWING_MAP(blocks, struct block_key, struct block_value, 1);
 GROWING_MAP(states, struct pool_state_key, struct pool_state, MAX_ARMED_PROCESSES);
 
 struct pool_state empty_state;
-__u64 last_serial;
+#define CPU_BITS 16 /* of a serial number */
+
+MAP(serials, PERCPU_ARRAY, 0, __u32, __u64, 1); /* how many each CPU has given out */
 __u64 uncounted_calls;
 
 struct hit {
@@ -140,13 +142,14 @@ static __always_inline void count_free(struct hit *hit, const struct block_value
 /* Returns the block's serial number, or 0 if there was no room for it. */
 static __always_inline __u64 send_allocation(struct hit *hit, const struct registers *regs)
 {
-	struct scratch *scratch = ring_has_room(RING_FOR_DETAIL) ? scratch_claim() : NULL;
+	__u64 *given = bpf_map_lookup_elem(&serials, &(__u32){ 0 });
+	struct scratch *scratch = given && ring_has_room(RING_FOR_DETAIL) ? scratch_claim() : NULL;
 	struct stack_event *event;
 	__u64 serial;
 
 	if (!scratch)
 		return 0;
-	serial = __sync_fetch_and_add(&last_serial, 1) + 1;
+	serial = (__sync_fetch_and_add(given, 1) + 1) << CPU_BITS | bpf_get_smp_processor_id();
 	event = stack_event_of(scratch);
 	stack_begin(scratch, &hit->head);
 	event->head.type = EVENT_ALLOC;

@@ -80,6 +80,14 @@ TEST(many_processes_share_one_allowance)
 	assert_between(allocations_seen(fx, 6) / by_one, 0.3, 3);
 }
 
+TEST(a_thread_that_spins_does_not_skew_an_estimate)
+{
+	const cJSON *report = record(fx, "--budget 10 --probe operate -- costly dispatch 100000 1");
+
+	assert_text(op(report, "operate"), "status", "estimated");
+	assert_between(number(op(report, "operate"), "calls"), 90000, 110000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -88,6 +96,7 @@ int main(void)
 		TIMING_TEST(hooks_come_back_when_a_program_calms_down),
 		TIMING_TEST(what_hooks_cost_a_bystander_counts),
 		TIMING_TEST(many_processes_share_one_allowance),
+		TIMING_TEST(a_thread_that_spins_does_not_skew_an_estimate),
 	};
 
 	return RUN_TESTS(tests);

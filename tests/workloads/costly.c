@@ -48,7 +48,7 @@ KEEP static void read_zeros(long count)
 
 KEEP void operate(void)
 {
-	for (volatile int i = 0; i < 2000; i++)
+	for (volatile int i = 0; i < 100000; i++)
 		continue;
 }
 

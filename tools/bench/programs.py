@@ -22,6 +22,7 @@ OPTIONS = os.environ.get("OPTIONS", "").split()
 PINNED = ["taskset", "-c", "0"]
 WORKLOADS = ROOT / "tests/workloads"
 PORT = 18473
+DISPATCHED_CALLS = 100000
 SHORT_PYTHON = "/usr/bin/python3 -S -c 'import json, time; time.sleep(.3)'"
 COMMANDS = {
     "a g++ build": f"for i in $(seq 24); do g++ -O2 -c {WORKLOADS}/calls.cc -o /dev/null; done",
@@ -118,3 +119,25 @@ def run() -> None:
     compare("nginx", nginx)
     compare("redis", redis)
     compare("15 s of a leaking server", leaking_server)
+
+
+def dispatch(spinners: int, is_recorded: bool) -> tuple[float, float]:
+    """The working thread's CPU seconds, and its calls as a share of the truth."""
+    record = [OPSCOPE, "record", "-q", "--probe", "operate", "--"] if is_recorded else []
+    command = [*record, f"{BUILT}/costly", "dispatch", str(DISPATCHED_CALLS), str(spinners)]
+    seconds = float(subprocess.check_output(command, text=True).split("thread_ns=")[1]) / 1e9
+    return seconds, report()["ops"][0]["calls"] / DISPATCHED_CALLS if is_recorded else 1
+
+
+def spinners() -> None:
+    """One thread's probed calls, beside spinning ones: its slowdown | that claimed | calls found"""
+    for count in sorted({0, 1, len(os.sched_getaffinity(0)) - 1}):
+        slowdowns, claims, calls = [], [], []
+        for _ in range(ROUNDS):
+            plain, _ = dispatch(count, False)
+            seconds, share = dispatch(count, True)
+            slowdowns.append(100 * (seconds / plain - 1))
+            claims.append(claimed_percent())
+            calls.append(share)
+        figures = [spread(slowdowns, 1), f"{statistics.median(claims):.1f}", spread(calls, 2)]
+        show(f"{count} spinning", " | ".join(figures))

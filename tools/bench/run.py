@@ -36,6 +36,7 @@ BENCHMARKS = {
     "peers": peers.run,
     "workloads": peers.others,
     "programs": programs.run,
+    "spinners": programs.spinners,
 }
 # These take up to half an hour each, and run only when named.
 TRIALS = {"soak": agent.soak, "cycles": cycles.run}

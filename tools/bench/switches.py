@@ -11,11 +11,11 @@ PEER_START_S = 2
 
 
 def start_opscope(pid: str) -> "subprocess.Popen[bytes]":
-    return start_recording(["-q", "-p", pid])
+    return start_recording(["-q", "--hooks", "exact", "-p", pid])
 
 
 def start_scheduling(pid: str) -> "subprocess.Popen[bytes]":
-    return start_recording(["-q", "--without", "io", "-p", pid])
+    return start_recording(["-q", "--hooks", "exact", "--without", "io", "-p", pid])
 
 
 def start_offcputime(pid: str) -> "subprocess.Popen[bytes]":
@@ -28,8 +28,8 @@ def start_offcputime(pid: str) -> "subprocess.Popen[bytes]":
 
 STARTERS = {
     "nothing": None,
-    "opscope, defaults": start_opscope,
-    "opscope --without io": start_scheduling,
+    "opscope --hooks exact": start_opscope,
+    "the same, --without io": start_scheduling,
     "offcputime": start_offcputime,
 }
 

@@ -8,7 +8,7 @@
 struct progress_marks {
 	uint64_t always_on_calls;
 	uint64_t always_on_window_calls;
-	uint64_t work_ns; /* CPU time, less that of probes */
+	uint64_t work_ns; /* the callers' CPU time, less that of probes */
 	uint64_t window_work_ns;
 	uint64_t window_cost_ns;
 };
@@ -47,6 +47,8 @@ struct ops_window {
 	uint64_t cycle_work_ns;
 	uint64_t attaching_ns; /* in all */
 	uint64_t cycles;
+	uint32_t sole_tid;	 /* if one thread had made all the calls by the first move; or 0 */
+	uint32_t thread_changes; /* by then */
 	struct stretch_start {
 		uint64_t time_ns;
 		uint64_t cpu_ns;

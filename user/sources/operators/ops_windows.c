@@ -18,13 +18,31 @@
 #define MIN_SHARE 0.3
 #define WINDOWS_PER_SPACING 20
 #define MAX_SPACING 4
+#define MAX_SOLE_THREAD_CHANGES 2 /* one thread may load a model, and another run it */
 #define MIN_REFERENCE_CALLS 30 /* unless windows are aligned, and so have no rounding */
+
+/* Of all of its threads, and without that of probes. Windows are spaced by this. */
+static uint64_t process_work_ns(const struct ops_process *traced)
+{
+	uint64_t cpu_ns = proc_cpu_ns(traced->process->pid);
+
+	return cpu_ns - MIN(traced->state->cost_ns + traced->state->window_cost_ns, cpu_ns);
+}
+
+/* Other threads may spin while the caller is delayed, and their time is no progress. */
+static uint64_t callers_cpu_ns(const struct ops_process *traced)
+{
+	pid_t pid = traced->process->pid;
+
+	return traced->window.sole_tid
+		       ? proc_number("", "/proc/%d/task/%u/schedstat", pid, traced->window.sole_tid)
+		       : proc_cpu_ns(pid);
+}
 
 static struct progress_marks progress_of(const struct ops_process *traced)
 {
 	const struct ops_state *state = traced->state;
-	uint64_t cpu_ns = proc_cpu_ns(traced->process->pid),
-		 cost_ns = state->cost_ns + state->window_cost_ns;
+	uint64_t cpu_ns = callers_cpu_ns(traced), cost_ns = state->cost_ns + state->window_cost_ns;
 	struct progress_marks marks = { .always_on_calls = state->always_on_calls,
 					.always_on_window_calls = state->always_on_window_calls,
 					.work_ns = cpu_ns > cost_ns ? cpu_ns - cost_ns
@@ -56,13 +74,16 @@ static struct stretch end_stretch(struct ops_process *traced)
 void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 {
 	struct ops_window *window = &traced->window;
-	struct progress_marks marks = progress_of(traced);
 
-	vec_push(&traced->scales, { scale, marks });
+	if (!traced->scales.count && traced->state->thread_changes <= MAX_SOLE_THREAD_CHANGES) {
+		window->sole_tid = traced->state->last_tid;
+		window->thread_changes = traced->state->thread_changes;
+	}
+	vec_push(&traced->scales, { scale, progress_of(traced) });
 	window->state = WINDOW_DUE_LATER;
 	window->cycle_cost_ns = traced->state->cost_ns;
-	window->cycle_work_ns = marks.work_ns;
-	window->due_work_ns = marks.work_ns + WINDOW_NS;
+	window->cycle_work_ns = process_work_ns(traced);
+	window->due_work_ns = window->cycle_work_ns + WINDOW_NS;
 	window->next_ns = window->missed_boundaries = 0;
 	end_stretch(traced);
 }
@@ -156,7 +177,7 @@ static double spacing_after(uint64_t windows)
 static void end_cycle(struct ops_prober *prober, struct ops_process *traced)
 {
 	struct ops_window *window = &traced->window;
-	uint64_t work_ns = progress_of(traced).work_ns;
+	uint64_t work_ns = process_work_ns(traced);
 	double share = traced->process->operators_share / prober->source->cost_ratio;
 	double steady_share = (double)take_delta(traced->state->cost_ns, &window->cycle_cost_ns) /
 			      (double)MAX(take_delta(work_ns, &window->cycle_work_ns), 1);
@@ -189,19 +210,20 @@ void ops_windows_interrupt(struct ops_prober *prober, struct ops_process *traced
 uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 {
 	struct ops_window *window = &traced->window;
-	uint64_t wait_ns = POLL_NS;
+	uint64_t wait_ns = POLL_NS, work_ns;
 
 	if (window->state == WINDOW_NONE)
 		return UINT64_MAX;
 	if (now_ns() < window->next_ns)
 		return window->next_ns;
 	window->last_work_ns = progress_of(traced).work_ns;
+	work_ns = process_work_ns(traced);
 	if (window->state == WINDOW_CLOSED)
 		end_cycle(prober, traced);
-	else if (window->state == WINDOW_DUE_LATER && window->last_work_ns >= window->due_work_ns)
+	else if (window->state == WINDOW_DUE_LATER && work_ns >= window->due_work_ns)
 		attach_window(prober, traced);
 	else if (window->state == WINDOW_DUE_LATER)
-		wait_ns = MIN(MAX((window->due_work_ns - window->last_work_ns) / 2, 5 * POLL_NS),
+		wait_ns = MIN(MAX((window->due_work_ns - work_ns) / 2, 5 * POLL_NS),
 			      IDLE_POLL_NS);
 	else if (window->state == WINDOW_OPEN && is_long_enough(traced))
 		ask_for_mode(traced, OPS_BETWEEN_WINDOWS, WINDOW_CLOSING);
@@ -262,6 +284,12 @@ static struct reference reference_since(const struct ops_process *traced,
 	return sum;
 }
 
+static bool has_same_callers(const struct ops_process *traced)
+{
+	return !traced->window.sole_tid ||
+	       traced->state->thread_changes == traced->window.thread_changes;
+}
+
 /* CPU time is no measure where probes took most of a window: the rest is mostly their error. */
 void ops_windows_write_scales(struct ops_prober *prober, const struct ops_process *traced,
 			      uint64_t time_ns)
@@ -283,7 +311,7 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 			record.scale.whole = (uint64_t)llround(reference.calls);
 			record.scale.in_windows = (uint64_t)llround(reference.window_calls);
 		} else if (work_ns > now.window_cost_ns - scale->start.window_cost_ns &&
-			   now.work_ns > scale->start.work_ns) {
+			   now.work_ns > scale->start.work_ns && has_same_callers(traced)) {
 			record.scale.whole = now.work_ns - scale->start.work_ns;
 			record.scale.in_windows = work_ns;
 		}
