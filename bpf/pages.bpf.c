@@ -38,6 +38,7 @@ LRU_MAP(samplers, __u32, struct fault_sampler, MAX_ARMED_PROCESSES); /* by addre
 const volatile __u64 sample_quota_ns = 0;
 
 __u64 lost_releases;
+__u64 epoch; /* counts the rests. What a thread waited for in one is not its next fault's */
 
 static __always_inline struct fault_sampler *update_sampler(const struct event *head,
 							    struct task_struct *task)
@@ -128,6 +129,8 @@ int on_fault(struct perf_context *context)
 	if (notes) {
 		wait_ns = notes->fault_ns - notes->attributed_fault_ns;
 		notes->attributed_fault_ns += wait_ns;
+		wait_ns = notes->fault_epoch == epoch ? wait_ns : 0;
+		notes->fault_epoch = epoch;
 	}
 	if (sampler && (++sampler->faults >= sampler->due_faults ||
 			sampler->risen_pages >= sampler->due_pages || wait_ns))

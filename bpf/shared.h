@@ -51,6 +51,7 @@ struct thread_notes {
 	__u64 python_thread;	   /* its thread state, when last found */
 	__u64 fault_ns;		   /* blocked in page faults, so far */
 	__u64 attributed_fault_ns; /* the part of fault_ns that has been given a stack */
+	__u64 fault_epoch;	   /* of the pages source, when it was last given one */
 	struct cuda_note cuda;
 };
 

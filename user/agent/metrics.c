@@ -102,6 +102,7 @@ static void add_quality(struct metrics *metrics, const struct profile *profile)
 static void add_tasks(struct metrics *metrics, const struct profile *profile, const char *labels)
 {
 	const struct tasks *tasks = &profile->tasks;
+	uint64_t unknown_ns = tasks->state_ns[THREAD_BLOCKED];
 	double alive = 0, killed = 0;
 
 	vec_for_each(process, &tasks->processes) {
@@ -117,9 +118,14 @@ static void add_tasks(struct metrics *metrics, const struct profile *profile, co
 	update(metrics, FAMILY_CPU, labels, (double)tasks->state_ns[THREAD_RUNNING] / NS_PER_S);
 	update(metrics, FAMILY_RUNQUEUE, labels,
 	       (double)tasks->state_ns[THREAD_RUNNABLE] / NS_PER_S);
-	vec_for_each(sum, &profile->waits.reasons)
+	vec_for_each(sum, &profile->waits.reasons) {
 		update_one(metrics, FAMILY_BLOCKED, labels, "reason", wait_reason_name(sum->reason),
 			   (double)sum->total_ns / NS_PER_S);
+		unknown_ns -= MIN(sum->total_ns, unknown_ns);
+	}
+	if (profile_coverage(profile, SOURCE_SCHED) < 1)
+		update_one(metrics, FAMILY_BLOCKED, labels, "reason", "unknown",
+			   (double)unknown_ns / NS_PER_S);
 }
 
 void metrics_add_profile(struct metrics *metrics, const struct profile *profile,

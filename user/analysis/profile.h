@@ -162,4 +162,6 @@ double profile_slowdown(const struct profile *profile);
 double profile_gc_share(const struct profile *profile);
 
 enum status profile_steps_status(const struct profile *profile);
+/* Of what the kernel keeps no total of, such as the reasons for waits. */
+enum status profile_waits_status(const struct profile *profile);
 enum status profile_wait_sites_status(const struct profile *profile);

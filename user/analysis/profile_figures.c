@@ -78,11 +78,16 @@ enum status profile_steps_status(const struct profile *profile)
 	return profile->steps.wanted ? STATUS_EXACT : STATUS_ESTIMATED;
 }
 
+enum status profile_waits_status(const struct profile *profile)
+{
+	return MAX(profile_source(profile, SOURCE_SCHED)->status,
+		   profile_coverage(profile, SOURCE_SCHED) < 1 ? STATUS_PARTIAL : STATUS_EXACT);
+}
+
 enum status profile_wait_sites_status(const struct profile *profile)
 {
-	const struct source_quality *sched = profile_source(profile, SOURCE_SCHED);
-
-	if (sched->lost_events || profile_coverage(profile, SOURCE_SCHED) < 1)
+	if (profile_source(profile, SOURCE_SCHED)->lost_events)
 		return STATUS_PARTIAL;
-	return MAX(sched->status, profile->waits.is_sampled ? STATUS_ESTIMATED : STATUS_EXACT);
+	return MAX(profile_waits_status(profile),
+		   profile->waits.is_sampled ? STATUS_ESTIMATED : STATUS_EXACT);
 }

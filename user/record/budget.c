@@ -30,7 +30,7 @@ double budget_fading(double elapsed_ns)
 	return exp(-elapsed_ns / FADING_NS);
 }
 
-static double balance_of(const struct statement *statement)
+double statement_balance_ns(const struct statement *statement)
 {
 	double balance_ns = statement->income_ns - statement->other_cost_ns;
 
@@ -48,7 +48,7 @@ void account_settle(struct account *account, const struct statement *statement)
 	recent->income_ns = recent->income_ns * fading + statement->income_ns;
 	for (enum source_id id = 0; id < SOURCE_IDS; id++)
 		recent->cost_ns[id] = recent->cost_ns[id] * fading + statement->cost_ns[id];
-	account->credit_ns = fmin(fmax(account->credit_ns + balance_of(statement), -ALLOWANCE_NS),
+	account->credit_ns = fmin(fmax(account->credit_ns + statement_balance_ns(statement), -ALLOWANCE_NS),
 				  account->allowance_ns);
 }
 
@@ -123,7 +123,7 @@ void account_note_cut(struct account *account, enum source_id source)
 
 double account_lasts_ns(const struct account *account, const struct statement *statement)
 {
-	double balance_ns = balance_of(statement);
+	double balance_ns = statement_balance_ns(statement);
 
 	return balance_ns < 0 && account->credit_ns > 0
 		       ? account->credit_ns / -balance_ns * statement->elapsed_ns

@@ -49,6 +49,8 @@ double budget_bearable_ns(double work_ns, double elapsed_ns, double worst_share)
 /* How much is left of a recent sum after that time. */
 double budget_fading(double elapsed_ns);
 
+double statement_balance_ns(const struct statement *statement);
+
 static inline struct account account_open(double allowance_ns)
 {
 	return (struct account){ allowance_ns, allowance_ns };

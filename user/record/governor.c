@@ -11,6 +11,7 @@
 #define MIN_PROBES_SHARE 0.5
 /* And its other probes leave the operators' windows this much. */
 #define MIN_WINDOWS_SHARE 0.25
+#define MAX_SAVINGS_NS (500.0 * NS_PER_MS) /* or debt */
 #define MIN_REVIEW_GAP_NS (5 * NS_PER_MS)
 
 /* How much probes have delayed one thread. */
@@ -223,6 +224,9 @@ static double read_shared(struct recorder *recorder, struct statement *recording
 		if (source->ops->fixed_cost_share) {
 			recording->cost_ns[source->id] = source->ops->fixed_cost_share(source) *
 							 (double)governor->sampled_ns;
+			/* Its first, fast rates take nothing from the allowance, but are a debt. */
+			recorder->context.savings_ns -=
+				tallied.cost_ns + tallied.events_ns - recording->cost_ns[source->id];
 		} else if (is_paid_for(source)) {
 			recording->cost_ns[source->id] = tallied.cost_ns;
 			recording->other_cost_ns += tallied.events_ns;
@@ -280,7 +284,10 @@ static void settle(struct recorder *recorder, uint64_t time_ns)
 		    time_ns);
 
 	recorder->context.probe_share = probe_share(recorder, share);
-	recorder->context.savings_ns += recording.income_ns - shared_ns - governor->probes_ns;
+	recorder->context.savings_ns =
+		fmin(fmax(recorder->context.savings_ns + statement_balance_ns(&recording),
+			  -MAX_SAVINGS_NS),
+		     MAX_SAVINGS_NS);
 	governor->delay_ns +=
 		shared_ns + (double)take_delta(recorder->hold.channel.held_ns, &governor->held_ns);
 	governor->work_ns += work_ns;

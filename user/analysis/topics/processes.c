@@ -70,7 +70,8 @@ static void put_rank(struct field *row, const struct rank *rank)
 	put_ns(row, "on_cpu_ns", IF_KNOWN(is_timed, rank->state_ns[THREAD_RUNNING]));
 	put_ns(row, "runqueue_ns", IF_KNOWN(is_timed, rank->state_ns[THREAD_RUNNABLE]));
 	put_ns(row, "blocked_ns", IF_KNOWN(is_timed, rank->state_ns[THREAD_BLOCKED]));
-	put_ns(row, "network_ns", IF_KNOWN(is_timed, rank->network_ns));
+	put_ns(row, "network_ns", IF_KNOWN(is_timed, rank->network_ns))->status =
+		profile_waits_status(profile_of(row));
 	measured_by(SOURCE_COLLECTIVES, put_ns(row, "collective_wait_ns",
 					       IF_KNOWN(rank->has_collectives && !rank->has_queued,
 							rank->collective_wait_ns)));

@@ -12,8 +12,7 @@ static bool is_slight(const struct field *row, uint64_t total_ns)
 static void put_scheduling(struct field *row, const uint64_t *state_ns,
 			   const struct scheduling *scheduling)
 {
-	enum status of_singles =
-		profile_coverage(profile_of(row), SOURCE_SCHED) < 1 ? STATUS_PARTIAL : row->status;
+	enum status of_singles = profile_waits_status(profile_of(row));
 	struct field *latencies;
 
 	put_ns(row, "on_cpu_ns", state_ns[THREAD_RUNNING]);
@@ -23,7 +22,6 @@ static void put_scheduling(struct field *row, const uint64_t *state_ns,
 	put_count(row, "switches", scheduling->switches);
 	put_count(row, "preemptions", scheduling->preemptions);
 	put_count(row, "migrations", scheduling->migrations);
-	/* The kernel keeps no totals of these. */
 	put_ns(row, "max_runqueue_ns", NONZERO(scheduling->max_runqueue_ns))->status = of_singles;
 	latencies = put_list(row, "runqueue_latency");
 	latencies->status = of_singles;
@@ -163,8 +161,7 @@ static void describe(struct field *root, const struct profile *profile)
 	put_scheduling(put_group(group, "totals"), tasks->state_ns, &tasks->scheduling);
 	field_find(group, "totals.on_cpu_ns")->headline = "on CPU";
 	put_table(group, "threads", fill_thread, &tasks->threads);
-	put_status(group, "reasons_status",
-		   profile_coverage(profile, SOURCE_SCHED) < 1 ? STATUS_PARTIAL : group->status);
+	put_status(group, "reasons_status", profile_waits_status(profile));
 	put_table(group, "reasons", fill_reason, &waits->reasons)->is_ranked = false;
 	put_causes(for_views(put_list(group, "causes")), profile);
 	spinning = put_measured(group, "spinning", SOURCE_CPU);

@@ -244,6 +244,7 @@ static void pages_tick(struct source *source, uint64_t time_ns)
 		bpf_map_delete_elem(bpf_map__fd(pages->bpf->maps.samplers), &process->space.id);
 	pages->resumed_ns = 0;
 	pages->epoch_ns = now_ns();
+	pages->bpf->bss->epoch++;
 	cpu_events_switch(&source->events, true);
 }
 

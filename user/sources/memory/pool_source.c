@@ -272,22 +272,28 @@ static struct process_cost cost_of(const struct traced *traced)
 	return cost;
 }
 
+static double worth_ns(const struct pool_source *pool, double time_ns)
+{
+	return time_ns * pool->base.context->config->budget_percent / 100;
+}
+
 /*
- * What an epoch for growth may cost now, or 0. A new program's first epoch saw only its start-up,
- * so once for each pool such a program need not wait for savings.
+ * What an epoch for growth may cost now, or 0. A pool's first need not wait for savings, unless it
+ * is the heap of a Python that was attached to: that has had an epoch at work, and has a census.
  */
 static double growth_allowance_ns(const struct pool_source *pool, const struct process *process)
 {
-	const struct source_context *context = pool->base.context;
-	double share = context->config->budget_percent / 100, left_ns = context->savings_ns;
+	bool must_wait = pool->has_probed_growth || (pool->kind == POOL_HEAP && process->is_older &&
+						     space_has_interpreter(&process->space));
+	double least_ns = worth_ns(pool, MIN_EPOCH_WORTH_NS), left_ns = pool->base.context->savings_ns;
 
 	table_for_each(const struct traced, other, &pool->traced) {
 		if (other->is_for_growth && other->epoch == EPOCH_OPEN)
 			left_ns -= other->allowance_ns - (double)other->state.cost_ns;
 	}
-	if (left_ns < share * MIN_EPOCH_WORTH_NS)
-		return pool->has_probed_growth || process->is_older ? 0 : share * MIN_EPOCH_WORTH_NS;
-	return MIN(left_ns, share * MAX_EPOCH_WORTH_NS);
+	if (left_ns < least_ns)
+		return must_wait ? 0 : least_ns;
+	return MIN(left_ns, worth_ns(pool, MAX_EPOCH_WORTH_NS));
 }
 
 static void open_epoch_for_growth(struct pool_source *pool, struct traced *traced)
@@ -328,8 +334,11 @@ static void investigate_growth(struct pool_source *pool, struct traced *traced, 
 	traced->seen_growth_ns = memory->growing_since_ns + traced->stopped_ns;
 	if (trend_recent_growth(&blocks_of(traced)->trend,
 				(struct growth_rule){ 200 * NS_PER_MS, 1 })
-		    .bytes_per_s > memory->growth.bytes_per_s * EXPLAINED_SHARE)
+		    .bytes_per_s > memory->growth.bytes_per_s * EXPLAINED_SHARE) {
+		/* This is the leak, and naming its lines is worth a whole epoch. */
 		memory->tensors_watched_until_ns = UINT64_MAX;
+		traced->allowance_ns = worth_ns(pool, MAX_EPOCH_WORTH_NS);
+	}
 }
 
 void pool_source_tick(struct source *source, uint64_t time_ns)
