@@ -1,20 +1,33 @@
 """Stands in for Pyroscope's push endpoint: pyroscope.py [CERTIFICATE KEY]
 
 It prints its port, answers with the status in the file `status` if there is one, and otherwise
-keeps each profile as N.pb.gz, with a line of its labels and headers in `pushed`.
+keeps each profile as N.pb.gz, with a line of its labels and headers in `pushed`. It has
+Pyroscope's default limit of rate, which takes or refuses each series of a request by itself.
 """
 
 import base64
+import gzip
 import json
 import re
 import ssl
 import sys
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 from pathlib import Path
 
+BYTES_A_SECOND, BURST_BYTES = 4 << 20, 2 << 20
 numbers = count()
+bucket = {"bytes": BURST_BYTES, "time": time.monotonic()}
+
+
+def is_allowed(series):
+    zipped = [base64.b64decode(sample["rawProfile"]) for sample in series["samples"]]
+    size, now = sum(len(gzip.decompress(profile)) for profile in zipped), time.monotonic()
+    left = min(bucket["bytes"] + (now - bucket["time"]) * BYTES_A_SECOND, BURST_BYTES)
+    bucket.update(bytes=left - size if size <= left else left, time=now)
+    return size <= left
 
 
 def keep(series, headers):
@@ -38,7 +51,10 @@ class Handler(BaseHTTPRequestHandler):
         assert self.headers["Content-Type"] == "application/json"
         status = int(Path("status").read_text() or 503) if Path("status").exists() else 200
         for series in request["series"] if status == 200 else []:
-            keep(series, self.headers)
+            if is_allowed(series):
+                keep(series, self.headers)
+            else:
+                status = 429
         self.send_response(status)
         self.end_headers()
 

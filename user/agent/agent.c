@@ -98,13 +98,13 @@ static void take_profile(void *context, const struct profile *profile,
 			 const struct container_labels *container)
 {
 	struct agent *agent = context;
-	char *request = agent->settings->push.url
-				? pyroscope_request(profile, container, &agent->settings->push)
-				: NULL;
+	scoped(vec) request_vec requests = {};
 
+	if (agent->settings->push.url)
+		requests = pyroscope_requests(profile, container, &agent->settings->push);
 	metrics_add_profile(&agent->metrics, profile, container);
-	if (request)
-		pusher_add(&agent->pusher, request);
+	vec_for_each(request, &requests)
+		pusher_add(&agent->pusher, *request);
 	if (!*container->id)
 		agent->pids.count = 0;
 	agent->known_unix_ns = profile->start_unix_ns + profile->duration_ns;

@@ -1,13 +1,15 @@
 #include "agent/pyroscope.h"
 
+#include <endian.h>
 #include <openssl/evp.h>
 
 #include "base/proc.h"
 #include "report/json_value.h"
 #include "report/report.h"
 
-/* By default, Pyroscope refuses a profile of over 16,000 samples or 4 MiB. */
+/* By default, Pyroscope refuses a profile of over 16,000 samples, or of over 2 MB once unzipped. */
 #define MAX_SAMPLES 8000
+#define MAX_UNZIPPED_BYTES 1500000
 #define SHORT_ID_LENGTH 12
 
 /* Pyroscope refuses a label that comes twice, so the first of each name is kept. */
@@ -51,53 +53,85 @@ static cJSON *labels_of(const struct profile *profile, const struct container_la
 	return labels;
 }
 
-/* The title is fixed, since a command line can hold a secret. */
-static void add_series(cJSON *series, const cJSON *common, const struct profile *profile,
-		       const char *name, struct report_options options)
+/* A gzip file ends with the size of what it holds. */
+static uint32_t unzipped_bytes(const char *zipped, size_t size_bytes)
 {
-	scoped(memory) char *encoded = NULL;
-	scoped(memory) char *packed = NULL;
-	size_t size_bytes;
-	FILE *out = open_memstream(&packed, &size_bytes);
-	struct error ignored;
-	cJSON *labels, *samples;
+	uint32_t size;
+
+	memcpy(&size, zipped + size_bytes - sizeof(size), sizeof(size));
+	return le32toh(size);
+}
+
+/* In base64, or NULL if there is none. The stacks that do not fit are summed as one. */
+static char *encode_profile(const struct profile *profile, struct report_options options)
+{
+	/* A command line can hold a secret. */
+	options.title = "opscope agent";
+	for (options.top = MAX_SAMPLES;; options.top /= 2) {
+		scoped(memory) char *zipped = NULL;
+		size_t size_bytes;
+		FILE *out = open_memstream(&zipped, &size_bytes);
+		char *encoded;
+
+		report_write(out, &pprof_format, profile, &options, &(struct error){});
+		fclose(out);
+		if (!size_bytes)
+			return NULL;
+		if (unzipped_bytes(zipped, size_bytes) > MAX_UNZIPPED_BYTES && options.top > 1)
+			continue;
+		encoded = xmalloc(howmany(size_bytes, 3) * 4 + 1);
+		EVP_EncodeBlock((uint8_t *)encoded, (uint8_t *)zipped, (int)size_bytes);
+		return encoded;
+	}
+}
+
+static cJSON *list_of_one(cJSON *item)
+{
+	cJSON *list = cJSON_CreateArray();
+
+	cJSON_AddItemToArray(list, item);
+	return list;
+}
+
+static void add_request(request_vec *requests, const cJSON *common, const struct profile *profile,
+			const char *name, struct report_options options)
+{
+	scoped(memory) char *encoded = encode_profile(profile, options);
+	scoped(json) cJSON *request = NULL;
+	cJSON *labels, *sample;
 	char id[37];
 
-	options.top = MAX_SAMPLES;
-	options.title = "opscope agent";
-	report_write(out, &pprof_format, profile, &options, &ignored);
-	fclose(out);
-	if (!size_bytes)
+	if (!encoded)
 		return;
-	encoded = xmalloc(howmany(size_bytes, 3) * 4 + 1);
-	EVP_EncodeBlock((uint8_t *)encoded, (uint8_t *)packed, (int)size_bytes);
 	proc_read(id, sizeof(id), "/proc/sys/kernel/random/uuid");
 	labels = cJSON_Duplicate(common, true);
 	add_label(labels, "__name__", name);
 	add_label(labels, "pool", options.metric == METRIC_LIVE ? pool_name(options.pool) : "");
-	samples = cJSON_CreateArray();
-	cJSON_AddItemToArray(samples, JSON_OBJECT({ "ID", cJSON_CreateString(id) },
-						  { "rawProfile", cJSON_CreateString(encoded) }));
-	cJSON_AddItemToArray(series, JSON_OBJECT({ "labels", labels }, { "samples", samples }));
+	sample = JSON_OBJECT({ "ID", cJSON_CreateString(id) },
+			     { "rawProfile", cJSON_CreateString(encoded) });
+	request = JSON_OBJECT(
+		{ "series", list_of_one(JSON_OBJECT({ "labels", labels },
+						    { "samples", list_of_one(sample) })) });
+	vec_push(requests, cJSON_PrintUnformatted(request));
 }
 
-char *pyroscope_request(const struct profile *profile, const struct container_labels *container,
-			const struct push_settings *settings)
+request_vec pyroscope_requests(const struct profile *profile,
+			       const struct container_labels *container,
+			       const struct push_settings *settings)
 {
 	scoped(json) cJSON *labels = labels_of(profile, container, settings);
-	cJSON *series = cJSON_CreateArray();
-	scoped(json) cJSON *request = JSON_OBJECT({ "series", series });
+	request_vec requests = {};
 
 	if (profile->cpu.samples)
-		add_series(series, labels, profile, "process_cpu",
-			   (struct report_options){ .metric = METRIC_CPU });
+		add_request(&requests, labels, profile, "process_cpu",
+			    (struct report_options){ .metric = METRIC_CPU });
 	if (profile->waits.sites.count)
-		add_series(series, labels, profile, "block",
-			   (struct report_options){ .metric = METRIC_WAIT });
+		add_request(&requests, labels, profile, "block",
+			    (struct report_options){ .metric = METRIC_WAIT });
 	for (int pool = 0; pool < POOL_KINDS; pool++) {
 		if (profile->memory.pools[pool].sites.count)
-			add_series(series, labels, profile, "memory",
-				   (struct report_options){ .metric = METRIC_LIVE, .pool = pool });
+			add_request(&requests, labels, profile, "memory",
+				    (struct report_options){ .metric = METRIC_LIVE, .pool = pool });
 	}
-	return series->child ? cJSON_PrintUnformatted(request) : NULL;
+	return requests;
 }

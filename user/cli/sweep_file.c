@@ -48,7 +48,7 @@ static void add_option(word_vec *given, const struct argp_option *option, const 
 {
 	bool takes_list = (option->key >= OPTION_CPUS && option->key <= OPTION_SIZE) ||
 			  option->key == OPTION_HEADER || option->key == OPTION_INPUT ||
-			  option->key == OPTION_COMMAND;
+			  option->key == OPTION_ENGINE_ARG || option->key == OPTION_COMMAND;
 	const cJSON *item;
 
 	if (option->key == OPTION_COMMAND && !cJSON_IsArray(value))

@@ -52,6 +52,8 @@ const struct argp_option sweep_option_list[] = {
 	{ "image", OPTION_IMAGE, "IMAGE", 0, "Run in a container of this image" },
 	{ "engine", OPTION_ENGINE, "PROGRAM", 0,
 	  "podman or docker; with --model alone, it builds the image" },
+	{ "engine-arg", OPTION_ENGINE_ARG, "FLAG", 0,
+	  "Give this to the engine's `run`, as in --engine-arg=--ipc=host; repeatable" },
 	{ "rebuild-image", OPTION_REBUILD_IMAGE, NULL, 0, "Build that image again" },
 	{ "weights", OPTION_WEIGHTS, "DIR", 0, "Mount this read-only, as {weights}" },
 	{ .doc = "Results:" },
@@ -257,6 +259,8 @@ static void read_container(struct sweep_options *options, struct plan *plan)
 	scoped(fd) int directory = weights ? place_open_input(weights, O_DIRECTORY) : -1;
 
 	plan->engine = sweep_option(options, OPTION_ENGINE);
+	vec_for_each(argument, &options->given[OPTION_ENGINE_ARG])
+		vec_push(&plan->engine_arguments, *argument);
 	plan->rebuilds_image = sweep_option(options, OPTION_REBUILD_IMAGE);
 	plan->image =
 		sweep_option(options, OPTION_IMAGE)
@@ -269,6 +273,8 @@ static void read_container(struct sweep_options *options, struct plan *plan)
 	if (!plan->image && (plan->engine || plan->rebuilds_image))
 		cli_usage_error(
 			"--engine and --rebuild-image are for a container; add --image or --model");
+	if (!plan->image && plan->engine_arguments.count)
+		cli_usage_error("--engine-arg is for a container; add --image or --engine");
 	if (!plan->image)
 		return;
 	container_restrict_path();
@@ -307,6 +313,8 @@ static bool mentions(const struct plan *plan, const char *placeholder)
 		is_there |= strstr(*word, placeholder) != NULL;
 	vec_for_each(header, &plan->headers)
 		is_there |= strstr(*header, placeholder) != NULL;
+	vec_for_each(argument, &plan->engine_arguments)
+		is_there |= strstr(*argument, placeholder) != NULL;
 	return is_there;
 }
 

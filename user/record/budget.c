@@ -48,8 +48,9 @@ void account_settle(struct account *account, const struct statement *statement)
 	recent->income_ns = recent->income_ns * fading + statement->income_ns;
 	for (enum source_id id = 0; id < SOURCE_IDS; id++)
 		recent->cost_ns[id] = recent->cost_ns[id] * fading + statement->cost_ns[id];
-	account->credit_ns = fmin(fmax(account->credit_ns + statement_balance_ns(statement), -ALLOWANCE_NS),
-				  account->allowance_ns);
+	account->credit_ns =
+		fmin(fmax(account->credit_ns + statement_balance_ns(statement), -ALLOWANCE_NS),
+		     account->allowance_ns);
 }
 
 /* The most that any one of the wants can have, if together they are to fit. */

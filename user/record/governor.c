@@ -225,8 +225,8 @@ static double read_shared(struct recorder *recorder, struct statement *recording
 			recording->cost_ns[source->id] = source->ops->fixed_cost_share(source) *
 							 (double)governor->sampled_ns;
 			/* Its first, fast rates take nothing from the allowance, but are a debt. */
-			recorder->context.savings_ns -=
-				tallied.cost_ns + tallied.events_ns - recording->cost_ns[source->id];
+			recorder->context.savings_ns -= tallied.cost_ns + tallied.events_ns -
+							recording->cost_ns[source->id];
 		} else if (is_paid_for(source)) {
 			recording->cost_ns[source->id] = tallied.cost_ns;
 			recording->other_cost_ns += tallied.events_ns;

@@ -27,7 +27,8 @@ static void resume(struct turn_taker *member)
 /* Until the allowance has been paid back, rests are as long as they can be. */
 static uint64_t end_of_rest_ns(const struct source *source, double turn_ns, double kept_share)
 {
-	uint64_t rest_ns = budget_rest_ns(turn_ns, source->context->savings_ns > 0 ? kept_share : 0);
+	uint64_t rest_ns =
+		budget_rest_ns(turn_ns, source->context->savings_ns > 0 ? kept_share : 0);
 
 	return now_ns() + (uint64_t)((double)rest_ns * (1 - JITTER * drand48()));
 }
@@ -98,7 +99,8 @@ static void end_turn(struct turns *turns, struct account *recording, struct acco
 		recording->recent.cost_ns[id] = busiest_cpu->recent.cost_ns[id] = 0;
 	}
 	if (turns->members.count)
-		turns->due_ns = end_of_rest_ns(turns->members.items->source, turns->recording.elapsed_ns, least_share);
+		turns->due_ns = end_of_rest_ns(turns->members.items->source,
+					       turns->recording.elapsed_ns, least_share);
 }
 
 void turns_take(struct turns *turns, struct account *recording, struct account *busiest_cpu,

@@ -51,6 +51,13 @@ void cell_note_peak(struct cell_run *run)
 			? of_cgroup
 			: (double)peak_kib * 1024;
 
+	if (run->plan->engine && sweep_host_figure(run->host, "cpu.stat", "usage_usec ") == 0) {
+		if (cell_is_ok(run))
+			cell_fail(run, "failed",
+				  "the container ran outside the sweep's cgroup, so it was not "
+				  "measured; use an engine that runs as root on this host");
+		return;
+	}
 	result_set(run->result, "peak_memory_bytes",
 		   fmax(peak_bytes, result_number(run->result, "peak_memory_bytes")));
 	result_set_text(run->result, "peak_memory_of",

@@ -146,7 +146,7 @@ int cell_time_server(struct cell_run *run, const char *capture, struct error *er
 	}
 	sandbox_stop(&run->sandbox);
 	cell_note_peak(run);
-	if (isfinite(peak_bytes))
+	if (peak_bytes > 0)
 		result_set(run->result, "peak_memory_bytes", peak_bytes);
 	return 0;
 }

@@ -63,17 +63,32 @@ static bool ask_engine(const char *const *command, int input, int output, int er
 	return status == 0;
 }
 
-static char *id_of_image(const struct plan *plan)
+/* The first line of its answer, or NULL. */
+static char *query_engine(const char *const *command)
 {
 	scoped(fd) int answer = memfd_create("answer", MFD_CLOEXEC);
-	char id[128] = "";
+	char line[128] = "";
 
-	if (!ask_engine((const char *[]){ plan->engine, "image", "inspect", "--format", "{{.Id}}",
-					  plan->image, NULL },
-			-1, answer, -1) ||
-	    pread(answer, id, sizeof(id) - 1, 0) <= 0)
+	if (!ask_engine(command, -1, answer, -1) || pread(answer, line, sizeof(line) - 1, 0) <= 0)
 		return NULL;
-	return xstrndup(id, strcspn(id, "\n"));
+	return xstrndup(line, strcspn(line, "\n"));
+}
+
+static char *id_of_image(const struct plan *plan)
+{
+	return query_engine((const char *[]){ plan->engine, "image", "inspect", "--format",
+					      "{{.Id}}", plan->image, NULL });
+}
+
+/* The systemd driver takes a slice's name. The other puts a name with no slash below its daemon. */
+char *container_cgroup_parent(const struct plan *plan, const char *cgroup)
+{
+	scoped(memory) char *driver =
+		is_podman(plan) ? NULL
+				: query_engine((const char *[]){ plan->engine, "info", "--format",
+								 "{{.CgroupDriver}}", NULL });
+
+	return concat(strcmp(driver ?: "", "systemd") == 0 ? "" : "/", lbasename(cgroup), NULL);
 }
 
 static bool build_runner(const struct plan *plan)
@@ -116,15 +131,17 @@ static char *cpu_list(const uint32_t *cpus, size_t count)
 
 /* The parent cgroup has the memory limit too. It outlives the container, and keeps its figures. */
 word_vec container_command(const struct plan *plan, const struct setting *setting, const char *name,
-			   const char *cgroup, const uint32_t *cpus, char *const *command)
+			   const char *parent, const uint32_t *cpus, char *const *command)
 {
 	word_vec words = {};
 
 	words_add_copies(&words, plan->engine,
 			 is_podman(plan) ? "--cgroup-manager=cgroupfs" : NULL);
 	words_add_copies(&words, "run", "--rm", "--network=host", "--name", name);
+	words_add(&words, concat("--cgroup-parent=", parent, NULL));
+	/* Loaders' workers and NCCL need more than the default 64 MB. --memory still binds it. */
 	words_add(&words,
-		  concat("--cgroup-parent=", is_podman(plan) ? "/" : "", lbasename(cgroup), NULL));
+		  string_printf("--shm-size=%ld", sysconf(_SC_PHYS_PAGES) / 2 * getpagesize()));
 	words_add(&words, cpu_list(cpus, setting->cpus));
 	if (setting->memory_bytes) {
 		words_add(&words, string_printf("--memory=%lu", setting->memory_bytes));
@@ -138,20 +155,27 @@ word_vec container_command(const struct plan *plan, const struct setting *settin
 				 access("/dev/kfd", F_OK) == 0 ? "--device=/dev/kfd" : NULL);
 	else
 		words_add_copies(&words, "--env=NVIDIA_VISIBLE_DEVICES=void");
-	if (plan->weights)
+	if (plan->weights) {
 		words_add(&words, concat("--volume=", plan->weights, ":/weights:ro", NULL));
-	else if (plan->model)
+		/* Under SELinux, the other way to read them is to relabel the user's files. */
+		words_add_copies(&words, "--security-opt=label=disable");
+	} else if (plan->model) {
 		words_add_copies(&words, "--volume=opscope-models:/root/.cache/huggingface");
+	}
+	vec_for_each(argument, &plan->engine_arguments)
+		words_add(&words, setting_fill(setting, plan, *argument));
 	words_add_copies(&words, plan->image);
 	while (*command)
 		words_add_copies(&words, *command++);
 	return words;
 }
 
+/* Podman's rm would first wait for it to stop, and before version 4 cannot be told not to. */
 void container_remove(const struct plan *plan, const char *name)
 {
-	if (plan->engine)
-		ask_engine((const char *[]){ plan->engine, "rm", "--force", name,
-					     is_podman(plan) ? "--time=0" : NULL, NULL },
-			   -1, -1, -1);
+	if (!plan->engine)
+		return;
+	if (is_podman(plan))
+		ask_engine((const char *[]){ plan->engine, "kill", name, NULL }, -1, -1, -1);
+	ask_engine((const char *[]){ plan->engine, "rm", "--force", name, NULL }, -1, -1, -1);
 }

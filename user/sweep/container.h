@@ -13,12 +13,15 @@ void container_restrict_path(void);
 /* The first of podman and docker that is installed, or NULL. */
 const char *container_find_engine(void);
 const char *container_cgroup_suffix(const struct plan *plan);
+/* What the engine calls a cgroup that is just below the root. The caller frees it. */
+char *container_cgroup_parent(const struct plan *plan, const char *cgroup);
 
 /* Gives the image's id, which the caller frees. A missing image is pulled, or the runner built. */
 int container_prepare_image(const struct plan *plan, char **id, struct error *err);
 
-/* The engine's command for a container of that name, below the cgroup, on the first of the CPUs. */
+/* The engine's command for a container of that name, below that parent, on the first of the CPUs.
+ */
 word_vec container_command(const struct plan *plan, const struct setting *setting, const char *name,
-			   const char *cgroup, const uint32_t *cpus, char *const *command);
+			   const char *parent, const uint32_t *cpus, char *const *command);
 /* Does nothing in a sweep without containers. */
 void container_remove(const struct plan *plan, const char *name);

@@ -144,6 +144,13 @@ int identity_of(const struct plan *plan, cJSON **identity, struct error *err)
 
 	if (image)
 		result_set_text(inputs, "image", image);
+	/* Like a header, one can hold a secret. */
+	for (size_t i = 0; i < plan->engine_arguments.count; i++) {
+		scoped(memory) char *name = string_printf("engine-arg %zu", i + 1);
+
+		cJSON_AddItemToObject(inputs, name,
+				      digest_or_null(plan->engine_arguments.items[i]));
+	}
 	if (plan->model)
 		result_set_text(inputs, "runner",
 				digest_of_bytes(runner_script, strlen(runner_script)).hex);

@@ -24,6 +24,7 @@ void plan_cleanup(struct plan *plan)
 	vec_free(&plan->sizes);
 	vec_free(&plan->command);
 	vec_free(&plan->headers);
+	vec_free(&plan->engine_arguments);
 	vec_free(&plan->inputs);
 }
 

@@ -35,6 +35,7 @@ struct plan {
 	const char *model;
 	const char *image;
 	const char *engine;
+	text_vec engine_arguments;
 	const char *weights;
 	text_vec inputs;
 	bool rebuilds_image;

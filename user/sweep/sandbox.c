@@ -177,6 +177,8 @@ int sweep_host_open(struct sweep_host *host, const struct plan *plan, struct err
 	result = check_limits(host, err);
 	if (result || !host->cgroup)
 		return result;
+	if (plan->engine)
+		host->cgroup_parent = container_cgroup_parent(plan, host->cgroup);
 	container_remove(plan, host->name);
 	remove_cgroup(host);
 	/* This is only a trial, and leaves the host as it was. */
@@ -193,6 +195,7 @@ void sweep_host_cleanup(struct sweep_host *host)
 		restore_controller(host);
 	vec_free(&host->cpus);
 	free(host->cgroup);
+	free(host->cgroup_parent);
 }
 
 static bool wait_for(struct pollfd *fds, size_t count, uint64_t until_ns)
@@ -285,9 +288,10 @@ int sandbox_open(struct sandbox *sandbox, struct sweep_host *host, const struct 
 		 char *const *command, int log, struct error *err)
 {
 	scoped(words) word_vec wrapped =
-		host->plan->engine ? container_command(host->plan, setting, host->name,
-						       host->cgroup, host->cpus.items, command)
-				   : (word_vec){};
+		host->plan->engine
+			? container_command(host->plan, setting, host->name, host->cgroup_parent,
+					    host->cpus.items, command)
+			: (word_vec){};
 	int result;
 
 	*sandbox = (struct sandbox){ host, .pidfd = -1, .gate = -1,

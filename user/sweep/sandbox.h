@@ -10,10 +10,11 @@
 /* What all of a sweep's runs share. */
 struct sweep_host {
 	const struct plan *plan;
-	id_vec cpus;	 /* that it may use, with a core's second threads last */
-	char name[32];	 /* of its cgroup and container, which follows from its directory */
-	char *cgroup;	 /* NULL without cgroup v2 */
-	int cgroup_lock; /* the root cgroup, which each sweep holds with a shared lock, or -1 */
+	id_vec cpus;	     /* that it may use, with a core's second threads last */
+	char name[32];	     /* of its cgroup and container, which follows from its directory */
+	char *cgroup;	     /* NULL without cgroup v2 */
+	int cgroup_lock;     /* the root cgroup, which each sweep holds with a shared lock, or -1 */
+	char *cgroup_parent; /* the engine's name for `cgroup`, or NULL */
 	bool has_enabled_memory; /* the controller, in the root cgroup */
 	struct signals *signals;
 	int stop_signal; /* that has come, or 0 */

@@ -37,9 +37,7 @@ static void describe(struct field *root, const struct profile *profile)
 		put_ns(quality, "overhead_ns", IF_KNOWN(has_costs, profile->quality.overhead_ns));
 	overhead->status = STATUS_ESTIMATED;
 	overhead->headline = "lost to profiling";
-	put_share(quality, "slowdown_share",
-		  profile_slowdown(profile))
-		->status = STATUS_ESTIMATED;
+	put_share(quality, "slowdown_share", profile_slowdown(profile))->status = STATUS_ESTIMATED;
 	put_share(quality, "sampling_accuracy", sampling_accuracy(profile));
 	put_ns(quality, "recorder_cpu_ns", IF_KNOWN(has_costs, profile->recorder_cpu_ns));
 	put_bytes(quality, "recorder_peak_rss_bytes", NONZERO(profile->recorder_peak_bytes));

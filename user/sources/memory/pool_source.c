@@ -285,7 +285,8 @@ static double growth_allowance_ns(const struct pool_source *pool, const struct p
 {
 	bool must_wait = pool->has_probed_growth || (pool->kind == POOL_HEAP && process->is_older &&
 						     space_has_interpreter(&process->space));
-	double least_ns = worth_ns(pool, MIN_EPOCH_WORTH_NS), left_ns = pool->base.context->savings_ns;
+	double least_ns = worth_ns(pool, MIN_EPOCH_WORTH_NS),
+	       left_ns = pool->base.context->savings_ns;
 
 	table_for_each(const struct traced, other, &pool->traced) {
 		if (other->is_for_growth && other->epoch == EPOCH_OPEN)

@@ -19,7 +19,7 @@
 #define WINDOWS_PER_SPACING 20
 #define MAX_SPACING 4
 #define MAX_SOLE_THREAD_CHANGES 2 /* one thread may load a model, and another run it */
-#define MIN_REFERENCE_CALLS 30 /* unless windows are aligned, and so have no rounding */
+#define MIN_REFERENCE_CALLS 30	  /* unless windows are aligned, and so have no rounding */
 
 /* Of all of its threads, and without that of probes. Windows are spaced by this. */
 static uint64_t process_work_ns(const struct ops_process *traced)
@@ -223,8 +223,7 @@ uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 	else if (window->state == WINDOW_DUE_LATER && work_ns >= window->due_work_ns)
 		attach_window(prober, traced);
 	else if (window->state == WINDOW_DUE_LATER)
-		wait_ns = MIN(MAX((window->due_work_ns - work_ns) / 2, 5 * POLL_NS),
-			      IDLE_POLL_NS);
+		wait_ns = MIN(MAX((window->due_work_ns - work_ns) / 2, 5 * POLL_NS), IDLE_POLL_NS);
 	else if (window->state == WINDOW_OPEN && is_long_enough(traced))
 		ask_for_mode(traced, OPS_BETWEEN_WINDOWS, WINDOW_CLOSING);
 	if (window->state == WINDOW_OPENING && has_changed_mode(traced))
