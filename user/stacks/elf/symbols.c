@@ -120,6 +120,11 @@ struct symbol *symbols_open(const struct image *image, const struct symbol_table
 	return open_reader(image, table, false, address, distance_bytes);
 }
 
+struct symbol *symbols_open_with_variables(const struct image *image)
+{
+	return open_reader(image, &image->all, true, 0, 0);
+}
+
 /* All names are read in the file's order, a window at a time. The near ones are read one by one. */
 bool symbols_next(struct symbol *symbol)
 {
@@ -216,10 +221,8 @@ bool symbols_find_export(const struct image *image, const char *name, struct sym
 
 bool symbols_find_local(const struct image *image, const char *name, struct symbol *symbol)
 {
-	scoped(symbols) struct symbol *each = open_reader(image, &image->all, true, 0, 0);
-
 	*symbol = (struct symbol){ .name = name };
-	while (symbols_next(each)) {
+	symbols_for_each_with_variables(each, image) {
 		if (!each->is_import && strcmp(each->name, name) == 0)
 			*symbol = (struct symbol){ name, each->address, each->size_bytes };
 	}

@@ -20,6 +20,12 @@ struct symbol {
 		     symbols_open(image, table, address, distance_bytes);  \
 	     symbols_next(each);)
 
+/* Loops over image->all, with its variables. */
+#define symbols_for_each_with_variables(each, image)                                      \
+	for (scoped(symbols) struct symbol * (each) = symbols_open_with_variables(image); \
+	     symbols_next(each);)
+
+struct symbol *symbols_open_with_variables(const struct image *image);
 struct symbol *symbols_open(const struct image *image, const struct symbol_table *table,
 			    uint64_t address, uint64_t distance_bytes);
 bool symbols_next(struct symbol *symbol);
