@@ -18,6 +18,8 @@ struct gpu_reading {
 
 /* Clean up even if it fails. */
 int nvml_open(struct nvml *nvml, struct error *err);
+/* Keeps those that a value of CUDA_VISIBLE_DEVICES lists, by index or UUID. NULL keeps all. */
+void nvml_keep_visible(struct nvml *nvml, const char *list);
 /* Such as "0: NVIDIA L4". The caller frees it. */
 char *nvml_name(const struct nvml *nvml, size_t device);
 struct gpu_reading nvml_read(const struct nvml *nvml, size_t device);

@@ -78,6 +78,7 @@ void meters_open(struct meters *meters, struct sweep_host *host)
 
 	*meters = (struct meters){ host, .zones = rapl_zones() };
 	nvml_open(&meters->nvml, &ignored);
+	nvml_keep_visible(&meters->nvml, getenv("CUDA_VISIBLE_DEVICES"));
 	meters_start(meters, NULL);
 	sweep_host_wait(host, -1, now_ns() + host->plan->idle_ns);
 	meters_stop(meters, NULL);
