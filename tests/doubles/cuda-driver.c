@@ -33,10 +33,20 @@ KEEP static int give(uint64_t *handle, uint64_t size_bytes)
 }
 
 ANSWER(cuInit)
-ANSWER(cuLaunchKernel)
 ANSWER(cuGraphLaunch)
 ANSWER(cuStreamBeginCapture_v2)
+ANSWER(cuStreamBeginCaptureToGraph)
 ANSWER(cuStreamEndCapture)
+ANSWER(cuEventRecord)
+ANSWER(cuStreamWaitEvent)
+ANSWER(cuMemsetD32Async)
+ANSWER(cuMemMap)
+ANSWER(cuMemUnmap)
+ANSWER(cuMemRelease)
+ANSWER(ncclAllGatherConfig)
+ANSWER(cublasSgemv_v2)
+ANSWER(cublasSgemmBatched)
+ANSWER(cublasLtMatrixLayoutDestroy)
 ANSWER(cuMemcpyHtoD_v2)
 ANSWER(cuMemcpyHtoDAsync_v2_ptsz)
 ANSWER(cuMemcpyDtoH_v2)
@@ -56,43 +66,58 @@ ANSWER(nvmlInit_v2)
 
 GIVE(cuMemAlloc_v2, second)
 GIVE(cuMemAllocHost_v2, second)
+GIVE(cuMemCreate, second)
+GIVE(cuMemRetainAllocationHandle, 0)
 GIVE(cuModuleGetFunction, 0)
 GIVE(cublasLtMatrixLayoutCreate, 0)
+
+KEEP int cuLaunchKernel(void *function, int grid_x, int grid_y, int grid_z, int block_x,
+			int block_y, int block_z, int shared_bytes, void *stream)
+{
+	return answer();
+}
 
 KEEP int cuCtxSynchronize(void)
 {
 	return usleep(SYNC_US);
 }
 
-KEEP int cublasLtMatmul(void)
+/* Here a handle of cuBLAS is its stream. */
+KEEP int cublasLtMatmul(void *handle)
 {
-	return cuLaunchKernel();
+	return cuLaunchKernel(NULL, 1, 1, 1, 1, 1, 1, 0, handle);
 }
 
-KEEP int cublasSgemm_v2(void)
+KEEP int cublasSgemm_v2(void *handle)
 {
-	return cublasLtMatmul();
+	return cublasLtMatmul(handle);
 }
 
-KEEP int cublasGemmStridedBatchedEx(void)
+KEEP int cublasGemmStridedBatchedEx(void *handle)
 {
-	return cublasLtMatmul();
+	return cublasLtMatmul(handle);
 }
 
 int nvmlDeviceGetCount_v2(unsigned int *count)
 {
-	*count = 1;
+	*count = setting("DOUBLE_GPUS", 1);
 	return 0;
 }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned int index, uint64_t *device)
 {
-	return give(device, index);
+	*device = index + 1;
+	return 0;
 }
 
 int nvmlDeviceGetName(void *device, char *name, unsigned int size_bytes)
 {
 	return snprintf(name, size_bytes, "Double") < 0;
+}
+
+int nvmlDeviceGetUUID(uint64_t device, char *uuid, unsigned int size_bytes)
+{
+	return snprintf(uuid, size_bytes, "GPU-%lu-double", device) < 0;
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(void *device, uint64_t *millijoules)
@@ -101,17 +126,19 @@ int nvmlDeviceGetTotalEnergyConsumption(void *device, uint64_t *millijoules)
 	return 0;
 }
 
-int nvmlDeviceGetUtilizationRates(void *device, uint32_t *percent)
+int nvmlDeviceGetUtilizationRates(uint64_t device, uint32_t *percent)
 {
-	percent[0] = 40;
+	percent[0] = 40 / device;
 	percent[1] = 10;
 	return 0;
 }
 
-int nvmlDeviceGetMemoryInfo(void *device, uint64_t *bytes)
+/* Its words are the version, and the total, reserved, free and used bytes. */
+int nvmlDeviceGetMemoryInfo_v2(void *device, uint64_t *words)
 {
-	bytes[0] = DEVICE_BYTES;
-	bytes[2] = DEVICE_BYTES / 4;
-	bytes[1] = bytes[0] - bytes[2];
-	return 0;
+	words[1] = DEVICE_BYTES;
+	words[2] = DEVICE_BYTES / 64;
+	words[4] = DEVICE_BYTES / 4;
+	words[3] = words[1] - words[2] - words[4];
+	return (uint32_t)words[0] != (2 << 24 | 5 * sizeof(*words));
 }

@@ -13,7 +13,8 @@ struct dim3 {
 };
 
 int cuModuleGetFunction(void **function, void *module, const char *name);
-int cuLaunchKernel(void *function);
+int cuLaunchKernel(void *function, int grid_x, int grid_y, int grid_z, int block_x, int block_y,
+		   int block_z, int shared_bytes, void *stream);
 int cuMemAlloc_v2(void **block, size_t size_bytes);
 int cuMemAllocHost_v2(void **block, size_t size_bytes);
 int cuMemFree_v2(void *block);
@@ -58,7 +59,7 @@ KEEP int __cudaGetKernel(void **kernel, const void *stub)
 
 KEEP int cudaLaunchKernel(void *kernel, struct dim3 grid, struct dim3 block)
 {
-	return cuLaunchKernel(kernel);
+	return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL);
 }
 
 KEEP int __cudaLaunchKernel(void *kernel, struct dim3 grid, struct dim3 block)

@@ -68,7 +68,10 @@ TEST(nvidias_own_runtime_fails_without_a_gpu_and_every_failure_is_named)
 
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
 		const cJSON *report =
-			record(fx, OPTIONS "-- env CUDA_VISIBLE_DEVICES= %s", programs[i]);
+			parse(fx, must(fx,
+				       "CUDA_VISIBLE_DEVICES= opscope record -q " OPTIONS
+				       "-- %s >&2; opscope report -f json",
+				       programs[i]));
 
 		assert_launches(report, "errors");
 		assert_int_equal(number(kernel(report, "scale"), "launches"), 0);
@@ -119,27 +122,49 @@ TEST(kernels_are_named_after_a_late_attach_and_a_flood_is_governed)
 	assert_int_equal(number(report, "memory.device.live_bytes"), 3 * MIB);
 }
 
+TEST(kernels_that_ran_before_the_attach_are_named_without_debug_information)
+{
+	struct child *target, *recorder;
+
+	must(fx, "strip -g -o kernels \"$WORKLOADS/kernels-shared-double\"");
+	target = start(fx, "env PAUSE=1 WARM=1 LD_LIBRARY_PATH=" DOUBLES " ./kernels");
+	child_await(fx, target, "ready");
+	recorder = start_recording(fx, OPTIONS "-p %d", target->pid);
+	child_proceed(target);
+	child_await(fx, target, "done");
+	assert_launches(stop_recording(fx, recorder), "launches");
+}
+
 TEST(graphs_products_and_collectives)
 {
 	const cJSON *report = record(fx, OPTIONS "-- cuda-libraries");
 
-	assert_int_equal(number(kernel(report, "triton"), "launches"), 1);
-	assert_int_equal(number(kernel(report, "triton"), "captured"), 2);
+	assert_int_equal(number(kernel(report, "triton"), "launches"), 3);
+	assert_int_equal(number(kernel(report, "triton"), "captured"), 4);
 	assert_int_equal(number(kernel(report, "[graph]"), "launches"), 4);
-	assert_int_equal(number(kernel(report, "[unknown]"), "launches"), 3);
+	assert_int_equal(number(kernel(report, "[unknown]"), "launches"), 4);
 	assert_int_equal(number(copies(report, "host_to_device"), "bytes"), 1000);
 	assert_int_equal(number(copies(report, "device_to_device"), "bytes"), 1ULL << 33);
-	assert_int_equal(cJSON_GetArraySize(at(report, "gpu.blas")), 3);
+	assert_int_equal(cJSON_GetArraySize(at(report, "gpu.blas")), 6);
+	assert_int_equal(count_rows(report, "gpu.blas", "name", "cublasLtMatmul"), 2);
+	assert_int_equal(number(row(report, "gpu.blas", "name", "cublasSgemv_v2"), "flops"),
+			 2 * 30 * 40);
+	assert_int_equal(number(row(report, "gpu.blas", "name", "cublasSgemmBatched"), "flops"),
+			 2 * 2 * 3 * 4 * 5);
+	assert_int_equal(number(copies(report, "set"), "bytes"), 400);
 	assert_int_equal(number(row(report, "gpu.blas", "name", "cublasSgemm_v2"), "flops"),
 			 2 * 64 * 32 * 16);
 	assert_int_equal(
 		number(row(report, "gpu.blas", "name", "cublasGemmStridedBatchedEx"), "flops"),
 		2 * 8 * 4 * 2 * 12);
-	assert_string_equal(text(row(report, "gpu.blas", "name", "cublasLtMatmul"), "shape"),
-			    "m=10 n=20 k=50 batch=3");
+	assert_figure(row(report, "gpu.blas", "shape", "m=10 n=20 k=50 batch=3"), "calls", 1);
 	assert_int_equal(number(row(report, "gpu.collectives", "name", "ncclAllReduce"), "bytes"),
 			 4000);
 	assert_int_equal(number(row(report, "gpu.collectives", "name", "ncclSend"), "bytes"), 20);
+	assert_figure(row(report, "gpu.collectives", "name", "ncclAllGatherConfig"), "bytes", 40);
+	assert_figure(report, "memory.device.peak_bytes", 14 * MIB);
+	assert_figure(report, "memory.device.live_bytes", 6 * MIB);
+	assert_figure(report, "memory.pinned.live_bytes", 16 * MIB);
 }
 
 TEST(nvml_gives_energy_utilisation_and_memory)
@@ -155,6 +180,22 @@ TEST(nvml_gives_energy_utilisation_and_memory)
 	assert_true(cJSON_IsNull(at(report, "gpu.kernels")));
 }
 
+/* The double's second GPU is 20% busy, and its others are not. */
+TEST(a_sweep_reads_only_the_visible_gpus)
+{
+	const char *const lists[] = { "1", "7,GPU-2" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		must(fx,
+		     "rm -rf opscope-sweep; LD_LIBRARY_PATH=" DOUBLES
+		     " DOUBLE_GPUS=4 CUDA_VISIBLE_DEVICES=%s opscope sweep --no-profile --idle 0 "
+		     "--warmup 0 --repeat 1 -- sleep 0.2",
+		     lists[i]);
+		assert_figure(parse(fx, read_file(fx, "opscope-sweep/manifest.json")),
+			      "cells.0.gpu_utilization", 0.2);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -163,6 +204,8 @@ int main(void)
 		IN_FIXTURE(nvidias_own_runtime_fails_without_a_gpu_and_every_failure_is_named),
 		IN_FIXTURE(on_a_real_gpu),
 		TIMING_TEST(kernels_are_named_after_a_late_attach_and_a_flood_is_governed),
+		IN_FIXTURE(kernels_that_ran_before_the_attach_are_named_without_debug_information),
+		IN_FIXTURE(a_sweep_reads_only_the_visible_gpus),
 		IN_FIXTURE(graphs_products_and_collectives),
 		IN_FIXTURE(nvml_gives_energy_utilisation_and_memory),
 	};

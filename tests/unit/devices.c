@@ -57,10 +57,10 @@ static void an_engine_is_counted_once_for_each_client_and_never_backwards(void *
 	drm_read_engines(&seen, AMD(5700), 1100, add_busy, &total_ns);
 	drm_read_engines(&seen, AMD(5600), 2100, add_busy, &total_ns);
 	drm_read_engines(&seen, AMD(5800), 3100, add_busy, &total_ns);
-	assert_int_equal(total_ns, 800);
+	assert_int_equal(total_ns, 800 / 2);
 	drm_read_engines(&seen, XE(10, 100), 1000, add_busy, &total_ns);
 	drm_read_engines(&seen, XE(35, 200), 5000, add_busy, &total_ns);
-	assert_int_equal(total_ns, 800 + 1000);
+	assert_int_equal(total_ns, 800 / 2 + 1000);
 }
 
 int main(void)

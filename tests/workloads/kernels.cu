@@ -1,4 +1,5 @@
 // A CUDA program with known counts. `kernels N` launches `scale` N times, and not 100.
+// With WARM set, each kernel has run once before the pause at "ready".
 #include "workload.h"
 
 #define MIB (1 << 20)
@@ -25,6 +26,12 @@ KEEP static void warm_up(float *values)
 	plain<<<1, 32>>>(values);
 }
 
+INLINE void scale_all(float *values, long launches)
+{
+	while (launches-- > 0)
+		scale<<<1, 32>>>(values);
+}
+
 KEEP static void leak_workspace()
 {
 	void *workspace;
@@ -37,6 +44,10 @@ int main(int argc, char **argv)
 	float *device = nullptr, *pinned = nullptr;
 	void *too_much;
 
+	if (getenv("WARM")) {
+		warm_up(device);
+		scale_all(device, 1);
+	}
 	pause_at("ready");
 	cudaMalloc((void **)&device, 8 * MIB);
 	cudaMallocHost((void **)&pinned, MIB);
@@ -45,13 +56,14 @@ int main(int argc, char **argv)
 	for (int i = 0; i < 3; i++)
 		cudaMemcpy(device, pinned, MIB, cudaMemcpyHostToDevice);
 	warm_up(device);
-	for (long i = argument(argc, argv, 1, 100); i > 0; i--)
-		scale<<<1, 32>>>(device);
+	scale_all(device, argument(argc, argv, 1, 100));
 	for (int i = 0; i < 5; i++)
 		cudaDeviceSynchronize();
 	cudaMemcpy(pinned, device, 4000, cudaMemcpyDeviceToHost);
 	cudaFreeHost(pinned);
 	cudaFree(device);
 	print_cpu_time();
+	if (getenv("WARM"))
+		pause_at("done");
 	return 0;
 }

@@ -4,6 +4,8 @@
 #define MAX_RETRY_NS NS_PER_MS
 /* A hypervisor or a probe can stretch that, so after a long wait it may take up to this. */
 #define MAX_SLOW_RETRY_NS (5 * NS_PER_MS)
+/* A call that only queues a copy takes far less than this. */
+#define MIN_BLOCKING_COPY_NS (100 * NS_PER_US)
 /* One system call can block many times. No more intervals than this are searched for them. */
 #define MAX_INTERVALS_OF_A_WAIT 3
 
@@ -83,11 +85,19 @@ static void add_pause(struct history *history, enum span_kind kind, uint64_t end
 	vec_push(&history->pauses, { end_ns - MIN(duration_ns, end_ns), end_ns, kind });
 }
 
+/* A copy to or from pageable memory returns only once the work before it has run. */
+static bool is_gpu_wait(const struct record *record)
+{
+	return record->gpu_span.kind == CALLS_SYNC ||
+	       (record->gpu_span.kind == CALLS_COPY &&
+		record->gpu_span.duration_ns >= MIN_BLOCKING_COPY_NS);
+}
+
 static bool is_of_history(const struct record *record)
 {
 	return record->type == RECORD_STATE || record->type == RECORD_SAMPLE ||
 	       record->type == RECORD_WAIT || record->type == RECORD_COLLECTION ||
-	       (record->type == RECORD_GPU_SPAN && record->gpu_span.kind == CALLS_SYNC);
+	       (record->type == RECORD_GPU_SPAN && is_gpu_wait(record));
 }
 
 void histories_add(struct histories *histories, struct tasks *tasks, const struct record *record,

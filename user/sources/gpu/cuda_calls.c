@@ -6,49 +6,85 @@
 #define TO_HOST "device_to_host"
 #define ON_DEVICE "device_to_device"
 #define UNSPECIFIED "unspecified"
+#define SET "set"
 
-#define DRIVER_COPY(name, way)                                 \
-	{                                                      \
-		name, ROLE_COPY, .size = 3, .direction = (way) \
+#define DRIVER_COPY(name, way, ...)                                         \
+	{                                                                   \
+		name, ROLE_COPY, .size = 3, .direction = (way), __VA_ARGS__ \
+	}
+#define UNSIZED_COPY(name, ...)                                        \
+	{                                                              \
+		name, ROLE_COPY, .direction = UNSPECIFIED, __VA_ARGS__ \
+	}
+#define DRIVER_COPY_2D(name, ...)                                                             \
+	UNSIZED_COPY(name, .size = EXTRA, .factor = NEXT_EXTRA, .extra = 1, .extra_word = 14, \
+		     __VA_ARGS__)
+/* The stream is this argument, which is past those in registers. */
+#define STREAM_ON_STACK(argument) .stream = EXTRA, .extra = (argument)
+#define STREAM_IN_CONFIG .stream = EXTRA, .extra = 1, .extra_word = 4
+/* Each of NCCL's collectives has a second form, with one more argument at the end. */
+#define COLLECTIVE(name, ...)                                                       \
+	{ name, ROLE_COLLECTIVE, .size = 3, .factor = 4, __VA_ARGS__ },             \
+	{                                                                           \
+		name "Config", ROLE_COLLECTIVE, .size = 3, .factor = 4, __VA_ARGS__ \
 	}
 
 /* Each function also has a name with _ptsz or _ptds, for the per-thread default stream. */
 static const struct cuda_entry entries[] = {
-	{ "cuLaunchKernel", ROLE_LAUNCH, .subject = 1 },
-	{ "cuLaunchCooperativeKernel", ROLE_LAUNCH, .subject = 1 },
-	{ "cuLaunchKernelEx", ROLE_LAUNCH, .subject = 2 },
-	{ "cuGraphLaunch", ROLE_LAUNCH },
-	{ "cudaLaunchKernel", ROLE_LAUNCH, .subject = 1 },
-	{ "cudaLaunchCooperativeKernel", ROLE_LAUNCH, .subject = 1 },
-	{ "cudaLaunchKernelExC", ROLE_LAUNCH, .subject = 2 },
-	{ "cudaGraphLaunch", ROLE_LAUNCH },
-	{ "cuStreamBeginCapture_v2", ROLE_BEGIN_CAPTURE },
-	{ "cudaStreamBeginCapture", ROLE_BEGIN_CAPTURE },
-	{ "cuStreamEndCapture", ROLE_END_CAPTURE },
-	{ "cudaStreamEndCapture", ROLE_END_CAPTURE },
+	{ "cuLaunchKernel", ROLE_LAUNCH, .subject = 1, STREAM_ON_STACK(9) },
+	{ "cuLaunchCooperativeKernel", ROLE_LAUNCH, .subject = 1, STREAM_ON_STACK(9) },
+	{ "cuLaunchKernelEx", ROLE_LAUNCH, .subject = 2, STREAM_IN_CONFIG },
+	{ "cuGraphLaunch", ROLE_LAUNCH, .stream = 2 },
+	/* Each dim3 takes two registers. */
+	{ "cudaLaunchKernel", ROLE_LAUNCH, .subject = 1, STREAM_ON_STACK(8) },
+	{ "cudaLaunchCooperativeKernel", ROLE_LAUNCH, .subject = 1, STREAM_ON_STACK(8) },
+	{ "cudaLaunchKernelExC", ROLE_LAUNCH, .subject = 2, STREAM_IN_CONFIG },
+	{ "cudaGraphLaunch", ROLE_LAUNCH, .stream = 2 },
+	{ "cuStreamBeginCapture_v2", ROLE_BEGIN_CAPTURE, .stream = 1 },
+	{ "cuStreamBeginCaptureToGraph", ROLE_BEGIN_CAPTURE, .stream = 1 },
+	{ "cudaStreamBeginCapture", ROLE_BEGIN_CAPTURE, .stream = 1 },
+	{ "cudaStreamBeginCaptureToGraph", ROLE_BEGIN_CAPTURE, .stream = 1 },
+	{ "cuStreamEndCapture", ROLE_END_CAPTURE, .stream = 1 },
+	{ "cudaStreamEndCapture", ROLE_END_CAPTURE, .stream = 1 },
+	{ "cuEventRecord", ROLE_RECORD_EVENT, .subject = 1, .stream = 2 },
+	{ "cuEventRecordWithFlags", ROLE_RECORD_EVENT, .subject = 1, .stream = 2 },
+	{ "cuStreamWaitEvent", ROLE_WAIT_EVENT, .subject = 2, .stream = 1 },
 
 	DRIVER_COPY("cuMemcpyHtoD_v2", TO_DEVICE),
-	DRIVER_COPY("cuMemcpyHtoDAsync_v2", TO_DEVICE),
+	DRIVER_COPY("cuMemcpyHtoDAsync_v2", TO_DEVICE, .stream = 4),
 	DRIVER_COPY("cuMemcpyDtoH_v2", TO_HOST),
-	DRIVER_COPY("cuMemcpyDtoHAsync_v2", TO_HOST),
+	DRIVER_COPY("cuMemcpyDtoHAsync_v2", TO_HOST, .stream = 4),
 	DRIVER_COPY("cuMemcpyDtoD_v2", ON_DEVICE),
-	DRIVER_COPY("cuMemcpyDtoDAsync_v2", ON_DEVICE),
+	DRIVER_COPY("cuMemcpyDtoDAsync_v2", ON_DEVICE, .stream = 4),
 	DRIVER_COPY("cuMemcpy", UNSPECIFIED),
-	DRIVER_COPY("cuMemcpyAsync", UNSPECIFIED),
+	DRIVER_COPY("cuMemcpyAsync", UNSPECIFIED, .stream = 4),
 	{ "cuMemcpyPeer", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
-	{ "cuMemcpyPeerAsync", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
-	{ "cuMemcpy2D_v2", ROLE_COPY, .size = EXTRA, .factor = NEXT_EXTRA, .extra = 1,
-	  .extra_word = 14, .direction = UNSPECIFIED },
-	{ "cuMemcpy2DAsync_v2", ROLE_COPY, .size = EXTRA, .factor = NEXT_EXTRA, .extra = 1,
-	  .extra_word = 14, .direction = UNSPECIFIED },
-	{ "cuMemcpy3D_v2", ROLE_COPY, .direction = UNSPECIFIED },
-	{ "cuMemcpy3DAsync_v2", ROLE_COPY, .direction = UNSPECIFIED },
-	{ "cuMemcpyBatchAsync_v2", ROLE_COPY, .direction = UNSPECIFIED },
+	{ "cuMemcpyPeerAsync", ROLE_COPY, .size = 5, .stream = 6, .direction = ON_DEVICE },
+	DRIVER_COPY_2D("cuMemcpy2D_v2"),
+	DRIVER_COPY_2D("cuMemcpy2DUnaligned_v2"),
+	DRIVER_COPY_2D("cuMemcpy2DAsync_v2", .stream = 2),
+	UNSIZED_COPY("cuMemcpy3D_v2"),
+	UNSIZED_COPY("cuMemcpy3DAsync_v2", .stream = 2),
+	UNSIZED_COPY("cuMemcpy3DPeer"),
+	UNSIZED_COPY("cuMemcpy3DPeerAsync", .stream = 2),
+	UNSIZED_COPY("cuMemcpyBatchAsync", STREAM_ON_STACK(9)),
+	UNSIZED_COPY("cuMemcpyBatchAsync_v2", STREAM_ON_STACK(8)),
+	UNSIZED_COPY("cuMemcpy3DBatchAsync", .stream = 5),
+	UNSIZED_COPY("cuMemcpy3DBatchAsync_v2", .stream = 4),
+	DRIVER_COPY("cuMemsetD8_v2", SET),
+	DRIVER_COPY("cuMemsetD16_v2", SET, .unit_bytes = 2),
+	DRIVER_COPY("cuMemsetD32_v2", SET, .unit_bytes = 4),
+	DRIVER_COPY("cuMemsetD8Async", SET, .stream = 4),
+	DRIVER_COPY("cuMemsetD16Async", SET, .stream = 4, .unit_bytes = 2),
+	DRIVER_COPY("cuMemsetD32Async", SET, .stream = 4, .unit_bytes = 4),
 	{ "cudaMemcpy", ROLE_COPY, .size = 3, .kind = 4 },
-	{ "cudaMemcpyAsync", ROLE_COPY, .size = 3, .kind = 4 },
-	{ "cudaMemcpyPeerAsync", ROLE_COPY, .size = 5, .direction = ON_DEVICE },
+	{ "cudaMemcpyAsync", ROLE_COPY, .size = 3, .kind = 4, .stream = 5 },
+	{ "cudaMemcpyPeerAsync", ROLE_COPY, .size = 5, .stream = 6, .direction = ON_DEVICE },
 	{ "cudaMemcpy2D", ROLE_COPY, .size = 5, .factor = 6, .kind = EXTRA, .extra = 7 },
-	{ "cudaMemcpy2DAsync", ROLE_COPY, .size = 5, .factor = 6, .kind = EXTRA, .extra = 7 },
+	{ "cudaMemcpy2DAsync", ROLE_COPY, .size = 5, .factor = 6, .kind = EXTRA,
+	  .stream = NEXT_EXTRA, .extra = 7 },
+	{ "cudaMemset", ROLE_COPY, .size = 3, .direction = SET },
+	{ "cudaMemsetAsync", ROLE_COPY, .size = 3, .stream = 4, .direction = SET },
 
 	{ "cuCtxSynchronize", ROLE_SYNC },
 	{ "cuCtxSynchronize_v2", ROLE_SYNC },
@@ -64,7 +100,6 @@ static const struct cuda_entry entries[] = {
 	{ "cuMemAllocFromPoolAsync", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
 	{ "cuMemAllocPitch_v2", ROLE_ALLOCATE, .subject = OUT, .size = EXTRA, .factor = 4,
 	  .extra = 2 },
-	{ "cuMemCreate", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
 	{ "cudaMalloc", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
 	{ "cudaMallocManaged", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
 	{ "cudaMallocAsync", ROLE_ALLOCATE, .subject = OUT, .size = 2 },
@@ -81,12 +116,19 @@ static const struct cuda_entry entries[] = {
 	{ "cuMemFreeAsync", ROLE_FREE, .subject = 1 },
 	{ "cuMemFreeHost", ROLE_FREE, .subject = 1 },
 	{ "cuMemHostUnregister", ROLE_FREE, .subject = 1 },
-	{ "cuMemRelease", ROLE_FREE, .subject = 1 },
 	{ "cudaFree", ROLE_FREE, .subject = 1 },
 	{ "cudaFreeAsync", ROLE_FREE, .subject = 1 },
 	{ "cudaFreeHost", ROLE_FREE, .subject = 1 },
 	{ "cudaHostUnregister", ROLE_FREE, .subject = 1 },
 	{ "cudaDeviceReset", ROLE_RESET },
+	{ "cuDevicePrimaryCtxReset_v2", ROLE_RESET },
+	{ "cuCtxDestroy_v2", ROLE_DESTROY_CONTEXT },
+	{ "cuMemCreate", ROLE_CREATE, .subject = OUT, .size = 2, .kind = EXTRA, .extra = 3,
+	  .extra_word = 1 },
+	{ "cuMemRelease", ROLE_RELEASE, .subject = 1 },
+	{ "cuMemMap", ROLE_MAP, .subject = 4, .size = 2, .address = 1 },
+	{ "cuMemUnmap", ROLE_UNMAP, .size = 2, .address = 1 },
+	{ "cuMemRetainAllocationHandle", ROLE_RETAIN, .subject = OUT, .address = 2 },
 
 	{ "__cudaRegisterFunction", ROLE_NAME, .subject = 2, .size = 4 },
 	{ "cuModuleGetFunction", ROLE_NAME, .subject = OUT, .size = 3 },
@@ -100,6 +142,11 @@ static const struct cuda_entry entries[] = {
 	{ "cublasHgemm", ROLE_GEMM },
 	{ "cublasSgemmEx", ROLE_GEMM },
 	{ "cublasGemmEx", ROLE_GEMM },
+	{ "cublasSgemv_v2", ROLE_GEMV },
+	{ "cublasDgemv_v2", ROLE_GEMV },
+	{ "cublasSgemmBatched", ROLE_GEMM, .factor = EXTRA, .extra = 15 },
+	{ "cublasDgemmBatched", ROLE_GEMM, .factor = EXTRA, .extra = 15 },
+	{ "cublasHgemmBatched", ROLE_GEMM, .factor = EXTRA, .extra = 15 },
 	{ "cublasGemmBatchedEx", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
 	{ "cublasSgemmStridedBatched", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
 	{ "cublasDgemmStridedBatched", ROLE_GEMM, .factor = EXTRA, .extra = 18 },
@@ -109,19 +156,23 @@ static const struct cuda_entry entries[] = {
 	{ "cublasLtMatrixLayoutInit_internal", ROLE_LAYOUT, .subject = 1, .size = 4, .factor = 5 },
 	{ "cublasLtMatrixLayoutSetAttribute", ROLE_LAYOUT_ATTRIBUTE, .subject = 1, .size = EXTRA,
 	  .kind = 2, .extra = 3 },
+	{ "cublasLtMatrixLayoutDestroy", ROLE_FORGET_LAYOUT, .subject = 1 },
+	{ "cublasLtGroupedMatrixLayoutCreate", ROLE_FORGET_LAYOUT, .subject = OUT },
+	{ "cublasLtGroupedMatrixLayoutInit_internal", ROLE_FORGET_LAYOUT, .subject = 1 },
 	{ "cublasLtMatmul", ROLE_MATMUL, .subject = 5, .size = EXTRA, .extra = 12 },
 
-	{ "ncclAllReduce", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
-	{ "ncclReduce", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
-	{ "ncclReduceScatter", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
-	{ "ncclBroadcast", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
-	{ "ncclAllGather", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
-	{ "ncclAlltoAll", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
-	{ "ncclGather", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
-	{ "ncclScatter", ROLE_COLLECTIVE, .size = 3, .factor = 4 },
-	{ "ncclBcast", ROLE_COLLECTIVE, .size = 2, .factor = 3 },
-	{ "ncclSend", ROLE_COLLECTIVE, .size = 2, .factor = 3 },
-	{ "ncclRecv", ROLE_COLLECTIVE, .size = 2, .factor = 3 },
+	COLLECTIVE("ncclAllReduce", STREAM_ON_STACK(7)),
+	COLLECTIVE("ncclReduce", STREAM_ON_STACK(8)),
+	COLLECTIVE("ncclReduceScatter", STREAM_ON_STACK(7)),
+	COLLECTIVE("ncclBroadcast", STREAM_ON_STACK(7)),
+	COLLECTIVE("ncclAllGather", .stream = 6),
+	COLLECTIVE("ncclAlltoAll", .stream = 6),
+	COLLECTIVE("ncclGather", STREAM_ON_STACK(7)),
+	COLLECTIVE("ncclScatter", STREAM_ON_STACK(7)),
+	{ "ncclBcast", ROLE_COLLECTIVE, .size = 2, .factor = 3, .stream = 6 },
+	{ "ncclSend", ROLE_COLLECTIVE, .size = 2, .factor = 3, .stream = 6 },
+	{ "ncclRecv", ROLE_COLLECTIVE, .size = 2, .factor = 3, .stream = 6 },
+	{ "ncclPutSignal", ROLE_COLLECTIVE, .size = 2, .factor = 3, STREAM_ON_STACK(11) },
 };
 
 static_assert(ARRAY_SIZE(entries) <= 256, "a cookie has 8 bits for the entry");
@@ -137,9 +188,17 @@ static union cuda_cookie cookie_of(const struct cuda_entry *entry)
 		[ROLE_ALLOCATE] = { LAYER_API, CUDA_HAS_STACK | CUDA_ALLOCATES },
 		[ROLE_PIN] = { LAYER_API, CUDA_HAS_STACK | CUDA_ALLOCATES },
 		[ROLE_FREE] = { LAYER_API, CUDA_HAS_STACK | CUDA_WAITS },
+		[ROLE_CREATE] = { LAYER_API, CUDA_HAS_STACK | CUDA_ALLOCATES },
+		[ROLE_RELEASE] = { LAYER_API, CUDA_HAS_STACK },
+		[ROLE_UNMAP] = { LAYER_API, CUDA_HAS_STACK },
+		/* The runtime's forms of these are seen as they call the driver's. */
+		[ROLE_RECORD_EVENT] = { LAYER_LOOKUP, CUDA_IS_HOT },
+		[ROLE_WAIT_EVENT] = { LAYER_LOOKUP, CUDA_IS_HOT },
 		[ROLE_NAME] = { LAYER_LOOKUP },
 		[ROLE_ALIAS] = { LAYER_LOOKUP },
 		[ROLE_GEMM] = { LAYER_LIBRARY, CUDA_IS_HOT | CUDA_HAS_STACK },
+		[ROLE_GEMV] = { LAYER_LIBRARY, CUDA_IS_HOT | CUDA_HAS_STACK },
+		[ROLE_FORGET_LAYOUT] = { LAYER_LIBRARY, CUDA_IS_HOT },
 		[ROLE_LAYOUT] = { LAYER_LIBRARY, CUDA_IS_HOT },
 		[ROLE_LAYOUT_ATTRIBUTE] = { LAYER_LIBRARY, CUDA_IS_HOT },
 		[ROLE_MATMUL] = { LAYER_LIBRARY, CUDA_IS_HOT | CUDA_HAS_STACK },
@@ -212,8 +271,12 @@ struct site_needs cuda_site_needs(const struct cuda_function *function)
 	need(&needs, entry->size, 8);
 	need(&needs, entry->factor, entry->role == ROLE_COLLECTIVE ? 4 : 8);
 	need(&needs, entry->kind, 4);
+	need(&needs, entry->address, 8);
+	need(&needs, entry->stream, 8);
 	need(&needs, entry->extra, 8);
 	for (uint8_t dimension = 4; entry->role == ROLE_GEMM && dimension <= 6; dimension++)
+		need(&needs, dimension, 4);
+	for (uint8_t dimension = 3; entry->role == ROLE_GEMV && dimension <= 4; dimension++)
 		need(&needs, dimension, 4);
 	return needs;
 }

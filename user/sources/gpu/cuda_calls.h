@@ -11,21 +11,28 @@ enum cuda_role {
 	ROLE_SYNC,
 	ROLE_BEGIN_CAPTURE,
 	ROLE_END_CAPTURE,
+	ROLE_RECORD_EVENT,
+	ROLE_WAIT_EVENT,
 	ROLE_ALLOCATE,
 	ROLE_PIN,
 	ROLE_FREE,
-	ROLE_RESET,
+	ROLE_RESET,	      /* of a device's own context */
+	ROLE_DESTROY_CONTEXT, /* one of any number */
+	ROLE_CREATE,	      /* physical memory, like the next four */
+	ROLE_RELEASE,
+	ROLE_MAP,
+	ROLE_UNMAP,
+	ROLE_RETAIN,
 	ROLE_NAME,  /* it gives a kernel's handle a name */
 	ROLE_ALIAS, /* it gives a kernel another handle */
 	ROLE_GEMM,
+	ROLE_GEMV,
 	ROLE_LAYOUT,
 	ROLE_LAYOUT_ATTRIBUTE,
+	ROLE_FORGET_LAYOUT,
 	ROLE_MATMUL, /* whose sizes are in layouts */
 	ROLE_COLLECTIVE,
 };
-
-_Static_assert(ROLE_FREE > ROLE_ALLOCATE && ROLE_FREE > ROLE_PIN && ROLE_RESET > ROLE_FREE,
-	       "of the roles that concern memory, those that free it come last");
 
 /* Where a value is: an argument from 1 to 6, or one of these. 0 is nowhere. */
 enum {
@@ -34,16 +41,19 @@ enum {
 	NEXT_EXTRA,
 };
 
-/* Each uint8_t but the last says where that value is. */
+/* Each member from `subject` to `stream` says where that value is. */
 struct cuda_entry {
 	const char *name;
 	enum cuda_role role;
-	uint8_t subject; /* the kernel, block or layout */
+	uint8_t subject; /* the kernel, block, handle, event or layout */
 	uint8_t size;	 /* bytes, a count or rows; or a kernel's name or other handle */
 	uint8_t factor;	 /* multiplies the size; or a batch count, columns, or an NCCL type */
-	uint8_t kind;	 /* a copy's cudaMemcpyKind, or a layout's attribute */
-	uint8_t extra;	 /* this and the next are as in union cuda_cookie */
+	uint8_t kind;	 /* a copy's cudaMemcpyKind, a layout's attribute, or where memory is */
+	uint8_t address; /* at which physical memory is mapped */
+	uint8_t stream;
+	uint8_t extra; /* this and the next are as in union cuda_cookie */
 	uint8_t extra_word;
+	uint8_t unit_bytes; /* of a size that counts wider items than bytes */
 	const char *direction;
 };
 

@@ -1,11 +1,16 @@
 #include "sources/gpu/cuda_decoder.h"
 
+#include <glob.h>
+
+#include "base/proc.h"
 #include "sources/gpu/cuda_calls.h"
 #include "sources/gpu/device.h"
 #include "stacks/elf/demangle.h"
 
 #define STUB_PREFIX "__device_stub_"
 #define STUB_DEPTH 4
+#define HANDLE_SUFFIX "E8__handle"
+#define LOCATION_DEVICE 1 /* a CUmemLocationType */
 
 enum layout_attribute {
 	LAYOUT_ROWS = 2,
@@ -72,17 +77,66 @@ static uint32_t set_name(const struct cuda_call *call, uint64_t handle, uint32_t
 	return name;
 }
 
+/* The variable's name is _ZZ, perhaps L, the length of the stub's name, and that name. */
+static void read_handle(const struct cuda_call *call, const struct symbol *variable, uint64_t bias)
+{
+	const char *suffix = strrchr(variable->name, 'E');
+	scoped(memory) char *symbol = NULL;
+	uint64_t handle = 0;
+	size_t length;
+	char *stub;
+
+	if (!starts_with(variable->name, "_ZZ") || !suffix || strcmp(suffix, HANDLE_SUFFIX) != 0)
+		return;
+	length = strtoul(variable->name + strspn(variable->name, "_ZL"), &stub, 10);
+	if (length <= strlen(STUB_PREFIX) || !starts_with(stub, STUB_PREFIX) ||
+	    proc_read_memory(call->process->pid, bias + variable->address, &handle,
+			     sizeof(handle)) != sizeof(handle) ||
+	    !handle || table_find(&call->decoder->kernels, &handle))
+		return;
+	symbol = xstrndup(stub + strlen(STUB_PREFIX), length - strlen(STUB_PREFIX));
+	set_name(call, handle, name_from_symbol(call, symbol));
+}
+
+/*
+ * From CUDA 13, a stub looks its kernel up once, and keeps the handle in a static variable. Those
+ * give the names that were looked up before the probes came, though most stubs are inlined.
+ */
+static void read_handles(const struct cuda_call *call)
+{
+	call->decoder->has_read_handles = true;
+	vec_for_each(mapping, &call->process->space.mappings) {
+		const struct image *named =
+			mapping->image ? mapping->image->debug ?: mapping->image : NULL;
+
+		if (!named || !mapping->image->sections[SECTION_CUDA_KERNELS].size_bytes)
+			continue;
+		symbols_for_each_with_variables(variable, named)
+			read_handle(call, variable, space_load_bias(mapping));
+	}
+}
+
 static uint32_t name_of_kernel(const struct cuda_call *call, uint64_t handle)
 {
-	const uint32_t *name = table_find(&call->decoder->kernels, &handle);
+	const uint32_t *known = table_find(&call->decoder->kernels, &handle);
+	uint32_t name = known ? *known : name_of_stub(call, handle) ?: name_of_caller(call);
 
-	return name ? *name
-		    : set_name(call, handle, name_of_stub(call, handle) ?: name_of_caller(call));
+	if (!name && !call->decoder->has_read_handles) {
+		read_handles(call);
+		known = table_find(&call->decoder->kernels, &handle);
+	}
+	return known ? *known : set_name(call, handle, name);
 }
 
 static uint64_t size_of(const struct cuda_call *call)
 {
-	return VALUE(call, size) * (call->entry->factor ? VALUE(call, factor) : 1);
+	return VALUE(call, size) * (call->entry->factor ? VALUE(call, factor) : 1) *
+	       (call->entry->unit_bytes ?: 1);
+}
+
+static uint64_t stream_of(const struct cuda_call *call)
+{
+	return cuda_stream_key(VALUE(call, stream), call->event->call.head.tid);
 }
 
 static void describe_launch(struct cuda_call *call)
@@ -137,6 +191,8 @@ static void set_layout(const struct cuda_call *call)
 	if (call->entry->role == ROLE_LAYOUT)
 		*table_get(&call->decoder->layouts, &address, struct matrix_layout) =
 			(struct matrix_layout){ VALUE(call, size), VALUE(call, factor), 1 };
+	else if (layout && call->entry->role == ROLE_FORGET_LAYOUT)
+		table_remove(&call->decoder->layouts, layout);
 	else if (layout && (uint32_t)VALUE(call, kind) == LAYOUT_BATCH_COUNT)
 		layout->batch = (uint32_t)VALUE(call, size);
 	else if (layout && (uint32_t)VALUE(call, kind) == LAYOUT_ROWS)
@@ -145,25 +201,57 @@ static void set_layout(const struct cuda_call *call)
 		layout->columns = VALUE(call, size);
 }
 
+static bool host_has_one_gpu(void)
+{
+	glob_t found = {};
+	bool has_one =
+		glob("/proc/driver/nvidia/gpus/*", 0, NULL, &found) == 0 && found.gl_pathc == 1;
+
+	globfree(&found);
+	return has_one;
+}
+
+/* No call says which context a block is in, so all of them are taken to be in this one. */
+static void end_context(const struct cuda_call *call)
+{
+	if (call->entry->role == ROLE_DESTROY_CONTEXT || !host_has_one_gpu())
+		device_caveat(call->source, CAVEAT_CONTEXT_ENDED);
+	device_free(call->source, &call->event->call,
+		    (struct device_handle){ SCOPE_CUDA, SCOPE_CUDA });
+}
+
 static void move_memory(struct cuda_call *call)
 {
-	struct device_handle handle = { SCOPE_CUDA, call->entry->role == ROLE_RESET
-							    ? SCOPE_CUDA
-							    : VALUE(call, subject) };
 	const struct call_event *event = &call->event->call;
+	struct physical_call physical = { &call->decoder->physical, call->source, event };
+	struct device_handle handle = { SCOPE_CUDA, VALUE(call, subject) };
+	struct device_block block = { POOL_DEVICE, size_of(call),
+				      call_totals_stack(call->totals, event) };
+	enum cuda_role role = call->entry->role;
 
 	call->tally.kind = CALLS_MEMORY;
-	call->tally.bytes = size_of(call);
-	if (call->tally.errors || !handle.handle)
+	call->tally.bytes = block.size_bytes;
+	if (call->tally.errors || (call->entry->subject && !handle.handle))
 		return;
-	if (call->entry->role >= ROLE_FREE)
+	if (role == ROLE_PIN ||
+	    (role == ROLE_CREATE && (uint32_t)VALUE(call, kind) != LOCATION_DEVICE))
+		block.pool = POOL_PINNED;
+	if (role == ROLE_ALLOCATE || role == ROLE_PIN)
+		device_allocate(call->source, event, handle, block);
+	else if (role == ROLE_FREE)
 		device_free(call->source, event, handle);
+	else if (role == ROLE_CREATE)
+		cuda_physical_create(physical, handle.handle, block);
+	else if (role == ROLE_RELEASE)
+		cuda_physical_release(physical, handle.handle);
+	else if (role == ROLE_MAP)
+		cuda_physical_map(physical, handle.handle, VALUE(call, address), block.size_bytes);
+	else if (role == ROLE_UNMAP)
+		cuda_physical_unmap(physical, VALUE(call, address), block.size_bytes);
+	else if (role == ROLE_RETAIN)
+		cuda_physical_retain(physical, handle.handle, VALUE(call, address));
 	else
-		device_allocate(call->source, event, handle,
-				(struct device_block){ call->entry->role == ROLE_PIN ? POOL_PINNED
-										     : POOL_DEVICE,
-						       call->tally.bytes,
-						       call_totals_stack(call->totals, event) });
+		end_context(call);
 }
 
 /* Returns false for a call that only tells of later ones. */
@@ -181,13 +269,17 @@ static bool describe(struct cuda_call *call)
 	case ROLE_SYNC:
 		call->tally.kind = CALLS_SYNC;
 		return true;
-	case ROLE_ALLOCATE ... ROLE_RESET:
+	case ROLE_ALLOCATE ... ROLE_RETAIN:
 		move_memory(call);
 		return true;
 	case ROLE_GEMM:
 		call->tally.kind = CALLS_BLAS;
 		describe_product(call, (uint32_t)in[3], (uint32_t)in[4], (uint32_t)in[5],
 				 call->entry->factor ? (uint32_t)VALUE(call, factor) : 1);
+		return true;
+	case ROLE_GEMV:
+		call->tally.kind = CALLS_BLAS;
+		describe_product(call, (uint32_t)in[2], 1, (uint32_t)in[3], 1);
 		return true;
 	case ROLE_MATMUL:
 		call->tally.kind = CALLS_BLAS;
@@ -217,22 +309,37 @@ static uint32_t name_given(const struct cuda_call *call)
 static void learn(const struct cuda_call *call)
 {
 	const struct cuda_event *event = call->event;
-	bool *capturing = table_find(&call->decoder->capturing, &event->call.head.tid);
+	struct cuda_capture *capture = &call->decoder->capture;
 	enum cuda_role role = call->entry->role;
 
 	/* __cudaRegisterFunction returns nothing, so its result is no error. */
 	if (role == ROLE_NAME && (!event->call.result || call->entry->subject != OUT))
 		set_name(call, VALUE(call, subject), name_given(call));
-	else if (role == ROLE_END_CAPTURE && capturing)
-		table_remove(&call->decoder->capturing, capturing);
+	else if (role == ROLE_END_CAPTURE)
+		cuda_capture_end(capture, stream_of(call));
 	if (event->call.result)
 		return;
 	if (role == ROLE_ALIAS)
 		set_name(call, VALUE(call, subject), name_of_kernel(call, VALUE(call, size)));
 	else if (role == ROLE_BEGIN_CAPTURE)
-		table_get(&call->decoder->capturing, &event->call.head.tid, bool);
-	else if (role == ROLE_LAYOUT || role == ROLE_LAYOUT_ATTRIBUTE)
+		cuda_capture_begin(capture, stream_of(call));
+	else if (role == ROLE_RECORD_EVENT)
+		cuda_capture_record(capture, VALUE(call, subject), stream_of(call));
+	else if (role == ROLE_WAIT_EVENT)
+		cuda_capture_wait(capture, VALUE(call, subject), stream_of(call));
+	else if (role == ROLE_LAYOUT || role == ROLE_LAYOUT_ATTRIBUTE || role == ROLE_FORGET_LAYOUT)
 		set_layout(call);
+}
+
+/* cuBLAS keeps its stream in its handle, so its calls go by the launches that they have made. */
+static bool is_captured(const struct cuda_call *call)
+{
+	const struct call_event *event = &call->event->call;
+	const uint64_t *captured_ns = table_find(&call->decoder->captured_ns, &event->head.tid);
+
+	if (call->tally.kind == CALLS_BLAS)
+		return captured_ns && *captured_ns >= event->start_ns;
+	return call->entry->stream && cuda_capture_has(&call->decoder->capture, stream_of(call));
 }
 
 void cuda_decoder_add(struct cuda_decoder *decoder, struct source *source,
@@ -251,11 +358,12 @@ void cuda_decoder_add(struct cuda_decoder *decoder, struct source *source,
 	}
 	call_totals_write_span(source, &event->call, tally->kind, tally->name ?: tally->subject);
 	/* What a graph captures runs only when the graph does. */
-	if (table_find(&decoder->capturing, &event->call.head.tid) && tally->kind != CALLS_MEMORY &&
-	    tally->kind != CALLS_SYNC) {
+	if (is_captured(&call)) {
 		if (tally->kind != CALLS_LAUNCH)
 			return;
 		tally->variant = true;
+		*table_get(&decoder->captured_ns, &event->call.head.tid, uint64_t) =
+			event->call.start_ns;
 	}
 	call_totals_add(totals, &event->call, *tally);
 }
@@ -264,5 +372,8 @@ void cuda_decoder_cleanup(struct cuda_decoder *decoder)
 {
 	table_clear(&decoder->kernels);
 	table_clear(&decoder->layouts);
-	table_clear(&decoder->capturing);
+	table_clear(&decoder->captured_ns);
+	cuda_capture_cleanup(&decoder->capture);
+	cuda_physical_cleanup(&decoder->physical);
+	decoder->has_read_handles = false;
 }

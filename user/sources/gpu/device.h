@@ -5,6 +5,7 @@
 #include "sources/source.h"
 
 #define SCOPE_CUDA UINT64_MAX
+#define SCOPE_CUDA_PHYSICAL (UINT64_MAX - 1)
 
 struct device_handle {
 	uint64_t scope; /* within which the handle is unique */

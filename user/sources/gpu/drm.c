@@ -73,6 +73,7 @@ void drm_read_engines(struct table *seen, const char *fdinfo, uint64_t time_ns,
 		if (last->total_cycles)
 			busy = (uint64_t)((double)busy / (double)MAX(cycles, 1) *
 					  (double)(time_ns - before.time_ns));
+		busy /= engine_field(fdinfo, "drm-engine-capacity-", engine) ?: 1;
 		if (before.time_ns && before.time_ns < time_ns)
 			visit(context, name, busy, time_ns - before.time_ns);
 	}

@@ -18,7 +18,8 @@ typedef void drm_engine_visitor(void *context, const char *engine, uint64_t busy
 
 /*
  * Visits each engine of an fdinfo file's client with its rise since it was last seen. seen keeps
- * that, by client, as descriptors can share one.
+ * that, by client, as descriptors can share one. Where one name stands for several engines, the
+ * rise is their mean.
  */
 void drm_read_engines(struct table *seen, const char *fdinfo, uint64_t time_ns,
 		      drm_engine_visitor *visit, void *context);
