@@ -74,7 +74,13 @@ $(BUILD)/sampler.so $(BUILD)/nvtx.so:
 	@mkdir -p $(@D)
 	$(CC) $(INJECTED_FLAGS) -shared -nostdlib -Wl,--no-as-needed,-z,now -o $@ $(filter %.c,$^) -l:libdl.so.2
 
-$(BUILD)/user/record/injected.o: $(BUILD)/sampler.so $(BUILD)/nvtx.so
+# The driver loads it late, when there may be no room for thread-local data at fixed offsets.
+$(BUILD)/device-time.so: $(wildcard injected/cupti/*) include/device_ring.h include/opscope.h
+	@mkdir -p $(@D)
+	$(CC) $(INJECTED_FLAGS) -ftls-model=global-dynamic -shared -nostdlib -o $@ $(filter %.c,$^) \
+		-Wl,--no-as-needed,-z,now,-z,nodelete -l:libdl.so.2 -l:libpthread.so.0
+
+$(BUILD)/user/record/injected.o: $(BUILD)/sampler.so $(BUILD)/nvtx.so $(BUILD)/device-time.so
 $(BUILD)/user/record/injected.o: USER_FLAGS += -Wa,-I$(BUILD)
 
 # Each link to a style sheet or a script gives way to that file.

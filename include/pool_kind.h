@@ -8,6 +8,7 @@ enum pool_kind {
 	POOL_RESIDENT, /* pages, by the stack that first touched them */
 	POOL_DEVICE,
 	POOL_PINNED, /* the host's memory, locked for a GPU */
+	POOL_DEVICE_TENSOR,
 	POOL_KINDS,
 };
 

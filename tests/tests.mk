@@ -9,6 +9,7 @@ WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-
 WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
 	memory new own-malloc annotated stacks reuse-pid scheduled exiting uring sharing blocking relay planted locks team files server crowd drm nvidia devices \
 	kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
+	device-work-12 device-work-13 \
 	remap-text remap-text-static untraced untraced-static own-code counted \
 	hooks backtraces hidden-return deadlock costly \
 	many-functions spin-static allocate-static libtorch_cpu.so)
@@ -98,6 +99,19 @@ $(W)/kernels-shared-double: $(W)/kernels.o $(DOUBLES)/libcudart.so
 
 $(W)/cuda-libraries: tests/workloads/cuda-libraries.c $(DOUBLES)/libcuda.so.1
 	$(CC) $(WORKLOAD_FLAGS) -o $@ $< $(WITH_DOUBLES)
+
+# CUPTI's headers come from its wheels. Those of CUDA 12 take from the toolkit only what theirs lack.
+CUPTI_WHEELS = $(wildcard $(OPSCOPE_CACHE)/cupti/lib/python3*/site-packages/nvidia)
+CUPTI_FLAGS_12 = -isystem $(CUPTI_WHEELS)/cuda_cupti/include -isystem $(CUPTI_WHEELS)/cuda_runtime/include
+CUPTI_FLAGS_13 = -isystem $(CUPTI_WHEELS)/cu13/include
+
+$(DOUBLES)/libcupti.so.%: tests/doubles/cuda-cupti.c tests/doubles/cuda-layouts.c tests/doubles/cuda-gpu.h \
+		injected/cupti/abi.h $(DOUBLES)/libcuda.so.1
+	$(CC) $(WORKLOAD_FLAGS) $(CUPTI_FLAGS_$*) -isystem $(CUDA_LIB:lib64=include) -shared -fPIC -o $@ \
+		-Wl,-soname,$(@F),-rpath,'$$ORIGIN',--no-as-needed $(filter %.c %.1,$^) -ldl
+
+$(W)/device-work-%: tests/workloads/device-work.c $(DOUBLES)/libcupti.so.%
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $< $(DOUBLES)/libcupti.so.$* $(WITH_DOUBLES)
 
 $(W)/backtraces: tests/workloads/backtraces.c $(DOUBLES)/libcuda.so.1
 	$(CC) $(WORKLOAD_FLAGS) -o $@ $< $(WITH_DOUBLES)

@@ -58,6 +58,24 @@ char *label_wait(const struct profile *profile, uint32_t stack)
 	return with_caller(profile, first, entry);
 }
 
+/* Those that only convert or fetch a tensor are not probed, so it goes by the frames' library. */
+char *label_gpu_wait(const struct profile *profile, uint32_t stack)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+	scoped(memory) char *first = NULL;
+	uint32_t called = stack;
+
+	if (!stack)
+		return xstrdup(FRAME_UNKNOWN);
+	for (uint32_t at = stack; at && dictionary_top(dictionary, at)->kind != FRAME_PYTHON;
+	     at = dictionary_caller(dictionary, at)) {
+		if (rules_top_has(dictionary, at, MARK_OPERATOR_LIBRARY))
+			called = at;
+	}
+	first = label_frame(profile, dictionary_top(dictionary, called), false);
+	return with_caller(profile, first, called);
+}
+
 char *label_pool(const struct profile *profile, enum pool_kind kind)
 {
 	enum status status = profile_source(profile, pool_source(kind))->status;

@@ -14,6 +14,9 @@ char *label_site(const struct profile *profile, uint32_t stack);
 /* The C library's function that waited, and then the same. */
 char *label_wait(const struct profile *profile, uint32_t stack);
 
+/* The operator that a script called, such as `item` or `to`, and then the same. */
+char *label_gpu_wait(const struct profile *profile, uint32_t stack);
+
 /* The name, after the process's host where there are several, and its rank. */
 char *label_task(const struct profile *profile, const struct process_summary *process,
 		 uint32_t name);

@@ -18,6 +18,7 @@ static void add_property(struct profile *profile, struct origin *origin,
 		origin->host = record->property.value;
 	if (strcmp(key, "cpu_model") == 0)
 		origin->cpu_model = record->property.value;
+	profile->device_time.is_wanted |= strcmp(key, "device_time") == 0;
 	if (profile->origin)
 		return;
 	vec_push(&profile->properties, { record->property.section, record->property.kind,
@@ -138,6 +139,9 @@ static void add_process_record(struct profile *profile, const struct record *rec
 	if (!profile->options.skips_path)
 		histories_add(&profile->histories, &profile->tasks, record, whole_stack);
 	memory_add(&profile->memory, record);
+	device_time_add(&profile->device_time, &profile->operators.tree, &profile->dictionary,
+			record);
+	device_tensors_add(&profile->device_tensors, record);
 	call_samples_add(&profile->call_samples, &profile->dictionary, record);
 	layers_add(&profile->layers, &profile->dictionary, record);
 	gauges_add(&profile->gauges, &profile->operators.tree, record);
@@ -320,6 +324,7 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 			     &profile->dictionary);
 	layers_finish(&profile->layers, &profile->operators, &profile->dictionary);
 	calls_finish(&profile->calls, &profile->operators, &profile->dictionary);
+	device_time_finish(&profile->device_time, profile);
 	steps_finish(&profile->steps);
 	collectives_finish(&profile->collectives, profile);
 	path_find(&profile->path, profile);
@@ -350,6 +355,8 @@ void profile_cleanup(struct profile *profile)
 	layers_cleanup(&profile->layers);
 	operators_cleanup(&profile->operators);
 	cpu_profile_cleanup(&profile->cpu);
+	device_time_cleanup(&profile->device_time);
+	device_tensors_cleanup(&profile->device_tensors);
 	calls_cleanup(&profile->calls);
 	table_clear(&profile->readings.by_key);
 	collectives_cleanup(&profile->collectives);

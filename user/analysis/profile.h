@@ -3,6 +3,8 @@
 
 #include "analysis/coverage.h"
 #include "analysis/devices/calls.h"
+#include "analysis/devices/device_tensors.h"
+#include "analysis/devices/device_time.h"
 #include "analysis/devices/readings.h"
 #include "analysis/memory/memory.h"
 #include "analysis/operators/call_samples.h"
@@ -72,6 +74,8 @@ struct profile {
 	struct path path;
 	struct collectives collectives;
 	struct calls calls;
+	struct device_time device_time;
+	struct device_tensors device_tensors;
 	struct readings readings;
 	struct cpu_profile cpu;
 	struct operators operators;
@@ -165,3 +169,4 @@ enum status profile_steps_status(const struct profile *profile);
 /* Of what the kernel keeps no total of, such as the reasons for waits. */
 enum status profile_waits_status(const struct profile *profile);
 enum status profile_wait_sites_status(const struct profile *profile);
+enum status profile_device_sites_status(const struct profile *profile);

@@ -91,3 +91,13 @@ enum status profile_wait_sites_status(const struct profile *profile)
 	return MAX(profile_waits_status(profile),
 		   profile->waits.is_sampled ? STATUS_ESTIMATED : STATUS_EXACT);
 }
+
+enum status profile_device_sites_status(const struct profile *profile)
+{
+	const struct device_time *time = &profile->device_time;
+	enum status status = time->has_drawn_stacks ? STATUS_ESTIMATED : STATUS_EXACT;
+
+	return MAX(profile_source(profile, SOURCE_DEVICE_TIME)->status,
+		   time->unattributed_ns || time->events > MAX_DEVICE_EVENTS ? STATUS_PARTIAL
+									     : status);
+}

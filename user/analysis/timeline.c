@@ -15,6 +15,8 @@ const struct lane_style lane_styles[LANE_KINDS] = {
 	[LANE_COLLECTIONS] = { "garbage collection", "gc", "collections", 100000 },
 	[LANE_GPU_CALLS] = { "GPU calls, on the host", "gpu_call", "GPU calls", 200000 },
 	[LANE_GPU_JOBS] = { "GPU jobs", "gpu_job", "GPU jobs", 100000 },
+	[LANE_GPU_WORK] = { "GPU launches", "gpu_work", "kernels, copies and their launches",
+			    800000 },
 	[LANE_PATH] = { "critical path", "path", "stretches of the critical path", 200000 },
 	[LANE_WAKES] = { "wake-ups", "wake", "ends of waits", 100000 },
 	[LANE_MEMORY] = { "allocations", "memory", "allocations and frees", 100000 },
@@ -225,6 +227,18 @@ void timeline_add(struct timeline *timeline, struct tasks *tasks, struct diction
 void timeline_add_path(struct timeline *timeline, struct slice slice)
 {
 	add_span(timeline, LANE_PATH, slice);
+}
+
+/* The two weigh the same, so that no flow loses one of its ends. */
+void timeline_add_gpu_work(struct timeline *timeline, struct slice work, struct slice *launch)
+{
+	if (launch) {
+		work.flow = timeline->last_flow += 2;
+		launch->flow = work.flow - 1;
+		launch->weight = work.end_ns - work.start_ns;
+		add_slice(timeline, LANE_GPU_WORK, *launch);
+	}
+	add_span(timeline, LANE_GPU_WORK, work);
 }
 
 static int compare_slices(const void *left, const void *right)

@@ -11,6 +11,7 @@ enum lane_kind {
 	LANE_COLLECTIONS,
 	LANE_GPU_CALLS,
 	LANE_GPU_JOBS, /* these overlap, so each has a row */
+	LANE_GPU_WORK, /* a thread's launches, and under the main thread a row for each stream */
 	LANE_PATH,     /* all of it is under the leading thread */
 	LANE_WAKES,    /* instants, like the next */
 	LANE_MEMORY,
@@ -33,6 +34,7 @@ struct slice {
 	uint64_t weight; /* its duration; or the wait that it ends, or a block's bytes */
 	uint32_t flow;	 /* odd where it begins, and the next number where it ends; or 0 */
 	uint32_t row;
+	uint32_t track; /* the name of its row, or 0 for its lane's */
 };
 
 struct lane {
@@ -52,5 +54,7 @@ struct timeline {
 void timeline_add(struct timeline *timeline, struct tasks *tasks, struct dictionary *dictionary,
 		  const struct record *record);
 void timeline_add_path(struct timeline *timeline, struct slice slice);
+/* `launch` may be NULL. */
+void timeline_add_gpu_work(struct timeline *timeline, struct slice work, struct slice *launch);
 void timeline_finish(struct timeline *timeline);
 void timeline_cleanup(struct timeline *timeline);

@@ -19,6 +19,7 @@ int top_main(int argc, char **argv);
 int sweep_main(int argc, char **argv);
 int agent_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
+int env_main(int argc, char **argv);
 
 /* One line on stderr, made safe for a terminal. */
 __attribute__((format(printf, 1, 2))) void cli_say(const char *format, ...);

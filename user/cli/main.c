@@ -18,6 +18,7 @@ static const char help[] =
 	"  dump      print where every thread is now, without stopping any (needs root)\n"
 	"  sweep     measure one workload across CPUs, memory, GPUs and input sizes (needs root)\n"
 	"  agent     record without end, and export to Prometheus and Pyroscope (needs root)\n"
+	"  env       print the variables that let a service's GPU kernels be timed later\n"
 	"  doctor    say what this host can measure, and how to mend the rest\n"
 	"\n"
 	"Examples:\n"
@@ -32,7 +33,8 @@ static const struct {
 	int (*run)(int argc, char **argv);
 } commands[] = { { "record", record_main }, { "report", report_main }, { "view", view_main },
 		 { "diff", diff_main },	    { "top", top_main },       { "sweep", sweep_main },
-		 { "agent", agent_main },   { "dump", dump_main },     { "doctor", doctor_main } };
+		 { "agent", agent_main },   { "dump", dump_main },     { "doctor", doctor_main },
+		 { "env", env_main } };
 
 static bool is_any(const char *word, const char *a, const char *b, const char *c)
 {

@@ -101,10 +101,10 @@ static const struct argp_option writing_options[] = {
 	{ "table", KEY_TABLE, "NAME", 0,
 	  "The one table to write, as csv (the default), text or markdown" },
 	{ "metric", KEY_METRIC, "METRIC", 0,
-	  "What folded and pprof weigh: cpu (the default), wait, alloc, live or peak" },
+	  "What folded and pprof weigh: cpu (the default), wait, device, alloc, live or peak" },
 	{ "pool", KEY_POOL, "POOL", 0,
-	  "Whose alloc, live or peak: heap (the default), tensor, custom, resident, device or "
-	  "pinned" },
+	  "Whose alloc, live or peak: heap (the default), tensor, custom, resident, device, "
+	  "pinned or device_tensor" },
 	{ "quiet", 'q', NULL, 0, "No notes on stderr beside folded stacks" },
 	{ .doc = "Gates, which exit with 3:" },
 	{ "fail-on", KEY_FAIL_ON, "SEVERITY", 0,
@@ -136,13 +136,13 @@ static error_t parse_writing(int key, char *text, struct argp_state *state)
 	case KEY_METRIC:
 		options->report.metric = cli_choice(
 			"--metric", text,
-			(const char *[]){ "cpu", "alloc", "live", "peak", "wait", NULL });
+			(const char *[]){ "cpu", "alloc", "live", "peak", "wait", "device", NULL });
 		break;
 	case KEY_POOL:
 		options->report.pool =
 			cli_choice("--pool", text,
 				   (const char *[]){ "heap", "tensor", "custom", "resident",
-						     "device", "pinned", NULL });
+						     "device", "pinned", "device_tensor", NULL });
 		break;
 	case 'q':
 		options->report.is_quiet = true;

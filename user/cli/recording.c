@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/cgroup.h"
+#include "device_ring.h"
 #include "host/features.h"
 #include "record/injected.h"
 
@@ -20,6 +21,7 @@ enum key {
 	KEY_OPS,
 	KEY_GPU,
 	KEY_HOOKS,
+	KEY_DEVICE_TIME,
 	KEY_SCHEDULER,
 	KEY_WITHOUT,
 	KEY_PROBE,
@@ -56,6 +58,9 @@ static const struct argp_option known_options[] = {
 	  "Or one that ends each step, which then runs from one call to the next" },
 	{ "nvtx", KEY_NVTX, NULL, 0,
 	  "Have a command's NVTX 3 report its ranges, by giving it a library" },
+	{ "device-time", KEY_DEVICE_TIME, NULL, 0,
+	  "Time kernels on NVIDIA's GPUs, by giving a command a library; for -p, see `opscope "
+	  "env`" },
 	{ "budget", KEY_BUDGET, "PERCENT", 0, "How much the auto modes may slow the targets (5)" },
 	{ "without", KEY_WITHOUT, "SOURCE[,...]", 0,
 	  "Leave out these sources, as `opscope doctor` names them" },
@@ -125,6 +130,7 @@ int recording_count_targets(const struct recording_options *options)
 
 static void check_arguments(const struct recording_options *options)
 {
+	const char *injected = getenv(DEVICE_LIBRARY_VARIABLE) ?: "";
 	const struct config *config = &options->config;
 	int targets = recording_count_targets(options);
 
@@ -136,6 +142,13 @@ static void check_arguments(const struct recording_options *options)
 				"--cgroup, --container and -a, and join several pids with commas");
 	if (options->wants_nvtx && !config->command)
 		cli_usage_error("--nvtx sets a variable for a command, so it needs `-- COMMAND`");
+	if (config->times_device && config->gpu == MODE_OFF)
+		cli_usage_error("--device-time and --gpu off contradict each other; drop one");
+	if (config->times_device && config->command && *injected &&
+	    !starts_with(lbasename(injected), DEVICE_LIBRARY "-"))
+		cli_usage_error(DEVICE_LIBRARY_VARIABLE
+				" names another tool's library, and CUDA loads only one; unset it, "
+				"or drop --device-time");
 	if (config->heap == MODE_SAMPLED && !config->command)
 		cli_usage_error("--heap sampled preloads a library, so it needs `-- COMMAND`; for "
 				"what is running already, use --heap auto or exact");
@@ -186,6 +199,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		break;
 	case KEY_NVTX:
 		options->wants_nvtx = true;
+		break;
+	case KEY_DEVICE_TIME:
+		config->times_device = true;
 		break;
 	case KEY_LARGE:
 		config->large_bytes = cli_bytes("--large", text, MIN_LARGE_BYTES);
@@ -264,6 +280,9 @@ int recording_prepare(struct recording_options *options, struct error *err)
 		result = injected_install(INJECTED_SAMPLER, &options->config.preload, err);
 	if (!result && options->wants_nvtx)
 		result = injected_install(INJECTED_NVTX, &options->config.nvtx, err);
+	if (!result && options->config.times_device && options->config.command)
+		result = injected_install(INJECTED_DEVICE_TIME, &options->config.device_library,
+					  err);
 	for (size_t i = 0; !result && i < options->config.pids.count; i++)
 		result = check_pid(options->config.pids.items[i], err);
 	return result;
@@ -278,4 +297,5 @@ void recording_options_cleanup(struct recording_options *options)
 	free(options->config.cgroup);
 	free(options->config.preload);
 	free(options->config.nvtx);
+	free(options->config.device_library);
 }

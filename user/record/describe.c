@@ -129,6 +129,8 @@ void describe_config(struct recorder *recorder)
 	put(&group, PROPERTY_TEXT, "ops", "%s", mode_name(config->ops));
 	put(&group, PROPERTY_TEXT, "gpu", "%s", mode_name(config->gpu));
 	put(&group, PROPERTY_TEXT, "hooks", "%s", mode_name(config->hooks));
+	if (config->times_device)
+		put(&group, PROPERTY_TEXT, "device_time", "on");
 	put(&group, PROPERTY_TEXT, "scheduler", config->by_kprobes ? "kprobes" : "tracepoints");
 	put(&group, PROPERTY_NUMBER, "budget_percent", "%g", config->budget_percent);
 	put(&group, PROPERTY_NUMBER, "delay_ns", "%lu", config->delay_ns);

@@ -9,6 +9,7 @@
 enum injected_library {
 	INJECTED_SAMPLER,
 	INJECTED_NVTX,
+	INJECTED_DEVICE_TIME,
 };
 
 /* Gives its path, which the caller frees. */

@@ -9,6 +9,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "device_ring.h"
 
 /* execvp blames permissions if any directory of PATH is closed to us, though none has the file. */
 static bool is_missing(const char *program, int failure)
@@ -70,6 +71,10 @@ static int run_child(int gate, const struct config *config)
 		       true);
 	if (config->nvtx)
 		setenv("NVTX_INJECTION64_PATH", config->nvtx, true);
+	if (config->device_library)
+		setenv(DEVICE_LIBRARY_VARIABLE, config->device_library, true);
+	if (config->device_library && !config->delay_ns)
+		setenv(DEVICE_RECORDER_VARIABLE, string_printf("%d", getppid()), true);
 	execvp(config->command[0], config->command);
 	return explain_failure(config->command[0], errno);
 }

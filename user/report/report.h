@@ -11,6 +11,7 @@ enum metric {
 	METRIC_LIVE,
 	METRIC_PEAK,
 	METRIC_WAIT,
+	METRIC_DEVICE,
 };
 
 struct report_options {

@@ -147,7 +147,8 @@ void text_add_wrapped(line_vec *lines, const char *text, size_t max_columns)
 		bool is_bare = true;
 
 		line = vec_push(lines, line ? string_printf("%*s", hanging, "")
-					    : string_printf("%-*s", margin, label ?: ""));
+					    : string_printf("%-*s%s", margin - !!label, label ?: "",
+							    label ? " " : ""));
 		for (char *word; (word = strsep(&paragraph, " "));) {
 			if (!is_bare &&
 			    text_columns(*line) + 1 + text_columns(word) > max_columns) {

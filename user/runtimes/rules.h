@@ -66,6 +66,7 @@ enum mark {
 	MARK_GENERATES = 1ULL << 39,	/* a loop that runs a decoder once for each token */
 	MARK_FUSED_KERNEL = 1ULL << 40, /* a function that a model's compiler has generated */
 	MARK_BOXED_CALL = 1ULL << 41,
+	MARK_GPU_WAIT = 1ULL << 60, /* a call of CUDA that spins until a GPU has done its work */
 };
 
 /*

@@ -44,9 +44,11 @@ struct config {
 	bool is_step_end;	      /* it is --step-end's */
 	char *preload;		      /* the sampler, for --heap sampled */
 	char *nvtx;		      /* the library for --nvtx */
+	char *device_library;	      /* for --device-time, if there is a command */
 	uint64_t large_bytes;
 	selector_vec selectors;
 	double budget_percent;
+	bool times_device; /* --device-time */
 	bool quiet;
 	bool as_root;
 };
@@ -58,6 +60,7 @@ static inline enum mode config_mode_of(const struct config *config, enum source_
 	case SOURCE_HEAP:
 		return config->heap;
 	case SOURCE_TENSOR:
+	case SOURCE_DEVICE_TENSOR:
 		return config->tensors;
 	case SOURCE_CUSTOM:
 		return config->custom;
@@ -69,6 +72,7 @@ static inline enum mode config_mode_of(const struct config *config, enum source_
 	case SOURCE_DEVICE:
 	case SOURCE_GPU:
 	case SOURCE_CUDA:
+	case SOURCE_DEVICE_TIME:
 	case SOURCE_NVML:
 		return config->gpu;
 	case SOURCE_SCHED:

@@ -96,6 +96,26 @@ const struct finding_rule finding_rules[FINDING_TYPES] = {
 				    "object that it uses, so hold the data in NumPy or Arrow "
 				    "arrays, and call gc.freeze() "
 				    "before the fork." },
+	[FINDING_GPU_IDLE] = { "gpu_idle", 0.2, SEVERITY_LOW, SEVERITY_CRITICAL, "gpu_devices",
+			       "Do this line's work while the GPU runs: in a loader's workers, in "
+			       "another thread, or on the GPU itself." },
+	[FINDING_GPU_BOUND] = { "gpu_bound", 0.5, SEVERITY_LOW, SEVERITY_LOW, "gpu_work",
+				"Only less work on the GPU will help: use bf16, fused kernels or a "
+				"smaller model." },
+	[FINDING_PAGEABLE_COPY] = { "pageable_copy", 0.1, SEVERITY_LOW, SEVERITY_CRITICAL,
+				    "gpu_work",
+				    "Copy through pinned memory, with pin_memory=True and "
+				    "non_blocking=True, or keep the data on the GPU." },
+	[FINDING_EXPOSED_COMMUNICATION] = { "exposed_communication", 0.15, SEVERITY_LOW,
+					    SEVERITY_CRITICAL, "gpu_work",
+					    "Start the collective earlier and wait for it later, "
+					    "or send less. If other ranks spend less time in it, "
+					    "this one is waiting for them." },
+	[FINDING_OUT_OF_MEMORY] = { "out_of_memory", 0, SEVERITY_HIGH, SEVERITY_CRITICAL,
+				    "out_of_memory",
+				    "Use a smaller batch, checkpoint activations, or let go of "
+				    "tensors sooner. If far more is reserved than is in tensors, "
+				    "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True." },
 };
 
 void findings_offer(finding_vec *findings, struct finding finding, const char *summary, ...)
@@ -154,6 +174,7 @@ finding_vec findings_of(const struct profile *profile)
 	finding_vec findings = {};
 
 	if (isfinite(findings_working_ns(profile))) {
+		findings_look_at_gpu(&findings, profile);
 		findings_look_at_operators(&findings, profile);
 		findings_look_at_waits(&findings, profile);
 		findings_look_at_ranks(&findings, profile);
@@ -162,6 +183,7 @@ finding_vec findings_of(const struct profile *profile)
 	findings_look_for_hang(&findings, profile);
 	findings_look_for_leaks(&findings, profile);
 	findings_look_at_memory(&findings, profile);
+	findings_look_for_full_gpu(&findings, profile);
 	vec_sort(&findings, compare_findings);
 	return findings;
 }

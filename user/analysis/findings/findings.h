@@ -27,6 +27,11 @@ enum finding_type {
 	FINDING_STRAGGLER,
 	FINDING_HANG,
 	FINDING_COPY_ON_WRITE,
+	FINDING_GPU_IDLE,
+	FINDING_GPU_BOUND,
+	FINDING_PAGEABLE_COPY,
+	FINDING_EXPOSED_COMMUNICATION,
+	FINDING_OUT_OF_MEMORY,
 	FINDING_TYPES,
 };
 
@@ -38,6 +43,9 @@ enum severity {
 };
 
 #define MAX_EVIDENCE 6
+#define FEWER_KERNELS                                                                              \
+	"Launch fewer, larger kernels: batch the inputs, fuse them with torch.compile, or replay " \
+	"them as a CUDA graph."
 
 struct evidence_item {
 	const char *key; /* NULL past the last */
@@ -92,6 +100,11 @@ bool findings_have(const finding_vec *findings, enum finding_type type);
 void findings_look_at_operators(finding_vec *findings, const struct profile *profile);
 void findings_look_at_waits(finding_vec *findings, const struct profile *profile);
 void findings_look_at_ranks(finding_vec *findings, const struct profile *profile);
+/* With device times these replace the guesses that are made from the host's side. */
+bool findings_have_device_time(const struct profile *profile);
+/* It comes before the operators, whose overhead it may have explained. */
+void findings_look_at_gpu(finding_vec *findings, const struct profile *profile);
+void findings_look_for_full_gpu(finding_vec *findings, const struct profile *profile);
 /* Returns how much of the waiting for a CPU its finding has explained. */
 double findings_look_at_loader(finding_vec *findings, const struct profile *profile);
 /* It comes after those, and leaves out what they have explained. */

@@ -225,7 +225,7 @@ static void offer_line(finding_vec *findings, const struct profile *profile, str
 static void find_hot_lines(finding_vec *findings, struct line_search search)
 {
 	vec_for_each(finding, findings) {
-		if (finding->type == FINDING_STRAGGLER)
+		if (finding->type == FINDING_STRAGGLER || finding->type == FINDING_GPU_IDLE)
 			vec_push(&search.found,
 				 place_line_of(&search.profile->dictionary, finding->frame));
 	}
@@ -286,7 +286,7 @@ static uint32_t explained_causes(const finding_vec *findings)
 	       (findings_have(findings, FINDING_BLOCKED_EVENT_LOOP) ? FOR_BLOCKED_LOOP : 0) |
 	       (findings_have(findings, FINDING_GC_PRESSURE) ? FOR_COLLECTION : 0) |
 	       (findings_have(findings, FINDING_STRAGGLER) ? FOR_COLLECTIVE : 0) |
-	       FOR_RECOMPILATION;
+	       (findings_have(findings, FINDING_GPU_IDLE) ? FOR_IDLE_GPU : 0) | FOR_RECOMPILATION;
 }
 
 void findings_look_at_lines(finding_vec *findings, const struct profile *profile)
@@ -299,7 +299,8 @@ void findings_look_at_lines(finding_vec *findings, const struct profile *profile
 	search.explained = explained_causes(findings);
 	if (!findings_have(findings, FINDING_LAUNCH_OVERHEAD))
 		find_hot_lines(findings, search);
-	if (!profile->operators.rows.count && !findings_have(findings, FINDING_HOT_LINE))
+	if (!profile->operators.rows.count && !findings_have(findings, FINDING_HOT_LINE) &&
+	    !findings_have(findings, FINDING_GPU_IDLE))
 		find_hot_function(findings, &search);
 	search.wants_sleep = true;
 	find_hot_lines(findings, search);

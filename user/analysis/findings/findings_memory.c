@@ -18,7 +18,9 @@
  */
 static double share_of_peak(const struct profile *profile, enum pool_kind pool, uint64_t bytes)
 {
-	uint64_t peak_bytes = pool == POOL_DEVICE ? 0 : profile->tasks.peak_resident_bytes;
+	uint64_t peak_bytes = pool == POOL_DEVICE || pool == POOL_DEVICE_TENSOR
+				      ? 0
+				      : profile->tasks.peak_resident_bytes;
 
 	if (pool == POOL_RESIDENT && profile->memory.footprints.sharers.count)
 		peak_bytes += profile->memory.footprints.sharers.items[0]

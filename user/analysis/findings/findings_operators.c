@@ -328,29 +328,44 @@ static bool is_plain_computing(const struct piece *piece, const void *context)
 	return piece->key.kind == PATH_CPU && !(piece->key.causes & ~FOR_TEAM);
 }
 
-/* A host that launches all the time and hardly waits is what the GPU is waiting for. */
+/* The work for which CUDA's probes were on. They rest only once the launches have begun. */
+static double probed_work_ns(const struct profile *profile)
+{
+	double coverage = profile_coverage(profile, SOURCE_CUDA),
+	       working_ns = findings_working_ns(profile);
+	double left_ns = working_ns - (1 - coverage) * (double)profile->duration_ns;
+
+	return (left_ns > 0 ? left_ns : working_ns * coverage) * count_ranks(profile);
+}
+
+/*
+ * A host that launches all the time and hardly waits is what the GPU is waiting for. Probes that
+ * rest miss the long waits, which the path has from samples. A slow launch waits for a full queue.
+ */
 static void find_kernel_overhead(finding_vec *findings, const struct profile *profile)
 {
 	const struct calls *calls = &profile->calls;
 	const struct call_sum *launches = &calls->totals[CALLS_LAUNCH];
-	double all_ranks_ns = findings_working_ns(profile) * count_ranks(profile);
+	double all_ranks_ns = probed_work_ns(profile);
 	double waited_ns =
-		(double)(calls->totals[CALLS_SYNC].total_ns + calls->totals[CALLS_COPY].total_ns);
+		(double)(calls->totals[CALLS_SYNC].total_ns + calls->totals[CALLS_COPY].total_ns) +
+		fmax((double)launches->total_ns - (double)launches->calls * SHORT_CALL_NS, 0);
+	double wait_share = fmax(waited_ns / all_ranks_ns, (double)profile->path.kind_ns[PATH_GPU] /
+								   findings_working_ns(profile));
 	double per_s = (double)(launches->calls - launches->errors) / all_ranks_ns * NS_PER_S;
 	const struct call_group *first =
 		calls->groups[CALLS_LAUNCH].count ? calls->groups[CALLS_LAUNCH].items[0] : NULL;
 	struct finding finding;
 	struct path_sum sum;
 
-	if (!first || per_s < MANY_CALLS_PER_S || waited_ns >= all_ranks_ns * MAX_GPU_WAIT_SHARE)
+	if (!first || per_s < MANY_CALLS_PER_S || !(wait_share < MAX_GPU_WAIT_SHARE))
 		return;
 	sum = path_sum(profile, is_plain_computing, NULL);
 	finding = finding_on_path(profile, FINDING_LAUNCH_OVERHEAD, &sum);
 	finding.status = MAX(finding.status, profile_source(profile, SOURCE_CUDA)->status);
 	finding.stack = first->sites.count ? first->sites.items[0].key : 0;
 	finding.frame = place_frame(&profile->dictionary, finding.stack);
-	finding.suggestion = "Launch fewer, larger kernels: batch the inputs, fuse them with "
-			     "torch.compile, or replay them as a CUDA graph.";
+	finding.suggestion = FEWER_KERNELS;
 	FINDING_EVIDENCE(&finding, { "launches", (double)launches->calls },
 			 { "launch_host_ns", (double)launches->total_ns },
 			 { "gpu_wait_ns", waited_ns });
@@ -373,6 +388,9 @@ void findings_look_at_operators(finding_vec *findings, const struct profile *pro
 	}
 	if (findings->count == before)
 		find_hot_operator(findings, &presence);
-	find_operator_overhead(findings, &presence);
-	find_kernel_overhead(findings, profile);
+	if (!findings_have(findings, FINDING_LAUNCH_OVERHEAD) &&
+	    !findings_have(findings, FINDING_GPU_BOUND))
+		find_operator_overhead(findings, &presence);
+	if (!findings_have_device_time(profile))
+		find_kernel_overhead(findings, profile);
 }

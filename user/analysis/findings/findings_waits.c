@@ -180,7 +180,8 @@ void findings_look_at_waits(finding_vec *findings, const struct profile *profile
 {
 	double crowded_ns = findings_look_at_loader(findings, profile);
 
-	find_gpu_waits(findings, profile);
+	if (!findings_have_device_time(profile))
+		find_gpu_waits(findings, profile);
 	if (!profile_measured(profile, SOURCE_SCHED))
 		return;
 	find_io(findings, profile);

@@ -4,16 +4,20 @@
 
 const char *pool_name(enum pool_kind kind)
 {
-	return (const char *[POOL_KINDS]){ "heap",     "tensor", "custom",
-					   "resident", "device", "pinned" }[kind];
+	return (const char *[POOL_KINDS]){ "heap",   "tensor", "custom",       "resident",
+					   "device", "pinned", "device_tensor" }[kind];
 }
 
 enum source_id pool_source(enum pool_kind kind)
 {
 	static const enum source_id sources[POOL_KINDS] = {
-		[POOL_HEAP] = SOURCE_HEAP,     [POOL_TENSOR] = SOURCE_TENSOR,
-		[POOL_CUSTOM] = SOURCE_CUSTOM, [POOL_RESIDENT] = SOURCE_PAGES,
-		[POOL_DEVICE] = SOURCE_DEVICE, [POOL_PINNED] = SOURCE_DEVICE,
+		[POOL_HEAP] = SOURCE_HEAP,
+		[POOL_TENSOR] = SOURCE_TENSOR,
+		[POOL_CUSTOM] = SOURCE_CUSTOM,
+		[POOL_RESIDENT] = SOURCE_PAGES,
+		[POOL_DEVICE] = SOURCE_DEVICE,
+		[POOL_PINNED] = SOURCE_DEVICE,
+		[POOL_DEVICE_TENSOR] = SOURCE_DEVICE_TENSOR,
 	};
 
 	return sources[kind];

@@ -27,7 +27,8 @@ static enum memory_type type_of(const struct pool *pool, const struct pool_site 
 	bool is_kept = figures->live_allocations * 2 >= figures->allocations ||
 		       lifetime_ns >= (double)(pool->last_event_ns - site->first_ns) * KEPT_SHARE;
 
-	if (pool->kind != POOL_TENSOR && !(marks & MARK_TENSOR_ALLOCATOR))
+	if (pool->kind != POOL_TENSOR && pool->kind != POOL_DEVICE_TENSOR &&
+	    !(marks & MARK_TENSOR_ALLOCATOR))
 		return !is_kept && lifetime_ns && lifetime_ns < BRIEF_NS ? TYPE_TEMPORARY
 									 : TYPE_OTHER;
 	if (marks & MARK_BACKWARD)

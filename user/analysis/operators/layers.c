@@ -61,7 +61,7 @@ void layers_add(struct layers *layers, const struct dictionary *dictionary,
 		const struct record *record)
 {
 	bool is_tensor = (record->type == RECORD_ALLOC || record->type == RECORD_FREE) &&
-			 record->block.layer;
+			 record->block.pool == POOL_TENSOR && record->block.layer;
 
 	if (record->type == RECORD_LAYER) {
 		describe_module(layers, record);

@@ -203,6 +203,7 @@ void histories_finish(struct histories *histories)
 		join_retries(history);
 		spans_put_in_order(&history->pauses);
 		spans_put_in_order(&history->handovers);
+		spans_put_in_order(&history->gpu_holds);
 	}
 }
 
@@ -225,6 +226,7 @@ void histories_cleanup(struct histories *histories)
 		vec_free(&(*each)->samples);
 		vec_free(&(*each)->pauses);
 		vec_free(&(*each)->handovers);
+		vec_free(&(*each)->gpu_holds);
 		vec_free(&(*each)->stages);
 		free(*each);
 	}

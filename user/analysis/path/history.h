@@ -31,6 +31,8 @@ enum span_kind {
 	SPAN_STARTUP,
 	SPAN_LATER_COMPILATION, /* not the first at its site */
 	SPAN_HANDOVER,
+	SPAN_GPU_WORK,
+	SPAN_GPU_IDLE,
 };
 
 struct span {
@@ -40,6 +42,10 @@ struct span {
 	union {
 		const struct compile_site *site; /* of a later compilation */
 		struct history *to;		 /* of a handover */
+		struct {
+			uint32_t stack; /* that launched the work */
+			uint32_t causes;
+		} gpu;
 	};
 };
 
@@ -55,7 +61,9 @@ struct history {
 	span_vec pauses; /* on a CPU, but collecting garbage or waiting for a GPU */
 	/* It waits for another thread, which did not itself wake it, such as a late rank's. */
 	span_vec handovers;
-	uint64_t requests; /* waits that a client ended */
+	const struct gpu_user *gpu; /* its process's, if it has called CUDA under --device-time */
+	span_vec gpu_holds;	    /* the GPU set its pace, whatever it was doing itself */
+	uint64_t requests;	    /* waits that a client ended */
 	uint64_t first_request_ns;
 	uint32_t sampled_stacks[WAIT_REASONS]; /* of the last wait that stood for several */
 	bool has_timeout;		       /* of its last wait, if the recording ended in it */

@@ -40,6 +40,13 @@ enum path_cause {
 	FOR_TEAM = 1 << 7,	   /* a call whose work a pool's threads share */
 	/* The recording has only a part of the wait, so there is no telling whom it was for. */
 	FOR_CUT_WAIT = 1 << 8,
+	/* A GPU is idle: for long, between two launches, or since the host waited for it. */
+	FOR_IDLE_GPU = 1 << 9,
+	FOR_LAUNCHES = 1 << 10,
+	FOR_DRAINED_GPU = 1 << 11,
+	FOR_GPU_WORK = 1 << 12, /* a kernel or a copy, which may be one of the next two */
+	FOR_PAGEABLE_COPY = 1 << 13,
+	FOR_EXPOSED_COMMUNICATION = 1 << 14,
 	/* Only during the walk: see turns.h. */
 	FOR_REST = 1 << 29,
 	FOR_TURN = 1 << 30,

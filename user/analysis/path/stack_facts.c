@@ -6,7 +6,7 @@
 	(PHASE_LOADING | PHASE_ENDING | MARK_BOOTS | MARK_LOADS_MODEL | MARK_COMPILING |     \
 	 MARK_BUILDS | MARK_FORWARD | MARK_LOSS | MARK_BACKWARD | MARK_OPTIMIZER |           \
 	 MARK_DATA_LOADER | MARK_LOADER_WORKER | MARK_COLLECTIVE | MARK_WORKER | MARK_TEAM | \
-	 MARK_EVENT_LOOP | MARK_NOTEBOOK)
+	 MARK_EVENT_LOOP | MARK_NOTEBOOK | MARK_GPU_WAIT)
 
 /* A struct own_line, and what its callees need to know, packed into a stack_memo's value. */
 union summary {

@@ -156,6 +156,10 @@ static void share_out(struct walk *walk, const struct run *run)
 
 		weight_ns += sample->weight_ns;
 		due_ns = (unsigned __int128)shared_ns * weight_ns / MAX(run->sampled_ns, 1);
+		/* Samples show these waits even while CUDA's probes rest. */
+		if (piece.kind == PATH_CPU &&
+		    stack_marks(walk->facts, sample->stack) & MARK_GPU_WAIT)
+			piece.kind = PATH_GPU;
 		if (stack_is_in_profiler(walk->facts, sample->stack))
 			piece.kind = PATH_PROFILER;
 		*table_get(&walk->pieces, &piece, uint64_t) += take_delta(due_ns, &given_ns);
@@ -356,7 +360,11 @@ static struct chain chain_at(const struct walk *walk, const struct history *hist
 {
 	const struct steps *steps = &walk->profile->steps;
 	const struct span *stage = span_at(&history->stages, time_ns, until_ns);
+	const struct span *idle =
+		history->gpu ? span_at(&history->gpu->starved, time_ns, until_ns) : NULL;
 
+	if (idle)
+		chain.causes |= idle->gpu.causes;
 	if (stage && stage->kind == SPAN_LATER_COMPILATION &&
 	    stage->site->builds >= MIN_RECOMPILATIONS)
 		chain.causes |= FOR_RECOMPILATION;
@@ -390,11 +398,30 @@ static void walk_unborn(struct walk *walk, struct history *history, struct chain
 	walk_thread(walk, history->creator, &chain, from_ns, to_ns);
 }
 
+/* The time goes to what the GPU was running, at the stack that launched it. */
+static void walk_gpu(struct walk *walk, struct history *history, const struct chain *chain,
+		     uint64_t from_ns, uint64_t to_ns)
+{
+	while (from_ns < to_ns) {
+		uint64_t until_ns = to_ns;
+		const struct span *work = gpu_running_at(history->gpu, from_ns, &until_ns);
+		struct piece_key key = with_stack(walk, key_of(history, chain, PATH_GPU),
+						  work ? work->gpu.stack : 0, chain->has_phase);
+
+		key.causes |= work ? FOR_GPU_WORK | work->gpu.causes : 0;
+		if (key.causes & FOR_EXPOSED_COMMUNICATION && key.phase != PHASE_NONE)
+			key.phase = PHASE_COMMUNICATION;
+		add_piece(walk, &key, from_ns, until_ns);
+		from_ns = until_ns;
+	}
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): up to MAX_CHAIN deep */
 static void walk_moment(struct walk *walk, struct history *history, struct chain chain,
 			uint64_t from_ns, uint64_t *until_ns)
 {
 	const struct span *handover = span_at(&history->handovers, from_ns, until_ns);
+	const struct span *hold = span_at(&history->gpu_holds, from_ns, until_ns);
 	const struct interval *interval = interval_at(history, from_ns, until_ns);
 	struct piece_key key;
 
@@ -407,6 +434,8 @@ static void walk_moment(struct walk *walk, struct history *history, struct chain
 		key.causes |= FOR_COLLECTIVE;
 		key.phase = chain.has_phase ? chain.phase : PHASE_COMMUNICATION;
 		follow(walk, handover->to, chain, key, from_ns, *until_ns);
+	} else if (hold) {
+		walk_gpu(walk, history, &chain, from_ns, *until_ns);
 	} else if (interval) {
 		walk_interval(walk, history, &chain, interval, from_ns, *until_ns);
 	} else {

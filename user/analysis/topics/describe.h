@@ -36,6 +36,8 @@ void fill_place(struct field *row, const void *item);
 /* calls, errors, total_ns and max_ns; and then bytes too. */
 void put_calls(struct field *row, const struct call_sum *sum);
 void put_sized_calls(struct field *row, const struct call_sum *sum);
+/* Of what the operator and its callees launched. Null without --device-time. */
+void put_operator_device_ns(struct field *row, uint32_t name);
 /* flops, bytes, and the rate of each. */
 void put_work(struct field *row, const struct call_sums *sums);
 

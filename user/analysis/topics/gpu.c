@@ -1,4 +1,4 @@
-/* What was asked of GPUs. Every time is the host's, but for those of jobs and engines. */
+/* What was asked of GPUs. Every time is the host's, but for device_ns, jobs and engines. */
 #include "analysis/topics/describe.h"
 
 static void fill_site(struct field *row, const void *item)
@@ -47,14 +47,41 @@ static void fill_kernel(struct field *row, const void *item)
 	const struct call_group *group = item;
 	const struct call_sum *run = call_group_part(group, false),
 			      *captured = call_group_part(group, true);
+	const struct gpu_kernel *timed =
+		device_time_kernel(&profile_of(row)->device_time, GPU_KERNEL, group->subject);
+	bool is_probed = group->sum.calls;
 
 	put_string(row, "name", group->subject);
-	put_count(row, "launches", run->calls - run->errors);
-	put_count(row, "captured", captured->calls - captured->errors);
-	put_count(row, "errors", group->sum.errors);
-	put_ns(row, "host_ns", group->sum.total_ns);
-	put_ns(row, "device_ns", NAN);
+	put_count(row, "launches", IF_KNOWN(is_probed, run->calls - run->errors));
+	put_count(row, "captured", IF_KNOWN(is_probed, captured->calls - captured->errors));
+	put_count(row, "errors", IF_KNOWN(is_probed, group->sum.errors));
+	put_ns(row, "host_ns", IF_KNOWN(is_probed, group->sum.total_ns));
+	put_ns(row, "device_ns", IF_KNOWN(timed, timed->device_ns))->status =
+		status_of(row, SOURCE_DEVICE_TIME);
+	put_count(row, "runs", IF_KNOWN(timed, timed->runs))->status =
+		status_of(row, SOURCE_DEVICE_TIME);
 	put_sites(row, group);
+}
+
+/* The kernels that probes saw launched, and then those that only CUPTI knows. */
+static void put_kernels(struct field *gpu, const struct profile *profile)
+{
+	scoped(table) struct table named = {};
+	scoped(vec) vec(struct call_group) groups = {};
+	struct field *kernels;
+
+	vec_reserve(&groups, profile->calls.groups[CALLS_LAUNCH].count);
+	vec_for_each(group, &profile->calls.groups[CALLS_LAUNCH])
+		table_get(&named, &vec_push(&groups, **group)->subject, bool);
+	vec_for_each(kernel, &profile->device_time.kernels) {
+		if ((*kernel)->work == GPU_KERNEL && !table_find(&named, &(*kernel)->name))
+			vec_push(&groups, { .subject = (*kernel)->name });
+	}
+	kernels = put_items(gpu, "kernels", fill_kernel, document_copy_vec(gpu->document, &groups),
+			    groups.count, sizeof(*groups.items));
+	measured_by(profile_measured(profile, SOURCE_CUDA) || !groups.count ? SOURCE_CUDA
+									    : SOURCE_DEVICE_TIME,
+		    kernels);
 }
 
 /* The part's key is the number of bits in the sizes of its copies. */
@@ -102,7 +129,7 @@ static void fill_function(struct field *row, const void *item)
 }
 
 static const struct call_list call_lists[] = {
-	{ "kernels", fill_kernel, "launch", CALLS_LAUNCH, 3 },
+	{ "kernels", NULL, "launch", CALLS_LAUNCH, 3 },
 	{ "copies", fill_copies, "copy", CALLS_COPY, 2, true },
 	{ "syncs", fill_function, "sync", CALLS_SYNC, 1 },
 	{ "memory_calls", fill_function, "memory", CALLS_MEMORY, 0, true },
@@ -126,6 +153,10 @@ static void fill_call(struct field *row, const void *item)
 	put_calls(row, &group->sum);
 	put_bytes(row, "bytes", IF_KNOWN(list->has_bytes && !group->sum.unsized, group->sum.bytes));
 	put_stack(row, group->sites.count ? group->sites.items[0].key : 0);
+	if (group->sites.count && (list->kind == CALLS_SYNC || list->kind == CALLS_COPY))
+		put_label(row, "waiter", label_gpu_wait, group->sites.items[0].key);
+	else
+		put_text(row, "waiter", NULL);
 	demote_if(row, FOR_PEOPLE, row->index >= list->summary_rows);
 }
 
@@ -156,6 +187,7 @@ static void describe(struct field *root, const struct profile *profile)
 
 	gpu->is_null = !profile_measured(profile, SOURCE_GPU) &&
 		       !profile_measured(profile, SOURCE_CUDA) &&
+		       !profile_measured(profile, SOURCE_DEVICE_TIME) &&
 		       !profile_measured(profile, SOURCE_NVML);
 	put_status(gpu, "driver_status", status_of(gpu, SOURCE_GPU));
 	engines = put_readings(gpu, "engines", QUANTITY_ENGINE_BUSY_NS, fill_engine);
@@ -168,8 +200,11 @@ static void describe(struct field *root, const struct profile *profile)
 		enum source_id source = list->kind < CALLS_LAUNCH ? SOURCE_GPU : SOURCE_CUDA;
 
 		gpu->context = calls->context = list;
-		measured_by(source, put_table(gpu, list->key, list->fill,
-					      &profile->calls.groups[list->kind]));
+		if (list->kind == CALLS_LAUNCH)
+			put_kernels(gpu, profile);
+		else
+			measured_by(source, put_table(gpu, list->key, list->fill,
+						      &profile->calls.groups[list->kind]));
 		if (list->name)
 			measured_by(source, put_table(calls, list->name, fill_call,
 						      &profile->calls.groups[list->kind]));
@@ -184,7 +219,11 @@ const struct topic gpu_topic = {
 		10,
 		COLUMNS({ "kind", "Kind" }, { "name", "Call" }, { "subject", "Of" },
 			{ "host_ns", "Host time", .path = "total_ns" }, { "calls", "Calls" },
-			{ "errors", "Failed" }, { "bytes", "Bytes" }) },
+			{ "errors", "Failed" }, { "bytes", "Bytes" },
+			{ "waiter", "Mostly from", DETAIL }) },
+	      { .rows = "gpu.calls.sync.*",
+		.summary_rows = 1,
+		.sentence = "The host waits {total_ns} for the GPU[, mostly in {waiter}]" },
 	      { "devices", "GPUs, for all that ran on them", "gpu.devices.*", 2,
 		COLUMNS({ "name", "GPU" }, { "mean_utilization", "Busy" },
 			{ "max_utilization", "At most" }, { "max_used_bytes", "Memory used" }) }),

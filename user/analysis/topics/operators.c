@@ -107,6 +107,7 @@ static void fill_operator(struct field *row, const void *item)
 	put_share(row, "share", IF_KNOWN(has_time, op->self_ns / operators->self_ns))->status =
 		MAX(row->status, operators->has_sampled_row ? STATUS_ESTIMATED : STATUS_EXACT);
 	put_work(row, &op->sums);
+	put_operator_device_ns(row, op->name);
 	put_text(row, "work_reason", operators_work_reason(operators, &op->sums));
 	put_table(row, "shapes", fill_shape, &op->parts[PART_SHAPE]);
 	put_table(row, "nodes", fill_graph_node, &op->parts[PART_GRAPH_NODE]);

@@ -24,6 +24,7 @@ static cJSON *flames_of(const struct document *document)
 
 	add_flame(flames, document, "CPU", METRIC_CPU, 0);
 	add_flame(flames, document, "Waits", METRIC_WAIT, 0);
+	add_flame(flames, document, "Device time", METRIC_DEVICE, 0);
 	for (int i = 0; i < POOL_KINDS; i++) {
 		scoped(memory) char *at_peak = concat(pool_name(i), " at its peak", NULL);
 		scoped(memory) char *in_all = concat(pool_name(i), " allocations", NULL);

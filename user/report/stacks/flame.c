@@ -13,13 +13,16 @@ struct merging {
 
 static enum source_id metric_source(enum metric metric, enum pool_kind pool)
 {
-	return metric == METRIC_CPU    ? SOURCE_CPU
-	       : metric == METRIC_WAIT ? SOURCE_SCHED
-				       : pool_source(pool);
+	return metric == METRIC_CPU	 ? SOURCE_CPU
+	       : metric == METRIC_WAIT	 ? SOURCE_SCHED
+	       : metric == METRIC_DEVICE ? SOURCE_DEVICE_TIME
+					 : pool_source(pool);
 }
 
 static enum status status_in(const struct profile *profile, enum metric metric, enum pool_kind pool)
 {
+	if (metric == METRIC_DEVICE)
+		return profile_device_sites_status(profile);
 	return metric == METRIC_WAIT ? profile_wait_sites_status(profile)
 				     : profile_source(profile, metric_source(metric, pool))->status;
 }
@@ -53,6 +56,9 @@ weighted_stack_vec metric_stacks(const struct profile *profile, enum metric metr
 
 	if (metric == METRIC_CPU) {
 		vec_append(&stacks, profile->cpu.stacks.items, profile->cpu.stacks.count);
+	} else if (metric == METRIC_DEVICE) {
+		vec_append(&stacks, profile->device_time.stacks.items,
+			   profile->device_time.stacks.count);
 	} else if (metric == METRIC_WAIT) {
 		vec_for_each(site, &profile->waits.sites)
 			vec_push(&stacks, { site->stack, .weight = site->total_ns });

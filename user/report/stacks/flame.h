@@ -31,7 +31,7 @@ weighted_stack_vec metric_stacks(const struct profile *profile, enum metric metr
 
 static inline bool metric_is_time(enum metric metric)
 {
-	return metric == METRIC_CPU || metric == METRIC_WAIT;
+	return metric == METRIC_CPU || metric == METRIC_WAIT || metric == METRIC_DEVICE;
 }
 
 /* Fills a zeroed flame from the document's profile, and from its baseline if it has one. */

@@ -115,8 +115,9 @@ typedef vec(struct row) row_vec;
 static size_t list_rows(row_vec *rows, const struct profile *profile,
 			const struct report_options *options)
 {
-	if (options->metric == METRIC_CPU) {
-		vec_for_each(row, &profile->cpu.stacks)
+	if (options->metric == METRIC_CPU || options->metric == METRIC_DEVICE) {
+		vec_for_each(row, options->metric == METRIC_CPU ? &profile->cpu.stacks
+								: &profile->device_time.stacks)
 			vec_push(rows, { row->stack, row->weight, { row->weight } });
 		return 1;
 	}
@@ -169,17 +170,19 @@ static void write_header(struct pprof *pprof, const struct report_options *optio
 	static const char *const cpu[] = { "cpu", "nanoseconds", NULL }, *const waits[] = {
 		"contentions", "count", "delay", "nanoseconds", NULL
 	};
+	static const char *const device[] = { "device", "nanoseconds", NULL };
 	static const char *const memory[] = { "alloc_objects", "count", "alloc_space", "bytes",
 					      "inuse_objects", "count", "inuse_space", "bytes",
 					      "peak_space",    "bytes", NULL };
-	static const char *const defaults[] = { [METRIC_CPU] = "cpu",
-						[METRIC_WAIT] = "delay",
-						[METRIC_ALLOC] = "alloc_space",
-						[METRIC_LIVE] = "inuse_space",
-						[METRIC_PEAK] = "peak_space" };
-	const char *const *names = options->metric == METRIC_CPU    ? cpu
-				   : options->metric == METRIC_WAIT ? waits
-								    : memory;
+	static const char *const defaults[] = {
+		[METRIC_CPU] = "cpu",	       [METRIC_WAIT] = "delay",
+		[METRIC_DEVICE] = "device",    [METRIC_ALLOC] = "alloc_space",
+		[METRIC_LIVE] = "inuse_space", [METRIC_PEAK] = "peak_space"
+	};
+	const char *const *names = options->metric == METRIC_CPU      ? cpu
+				   : options->metric == METRIC_WAIT   ? waits
+				   : options->metric == METRIC_DEVICE ? device
+								      : memory;
 	scoped(notes) note_vec notes = notes_of(pprof->profile);
 	Pp__ValueType type = PP__VALUE_TYPE__INIT;
 	Pp__Profile header = PP__PROFILE__INIT;

@@ -71,8 +71,8 @@ static void put_slice(const struct trace *trace, const struct slice *slice, enum
 		fprintf(trace->out, "\"ph\":\"X\",\"dur\":%llu.%03llu}", duration_ns / NS_PER_US,
 			duration_ns % NS_PER_US);
 	if (slice->flow)
-		fprintf(trace->out,
-			",\n{\"name\":\"wake\",\"cat\":\"wake\",%s,\"id\":%u,\"ph\":%s}", place,
+		fprintf(trace->out, ",\n{\"name\":\"%s\",\"cat\":\"%s\",%s,\"id\":%u,\"ph\":%s}",
+			lane_styles[kind].category, lane_styles[kind].category, place,
 			(slice->flow + 1) / 2, slice->flow % 2 ? "\"s\"" : "\"f\",\"bp\":\"e\"");
 }
 
@@ -89,7 +89,9 @@ static void put_lane(struct trace *trace, enum lane_kind kind)
 				slice->thread->tid, lane_styles[kind].track);
 
 			put_name(trace, "thread_name", pid_of(slice->thread->process),
-				 ++trace->last_track, name);
+				 ++trace->last_track,
+				 slice->track ? profile_string(trace->profile, slice->track)
+					      : name);
 		}
 		put_slice(trace, slice, kind);
 	}

@@ -102,14 +102,14 @@ static uint64_t thread_track(struct trace *trace, const struct thread_summary *t
 	return *uuid = *uuid ?: write_track(trace, &track);
 }
 
-static uint64_t lane_track(struct trace *trace, const struct thread_summary *thread,
-			   enum lane_kind kind)
+static uint64_t lane_track(struct trace *trace, const struct slice *slice, enum lane_kind kind)
 {
 	Pf__Track track = PF__TRACK__INIT;
 
-	track.name = (char *)lane_styles[kind].track;
+	track.name = slice->track ? text_of(trace, slice->track) : (char *)lane_styles[kind].track;
 	track.has_parent_uuid = true;
-	track.parent_uuid = thread_track(trace, thread);
+	track.parent_uuid = slice->track ? process_track(trace, slice->thread->process)
+					 : thread_track(trace, slice->thread);
 	return write_track(trace, &track);
 }
 
@@ -159,7 +159,7 @@ static void write_lane(struct trace *trace, enum lane_kind kind)
 
 		end_slices(trace, track, &ends_ns, is_new ? UINT64_MAX : slice->start_ns);
 		if (is_new)
-			track = lane_track(trace, slice->thread, kind);
+			track = lane_track(trace, slice, kind);
 		begin_slice(trace, track, last = slice, kind);
 		if (kind < LANE_WAKES)
 			vec_push(&ends_ns, ends_ns.count ? MIN(slice->end_ns, *vec_last(&ends_ns))

@@ -15,6 +15,7 @@
 struct cuda_process {
 	struct process *process;
 	uint64_t stopped_ns[LINK_GROUPS]; /* 0 while it is on */
+	uint64_t written_ns;		  /* up to when its rests are in the capture */
 	struct cuda_decoder decoder;
 };
 
@@ -135,11 +136,6 @@ static void arm_mapping(struct source *source, struct process *process,
 	}
 }
 
-static bool is_driver(const struct mapping *mapping)
-{
-	return mapping->image && starts_with(mapping->image->name, "libcuda.so");
-}
-
 /* PyTorch maps CUDA's runtime on any host, where without a driver it can do nothing. */
 static void cuda_arm(struct source *source, struct process *process, const struct mapping *mapping,
 		     enum arming arming)
@@ -149,7 +145,7 @@ static void cuda_arm(struct source *source, struct process *process, const struc
 	if (source->mode == MODE_EXACT || context->features.gpu_majors.of[GPU_NVIDIA] ||
 	    table_find(&((struct cuda_source *)source)->probed, &process->id)) {
 		arm_mapping(source, process, mapping, arming);
-	} else if (is_driver(mapping)) {
+	} else if (cuda_is_driver(mapping->image)) {
 		vec_for_each(each, &process->space.mappings) {
 			if (each->image)
 				arm_mapping(source, process, each, arming);
@@ -167,6 +163,14 @@ static void cuda_disarmed(struct source *source, struct process *process, const 
 		detach(cuda, probed, LINKS_STEADY);
 		device_abandon(source, process, probed->stopped_ns[LINKS_STEADY], loss);
 	}
+}
+
+static void write_rest(struct source *source, struct cuda_process *probed, uint64_t time_ns)
+{
+	if (probed->stopped_ns[LINKS_HOT])
+		source_write_rest(source, probed->process->id,
+				  MAX(probed->stopped_ns[LINKS_HOT], probed->written_ns), time_ns);
+	probed->written_ns = time_ns;
 }
 
 static void forget(struct cuda_source *cuda, struct cuda_process *probed)
@@ -187,6 +191,8 @@ static void cuda_consume(struct source *source, struct process *process, const s
 
 	if (!probed)
 		return;
+	if (event->type == EVENT_EXIT)
+		write_rest(source, probed, event->time_ns);
 	if (event->type == EVENT_CALL_STACK)
 		call_totals_keep_stack(&cuda->totals, process, (const void *)event);
 	else if (event->type == EVENT_CUDA)
@@ -206,6 +212,7 @@ static void cuda_tick(struct source *source, uint64_t time_ns)
 		if (!probed->stopped_ns[LINKS_HOT] || probed->stopped_ns[LINKS_STEADY] ||
 		    time_ns < probed->stopped_ns[LINKS_HOT] + REST_NS)
 			continue;
+		write_rest(source, probed, time_ns);
 		probed->stopped_ns[LINKS_HOT] = 0;
 		table_clear(&probed->decoder.layouts);
 		links_resume(source, probed->process, LINKS_HOT);
@@ -249,6 +256,8 @@ static void cuda_flush(struct source *source, uint64_t time_ns)
 
 	if (!cuda->bpf || source->status >= STATUS_UNAVAILABLE)
 		return;
+	table_for_each(struct cuda_process, probed, &cuda->probed)
+		write_rest(source, probed, time_ns);
 	counts = cuda->bpf->bss;
 	call_totals_flush(&cuda->totals, source, time_ns, source_tally(source).cost_ns,
 			  counts->lost_events, counts->lost_stacks);

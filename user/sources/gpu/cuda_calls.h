@@ -64,6 +64,11 @@ struct cuda_function {
 
 typedef vec(struct cuda_function) cuda_function_vec;
 
+static inline bool cuda_is_driver(const struct image *image)
+{
+	return starts_with(image->name, "libcuda.so");
+}
+
 /* Quick for an image that has nothing to do with CUDA. */
 cuda_function_vec cuda_find_functions(const struct image *image);
 struct site_needs cuda_site_needs(const struct cuda_function *function);
