@@ -42,8 +42,9 @@ test-dist:
 
 # The tests for a GPU host, laid out as in a checkout so that tools/run-tests works there.
 GPU_PACK := $(BUILD)/opscope-gpu-tests
-GPU_TESTS := e2e/cuda slow/gpu_torch
-GPU_WORKLOADS := kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries
+GPU_TESTS := e2e/cuda slow/gpu_library slow/gpu_torch
+GPU_WORKLOADS := kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
+	device-work-12 device-work-13
 
 $(GPU_PACK)/build/tests/%: $(BUILD)/tests/%.o $(PORTABLE_OBJECTS) $(BUILD)/libopscope.a $(STATIC)/.installed \
 		$(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
@@ -58,7 +59,7 @@ gpu-pack: portable $(GPU_TESTS:%=$(GPU_PACK)/build/tests/%)
 		$(GPU_WORKLOADS:%=$(GPU_PACK)/build/tests/workloads/%)
 	install -D -t $(GPU_PACK)/build/tests/workloads/cuda \
 		$(firstword $(wildcard $(CUDA_LIB)/libcudart.so.13 $(CUDA_LIB:64=)/libcudart.so.13))
-	install $(PORTABLE)/opscope $(GPU_PACK)/build
+	install $(PORTABLE)/opscope $(BUILD)/device-time.so $(GPU_PACK)/build
 	install tools/gpu-tests/run $(GPU_PACK)
 	cp --parents -r tools/run-tests tools/paths.sh tools/verdicts.awk tests/workloads/ml $(GPU_PACK)
 	echo $(GPU_TESTS) >$(GPU_PACK)/programs

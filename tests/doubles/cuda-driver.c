@@ -67,7 +67,7 @@ ANSWER(nvmlInit_v2)
 GIVE(cuMemAlloc_v2, second)
 GIVE(cuMemAllocHost_v2, second)
 GIVE(cuMemCreate, second)
-GIVE(cuMemRetainAllocationHandle, 0)
+GIVE(cuMemRetainAllocationHandle, second % 256)
 GIVE(cuModuleGetFunction, 0)
 GIVE(cublasLtMatrixLayoutCreate, 0)
 
@@ -96,6 +96,22 @@ KEEP int cublasSgemm_v2(void *handle)
 KEEP int cublasGemmStridedBatchedEx(void *handle)
 {
 	return cublasLtMatmul(handle);
+}
+
+int cuDeviceGetName(char *name, int size_bytes, int device)
+{
+	return snprintf(name, size_bytes, "Double") < 0;
+}
+
+/* As an A100's: its clock, multiprocessors, memory's clock, bus and compute capability. */
+int cuDeviceGetAttribute(int *value, int attribute, int device)
+{
+	static const int values[128] = {
+		[13] = 1410000, [16] = 108, [36] = 1593000, [37] = 5120, [75] = 8
+	};
+
+	*value = values[attribute % 128];
+	return 0;
 }
 
 int nvmlDeviceGetCount_v2(unsigned int *count)

@@ -116,6 +116,7 @@ TEST(kernels_are_named_after_a_late_attach_and_a_flood_is_governed)
 	launch_ns = added_cpu_ns(fx, OPTIONS, "kernels-shared-double 30000") / 30000;
 	report = record(fx, "--heap off -- kernels-shared-double 3000000");
 	assert_string_equal(text(report, "gpu.cuda_status"), "partial");
+	assert_true(number(source(report, "cuda"), "rest_share") > 0);
 	assert_within_allowance(number(kernel(report, "scale"), "launches") * launch_ns);
 	assert_true(cJSON_IsTrue(at(kernel(report, "scale"), "sites_estimated")));
 	assert_string_equal(text(report, "memory.device.status"), "exact");

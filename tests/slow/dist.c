@@ -140,6 +140,8 @@ TEST(the_injected_libraries_load_beside_glibc_2_28)
 	/* It is linked to bind every symbol at once, so loading it finds any that is missing. */
 	must(fx, "LD_PRELOAD=" BUILD "nvtx.so ./old peak");
 	assert_null(strstr(fx->err, "nvtx.so"));
+	must(fx, "LD_PRELOAD=" BUILD "device-time.so ./old peak");
+	assert_null(strstr(fx->err, "device-time.so"));
 }
 
 TEST(it_can_be_linked_again_with_a_changed_library)

@@ -57,7 +57,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 static void keep_captures(struct fixture *fx)
 {
 	run(fx,
-	    "for file in *.ops *.ops.old *.json log; do [[ ! -f $file ]] || "
+	    "for file in *.ops *.ops.old *.json *.slots log; do [[ ! -f $file ]] || "
 	    "install -D -m 644 -t \"$KEEP_CAPTURES/%s\" \"$file\"; done",
 	    fx->test);
 }

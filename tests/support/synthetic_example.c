@@ -2,6 +2,7 @@
  * A job of three seconds that has something for every part of a report. Two ranks train for 20
  * steps, of which one is slowed by the garbage collector, and a third process generates tokens.
  */
+#include "device_ring.h"
 #include "file_type.h"
 #include "support/synthetic.h"
 
@@ -276,6 +277,32 @@ static void add_devices(struct synth *s)
 			     .touched_bytes = 24 * MIB });
 }
 
+/* One kernel within a layer, a wait for it, and a tensor that leaves no room for another. */
+static void add_device_side(struct synth *s)
+{
+	uint32_t launching = synth_stack(s, ADDMM "launch_gemm@libtorch_cuda.so");
+
+	synth_source(s, "device_time", STATUS_EXACT, NULL);
+	synth_source(s, "device_tensor", STATUS_EXACT, NULL);
+	synth_property(s, PROPERTY_CONFIG, "device_time", "on");
+	synth_add(s, 2000, RECORD_GPU_DEVICE,
+		  .gpu_device = { 0, synth_string(s, "A100"), 108, 1410000, 1593000, 5120, 80 });
+	synth_add(s, 2000, RECORD_GPU_CALL, .gpu_call = { s->tid, GPU_KERNEL, 1, 4000 });
+	synth_add(s, 2000, RECORD_GPU_STACK, .gpu_stack = { 1, launching, 1, 1 });
+	synth_add(s, 2001, RECORD_GPU_ACTIVITY,
+		  .gpu_activity = { GPU_KERNEL, synth_string(s, "gemm_128x64"), 0, 7, 1,
+				    synth_ns(0.9) });
+	synth_add(s, 2001.1, RECORD_GPU_CALL, .gpu_call = { s->tid, GPU_WAIT, 2, synth_ns(1) });
+	synth_add(s, 2001.1, RECORD_GPU_STACK,
+		  .gpu_stack = { 2, synth_stack(s, STEP "log_metrics@/app/train.py:30"), 1 });
+	synth_add(s, 2000, RECORD_ALLOC,
+		  .block = { s->tid, launching, MIB / 2, .pool = POOL_DEVICE_TENSOR, .layer = 1 });
+	synth_add(s, 2002, RECORD_DEVICE_FULL,
+		  .device_full = { 0, launching, MIB / 4, MIB / 2, 2 * MIB });
+	synth_add(s, 2002, RECORD_DEVICE_HOLDER, .device_holder = { launching, MIB / 2, 1 });
+	synth_add(s, 2002, RECORD_DEVICE_LEVELS, .device_levels = { 0, MIB / 2, MIB / 2, 2 * MIB });
+}
+
 /* A prompt of 32 tokens, and then 10 tokens one by one. One call of the tokenizer never returns. */
 static void add_generator(struct synth *s)
 {
@@ -334,6 +361,7 @@ void synth_save_example(struct fixture *fx, const char *path)
 	double end_ms = add_rank(s, 0);
 
 	add_devices(s);
+	add_device_side(s);
 	add_helper_threads(s);
 	synth_exit(s, end_ms + 10);
 	synth_exit(s, add_rank(s, 1) + 10);
