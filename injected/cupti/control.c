@@ -91,8 +91,10 @@ static void at_exit(void *unused)
 		return;
 	pthread_mutex_lock(&lock);
 	is_exiting = true;
-	if (subscriber)
+	if (subscriber) {
 		cupti.ActivityFlushAll(FLUSH_FORCED);
+		activities_describe_devices();
+	}
 	subscriber = NULL;
 	pthread_mutex_unlock(&lock);
 }
