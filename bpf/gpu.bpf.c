@@ -7,6 +7,7 @@
 
 #include "call_stacks.h"
 #include "gpu_events.h"
+#include "hook.h"
 
 struct gpu_thread {
 	struct ioctl_event ioctl; /* in progress, unless its start_ns is 0 */
@@ -16,6 +17,13 @@ struct gpu_thread {
 };
 
 THREAD_MAP(threads, struct gpu_thread);
+
+__u64 resumed_ns; /* when the hooks last went off or came on. An older entry's exit may be missed */
+
+static __always_inline bool is_in_ioctl(const struct gpu_thread *thread)
+{
+	return thread->ioctl.call.start_ns > resumed_ns;
+}
 LRU_MAP(fences, __u64, struct fence_event, 16384); /* by address */
 
 /* By driver and number, the commands that can allocate, which always get a stack. */
@@ -40,8 +48,7 @@ static __always_inline void read_argument(const struct ioctl_event *event, void 
 	bpf_probe_read_user(to, size_bytes, (void *)address);
 }
 
-SEC("raw_tp/sys_enter")
-int on_call(struct bpf_raw_tracepoint_args *context)
+HOOK("raw_tp/sys_enter", on_call, struct bpf_raw_tracepoint_args *, context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);
@@ -96,8 +103,7 @@ static __always_inline bool can_allocate(const struct ioctl_event *event)
 	return driver < GPU_DRIVERS && allocates[driver][_IOC_NR(event->command)];
 }
 
-SEC("raw_tp/sys_exit")
-int on_return(struct bpf_raw_tracepoint_args *context)
+HOOK("raw_tp/sys_exit", on_return, struct bpf_raw_tracepoint_args *, context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct registers *regs = user_registers(task);
@@ -108,7 +114,7 @@ int on_return(struct bpf_raw_tracepoint_args *context)
 	struct ioctl_event *event;
 	__u64 period;
 
-	if (!thread || !thread->ioctl.call.start_ns)
+	if (!thread || !is_in_ioctl(thread))
 		return 0;
 	event = &thread->ioctl;
 	notes = bpf_task_storage_get(&shared_notes, task, NULL, 0);
@@ -149,7 +155,7 @@ int on_fence_init(struct bpf_raw_tracepoint_args *context)
 	      fence_context = BPF_CORE_READ((struct dma_fence *)fence, context);
 	struct fence_event *earlier;
 
-	if (!thread || !thread->ioctl.call.start_ns) {
+	if (!thread || !is_in_ioctl(thread)) {
 		bpf_map_delete_elem(&fences,
 				    &fence); /* an earlier one here was freed unsignalled */
 		return 0;
@@ -203,7 +209,7 @@ int on_fence_waited(void *context)
 		return 0;
 	event.call.start_ns = thread->wait_start_ns;
 	thread->wait_start_ns = 0;
-	if (thread->ioctl.call.start_ns)
+	if (is_in_ioctl(thread))
 		event.file = thread->ioctl.file;
 	send_fence(&event);
 	return 0;

@@ -1,11 +1,12 @@
 /*
  * File and socket I/O. Hooks the entry and exit of every system call, and major faults. Keeps the
  * totals of reads, writes, syncs and faults by process and file, with each file's name, in `files`.
- * It sends nothing: the recorder reads that map.
+ * The recorder reads that map. It sends only EVENT_IO_BUFFER (see io_buffers.h).
  */
 #include <linux/magic.h>
 
 #include "hook.h"
+#include "io_buffers.h"
 #include "loop.h"
 #include "scratch.h"
 
@@ -22,6 +23,7 @@ struct io_thread {
 	__u64 start_ns; /* 0 outside of a call */
 	__u64 process;
 	__u64 fault_ns; /* how much of thread_notes.fault_ns has been counted */
+	struct buffers buffers;
 };
 
 THREAD_MAP(threads, struct io_thread);
@@ -256,6 +258,8 @@ HOOK("raw_tp/sys_exit", on_return, struct bpf_raw_tracepoint_args *, context)
 	result = bytes_moved(regs, (__s64)context->args[1]);
 	count_call(thread->process, (__u64)file_of(task, shape == SENDS_FILE ? second : first),
 		   shape >= COPIES ? IO_READ : shape - 1, result, lasted_ns);
+	if (result > 0 && shape <= WRITES)
+		io_buffers_send(&thread->buffers, thread->process, result, shape == READS);
 	if (shape >= COPIES)
 		count_call(thread->process,
 			   (__u64)file_of(task, shape == SENDS_FILE ? first : third), IO_WRITE,

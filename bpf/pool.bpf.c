@@ -27,7 +27,10 @@ THREAD_MAP(threads, struct pool_thread);
 GROWING_MAP(blocks, struct block_key, struct block_value, 1);
 GROWING_MAP(states, struct pool_state_key, struct pool_state, MAX_ARMED_PROCESSES);
 
+const volatile __u64 large_bytes = 0;
+
 struct pool_state empty_state;
+
 #define CPU_BITS 16 /* of a serial number */
 
 MAP(serials, PERCPU_ARRAY, 0, __u32, __u64, 1); /* how many each CPU has given out */
@@ -170,6 +173,20 @@ static __always_inline __u64 send_allocation(struct hit *hit, const struct regis
 	return stack_finish(scratch, hit->task, RING_FOR_COPIES, RING_FOR_DETAIL) ? serial : 0;
 }
 
+/* For the I/O hooks, which tell of the buffers that may be in such a block. */
+__noinline int note_large_block(__u32 process, __u64 start, __u64 end)
+{
+	struct large_span *span;
+
+	bpf_map_update_elem(&shared_large_spans, &process, &(struct large_span){}, BPF_NOEXIST);
+	span = bpf_map_lookup_elem(&shared_large_spans, &process);
+	if (span) {
+		atomic_raise(&span->start_inverted, ~start);
+		atomic_raise(&span->end, end);
+	}
+	return 0;
+}
+
 static __always_inline void count_allocation(struct hit *hit, const struct registers *regs)
 {
 	struct block_key key = { hit->address, hit->call->generation };
@@ -179,6 +196,9 @@ static __always_inline void count_allocation(struct hit *hit, const struct regis
 	atomic_raise(&state->counts.peak_bytes,
 		     __sync_fetch_and_add(&state->live_bytes, hit->block.bytes) + hit->block.bytes);
 	hit->call->last_freed = 0;
+	if (hit->size_bytes >= large_bytes)
+		note_large_block(hit->head.target.process, hit->address,
+				 hit->address + hit->size_bytes);
 	/* The map comes first: to the recorder, a sent block that is not in it is freed. */
 	hit->block.serial = SERIAL_PENDING;
 	if (!bpf_map_update_elem(&blocks, &key, &hit->block, BPF_ANY))

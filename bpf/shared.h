@@ -32,6 +32,8 @@ ARRAY_MAP(shared_layouts, struct site_layout, MAX_SITE_LAYOUTS);
 /* When a group of CUDA's probes was last resumed, or ~0 while it is paused. */
 GROWING_MAP(shared_resumed, struct probe_group, __u64, MAX_ARMED_PROCESSES);
 
+GROWING_MAP(shared_large_spans, __u32, struct large_span, MAX_ARMED_PROCESSES); /* by process */
+
 struct call_frame {
 	__u64 id; /* see arch/tracing.h; 0 outside of a call */
 	__u64 return_address;

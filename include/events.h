@@ -97,6 +97,7 @@ enum event_type {
 	EVENT_COLLECTIVE,
 	EVENT_MAIN_THREAD_EXIT, /* while other threads go on */
 	EVENT_DATA_MAPPING,
+	EVENT_IO_BUFFER,
 	/* These come from perf's side band, and name their process by pid alone. */
 	EVENT_MAPPING,
 	EVENT_EXEC_BEGINS,
@@ -144,6 +145,20 @@ struct mapping_event {
 struct data_mapping_event {
 	struct event head;
 	__u64 inode;
+};
+
+/* A call has read into these bytes, and so written them, or has written them out. */
+struct io_buffer_event {
+	struct event head;
+	__u64 address;
+	__u32 size_bytes;
+	__u32 is_written;
+};
+
+/* The addresses between which a process's large blocks have lain. */
+struct large_span {
+	__u64 start_inverted;
+	__u64 end;
 };
 
 struct exit_event {

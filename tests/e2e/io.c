@@ -64,6 +64,18 @@ TEST(more_files_than_there_is_room_for_lose_no_byte)
 	assert_int_equal(list_total(report, "io.files", "write.bytes"), 40000);
 }
 
+TEST(large_blocks_have_the_bytes_that_were_read_into_them_and_sent_from_them)
+{
+	const cJSON *report = record(fx, "-- buffers");
+
+	assert_int_equal(stack_total(report, "memory.heap.usage", "fill", "bytes_written"),
+			 103 * 4096 + 1000);
+	assert_int_equal(stack_total(report, "memory.heap.usage", "fill", "bytes_read"), 0);
+	assert_int_equal(stack_total(report, "memory.heap.usage", "send_out", "bytes_read"),
+			 5 * 4096);
+	assert_text(report, "memory.heap.usage.0.evidence.bytes.0", "io");
+}
+
 TEST(energy_is_counted_across_a_counters_wrap)
 {
 	const cJSON *report = parse(
@@ -111,6 +123,7 @@ int main(void)
 		IN_FIXTURE(every_call_and_byte_is_put_to_its_file_or_socket),
 		IN_FIXTURE(major_faults_have_their_file_and_their_stack),
 		IN_FIXTURE(more_files_than_there_is_room_for_lose_no_byte),
+		IN_FIXTURE(large_blocks_have_the_bytes_that_were_read_into_them_and_sent_from_them),
 		IN_FIXTURE(energy_is_counted_across_a_counters_wrap),
 		TIMING_TEST(stalls_are_read_and_a_source_can_be_left_out),
 		TIMING_TEST(the_cpus_counters_or_the_reason_for_none),

@@ -82,6 +82,7 @@ enum evidence {
 	EVIDENCE_CPU_SAMPLES = 1 << 2,
 	EVIDENCE_PMU = 1 << 3,
 	EVIDENCE_OPERATORS = 1 << 4,
+	EVIDENCE_IO = 1 << 5,
 };
 
 /* How the heap's pages were told from the rest. */

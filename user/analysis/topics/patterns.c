@@ -60,7 +60,7 @@ static void fill_pattern(struct field *row, const void *item)
 static void put_evidence(struct field *group, const char *key, uint64_t evidence)
 {
 	static const char *const names[] = { "page_residency", "page_faults", "cpu_samples",
-					     "pmu_samples", "operators" };
+					     "pmu_samples",    "operators",   "io" };
 	struct field *list = put_list(group, key);
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
@@ -73,7 +73,7 @@ static void put_accesses(struct field *row, const struct record *record, bool is
 {
 	const typeof(record->usage) *usage = &record->usage;
 	const struct profile *profile = profile_of(row);
-	bool has_bytes = usage->evidence & EVIDENCE_OPERATORS;
+	bool has_bytes = usage->evidence & (EVIDENCE_OPERATORS | EVIDENCE_IO);
 	/* That no sample hit a block says little, unless none of its pages was ever there. */
 	double accesses = usage->accesses || is_untouched ? (double)usage->accesses : NAN;
 	double seconds = RATIO(MAX(usage->age_ns, 1), NS_PER_S);
@@ -120,7 +120,7 @@ static void fill_usage(struct field *row, const void *item)
 	put_evidence(evidence, "touched_bytes", of_touch);
 	put_evidence(evidence, "access_count", usage->evidence & ~EVIDENCE_RESIDENCY);
 	put_evidence(evidence, "heat", usage->evidence & EVIDENCE_CPU_SAMPLES);
-	put_evidence(evidence, "bytes", usage->evidence & EVIDENCE_OPERATORS);
+	put_evidence(evidence, "bytes", usage->evidence & (EVIDENCE_OPERATORS | EVIDENCE_IO));
 	put_evidence(evidence, "cache", usage->evidence & EVIDENCE_PMU);
 	put_stack(row, usage->stack);
 	put_label(row, "site", label_site, usage->stack);

@@ -25,6 +25,7 @@ struct client {
 struct gpu_source {
 	struct source base;
 	struct gpu_bpf *bpf;
+	bool has_rested; /* and so takes no more blocks, whose frees it could miss */
 	struct call_totals totals;
 	struct table devices; /* by major and minor */
 	struct table clients; /* its keys are the struct clients that made DRM ioctls */
@@ -146,7 +147,9 @@ static void take_ioctl(struct gpu_source *gpu, const struct ioctl_event *event)
 				      .errors = meaning.has_failed });
 	if (meaning.is_undecoded)
 		device_caveat(&gpu->base, CAVEAT_UNKNOWN_NVIDIA_DRIVER);
-	if (meaning.effect == EFFECT_ALLOCATES && !event->is_within_cuda)
+	if (meaning.effect == EFFECT_ALLOCATES && !event->is_within_cuda && gpu->has_rested)
+		device_caveat(&gpu->base, CAVEAT_RESTED);
+	else if (meaning.effect == EFFECT_ALLOCATES && !event->is_within_cuda)
 		device_allocate(&gpu->base, &event->call, handle,
 				(struct device_block){
 					.pool = meaning.pool,
@@ -203,6 +206,22 @@ static void gpu_flush(struct source *source, uint64_t time_ns)
 		source_caveat(source, CAVEAT_DRIVER_LOADED_LATE);
 }
 
+static bool gpu_set_resting(struct source *source, bool is_resting)
+{
+	struct gpu_source *gpu = (void *)source;
+	const struct source *device = source_peer(source, SOURCE_DEVICE);
+
+	gpu->bpf->bss->resumed_ns = now_ns();
+	if (!is_resting)
+		return source_resume_hooks(source);
+	source_rest_hook(&gpu->bpf->links.on_call);
+	source_rest_hook(&gpu->bpf->links.on_return);
+	gpu->has_rested = true;
+	if (device && !device->idle)
+		device_caveat(source, CAVEAT_RESTED);
+	return true;
+}
+
 static void gpu_destroy(struct source *source)
 {
 	struct gpu_source *gpu = (void *)source;
@@ -218,9 +237,12 @@ const struct source_ops gpu_ops = {
 	.size_bytes = sizeof(struct gpu_source),
 	.is_optional = true,
 	.idle = CAVEAT_NO_GPU_CALL,
+	.leeway = LEEWAY_SCALES,
+	.rest_caveat = CAVEAT_RESTED,
 	.load = gpu_load,
 	.attach = source_attach_object,
 	.consume = gpu_consume,
+	.set_resting = gpu_set_resting,
 	.flush = gpu_flush,
 	.destroy = gpu_destroy,
 };

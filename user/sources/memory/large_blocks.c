@@ -1,5 +1,7 @@
 #include "sources/memory/large_blocks.h"
 
+#include <bpf/bpf.h>
+
 static size_t count_until(const large_block_vec *blocks, uint64_t address)
 {
 	return vec_count_until(blocks, start, address);
@@ -58,6 +60,9 @@ void large_blocks_remove_all(const struct pool_place *place, uint64_t time_ns)
 	vec_for_each(block, blocks)
 		write_usage(place, block, time_ns);
 	blocks->count = 0;
+	if (!large_blocks_exist(place->process))
+		bpf_map_delete_elem(source_shared_map(place->source, "shared_large_spans"),
+				    &place->process->id);
 }
 
 struct large_block *large_blocks_access(const large_block_vec *blocks, uint64_t address,
@@ -74,21 +79,17 @@ struct large_block *large_blocks_access(const large_block_vec *blocks, uint64_t 
 	return block;
 }
 
-void large_blocks_note_operand(struct process *process, const struct operand_event *event,
-			       uint64_t size_bytes)
+void large_blocks_note_bytes(struct process *process, uint64_t time_ns, struct accessed_bytes bytes)
 {
 	for (int i = 0; i < TRACED_POOLS; i++) {
-		struct large_block *block =
-			large_blocks_access(&process->memory.pools[i].large, event->address,
-					    event->head.time_ns, EVIDENCE_OPERATORS);
+		struct large_block *block = large_blocks_access(
+			&process->memory.pools[i].large, bytes.address, time_ns, bytes.evidence);
 
 		/* A view can have more elements than its storage. */
-		if (block && event->is_written)
-			block->record.usage.written_bytes +=
-				MIN(size_bytes, block->end - block->start);
-		else if (block)
-			block->record.usage.read_bytes +=
-				MIN(size_bytes, block->end - block->start);
+		if (block)
+			*(bytes.is_written ? &block->record.usage.written_bytes
+					   : &block->record.usage.read_bytes) +=
+				MIN(bytes.size_bytes, block->end - block->start);
 	}
 }
 

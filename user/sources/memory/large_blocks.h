@@ -1,7 +1,6 @@
 /* The large blocks that are live, each with what has been seen of its use. */
 #pragma once
 
-#include "ops_maps.h"
 #include "sources/source.h"
 
 struct large_block {
@@ -26,8 +25,15 @@ void large_blocks_remove_all(const struct pool_place *place, uint64_t time_ns);
 struct large_block *large_blocks_access(const large_block_vec *blocks, uint64_t address,
 					uint64_t time_ns, enum evidence evidence);
 
-/* Counts an operator's read or write of so many bytes of a tensor. */
-void large_blocks_note_operand(struct process *process, const struct operand_event *event,
-			       uint64_t size_bytes);
+/* What an operator or a system call has read or written. */
+struct accessed_bytes {
+	uint64_t address;
+	uint64_t size_bytes;
+	bool is_written;
+	enum evidence evidence;
+};
+
+void large_blocks_note_bytes(struct process *process, uint64_t time_ns,
+			     struct accessed_bytes bytes);
 
 bool large_blocks_exist(const struct process *process);

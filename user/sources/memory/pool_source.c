@@ -69,6 +69,7 @@ int pool_source_load(struct source *source, struct error *err)
 	source->uprobe_program = pool->bpf->progs.on_site;
 	if (pool->owner != pool)
 		return 0;
+	pool->bpf->rodata->large_bytes = source->context->config->large_bytes;
 	bpf_map__set_max_entries(pool->bpf->maps.blocks,
 				 config_has_exact_pool(source->context->config) ? MAX_BLOCKS_EXACT
 										: MAX_BLOCKS_AUTO);

@@ -1,4 +1,4 @@
-/* How large blocks are used, from resident pages, sampled faults, and what CPU samples touch. */
+/* How large blocks are used, from resident pages, sampled faults, CPU samples and I/O. */
 #include "arch/access.h"
 #include "base/residency.h"
 #include "sources/memory/large_blocks.h"
@@ -101,6 +101,13 @@ static void note_access(struct process *process, const struct stack_event *event
 
 static void usage_consume(struct source *source, struct process *process, const struct event *event)
 {
+	const struct io_buffer_event *buffer = (const void *)event;
+
+	if (event->type == EVENT_IO_BUFFER)
+		large_blocks_note_bytes(process, event->time_ns,
+					(struct accessed_bytes){ buffer->address,
+								 buffer->size_bytes,
+								 buffer->is_written, EVIDENCE_IO });
 	if (event->type == EVENT_ALLOC && source->idle && large_blocks_exist(process))
 		source_set_idle(source, CAVEAT_NONE);
 	if ((event->type == EVENT_SAMPLE || event->type == EVENT_TOUCH) &&

@@ -249,8 +249,11 @@ static void note_operand(struct ops_source *ops, struct process *process,
 	const struct runtime *runtime =
 		ops->prober.planner.functions.items[event->function].runtime;
 
-	large_blocks_note_operand(process, event,
-				  event->elements * runtime->element_bytes(event->type));
+	large_blocks_note_bytes(
+		process, event->head.time_ns,
+		(struct accessed_bytes){ event->address,
+					 event->elements * runtime->element_bytes(event->type),
+					 event->is_written, EVIDENCE_OPERATORS });
 }
 
 static void ops_consume(struct source *source, struct process *process, const struct event *event)
