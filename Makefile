@@ -163,7 +163,7 @@ fuzz:
 	tools/fuzz $(ONLY)
 
 bench:
-	tools/setup build bench torch runtimes
+	tools/setup build test bench torch runtimes
 	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static $(W)/blocking $(W)/relay $(W)/spin $(W)/crowd $(W)/costly
 	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
 

@@ -12,10 +12,13 @@ static struct child *start_docker(struct fixture *fx)
 
 	must(fx, "mount -t tmpfs none /var/lib; mount -t tmpfs none /etc/docker; mkdir -p root/bin "
 		 "/sys/fs/cgroup/daemon; cp /bin/busybox root/bin; ln -s busybox root/bin/sh");
+	/* Under emulation, dockerd would give up waiting for a containerd of its own. */
+	start(fx, "containerd 2>containerd.log");
+	must(fx, "until ctr version; do sleep 1; done");
 	daemon = start(fx, "sh -c 'echo $$ >/sys/fs/cgroup/daemon/cgroup.procs; exec dockerd "
-			   "--bridge none --iptables=false --storage-driver vfs --exec-opt "
-			   "native.cgroupdriver=cgroupfs' 2>dockerd.log");
-	must(fx, "until docker info; do kill -0 %d || exit; sleep 1; done", daemon->pid);
+			   "--bridge none --iptables=false --storage-driver vfs --containerd "
+			   "/run/containerd/containerd.sock' 2>dockerd.log");
+	must(fx, "until grep 'API listen' dockerd.log; do sleep 1; done");
 	must(fx, "tar -C root -c . | docker import - tiny");
 	return daemon;
 }
@@ -44,14 +47,17 @@ static void check_sweeps(struct fixture *fx)
 
 static void check_recording(struct fixture *fx)
 {
-	const char *id = must(fx, "docker run -d --network none tiny /bin/sh -c 'while :; do :; "
+	const char *id = must(fx, "docker run -d --name spinner --network none tiny /bin/sh -c 'while :; do :; "
 				  "done' | tr -d '\\n'");
 	const cJSON *report = record(fx, "--container %.12s -d 2s", id);
 
 	assert_text(report, "containers.0.id", id);
 	assert_length(report, "processes", 1);
 	assert_true(number(report, "cpu.samples") > 0);
-	must(fx, "docker rm -f %s", id);
+	assert_text(parse(fx, must(fx, "opscope dump -f json --container spinner")), "threads.0.name", "sh");
+	must(fx, "docker kill spinner");
+	assert_int_not_equal(run(fx, "opscope dump --container spinner"), 0);
+	assert_contains(fx->err, "is not running");
 }
 
 /* The daemon is slow to start under emulation, so one test has it all. */

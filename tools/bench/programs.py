@@ -4,6 +4,7 @@ Hooks on system calls and on the scheduler also slow a plain copy that runs mean
 take turns, plain and recorded, and the figure is the CPU time that the same work takes.
 """
 
+import json
 import os
 import re
 import signal
@@ -141,3 +142,15 @@ def spinners() -> None:
             calls.append(share)
         figures = [spread(slowdowns, 1), f"{statistics.median(claims):.1f}", spread(calls, 2)]
         show(f"{count} spinning", " | ".join(figures))
+
+
+def spinners_in_guest() -> None:
+    """The same on 8 emulated CPUs: percent of the working thread's time that is in probes"""
+    for count in (0, 8):
+        record = f"{OPSCOPE} record -q --report r.json --without pages,io --probe operate --"
+        script = f"cd /tmp && {record} {BUILT}/costly dispatch 20000 {count} && cat r.json"
+        guest = [str(ROOT / "tools/guest-run"), "6.12", "sh", "-c", script]
+        output = subprocess.check_output(guest, text=True, env=os.environ | {"GUEST_CPUS": "8"})
+        thread_ns, text = output.split("thread_ns=")[1].split(maxsplit=1)
+        sources = {source["name"]: source for source in json.loads(text)["quality"]["sources"]}
+        show(f"{count} spinning", f"{100 * sources['ops']['overhead_ns'] / float(thread_ns):.1f}")

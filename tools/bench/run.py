@@ -37,6 +37,7 @@ BENCHMARKS = {
     "workloads": peers.others,
     "programs": programs.run,
     "spinners": programs.spinners,
+    "guest": programs.spinners_in_guest,
 }
 # These take up to half an hour each, and run only when named.
 TRIALS = {"soak": agent.soak, "cycles": cycles.run}

@@ -152,8 +152,8 @@ int cgroup_find_container(const char *root, const char *prefix, char **directory
 	if (!best)
 		return error_set(
 			err, -ENOENT,
-			"no running container's id begins with '%s'; give the id, not the "
-			"name, from `docker ps`, `podman ps` or `crictl ps`, or use --cgroup",
+			"no running container is '%s'; give its id from `docker ps`, `podman ps` or "
+			"`crictl ps`, or its name in the first two, or use --cgroup",
 			prefix);
 	*directory = xstrdup(best);
 	return 0;

@@ -6,6 +6,7 @@
 #include "device_ring.h"
 #include "host/features.h"
 #include "record/injected.h"
+#include "sweep/container.h"
 
 #define MIN_LARGE_BYTES (16 << 10)
 
@@ -267,6 +268,19 @@ static int check_pid(uint32_t pid, struct error *err)
 	return 0;
 }
 
+/* Only an engine knows names, and it is asked only if no id begins with the text. */
+static int find_container(struct config *config, struct error *err)
+{
+	int result = cgroup_find_container(CGROUP_ROOT, config->container, &config->cgroup, err);
+	scoped(memory) char *id = result == -ENOENT ? container_id_named(config->container) : NULL;
+
+	if (id && cgroup_find_container(CGROUP_ROOT, id, &config->cgroup, err) == 0)
+		return 0;
+	return id ? error_set(err, -ENOENT, "the container '%s' is not running on this host; start it",
+			      config->container)
+		  : result;
+}
+
 int recording_prepare(struct recording_options *options, struct error *err)
 {
 	int result = features_check_privilege(err) ?: features_check_btf(err) ?: features_check_helpers(err);
@@ -274,8 +288,7 @@ int recording_prepare(struct recording_options *options, struct error *err)
 	if (!result && options->cgroup)
 		result = cgroup_find(options->cgroup, &options->config.cgroup, err);
 	if (!result && options->config.container)
-		result = cgroup_find_container(CGROUP_ROOT, options->config.container,
-					       &options->config.cgroup, err);
+		result = find_container(&options->config, err);
 	if (!result && options->config.heap == MODE_SAMPLED)
 		result = injected_install(INJECTED_SAMPLER, &options->config.preload, err);
 	if (!result && options->wants_nvtx)

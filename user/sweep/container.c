@@ -80,6 +80,18 @@ static char *id_of_image(const struct plan *plan)
 					      "{{.Id}}", plan->image, NULL });
 }
 
+char *container_id_named(const char *name)
+{
+	static const char *const engines[] = { "docker", "podman" };
+	char *id = NULL;
+
+	container_restrict_path();
+	for (size_t i = 0; !id && i < ARRAY_SIZE(engines); i++)
+		id = query_engine((const char *[]){ engines[i], "container", "inspect", "--format",
+						    "{{.Id}}", "--", name, NULL });
+	return id;
+}
+
 /* The systemd driver takes a slice's name. The other puts a name with no slash below its daemon. */
 char *container_cgroup_parent(const struct plan *plan, const char *cgroup)
 {

@@ -13,6 +13,8 @@ void container_restrict_path(void);
 /* The first of podman and docker that is installed, or NULL. */
 const char *container_find_engine(void);
 const char *container_cgroup_suffix(const struct plan *plan);
+/* The id of the container that Docker, or else Podman, knows by that name; or NULL. Free it. */
+char *container_id_named(const char *name);
 /* What the engine calls a cgroup that is just below the root. The caller frees it. */
 char *container_cgroup_parent(const struct plan *plan, const char *cgroup);
 
