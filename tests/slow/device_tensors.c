@@ -67,6 +67,7 @@ TEST(over_the_budget_the_probe_rests_and_no_block_seems_to_leak)
 	assert_text(report, POOL ".status", "partial");
 	assert_true(number(source(report, "device_tensor"), "rest_share") > 0.5);
 	assert_figure(report, POOL ".peak_bytes", MIB);
+	assert_no_finding(report, "out_of_memory");
 	assert_figure(report, POOL ".devices.0.peak_allocated_bytes", (8 + 1) * MIB);
 	assert_no_finding(report, "leak");
 }
