@@ -199,28 +199,7 @@ static __always_inline struct node_totals *add_node(struct ops_thread *thread)
 	return bpf_map_lookup_elem(&nodes, &event->node);
 }
 
-static __always_inline void describe_call(struct reader *reader, const struct recipe *recipe,
-					  __u64 *name_words)
-{
-	struct node_event *event = &reader->event;
-
-	event->word_count = reader->last_tensor = reader->weights = 0;
-	event->name_key = reader->hash = mix(mix(event->head.target.process, 0), event->function);
-	for (int i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].kind; i++) {
-		reader->last_data = 0;
-		reader_take_step(reader, recipe->steps[i].kind, recipe->steps[i].argument);
-		if (i + 1 == recipe->weights_step)
-			reader->weights = reader_identify_weights(
-				reader, recipe->flags & RECIPE_MAY_LACK_WEIGHTS);
-		if (!i && recipe->flags & RECIPE_NAMES_ITSELF) {
-			event->name_key = reader->hash;
-			*name_words = event->word_count;
-		}
-	}
-}
-
-static __always_inline struct node_totals *find_node(struct ops_thread *thread, __u64 parent,
-						     __u64 name_words)
+static __always_inline struct node_totals *find_node(struct ops_thread *thread, __u64 parent)
 {
 	struct reader *reader = &thread->reader;
 	struct node_event *event = &reader->event;
@@ -236,7 +215,7 @@ static __always_inline struct node_totals *find_node(struct ops_thread *thread, 
 		event->node = mix(mix(event->name_key, 1), mode);
 		event->lacks_detail = true;
 		event->modules.inner = 0;
-		event->word_count = name_words;
+		event->word_count = reader->name_words;
 		totals = bpf_map_lookup_elem(&nodes, &event->node);
 	}
 	return totals ?: add_node(thread);
@@ -280,7 +259,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	struct open_call *call = innermost(thread), caller = { .sp = ~0ULL };
 	struct reader *reader = &thread->reader;
 	struct node_totals *totals;
-	__u64 name_words = 0, module;
+	__u64 module;
 	bool is_marker;
 
 	if (call)
@@ -292,8 +271,8 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		caller.flags & RECIPE_READS_TENSORS || !large_elements
 			? 0
 			: recipe->flags & (RECIPE_READS_TENSORS | RECIPE_WRITES_FIRST);
-	describe_call(reader, recipe, &name_words);
-	is_marker = reader_is_boxed_marker(reader, recipe);
+	reader_follow(reader, recipe);
+	is_marker = reader_is_untimed(reader, recipe);
 	if (is_marker)
 		thread->untimed_function = reader->event.function;
 	if (reader->event.name_key == state->boundary_key)
@@ -303,7 +282,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		return;
 	module = reader->event.modules.inner =
 		module_of_call(thread, recipe, caller.module, caller.flags);
-	totals = find_node(thread, caller.node, name_words);
+	totals = find_node(thread, caller.node);
 	if (!totals) {
 		atomic_add(&state->uncounted_calls, 1);
 		return;
@@ -441,7 +420,7 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_sta
 	drop_abandoned(thread, is_function ? reader->sp + 1 : reader->sp);
 	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW)
 		enter(thread, state, recipe);
-	else if (recipe->steps[0].kind == READ_BOXED_NAME)
+	else if (recipe->untimed.words[0])
 		thread->untimed_function = reader->event.function;
 }
 

@@ -37,33 +37,26 @@ union torch_sparse_tensor {
 #define BOXED_MAX_ARGUMENTS 16
 #define BOXED_VALUE_BYTES 16 /* a payload and a tag */
 #define BOXED_TAG_TENSOR 1
-#define CALLABLE_HANDLE 32 /* in a PyObjectDispatchFunc */
 
 #define STORAGE_TO_AUTOGRAD 8 /* in a TensorImpl, to the pointer to its AutogradMeta */
 #define TORCH_MAX_TYPE 63
 /* In flags[1], the high bit of its SizesStridesPolicy: its class or Python gives its sizes. */
 #define TORCH_HAS_CUSTOM_SIZES 0x08
 
-/* struct ggml_tensor, and how far before its name its sources are. */
-#define GGML_SIZES 16
-#define GGML_OP 80
-#define GGML_SOURCES_BEFORE_NAME 104
-
-/* onnxruntime::OpKernel leads to its Node in two steps of 8 bytes. */
-#define ORT_NODE_NAME 8
-#define ORT_NODE_TYPE 40
-
-/* nvtxEventAttributes_t */
-#define NVTX_MESSAGE_TYPE 32
-#define NVTX_MESSAGE 40
-#define NVTX_ASCII 1
+/* LLVM's std::string has a flag in its lowest bit, and then its text, or else a pointer to that. */
+#define LIBCXX_SHORT_TEXT 1
+#define LIBCXX_LONG_TEXT 16
 
 struct reader {
 	__u64 arguments[ARGUMENT_REGISTERS];
 	__u64 sp;
 	struct recipe_offsets offsets;
 	__u32 operand_flags; /* the recipe's, while its large tensors are to be reported */
+	__u32 skips_step;    /* a READ_NEXT_IF_INT_AT has just failed */
 	__u64 hash;
+	__u64 name_words;
+	struct recipe_step step; /* that is being taken */
+	__u64 fields[RECIPE_FIELD_WORDS];
 	/* Copies from the tensor that is being read, which are too large for the BPF stack. */
 	struct torch_tensor_impl tensor;
 	__u64 sizes[TENSOR_MAX_DIMENSIONS];
@@ -314,32 +307,22 @@ __noinline int reader_add_text(struct reader *reader, __u64 address)
 	return 0;
 }
 
-__noinline int reader_add_ggml_tensor(struct reader *reader, __u64 address)
+__noinline int reader_add_field(struct reader *reader, __u64 word, __u64 halves)
 {
-	__u64 head[GGML_SIZES / 8 + 4], *end = reader ? reader_end(reader) : NULL;
-
-	if (!end)
-		return 0;
-	bpf_probe_read_user(head, sizeof(head), (void *)address); /* zeroes it on failure */
-	reader->hash = mix(reader->hash, end[0] = (__u32)head[0]);
-#pragma unroll
-	for (int i = 0; i < 4; i++)
-		reader->hash = mix(reader->hash, end[i + 1] = head[GGML_SIZES / 8 + i]);
-	reader->event.word_count += 5;
+	if (reader && halves)
+		reader_add(reader, word & ((halves & 1) | (halves >> 1) << 32) * 0xffffffff);
 	return 0;
 }
 
-static __always_inline void reader_add_ggml_tensors(struct reader *reader, __u64 node)
+static __always_inline void reader_add_fields(struct reader *reader, __u64 address, __u32 halves)
 {
-	__u64 name = node + reader->offsets.of[OFFSET_GGML_NAME], sources[GGML_READ_TENSORS - 1];
-
-	if (!reader->offsets.of[OFFSET_GGML_NAME])
-		return;
-	reader_add_text(reader, name);
-	reader_add_ggml_tensor(reader, node);
-	bpf_probe_read_user(sources, sizeof(sources), (void *)(name - GGML_SOURCES_BEFORE_NAME));
-	for (int i = 0; i < GGML_READ_TENSORS - 1; i++)
-		reader_add_ggml_tensor(reader, sources[i]);
+	/* It zeroes them on failure, so a small object at the end of a mapping is read again. */
+	if (bpf_probe_read_user(reader->fields, sizeof(reader->fields), (void *)address))
+		bpf_probe_read_user(reader->fields, -address % sizeof(reader->fields),
+				    (void *)address);
+#pragma unroll
+	for (int i = 0; i < RECIPE_FIELD_WORDS; i++)
+		reader_add_field(reader, reader->fields[i], halves >> 2 * i & 3);
 }
 
 static __always_inline void reader_add_tensors(struct reader *reader, __u64 items, __u64 count)
@@ -377,13 +360,11 @@ __noinline int reader_add_boxed_tensors(struct reader *reader, __u64 handle, __u
 	return 0;
 }
 
-/* record_function begins and ends a scope with boxed calls, which the scope has to outlive. */
-static __always_inline bool reader_is_boxed_marker(const struct reader *reader,
-						   const struct recipe *recipe)
+static __always_inline bool reader_is_untimed(const struct reader *reader,
+					      const struct recipe *recipe)
 {
-	return recipe->steps[0].kind == READ_BOXED_NAME &&
-	       reader->event.words[0] == *(const __u64 *)BOXED_MARKERS &&
-	       (__u8)reader->event.words[1] == ':';
+	return recipe->untimed.words[0] && reader->event.words[0] == recipe->untimed.words[0] &&
+	       reader->event.words[1] == recipe->untimed.words[1];
 }
 
 /* Adds three numbers. A shorter list is filled up with its first, as PyTorch does. */
@@ -401,13 +382,38 @@ static __always_inline __u64 reader_argument(const struct reader *reader, __u64 
 		       : read_word(frame_caller_sp(reader->sp) + (index - ARGUMENT_REGISTERS) * 8);
 }
 
-__noinline int reader_take_step(struct reader *reader, __u32 kind, __u32 argument)
+__noinline __u64 reader_follow_path(struct reader *reader, __u64 value)
 {
-	__u64 value;
+	if (!reader)
+		return 0;
+	value += reader->step.offsets[0];
+#pragma unroll
+	for (int i = 0; i < RECIPE_MAX_LOADS; i++) {
+		if (i >= reader->step.loads)
+			break;
+		value = read_word(value) + reader->step.offsets[i + 1];
+	}
+	return value;
+}
+
+__noinline int reader_take_step(struct reader *reader)
+{
+	__u64 value, kind, argument, learnt;
 
 	if (!reader || reader->event.word_count > RECIPE_MAX_WORDS - RECIPE_TEXT_WORDS)
 		return 0;
+	kind = reader->step.kind;
+	argument = reader->step.argument;
 	value = reader_argument(reader, argument);
+	learnt = reader->step.learnt - 1ULL;
+	barrier_var(learnt);
+	if (learnt < RECIPE_OFFSETS) {
+		if (!reader->offsets.of[learnt])
+			return 0;
+		value += reader->offsets.of[learnt];
+	}
+	value = reader->skips_step ? 0 : reader_follow_path(reader, value);
+	reader->skips_step = false;
 	switch (kind) {
 	case READ_OPTIONAL_TENSOR:
 		reader_add_optional_tensor(reader, value);
@@ -435,9 +441,11 @@ __noinline int reader_take_step(struct reader *reader, __u32 kind, __u32 argumen
 	case READ_INT_AT:
 		reader_add(reader, (__u32)read_word(value));
 		break;
-	case READ_2_WORDS_AT:
-		reader_add(reader, read_word(value));
-		reader_add(reader, read_word(value + 8));
+	case READ_WORD:
+		reader_add(reader, value);
+		break;
+	case READ_FIELDS_AT:
+		reader_add_fields(reader, value, reader->step.number);
 		break;
 	case READ_INT_LIST:
 		reader_add_numbers(reader, value, reader_argument(reader, argument + 1));
@@ -445,34 +453,12 @@ __noinline int reader_take_step(struct reader *reader, __u32 kind, __u32 argumen
 	case READ_TEXT:
 		reader_add_text(reader, value);
 		break;
-	case READ_STD_STRING:
-		reader_add_text(reader, read_word(value));
+	case READ_LIBCXX_STRING:
+		reader_add_text(reader, read_word(value) & 1 ? read_word(value + LIBCXX_LONG_TEXT)
+							     : value + LIBCXX_SHORT_TEXT);
 		break;
-	case READ_NVTX_MESSAGE:
-		reader_add_text(reader, (__u32)read_word(value + NVTX_MESSAGE_TYPE) == NVTX_ASCII
-						? read_word(value + NVTX_MESSAGE)
-						: 0);
-		break;
-	case READ_CLASS_NAME:
-		reader_add(reader, class_name_of(value));
-		break;
-	case READ_GGML_OP:
-		reader_add(reader, (__u32)read_word(value + GGML_OP));
-		break;
-	case READ_GGML_TENSORS:
-		reader_add_ggml_tensors(reader, value);
-		break;
-	case READ_ORT_TYPE:
-	case READ_ORT_NAME:
-		value = read_word(read_word(value + 8) + 8);
-		reader_add_text(reader, read_word(value + (kind == READ_ORT_TYPE ? ORT_NODE_TYPE
-										 : ORT_NODE_NAME)));
-		break;
-	case READ_BOXED_NAME:
-	case READ_PYTHON_OP_NAME:
-		if (kind == READ_PYTHON_OP_NAME)
-			value = read_word(value + CALLABLE_HANDLE);
-		reader_add_text(reader, read_word(read_word(value)));
+	case READ_NEXT_IF_INT_AT:
+		reader->skips_step = (__u32)read_word(value) != reader->step.number;
 		break;
 	case READ_BOXED_TENSORS:
 		reader_add_boxed_tensors(reader, value, reader_argument(reader, argument + 1));
@@ -481,4 +467,33 @@ __noinline int reader_take_step(struct reader *reader, __u32 kind, __u32 argumen
 		break;
 	}
 	return 0;
+}
+
+/* The rest of a step, once the event has its words. */
+__noinline int reader_end_step(struct reader *reader, __u32 flags, bool has_weights)
+{
+	if (!reader)
+		return 0;
+	if (has_weights)
+		reader->weights = reader_identify_weights(reader, flags & RECIPE_MAY_LACK_WEIGHTS);
+	if (flags & RECIPE_NAMES_ITSELF && !reader->name_words) {
+		reader->event.name_key = reader->hash;
+		reader->name_words = reader->event.word_count;
+	}
+	reader->last_data = 0;
+	return 0;
+}
+
+static __always_inline void reader_follow(struct reader *reader, const struct recipe *recipe)
+{
+	struct node_event *event = &reader->event;
+
+	event->word_count = reader->name_words = reader->skips_step = 0;
+	reader->last_tensor = reader->last_data = reader->weights = 0;
+	event->name_key = reader->hash = mix(mix(event->head.target.process, 0), event->function);
+	for (int i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].kind; i++) {
+		reader->step = recipe->steps[i];
+		reader_take_step(reader);
+		reader_end_step(reader, recipe->flags, i + 1 == recipe->weights_step);
+	}
 }

@@ -25,7 +25,7 @@ _Static_assert(ACTION_CALL == 0 && ACTION_UNTIL_NEXT == 1 && ACTION_SCOPE_BEGIN 
 enum recipe_flag {
 	RECIPE_IS_LIBRARY = 1 << 0, /* it is not counted within a call that has the next flag */
 	RECIPE_HIDES_LIBRARIES = 1 << 1,
-	RECIPE_NAMES_ITSELF = 1 << 2,	  /* the first step reads the call's name */
+	RECIPE_NAMES_ITSELF = 1 << 2,	  /* its first words are the call's name */
 	RECIPE_CALLS_ITSELF = 1 << 3,	  /* a nested call on the same object is the same call */
 	RECIPE_READS_TENSORS = 1 << 4,	  /* the function reads the whole of each tensor */
 	RECIPE_WRITES_FIRST = 1 << 5,	  /* but for the first, which it writes */
@@ -36,60 +36,84 @@ enum recipe_flag {
 	RECIPE_UNDOES_LAYER = 1 << 10,	  /* its first step's argument is a node of autograd */
 };
 
-/* How a step reads its argument, and which words it adds. _AT is through a pointer. */
+/* How a step reads the value that it has come to, and which words it adds. _AT is through a
+ * pointer. */
 enum read_kind {
 	READ_NOTHING,
 	READ_BOOL,    /* the value, as do the next three */
 	READ_3_BOOLS, /* a byte each */
 	READ_INT,     /* 32 bits */
+	READ_WORD,
 	READ_INT_AT,
-	READ_2_WORDS_AT,
+	/*
+	 * Of the first RECIPE_FIELD_WORDS words there, those that `number` picks. It has a bit for
+	 * each half of a word, so that padding can be left out, which then reads as 0.
+	 */
+	READ_FIELDS_AT,
 	READ_INT_LIST, /* the first three, from a pointer and a count */
-	READ_TENSOR,   /* a union tensor_word, each size, and what its state adds */
+	READ_TEXT,     /* RECIPE_TEXT_WORDS, padded with NULs; or if paged out, 0 and its address */
+	READ_LIBCXX_STRING, /* the same, from LLVM's std::string. GNU's begins with its pointer. */
+	/* Adds nothing. Unless the int there equals `number`, the next step's argument is null. */
+	READ_NEXT_IF_INT_AT,
+
+	/* The rest are PyTorch's, whose tensors are checked and followed in the kernel. */
+	READ_TENSOR, /* a union tensor_word, each size, and what its state adds */
 	READ_OPTIONAL_TENSOR,
 	READ_TENSOR_LIST, /* the count, then the first few, from a pointer and a count */
 	READ_TENSOR_LIST_AT,
-	READ_TEXT, /* RECIPE_TEXT_WORDS, padded with NULs; or if paged out, 0 and its address */
-	READ_STD_STRING,
-	READ_NVTX_MESSAGE,
-	READ_CLASS_NAME,   /* the address of the name in the object's RTTI */
-	READ_GGML_OP,	   /* its number */
-	READ_GGML_TENSORS, /* its name; then a type and four sizes for it and for four sources */
-	READ_ORT_TYPE,	   /* a text, like the next */
-	READ_ORT_NAME,
-	READ_BOXED_NAME,     /* a text, from an operator's handle */
-	READ_PYTHON_OP_NAME, /* the same, from the callable that holds the handle */
 	/* From the handle and the stack that follows it: a tensor for each argument that is one. */
 	READ_BOXED_TENSORS,
 };
-
-#define BOXED_MARKERS "profiler" /* the namespace of record_function's operators */
 
 #define RECIPE_MAX_STEPS 12
 #define RECIPE_MAX_WORDS 64
 #define RECIPE_MAX_STEP_WORDS 48
 #define RECIPE_TEXT_WORDS 16
 #define RECIPE_LIST_ITEMS 4
-#define GGML_READ_TENSORS 5
+#define RECIPE_FIELD_WORDS 8
+#define RECIPE_MAX_LOADS 4
 #define TENSOR_MAX_DIMENSIONS 8
 
-_Static_assert(RECIPE_LIST_ITEMS *(3 + TENSOR_MAX_DIMENSIONS) + 1 <= RECIPE_MAX_STEP_WORDS &&
-		       RECIPE_TEXT_WORDS + GGML_READ_TENSORS * 5 <= RECIPE_MAX_STEP_WORDS,
-	       "the largest steps must fit");
+_Static_assert(RECIPE_LIST_ITEMS *(3 + TENSOR_MAX_DIMENSIONS) + 1 <= RECIPE_MAX_STEP_WORDS,
+	       "the largest step must fit");
 
+/*
+ * A step comes to its value by a path. It adds offsets[0] to its argument. Then, `loads` times, it
+ * loads the pointer there and adds the next offset. So the text of `object->node->name` is
+ * { READ_TEXT, argument, .loads = 2, .offsets = { offset of node, offset of name } }.
+ */
 struct recipe_step {
 	__u8 kind;     /* enum read_kind */
 	__u8 argument; /* a register, or past those a word of the stack */
+	__u8 loads;
+	/* 1 + an enum recipe_offset to add to offsets[0], or 0. While that is unknown, it adds
+	 * nothing. */
+	__u8 learnt;
+	__s16 offsets[RECIPE_MAX_LOADS + 1];
+	__u16 number; /* for the kinds that say so */
 };
+
+/* The address of the name in the RTTI of the object that the argument points to. */
+#define STEP_CLASS_NAME(argument)                                        \
+	{                                                                \
+		READ_WORD, argument, .loads = 3, .offsets = { 0, -8, 8 } \
+	}
 
 struct recipe {
 	__u16 action; /* enum probe_action */
 	__u16 flags;
 	struct recipe_step steps[RECIPE_MAX_STEPS];
 	__u16 weights_step; /* 1 + the index of the step that reads a layer's weights, or 0 */
+	__u16 unused;	    /* recipes are compared as bytes, so they have no padding */
+	/* Calls whose names begin with all of these bytes get no span, so a scope can outlive them.
+	 */
+	union {
+		char text[16];
+		__u64 words[2];
+	} untimed;
 };
 
-/* What some read kinds need to know of a process's build of their runtime. */
+/* What recipes need to know of a runtime's build, and cannot tell from the file that they probe. */
 enum recipe_offset {
 	OFFSET_TENSOR_DIMENSIONS, /* these three are for READ_TENSOR and its like */
 	OFFSET_TENSOR_STORAGE,

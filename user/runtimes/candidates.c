@@ -29,10 +29,11 @@ static struct site_needs needs_of(const struct operator_function *function)
 	for (size_t i = 0; i < RECIPE_MAX_STEPS && recipe->steps[i].kind; i++) {
 		enum read_kind kind = recipe->steps[i].kind;
 		size_t argument = recipe->steps[i].argument;
+		bool is_direct = !recipe->steps[i].loads;
 
-		if (kind == READ_BOOL)
+		if (is_direct && kind == READ_BOOL)
 			need(&needs, argument, 1);
-		else if (kind == READ_3_BOOLS || kind == READ_INT)
+		else if (is_direct && (kind == READ_3_BOOLS || kind == READ_INT))
 			need(&needs, argument, 4);
 		else
 			need(&needs, argument, 8);

@@ -16,6 +16,13 @@
 #define MAX_GENERATIONS 8
 /* A vtable has its offset to the object's top, its type_info, two destructors, and then Compute. */
 #define VTABLE_COMPUTE (3 * WORD)
+/* An OpKernel leads to its Node in two steps, and that has two strings. */
+#define NODE_NAME 8
+#define NODE_TYPE 40
+#define NODE_TEXT(offset)                                                                   \
+	{                                                                                   \
+		READ_TEXT, HIDDEN_RESULT_ARGUMENTS, .loads = 3, .offsets = { 8, 8, offset } \
+	}
 
 struct kernel_search {
 	struct image *image;
@@ -107,8 +114,7 @@ static void find_operators(struct image *image, operator_vec *found)
 		.traits = OPERATOR_STANDS_ALONE,
 		.recipe = { ACTION_CALL,
 			    RECIPE_NAMES_ITSELF | RECIPE_CALLS_ITSELF | RECIPE_HIDES_LIBRARIES,
-			    { { READ_ORT_TYPE, HIDDEN_RESULT_ARGUMENTS },
-			      { READ_ORT_NAME, HIDDEN_RESULT_ARGUMENTS } } },
+			    { NODE_TEXT(NODE_TYPE), NODE_TEXT(NODE_NAME) } },
 	};
 	uint64_t name = strstr(image->name, "onnxruntime") ? find_class_name(image) : 0;
 	struct kernel_search search = { image };

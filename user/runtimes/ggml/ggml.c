@@ -9,6 +9,12 @@
 	"_ZN13llama_context14process_ubatchERK12llama_ubatch14llm_graph_typeP22llama_memory_" \
 	"context_iR11ggml_status"
 
+/* In a struct ggml_tensor. */
+#define TENSOR_OP 80
+#define SOURCES_BEFORE_NAME 104
+#define TYPE_AND_SIZES 0xff1 /* its first int, and the third to the sixth of its words */
+#define READ_TENSORS 5	     /* a node and its first sources */
+
 enum ggml_hook {
 	HOOK_NODE,
 	HOOK_FUSED_NODES,
@@ -88,7 +94,7 @@ static void find_batch_functions(struct image *image, operator_vec *found)
 	runtime_offer(found, function);
 	function.name = "llama_context::process_ubatch";
 	function.detail = &hooks[HOOK_PIECE];
-	function.recipe.steps[0] = (struct recipe_step){ READ_2_WORDS_AT, 1 };
+	function.recipe.steps[0] = (struct recipe_step){ READ_FIELDS_AT, 1, .number = 0xf };
 	runtime_offer_export(image, PIECE_SYMBOL, function, found);
 }
 
@@ -99,15 +105,24 @@ static void find_batch_functions(struct image *image, operator_vec *found)
 static void offer_node_start(struct image *image, const char *symbol, enum ggml_hook hook,
 			     unsigned int last_node, operator_vec *found)
 {
+	struct recipe recipe = { ACTION_UNTIL_NEXT,
+				 RECIPE_NAMES_ITSELF | RECIPE_ON_FIRST_THREAD |
+					 RECIPE_HIDES_LIBRARIES,
+				 { { READ_INT_AT, last_node, .offsets = { TENSOR_OP } },
+				   { READ_TEXT, last_node, .learnt = 1 + OFFSET_GGML_NAME },
+				   { READ_FIELDS_AT, last_node, .number = TYPE_AND_SIZES } } };
+
+	for (int i = 0; i < READ_TENSORS - 1; i++)
+		recipe.steps[3 + i] =
+			(struct recipe_step){ READ_FIELDS_AT,
+					      last_node,
+					      .loads = 1,
+					      .learnt = 1 + OFFSET_GGML_NAME,
+					      .offsets = { (int16_t)(8 * i - SOURCES_BEFORE_NAME) },
+					      .number = TYPE_AND_SIZES };
 	runtime_offer_export(image, symbol,
-			     (struct operator_function){
-				     "ggml::[unknown]", .placing = PLACE_ENTRY,
-				     .detail = &hooks[hook],
-				     .recipe = { ACTION_UNTIL_NEXT,
-						 RECIPE_NAMES_ITSELF | RECIPE_ON_FIRST_THREAD |
-							 RECIPE_HIDES_LIBRARIES,
-						 { { READ_GGML_OP, last_node },
-						   { READ_GGML_TENSORS, last_node } } } },
+			     (struct operator_function){ "ggml::[unknown]", .placing = PLACE_ENTRY,
+							 .detail = &hooks[hook], .recipe = recipe },
 			     found);
 }
 
@@ -203,7 +218,7 @@ static void count_work(const char *op, const struct ggml_tensor *tensors,
 			description->flops = element_ops[i].factor * elements_of(result);
 		}
 	}
-	for (int i = 0; i < (description->work == WORK_MOVES ? 2 : GGML_READ_TENSORS); i++)
+	for (int i = 0; i < (description->work == WORK_MOVES ? 2 : READ_TENSORS); i++)
 		description->bytes += bytes_of(&tensors[i]);
 	/* Of a mixture of experts, only those that the third source picks are read. */
 	if (strcmp(op, "MUL_MAT_ID") == 0 && first->sizes[2] > elements_of(third))
@@ -215,7 +230,7 @@ static void count_work(const char *op, const struct ggml_tensor *tensors,
 static void describe_node(struct call_words *call, bool is_fused, struct description *description)
 {
 	uint64_t number = call_take(call);
-	struct ggml_tensor tensors[GGML_READ_TENSORS];
+	struct ggml_tensor tensors[READ_TENSORS];
 	const struct ggml_state *ggml = call->state;
 	bool is_sound = number < ggml->op_names.count;
 	const char *op = NULL;
@@ -225,7 +240,7 @@ static void describe_node(struct call_words *call, bool is_fused, struct descrip
 		description->name = concat("ggml::", op, NULL);
 	}
 	description->label = call_take_text(call);
-	for (int i = 0; i < GGML_READ_TENSORS; i++) {
+	for (int i = 0; i < READ_TENSORS; i++) {
 		tensors[i].type = call_take(call);
 		for (int j = 0; j < 4; j++) {
 			tensors[i].sizes[j] = call_take(call);
@@ -234,7 +249,7 @@ static void describe_node(struct call_words *call, bool is_fused, struct descrip
 	}
 	if (!is_sound || call->is_cut_short)
 		return;
-	for (int i = 0; i < GGML_READ_TENSORS; i++) {
+	for (int i = 0; i < READ_TENSORS; i++) {
 		size_t count = 4;
 
 		is_sound &= is_known(&tensors[i]);

@@ -15,22 +15,28 @@
 /* Newer builds call a custom operator that is written in Python without boxing its arguments. */
 #define CALL_FROM_PYTHON "_ZN5torch4impl8dispatchL28pyobject_dispatch_vectorcallEP7_objectPKS3_mS3_"
 #define NEIGHBOUR_DISTANCE_BYTES (64 << 10)
+#define CALLABLE_HANDLE 32 /* in a PyObjectDispatchFunc */
+/* record_function begins and ends a scope with boxed calls, whose names begin with these 16 bytes.
+ */
+#define SCOPE_OPERATORS "profiler::_recor"
 
 #define FLAGS (RECIPE_NAMES_ITSELF | RECIPE_HIDES_LIBRARIES | RECIPE_MAY_BE_IN_LAYER)
 
+/* A handle points to an entry, which begins with the name. */
 static void offer(operator_vec *found, const struct image *image, const struct symbol *symbol,
 		  uint8_t handle)
 {
-	runtime_offer(
-		found,
-		(struct operator_function){
-			ANY_BOXED_OPERATOR, "c10::Dispatcher::callBoxed", *symbol,
-			PLACE_SPAN_BEFORE_CLEANUP,
-			.traits = starts_with(image->name, BINDINGS) ? OPERATOR_IS_NEVER_FIRST : 0,
-			.recipe = { ACTION_CALL,
-				    FLAGS,
-				    { { READ_BOXED_NAME, handle },
-				      { READ_BOXED_TENSORS, handle } } } });
+	runtime_offer(found,
+		      (struct operator_function){ ANY_BOXED_OPERATOR, "c10::Dispatcher::callBoxed",
+						  *symbol, PLACE_SPAN_BEFORE_CLEANUP,
+						  .traits = starts_with(image->name, BINDINGS)
+								    ? OPERATOR_IS_NEVER_FIRST
+								    : 0,
+						  .recipe = { ACTION_CALL,
+							      FLAGS,
+							      { { READ_TEXT, handle, .loads = 2 },
+								{ READ_BOXED_TENSORS, handle } },
+							      .untimed.text = SCOPE_OPERATORS } });
 }
 
 /* Older builds export it. Newer ones have local copies, which the compiler has relieved of `this`.
@@ -51,13 +57,15 @@ static void find_operators(struct image *image, operator_vec *found)
 		}
 	} else if (starts_with(image->name, BINDINGS) &&
 		   symbols_find_local(image, CALL_FROM_PYTHON, &function)) {
-		runtime_offer(
-			found,
-			(struct operator_function){
-				ANY_BOXED_OPERATOR,
-				"torch::impl::dispatch::pyobject_dispatch_vectorcall", function,
-				PLACE_SPAN, .traits = OPERATOR_IS_NEVER_FIRST,
-				.recipe = { ACTION_CALL, FLAGS, { { READ_PYTHON_OP_NAME, 0 } } } });
+		runtime_offer(found,
+			      (struct operator_function){
+				      ANY_BOXED_OPERATOR,
+				      "torch::impl::dispatch::pyobject_dispatch_vectorcall",
+				      function, PLACE_SPAN, .traits = OPERATOR_IS_NEVER_FIRST,
+				      .recipe = { ACTION_CALL,
+						  FLAGS,
+						  { { READ_TEXT, 0, .loads = 3,
+						      .offsets = { CALLABLE_HANDLE } } } } });
 	}
 }
 
@@ -79,7 +87,7 @@ static void describe(struct call_words *call, struct description *description)
 	if (!name || !is_operator_name(name))
 		return;
 	description->name = xstrdup(name);
-	description->is_hidden = starts_with(name, BOXED_MARKERS "::");
+	description->is_hidden = starts_with(name, SCOPE_OPERATORS);
 	if (description->is_hidden)
 		return;
 	if (starts_with(name, TORCH_NAMESPACE))

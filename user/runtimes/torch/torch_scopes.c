@@ -16,10 +16,11 @@
 /* record_function's exit is not exported. Without it a label would never end, so none begins. */
 static void offer_labels(struct image *image, operator_vec *found)
 {
-	struct operator_function enter = {
-		"record_function", .placing = PLACE_ENTRY, .kind = OP_SCOPE,
-		.recipe = { ACTION_SCOPE_BEGIN, RECIPE_NAMES_ITSELF, { { READ_STD_STRING, 1 } } }
-	};
+	struct operator_function enter = { "record_function", .placing = PLACE_ENTRY,
+					   .kind = OP_SCOPE,
+					   .recipe = { ACTION_SCOPE_BEGIN,
+						       RECIPE_NAMES_ITSELF,
+						       { { READ_TEXT, 1, .loads = 1 } } } };
 	struct operator_function leave = { enter.name, .placing = PLACE_ENTRY,
 					   .recipe = { ACTION_SCOPE_END } };
 
@@ -50,7 +51,7 @@ static void find_operators(struct image *image, operator_vec *found)
 					    .kind = OP_AUTOGRAD,
 					    .recipe = { ACTION_CALL,
 							RECIPE_NAMES_ITSELF | RECIPE_UNDOES_LAYER,
-							{ { READ_CLASS_NAME, 2 } } } },
+							{ STEP_CLASS_NAME(2) } } },
 		found);
 	offer_labels(image, found);
 }
