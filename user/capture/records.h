@@ -65,8 +65,10 @@ enum node_flag {
 	NODE_IS_BETWEEN_WINDOWS = 1 << 2,
 	NODE_IS_PIECE = 1 << 3,	 /* its tokens are part of its caller's batch */
 	NODE_IS_LOOKUP = 1 << 4, /* its tokens are the ids that it looks up in an embedding */
-	NODE_HAS_ONE_POSITION = 1 << 5, /* a lookup of one id for each sequence */
+	NODE_HAS_ONE_POSITION = 1 << 5, /* a lookup or a piece with one token for each sequence */
 	NODE_IS_OF_GRAPH = 1 << 6,	/* each run of a session's graph calls it */
+	NODE_MAY_PASS_ON =
+		1 << 7, /* a callee of the same name is the same call, by another route */
 };
 
 enum collective_flag {
