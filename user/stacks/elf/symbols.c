@@ -9,6 +9,7 @@
 #define MAX_BUCKET_EXPORTS 4096
 /* A label inside a function may hide it, so look back this far for one that holds an address. */
 #define MAX_NESTED 8
+#define MAX_NAME_COPIES 64
 #define SIZE_BITS 26
 #define MAX_SIZE_BYTES ((1 << SIZE_BITS) - 1)
 
@@ -219,12 +220,40 @@ bool symbols_find_export(const struct image *image, const char *name, struct sym
 	return false;
 }
 
+/* Where the string table has the name. It may be the end of a longer one, or be there twice. */
+static id_vec find_name(const struct image *image, const struct symbol_table *table,
+			const char *name)
+{
+	scoped(memory) char *window = xmalloc(WINDOW_BYTES);
+	size_t name_bytes = strlen(name) + 1, got;
+	id_vec places = {};
+
+	for (uint64_t from = 0;
+	     (got = read_names(image, table, from, window, WINDOW_BYTES)) >= name_bytes;
+	     from += got - name_bytes + 1) {
+		for (const char *at = window;
+		     places.count < MAX_NAME_COPIES &&
+		     (at = memmem(at, window + got - at, name, name_bytes));
+		     at++)
+			vec_push(&places, from + (at - window));
+	}
+	return places;
+}
+
 bool symbols_find_local(const struct image *image, const char *name, struct symbol *symbol)
 {
+	scoped(vec) id_vec places = find_name(image, &image->all, name);
+	scoped(vec) entry_vec entries = {};
+
 	*symbol = (struct symbol){ .name = name };
-	symbols_for_each_with_variables(each, image) {
-		if (!each->is_import && strcmp(each->name, name) == 0)
-			*symbol = (struct symbol){ name, each->address, each->size_bytes };
+	if (places.count)
+		entries = read_entries(image, &image->all, true);
+	vec_for_each(entry, &entries) {
+		vec_for_each(place, &places) {
+			if (entry->name == *place && !entry->is_import)
+				*symbol =
+					(struct symbol){ name, entry->address, entry->size_bytes };
+		}
 	}
 	return symbol->address;
 }

@@ -80,5 +80,6 @@ void code_library_cleanup(struct code_library *library)
 	image_set_cleanup(&library->images);
 	kallsyms_cleanup(&library->kallsyms);
 	table_clear(&library->kernel_frames);
+	fused_kernels_cleanup(&library->fused_kernels);
 	table_clear(&library->problems);
 }

@@ -3,6 +3,7 @@
 
 #include "stacks/elf/image_set.h"
 #include "stacks/interpreters/interpreters.h"
+#include "stacks/unwind/fused_kernels.h"
 #include "stacks/unwind/kallsyms.h"
 
 struct code_library {
@@ -15,6 +16,7 @@ struct code_library {
 	struct interpreters interpreters;
 	struct kallsyms kallsyms;
 	struct table kernel_frames;
+	struct fused_kernels fused_kernels;
 	struct table problems; /* its keys say what stacks lack, and why */
 };
 

@@ -49,6 +49,21 @@ static bool innermost_loop_is_empty(const struct stack_merge *merge,
 	return merge->result == UNWIND_COMPLETE && loops == groups + 1;
 }
 
+/* A kernel's caller is the script's next frame. */
+static uint32_t name_kernel(const struct stack_merge *merge, uint32_t kernel)
+{
+	const struct space *space = merge->space;
+	struct code_library *library = space->library;
+	uint32_t caller =
+		merge->next < merge->end
+			? interpreters_name_frame(&library->interpreters, space->interpreter,
+						  library->dictionary, merge->next)
+			: 0;
+
+	return fused_kernels_name(&library->fused_kernels, library->dictionary, space->pid, kernel,
+				  caller);
+}
+
 static void add_frames(struct stack_merge *merge, const struct native_stack *native)
 {
 	const struct dictionary *dictionary = merge->space->library->dictionary;
@@ -63,7 +78,8 @@ static void add_frames(struct stack_merge *merge, const struct native_stack *nat
 			add_script_group(merge);
 		for (uint32_t id = info->inlined; id; id = dictionary_caller(dictionary, id))
 			vec_push(&merge->frames, dictionary->stacks.items[id].frame);
-		vec_push(&merge->frames, info->frame);
+		vec_push(&merge->frames,
+			 info->is_unnamed_kernel ? name_kernel(merge, info->frame) : info->frame);
 	}
 	/* Where the native stack breaks off, the script's still says who called. */
 	if (merge->next < merge->end && merge->result == UNWIND_COMPLETE)

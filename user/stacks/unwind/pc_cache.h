@@ -9,7 +9,8 @@ struct pc_info {
 	uint32_t inlined;	    /* the functions inlined there, as a stack of their own, or 0 */
 	uint16_t rule_before_bytes; /* how far around the pc the rule is known to hold */
 	uint16_t rule_after_bytes;
-	bool is_eval_loop; /* of an interpreter */
+	bool is_eval_loop;	/* of an interpreter */
+	bool is_unnamed_kernel; /* see fused_kernels.h */
 	bool is_jit;
 	bool is_shared; /* the kernel has been given the rule */
 };

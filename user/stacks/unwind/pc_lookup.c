@@ -110,6 +110,7 @@ static const struct pc_info *info_in_image(struct code_library *library,
 					 image->name, IMAGE_MAX_SECTION_BYTES >> 20);
 	name = find_rule_and_name(image, address, in_call, info);
 	info->is_eval_loop = file && file->interpreter->is_eval_loop(file, image, address, name);
+	info->is_unnamed_kernel = fused_kernels_include(image, name);
 	frame.function = dictionary_add_string(library->dictionary, name);
 	if (info->is_eval_loop || (file && file->interpreter->is_internal(file, name)))
 		frame.kind = FRAME_INTERPRETER;
@@ -129,7 +130,8 @@ static uint32_t frame_in_memory(struct space *space, const struct mapping *mappi
 	struct dictionary *dictionary = space->library->dictionary;
 	const struct perf_map_entry *entry = perf_map_find(&space->perf_map, pc);
 	const char *module = dictionary_string(dictionary, mapping->name);
-	const char *name = entry ? space->perf_map.text.items + entry->name : NULL;
+	const char *name = entry ? space->perf_map.text.items + entry->name
+				 : jit_objects_name(space, mapping, pc);
 	scoped(memory) char *stand_in = string_printf(mapping->is_file ? "[%s]" : "%s", module);
 
 	return dictionary_add_frame(

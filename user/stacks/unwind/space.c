@@ -30,6 +30,7 @@ void space_cleanup(struct space *space)
 	vec_free(&space->mappings);
 	pc_cache_cleanup(&space->cache);
 	perf_map_cleanup(&space->perf_map);
+	jit_objects_cleanup(&space->jit_objects);
 }
 
 void space_inherit(struct space *space, const struct space *parent, uint64_t time_ns)

@@ -1,6 +1,7 @@
 /* One address space's code: what is mapped where. */
 #pragma once
 
+#include "stacks/unwind/jit_objects.h"
 #include "stacks/unwind/pc_cache.h"
 #include "stacks/unwind/perf_map.h"
 
@@ -23,6 +24,7 @@ struct space {
 	struct interpreter_instance interpreter;
 	struct pc_cache cache;
 	struct perf_map perf_map;
+	struct jit_objects jit_objects;
 	bool has_jit;
 	bool has_new_jit_names;
 };
