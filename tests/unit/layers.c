@@ -121,7 +121,7 @@ TEST(fused_kernels_are_a_row_and_leave_the_scope_around_them)
 	synth_call(s, 800, 900, &product, 0);
 	synth_call(s, 0, 1000, &scope, 100);
 	report = synth_report(s, 1000);
-	assert_text(report, "ops.0.name", "[fused kernels]");
+	assert_text(report, "ops.0.name", "cpp_fused_tanh_0");
 	assert_figure(report, "ops.0.share", 0.8);
 	assert_unknown(report, "ops.0.calls");
 	assert_figure(op(report, "aten::addmm"), "share", 0.1);
@@ -133,7 +133,7 @@ TEST(an_import_within_a_boxed_call_does_not_make_it_the_hot_operator)
 {
 	struct synth *s = synth_begin(fx);
 	struct synth_node custom = SYNTH_NODE(s, "demo::sort"), product = SYNTH_NODE(s, "aten::mm");
-	const cJSON *finding;
+	const cJSON *report, *finding;
 
 	synth_run(s, 0, 2000,
 		  "main@/app/a.py:1;c10::Dispatcher::callBoxed;_find_and_load@<frozen "
@@ -143,7 +143,10 @@ TEST(an_import_within_a_boxed_call_does_not_make_it_the_hot_operator)
 	synth_call(s, 2000, 2400, &custom, 0);
 	synth_run(s, 2400, 3000, "main@/app/a.py:3;c10::Dispatcher::callBoxed;gemm");
 	synth_call(s, 2400, 3000, &product, 0);
-	finding = row(synth_report(s, 3000), "findings", "type", "hot_operator");
+	report = synth_report(s, 3000);
+	assert_figure(op(report, "demo::sort"), "share", 0.4);
+	assert_figure(op(report, "demo::sort"), "total_ns", 2400 * MS);
+	finding = row(report, "findings", "type", "hot_operator");
 	assert_text(finding, "operator", "aten::mm");
 	assert_figure(finding, "max_gain_ns", 600 * MS);
 	assert_figure(finding, "frame.line", 3);

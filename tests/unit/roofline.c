@@ -34,6 +34,7 @@ static struct verdict judge(double gflops, double gb, const struct made_thread *
 	struct operators operators = {};
 	struct roofline roofline = {};
 	struct tasks tasks = {};
+	struct dictionary dictionary;
 	struct verdict verdict;
 
 	for (size_t i = 0; i < count; i++) {
@@ -46,7 +47,9 @@ static struct verdict judge(double gflops, double gb, const struct made_thread *
 		vec_push(&tasks.threads, &threads[i]);
 	}
 	vec_push(&operators.rows, &row);
-	roofline_draw(&roofline, peaks, &operators, &tasks);
+	dictionary_init(&dictionary);
+	roofline_draw(&roofline, peaks, &operators, &tasks, &dictionary);
+	dictionary_cleanup(&dictionary);
 	verdict = (struct verdict){ roofline.threads, roofline.points.items->efficiency,
 				    roofline.points.items->bound, roofline.points.items->reason };
 	vec_free(&roofline.points);

@@ -319,7 +319,8 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 	waits_finish(&profile->waits, &profile->dictionary);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
-	call_samples_finish(&profile->call_samples, &profile->operators, &profile->dictionary);
+	call_samples_finish(&profile->call_samples, &profile->operators, &profile->tasks,
+			    &profile->dictionary);
 	operator_samples_add(&profile->operators, &profile->outside, &profile->cpu,
 			     &profile->dictionary);
 	layers_finish(&profile->layers, &profile->operators, &profile->dictionary);
@@ -334,7 +335,8 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 					       &profile->tasks.resident, options.suppressions,
 					       profile->duration_ns });
 	timeline_finish(&profile->timeline);
-	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks);
+	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks,
+		      &profile->dictionary);
 	return 0;
 }
 

@@ -93,6 +93,28 @@ bool rules_is_library_script(const char *file)
 	return false;
 }
 
+char *rules_operator_of_stack(const struct dictionary *dictionary, uint32_t stack)
+{
+	char *name = NULL;
+
+	for (size_t i = 0; !name && i < ARRAY_SIZE(all_rules); i++) {
+		if (all_rules[i]->operator_of_stack)
+			name = all_rules[i]->operator_of_stack(dictionary, stack);
+	}
+	return name;
+}
+
+long rules_block_of_node(const char *operator_name, const char *label)
+{
+	long block = -1;
+
+	for (size_t i = 0; block < 0 && i < ARRAY_SIZE(all_rules); i++) {
+		if (all_rules[i]->block_of_node)
+			block = all_rules[i]->block_of_node(operator_name, label);
+	}
+	return block;
+}
+
 bool rules_is_cpu_operator(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(all_rules); i++) {

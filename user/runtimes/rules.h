@@ -63,10 +63,20 @@ enum mark {
 	MARK_TEAM = 1ULL << 36,		 /* a call whose work the threads of a pool share */
 	MARK_LOSS = 1ULL << 37,		 /* part of a forward pass, though in no layer */
 	MARK_JOINS = 1ULL << 38, /* a wait for other threads, which says nothing of why they wait */
-	MARK_GENERATES = 1ULL << 39,	/* a loop that runs a decoder once for each token */
-	MARK_FUSED_KERNEL = 1ULL << 40, /* a function that a model's compiler has generated */
+	MARK_GENERATES = 1ULL << 39,	   /* a loop that runs a decoder once for each token */
+	MARK_UNPROBED_KERNEL = 1ULL << 40, /* an operator that has no probe, such as a fused one */
 	MARK_BOXED_CALL = 1ULL << 41,
 	MARK_GPU_WAIT = 1ULL << 60, /* a call of CUDA that spins until a GPU has done its work */
+	/* A part of an operator, which can outlast the operator's call. */
+	MARK_POOL_TASK = 1ULL << 42,
+	/* Its time outside of operators is overhead, and no work. */
+	MARK_RUNTIME_LIBRARY = 1ULL << 43,
+
+	/* The parts of a language model's server. */
+	MARK_SCHEDULES_TOKENS = 1ULL << 44,
+	MARK_DECODES_TOKENS = 1ULL << 45,
+	MARK_SAMPLES_TOKENS = 1ULL << 46,
+	MARK_SERVES_TOKENS = 1ULL << 47, /* it takes requests, or turns tokens into replies */
 };
 
 /*
@@ -89,6 +99,13 @@ struct runtime_rules {
 	const char *const *step_operators;
 	/* Globs of the operators that fetch one batch of data. */
 	const char *const *loader_operators;
+	/*
+	 * For a stack with MARK_UNPROBED_KERNEL or MARK_POOL_TASK: the operator that it works for.
+	 * NULL if it is not this runtime's, or if a probe times it. The caller frees it.
+	 */
+	char *(*operator_of_stack)(const struct dictionary *dictionary, uint32_t stack);
+	/* The number of the model's block that a node of a graph is in, or -1. */
+	long (*block_of_node)(const char *operator_name, const char *label);
 };
 
 /* Those of the wanted marks that the frame has. */
@@ -99,6 +116,9 @@ bool rules_top_has(const struct dictionary *dictionary, uint32_t stack, uint64_t
 bool rules_stack_has(const struct dictionary *dictionary, uint32_t stack, uint64_t marks);
 /* Whether a script's file has MARK_LIBRARY_SCRIPT in all of its frames. */
 bool rules_is_library_script(const char *file);
+/* What the first operator_of_stack hook to know the stack gives, or NULL. */
+char *rules_operator_of_stack(const struct dictionary *dictionary, uint32_t stack);
+long rules_block_of_node(const char *operator_name, const char *label);
 bool rules_is_cpu_operator(const char *name);
 bool rules_is_step_operator(const char *name);
 bool rules_is_loader_operator(const char *name);

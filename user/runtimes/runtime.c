@@ -1,5 +1,7 @@
 #include "runtimes/runtime.h"
 
+#include <ctype.h>
+
 #define MAX_ACCESSOR_BYTES 512
 
 #define RULES(name)
@@ -77,18 +79,48 @@ void runtime_offer_export(const struct image *image, const char *symbol,
 		runtime_offer(found, function);
 }
 
-address_vec runtime_references_of(const struct image *image, const char *accessor,
+void runtime_offer_unknown_build(operator_vec *found, const char *runtime)
+{
+	runtime_offer(found,
+		      (struct operator_function){ runtime, .traits = OPERATOR_IS_UNKNOWN_BUILD });
+}
+
+address_vec runtime_references_in(const struct image *image, const struct symbol *function,
 				  enum reference_kind kind)
 {
 	uint8_t bytes[MAX_ACCESSOR_BYTES];
+	size_t size_bytes = image_read_code(image, function->address, bytes,
+					    MIN(function->size_bytes, sizeof(bytes)));
+
+	return references_find(bytes, size_bytes, function->address, kind);
+}
+
+address_vec runtime_references_of(const struct image *image, const char *accessor,
+				  enum reference_kind kind)
+{
 	struct symbol symbol;
-	size_t size_bytes;
 
 	if (!symbols_find_export(image, accessor, &symbol))
 		return (address_vec){};
-	size_bytes = image_read_code(image, symbol.address, bytes,
-				     MIN(symbol.size_bytes, sizeof(bytes)));
-	return references_find(bytes, size_bytes, symbol.address, kind);
+	return runtime_references_in(image, &symbol, kind);
+}
+
+bool runtime_refers_to(const address_vec *references, uint64_t wanted)
+{
+	vec_for_each(reference, references) {
+		if (*reference == wanted)
+			return true;
+	}
+	return false;
+}
+
+bool runtime_is_name(const char *text, const char *others)
+{
+	for (const char *at = text; *at; at++) {
+		if (!isalnum((unsigned char)*at) && !strchr(others, *at))
+			return false;
+	}
+	return *text;
 }
 
 void runtime_describe_named(struct call_words *call, struct description *description)

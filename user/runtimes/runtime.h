@@ -30,6 +30,8 @@ enum operator_trait {
 	OPERATOR_IS_BACK_END = 1 << 3,
 	/* It takes tensors, so it is not called before some other operator has been. */
 	OPERATOR_IS_NEVER_FIRST = 1 << 4,
+	OPERATOR_IS_UNKNOWN_BUILD = 1
+				    << 5, /* it is no function: see runtime_offer_unknown_build() */
 };
 
 struct operator_function {
@@ -43,6 +45,9 @@ struct operator_function {
 	struct recipe recipe;
 	enum op_kind kind;
 	unsigned int traits;
+	/* The address in the image of a byte that is 0 until any of its operators is called, or 0.
+	 */
+	uint64_t use_flag;
 	const void *detail; /* is handed to describe, and must outlive the recording */
 };
 
@@ -73,7 +78,7 @@ struct description {
 	uint64_t bytes;
 	uint64_t tokens;
 	bool is_piece;	    /* the tokens are a part of the caller's batch */
-	unsigned int flags; /* NODE_IS_LOOKUP, NODE_HAS_ONE_POSITION and NODE_IS_OF_GRAPH */
+	unsigned int flags; /* bits of enum node_flag, from NODE_IS_LOOKUP on */
 };
 
 /* Appends "f32[2,3]" to a description's shape. */
@@ -150,9 +155,18 @@ void runtime_offer(operator_vec *found, struct operator_function function);
 void runtime_offer_export(const struct image *image, const char *symbol,
 			  struct operator_function function, operator_vec *found);
 
+/* For an image that is the runtime's, but cannot be probed. The report then says so, once. */
+void runtime_offer_unknown_build(operator_vec *found, const char *runtime);
+
 /* For learn: the fields or addresses that a short exported function refers to. */
 address_vec runtime_references_of(const struct image *image, const char *accessor,
 				  enum reference_kind kind);
+address_vec runtime_references_in(const struct image *image, const struct symbol *function,
+				  enum reference_kind kind);
+bool runtime_refers_to(const address_vec *references, uint64_t wanted);
+
+/* Whether it has only letters, digits and these others. A text from the wrong place seldom has. */
+bool runtime_is_name(const char *text, const char *others);
 
 /* The describe hook for a recipe whose first step reads the call's name as a text. */
 void runtime_describe_named(struct call_words *call, struct description *description);

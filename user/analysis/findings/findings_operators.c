@@ -64,7 +64,7 @@ static double share_on_path(const struct profile *profile)
 	}
 	return fmin(all_ns ? on_path_ns / all_ns : 1,
 		    (double)profile->path.work_ns /
-			    (profile->operators.self_ns - profile->operators.startup_ns));
+			    (profile->operators.self_ns - profile->operators.other_code_ns));
 }
 
 static struct presence presence_of(const struct profile *profile)
@@ -103,7 +103,7 @@ static double presence_share(const struct presence *presence, const struct opera
 	const struct path_sum *sum = table_find(&presence->by_name, &row->name);
 
 	if (!row->sampled_ns)
-		return presence->share * (1 - row->startup_ns / fmax(row->self_ns, 1));
+		return presence->share;
 	if (!sum)
 		return 0;
 	/* Times from windows are estimates too, and cannot be more than the path has. */
@@ -189,7 +189,7 @@ static void find_bound(finding_vec *findings, const struct presence *presence, e
 			"or a GPU.";
 	FINDING_EVIDENCE(&finding, { "total_ns", total_ns }, { "gflops_per_s", flops / total_ns },
 			 { "gb_per_s", bytes / total_ns }, { "flops_per_byte", flops / bytes },
-			 { "peak_gflops_per_s", roofline->gflops },
+			 { "peak_gflops_per_s", first->roof_gflops },
 			 { "peak_gb_per_s", roofline->gb });
 	findings_offer(
 		findings, finding,
@@ -197,7 +197,7 @@ static void find_bound(finding_vec *findings, const struct presence *presence, e
 		profile_string(profile, first->row->name),
 		is_compute ? "arithmetic" : "memory bandwidth",
 		(is_compute ? flops : bytes) / total_ns, is_compute ? "GFLOP/s" : "GB/s",
-		is_compute ? roofline->gflops : roofline->gb,
+		is_compute ? first->roof_gflops : roofline->gb,
 		is_compute ? "" : " in reads and writes together");
 }
 

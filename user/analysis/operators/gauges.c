@@ -21,6 +21,7 @@ struct pieces {
 	uint32_t batch_name;
 	uint64_t tokens;
 	uint64_t first_end_ns;
+	bool has_prompt; /* some sequence has more than one token in a piece */
 };
 
 /* Threads of merged captures can have the same id. */
@@ -46,39 +47,43 @@ void token_rate_add(struct token_rate *rate, uint64_t tokens, uint64_t duration_
 	rate->total_ns += duration_ns;
 }
 
-static void add_batch(struct gauges *gauges, const struct call_node *node, uint64_t tokens,
-		      uint64_t duration_ns)
-{
-	token_rate_add(tokens > 1 ? &gauges->prompt : &gauges->generation, tokens, duration_ns);
-	count_call(gauges, node);
-}
-
 static void add_piece(struct gauges *gauges, const struct call_node *node,
 		      const struct record *record)
 {
 	struct pieces *pieces;
 
 	count_call(gauges, node);
-	if (!node->parent || node->parent->tokens)
+	if (!node->parent)
 		return;
 	pieces = pieces_of_thread(gauges, record);
 	pieces->batch_name = node->parent->name;
 	if (!pieces->tokens)
 		pieces->first_end_ns = record->time_ns;
 	pieces->tokens += node->tokens;
+	pieces->has_prompt |= !(node->flags & NODE_HAS_ONE_POSITION);
 }
 
-/* If the end of a batch was lost, its pieces are among the next one's, and both are left out. */
-static void finish_pieces(struct gauges *gauges, const struct call_node *node,
-			  const struct record *record)
+/* If the end of a batch was lost, its pieces are among the next one's, and none of them is used. */
+static void finish_batch(struct gauges *gauges, const struct call_node *node,
+			 const struct record *record)
 {
-	struct pieces *pieces = pieces_of_thread(gauges, record);
+	struct pieces *unfinished = pieces_of_thread(gauges, record), pieces = {};
+	uint64_t tokens;
+	bool is_generation;
 
-	if (pieces->batch_name != node->name || !pieces->tokens)
+	if (unfinished->batch_name == node->name) {
+		if (unfinished->first_end_ns + record->span.duration_ns >= record->time_ns)
+			pieces = *unfinished;
+		*unfinished = (struct pieces){};
+	}
+	tokens = node->tokens ?: pieces.tokens;
+	if (!tokens)
 		return;
-	if (pieces->first_end_ns + record->span.duration_ns >= record->time_ns)
-		add_batch(gauges, node, pieces->tokens, record->span.duration_ns);
-	pieces->tokens = 0;
+	is_generation = tokens == 1 || (pieces.tokens == tokens && !pieces.has_prompt);
+	gauges->has_many_sequences |= is_generation && tokens > 1;
+	token_rate_add(is_generation ? &gauges->generation : &gauges->prompt, tokens,
+		       record->span.duration_ns);
+	count_call(gauges, node);
 }
 
 void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struct record *record)
@@ -92,10 +97,8 @@ void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struc
 		return;
 	if (node->flags & NODE_IS_PIECE)
 		add_piece(gauges, node, record);
-	else if (node->tokens)
-		add_batch(gauges, node, node->tokens, record->span.duration_ns);
-	else if (node->kind == OP_FUNCTION && gauges->unfinished.head)
-		finish_pieces(gauges, node, record);
+	else if (node->tokens || (node->kind == OP_FUNCTION && gauges->unfinished.head))
+		finish_batch(gauges, node, record);
 	if (node->kind != OP_COUNTER)
 		return;
 	counter = table_get(&gauges->counters, &node->name, struct counter);
@@ -106,7 +109,7 @@ void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struc
 
 enum status gauges_tokens_status(const struct gauges *gauges, const struct operators *operators)
 {
-	enum status status = STATUS_EXACT;
+	enum status status = gauges->has_many_sequences ? STATUS_ESTIMATED : STATUS_EXACT;
 
 	table_for_each(const uint64_t, calls, &gauges->batch_calls)
 		status = MAX(status, operators_status_of_calls(operators,

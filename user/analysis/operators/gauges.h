@@ -36,7 +36,8 @@ struct gauges {
 	struct table batch_calls; /* how many went into the rates, by the function's name */
 	struct table unfinished;  /* the pieces of a batch so far, by thread */
 	struct token_rate prompt;
-	struct token_rate generation; /* batches of one */
+	struct token_rate generation; /* batches of one token for each sequence */
+	bool has_many_sequences;      /* so a prompt's batch may hold the next tokens of others */
 };
 
 void gauges_add(struct gauges *gauges, const struct call_tree *tree, const struct record *record);

@@ -34,6 +34,21 @@ static enum outside_kind outside_kind_of(uint64_t marks)
 	return kind;
 }
 
+void operator_callers_add(struct table *callers, const struct dictionary *dictionary, uint32_t name,
+			  uint32_t call, uint64_t sampled_ns)
+{
+	uint32_t line = call, own_line = place_python_line(dictionary, call);
+	struct caller_key key = { name };
+
+	while (line && dictionary_top(dictionary, line)->kind != FRAME_PYTHON)
+		line = dictionary_caller(dictionary, line);
+	key.line = dictionary->stacks.items[line].frame;
+	if (place_is_own_python(dictionary, dictionary->stacks.items[own_line].frame))
+		key.own_line = dictionary->stacks.items[own_line].frame;
+	if (line)
+		*table_get(callers, &key, uint64_t) += sampled_ns;
+}
+
 /* Each operator on the stack counts once, for the Python lines around its outermost call. */
 static bool add_callers(struct table *callers, struct operators *operators,
 			const struct dictionary *dictionary, const struct weighted_stack *sample)
@@ -47,19 +62,12 @@ static bool add_callers(struct table *callers, struct operators *operators,
 			*table_get(&calls, &name, uint32_t) = id;
 	}
 	table_for_each(const uint32_t, call, &calls) {
-		uint32_t line = *call, own_line = place_python_line(dictionary, line);
-		struct caller_key key = { *(const uint32_t *)table_key(call) };
-		struct operator_time *row = table_find(&operators->by_name, &key.name);
+		const uint32_t *name = table_key(call);
+		struct operator_time *row = table_find(&operators->by_name, name);
 
 		if (row)
 			row->sampled_ns += sample->weight;
-		while (line && dictionary_top(dictionary, line)->kind != FRAME_PYTHON)
-			line = dictionary_caller(dictionary, line);
-		key.line = dictionary->stacks.items[line].frame;
-		if (place_is_own_python(dictionary, dictionary->stacks.items[own_line].frame))
-			key.own_line = dictionary->stacks.items[own_line].frame;
-		if (line)
-			*table_get(callers, &key, uint64_t) += sample->weight;
+		operator_callers_add(callers, dictionary, *name, *call, sample->weight);
 	}
 	return calls.head;
 }
@@ -72,7 +80,7 @@ static int compare_callers(const void *left, const void *right)
 			COMPARE(a->own_line, b->own_line));
 }
 
-static void list_callers(struct operators *operators, const struct table *callers)
+void operator_callers_list(const struct table *callers, struct operators *operators)
 {
 	table_for_each(const uint64_t, sampled_ns, callers) {
 		const struct caller_key *key = table_key(sampled_ns);
@@ -112,5 +120,5 @@ void operator_samples_add(struct operators *operators, struct outside *outside,
 			vec_push(&stacks, *sample);
 	}
 	outside->functions = cpu_sum_functions(&stacks, dictionary);
-	list_callers(operators, &callers);
+	operator_callers_list(&callers, operators);
 }

@@ -26,4 +26,10 @@ struct outside {
 void operator_samples_add(struct operators *operators, struct outside *outside,
 			  const struct cpu_profile *cpu, const struct dictionary *dictionary);
 
+/* Sums an operator's time by the Python lines around a call. The second gives the rows those sums.
+ */
+void operator_callers_add(struct table *callers, const struct dictionary *dictionary, uint32_t name,
+			  uint32_t call, uint64_t sampled_ns);
+void operator_callers_list(const struct table *callers, struct operators *operators);
+
 const char *outside_kind_name(enum outside_kind kind);

@@ -100,6 +100,12 @@ static struct groups groups_of(struct operators *operators, const struct call_no
 	return groups;
 }
 
+static bool is_passed_on(const struct call_node *node)
+{
+	return node->parent && node->parent->name == node->name &&
+	       node->parent->flags & NODE_MAY_PASS_ON;
+}
+
 static bool is_declared(const struct call_node *node)
 {
 	return node->declared_flops || node->declared_bytes;
@@ -209,7 +215,8 @@ static void add_to_run(struct operators *operators, const struct call_node *node
 			outermost = above;
 	}
 	if (outermost != node) {
-		find_row(operators, node->name)->nested_ns += (double)node->total_ns;
+		if (!is_passed_on(node))
+			find_row(operators, node->name)->nested_ns += (double)node->total_ns;
 		factor = node->scale ? 0 : 1 - outermost->factor;
 	}
 	if (node->layer)
@@ -242,11 +249,17 @@ static void add_node(struct operators *operators, const struct call_node *node)
 {
 	struct operator_time *row = find_row(operators, node->name);
 	struct groups groups = groups_of(operators, node);
+	double factor = node->factor;
 
 	row->kind = node->kind;
-	row->counted_calls += node->calls;
-	row->timed_calls += node->timed_calls;
-	row->timed_ns += (double)node->total_ns;
+	/* A windowed caller stands for the calls that seemed to have none, as in add_to_run(). */
+	if (is_passed_on(node)) {
+		factor = node->scale ? 0 : 1 - node->parent->factor;
+	} else {
+		row->counted_calls += node->calls;
+		row->timed_calls += node->timed_calls;
+		row->timed_ns += (double)node->total_ns;
+	}
 	row->self_ns += node->self_ns * node->time_factor;
 	row->sums.has_estimates |= node->self_ns != (double)node->counted_self_ns;
 	if (node->scale && (!row->scales.count || *vec_last(&row->scales) != node->scale))
@@ -254,7 +267,7 @@ static void add_node(struct operators *operators, const struct call_node *node)
 	operators->has_unscaled |=
 		node->flags & NODE_IS_BETWEEN_WINDOWS && !operators->tree.scales.head;
 	for (size_t i = 0; i < groups.count; i++) {
-		groups.items[i]->calls += (double)node->calls * node->factor;
+		groups.items[i]->calls += (double)node->calls * factor;
 		if (!node->is_recursive)
 			groups.items[i]->total_ns += (double)node->total_ns * node->time_factor;
 	}
@@ -328,6 +341,7 @@ static void finish_row(struct operators *operators, struct operator_time *row)
 {
 	operators_settle_work(operators, &row->sums);
 	row->self_ns = MAX(row->self_ns, 0);
+	row->sums.calls = MAX(row->sums.calls, 0);
 	row->mean_ns = (uint64_t)(row->timed_ns / (double)MAX(row->timed_calls, 1));
 	row->p50_ns = percentile_of(row->buckets, 50, row->min_ns, row->max_ns);
 	row->p99_ns = percentile_of(row->buckets, 99, row->min_ns, row->max_ns);
@@ -356,7 +370,7 @@ void operators_finish(struct operators *operators, struct dictionary *dictionary
 		const struct part_key *key = table_key(part);
 
 		operators_settle_work(operators, &part->sums);
-		if (part->sums.calls)
+		if (part->sums.calls > 0)
 			vec_push(&find_row(operators, key->name)->parts[key->kind], part);
 	}
 	table_for_each(struct operator_time, row, &operators->by_name) {
@@ -367,21 +381,57 @@ void operators_finish(struct operators *operators, struct dictionary *dictionary
 	vec_sort(&operators->instants, compare_rows);
 }
 
-void operators_add_sampled(struct operators *operators, uint32_t name, uint32_t reason,
-			   double sampled_ns)
+struct operator_time *operators_add_sampled(struct operators *operators, uint32_t name,
+					    uint32_t reason, double sampled_ns)
 {
 	struct operator_time *row = find_row(operators, name);
 
-	row->status = STATUS_ESTIMATED;
-	row->reason = reason;
-	row->sums = (struct call_sums){ .total_ns = sampled_ns, .flops = NAN, .bytes = NAN };
-	row->self_ns = sampled_ns;
+	sampled_ns *= operators->sample_factor;
+	if (!row->counted_calls && !row->self_ns) {
+		row->status = STATUS_ESTIMATED;
+		row->reason = reason;
+		row->sums = (struct call_sums){ .flops = NAN, .bytes = NAN };
+		if (sampled_ns)
+			vec_push(&operators->rows, row);
+	}
+	row->sums.total_ns += sampled_ns;
+	row->self_ns += sampled_ns;
 	operators->self_ns += sampled_ns;
-	if (sampled_ns > operators->self_ns * MAX_SAMPLED_SHARE)
+	operators->sampled_ns += sampled_ns;
+	return row;
+}
+
+void operators_add_pooled(struct operators *operators, const struct call_node *node,
+			  double sampled_ns)
+{
+	struct groups groups = groups_of(operators, node);
+
+	sampled_ns *= operators->sample_factor;
+	for (size_t i = 0; i < groups.count; i++) {
+		groups.items[i]->total_ns += sampled_ns;
+		groups.items[i]->has_estimates = groups.items[i]->has_pooled_time = true;
+	}
+	find_row(operators, node->name)->self_ns += sampled_ns;
+	operators->self_ns += sampled_ns;
+	operators->sampled_ns += sampled_ns;
+}
+
+void operators_add_unknown_work(const struct operators *operators, struct operator_time *row,
+				double sampled_ns)
+{
+	row->sums.unknown_ns += sampled_ns * operators->sample_factor;
+	operators_settle_work(operators, &row->sums);
+}
+
+void operators_settle_samples(struct operators *operators)
+{
+	if (operators->sampled_ns > operators->self_ns * MAX_SAMPLED_SHARE)
 		operators->status = MAX(operators->status, STATUS_ESTIMATED);
-	operators->has_sampled_row = true;
-	vec_push(&operators->rows, row);
 	vec_sort(&operators->rows, compare_rows);
+	vec_for_each(row, &operators->rows) {
+		if ((*row)->sums.has_pooled_time)
+			vec_sort(&(*row)->parts[PART_GRAPH_NODE], compare_parts);
+	}
 }
 
 const char *operators_work_reason(const struct operators *operators, const struct call_sums *sums)

@@ -16,8 +16,9 @@ struct call_sums {
 	bool lacks_bytes;
 	enum op_work obstacle; /* of a call whose formula could not be applied, or else 0 */
 	bool inherits;
-	bool has_estimates; /* in its work, or its self time */
-	double unknown_ns;  /* in itself and its callees, with no formula for the work */
+	bool has_estimates;   /* in its work, or its self time */
+	bool has_pooled_time; /* from samples, in its total time too */
+	double unknown_ns;    /* in itself and its callees, with no formula for the work */
 };
 
 enum part_kind {
@@ -62,10 +63,8 @@ struct operator_time {
 	vec(struct operator_caller) callers;
 
 	uint64_t sampled_ns; /* in stacks that show it */
-	/* Of boxed calls, which no stack shows: the self time of those that imported or compiled,
-	 * and the frame that has most of the rest. */
-	double startup_ns;
-	uint32_t boxed_line;
+	uint32_t boxed_line; /* the frame that has the most time of its boxed calls, which no stack
+				names */
 
 	double timed_ns;
 	double nested_ns; /* of that, within operators whose work takes in its own */
@@ -77,7 +76,9 @@ struct operators {
 	vec(struct operator_time *) rows;     /* by self time */
 	vec(struct operator_time *) instants; /* by count */
 	double self_ns;
-	double startup_ns; /* the rows' sum */
+	double sampled_ns;    /* the part of self_ns that is from samples */
+	double sample_factor; /* makes elapsed time of the CPU time that samples give */
+	double other_code_ns; /* the part of that which is no operator's */
 	double calls;
 	/* Of the operators that have a formula, which took work_ns. Nested work counts once. */
 	double flops;
@@ -93,15 +94,25 @@ struct operators {
 	struct table by_function; /* the name of the operator that each function is */
 	operator_caveat caveat_of_all;
 	bool is_shared_out; /* a time range has prorated some totals */
-	bool has_sampled_row;
-	bool has_unscaled; /* some calls were not counted, and cannot be estimated */
+	bool has_unscaled;  /* some calls were not counted, and cannot be estimated */
 };
 
 void operators_add(struct operators *operators, const struct record *record);
 void operators_finish(struct operators *operators, struct dictionary *dictionary);
-/* After that: adds a row whose time is from samples, and whose calls are not known. */
-void operators_add_sampled(struct operators *operators, uint32_t name, uint32_t reason,
-			   double sampled_ns);
+
+/* After that, these add what samples show, and operators_settle_samples() ends them. */
+
+/* Time for a row that no probe has timed. */
+struct operator_time *operators_add_sampled(struct operators *operators, uint32_t name,
+					    uint32_t reason, double sampled_ns);
+/* Time that other threads spent on a node's calls. */
+void operators_add_pooled(struct operators *operators, const struct call_node *node,
+			  double sampled_ns);
+/* Time within a scope that computed, in no operator. With much of it, the scope's work is unknown.
+ */
+void operators_add_unknown_work(const struct operators *operators, struct operator_time *row,
+				double sampled_ns);
+void operators_settle_samples(struct operators *operators);
 
 /* The name of the operator in the stack's innermost frame, or of its outermost operator, or 0. */
 uint32_t operators_of_frame(const struct operators *operators, const struct dictionary *dictionary,

@@ -51,13 +51,21 @@ static double count_team(const struct tasks *tasks, double operators_ns)
 	return 1 + (callers ? round(helpers / callers) : 0);
 }
 
-static void add_point(struct roofline *roofline, const struct operator_time *row, uint32_t shape,
-		      const struct call_sums *sums)
+/* The peak is of 32-bit floats. A vector holds half as many doubles. */
+static double roof_of_type(const struct roofline *roofline, const char *shape)
 {
-	double of_compute = call_sums_rate(sums, sums->flops) / roofline->gflops,
+	return roofline->gflops /
+	       (starts_with(shape, "f64[") || starts_with(shape, "c128[") ? 2 : 1);
+}
+
+static void add_point(struct roofline *roofline, const struct dictionary *dictionary,
+		      const struct operator_time *row, uint32_t shape, const struct call_sums *sums)
+{
+	double gflops = roof_of_type(roofline, dictionary_string(dictionary, shape));
+	double of_compute = call_sums_rate(sums, sums->flops) / gflops,
 	       of_memory = call_sums_rate(sums, sums->bytes) / roofline->gb;
 	double efficiency = fmax(of_compute, of_memory);
-	struct roofline_point point = { row, shape, sums, NAN, BOUND_NEITHER, "" };
+	struct roofline_point point = { row, shape, sums, NAN, BOUND_NEITHER, "", gflops };
 
 	/* A point without FLOPs only moves bytes, and one without bytes cannot be placed. */
 	if (!isfinite(of_memory))
@@ -86,7 +94,8 @@ static int compare_points(const void *left, const void *right)
 }
 
 void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,
-		   const struct operators *operators, const struct tasks *tasks)
+		   const struct operators *operators, const struct tasks *tasks,
+		   const struct dictionary *dictionary)
 {
 	if (!(peaks.core_gflops > 0 && peaks.core_gb > 0 && peaks.all_gflops > 0 &&
 	      peaks.all_gb > 0)) {
@@ -97,7 +106,7 @@ void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,
 		}
 		return;
 	}
-	roofline->threads = count_team(tasks, operators->self_ns);
+	roofline->threads = count_team(tasks, operators->self_ns - operators->other_code_ns);
 	roofline->gflops = MAX(peaks.core_gflops,
 			       MIN(peaks.core_gflops * roofline->threads, peaks.all_gflops));
 	roofline->gb = MAX(peaks.core_gb, MIN(peaks.core_gb * roofline->threads, peaks.all_gb));
@@ -108,9 +117,9 @@ void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,
 		if (row->sums.inherits || row->nested_ns > row->timed_ns / 2 || !row->timed_calls)
 			continue;
 		if (!row->parts[PART_SHAPE].count)
-			add_point(roofline, row, 0, &row->sums);
+			add_point(roofline, dictionary, row, 0, &row->sums);
 		vec_for_each(part, &row->parts[PART_SHAPE])
-			add_point(roofline, row, (*part)->shape, &(*part)->sums);
+			add_point(roofline, dictionary, row, (*part)->shape, &(*part)->sums);
 	}
 	vec_sort(&roofline->points, compare_points);
 }

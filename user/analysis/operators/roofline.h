@@ -17,6 +17,7 @@ struct roofline_point {
 	double efficiency; /* of the lower roof, or NAN if it is far above that */
 	enum bound bound;
 	const char *reason; /* why it has no efficiency, or "" */
+	double roof_gflops; /* for its type */
 };
 
 /* Billions a second, and 0 where the capture has no peaks. */
@@ -34,5 +35,6 @@ struct machine_peaks {
 };
 
 void roofline_draw(struct roofline *roofline, struct machine_peaks peaks,
-		   const struct operators *operators, const struct tasks *tasks);
+		   const struct operators *operators, const struct tasks *tasks,
+		   const struct dictionary *dictionary);
 const char *bound_name(enum bound bound);

@@ -149,7 +149,8 @@ static void add_whole_step(struct steps *steps, struct track_key key, uint64_t s
 	if (!track)
 		return;
 	track->marker.is_whole_step = true;
-	if (key.kind == STEP_DECODED_TOKEN)
+	if (key.kind == STEP_DECODED_TOKEN &&
+	    !(vec_last(&steps->events)->node->flags & NODE_IS_PIECE))
 		track->marker.shape = vec_last(&steps->events)->node->shape;
 	add_step(steps, track, start_ns);
 }
@@ -246,7 +247,8 @@ static void add_call(struct steps *steps, const struct dictionary *dictionary,
 								      : STEP_OPTIMIZER,
 						  node->name };
 		end_step(steps, see_marker(steps, key, start_ns));
-	} else if (!steps->wanted && node->tokens == 1 && !(node->flags & NODE_IS_LOOKUP)) {
+	} else if (!steps->wanted && !(node->flags & NODE_IS_LOOKUP) &&
+		   (node->tokens == 1 || node->flags & NODE_HAS_ONE_POSITION)) {
 		add_whole_step(
 			steps,
 			(struct track_key){ record->process, STEP_DECODED_TOKEN, node->name },

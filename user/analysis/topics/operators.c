@@ -15,6 +15,14 @@ static enum status derived_status(enum status status, const struct call_sums *su
 	return MAX(status, sums->has_estimates ? STATUS_ESTIMATED : STATUS_EXACT);
 }
 
+static void put_total(struct field *row, const struct call_sums *sums, bool is_known)
+{
+	struct field *total = put_ns(row, "total_ns", IF_KNOWN(is_known, sums->total_ns));
+
+	if (sums->has_pooled_time)
+		total->status = MAX(total->status, STATUS_ESTIMATED);
+}
+
 /* A capture holds a shape as "f32[1,256] f32[256]". */
 static void put_inputs(struct field *inputs, const char *shape)
 {
@@ -35,7 +43,7 @@ static void put_part(struct field *row, const struct operator_part *part)
 
 	row->status = op->status;
 	put_count(row, "calls", part->sums.calls);
-	put_ns(row, "total_ns", IF_KNOWN(op->timed_calls, part->sums.total_ns));
+	put_total(row, &part->sums, op->timed_calls);
 	row->status = derived_status(op->status, &part->sums);
 	put_work(row, &part->sums);
 	demote_if(row, FOR_PEOPLE,
@@ -96,7 +104,7 @@ static void fill_operator(struct field *row, const void *item)
 	put_count(row, "calls", IF_KNOWN(op->counted_calls, op->sums.calls));
 	put_count(row, "counted_calls", op->counted_calls);
 	put_count(row, "timed_calls", op->timed_calls);
-	put_ns(row, "total_ns", IF_KNOWN(has_time, op->sums.total_ns));
+	put_total(row, &op->sums, has_time);
 	put_ns(row, "min_ns", IF_KNOWN(is_timed, op->min_ns));
 	put_ns(row, "mean_ns", IF_KNOWN(is_timed, op->mean_ns));
 	put_ns(row, "p50_ns", IF_KNOWN(is_timed, op->p50_ns));
@@ -105,7 +113,7 @@ static void fill_operator(struct field *row, const void *item)
 	put_status(row, "derived_status", derived_status(op->status, &op->sums));
 	put_ns(row, "self_ns", IF_KNOWN(has_time, op->self_ns));
 	put_share(row, "share", IF_KNOWN(has_time, op->self_ns / operators->self_ns))->status =
-		MAX(row->status, operators->has_sampled_row ? STATUS_ESTIMATED : STATUS_EXACT);
+		MAX(row->status, operators->sampled_ns ? STATUS_ESTIMATED : STATUS_EXACT);
 	put_work(row, &op->sums);
 	put_operator_device_ns(row, op->name);
 	put_text(row, "work_reason", operators_work_reason(operators, &op->sums));

@@ -11,6 +11,7 @@ static void fill_point(struct field *row, const void *item)
 	put_ns(row, "total_ns", point->sums->total_ns);
 	put_real(row, "flops_per_byte", point->sums->flops / point->sums->bytes);
 	put_work(row, point->sums);
+	put_real(row, "peak_gflops_per_s", point->roof_gflops);
 	put_share(row, "efficiency", point->efficiency);
 	put_text(row, "bound", bound_name(point->bound));
 	put_text(row, "reason", point->reason);

@@ -14,6 +14,7 @@
 #define SOURCES_BEFORE_NAME 104
 #define TYPE_AND_SIZES 0xff1 /* its first int, and the third to the sixth of its words */
 #define READ_TENSORS 5	     /* a node and its first sources */
+#define PIECE_COUNTS 0x1e    /* the second to the fifth int of a llama_ubatch */
 
 enum ggml_hook {
 	HOOK_NODE,
@@ -89,12 +90,13 @@ static void find_batch_functions(struct image *image, operator_vec *found)
 	function.name = "llama_process";
 	function.detail = &hooks[HOOK_OPAQUE_BATCH];
 	function.recipe.steps[0] = (struct recipe_step){};
-	if (!symbols_find_export(image, function.name, &function.symbol))
-		return;
-	runtime_offer(found, function);
+	runtime_offer_export(image, function.name, function, found);
+
+	/* Only the pieces tell a prompt from one token for each of a server's clients. */
 	function.name = "llama_context::process_ubatch";
 	function.detail = &hooks[HOOK_PIECE];
-	function.recipe.steps[0] = (struct recipe_step){ READ_FIELDS_AT, 1, .number = 0xf };
+	function.recipe.steps[0] =
+		(struct recipe_step){ READ_FIELDS_AT, 1, .number = PIECE_COUNTS };
 	runtime_offer_export(image, PIECE_SYMBOL, function, found);
 }
 
@@ -265,12 +267,18 @@ static void describe_node(struct call_words *call, bool is_fused, struct descrip
 		count_work(op, tensors, description);
 }
 
-/* A llama_ubatch begins with a flag, its tokens, and two factors of those, which are a check. */
-static uint64_t take_tokens_of_piece(struct call_words *call)
+/* A llama_ubatch has a flag, its tokens, two factors of those, which are a check, and its
+ * sequences. */
+static void describe_piece(struct call_words *call, struct description *description)
 {
-	uint64_t tokens = call_take(call) >> 32, factors = call_take(call);
+	uint64_t tokens = call_take(call) >> 32, factors = call_take(call),
+		 sequences = call_take(call);
 
-	return tokens == (factors >> 32) * (uint32_t)factors ? tokens : 0;
+	description->is_piece = true;
+	if (tokens != (factors >> 32) * (uint32_t)factors)
+		return;
+	description->tokens = tokens;
+	description->flags = tokens == sequences ? NODE_HAS_ONE_POSITION : 0;
 }
 
 static void describe(struct call_words *call, struct description *description)
@@ -281,11 +289,10 @@ static void describe(struct call_words *call, struct description *description)
 		describe_node(call, hook == HOOK_FUSED_NODES, description);
 		return;
 	}
-	description->is_piece = hook == HOOK_PIECE;
 	if (hook == HOOK_BATCH)
 		description->tokens = call_take(call);
 	else if (hook == HOOK_PIECE)
-		description->tokens = take_tokens_of_piece(call);
+		describe_piece(call, description);
 	if (description->tokens)
 		description_add_tensor(description, "tokens", &(__u64){ description->tokens }, 1);
 }

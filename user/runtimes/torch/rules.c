@@ -1,16 +1,28 @@
 /* What PyTorch's frames mean. */
 #include "runtimes/rules.h"
 
+/* A generated script is named by a hash of 52 letters, in a cache that can be anywhere. */
+#define GENERATED_SCRIPT    \
+	"*/c"               \
+	"?????????????????" \
+	"?????????????????" \
+	"?????????????????" \
+	".py"
+
 static const struct frame_rule frames[] = {
 	{ MARK_OPERATOR_LIBRARY, .module = "libtorch_cpu*" },
-	{ MARK_TENSOR_LIBRARY, .module = "libtorch*" },
+	{ MARK_TENSOR_LIBRARY | MARK_RUNTIME_LIBRARY, .module = "libtorch*" },
+	{ MARK_RUNTIME_LIBRARY, .module = "libc10*" },
 	{ MARK_COMPILING, .file = "*/_dynamo/convert_frame.py" },
 	{ MARK_COMPILING, .file = "*/_inductor/compile_fx.py" },
 	{ MARK_COMPILED, .file = "*/_inductor/output_code.py" },
 	{ MARK_COMPILED, .file = "*/torchinductor_*" },
-	{ MARK_COMPILED | MARK_FUSED_KERNEL, "kernel._omp_fn.*" },
-	{ MARK_COMPILED | MARK_FUSED_KERNEL, "kernel", .module = "c*.so" },
-	{ MARK_COMPILED | MARK_FUSED_KERNEL, "cpp_fused_*" },
+	{ MARK_COMPILED | MARK_LIBRARY_SCRIPT, .file = GENERATED_SCRIPT },
+	{ MARK_COMPILED | MARK_UNPROBED_KERNEL, "kernel._omp_fn.*" },
+	{ MARK_COMPILED | MARK_UNPROBED_KERNEL, "kernel", .module = "c*.so" },
+	{ MARK_COMPILED | MARK_UNPROBED_KERNEL, "cpp_fused_*" },
+	{ MARK_COMPILED | MARK_UNPROBED_KERNEL, "aoti_torch_cpu_*" },
+	{ MARK_UNPROBED_KERNEL, "torch::jit::tensorexpr::TensorExprKernel::run*" },
 	{ MARK_BOXED_CALL, "c10::Dispatcher::callBoxed*" },
 	{ MARK_BOXED_CALL, "*::pyobject_dispatch_vectorcall" },
 	{ MARK_GRAPH_INTERPRETER, "torch::jit::InterpreterState*" },
@@ -54,8 +66,29 @@ static const struct frame_rule frames[] = {
 	{},
 };
 
+/* A kernel's parts, such as NAME._omp_fn.0, have its name. AOTInductor calls its shims directly. */
+static char *operator_of_stack(const struct dictionary *dictionary, uint32_t stack)
+{
+	for (; stack; stack = dictionary_caller(dictionary, stack)) {
+		const char *function =
+			dictionary_string(dictionary, dictionary_top(dictionary, stack)->function);
+
+		if (starts_with(function, "at::_ops::") ||
+		    rules_top_has(dictionary, stack, MARK_BOXED_CALL))
+			return NULL;
+		if (!rules_top_has(dictionary, stack, MARK_UNPROBED_KERNEL))
+			continue;
+		if (starts_with(function, "cpp_") || starts_with(function, "aoti_"))
+			return xstrndup(function, strcspn(function, "."));
+		if (starts_with(function, "kernel") || starts_with(function, "torch::"))
+			return xstrdup("[fused kernels]");
+	}
+	return NULL;
+}
+
 const struct runtime_rules torch_rules = {
 	.frames = frames,
+	.operator_of_stack = operator_of_stack,
 	.step_operators = (const char *const[]){ "Optimizer.step#*", NULL },
 	.loader_operators = (const char *const[]){ "enumerate(DataLoader)#*", NULL },
 };

@@ -210,7 +210,7 @@ static void write_recipe(const struct torch_scan *scan, struct recipe *recipe, c
 	recipe->flags = RECIPE_HIDES_LIBRARIES | RECIPE_MAY_BE_IN_LAYER;
 	if (returns_in_memory(name, first) || starts_with(first, "at::Tensor&"))
 		recipe->flags |= RECIPE_RETURNS_TENSOR;
-	if (formula && formula->count)
+	if (formula && formula->count && !formula->reads_part)
 		recipe->flags |= RECIPE_READS_TENSORS |
 				 (starts_with(first, "at::Tensor&") ? RECIPE_WRITES_FIRST : 0);
 }

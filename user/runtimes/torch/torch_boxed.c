@@ -1,9 +1,8 @@
 /*
  * PyTorch's boxed calls, which take their arguments on a stack of values: those of torch.ops, of
- * TorchScript, and of custom operators. They do not pass at::_ops, so nothing counts twice.
+ * TorchScript, and of custom operators. They do not pass at::_ops, but one may pass its call on
+ * under the same name, as mul by a number does to mul by a tensor. The analysis counts that once.
  */
-#include <ctype.h>
-
 #include "runtimes/rules.h"
 #include "runtimes/torch/torch_work.h"
 
@@ -69,24 +68,16 @@ static void find_operators(struct image *image, operator_vec *found)
 	}
 }
 
-static bool is_operator_name(const char *name)
-{
-	for (const char *at = name; *at; at++) {
-		if (!isalnum((unsigned char)*at) && *at != '_' && *at != ':')
-			return false;
-	}
-	return strstr(name, "::");
-}
-
 /* A formula that needs numbers, such as strides, is left to the operators that this one calls. */
 static void describe(struct call_words *call, struct description *description)
 {
 	scoped(memory) char *name = call_take_text(call);
 	const struct torch_formula *formula = NULL;
 
-	if (!name || !is_operator_name(name))
+	if (!runtime_is_name(name, "_:") || !strstr(name, "::"))
 		return;
 	description->name = xstrdup(name);
+	description->flags = NODE_MAY_PASS_ON;
 	description->is_hidden = starts_with(name, SCOPE_OPERATORS);
 	if (description->is_hidden)
 		return;

@@ -70,6 +70,7 @@ static void describe(struct call_words *call, struct description *description)
 	scoped(memory) char *name = NULL;
 	char symbol[256] = "_Z";
 
+	description->work = WORK_DELEGATES;
 	if (call->recipe->action != ACTION_CALL) {
 		runtime_describe_named(call, description);
 		return;
@@ -79,7 +80,6 @@ static void describe(struct call_words *call, struct description *description)
 	if (symbol[2] == '*')
 		memmove(symbol + 2, symbol + 3, strlen(symbol + 2));
 	name = demangle(symbol);
-	description->work = WORK_DELEGATES;
 	if (!symbol[2])
 		description->label = xstrdup("[unknown]");
 	else if (starts_with(name, GENERATED))

@@ -12,6 +12,7 @@ static_assert(TORCH_MAX_TENSORS <= 32, "INPUT() gives each input a bit");
 struct torch_count {
 	uint64_t flops;
 	uint64_t outputs;	  /* elements */
+	uint64_t picked;	  /* elements of the first input, where it is one of the unread */
 	unsigned int output_type; /* the first input's, unless the formula sets another */
 	unsigned int unread;	  /* a bit for each input that the call has no use for */
 	unsigned int sparse;	  /* a bit for the input that was counted by its stored entries */
@@ -151,16 +152,53 @@ static bool count_integer_product(const struct torch_inputs *inputs, uint64_t fa
 	return count_product(inputs, factor, count);
 }
 
+/* factor is how many weights are packed into each element of their tensor. */
 static bool count_linear(const struct torch_inputs *inputs, uint64_t factor,
 			 struct torch_count *count)
 {
 	const struct torch_tensor *input = &inputs->tensors[0], *weight = input + 1;
 
-	if (weight->word.dimensions != 2 || size_from_end(input, 1) != weight->sizes[1])
+	if (weight->word.dimensions != 2 || size_from_end(input, 1) != weight->sizes[1] * factor)
 		return false;
 	count->flops = 2 * torch_elements_of(input) * weight->sizes[0];
 	count->outputs = product(input, 0, input->word.dimensions - 1) * weight->sizes[0];
 	return true;
+}
+
+/*
+ * One layer in one direction. Each position meets the weights of the input and those of the state.
+ * factor is 1, or 2 for the backward pass, whose results are the gradients of those three.
+ */
+static bool count_recurrent_layer(const struct torch_inputs *inputs, uint64_t factor,
+				  struct torch_count *count)
+{
+	const struct torch_tensor *input = &inputs->tensors[0], *of_input = input + 1,
+				  *of_state = input + 2;
+	uint64_t positions = product(input, 0, 2);
+	uint64_t weights = torch_elements_of(of_input) + torch_elements_of(of_state);
+
+	if (input->word.dimensions != 3 || of_input->word.dimensions != 2 ||
+	    of_state->word.dimensions != 2 || input->sizes[2] != of_input->sizes[1] ||
+	    of_input->sizes[0] != of_state->sizes[0])
+		return false;
+	count->flops = 2 * factor * positions * weights;
+	count->outputs =
+		factor == 1 ? positions * of_state->sizes[1] : torch_elements_of(input) + weights;
+	return true;
+}
+
+/* It reads a row of the table for each id. With factor 1 it sums them, in a bag for each offset. */
+static bool count_lookup(const struct torch_inputs *inputs, uint64_t factor,
+			 struct torch_count *count)
+{
+	const struct torch_tensor *table = &inputs->tensors[0], *ids = table + 1,
+				  *offsets = table + 2;
+
+	count->unread = INPUT(0);
+	count->picked = torch_elements_of(ids) * table->sizes[1];
+	count->flops = factor * count->picked;
+	count->outputs = factor ? torch_elements_of(offsets) * table->sizes[1] : count->picked;
+	return table->word.dimensions == 2 && is_present(ids);
 }
 
 /* The order of a convolution's lists, which have three numbers each. */
@@ -357,7 +395,14 @@ static const struct torch_formula formulas[] = {
 	{ " _int_mm ", count_integer_product, 0, WORK_FORMULA },
 	{ " addmm baddbmm addmv _addmm_activation ", count_product, 1, WORK_FORMULA },
 	{ " addbmm ", count_summed_products, 1, WORK_FORMULA },
-	{ " mkldnn_linear ", count_linear, 0, WORK_FORMULA },
+	{ " mkldnn_linear _weight_int8pack_mm ", count_linear, 1, WORK_FORMULA },
+	{ " _weight_int4pack_mm_for_cpu ", count_linear, 2, WORK_FORMULA },
+	{ " mkldnn_rnn_layer ", count_recurrent_layer, 1, WORK_FORMULA },
+	{ " mkldnn_rnn_layer_backward ", count_recurrent_layer, 2, WORK_FORMULA },
+	{ " embedding ", count_lookup, 0, WORK_MOVES, .reads_part = true },
+	{ " _embedding_bag _embedding_bag_forward_only ", count_lookup, 1, WORK_FORMULA,
+	  .reads_part = true },
+	{ " _transform_bias_rescale_qkv ", count_first, 1, WORK_FORMULA },
 	{ " convolution _convolution ", count_convolution, STRIDES_PADDINGS_DILATIONS, WORK_FORMULA,
 	  NUMBERS_ALL },
 	{ " mkldnn_convolution cudnn_convolution ", count_convolution, PADDINGS_STRIDES_DILATIONS,
@@ -381,7 +426,7 @@ static const struct torch_formula formulas[] = {
 	{ " _fused_rms_norm ", count_first, 4, WORK_FORMULA },
 	{ " native_layer_norm_backward native_group_norm_backward native_batch_norm_backward ",
 	  count_norm_backward, 12, WORK_FORMULA, NUMBERS_OUTPUT_MASK },
-	{ " _softmax _log_softmax ", count_first, 5, WORK_FORMULA },
+	{ " _softmax _log_softmax _safe_softmax _masked_softmax ", count_first, 5, WORK_FORMULA },
 	{ " _softmax_backward_data _log_softmax_backward_data ", count_first, 4, WORK_FORMULA },
 	{ " add sub rsub mul div neg abs pow sqrt rsqrt exp log tanh sigmoid erf sin cos "
 	  "reciprocal relu gelu silu leaky_relu hardtanh hardswish clamp clamp_min clamp_max "
@@ -394,8 +439,11 @@ static const struct torch_formula formulas[] = {
 	{ " linear matmul einsum tensordot outer conv1d conv2d conv3d conv_transpose1d "
 	  "conv_transpose2d conv_transpose3d thnn_conv2d scaled_dot_product_attention "
 	  "_scaled_dot_product_attention_math _fused_sdp_choice layer_norm group_norm rms_norm "
-	  "batch_norm _batch_norm_impl_index softmax log_softmax _safe_softmax dropout clone "
-	  "zeros zeros_like ones ones_like full cat stack embedding index_select ",
+	  "batch_norm _batch_norm_impl_index softmax log_softmax dropout clone "
+	  "zeros zeros_like ones ones_like full cat stack index_select embedding_bag "
+	  "lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell bilinear "
+	  "_trilinear _native_multi_head_attention _transformer_encoder_layer_fwd unsafe_split "
+	  "unsafe_chunk resize_as scalar_tensor cudnn_is_acceptable ",
 	  .work = WORK_DELEGATES },
 };
 
@@ -435,7 +483,7 @@ enum op_work torch_formula_apply(const struct torch_formula *formula,
 {
 	struct torch_count count = { .output_type = inputs->tensors[0].word.type };
 	bool fits = formula->count(inputs, formula->factor, &count);
-	uint64_t bytes = count.outputs * torch_type_bytes(count.output_type);
+	uint64_t bytes = (count.outputs + count.picked) * torch_type_bytes(count.output_type);
 
 	if (!is_countable(inputs, count.sparse))
 		return WORK_NOT_DENSE;

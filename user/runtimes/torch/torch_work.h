@@ -50,6 +50,7 @@ struct torch_formula {
 	uint64_t factor; /* FLOPs an element, or whatever else count says that it is */
 	enum op_work work;
 	enum torch_numbers numbers;
+	bool reads_part; /* of its first input, and not the whole */
 };
 
 /* NULL if there is none. An in-place operator, such as add_, has the formula of add. */

@@ -104,6 +104,7 @@ static void add_function(struct ops_draft *draft, struct probe_candidate *candid
 		vec_push(&draft->plan->points, { site->address + placed->to_file_offset,
 						 cookie.bits, function->usdt.semaphore });
 	}
+	draft->plan->use_flag = function->use_flag;
 	draft->plan->may_be_first |= !(function->traits & OPERATOR_IS_NEVER_FIRST);
 	draft->plan->runs_while_loading |=
 		!candidate->runtime || candidate->runtime->runs_while_loading;
@@ -115,6 +116,13 @@ static void add_operator(struct ops_draft *draft, struct probe_candidate *candid
 	const struct config *config = source->context->config;
 	struct operator_function *function = &candidate->function;
 
+	if (function->traits & OPERATOR_IS_UNKNOWN_BUILD) {
+		source_caveat(source, CAVEAT_UNKNOWN_BUILD, .name = function->name,
+			      .file = draft->image->name);
+		if (source->idle)
+			source_set_idle(source, CAVEAT_ONLY_UNKNOWN_BUILDS);
+		return;
+	}
 	if (function->frame_name)
 		*(uint32_t *)table_get_bytes(&draft->planner->by_frame, function->frame_name,
 					     strlen(function->frame_name), sizeof(uint32_t)) =
@@ -160,7 +168,8 @@ void ops_planner_prefetch(struct ops_planner *planner, struct source *source, pi
 		if (mode != MODE_OFF)
 			*candidates = candidates_find(image);
 		vec_for_each(candidate, candidates) {
-			if (!(candidate->function.traits & OPERATOR_IS_METADATA))
+			if (!(candidate->function.traits &
+			      (OPERATOR_IS_METADATA | OPERATOR_IS_UNKNOWN_BUILD)))
 				candidate_place(candidate, image, mode != MODE_AUTO);
 		}
 	}
@@ -196,6 +205,17 @@ const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct imag
 	}
 	table_clear(&draft.functions);
 	return plan;
+}
+
+bool ops_plan_is_unused(const struct ops_plan *plan, const struct space *space,
+			const struct mapping *mapping)
+{
+	uint8_t flag = 1;
+
+	if (plan->use_flag && !plan->runs_while_loading)
+		proc_read_memory(space->pid, plan->use_flag + space_load_bias(mapping), &flag,
+				 sizeof(flag));
+	return !flag;
 }
 
 probe_point_vec ops_plan_gate(struct image *image)

@@ -19,6 +19,7 @@ struct ops_plan {
 	bool is_made;
 	bool may_be_first;	 /* some function of it lacks OPERATOR_IS_NEVER_FIRST */
 	bool runs_while_loading; /* as any function that --probe names might */
+	uint64_t use_flag;	 /* as in struct operator_function */
 	probe_point_vec points;	 /* with the function, its recipe and its layout in each cookie */
 };
 
@@ -39,6 +40,10 @@ struct ops_planner {
 void ops_planner_prefetch(struct ops_planner *planner, struct source *source, pid_t pid);
 
 const struct ops_plan *ops_planner_find(struct ops_planner *planner, struct image *image);
+
+/* Whether the process's memory shows that it has called none of the plan's functions so far. */
+bool ops_plan_is_unused(const struct ops_plan *plan, const struct space *space,
+			const struct mapping *mapping);
 
 /* The site of a runtime's gate, which takes no time to find. Empty for any other image. */
 probe_point_vec ops_plan_gate(struct image *image);

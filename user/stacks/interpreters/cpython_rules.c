@@ -4,6 +4,8 @@
 static const struct frame_rule frames[] = {
 	{ PHASE_LOADING | MARK_IMPORT_OR_EXIT, "_find_and_load", "*importlib*" },
 	{ PHASE_ENDING | MARK_IMPORT_OR_EXIT, "Py_FinalizeEx" },
+	{ MARK_RUNTIME_LIBRARY, .module = "python*" },
+	{ MARK_RUNTIME_LIBRARY, .module = "libpython*" },
 	{ MARK_BOOTS, "Py_Initialize*" },
 	{ MARK_EVENT_LOOP, "*_run_once", "*/asyncio/base_events.py" },
 	{ MARK_EVENT_LOOP, "*run", "*/asyncio/runners.py" },

@@ -148,8 +148,7 @@ static void describe(struct call_words *call, struct description *description)
 	scoped(memory) char *type = call_take_text(call);
 
 	description->flags = NODE_IS_OF_GRAPH;
-	if (!*type ||
-	    type[strspn(type, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.")])
+	if (!runtime_is_name(type, "_."))
 		return;
 	description->name = concat("onnx::", type, NULL);
 	description->label = call_take_text(call);
