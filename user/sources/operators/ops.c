@@ -185,6 +185,8 @@ static void ops_arm(struct source *source, struct process *process, const struct
 	if (arming == ARMING_LATE && plan->points.count && !plan->may_be_first &&
 	    has_made_no_call(traced))
 		arming = ARMING_IN_TIME;
+	if (arming == ARMING_LATE && ops_plan_is_unused(plan, &process->space, mapping))
+		arming = ARMING_IN_TIME;
 	links_detach(source, gate);
 	link = links_find(traced->links, mapping->image);
 	if (link && link->is_refused)
