@@ -98,6 +98,32 @@ TEST(llama_cpps_tokens_a_second_are_its_own)
 		    0);
 }
 
+/* Three sequences have a prompt of 8 tokens each, and then generate 10 together. */
+TEST(a_token_for_each_of_several_sequences_is_generation)
+{
+	const cJSON *report;
+
+	if (run(fx, "test -x " LLAMA "/bin/llama-batched-bench"))
+		skip_because("llama-batched-bench comes only with conda-forge's llama.cpp");
+	must(fx, PEERS ML "make_gguf.py m.gguf");
+	report =
+		record(fx, "--heap off --ops exact -- " LLAMA
+			   "/bin/llama-batched-bench -m m.gguf -c 1024 -t 1 -npp 8 -ntg 10 -npl 3");
+	assert_figure(report, "tokens.generation.tokens", 30);
+	assert_figure(report, "steps.count", 10);
+	assert_length(report, "blocks", 4 + 1);
+}
+
+TEST(an_unknown_build_gets_one_message_and_no_operator)
+{
+	const cJSON *report;
+
+	must(fx, "cp \"$WORKLOADS/plugin-a.so\" libjax_common.so");
+	report = record(fx, "-- env LD_PRELOAD=./libjax_common.so sleep 0.2");
+	assert_contains(text(source(report, "ops"), "reason"), "that opscope does not know");
+	assert_int_equal(cJSON_GetArraySize(at(report, "ops")), 0);
+}
+
 static const cJSON *record_ggml_graph(struct fixture *fx, const char *environment)
 {
 	build(fx, "gcc", "ggml-graph.c",
@@ -169,6 +195,8 @@ int main(void)
 		IN_FIXTURE(a_numpy_product_is_2mnk),
 		IN_FIXTURE(onnx_runtimes_nodes_are_its_own_profilers),
 		TIMING_TEST(llama_cpps_tokens_a_second_are_its_own),
+		IN_FIXTURE(a_token_for_each_of_several_sequences_is_generation),
+		IN_FIXTURE(an_unknown_build_gets_one_message_and_no_operator),
 		IN_FIXTURE(ggmls_fused_nodes_have_a_row_of_their_own),
 		IN_FIXTURE(ggmls_types_have_its_own_sizes_and_masked_attention_has_no_count),
 		IN_FIXTURE(onednn_is_timed_and_its_sgemm_has_flops),

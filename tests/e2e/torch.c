@@ -99,6 +99,37 @@ TEST(sparse_grouped_causal_and_expanded_work_is_counted_from_first_principles)
 	check_arithmetic(fx, PYTHON);
 }
 
+/* A scope has its operators' element-wise work too, which the counter leaves out. */
+TEST(fused_layers_and_their_scopes_have_the_work_of_unfused_ones)
+{
+	const cJSON *report =
+		record_loop(fx, "--ops exact --heap off", PYTHON ML "fused_layers.py --warmup 1");
+	const cJSON *peers = parse(fx, read_file(fx, "flops.json")), *peer;
+
+	assert_figure(op(report, "lstm"), "flops", 734003200);
+	assert_length(peers, "", 6);
+	cJSON_ArrayForEach(peer, peers) {
+		assert_between(number(op(report, peer->string), "flops") /
+				       cJSON_GetNumberValue(peer),
+			       1, 1.04);
+	}
+}
+
+TEST(shares_are_of_all_the_work)
+{
+	const cJSON *report = record_loop(fx, "-F 997", PYTHON ML "mixed_work.py 100");
+	const cJSON *shares = parse(fx, read_file(fx, "shares.json")), *share;
+
+	assert_length(shares, "", 4);
+	cJSON_ArrayForEach(share, shares) {
+		assert_between(number(op(report, share->string), "share") -
+				       cJSON_GetNumberValue(share),
+			       -0.03, 0.03);
+	}
+	assert_figure(op(report, "aten::mm"), "flops", 100 * 2.0 * 512 * 512 * 512);
+	assert_text(report, "ops_total.status", "estimated");
+}
+
 static double share_of(const cJSON *report, const char *name)
 {
 	return number(op(report, name), "self_ns") / number(report, "ops_total.self_ns");
@@ -144,6 +175,8 @@ int main(void)
 		IN_FIXTURE(formulas_follow_the_flop_counter),
 		IN_FIXTURE(
 			sparse_grouped_causal_and_expanded_work_is_counted_from_first_principles),
+		IN_FIXTURE(fused_layers_and_their_scopes_have_the_work_of_unfused_ones),
+		TIMING_TEST(shares_are_of_all_the_work),
 		TIMING_TEST(the_defaults_estimate_what_an_exact_run_counts),
 		TIMING_TEST(a_tiny_model_is_launch_bound),
 	};

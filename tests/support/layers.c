@@ -44,8 +44,8 @@ void check_training(struct fixture *fx, const char *python)
 
 const cJSON *check_boxed_counts(struct fixture *fx, const char *python)
 {
-	static const char *const names[] = { "aten::bmm",   "aten::addmm", "aten::mm", "aten::add",
-					     "demo::halve", "around",	   "within" };
+	static const char *const names[] = { "aten::bmm", "aten::addmm", "aten::mm", "aten::add",
+					     "aten::mul", "demo::halve", "around",   "within" };
 	const cJSON *truth = parse(fx, must(fx, "%s" ML "boxed.py oracle", python));
 	const cJSON *report = record(fx, "--ops exact --heap off -- %s" ML "boxed.py", python);
 

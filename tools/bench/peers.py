@@ -142,7 +142,23 @@ def others() -> None:
         "ONNX Runtime": [*python, str(WORKLOADS / "onnx_infer.py"), "6"],
         "malloc": [*native, "16"],
         "llama.cpp": [*native, "8", "--llama", str(CACHE / "llama"), "model.gguf"],
+        "Keras": [
+            str(CACHE / "tensorflow/bin/python"),
+            "-B",
+            str(WORKLOADS / "keras_train.py"),
+            "2",
+        ],
     }
+    for way in ("eager", "script", "compile"):
+        script = [str(WORKLOADS / "distilgpt2.py"), "1", "--by", way]
+        workloads[f"distilgpt2 {way}"] = [*GPT2[:-1], *script]
+    if (CACHE / "jax").exists():
+        workloads["JAX"] = [
+            str(CACHE / "jax/bin/python"),
+            "-B",
+            str(WORKLOADS / "jax_train.py"),
+            "1",
+        ]
     subprocess.run([*python, str(WORKLOADS / "make_gguf.py"), "model.gguf"], check=True)
     for label, workload in workloads.items():
         compare(f"{label}, ", workload, ["opscope", "py-spy, 100 Hz"])

@@ -215,6 +215,34 @@ def add_norm():
     )
 
 
+def add_lookups():
+    table, ids = torch.ones(1000, 24), torch.arange(35)
+    rows, offsets = table[ids], torch.tensor([0, 20])
+    moved = bytes_of(ids, rows, rows)
+    add_case("rows", "embedding", table, lambda: functional.embedding(ids, table), bytes=moved)
+    add_case(
+        "bags",
+        "_embedding_bag_forward_only",
+        table,
+        lambda: functional.embedding_bag(ids, table, offsets, mode="sum"),
+        flops=functional.embedding_bag(ids, table, offsets, mode="sum").sum().item(),
+    )
+
+
+def add_quantised_products():
+    left = torch.ones(6, 64, dtype=torch.bfloat16)
+    flops = flops_of(left.float() @ torch.ones(64, 32))
+    if hasattr(torch, "_weight_int8pack_mm"):
+        int8 = left, torch.ones(32, 64, dtype=torch.int8), torch.ones(32, dtype=torch.bfloat16)
+        name = "_weight_int8pack_mm"
+        add_case("8 bits", name, left, lambda: torch._weight_int8pack_mm(*int8), flops=flops)
+    if hasattr(torch, "_weight_int4pack_mm_for_cpu"):
+        packed = torch._convert_weight_to_int4pack_for_cpu(torch.ones(32, 64).int(), 1)
+        int4 = left, packed, 32, torch.ones(2, 32, 2, dtype=torch.bfloat16)
+        multiply = torch._weight_int4pack_mm_for_cpu
+        add_case("4 bits", multiply.__name__, left, lambda: multiply(*int4), flops=flops)
+
+
 def step():
     with torch.profiler.record_function("every case"):
         for work in WORK:
@@ -231,6 +259,8 @@ def main():
     add_attentions()
     add_views_and_types()
     add_norm()
+    add_lookups()
+    add_quantised_products()
     with open("wanted.json", "w") as out:
         json.dump(WANTED, out)
     harness.run(args, step)

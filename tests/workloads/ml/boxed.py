@@ -21,7 +21,7 @@ library.impl("halve", halve, "CPU")
 
 def nested(a, b):
     # The first product is still on the interpreter's stack while the second is called.
-    return torch.mm(a, b) + torch.mm(b.t(), a.t())
+    return torch.mm(a, b) + torch.mm(b.t(), a.t()) * 2
 
 
 def main():
@@ -39,7 +39,7 @@ def main():
         def double(x: torch.Tensor) -> torch.Tensor:
             return torch.from_numpy(x.numpy() * 2)
 
-        calls.append(lambda: double(a))
+        calls += [lambda: double(a), lambda: double(x=a)]
 
     def run():
         with torch.jit.optimized_execution(False):
