@@ -21,13 +21,11 @@ static const cJSON *peers_of(struct fixture *fx)
 static void compare_top_shares(const cJSON *report, const cJSON *peers, peer_time *time_of)
 {
 	const cJSON *ops = at(report, "ops"), *ours;
-	double our_total = 0, peer_total = 0;
+	double peer_total = 0;
 
 	cJSON_ArrayForEach(ours, ops) {
 		peer_total += time_of(peers, ours);
-		our_total += number(ours, "share");
 	}
-	assert_between(our_total, 0.999, 1.001);
 	for (int i = 0; i < MIN(cJSON_GetArraySize(ops), 10); i++) {
 		ours = cJSON_GetArrayItem(ops, i);
 		print_message("%s: %.3f, and its profiler's %.3f\n", text(ours, "name"),

@@ -17,7 +17,10 @@ TEST(compiled_kernels_have_their_share_among_the_operators)
 		"env TORCHINDUCTOR_CACHE_DIR=\"$OPSCOPE_CACHE/torchinductor\" " PYTHON ML
 		"compiled.py 300 --by compile");
 
-	assert_between(number(report, "ops.0.self_ns") / number(report, "cpu.sampled_ns"), 0.6, 1);
+	assert_between(number(report, "ops.0.self_ns") /
+			       (number(report, "waits.totals.on_cpu_ns") +
+				number(report, "waits.totals.runqueue_ns")),
+		       0.6, 1);
 	assert_text(report, "ops.0.name", "cpp_fused_add_cos_exp_mul_sin_tanh_0");
 	assert_text(report, "ops.0.python_lines.0.own_line.module", "compiled.py");
 	assert_between(number(row(report, "outside_ops.places", "name", "torch.compile"), "share"),
