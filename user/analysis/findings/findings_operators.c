@@ -265,6 +265,8 @@ static void find_hot_operator(finding_vec *findings, const struct presence *pres
 	if (!hottest)
 		return;
 	finding = about_operator(presence, FINDING_HOT_OPERATOR, hottest, most_ns);
+	/* A healthy graph has a largest operator too, and without its work no roof can tell. */
+	finding.is_minor = hottest->parts[PART_GRAPH_NODE].count && isnan(hottest->sums.bytes);
 	FINDING_EVIDENCE(&finding, { "self_ns", most_ns }, { "calls", round(hottest->sums.calls) });
 	findings_offer(findings, finding, "%s takes %s by itself, and is called %s time%s",
 		       profile_string(profile, hottest->name),
