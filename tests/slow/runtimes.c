@@ -165,7 +165,7 @@ static const cJSON *check_distilgpt2(struct fixture *fx, const char *way)
 				 calls, number(at(peers, text(ours, "name")), "calls"));
 	}
 	assert_true(number(report, "ops_total.calls") > 100);
-	report = record_loop(fx, "", fixture_keep(fx, concat(DISTILGPT2 " 12 --by ", way, NULL)));
+	report = record_loop(fx, "", fixture_keep(fx, concat(DISTILGPT2 " 40 --by ", way, NULL)));
 	compare_top_shares(report, at(peers_of(fx), "ops"), time_of_torch_operator);
 	return report;
 }
