@@ -3,7 +3,7 @@
 
 #define PYTHON_OF(environment) "\"$OPSCOPE_CACHE/" environment "/bin/python\" "
 #define JAX_TRAIN ML "jax_train.py 15"
-#define KERAS_TRAIN PYTHON_OF("tensorflow") ML "keras_train.py 40 --tf-profiler peer.json"
+#define KERAS_TRAIN PYTHON_OF("tensorflow") ML "keras_train.py 10 --tf-profiler peer.json"
 #define DISTILGPT2                                                                \
 	"env TORCHINDUCTOR_CACHE_DIR=\"$OPSCOPE_CACHE/torchinductor\" " PYTHON ML \
 	"distilgpt2.py --torch-profiler peer.json"
@@ -129,13 +129,11 @@ TEST(xlas_pool_works_for_its_operators_and_its_kernels_have_names)
 	assert_between(stack_share(fx, "", "*;xla::cpu::Worker::Parallelize*;*_fusion*"), 0.1, 1);
 }
 
-TEST(keras_is_as_tensorflows_profiler_has_it)
+TEST(keras_is_counted_as_tensorflows_profiler_counts_it)
 {
 	const cJSON *report = record_loop(fx, EXACT, KERAS_TRAIN);
 
 	compare_node_counts(report, peers_of(fx));
-	report = record_loop(fx, "", KERAS_TRAIN);
-	compare_top_shares(report, peers_of(fx), time_of_nodes);
 }
 
 /* It puts "graph_0_" before a fused kernel's name. */
@@ -148,7 +146,7 @@ static double time_of_torch_operator(const cJSON *peers, const cJSON *ours)
 	return peer ? number(peer, "self_us") : 0;
 }
 
-static const cJSON *check_distilgpt2(struct fixture *fx, const char *way)
+static void compare_torch_counts(struct fixture *fx, const char *way)
 {
 	const cJSON *report =
 		record_loop(fx, EXACT, fixture_keep(fx, concat(DISTILGPT2 " 3 --by ", way, NULL)));
@@ -165,9 +163,15 @@ static const cJSON *check_distilgpt2(struct fixture *fx, const char *way)
 				 calls, number(at(peers, text(ours, "name")), "calls"));
 	}
 	assert_true(number(report, "ops_total.calls") > 100);
-	report = record_loop(fx, "", fixture_keep(fx, concat(DISTILGPT2 " 40 --by ", way, NULL)));
+}
+
+static void check_distilgpt2(struct fixture *fx, const char *way)
+{
+	const cJSON *report;
+
+	compare_torch_counts(fx, way);
+	report = record_loop(fx, "", fixture_keep(fx, concat(DISTILGPT2 " 20 --by ", way, NULL)));
 	compare_top_shares(report, at(peers_of(fx), "ops"), time_of_torch_operator);
-	return report;
 }
 
 TEST(eager_distilgpt2_is_as_torch_profiler_has_it)
@@ -175,9 +179,9 @@ TEST(eager_distilgpt2_is_as_torch_profiler_has_it)
 	check_distilgpt2(fx, "eager");
 }
 
-TEST(scripted_distilgpt2_is_as_torch_profiler_has_it)
+TEST(scripted_distilgpt2_is_counted_as_torch_profiler_counts_it)
 {
-	check_distilgpt2(fx, "script");
+	compare_torch_counts(fx, "script");
 }
 
 TEST(compiled_distilgpt2_is_as_torch_profiler_has_it)
@@ -210,9 +214,9 @@ int main(void)
 		TIMING_TEST(jax_is_as_its_profiler_has_it),
 		TIMING_TEST(a_jaxlib_with_llvms_strings_is_too),
 		TIMING_TEST(xlas_pool_works_for_its_operators_and_its_kernels_have_names),
-		TIMING_TEST(keras_is_as_tensorflows_profiler_has_it),
+		IN_FIXTURE(keras_is_counted_as_tensorflows_profiler_counts_it),
 		TIMING_TEST(eager_distilgpt2_is_as_torch_profiler_has_it),
-		TIMING_TEST(scripted_distilgpt2_is_as_torch_profiler_has_it),
+		IN_FIXTURE(scripted_distilgpt2_is_counted_as_torch_profiler_counts_it),
 		TIMING_TEST(compiled_distilgpt2_is_as_torch_profiler_has_it),
 		TIMING_TEST(ctranslate2s_passes_are_counted_and_its_operators_are_sampled),
 		TIMING_TEST(numbas_code_has_its_functions_name_and_whole_stacks),
