@@ -121,7 +121,7 @@ TEST(a_prefix_must_name_one_container)
 	assert_int_equal(cgroup_find_container("tree", "01", &directory, &err), -EINVAL);
 	assert_contains(err.text, "give more of it");
 	assert_int_equal(cgroup_find_container("tree", "my_server", &directory, &err), -ENOENT);
-	assert_contains(err.text, "not the name");
+	assert_contains(err.text, "or its name");
 }
 
 int main(void)
