@@ -12,6 +12,7 @@
 /* And its other probes leave the operators' windows this much. */
 #define MIN_WINDOWS_SHARE 0.25
 #define MAX_SAVINGS_NS (500.0 * NS_PER_MS) /* or debt */
+#define PATIENCE_NS (40.0 * NS_PER_MS)
 #define MIN_REVIEW_GAP_NS (5 * NS_PER_MS)
 
 /* How much probes have delayed one thread. */
@@ -297,28 +298,45 @@ static void settle(struct recorder *recorder, uint64_t time_ns)
 	governor->sampled_ns = 0;
 }
 
-/* An account that has credit sets no limit. */
-static struct limits limits_of(const struct account *account, const enum leeway *leeways)
+/*
+ * A cut that scales a process's probes is for good. So it waits until the other cuts have been
+ * made, and until the account is overdrawn by more than a busy moment would bring about.
+ */
+enum round {
+	ROUND_OF_OTHERS,
+	ROUND_OF_LASTING_CUTS,
+};
+
+static enum round round_of(const struct source *source)
 {
-	return account_limits(account,
-			      account->credit_ns < 0 ? leeways : (enum leeway[SOURCE_IDS]){});
+	return source->ops->reduce && source->ops->leeway == LEEWAY_SCALES ? ROUND_OF_LASTING_CUTS
+									   : ROUND_OF_OTHERS;
+}
+
+/* An account that has credit sets no limit. */
+static struct limits limits_of(const struct account *account, const enum leeway *leeways,
+			       enum round round)
+{
+	bool is_overdrawn = account->credit_ns < (round == ROUND_OF_OTHERS ? 0 : -PATIENCE_NS);
+
+	return account_limits(account, is_overdrawn ? leeways : (enum leeway[SOURCE_IDS]){});
 }
 
 static void cut_process(struct recorder *recorder, struct process *process,
-			const enum leeway *leeways, const struct limits *for_all)
+			const enum leeway *leeways, const struct limits *for_all, enum round round)
 {
 	struct process_ledger *ledger = table_find(&recorder->governor.processes, &process->id);
 	struct limits own;
 
 	if (!ledger)
 		return;
-	own = limits_of(&ledger->account, leeways);
+	own = limits_of(&ledger->account, leeways, round);
 	vec_for_each(each, &recorder->sources) {
 		enum source_id id = (*each)->id;
 		double kept_share =
 			account_kept_share(&ledger->account, id, fmin(own.of[id], for_all->of[id]));
 
-		if (!(*each)->ops->reduce || kept_share >= 1)
+		if (!(*each)->ops->reduce || round_of(*each) != round || kept_share >= 1)
 			continue;
 		(*each)->ops->reduce(*each, process, kept_share);
 		account_note_cut(&ledger->account, id);
@@ -326,34 +344,41 @@ static void cut_process(struct recorder *recorder, struct process *process,
 	}
 }
 
-void governor_review(struct recorder *recorder, uint64_t time_ns)
+static void cut(struct recorder *recorder, const enum leeway *leeways, enum round round)
 {
 	struct governor *governor = &recorder->governor;
-	enum leeway leeways[SOURCE_IDS] = {};
-	struct limits for_all, for_cpu;
+	struct limits for_all = limits_of(&governor->recording, leeways, round);
+	struct limits for_cpu = limits_of(&governor->busiest_cpu, leeways, round);
 
-	governor->due_ns = UINT64_MAX;
-	find_leeways(recorder, leeways);
-	settle(recorder, time_ns);
-	turns_take(&governor->turns, &governor->recording, &governor->busiest_cpu, leeways,
-		   time_ns);
-	for_all = limits_of(&governor->recording, leeways);
-	for_cpu = limits_of(&governor->busiest_cpu, leeways);
 	table_for_each(struct process, process, &recorder->context.processes)
-		cut_process(recorder, process, leeways, &for_all);
+		cut_process(recorder, process, leeways, &for_all, round);
 	vec_for_each(each, &recorder->sources) {
 		enum source_id id = (*each)->id;
 		double kept_share =
 			fmin(account_kept_share(&governor->recording, id, for_all.of[id]),
 			     account_kept_share(&governor->busiest_cpu, id, for_cpu.of[id]));
 
-		if (kept_share >= 1)
+		if (round_of(*each) != round || kept_share >= 1)
 			continue;
 		if ((*each)->ops->set_resting)
 			turns_join(&governor->turns, *each, kept_share);
 		account_note_cut(&governor->recording, id);
 		account_note_cut(&governor->busiest_cpu, id);
 	}
+}
+
+void governor_review(struct recorder *recorder, uint64_t time_ns)
+{
+	struct governor *governor = &recorder->governor;
+	enum leeway leeways[SOURCE_IDS] = {};
+
+	governor->due_ns = UINT64_MAX;
+	find_leeways(recorder, leeways);
+	settle(recorder, time_ns);
+	turns_take(&governor->turns, &governor->recording, &governor->busiest_cpu, leeways,
+		   time_ns);
+	cut(recorder, leeways, ROUND_OF_OTHERS);
+	cut(recorder, leeways, ROUND_OF_LASTING_CUTS);
 	if (governor->turns.members.count)
 		governor->due_ns = MIN(governor->due_ns, governor->turns.due_ns);
 }
