@@ -47,14 +47,16 @@ static void check_sweeps(struct fixture *fx)
 
 static void check_recording(struct fixture *fx)
 {
-	const char *id = must(fx, "docker run -d --name spinner --network none tiny /bin/sh -c 'while :; do :; "
-				  "done' | tr -d '\\n'");
+	const char *id = must(
+		fx, "docker run -d --name spinner --network none tiny /bin/sh -c 'while :; do :; "
+		    "done' | tr -d '\\n'");
 	const cJSON *report = record(fx, "--container %.12s -d 2s", id);
 
 	assert_text(report, "containers.0.id", id);
 	assert_length(report, "processes", 1);
 	assert_true(number(report, "cpu.samples") > 0);
-	assert_text(parse(fx, must(fx, "opscope dump -f json --container spinner")), "threads.0.name", "sh");
+	assert_text(parse(fx, must(fx, "opscope dump -f json --container spinner")),
+		    "threads.0.name", "sh");
 	must(fx, "docker kill spinner");
 	assert_int_not_equal(run(fx, "opscope dump --container spinner"), 0);
 	assert_contains(fx->err, "is not running");

@@ -150,11 +150,11 @@ int cgroup_find_container(const char *root, const char *prefix, char **directory
 		found = id;
 	}
 	if (!best)
-		return error_set(
-			err, -ENOENT,
-			"no running container is '%s'; give its id from `docker ps`, `podman ps` or "
-			"`crictl ps`, or its name in the first two, or use --cgroup",
-			prefix);
+		return error_set(err, -ENOENT,
+				 "no running container is '%s'; give its id from `docker ps`, "
+				 "`podman ps` or "
+				 "`crictl ps`, or its name in the first two, or use --cgroup",
+				 prefix);
 	*directory = xstrdup(best);
 	return 0;
 }

@@ -276,7 +276,8 @@ static int find_container(struct config *config, struct error *err)
 
 	if (id && cgroup_find_container(CGROUP_ROOT, id, &config->cgroup, err) == 0)
 		return 0;
-	return id ? error_set(err, -ENOENT, "the container '%s' is not running on this host; start it",
+	return id ? error_set(err, -ENOENT,
+			      "the container '%s' is not running on this host; start it",
 			      config->container)
 		  : result;
 }

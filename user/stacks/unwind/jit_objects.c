@@ -7,6 +7,7 @@
 
 #define DESCRIPTOR "__jit_debug_descriptor"
 #define MAX_OBJECTS 16384
+#define MAX_FUNCTIONS (1 << 18) /* the objects that come after so many are not read */
 #define MAX_OBJECT_BYTES (16 << 20)
 #define MAX_BYTES_AT_ONCE (256 << 20)
 #define MAX_NAME_BYTES 256
@@ -106,11 +107,11 @@ static void read_list(struct space *space, uint64_t address)
 	struct jit_objects *jit = &space->jit_objects;
 	struct jit_descriptor descriptor = {};
 	struct jit_entry entry = {};
-	uint64_t read_bytes = 0;
+	uint64_t read_bytes = 0, functions = 0;
 
 	proc_read_memory(space->pid, address, &descriptor, sizeof(descriptor));
 	entry.next = descriptor.version == 1 ? descriptor.first_entry : 0;
-	for (int i = 0; entry.next && i < MAX_OBJECTS; i++) {
+	for (int i = 0; entry.next && i < MAX_OBJECTS && functions < MAX_FUNCTIONS; i++) {
 		struct jit_object *object;
 
 		if (proc_read_memory(space->pid, entry.next, &entry, sizeof(entry)) !=
@@ -129,6 +130,7 @@ static void read_list(struct space *space, uint64_t address)
 			object->read_ns = jit->read_ns;
 		}
 		object->listed_ns = jit->read_ns;
+		functions += object->functions.count;
 	}
 }
 
