@@ -59,7 +59,7 @@ TEST(a_timer_is_no_waker)
 
 TEST(fifty_thousand_stacks_do_not_hide_the_one_that_matters)
 {
-	const cJSON *report = record(fx, "-- locks stacks");
+	const cJSON *report = record(fx, "--hooks exact -- locks stacks");
 
 	assert_between(stack_total(report, "waits.locks.0.sites", "wants_hot", "total_ns") /
 			       printed(fx, "hot"),

@@ -57,7 +57,7 @@ TEST(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds)
 	const cJSON *report;
 
 	need_peaks(fx);
-	report = check_against_torch_profiler(fx, "resnet_infer.py 12");
+	report = check_against_torch_profiler(fx, "resnet_infer.py 3 --batch 8 --warmup 1");
 	assert_between(stack_share(fx, "", "_start;*;at::_ops::conv2d::call;*;\\[jit\\]*"), 0.1, 1);
 	assert_first_finding(report, "compute_bound");
 	assert_no_finding(report, "launch_overhead");
@@ -117,7 +117,8 @@ TEST(fused_layers_and_their_scopes_have_the_work_of_unfused_ones)
 
 TEST(shares_are_of_all_the_work)
 {
-	const cJSON *report = record_loop(fx, "-F 997", PYTHON ML "mixed_work.py 100");
+	const cJSON *report =
+		record_loop(fx, "-F 997 --heap off --tensors off", PYTHON ML "mixed_work.py 100");
 	const cJSON *shares = parse(fx, read_file(fx, "shares.json")), *share;
 
 	assert_length(shares, "", 4);

@@ -91,12 +91,16 @@ static double fade_delays(struct process_ledger *ledger, double fading)
 	return all_ns > 0 ? worst_ns / all_ns : 1;
 }
 
-/* Adds what its probes have cost to its statement and the recording's. Returns all of that cost. */
+/*
+ * Adds what its probes have cost to its statement and the recording's. Returns that cost by their
+ * clocks, which is what is surely no work: where probes take most of the time, a ratio that is a
+ * little too high would leave none.
+ */
 static double read_probes(struct recorder *recorder, struct process *process,
 			  struct process_ledger *ledger, struct statement *statement)
 {
 	struct governor *governor = &recorder->governor;
-	double all_ns = 0;
+	double clocked_ns = 0;
 
 	vec_for_each(each, &recorder->sources) {
 		struct source *source = *each;
@@ -109,7 +113,8 @@ static double read_probes(struct recorder *recorder, struct process *process,
 		governed_ns = (double)take_delta(cost.governed_ns, &read->governed_ns) *
 			      source->cost_ratio;
 		other_ns = (double)take_delta(cost.other_ns, &read->other_ns) * source->cost_ratio;
-		all_ns += governed_ns + other_ns;
+		clocked_ns += (governed_ns + other_ns) / source->cost_ratio;
+		ledger->delay_ns += governed_ns + other_ns;
 		if (!is_paid_for(source))
 			continue;
 		statement->cost_ns[source->id] = governed_ns;
@@ -117,9 +122,8 @@ static double read_probes(struct recorder *recorder, struct process *process,
 		governor->probes.cost_ns[source->id] += governed_ns;
 		governor->probes.other_cost_ns += other_ns;
 	}
-	governor->probes_ns += all_ns;
-	ledger->delay_ns += all_ns;
-	return all_ns;
+	governor->probes_ns += clocked_ns;
+	return clocked_ns;
 }
 
 static struct process_ledger *ledger_of(struct governor *governor, const struct process *process)

@@ -9,7 +9,7 @@
 #include "record/processes.h"
 #include "sources/probes/links.h"
 
-#define BASE_DESCRIPTORS 256
+#define BASE_DESCRIPTORS 384 /* most are of BPF maps, programs and links */
 /* Three events with a link each, two for mappings, and with a PMU three for loads and five
  * counters. */
 #define DESCRIPTORS_PER_CPU 16
