@@ -115,6 +115,7 @@ TEST(fused_layers_and_their_scopes_have_the_work_of_unfused_ones)
 	}
 }
 
+/* The program's own clock would take in the probes on the allocations of its sorts. */
 TEST(shares_are_of_all_the_work)
 {
 	const cJSON *report =
