@@ -44,7 +44,7 @@ test-dist:
 GPU_PACK := $(BUILD)/opscope-gpu-tests
 GPU_TESTS := e2e/cuda slow/gpu_library slow/gpu_torch
 GPU_WORKLOADS := kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
-	device-work-12 device-work-13
+	kernels-stripped-double device-work-12 device-work-13
 
 $(GPU_PACK)/build/tests/%: $(BUILD)/tests/%.o $(PORTABLE_OBJECTS) $(BUILD)/libopscope.a $(STATIC)/.installed \
 		$(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))

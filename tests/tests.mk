@@ -8,7 +8,7 @@ WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -fomit-frame-pointer -fno-optimize-
 	-fno-builtin -pthread -Iinclude -Itests
 WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-plugin plugin-a.so plugin-b.so \
 	memory new own-malloc annotated stacks reuse-pid scheduled exiting uring sharing blocking relay planted locks team files server crowd drm nvidia devices \
-	kernels-static kernels-shared kernels-static-double kernels-shared-double cuda-libraries \
+	kernels-static kernels-shared kernels-static-double kernels-shared-double kernels-stripped-double cuda-libraries \
 	device-work-12 device-work-13 \
 	remap-text remap-text-static untraced untraced-static own-code counted \
 	hooks backtraces hidden-return deadlock costly buffers \
@@ -96,6 +96,9 @@ $(W)/kernels-static-double: $(W)/kernels.o tests/doubles/cuda-runtime.c $(DOUBLE
 
 $(W)/kernels-shared-double: $(W)/kernels.o $(DOUBLES)/libcudart.so
 	$(CXX) -o $@ $< $(DOUBLES)/libcudart.so $(WITH_DOUBLES)
+
+$(W)/kernels-stripped-double: $(W)/kernels-shared-double
+	strip -g -o $@ $<
 
 $(W)/cuda-libraries: tests/workloads/cuda-libraries.c $(DOUBLES)/libcuda.so.1
 	$(CC) $(WORKLOAD_FLAGS) -o $@ $< $(WITH_DOUBLES)

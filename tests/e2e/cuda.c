@@ -127,8 +127,7 @@ TEST(kernels_that_ran_before_the_attach_are_named_without_debug_information)
 {
 	struct child *target, *recorder;
 
-	must(fx, "strip -g -o kernels \"$WORKLOADS/kernels-shared-double\"");
-	target = start(fx, "env PAUSE=1 WARM=1 LD_LIBRARY_PATH=" DOUBLES " ./kernels");
+	target = start(fx, "env PAUSE=1 WARM=1 kernels-stripped-double");
 	child_await(fx, target, "ready");
 	recorder = start_recording(fx, OPTIONS "-p %d", target->pid);
 	child_proceed(target);
