@@ -44,13 +44,15 @@ void check_training(struct fixture *fx, const char *python)
 
 const cJSON *check_boxed_counts(struct fixture *fx, const char *python)
 {
-	static const char *const names[] = { "aten::bmm", "aten::addmm", "aten::mm", "aten::add",
-					     "aten::mul", "demo::halve", "around",   "within" };
+	static const char *const names[] = { "aten::bmm",   "aten::addmm", "aten::mm", "aten::add",
+					     "demo::halve", "around",	   "within" };
 	const cJSON *truth = parse(fx, must(fx, "%s" ML "boxed.py oracle", python));
 	const cJSON *report = record(fx, "--ops exact --heap off -- %s" ML "boxed.py", python);
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		assert_figure(op(report, names[i]), "timed_calls", number(truth, names[i]));
+	/* Each passes its call on, and torch.profiler does not always take the two for one. */
+	assert_figure(op(report, "aten::mul"), "timed_calls", 10);
 	assert_null(find_row(report, "ops", "name", "profiler::_record_function_enter_new"));
 	assert_true(number(op(report, "demo::halve"), "total_ns") >=
 		    number(op(report, "within"), "total_ns"));
