@@ -251,6 +251,10 @@ static __always_inline void count_call(struct ops_state *state, struct node_tota
 		atomic_add(&state->always_on_calls, 1);
 		atomic_add(&state->always_on_window_calls, event->mode == OPS_IN_WINDOW);
 	}
+	if (event->name_key == state->boundary_key) {
+		atomic_add(&state->boundary_calls, 1);
+		atomic_add(&state->boundary_window_calls, event->mode == OPS_IN_WINDOW);
+	}
 }
 
 static __always_inline void enter(struct ops_thread *thread, struct ops_state *state,

@@ -54,6 +54,9 @@ struct ops_state {
 	__u32 thread_changes; /* of last_tid */
 	__u64 always_on_calls;
 	__u64 always_on_window_calls;
+	/* The same for the operator of boundary_key alone. */
+	__u64 boundary_calls;
+	__u64 boundary_window_calls;
 	__u64 gate_calls;
 	__u64 uncounted_calls;
 };

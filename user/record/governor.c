@@ -303,25 +303,26 @@ static void settle(struct recorder *recorder, uint64_t time_ns)
 }
 
 /*
- * A cut that scales a process's probes is for good. So it waits until the other cuts have been
- * made, and until the account is overdrawn by more than a busy moment would bring about.
+ * Probes that come off altogether go first, as Python's heap does in its imports. The other cuts
+ * mark a source's figures for the whole recording, so they wait until the account is overdrawn by
+ * more than a busy moment would bring about.
  */
 enum round {
-	ROUND_OF_OTHERS,
-	ROUND_OF_LASTING_CUTS,
+	ROUND_FIRST,
+	ROUND_PATIENT,
 };
 
 static enum round round_of(const struct source *source)
 {
-	return source->ops->reduce && source->ops->leeway == LEEWAY_SCALES ? ROUND_OF_LASTING_CUTS
-									   : ROUND_OF_OTHERS;
+	return source->ops->reduce && source->ops->leeway == LEEWAY_ALL_OR_NOTHING ? ROUND_FIRST
+										   : ROUND_PATIENT;
 }
 
 /* An account that has credit sets no limit. */
 static struct limits limits_of(const struct account *account, const enum leeway *leeways,
 			       enum round round)
 {
-	bool is_overdrawn = account->credit_ns < (round == ROUND_OF_OTHERS ? 0 : -PATIENCE_NS);
+	bool is_overdrawn = account->credit_ns < (round == ROUND_FIRST ? 0 : -PATIENCE_NS);
 
 	return account_limits(account, is_overdrawn ? leeways : (enum leeway[SOURCE_IDS]){});
 }
@@ -381,8 +382,8 @@ void governor_review(struct recorder *recorder, uint64_t time_ns)
 	settle(recorder, time_ns);
 	turns_take(&governor->turns, &governor->recording, &governor->busiest_cpu, leeways,
 		   time_ns);
-	cut(recorder, leeways, ROUND_OF_OTHERS);
-	cut(recorder, leeways, ROUND_OF_LASTING_CUTS);
+	cut(recorder, leeways, ROUND_FIRST);
+	cut(recorder, leeways, ROUND_PATIENT);
 	if (governor->turns.members.count)
 		governor->due_ns = MIN(governor->due_ns, governor->turns.due_ns);
 }

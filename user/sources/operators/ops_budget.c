@@ -48,13 +48,17 @@ static int compare_means(const void *left, const void *right)
 		       ?: COMPARE(a->group, b->group);
 }
 
-/* Counts that differ by a step or so are alike, and the group with more of the time is then
- * preferred. */
+/* They differ by a step or so. */
+static bool are_alike(double calls, double other_calls)
+{
+	return fabs(calls - other_calls) <= 1 + calls * ALIKE_SHARE;
+}
+
+/* Of groups whose counts are alike, the one with more of the time is preferred. */
 static bool is_better_reference(const struct group_use *use, const struct group_use *other)
 {
-	return fabs(use->calls - other->calls) <= 1 + use->calls * ALIKE_SHARE
-		       ? use->self_ns >= other->self_ns
-		       : use->calls < other->calls;
+	return are_alike(use->calls, other->calls) ? use->self_ns >= other->self_ns
+						   : use->calls < other->calls;
 }
 
 /* The rarest group with enough calls, which stays on to scale windows by. */
@@ -130,10 +134,12 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 {
 	scoped(vec) group_use_vec uses = ops_writer_take_use(&prober->writer, traced->process->id);
 	const struct group_use *reference, *pass_marker;
-	double calls = 0, boundary_calls = INFINITY, left;
+	double calls = 0, boundary_calls = INFINITY, old_boundary_calls = 0, left;
 	id_vec picked = {};
 
 	vec_for_each(use, &uses) {
+		if (use->boundary_key == traced->window.boundary_key)
+			old_boundary_calls = use->boundary_calls;
 		if (table_find(&traced->moved, &use->group))
 			use->calls = 0;
 		calls += use->calls;
@@ -157,6 +163,8 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 		vec_push(&picked, use->group);
 		left -= use->calls;
 	}
+	vec_for_each(scale, &traced->scales)
+		scale->has_one_boundary &= are_alike(old_boundary_calls, boundary_calls);
 	note_busy_groups(prober, &uses, &picked);
 	return picked;
 }

@@ -8,6 +8,8 @@
 struct progress_marks {
 	uint64_t always_on_calls;
 	uint64_t always_on_window_calls;
+	uint64_t boundary_calls;
+	uint64_t boundary_window_calls;
 	uint64_t work_ns; /* the callers' CPU time, less that of probes */
 	uint64_t window_work_ns;
 	uint64_t window_cost_ns;
@@ -17,6 +19,7 @@ struct progress_marks {
 struct ops_scale {
 	uint32_t id;
 	struct progress_marks start;
+	bool has_one_boundary; /* its windows' boundaries have all been called equally often */
 };
 
 enum window_state {

@@ -45,6 +45,8 @@ static struct progress_marks progress_of(const struct ops_process *traced)
 	uint64_t cpu_ns = callers_cpu_ns(traced), cost_ns = state->cost_ns + state->window_cost_ns;
 	struct progress_marks marks = { .always_on_calls = state->always_on_calls,
 					.always_on_window_calls = state->always_on_window_calls,
+					.boundary_calls = state->boundary_calls,
+					.boundary_window_calls = state->boundary_window_calls,
 					.work_ns = cpu_ns > cost_ns ? cpu_ns - cost_ns
 								    : traced->window.last_work_ns,
 					.window_work_ns = traced->window.past_work_ns,
@@ -79,7 +81,8 @@ void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 		window->sole_tid = traced->state->last_tid;
 		window->thread_changes = traced->state->thread_changes;
 	}
-	vec_push(&traced->scales, { scale, progress_of(traced) });
+	traced->state->boundary_key = window->boundary_key;
+	vec_push(&traced->scales, { scale, progress_of(traced), window->boundary_key });
 	window->state = WINDOW_DUE_LATER;
 	window->cycle_cost_ns = traced->state->cost_ns;
 	window->cycle_work_ns = process_work_ns(traced);
@@ -96,6 +99,8 @@ static void ask_for_mode(struct ops_process *traced, enum ops_mode mode, enum wi
 	traced->state->next_mode = mode;
 	traced->state->boundary_key =
 		window->missed_boundaries < MAX_MISSED_BOUNDARIES ? window->boundary_key : 0;
+	vec_for_each(scale, &traced->scales)
+		scale->has_one_boundary &= traced->state->boundary_key != 0;
 	if (!traced->state->boundary_key)
 		traced->state->mode = mode;
 	window->state = waiting;
@@ -262,7 +267,8 @@ static struct reference reference_between(const struct progress_marks *from,
 
 /*
  * Each later move leaves fewer operators on, so the calls before it would outweigh those after it.
- * An earlier stretch counts for as many calls as the latest one makes in the same CPU time.
+ * Only the boundary's operator is called alike throughout. Without one, an earlier stretch counts
+ * for as many calls as the latest one makes in the same CPU time.
  */
 static struct reference reference_since(const struct ops_process *traced,
 					const struct ops_scale *scale,
@@ -271,6 +277,11 @@ static struct reference reference_since(const struct ops_process *traced,
 	const struct ops_scale *last = vec_last(&traced->scales);
 	struct reference latest = reference_between(&last->start, now), sum = latest;
 
+	if (scale < last && scale->has_one_boundary && held_whole_steps(traced))
+		return (struct reference){
+			(double)(now->boundary_calls - scale->start.boundary_calls),
+			(double)(now->boundary_window_calls - scale->start.boundary_window_calls)
+		};
 	if (!latest.calls || !latest.work_ns)
 		return reference_between(&scale->start, now);
 	for (; scale < last; scale++) {
