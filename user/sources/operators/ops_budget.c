@@ -15,6 +15,8 @@
 #define CALL_COST_NS 10000
 /* Every estimate rests on the reference, so it stays on even somewhat past the whole limit. */
 #define REFERENCE_LEEWAY 3
+/* One as rare as this is judged in a later round, once the others no longer distort the rates. */
+#define RARE_SHARE 0.05
 #define ALIKE_SHARE 0.05
 
 /* The new links come before the old ones go, so that the operators that stay miss no call. */
@@ -147,7 +149,8 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 		calls += use->calls;
 	}
 	vec_sort(&uses, compare_means);
-	reference = find_reference(&uses, calls, calls * kept_share * REFERENCE_LEEWAY);
+	reference = find_reference(&uses, calls,
+				   calls * MAX(kept_share * REFERENCE_LEEWAY, RARE_SHARE));
 	pass_marker = find_pass_marker(&uses, calls * kept_share / STEADY_SHARE);
 	left = calls;
 	vec_for_each(use, &uses) {
