@@ -344,6 +344,9 @@ static void cut_process(struct recorder *recorder, struct process *process,
 		if (!(*each)->ops->reduce || round_of(*each) != round || kept_share >= 1)
 			continue;
 		(*each)->ops->reduce(*each, process, kept_share);
+		/* A cut can take long, and what the old probes cost meanwhile is no new demand. */
+		read_probes(recorder, process, ledger, &(struct statement){});
+		recorder->governor.probes.cost_ns[id] = 0;
 		account_note_cut(&ledger->account, id);
 		recorder->wake_ns = 0;
 	}
