@@ -4,6 +4,7 @@
  * the arguments and the result, and for a sample of the calls EVENT_CALL_STACK before it.
  */
 #include "call_stacks.h"
+#include "governed.h"
 #include "gpu_events.h"
 
 struct open_call {
@@ -19,7 +20,6 @@ struct cuda_thread {
 };
 
 THREAD_MAP(threads, struct cuda_thread);
-LRU_MAP(governed_ns, __u32, __u64, MAX_ARMED_PROCESSES); /* by process */
 
 __u64 unseen_returns;
 
@@ -133,17 +133,12 @@ static __always_inline void charge(const struct event *head, struct thread_notes
 				   const struct site_layout *site, union cuda_cookie cookie)
 {
 	__u64 spent_ns = bpf_ktime_get_ns() - head->time_ns + site_trap_ns(site);
-	__u64 *governed = bpf_map_lookup_elem(&governed_ns, &head->target.process);
 
 	notes->delay_ns += spent_ns;
 	tally_add(cost_ns, spent_ns);
 	/* The other probes only learn the names of GPU kernels, once each, so they stay on. */
-	if (!(cookie.flags & (CUDA_IS_HOT | CUDA_HAS_STACK)))
-		return;
-	if (governed)
-		atomic_add(governed, spent_ns);
-	else
-		bpf_map_update_elem(&governed_ns, &head->target.process, &spent_ns, BPF_NOEXIST);
+	if (cookie.flags & (CUDA_IS_HOT | CUDA_HAS_STACK))
+		governed_add(head, spent_ns);
 }
 
 static __always_inline void leave(struct open_call *call, struct thread_notes *notes,

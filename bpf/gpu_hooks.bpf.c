@@ -4,9 +4,8 @@
  */
 #include "stack.h"
 
+#include "governed.h"
 #include "gpu_hooks.h"
-
-LRU_MAP(governed_ns, __u32, __u64, MAX_ARMED_PROCESSES); /* by process */
 
 __u64 lost_stacks;
 
@@ -45,16 +44,12 @@ static __always_inline void charge(const struct event *head, struct task_struct 
 				   const struct site_layout *site)
 {
 	__u64 spent_ns = bpf_ktime_get_ns() - head->time_ns + site_trap_ns(site);
-	__u64 *governed = bpf_map_lookup_elem(&governed_ns, &head->target.process);
 	struct thread_notes *notes = thread_notes(task);
 
 	if (notes)
 		notes->delay_ns += spent_ns;
 	tally_add(cost_ns, spent_ns);
-	if (governed)
-		atomic_add(governed, spent_ns);
-	else
-		bpf_map_update_elem(&governed_ns, &head->target.process, &spent_ns, BPF_NOEXIST);
+	governed_add(head, spent_ns);
 }
 
 SEC("uprobe")

@@ -49,9 +49,9 @@ struct ops_state {
 	__u64 boundary_key;
 	__u64 cost_ns; /* of the probes that stay on */
 	__u64 window_cost_ns;
-	/* The calls of the probes that stay on. The ratio of the two scales the windowed calls. */
 	__u32 last_tid;	      /* that made a call */
 	__u32 thread_changes; /* of last_tid */
+	/* The calls of the probes that stay on. The ratio of the two scales the windowed calls. */
 	__u64 always_on_calls;
 	__u64 always_on_window_calls;
 	/* The same for the operator of boundary_key alone. */

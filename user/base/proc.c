@@ -134,6 +134,19 @@ id_vec proc_list_threads(pid_t pid)
 	return list_numbered(path);
 }
 
+uint32_t proc_own_tid(pid_t pid, pid_t tid)
+{
+	char status[8192], *line;
+
+	if (proc_read(status, sizeof(status), "/proc/%d/task/%d/status", pid, tid) <= 0)
+		return 0;
+	line = strstr(status, "\nNSpid:\t");
+	if (!line)
+		return tid;
+	*strchrnul(++line, '\n') = '\0';
+	return strtoul(strrchr(line, '\t'), NULL, 10);
+}
+
 static bool has_memory(pid_t pid, pid_t tid)
 {
 	return proc_number("", "/proc/%d/task/%d/statm", pid, tid) > 0;

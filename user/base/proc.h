@@ -47,6 +47,8 @@ struct host_times proc_host_times(void);
 
 id_vec proc_list_processes(void);
 id_vec proc_list_threads(pid_t pid);
+/* The id that a thread knows itself by, in its own pid namespace; or 0 if it has gone. */
+uint32_t proc_own_tid(pid_t pid, pid_t tid);
 
 /* A thread through which to see a process's memory, as the main one may have exited. Else 0. */
 pid_t proc_live_thread(pid_t pid);

@@ -15,15 +15,8 @@ static void map_own_tids(struct table *tids, pid_t pid)
 	scoped(vec) id_vec threads = proc_list_threads(pid);
 
 	vec_for_each(tid, &threads) {
-		char text[4096], *line;
-		uint32_t own_tid = *tid;
+		uint32_t own_tid = proc_own_tid(pid, (pid_t)*tid) ?: *tid;
 
-		proc_read(text, sizeof(text), "/proc/%d/task/%u/status", pid, *tid);
-		line = strstr(text, "\nNSpid:\t");
-		if (line) {
-			*strchrnul(line + 1, '\n') = '\0';
-			own_tid = strtoul(strrchr(line, '\t'), NULL, 10);
-		}
 		*table_get(tids, &own_tid, uint32_t) = *tid;
 	}
 }

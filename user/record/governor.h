@@ -20,7 +20,7 @@ struct governor {
 	uint64_t held_ns;
 
 	/* Since the last review. */
-	struct statement probes; /* of the processes that have ended */
+	struct statement probes; /* of all processes, with those that have ended */
 	double probes_ns;	 /* what those cost, paid for or not */
 	uint64_t sampled_ns;
 

@@ -274,6 +274,16 @@ int source_load_object(struct source *source, struct error *err)
 	return 0;
 }
 
+bool source_load_object_late(struct source *source)
+{
+	struct error err;
+
+	if (source_load_object(source, &err) != 0)
+		source_caveat(source, CAVEAT_FAILED, .message = err.text);
+	kernel_types_release(source_kernel_types(source));
+	return source->status < STATUS_UNAVAILABLE;
+}
+
 int source_attach_object(struct source *source, struct error *err)
 {
 	if (bpf_object__attach_skeleton(source->skeleton) != 0)

@@ -181,6 +181,8 @@ struct source_ops {
 
 /* Loads that object, with the maps that all objects share. */
 int source_load_object(struct source *source, struct error *err);
+/* The same after the `load` hook. A failure is a caveat. Returns whether the source can go on. */
+bool source_load_object_late(struct source *source);
 /* An `attach` hook, for programs whose sections name their tracepoints. */
 int source_attach_object(struct source *source, struct error *err);
 /* Detaches one of those programs, until source_resume_hooks() attaches all that are off. */

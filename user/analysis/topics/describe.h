@@ -38,6 +38,8 @@ void put_calls(struct field *row, const struct call_sum *sum);
 void put_sized_calls(struct field *row, const struct call_sum *sum);
 /* Of what the operator and its callees launched. Null without --device-time. */
 void put_operator_device_ns(struct field *row, uint32_t name);
+/* name and class, and for views `layer`. */
+void put_layer_names(struct field *row, const struct layer *layer);
 /* flops, bytes, and the rate of each. */
 void put_work(struct field *row, const struct call_sums *sums);
 

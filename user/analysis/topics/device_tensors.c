@@ -41,9 +41,7 @@ static void put_layers(struct field *list, const struct profile *profile)
 		if (!layer)
 			continue;
 		put_pid(row, module->process);
-		put_string(row, "name", layer->name)->is_null = false;
-		for_views(put_string(row, "layer", layer->name ?: layer->class_name));
-		put_string(row, "class", layer->class_name);
+		put_layer_names(row, layer);
 		put_bytes(row, "peak_bytes", module->peak_bytes);
 		put_bytes(row, "allocated_bytes", module->allocated_bytes);
 	}

@@ -99,9 +99,7 @@ static void fill_layer(struct field *row, const void *item)
 {
 	const struct device_sum *sum = item;
 
-	put_string(row, "name", sum->layer->name)->is_null = false;
-	for_views(put_string(row, "layer", sum->layer->name ?: sum->layer->class_name));
-	put_string(row, "class", sum->layer->class_name);
+	put_layer_names(row, sum->layer);
 	put_time(row, sum->total_ns);
 }
 

@@ -31,6 +31,14 @@ static enum status backward_status(const struct profile *profile)
 	return is_incomplete ? STATUS_PARTIAL : STATUS_ESTIMATED;
 }
 
+void put_layer_names(struct field *row, const struct layer *layer)
+{
+	/* A model's own name is empty, and is not unknown. */
+	put_string(row, "name", layer->name)->is_null = false;
+	for_views(put_string(row, "layer", layer->name ?: layer->class_name));
+	put_string(row, "class", layer->class_name);
+}
+
 static void fill_layer(struct field *row, const void *item)
 {
 	const struct profile *profile = profile_of(row);
@@ -39,10 +47,7 @@ static void fill_layer(struct field *row, const void *item)
 	enum status status =
 		MAX(MAX(row->status, status_of(row, SOURCE_CPU)), backward_status(profile));
 
-	/* A model's own name is empty, and is not unknown. */
-	put_string(row, "name", layer->name)->is_null = false;
-	for_views(put_string(row, "layer", layer->name ?: layer->class_name));
-	put_string(row, "class", layer->class_name);
+	put_layer_names(row, layer);
 	put_string(row, "model", layer->model->class_name);
 	put_id(row, "depth", layer->depth);
 	put_status(row, "status", MIN(status, STATUS_PARTIAL));

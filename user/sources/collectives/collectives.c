@@ -32,7 +32,6 @@ struct collectives_source {
 static bool has_program(struct collectives_source *collectives)
 {
 	struct source *source = &collectives->base;
-	struct error err;
 
 	if (collectives->bpf || source->status >= STATUS_UNAVAILABLE)
 		return source->status < STATUS_UNAVAILABLE;
@@ -40,10 +39,7 @@ static bool has_program(struct collectives_source *collectives)
 	source->uprobe_program = collectives->bpf->progs.on_site;
 	for (unsigned int type = 0; type < TENSOR_TYPES; type++)
 		collectives->bpf->rodata->type_bytes[type] = torch_type_bytes(type);
-	if (source_load_object(source, &err) != 0)
-		source_caveat(source, CAVEAT_FAILED, .message = err.text);
-	kernel_types_release(source_kernel_types(source));
-	return source->status < STATUS_UNAVAILABLE;
+	return source_load_object_late(source);
 }
 
 static void collectives_plan(struct source *source, struct image *image, struct probe_plan *plan)

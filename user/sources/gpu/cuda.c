@@ -30,7 +30,6 @@ struct cuda_source {
 static bool has_program(struct cuda_source *cuda)
 {
 	struct source *source = &cuda->base;
-	struct error err;
 
 	if (cuda->bpf || source->status >= STATUS_UNAVAILABLE)
 		return source->status < STATUS_UNAVAILABLE;
@@ -38,10 +37,7 @@ static bool has_program(struct cuda_source *cuda)
 	source->uprobe_program = cuda->bpf->progs.on_site;
 	cuda->bpf->rodata->stack_quota_ns =
 		config_quota_ns(source->context->config, CALL_STACKS_PER_BUDGET_PERCENT);
-	if (source_load_object(source, &err) != 0)
-		source_caveat(source, CAVEAT_FAILED, .message = err.text);
-	kernel_types_release(source_kernel_types(source));
-	return source->status < STATUS_UNAVAILABLE;
+	return source_load_object_late(source);
 }
 
 /* Functions that jump to the same code have sites there in common. */

@@ -143,8 +143,8 @@ static uint32_t tid_of(struct timed_process *timed, uint32_t own_tid)
 	if (!*tid)
 		tids = proc_list_threads(pid);
 	vec_for_each(each, &tids)
-		*table_get(&timed->tids, &(uint32_t){ ring_reader_own_id(pid, (pid_t)*each) },
-			   uint32_t) = *each;
+		*table_get(&timed->tids, &(uint32_t){ proc_own_tid(pid, (pid_t)*each) }, uint32_t) =
+			*each;
 	return *tid = *tid ?: (uint32_t)pid;
 }
 

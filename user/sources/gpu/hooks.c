@@ -9,16 +9,11 @@
 
 bool hooks_load(struct source *source)
 {
-	struct error err;
-
 	if (source->object || source->status >= STATUS_UNAVAILABLE)
 		return source->status < STATUS_UNAVAILABLE;
 	source->uprobe_program =
 		((struct gpu_hooks_bpf *)source_open_object(source, gpu_hooks))->progs.on_site;
-	if (source_load_object(source, &err) != 0)
-		source_caveat(source, CAVEAT_FAILED, .message = err.text);
-	kernel_types_release(source_kernel_types(source));
-	return source->status < STATUS_UNAVAILABLE;
+	return source_load_object_late(source);
 }
 
 uint64_t hooks_cookie(struct source *source, enum hook_kind kind, const struct site_layout *layout)

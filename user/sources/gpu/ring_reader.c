@@ -10,19 +10,6 @@
 
 #define RING_LINK "/memfd:" DEVICE_RING_NAME " (deleted)"
 
-uint32_t ring_reader_own_id(pid_t pid, pid_t tid)
-{
-	char status[8192], *line;
-
-	if (proc_read(status, sizeof(status), "/proc/%d/task/%d/status", pid, tid) <= 0)
-		return 0;
-	line = strstr(status, "\nNSpid:\t");
-	if (!line)
-		return tid;
-	*strchrnul(++line, '\n') = '\0';
-	return strtoul(strrchr(line, '\t'), NULL, 10);
-}
-
 static bool links_to_ring(int directory, const char *name)
 {
 	char target[sizeof(RING_LINK) + 1] = "";
@@ -71,7 +58,7 @@ int ring_reader_open(struct ring_reader *reader, pid_t pid)
 	if (fd < 0 || pread(fd, &maker, sizeof(maker), offsetof(struct device_ring, pid)) < 0 ||
 	    !maker)
 		return -ENOENT;
-	if (maker != ring_reader_own_id(pid, pid))
+	if (maker != proc_own_tid(pid, pid))
 		return -ECHILD;
 	if (fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) != 0)
 		return -EBUSY;

@@ -33,6 +33,3 @@ typedef void slot_visitor(void *context, const struct device_slot *slot, const c
 /* Visits the slots that have been filled, at most a ring of them. */
 void ring_reader_drain(struct ring_reader *reader, slot_visitor *visit, void *context);
 uint64_t ring_reader_dropped(const struct ring_reader *reader);
-
-/* A task's id in its own pid namespace, or 0. */
-uint32_t ring_reader_own_id(pid_t pid, pid_t tid);
