@@ -55,7 +55,6 @@ GROWING_MAP(histograms, __u64, struct op_histogram, OPS_MAX_HISTOGRAMS);
 struct ops_state states[MAX_ARMED_PROCESSES];
 struct recipe recipes[OPS_MAX_RECIPES];
 struct op_histogram no_histogram;
-struct node_totals no_totals;
 __u64 node_count;
 
 const volatile bool finds_layers = false;
@@ -180,6 +179,7 @@ __noinline int drop_abandoned(struct ops_thread *thread, __u64 sp)
 static __always_inline struct node_totals *add_node(struct ops_thread *thread)
 {
 	struct node_event *event = &thread->reader.event;
+	struct node_totals first = { .name_key = event->name_key };
 	__u64 size_bytes =
 		__builtin_offsetof(struct node_event, words) + event->word_count * sizeof(__u64);
 
@@ -194,7 +194,7 @@ static __always_inline struct node_totals *add_node(struct ops_thread *thread)
 	/* Two threads may both describe it, which does no harm. */
 	if (size_bytes > sizeof(*event) || !ring_send(&event->head, size_bytes, RING_FOR_TOTALS))
 		return NULL;
-	if (!bpf_map_update_elem(&nodes, &event->node, &no_totals, BPF_NOEXIST))
+	if (!bpf_map_update_elem(&nodes, &event->node, &first, BPF_NOEXIST))
 		atomic_add(&node_count, 1);
 	return bpf_map_lookup_elem(&nodes, &event->node);
 }

@@ -63,6 +63,7 @@ struct ops_state {
 
 /* A node is the calls of one function, with one description, from one node, in one mode. */
 struct node_totals {
+	__u64 name_key;
 	__u64 calls;
 	__u64 timed_calls;
 	__u64 total_ns;

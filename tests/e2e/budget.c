@@ -80,12 +80,14 @@ TEST(many_processes_share_one_allowance)
 	assert_between(allocations_seen(fx, 6) / by_one, 0.3, 3);
 }
 
+/* The calls are long, as what a trap costs changes by a third during a run on a shared host. */
 TEST(a_thread_that_spins_does_not_skew_an_estimate)
 {
-	const cJSON *report = record(fx, "--budget 10 --probe operate -- costly dispatch 100000 1");
+	const cJSON *report =
+		record(fx, "--budget 4 --probe operate -- costly dispatch 30000 1 160000");
 
 	assert_text(op(report, "operate"), "status", "estimated");
-	assert_between(number(op(report, "operate"), "calls"), 90000, 110000);
+	assert_between(number(op(report, "operate"), "calls"), 27000, 33000);
 }
 
 int main(void)

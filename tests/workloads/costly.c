@@ -4,7 +4,8 @@
  *   costly calls N              N system calls that no source is interested in
  *   costly reads N              N reads of 3 bytes from /dev/zero
  *   costly turns N              two threads pass a byte through pipes, N times each way
- *   costly dispatch N THREADS   N calls of operate(), beside threads that only spin
+ *   costly dispatch N THREADS   N calls of operate(), beside threads that only spin. A third
+ *                               number is the products in a call, of about a nanosecond each
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -46,10 +47,15 @@ KEEP static void read_zeros(long count)
 		continue;
 }
 
-KEEP void operate(void)
+/* A chain of products has a steady speed. That of a volatile counter changes by half. */
+KEEP void operate(long products)
 {
-	for (volatile int i = 0; i < 100000; i++)
-		continue;
+	unsigned long product = 3;
+
+	while (products--) {
+		product *= product;
+		__asm__ volatile("" : "+r"(product));
+	}
 }
 
 static void *spin(void *unused)
@@ -59,14 +65,14 @@ static void *spin(void *unused)
 	return unused;
 }
 
-static void dispatch(long count, long threads)
+static void dispatch(long count, long threads, long products)
 {
 	pthread_t thread;
 
 	while (threads--)
 		pthread_create(&thread, NULL, spin, NULL);
 	while (count--)
-		operate();
+		operate(products);
 }
 
 int main(int argc, char **argv)
@@ -80,7 +86,7 @@ int main(int argc, char **argv)
 	else if (is_mode(argc, argv, "reads"))
 		read_zeros(count);
 	else if (is_mode(argc, argv, "dispatch"))
-		dispatch(count, argument(argc, argv, 3, 0));
+		dispatch(count, argument(argc, argv, 3, 0), argument(argc, argv, 4, 40000));
 	while (is_mode(argc, argv, "calls") && count--)
 		syscall(SYS_getppid);
 	getrusage(RUSAGE_SELF, &usage);

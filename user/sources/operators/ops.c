@@ -223,13 +223,12 @@ static uint64_t flush_process(struct ops_source *ops, const struct ops_process *
 
 static void forget_traced(struct ops_source *ops, struct ops_process *traced)
 {
-	links_detach_all(&ops->base, &traced->window.links);
+	ops_windows_cleanup(&ops->prober, traced);
 	if (traced->state) {
 		*traced->state = (struct ops_state){};
 		vec_push(&ops->free_slots, traced->state - ops->prober.states);
 	}
 	table_clear(&traced->moved);
-	vec_free(&traced->scales);
 	runtime_facts_cleanup(&traced->facts);
 	table_remove(&ops->traced, traced);
 }

@@ -58,21 +58,23 @@ static bool are_alike(double calls, double other_calls)
 	return fabs(calls - other_calls) <= 1 + calls * ALIKE_SHARE;
 }
 
-/* Of groups whose counts are alike, the one with more of the time is preferred. */
+/* One that can bound windows comes first, then the rarer, and then that with more of the time. */
 static bool is_better_reference(const struct group_use *use, const struct group_use *other)
 {
-	return are_alike(use->calls, other->calls) ? use->self_ns >= other->self_ns
+	if (!use->boundary_key != !other->boundary_key)
+		return use->boundary_key;
+	return are_alike(use->calls, other->calls) ? use->least_self_ns >= other->least_self_ns
 						   : use->calls < other->calls;
 }
 
-/* The rarest group with enough calls, which stays on to scale windows by. */
-static const struct group_use *find_reference(const group_use_vec *uses, double calls,
-					      double kept_calls)
+/* The group that stays on to scale windows by, of those with calls in that range. */
+static const struct group_use *find_reference(const group_use_vec *uses, double least_calls,
+					      double most_calls)
 {
 	const struct group_use *reference = NULL;
 
 	vec_for_each(use, uses) {
-		if (use->calls > calls * NEGLIGIBLE_SHARE && use->calls <= kept_calls &&
+		if (use->calls > least_calls && use->calls <= most_calls &&
 		    (!reference || is_better_reference(use, reference)))
 			reference = use;
 	}
@@ -138,7 +140,7 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 {
 	scoped(vec) group_use_vec uses = ops_writer_take_use(&prober->writer, traced->process->id);
 	const struct group_use *reference, *pass_marker;
-	double calls = 0, boundary_calls = INFINITY, old_boundary_calls = 0, left;
+	double calls = 0, boundary_calls = INFINITY, old_boundary_calls = 0, negligible_calls, left;
 	id_vec picked = {};
 
 	vec_for_each(use, &uses) {
@@ -149,13 +151,13 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 		calls += use->calls;
 	}
 	vec_sort(&uses, compare_means);
-	reference = find_reference(&uses, calls,
+	negligible_calls = calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10);
+	reference = find_reference(&uses, negligible_calls,
 				   calls * MAX(kept_share * REFERENCE_LEEWAY, RARE_SHARE));
 	pass_marker = find_pass_marker(&uses, calls * kept_share / STEADY_SHARE);
 	left = calls;
 	vec_for_each(use, &uses) {
-		if (left <= calls * kept_share ||
-		    use->calls <= calls * MIN(NEGLIGIBLE_SHARE, kept_share / 10) ||
+		if (left <= calls * kept_share || use->calls <= negligible_calls ||
 		    use == reference || use == pass_marker || pays_its_way(prober, use) ||
 		    must_stay_on(prober, use)) {
 			if (use->calls && use->boundary_key &&

@@ -50,8 +50,10 @@ struct ops_window {
 	uint64_t cycle_work_ns;
 	uint64_t attaching_ns; /* in all */
 	uint64_t cycles;
-	uint32_t sole_tid;	 /* if one thread had made all the calls by the first move; or 0 */
-	uint32_t thread_changes; /* by then */
+	int callers_clock; /* of the one thread that had made all the calls by the first move; or 0
+			    */
+	uint32_t thread_changes; /* by then, like the next */
+	uint64_t cost_before_clock_ns;
 	struct stretch_start {
 		uint64_t time_ns;
 		uint64_t cpu_ns;

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "host/perf.h"
+
 /* In the process's own time, without that of probes, or phases of many calls would be cut short. */
 #define WINDOW_NS (20 * NS_PER_MS)
 /* An aligned window goes on to the end of its step. Steps longer than the wait are not aligned. */
@@ -29,26 +31,42 @@ static uint64_t process_work_ns(const struct ops_process *traced)
 	return cpu_ns - MIN(traced->state->cost_ns + traced->state->window_cost_ns, cpu_ns);
 }
 
-/* Other threads may spin while the caller is delayed, and their time is no progress. */
-static uint64_t callers_cpu_ns(const struct ops_process *traced)
+/*
+ * Other threads may spin while a sole caller is delayed, and their time is no progress. Its task
+ * clock is exact, where /proc is a scheduler's tick behind, which is much of a window.
+ */
+static void time_sole_caller(struct ops_process *traced)
 {
-	pid_t pid = traced->process->pid;
+	struct perf_event_attr task_clock = { .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_TASK_CLOCK };
+	struct ops_window *window = &traced->window;
+	int fd = perf_open(&task_clock, (pid_t)traced->state->last_tid, -1);
 
-	return traced->window.sole_tid
-		       ? proc_number("", "/proc/%d/task/%u/schedstat", pid, traced->window.sole_tid)
-		       : proc_cpu_ns(pid);
+	window->callers_clock = MAX(fd, 0);
+	window->thread_changes = traced->state->thread_changes;
+	window->cost_before_clock_ns = fd > 0 ? traced->state->cost_ns : 0;
+}
+
+static uint64_t callers_work_ns(const struct ops_process *traced)
+{
+	const struct ops_window *window = &traced->window;
+	uint64_t cpu_ns, cost_ns;
+
+	if (!window->callers_clock || read(window->callers_clock, &cpu_ns, sizeof(cpu_ns)) < 0)
+		return process_work_ns(traced) ?: window->last_work_ns;
+	cost_ns = traced->state->cost_ns + traced->state->window_cost_ns -
+		  window->cost_before_clock_ns;
+	return cpu_ns - MIN(cost_ns, cpu_ns);
 }
 
 static struct progress_marks progress_of(const struct ops_process *traced)
 {
 	const struct ops_state *state = traced->state;
-	uint64_t cpu_ns = callers_cpu_ns(traced), cost_ns = state->cost_ns + state->window_cost_ns;
 	struct progress_marks marks = { .always_on_calls = state->always_on_calls,
 					.always_on_window_calls = state->always_on_window_calls,
 					.boundary_calls = state->boundary_calls,
 					.boundary_window_calls = state->boundary_window_calls,
-					.work_ns = cpu_ns > cost_ns ? cpu_ns - cost_ns
-								    : traced->window.last_work_ns,
+					.work_ns = callers_work_ns(traced),
 					.window_work_ns = traced->window.past_work_ns,
 					.window_cost_ns = state->window_cost_ns };
 
@@ -77,10 +95,8 @@ void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 {
 	struct ops_window *window = &traced->window;
 
-	if (!traced->scales.count && traced->state->thread_changes <= MAX_SOLE_THREAD_CHANGES) {
-		window->sole_tid = traced->state->last_tid;
-		window->thread_changes = traced->state->thread_changes;
-	}
+	if (!traced->scales.count && traced->state->thread_changes <= MAX_SOLE_THREAD_CHANGES)
+		time_sole_caller(traced);
 	traced->state->boundary_key = window->boundary_key;
 	vec_push(&traced->scales, { scale, progress_of(traced), window->boundary_key });
 	window->state = WINDOW_DUE_LATER;
@@ -221,8 +237,8 @@ uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 		return UINT64_MAX;
 	if (now_ns() < window->next_ns)
 		return window->next_ns;
-	window->last_work_ns = progress_of(traced).work_ns;
 	work_ns = process_work_ns(traced);
+	window->last_work_ns = work_ns ?: window->last_work_ns;
 	if (window->state == WINDOW_CLOSED)
 		end_cycle(prober, traced);
 	else if (window->state == WINDOW_DUE_LATER && work_ns >= window->due_work_ns)
@@ -236,6 +252,14 @@ uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 	else if (window->state == WINDOW_CLOSING && has_changed_mode(traced))
 		close_window(traced);
 	return window->next_ns = now_ns() + (window->state == WINDOW_CLOSED ? NS_PER_MS : wait_ns);
+}
+
+void ops_windows_cleanup(struct ops_prober *prober, struct ops_process *traced)
+{
+	links_detach_all(prober->source, &traced->window.links);
+	if (traced->window.callers_clock)
+		close(traced->window.callers_clock);
+	vec_free(&traced->scales);
 }
 
 /* A boundary that is missed because the program has made its last call cuts no step short. */
@@ -296,7 +320,7 @@ static struct reference reference_since(const struct ops_process *traced,
 
 static bool has_same_callers(const struct ops_process *traced)
 {
-	return !traced->window.sole_tid ||
+	return !traced->window.callers_clock ||
 	       traced->state->thread_changes == traced->window.thread_changes;
 }
 

@@ -15,3 +15,4 @@ void ops_windows_interrupt(struct ops_prober *prober, struct ops_process *traced
 uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced);
 void ops_windows_write_scales(struct ops_prober *prober, const struct ops_process *traced,
 			      uint64_t time_ns);
+void ops_windows_cleanup(struct ops_prober *prober, struct ops_process *traced);

@@ -8,17 +8,14 @@
 #include "sources/python/layers.h"
 
 #define BATCH 1024
-#define MIN_BOUNDARY_CALLS 4
 
 struct ops_node {
 	uint32_t id; /* in the capture */
 	uint32_t process;
 	uint32_t name;
-	uint32_t group; /* or 0 if it is windowed */
-	uint64_t name_key;
-	enum step_evidence evidence;
+	uint32_t group;		  /* or 0 if it is windowed */
+	struct operator_use *use; /* or NULL likewise */
 	struct node_totals written;
-	struct group_use recent;
 };
 
 struct ops_histogram_copy {
@@ -106,9 +103,11 @@ void ops_writer_add_node(struct ops_writer *writer, const struct process *proces
 	*node = (struct ops_node){ .id = ++writer->last_id,
 				   .process = process->id,
 				   .name = take_string(writer, description.name) ?: function->name,
-				   .group = event->is_windowed ? 0 : function->group,
-				   .name_key = event->name_key };
-	node->evidence = evidence_of(writer, node->name, call.recipe, description.flags);
+				   .group = event->is_windowed ? 0 : function->group };
+	if (node->group)
+		node->use = ops_use_add_operator(
+			&writer->use, event->name_key, process->id, node->group,
+			evidence_of(writer, node->name, call.recipe, description.flags));
 	if (description.is_hidden)
 		return;
 	histogram = table_get(&writer->histograms, &event->name_key, struct ops_histogram_copy);
@@ -145,15 +144,18 @@ void ops_writer_add_span(struct ops_writer *writer, const struct span_event *eve
 {
 	const struct ops_node *node = table_find(&writer->nodes, &event->node);
 
-	if (node)
-		source_write(writer->source, RECORD_SPAN, event->head.time_ns, node->process,
-			     .span = { .tid = event->head.tid,
-				       .name = node->name,
-				       .duration_ns = event->duration_ns,
-				       .node = node->id,
-				       .self_ns = event->self_ns,
-				       .delay_ns = event->delay_ns,
-				       .weights = hide_weights(writer, event->weights) });
+	if (!node)
+		return;
+	if (node->use)
+		ops_use_add_call(node->use, event->self_ns);
+	source_write(writer->source, RECORD_SPAN, event->head.time_ns, node->process,
+		     .span = { .tid = event->head.tid,
+			       .name = node->name,
+			       .duration_ns = event->duration_ns,
+			       .node = node->id,
+			       .self_ns = event->self_ns,
+			       .delay_ns = event->delay_ns,
+			       .weights = hide_weights(writer, event->weights) });
 }
 
 #define DELTA(field) take_delta(totals->field, (uint64_t *)&node->written.field)
@@ -165,6 +167,7 @@ static void write_node(struct ops_writer *writer, struct ops_node *node,
 				 .time_ns = time_ns,
 				 .process = node->process };
 
+	node->written.name_key = totals->name_key;
 	if (memcmp(totals, &node->written, sizeof(*totals)) == 0)
 		return;
 	record.node_totals =
@@ -175,14 +178,14 @@ static void write_node(struct ops_writer *writer, struct ops_node *node,
 					      .self_ns = DELTA(self_ns),
 					      .declared_flops = DELTA(declared_flops),
 					      .declared_bytes = DELTA(declared_bytes) };
-	node->recent.calls += (double)record.node_totals.calls;
-	node->recent.total_ns += (double)record.node_totals.total_ns;
-	node->recent.self_ns += (double)record.node_totals.self_ns;
 	source_write_record(writer->source, &record);
 }
 
-/* One that has not been described yet waits for the next flush. */
-static void flush_nodes(struct ops_writer *writer, uint64_t time_ns)
+/*
+ * One that has not been described yet waits for the next flush. But it adds to the use of
+ * `used_process`, or operators whose shapes keep changing would seem rarer than they are.
+ */
+static void flush_nodes(struct ops_writer *writer, uint64_t time_ns, uint32_t used_process)
 {
 	scoped(memory) struct node_totals *totals = xcalloc(BATCH, sizeof(*totals));
 	uint64_t keys[BATCH], position = 0;
@@ -197,6 +200,8 @@ static void flush_nodes(struct ops_writer *writer, uint64_t time_ns)
 
 			if (node)
 				write_node(writer, node, &totals[i], time_ns);
+			if (used_process)
+				ops_use_add_totals(&writer->use, used_process, &totals[i]);
 		}
 	}
 }
@@ -230,7 +235,7 @@ static void write_histogram(struct ops_writer *writer, struct ops_histogram_copy
 
 void ops_writer_flush(struct ops_writer *writer, uint64_t time_ns)
 {
-	flush_nodes(writer, time_ns);
+	flush_nodes(writer, time_ns, 0);
 	table_for_each(struct ops_histogram_copy, histogram, &writer->histograms) {
 		write_histogram(writer, histogram, time_ns);
 		if (table_find(&writer->ended, &histogram->process)) {
@@ -247,54 +252,20 @@ void ops_writer_flush(struct ops_writer *writer, uint64_t time_ns)
 			__atomic_sub_fetch(writer->node_count, 1, __ATOMIC_RELAXED);
 		table_remove(&writer->nodes, node);
 	}
+	ops_use_forget(&writer->use, &writer->ended);
 	table_clear(&writer->ended);
 }
 
 group_use_vec ops_writer_take_use(struct ops_writer *writer, uint32_t process)
 {
-	scoped(table) struct table by_name = {};
-	scoped(table) struct table by_group = {};
-	group_use_vec uses = {};
-
-	flush_nodes(writer, now_ns());
-	table_for_each(struct ops_node, node, &writer->nodes) {
-		struct group_use *use;
-
-		if (node->process != process || !node->group)
-			continue;
-		use = table_get(&by_name, &node->name_key, struct group_use);
-		use->group = node->group;
-		use->calls += node->recent.calls;
-		use->total_ns += node->recent.total_ns;
-		use->self_ns += node->recent.self_ns;
-		use->boundary_key = node->name_key;
-		use->evidence = MAX(use->evidence, node->evidence);
-		node->recent = (struct group_use){};
-	}
-	table_for_each(const struct group_use, named, &by_name) {
-		struct group_use *use = table_get(&by_group, &named->group, struct group_use);
-
-		use->group = named->group;
-		use->calls += named->calls;
-		use->total_ns += named->total_ns;
-		use->self_ns += named->self_ns;
-		use->evidence = MAX(use->evidence, named->evidence);
-		if (named->calls >= MIN_BOUNDARY_CALLS &&
-		    (!use->boundary_key || named->calls < use->boundary_calls)) {
-			use->boundary_key = named->boundary_key;
-			use->boundary_calls = named->calls;
-		}
-	}
-	table_for_each(const struct group_use, use, &by_group) {
-		if (use->calls)
-			vec_push(&uses, *use);
-	}
-	return uses;
+	flush_nodes(writer, now_ns(), process);
+	return ops_use_take(&writer->use, process);
 }
 
 void ops_writer_cleanup(struct ops_writer *writer)
 {
 	table_clear(&writer->nodes);
 	table_clear(&writer->histograms);
+	ops_use_cleanup(&writer->use);
 	table_clear(&writer->ended);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sources/operators/ops_plan.h"
+#include "sources/operators/ops_use.h"
 
 struct ops_writer {
 	struct source *source;
@@ -11,32 +12,11 @@ struct ops_writer {
 	__u64 *node_count;  /* the kernel's */
 	struct table nodes; /* by the kernel's key, like the next */
 	struct table histograms;
+	struct ops_use use;
 	uint32_t last_id;
 	uint64_t salt;	    /* of the hashes of weights */
 	struct table ended; /* its keys are the processes whose nodes the next flush removes */
 };
-
-/* What an operator's calls can tell of steps, from the least to the most. */
-enum step_evidence {
-	SHOWS_NOTHING,
-	SHOWS_WEIGHTS,
-	SHOWS_TOKENS,
-	SHOWS_STEPS, /* it is the user's marker, or the framework's */
-};
-
-/* What a group of a process has done recently, outside of windows. */
-struct group_use {
-	uint32_t group;
-	double calls;
-	double total_ns;
-	double self_ns;
-	/* Its rarest operator that still came again and again, by name key, or 0. */
-	uint64_t boundary_key;
-	double boundary_calls;
-	enum step_evidence evidence;
-};
-
-typedef vec(struct group_use) group_use_vec;
 
 /* scale is the id by which a windowed node is to be scaled. */
 void ops_writer_add_node(struct ops_writer *writer, const struct process *process,
@@ -45,7 +25,7 @@ void ops_writer_add_node(struct ops_writer *writer, const struct process *proces
 void ops_writer_add_span(struct ops_writer *writer, const struct span_event *event);
 void ops_writer_flush(struct ops_writer *writer, uint64_t time_ns);
 
-/* The caller frees it. Each call starts "recent" anew. */
+/* The caller frees it. It has what each group has done since the last call. */
 group_use_vec ops_writer_take_use(struct ops_writer *writer, uint32_t process);
 
 /* Says of each operator that has been seen in those groups that its probes have come off. */
