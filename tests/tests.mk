@@ -11,7 +11,7 @@ WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-pl
 	kernels-static kernels-shared kernels-static-double kernels-shared-double kernels-stripped-double cuda-libraries \
 	device-work-12 device-work-13 \
 	remap-text remap-text-static untraced untraced-static own-code counted \
-	hooks backtraces hidden-return deadlock costly buffers \
+	hooks backtraces hidden-return deadlock costly buffers amdahl \
 	many-functions spin-static allocate-static libtorch_cpu.so)
 
 .PHONY: test-programs unit-programs

@@ -13,6 +13,7 @@
 
 #define MIN_MEMORY_BYTES (4 << 20)
 #define MAX_BODY_BYTES (64 << 20)
+#define MAX_NEW_TOKENS 100000
 #define RUNNER_URL "http://127.0.0.1:{port}/"
 
 const struct argp_option sweep_option_list[] = {
@@ -47,6 +48,8 @@ const struct argp_option sweep_option_list[] = {
 	{ .doc = "A model or a container:" },
 	{ "model", OPTION_MODEL, "NAME", 0,
 	  "Serve this Hugging Face model, in place of a command" },
+	{ "generate", OPTION_GENERATE, "N", 0,
+	  "Have it generate this many tokens a request, and time the first" },
 	{ "python", OPTION_PYTHON, "PROGRAM", 0,
 	  "With this Python, which has torch and transformers (python3)" },
 	{ "image", OPTION_IMAGE, "IMAGE", 0, "Run in a container of this image" },
@@ -287,8 +290,13 @@ static void read_container(struct sweep_options *options, struct plan *plan)
 					  "neither; install one, or give its path with --engine");
 }
 
-static void read_command(const struct sweep_options *options, struct plan *plan)
+static void read_command(struct sweep_options *options, struct plan *plan)
 {
+	uint32_t new_tokens = count_or(options, OPTION_GENERATE, "--generate", MAX_NEW_TOKENS, 0);
+
+	if (new_tokens && !plan->model)
+		cli_usage_error("--generate is for a model; add --model");
+	plan->new_tokens = new_tokens ? keep(options, string_printf("%u", new_tokens)) : NULL;
 	vec_for_each(word, &options->given[OPTION_COMMAND])
 		vec_push(&plan->command, *word);
 	if (plan->model && (plan->command.count || sweep_option(options, OPTION_URL) || plan->body))
@@ -300,8 +308,8 @@ static void read_command(const struct sweep_options *options, struct plan *plan)
 		vec_append(&plan->command,
 			   ((const char *[]){ sweep_option(options, OPTION_PYTHON) ?: "python3",
 					      "-c", runner_script, plan->model, "{port}", "{size}",
-					      "{weights}" }),
-			   plan->weights ? 7 : 6);
+					      plan->new_tokens ?: "", "{weights}" }),
+			   plan->weights ? 8 : 7);
 }
 
 static bool mentions(const struct plan *plan, const char *placeholder)

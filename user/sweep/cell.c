@@ -5,7 +5,9 @@
 
 #include "base/place.h"
 #include "sweep/cell_run.h"
+#include "sweep/log.h"
 #include "sweep/profiler.h"
+#include "sweep/runner.h"
 
 /* Returns whether it ended by itself. */
 static bool run_to_end(struct cell_run *run)
@@ -15,8 +17,17 @@ static bool run_to_end(struct cell_run *run)
 	sandbox_release(&run->sandbox);
 	while (!sandbox_wait(&run->sandbox, MIN(now_ns() + METERS_POLL_NS, deadline_ns)) &&
 	       now_ns() < deadline_ns && !run->host->stop_signal)
-		meters_poll(run->meters);
+		cell_poll(run);
 	return run->sandbox.end_ns;
+}
+
+static void run_command(struct cell_run *run)
+{
+	if (!run_to_end(run))
+		cell_fail(run, "timeout", "it ran past --timeout");
+	else if (run->sandbox.status ||
+		 sweep_host_figure(run->host, "memory.events", "oom_kill ") > 0)
+		cell_fail_by_exit(run);
 }
 
 static int time_command(struct cell_run *run, struct error *err)
@@ -33,11 +44,7 @@ static int time_command(struct cell_run *run, struct error *err)
 			meters_reset(run->meters);
 		meters_attach(run->meters, &run->sandbox);
 		meters_start(run->meters, &run->sandbox);
-		if (!run_to_end(run))
-			cell_fail(run, "timeout", "it ran past --timeout");
-		else if (run->sandbox.status ||
-			 sweep_host_figure(run->host, "memory.events", "oom_kill ") > 0)
-			cell_fail_by_exit(run);
+		run_command(run);
 		meters_stop(run->meters, &run->sandbox);
 		latency_ms =
 			(double)(run->sandbox.end_ns - run->sandbox.start->time_ns) / NS_PER_MS;
@@ -64,28 +71,20 @@ static word_vec command_under(const struct cell_run *run)
 	return words;
 }
 
-/* The run under --under's profiler. Its failure gives the cell a detail, and leaves the status. */
 static int run_under(struct cell_run *run, struct error *err)
 {
 	scoped(words) word_vec command = command_under(run);
-	cJSON *timed = run->result;
 	int result = cell_open_sandbox(run, command.items, err);
+	cJSON *timed;
 
 	if (result)
 		return result;
-	run->result = cJSON_CreateObject();
+	timed = cell_begin_untimed(run);
 	if (run->plan->url)
 		cell_exercise_server(run);
-	else if (!run_to_end(run) || run->sandbox.status)
-		cell_fail_by_exit(run);
-	if (*result_text(run->result, "detail")) {
-		scoped(memory) char *detail = concat(
-			"under the other profiler: ", result_text(run->result, "detail"), NULL);
-
-		result_set_text(timed, "detail", detail);
-	}
-	cJSON_Delete(run->result);
-	run->result = timed;
+	else
+		run_command(run);
+	cell_end_untimed(run, timed, "under the other profiler: ");
 	return 0;
 }
 
@@ -93,10 +92,13 @@ static int profile_command(struct cell_run *run, const char *capture, struct err
 {
 	int result = cell_open_sandbox(run, run->command.items, err);
 	pid_t profiler = result ? 0 : profiler_start(&run->sandbox, capture, run->log);
+	cJSON *timed;
 
 	if (result)
 		return result;
-	run_to_end(run);
+	timed = cell_begin_untimed(run);
+	run_command(run);
+	cell_end_untimed(run, timed, PROFILED_RUN);
 	profiler_finish(run->host, profiler, capture, run->result);
 	return 0;
 }
@@ -112,6 +114,18 @@ static int save_latencies(const struct cell_run *run, const char *path, struct e
 	for (size_t i = 0; out && i < run->latencies_ms.count; i++)
 		fprintf(out, "%.6f\n", run->latencies_ms.items[i]);
 	return result ?: report_close(out, &output, 0, err);
+}
+
+static void summarise_generation(struct generation *generation, cJSON *result)
+{
+	sample_vec *sample = &generation->first_token_ms;
+
+	sample_sort(sample);
+	result_set(result, "first_token_p50_ms", sample_percentile(sample, 50).value);
+	result_set(result, "first_token_p95_ms", sample_percentile(sample, 95).value);
+	result_set(result, "tokens_per_s",
+		   generation->later_tokens ? generation->later_tokens / generation->later_ms * 1000
+					    : NAN);
 }
 
 static void summarise(struct cell_run *run)
@@ -137,6 +151,7 @@ static void summarise(struct cell_run *run)
 	result_set(run->result, "latency_max_ms", sample_percentile(sample, 100).value);
 	result_set(run->result, "throughput_per_s",
 		   (double)sample->count / run->duration_ns * NS_PER_S);
+	summarise_generation(&run->generation, run->result);
 	meters_report(run->meters, (double)sample->count, run->result);
 }
 
@@ -196,15 +211,13 @@ int cell_measure(struct meters *meters, struct setting setting, const char *dire
 
 	run.log = log.fd;
 	run.setting.port = free_port();
-	/* The runner's script, the one word with a newline, has braces of its own. */
-	vec_for_each(word, &run.plan->command)
-		words_add(&run.command, run.plan->model && strchr(*word, '\n')
-						? xstrdup(*word)
-						: setting_fill(&run.setting, run.plan, *word));
+	run.command = runner_command(run.plan, &run.setting);
 	if (!failure)
 		failure = fcntl(log.fd, F_SETFL, O_APPEND) ?: measure(&run, stem, err);
 	sandbox_cleanup(&run.sandbox);
+	log_finish(run.log);
 	words_cleanup(&run.command);
+	vec_free(&run.generation.first_token_ms);
 	vec_free(&run.latencies_ms);
 	*result = failure || run.host->stop_signal ? NULL : run.result;
 	if (!*result)

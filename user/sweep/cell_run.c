@@ -2,7 +2,9 @@
 
 #include <signal.h>
 
-#define DETAIL_BYTES 300
+#include "report/json_value.h"
+#include "sweep/log.h"
+
 #define EXEC_KIB 1024 /* that the child may touch after it has noted its peak */
 
 bool cell_is_ok(const struct cell_run *run)
@@ -13,15 +15,9 @@ bool cell_is_ok(const struct cell_run *run)
 /* The detail ends with the log's last line, which often says why. */
 void cell_fail(struct cell_run *run, const char *status, const char *why)
 {
-	off_t size_bytes = lseek(run->log, 0, SEEK_END);
-	char tail[DETAIL_BYTES + 1] = "";
-	ssize_t length = pread(run->log, tail, DETAIL_BYTES, MAX(size_bytes - DETAIL_BYTES, 0));
-	scoped(memory) char *detail = NULL;
+	scoped(memory) char *line = log_last_line(run->log);
+	scoped(memory) char *detail = concat(why, *line ? ": " : "", line, NULL);
 
-	while (length > 0 && strchr("\r\n", tail[length - 1]))
-		tail[--length] = '\0';
-	detail = concat(why, *tail ? ": " : "",
-			strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail, NULL);
 	if (sweep_host_figure(run->host, "memory.events", "oom_kill ") > 0)
 		status = "oom";
 	result_set_text(run->result, "status", status);
@@ -40,6 +36,33 @@ void cell_fail_by_exit(struct cell_run *run)
 		       : string_printf("exit status %d", code);
 
 	cell_fail(run, signal ? "crashed" : "failed", why);
+}
+
+cJSON *cell_begin_untimed(struct cell_run *run)
+{
+	cJSON *timed = run->result;
+
+	run->result = JSON_OBJECT({ "status", json_text("ok") });
+	return timed;
+}
+
+void cell_end_untimed(struct cell_run *run, cJSON *timed, const char *preface)
+{
+	scoped(json) cJSON *untimed = run->result;
+
+	if (!cell_is_ok(run)) {
+		scoped(memory) char *detail = concat(preface, result_text(untimed, "detail"), NULL);
+
+		result_set_text(timed, "profile_status", result_text(untimed, "status"));
+		result_set_text(timed, "detail", detail);
+	}
+	run->result = timed;
+}
+
+void cell_poll(struct cell_run *run)
+{
+	meters_poll(run->meters);
+	log_trim(run->log);
 }
 
 void cell_note_peak(struct cell_run *run)

@@ -1,6 +1,5 @@
 /* A cell whose workload is a server: its start, its warm-up, and its timed requests. */
 #include "sweep/cell_run.h"
-#include "sweep/load.h"
 #include "sweep/profiler.h"
 
 #define READY_POLL_NS (5 * NS_PER_MS)
@@ -9,7 +8,7 @@ static bool server_goes_on(void *context)
 {
 	struct cell_run *run = context;
 
-	meters_poll(run->meters);
+	cell_poll(run);
 	packet_timing_drain(&run->timing);
 	return !sandbox_wait(&run->sandbox, 0) && !run->host->stop_signal &&
 	       (!run->deadline_ns || now_ns() < run->deadline_ns);
@@ -68,6 +67,7 @@ static void time_requests(struct cell_run *run, struct load *load)
 	struct batch timed = batch_of(run, run->plan->repeat, true);
 
 	timed.latencies_ms = &run->latencies_ms;
+	timed.generation = run->plan->model ? &run->generation : NULL;
 	packet_timing_open(&run->timing, load_port_of(load->url));
 	meters_reset(run->meters);
 	meters_start(run->meters, &run->sandbox);
@@ -101,7 +101,7 @@ static void send_untimed(struct cell_run *run, struct load *load)
 {
 	struct batch batch = batch_of(run, run->plan->repeat, true);
 
-	load_send(load, &batch);
+	send_batch(run, load, &batch);
 }
 
 /* Another server on its port would be measured in its place. */
@@ -140,8 +140,10 @@ int cell_time_server(struct cell_run *run, const char *capture, struct error *er
 	peak_bytes = sweep_host_figure(run->host, "memory.peak", "");
 	if (cell_is_ok(run) && run->plan->profiles) {
 		pid_t profiler = profiler_start(&run->sandbox, capture, run->log);
+		cJSON *timed = cell_begin_untimed(run);
 
 		send_untimed(run, &load);
+		cell_end_untimed(run, timed, PROFILED_RUN);
 		profiler_finish(run->host, profiler, capture, run->result);
 	}
 	sandbox_stop(&run->sandbox);

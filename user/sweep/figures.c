@@ -54,6 +54,13 @@ const struct figure_column figure_columns[] = {
 	{ "packets_out_per_request", "Packets out", UNIT_REAL, IN_NETWORK },
 	{ "finding", "Finding", UNIT_TEXT, IN_SUMMARY },
 	{ "detail", "Detail", UNIT_TEXT, IN_SUMMARY, DETAIL },
+	{ "first_token_p50_ms", "First token p50 ms", UNIT_REAL, IN_GENERATION },
+	{ "first_token_p95_ms", "p95 ms", UNIT_REAL, IN_GENERATION },
+	{ "tokens_per_s", "Later tokens a second", UNIT_REAL, IN_GENERATION },
+	{ "kind", "Kind", UNIT_TEXT, IN_PATH },
+	{ "line", "Line", UNIT_TEXT, IN_PATH },
+	{ "ms_per_request", "ms", UNIT_REAL, IN_PATH },
+	{ "share", "Share", UNIT_SHARE, IN_PATH },
 	{},
 };
 

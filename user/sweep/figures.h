@@ -11,7 +11,9 @@ enum result_file {
 	IN_RESOURCES = 1 << 2,
 	IN_ENERGY = 1 << 3,
 	IN_NETWORK = 1 << 4,
-	RESULT_FILES = 5,
+	IN_GENERATION = 1 << 5,
+	IN_PATH = 1 << 6, /* which has a row for each part of a cell's `path` */
+	RESULT_FILES = 7,
 };
 
 /* A cell's result is a JSON object, with null or nothing for what was not measured. */

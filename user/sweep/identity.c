@@ -151,6 +151,8 @@ int identity_of(const struct plan *plan, cJSON **identity, struct error *err)
 		cJSON_AddItemToObject(inputs, name,
 				      digest_or_null(plan->engine_arguments.items[i]));
 	}
+	if (plan->new_tokens)
+		result_set_text(inputs, "generate", plan->new_tokens);
 	if (plan->model)
 		result_set_text(inputs, "runner",
 				digest_of_bytes(runner_script, strlen(runner_script)).hex);

@@ -74,6 +74,24 @@ static void send_request(struct load *load, uint64_t due_ns)
 	curl_multi_add_handle(load->multi, request);
 }
 
+static void note_generation(struct generation *generation, CURL *request, double latency_ms)
+{
+	static const char duration[] = "decode;dur=", tokens[] = ";desc=";
+	struct curl_header *header;
+	double later_ms;
+	char *rest;
+
+	if (curl_easy_header(request, "Server-Timing", 0, CURLH_HEADER, -1, &header) != CURLHE_OK ||
+	    !starts_with(header->value, duration))
+		return;
+	later_ms = strtod(header->value + strlen(duration), &rest);
+	if (!starts_with(rest, tokens))
+		return;
+	vec_push(&generation->first_token_ms, latency_ms - later_ms);
+	generation->later_tokens += strtod(rest + strlen(tokens), NULL);
+	generation->later_ms += later_ms;
+}
+
 static void take_answer(struct load *load, struct batch *batch, CURL *request, CURLcode code)
 {
 	long status = 0;
@@ -84,10 +102,13 @@ static void take_answer(struct load *load, struct batch *batch, CURL *request, C
 	batch->is_answered |= code == CURLE_OK;
 	batch->has_timed_out |= code == CURLE_OPERATION_TIMEDOUT;
 	if (code == CURLE_OK && status < FIRST_BAD_STATUS) {
+		double latency_ms = (double)(now_ns() - (uint64_t)due_ns) / NS_PER_MS;
+
 		batch->successes++;
 		if (batch->latencies_ms)
-			vec_push(batch->latencies_ms,
-				 (double)(now_ns() - (uint64_t)due_ns) / NS_PER_MS);
+			vec_push(batch->latencies_ms, latency_ms);
+		if (batch->generation)
+			note_generation(batch->generation, request, latency_ms);
 	} else if (batch->errors++ == 0) {
 		if (code)
 			snprintf(batch->failure, sizeof(batch->failure), "%s",

@@ -17,13 +17,21 @@ struct load {
 	int timer;
 };
 
-/* Some requests to send, and how they fared. The caller sets the first five. */
+/* What the runner's answers have said of the tokens that it generated. */
+struct generation {
+	sample_vec first_token_ms; /* from when the request was due */
+	double later_tokens;	   /* those after each request's first, and their time */
+	double later_ms;
+};
+
+/* Some requests to send, and how they fared. The caller sets the first six. */
 struct batch {
 	size_t count;
 	bool is_timed; /* it has the plan's rate or concurrency; otherwise one is sent at a time */
 	bool (*goes_on)(void *context); /* called at least ten times a second */
 	void *context;
-	sample_vec *latencies_ms; /* gets those of the successes, unless it is NULL */
+	sample_vec *latencies_ms;      /* gets those of the successes, unless it is NULL */
+	struct generation *generation; /* likewise */
 
 	size_t successes;
 	size_t errors;

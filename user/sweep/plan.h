@@ -33,6 +33,7 @@ struct plan {
 	uint32_t concurrency;
 
 	const char *model;
+	const char *new_tokens; /* --generate's number */
 	const char *image;
 	const char *engine;
 	text_vec engine_arguments;

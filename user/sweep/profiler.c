@@ -7,9 +7,10 @@
 #include "analysis/findings/findings.h"
 #include "analysis/recordings/merge.h"
 #include "base/place.h"
+#include "report/json_value.h"
+#include "sweep/scaling.h"
 
 #define POLL_NS (10 * NS_PER_MS)
-#define UNPROFILED "it could not be profiled; its log says why"
 
 pid_t profiler_start(const struct sandbox *sandbox, const char *capture, int log)
 {
@@ -34,46 +35,55 @@ pid_t profiler_start(const struct sandbox *sandbox, const char *capture, int log
 	return pid;
 }
 
-/* Prints the name of the first finding, if there is one, and then on a second line its detail. */
-static void print_finding(FILE *out, const void *capture)
+struct wanted {
+	const char *capture;
+	const struct plan *plan;
+};
+
+/* Prints, as a JSON object, what the cell's result is to gain. */
+static void print_results(FILE *out, const void *context)
 {
+	const struct wanted *wanted = context;
 	scoped(profile) struct profile profile = {};
 	scoped(findings) finding_vec findings = {};
-	struct error err;
+	scoped(json) cJSON *results = cJSON_CreateObject();
+	scoped(memory) char *text = NULL;
 
-	if (profile_load(&profile, stdin, capture, (struct profile_options){}, &err) != 0)
-		fputs("\n" UNPROFILED, out);
-	else
-		findings = findings_of(&profile);
-	if (findings.count)
-		fprintf(out, "%s\n%s", finding_rules[findings.items->type].name,
-			findings.items->summary);
+	if (profile_load(&profile, stdin, wanted->capture, (struct profile_options){},
+			 &(struct error){}) != 0)
+		return;
+	findings = findings_of(&profile);
+	if (findings.count) {
+		result_set_text(results, "finding", finding_rules[findings.items->type].name);
+		result_set_text(results, "detail", findings.items->summary);
+	}
+	cJSON_AddItemToObject(results, "path", scaling_parts_of(&profile, wanted->plan));
+	text = cJSON_PrintUnformatted(results);
+	fputs(text, out);
 }
 
 void profiler_finish(struct sweep_host *host, pid_t profiler, const char *capture, cJSON *result)
 {
-	scoped(memory) char *lines = NULL;
+	static const char *const keys[] = { "finding", "detail", "path" };
+	scoped(memory) char *text = NULL;
+	scoped(json) cJSON *results = NULL;
 	scoped(file) FILE *file = NULL;
-	const char *name;
-	char *detail;
 
 	if (profiler > 0 && kill(profiler, SIGTERM) == 0)
 		waitpid(profiler, NULL, 0);
-	if (host->stop_signal)
+	if (host->stop_signal || *result_text(result, "profile_status"))
 		return;
 	if (capture_open_own(capture, &file, &(struct error){}) == 0)
-		lines = owner_render(print_finding, capture, fileno(file),
-				     signals_fd(host->signals));
-	detail = lines;
-	if (!lines) {
+		text = owner_render(print_results, &(struct wanted){ capture, host->plan },
+				    fileno(file), signals_fd(host->signals));
+	results = cJSON_Parse(text);
+	if (!results) {
 		/* Takes note of the signal, if one has cut the analysis short. */
 		sweep_host_wait(host, -1, 0);
-		result_set_text(result, "detail", UNPROFILED);
-		return;
+		result_set_text(result, "profile_status", "failed");
+		result_set_text(result, "detail", "it could not be profiled; its log says why");
 	}
-	name = strsep(&detail, "\n");
-	if (*name)
-		result_set_text(result, "finding", name);
-	if (detail)
-		result_set_text(result, "detail", detail);
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		cJSON_AddItemToObject(result, keys[i],
+				      cJSON_DetachItemFromObjectCaseSensitive(results, keys[i]));
 }

@@ -6,5 +6,5 @@
 
 /* Returns once it is recording, or has failed. */
 pid_t profiler_start(const struct sandbox *sandbox, const char *capture, int log);
-/* Stops it, and puts the capture's first finding in the result. */
+/* Stops it. Unless the run has failed, the result gets the first finding and the critical path. */
 void profiler_finish(struct sweep_host *host, pid_t profiler, const char *capture, cJSON *result);

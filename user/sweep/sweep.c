@@ -10,6 +10,7 @@
 #include "report/json_value.h"
 #include "sweep/cell.h"
 #include "sweep/identity.h"
+#include "sweep/runner.h"
 #include "sweep/tables.h"
 #include "version.h"
 
@@ -152,6 +153,8 @@ static int open_manifest(struct sweep *sweep, struct error *err)
 	signals_set_abandonable(sweep->host.signals, true);
 	result = identity_of(plan, &identity, err) ?: resume_or_begin(sweep, identity, err);
 	signals_set_abandonable(sweep->host.signals, false);
+	if (!result && plan->model && !count_done(sweep))
+		result = runner_check(&sweep->host, err);
 	if (result)
 		return result;
 	set_title(sweep->manifest, plan);

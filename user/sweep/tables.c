@@ -4,28 +4,49 @@
 #include "base/owner.h"
 #include "report/html/html_page.h"
 #include "report/text.h"
+#include "sweep/scaling.h"
 
 #define LINE_COLUMNS 110
 
 const char *const result_file_names[] = { "summary.csv", "performance.csv", "resources.csv",
-					  "energy.csv",	 "network.csv",	    "report.html" };
+					  "energy.csv",	 "network.csv",	    "generation.csv",
+					  "path.csv",	 "report.html" };
 
 static const char *const titles[RESULT_FILES][2] = {
 	{ "summary", "Cells" },
 	{ "performance", "Latency, with 95% intervals" },
 	{ "resources", "Resources, for each request" },
 	{ "energy", "Energy for each request, net of idling" },
-	{ "network", "At the server's socket" }
+	{ "network", "At the server's socket" },
+	{ "generation", "Generated tokens" },
+	{ "path", "The critical path of the profiled run, for each request" },
 };
 
-static void put_cell(struct field *row, const cJSON *cell)
+/* The figures of the path come from the part, which may be NULL. */
+static void put_cell(struct field *row, const cJSON *cell, const cJSON *part)
 {
 	for (const struct figure_column *figure = figure_columns; figure->key; figure++) {
+		const cJSON *from = figure->files == IN_PATH ? part : cell;
+
+		if (part && !(figure->files & IN_PATH))
+			continue;
 		if (figure->unit == UNIT_TEXT)
-			put_text(row, figure->key, result_text(cell, figure->key));
+			put_text(row, figure->key, result_text(from, figure->key));
 		else
 			put_number(row, figure->key, figure->unit,
-				   result_number(cell, figure->key));
+				   result_number(from, figure->key));
+	}
+}
+
+static void put_paths(struct field *list, const cJSON *cells)
+{
+	const cJSON *cell, *part;
+
+	cJSON_ArrayForEach(cell, cells) {
+		const cJSON *parts = member(cell, "path");
+
+		cJSON_ArrayForEach(part, parts)
+			put_cell(put_row(list), cell, part);
 	}
 }
 
@@ -36,7 +57,11 @@ static bool has_figures(const cJSON *cells, enum result_file file)
 
 	for (const struct figure_column *figure = figure_columns; figure->key; figure++) {
 		cJSON_ArrayForEach(cell, cells) {
-			if (figure->files == file && isfinite(result_number(cell, figure->key)))
+			const cJSON *from = file == IN_PATH
+						    ? cJSON_GetArrayItem(member(cell, "path"), 0)
+						    : cell;
+
+			if (figure->files == file && isfinite(result_number(from, figure->key)))
 				return true;
 		}
 	}
@@ -53,7 +78,8 @@ static void describe_cells(struct document *document, const cJSON *cells, enum a
 	document_init(document);
 	list = put_list(document->root, "cells");
 	cJSON_ArrayForEach(cell, cells)
-		put_cell(put_row(list), cell);
+		put_cell(put_row(list), cell, NULL);
+	put_paths(put_list(document->root, "parts"), cells);
 	for (int i = 0; i < RESULT_FILES; i++) {
 		scoped(vec) vec(struct column) columns = {};
 
@@ -64,7 +90,8 @@ static void describe_cells(struct document *document, const cJSON *cells, enum a
 		}
 		vec_push(&columns, { NULL });
 		if (audience == FOR_PROGRAMS || 1 << i == IN_SUMMARY || has_figures(cells, 1 << i))
-			vec_push(&views, { titles[i][0], titles[i][1], "cells.*",
+			vec_push(&views, { titles[i][0], titles[i][1],
+					   1 << i == IN_PATH ? "parts.*" : "cells.*",
 					   .columns = document_copy_vec(document, &columns) });
 	}
 	vec_push(&views, { NULL });
@@ -72,12 +99,17 @@ static void describe_cells(struct document *document, const cJSON *cells, enum a
 		 { "figures", "Figures", document_copy_vec(document, &views) });
 }
 
-struct sheet tables_summary(const cJSON *cells)
+static struct sheet sheet_named(const cJSON *cells, const char *name)
 {
 	scoped(document) struct document document = {};
 
 	describe_cells(&document, cells, FOR_PEOPLE);
-	return sheet_of(&document, document_table(&document, "summary"), FOR_PEOPLE, SIZE_MAX);
+	return sheet_of(&document, document_table(&document, name), FOR_PEOPLE, SIZE_MAX);
+}
+
+struct sheet tables_summary(const cJSON *cells)
+{
+	return sheet_named(cells, "summary");
 }
 
 static bool has_gpu(const cJSON *cell)
@@ -131,6 +163,25 @@ static cJSON *verdicts_of(const cJSON *manifest)
 	return verdicts;
 }
 
+/* Where scaling stops, and which cells have no profile. */
+static cJSON *remarks_of(const cJSON *cells)
+{
+	cJSON *remarks = cJSON_CreateArray();
+	const cJSON *cell;
+
+	cJSON_ArrayForEach(cell, cells) {
+		scoped(memory) char *stop = scaling_explain(cells, cell);
+		scoped(memory) char *failure =
+			concat(result_text(cell, "name"), ": ", result_text(cell, "detail"), NULL);
+
+		if (stop)
+			cJSON_AddItemToArray(remarks, html_text(stop));
+		if (*result_text(cell, "profile_status"))
+			cJSON_AddItemToArray(remarks, html_text(failure));
+	}
+	return remarks;
+}
+
 static void add_notes(cJSON *notes, const cJSON *object)
 {
 	const cJSON *item;
@@ -158,7 +209,7 @@ static void write_page(FILE *out, const cJSON *manifest)
 	html_write_page(
 		out,
 		JSON_EXTEND(html_page_of(&document, &(struct report_options){ .top = SIZE_MAX }),
-			    { "verdicts", verdicts_of(manifest) },
+			    { "verdicts", verdicts_of(manifest) }, { "remarks", remarks_of(cells) },
 			    { "slo", cJSON_Duplicate(member(manifest, "slo"), true)
 					     ?: cJSON_CreateNull() },
 			    { "cells", cJSON_Duplicate(cells, true) }, { "notes", notes }));
@@ -208,17 +259,34 @@ int tables_write_all(const char *directory, const cJSON *manifest, struct error 
 	return result;
 }
 
-void tables_print(FILE *out, const cJSON *manifest)
+static void print_table(FILE *out, const cJSON *cells, const char *name)
 {
-	scoped(sheet) struct sheet sheet = tables_summary(member(manifest, "cells"));
+	scoped(sheet) struct sheet sheet = sheet_named(cells, name);
 	line_vec lines = {};
-	scoped(json) cJSON *verdicts = verdicts_of(manifest);
-	const cJSON *verdict;
 
 	text_add_table(&lines, &sheet, LINE_COLUMNS);
 	text_print(out, &lines, "");
-	cJSON_ArrayForEach(verdict, verdicts)
-		fprintf(out, "%s\n", verdict->valuestring);
+}
+
+/* Takes over the list. */
+static void print_sentences(FILE *out, cJSON *sentences)
+{
+	const cJSON *sentence;
+
+	cJSON_ArrayForEach(sentence, sentences)
+		fprintf(out, "%s\n", sentence->valuestring);
+	cJSON_Delete(sentences);
+}
+
+void tables_print(FILE *out, const cJSON *manifest)
+{
+	const cJSON *cells = member(manifest, "cells");
+
+	print_table(out, cells, "summary");
+	if (has_figures(cells, IN_GENERATION))
+		print_table(out, cells, "generation");
+	print_sentences(out, remarks_of(cells));
+	print_sentences(out, verdicts_of(manifest));
 }
 
 static const struct view *const diff_views = VIEWS(

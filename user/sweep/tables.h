@@ -7,7 +7,7 @@ extern const char *const result_file_names[RESULT_FILES + 1]; /* by bit, and the
 
 /* Each file is rendered in a process without root. */
 int tables_write_all(const char *directory, const cJSON *manifest, struct error *err);
-/* The summary, and a line for each size on the smallest setting that meets the manifest's `slo`. */
+/* The summary, why scaling stops, and the smallest setting that meets the manifest's `slo`. */
 void tables_print(FILE *out, const cJSON *manifest);
 struct sheet tables_summary(const cJSON *cells);
 

@@ -74,7 +74,8 @@ function layOutSweep() {
   const failed = data.cells.filter(cell => cell.status !== "ok").map(cell => `${cell.name}: ${cell.status}, ${cell.detail}`);
   const plots = [...scalingCards(data.cells), frontierCard(data.cells, data.slo)];
   addSection("answer", "The smallest setting", data.verdicts.length && card("verdicts", null, null, [], ...data.verdicts.map(text => element("h3", {}, text))));
-  addSection("scaling", "Scaling", plots.some(plot => plot) && element("div", { class: "pair" }, ...plots));
+  addSection("scaling", "Scaling", data.remarks.length && card("remarks", null, null, [], ...data.remarks.map(text => element("p", {}, text))),
+    plots.some(plot => plot) && element("div", { class: "pair" }, ...plots));
   addSection("failures", "Cells that did not run", failed.length && card("failed", null, null, [], ...failed.map(text => element("p", {}, text))));
   layOutSections();
   addSection("quality", "Plan and machine", notesCard(data.notes.map(note => [note.topic, note.text])));
