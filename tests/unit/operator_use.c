@@ -21,8 +21,9 @@ static void call(struct ops_use *use, uint32_t name, int times, uint64_t self_ns
 
 	while (times--) {
 		ops_use_add_call(called, self_ns);
-		ops_use_add_totals(use, PROCESS,
-				   &(struct node_totals){ .name_key = name, .calls = 1 });
+		ops_use_add_totals(
+			use, PROCESS,
+			&(struct node_totals){ .name_key = name, .calls = 1, .total_ns = self_ns });
 	}
 }
 
@@ -56,6 +57,24 @@ TEST(only_an_operator_at_even_intervals_bounds_windows)
 	ops_use_cleanup(&use);
 }
 
+TEST(late_calls_of_a_moved_operator_are_no_gap)
+{
+	scoped(table) struct table moved = {};
+	struct group_use found[OPERATORS] = {};
+	struct ops_use use = {};
+
+	call(&use, FREQUENT, 1, 1000);
+	table_get(&moved, &(uint32_t){ FREQUENT }, bool);
+	ops_use_note_moved(&use, PROCESS, &moved);
+	for (int step = 0; step < STEPS; step++) {
+		call(&use, EACH_STEP, 1, 1000);
+		call(&use, FREQUENT, step ? 0 : 2000, 1000);
+	}
+	take(&use, found);
+	assert_int_equal(found[EACH_STEP].boundary_key, EACH_STEP);
+	ops_use_cleanup(&use);
+}
+
 TEST(calls_of_shapes_that_are_not_yet_described_count_once)
 {
 	const struct node_totals described = { .name_key = EACH_STEP, .calls = 10 };
@@ -78,6 +97,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(only_an_operator_at_even_intervals_bounds_windows),
+		IN_FIXTURE(late_calls_of_a_moved_operator_are_no_gap),
 		IN_FIXTURE(calls_of_shapes_that_are_not_yet_described_count_once),
 	};
 

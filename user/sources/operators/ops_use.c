@@ -24,6 +24,7 @@ struct operator_use {
 	uint32_t process;
 	uint32_t group;
 	enum step_evidence evidence;
+	bool is_moved;
 	double *clock;
 	struct rhythm rhythm;
 	double least_self_ns;
@@ -46,8 +47,13 @@ struct operator_use *ops_use_add_operator(struct ops_use *use, uint64_t name_key
 void ops_use_add_call(struct operator_use *called, uint64_t self_ns)
 {
 	struct rhythm *rhythm = &called->rhythm;
-	double now = ++*called->clock;
+	double now;
 
+	/* Those from before its move may still be on their way, and would look like one long gap.
+	 */
+	if (called->is_moved)
+		return;
+	now = ++*called->clock;
 	if (!rhythm->calls || (double)self_ns < called->least_self_ns)
 		called->least_self_ns = (double)self_ns;
 	if (rhythm->calls++)
@@ -62,8 +68,10 @@ static bool is_even(const struct rhythm *rhythm, double now)
 {
 	double silence = now - rhythm->last, length = now - rhythm->first;
 
-	return length * length >=
-	       MIN_EVENNESS * rhythm->calls * (rhythm->squared_gaps + silence * silence);
+	/* Calls that have been counted, and have not arrived yet, are at least recent. */
+	return rhythm->calls < 2 ||
+	       length * length >=
+		       MIN_EVENNESS * rhythm->calls * (rhythm->squared_gaps + silence * silence);
 }
 
 void ops_use_add_totals(struct ops_use *use, uint32_t process, const struct node_totals *totals)
@@ -85,7 +93,9 @@ static void take_operator(struct operator_use *named, struct group_use *sum)
 	sum->total_ns += named->added.total_ns - named->taken.total_ns;
 	sum->least_self_ns = MAX(sum->least_self_ns, named->least_self_ns);
 	sum->evidence = MAX(sum->evidence, named->evidence);
-	if (calls >= MIN_BOUNDARY_CALLS && is_even(&named->rhythm, *named->clock) &&
+	/* A marker is not timed, so its rhythm is not known. */
+	if (calls >= MIN_BOUNDARY_CALLS && named->added.total_ns &&
+	    is_even(&named->rhythm, *named->clock) &&
 	    (!sum->boundary_key || calls < sum->boundary_calls)) {
 		sum->boundary_key = *(const uint64_t *)table_key(named);
 		sum->boundary_calls = calls;
@@ -109,6 +119,12 @@ group_use_vec ops_use_take(struct ops_use *use, uint32_t process)
 			vec_push(&uses, *sum);
 	}
 	return uses;
+}
+
+void ops_use_note_moved(struct ops_use *use, uint32_t process, const struct table *groups)
+{
+	table_for_each(struct operator_use, named, &use->operators)
+		named->is_moved |= named->process == process && table_find(groups, &named->group);
 }
 
 void ops_use_forget(struct ops_use *use, const struct table *processes)

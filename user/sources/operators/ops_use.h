@@ -41,6 +41,7 @@ void ops_use_add_call(struct operator_use *called, uint64_t self_ns);
 void ops_use_add_totals(struct ops_use *use, uint32_t process, const struct node_totals *totals);
 /* The caller frees it. */
 group_use_vec ops_use_take(struct ops_use *use, uint32_t process);
-/* Takes a table whose keys are the ids of processes. */
+/* These two take a table whose keys are the ids. */
+void ops_use_note_moved(struct ops_use *use, uint32_t process, const struct table *groups);
 void ops_use_forget(struct ops_use *use, const struct table *processes);
 void ops_use_cleanup(struct ops_use *use);

@@ -42,6 +42,7 @@ void ops_writer_mark_moved(struct ops_writer *writer, uint32_t process, const id
 
 	vec_for_each(group, groups)
 		table_get(&moved, group, bool);
+	ops_use_note_moved(&writer->use, process, &moved);
 	table_for_each(const struct ops_node, node, &writer->nodes) {
 		if (node->process != process || !table_find(&moved, &node->group) ||
 		    table_find(&names, &node->name))
