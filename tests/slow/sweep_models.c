@@ -1,15 +1,15 @@
 /* `sweep --model` on each kind of model. Those with a slash in their names are real checkpoints. */
 #include "support/reports.h"
 
-#define SWEEP                                                \
-	"rm -rf opscope-sweep; PYTHONPATH=$(echo "           \
-	"\"$OPSCOPE_CACHE\"/diffusers/lib/*/site-packages) " \
-	"opscope sweep --idle 0 --cpus 1 --python " PYTHON "--model "
+#define WITH_DIFFUSERS "PYTHONPATH=$(echo \"$OPSCOPE_CACHE\"/diffusers/lib/*/site-packages) "
+#define SWEEP                                                                                      \
+	"rm -rf opscope-sweep; " WITH_DIFFUSERS "opscope sweep --idle 0 --cpus 1 --python " PYTHON \
+	"--model "
 
 static const cJSON *sweep(struct fixture *fx, const char *model, const char *options)
 {
 	if (!strchr(model, '/'))
-		must(fx, "test -e %1$s || " PYTHON ML "small_models.py %1$s", model);
+		must(fx, WITH_DIFFUSERS PYTHON ML "small_models.py %s", model);
 	must(fx, SWEEP "%s %s", model, options);
 	return at(parse(fx, read_file(fx, "opscope-sweep/manifest.json")), "cells");
 }
@@ -50,7 +50,8 @@ TEST(a_forecaster_takes_series)
 
 TEST(a_diffusion_pipeline_takes_pixels)
 {
-	check_sizes(fx, "google/ddpm-cifar10-32", "16,64");
+	check_sizes(fx, "google/ddpm-cifar10-32", "16,48");
+	check_sizes(fx, "painter", "16,64");
 }
 
 TEST(a_multimodal_model_takes_pairs)
