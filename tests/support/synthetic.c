@@ -26,7 +26,7 @@ static struct frame parse_frame(struct synth *s, char *text)
 	if (*function == '[') {
 		frame.kind = FRAME_GAP;
 	} else if (text) {
-		frame.kind = FRAME_PYTHON;
+		frame.kind = strstr(place, ".so") ? FRAME_NATIVE : FRAME_PYTHON;
 		frame.module = synth_string(s, basename(place));
 		frame.file = synth_string(s, place);
 		frame.line = strtoul(text, NULL, 10);

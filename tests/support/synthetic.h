@@ -15,6 +15,7 @@
  *
  *	work			a function of the program
  *	read@libc.so.6		a function of that module
+ *	sort@libown.so:7	the same, with a line
  *	schedule@[kernel]	a function of the kernel
  *	step@/app/train.py:12	a line of Python
  *	take_gil@python		a function of the interpreter itself

@@ -200,6 +200,47 @@ TEST(a_wait_for_a_client_is_idle_and_one_for_a_server_is_the_networks)
 	assert_first_finding(report, "io_bound");
 }
 
+/* A listener hands the first request to thread 101, and the second to thread 102, which leads. */
+TEST(a_pool_is_not_idle_while_another_of_its_threads_serves)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	synth_block(s, 0, 100, WAIT_NETWORK, "main;accept@libc.so.6")[-1].state.party =
+		PARTY_CLIENT;
+	synth_run(s, 100, 101, "main;hand_over");
+	synth_block(s, 101, 500, WAIT_NETWORK, "main;accept@libc.so.6")[-1].state.party =
+		PARTY_CLIENT;
+	synth_run(s, 500, 501, "main;hand_over");
+	synth_block(s, 501, 1000, WAIT_NETWORK, "main;accept@libc.so.6");
+	for (uint32_t tid = 101; tid <= 102; tid++) {
+		double given_ms = tid == 101 ? 101 : 501, done_ms = tid == 101 ? 402 : 902;
+
+		synth_thread(s, tid, "pool");
+		synth_await(s, 0, given_ms, WAIT_LOCK, "take@/app/pool.py:1", 1, 100);
+		synth_block(s, given_ms, given_ms + 1, WAIT_NETWORK, "read@/app/pool.py:2")[-1]
+			.state.party = PARTY_CLIENT;
+		synth_run(s, given_ms + 1, done_ms, "answer@/app/pool.py:3");
+		synth_block(s, done_ms, 1000, WAIT_LOCK, "take@/app/pool.py:1");
+	}
+	synth_property(s, PROPERTY_CONFIG, "target", "pids");
+	report = path_of(s, 1000);
+	assert_figure(report, "path.lead.tid", 102);
+	assert_time_at(report, "answer", 300 + 400);
+}
+
+TEST(a_standard_library_with_line_numbers_is_not_the_programs_own)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	synth_run(s, 0, 600, "start_routine@libstdc++.so.6:105;multiply");
+	synth_run(s, 600, 1000, "sort@libown.so:7;compare");
+	report = path_of(s, 1000);
+	assert_time_at(report, "multiply", 600);
+	assert_time_at(report, "sort", 400);
+}
+
 TEST(a_wait_that_the_recording_cuts_is_no_finding)
 {
 	struct synth *s = synth_begin(fx);
@@ -357,6 +398,8 @@ int main(void)
 		IN_FIXTURE(before_a_child_began_the_time_is_its_parents_and_its_exit_is_startup),
 		IN_FIXTURE(imports_loading_and_the_first_compilation_are_startup),
 		IN_FIXTURE(the_probes_and_the_recorder_are_the_profilers),
+		IN_FIXTURE(a_pool_is_not_idle_while_another_of_its_threads_serves),
+		IN_FIXTURE(a_standard_library_with_line_numbers_is_not_the_programs_own),
 		IN_FIXTURE(a_wait_for_a_client_is_idle_and_one_for_a_server_is_the_networks),
 		IN_FIXTURE(a_wait_that_the_recording_cuts_is_no_finding),
 		IN_FIXTURE(the_lowest_rank_leads_and_its_launcher_is_startup),

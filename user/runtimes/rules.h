@@ -71,6 +71,8 @@ enum mark {
 	MARK_POOL_TASK = 1ULL << 42,
 	/* Its time outside of operators is overhead, and no work. */
 	MARK_RUNTIME_LIBRARY = 1ULL << 43,
+	/* Its lines are not the program's, though some distributions ship them. */
+	MARK_STANDARD_LIBRARY = 1ULL << 48,
 
 	/* The parts of a language model's server. */
 	MARK_SCHEDULES_TOKENS = 1ULL << 44,

@@ -34,7 +34,8 @@ static bool is_own_native(const struct dictionary *dictionary, uint32_t id)
 	return frame->kind == FRAME_NATIVE && frame->line &&
 	       !starts_with(dictionary_string(dictionary, frame->file), "/usr/") &&
 	       !rules_frame_marks(dictionary, id,
-				  MARK_C_LIBRARY | MARK_THREAD_POOL | MARK_ALLOCATOR_WRAPPER);
+				  MARK_C_LIBRARY | MARK_STANDARD_LIBRARY | MARK_THREAD_POOL |
+					  MARK_ALLOCATOR_WRAPPER);
 }
 
 static uint64_t add_frame(void *context, uint64_t callers, uint32_t id)

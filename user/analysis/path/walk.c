@@ -274,18 +274,22 @@ static void follow(struct walk *walk, struct history *next, struct chain chain,
 	wait.history->is_waiting = false;
 }
 
-/* A server is idle only while none of its threads is at work on a request. */
-/* NOLINTNEXTLINE(misc-no-recursion): only the lead's idling is followed */
+/*
+ * A server is idle only while none of its threads is at work on a request. The wait may be the
+ * lead's own, or that of the listener which hands it its next.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): up to MAX_CHAIN deep */
 static void walk_idle(struct walk *walk, const struct chain *chain, struct piece_key wait,
 		      uint64_t from_ns, uint64_t to_ns)
 {
-	wait.stack = 0;
+	struct chain unasked = *chain;
+
+	unasked.asker = wait.stack = 0;
 	while (from_ns < to_ns) {
 		uint64_t until_ns = to_ns;
-		const struct span *busy =
-			chain->depth ? NULL : span_at(&walk->serving, from_ns, &until_ns);
+		const struct span *busy = span_at(&walk->serving, from_ns, &until_ns);
 
-		follow(walk, busy ? busy->to : NULL, *chain, wait, from_ns, until_ns);
+		follow(walk, busy ? busy->to : NULL, unasked, wait, from_ns, until_ns);
 		from_ns = until_ns;
 	}
 }
