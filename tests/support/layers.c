@@ -51,6 +51,9 @@ const cJSON *check_boxed_counts(struct fixture *fx, const char *python)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		assert_figure(op(report, names[i]), "timed_calls", number(truth, names[i]));
+	/* Its calls from C++ and from Python's methods pass no probe. */
+	assert_text(op(report, "aten::t"), "status", "partial");
+	assert_text(op(report, "aten::bmm"), "status", "exact");
 	/* Each passes its call on, and torch.profiler does not always take the two for one. */
 	assert_figure(op(report, "aten::mul"), "timed_calls", 10);
 	assert_null(find_row(report, "ops", "name", "profiler::_record_function_enter_new"));

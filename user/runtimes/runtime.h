@@ -72,7 +72,8 @@ struct description {
 	char *shape;
 	char *label; /* of the node in its graph */
 	enum op_work work;
-	bool is_hidden; /* its calls count only for the budget */
+	bool is_hidden;	  /* its calls count only for the budget */
+	bool is_metadata; /* as in OPERATOR_IS_METADATA, so its other calls may pass no probe */
 	bool is_on_device;
 	uint64_t flops;
 	uint64_t bytes;

@@ -237,11 +237,16 @@ static void point_out_weights(struct recipe *recipe, const char *name)
 	}
 }
 
+bool torch_is_metadata(const char *name)
+{
+	return torch_is_listed(metadata_operators, name);
+}
+
 const struct torch_formula *torch_formula_for(const char *name)
 {
 	static const struct torch_formula of_metadata = { .work = WORK_DELEGATES };
 
-	return torch_is_listed(metadata_operators, name) ? &of_metadata : torch_formula_of(name);
+	return torch_is_metadata(name) ? &of_metadata : torch_formula_of(name);
 }
 
 static void try_symbol(const struct torch_scan *scan, const struct symbol *symbol,
@@ -267,7 +272,7 @@ static void try_symbol(const struct torch_scan *scan, const struct symbol *symbo
 					     (int)name_length(&scan->names, overload), overload);
 	function.frame_name = frame_name = concat("at::_ops::", overload, "::call", NULL);
 	bare_name = name + strlen(TORCH_NAMESPACE);
-	function.traits = torch_is_listed(metadata_operators, bare_name) ? OPERATOR_IS_METADATA : 0;
+	function.traits = torch_is_metadata(bare_name) ? OPERATOR_IS_METADATA : 0;
 	function.detail = torch_formula_for(bare_name);
 	write_recipe(scan, &function.recipe, symbol->name, bare_name, function.detail);
 	point_out_weights(&function.recipe, bare_name);

@@ -81,8 +81,10 @@ static void describe(struct call_words *call, struct description *description)
 	description->is_hidden = starts_with(name, SCOPE_OPERATORS);
 	if (description->is_hidden)
 		return;
-	if (starts_with(name, TORCH_NAMESPACE))
+	if (starts_with(name, TORCH_NAMESPACE)) {
 		formula = torch_formula_for(name + strlen(TORCH_NAMESPACE));
+		description->is_metadata = torch_is_metadata(name + strlen(TORCH_NAMESPACE));
+	}
 	torch_describe_stack(call, formula && formula->numbers == NUMBERS_NONE ? formula : NULL,
 			     description);
 }

@@ -57,6 +57,8 @@ struct torch_formula {
 const struct torch_formula *torch_formula_of(const char *name);
 /* The same, but one that only touches metadata has a formula too. */
 const struct torch_formula *torch_formula_for(const char *name);
+/* Whether it only makes a view or an empty tensor, or reads a property. */
+bool torch_is_metadata(const char *name);
 /* Describes a call whose remaining words are tensors. formula may be NULL. */
 void torch_describe_stack(struct call_words *call, const struct torch_formula *formula,
 			  struct description *description);

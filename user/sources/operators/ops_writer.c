@@ -112,6 +112,10 @@ void ops_writer_add_node(struct ops_writer *writer, const struct process *proces
 	if (description.is_hidden)
 		return;
 	histogram = table_get(&writer->histograms, &event->name_key, struct ops_histogram_copy);
+	if (!histogram->name && description.is_metadata &&
+	    writer->source->context->config->ops != MODE_ALL)
+		ops_writer_caveat(writer, process->id, node->name,
+				  (struct caveat){ CAVEAT_OPERATOR_ONLY_BOXED });
 	histogram->process = process->id;
 	histogram->name = node->name;
 	source_write(
