@@ -9,6 +9,7 @@
 #define DUMPED_ID "d0d0cafe89abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define POD_UID "0f8fad5b-d9cb-469f-a165-70867728950e"
 #define POD "/sys/fs/cgroup/kubepods/pod" POD_UID
+#define BRIEF "/sys/fs/cgroup/docker-" ID ".scope"
 /* Loading a source takes seconds under emulation, so only the first test has them all. */
 #define LEAN "-F 99 --without io,gc,gpu,cuda,pages "
 #define MOUNT(type, at) "{\"destination\":\"" at "\",\"type\":\"" type "\",\"source\":\"" type "\"}"
@@ -153,6 +154,26 @@ TEST(a_container_with_what_is_run_in_it_later)
 	assert_int_equal(spinners, 2);
 }
 
+/* systemd removes a container's cgroup as soon as it is empty. */
+TEST(a_process_keeps_its_container_if_both_are_gone_before_its_exec_is_read)
+{
+	struct child *boxed, *recorder;
+
+	must(fx, "mkdir " BRIEF);
+	boxed = start(fx, "sh -c 'echo 0 >" BRIEF
+			  "/cgroup.procs; echo ready; read line; exec spin 10'");
+	child_await(fx, boxed, "ready");
+	recorder = start_recording(
+		fx, "-p %d --heap off --ops off --tensors off --custom off " LEAN, boxed->pid);
+	kill(recorder->pid, SIGSTOP);
+	child_proceed(boxed);
+	assert_int_equal(child_wait(boxed), 0);
+	must(fx, "rmdir " BRIEF);
+	assert_int_equal(child_stop(recorder, SIGCONT), 0);
+	assert_text(row(parse(fx, read_file(fx, "r.json")), "processes", "name", "spin"),
+		    "container", ID);
+}
+
 TEST(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline)
 {
 	struct child *recorder;
@@ -237,6 +258,7 @@ int main(void)
 		TIMING_TEST(the_whole_host_with_old_and_new_processes_and_a_container),
 		IN_FIXTURE(a_container_a_cgroup_and_the_host_are_dumped),
 		IN_FIXTURE(a_container_with_what_is_run_in_it_later),
+		IN_FIXTURE(a_process_keeps_its_container_if_both_are_gone_before_its_exec_is_read),
 		IN_FIXTURE(an_empty_cgroup_waits_for_its_job_on_a_host_with_a_cpu_offline),
 		IN_FIXTURE(probes_count_exactly_from_inside_a_privileged_container),
 		IN_FIXTURE(an_agent_saves_who_held_the_memory_of_a_pod_that_was_killed),

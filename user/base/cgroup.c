@@ -55,7 +55,9 @@ static struct container_id container_of_id(uint64_t cgroup_id)
 	directory = cgroup_id_of(CGROUP_ROOT) ? open_by_handle_at(root, handle, O_PATH | O_CLOEXEC)
 					      : -1;
 	link = string_printf("/proc/self/fd/%d", directory);
-	return cgroup_container_in(readlink(link, path, sizeof(path) - 1) > 0 ? path : "");
+	if (readlink(link, path, sizeof(path) - 1) <= 0)
+		return (struct container_id){ .is_unknown = true };
+	return cgroup_container_in(path);
 }
 
 struct container_id cgroup_container_of(pid_t pid, uint64_t cgroup_id)

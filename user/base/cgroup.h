@@ -13,6 +13,7 @@
 struct container_id {
 	char text[CONTAINER_ID_LENGTH + 1]; /* empty for none, like the next */
 	char pod[POD_UID_LENGTH + 1];
+	bool is_unknown; /* as both the process and its cgroup have gone */
 };
 
 /* From a cgroup's path, or the lines of /proc/PID/cgroup. Of nested containers, the innermost. */

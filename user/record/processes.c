@@ -62,6 +62,9 @@ static void set_place(struct recorder *recorder, struct process *process, uint64
 {
 	struct container_id container = cgroup_container_of(process->pid, cgroup_id);
 
+	/* A container that ends at once is gone before its exec is read. The fork has named it. */
+	if (container.is_unknown)
+		return;
 	process->container =
 		dictionary_add_transient(&recorder->services.capture.dictionary, container.text);
 	process->pod =
