@@ -263,7 +263,8 @@ static int supervise(struct agent *agent, struct error *err)
 	if (agent->pusher.drops + agent->pusher.bodies.count)
 		agent->say("%lu pushes were dropped",
 			   agent->pusher.drops + agent->pusher.bodies.count);
-	if (!agent->has_recorded)
+	/* A stop during the start is a failure only if it keeps a command from running. */
+	if (!agent->has_recorded && (!agent->stop_signal || agent->launch.pid))
 		return error_set(err, -ECHILD, "the agent ended before it had recorded anything");
 	while (agent->launch.pid && !launch_wait(&agent->launch, WAKE_MS) && !agent->stop_signal)
 		take_signals(agent);
