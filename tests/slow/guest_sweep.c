@@ -37,6 +37,8 @@ TEST(a_cell_with_more_work_than_cpus_is_under_pressure)
 
 TEST(podman_runs_a_cell_within_its_limits_with_read_only_weights)
 {
+	const char *controllers = must(fx, "cat " CONTROLLERS);
+
 	must(fx, "mount -t tmpfs none /var/lib; mount -t tmpfs none /var/cache; mkdir -p root/bin "
 		 "w; echo kept >w/model; cp "
 		 "/bin/busybox root/bin; ln -s busybox root/bin/sh; "
@@ -57,6 +59,7 @@ TEST(podman_runs_a_cell_within_its_limits_with_read_only_weights)
 	assert_string_equal(must(fx, "grep -x -e '[0-9]' -e kept opscope-sweep/cells/1.log; podman "
 				     "ps -aq; " NO_CGROUP_IS_LEFT),
 			    "1\nkept\n");
+	assert_string_equal(must(fx, "cat " CONTROLLERS), controllers);
 	must(fx,
 	     "grep $(podman image inspect --format '{{.Id}}' tiny) opscope-sweep/manifest.json");
 }

@@ -272,8 +272,14 @@ static int check_pid(uint32_t pid, struct error *err)
 static int find_container(struct config *config, struct error *err)
 {
 	int result = cgroup_find_container(CGROUP_ROOT, config->container, &config->cgroup, err);
-	scoped(memory) char *id = result == -ENOENT ? container_id_named(config->container) : NULL;
+	scoped(memory) char *id = NULL;
 
+	if (result != -ENOENT)
+		return result;
+	config->cgroup = container_cgroup_of_task(config->container);
+	if (config->cgroup)
+		return 0;
+	id = container_id_named(config->container);
 	if (id && cgroup_find_container(CGROUP_ROOT, id, &config->cgroup, err) == 0)
 		return 0;
 	return id ? error_set(err, -ENOENT,

@@ -1,15 +1,18 @@
 #include "sweep/container.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/cgroup.h"
 #include "base/owner.h"
 #include "base/proc.h"
 #include "sweep/runner.h"
 
+#define CONTAINERD_TASKS "/run/containerd/io.containerd.runtime.v2.task"
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
 
 void container_restrict_path(void)
@@ -92,6 +95,26 @@ char *container_id_named(const char *name)
 	return id;
 }
 
+/* A task that has ended keeps its file, and another process may have that pid by now. */
+char *container_cgroup_of_task(const char *id)
+{
+	char *cgroup = NULL;
+	glob_t namespaces = {};
+
+	glob(CONTAINERD_TASKS "/*", 0, NULL, &namespaces);
+	for (size_t i = 0; !cgroup && i < namespaces.gl_pathc; i++) {
+		scoped(memory) char *found = NULL;
+		char pid[16];
+
+		if (proc_read(pid, sizeof(pid), "%s/%s/init.pid", namespaces.gl_pathv[i], id) > 0)
+			found = cgroup_directory_of((pid_t)strtol(pid, NULL, 10), "pids");
+		if (found && strstr(found + strlen(CGROUP_ROOT), id))
+			cgroup = xstrdup(found);
+	}
+	globfree(&namespaces);
+	return cgroup;
+}
+
 /* The systemd driver takes a slice's name. The other puts a name with no slash below its daemon. */
 char *container_cgroup_parent(const struct plan *plan, const char *cgroup)
 {
@@ -101,6 +124,13 @@ char *container_cgroup_parent(const struct plan *plan, const char *cgroup)
 								 "{{.CgroupDriver}}", NULL });
 
 	return concat(strcmp(driver ?: "", "systemd") == 0 ? "" : "/", lbasename(cgroup), NULL);
+}
+
+/* A slice stays active once it is empty, and even once its cgroup has been removed. */
+void container_release_parent(const char *parent)
+{
+	if (*parent != '/')
+		ask_engine((const char *[]){ "systemctl", "stop", parent, NULL }, -1, -1, -1);
 }
 
 static bool build_runner(const struct plan *plan)

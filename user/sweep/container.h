@@ -15,8 +15,12 @@ const char *container_find_engine(void);
 const char *container_cgroup_suffix(const struct plan *plan);
 /* The id of the container that Docker, or else Podman, knows by that name; or NULL. Free it. */
 char *container_id_named(const char *name);
+/* The cgroup of containerd's running task with that id, in any namespace; or NULL. Free it. */
+char *container_cgroup_of_task(const char *id);
 /* What the engine calls a cgroup that is just below the root. The caller frees it. */
 char *container_cgroup_parent(const struct plan *plan, const char *cgroup);
+/* Call it after the last container. If that parent is a slice of systemd's, this stops it. */
+void container_release_parent(const char *parent);
 
 /* Gives the image's id, which the caller frees. A missing image is pulled, or the runner built. */
 int container_prepare_image(const struct plan *plan, char **id, struct error *err);

@@ -149,11 +149,44 @@ void sweep_host_enable_controller(struct sweep_host *host)
 			write_file(CGROUP_ROOT, "cgroup.subtree_control", "+memory");
 }
 
-/* The controller stays on if another sweep is running, as its limits would go with it. */
-static void restore_controller(struct sweep_host *host)
+/* The root cgroup's, each between two spaces. The caller frees them. */
+static char *list_controllers(void)
 {
-	if (host->has_enabled_memory && flock(host->cgroup_lock, LOCK_EX | LOCK_NB) == 0)
-		write_file(CGROUP_ROOT, "cgroup.subtree_control", "-memory");
+	char enabled[256] = "";
+
+	proc_read(enabled, sizeof(enabled), CGROUP_ROOT "/cgroup.subtree_control");
+	enabled[strcspn(enabled, "\n")] = '\0';
+	return concat(" ", enabled, " ", NULL);
+}
+
+/*
+ * A container's runtime turns on every controller that there is. The kernel refuses to turn off
+ * one that a cgroup below has turned on in its turn, so other containers keep their limits.
+ */
+static void disable_new_controllers(const struct sweep_host *host)
+{
+	scoped(memory) char *enabled = list_controllers();
+
+	for (char *rest = enabled, *name; (name = strsep(&rest, " "));) {
+		scoped(memory) char *word = concat(" ", name, " ", NULL);
+		scoped(memory) char *change = concat("-", name, NULL);
+
+		if (*name && !strstr(host->first_controllers, word))
+			write_file(CGROUP_ROOT, "cgroup.subtree_control", change);
+	}
+}
+
+/* Controllers stay on if another sweep is running, as its limits would go with them. */
+static void restore_controllers(struct sweep_host *host)
+{
+	if (host->first_controllers && host->cgroup_lock < 0)
+		host->cgroup_lock = open(CGROUP_ROOT, O_RDONLY | O_CLOEXEC);
+	if (flock(host->cgroup_lock, LOCK_EX | LOCK_NB) == 0) {
+		if (host->has_enabled_memory)
+			write_file(CGROUP_ROOT, "cgroup.subtree_control", "-memory");
+		if (host->first_controllers)
+			disable_new_controllers(host);
+	}
 	fd_cleanup(&host->cgroup_lock);
 	host->cgroup_lock = -1;
 	host->has_enabled_memory = false;
@@ -185,17 +218,22 @@ int sweep_host_open(struct sweep_host *host, const struct plan *plan, struct err
 	sweep_host_enable_controller(host);
 	result = make_cgroup(host, plan->memory_bytes.items[0], err);
 	remove_cgroup(host);
-	restore_controller(host);
+	restore_controllers(host);
+	if (plan->engine)
+		host->first_controllers = list_controllers();
 	return result;
 }
 
 void sweep_host_cleanup(struct sweep_host *host)
 {
+	if (host->cgroup_parent)
+		container_release_parent(host->cgroup_parent);
 	if (host->plan)
-		restore_controller(host);
+		restore_controllers(host);
 	vec_free(&host->cpus);
 	free(host->cgroup);
 	free(host->cgroup_parent);
+	free(host->first_controllers);
 }
 
 static bool wait_for(struct pollfd *fds, size_t count, uint64_t until_ns)

@@ -16,6 +16,7 @@ struct sweep_host {
 	int cgroup_lock;     /* the root cgroup, which each sweep holds with a shared lock, or -1 */
 	char *cgroup_parent; /* the engine's name for `cgroup`, or NULL */
 	bool has_enabled_memory; /* the controller, in the root cgroup */
+	char *first_controllers; /* those that were on there before an engine ran, or NULL */
 	struct signals *signals;
 	int stop_signal; /* that has come, or 0 */
 };
