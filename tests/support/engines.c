@@ -67,7 +67,7 @@ void check_docker_sweeps(struct fixture *fx)
 	assert_text(cells, "0.status", "ok");
 	assert_between(number(cells, "0.peak_memory_bytes"), 8 * MIB, 64 * MIB);
 	assert_text(cells, "1.status", "oom");
-	assert_string_equal(must(fx, "head -qn1 b/cells/[12].log"), "1\n1\n");
+	assert_string_equal(must(fx, "grep -hx '[0-9]' b/cells/[12].log"), "1\n1\n");
 	assert_string_equal(must(fx, "docker ps -aq"), "");
 	assert_string_equal(describe_cgroups(fx), before);
 }
