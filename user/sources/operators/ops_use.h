@@ -15,7 +15,6 @@ enum step_evidence {
 
 /* What a group of a process has done since it was last asked for. */
 struct group_use {
-	uint32_t group;
 	double calls;
 	double total_ns;
 	double least_self_ns; /* of one call, which no preemption inflates; or 0 */
@@ -23,6 +22,7 @@ struct group_use {
 	uint64_t boundary_key;
 	double boundary_calls;
 	enum step_evidence evidence;
+	uint32_t group;
 };
 
 typedef vec(struct group_use) group_use_vec;
