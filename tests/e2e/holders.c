@@ -4,17 +4,12 @@
 #define DEBIAN "/usr/bin/python3"
 #define SCRIPT " \"$OPSCOPE_TESTS/workloads/holders.py\" "
 
-static void check_kinds(struct fixture *fx, const char *python)
+/* Returns how many the workload printed. */
+static int check_truths(struct fixture *fx, const cJSON *report)
 {
-	struct child *target = start(fx, "%s" SCRIPT "kinds > >(tee truths)", python);
-	const cJSON *report;
-	char *lines;
+	char *lines = (char *)read_file(fx, "truths");
 	int count = 0;
 
-	print_message("%s\n", python);
-	child_await(fx, target, "ready");
-	report = census_of(fx, target);
-	lines = (char *)read_file(fx, "truths");
 	for (char *line; strchr(line = strsep(&lines, "\n"), '='); count++) {
 		const char *name = strsep(&line, "=");
 		double share = number(holder_named(fx, report, name), "bytes") / strtod(line, NULL);
@@ -22,7 +17,18 @@ static void check_kinds(struct fixture *fx, const char *python)
 		if (share < 0.9 || share > 1.1)
 			fail_msg("%s has %.2f of what tracemalloc gives it", name, share);
 	}
-	assert_int_equal(count, 20);
+	return count;
+}
+
+static void check_kinds(struct fixture *fx, const char *python)
+{
+	struct child *target = start(fx, "%s" SCRIPT "kinds > >(tee truths)", python);
+	const cJSON *report;
+
+	print_message("%s\n", python);
+	child_await(fx, target, "ready");
+	report = census_of(fx, target);
+	assert_int_equal(check_truths(fx, report), 20);
 	assert_text(holder_named(fx, report, "a_deque"), "type", "collections.deque");
 	assert_text(holder_named(fx, report, "a_deque"), "contents", "bytes");
 	assert_figure(holder_named(fx, report, "a_list"), "objects", 10001);
@@ -52,6 +58,14 @@ TEST(and_on_free_threaded_3_15)
 	check_kinds(fx, other_python(fx, "3.15t"));
 }
 
+TEST(a_container_whose_items_move_meanwhile_has_them_all)
+{
+	struct child *target = start(fx, DEBIAN SCRIPT "moving > >(tee truths)");
+
+	child_await(fx, target, "ready");
+	assert_int_equal(check_truths(fx, census_of(fx, target)), 4);
+}
+
 TEST(arrays_and_tensors_count_once_whatever_their_views)
 {
 	check_buffers(fx, PYTHON);
@@ -63,6 +77,7 @@ int main(void)
 		IN_FIXTURE(each_kind_of_holder_has_what_tracemalloc_gives_it),
 		IN_FIXTURE(so_it_has_on_every_other_python),
 		IN_FIXTURE(and_on_free_threaded_3_15),
+		IN_FIXTURE(a_container_whose_items_move_meanwhile_has_them_all),
 		IN_FIXTURE(arrays_and_tensors_count_once_whatever_their_views),
 	};
 

@@ -3,6 +3,7 @@
 holders.py kinds       one holder of each kind; prints NAME=BYTES for each, and waits for a line
 holders.py leak KIND   keeps about 3 MiB a second for 5 s, and prints that rate
 holders.py bounded     the same work, with a cache that is soon full
+holders.py moving      containers whose items keep moving; prints NAME=BYTES for each
 holders.py many COUNT  that many objects; waits for a line
 """
 
@@ -179,6 +180,42 @@ def wait_for_a_line(kept):
     sys.stdin.readline()
 
 
+def moving():
+    """A container that grows moves its items. These do so ten times a second, at one size."""
+    makers = {
+        "short": lambda: [[bytes(47) for _ in range(8000)] for _ in range(100)],
+        "long": lambda: [[bytes(47) for _ in range(100)] for _ in range(8000)],
+        "table": lambda: {key: [bytes(47) for _ in range(8000)] for key in range(100)},
+        "nested": lambda: ([[bytes(47) for _ in range(4000)] for _ in range(200)],),
+    }
+    made = globals()
+    tracemalloc.start()
+    for name, make in makers.items():
+        before = tracemalloc.get_traced_memory()[0]
+        made[name] = make()
+        print(f"{name}={tracemalloc.get_traced_memory()[0] - before}")
+    tracemalloc.stop()
+    print("ready", flush=True)
+    fillers = collections.deque(maxlen=100)
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
+        for items in made["short"], made["long"], made["nested"][0], made["table"]:
+            old_bytes = sys.getsizeof(items)
+            swell_and_shrink(items)
+            # Zeros take the old place, and the room that the items could have grown into.
+            fillers.extend(bytes(old_bytes // part) for part in (1, 2, 2, 2))
+
+
+def swell_and_shrink(items):
+    count = len(items)
+    if isinstance(items, list):
+        items += itertools.repeat(None, 2 * count)
+        del items[count:]
+    else:
+        items.update(dict.fromkeys(range(count, 3 * count)))
+        for key in range(count, 3 * count):
+            del items[key]
+
+
 def time_turns():
     """For each line of input, prints when each turn since the last ended, and how long it took."""
     print("ready", flush=True)
@@ -229,6 +266,8 @@ def leak(kind):
 
 if sys.argv[1] == "kinds":
     kinds()
+elif sys.argv[1] == "moving":
+    moving()
 elif sys.argv[1] == "many":
     LOG.extend([i / 7, str(i), (i + 300,)] for i in range(int(sys.argv[2]) // 5))
     time_turns() if "busy" in sys.argv else wait_for_a_line(LOG)

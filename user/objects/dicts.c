@@ -2,7 +2,6 @@
 
 #include "objects/texts.h"
 
-#define DICT_KEYS 32
 #define DICT_VALUES 40 /* 0 unless the dict is split, with its keys shared */
 #define MAX_SEARCHED_ENTRIES 8192
 #define MAX_ENTRIES (1ULL << 32)

@@ -3,6 +3,8 @@
 
 #include "objects/reader.h"
 
+#define DICT_KEYS 32 /* the field that points to its table */
+
 /* Where a dict's keys and values lie. An entry that was deleted has no value. */
 struct dict_entries {
 	uint64_t count;

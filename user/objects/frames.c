@@ -92,7 +92,7 @@ static void read_thread(struct object_walk *walk, uint64_t frame, local_vec *loc
 		/* The top frame may be newer than the copy of its page. */
 		if (!frames.count ||
 		    frame / PEEK_PAGE_BYTES != *vec_last(&frames) / PEEK_PAGE_BYTES)
-			peek_forget(&walk->reader.peek, frame);
+			peek_forget(&walk->reader.peek, frame, WORD);
 		vec_push(&frames, frame);
 	}
 	while (frames.count && locals->count < MAX_LOCALS)

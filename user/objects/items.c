@@ -187,3 +187,25 @@ void items_follow(struct object_walk *walk, struct object object, struct name *n
 	if (bytes <= MAX_OBJECT_BYTES)
 		names_charge(&walk->names, name, object.type, block_bytes(bytes), 1);
 }
+
+void items_follow_again(struct object_walk *walk, struct object object, struct name *name)
+{
+	visit_by_kind(&(struct visit){ walk, name, object.address, object.type,
+				       object_length(&walk->reader, object.address) });
+}
+
+uint64_t items_storage(struct object_walk *walk, struct object object)
+{
+	switch (object.type->kind) {
+	case OBJECT_LIST:
+		return walk_field(walk, object.address, LIST_ITEMS);
+	case OBJECT_DICT:
+		return walk_field(walk, object.address, DICT_KEYS);
+	case OBJECT_SET:
+		return walk_field(walk, object.address, SET_TABLE);
+	case OBJECT_DEQUE:
+		return walk_field(walk, object.address, DEQUE_FIRST_BLOCK);
+	default:
+		return 0;
+	}
+}

@@ -14,9 +14,13 @@ void peek_cleanup(struct peek *peek)
 	free(peek->pages);
 }
 
-void peek_forget(struct peek *peek, uint64_t address)
+void peek_forget(struct peek *peek, uint64_t address, uint64_t size_bytes)
 {
-	peek->tags[address / PEEK_PAGE_BYTES % PEEK_PAGES] = 0;
+	uint64_t first = address / PEEK_PAGE_BYTES;
+	uint64_t pages = howmany(address % PEEK_PAGE_BYTES + size_bytes, PEEK_PAGE_BYTES);
+
+	for (uint64_t i = 0; i < MIN(pages, PEEK_PAGES); i++)
+		peek->tags[(first + i) % PEEK_PAGES] = 0;
 }
 
 void peek_forget_all(struct peek *peek)

@@ -20,8 +20,8 @@ struct peek {
 void peek_open(struct peek *peek, pid_t pid);
 void peek_cleanup(struct peek *peek);
 void peek_load(struct peek *peek, uint64_t page);
-/* The next read of that address, or of any, is of the memory as it is then. */
-void peek_forget(struct peek *peek, uint64_t address);
+/* The next read of those bytes, or of any, is of the memory as it is then. */
+void peek_forget(struct peek *peek, uint64_t address, uint64_t size_bytes);
 void peek_forget_all(struct peek *peek);
 
 /* The aligned word that holds that address, or 0 if it cannot be read. */

@@ -10,8 +10,10 @@
 #define STEPS_BETWEEN_CHECKS 16384
 /* A smaller string or buffer is not worth a name. */
 #define MIN_NAMED_LENGTH 4096
-/* A container this long is read afresh, as one that grows moves its items now and then. */
-#define MIN_FRESH_LENGTH 1024
+/* Watching a container for moves takes system calls, which a shorter one is not worth. */
+#define MIN_WATCHED_LENGTH 128
+#define MIN_WATCHED_NAMED_LENGTH 8
+#define MAX_MOVES 8
 #define CELL_CONTENTS 16
 /* 3.14 tags the references in a frame. */
 #define REFERENCE_TAG 1ULL
@@ -46,6 +48,7 @@ void object_walk_cleanup(struct object_walk *walk)
 	vec_free(&walk->for_attributes.all);
 	vec_free(&walk->for_items.all);
 	vec_free(&walk->stack);
+	vec_free(&walk->watched);
 }
 
 bool object_walk_can_go_on(struct object_walk *walk)
@@ -53,7 +56,7 @@ bool object_walk_can_go_on(struct object_walk *walk)
 	if (++walk->steps % STEPS_BETWEEN_CHECKS == 0)
 		walk->is_cut |= walk->request->is_cancelled ||
 				clock_read_ns(CLOCK_THREAD_CPUTIME_ID) > walk->until_cpu_ns ||
-				walk->stack.count > MAX_WAITING;
+				walk->stack.count + walk->watched.count > MAX_WAITING;
 	return !walk->is_cut;
 }
 
@@ -89,11 +92,64 @@ void object_walk_add_slots(struct object_walk *walk, struct slots slots)
 		vec_push(&walk->stack, slots);
 }
 
+/* Where a container's items are at this moment, or 0 if it has been freed. */
+static uint64_t current_storage(struct object_walk *walk, struct object object)
+{
+	peek_forget(&walk->reader.peek, object.address, object.type->basic_bytes);
+	return object_at(&walk->reader, object.address).type == object.type
+		       ? items_storage(walk, object)
+		       : 0;
+}
+
+/* The items may have moved into pages that were cached before. */
+static void follow_watched(struct object_walk *walk, struct watched watched)
+{
+	watched.depth = walk->stack.count;
+	peek_forget(&walk->reader.peek, watched.storage, MAX_STORAGE_HEADER_BYTES);
+	if (watched.moves)
+		items_follow_again(walk, watched.object, watched.name);
+	else
+		items_follow(walk, watched.object, watched.name);
+	for (size_t i = watched.depth; i < walk->stack.count; i++) {
+		const struct slots *slots = &walk->stack.items[i];
+
+		peek_forget(&walk->reader.peek, slots->address, slots->count * slots->stride_bytes);
+	}
+	/* A deque's items never move. Its first block changes as they are taken. */
+	if (watched.moves < MAX_MOVES && watched.object.type->kind != OBJECT_DEQUE)
+		vec_push(&walk->watched, watched);
+}
+
+/* Items that were reached before the move are claimed, so none counts twice. */
+static void follow_if_moved(struct object_walk *walk, struct watched watched)
+{
+	uint64_t storage = current_storage(walk, watched.object);
+
+	if (storage && storage != watched.storage)
+		follow_watched(walk, (struct watched){ watched.object, watched.name, storage,
+						       .moves = watched.moves + 1 });
+}
+
+static void follow_items(struct object_walk *walk, struct object object, struct name *name,
+			 uint64_t min_watched_length)
+{
+	uint64_t storage;
+
+	if (!items_storage(walk, object) ||
+	    object_length(&walk->reader, object.address) < min_watched_length) {
+		items_follow(walk, object, name);
+		return;
+	}
+	storage = current_storage(walk, object);
+	if (storage)
+		follow_watched(walk, (struct watched){ object, name, storage });
+}
+
 static void follow_unnamed(struct object_walk *walk, struct object object, struct name *name)
 {
 	if (type_has_attributes(object.type))
 		attributes_follow(walk, object, name, false);
-	items_follow(walk, object, name);
+	follow_items(walk, object, name, MIN_WATCHED_LENGTH);
 }
 
 static bool is_worth_a_name(struct object_walk *walk, struct object object)
@@ -149,28 +205,27 @@ void object_walk_follow_names(struct object_walk *walk)
 		attributes_follow(walk, next.object, next.name, true);
 }
 
-static void empty_stack(struct object_walk *walk)
+static void follow_next_slot(struct object_walk *walk)
 {
-	while (walk->stack.count && object_walk_can_go_on(walk)) {
-		struct slots *slots = vec_last(&walk->stack);
-		struct object object = take_object(walk, walk_word(walk, slots->address));
-		struct name *name = slots->name;
+	struct slots *slots = vec_last(&walk->stack);
+	struct object object = take_object(walk, walk_word(walk, slots->address));
+	struct name *name = slots->name;
 
-		slots->address += slots->stride_bytes;
-		if (!--slots->count)
-			walk->stack.count--;
-		if (object.type)
-			follow_unnamed(walk, object, name);
-	}
+	slots->address += slots->stride_bytes;
+	if (!--slots->count)
+		walk->stack.count--;
+	if (object.type)
+		follow_unnamed(walk, object, name);
 }
 
-static bool is_long_container(struct object_walk *walk, struct object object)
+static void empty_stack(struct object_walk *walk)
 {
-	enum object_kind kind = object.type->kind;
-
-	return (kind == OBJECT_LIST || kind == OBJECT_DICT || kind == OBJECT_SET ||
-		kind == OBJECT_DEQUE) &&
-	       object_length(&walk->reader, object.address) >= MIN_FRESH_LENGTH;
+	while ((walk->stack.count || walk->watched.count) && object_walk_can_go_on(walk)) {
+		if (walk->watched.count && vec_last(&walk->watched)->depth >= walk->stack.count)
+			follow_if_moved(walk, walk->watched.items[--walk->watched.count]);
+		else
+			follow_next_slot(walk);
+	}
 }
 
 /* A suspended coroutine can be among any items, and its variables are new names. */
@@ -188,11 +243,9 @@ void object_walk_follow_items(struct object_walk *walk)
 				return;
 			continue;
 		}
-		if (is_long_container(walk, next.object))
-			peek_forget(&walk->reader.peek, next.object.address);
 		/* It may have been freed while it waited. */
 		if (object_at(&walk->reader, next.object.address).type == next.object.type)
-			items_follow(walk, next.object, next.name);
+			follow_items(walk, next.object, next.name, MIN_WATCHED_NAMED_LENGTH);
 	}
 }
 

@@ -27,6 +27,18 @@ struct slots {
 	struct name *name;
 };
 
+/*
+ * A container that grows moves its items now and then, and their old place is soon reused. So when
+ * the items have been followed, the walk looks whether they are still where they were.
+ */
+struct watched {
+	struct object object;
+	struct name *name;
+	uint64_t storage; /* the address of its items */
+	size_t depth;	  /* of the stack, once they have been followed */
+	unsigned int moves;
+};
+
 struct object_walk {
 	const struct census_request *request;
 	struct object_reader reader;
@@ -43,6 +55,7 @@ struct object_walk {
 	struct waiting_queue for_attributes;
 	struct waiting_queue for_items;
 	vec(struct slots) stack;
+	vec(struct watched) watched;
 	uint64_t steps;
 	uint64_t until_cpu_ns;
 	bool is_cut;

@@ -119,7 +119,7 @@ static struct window choose_window(const struct process_holders *process,
 
 /*
  * A name that a census lacks was small then, or had gone by another name, so only the censuses that
- * have it are compared. One of them can be low, if a container moved while it was read.
+ * have it are compared. One of them can be low, if a short container moved as it was read.
  */
 static void measure(struct name_history *name, const struct process_holders *process,
 		    struct window window)
