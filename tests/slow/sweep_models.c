@@ -35,7 +35,7 @@ TEST(text_takes_tokens)
 
 TEST(vision_takes_pixels)
 {
-	check_sizes(fx, "vision", "112,448");
+	check_sizes(fx, "google/vit-base-patch16-224", "112,448");
 }
 
 TEST(audio_takes_seconds)
