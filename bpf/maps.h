@@ -19,5 +19,12 @@
 	MAP(name, HASH, BPF_F_NO_PREALLOC, key, value, entries)
 /* Once it is full, each new entry pushes out one that has long been unused. */
 #define LRU_MAP(name, key, value, entries) MAP(name, LRU_HASH, 0, key, value, entries)
+/*
+ * Recent kernels allocate a thread's value, and their own header, from a slab of at most 8 KiB.
+ * They accept a map of larger values, and then fail to make any.
+ */
+#define MAX_THREAD_VALUE_BYTES (8192 - 256)
 /* A value for each thread, which goes when the thread does. */
-#define THREAD_MAP(name, value) MAP(name, TASK_STORAGE, BPF_F_NO_PREALLOC, int, value, 0)
+#define THREAD_MAP(name, value)                                                                \
+	_Static_assert(sizeof(value) <= MAX_THREAD_VALUE_BYTES, "too large for task storage"); \
+	MAP(name, TASK_STORAGE, BPF_F_NO_PREALLOC, int, value, 0)

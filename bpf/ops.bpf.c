@@ -21,7 +21,6 @@ struct open_call {
 	__u64 start_delay_ns;
 	__u64 children_ns;
 	__u64 node;
-	__u64 name_key;
 	__u64 object; /* `this`, for a RECIPE_CALLS_ITSELF */
 	__u64 weights;
 	__u64 module; /* of PyTorch, that it is in or undoes; or 0 */
@@ -139,7 +138,7 @@ __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
 		atomic_add(&totals->timed_calls, 1);
 		atomic_add(&totals->total_ns, spent_ns);
 		atomic_add(&totals->self_ns, spent_ns - call->children_ns);
-		add_duration(call->name_key, spent_ns, by_tail_call);
+		add_duration(totals->name_key, spent_ns, by_tail_call);
 		/* A graph's node is an object, which holds its weights. */
 		send_span(thread, call->node, elapsed_ns, spent_ns - call->children_ns,
 			  call->weights ?: call->object);
@@ -314,7 +313,6 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		.start_ns = reader->event.head.time_ns,
 		.start_delay_ns = thread->delay_ns,
 		.node = reader->event.node,
-		.name_key = reader->event.name_key,
 		.object = recipe->flags & RECIPE_CALLS_ITSELF
 				  ? reader->arguments[HIDDEN_RESULT_ARGUMENTS]
 				  : 0,
