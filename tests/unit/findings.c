@@ -357,6 +357,24 @@ TEST(short_operators_count_as_sampled_though_few_were_timed)
 		      "max_gain_ns", END_MS * MS);
 }
 
+TEST(views_that_have_no_probe_are_overhead_too)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node add = SYNTH_NODE(s, "add");
+
+	synth_add(s, 0, RECORD_OP_FUNCTION,
+		  .op_function = { synth_string(s, "call_add"), synth_string(s, "add") })
+		->process = 0;
+	synth_add(s, 0, RECORD_OP_FUNCTION,
+		  .op_function = { synth_string(s, "call_select"), synth_string(s, "select") })
+		->process = 0;
+	synth_run(s, 0, 600, "step@/app/a.py:3;call_add@libtorch_cpu.so");
+	synth_run(s, 600, END_MS, "step@/app/a.py:3;call_select@libtorch_cpu.so");
+	synth_calls(s, END_MS, &add, 60000, 0.01, 0);
+	assert_figure(assert_first_finding(synth_report(s, END_MS), "launch_overhead"),
+		      "max_gain_ns", END_MS * MS);
+}
+
 #define IN_TEAM "step@/app/a.py:4;GOMP_parallel@libgomp.so.1;work"
 
 static void spin_beside(struct synth *s, const char *stack, double working_ms)
@@ -717,6 +735,7 @@ int main(void)
 		IN_FIXTURE(compute_bound_memory_bound_or_else_hot_operator),
 		IN_FIXTURE(launch_overhead),
 		IN_FIXTURE(short_operators_count_as_sampled_though_few_were_timed),
+		IN_FIXTURE(views_that_have_no_probe_are_overhead_too),
 		IN_FIXTURE(load_imbalance),
 		IN_FIXTURE(gc_pressure),
 		IN_FIXTURE(only_the_programs_own_threads_make_starving_its_fault),

@@ -283,11 +283,26 @@ static double self_on_path_ns(const struct presence *presence, const struct oper
 	return sampled_ns ? *sampled_ns : row->self_ns * presence_share(presence, row);
 }
 
+/* Views, and others that only touch metadata, are in samples but have no probe and so no row. */
+static double unprobed_on_path_ns(const struct presence *presence)
+{
+	double left_ns = 0;
+
+	table_for_each(const double, sampled_ns, &presence->innermost)
+		left_ns += *sampled_ns;
+	vec_for_each(row, &presence->profile->operators.rows) {
+		const double *sampled_ns = table_find(&presence->innermost, &(*row)->name);
+
+		left_ns -= sampled_ns ? *sampled_ns : 0;
+	}
+	return fmax(left_ns, 0);
+}
+
 static void find_operator_overhead(finding_vec *findings, const struct presence *presence)
 {
 	const struct profile *profile = presence->profile;
 	const struct operator_time *commonest = NULL;
-	double short_ns = 0, calls = 0, per_s;
+	double short_ns = unprobed_on_path_ns(presence), calls = 0, per_s;
 	struct finding finding;
 
 	vec_for_each(each, &profile->operators.rows) {
