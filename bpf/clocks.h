@@ -146,13 +146,6 @@ static __always_inline bool is_asleep(const struct thread_clock *clock)
 	return clock->state == THREAD_BLOCKED || clock->state == THREAD_STOPPED;
 }
 
-static __always_inline __u64 run_delay_ns(struct task_struct *task)
-{
-	return bpf_core_field_exists(task->sched_info.run_delay)
-		       ? BPF_CORE_READ(task, sched_info.run_delay)
-		       : 0;
-}
-
 /* The time that is ago_ns before head's, but not before the clock's last change. */
 static __always_inline __u64 backdate(const struct event *head, const struct thread_clock *clock,
 				      __u64 ago_ns)

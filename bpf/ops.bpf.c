@@ -27,6 +27,7 @@ struct open_call {
 	__u64 result; /* for a RECIPE_RETURNS_TENSOR within a module, or 0 */
 	__u32 function;
 	__u32 window; /* 1 + the number of the window that it began in, or 0 if always probed */
+	__u32 start_wait_ns;
 	__u8 action;
 	__u16 flags; /* its recipe's and its callers' */
 };
@@ -34,13 +35,18 @@ struct open_call {
 struct ops_thread {
 	__u64 depth;
 	__u64 too_deep_sp; /* of the outermost call that found calls[] full */
-	__u64 too_deep_scopes;
 	__u64 sent_delay_ns;
+	__u64 pooled_until_ns;
+	__u32 pooled_wait_ns; /* wait_ns at that time */
+	__u32 too_deep_scopes;
 	__u32 space;
 	__u32 untimed_function; /* whose next exit ends no call, or 0 */
+	__u16 pooled_sleeps;	/* the task's count at pooled_until_ns */
 	/* Of the hit that is being handled. */
+	__u16 slot;
 	__u32 window;
 	__u32 leaving; /* the function whose exit was hit, or 0 */
+	__u32 wait_ns; /* for a CPU, so far. It wraps, at far more than a window lasts */
 	__u64 delay_ns;
 	struct reader reader;
 	struct module_finder modules;
@@ -119,6 +125,53 @@ static __always_inline void add_duration(__u64 name_key, __u64 spent_ns, bool by
 	__sync_fetch_and_add(&histogram->buckets[bucket], 1);
 }
 
+static __always_inline __u64 less(__u64 total_ns, __u64 part_ns, __u64 least_ns)
+{
+	return total_ns > part_ns + least_ns ? total_ns - part_ns : least_ns;
+}
+
+/*
+ * One wait for a CPU can last as long as a thousand short calls, and often falls in their probes.
+ * Scaled up with the call that it hit, it would outweigh them all. So a windowed call is timed
+ * without its waits, and all such calls get the process's mean rate of waiting.
+ *
+ * That rate is over the time since the thread's last windowed call ended, which makes it steadier.
+ * If the thread slept meanwhile, it is over this call alone: waits after waking delay no operator.
+ */
+static __always_inline void pool_waits(struct ops_thread *thread, const struct open_call *call)
+{
+	struct ops_state *state = &states[thread->slot % MAX_ARMED_PROCESSES];
+	__u64 time_ns = thread->reader.event.head.time_ns;
+	__u16 sleeps = bpf_get_current_task_btf()->nvcsw;
+	bool has_lost_track =
+		sleeps != thread->pooled_sleeps || time_ns - thread->pooled_until_ns > (__u32)~0;
+	__u32 waited_ns;
+
+	if (has_lost_track && thread->pooled_until_ns < call->start_ns) {
+		thread->pooled_until_ns = call->start_ns;
+		thread->pooled_wait_ns = call->start_wait_ns;
+	}
+	waited_ns = thread->wait_ns - thread->pooled_wait_ns;
+	atomic_add(&state->window_active_ns, less(time_ns - thread->pooled_until_ns, waited_ns, 0));
+	if (waited_ns)
+		atomic_add(&state->window_waited_ns, waited_ns);
+	thread->pooled_until_ns = time_ns;
+	thread->pooled_wait_ns = thread->wait_ns;
+	thread->pooled_sleeps = sleeps;
+}
+
+/* The innermost call's time as its caller counts time: with waits, unless that is windowed. */
+static __always_inline __u64 time_for_caller(struct ops_thread *thread,
+					     const struct open_call *call, __u64 spent_ns)
+{
+	const struct open_call *caller = call_at(thread, thread->depth - 2);
+	__u32 waited_ns = thread->wait_ns - call->start_wait_ns;
+
+	if (caller && caller->window)
+		return call->window ? spent_ns : less(spent_ns, waited_ns, 0);
+	return call->window ? spent_ns + waited_ns : spent_ns;
+}
+
 /* The functions that are not static are verified once, and not at each call. */
 
 __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
@@ -131,8 +184,11 @@ __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
 		return 0;
 	elapsed_ns = thread->reader.event.head.time_ns - call->start_ns;
 	delay_ns = thread->delay_ns - call->start_delay_ns;
-	spent_ns = elapsed_ns > delay_ns + call->children_ns ? elapsed_ns - delay_ns
-							     : call->children_ns;
+	if (call->window) {
+		delay_ns += thread->wait_ns - call->start_wait_ns;
+		pool_waits(thread, call);
+	}
+	spent_ns = less(elapsed_ns, delay_ns, call->children_ns);
 	totals = bpf_map_lookup_elem(&nodes, &(__u64){ call->node });
 	if (totals) {
 		atomic_add(&totals->timed_calls, 1);
@@ -145,7 +201,7 @@ __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
 	}
 	if (call->result && !by_tail_call)
 		autograd_note_result(&thread->reader, call->result, call->module);
-	pop_call(thread, spent_ns);
+	pop_call(thread, time_for_caller(thread, call, spent_ns));
 	return 0;
 }
 
@@ -312,6 +368,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 			recipe->action == ACTION_CALL ? frame_return_address(reader->sp) : 0,
 		.start_ns = reader->event.head.time_ns,
 		.start_delay_ns = thread->delay_ns,
+		.start_wait_ns = thread->wait_ns,
 		.node = reader->event.node,
 		.object = recipe->flags & RECIPE_CALLS_ITSELF
 				  ? reader->arguments[HIDDEN_RESULT_ARGUMENTS]
@@ -463,6 +520,8 @@ int on_site(struct registers *regs)
 	thread->reader.event.mode = state->mode;
 	thread->window = state->windows_ended + 1;
 	thread->delay_ns = notes->delay_ns;
+	thread->wait_ns = run_delay_ns(task);
+	thread->slot = site.slot;
 	if (layout->roles & SITE_ENTRY)
 		pass_entry(thread, state, recipe);
 	if (site_exits(layout, regs))

@@ -107,6 +107,14 @@ static __always_inline __u32 task_tid(struct task_struct *task)
 	return host.pid_namespace ? id_in_namespace(task->thread_pid) : task->pid;
 }
 
+/* How long the task has waited for a CPU, in all. */
+static __always_inline __u64 run_delay_ns(struct task_struct *task)
+{
+	return bpf_core_field_exists(task->sched_info.run_delay)
+		       ? BPF_CORE_READ(task, sched_info.run_delay)
+		       : 0;
+}
+
 /* The target filter. Fills in whose event this is, or returns false for a bystander. */
 static __always_inline bool event_identify(struct event *event, struct task_struct *task)
 {

@@ -57,6 +57,9 @@ struct ops_state {
 	/* The same for the operator of boundary_key alone. */
 	__u64 boundary_calls;
 	__u64 boundary_window_calls;
+	/* The time of threads that make windowed calls: waiting for a CPU, and the rest. */
+	__u64 window_waited_ns;
+	__u64 window_active_ns;
 	__u64 gate_calls;
 	__u64 uncounted_calls;
 };

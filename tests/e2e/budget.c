@@ -90,6 +90,18 @@ TEST(a_thread_that_spins_does_not_skew_an_estimate)
 	assert_between(number(op(report, "operate"), "calls"), 27000, 33000);
 }
 
+/* One wait for the CPU is as long as hundreds of the brief calls. */
+TEST(waits_for_a_cpu_do_not_skew_estimated_times)
+{
+	const cJSON *report =
+		record(fx, "--budget 1 --probe 'operate*' -- " ON_ONE_CPU "costly steps 1000 1");
+	double tenth_ns = printed(fx, "elapsed") / 10;
+
+	assert_text(op(report, "operate_briefly"), "status", "estimated");
+	assert_between(number(op(report, "operate_briefly"), "total_ns") / tenth_ns, 0.8, 1.2);
+	assert_between(number(op(report, "operate_again"), "total_ns") / tenth_ns, 0.8, 1.2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -99,6 +111,7 @@ int main(void)
 		TIMING_TEST(what_hooks_cost_a_bystander_counts),
 		TIMING_TEST(many_processes_share_one_allowance),
 		TIMING_TEST(a_thread_that_spins_does_not_skew_an_estimate),
+		TIMING_TEST(waits_for_a_cpu_do_not_skew_estimated_times),
 	};
 
 	return RUN_TESTS(tests);

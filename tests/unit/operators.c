@@ -93,6 +93,24 @@ TEST(windows_are_scaled_to_the_whole_run)
 	}
 }
 
+/* The thread waited half as long as it ran, so a call that was timed at 1 ms took 1.5. */
+TEST(windowed_calls_get_their_share_of_waits_for_a_cpu)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node within =
+		SYNTH_NODE(s, "add", .flags = NODE_IS_IN_WINDOW, .scale = WINDOWS);
+	const cJSON *add;
+
+	synth_calls(s, END_MS, &within, 10, 1, 0);
+	synth_add(s, END_MS, RECORD_OP_SCALE,
+		  .scale = { WINDOWS, 500, 100, .waited_ns = 300, .active_ns = 600 });
+	add = op(synth_report(s, END_MS), "add");
+	assert_figure(add, "calls", 50);
+	assert_figure(add, "total_ns", 75 * MS);
+	assert_figure(add, "self_ns", 75 * MS);
+	assert_figure(add, "mean_ns", MS);
+}
+
 TEST(windows_that_saw_too_little_are_partial_and_not_scaled)
 {
 	struct synth *s = begin_windows(fx, 4);
@@ -244,6 +262,7 @@ int main(void)
 		IN_FIXTURE(nested_work_counts_once),
 		IN_FIXTURE(a_recursive_operator_counts_once_in_its_total),
 		IN_FIXTURE(windows_are_scaled_to_the_whole_run),
+		IN_FIXTURE(windowed_calls_get_their_share_of_waits_for_a_cpu),
 		IN_FIXTURE(windows_that_saw_too_little_are_partial_and_not_scaled),
 		IN_FIXTURE(only_the_calls_in_windows_are_scaled),
 		IN_FIXTURE(named_steps_are_exact_and_the_slowest_is_explained),

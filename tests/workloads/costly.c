@@ -6,6 +6,8 @@
  *   costly turns N              two threads pass a byte through pipes, N times each way
  *   costly dispatch N THREADS   N calls of operate(), beside threads that only spin. A third
  *                               number is the products in a call, of about a nanosecond each
+ *   costly steps N THREADS      N steps beside such threads. Of each, operate() takes 8 parts, and
+ *                               operate_briefly() and operate_again() take 1 each, in 10 calls
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -13,6 +15,8 @@
 #include <sys/syscall.h>
 
 #include "workload.h"
+
+#define BRIEF_PRODUCTS 30000L
 
 static int there[2], back[2];
 
@@ -48,7 +52,7 @@ KEEP static void read_zeros(long count)
 }
 
 /* A chain of products has a steady speed. That of a volatile counter changes by half. */
-KEEP void operate(long products)
+static inline __attribute__((always_inline)) void multiply(long products)
 {
 	unsigned long product = 3;
 
@@ -58,6 +62,22 @@ KEEP void operate(long products)
 	}
 }
 
+KEEP void operate(long products)
+{
+	multiply(products);
+}
+
+KEEP void operate_briefly(void)
+{
+	multiply(BRIEF_PRODUCTS);
+}
+
+/* One more, or the compiler would merge the two. */
+KEEP void operate_again(void)
+{
+	multiply(BRIEF_PRODUCTS + 1);
+}
+
 static void *spin(void *unused)
 {
 	for (;;)
@@ -65,14 +85,34 @@ static void *spin(void *unused)
 	return unused;
 }
 
-static void dispatch(long count, long threads, long products)
+static void start_spinning(long threads)
 {
 	pthread_t thread;
 
 	while (threads--)
 		pthread_create(&thread, NULL, spin, NULL);
+}
+
+static void dispatch(long count, long threads, long products)
+{
+	start_spinning(threads);
 	while (count--)
 		operate(products);
+}
+
+static void take_steps(long count, long threads)
+{
+	double start_ms = clock_ms(CLOCK_MONOTONIC);
+
+	start_spinning(threads);
+	while (count--) {
+		operate(80 * BRIEF_PRODUCTS);
+		for (int i = 0; i < 10; i++) {
+			operate_briefly();
+			operate_again();
+		}
+	}
+	printf("elapsed=%.0f\n", (clock_ms(CLOCK_MONOTONIC) - start_ms) * 1e6);
 }
 
 int main(int argc, char **argv)
@@ -87,6 +127,8 @@ int main(int argc, char **argv)
 		read_zeros(count);
 	else if (is_mode(argc, argv, "dispatch"))
 		dispatch(count, argument(argc, argv, 3, 0), argument(argc, argv, 4, 40000));
+	else if (is_mode(argc, argv, "steps"))
+		take_steps(count, argument(argc, argv, 3, 0));
 	while (is_mode(argc, argv, "calls") && count--)
 		syscall(SYS_getppid);
 	getrusage(RUSAGE_SELF, &usage);

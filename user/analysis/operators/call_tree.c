@@ -10,12 +10,19 @@
  *     off it. If whole calls of `linear` fell in windows, they show its true self time per call,
  *     and the calls between windows are given that. Otherwise the 488 ms that were estimated and
  *     not counted are subtracted.
+ *   - On a crowded CPU, windowed calls are timed without their waits for it. If their threads
+ * waited half as long as they ran, the time factor is half as large again.
  */
 #include "analysis/operators/call_tree.h"
 
 /* Deeper than the recorder nests them, and a bound on the work that a capture can ask for. */
 #define MAX_DEPTH 128
 #define MIN_WINDOW_CALLS 5
+
+struct scale {
+	double factor; /* or 0 if windows cannot stand for the whole */
+	double wait_factor;
+};
 
 static void add_node(struct call_tree *tree, const struct record *record)
 {
@@ -56,6 +63,16 @@ static void add_totals(struct call_node *node, const typeof((struct record){}.no
 	node->declared_bytes += totals->declared_bytes;
 }
 
+static struct scale scale_of(const typeof((struct record){}.scale) * seen)
+{
+	double whole = (double)seen->whole, part = (double)seen->in_windows;
+
+	return (struct scale){
+		whole && part ? MAX(whole / part, 1) : 0,
+		seen->active_ns ? 1 + (double)seen->waited_ns / (double)seen->active_ns : 1,
+	};
+}
+
 void call_tree_add(struct call_tree *tree, const struct record *record)
 {
 	struct call_node *node;
@@ -66,18 +83,23 @@ void call_tree_add(struct call_tree *tree, const struct record *record)
 		   (node = table_find(&tree->nodes, &record->node_totals.id))) {
 		add_totals(node, &record->node_totals);
 	} else if (record->type == RECORD_OP_SCALE) {
-		double whole = (double)record->scale.whole, part = (double)record->scale.in_windows;
-
-		*table_get(&tree->scales, &record->scale.id, double) =
-			whole && part ? MAX(whole / part, 1) : 0;
+		*table_get(&tree->scales, &record->scale.id, struct scale) =
+			scale_of(&record->scale);
 	}
 }
 
 bool call_tree_has_scale(const struct call_tree *tree, uint64_t scale)
 {
-	const double *factor = table_find(&tree->scales, &scale);
+	const struct scale *found = table_find(&tree->scales, &scale);
 
-	return factor && *factor;
+	return found && found->factor;
+}
+
+static struct scale scale_of_node(const struct call_tree *tree, const struct call_node *node)
+{
+	return call_tree_has_scale(tree, node->scale)
+		       ? *(const struct scale *)table_find(&tree->scales, &node->scale)
+		       : (struct scale){ 1, 1 };
 }
 
 /* The nearest caller whose probes stayed on, or NULL. */
@@ -108,14 +130,15 @@ static bool fits_in_windows(const struct caller *caller)
 static void scale_node(const struct call_tree *tree, struct call_node *node, struct table *callers)
 {
 	bool is_scaled = call_tree_has_scale(tree, node->scale);
+	struct scale scale = scale_of_node(tree, node);
 	const struct call_node *steady = steady_caller(node);
 	struct caller *caller = table_get(
 		callers, is_scaled && steady ? &steady->name : &node->name, struct caller);
 
-	node->factor = is_scaled ? *(const double *)table_find(&tree->scales, &node->scale) : 1;
-	node->time_factor = is_scaled && node->timed_calls
-				    ? node->factor * (double)node->calls / (double)node->timed_calls
-				    : node->factor;
+	node->factor = scale.factor;
+	node->time_factor = scale.factor * scale.wait_factor;
+	if (is_scaled && node->timed_calls)
+		node->time_factor *= (double)node->calls / (double)node->timed_calls;
 	node->self_ns = (double)node->counted_self_ns;
 	for (const struct call_node *above = node->parent; above; above = above->parent)
 		node->is_recursive |= above->name == node->name;
@@ -142,7 +165,9 @@ void call_tree_finish(struct call_tree *tree)
 			steady ? table_get(&callers, &steady->name, struct caller) : NULL;
 
 		if (steady && node->scale && !fits_in_windows(caller))
-			steady->self_ns -= (node->time_factor - 1) * (double)node->counted_self_ns;
+			steady->self_ns -=
+				(node->time_factor - scale_of_node(tree, node).wait_factor) *
+				(double)node->counted_self_ns;
 		else if (steady == node && node->flags & NODE_IS_BETWEEN_WINDOWS &&
 			 fits_in_windows(caller))
 			node->self_ns =

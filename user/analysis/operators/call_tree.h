@@ -29,7 +29,7 @@ struct call_node {
 
 	/* Set by call_tree_finish(). */
 	double factor;	    /* how many calls each counted one stands for */
-	double time_factor; /* the same for times, as a window's end cuts some calls off */
+	double time_factor; /* the same for times, which lack waits and calls that were cut off */
 	double self_ns;	    /* not scaled; without the estimate for callees that went uncounted */
 	bool is_recursive;  /* it is within a call of the same name */
 };
@@ -43,7 +43,7 @@ struct call_tree {
 		const struct call_node *node;
 	} * slots;
 	struct table nodes;  /* by id */
-	struct table scales; /* a double, by id; 0 if windows cannot stand for the whole */
+	struct table scales; /* by id */
 };
 
 void call_tree_add(struct call_tree *tree, const struct record *record);

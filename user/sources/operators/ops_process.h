@@ -13,6 +13,8 @@ struct progress_marks {
 	uint64_t work_ns; /* the callers' CPU time, less that of probes */
 	uint64_t window_work_ns;
 	uint64_t window_cost_ns;
+	uint64_t window_waited_ns;
+	uint64_t window_active_ns;
 };
 
 /* For the groups that were moved to windows together, and what had passed by then. */

@@ -68,7 +68,9 @@ static struct progress_marks progress_of(const struct ops_process *traced)
 					.boundary_window_calls = state->boundary_window_calls,
 					.work_ns = callers_work_ns(traced),
 					.window_work_ns = traced->window.past_work_ns,
-					.window_cost_ns = state->window_cost_ns };
+					.window_cost_ns = state->window_cost_ns,
+					.window_waited_ns = state->window_waited_ns,
+					.window_active_ns = state->window_active_ns };
 
 	if ((traced->window.state == WINDOW_OPEN || traced->window.state == WINDOW_CLOSING) &&
 	    marks.work_ns > traced->window.at_opening.work_ns)
@@ -340,6 +342,8 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 		uint64_t work_ns =
 			now.window_work_ns - MIN(scale->start.window_work_ns, now.window_work_ns);
 
+		record.scale.waited_ns = now.window_waited_ns - scale->start.window_waited_ns;
+		record.scale.active_ns = now.window_active_ns - scale->start.window_active_ns;
 		if (reference.window_calls >=
 		    (held_whole_steps(traced) ? 1 : MIN_REFERENCE_CALLS)) {
 			record.scale.whole = (uint64_t)llround(reference.calls);
