@@ -124,6 +124,8 @@ static struct child *spawn(struct fixture *fx, const char *script)
 		execl("/bin/bash", "bash", "-o", "pipefail", "-c", script, NULL);
 		_exit(127);
 	}
+	/* Here too, or a quick test could end before its child has a group to be killed by. */
+	setpgid(child->pid, child->pid);
 	close(input[0]);
 	close(output[1]);
 	child->input = input[1];
