@@ -328,6 +328,7 @@ struct io_uring_task {
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
+	unsigned int ptrace;
 	void *stack;
 	int on_cpu; /* both are narrower in later kernels */
 	int on_rq;

@@ -101,6 +101,7 @@ int on_exec(__u64 *args)
 	struct exec_event *event;
 	struct scratch *scratch;
 	__u64 size_bytes;
+	bool needs_hold;
 
 	if (!event_identify(&head, task))
 		return 0;
@@ -122,13 +123,16 @@ int on_exec(__u64 *args)
 	if (size_bytes > COMMAND_BYTES)
 		size_bytes = COMMAND_BYTES;
 	bpf_probe_read_user(event->command, size_bytes, (void *)task->mm->arg_start);
-	if (probed_range_of(&head, 0))
+	needs_hold = probed_range_of(&head, 0);
+	if (needs_hold)
 		hold_ask(&hold, &head, HOLD_FOR_EXEC);
 	barrier_var(size_bytes);
 	if (size_bytes <= COMMAND_BYTES)
 		send(&event->head, EVENT_EXEC, sizeof(*event) + size_bytes);
 	scratch_release(scratch);
 	hold_await(&hold);
+	if (needs_hold)
+		hold_remember_if_missed(&head);
 	return 0;
 }
 
@@ -147,7 +151,10 @@ int on_mmap(__u64 *args)
 	struct hold_wait hold = {};
 	struct file *file;
 
-	if (syscall_number(regs) != __NR_mmap || syscall_argument(regs, 2) & PROT_WRITE ||
+	if (syscall_number(regs) != __NR_mmap)
+		return 0;
+	hold_retry_if_missed(task);
+	if (syscall_argument(regs, 2) & PROT_WRITE ||
 	    (syscall_argument(regs, 3) & (MAP_TYPE | MAP_ANONYMOUS | MAP_DENYWRITE)) !=
 		    MAP_PRIVATE ||
 	    !event_identify(&event.head, task))

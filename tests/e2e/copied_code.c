@@ -1,4 +1,6 @@
 /* Under the defaults, programs that translate, move, read or patch code run as they do alone. */
+#include <signal.h>
+
 #include "support/reports.h"
 
 #define LATER(command) "sh -c 'sleep 0.3; exec " command "'"
@@ -52,6 +54,58 @@ TEST(a_preloaded_library_moves_libcs_text)
 				"anonymous memory");
 }
 
+/* Each shell is old enough to have probes when its input ends. */
+TEST(many_probed_processes_exec_at_once)
+{
+	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	record(fx, "-- sh -c 'sleep 1 | (exec 3<&0; for i in $(seq 16); do "
+		   "(read x <&3; LD_PRELOAD=./mover.so exec allocate peak >/dev/null) & all=\"$all "
+		   "$!\"; "
+		   "done; for each in $all; do wait $each || exit; done)'");
+}
+
+TEST(a_recorder_on_one_cpu_holds_its_target_too)
+{
+	const char *alone = must(fx, "git hash-object /usr/lib/x86_64-linux-gnu/libc.so.6");
+
+	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	for (int i = 0; i < 3; i++) {
+		must(fx,
+		     "taskset -c 0 opscope record -q -- env LD_PRELOAD=./mover.so allocate peak");
+		assert_string_equal(must(fx, "taskset -c 0 opscope record -q -- "
+					     "git hash-object /usr/lib/x86_64-linux-gnu/libc.so.6"),
+				    alone);
+	}
+}
+
+/* The recorder sleeps through the exec, and wakes while the loader waits at a FIFO to preload. */
+static const cJSON *record_unheld_exec(struct fixture *fx, const char *preload)
+{
+	struct child *recorder;
+
+	must(fx, "rm -f gate; mkfifo gate");
+	recorder = start(fx,
+			 "opscope record -q --report r.json -- sh -c 'echo ready; read x; "
+			 "LD_PRELOAD=\"./gate %s\" exec allocate peak 2>/dev/null'",
+			 preload);
+	child_await(fx, recorder, "ready");
+	kill(recorder->pid, SIGSTOP);
+	eventually(fx, "! grep -L 'State:.T' /proc/%d/task/*/status | grep .", recorder->pid);
+	child_proceed(recorder);
+	must(fx, "exec 3>gate; kill -CONT %d", recorder->pid);
+	assert_int_equal(child_wait(recorder), 0);
+	return parse(fx, read_file(fx, "r.json"));
+}
+
+TEST(an_exec_that_was_not_held_is_held_while_it_loads)
+{
+	const cJSON *report = record_unheld_exec(fx, "");
+
+	assert_int_equal(site_total(report, "hold_three", "allocated_bytes"), 3 * MIB);
+	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	assert_heap_is_left_out(record_unheld_exec(fx, "./mover.so"), "anonymous memory");
+}
+
 TEST(an_ordinary_short_program_keeps_its_heap_by_stack)
 {
 	static const char *const programs[] = {
@@ -102,6 +156,9 @@ int main(void)
 		IN_FIXTURE(qemu_runs_a_program_that_shares_its_libc),
 		IN_FIXTURE(a_program_moves_its_own_text_or_libcs),
 		IN_FIXTURE(a_preloaded_library_moves_libcs_text),
+		IN_FIXTURE(many_probed_processes_exec_at_once),
+		IN_FIXTURE(a_recorder_on_one_cpu_holds_its_target_too),
+		IN_FIXTURE(an_exec_that_was_not_held_is_held_while_it_loads),
 		IN_FIXTURE(an_ordinary_short_program_keeps_its_heap_by_stack),
 		IN_FIXTURE(a_library_that_is_mapped_as_data_reads_as_it_is_on_disk),
 		IN_FIXTURE(code_that_was_mapped_or_patched_before_an_attach_is_left_alone),

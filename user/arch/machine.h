@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "sites.h"
 #include "unwind.h"
@@ -35,6 +36,9 @@ bool machine_is_frameless(const struct unwind_rule *rule);
 
 /* Whether this system call sets the thread pointer, as the loader does once it has mapped all. */
 bool machine_sets_thread_pointer(uint64_t number, uint64_t first_argument);
+
+/* Of a thread that this one has stopped with ptrace. True if it cannot be told. */
+bool machine_has_thread_pointer(pid_t tid);
 
 /* Parses what follows the "@" of a USDT argument. Returns false for a form that BPF cannot read. */
 bool machine_parse_usdt_operand(const char *operand, struct marker_argument *argument);

@@ -141,7 +141,6 @@ int signals_take(struct signals **taken, const int *others, struct error *err)
 		result = errno = pthread_create(&thread, NULL, relay_signals, signals);
 	if (result == 0) {
 		sigorset(&blocked, &blocked, &wanted);
-		sigaddset(&blocked, SIGCHLD);
 		sigaddset(&blocked, SIGPIPE);
 		sigaddset(&blocked, SIGXFSZ);
 	}

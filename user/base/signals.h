@@ -17,9 +17,9 @@ struct signals;
 
 /*
  * Takes SIGINT, SIGTERM, SIGHUP unless it is ignored, and the others, which end with 0. Also blocks
- * SIGPIPE and SIGXFSZ, so that a write fails in their place, and SIGCHLD, so that a tracer thread
- * can read it. This lasts until the process exits, so call it once, from the main thread, before
- * any other thread starts and after forking a command that must inherit none of it.
+ * SIGPIPE and SIGXFSZ, so that a write fails in their place. This lasts until the process exits, so
+ * call it once, from the main thread, before any other thread starts and after forking a command
+ * that must inherit none of it.
  */
 int signals_take(struct signals **taken, const int *others, struct error *err);
 

@@ -47,12 +47,11 @@ void arming_offer_new(struct recorder *recorder)
 	}
 }
 
-void arming_offer_held(struct recorder *recorder)
+void arming_offer_held(struct recorder *recorder, const struct held_thread *held)
 {
-	union hold_request held = hold_current(&recorder->hold);
 	struct process *process =
-		table_find(&recorder->context.processes, &(pid_t){ (pid_t)held.pid });
+		table_find(&recorder->context.processes, &(pid_t){ (pid_t)held->request.pid });
 
-	if (process && held.cause == HOLD_FOR_EXEC)
-		arming_offer(recorder, process, ARMING_IN_TIME);
+	if (process && held->request.cause == HOLD_FOR_EXEC)
+		arming_offer(recorder, process, held->is_loading ? ARMING_IN_TIME : ARMING_LATE);
 }

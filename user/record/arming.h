@@ -10,4 +10,4 @@ void arming_offer(struct recorder *recorder, struct process *process, enum armin
 void arming_offer_new(struct recorder *recorder);
 
 /* Offers the code of the process that is held at an exec. */
-void arming_offer_held(struct recorder *recorder);
+void arming_offer_held(struct recorder *recorder, const struct held_thread *held);

@@ -294,7 +294,7 @@ static void settle(struct recorder *recorder, uint64_t time_ns)
 			  -MAX_SAVINGS_NS),
 		     MAX_SAVINGS_NS);
 	governor->delay_ns +=
-		shared_ns + (double)take_delta(recorder->hold.channel.held_ns, &governor->held_ns);
+		shared_ns + (double)take_delta(recorder->hold.queue.held_ns, &governor->held_ns);
 	governor->work_ns += work_ns;
 	governor->reviewed_ns = MAX(governor->reviewed_ns, time_ns);
 	governor->probes = (struct statement){};

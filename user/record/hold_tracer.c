@@ -1,71 +1,46 @@
 #include "record/hold_tracer.h"
 
 #include <linux/audit.h>
-#include <poll.h>
+#include <semaphore.h>
 #include <signal.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "arch/machine.h"
 #include "base/proc.h"
 
-/* A recorder that is busy for longer than this does not keep the thread waiting. */
-#define RECORDER_WAIT_MS 2000
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
+#define INTERRUPT_STOP (SIGTRAP | PTRACE_EVENT_STOP << 8)
 
 struct tracer {
-	struct hold_channel *channel;
+	struct hold_queue *queue;
+	struct held_thread held;
 	pid_t tid;
-	int child_signals;
+	bool is_ahead; /* of the exec */
+	sem_t *seized;
 };
 
-/* Returns false after the timeout, or if the hold is being cleaned up. */
-static bool await(const struct tracer *tracer, int fd, int timeout_ms)
-{
-	struct pollfd fds[] = { { fd, POLLIN }, { tracer->channel->stop, POLLIN } };
-
-	return poll(fds, ARRAY_SIZE(fds), timeout_ms) > 0 && !fds[1].revents;
-}
-
 /*
- * Returns the stop's code, or 0 if the thread has ended. The stop is left unconsumed: the kernel
- * then still delivers its signal when the tracer goes.
+ * Returns the stop's code, or 0 if the thread has ended or the queue is closing. The stop is left
+ * unconsumed: the kernel then still delivers its signal when the tracer goes.
  */
 static int next_stop(const struct tracer *tracer)
 {
-	for (;;) {
-		struct signalfd_siginfo ignored;
-		siginfo_t info = {};
+	siginfo_t info = {};
 
-		if (waitid(P_PID, tracer->tid, &info, WEXITED | WNOWAIT | WNOHANG) != 0)
-			return 0;
-		if (info.si_pid)
-			return info.si_code == CLD_TRAPPED ? info.si_status : 0;
-		if (!await(tracer, tracer->child_signals, -1) ||
-		    read(tracer->child_signals, &ignored, sizeof(ignored)) < 0)
+	while (waitid(P_PID, tracer->tid, &info, WEXITED | WNOWAIT) != 0) {
+		if (errno != EINTR || tracer->queue->is_closing)
 			return 0;
 	}
+	return info.si_code == CLD_TRAPPED ? info.si_status : 0;
 }
 
-static bool let_recorder_catch_up(const struct tracer *tracer)
+static bool let_recorder_catch_up(struct tracer *tracer)
 {
-	struct hold_channel *channel = tracer->channel;
-	eventfd_t ignored;
-
-	channel->needs_recorder = true;
-	eventfd_write(channel->arrivals, 1);
-	if (!await(tracer, channel->resumed, RECORDER_WAIT_MS)) {
-		/* Once the recorder has begun, it counts on the thread's staying where it is. */
-		if (atomic_exchange(&channel->needs_recorder, false) ||
-		    !await(tracer, channel->resumed, -1))
-			return false;
-	}
-	return eventfd_read(channel->resumed, &ignored) == 0;
+	return hold_queue_await_turn(tracer->queue, &tracer->held);
 }
 
 static struct __ptrace_syscall_info read_syscall(pid_t tid)
@@ -95,7 +70,7 @@ static bool run_to_syscall_stop(const struct tracer *tracer)
  * glibc's loader sets the thread pointer after it has mapped every library, and before it runs any
  * of their code. musl's sets it first, so there only the program and libc are probed in time.
  */
-static void follow_loader(const struct tracer *tracer, struct proc_mapping loader)
+static void follow_loader(struct tracer *tracer, struct proc_mapping loader)
 {
 	while (run_to_syscall_stop(tracer)) {
 		struct __ptrace_syscall_info call = read_syscall(tracer->tid);
@@ -112,58 +87,84 @@ static void follow_loader(const struct tracer *tracer, struct proc_mapping loade
 	}
 }
 
-static void follow_exec(const struct tracer *tracer)
+static void follow_exec(struct tracer *tracer)
 {
 	struct __ptrace_syscall_info start;
 
 	/* If the exec changed the thread's id, ptrace refuses it until this stop is consumed. */
 	waitid(P_PID, tracer->tid, &(siginfo_t){}, WSTOPPED | WNOHANG);
 	start = read_syscall(tracer->tid);
+	tracer->held.is_loading = true;
 	if (!let_recorder_catch_up(tracer) || start.arch != ARCH_AUDIT_ID ||
 	    !proc_loader_base(tracer->tid))
 		return;
 	follow_loader(tracer, code_mapping_at(tracer->tid, start.instruction_pointer));
 }
 
-static bool seize(union hold_request request)
+/* A thread that is asleep has gone on since it asked, and an interrupt could give it EINTR. */
+static bool seize(const struct tracer *tracer)
 {
-	pid_t tid = (pid_t)request.tid;
+	struct proc_stat stat = {};
 
-	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) != 0)
+	if (!tracer->is_ahead &&
+	    !(proc_read_stat((pid_t)tracer->held.request.pid, tracer->tid, &stat) &&
+	      stat.state != 'S'))
 		return false;
-	return request.cause == HOLD_FOR_EXEC || ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0;
+	if (ptrace(PTRACE_SEIZE, tracer->tid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) != 0)
+		return false;
+	return tracer->is_ahead || ptrace(PTRACE_INTERRUPT, tracer->tid, 0, 0) == 0;
 }
 
-static int open_child_signals(void)
+/* Without the exec's own stop, the thread pointer tells whether the program is still loading. */
+static bool is_loading(const struct tracer *tracer, int stop)
 {
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGCHLD);
-	return signalfd(-1, &signals, SFD_CLOEXEC);
+	return stop == EXEC_STOP ||
+	       (stop == INTERRUPT_STOP && tracer->held.request.cause == HOLD_FOR_EXEC &&
+		!machine_has_thread_pointer(tracer->tid));
 }
 
-void *hold_tracer_run(void *job)
+static void *trace(void *context)
 {
-	struct hold_job taken = *(struct hold_job *)job;
-	scoped(fd) int child_signals = open_child_signals();
-	struct tracer tracer = { taken.channel, (pid_t)taken.request.tid, child_signals };
-	bool is_seized = child_signals >= 0 && seize(taken.request);
+	struct tracer tracer = *(struct tracer *)context;
 	uint64_t stopped_ns;
-	int stop = 0;
+	int stop;
 
-	taken.request.stage = HOLD_SEIZED;
-	*taken.channel->request = taken.request.bits;
-	if (taken.seized)
-		sem_post(taken.seized);
-	if (is_seized)
-		stop = next_stop(&tracer);
+	if (!seize(&tracer)) {
+		sem_post(tracer.seized);
+		return NULL;
+	}
+	hold_queue_add(tracer.queue, &tracer.held);
+	sem_post(tracer.seized);
+	stop = next_stop(&tracer);
 	stopped_ns = now_ns();
-	if (stop == EXEC_STOP)
+	if (is_loading(&tracer, stop))
 		follow_exec(&tracer);
-	else if (stop && taken.request.cause == HOLD_FOR_DATA_MAPPING)
+	else if (stop && !tracer.is_ahead)
 		let_recorder_catch_up(&tracer);
-	taken.channel->held_ns += now_ns() - stopped_ns;
-	*taken.channel->request = 0;
+	tracer.queue->held_ns += now_ns() - stopped_ns;
+	hold_queue_remove(tracer.queue, &tracer.held);
 	return NULL;
+}
+
+static void start(struct hold_queue *queue, union hold_request request, bool is_ahead)
+{
+	sem_t seized;
+	struct tracer tracer = { queue, { request }, (pid_t)request.tid, is_ahead, &seized };
+	pthread_t thread;
+
+	sem_init(&seized, false, 0);
+	if (pthread_create(&thread, NULL, trace, &tracer) != 0)
+		return;
+	pthread_detach(thread);
+	TEMP_FAILURE_RETRY(sem_wait(&seized));
+}
+
+void hold_tracer_start_ahead(struct hold_queue *queue, pid_t pid)
+{
+	start(queue, (union hold_request){ .pid = pid, .tid = pid, .cause = HOLD_FOR_EXEC }, true);
+}
+
+void hold_tracer_start(struct hold_queue *queue, union hold_request request)
+{
+	start(queue, request, false);
 }

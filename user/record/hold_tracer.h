@@ -4,28 +4,12 @@
  */
 #pragma once
 
-#include <semaphore.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "record/hold_queue.h"
 
-#include "hold_maps.h"
+/* Each returns once the thread is seized and in the queue, or cannot be. */
 
-/* What a tracer shares with the recorder. The descriptors are eventfds. */
-struct hold_channel {
-	_Atomic uint64_t *request; /* a union hold_request in a BPF map, or NULL at first */
-	_Atomic uint64_t held_ns;
-	_Atomic bool needs_recorder;
-	int arrivals; /* readable while a thread waits for hold_resume() */
-	int resumed;
-	int stop;
-};
+/* For a process that has yet to exec. It runs on until it does. */
+void hold_tracer_start_ahead(struct hold_queue *queue, pid_t pid);
 
-struct hold_job {
-	struct hold_channel *channel;
-	union hold_request request;
-	sem_t *seized; /* posted once the thread is seized, or cannot be. May be NULL */
-};
-
-/* A thread's start routine, for a struct hold_job. It frees the hold's request when it is done. */
-void *hold_tracer_run(void *job);
+/* For a thread that has asked. It stops before it runs another instruction. */
+void hold_tracer_start(struct hold_queue *queue, union hold_request request);

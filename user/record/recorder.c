@@ -127,7 +127,7 @@ int recorder_open(struct recorder *recorder, const struct config *config, int ca
 			services_shared_map(services, all_interpreters[i]->map_name);
 	services->library.kernel_generation = services_shared_map(services, "shared_generation");
 	context->has_backlog = &recorder->drain.has_backlog;
-	result = hold_open(&recorder->hold, services_shared_map(services, "hold_request"),
+	result = hold_open(&recorder->hold, services_shared_map(services, "hold_slots"),
 			   services_shared_map(services, "hold_doorbell"), err);
 	if (result)
 		return result;
@@ -180,10 +180,12 @@ static void wake_sources(struct recorder *recorder)
 
 void recorder_poll(struct recorder *recorder)
 {
-	if (hold_take_turn(&recorder->hold)) {
+	struct held_thread *held = hold_take_turn(&recorder->hold);
+
+	if (held) {
 		catch_up(recorder);
-		arming_offer_held(recorder);
-		hold_resume(&recorder->hold);
+		arming_offer_held(recorder, held);
+		hold_resume(&recorder->hold, held);
 		return;
 	}
 	recorder->context.consumed_ns = drain_release(&recorder->drain, processes_follow, recorder);
@@ -208,7 +210,7 @@ void recorder_tick(struct recorder *recorder)
 
 static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
 {
-	uint64_t held_ns = take_delta(recorder->hold.channel.held_ns, &recorder->written_held_ns);
+	uint64_t held_ns = take_delta(recorder->hold.queue.held_ns, &recorder->written_held_ns);
 	uint32_t name =
 		capture_string(&recorder->services.capture, source_id_name(SOURCE_PROCESSES));
 	struct rusage usage;

@@ -43,7 +43,7 @@ static bool wait_until(struct run *run, uint64_t time_ns)
 	struct pollfd fds[] = {
 		{ signals_fd(run->session->signals), POLLIN },
 		{ recorder->drain.arrivals, POLLIN },
-		{ recorder->hold.channel.arrivals, POLLIN },
+		{ recorder->hold.queue.arrivals, POLLIN },
 		{ recorder->is_active && !recorder->has_lost_keeper
 			  ? recorder->services.keeper.socket
 			  : -1,

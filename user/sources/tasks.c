@@ -23,9 +23,7 @@ static int tasks_load(struct source *source, struct error *err)
 {
 	const struct config *config = source->context->config;
 	struct tasks_bpf *bpf = source_open_object(source, tasks);
-	scoped(vec) id_vec cpus = proc_allowed_cpus();
 
-	bpf->rodata->can_hold = cpus.count > 1;
 	bpf->rodata->follows_all = config->is_whole_host;
 	bpf->rodata->followed_cgroup = config->cgroup ? cgroup_id_of(config->cgroup) : 0;
 	bpf_program__set_autoload(bpf->progs.on_cgroup_attach, bpf->rodata->followed_cgroup);

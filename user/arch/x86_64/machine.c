@@ -1,6 +1,8 @@
 #include "arch/machine.h"
 
 #include <asm/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
 
 #include "base/util.h"
 
@@ -41,6 +43,11 @@ bool machine_is_frameless(const struct unwind_rule *rule)
 bool machine_sets_thread_pointer(uint64_t number, uint64_t first_argument)
 {
 	return number == __NR_arch_prctl && first_argument == ARCH_SET_FS;
+}
+
+bool machine_has_thread_pointer(pid_t tid)
+{
+	return ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user, regs.fs_base), 0) != 0;
 }
 
 /* As "rax", "eax" or "r8d". */
