@@ -64,6 +64,26 @@ TEST(many_probed_processes_exec_at_once)
 		   "done; for each in $all; do wait $each || exit; done)'");
 }
 
+TEST(the_recording_ends_while_they_are_held)
+{
+	struct child *target, *recorder;
+
+	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	target = start(
+		fx, "sh -c 'exec 3<&0; for i in $(seq 16); do (read x <&3; "
+		    "LD_PRELOAD=./mover.so exec allocate peak >/dev/null) & all=\"$all $!\"; done; "
+		    "echo ready; set -- $all; wait $1; s=$?; shift; echo first; "
+		    "for each; do wait $each || s=1; done; exit $s'");
+	child_await(fx, target, "ready");
+	recorder = start_recording(fx, "-p %d", target->pid);
+	for (int i = 0; i < 16; i++)
+		child_proceed(target);
+	child_await(fx, target, "first");
+	kill(recorder->pid, SIGINT);
+	assert_int_equal(child_wait(target), 0);
+	assert_int_equal(child_wait(recorder), 0);
+}
+
 TEST(a_recorder_on_one_cpu_holds_its_target_too)
 {
 	const char *alone = must(fx, "git hash-object /usr/lib/x86_64-linux-gnu/libc.so.6");
@@ -157,6 +177,7 @@ int main(void)
 		IN_FIXTURE(a_program_moves_its_own_text_or_libcs),
 		IN_FIXTURE(a_preloaded_library_moves_libcs_text),
 		IN_FIXTURE(many_probed_processes_exec_at_once),
+		IN_FIXTURE(the_recording_ends_while_they_are_held),
 		IN_FIXTURE(a_recorder_on_one_cpu_holds_its_target_too),
 		IN_FIXTURE(an_exec_that_was_not_held_is_held_while_it_loads),
 		IN_FIXTURE(an_ordinary_short_program_keeps_its_heap_by_stack),

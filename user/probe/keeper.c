@@ -322,6 +322,12 @@ void keeper_dismiss(struct keeper *keeper)
 		shutdown(keeper->socket, SHUT_WR);
 }
 
+void keeper_await_exit(const struct keeper *keeper, int timeout_ms)
+{
+	if (keeper->pid)
+		poll(&(struct pollfd){ keeper->socket, POLLRDHUP }, 1, timeout_ms);
+}
+
 void keeper_cleanup(struct keeper *keeper)
 {
 	if (!keeper->pid)

@@ -39,5 +39,8 @@ bool keeper_has_died(const struct keeper *keeper);
 /* Has every probe removed, without waiting for it. */
 void keeper_dismiss(struct keeper *keeper);
 
+/* After keeper_dismiss(), waits until every probe is gone, or for that long. */
+void keeper_await_exit(const struct keeper *keeper, int timeout_ms);
+
 /* Dismisses the keeper, and waits until every probe is gone. */
 void keeper_cleanup(struct keeper *keeper);

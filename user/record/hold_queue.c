@@ -45,9 +45,11 @@ void hold_queue_add(struct hold_queue *queue, struct held_thread *thread)
 	pthread_mutex_unlock(&queue->lock);
 }
 
-void hold_queue_remove(struct hold_queue *queue, struct held_thread *thread)
+void hold_queue_remove(struct hold_queue *queue, struct held_thread *thread, uint64_t stopped_ns)
 {
 	pthread_mutex_lock(&queue->lock);
+	queue->counted_until_ns = MAX(queue->counted_until_ns, stopped_ns);
+	queue->held_ns += take_delta(now_ns(), &queue->counted_until_ns);
 	for (size_t i = queue->threads.count; i-- > 0;) {
 		if (queue->threads.items[i] == thread)
 			vec_remove(&queue->threads, i, 1);

@@ -27,7 +27,8 @@ struct hold_queue {
 	vec(struct held_thread *) threads;
 	uint64_t turns_ended;
 	_Atomic bool is_closing;
-	_Atomic uint64_t held_ns;
+	_Atomic uint64_t held_ns; /* in which any thread was stopped */
+	uint64_t counted_until_ns;
 	int arrivals; /* an eventfd that counts the turns asked for */
 };
 
@@ -36,7 +37,7 @@ bool hold_queue_open(struct hold_queue *queue);
 
 /* For tracers. */
 void hold_queue_add(struct hold_queue *queue, struct held_thread *thread);
-void hold_queue_remove(struct hold_queue *queue, struct held_thread *thread);
+void hold_queue_remove(struct hold_queue *queue, struct held_thread *thread, uint64_t stopped_ns);
 /* Waits while the recorder catches up. Returns false if it is too busy to, or is closing. */
 bool hold_queue_await_turn(struct hold_queue *queue, struct held_thread *thread);
 

@@ -141,8 +141,7 @@ static void *trace(void *context)
 		follow_exec(&tracer);
 	else if (stop && !tracer.is_ahead)
 		let_recorder_catch_up(&tracer);
-	tracer.queue->held_ns += now_ns() - stopped_ns;
-	hold_queue_remove(tracer.queue, &tracer.held);
+	hold_queue_remove(tracer.queue, &tracer.held, stopped_ns);
 	return NULL;
 }
 

@@ -13,6 +13,7 @@
 /* Three events with a link each, two for mappings, and with a PMU three for loads and five
  * counters. */
 #define DESCRIPTORS_PER_CPU 16
+#define DETACH_WAIT_MS 2000
 
 static void *prefetch(void *context)
 {
@@ -232,6 +233,18 @@ int recorder_flush(struct recorder *recorder, uint64_t time_ns)
 	return capture_flush(&recorder->services.capture);
 }
 
+/* A program that is held, or execs just now, must not go on while it may have breakpoints. */
+static void end_holds(struct recorder *recorder)
+{
+	bool has_probes = false;
+
+	table_for_each(struct process, process, &recorder->context.processes)
+		has_probes |= process->probed.count > 0;
+	if (has_probes)
+		keeper_await_exit(&recorder->services.keeper, DETACH_WAIT_MS);
+	hold_cleanup(&recorder->hold);
+}
+
 uint64_t recorder_stop(struct recorder *recorder)
 {
 	uint64_t time_ns;
@@ -247,10 +260,10 @@ uint64_t recorder_stop(struct recorder *recorder)
 	vec_for_each(source, &recorder->sources)
 		source_set_active(*source, false, time_ns);
 	keeper_dismiss(&recorder->services.keeper);
-	hold_cleanup(&recorder->hold);
 	catch_up(recorder);
 	table_for_each(struct process, process, &recorder->context.processes)
 		processes_end_program(recorder, process, time_ns);
+	end_holds(recorder);
 	recorder->is_active = false;
 	recorder_flush(recorder, time_ns);
 	/* Measuring the peaks loads the host, which an agent must not do. */
