@@ -16,19 +16,23 @@ static void do_nothing(int number)
 
 bool hold_queue_open(struct hold_queue *queue)
 {
+	pthread_condattr_t monotonic;
+
 	*queue = (struct hold_queue){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.changed = PTHREAD_COND_INITIALIZER,
 		.arrivals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
 	};
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&queue->changed, &monotonic);
 	sigaction(INTERRUPTING_SIGNAL, &(struct sigaction){ .sa_handler = do_nothing }, NULL);
 	return queue->arrivals >= 0;
 }
 
 static void await_change(struct hold_queue *queue, uint64_t until_ns)
 {
-	pthread_cond_clockwait(
-		&queue->changed, &queue->lock, CLOCK_MONOTONIC,
+	pthread_cond_timedwait(
+		&queue->changed, &queue->lock,
 		&(struct timespec){ (time_t)(until_ns / NS_PER_S), (long)(until_ns % NS_PER_S) });
 }
 
