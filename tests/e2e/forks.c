@@ -8,7 +8,7 @@ TEST(pages_that_workers_copy_are_put_at_the_line_that_reads_them)
 	const cJSON *report = record(fx, JOB "reads");
 	const cJSON *finding = row(report, "findings", "type", "copy_on_write");
 
-	assert_between(number(finding, "max_gain_bytes") / printed(fx, "growth"), 0.9, 1.1);
+	assert_between(number(finding, "max_gain_bytes") / printed(fx, "growth"), 0.95, 1.05);
 	assert_text(finding, "frame.function", "reads.<locals>.read_records");
 	assert_figure(finding, "evidence.processes", 2);
 	assert_true(number(report, "memory.copy_on_write.0.pid") !=

@@ -20,6 +20,12 @@ static pid_t parent_of(const struct source_context *context, struct process *pro
 	return parent && !parent->is_stand_in ? copied->parent : 0;
 }
 
+/* In pages. A fork's own size is not known until it is first read, some time after the fork. */
+static uint64_t most_to_copy(const struct process *process)
+{
+	return MAX(process->memory.anonymous.last.bytes, process->inherited_bytes) / PAGE_BYTES;
+}
+
 uint64_t copies_in_sample(const struct source_context *context, struct process *process,
 			  const struct stack_event *sample)
 {
@@ -34,8 +40,7 @@ uint64_t copies_in_sample(const struct source_context *context, struct process *
 		pages = MIN((uint64_t)balance, sample->touch.faults);
 	copied->balance = MAX(MIN(balance - (int64_t)pages, MAX_BALANCE_PAGES), -MAX_BALANCE_PAGES);
 	/* Faults can come again and again, as when NUMA balancing moves pages. */
-	pages = MIN(pages, MAX(process->memory.anonymous.last.bytes / PAGE_BYTES, copied->pages) -
-				   copied->pages);
+	pages = MIN(pages, MAX(most_to_copy(process), copied->pages) - copied->pages);
 	copied->pages += pages;
 	return pages;
 }
