@@ -57,7 +57,14 @@ TEST(resnet_is_as_torch_profiler_has_it_and_jit_code_unwinds)
 	const cJSON *report;
 
 	need_peaks(fx);
-	report = check_against_torch_profiler(fx, "resnet_infer.py 3 --batch 8 --warmup 1");
+	/*
+	 * glibc would give each large output fresh pages. Where a virtual machine's host is slow to
+	 * supply them, that takes longer than the arithmetic, and the job is not bound by it.
+	 */
+	setenv("GLIBC_TUNABLES", "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000",
+	       true);
+	report = check_against_torch_profiler(fx, "resnet_infer.py 12 --batch 4 --warmup 3");
+	unsetenv("GLIBC_TUNABLES");
 	assert_between(stack_share(fx, "", "_start;*;at::_ops::conv2d::call;*;\\[jit\\]*"), 0.1, 1);
 	assert_first_finding(report, "compute_bound");
 	assert_no_finding(report, "launch_overhead");
