@@ -47,9 +47,15 @@ TEST(a_program_moves_its_own_text_or_libcs)
 	}
 }
 
-TEST(a_preloaded_library_moves_libcs_text)
+/* mover.so moves libc's code as soon as it is loaded. */
+static void build_mover(struct fixture *fx)
 {
 	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+}
+
+TEST(a_preloaded_library_moves_libcs_text)
+{
+	build_mover(fx);
 	assert_heap_is_left_out(record(fx, "-- env LD_PRELOAD=./mover.so allocate peak"),
 				"anonymous memory");
 }
@@ -57,7 +63,7 @@ TEST(a_preloaded_library_moves_libcs_text)
 /* Each shell is old enough to have probes when its input ends. */
 TEST(many_probed_processes_exec_at_once)
 {
-	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	build_mover(fx);
 	record(fx, "-- sh -c 'sleep 1 | (exec 3<&0; for i in $(seq 16); do "
 		   "(read x <&3; LD_PRELOAD=./mover.so exec allocate peak >/dev/null) & all=\"$all "
 		   "$!\"; "
@@ -68,7 +74,7 @@ TEST(the_recording_ends_while_they_are_held)
 {
 	struct child *target, *recorder;
 
-	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	build_mover(fx);
 	target = start(
 		fx, "sh -c 'exec 3<&0; for i in $(seq 16); do (read x <&3; "
 		    "LD_PRELOAD=./mover.so exec allocate peak >/dev/null) & all=\"$all $!\"; done; "
@@ -88,7 +94,7 @@ TEST(a_recorder_on_one_cpu_holds_its_target_too)
 {
 	const char *alone = must(fx, "git hash-object /usr/lib/x86_64-linux-gnu/libc.so.6");
 
-	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	build_mover(fx);
 	for (int i = 0; i < 3; i++) {
 		must(fx,
 		     "taskset -c 0 opscope record -q -- env LD_PRELOAD=./mover.so allocate peak");
@@ -122,7 +128,7 @@ TEST(an_exec_that_was_not_held_is_held_while_it_loads)
 	const cJSON *report = record_unheld_exec(fx, "");
 
 	assert_int_equal(site_total(report, "hold_three", "allocated_bytes"), 3 * MIB);
-	build(fx, "gcc", "remap-text.c", "-DAS_LIBRARY -shared -fPIC -fno-plt -O0 -o mover.so");
+	build_mover(fx);
 	assert_heap_is_left_out(record_unheld_exec(fx, "./mover.so"), "anonymous memory");
 }
 

@@ -311,9 +311,14 @@ void keeper_finish_detaching(struct keeper *keeper)
 		recv(keeper->socket, &done, sizeof(done), 0);
 }
 
+static bool exits_within(const struct keeper *keeper, int timeout_ms)
+{
+	return poll(&(struct pollfd){ keeper->socket, POLLRDHUP }, 1, timeout_ms) > 0;
+}
+
 bool keeper_has_died(const struct keeper *keeper)
 {
-	return poll(&(struct pollfd){ keeper->socket, POLLRDHUP }, 1, 0) > 0;
+	return exits_within(keeper, 0);
 }
 
 void keeper_dismiss(struct keeper *keeper)
@@ -325,7 +330,7 @@ void keeper_dismiss(struct keeper *keeper)
 void keeper_await_exit(const struct keeper *keeper, int timeout_ms)
 {
 	if (keeper->pid)
-		poll(&(struct pollfd){ keeper->socket, POLLRDHUP }, 1, timeout_ms);
+		exits_within(keeper, timeout_ms);
 }
 
 void keeper_cleanup(struct keeper *keeper)
