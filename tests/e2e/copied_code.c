@@ -70,24 +70,57 @@ TEST(many_probed_processes_exec_at_once)
 		   "done; for each in $all; do wait $each || exit; done)'");
 }
 
-TEST(the_recording_ends_while_they_are_held)
+#define MOVERS 16
+
+/* Each waits for a line, and then execs. */
+static struct child *start_movers(struct fixture *fx)
 {
-	struct child *target, *recorder;
+	struct child *target;
 
 	build_mover(fx);
 	target = start(
-		fx, "sh -c 'exec 3<&0; for i in $(seq 16); do (read x <&3; "
-		    "LD_PRELOAD=./mover.so exec allocate peak >/dev/null) & all=\"$all $!\"; done; "
-		    "echo ready; set -- $all; wait $1; s=$?; shift; echo first; "
-		    "for each; do wait $each || s=1; done; exit $s'");
+		fx,
+		"sh -c 'exec 3<&0; for i in $(seq %d); do (read x <&3; "
+		"LD_PRELOAD=./mover.so exec allocate peak >/dev/null) & all=\"$all $!\"; done; "
+		"echo ready; set -- $all; wait $1; s=$?; shift; echo first; "
+		"for each; do wait $each || s=1; done; exit $s'",
+		MOVERS);
 	child_await(fx, target, "ready");
-	recorder = start_recording(fx, "-p %d", target->pid);
-	for (int i = 0; i < 16; i++)
+	return target;
+}
+
+/* Returns when one has ended, and others are still held. */
+static void release_movers(struct fixture *fx, struct child *target)
+{
+	for (int i = 0; i < MOVERS; i++)
 		child_proceed(target);
 	child_await(fx, target, "first");
+}
+
+TEST(the_recording_ends_while_they_are_held)
+{
+	struct child *target = start_movers(fx),
+		     *recorder = start_recording(fx, "-p %d", target->pid);
+
+	release_movers(fx, target);
 	kill(recorder->pid, SIGINT);
 	assert_int_equal(child_wait(target), 0);
 	assert_int_equal(child_wait(recorder), 0);
+}
+
+/* The agent's recorder cannot make its next capture, and ends with an error. */
+TEST(the_recording_fails_while_they_are_held)
+{
+	struct child *target = start_movers(fx);
+	struct child *agent =
+		start(fx, "opscope agent --listen off --heap auto -o a -p %d 2>log", target->pid);
+
+	eventually(fx, "ls a/*.ops");
+	must(fx, "mv a gone; touch a");
+	release_movers(fx, target);
+	kill(agent->pid, SIGUSR1);
+	assert_int_equal(child_wait(target), 0);
+	eventually(fx, "grep 'Not a directory' log");
 }
 
 TEST(a_recorder_on_one_cpu_holds_its_target_too)
@@ -115,8 +148,7 @@ static const cJSON *record_unheld_exec(struct fixture *fx, const char *preload)
 			 "LD_PRELOAD=\"./gate %s\" exec allocate peak 2>/dev/null'",
 			 preload);
 	child_await(fx, recorder, "ready");
-	kill(recorder->pid, SIGSTOP);
-	eventually(fx, "! grep -L 'State:.T' /proc/%d/task/*/status | grep .", recorder->pid);
+	child_suspend(fx, recorder);
 	child_proceed(recorder);
 	must(fx, "exec 3>gate; kill -CONT %d", recorder->pid);
 	assert_int_equal(child_wait(recorder), 0);
@@ -184,6 +216,7 @@ int main(void)
 		IN_FIXTURE(a_preloaded_library_moves_libcs_text),
 		IN_FIXTURE(many_probed_processes_exec_at_once),
 		IN_FIXTURE(the_recording_ends_while_they_are_held),
+		IN_FIXTURE(the_recording_fails_while_they_are_held),
 		IN_FIXTURE(a_recorder_on_one_cpu_holds_its_target_too),
 		IN_FIXTURE(an_exec_that_was_not_held_is_held_while_it_loads),
 		IN_FIXTURE(an_ordinary_short_program_keeps_its_heap_by_stack),

@@ -29,8 +29,7 @@ TEST(a_stopped_recorder_does_not_hold_an_exec)
 
 	child_await(fx, target, "ready");
 	recorder = start_recording(fx, "-p %d", target->pid);
-	kill(recorder->pid, SIGSTOP);
-	eventually(fx, "! grep -L 'State:.T' /proc/%d/task/*/status | grep .", recorder->pid);
+	child_suspend(fx, recorder);
 	child_proceed(target);
 	assert_int_equal(child_wait(target), 0);
 	kill(recorder->pid, SIGCONT);

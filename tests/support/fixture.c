@@ -219,6 +219,12 @@ struct child *start_recording(struct fixture *fx, const char *format, ...)
 	return recorder;
 }
 
+void child_suspend(struct fixture *fx, const struct child *child)
+{
+	kill(child->pid, SIGSTOP);
+	eventually(fx, "! grep -L 'State:.T' /proc/%d/task/*/status | grep .", child->pid);
+}
+
 void start_tmux(struct fixture *fx)
 {
 	start(fx, TMUX "-D");

@@ -90,6 +90,9 @@ int child_stop(struct child *child, int signal);
 /* Starts `opscope record -q --report r.json ARGUMENTS`, and returns once it is recording. */
 PRINTF(2) struct child *start_recording(struct fixture *fx, const char *format, ...);
 
+/* Sends it SIGSTOP, and returns once all of its threads have stopped. */
+void child_suspend(struct fixture *fx, const struct child *child);
+
 /* Fails the test unless the condition, a command, soon succeeds. */
 PRINTF(2) void eventually(struct fixture *fx, const char *format, ...);
 

@@ -93,6 +93,11 @@ static inline uint64_t clock_read_ns(clockid_t clock)
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
+static inline struct timespec timespec_of(uint64_t time_ns)
+{
+	return (struct timespec){ (time_t)(time_ns / NS_PER_S), (long)(time_ns % NS_PER_S) };
+}
+
 static inline uint64_t now_ns(void)
 {
 	return clock_read_ns(CLOCK_MONOTONIC);

@@ -31,9 +31,9 @@ bool hold_queue_open(struct hold_queue *queue)
 
 static void await_change(struct hold_queue *queue, uint64_t until_ns)
 {
-	pthread_cond_timedwait(
-		&queue->changed, &queue->lock,
-		&(struct timespec){ (time_t)(until_ns / NS_PER_S), (long)(until_ns % NS_PER_S) });
+	struct timespec until = timespec_of(until_ns);
+
+	pthread_cond_timedwait(&queue->changed, &queue->lock, &until);
 }
 
 void hold_queue_add(struct hold_queue *queue, struct held_thread *thread)

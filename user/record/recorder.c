@@ -283,7 +283,7 @@ void recorder_cleanup(struct recorder *recorder)
 	if (!context->config)
 		return;
 	keeper_dismiss(&services->keeper);
-	hold_cleanup(&recorder->hold);
+	end_holds(recorder);
 	drain_cleanup(&recorder->drain);
 	sideband_cleanup(&recorder->sideband);
 	for (size_t i = SOURCE_IDS; i-- > 0;) {

@@ -238,12 +238,9 @@ void sweep_host_cleanup(struct sweep_host *host)
 
 static bool wait_for(struct pollfd *fds, size_t count, uint64_t until_ns)
 {
-	uint64_t left_ns = until_ns - MIN(now_ns(), until_ns);
+	struct timespec left = timespec_of(until_ns - MIN(now_ns(), until_ns));
 
-	return ppoll(fds, count,
-		     &(struct timespec){ (time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S) },
-		     NULL) > 0 &&
-	       fds->revents;
+	return ppoll(fds, count, &left, NULL) > 0 && fds->revents;
 }
 
 bool sweep_host_wait(struct sweep_host *host, int fd, uint64_t until_ns)
