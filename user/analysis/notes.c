@@ -68,8 +68,11 @@ static void add_cost(note_vec *notes, const struct profile *profile)
 	double percent = 100 * profile_slowdown(profile);
 	double budget_percent = strtod(profile_setting(profile, "budget_percent"), NULL);
 	scoped(memory) char *options = unlimited_options(profile);
+	/* Only the path shows the waits behind the recorder. */
+	const char *bound = profile->options.skips_path ? "at least " : "";
 	scoped(memory) char *slowdown =
-		isnan(percent) ? xstrdup("") : string_printf(", a slowdown of %.1f%%", percent);
+		isnan(percent) ? xstrdup("")
+			       : string_printf(", a slowdown of %s%.1f%%", bound, percent);
 
 	if (!profile->recorder_peak_bytes)
 		return;
