@@ -336,6 +336,8 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 		thread->untimed_function = reader->event.function;
 	if (reader->event.name_key == state->boundary_key)
 		reader->event.mode = state->mode = state->next_mode;
+	if (reader->event.is_windowed && reader->event.mode != OPS_IN_WINDOW)
+		return;
 	if (recipe->flags & RECIPE_CALLS_ITSELF &&
 	    caller.object == reader->arguments[HIDDEN_RESULT_ARGUMENTS])
 		return;
@@ -477,7 +479,9 @@ static __always_inline void pass_entry(struct ops_thread *thread, struct ops_sta
 	end_open_ended(thread, recipe->action == ACTION_UNTIL_NEXT ? ~0ULL : reader->sp);
 	/* An open call with this frame is over, unless this is a USDT site within it. */
 	drop_abandoned(thread, is_function ? reader->sp + 1 : reader->sp);
-	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW)
+	/* While a window waits for a boundary that is itself windowed, each call is looked at. */
+	if (!reader->event.is_windowed || reader->event.mode == OPS_IN_WINDOW ||
+	    (state->is_boundary_windowed && state->next_mode == OPS_IN_WINDOW))
 		enter(thread, state, recipe);
 	else if (recipe->untimed.words[0])
 		thread->untimed_function = reader->event.function;

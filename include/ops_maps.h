@@ -47,7 +47,8 @@ struct ops_state {
 	/* It takes effect when the operator named by boundary_key is called, between two steps. */
 	__u32 next_mode;
 	__u64 boundary_key;
-	__u64 cost_ns; /* of the probes that stay on */
+	__u64 is_boundary_windowed; /* so it is seen only while a window's probes are on */
+	__u64 cost_ns;		    /* of the probes that stay on */
 	__u64 window_cost_ns;
 	__u32 last_tid;	      /* that made a call */
 	__u32 thread_changes; /* of last_tid */

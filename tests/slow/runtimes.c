@@ -3,7 +3,8 @@
 
 #define PYTHON_OF(environment) "\"$OPSCOPE_CACHE/" environment "/bin/python\" "
 #define JAX_TRAIN ML "jax_train.py 15"
-#define KERAS_TRAIN PYTHON_OF("tensorflow") ML "keras_train.py 10 --tf-profiler peer.json"
+#define KERAS_TRAIN(steps) \
+	PYTHON_OF("tensorflow") ML "keras_train.py " #steps " --tf-profiler peer.json"
 #define DISTILGPT2                                                                \
 	"env TORCHINDUCTOR_CACHE_DIR=\"$OPSCOPE_CACHE/torchinductor\" " PYTHON ML \
 	"distilgpt2.py --torch-profiler peer.json"
@@ -129,11 +130,13 @@ TEST(xlas_pool_works_for_its_operators_and_its_kernels_have_names)
 	assert_between(stack_share(fx, "", "*;xla::cpu::Worker::Parallelize*;*_fusion*"), 0.1, 1);
 }
 
-TEST(keras_is_counted_as_tensorflows_profiler_counts_it)
+TEST(keras_is_as_tensorflows_profiler_has_it)
 {
-	const cJSON *report = record_loop(fx, EXACT, KERAS_TRAIN);
+	const cJSON *report = record_loop(fx, EXACT, KERAS_TRAIN(10));
 
 	compare_node_counts(report, peers_of(fx));
+	report = record_loop(fx, "", KERAS_TRAIN(300));
+	compare_top_shares(report, peers_of(fx), time_of_nodes);
 }
 
 /* It puts "graph_0_" before a fused kernel's name. */
@@ -179,9 +182,9 @@ TEST(eager_distilgpt2_is_as_torch_profiler_has_it)
 	check_distilgpt2(fx, "eager");
 }
 
-TEST(scripted_distilgpt2_is_counted_as_torch_profiler_counts_it)
+TEST(scripted_distilgpt2_is_as_torch_profiler_has_it)
 {
-	compare_torch_counts(fx, "script");
+	check_distilgpt2(fx, "script");
 }
 
 TEST(compiled_distilgpt2_is_as_torch_profiler_has_it)
@@ -214,9 +217,9 @@ int main(void)
 		TIMING_TEST(jax_is_as_its_profiler_has_it),
 		TIMING_TEST(a_jaxlib_with_llvms_strings_is_too),
 		TIMING_TEST(xlas_pool_works_for_its_operators_and_its_kernels_have_names),
-		IN_FIXTURE(keras_is_counted_as_tensorflows_profiler_counts_it),
+		TIMING_TEST(keras_is_as_tensorflows_profiler_has_it),
 		TIMING_TEST(eager_distilgpt2_is_as_torch_profiler_has_it),
-		IN_FIXTURE(scripted_distilgpt2_is_counted_as_torch_profiler_counts_it),
+		TIMING_TEST(scripted_distilgpt2_is_as_torch_profiler_has_it),
 		TIMING_TEST(compiled_distilgpt2_is_as_torch_profiler_has_it),
 		TIMING_TEST(ctranslate2s_passes_are_counted_and_its_operators_are_sampled),
 		TIMING_TEST(numbas_code_has_its_functions_name_and_whole_stacks),

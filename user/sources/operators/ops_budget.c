@@ -135,6 +135,27 @@ static void note_busy_groups(struct ops_prober *prober, const group_use_vec *use
 		table_get(&prober->busy_groups, &use->group, bool);
 }
 
+/*
+ * Operators that share a probe are moved together, so none may be left on to bound the windows.
+ * The rarest of them does it then. A window that cut steps short would miss the few long calls.
+ */
+static void pick_windowed_boundary(struct ops_process *traced, const group_use_vec *uses,
+				   const id_vec *picked)
+{
+	double fewest_calls = INFINITY;
+
+	vec_for_each(use, uses) {
+		vec_for_each(group, picked) {
+			if (*group != use->group || !use->boundary_key ||
+			    use->boundary_calls >= MIN(fewest_calls, use->calls))
+				continue;
+			fewest_calls = use->boundary_calls;
+			traced->window.boundary_key = use->boundary_key;
+			traced->state->is_boundary_windowed = true;
+		}
+	}
+}
+
 static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *traced,
 			    double kept_share)
 {
@@ -163,6 +184,7 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 			if (use->calls && use->boundary_key &&
 			    use->boundary_calls < boundary_calls) {
 				traced->window.boundary_key = use->boundary_key;
+				traced->state->is_boundary_windowed = false;
 				boundary_calls = use->boundary_calls;
 			}
 			continue;
@@ -170,6 +192,8 @@ static id_vec pick_shortest(struct ops_prober *prober, struct ops_process *trace
 		vec_push(&picked, use->group);
 		left -= use->calls;
 	}
+	if (isinf(boundary_calls))
+		pick_windowed_boundary(traced, &uses, &picked);
 	vec_for_each(scale, &traced->scales)
 		scale->has_one_boundary &= are_alike(old_boundary_calls, boundary_calls);
 	note_busy_groups(prober, &uses, &picked);

@@ -46,8 +46,9 @@ struct ops_window {
 	struct progress_marks at_opening;
 	uint64_t last_work_ns; /* for once the process has gone */
 	uint64_t mean_cost_ns;
-	uint64_t past_work_ns;	/* within those that have closed */
-	uint64_t cycle_cost_ns; /* the state's costs when the last one closed */
+	uint64_t past_work_ns;	  /* within those that have closed */
+	uint64_t aligned_work_ns; /* within the last that held whole steps */
+	uint64_t cycle_cost_ns;	  /* the state's costs when the last one closed */
 	uint64_t cycle_window_cost_ns;
 	uint64_t cycle_work_ns;
 	uint64_t attaching_ns; /* in all */

@@ -109,14 +109,25 @@ void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 	end_stretch(traced);
 }
 
+/*
+ * Windows that a windowed operator bounds are scaled by CPU time, so each weighs as much as it is
+ * long. One that opened where there were no steps must not be drawn out by waiting for their end.
+ */
+static bool waits_for_boundary(const struct ops_process *traced, enum ops_mode mode)
+{
+	bool is_closing = mode == OPS_BETWEEN_WINDOWS;
+
+	return traced->window.missed_boundaries <
+	       (is_closing && traced->state->is_boundary_windowed ? 1 : MAX_MISSED_BOUNDARIES);
+}
+
 /* Has the kernel change the mode at the next step's boundary, or without one changes it now. */
 static void ask_for_mode(struct ops_process *traced, enum ops_mode mode, enum window_state waiting)
 {
 	struct ops_window *window = &traced->window;
 
 	traced->state->next_mode = mode;
-	traced->state->boundary_key =
-		window->missed_boundaries < MAX_MISSED_BOUNDARIES ? window->boundary_key : 0;
+	traced->state->boundary_key = waits_for_boundary(traced, mode) ? window->boundary_key : 0;
 	vec_for_each(scale, &traced->scales)
 		scale->has_one_boundary &= traced->state->boundary_key != 0;
 	if (!traced->state->boundary_key)
@@ -124,6 +135,16 @@ static void ask_for_mode(struct ops_process *traced, enum ops_mode mode, enum wi
 	window->state = waiting;
 	window->asked_cost_ns = traced->state->window_cost_ns;
 	window->changed_ns = now_ns();
+}
+
+/* Nor must one in which the steps have ended. */
+static bool has_outlasted_its_steps(const struct ops_process *traced)
+{
+	const struct ops_window *window = &traced->window;
+
+	return traced->state->is_boundary_windowed && window->aligned_work_ns &&
+	       progress_of(traced).window_work_ns >
+		       window->past_work_ns + 2 * window->aligned_work_ns;
 }
 
 static bool has_changed_mode(struct ops_process *traced)
@@ -134,6 +155,7 @@ static bool has_changed_mode(struct ops_process *traced)
 		if (traced->state->boundary_key)
 			window->missed_boundaries = 0;
 	} else if (now_ns() - window->changed_ns >= BOUNDARY_WAIT_NS ||
+		   has_outlasted_its_steps(traced) ||
 		   traced->state->window_cost_ns - window->asked_cost_ns >= MAX_BOUNDARY_COST_NS) {
 		if (window->missed_boundaries++ == 0)
 			window->cost_at_miss_ns =
@@ -174,19 +196,30 @@ static void open_window(struct ops_process *traced)
 	traced->window.state = WINDOW_OPEN;
 }
 
+/* So that they weigh alike, one that missed a windowed boundary is as long as one that did not. */
+static uint64_t least_length_ns(const struct ops_process *traced)
+{
+	if (traced->state->is_boundary_windowed && traced->window.missed_boundaries)
+		return traced->window.aligned_work_ns ?: WINDOW_NS;
+	return traced->state->boundary_key ? ALIGNED_WINDOW_NS : WINDOW_NS;
+}
+
 static bool is_long_enough(const struct ops_process *traced)
 {
 	uint64_t cost_ns = traced->state->window_cost_ns - traced->window.at_opening.window_cost_ns;
 
-	return now_ns() - traced->window.changed_ns >=
-		       (traced->state->boundary_key ? ALIGNED_WINDOW_NS : WINDOW_NS) + cost_ns ||
+	return now_ns() - traced->window.changed_ns >= least_length_ns(traced) + cost_ns ||
 	       cost_ns >= MAX_WINDOW_COST_NS;
 }
 
 static void close_window(struct ops_process *traced)
 {
+	uint64_t work_ns =
+		take_delta(progress_of(traced).window_work_ns, &traced->window.past_work_ns);
+
 	traced->state->next_mode = traced->state->mode = OPS_BETWEEN_WINDOWS;
-	traced->window.past_work_ns = progress_of(traced).window_work_ns;
+	if (!traced->window.missed_boundaries)
+		traced->window.aligned_work_ns = MIN(work_ns, BOUNDARY_WAIT_NS);
 	traced->window.state = WINDOW_CLOSED;
 }
 
@@ -264,11 +297,16 @@ void ops_windows_cleanup(struct ops_prober *prober, struct ops_process *traced)
 	vec_free(&traced->scales);
 }
 
-/* A boundary that is missed because the program has made its last call cuts no step short. */
-static bool held_whole_steps(const struct ops_process *traced)
+/*
+ * Whether the windows held whole steps, and the steps between them were counted too. A boundary
+ * that is missed because the program has made its last call cuts no step short.
+ */
+static bool counted_whole_steps(const struct ops_process *traced)
 {
 	const struct ops_state *state = traced->state;
 
+	if (state->is_boundary_windowed)
+		return false;
 	if (!traced->window.missed_boundaries)
 		return state->boundary_key;
 	return state->cost_ns + state->window_cost_ns == traced->window.cost_at_miss_ns;
@@ -303,7 +341,7 @@ static struct reference reference_since(const struct ops_process *traced,
 	const struct ops_scale *last = vec_last(&traced->scales);
 	struct reference latest = reference_between(&last->start, now), sum = latest;
 
-	if (scale < last && scale->has_one_boundary && held_whole_steps(traced))
+	if (scale < last && scale->has_one_boundary && counted_whole_steps(traced))
 		return (struct reference){
 			(double)(now->boundary_calls - scale->start.boundary_calls),
 			(double)(now->boundary_window_calls - scale->start.boundary_window_calls)
@@ -345,7 +383,7 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 		record.scale.waited_ns = now.window_waited_ns - scale->start.window_waited_ns;
 		record.scale.active_ns = now.window_active_ns - scale->start.window_active_ns;
 		if (reference.window_calls >=
-		    (held_whole_steps(traced) ? 1 : MIN_REFERENCE_CALLS)) {
+		    (counted_whole_steps(traced) ? 1 : MIN_REFERENCE_CALLS)) {
 			record.scale.whole = (uint64_t)llround(reference.calls);
 			record.scale.in_windows = (uint64_t)llround(reference.window_calls);
 		} else if (work_ns > now.window_cost_ns - scale->start.window_cost_ns &&
