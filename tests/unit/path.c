@@ -166,6 +166,28 @@ TEST(imports_loading_and_the_first_compilation_are_startup)
 	assert_figure(row(report, "findings", "type", "io_bound"), "max_gain_ns", 100 * MS);
 }
 
+TEST(a_program_without_unwind_tables_is_not_startup_throughout)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 0, 100, "_start;_dl_start@ld-linux-x86-64.so.2");
+	synth_block(s, 100, 500, WAIT_SLEEP, "[incomplete];pause");
+	synth_run(s, 500, 900, "[incomplete];work");
+	synth_run(s, 900, 1000, "[incomplete];exit@libc.so.6;do_exit@[kernel]");
+	assert_between(path_time_in(path_of(s, 1000), "startup"), 190 * MS, 210 * MS);
+}
+
+TEST(an_import_goes_on_through_an_incomplete_stack)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 0, 100, "main@/app/a.py:1;" IMPORT);
+	synth_run(s, 100, 400, "[incomplete];set_up");
+	synth_run(s, 400, 500, "main@/app/a.py:1;" IMPORT);
+	synth_run(s, 500, 1000, "main@/app/a.py:2");
+	assert_time_in(path_of(s, 1000), "startup", 500);
+}
+
 TEST(the_probes_and_the_recorder_are_the_profilers)
 {
 	struct synth *s = synth_begin(fx);
@@ -397,6 +419,8 @@ int main(void)
 		IN_FIXTURE(a_wait_for_the_gil_that_times_out_is_the_holders),
 		IN_FIXTURE(before_a_child_began_the_time_is_its_parents_and_its_exit_is_startup),
 		IN_FIXTURE(imports_loading_and_the_first_compilation_are_startup),
+		IN_FIXTURE(a_program_without_unwind_tables_is_not_startup_throughout),
+		IN_FIXTURE(an_import_goes_on_through_an_incomplete_stack),
 		IN_FIXTURE(the_probes_and_the_recorder_are_the_profilers),
 		IN_FIXTURE(a_pool_is_not_idle_while_another_of_its_threads_serves),
 		IN_FIXTURE(a_standard_library_with_line_numbers_is_not_the_programs_own),

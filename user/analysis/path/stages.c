@@ -4,6 +4,7 @@
  */
 #include "analysis/path/stages.h"
 
+#include "analysis/stacks/places.h"
 #include "analysis/waits/wait_kind.h"
 
 #define STARTUP_MARKS (PHASE_LOADING | PHASE_ENDING | MARK_BOOTS)
@@ -14,7 +15,9 @@ struct search {
 	struct table *sites;
 	struct compile_site *building; /* the site whose build the thread was last seen in */
 	uint64_t seen_ns;	       /* until when the thread has been seen */
-	bool is_in_span;	       /* the last of its stages goes on */
+	uint64_t unknown_ns; /* until when it has been seen in stacks that tell no stage */
+	uint32_t stack;	     /* the last that did */
+	bool is_in_span;     /* the last of its stages goes on */
 	bool has_run_model;
 };
 
@@ -53,6 +56,24 @@ static bool find_stage(struct search *search, uint32_t stack, uint64_t marks, st
 	return false;
 }
 
+/*
+ * An incomplete stack may have lost the frames that mark a stage, so Python's stages go on through
+ * it. A native program's do not: if it has no unwind tables, only its start and exit can be told.
+ */
+static bool spans_unknown_stacks(const struct search *search, uint32_t stack)
+{
+	return place_python_line(search->facts->dictionary, stack);
+}
+
+static void see_unknown(struct search *search, uint64_t from_ns, uint64_t to_ns)
+{
+	search->unknown_ns = MAX(search->unknown_ns, to_ns);
+	if (search->is_in_span && !spans_unknown_stacks(search, search->stack)) {
+		vec_last(&search->history->stages)->end_ns = MAX(from_ns, search->seen_ns);
+		search->is_in_span = false;
+	}
+}
+
 /* The thread was in this stack for that time, and stays in its stage until it is seen in another.
  */
 static void see(struct search *search, uint32_t stack, uint64_t from_ns, uint64_t to_ns)
@@ -63,8 +84,13 @@ static void see(struct search *search, uint32_t stack, uint64_t from_ns, uint64_
 	bool has_span;
 
 	search->history->marks |= marks;
-	if (!(marks & STARTUP_MARKS) && !stack_is_whole(search->facts, stack))
+	if (!(marks & STARTUP_MARKS) && !stack_is_whole(search->facts, stack)) {
+		see_unknown(search, from_ns, to_ns);
 		return;
+	}
+	if (search->unknown_ns > search->seen_ns && !spans_unknown_stacks(search, stack))
+		search->seen_ns = search->unknown_ns;
+	search->stack = stack;
 	has_span = find_stage(search, stack, marks, &span);
 	span.start_ns = search->seen_ns ? MAX(from_ns, search->seen_ns) : 0;
 	span.end_ns = UINT64_MAX;
