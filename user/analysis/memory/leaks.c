@@ -163,7 +163,8 @@ static uint32_t line_to_blame(const struct dictionary *dictionary, uint32_t stac
 		    !rules_top_has(dictionary, id, MARK_FORWARD))
 			return id;
 	}
-	return place_python_line(dictionary, stack) ?: place_past_allocator(dictionary, stack);
+	return place_python_line(dictionary, stack)
+		       ?: place_past_allocator(dictionary, place_past_libc(dictionary, stack));
 }
 
 void leaks_find(struct leaks *leaks, const struct pool *pool, struct leak_search *search)
