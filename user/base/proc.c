@@ -252,6 +252,17 @@ uint64_t proc_cpu_ns(pid_t pid)
 	return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
 }
 
+struct proc_schedstat proc_read_schedstat(pid_t pid, pid_t tid)
+{
+	struct proc_schedstat times;
+	char text[128], *rest;
+
+	proc_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", pid, tid);
+	times.runtime_ns = strtoull(text, &rest, 10);
+	times.run_delay_ns = strtoull(rest, NULL, 10);
+	return times;
+}
+
 double proc_usage_cpu_ns(const struct rusage *usage)
 {
 	return (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_S +

@@ -34,6 +34,14 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
 bool proc_read_process_stat(pid_t pid, struct proc_stat *stat);
 /* The CPU time of all of its threads, or 0 if it has gone. */
 uint64_t proc_cpu_ns(pid_t pid);
+
+struct proc_schedstat {
+	uint64_t runtime_ns;
+	uint64_t run_delay_ns; /* waiting for a CPU */
+};
+
+/* Zeroed if the thread has gone. */
+struct proc_schedstat proc_read_schedstat(pid_t pid, pid_t tid);
 double proc_usage_cpu_ns(const struct rusage *usage);
 
 /* Summed over all CPUs since boot. Each is NAN if it cannot be read. */

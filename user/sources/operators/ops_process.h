@@ -1,6 +1,7 @@
 /* One process's operator probes: those that stay on, and those that are on only in windows. */
 #pragma once
 
+#include "base/proc.h"
 #include "sources/operators/cost_meter.h"
 #include "sources/operators/ops_writer.h"
 
@@ -15,6 +16,7 @@ struct progress_marks {
 	uint64_t window_cost_ns;
 	uint64_t window_waited_ns;
 	uint64_t window_active_ns;
+	struct proc_schedstat caller;
 };
 
 /* For the groups that were moved to windows together, and what had passed by then. */
@@ -57,6 +59,8 @@ struct ops_window {
 			    */
 	uint32_t thread_changes; /* by then, like the next */
 	uint64_t cost_before_clock_ns;
+	pid_t caller;			    /* the thread that had called last by then */
+	struct proc_schedstat caller_times; /* as last read, for once it has gone */
 	struct stretch_start {
 		uint64_t time_ns;
 		uint64_t cpu_ns;

@@ -59,6 +59,15 @@ static uint64_t callers_work_ns(const struct ops_process *traced)
 	return cpu_ns - MIN(cost_ns, cpu_ns);
 }
 
+static void read_caller_times(struct ops_process *traced)
+{
+	struct proc_schedstat times =
+		proc_read_schedstat(traced->process->pid, traced->window.caller);
+
+	if (times.runtime_ns > traced->window.caller_times.runtime_ns)
+		traced->window.caller_times = times;
+}
+
 static struct progress_marks progress_of(const struct ops_process *traced)
 {
 	const struct ops_state *state = traced->state;
@@ -70,7 +79,8 @@ static struct progress_marks progress_of(const struct ops_process *traced)
 					.window_work_ns = traced->window.past_work_ns,
 					.window_cost_ns = state->window_cost_ns,
 					.window_waited_ns = state->window_waited_ns,
-					.window_active_ns = state->window_active_ns };
+					.window_active_ns = state->window_active_ns,
+					.caller = traced->window.caller_times };
 
 	if ((traced->window.state == WINDOW_OPEN || traced->window.state == WINDOW_CLOSING) &&
 	    marks.work_ns > traced->window.at_opening.work_ns)
@@ -99,6 +109,8 @@ void ops_windows_begin(struct ops_process *traced, uint32_t scale)
 
 	if (!traced->scales.count && traced->state->thread_changes <= MAX_SOLE_THREAD_CHANGES)
 		time_sole_caller(traced);
+	window->caller = window->caller ?: (pid_t)traced->state->last_tid;
+	read_caller_times(traced);
 	traced->state->boundary_key = window->boundary_key;
 	vec_push(&traced->scales, { scale, progress_of(traced), window->boundary_key });
 	window->state = WINDOW_DUE_LATER;
@@ -274,6 +286,8 @@ uint64_t ops_windows_run(struct ops_prober *prober, struct ops_process *traced)
 		return window->next_ns;
 	work_ns = process_work_ns(traced);
 	window->last_work_ns = work_ns ?: window->last_work_ns;
+	if (window->state == WINDOW_DUE_LATER)
+		read_caller_times(traced);
 	if (window->state == WINDOW_CLOSED)
 		end_cycle(prober, traced);
 	else if (window->state == WINDOW_DUE_LATER && work_ns >= window->due_work_ns)
@@ -364,6 +378,22 @@ static bool has_same_callers(const struct ops_process *traced)
 	       traced->state->thread_changes == traced->window.thread_changes;
 }
 
+/*
+ * Windows are brief, so one long wait in them would multiply every time. A caller's own rate of
+ * waiting, if it is over a longer time, is a limit: that has its waits after waking too.
+ */
+static uint64_t windows_waited_ns(const struct progress_marks *from,
+				  const struct progress_marks *to)
+{
+	double active_ns = (double)(to->window_active_ns - from->window_active_ns);
+	double waited_ns = (double)(to->window_waited_ns - from->window_waited_ns);
+	double ran_ns = (double)(to->caller.runtime_ns - from->caller.runtime_ns);
+	double delay_ns = (double)(to->caller.run_delay_ns - from->caller.run_delay_ns);
+
+	return (uint64_t)(ran_ns > active_ns ? fmin(waited_ns, active_ns * delay_ns / ran_ns)
+					     : waited_ns);
+}
+
 /* CPU time is no measure where probes took most of a window: the rest is mostly their error. */
 void ops_windows_write_scales(struct ops_prober *prober, const struct ops_process *traced,
 			      uint64_t time_ns)
@@ -380,7 +410,7 @@ void ops_windows_write_scales(struct ops_prober *prober, const struct ops_proces
 		uint64_t work_ns =
 			now.window_work_ns - MIN(scale->start.window_work_ns, now.window_work_ns);
 
-		record.scale.waited_ns = now.window_waited_ns - scale->start.window_waited_ns;
+		record.scale.waited_ns = windows_waited_ns(&scale->start, &now);
 		record.scale.active_ns = now.window_active_ns - scale->start.window_active_ns;
 		if (reference.window_calls >=
 		    (counted_whole_steps(traced) ? 1 : MIN_REFERENCE_CALLS)) {

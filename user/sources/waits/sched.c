@@ -57,11 +57,10 @@ static int sched_load(struct source *source, struct error *err)
 
 static void read_kernel_totals(pid_t pid, pid_t tid, struct thread_clock *clock)
 {
-	char text[128], *rest;
+	struct proc_schedstat times = proc_read_schedstat(pid, tid);
 
-	proc_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", pid, tid);
-	clock->runtime_ns = strtoull(text, &rest, 10);
-	clock->run_delay_ns = strtoull(rest, NULL, 10);
+	clock->runtime_ns = times.runtime_ns;
+	clock->run_delay_ns = times.run_delay_ns;
 }
 
 /* With the id of its call, the wait gets a stack as that returns, like any other. */
