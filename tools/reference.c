@@ -204,11 +204,15 @@ static void print_sources(const char *opscope)
 
 static void print_tables(const char *opscope)
 {
+	const char *title = "The run";
+
 	puts("\n| Subject | Tables | In a diff |\n|---|---|---|");
 	for (enum topic_id id = 0; id < TOPICS; id++) {
 		const char *compared = topics[id]->comparison.name;
 		scoped(memory) char *names = NULL;
 
+		/* A topic without a title continues the one before it. */
+		title = topics[id]->title ?: title;
 		for (const struct view *view = topics[id]->views; view->rows; view++) {
 			if (view->name)
 				names = reconcat(names, names ?: "", names ? ", `" : "`",
@@ -216,7 +220,7 @@ static void print_tables(const char *opscope)
 		}
 		if (!names && !compared)
 			continue;
-		printf("| %s | %s | ", topics[id]->title ?: "The run", names ?: "");
+		printf("| %s | %s | ", title, names ?: "");
 		if (compared)
 			printf("`%s` ", compared);
 		puts("|");

@@ -32,7 +32,8 @@ static const struct argp parser = {
 	"\v{cpus}, {memory}, {gpu}, {size}, {port} and {weights} are replaced anywhere in the "
 	"command and the request.\n\nExamples:\n"
 	"  sudo opscope sweep --cpus 1,2,4 --size 16,256 -- ./infer --tokens {size}\n"
-	"  sudo opscope sweep --cpus 1,2 --model distilbert/distilgpt2 --slo 100ms\n"
+	"  sudo env PATH=\"$PATH\" opscope sweep --cpus 1,2 --slo 100ms \\\n"
+	"       --model distilbert/distilgpt2\n"
 	"  sudo opscope sweep --memory 1G,2G --url 'http://127.0.0.1:{port}/' \\\n"
 	"       --rate 20 -- ./server --port {port}",
 };
