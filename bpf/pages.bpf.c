@@ -13,6 +13,7 @@
 
 #define MEAN_FAULTS 64
 #define MAX_PAGES 256
+#define HUGE_PAGE_PAGES 512
 /* A process may run this far ahead of its quota. Past that, the gaps between its samples widen. */
 #define BURST_NS 5000000000
 #define NS_PER_WIDENING 100000000
@@ -36,12 +37,15 @@ struct fault_sampler {
 LRU_MAP(samplers, __u32, struct fault_sampler, MAX_ARMED_PROCESSES); /* by address space */
 
 const volatile __u64 sample_quota_ns = 0;
+const volatile __u64 counts_per_run = 0; /* what on_fault() costs, in the tally's events */
 
+__u64 minor_period; /* as fault_period.h has chosen it */
+bool had_huge_page;
 __u64 lost_releases;
 __u64 epoch; /* counts the rests. What a thread waited for in one is not its next fault's */
 
 static __always_inline struct fault_sampler *update_sampler(const struct event *head,
-							    struct task_struct *task)
+							    struct task_struct *task, bool is_fault)
 {
 	struct fault_sampler *sampler = bpf_map_lookup_elem(&samplers, &head->target.space);
 	struct mm_struct *mm = BPF_CORE_READ(task, mm);
@@ -59,6 +63,8 @@ static __always_inline struct fault_sampler *update_sampler(const struct event *
 	before = __sync_lock_test_and_set(&sampler->resident_pages, pages);
 	if (pages > before)
 		atomic_add(&sampler->risen_pages, pages - before);
+	if (is_fault && pages >= before + HUGE_PAGE_PAGES)
+		had_huge_page = true;
 	return sampler;
 }
 
@@ -119,20 +125,23 @@ int on_fault(struct perf_context *context)
 	struct event head = {};
 	struct thread_notes *notes;
 	struct fault_sampler *sampler;
+	/* A major fault's period is 1. Once a minor one's is 1 again, perf still gives the old one.
+	 */
+	__u64 faults = context->period > 1 ? minor_period : 1;
 	__u64 wait_ns = 0;
 
 	if (!active || !event_identify(&head, task) || !has_user_stack(task))
 		return 0;
-	sampler = update_sampler(&head, task);
+	sampler = update_sampler(&head, task, true);
 	notes = thread_notes(task);
-	tally_add(events, 1);
+	tally_add(events, faults + counts_per_run);
 	if (notes) {
 		wait_ns = notes->fault_ns - notes->attributed_fault_ns;
 		notes->attributed_fault_ns += wait_ns;
 		wait_ns = notes->fault_epoch == epoch ? wait_ns : 0;
 		notes->fault_epoch = epoch;
 	}
-	if (sampler && (++sampler->faults >= sampler->due_faults ||
+	if (sampler && ((sampler->faults += faults) >= sampler->due_faults ||
 			sampler->risen_pages >= sampler->due_pages || wait_ns))
 		send_touch(&head, task, sampler,
 			   (struct touch){ context->address & -(__u64)host.page_bytes,
@@ -213,7 +222,7 @@ HOOK("raw_tp/sys_exit", on_system_call, struct bpf_raw_tracepoint_args *, contex
 	if (!changes_pages(number) || !active || result >= (__u64)-MAX_ERRNO ||
 	    !event_identify(&head, task))
 		return 0;
-	sampler = update_sampler(&head, task);
+	sampler = update_sampler(&head, task, false);
 	if (sampler && registers_are_native(regs) && note_release(&head, sampler, regs, result))
 		send_touch(&head, task, sampler,
 			   (struct touch){ number == __NR_mmap ? result

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "sources/memory/fault_period.h"
 #include "support/fixture.h"
 
 #define REVIEW_NS (50.0 * NS_PER_MS)
@@ -142,6 +143,37 @@ TEST(rests_pay_for_turns_and_end_within_a_second)
 	assert_int_equal(budget_rest_ns(TURN_NS, 0), NS_PER_S);
 }
 
+/* Returns the period after that many reviews, with this many page faults a second. */
+static uint32_t fault_for(struct fault_period *state, int reviews, double rate, bool has_huge_pages)
+{
+	uint32_t period = state->is_flooded ? FLOOD_FAULT_PERIOD : 1;
+
+	while (reviews--) {
+		double counts =
+			rate * REVIEW_NS / NS_PER_S * (1 + (double)COUNTS_PER_FAULT_RUN / period);
+
+		period = fault_period_next(state,
+					   (struct fault_news){ (uint64_t)REVIEW_NS,
+								(uint64_t)(counts * FAULT_COUNT_NS),
+								has_huge_pages },
+					   100 * BUDGET);
+	}
+	return period;
+}
+
+TEST(only_a_lasting_flood_of_small_page_faults_is_thinned)
+{
+	struct fault_period state = {};
+
+	assert_int_equal(fault_for(&state, 1000, 20e3, false), 1);
+	assert_int_equal(fault_for(&state, 2, 500e3, false), 1);
+	assert_int_equal(fault_for(&state, 3, 500e3, false), FLOOD_FAULT_PERIOD);
+	assert_int_equal(fault_for(&state, 1000, 30e3, false), FLOOD_FAULT_PERIOD);
+	assert_int_equal(fault_for(&state, 100, 0, false), 1);
+	assert_int_equal(fault_for(&state, 10, 500e3, false), FLOOD_FAULT_PERIOD);
+	assert_int_equal(fault_for(&state, 1, 500e3, true), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -151,6 +183,7 @@ int main(void)
 		IN_FIXTURE(a_source_that_comes_off_leaves_its_part_to_the_others),
 		IN_FIXTURE(any_mix_of_costs_keeps_the_budget_and_spares_the_cheap),
 		IN_FIXTURE(rests_pay_for_turns_and_end_within_a_second),
+		IN_FIXTURE(only_a_lasting_flood_of_small_page_faults_is_thinned),
 	};
 
 	return RUN_TESTS(tests);

@@ -3,7 +3,8 @@
  *
  *   costly calls N              N system calls that no source is interested in
  *   costly reads N              N reads of 3 bytes from /dev/zero
- *   costly turns N              two threads pass a byte through pipes, N times each way
+ *   costly faults N             N page faults: touch_one() has a quarter, between those of
+ * touch_three() costly turns N              two threads pass a byte through pipes, N times each way
  *   costly dispatch N THREADS   N calls of operate(), beside threads that only spin. A third
  *                               number is the products in a call, of about a nanosecond each
  *   costly steps N THREADS      N steps beside such threads. Of each, operate() takes 8 parts, and
@@ -11,12 +12,15 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "workload.h"
 
 #define BRIEF_PRODUCTS 30000L
+#define PAGE_BYTES 4096L
+#define BLOCK_PAGES 10000L
 
 static int there[2], back[2];
 
@@ -49,6 +53,31 @@ KEEP static void read_zeros(long count)
 
 	while (count-- && read(zeros, bytes, sizeof(bytes)) == sizeof(bytes))
 		continue;
+}
+
+KEEP static void touch_one(char *pages)
+{
+	pages[0] = 1;
+}
+
+KEEP static void touch_three(char *pages)
+{
+	pages[0] = pages[PAGE_BYTES] = pages[2 * PAGE_BYTES] = 1;
+}
+
+static void fault(long count)
+{
+	for (; count > 0; count -= BLOCK_PAGES) {
+		char *block = mmap(NULL, BLOCK_PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		madvise(block, BLOCK_PAGES * PAGE_BYTES, MADV_NOHUGEPAGE);
+		for (long page = 0; page < BLOCK_PAGES; page += 4) {
+			touch_one(block + page * PAGE_BYTES);
+			touch_three(block + (page + 1) * PAGE_BYTES);
+		}
+		munmap(block, BLOCK_PAGES * PAGE_BYTES);
+	}
 }
 
 /* A chain of products has a steady speed. That of a volatile counter changes by half. */
@@ -125,6 +154,8 @@ int main(int argc, char **argv)
 		take_turns(count);
 	else if (is_mode(argc, argv, "reads"))
 		read_zeros(count);
+	else if (is_mode(argc, argv, "faults"))
+		fault(count);
 	else if (is_mode(argc, argv, "dispatch"))
 		dispatch(count, argument(argc, argv, 3, 0), argument(argc, argv, 4, 40000));
 	else if (is_mode(argc, argv, "steps"))

@@ -31,6 +31,7 @@ COMMANDS = {
     "asyncio": f"/usr/bin/python3 -B {WORKLOADS}/echo.py 30000",
     "find": "for i in $(seq 10); do find /usr -size +1k; done",
     "system calls": f"{BUILT}/costly calls 30000000",
+    "page faults": f"{BUILT}/costly faults 3000000",
     "a pipe ping-pong": f"{BUILT}/costly turns 1000000",
 }
 NGINX = f"""daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}

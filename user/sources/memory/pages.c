@@ -3,12 +3,11 @@
 #include <bpf/bpf.h>
 
 #include "sources/memory/copies.h"
+#include "sources/memory/fault_period.h"
 #include "stacks/unwind/unwinder.h"
 
 #include "pages.skel.h"
 
-/* What a fault that is not sampled costs, for perf to count it and the program to return. */
-#define FAULT_COST_NS 100
 #define SAMPLES_PER_BUDGET_PERCENT 30 /* a second */
 /* Faults are sampled again once the hook has stayed on for this long after a rest. */
 #define SETTLING_NS (4 * TICK_NS)
@@ -32,6 +31,9 @@ struct pages_source {
 	struct table extents; /* an extent_vec, sorted and without overlaps, by process id */
 	uint64_t resumed_ns;  /* when the hook came back on, until faults are sampled again */
 	uint64_t epoch_ns;    /* when that last began, or UINT64_MAX between epochs */
+	struct fault_period period;
+	uint64_t seen_ns; /* when the period was last chosen, and the tally's events by then */
+	uint64_t seen_events;
 };
 
 /* The process whose extents are being changed, and when. */
@@ -47,10 +49,12 @@ static int pages_load(struct source *source, struct error *err)
 	struct pages_source *pages = (void *)source;
 	int result;
 
-	source->event_ns = FAULT_COST_NS;
+	source->event_ns = FAULT_COUNT_NS;
 	pages->bpf = source_open_object(source, pages);
 	pages->bpf->rodata->sample_quota_ns =
 		config_quota_ns(source->context->config, SAMPLES_PER_BUDGET_PERCENT);
+	pages->bpf->rodata->counts_per_run = COUNTS_PER_FAULT_RUN;
+	pages->bpf->bss->minor_period = 1;
 	result = source_load_object(source, err);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !result; i++) {
 		struct cpu_event fault = { { PERF_TYPE_SOFTWARE, .config = kinds[i],
@@ -233,11 +237,34 @@ static bool pages_set_resting(struct source *source, bool is_resting)
 	return true;
 }
 
+static void choose_period(struct pages_source *pages, uint64_t time_ns)
+{
+	struct source *source = &pages->base;
+	struct pages_bpf__bss *shared = pages->bpf->bss;
+	struct fault_news news = {
+		take_delta(time_ns, &pages->seen_ns),
+		take_delta(source_tally(source).events, &pages->seen_events) * FAULT_COUNT_NS,
+		__atomic_exchange_n(&shared->had_huge_page, false, __ATOMIC_RELAXED),
+	};
+	uint32_t period =
+		fault_period_next(&pages->period, news, source->context->config->budget_percent);
+	struct cpu_events minor = source->events;
+
+	if (period == shared->minor_period)
+		return;
+	/* The minor faults' events were added first. */
+	minor.leaders.count /= 2;
+	shared->minor_period = period;
+	cpu_events_set_period(&minor, period);
+}
+
 /* What a process has gained during the rest is not for its next sample to stand for. */
 static void pages_tick(struct source *source, uint64_t time_ns)
 {
 	struct pages_source *pages = (void *)source;
 
+	if (source->mode != MODE_EXACT)
+		choose_period(pages, time_ns);
 	if (source->is_resting || !pages->resumed_ns || time_ns < pages->resumed_ns + SETTLING_NS)
 		return;
 	table_for_each(const struct process, process, &source->context->processes)
