@@ -24,6 +24,22 @@ TEST(a_flood_of_reads_is_seen_only_in_turns_unless_exact)
 	assert_figure(source(report, "io"), "rest_share", 0);
 }
 
+/* The two functions take turns in a fixed pattern, which a sample could keep step with. */
+TEST(a_flood_of_page_faults_is_thinned_and_keeps_its_shares)
+{
+	const cJSON *report = record(fx, "--hooks exact -- costly faults 1000000");
+	double whole_cost_ns = number(source(report, "pages"), "overhead_ns");
+	const cJSON *sites;
+
+	report = record(fx, "-- costly faults 1000000");
+	sites = at(report, "memory.resident.sites");
+	assert_between(number(source(report, "pages"), "overhead_ns") / whole_cost_ns, 0.25, 0.6);
+	assert_between(number(row(sites, "", "stack.0.function", "touch_one"), "allocations"),
+		       180e3, 320e3);
+	assert_between(number(row(sites, "", "stack.0.function", "touch_three"), "allocations"),
+		       680e3, 820e3);
+}
+
 TEST(threads_totals_and_a_long_waits_waker_outlast_rests)
 {
 	const cJSON *report = record(fx, "-- " ON_ONE_CPU "sh -c 'costly turns 500000; exit'");
@@ -106,6 +122,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(a_flood_of_reads_is_seen_only_in_turns_unless_exact),
+		TIMING_TEST(a_flood_of_page_faults_is_thinned_and_keeps_its_shares),
 		TIMING_TEST(threads_totals_and_a_long_waits_waker_outlast_rests),
 		TIMING_TEST(hooks_come_back_when_a_program_calms_down),
 		TIMING_TEST(what_hooks_cost_a_bystander_counts),
