@@ -86,7 +86,8 @@ TEST(peaks_are_read_from_where_they_could_be_kept_and_not_from_a_users_directory
 {
 	const char *model = fixture_keep(fx, proc_cpu_model() ?: xstrdup(""));
 	const char *plant = fixture_keep(
-		fx, string_printf("mkdir -m 755 $place; echo 11 2 33 4 3 >$place/roofs-%08x-%d; ",
+		fx, string_printf("mkdir -m 755 $place; echo 11 33 2 4 0 0 0 0 0 0 0 0 3 "
+				  ">$place/roofs-%08x-%d; ",
 				  XXH32(model, strlen(model), 0), benchmark_cpu_count()));
 
 	on_read_only_host(fx,

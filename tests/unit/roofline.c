@@ -8,7 +8,7 @@
 #define SECOND 1000000000
 
 /* Eight CPUs, whose memory serves four. */
-static const struct machine_peaks peaks = { 100, 20, 800, 80, "unknown" };
+static const struct machine_peaks peaks = { { { 100, 20 } }, { { 800, 80 } }, "unknown", NAN, NAN };
 
 struct made_thread {
 	double operators_s;
@@ -48,7 +48,7 @@ static struct verdict judge(double gflops, double gb, const struct made_thread *
 	}
 	vec_push(&operators.rows, &row);
 	dictionary_init(&dictionary);
-	roofline_draw(&roofline, peaks, &operators, &tasks, &dictionary);
+	roofline_draw(&roofline, peaks, 0, &operators, &tasks, &dictionary);
 	dictionary_cleanup(&dictionary);
 	verdict = (struct verdict){ roofline.threads, roofline.points.items->efficiency,
 				    roofline.points.items->bound, roofline.points.items->reason };

@@ -143,16 +143,70 @@ TEST(a_servers_token_is_split_by_part_and_its_model_by_block)
 	assert_figure(row(report, "blocks", "name", "12"), "share", 0.75);
 }
 
-TEST(doubles_have_half_the_roof)
+/* A second of calls, where a core does 100 GFLOP of f32 and 20 GB from memory in that time. */
+static const cJSON *point_of(struct synth *s, const char *shape, double gflop, double gb, int calls)
 {
-	struct synth *s = synth_begin(fx);
-	struct synth_node product = SYNTH_NODE(s, "cblas_dgemm", .shape = "f64[9,9] f64[9,9]",
-					       .work = WORK_FORMULA, .flops = 40e9, .bytes = 1e6);
+	struct synth_node product = SYNTH_NODE(s, "product", .shape = shape, .work = WORK_FORMULA,
+					       .flops = (uint64_t)(gflop * 1e9 / calls),
+					       .bytes = (uint64_t)(gb * 1e9 / calls));
 
 	synth_peaks(s, 100, 20);
 	synth_run(s, 0, 1000, "main");
-	synth_call(s, 0, 1000, &product, 0);
-	assert_figure(synth_report(s, 1000), "roofline.points.0.efficiency", 0.8);
+	synth_calls(s, 1000, &product, calls, 1000.0 / calls, 0);
+	return at(synth_report(s, 1000), "roofline.points.0");
+}
+
+/* Its caches hold 1 MB and 30 MB. */
+static struct synth *begin_with_every_peak(struct fixture *fx)
+{
+	static const char *const properties[][2] = {
+		{ "core_peak_bf16_gflops_per_s", "200" }, { "peak_bf16_gflops_per_s", "200" },
+		{ "core_peak_int8_gflops_per_s", "400" }, { "peak_int8_gflops_per_s", "400" },
+		{ "core_peak_l2_gb_per_s", "160" },	  { "core_peak_l3_gb_per_s", "80" },
+		{ "l2_cache_bytes", "1000000" },	  { "cache_bytes", "30000000" },
+	};
+	struct synth *s = synth_begin(fx);
+
+	for (size_t i = 0; i < ARRAY_SIZE(properties); i++)
+		synth_property(s, PROPERTY_HOST, properties[i][0], properties[i][1]);
+	return s;
+}
+
+TEST(each_type_has_its_own_roof)
+{
+	static const struct {
+		const char *shape;
+		double efficiency;
+	} cases[] = { { "f64[9,9]", 0.8 }, { "f32[9,9] i8[9,9]", 0.4 },
+		      { "f16[9,9]", 0.4 }, { "bf16[9,9]", 0.2 },
+		      { "i8[9,9]", 0.1 },  { "q4_K[256,9] f32[256,9]", 0.1 } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_figure(point_of(begin_with_every_peak(fx), cases[i].shape, 40, 0.001, 1),
+			      "efficiency", cases[i].efficiency);
+}
+
+TEST(a_type_whose_peak_is_unknown_can_be_bound_only_by_memory)
+{
+	const cJSON *point = point_of(synth_begin(fx), "bf16[9,9]", 90, 1, 1);
+
+	assert_unknown(point, "efficiency");
+	assert_contains(text(point, "reason"), "not measured");
+	assert_text(point_of(synth_begin(fx), "bf16[9,9]", 10, 10, 1), "bound", "memory");
+}
+
+TEST(data_have_the_roof_of_the_cache_that_they_fit)
+{
+	struct synth *s = begin_with_every_peak(fx);
+
+	assert_figure(point_of(begin_with_every_peak(fx), "f32[9]", 1, 16, 100), "efficiency", 0.8);
+	assert_figure(point_of(begin_with_every_peak(fx), "f32[9]", 1, 16, 1000), "efficiency",
+		      0.2);
+	assert_text(point_of(begin_with_every_peak(fx), "f32[9]", 1, 16, 20000), "memory_level",
+		    "l2");
+	/* The program's tensors fit in no cache, but these calls are too quick for memory. */
+	synth_allocate(s, 0, 1000, POOL_TENSOR, 100 * MIB, "main");
+	assert_figure(point_of(s, "f32[9]", 1, 40, 2000), "efficiency", 0.5);
 }
 
 int main(void)
@@ -165,7 +219,9 @@ int main(void)
 		IN_FIXTURE(a_pools_work_goes_to_the_node_that_began_it),
 		IN_FIXTURE(a_call_that_is_passed_on_counts_once_even_in_windows),
 		IN_FIXTURE(a_servers_token_is_split_by_part_and_its_model_by_block),
-		IN_FIXTURE(doubles_have_half_the_roof),
+		IN_FIXTURE(each_type_has_its_own_roof),
+		IN_FIXTURE(a_type_whose_peak_is_unknown_can_be_bound_only_by_memory),
+		IN_FIXTURE(data_have_the_roof_of_the_cache_that_they_fit),
 	};
 
 	return RUN_TESTS(tests);

@@ -268,6 +268,8 @@ int profile_load(struct profile *profile, FILE *capture, const char *name,
 static struct machine_peaks peaks_of(const struct profile *profile)
 {
 	const char *reason = profile_host_text(profile, "peaks_reason");
+	struct machine_peaks peaks = { .l2_bytes = profile_host_figure(profile, "l2_cache_bytes"),
+				       .l3_bytes = profile_host_figure(profile, "cache_bytes") };
 
 	vec_for_each(origin, &profile->origins) {
 		if (origin->cpu_model != profile->origins.items->cpu_model)
@@ -278,10 +280,23 @@ static struct machine_peaks peaks_of(const struct profile *profile)
 	if (!*reason)
 		reason = "the machine's peaks had not been measured; run `sudo opscope doctor "
 			 "--calibrate`, and record again";
-	return (struct machine_peaks){ profile_host_figure(profile, "core_peak_gflops_per_s"),
-				       profile_host_figure(profile, "core_peak_gb_per_s"),
-				       profile_host_figure(profile, "peak_gflops_per_s"),
-				       profile_host_figure(profile, "peak_gb_per_s"), reason };
+	peaks.reason = reason;
+	for (enum peak_kind kind = 0; kind < PEAK_KINDS; kind++) {
+		scoped(memory) char *of_core = concat("core_", peak_property(kind), NULL);
+
+		peaks.core.of[kind] = fmax(profile_host_figure(profile, of_core), 0);
+		peaks.all.of[kind] = fmax(profile_host_figure(profile, peak_property(kind)), 0);
+	}
+	return peaks;
+}
+
+/* A step's bytes, or the tensors', are about what passes through a cache before any is used again.
+ */
+static double cycled_bytes(const struct profile *profile)
+{
+	return fmax(profile->steps.shown ? profile->operators.bytes / (double)profile->steps.count
+					 : 0,
+		    (double)profile->memory.pools[POOL_TENSOR].totals.peak_bytes);
 }
 
 int profile_finish(struct profile *profile, const char *name, struct error *err)
@@ -335,8 +350,8 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 					       &profile->tasks.resident, options.suppressions,
 					       profile->duration_ns });
 	timeline_finish(&profile->timeline);
-	roofline_draw(&profile->roofline, peaks_of(profile), &profile->operators, &profile->tasks,
-		      &profile->dictionary);
+	roofline_draw(&profile->roofline, peaks_of(profile), cycled_bytes(profile),
+		      &profile->operators, &profile->tasks, &profile->dictionary);
 	return 0;
 }
 

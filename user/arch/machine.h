@@ -43,8 +43,13 @@ bool machine_has_thread_pointer(pid_t tid);
 /* Parses what follows the "@" of a USDT argument. Returns false for a form that BPF cannot read. */
 bool machine_parse_usdt_operand(const char *operand, struct marker_argument *argument);
 
-/* Keeps a core's widest vector units busy. Returns how many single-precision operations it did. */
-uint64_t machine_run_arithmetic(void);
+/*
+ * Each keeps a core's widest vector units busy with products of its type, and returns how many
+ * operations it did. The last two return 0 if the CPU has a faster way than they know.
+ */
+uint64_t machine_run_f32(void);
+uint64_t machine_run_bf16(void);
+uint64_t machine_run_int8(void);
 
 /* Whether the CPU multiplies bfloat16 itself. Without that, the type is slower than float. */
 bool machine_has_bf16(void);

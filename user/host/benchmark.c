@@ -12,17 +12,17 @@
 #define PIECE_BYTES (2L << 20) /* of memory, between two looks at the clock */
 #define STREAMS 8
 #define LINE_WORDS 8
-#define ROUND_NS (15 * NS_PER_MS)
-#define ROUNDS (3 * LOOPS)
+#define ROUND_NS (12 * NS_PER_MS)
+#define ROUNDS (3 * ARRAY_SIZE(loops))
 /* A round counts only if its threads were on their CPUs for this much of it. */
 #define MIN_CPU_SHARE 0.9
 
-enum loop {
-	LOOP_COMPUTE,
-	LOOP_READ,
-	LOOP_UPDATE,
-	LOOPS,
-};
+static const struct loop {
+	enum peak_kind kind;
+	bool writes;
+} loops[] = { { PEAK_F32 },	 { PEAK_BF16 },		{ PEAK_INT8 },
+	      { PEAK_MEMORY },	 { PEAK_MEMORY, true }, { PEAK_L3 },
+	      { PEAK_L3, true }, { PEAK_L2 },		{ PEAK_L2, true } };
 
 struct round {
 	double rate;
@@ -90,16 +90,35 @@ static uint64_t update_memory(void *memory, size_t size_bytes)
 	return 2 * STREAMS * length * sizeof(*words);
 }
 
-/* Returns the operations that it did, or the bytes that it moved. */
-static uint64_t run_piece(struct worker *worker, enum loop loop)
+/* Half of the second cache stays in it, and four times that cache is mostly in the third. */
+static size_t bytes_for_cache(const struct worker *worker, enum peak_kind kind)
 {
-	char *piece = worker->memory + worker->next_bytes;
+	size_t size_bytes = MAX(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
 
-	if (loop == LOOP_COMPUTE)
-		return machine_run_arithmetic();
-	worker->next_bytes = (worker->next_bytes + PIECE_BYTES) % worker->size_bytes;
-	return loop == LOOP_READ ? read_memory(piece, PIECE_BYTES)
-				 : update_memory(piece, PIECE_BYTES);
+	size_bytes = kind == PEAK_L2 ? size_bytes / 2 : size_bytes * 4;
+	return size_bytes <= worker->size_bytes ? size_bytes : 0;
+}
+
+/* Returns the operations that it did, or the bytes that it moved. */
+static uint64_t run_piece(struct worker *worker, struct loop loop, size_t cached_bytes)
+{
+	char *piece = worker->memory;
+	size_t size_bytes = cached_bytes;
+
+	if (loop.kind == PEAK_F32)
+		return machine_run_f32();
+	if (loop.kind == PEAK_BF16)
+		return machine_run_bf16();
+	if (loop.kind == PEAK_INT8)
+		return machine_run_int8();
+	if (loop.kind == PEAK_MEMORY) {
+		piece += worker->next_bytes;
+		size_bytes = PIECE_BYTES;
+		worker->next_bytes = (worker->next_bytes + PIECE_BYTES) % worker->size_bytes;
+	}
+	if (!size_bytes)
+		return 0;
+	return loop.writes ? update_memory(piece, size_bytes) : read_memory(piece, size_bytes);
 }
 
 /* Rounds end by the clock, so that the threads keep in step and none waits for another. */
@@ -107,13 +126,15 @@ static void run_rounds(struct worker *worker)
 {
 	uint64_t first_ns = now_ns();
 
-	for (int round = 0; round < ROUNDS; round++) {
+	for (size_t round = 0; round < ROUNDS; round++) {
+		struct loop loop = loops[round % ARRAY_SIZE(loops)];
+		size_t cached_bytes = bytes_for_cache(worker, loop.kind);
 		uint64_t start_ns = now_ns(), start_cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 		uint64_t amount = 0, cpu_ns;
 		double wall_ns;
 
 		while (now_ns() < first_ns + (round + 1) * ROUND_NS)
-			amount += run_piece(worker, round % LOOPS);
+			amount += run_piece(worker, loop, cached_bytes);
 		cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
 		wall_ns = (double)MAX(now_ns() - start_ns, ROUND_NS);
 		worker->rounds[round] =
@@ -135,9 +156,10 @@ static void *touch_and_run(void *argument)
 static struct throughput best_of_rounds(const struct worker *workers, int count)
 {
 	struct throughput best = {};
-	double rates[LOOPS] = {};
+	double rates[ARRAY_SIZE(loops)] = {};
 
-	for (int round = 0; round < ROUNDS; round++) {
+	for (size_t round = 0; round < ROUNDS; round++) {
+		double *rate = &rates[round % ARRAY_SIZE(loops)];
 		struct round sum = {};
 
 		for (int i = 0; i < count; i++) {
@@ -145,11 +167,14 @@ static struct throughput best_of_rounds(const struct worker *workers, int count)
 			sum.cpu_share += workers[i].rounds[round].cpu_share;
 		}
 		if (sum.cpu_share >= MIN_CPU_SHARE * count)
-			rates[round % LOOPS] = MAX(rates[round % LOOPS], sum.rate);
+			*rate = MAX(*rate, sum.rate);
 	}
-	best.gflops = rates[LOOP_COMPUTE];
-	if (rates[LOOP_READ] && rates[LOOP_UPDATE])
-		best.gb = MAX(rates[LOOP_READ], rates[LOOP_UPDATE]);
+	/* A loop that writes follows the one that reads, and the peak needs both. */
+	for (size_t i = 0; i < ARRAY_SIZE(loops); i++) {
+		double *peak = &best.of[loops[i].kind];
+
+		*peak = !loops[i].writes || (*peak && rates[i]) ? MAX(*peak, rates[i]) : 0;
+	}
 	return best;
 }
 

@@ -3,12 +3,10 @@
 
 #include <stddef.h>
 
-/* Billions a second. A figure is 0 if other work took the CPUs in every round of it. */
-struct throughput {
-	double gflops;
-	double gb; /* read and written together */
-};
+#include "host/peak_kind.h"
 
+/* A figure is 0 if other work took the CPUs in every round of it, or this CPU has no loop for it.
+ */
 struct benchmark {
 	struct throughput core;
 	struct throughput all;

@@ -36,34 +36,39 @@ static char *cache_name(void)
 
 static bool is_whole(struct throughput throughput)
 {
-	return throughput.gflops > 0 && throughput.gb > 0;
+	return throughput.of[PEAK_F32] > 0 && throughput.of[PEAK_MEMORY] > 0;
 }
 
 struct peaks peaks_recall(void)
 {
 	scoped(memory) char *name = cache_name();
 	scoped(memory) char *path = state_find(name);
-	char text[256], *rest = text;
+	char text[512], *rest = text;
 	struct peaks peaks;
 
 	if (!path)
 		return (struct peaks){};
 	proc_read(text, sizeof(text), "%s", path);
-	peaks.core.gflops = strtod(rest, &rest);
-	peaks.core.gb = strtod(rest, &rest);
-	peaks.all.gflops = strtod(rest, &rest);
-	peaks.all.gb = strtod(rest, &rest);
+	for (enum peak_kind kind = 0; kind < PEAK_KINDS; kind++) {
+		peaks.core.of[kind] = strtod(rest, &rest);
+		peaks.all.of[kind] = strtod(rest, &rest);
+	}
 	peaks.measurements = strtoul(rest, &rest, 10);
-	return is_whole(peaks.core) && is_whole(peaks.all) ? peaks : (struct peaks){};
+	return peaks.measurements && is_whole(peaks.core) && is_whole(peaks.all) ? peaks
+										 : (struct peaks){};
 }
 
 static bool remember(const struct peaks *peaks)
 {
 	scoped(memory) char *name = cache_name();
-	scoped(memory) char *text =
-		string_printf("%.17g %.17g %.17g %.17g %u\n", peaks->core.gflops, peaks->core.gb,
-			      peaks->all.gflops, peaks->all.gb, peaks->measurements);
+	scoped(memory) char *text = string_printf("%u\n", peaks->measurements);
 
+	for (enum peak_kind kind = PEAK_KINDS; kind-- > 0;) {
+		scoped(memory) char *pair =
+			string_printf("%.17g %.17g ", peaks->core.of[kind], peaks->all.of[kind]);
+
+		text = reconcat(text, pair, text, NULL);
+	}
 	return state_replace(name, text, strlen(text));
 }
 
@@ -148,8 +153,8 @@ static int run_benchmark(struct benchmark *result)
 
 static void raise_to(struct throughput *peak, struct throughput measured)
 {
-	peak->gflops = MAX(peak->gflops, measured.gflops);
-	peak->gb = MAX(peak->gb, measured.gb);
+	for (enum peak_kind kind = 0; kind < PEAK_KINDS; kind++)
+		peak->of[kind] = MAX(peak->of[kind], measured.of[kind]);
 }
 
 int peaks_measure(struct peaks *peaks, struct error *err)

@@ -32,10 +32,15 @@ static void put_peaks(struct recorder *recorder, const struct peaks *peaks)
 {
 	struct property_group host = { &recorder->services.capture, PROPERTY_HOST };
 
-	put(&host, PROPERTY_NUMBER, "core_peak_gflops_per_s", "%.4g", peaks->core.gflops);
-	put(&host, PROPERTY_NUMBER, "core_peak_gb_per_s", "%.4g", peaks->core.gb);
-	put(&host, PROPERTY_NUMBER, "peak_gflops_per_s", "%.4g", peaks->all.gflops);
-	put(&host, PROPERTY_NUMBER, "peak_gb_per_s", "%.4g", peaks->all.gb);
+	for (enum peak_kind kind = 0; kind < PEAK_KINDS; kind++) {
+		scoped(memory) char *of_core = concat("core_", peak_property(kind), NULL);
+
+		if (peaks->core.of[kind])
+			put(&host, PROPERTY_NUMBER, of_core, "%.4g", peaks->core.of[kind]);
+		if (peaks->all.of[kind])
+			put(&host, PROPERTY_NUMBER, peak_property(kind), "%.4g",
+			    peaks->all.of[kind]);
+	}
 	recorder->has_written_peaks = true;
 }
 
@@ -84,6 +89,9 @@ void describe_host(struct recorder *recorder)
 	put(&host, PROPERTY_NUMBER, "memory_bytes", "%ld", sysconf(_SC_PHYS_PAGES) * getpagesize());
 	if (cache_bytes)
 		put(&host, PROPERTY_NUMBER, "cache_bytes", "%lu", cache_bytes);
+	if (sysconf(_SC_LEVEL2_CACHE_SIZE) > 0)
+		put(&host, PROPERTY_NUMBER, "l2_cache_bytes", "%ld",
+		    sysconf(_SC_LEVEL2_CACHE_SIZE));
 	put(&host, PROPERTY_NUMBER, "has_bf16", "%d", machine_has_bf16());
 	put(&host, PROPERTY_TEXT, "opscope_version", OPSCOPE_VERSION);
 	/* Until they are settled, describe_peaks() may better them. An agent never calls it. */

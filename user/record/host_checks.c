@@ -120,9 +120,10 @@ static void check_peaks(struct host_checks *host, bool calibrates)
 		host->has_failed_to_calibrate = true;
 		add(host, "peaks", VERDICT_FAILED, err.text);
 	} else if (peaks.measurements) {
-		figures = string_printf(
-			"%.4g GFLOP/s and %.3g GB/s on one CPU, %.4g and %.3g on all",
-			peaks.core.gflops, peaks.core.gb, peaks.all.gflops, peaks.all.gb);
+		figures =
+			string_printf("%.4g GFLOP/s and %.3g GB/s on one CPU, %.4g and %.3g on all",
+				      peaks.core.of[PEAK_F32], peaks.core.of[PEAK_MEMORY],
+				      peaks.all.of[PEAK_F32], peaks.all.of[PEAK_MEMORY]);
 		add(host, "peaks", VERDICT_OK, figures);
 	} else {
 		add(host, "peaks", VERDICT_UNKNOWN,

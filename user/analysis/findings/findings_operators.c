@@ -12,10 +12,10 @@
  * memory counts writes too, and a loop that does nothing but read can stay at a third of it.
  */
 #define MIN_COMPUTE_EFFICIENCY 0.4
+/* With a roof so far above that of f32, an operator already uses a narrow type. */
+#define MIN_NARROW_GAIN 1.3
 #define MANY_CALLS_PER_S 5000
 #define MAX_GPU_WAIT_SHARE 0.1
-/* For a capture that does not give the size of the CPU's last cache. Few have a larger one. */
-#define LARGE_CACHE_BYTES (128 << 20)
 
 /* Operators' totals are of every thread and rank, and of start-up too. */
 struct presence {
@@ -133,28 +133,13 @@ static struct finding about_operator(const struct presence *presence, enum findi
 	return finding;
 }
 
-/*
- * Whether the operators' data must come from memory. One call's bytes, or one step's, are about
- * what passes through the cache before any of it is used again.
- */
-static bool overflows_cache(const struct profile *profile, double call_bytes)
-{
-	double cache_bytes = profile_host_figure(profile, "cache_bytes");
-	double step_bytes =
-		profile->steps.shown ? profile->operators.bytes / (double)profile->steps.count : 0;
-
-	return fmax(fmax(call_bytes, step_bytes),
-		    (double)profile->memory.pools[POOL_TENSOR].totals.peak_bytes) >
-	       (isnan(cache_bytes) ? LARGE_CACHE_BYTES : cache_bytes);
-}
-
 static void find_bound(finding_vec *findings, const struct presence *presence, enum bound bound)
 {
 	const struct profile *profile = presence->profile;
 	const struct roofline *roofline = &profile->roofline;
 	const struct roofline_point *first = NULL;
 	bool is_compute = bound == BOUND_COMPUTE;
-	double total_ns = 0, first_ns = 0, flops = 0, bytes = 0, call_bytes = 0;
+	double total_ns = 0, first_ns = 0, flops = 0, bytes = 0;
 	enum status status = STATUS_ESTIMATED;
 	struct finding finding;
 
@@ -163,7 +148,8 @@ static void find_bound(finding_vec *findings, const struct presence *presence, e
 		double share = presence_share(presence, point->row);
 
 		if (point->bound != bound ||
-		    (is_compute && point->efficiency < MIN_COMPUTE_EFFICIENCY) ||
+		    (is_compute ? point->efficiency < MIN_COMPUTE_EFFICIENCY
+				: point->level != PEAK_MEMORY) ||
 		    sums->total_ns < sums->calls * SHORT_CALL_NS)
 			continue;
 		if (sums->total_ns * share > first_ns) {
@@ -173,16 +159,18 @@ static void find_bound(finding_vec *findings, const struct presence *presence, e
 		total_ns += sums->total_ns * share;
 		flops += isnan(sums->flops) ? 0 : sums->flops * share;
 		bytes += sums->bytes * share;
-		call_bytes += share ? sums->bytes / sums->calls : 0;
 		status = MAX(status, point->row->status);
 	}
-	if (!first || (!is_compute && !overflows_cache(profile, call_bytes)))
+	if (!first || (!is_compute && roofline->fits_in_cache))
 		return;
 	finding =
 		about_operator(presence, is_compute ? FINDING_COMPUTE_BOUND : FINDING_MEMORY_BOUND,
 			       first->row, total_ns);
 	finding.status = MAX(finding.status, status);
-	if (is_compute && profile_host_figure(profile, "has_bf16") > 0)
+	if (is_compute && first->roof_gflops > roofline->gflops * MIN_NARROW_GAIN)
+		finding.suggestion = "Do less arithmetic, or do it on more hardware: use a smaller "
+				     "input or model, more cores, or a GPU.";
+	else if (is_compute && profile_host_figure(profile, "has_bf16") > 0)
 		finding.suggestion =
 			"Do less arithmetic, or do it on more hardware: use bf16, which "
 			"this CPU has, or int8, a smaller input or model, more cores, "

@@ -12,6 +12,8 @@ static void fill_point(struct field *row, const void *item)
 	put_real(row, "flops_per_byte", point->sums->flops / point->sums->bytes);
 	put_work(row, point->sums);
 	put_real(row, "peak_gflops_per_s", point->roof_gflops);
+	put_real(row, "peak_gb_per_s", point->roof_gb);
+	put_text(row, "memory_level", memory_level_name(point->level));
 	put_share(row, "efficiency", point->efficiency);
 	put_text(row, "bound", bound_name(point->bound));
 	put_text(row, "reason", point->reason);

@@ -1,6 +1,7 @@
 #include "arch/machine.h"
 
 #include <asm/prctl.h>
+#include <cpuid.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
@@ -8,6 +9,9 @@
 
 #define TURNS 50000
 #define CHAINS 12 /* enough to hide the latency of two units */
+/* Bits of CPUID's leaf 7, which older compilers have no names for. */
+#define AMX_TILE_IN_EDX (1U << 24)
+#define AVX_VNNI_IN_EAX (1U << 4)
 
 unsigned int parameters_place(struct parameters *parameters, unsigned int words)
 {
@@ -98,13 +102,57 @@ bool machine_parse_usdt_operand(const char *operand, struct marker_argument *arg
 	(uint64_t)TURNS * CHAINS; })
 /* clang-format on */
 
-uint64_t machine_run_arithmetic(void)
+uint64_t machine_run_f32(void)
 {
 	if (__builtin_cpu_supports("avx512f"))
 		return 2 * 16 * LOOP("vfmadd231ps %%zmm15, %%zmm15, %%zmm\\r", "vzeroupper");
 	if (__builtin_cpu_supports("fma"))
 		return 2 * 8 * LOOP("vfmadd231ps %%ymm15, %%ymm15, %%ymm\\r", "vzeroupper");
 	return 2 * 4 * LOOP("mulps %%xmm15, %%xmm\\r\naddps %%xmm15, %%xmm\\r", "");
+}
+
+struct cpuid_leaf {
+	unsigned int eax, ebx, ecx, edx;
+};
+
+static struct cpuid_leaf extended_features(unsigned int subleaf)
+{
+	struct cpuid_leaf leaf = {};
+
+	__get_cpuid_count(7, subleaf, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
+	return leaf;
+}
+
+/* In a virtual machine CPUID is slow, so each loop does not ask again. */
+static bool has_matrix_unit, has_avx_vnni;
+
+__attribute__((constructor)) static void read_features(void)
+{
+	has_matrix_unit = extended_features(0).edx & AMX_TILE_IN_EDX;
+	has_avx_vnni = extended_features(1).eax & AVX_VNNI_IN_EAX;
+}
+
+uint64_t machine_run_bf16(void)
+{
+	if (has_matrix_unit)
+		return 0;
+	if (machine_has_bf16())
+		return 2 * 32 * LOOP("vdpbf16ps %%zmm15, %%zmm15, %%zmm\\r", "vzeroupper");
+	return machine_run_f32();
+}
+
+uint64_t machine_run_int8(void)
+{
+	if (has_matrix_unit)
+		return 0;
+	if (__builtin_cpu_supports("avx512vnni"))
+		return 2 * 64 * LOOP("vpdpbusd %%zmm15, %%zmm15, %%zmm\\r", "vzeroupper");
+	if (has_avx_vnni || __builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx2"))
+		return 0;
+	return 2 * 32 *
+	       LOOP("vpmaddubsw %%ymm15, %%ymm15, %%ymm\\r\n"
+		    "vpmaddwd %%ymm15, %%ymm\\r, %%ymm\\r",
+		    "vzeroupper");
 }
 
 bool machine_has_bf16(void)

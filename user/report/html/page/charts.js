@@ -53,7 +53,7 @@ function rooflineCard(rows, roofs) {
     const dot = drawing("circle", { cx: x(point.flops_per_byte), cy: y(point.gflops_per_s), r: 3 + 13 * Math.sqrt(point.total_ns / points[0].total_ns), fill: colourOf(point.name), "fill-opacity": 0.7 });
     svg.append(withTip(dot, () => `${point.name} ${point.shape}\n${figure(point.total_ns, "ns")}, at ${figure(point.efficiency, "share")} of its roof`));
   }
-  const hint = `A larger dot took more time. One under the slope is held by memory, and one under the flat by arithmetic. The roofs are for ${roofs.threads} thread${roofs.threads > 1 ? "s" : ""} in fp32.`;
+  const hint = `A larger dot took more time. One under the slope is held by memory, and one under the flat by arithmetic. The roofs are for ${roofs.threads} thread${roofs.threads > 1 ? "s" : ""} in fp32 from memory. Other types and data in a cache have their own, which a dot's tip goes by.`;
   return card("roofline-chart", "Roofline", "estimated", [hint], svg, legend(names.map(name => [name, colourOf(name)])));
 }
 
