@@ -195,11 +195,12 @@ TEST(the_line_that_keeps_activations_is_blamed_and_not_the_model)
 	assert_figure(row(report, "findings", "type", "leak"), "frame.line", 40);
 }
 
-TEST(the_caller_of_libc_and_of_a_container_is_blamed)
+TEST(a_first_touch_in_memset_is_blamed_on_its_caller)
 {
-	struct synth *s = begin_growing(fx, POOL_HEAP,
-					"main;keep;std::vector<char>::resize;strdup@libc.so.6");
+	struct synth *s = begin_growing(fx, POOL_RESIDENT,
+					"main;keep;std::vector<char>::resize;memset@libc.so.6");
 
+	grow_resident(s);
 	assert_text(row(synth_report(s, END_MS), "findings", "type", "leak"), "frame.function",
 		    "keep");
 }
@@ -234,7 +235,7 @@ int main(void)
 		IN_FIXTURE(a_small_traced_leak_does_not_hide_a_large_one),
 		IN_FIXTURE(the_rates_of_processes_add_up),
 		IN_FIXTURE(the_line_that_keeps_activations_is_blamed_and_not_the_model),
-		IN_FIXTURE(the_caller_of_libc_and_of_a_container_is_blamed),
+		IN_FIXTURE(a_first_touch_in_memset_is_blamed_on_its_caller),
 		IN_FIXTURE(a_suppression_hides_the_leaks_that_it_matches),
 	};
 

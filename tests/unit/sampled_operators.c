@@ -197,7 +197,7 @@ TEST(a_type_whose_peak_is_unknown_can_be_bound_only_by_memory)
 
 TEST(data_have_the_roof_of_the_cache_that_they_fit)
 {
-	struct synth *s = begin_with_every_peak(fx);
+	struct synth *s;
 
 	assert_figure(point_of(begin_with_every_peak(fx), "f32[9]", 1, 16, 100), "efficiency", 0.8);
 	assert_figure(point_of(begin_with_every_peak(fx), "f32[9]", 1, 16, 1000), "efficiency",
@@ -205,6 +205,7 @@ TEST(data_have_the_roof_of_the_cache_that_they_fit)
 	assert_text(point_of(begin_with_every_peak(fx), "f32[9]", 1, 16, 20000), "memory_level",
 		    "l2");
 	/* The program's tensors fit in no cache, but these calls are too quick for memory. */
+	s = begin_with_every_peak(fx);
 	synth_allocate(s, 0, 1000, POOL_TENSOR, 100 * MIB, "main");
 	assert_figure(point_of(s, "f32[9]", 1, 40, 2000), "efficiency", 0.5);
 }

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "host/peak_kind.h"
+#include "capture/peak_kind.h"
 
 /* A figure is 0 if other work took the CPUs in every round of it, or this CPU has no loop for it.
  */

@@ -156,15 +156,20 @@ static leak_vec judge(struct leaks *leaks, const struct pool *pool, struct leak_
 }
 
 /* The line that keeps a block. A forward method only makes it, so its caller is blamed. */
-static uint32_t line_to_blame(const struct dictionary *dictionary, uint32_t stack)
+static uint32_t line_to_blame(const struct dictionary *dictionary, uint32_t stack,
+			      enum pool_kind pool)
 {
 	for (uint32_t id = stack; id; id = dictionary_caller(dictionary, id)) {
 		if (place_is_own_python(dictionary, dictionary->stacks.items[id].frame) &&
 		    !rules_top_has(dictionary, id, MARK_FORWARD))
 			return id;
 	}
+	/* Pages are often first touched by memset or memcpy. */
 	return place_python_line(dictionary, stack)
-		       ?: place_past_allocator(dictionary, place_past_libc(dictionary, stack));
+		       ?: place_past_allocator(dictionary,
+					       pool == POOL_RESIDENT
+						       ? place_past_libc(dictionary, stack)
+						       : stack);
 }
 
 void leaks_find(struct leaks *leaks, const struct pool *pool, struct leak_search *search)
@@ -173,7 +178,7 @@ void leaks_find(struct leaks *leaks, const struct pool *pool, struct leak_search
 
 	leaks->rows = judge(leaks, pool, search);
 	vec_for_each(leak, &leaks->rows) {
-		uint32_t blamed = line_to_blame(search->dictionary, leak->stack);
+		uint32_t blamed = line_to_blame(search->dictionary, leak->stack, pool->kind);
 		struct leak *line = table_get(
 			&by_line,
 			(&(struct group_key){ leak->kind,

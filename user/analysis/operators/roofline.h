@@ -3,7 +3,7 @@
 
 #include "analysis/operators/operators.h"
 #include "analysis/tasks.h"
-#include "host/peak_kind.h"
+#include "capture/peak_kind.h"
 
 enum bound {
 	BOUND_NEITHER, /* it is far below both roofs, or far above one */
