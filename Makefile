@@ -46,7 +46,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZED := -O1 -g $(SANITIZERS)
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all setup demo check check-sanitized golden docs test test-all sanitize fuzz bench lint install \
+.PHONY: all setup demo check check-sanitized golden docs test test-all sanitize fuzz bench field lint install \
 	clean generated
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -166,6 +166,12 @@ bench:
 	tools/setup build test bench torch runtimes
 	$(SUBMAKE) -s all $(W)/allocate $(W)/allocate-static $(W)/blocking $(W)/relay $(W)/spin $(W)/crowd $(W)/costly
 	. tools/paths.sh && /usr/bin/python3 -B tools/bench/run.py $(ONLY)
+
+field:
+	tools/setup build torch runtimes
+	tools/setup field
+	$(SUBMAKE) -s all
+	. tools/paths.sh && HF_HUB_OFFLINE=1 /usr/bin/python3 -uB tools/field/run.py $(ONLY)
 
 lint:
 	tools/setup build test runtimes lint

@@ -1,0 +1,91 @@
+"""The field's programs, and the right answers, which are model-labelled.
+
+Each answer was written down before its program first ran. `is_true` has the types of finding that
+may be medium or above for a program as it is.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ["OPSCOPE_CACHE"])
+JOBS = ROOT / "tests/field"
+PYTHON = str(CACHE / "field/bin/python")
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str  # for tests/field/faults.py
+    types: set[str]  # of which the first finding must be one
+    places: set[str]  # its function or holder, if the fault has a place
+
+
+TRANSFORM = Fault("transform", {"hot_line", "io_bound"}, {"slow_transform"})
+LEAK = Fault("leak", {"leak"}, {"leak", "faults.KEPT"})
+LOCK = Fault("lock", {"synchronization", "hot_line"}, {"hold_lock"})
+BLOCKING = Fault("blocking", {"blocked_event_loop"}, {"block"})
+STRAGGLER = Fault("straggler", {"straggler"}, {"slow_transform"})
+THREADS = Fault("threads", {"cpu_starved", "load_imbalance"}, set())
+SHAPES = Fault("shapes", {"recompilation"}, {"train"})
+
+OF_A_MODEL = {"compute_bound", "memory_bound", "hot_operator"}
+OF_A_SMALL_MODEL = OF_A_MODEL | {"launch_overhead"}
+# One call of a library may be most of such a job.
+OF_A_LIBRARY = {"hot_line"}
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    command: list[str]  # the lines of its output that begin with "result" must not change
+    with_fault: list[str]
+    fault: Fault
+    is_true: set[str]
+
+
+def job(name: str, fault: Fault, is_true: set[str], *arguments: str, by: str = "") -> Program:
+    command = [PYTHON, *by.split(), str(JOBS / f"job_{name}.py"), *arguments]
+    return Program(name, command, command, fault, is_true)
+
+
+def tool(name: str, fault: Fault, count: int, script: str) -> Program:
+    checked = f"({script}) >out; echo result $? $(cksum <out)"
+    command = ["sh", "-c", f"for i in $(seq {count}); do {checked}; done"]
+    around = [PYTHON, str(JOBS / "around.py"), str(count), checked]
+    return Program(name, command, around, fault, set())
+
+
+TWO_RANKS = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1"
+GO_SOURCE = "$(go env GOROOT)/src"
+VIDEO = "ffmpeg -v error -f lavfi -i testsrc2=640x480:d=6 -c:v libx264 -threads 1 -f h264 -"
+SQL = (
+    "create table t as select value, value * 7919 % 100003 k from generate_series(1, 600000);"
+    "create index i on t(k); select count(*) from t a join t b on a.k = b.value"
+)
+
+# A round's programs were chosen after those before it had been mended.
+ROUNDS = [
+    [
+        job("trainer", TRANSFORM, OF_A_MODEL),
+        job("lightning", LEAK, OF_A_MODEL),
+        job("timm", THREADS, OF_A_SMALL_MODEL),
+        job("embeddings", BLOCKING, OF_A_SMALL_MODEL | {"blocked_event_loop"}),
+        job("ranks", STRAGGLER, OF_A_MODEL, by=TWO_RANKS),
+        job("llm_server", TRANSFORM, OF_A_SMALL_MODEL, str(CACHE / "field/model.gguf")),
+        job("jax", SHAPES, OF_A_MODEL),
+        job("sklearn", LOCK, OF_A_LIBRARY),
+        job("xgboost", LEAK, OF_A_LIBRARY),
+        job("pandas", TRANSFORM, OF_A_LIBRARY),
+        job("polars", LEAK, OF_A_LIBRARY),
+        job("duckdb", LOCK, OF_A_LIBRARY),
+        tool("ffmpeg", TRANSFORM, 6, VIDEO),
+        tool("redis", LOCK, 6, str(JOBS / "redis.sh")),
+        tool("g++", LEAK, 12, f"g++ -O2 -S -o - {ROOT}/tests/workloads/calls.cc"),
+        tool("gofmt", TRANSFORM, 8, f"gofmt -l {GO_SOURCE}/net/ {GO_SOURCE}/runtime/"),
+        tool("ripgrep", LOCK, 8, rf"rg --sort path -c '\w+\s+\w+\s*=\s*\w+\(' {GO_SOURCE}/"),
+        tool("jdeps", LEAK, 4, "jdeps -v -m java.desktop"),
+        tool("eslint", TRANSFORM, 6, f"eslint {ROOT}/user/report/html/page"),
+        tool("sqlite3", LOCK, 6, f"sqlite3 :memory: '{SQL}'"),
+    ],
+]
