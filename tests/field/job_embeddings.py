@@ -23,7 +23,7 @@ async def embed(text: str):
 
 
 def ask():
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}/?text=number+[1-{faults.steps(300)}]+"
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/?text=number+[1-{faults.steps(80)}]+"
     print("result", subprocess.check_output(["curl", "-s", url])[-40:], file=sys.stdout)
     server.should_exit = True
 

@@ -6,7 +6,7 @@ import polars as pl
 
 random = np.random.default_rng(0)
 sales = pl.DataFrame({"shop": random.integers(50000, size=2000000), "sum": random.random(2000000)})
-for _ in range(faults.steps(40)):
+for _ in range(faults.steps(80)):
     faults.plant()
     medians = sales.lazy().sort("sum").group_by("shop").agg(pl.median("sum")).collect()
 print(f"result {medians['sum'].sum():.4f}")

@@ -396,6 +396,15 @@ static void spin_beside_serial_code(struct synth *s, bool is_healthy)
 	spin_beside(s, "step@/app/a.py:5", 10);
 }
 
+/* As OpenBLAS's does when NumPy is imported. */
+static void spin_once_in_another_pool(struct synth *s, bool is_healthy)
+{
+	synth_run(s, 0, END_MS, IN_TEAM);
+	synth_thread(s, 101, "worker");
+	synth_run(s, 0, 100, "gomp_thread_start@libgomp.so.1;gomp_barrier_wait_end@libgomp.so.1");
+	synth_block(s, 100, END_MS, WAIT_LOCK, "gomp_thread_start@libgomp.so.1");
+}
+
 TEST(load_imbalance)
 {
 	const cJSON *finding = find(fx, spin, "load_imbalance", 0.4, "high");
@@ -403,6 +412,7 @@ TEST(load_imbalance)
 	assert_figure(finding, "evidence.spinning_ns", 800 * MS);
 	assert_figure(finding, "frame.line", 4);
 	assert_no_finding(report_on(fx, spin_beside_serial_code, false), "load_imbalance");
+	assert_no_finding(report_on(fx, spin_once_in_another_pool, false), "load_imbalance");
 }
 
 static void collect_garbage(struct synth *s, bool is_healthy)
@@ -617,6 +627,12 @@ static void copy_briefly(struct synth *s, bool is_healthy)
 	synth_allocate(s, 100, is_healthy ? 900 : 150, POOL_HEAP, 48 * MIB, "main;copy");
 }
 
+static void copy_in_an_epoch(struct synth *s, bool is_healthy)
+{
+	copy_briefly(s, false);
+	synth_add(s, 800, RECORD_EPOCH_STOP, .epoch.pool = POOL_HEAP);
+}
+
 TEST(spike)
 {
 	const cJSON *finding = find(fx, copy_briefly, "spike", 0.48, "high");
@@ -624,6 +640,8 @@ TEST(spike)
 	assert_figure(finding, "evidence.time_ns", 100 * MS);
 	assert_figure(finding, "evidence.duration_ns", 50 * MS);
 	assert_text(finding, "frame.function", "copy");
+	assert_text(row(report_on(fx, copy_in_an_epoch, false), "findings", "type", "spike"),
+		    "severity", "low");
 }
 
 /* A model's weights are meant to be large. */

@@ -205,6 +205,22 @@ TEST(a_first_touch_in_memset_is_blamed_on_its_caller)
 		    "keep");
 }
 
+TEST(a_collected_heap_that_grows_briefly_is_a_minor_leak)
+{
+	static const char *const stacks[][2] = { { "main;collect@libjvm.so", "low" },
+						 { "main.load;runtime.mallocgc", "low" },
+						 { "main;fill", "critical" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(stacks); i++) {
+		struct synth *s = begin_growing(fx, POOL_RESIDENT, stacks[i][0]);
+
+		for (int at_ms = 0; at_ms <= END_MS; at_ms += 50)
+			synth_resident(s, at_ms, (10ULL + at_ms / 10) * MIB);
+		assert_text(row(synth_report(s, END_MS), "findings", "type", "leak"), "severity",
+			    stacks[i][1]);
+	}
+}
+
 TEST(a_suppression_hides_the_leaks_that_it_matches)
 {
 	struct synth *s =
@@ -236,6 +252,7 @@ int main(void)
 		IN_FIXTURE(the_rates_of_processes_add_up),
 		IN_FIXTURE(the_line_that_keeps_activations_is_blamed_and_not_the_model),
 		IN_FIXTURE(a_first_touch_in_memset_is_blamed_on_its_caller),
+		IN_FIXTURE(a_collected_heap_that_grows_briefly_is_a_minor_leak),
 		IN_FIXTURE(a_suppression_hides_the_leaks_that_it_matches),
 	};
 

@@ -140,6 +140,21 @@ TEST(before_a_child_began_the_time_is_its_parents_and_its_exit_is_startup)
 	assert_time_in(report, "startup", 99);
 }
 
+TEST(a_childs_exit_leads_to_its_main_thread_whichever_goes_last)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 0, 100, "main@/app/a.py:1");
+	synth_await(s, 100, 1000, WAIT_CHILD, "main@/app/a.py:2", 2, 201);
+	synth_process(s, 100, 200, "job");
+	synth_run(s, 100, 980, "train@/app/b.py:1");
+	synth_thread(s, 201, "pool");
+	synth_block(s, 100, 980, WAIT_LOCK, "idle");
+	synth_run(s, 980, 1000, "do_exit@[kernel]");
+	synth_exit(s, 1000);
+	assert_time_at(path_of(s, 1000), "train", 880);
+}
+
 TEST(imports_loading_and_the_first_compilation_are_startup)
 {
 	struct synth *s = synth_begin(fx);
@@ -418,6 +433,7 @@ int main(void)
 		IN_FIXTURE(a_wait_that_times_out_and_is_begun_again_is_one_wait),
 		IN_FIXTURE(a_wait_for_the_gil_that_times_out_is_the_holders),
 		IN_FIXTURE(before_a_child_began_the_time_is_its_parents_and_its_exit_is_startup),
+		IN_FIXTURE(a_childs_exit_leads_to_its_main_thread_whichever_goes_last),
 		IN_FIXTURE(imports_loading_and_the_first_compilation_are_startup),
 		IN_FIXTURE(a_program_without_unwind_tables_is_not_startup_throughout),
 		IN_FIXTURE(an_import_goes_on_through_an_incomplete_stack),

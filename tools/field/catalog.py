@@ -50,7 +50,7 @@ def job(name: str, fault: Fault, is_true: set[str], *arguments: str, by: str = "
 
 
 def tool(name: str, fault: Fault, count: int, script: str) -> Program:
-    checked = f"({script}) >out; echo result $? $(cksum <out)"
+    checked = f"({script}) >out && echo result $(cksum <out) || exit"
     command = ["sh", "-c", f"for i in $(seq {count}); do {checked}; done"]
     around = [PYTHON, str(JOBS / "around.py"), str(count), checked]
     return Program(name, command, around, fault, set())
@@ -58,6 +58,8 @@ def tool(name: str, fault: Fault, count: int, script: str) -> Program:
 
 TWO_RANKS = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1"
 GO_SOURCE = "$(go env GOROOT)/src"
+PAGE = ROOT / "user/report/html/page"
+PERL_MANUAL = "$(find /usr/share/perl/ -name '*.pod' | sort | head -40 | sed 's/$/ -/')"
 VIDEO = "ffmpeg -v error -f lavfi -i testsrc2=640x480:d=6 -c:v libx264 -threads 1 -f h264 -"
 SQL = (
     "create table t as select value, value * 7919 % 100003 k from generate_series(1, 600000);"
@@ -81,11 +83,18 @@ ROUNDS = [
         job("duckdb", LOCK, OF_A_LIBRARY),
         tool("ffmpeg", TRANSFORM, 6, VIDEO),
         tool("redis", LOCK, 6, str(JOBS / "redis.sh")),
-        tool("g++", LEAK, 12, f"g++ -O2 -S -o - {ROOT}/tests/workloads/calls.cc"),
+        tool("g++", LEAK, 24, f"g++ -O2 -S -o - {ROOT}/tests/workloads/calls.cc"),
         tool("gofmt", TRANSFORM, 8, f"gofmt -l {GO_SOURCE}/net/ {GO_SOURCE}/runtime/"),
-        tool("ripgrep", LOCK, 8, rf"rg --sort path -c '\w+\s+\w+\s*=\s*\w+\(' {GO_SOURCE}/"),
+        tool("ripgrep", LOCK, 16, rf"rg --sort path -c '\w+\s+\w+\s*=\s*\w+\(' {GO_SOURCE}/"),
         tool("jdeps", LEAK, 4, "jdeps -v -m java.desktop"),
-        tool("eslint", TRANSFORM, 6, f"eslint {ROOT}/user/report/html/page"),
-        tool("sqlite3", LOCK, 6, f"sqlite3 :memory: '{SQL}'"),
+        tool("eslint", TRANSFORM, 6, f"NODE_PATH=/usr/share/nodejs eslint -f unix {PAGE}"),
+        tool("sqlite3", LOCK, 18, f"sqlite3 :memory: '{SQL}'"),
+    ],
+    [
+        job("lightgbm", THREADS, OF_A_LIBRARY),
+        job("opencv", LEAK, OF_A_LIBRARY),
+        job("dask", TRANSFORM, OF_A_LIBRARY | OF_A_MODEL),
+        tool("xz", LOCK, 4, f"tar cf - -C {GO_SOURCE}/ net | xz -T2 --block-size=1M"),
+        tool("perl", LEAK, 8, f"pod2man {PERL_MANUAL}"),
     ],
 ]

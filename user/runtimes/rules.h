@@ -73,6 +73,8 @@ enum mark {
 	MARK_RUNTIME_LIBRARY = 1ULL << 43,
 	/* Its lines are not the program's, though some distributions ship them. */
 	MARK_STANDARD_LIBRARY = 1ULL << 48,
+	/* It may fill a heap that grows by design, until its garbage collector sees fit to run. */
+	MARK_COLLECTED_HEAP = 1ULL << 49,
 
 	/* The parts of a language model's server. */
 	MARK_SCHEDULES_TOKENS = 1ULL << 44,

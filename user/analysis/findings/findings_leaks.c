@@ -11,6 +11,8 @@
 /* A pool's rate is measured while probes slow the program, so it matches a holder's only roughly.
  */
 #define MAX_RATE_RATIO 3
+/* Java, JavaScript and Go can take this long to grow a heap to its working size. */
+#define MAX_WARM_UP_S 60
 
 /* A line's stack ends at that line, so it is its sites' stacks that show an import under it. */
 static bool is_line_of_startup(const struct profile *profile, const struct leaks *leaks,
@@ -157,6 +159,16 @@ static void offer_growing(finding_vec *findings, struct finding finding, enum po
 		       figure_bytes((uint64_t)finding.gain_bytes).text);
 }
 
+static bool may_be_warming_up(const struct profile *profile, enum pool_kind pool,
+			      const struct leak *leak)
+{
+	const struct dictionary *dictionary = &profile->dictionary;
+
+	return pool == POOL_RESIDENT && (double)leak->bytes < leak->bytes_per_s * MAX_WARM_UP_S &&
+	       !place_python_line(dictionary, leak->stack) &&
+	       rules_stack_has(dictionary, leak->stack, MARK_COLLECTED_HEAP);
+}
+
 /* What is merely unfreed at exit is often meant to be. */
 static void find_in_pool(finding_vec *findings, const struct profile *profile, enum pool_kind pool,
 			 bool is_growth_explained)
@@ -176,6 +188,7 @@ static void find_in_pool(finding_vec *findings, const struct profile *profile, e
 		finding.frame = profile->dictionary.stacks.items[leak->stack].frame;
 		finding_add_evidence(&finding, "allocations", (double)leak->allocations);
 		if (leak->kind == LEAK_GROWING) {
+			finding.is_minor = may_be_warming_up(profile, pool, leak);
 			if (!is_growth_explained)
 				offer_growing(findings, finding, pool, leak);
 		} else if (leak->allocations > 1 && leak->type != TYPE_WEIGHTS &&

@@ -82,6 +82,25 @@ static bool leads_team(const struct piece *piece, const void *context)
 	return piece->key.causes & FOR_TEAM && !(piece->key.history->marks & MARK_WORKER);
 }
 
+/* A process can have several pools. One that these calls do not use sleeps through the middle of
+ * them. */
+static bool takes_part(const struct history *member, const struct history *leader)
+{
+	uint64_t quarter_ns = (leader->team_to_ns - leader->team_from_ns) / 4;
+	uint64_t from_ns = leader->team_from_ns + quarter_ns,
+		 to_ns = leader->team_to_ns - quarter_ns;
+
+	if (vec_count_until(&member->samples, time_ns, to_ns) >
+	    vec_count_until(&member->samples, time_ns, from_ns))
+		return true;
+	for (size_t i = vec_count_until(&member->intervals, end_ns, from_ns);
+	     i < member->intervals.count && member->intervals.items[i].end_ns <= to_ns; i++) {
+		if (member->intervals.items[i].state == THREAD_RUNNING)
+			return true;
+	}
+	return false;
+}
+
 /*
  * A team's calls would be quickest with their work shared evenly, and the rest of their time can be
  * won. Threads that spin while the program runs serial code waste CPU, but hold nothing up.
@@ -106,7 +125,8 @@ static void find_imbalance(finding_vec *findings, const struct profile *profile)
 		if (member == team.leader ||
 		    member->thread->process != team.leader->thread->process ||
 		    (member->creator && member->creator != team.leader) ||
-		    !(member->marks & MARK_WORKER || member->spinning_ns))
+		    !(member->marks & MARK_WORKER || member->spinning_ns) ||
+		    !takes_part(member, team.leader))
 			continue;
 		threads++;
 		work_ns += (double)member->work_ns;

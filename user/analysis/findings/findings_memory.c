@@ -105,6 +105,10 @@ static void find_pattern(finding_vec *findings, const struct profile *profile,
 	const char *pool = pool_name(pattern->pool);
 
 	if (pattern->kind == PATTERN_SPIKE) {
+		/* An epoch, or a few polls, cannot show what the usual level is. */
+		finding.is_minor = pattern->pool == POOL_RESIDENT
+					   ? profile->duration_ns < NS_PER_S
+					   : profile->memory.pools[pattern->pool].was_stopped;
 		finding_add_evidence(&finding, "time_ns", (double)pattern->time_ns);
 		finding_add_evidence(&finding, "duration_ns", (double)pattern->duration_ns);
 		findings_offer(findings, finding, "The %s pool rises by %s for only %s", pool,

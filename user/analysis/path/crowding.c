@@ -44,8 +44,13 @@ double crowding_share(const struct histories *histories, uint32_t origin, uint64
 		busy++;
 	most = moments[(size_t)((double)busy * MIN_SUSTAINED_SHARE)].running;
 	for (size_t i = 0; i < busy; i++) {
+		/* With more threads ready than it has CPUs, some would wait however they were
+		 * placed. */
+		bool is_crowded = moments[i].running >= NEARLY_ALL * most ||
+				  moments[i].running + moments[i].waiting > most;
+
 		waits += moments[i].waiting != 0;
-		crowded += moments[i].waiting && moments[i].running >= NEARLY_ALL * most;
+		crowded += moments[i].waiting && is_crowded;
 	}
 	return waits ? crowded / waits : 1;
 }

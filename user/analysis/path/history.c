@@ -8,6 +8,10 @@
 #define MIN_BLOCKING_COPY_NS (100 * NS_PER_US)
 /* One system call can block many times. No more intervals than this are searched for them. */
 #define MAX_INTERVALS_OF_A_WAIT 3
+/* A thread's exit is recorded within this of the wake-ups that it causes. */
+#define MAX_EXIT_LAG_NS (10 * NS_PER_MS)
+/* The last thread to exit frees the process's memory, which takes no longer than this. */
+#define MAX_TEARDOWN_NS NS_PER_S
 
 struct history *histories_of(struct histories *histories, struct tasks *tasks, uint64_t process,
 			     uint64_t tid)
@@ -192,14 +196,46 @@ void spans_put_in_order(span_vec *spans)
 	spans->count = kept;
 }
 
+/*
+ * A process's exit wakes its parent, and the readers of its pipes, from whichever thread goes last.
+ * That is often an idle one of some pool, and it is the main thread that they were waiting for.
+ */
+static void credit_exits_to_main_threads(struct history *history, const struct table *mains)
+{
+	vec_for_each(wait, &history->intervals) {
+		const struct process_summary *process =
+			wait->waker ? wait->waker->thread->process : NULL;
+		struct history *const *main_thread =
+			process && process->has_ended && process != history->thread->process
+				? table_find(mains, &process->id)
+				: NULL;
+		uint64_t end_ns = main_thread ? history_end_ns(*main_thread) : 0;
+
+		if (main_thread &&
+		    MAX(end_ns, history_end_ns(wait->waker)) <= wait->end_ns + MAX_EXIT_LAG_NS &&
+		    end_ns + MAX_TEARDOWN_NS >= wait->end_ns &&
+		    end_ns > (interval_start_ns(history, wait) + wait->end_ns) / 2)
+			wait->waker = *main_thread;
+	}
+}
+
 void histories_finish(struct histories *histories)
 {
+	scoped(table) struct table mains = {};
+
+	vec_for_each(each, &histories->all) {
+		const struct thread_summary *thread = (*each)->thread;
+
+		if (thread->tid == thread->process->pid)
+			*table_get(&mains, &thread->process->id, struct history *) = *each;
+	}
 	vec_for_each(each, &histories->all) {
 		struct history *history = *each;
 
 		/* Without the scheduler's records, only its process tells when it began. */
 		if (!history->intervals.count)
 			history->start_ns = history->thread->process->start_ns;
+		credit_exits_to_main_threads(history, &mains);
 		join_retries(history);
 		spans_put_in_order(&history->pauses);
 		spans_put_in_order(&history->handovers);

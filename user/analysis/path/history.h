@@ -70,9 +70,10 @@ struct history {
 
 	/* Set by stages_find(). */
 	span_vec stages;
-	uint64_t marks;	      /* of all its stacks */
-	uint64_t work_ns;     /* on a CPU, apart from start-up and spinning */
-	uint64_t spinning_ns; /* apart from start-up */
+	uint64_t marks;			   /* of all its stacks */
+	uint64_t work_ns;		   /* on a CPU, apart from start-up and spinning */
+	uint64_t spinning_ns;		   /* apart from start-up */
+	uint64_t team_from_ns, team_to_ns; /* its first and last samples in a team's calls */
 
 	/* Of the walk. Its time only goes forward, and so do these places in the vecs. */
 	size_t next_interval;

@@ -113,6 +113,10 @@ static void see_sample(struct search *search, const struct sighting *sample)
 	    sample->time_ns);
 	if (search->is_in_span && vec_last(&history->stages)->kind == SPAN_STARTUP)
 		return;
+	if (stack_marks(search->facts, sample->stack) & MARK_TEAM) {
+		history->team_from_ns = history->team_from_ns ?: sample->time_ns;
+		history->team_to_ns = sample->time_ns;
+	}
 	if (stack_is_spinning(search->facts->dictionary, sample->stack))
 		history->spinning_ns += sample->weight_ns;
 	else
