@@ -312,6 +312,14 @@ static __always_inline void count_call(struct ops_state *state, struct node_tota
 	}
 }
 
+/* A step's boundary opens or closes a window. Returns whether the call is to be counted. */
+static __always_inline bool pass_boundary(struct ops_state *state, struct node_event *event)
+{
+	if (event->name_key == state->boundary_key)
+		event->mode = state->mode = state->next_mode;
+	return !event->is_windowed || event->mode == OPS_IN_WINDOW;
+}
+
 static __always_inline void enter(struct ops_thread *thread, struct ops_state *state,
 				  const struct recipe *recipe)
 {
@@ -334,9 +342,7 @@ static __always_inline void enter(struct ops_thread *thread, struct ops_state *s
 	is_marker = reader_is_untimed(reader, recipe);
 	if (is_marker)
 		thread->untimed_function = reader->event.function;
-	if (reader->event.name_key == state->boundary_key)
-		reader->event.mode = state->mode = state->next_mode;
-	if (reader->event.is_windowed && reader->event.mode != OPS_IN_WINDOW)
+	if (!pass_boundary(state, &reader->event))
 		return;
 	if (recipe->flags & RECIPE_CALLS_ITSELF &&
 	    caller.object == reader->arguments[HIDDEN_RESULT_ARGUMENTS])

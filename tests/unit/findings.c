@@ -232,7 +232,7 @@ static void overflow_cache(struct synth *s, bool is_healthy)
 }
 
 /* The job shows that it can have two CPUs. Then its leader waits while it has one, or both. */
-static const cJSON *report_on_waits_beside(struct fixture *fx, uint32_t running)
+static struct synth *begin_waiting_beside(struct fixture *fx, uint32_t running)
 {
 	struct synth *s = synth_begin(fx);
 
@@ -243,14 +243,25 @@ static const cJSON *report_on_waits_beside(struct fixture *fx, uint32_t running)
 		synth_thread(s, 101 + i, "helper");
 		synth_run(s, i ? 500 : 0, 900, "helper;work");
 	}
-	return synth_report(s, END_MS);
+	return s;
 }
 
 TEST(a_wait_while_one_of_the_jobs_cpus_is_free_is_no_starving)
 {
-	assert_no_finding(report_on_waits_beside(fx, 1), "cpu_starved");
-	assert_figure(row(report_on_waits_beside(fx, 2), "findings", "type", "cpu_starved"),
+	assert_no_finding(synth_report(begin_waiting_beside(fx, 1), END_MS), "cpu_starved");
+	assert_figure(row(synth_report(begin_waiting_beside(fx, 2), END_MS), "findings", "type",
+			  "cpu_starved"),
 		      "share", 0.4);
+}
+
+TEST(more_ready_threads_than_cpus_is_starving_though_one_is_free)
+{
+	struct synth *s = begin_waiting_beside(fx, 1);
+
+	synth_thread(s, 102, "queued");
+	synth_wait_for_cpu(s, 500, 900)->state.party = PARTY_TARGET;
+	assert_figure(row(synth_report(s, END_MS), "findings", "type", "cpu_starved"), "share",
+		      0.4);
 }
 
 TEST(advice_fits_the_machine)
@@ -758,6 +769,7 @@ int main(void)
 		IN_FIXTURE(gc_pressure),
 		IN_FIXTURE(only_the_programs_own_threads_make_starving_its_fault),
 		IN_FIXTURE(a_wait_while_one_of_the_jobs_cpus_is_free_is_no_starving),
+		IN_FIXTURE(more_ready_threads_than_cpus_is_starving_though_one_is_free),
 		IN_FIXTURE(advice_fits_the_machine),
 		IN_FIXTURE(one_shape_that_is_far_slower_at_one_line_is_pointed_at),
 		IN_FIXTURE(ranks_do_not_multiply_a_share),

@@ -58,7 +58,7 @@ def tool(name: str, fault: Fault, count: int, script: str) -> Program:
 
 TWO_RANKS = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1"
 GO_SOURCE = "$(go env GOROOT)/src"
-PAGE = ROOT / "user/report/html/page"
+ESLINT = f"cd {ROOT} && NODE_PATH=/usr/share/nodejs eslint -f unix user/report/html/page"
 PERL_MANUAL = "$(find /usr/share/perl/ -name '*.pod' | sort | head -40 | sed 's/$/ -/')"
 VIDEO = "ffmpeg -v error -f lavfi -i testsrc2=640x480:d=6 -c:v libx264 -threads 1 -f h264 -"
 SQL = (
@@ -87,7 +87,7 @@ ROUNDS = [
         tool("gofmt", TRANSFORM, 8, f"gofmt -l {GO_SOURCE}/net/ {GO_SOURCE}/runtime/"),
         tool("ripgrep", LOCK, 16, rf"rg --sort path -c '\w+\s+\w+\s*=\s*\w+\(' {GO_SOURCE}/"),
         tool("jdeps", LEAK, 4, "jdeps -v -m java.desktop"),
-        tool("eslint", TRANSFORM, 6, f"NODE_PATH=/usr/share/nodejs eslint -f unix {PAGE}"),
+        tool("eslint", TRANSFORM, 6, ESLINT),
         tool("sqlite3", LOCK, 18, f"sqlite3 :memory: '{SQL}'"),
     ],
     [

@@ -61,7 +61,8 @@ def run(command: list[str], label: str, is_recorded: bool, fault: str = "") -> R
 
 
 def places_of(finding: Json) -> set[str]:
-    return {finding["holder"], (finding["frame"] or {}).get("function")} - {None}
+    places = finding["holder"], (finding["frame"] or {}).get("function")
+    return {place for place in places if place}
 
 
 def describe(finding: Json) -> str:
