@@ -386,6 +386,16 @@ TEST(views_that_have_no_probe_are_overhead_too)
 		      "max_gain_ns", END_MS * MS);
 }
 
+TEST(calls_that_are_barely_short_are_mostly_work)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node root = SYNTH_NODE(s, "sqrt");
+
+	synth_run(s, 0, END_MS, "main;work");
+	synth_calls(s, END_MS, &root, 50000, 0.019, 0);
+	assert_no_finding(synth_report(s, END_MS), "launch_overhead");
+}
+
 #define IN_TEAM "step@/app/a.py:4;GOMP_parallel@libgomp.so.1;work"
 
 static void spin_beside(struct synth *s, const char *stack, double working_ms)
@@ -763,6 +773,7 @@ int main(void)
 		IN_FIXTURE(cpu_starved_or_else_throttled),
 		IN_FIXTURE(compute_bound_memory_bound_or_else_hot_operator),
 		IN_FIXTURE(launch_overhead),
+		IN_FIXTURE(calls_that_are_barely_short_are_mostly_work),
 		IN_FIXTURE(short_operators_count_as_sampled_though_few_were_timed),
 		IN_FIXTURE(views_that_have_no_probe_are_overhead_too),
 		IN_FIXTURE(load_imbalance),

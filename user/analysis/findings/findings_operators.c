@@ -286,6 +286,12 @@ static double unprobed_on_path_ns(const struct presence *presence)
 	return fmax(left_ns, 0);
 }
 
+/* Dispatch can be all of a call of half the limit. Of a longer one, ever more must be work. */
+static double overhead_share(const struct operator_time *row)
+{
+	return fmin(2 * (1 - row->self_ns / (row->sums.calls * SHORT_CALL_NS)), 1);
+}
+
 static void find_operator_overhead(finding_vec *findings, const struct presence *presence)
 {
 	const struct profile *profile = presence->profile;
@@ -299,7 +305,7 @@ static void find_operator_overhead(finding_vec *findings, const struct presence 
 		if (row->kind != OP_OPERATOR || !row->timed_calls ||
 		    row->self_ns >= row->sums.calls * SHORT_CALL_NS)
 			continue;
-		short_ns += self_on_path_ns(presence, row);
+		short_ns += self_on_path_ns(presence, row) * overhead_share(row);
 		calls += row->sums.calls * presence_share(presence, row);
 		commonest = commonest && commonest->sums.calls >= row->sums.calls ? commonest : row;
 	}
