@@ -396,6 +396,20 @@ TEST(calls_that_are_barely_short_are_mostly_work)
 	assert_no_finding(synth_report(s, END_MS), "launch_overhead");
 }
 
+TEST(a_short_operators_kernel_is_no_overhead)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node root = SYNTH_NODE(s, "sqrt");
+
+	synth_add(s, 0, RECORD_OP_FUNCTION,
+		  .op_function = { synth_string(s, "call_sqrt"), synth_string(s, "sqrt") })
+		->process = 0;
+	synth_run(s, 0, 800, "step@/app/a.py:3;call_sqrt@libtorch_cpu.so;loop@libtorch_cpu.so");
+	synth_run(s, 800, END_MS, "step@/app/a.py:3;call_sqrt@libtorch_cpu.so");
+	synth_calls(s, END_MS, &root, 100000, 0.01, 0);
+	assert_no_finding(synth_report(s, END_MS), "launch_overhead");
+}
+
 #define IN_TEAM "step@/app/a.py:4;GOMP_parallel@libgomp.so.1;work"
 
 static void spin_beside(struct synth *s, const char *stack, double working_ms)
@@ -773,6 +787,7 @@ int main(void)
 		IN_FIXTURE(cpu_starved_or_else_throttled),
 		IN_FIXTURE(compute_bound_memory_bound_or_else_hot_operator),
 		IN_FIXTURE(launch_overhead),
+		IN_FIXTURE(a_short_operators_kernel_is_no_overhead),
 		IN_FIXTURE(calls_that_are_barely_short_are_mostly_work),
 		IN_FIXTURE(short_operators_count_as_sampled_though_few_were_timed),
 		IN_FIXTURE(views_that_have_no_probe_are_overhead_too),

@@ -15,6 +15,7 @@
 /* With a roof so far above that of f32, an operator already uses a narrow type. */
 #define MIN_NARROW_GAIN 1.3
 #define MANY_CALLS_PER_S 5000
+#define MIN_KERNEL_SHARE 0.25 /* of the work */
 #define MAX_GPU_WAIT_SHARE 0.1
 
 /* Operators' totals are of every thread and rank, and of start-up too. */
@@ -292,6 +293,42 @@ static double overhead_share(const struct operator_time *row)
 	return fmin(2 * (1 - row->self_ns / (row->sums.calls * SHORT_CALL_NS)), 1);
 }
 
+static bool is_short(const struct operator_time *row)
+{
+	return row && row->kind == OP_OPERATOR && row->timed_calls &&
+	       row->self_ns < row->sums.calls * SHORT_CALL_NS;
+}
+
+/*
+ * Dispatch is spread over hundreds of functions. One that short operators call, and that has much
+ * of the samples, is their kernel. Returns the part of its time that overhead_share() has counted.
+ */
+static double kernel_in_overhead_ns(const struct profile *profile)
+{
+	const struct operators *operators = &profile->operators;
+	const struct dictionary *dictionary = &profile->dictionary;
+	scoped(table) struct table by_function = {};
+	double most_ns = 0, share = 0;
+
+	vec_for_each(piece, &profile->path.pieces) {
+		uint32_t stack = piece->key.kind == PATH_CPU ? piece->key.stack : 0;
+		uint32_t name = operators_outermost(operators, dictionary, stack);
+		const struct operator_time *row = table_find(&operators->by_name, &name);
+		double *total_ns;
+
+		if (!name || !is_short(row) || operators_of_frame(operators, dictionary, stack))
+			continue;
+		total_ns = table_get(&by_function, &dictionary_top(dictionary, stack)->function,
+				     double);
+		*total_ns += (double)piece->total_ns;
+		if (*total_ns > most_ns) {
+			most_ns = *total_ns;
+			share = overhead_share(row);
+		}
+	}
+	return most_ns >= MIN_KERNEL_SHARE * findings_working_ns(profile) ? most_ns * share : 0;
+}
+
 static void find_operator_overhead(finding_vec *findings, const struct presence *presence)
 {
 	const struct profile *profile = presence->profile;
@@ -302,8 +339,7 @@ static void find_operator_overhead(finding_vec *findings, const struct presence 
 	vec_for_each(each, &profile->operators.rows) {
 		const struct operator_time *row = *each;
 
-		if (row->kind != OP_OPERATOR || !row->timed_calls ||
-		    row->self_ns >= row->sums.calls * SHORT_CALL_NS)
+		if (!is_short(row))
 			continue;
 		short_ns += self_on_path_ns(presence, row) * overhead_share(row);
 		calls += row->sums.calls * presence_share(presence, row);
@@ -312,6 +348,7 @@ static void find_operator_overhead(finding_vec *findings, const struct presence 
 	per_s = calls / findings_working_ns(profile) * NS_PER_S;
 	if (!commonest || per_s < MANY_CALLS_PER_S)
 		return;
+	short_ns = fmax(short_ns - kernel_in_overhead_ns(profile), 0);
 	finding = about_operator(presence, FINDING_LAUNCH_OVERHEAD, commonest,
 				 presence->between_ns + short_ns);
 	finding.status = MAX(profile->path.status, profile->operators.status);
