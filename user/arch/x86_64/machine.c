@@ -2,6 +2,7 @@
 
 #include <asm/prctl.h>
 #include <cpuid.h>
+#include <pthread.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
@@ -125,8 +126,9 @@ static struct cpuid_leaf extended_features(unsigned int subleaf)
 
 /* In a virtual machine CPUID is slow, so each loop does not ask again. */
 static bool has_matrix_unit, has_avx_vnni;
+static pthread_once_t features_read = PTHREAD_ONCE_INIT;
 
-__attribute__((constructor)) static void read_features(void)
+static void read_features(void)
 {
 	has_matrix_unit = extended_features(0).edx & AMX_TILE_IN_EDX;
 	has_avx_vnni = extended_features(1).eax & AVX_VNNI_IN_EAX;
@@ -134,6 +136,7 @@ __attribute__((constructor)) static void read_features(void)
 
 uint64_t machine_run_bf16(void)
 {
+	pthread_once(&features_read, read_features);
 	if (has_matrix_unit)
 		return 0;
 	if (machine_has_bf16())
@@ -143,6 +146,7 @@ uint64_t machine_run_bf16(void)
 
 uint64_t machine_run_int8(void)
 {
+	pthread_once(&features_read, read_features);
 	if (has_matrix_unit)
 		return 0;
 	if (__builtin_cpu_supports("avx512vnni"))
