@@ -299,6 +299,13 @@ void synth_allocate(struct synth *s, double from_ms, double to_ms, enum pool_kin
 	synth_add_record(s, to_ms, block);
 }
 
+void synth_operator_function(struct synth *s, const char *function, const char *name)
+{
+	synth_add(s, 0, RECORD_OP_FUNCTION,
+		  .op_function = { synth_string(s, function), synth_string(s, name) })
+		->process = 0;
+}
+
 struct synth_node synth_node(struct synth *s, struct synth_node node)
 {
 	node.id = ++s->last_node;

@@ -137,6 +137,9 @@ struct synth_node {
 	uint64_t id;	  /* set by synth_node() */
 };
 
+/* Says that a frame of this function is a call of that operator, in every process. */
+void synth_operator_function(struct synth *s, const char *function, const char *name);
+
 /* Defines it in the current process, from the start of the capture. */
 struct synth_node synth_node(struct synth *s, struct synth_node node);
 #define SYNTH_NODE(s, ...) synth_node(s, (struct synth_node){ __VA_ARGS__ })

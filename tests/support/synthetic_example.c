@@ -27,13 +27,6 @@ struct model {
 	struct synth_node step, linear, addmm, relu, backward, mm, add, checkpoint, loss;
 };
 
-static void name_function(struct synth *s, const char *function, const char *name)
-{
-	synth_add(s, 0, RECORD_OP_FUNCTION,
-		  .op_function = { synth_string(s, function), synth_string(s, name) })
-		->process = 0;
-}
-
 static void describe_session(struct synth *s)
 {
 	s->id = "00000000-0000-4000-8000-000000000017";
@@ -63,10 +56,10 @@ static void describe_session(struct synth *s)
 	synth_source(s, "io", STATUS_PARTIAL, "reads through io_uring are not counted");
 	synth_source(s, "misses", STATUS_UNAVAILABLE, "no PMU here samples loads");
 	synth_source(s, "custom", STATUS_OFF, "--custom off");
-	name_function(s, "at::_ops::linear::call", "aten::linear");
-	name_function(s, "at::_ops::addmm::call", "aten::addmm");
-	name_function(s, "at::_ops::relu::call", "aten::relu");
-	name_function(s, "at::_ops::mm::call", "aten::mm");
+	synth_operator_function(s, "at::_ops::linear::call", "aten::linear");
+	synth_operator_function(s, "at::_ops::addmm::call", "aten::addmm");
+	synth_operator_function(s, "at::_ops::relu::call", "aten::relu");
+	synth_operator_function(s, "at::_ops::mm::call", "aten::mm");
 }
 
 /* aten::add is counted in windows that see a quarter of its calls, so it is estimated. */

@@ -284,9 +284,7 @@ static void multiply_at_two_lines(struct synth *s, double first_ms, double secon
 	struct synth_node mm = SYNTH_NODE(s, "mm", .shape = "f32[64,64] f32[64,64]",
 					  .work = WORK_FORMULA, .flops = 1000, .bytes = 1000);
 
-	synth_add(s, 0, RECORD_OP_FUNCTION,
-		  .op_function = { synth_string(s, "call_mm"), synth_string(s, "mm") })
-		->process = 0;
+	synth_operator_function(s, "call_mm", "mm");
 	for (int i = 0; i < 20; i++) {
 		double at_ms = i * (first_ms + second_ms), next_ms = at_ms + first_ms;
 
@@ -358,9 +356,7 @@ TEST(short_operators_count_as_sampled_though_few_were_timed)
 	struct synth *s = synth_begin(fx);
 	struct synth_node add = SYNTH_NODE(s, "add");
 
-	synth_add(s, 0, RECORD_OP_FUNCTION,
-		  .op_function = { synth_string(s, "call_add"), synth_string(s, "add") })
-		->process = 0;
+	synth_operator_function(s, "call_add", "add");
 	synth_run(s, 0, 600, "step@/app/a.py:3;call_add@libtorch_cpu.so");
 	synth_run(s, 600, END_MS, "step@/app/a.py:3");
 	synth_calls(s, END_MS, &add, 60000, 0.001, 0);
@@ -373,12 +369,8 @@ TEST(views_that_have_no_probe_are_overhead_too)
 	struct synth *s = synth_begin(fx);
 	struct synth_node add = SYNTH_NODE(s, "add");
 
-	synth_add(s, 0, RECORD_OP_FUNCTION,
-		  .op_function = { synth_string(s, "call_add"), synth_string(s, "add") })
-		->process = 0;
-	synth_add(s, 0, RECORD_OP_FUNCTION,
-		  .op_function = { synth_string(s, "call_select"), synth_string(s, "select") })
-		->process = 0;
+	synth_operator_function(s, "call_add", "add");
+	synth_operator_function(s, "call_select", "select");
 	synth_run(s, 0, 600, "step@/app/a.py:3;call_add@libtorch_cpu.so");
 	synth_run(s, 600, END_MS, "step@/app/a.py:3;call_select@libtorch_cpu.so");
 	synth_calls(s, END_MS, &add, 60000, 0.01, 0);
@@ -401,9 +393,7 @@ TEST(a_short_operators_kernel_is_no_overhead)
 	struct synth *s = synth_begin(fx);
 	struct synth_node root = SYNTH_NODE(s, "sqrt");
 
-	synth_add(s, 0, RECORD_OP_FUNCTION,
-		  .op_function = { synth_string(s, "call_sqrt"), synth_string(s, "sqrt") })
-		->process = 0;
+	synth_operator_function(s, "call_sqrt", "sqrt");
 	synth_run(s, 0, 800, "step@/app/a.py:3;call_sqrt@libtorch_cpu.so;loop@libtorch_cpu.so");
 	synth_run(s, 800, END_MS, "step@/app/a.py:3;call_sqrt@libtorch_cpu.so");
 	synth_calls(s, END_MS, &root, 100000, 0.01, 0);
