@@ -8,8 +8,8 @@
 #include "base/util.h"
 
 #define PEEK_PAGE_BYTES RESIDENCY_READ_BYTES
-/* 64 MiB, which is about what the objects of PyTorch's modules are spread over. */
-#define PEEK_PAGES 16384
+/* 16 MiB. A cache of 64 reads less, and loses as much time to its own page faults. */
+#define PEEK_PAGES 4096
 
 struct peek {
 	struct residency residency;
