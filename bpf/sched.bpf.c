@@ -90,6 +90,8 @@ static __always_inline void get_cpu(struct event *head, struct thread_clock *clo
 	else if (clock->state == THREAD_RUNNING && clock->last_cpu)
 		atomic_add(&unseen_departures, 1);
 	clock->party = party;
+	clock->arrivals++;
+	clock->handovers += party == PARTY_TARGET;
 	change_state(head, clock, GETS_CPU, THREAD_RUNNING);
 	notes = clock->fault_ns ? bpf_task_storage_get(&shared_notes, task, NULL, 0) : NULL;
 	if (notes)

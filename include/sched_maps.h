@@ -55,6 +55,8 @@ struct thread_clock {
 	__u64 switches;
 	__u64 preemptions;
 	__u64 migrations;
+	__u64 arrivals;	 /* on a CPU, that the hooks saw */
+	__u64 handovers; /* of those, the ones straight after another target */
 	__u64 max_runqueue_ns;
 	__u64 since_ns;
 	__u64 task; /* its address, or 0 before the kernel side has met it and once it has gone */

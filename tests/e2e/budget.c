@@ -59,6 +59,23 @@ TEST(threads_totals_and_a_long_waits_waker_outlast_rests)
 	assert_between(path_time_in(report, "unknown") / number(report, "path.total_ns"), 0, 0.2);
 }
 
+/* The kernel takes a watched thread's perf events off the CPU at each switch, even in a rest. */
+TEST(what_following_a_thread_adds_to_its_switches_counts)
+{
+	struct child *target = start(fx, ON_ONE_CPU "env PAUSE=1 blocking turns");
+	struct child *recorder;
+	const cJSON *report;
+
+	child_await(fx, target, "ready");
+	recorder = start_recording(fx, "--heap off -p %d", target->pid);
+	child_proceed(target);
+	child_wait(target);
+	report = stop_recording(fx, recorder);
+	assert_between(number(source(report, "processes"), "overhead_ns") /
+			       number(report, "waits.totals.switches"),
+		       50, 5000);
+}
+
 TEST(hooks_come_back_when_a_program_calms_down)
 {
 	const cJSON *report =
@@ -124,6 +141,7 @@ int main(void)
 		TIMING_TEST(a_flood_of_reads_is_seen_only_in_turns_unless_exact),
 		TIMING_TEST(a_flood_of_page_faults_is_thinned_and_keeps_its_shares),
 		TIMING_TEST(threads_totals_and_a_long_waits_waker_outlast_rests),
+		TIMING_TEST(what_following_a_thread_adds_to_its_switches_counts),
 		TIMING_TEST(hooks_come_back_when_a_program_calms_down),
 		TIMING_TEST(what_hooks_cost_a_bystander_counts),
 		TIMING_TEST(many_processes_share_one_allowance),

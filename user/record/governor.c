@@ -417,10 +417,15 @@ void governor_end_process(struct recorder *recorder, struct process *process, ui
 void governor_flush(struct recorder *recorder, uint64_t time_ns)
 {
 	struct governor *governor = &recorder->governor;
+	double switches_ns = (double)take_delta(recorder->services.switches_cost_ns,
+						&governor->switches_cost_ns);
 
 	/* Otherwise a review has just been made. */
 	if (!recorder->is_active)
 		settle(recorder, time_ns);
+	/* No cut would lower this cost, so no account pays for it. */
+	governor->delay_ns += switches_ns;
+	governor->work_ns -= switches_ns;
 	table_for_each(struct process_ledger, ledger, &governor->processes)
 		write_slowdown(recorder, *(const uint32_t *)table_key(ledger), ledger, time_ns);
 	recorder_write(recorder, RECORD_SLOWDOWN, time_ns, 0,

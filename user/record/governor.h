@@ -16,8 +16,9 @@ struct governor {
 	tally_vec tallies[SOURCE_IDS]; /* as last read */
 	struct turns turns;
 	uint64_t reviewed_ns;
-	uint64_t due_ns; /* of a review before the next tick, or UINT64_MAX */
-	uint64_t held_ns;
+	uint64_t due_ns;  /* of a review before the next tick, or UINT64_MAX */
+	uint64_t held_ns; /* these two as last read */
+	uint64_t switches_cost_ns;
 
 	/* Since the last review. */
 	struct statement probes; /* of all processes, with those that have ended */

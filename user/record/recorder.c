@@ -117,6 +117,7 @@ int recorder_open(struct recorder *recorder, const struct config *config, int ca
 		return result;
 	context->calibration.timer_ns = calibrate_timer();
 	context->calibration.hook_ns = calibrate_hook();
+	context->calibration.switches = calibrate_switches();
 	calibrate_probes(&context->calibration, &services->keeper);
 	code_library_warm_up(&services->library, config->command);
 	result = open_sources(recorder, err);
@@ -211,14 +212,16 @@ void recorder_tick(struct recorder *recorder)
 
 static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
 {
-	uint64_t held_ns = take_delta(recorder->hold.queue.held_ns, &recorder->written_held_ns);
+	uint64_t following_ns =
+		take_delta(recorder->hold.queue.held_ns + recorder->services.switches_cost_ns,
+			   &recorder->written_following_ns);
 	uint32_t name =
 		capture_string(&recorder->services.capture, source_id_name(SOURCE_PROCESSES));
 	struct rusage usage;
 
-	if (held_ns)
+	if (following_ns)
 		recorder_write(recorder, RECORD_COST, time_ns, 0,
-			       .cost = { .source = name, .overhead_ns = held_ns });
+			       .cost = { .source = name, .overhead_ns = following_ns });
 	getrusage(RUSAGE_SELF, &usage);
 	recorder_write(recorder, RECORD_TICK, time_ns, 0,
 		       .tick = { .recorder_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),

@@ -14,10 +14,10 @@ struct recorder {
 	struct drain drain;
 	struct hold hold;
 	struct governor governor;
-	uint32_t last_id;  /* of those that the recorder gives to processes */
-	uint32_t launcher; /* the process that will exec the command, until it has */
-	uint64_t wake_ns;  /* when some source's wake hook is next due */
-	uint64_t written_held_ns;
+	uint32_t last_id;	       /* of those that the recorder gives to processes */
+	uint32_t launcher;	       /* the process that will exec the command, until it has */
+	uint64_t wake_ns;	       /* when some source's wake hook is next due */
+	uint64_t written_following_ns; /* the cost of holds and of watched threads' switches */
 	bool is_active;
 	bool has_lost_keeper;
 	bool has_written_peaks;

@@ -16,6 +16,7 @@ struct source_services {
 	struct table plans;	   /* a struct probe_plan, by source and image */
 	struct table copiers;	   /* what each image does to code, for probe_guard.c */
 	struct table site_layouts; /* their ids in the BPF programs' table */
+	uint64_t switches_cost_ns; /* see source_count_switches() */
 	uint32_t caveat_count;
 };
 

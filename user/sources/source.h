@@ -209,6 +209,12 @@ struct tally source_tally(const struct source *source);
 void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhead_ns,
 		       uint64_t lost_events);
 
+/*
+ * Counts what following the targets has added to so many of their switches. In handover_share of
+ * them, one target got the CPU straight from another.
+ */
+void source_count_switches(struct source *source, uint64_t switches, double handover_share);
+
 /* Records that it was off between those times, for that process or with 0 for all. */
 void source_write_rest(struct source *source, uint32_t process, uint64_t from_ns, uint64_t to_ns);
 

@@ -257,6 +257,8 @@ static void write_deltas(struct sched_source *sched, const struct thread_key *ke
 		record.thread.state_ns[i] =
 			take_delta(clock->state_ns[i], (uint64_t *)&written->state_ns[i]);
 	source_write_record(&sched->base, &record);
+	source_count_switches(&sched->base, record.thread.switches,
+			      (double)clock->handovers / (double)MAX(clock->arrivals, 1));
 	for (int i = 0; i < RUNQUEUE_BUCKETS; i++) {
 		uint32_t waits = take_count(clock->runqueue_waits[i], &written->runqueue_waits[i]);
 
