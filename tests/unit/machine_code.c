@@ -60,6 +60,21 @@ TEST(a_stack_pointer_saved_in_a_realigned_frame_is_followed)
 	assert_true(rule.flags & RULE_NONE);
 }
 
+/* As in oneDNN's kernels, whose callers may need their frame pointer back. */
+TEST(registers_popped_from_a_restored_stack_are_found)
+{
+	/* mov rsp,[rsp+0x70]; pop rbx; pop rbp; ret */
+	struct unwind_rule rule = infer(CODE("\x48\x8b\x64\x24\x70\x5b\x5d\xc3"));
+
+	assert_true(rule.flags & RULE_CFA_INDIRECT);
+	assert_int_equal(rule.cfa_offset, 0x70);
+	assert_int_equal(rule.cfa_addend, 24);
+	assert_int_equal(rule.saved[0].base, UNWIND_FROM_CFA);
+	assert_int_equal(rule.saved[0].offset, -24);
+	assert_int_equal(rule.saved[1].base, UNWIND_FROM_CFA);
+	assert_int_equal(rule.saved[1].offset, -16);
+}
+
 TEST(code_with_no_way_out_gives_no_rule)
 {
 	assert_true(infer(CODE("\xeb\xfe")).flags & RULE_NONE);
@@ -72,6 +87,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_FIXTURE(an_epilogue_gives_the_frames_size_and_saved_registers),
 		IN_FIXTURE(a_stack_pointer_saved_in_a_realigned_frame_is_followed),
+		IN_FIXTURE(registers_popped_from_a_restored_stack_are_found),
 		IN_FIXTURE(code_with_no_way_out_gives_no_rule),
 	};
 

@@ -12,7 +12,7 @@
 
 /*
  * base + offset, or *(base + offset) + addend. A base is a register as it was where the walk began
- * or, from UNWIND_REGISTERS up, a stack pointer that has since moved by an unknown amount.
+ * or, from UNWIND_REGISTERS up, a stack pointer that has since been realigned or loaded.
  */
 struct symbolic {
 	bool known;
@@ -33,6 +33,7 @@ struct exit_path {
 	struct store stores[MAX_STORES];
 	size_t store_count;
 	size_t checkpoint_count;
+	struct symbolic origins[MAX_REALIGNMENTS]; /* of those stack pointers, if known */
 	uint8_t realignments;
 };
 
@@ -134,13 +135,18 @@ static void forget(struct exit_path *path, register_mask registers)
 		path->regs[i].known &= !(registers >> i & 1);
 }
 
-/* A realigned frame may hold the old stack pointer, so it gets a base to track its stores by. */
-static void name_unknown_stack(struct exit_path *path)
+/*
+ * A realigned frame may hold the old stack pointer, so it gets a base to track its stores by. So
+ * does a stack pointer that has been loaded, for the registers that are then popped.
+ */
+static void name_new_stack(struct exit_path *path)
 {
-	if (!path->regs[DWARF_SP].known && path->realignments < MAX_REALIGNMENTS)
-		path->regs[DWARF_SP] =
-			(struct symbolic){ .known = true,
-					   .base = UNWIND_REGISTERS + path->realignments++ };
+	struct symbolic *sp = &path->regs[DWARF_SP];
+
+	if ((sp->known && !sp->loaded) || path->realignments == MAX_REALIGNMENTS)
+		return;
+	path->origins[path->realignments] = *sp;
+	*sp = (struct symbolic){ .known = true, .base = UNWIND_REGISTERS + path->realignments++ };
 }
 
 static void pop_into(struct exit_path *path, int reg)
@@ -221,19 +227,30 @@ static bool rule_carries_over(const struct unwind_rule *rule, register_mask unto
 	return (untouched & needed) == needed;
 }
 
-static struct unwind_slot slot_of(const struct symbolic *value, int reg, int frame_register)
+/* `top` is the CFA by the path's last stack pointer. */
+static struct unwind_slot slot_of(const struct symbolic *value, int reg, int frame_register,
+				  const struct symbolic *top)
 {
+	int32_t offset;
+
 	if (same_value(value, &(struct symbolic){ .known = true, .base = reg }))
 		return (struct unwind_slot){ .base = UNWIND_SAME };
-	if (value->known && value->loaded && !value->addend && value->base == frame_register)
+	if (!value->known || !value->loaded || value->addend)
+		return (struct unwind_slot){ .base = UNWIND_LOST };
+	if (value->base == frame_register)
 		return (struct unwind_slot){ .base = UNWIND_FROM_FRAME, .offset = value->offset };
+	if (value->base == top->base &&
+	    !__builtin_sub_overflow(value->offset, top->offset, &offset))
+		return (struct unwind_slot){ .base = UNWIND_FROM_CFA, .offset = offset };
 	return (struct unwind_slot){ .base = UNWIND_LOST };
 }
 
 static bool rule_at_return(const struct exit_path *path, struct unwind_rule *rule)
 {
-	struct symbolic cfa = plus(path->regs[DWARF_SP], 8);
+	struct symbolic top = plus(path->regs[DWARF_SP], 8), cfa = top;
 
+	if (top.known && !top.loaded && top.base >= UNWIND_REGISTERS)
+		cfa = plus(path->origins[top.base - UNWIND_REGISTERS], top.offset);
 	if (!cfa.known || cfa.base >= UNWIND_REGISTERS)
 		return false;
 	*rule = (struct unwind_rule){
@@ -247,7 +264,7 @@ static bool rule_at_return(const struct exit_path *path, struct unwind_rule *rul
 	for (int i = 0; i < UNWIND_SAVED_REGISTERS; i++) {
 		int reg = (int)unwind_saved_register(i);
 
-		rule->saved[i] = slot_of(&path->regs[reg], reg, cfa.base);
+		rule->saved[i] = slot_of(&path->regs[reg], reg, cfa.base, &top);
 	}
 	return true;
 }
@@ -300,7 +317,7 @@ static bool follow(struct exit_walk *walk, struct exit_path *path, struct unwind
 			return rule_at_return(path, rule);
 		if (!simulate(path, &instruction))
 			forget(path, decode_written_registers(&instruction));
-		name_unknown_stack(path);
+		name_new_stack(path);
 		if (instruction.flow == FLOW_BRANCH && is_new_target(walk, instruction.target))
 			open_path(walk, path, instruction.target);
 		if (instruction.flow != FLOW_JUMP)
