@@ -59,6 +59,13 @@ TEST(jit_code_is_named_from_its_perf_map)
 	assert_between(stack_share(fx, "", "_start;*;node::Start;*:?inner *"), 0.6, 1);
 }
 
+TEST(nodes_stacks_are_whole_without_a_perf_map)
+{
+	record(fx,
+	       "--heap off --delay 500ms -- node --no-opt \"$OPSCOPE_TESTS/workloads/spin.js\"");
+	assert_between(stack_share(fx, "", "_start;*;node::Start;*;Builtins_JSEntry;*"), 0.9, 1);
+}
+
 TEST(a_library_that_replaces_another_gets_its_own_names)
 {
 	record(fx, "-- load-plugin 200 \"$WORKLOADS\"/plugin-{a,b}.so");
@@ -74,6 +81,7 @@ int main(void)
 		IN_FIXTURE(a_large_frame_is_crossed_at_an_address_never_seen_before),
 		IN_FIXTURE(deep_stacks_are_whole_up_to_the_limit_and_then_counted),
 		IN_FIXTURE(jit_code_is_named_from_its_perf_map),
+		IN_FIXTURE(nodes_stacks_are_whole_without_a_perf_map),
 		TIMING_TEST(a_library_that_replaces_another_gets_its_own_names),
 	};
 

@@ -1,4 +1,4 @@
-// Spins in inner(), called from outer(). Run with --perf-basic-prof --no-turbo-inlining.
+// Spins in inner(), called from outer(). Run with --no-turbo-inlining to keep them apart.
 function inner(sum) {
   for (let i = 0; i < 1e5; i++) sum = (sum * 31 + i) | 0;
   return sum;
@@ -10,4 +10,4 @@ function outer() {
 }
 
 outer();
-require("fs").unlinkSync(`/tmp/perf-${process.pid}.map`);
+require("fs").rmSync(`/tmp/perf-${process.pid}.map`, { force: true });

@@ -28,6 +28,9 @@ unsigned int parameters_place(struct parameters *parameters, unsigned int words)
 /* The rule for a function that keeps a frame pointer, once its prologue has run. */
 struct unwind_rule machine_frame_pointer_rule(void);
 
+/* The same for a frame of HotSpot's interpreter, whose caller's stack may have been extended. */
+struct unwind_rule machine_hotspot_interpreter_rule(void);
+
 /* The rule for a function that saves no register, and has a frame of this size. */
 struct unwind_rule machine_fixed_frame_rule(int32_t frame_bytes);
 

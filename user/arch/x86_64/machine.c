@@ -33,6 +33,17 @@ struct unwind_rule machine_frame_pointer_rule(void)
 				     .saved[1] = { .base = UNWIND_FROM_CFA, .offset = -16 } };
 }
 
+/* The word below the saved frame pointer is the caller's own stack pointer. */
+struct unwind_rule machine_hotspot_interpreter_rule(void)
+{
+	return (struct unwind_rule){ .flags = RULE_DECODED | RULE_CFA_INDIRECT | RULE_USES_FRAME,
+				     .cfa_register = DWARF_FP,
+				     .frame_register = DWARF_FP,
+				     .cfa_offset = -8,
+				     .return_address = { .base = UNWIND_FROM_FRAME, .offset = 8 },
+				     .saved[1] = { .base = UNWIND_FROM_FRAME } };
+}
+
 struct unwind_rule machine_fixed_frame_rule(int32_t frame_bytes)
 {
 	return (struct unwind_rule){ .cfa_register = DWARF_SP,

@@ -190,6 +190,7 @@ struct pc_info *pc_lookup(struct space *space, uint64_t pc, bool in_call)
 	else
 		*info = info_in_memory(space, mapping, pc, in_call);
 	if (info->rule.flags & (RULE_NONE | RULE_DECODED) &&
+	    !virtual_machine_mend_rule(space, mapping, pc, in_call, &info->rule) &&
 	    keeps_frame_pointer(space, info, pc, in_call))
 		info->rule = machine_frame_pointer_rule();
 	return info;

@@ -41,6 +41,7 @@ void space_inherit(struct space *space, const struct space *parent, uint64_t tim
 		mapping->offered = false;
 		image_retain(mapping->image);
 	}
+	space->machine = parent->machine;
 	space->interpreter = parent->interpreter;
 	attach_interpreter(space);
 }
@@ -159,8 +160,10 @@ void space_map(struct space *space, const struct proc_mapping *mapping, uint64_t
 		name = lbasename(mapping->path);
 	added.name = dictionary_add_string(library->dictionary, name);
 	replace_range(space, &added);
-	if (added.image)
-		note_interpreter(space, &added);
+	if (!added.image)
+		return;
+	note_interpreter(space, &added);
+	virtual_machine_note(&space->machine, &added);
 }
 
 void space_map_from_proc(struct space *space, uint64_t time_ns)

@@ -4,6 +4,7 @@
 #include "stacks/unwind/jit_objects.h"
 #include "stacks/unwind/pc_cache.h"
 #include "stacks/unwind/perf_map.h"
+#include "stacks/unwind/virtual_machine.h"
 
 struct mapping {
 	uint64_t start;
@@ -22,6 +23,7 @@ struct space {
 	pid_t pid;
 	vec(struct mapping) mappings; /* sorted, and without overlaps */
 	struct interpreter_instance interpreter;
+	struct virtual_machine machine;
 	struct pc_cache cache;
 	struct perf_map perf_map;
 	struct jit_objects jit_objects;

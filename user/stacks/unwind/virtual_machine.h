@@ -1,0 +1,25 @@
+/*
+ * Unwind rules for the code of V8 and HotSpot. It has no tables, and mostly leaves by computed
+ * jumps, so no epilogue can be found. Each machine lays its frames out in a known way instead.
+ */
+#pragma once
+
+#include "stacks/elf/cfi.h"
+
+struct mapping;
+struct space;
+
+/* Zeroed, the process has neither. */
+struct virtual_machine {
+	const struct image *v8;		  /* the file with its builtins */
+	uint64_t hotspot_fields;	  /* the address of gHotSpotVMStructs */
+	struct address_range interpreter; /* HotSpot's, once it has been found */
+	unsigned int searches;		  /* for that */
+};
+
+/* Call it for each new mapping of a file's code. */
+void virtual_machine_note(struct virtual_machine *machine, const struct mapping *mapping);
+
+/* Replaces a rule that no table gave, if the pc is a machine's. Returns whether it did. */
+bool virtual_machine_mend_rule(struct space *space, const struct mapping *mapping, uint64_t pc,
+			       bool in_call, struct unwind_rule *rule);
