@@ -1,9 +1,6 @@
 #include "probe/calibrate.h"
 
 #include <bpf/bpf.h>
-#include <pthread.h>
-#include <sched.h>
-#include <semaphore.h>
 #include <sys/syscall.h>
 
 #include "base/proc.h"
@@ -80,78 +77,6 @@ uint32_t calibrate_hook(void)
 
 	hooked_ns = time_calls(call_kernel);
 	return link >= 0 && hooked_ns > plain_ns ? hooked_ns - plain_ns : 0;
-}
-
-/* Two threads on one CPU wake each other through these, so a round trip is two switches. */
-static sem_t there, back;
-
-static void make_round_trip(void)
-{
-	sem_post(&there);
-	sem_wait(&back);
-}
-
-static void *answer_round_trips(void *unused)
-{
-	for (int i = 0; i < ROUNDS * CALLS_PER_ROUND; i++) {
-		sem_wait(&there);
-		sem_post(&back);
-	}
-	return unused;
-}
-
-static int watch_own_thread(void)
-{
-	return perf_open(&(struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE,
-						    .config = PERF_COUNT_SW_DUMMY,
-						    .inherit = true },
-			 0, -1);
-}
-
-/* With `event`, this thread gets a perf event once its partner is too old to inherit it. */
-static uint32_t time_round_trips(int *event)
-{
-	pthread_t partner;
-	uint32_t trip_ns;
-
-	if (pthread_create(&partner, NULL, answer_round_trips, NULL) != 0)
-		return 0;
-	if (event)
-		*event = watch_own_thread();
-	trip_ns = time_calls(make_round_trip);
-	pthread_join(partner, NULL);
-	return trip_ns;
-}
-
-static void *measure_switches(void *costs)
-{
-	scoped(fd) int event = -1;
-	uint32_t plain_ns, apart_ns, inherited_ns;
-	cpu_set_t only = {};
-
-	CPU_SET(sched_getcpu(), &only);
-	sched_setaffinity(0, sizeof(only), &only);
-	plain_ns = time_round_trips(NULL);
-	apart_ns = time_round_trips(&event);
-	inherited_ns = time_round_trips(NULL);
-	if (plain_ns)
-		*(struct switch_costs *)costs =
-			(struct switch_costs){ apart_ns - MIN(plain_ns, apart_ns),
-					       (inherited_ns - MIN(plain_ns, inherited_ns)) / 2 };
-	return NULL;
-}
-
-/* It takes a new thread, as this one has had perf events. */
-struct switch_costs calibrate_switches(void)
-{
-	struct switch_costs costs = {};
-	pthread_t thread;
-
-	sem_init(&there, false, 0);
-	sem_init(&back, false, 0);
-	if (pthread_create(&thread, NULL, measure_switches, &costs) == 0)
-		pthread_join(thread, NULL);
-	return costs;
 }
 
 /* The point's cookie is the function's address. */

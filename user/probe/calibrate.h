@@ -1,15 +1,9 @@
-/* Measures what probes, hooks, timers and watched threads cost here, by trying them on ourselves.
- */
+/* Measures what a probe, a hook and a timer cost on this host, by trying them on ourselves. */
 #pragma once
 
 #include "probe/keeper.h"
+#include "probe/switch_costs.h"
 #include "sites.h"
-
-/* What the kernel adds to a switch of a thread that has perf events of its own. */
-struct switch_costs {
-	uint32_t apart_ns;    /* it takes the events off the CPU, and later puts them back */
-	uint32_t handover_ns; /* the next thread has inherited the same events, so they stay */
-};
 
 struct calibration {
 	struct switch_costs switches;
@@ -23,5 +17,4 @@ struct calibration {
 uint32_t calibrate_timer(void);
 /* The same for what an empty program at the exit of system calls adds to each. */
 uint32_t calibrate_hook(void);
-struct switch_costs calibrate_switches(void);
 void calibrate_probes(struct calibration *calibration, struct keeper *keeper);

@@ -117,7 +117,7 @@ int recorder_open(struct recorder *recorder, const struct config *config, int ca
 		return result;
 	context->calibration.timer_ns = calibrate_timer();
 	context->calibration.hook_ns = calibrate_hook();
-	context->calibration.switches = calibrate_switches();
+	context->calibration.switches = switch_costs_measure();
 	calibrate_probes(&context->calibration, &services->keeper);
 	code_library_warm_up(&services->library, config->command);
 	result = open_sources(recorder, err);
