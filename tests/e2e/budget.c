@@ -113,6 +113,16 @@ TEST(many_processes_share_one_allowance)
 	assert_between(allocations_seen(fx, 6) / by_one, 0.3, 3);
 }
 
+/* A pair of calls takes tens of nanoseconds, and thousands with breakpoints in them. */
+TEST(a_worker_that_is_not_traced_sheds_the_probes_that_it_inherits)
+{
+	record(fx, "-- costly workers 2 500 2000000");
+	assert_between(printed(fx, "last_pair_ns"), 1, 400);
+	/* These end before they could be probed, so it is their parent's probes that come off. */
+	record(fx, "-- costly workers 200 0 5000");
+	assert_between(printed(fx, "last_pair_ns"), 1, 400);
+}
+
 /* The calls are long, as what a trap costs changes by a third during a run on a shared host. */
 TEST(a_thread_that_spins_does_not_skew_an_estimate)
 {
@@ -145,6 +155,7 @@ int main(void)
 		TIMING_TEST(hooks_come_back_when_a_program_calms_down),
 		TIMING_TEST(what_hooks_cost_a_bystander_counts),
 		TIMING_TEST(many_processes_share_one_allowance),
+		TIMING_TEST(a_worker_that_is_not_traced_sheds_the_probes_that_it_inherits),
 		TIMING_TEST(a_thread_that_spins_does_not_skew_an_estimate),
 		TIMING_TEST(waits_for_a_cpu_do_not_skew_estimated_times),
 	};

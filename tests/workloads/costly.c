@@ -3,18 +3,21 @@
  *
  *   costly calls N              N system calls that no source is interested in
  *   costly reads N              N reads of 3 bytes from /dev/zero
- *   costly faults N             N page faults: touch_one() has a quarter, between those of
- * touch_three() costly turns N              two threads pass a byte through pipes, N times each way
- *   costly dispatch N THREADS   N calls of operate(), beside threads that only spin. A third
- *                               number is the products in a call, of about a nanosecond each
- *   costly steps N THREADS      N steps beside such threads. Of each, operate() takes 8 parts, and
- *                               operate_briefly() and operate_again() take 1 each, in 10 calls
+ *   costly faults N             N page faults: touch_one() has a quarter, and touch_three() the
+ * rest costly workers N MS BLOCKS  forks N workers in turn. Each rests, and then makes the blocks
+ * costly turns N              two threads pass a byte through pipes, N times each way costly
+ * dispatch N THREADS   N calls of operate(), beside threads that only spin. A third number is the
+ * products in a call, of about a nanosecond each costly steps N THREADS      N steps beside such
+ * threads. Of each, operate() takes 8 parts, and operate_briefly() and operate_again() take 1 each,
+ * in 10 calls
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "workload.h"
 
@@ -53,6 +56,32 @@ KEEP static void read_zeros(long count)
 
 	while (count-- && read(zeros, bytes, sizeof(bytes)) == sizeof(bytes))
 		continue;
+}
+
+static void make_blocks(long count, bool is_shown)
+{
+	double start_ms = clock_ms(CLOCK_PROCESS_CPUTIME_ID);
+
+	for (long i = 0; i < count; i++) {
+		void *volatile block = malloc(32);
+
+		free(block);
+	}
+	if (is_shown)
+		printf("last_pair_ns=%.0f\n",
+		       (clock_ms(CLOCK_PROCESS_CPUTIME_ID) - start_ms) * 1e6 / (double)count);
+}
+
+static void run_workers(long count, long rest_ms, long blocks)
+{
+	while (count--) {
+		if (!fork()) {
+			usleep(rest_ms * 1000);
+			make_blocks(blocks, count == 0);
+			exit(0);
+		}
+		wait(NULL);
+	}
 }
 
 KEEP static void touch_one(char *pages)
@@ -156,6 +185,8 @@ int main(int argc, char **argv)
 		read_zeros(count);
 	else if (is_mode(argc, argv, "faults"))
 		fault(count);
+	else if (is_mode(argc, argv, "workers"))
+		run_workers(count, argument(argc, argv, 3, 0), argument(argc, argv, 4, 0));
 	else if (is_mode(argc, argv, "dispatch"))
 		dispatch(count, argument(argc, argv, 3, 0), argument(argc, argv, 4, 40000));
 	else if (is_mode(argc, argv, "steps"))

@@ -42,7 +42,8 @@ struct traced {
 	struct pool_state state; /* as last read */
 	struct pool_counts written;
 	struct process_cost past_cost; /* of its epochs before the one in `state` */
-	double allowance_ns;	       /* of an epoch for growth */
+	uint64_t forks_cost_ns; /* of this epoch's breakpoints, in forks that have inherited them */
+	double allowance_ns;	/* of an epoch for growth */
 	uint64_t stopped_ns;
 	uint64_t rest_ns;
 	uint64_t seen_growth_ns; /* the start of the growth that it has looked into */
@@ -120,6 +121,7 @@ static void open_epoch(struct pool_source *pool, struct traced *traced)
 {
 	traced->state = (struct pool_state){ .generation.epoch = ++pool->owner->last_epoch };
 	traced->written = (struct pool_counts){};
+	traced->forks_cost_ns = 0;
 	if (bpf_map_update_elem(bpf_map__fd(pool->bpf->maps.states), &traced->key, &traced->state,
 				BPF_ANY) != 0) {
 		source_caveat(&pool->base, CAVEAT_TOO_MANY_PROBED,
@@ -131,19 +133,43 @@ static void open_epoch(struct pool_source *pool, struct traced *traced)
 	source_set_idle(&pool->base, CAVEAT_NONE);
 }
 
+/*
+ * A fork has its parent's breakpoints. With uprobe_multi they trap for nothing, at a cost that no
+ * probe sees, until some link to them is closed.
+ */
+static struct traced *find_ancestor_with_probes(const struct pool_source *pool,
+						const struct process *process,
+						const struct image *image)
+{
+	if (!pool->base.context->features.has_uprobe_multi || process->is_older ||
+	    process->has_fresh_memory)
+		return NULL;
+	table_for_each(struct traced, other, &pool->traced) {
+		if (other->epoch == EPOCH_OPEN && links_find(other->links, image) &&
+		    strcmp(other->place.process->name, process->name) == 0)
+			return other;
+	}
+	return NULL;
+}
+
 bool pool_source_arm(struct pool_source *pool, struct process *process,
 		     const struct mapping *mapping, enum arming arming)
 {
 	struct traced *traced = find_traced(pool, process);
+	bool must_shed;
 
 	/* The first epoch of a program that is known to be too costly would be too short to use. */
 	if (traced->epoch == EPOCH_NONE &&
 	    table_find_bytes(&pool->costly_programs, process->name, strlen(process->name)))
 		traced->epoch = EPOCH_CLOSED;
+	must_shed = traced->epoch > EPOCH_OPEN &&
+		    find_ancestor_with_probes(pool, process, mapping->image);
 	if (pool->base.mode == MODE_SAMPLED ||
 	    !links_arm(&pool->base, process, LINKS_STEADY, mapping->image, arming,
-		       traced->epoch > EPOCH_OPEN))
+		       traced->epoch > EPOCH_OPEN && !must_shed))
 		return true;
+	if (must_shed)
+		links_pause(&pool->base, traced->links);
 	if (traced->epoch == EPOCH_NONE && links_cover(traced->links, mapping, ARMING_IN_TIME))
 		open_epoch(pool, traced);
 	blocks_of(traced)->is_whole &= traced->epoch == EPOCH_OPEN;
@@ -265,11 +291,16 @@ void pool_source_keeper_died(struct source *source)
 	source_caveat(source, CAVEAT_KEEPER_DIED);
 }
 
+static uint64_t epoch_cost_ns(const struct traced *traced)
+{
+	return traced->state.cost_ns + traced->forks_cost_ns;
+}
+
 static struct process_cost cost_of(const struct traced *traced)
 {
 	struct process_cost cost = traced->past_cost;
 
-	*(traced->is_for_growth ? &cost.other_ns : &cost.governed_ns) += traced->state.cost_ns;
+	*(traced->is_for_growth ? &cost.other_ns : &cost.governed_ns) += epoch_cost_ns(traced);
 	return cost;
 }
 
@@ -291,7 +322,7 @@ static double growth_allowance_ns(const struct pool_source *pool, const struct p
 
 	table_for_each(const struct traced, other, &pool->traced) {
 		if (other->is_for_growth && other->epoch == EPOCH_OPEN)
-			left_ns -= other->allowance_ns - (double)other->state.cost_ns;
+			left_ns -= other->allowance_ns - (double)epoch_cost_ns(other);
 	}
 	if (left_ns < least_ns)
 		return must_wait ? 0 : least_ns;
@@ -351,7 +382,7 @@ void pool_source_tick(struct source *source, uint64_t time_ns)
 		return;
 	table_for_each(struct traced, traced, &pool->traced) {
 		read_state(pool, traced);
-		if (traced->is_for_growth && (double)traced->state.cost_ns > traced->allowance_ns)
+		if (traced->is_for_growth && (double)epoch_cost_ns(traced) > traced->allowance_ns)
 			stop_epoch(pool, traced);
 		if (traced->epoch == EPOCH_SETTLING &&
 		    source->context->consumed_ns > traced->stopped_ns + SETTLING_NS)
@@ -406,21 +437,37 @@ static uint32_t shown_stack(const struct pool_source *pool, struct process *proc
 	return stack;
 }
 
+/* Only samples show what a fork's traps cost until it is armed, and many forks end before that. */
+static void charge_inherited_trap(struct pool_source *pool, const struct process *process,
+				  const struct stack_event *sample)
+{
+	const struct mapping *mapping = space_mapping_at(&process->space, sample->resume.pc);
+	struct traced *ancestor =
+		mapping ? find_ancestor_with_probes(pool, process, mapping->image) : NULL;
+
+	if (!ancestor)
+		return;
+	ancestor->forks_cost_ns += sample->sample.weight_ns;
+	pool->past_cost_ns += sample->sample.weight_ns;
+}
+
 void pool_source_consume(struct source *source, struct process *process, const struct event *event)
 {
-	const struct stack_event *allocation = (const void *)event;
+	const struct stack_event *stacked = (const void *)event;
 	const struct free_event *release = (const void *)event;
 	struct pool_source *pool = (void *)source;
 	struct traced *traced;
 
-	if (event->type == EVENT_ALLOC && allocation->alloc.pool == pool->kind) {
+	if (event->type == EVENT_ALLOC && stacked->alloc.pool == pool->kind) {
 		traced = find_traced(pool, process);
 		if (traced->epoch != EPOCH_CLOSED &&
-		    allocation->alloc.epoch == traced->state.generation.epoch)
-			live_blocks_allocate(&traced->place, allocation,
-					     shown_stack(pool, process, allocation));
+		    stacked->alloc.epoch == traced->state.generation.epoch)
+			live_blocks_allocate(&traced->place, stacked,
+					     shown_stack(pool, process, stacked));
 	} else if (event->type == EVENT_FREE && release->pool == pool->kind) {
 		live_blocks_free(&find_traced(pool, process)->place, release);
+	} else if (event->type == EVENT_SAMPLE && stacked->after_trap && !process->is_armed) {
+		charge_inherited_trap(pool, process, stacked);
 	} else if (event->type == EVENT_EXEC_BEGINS || event->type == EVENT_EXIT) {
 		traced = find_traced(pool, process);
 		if (traced->epoch == EPOCH_OPEN) {
