@@ -1,6 +1,7 @@
 /* Wrappers of malloc, new and the like. Each calls the function that it has taken the place of. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 
 #include "sampling.h"
 
@@ -165,22 +166,58 @@ static const void *library_of(const void *address)
 	return info.dli_fbase;
 }
 
-/* A C++ library that was loaded for one plugin alone is found only through that plugin. */
+/* Looks in a library that is loaded, and in those that it needs. */
+static void *find_in(const char *path, const char *name)
+{
+	void *library = path && *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+	void *found = library ? dlsym(library, name) : NULL;
+
+	if (library)
+		dlclose(library);
+	return found && library_of(found) != library_of(&next) ? found : NULL;
+}
+
+struct library_search {
+	size_t skipped;
+	const char *path;
+};
+
+static int take_path(struct dl_phdr_info *library, size_t size_bytes, void *context)
+{
+	struct library_search *search = context;
+
+	search->path = library->dlpi_name;
+	return !search->skipped--;
+}
+
+/* dlopen within the callback would take the loader's locks in the wrong order. */
+static void *find_in_any(const char *name)
+{
+	struct library_search search = {};
+	void *found = NULL;
+
+	for (size_t i = 1; !found && dl_iterate_phdr(take_path, &search); search.skipped = i++)
+		found = find_in(search.path, name);
+	return found;
+}
+
+/*
+ * A C++ library that was loaded for one plugin alone is found only through that plugin, which a
+ * tail call hides. The first to be found serves all plugins, so that new and delete always match.
+ */
 static void *find_local(const char *name, const void *caller)
 {
+	static const char *first_path;
 	Dl_info info = {};
-	const char *libraries[] = { dladdr(caller, &info) ? info.dli_fname : "", "libstdc++.so.6",
-				    "libc++.so.1" };
+	void *found = find_in(first_path, name);
 
-	for (size_t i = 0; i < sizeof(libraries) / sizeof(*libraries); i++) {
-		void *library =
-			*libraries[i] ? dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
-		void *found = library ? dlsym(library, name) : NULL;
-
-		if (found && library_of(found) != library_of(&next))
-			return found;
-	}
-	__builtin_trap(); /* the program could not have been linked */
+	dladdr(caller, &info);
+	found = found ?: find_in(info.dli_fname, name) ?: find_in_any(name);
+	if (!found || !dladdr(found, &info))
+		__builtin_trap(); /* the program could not have been linked */
+	dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD); /* it must outlive its plugin */
+	first_path = first_path ?: info.dli_fname;
+	return found;
 }
 
 static __attribute__((noinline, cold)) void find_form(struct form *form, const char *name,

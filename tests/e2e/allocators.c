@@ -243,6 +243,22 @@ TEST(sampling_suits_cxx_in_a_plugin_and_a_sanitizer)
 	must(fx, "opscope record -q --heap sampled -- ./checked sites 100");
 }
 
+/* drop() ends in a jump to delete, so its return address is not in the plugin. */
+TEST(sampling_suits_a_plugin_with_its_own_cxx_library_and_lets_one_unload)
+{
+	must(fx, "echo 'extern \"C\" void drop(void *p) { operator delete(p); }' >drop.cc && "
+		 "g++ -O2 -shared -fPIC drop.cc -o static.so -static-libstdc++");
+	must(fx, "opscope record -q --heap sampled -- /usr/bin/python3 -c \"import ctypes; "
+		 "ctypes.CDLL('./static.so').drop(None)\"");
+	must(fx,
+	     "sed -i 's/(p); }/(p); asm volatile(\"\"); }/' drop.cc && "
+	     "g++ -O2 -shared -fPIC drop.cc -o shared.so && "
+	     "opscope record -q --heap sampled -- /usr/bin/python3 -c \"import ctypes, _ctypes; "
+	     "plugin = ctypes.CDLL('./shared.so'); plugin.drop(None); "
+	     "_ctypes.dlclose(plugin._handle); "
+	     "assert 'shared.so' not in open('/proc/self/maps').read()\"");
+}
+
 static double heaptrack_peak_bytes(struct fixture *fx, const char *command)
 {
 	must(fx,
@@ -317,6 +333,7 @@ int main(void)
 		IN_FIXTURE(a_sampled_command_runs_on_without_opscope),
 		IN_FIXTURE(a_lost_sample_is_one_event_whatever_it_stands_for),
 		IN_FIXTURE(sampling_suits_cxx_in_a_plugin_and_a_sanitizer),
+		IN_FIXTURE(sampling_suits_a_plugin_with_its_own_cxx_library_and_lets_one_unload),
 		IN_FIXTURE(peaks_agree_with_heaptrack_on_real_programs),
 	};
 
