@@ -49,7 +49,8 @@ static __always_inline struct fault_sampler *update_sampler(const struct event *
 {
 	struct fault_sampler *sampler = bpf_map_lookup_elem(&samplers, &head->target.space);
 	struct mm_struct *mm = BPF_CORE_READ(task, mm);
-	__u64 pages = resident_pages(mm), before;
+	__u64 before = sampler ? *(volatile __u64 *)&sampler->resident_pages : 0;
+	__u64 pages = resident_pages(mm);
 
 	if (!sampler) {
 		struct fault_sampler fresh = { .resident_pages = pages,
@@ -60,7 +61,11 @@ static __always_inline struct fault_sampler *update_sampler(const struct event *
 		bpf_map_update_elem(&samplers, &head->target.space, &fresh, BPF_NOEXIST);
 		return bpf_map_lookup_elem(&samplers, &head->target.space);
 	}
-	before = __sync_lock_test_and_set(&sampler->resident_pages, pages);
+	/* Another thread may have stored a newer count. Putting ours back would count a rise twice.
+	 */
+	if (pages == before ||
+	    __sync_val_compare_and_swap(&sampler->resident_pages, before, pages) != before)
+		return sampler;
 	if (pages > before)
 		atomic_add(&sampler->risen_pages, pages - before);
 	if (is_fault && pages >= before + HUGE_PAGE_PAGES)
@@ -141,7 +146,7 @@ int on_fault(struct perf_context *context)
 		wait_ns = notes->fault_epoch == epoch ? wait_ns : 0;
 		notes->fault_epoch = epoch;
 	}
-	if (sampler && ((sampler->faults += faults) >= sampler->due_faults ||
+	if (sampler && (__sync_add_and_fetch(&sampler->faults, faults) >= sampler->due_faults ||
 			sampler->risen_pages >= sampler->due_pages || wait_ns))
 		send_touch(&head, task, sampler,
 			   (struct touch){ context->address & -(__u64)host.page_bytes,
