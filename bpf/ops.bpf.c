@@ -106,7 +106,8 @@ static __always_inline void send_span(struct ops_thread *thread, __u64 node, __u
 		atomic_add(&lost_events, 1);
 }
 
-static __always_inline void add_duration(__u64 name_key, __u64 spent_ns, bool by_tail_call)
+/* Returns false if there is no room for it. */
+static __always_inline bool add_duration(__u64 name_key, __u64 spent_ns, bool by_tail_call)
 {
 	struct op_histogram *histogram = bpf_map_lookup_elem(&histograms, &name_key);
 	__u64 bucket = histogram_bucket(spent_ns);
@@ -117,12 +118,13 @@ static __always_inline void add_duration(__u64 name_key, __u64 spent_ns, bool by
 	}
 	barrier_var(bucket);
 	if (!histogram || bucket >= HISTOGRAM_BUCKETS)
-		return;
+		return false;
 	if (by_tail_call)
 		atomic_add(&histogram->tail_calls, 1);
 	atomic_raise(&histogram->min_ns_inverted, ~spent_ns);
 	atomic_raise(&histogram->max_ns, spent_ns);
 	__sync_fetch_and_add(&histogram->buckets[bucket], 1);
+	return true;
 }
 
 static __always_inline __u64 less(__u64 total_ns, __u64 part_ns, __u64 least_ns)
@@ -194,7 +196,8 @@ __noinline int end_innermost(struct ops_thread *thread, bool by_tail_call)
 		atomic_add(&totals->timed_calls, 1);
 		atomic_add(&totals->total_ns, spent_ns);
 		atomic_add(&totals->self_ns, spent_ns - call->children_ns);
-		add_duration(totals->name_key, spent_ns, by_tail_call);
+		if (!add_duration(totals->name_key, spent_ns, by_tail_call))
+			atomic_add(&states[thread->slot % MAX_ARMED_PROCESSES].uncounted_calls, 1);
 		/* A graph's node is an object, which holds its weights. */
 		send_span(thread, call->node, elapsed_ns, spent_ns - call->children_ns,
 			  call->weights ?: call->object);

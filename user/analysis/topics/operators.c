@@ -96,6 +96,7 @@ static void fill_operator(struct field *row, const void *item)
 	const struct operator_time *op = row->context = item;
 	const struct layer *layer = layers_of_operator(&profile_of(row)->layers, op);
 	bool is_timed = op->timed_calls, has_time = is_timed || !op->counted_calls;
+	bool has_histogram = is_timed && op->buckets;
 
 	put_string(row, "name", op->name);
 	put_status(row, "status", op->status);
@@ -105,11 +106,11 @@ static void fill_operator(struct field *row, const void *item)
 	put_count(row, "counted_calls", op->counted_calls);
 	put_count(row, "timed_calls", op->timed_calls);
 	put_total(row, &op->sums, has_time);
-	put_ns(row, "min_ns", IF_KNOWN(is_timed, op->min_ns));
+	put_ns(row, "min_ns", IF_KNOWN(has_histogram, op->min_ns));
 	put_ns(row, "mean_ns", IF_KNOWN(is_timed, op->mean_ns));
-	put_ns(row, "p50_ns", IF_KNOWN(is_timed, op->p50_ns));
-	put_ns(row, "p99_ns", IF_KNOWN(is_timed, op->p99_ns));
-	put_ns(row, "max_ns", IF_KNOWN(is_timed, op->max_ns));
+	put_ns(row, "p50_ns", IF_KNOWN(has_histogram, op->p50_ns));
+	put_ns(row, "p99_ns", IF_KNOWN(has_histogram, op->p99_ns));
+	put_ns(row, "max_ns", IF_KNOWN(has_histogram, op->max_ns));
 	put_status(row, "derived_status", derived_status(op->status, &op->sums));
 	put_ns(row, "self_ns", IF_KNOWN(has_time, op->self_ns));
 	put_share(row, "share", IF_KNOWN(has_time, op->self_ns / operators->self_ns))->status =
