@@ -8,6 +8,7 @@
 #define MAX_FILE_BYTES (64 << 20)
 #define MIN_INTERVAL_NS (2 * NS_PER_MS)
 #define NS_PER_ENTRY 2000
+#define NS_PER_UNFINISHED_BYTE 50
 /* Code that has been replaced leaves entries that overlap, so look back this far for the latest. */
 #define MAX_OVERLAPS 16
 
@@ -65,7 +66,7 @@ static int compare_starts(const void *left, const void *right)
 	return COMPARE(a->start, b->start) ?: COMPARE(a->name, b->name);
 }
 
-/* Each update sorts every entry, so a larger file is looked at less often. */
+/* Each update sorts every entry, and rereads an unfinished line, so it waits longer after more. */
 bool perf_map_update(struct perf_map *map, pid_t pid)
 {
 	size_t known = map->entries.count, from = map->text.count;
@@ -73,19 +74,20 @@ bool perf_map_update(struct perf_map *map, pid_t pid)
 	struct stat status;
 	ssize_t got;
 
-	if (time_ns - map->checked_ns < MIN_INTERVAL_NS + known * NS_PER_ENTRY)
+	if (time_ns - map->checked_ns < MIN_INTERVAL_NS + known * NS_PER_ENTRY +
+						(map->read_bytes - from) * NS_PER_UNFINISHED_BYTE)
 		return false;
 	map->checked_ns = time_ns;
 	if (!map->is_open)
 		map->fd = open_file(proc_live_thread(pid));
 	map->is_open = map->fd >= 0;
 	if (!map->is_open || fstat(map->fd, &status) != 0 ||
-	    MIN(status.st_size, MAX_FILE_BYTES) <= (off_t)from)
+	    MIN(status.st_size, MAX_FILE_BYTES) <= (off_t)map->read_bytes)
 		return false;
 	vec_reserve(&map->text, MIN(status.st_size, MAX_FILE_BYTES));
 	got = pread(map->fd, map->text.items + from, MIN(status.st_size, MAX_FILE_BYTES) - from,
 		    (off_t)from);
-	map->text.count += MAX(got, 0);
+	map->read_bytes = map->text.count += MAX(got, 0);
 	parse_lines(map, from);
 	vec_sort(&map->entries, compare_starts);
 	return map->entries.count > known;

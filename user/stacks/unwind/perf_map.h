@@ -14,7 +14,8 @@ struct perf_map {
 	bool is_open;
 	int fd;
 	uint64_t checked_ns;
-	vec(char) text;
+	size_t read_bytes;
+	vec(char) text;			    /* the whole lines among those */
 	vec(struct perf_map_entry) entries; /* by start */
 };
 
