@@ -73,6 +73,10 @@ TEST(registers_popped_from_a_restored_stack_are_found)
 	assert_int_equal(rule.saved[0].offset, -24);
 	assert_int_equal(rule.saved[1].base, UNWIND_FROM_CFA);
 	assert_int_equal(rule.saved[1].offset, -16);
+	/* mov rbp,[rsp+8]; leave; ret */
+	rule = infer(CODE("\x48\x8b\x6c\x24\x08\xc9\xc3"));
+	assert_int_equal(rule.saved[1].base, UNWIND_FROM_CFA);
+	assert_int_equal(rule.saved[1].offset, -16);
 }
 
 TEST(code_with_no_way_out_gives_no_rule)

@@ -176,6 +176,7 @@ static bool simulate(struct exit_path *path, const struct instruction *instructi
 		return true;
 	case ZYDIS_MNEMONIC_LEAVE:
 		path->regs[DWARF_SP] = path->regs[DWARF_FP];
+		name_new_stack(path);
 		pop_into(path, DWARF_FP);
 		return true;
 	case ZYDIS_MNEMONIC_CALL:

@@ -26,6 +26,9 @@ void virtual_machine_note(struct virtual_machine *machine, const struct mapping 
 {
 	struct symbol symbol;
 
+	/* Without a hash table, each search would read all the exports. */
+	if (!mapping->image->export_hash_offset)
+		return;
 	if (symbols_find_export(mapping->image, V8_EXPORT, &symbol))
 		machine->v8 = mapping->image;
 	else if (symbols_find_export(mapping->image, HOTSPOT_EXPORT, &symbol))
@@ -91,10 +94,12 @@ bool virtual_machine_mend_rule(struct space *space, const struct mapping *mappin
 			       bool in_call, struct unwind_rule *rule)
 {
 	struct virtual_machine *machine = &space->machine;
+	/* Beside Python, generated code may well be another compiler's. */
+	bool is_v8s = machine->v8 && (mapping->image == machine->v8 ||
+				      (!mapping->is_file && !space_has_interpreter(space)));
 
 	/* All of V8's code that calls has a frame pointer. An innermost frame may be unfinished. */
-	if (machine->v8 && (!mapping->image || mapping->image == machine->v8) &&
-	    (in_call || rule->flags & RULE_NONE))
+	if (is_v8s && (in_call || rule->flags & RULE_NONE))
 		*rule = machine_frame_pointer_rule();
 	else if (machine->hotspot_fields && !mapping->image &&
 		 is_interpreted(machine, space->pid, pc))
