@@ -63,6 +63,12 @@ struct copied_pages {
 	uint64_t carried_faults; /* of samples with no new page, for the next one that has some */
 };
 
+/* Where the last look at its large blocks ran out of time, or zeros. */
+struct look_place {
+	int pool;
+	uint64_t address;
+};
+
 struct process_memory {
 	struct live_blocks pools[TRACED_POOLS];
 	struct page_set heap_pages; /* that have held a block, and are still mapped */
@@ -70,6 +76,7 @@ struct process_memory {
 	uint64_t loaded_ns;	    /* when it was last seen to load code */
 	uint64_t ran_ns;	    /* when the last event came from it */
 	uint64_t looked_ns;	    /* when its heap last had a turn to be surveyed */
+	struct look_place next_look;
 	bool is_ending;
 
 	/* Resident memory since start-up, and how steady growth in it is being looked into. */

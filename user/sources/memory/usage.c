@@ -9,7 +9,6 @@
 struct usage_source {
 	struct source base;
 	struct round_robin turns;
-	uint64_t resume_at; /* the address at which the last look ran out of time */
 };
 
 /* The pages at its ends are shared with its neighbours, and say nothing about it. */
@@ -33,20 +32,21 @@ static void look_at_block(struct large_block *block, struct residency *residency
 	block->record.usage.evidence |= EVIDENCE_RESIDENCY;
 }
 
-static void look_at(struct usage_source *usage, struct process *process)
+static void look_at(struct process *process)
 {
 	scoped(memory) struct residency *residency = xmalloc(sizeof(*residency));
-	uint64_t deadline_ns = now_ns() + LOOK_LIMIT_NS, from = usage->resume_at;
+	uint64_t deadline_ns = now_ns() + LOOK_LIMIT_NS;
+	struct look_place from = process->memory.next_look;
 
-	usage->resume_at = 0;
+	process->memory.next_look = (struct look_place){};
 	residency_open(residency, process->pid);
-	for (int i = 0; i < TRACED_POOLS; i++) {
+	for (int i = from.pool; i < TRACED_POOLS && !process->memory.next_look.address; i++) {
 		vec_for_each(block, &process->memory.pools[i].large) {
 			if (now_ns() > deadline_ns) {
-				usage->resume_at = usage->resume_at ?: block->start;
+				process->memory.next_look = (struct look_place){ i, block->start };
 				break;
 			}
-			if (block->start >= from)
+			if (i > from.pool || block->start >= from.address)
 				look_at_block(block, residency);
 		}
 	}
@@ -61,7 +61,7 @@ static void usage_tick(struct source *source, uint64_t time_ns)
 
 	if (!process)
 		return;
-	look_at(usage, process);
+	look_at(process);
 	round_robin_end(&usage->turns);
 }
 
