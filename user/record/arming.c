@@ -40,9 +40,10 @@ void arming_offer_new(struct recorder *recorder)
 	uint64_t time_ns = now_ns();
 
 	table_for_each(struct process, process, &recorder->context.processes) {
-		if (process->has_new_code && !hold_has_process(&recorder->hold, process->pid) &&
+		if (process->has_new_code && !process->is_stand_in &&
 		    (is_eager || process->is_armed ||
-		     time_ns - process->space_began_ns >= MIN_AGE_NS))
+		     time_ns - process->space_began_ns >= MIN_AGE_NS) &&
+		    !hold_has_process(&recorder->hold, process->pid))
 			arming_offer(recorder, process, ARMING_LATE);
 	}
 }

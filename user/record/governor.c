@@ -14,6 +14,8 @@
 #define MAX_SAVINGS_NS (500.0 * NS_PER_MS) /* or debt */
 #define PATIENCE_NS (40.0 * NS_PER_MS)
 #define MIN_REVIEW_GAP_NS (5 * NS_PER_MS)
+/* A thread is forgotten once its delay has faded, which takes this much about 1.5 s. */
+#define FIRST_DELAY_NS 1000
 
 /* How much probes have delayed one thread. */
 struct thread_delay {
@@ -72,7 +74,8 @@ void governor_consume(struct recorder *recorder, const struct event *event)
 	if (!ledger || !sample->sample.delay_ns)
 		return;
 	thread = table_get(&ledger->threads, &event->tid, struct thread_delay);
-	thread->read_ns = thread->read_ns ?: sample->sample.delay_ns;
+	if (!thread->read_ns)
+		*thread = (struct thread_delay){ sample->sample.delay_ns, FIRST_DELAY_NS };
 	thread->recent_ns += (double)take_delta(sample->sample.delay_ns, &thread->read_ns);
 }
 
@@ -85,7 +88,7 @@ static double fade_delays(struct process_ledger *ledger, double fading)
 		worst_ns = fmax(worst_ns, thread->recent_ns);
 		all_ns += thread->recent_ns;
 		thread->recent_ns *= fading;
-		if (thread->recent_ns > 0 && thread->recent_ns < 1)
+		if (thread->recent_ns < 1)
 			table_remove(&ledger->threads, thread);
 	}
 	return all_ns > 0 ? worst_ns / all_ns : 1;

@@ -225,8 +225,12 @@ static void on_mapping(struct process *process, const struct mapping_event *even
 	process->has_new_code = true;
 }
 
-static void on_mappings_lost(struct recorder *recorder)
+/* Each CPU's ring tells of its own loss, and one reading makes up for all that came before it. */
+static void on_mappings_lost(struct recorder *recorder, uint64_t time_ns)
 {
+	if (time_ns < recorder->reread_mappings_ns)
+		return;
+	recorder->reread_mappings_ns = now_ns();
 	source_caveat(recorder_process_source(recorder), CAVEAT_LOST_MAPPINGS);
 	table_for_each(struct process, process, &recorder->context.processes) {
 		space_map_from_proc(&process->space, process->space_began_ns);
@@ -245,7 +249,7 @@ void processes_follow(void *context, const struct event *event)
 	if (event->type == EVENT_FORK)
 		on_fork(recorder, (const void *)event);
 	else if (event->type == EVENT_MAPPINGS_LOST)
-		on_mappings_lost(recorder);
+		on_mappings_lost(recorder, event->time_ns);
 	else if (!process || (event->target.process && event->target.process != process->id))
 		return;
 	else if (event->type == EVENT_MAPPING)
