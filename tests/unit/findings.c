@@ -769,6 +769,20 @@ TEST(gates_trip_on_the_worst_finding_and_on_the_peak)
 	assert_int_equal(run(fx, "opscope report --max-memory 200M"), 0);
 }
 
+TEST(short_operators_on_a_gpu_are_overhead_once_and_only_if_the_host_hardly_waits)
+{
+	for (int waits = 0; waits < 2; waits++) {
+		struct synth *s = synth_begin(fx);
+		struct synth_node add = SYNTH_NODE(s, "add", .flags = NODE_IS_ON_DEVICE);
+
+		launch_kernels(s, waits);
+		synth_calls(s, END_MS, &add, 40000, 0.01, 0);
+		assert_int_equal(
+			count_rows(synth_report(s, END_MS), "findings", "type", "launch_overhead"),
+			waits ? 0 : 1);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -804,6 +818,8 @@ int main(void)
 		IN_FIXTURE(memory_pressure),
 		IN_FIXTURE(a_finding_is_only_as_sure_as_its_source),
 		IN_FIXTURE(gates_trip_on_the_worst_finding_and_on_the_peak),
+		IN_FIXTURE(
+			short_operators_on_a_gpu_are_overhead_once_and_only_if_the_host_hardly_waits),
 	};
 
 	return RUN_TESTS(tests);

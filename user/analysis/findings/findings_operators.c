@@ -329,6 +329,43 @@ static double kernel_in_overhead_ns(const struct profile *profile)
 	return most_ns >= MIN_KERNEL_SHARE * findings_working_ns(profile) ? most_ns * share : 0;
 }
 
+static double count_ranks(const struct profile *profile)
+{
+	scoped(table) struct table ranks = {};
+
+	vec_for_each(process, &profile->tasks.processes) {
+		if ((*process)->rank)
+			table_get(&ranks, &(*process)->rank, bool);
+	}
+	return (double)MAX(table_count(&ranks), 1);
+}
+
+/* The work for which CUDA's probes were on. They rest only once the launches have begun. */
+static double probed_work_ns(const struct profile *profile)
+{
+	double coverage = profile_coverage(profile, SOURCE_CUDA),
+	       working_ns = findings_working_ns(profile);
+	double left_ns = working_ns - (1 - coverage) * (double)profile->duration_ns;
+
+	return (left_ns > 0 ? left_ns : working_ns * coverage) * count_ranks(profile);
+}
+
+/* A slow launch waits for a full queue. */
+static double probed_gpu_wait_ns(const struct calls *calls)
+{
+	const struct call_sum *launches = &calls->totals[CALLS_LAUNCH];
+
+	return (double)(calls->totals[CALLS_SYNC].total_ns + calls->totals[CALLS_COPY].total_ns) +
+	       fmax((double)launches->total_ns - (double)launches->calls * SHORT_CALL_NS, 0);
+}
+
+/* Probes that rest miss the long waits, which the path has from samples. */
+static double gpu_wait_share(const struct profile *profile)
+{
+	return fmax(probed_gpu_wait_ns(&profile->calls) / probed_work_ns(profile),
+		    (double)profile->path.kind_ns[PATH_GPU] / findings_working_ns(profile));
+}
+
 static void find_operator_overhead(finding_vec *findings, const struct presence *presence)
 {
 	const struct profile *profile = presence->profile;
@@ -348,6 +385,9 @@ static void find_operator_overhead(finding_vec *findings, const struct presence 
 	per_s = calls / findings_working_ns(profile) * NS_PER_S;
 	if (!commonest || per_s < MANY_CALLS_PER_S)
 		return;
+	/* A host that is ahead of the GPU would only wait longer if it queued its work faster. */
+	if (profile->operators.is_on_device && gpu_wait_share(profile) >= MAX_GPU_WAIT_SHARE)
+		return;
 	short_ns = fmax(short_ns - kernel_in_overhead_ns(profile), 0);
 	finding = about_operator(presence, FINDING_LAUNCH_OVERHEAD, commonest,
 				 presence->between_ns + short_ns);
@@ -360,53 +400,24 @@ static void find_operator_overhead(finding_vec *findings, const struct presence 
 		       figure_count((uint64_t)per_s).text);
 }
 
-static double count_ranks(const struct profile *profile)
-{
-	scoped(table) struct table ranks = {};
-
-	vec_for_each(process, &profile->tasks.processes) {
-		if ((*process)->rank)
-			table_get(&ranks, &(*process)->rank, bool);
-	}
-	return (double)MAX(table_count(&ranks), 1);
-}
-
 static bool is_plain_computing(const struct piece *piece, const void *context)
 {
 	return piece->key.kind == PATH_CPU && !(piece->key.causes & ~FOR_TEAM);
 }
 
-/* The work for which CUDA's probes were on. They rest only once the launches have begun. */
-static double probed_work_ns(const struct profile *profile)
-{
-	double coverage = profile_coverage(profile, SOURCE_CUDA),
-	       working_ns = findings_working_ns(profile);
-	double left_ns = working_ns - (1 - coverage) * (double)profile->duration_ns;
-
-	return (left_ns > 0 ? left_ns : working_ns * coverage) * count_ranks(profile);
-}
-
-/*
- * A host that launches all the time and hardly waits is what the GPU is waiting for. Probes that
- * rest miss the long waits, which the path has from samples. A slow launch waits for a full queue.
- */
+/* A host that launches all the time and hardly waits is what the GPU is waiting for. */
 static void find_kernel_overhead(finding_vec *findings, const struct profile *profile)
 {
 	const struct calls *calls = &profile->calls;
 	const struct call_sum *launches = &calls->totals[CALLS_LAUNCH];
 	double all_ranks_ns = probed_work_ns(profile);
-	double waited_ns =
-		(double)(calls->totals[CALLS_SYNC].total_ns + calls->totals[CALLS_COPY].total_ns) +
-		fmax((double)launches->total_ns - (double)launches->calls * SHORT_CALL_NS, 0);
-	double wait_share = fmax(waited_ns / all_ranks_ns, (double)profile->path.kind_ns[PATH_GPU] /
-								   findings_working_ns(profile));
 	double per_s = (double)(launches->calls - launches->errors) / all_ranks_ns * NS_PER_S;
 	const struct call_group *first =
 		calls->groups[CALLS_LAUNCH].count ? calls->groups[CALLS_LAUNCH].items[0] : NULL;
 	struct finding finding;
 	struct path_sum sum;
 
-	if (!first || per_s < MANY_CALLS_PER_S || !(wait_share < MAX_GPU_WAIT_SHARE))
+	if (!first || per_s < MANY_CALLS_PER_S || !(gpu_wait_share(profile) < MAX_GPU_WAIT_SHARE))
 		return;
 	sum = path_sum(profile, is_plain_computing, NULL);
 	finding = finding_on_path(profile, FINDING_LAUNCH_OVERHEAD, &sum);
@@ -416,7 +427,7 @@ static void find_kernel_overhead(finding_vec *findings, const struct profile *pr
 	finding.suggestion = FEWER_KERNELS;
 	FINDING_EVIDENCE(&finding, { "launches", (double)launches->calls },
 			 { "launch_host_ns", (double)launches->total_ns },
-			 { "gpu_wait_ns", waited_ns });
+			 { "gpu_wait_ns", probed_gpu_wait_ns(calls) });
 	findings_offer(findings, finding,
 		       "%s kernels a second are launched, and the host hardly waits for the GPU",
 		       figure_count((uint64_t)per_s).text);
@@ -439,6 +450,7 @@ void findings_look_at_operators(finding_vec *findings, const struct profile *pro
 	if (!findings_have(findings, FINDING_LAUNCH_OVERHEAD) &&
 	    !findings_have(findings, FINDING_GPU_BOUND))
 		find_operator_overhead(findings, &presence);
-	if (!findings_have_device_time(profile))
+	if (!findings_have_device_time(profile) &&
+	    !findings_have(findings, FINDING_LAUNCH_OVERHEAD))
 		find_kernel_overhead(findings, profile);
 }
