@@ -259,9 +259,9 @@ TEST(a_gpu_bound_job_is_not_launch_bound_because_probes_rested)
 	assert_first_finding(with_resting_probes(fx, BY_HOST), "launch_overhead");
 	for (enum limit limit = BY_SEEN_WAITS; limit <= BY_FULL_QUEUE; limit++)
 		assert_no_finding(with_resting_probes(fx, limit), "launch_overhead");
-	assert_figure(
-		assert_first_finding(with_resting_probes(fx, BY_UNSEEN_WAITS), "synchronization"),
-		"share", 0.6);
+	assert_figure(row(with_resting_probes(fx, BY_UNSEEN_WAITS), "findings", "type",
+			  "synchronization"),
+		      "share", 0.6);
 }
 
 static void add_layer(struct synth *s, uint64_t id, uint64_t parent, const char *name)

@@ -142,7 +142,6 @@ TEST(synchronization)
 	assert_figure(find(fx, await_gil, "synchronization", 0.25, "medium"), "evidence.gil_ns",
 		      250 * MS);
 	assert_no_finding(report_on(fx, contend_aside, false), "synchronization");
-	assert_figure(find(fx, await_gpu, "synchronization", 0.6, "high"), "max_gain_ns", 600 * MS);
 }
 
 static void starve(struct synth *s, bool is_healthy)
@@ -783,6 +782,14 @@ TEST(short_operators_on_a_gpu_are_overhead_once_and_only_if_the_host_hardly_wait
 	}
 }
 
+TEST(a_wait_for_a_gpu_that_may_be_busy_is_low)
+{
+	const cJSON *finding = find(fx, await_gpu, "synchronization", 0.6, "low");
+
+	assert_figure(finding, "max_gain_ns", 600 * MS);
+	assert_contains(text(finding, "suggestion"), "--device-time");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -820,6 +827,7 @@ int main(void)
 		IN_FIXTURE(gates_trip_on_the_worst_finding_and_on_the_peak),
 		IN_FIXTURE(
 			short_operators_on_a_gpu_are_overhead_once_and_only_if_the_host_hardly_waits),
+		IN_FIXTURE(a_wait_for_a_gpu_that_may_be_busy_is_low),
 	};
 
 	return RUN_TESTS(tests);

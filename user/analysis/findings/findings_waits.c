@@ -84,9 +84,11 @@ static void find_gpu_waits(finding_vec *findings, const struct profile *profile)
 	struct path_sum sum = path_sum(profile, is_for_gpu, NULL);
 	struct finding finding = finding_on_path(profile, FINDING_SYNCHRONIZATION, &sum);
 
-	finding.suggestion = "If the GPU is busy meanwhile, it is the limit. If not, wait less "
-			     "often: keep item() and cpu() out of the loop, and copy from pinned "
-			     "memory without blocking.";
+	/* A healthy job waits for a busy GPU too, and only the GPU's own times tell them apart. */
+	finding.is_minor = true;
+	finding.suggestion = "Record with --device-time to see whether the GPU is busy meanwhile. "
+			     "If so, it is the limit. If not, wait less often: keep item() and "
+			     "cpu() out of the loop, and copy from pinned memory without blocking.";
 	FINDING_EVIDENCE(&finding, { "gpu_wait_ns", sum.total_ns });
 	findings_offer(findings, finding, "The host waits %s for the GPU",
 		       figure_duration((uint64_t)sum.total_ns).text);
