@@ -733,6 +733,8 @@ TEST(fragmentation)
 static void stall(struct synth *s, bool is_healthy)
 {
 	work_in_memory(s, 100);
+	synth_property(s, PROPERTY_CONFIG, "target", "cgroup /job");
+	synth_property(s, PROPERTY_CONFIG, "pressure_of", "/job");
 	synth_add(s, END_MS, RECORD_READING,
 		  .reading = { QUANTITY_SOME_STALLED_NS,
 			       synth_string(s, is_healthy ? "cpu" : "memory"), synth_ns(100),
@@ -790,6 +792,32 @@ TEST(a_wait_for_a_gpu_that_may_be_busy_is_low)
 	assert_contains(text(finding, "suggestion"), "--device-time");
 }
 
+/* Tasks of the host stall for 800 ms. The target has already run for as long. */
+static const cJSON *find_host_pressure(struct synth *s)
+{
+	synth_property(s, PROPERTY_CONFIG, "target", "command");
+	synth_property(s, PROPERTY_CONFIG, "pressure_of", "host");
+	synth_run(s, 0, 800, "main;work");
+	synth_add(s, END_MS, RECORD_READING,
+		  .reading = { QUANTITY_SOME_STALLED_NS, synth_string(s, "memory"), synth_ns(800),
+			       synth_ns(END_MS) });
+	return row(synth_report(s, END_MS), "findings", "type", "memory_pressure");
+}
+
+TEST(pressure_that_others_share_counts_as_far_as_the_targets_show_it)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 800, END_MS, "main;work");
+	assert_text(find_host_pressure(s), "severity", "low");
+	s = synth_begin(fx);
+	synth_run(s, 800, END_MS, "main;work;try_to_free_pages@[kernel];shrink_node@[kernel]");
+	assert_figure(find_host_pressure(s), "max_gain_ns", 200 * MS);
+	s = synth_begin(fx);
+	synth_block(s, 800, END_MS, WAIT_DISK, "main;work");
+	assert_text(find_host_pressure(s), "severity", "medium");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -828,6 +856,7 @@ int main(void)
 		IN_FIXTURE(
 			short_operators_on_a_gpu_are_overhead_once_and_only_if_the_host_hardly_waits),
 		IN_FIXTURE(a_wait_for_a_gpu_that_may_be_busy_is_low),
+		IN_FIXTURE(pressure_that_others_share_counts_as_far_as_the_targets_show_it),
 	};
 
 	return RUN_TESTS(tests);

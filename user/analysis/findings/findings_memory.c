@@ -211,25 +211,89 @@ static void find_copies(finding_vec *findings, const struct profile *profile)
 		       most.processes == 1 ? "" : "es");
 }
 
+/* Whether the kernel is making room, or bringing back what it has swapped out. */
+static bool is_in_reclaim(const struct dictionary *dictionary, uint32_t stack)
+{
+	static const char *const words[] = { "try_to_free_", "try_to_compact_pages",
+					     "handle_over_high", "do_swap_page" };
+
+	for (; stack && dictionary_top(dictionary, stack)->kind == FRAME_KERNEL;
+	     stack = dictionary_caller(dictionary, stack)) {
+		const char *name =
+			dictionary_string(dictionary, dictionary_top(dictionary, stack)->function);
+
+		for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+			if (strstr(name, words[i]))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* The targets' time in reclaim, and in waits for a disk, which may be for evicted pages. */
+static double possible_stall_ns(const struct profile *profile)
+{
+	double total_ns = 0;
+
+	vec_for_each(each, &profile->histories.all) {
+		const struct history *history = *each;
+
+		total_ns += (double)history->thread->blocked_ns[WAIT_DISK];
+		vec_for_each(sample, &history->samples) {
+			if (is_in_reclaim(&profile->dictionary, sample->stack))
+				total_ns += sample->weight_ns;
+		}
+		vec_for_each(wait, &history->intervals) {
+			if (wait->reason != WAIT_DISK &&
+			    is_in_reclaim(&profile->dictionary, wait->stack))
+				total_ns +=
+					(double)(wait->end_ns - interval_start_ns(history, wait));
+		}
+	}
+	return total_ns;
+}
+
+/* The kernel counts stalls for a whole cgroup or host, which may have other programs too. */
+static bool is_pressure_of_targets_alone(const struct profile *profile)
+{
+	const char *target = profile_setting(profile, "target");
+
+	if (profile->tasks.selection != ALL_TARGETS)
+		return false;
+	if (strcmp(profile_setting(profile, "pressure_of"), "host") == 0)
+		return strcmp(target, "the whole host") == 0;
+	return starts_with(target, "cgroup ") || starts_with(target, "container ");
+}
+
 static void find_pressure(finding_vec *findings, const struct profile *profile)
 {
 	const struct reading *stalls = readings_named(&profile->readings, &profile->dictionary,
 						      QUANTITY_SOME_STALLED_NS, "memory");
+	double min_share = finding_rules[FINDING_MEMORY_PRESSURE].min_share;
+	uint64_t peak_bytes = profile->tasks.peak_resident_bytes;
+	struct finding finding = { FINDING_MEMORY_PRESSURE, STATUS_ESTIMATED };
 
-	if (stalls)
-		findings_offer(
-			findings,
-			(struct finding){
-				FINDING_MEMORY_PRESSURE, STATUS_ESTIMATED, reading_per_ns(stalls),
-				(double)stalls->total,
-				.evidence = { { "stalled_ns", (double)stalls->total },
-					      { "peak_resident_bytes",
-						profile->tasks.peak_resident_bytes
-							? (double)profile->tasks.peak_resident_bytes
-							: NAN } } },
-			"Tasks stall for %s while memory is reclaimed (%s)",
-			figure_duration(stalls->total).text,
-			profile_setting(profile, "pressure_of"));
+	if (!(reading_per_ns(stalls) >= min_share))
+		return;
+	finding.gain_ns = (double)stalls->total;
+	if (!is_pressure_of_targets_alone(profile)) {
+		double own_ns = possible_stall_ns(profile);
+
+		finding.is_minor = own_ns < min_share * (double)stalls->measured_ns;
+		if (finding.is_minor)
+			finding.suggestion =
+				"The recorded threads show little of this, so the stalls "
+				"may be another program's. Record the job in a cgroup of "
+				"its own, with --cgroup, to be sure.";
+		else
+			finding.gain_ns = fmin(finding.gain_ns, own_ns);
+	}
+	finding.share = finding.gain_ns / (double)stalls->measured_ns;
+	FINDING_EVIDENCE(&finding, { "stalled_ns", (double)stalls->total },
+			 { "peak_resident_bytes", peak_bytes ? (double)peak_bytes : NAN });
+	findings_offer(findings, finding, "Tasks stall for %s while memory is reclaimed (%s)",
+		       figure_duration(stalls->total).text,
+		       profile_setting(profile, "pressure_of"));
 }
 
 void findings_look_at_memory(finding_vec *findings, const struct profile *profile)
