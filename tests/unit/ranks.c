@@ -373,6 +373,32 @@ TEST(a_rank_that_is_late_for_having_waited_in_another_group_is_not_the_straggler
 	assert_figure(report, "path.parts.0.rank", 2);
 }
 
+/* After its steps, the rank stays in a collective for 3 s. */
+static void save_stuck_host(struct fixture *fx, int rank, const char *name, double clock_ms)
+{
+	struct job job = job_with_late_rank(2, 1, 40);
+	struct synth *s = begin(fx);
+	double end_ms = add_rank(s, &job, rank);
+
+	s->host = name;
+	s->start_ms = clock_ms;
+	synth_run(s, end_ms, end_ms + 50, SHARED);
+	synth_block(s, end_ms + 50, end_ms + 3050, WAIT_NETWORK, HELD);
+	synth_save(s, end_ms + 3050, name);
+}
+
+TEST(a_hang_is_found_across_hosts_whose_clocks_differ)
+{
+	static const double clocks_ms[] = { 0, 25, -25, 2500, -2500 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(clocks_ms); i++) {
+		save_stuck_host(fx, 0, "a", 10000);
+		save_stuck_host(fx, 1, "b", 10000 + clocks_ms[i]);
+		assert_figure(row(json_of(fx, "report a b"), "findings", "type", "hang"),
+			      "max_gain_ns", 3000 * MS);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -391,6 +417,7 @@ int main(void)
 		IN_FIXTURE(hosts_whose_clocks_differ_are_aligned_by_the_ends_of_their_collectives),
 		IN_FIXTURE(
 			a_rank_that_is_late_for_having_waited_in_another_group_is_not_the_straggler),
+		IN_FIXTURE(a_hang_is_found_across_hosts_whose_clocks_differ),
 	};
 
 	return RUN_TESTS(tests);

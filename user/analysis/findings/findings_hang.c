@@ -72,7 +72,7 @@ static uint64_t seen_until_ns(const struct stall *stall, const struct history *h
 	uint32_t origin = history->thread->process->origin;
 
 	return profile->origins.count > 1 && origin < profile->origins.count
-		       ? MIN(stall->to_ns, profile->origins.items[origin].end_ns)
+		       ? MIN(stall->to_ns, profile->origins.items[origin].aligned_end_ns)
 		       : stall->to_ns;
 }
 
@@ -481,11 +481,25 @@ static bool look_until(finding_vec *findings, const struct profile *profile, uin
 	return true;
 }
 
+/* A host whose clock is ahead makes the profile longer than what was seen. */
+static uint64_t last_seen_ns(const struct profile *profile)
+{
+	uint64_t end_ns = 0;
+
+	if (profile->origins.count < 2)
+		return profile->duration_ns;
+	vec_for_each(origin, &profile->origins)
+		end_ns = MAX(end_ns, origin->aligned_end_ns);
+	return MIN(end_ns, profile->duration_ns);
+}
+
 void findings_look_for_hang(finding_vec *findings, const struct profile *profile)
 {
-	if (!has_whole_job(profile) || profile->duration_ns < MIN_STALL_NS ||
-	    look_until(findings, profile, profile->duration_ns))
+	uint64_t end_ns = last_seen_ns(profile);
+
+	if (!has_whole_job(profile) || end_ns < MIN_STALL_NS ||
+	    look_until(findings, profile, end_ns))
 		return;
-	if (profile->has_command_failed && profile->duration_ns > EXITING_NS)
-		look_until(findings, profile, profile->duration_ns - EXITING_NS);
+	if (profile->has_command_failed && end_ns > EXITING_NS)
+		look_until(findings, profile, end_ns - EXITING_NS);
 }

@@ -258,6 +258,21 @@ static void shift_hold(struct hold *hold, const struct host_clock *clocks)
 	shift(&hold->end_ns, clocks[hold->history->thread->process->origin].ahead_ns);
 }
 
+static void shift_spans(span_vec *spans, int64_t ahead_ns)
+{
+	vec_for_each(span, spans) {
+		shift(&span->start_ns, ahead_ns);
+		shift(&span->end_ns, ahead_ns);
+	}
+}
+
+static void shift_gpu_user(struct gpu_user *user, int64_t ahead_ns)
+{
+	shift_spans(&user->starved, ahead_ns);
+	for (int kind = 0; kind < RUNNING_KINDS; kind++)
+		shift_spans(&user->running[kind], ahead_ns);
+}
+
 static void shift_history(struct history *history, int64_t ahead_ns)
 {
 	if (!ahead_ns)
@@ -268,10 +283,8 @@ static void shift_history(struct history *history, int64_t ahead_ns)
 		shift(&interval->end_ns, ahead_ns);
 	vec_for_each(sample, &history->samples)
 		shift(&sample->time_ns, ahead_ns);
-	vec_for_each(pause, &history->pauses) {
-		shift(&pause->start_ns, ahead_ns);
-		shift(&pause->end_ns, ahead_ns);
-	}
+	shift_spans(&history->pauses, ahead_ns);
+	shift_spans(&history->gpu_holds, ahead_ns);
 }
 
 static void use_one_clock(struct collectives *collectives, struct profile *profile,
@@ -279,6 +292,19 @@ static void use_one_clock(struct collectives *collectives, struct profile *profi
 {
 	vec_for_each(history, &profile->histories.all)
 		shift_history(*history, clocks[(*history)->thread->process->origin].ahead_ns);
+	for (size_t i = 0; i < profile->origins.count; i++) {
+		struct origin *origin = &profile->origins.items[i];
+
+		origin->aligned_end_ns = origin->end_ns;
+		shift(&origin->aligned_end_ns, clocks[i].ahead_ns);
+	}
+	table_for_each(struct gpu_user, user, &profile->device_time.users) {
+		const struct process_summary *process =
+			table_find(&profile->tasks.processes_by_id, &user->process);
+
+		if (process)
+			shift_gpu_user(user, clocks[process->origin].ahead_ns);
+	}
 	table_for_each(struct member, member, &collectives->members) {
 		vec_for_each(call, &member->calls) {
 			shift_hold(&call->call, clocks);

@@ -20,6 +20,7 @@ struct origin {
 	/* In the profile's time. */
 	uint64_t start_ns;
 	uint64_t end_ns;
+	uint64_t aligned_end_ns;  /* end_ns by the clock of the histories, once ranks are matched */
 	uint64_t recorder_cpu_ns; /* as of its last RECORD_TICK */
 	struct range range;
 
