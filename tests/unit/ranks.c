@@ -399,6 +399,33 @@ TEST(a_hang_is_found_across_hosts_whose_clocks_differ)
 	}
 }
 
+/* The capture has the threads' states only for the first and the last step. */
+static const cJSON *report_with_rest(struct fixture *fx, struct job job)
+{
+	struct synth *s = begin(fx);
+	double end_ms = add_ranks(s, &job, ~0), step_ms = end_ms / STEPS;
+	size_t kept = 0;
+
+	vec_for_each(record, &s->records) {
+		if ((record->type != RECORD_STATE && record->type != RECORD_WAIT) ||
+		    record->time_ns <= synth_ns(step_ms) ||
+		    record->time_ns > synth_ns(end_ms - step_ms))
+			s->records.items[kept++] = *record;
+	}
+	s->records.count = kept;
+	return synth_report(s, end_ms);
+}
+
+TEST(while_the_schedulers_probes_rest_only_sampled_work_makes_a_straggler)
+{
+	struct job job = job_with_late_rank(2, 1, 40);
+
+	assert_figure(assert_straggler(report_with_rest(fx, job), 1), "evidence.extra_ns",
+		      (STEPS - 1) * 40 * MS);
+	job.extra = EXTRA_WAITS_FOR_CPU;
+	assert_no_finding(report_with_rest(fx, job), "straggler");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -418,6 +445,7 @@ int main(void)
 		IN_FIXTURE(
 			a_rank_that_is_late_for_having_waited_in_another_group_is_not_the_straggler),
 		IN_FIXTURE(a_hang_is_found_across_hosts_whose_clocks_differ),
+		IN_FIXTURE(while_the_schedulers_probes_rest_only_sampled_work_makes_a_straggler),
 	};
 
 	return RUN_TESTS(tests);

@@ -2,6 +2,8 @@
  * A round runs from one collective that holds all ranks together to the next. To be last in it is
  * not enough: a rank can be last because it waited for a CPU, or for a rank of another group. So
  * ranks are compared by their own work in the round, which leaves those out, and start-up too.
+ * While the scheduler's probes rest, that work is known only between two bounds. A rank then leads
+ * by what it has surely done, less what another may have done.
  */
 #include "analysis/ranks/stragglers.h"
 
@@ -19,10 +21,13 @@
 /* One member's part in its group's rounds. Its lead is its work less the most of any other's. */
 struct tally {
 	struct history *history;
-	span_vec apart;	  /* when it is starting up, or is in a collective */
-	span_vec no_work; /* those, and when it is kept from a CPU */
+	span_vec apart;		 /* when it is starting up, or is in a collective */
+	span_vec no_work;	 /* those, and when it is kept from a CPU */
+	span_vec no_seen_work;	 /* all of those, and when its state is unseen */
+	double unseen_cpu_share; /* of the time that only this adds, what samples show on a CPU */
 	uint64_t round_start_ns;
-	double work_ns; /* in this round */
+	double work_ns;	     /* in this round, at least */
+	double most_work_ns; /* and at most */
 
 	uint64_t late_rounds;
 	double extra_ns;     /* the sum of its leads in those */
@@ -45,6 +50,84 @@ static struct history *usual_waiter(const struct member *member)
 		votes = usual == call_last_hold(call)->history ? votes + 1 : votes - 1;
 	}
 	return usual;
+}
+
+static double time_outside(const span_vec *spans, uint64_t from_ns, uint64_t to_ns)
+{
+	uint64_t total_ns = 0;
+
+	while (from_ns < to_ns) {
+		uint64_t until_ns = to_ns;
+
+		if (!span_at(spans, from_ns, &until_ns))
+			total_ns += until_ns - from_ns;
+		from_ns = until_ns;
+	}
+	return (double)total_ns;
+}
+
+struct unseen_time {
+	double total_ns; /* that may have been work */
+	double sampled_ns;
+	double period_ns; /* the weight of one sample */
+};
+
+static struct unseen_time unseen_between(const struct tally *tally, uint64_t from_ns,
+					 uint64_t to_ns)
+{
+	const struct history *history = tally->history;
+	struct unseen_time unseen = { time_outside(&tally->no_work, from_ns, to_ns) -
+				      time_outside(&tally->no_seen_work, from_ns, to_ns) };
+
+	if (!unseen.total_ns)
+		return unseen;
+	for (size_t i = vec_count_until(&history->samples, time_ns, from_ns);
+	     i < history->samples.count; i++) {
+		const struct sighting *sample = &history->samples.items[i];
+		uint64_t until_ns = to_ns;
+
+		unseen.period_ns = MAX(unseen.period_ns, sample->weight_ns);
+		if (sample->time_ns > to_ns)
+			break;
+		/* A sample stands for the time before it. */
+		if (span_at(&tally->no_seen_work, sample->time_ns - 1, &until_ns) &&
+		    !span_at(&tally->no_work, sample->time_ns - 1, &until_ns))
+			unseen.sampled_ns += sample->weight_ns;
+	}
+	return unseen;
+}
+
+static void find_unseen(struct tally *tally, const struct member *member)
+{
+	const struct history *history = tally->history;
+	struct unseen_time unseen;
+
+	vec_append(&tally->no_seen_work, tally->no_work.items, tally->no_work.count);
+	vec_push(&tally->no_seen_work, { 0, history->start_ns });
+	vec_push(&tally->no_seen_work, { history_end_ns(history), UINT64_MAX });
+	vec_for_each(interval, &history->intervals) {
+		if (interval->state == THREAD_UNSEEN)
+			vec_push(&tally->no_seen_work,
+				 { interval_start_ns(history, interval), interval->end_ns });
+	}
+	spans_put_in_order(&tally->no_seen_work);
+	unseen = unseen_between(tally, member->calls.items->call.end_ns,
+				vec_last(&member->calls)->call.start_ns);
+	tally->unseen_cpu_share = unseen.total_ns ? MIN(unseen.sampled_ns / unseen.total_ns, 1) : 0;
+}
+
+/*
+ * Unseen time is surely work only as far as it was on a CPU. A round may have too few samples to
+ * tell, so the share of all rounds is used, unless the round's own samples rule that much out.
+ */
+static void measure_round(struct tally *tally, uint64_t end_ns)
+{
+	struct unseen_time unseen = unseen_between(tally, tally->round_start_ns, end_ns);
+
+	tally->most_work_ns = time_outside(&tally->no_work, tally->round_start_ns, end_ns);
+	tally->work_ns = tally->most_work_ns - unseen.total_ns +
+			 MIN(unseen.total_ns * tally->unseen_cpu_share,
+			     unseen.sampled_ns + unseen.period_ns);
 }
 
 static void tally_begin(struct tally *tally, const struct collectives *collectives,
@@ -70,20 +153,7 @@ static void tally_begin(struct tally *tally, const struct collectives *collectiv
 	}
 	spans_put_in_order(&tally->apart);
 	spans_put_in_order(&tally->no_work);
-}
-
-static double time_outside(const span_vec *spans, uint64_t from_ns, uint64_t to_ns)
-{
-	uint64_t total_ns = 0;
-
-	while (from_ns < to_ns) {
-		uint64_t until_ns = to_ns;
-
-		if (!span_at(spans, from_ns, &until_ns))
-			total_ns += until_ns - from_ns;
-		from_ns = until_ns;
-	}
-	return (double)total_ns;
+	find_unseen(tally, member);
 }
 
 /* Whether no rank got past it before the last had entered. */
@@ -125,12 +195,13 @@ static void score_round(const struct meeting *meeting, struct tally *tallies)
 	double second_ns = 0;
 	size_t most = 0;
 
-	for (size_t i = 0; i < group->count; i++)
-		tallies[i].work_ns = time_outside(&tallies[i].no_work, tallies[i].round_start_ns,
-						  call_last_hold(meeting->calls[i])->start_ns);
-	for (size_t i = 1; i < group->count; i++) {
-		second_ns = MAX(second_ns, MIN(tallies[i].work_ns, tallies[most].work_ns));
+	for (size_t i = 0; i < group->count; i++) {
+		measure_round(&tallies[i], call_last_hold(meeting->calls[i])->start_ns);
 		most = tallies[i].work_ns > tallies[most].work_ns ? i : most;
+	}
+	for (size_t i = 0; i < group->count; i++) {
+		if (i != most)
+			second_ns = MAX(second_ns, tallies[i].most_work_ns);
 	}
 	held = call_last_hold(meeting->calls[most]);
 	if (group->count < group->items[0]->size &&
@@ -139,7 +210,8 @@ static void score_round(const struct meeting *meeting, struct tally *tallies)
 		return;
 	for (size_t i = 0; i < group->count; i++) {
 		struct tally *tally = &tallies[i];
-		double lead_ns = tally->work_ns - (i == most ? second_ns : tallies[most].work_ns);
+		double lead_ns = i == most ? MAX(tally->work_ns - second_ns, 0)
+					   : MIN(tally->most_work_ns - tallies[most].work_ns, 0);
 
 		if (lead_ns > 0)
 			add_late_round(tally, held, lead_ns);
@@ -271,6 +343,7 @@ static void look_at_group(struct collectives *collectives, struct profile *profi
 
 		vec_free(&tallies[i].apart);
 		vec_free(&tallies[i].no_work);
+		vec_free(&tallies[i].no_seen_work);
 		if (!is_beyond_chance(&tallies[i]))
 			continue;
 		peer = longest_waiter(collectives, group, &found);
