@@ -37,17 +37,22 @@ static void add_census(struct synth *s, int index, const struct planted_name *na
 }
 
 /* Resident memory rises by that many MiB a second. */
+static void add_process(struct synth *s, double mib_per_s, const struct planted_name *names)
+{
+	synth_run(s, 0, END_MS, "main@/app/app.py:3");
+	for (int at_ms = 0; at_ms <= END_MS; at_ms += 50)
+		synth_resident(s, at_ms, (uint64_t)((200 + mib_per_s * at_ms / 1000) * MIB));
+	for (int i = 0; i < CENSUSES; i++)
+		add_census(s, i, names);
+}
+
 static struct synth *begin_job(struct fixture *fx, double mib_per_s,
 			       const struct planted_name *names)
 {
 	struct synth *s = synth_begin(fx);
 
 	synth_source(s, "objects", STATUS_ESTIMATED, "read while the program ran");
-	synth_run(s, 0, END_MS, "main@/app/app.py:3");
-	for (int at_ms = 0; at_ms <= END_MS; at_ms += 50)
-		synth_resident(s, at_ms, (uint64_t)((200 + mib_per_s * at_ms / 1000) * MIB));
-	for (int i = 0; i < CENSUSES; i++)
-		add_census(s, i, names);
+	add_process(s, mib_per_s, names);
 	return s;
 }
 
@@ -189,6 +194,37 @@ TEST(a_suppression_matches_a_holder_by_its_name_or_its_stack)
 		    "holder", "app.log");
 }
 
+TEST(a_name_that_leaks_in_every_rank_is_one_finding_with_its_line)
+{
+	struct synth *s = begin_job(fx, 5, growing_log);
+	const cJSON *report, *finding;
+
+	grow_pool(s, POOL_TENSOR, 5, "main@/app/app.py:9");
+	for (uint32_t rank = 1; rank < 8; rank++) {
+		synth_process(s, 0, 200 + rank, "app");
+		add_process(s, 5, growing_log);
+		grow_pool(s, POOL_TENSOR, 5, "main@/app/app.py:9");
+	}
+	report = synth_report(s, END_MS);
+	assert_int_equal(count_rows(report, "findings", "type", "leak"), 1);
+	finding = row(report, "findings", "type", "leak");
+	assert_text(finding, "place", "app.log, made at main (app.py:9)");
+	assert_figure(finding, "evidence.bytes_per_s", 8 * 5 * MIB);
+	assert_figure(finding, "max_gain_bytes", 8 * 40 * MIB);
+}
+
+TEST(suppressed_holders_leave_room_for_the_next)
+{
+	report_of(fx, 35,
+		  NAMES({ "app.cache1", "app", { 10, 30, 50, 70 } },
+			{ "app.cache2", "app", { 10, 30, 50, 70 } },
+			{ "app.cache3", "app", { 10, 30, 50, 70 } },
+			{ "app.log", "app", { 5, 15, 25, 35 } }));
+	must(fx, "echo leak:app.cache >caches");
+	assert_text(row(json_of(fx, "report --suppressions caches"), "findings", "type", "leak"),
+		    "holder", "app.log");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -202,6 +238,8 @@ int main(void)
 		IN_FIXTURE(a_pool_that_grows_as_fast_says_which_line_makes_it),
 		IN_FIXTURE(a_holder_does_not_hide_a_native_leak),
 		IN_FIXTURE(a_suppression_matches_a_holder_by_its_name_or_its_stack),
+		IN_FIXTURE(a_name_that_leaks_in_every_rank_is_one_finding_with_its_line),
+		IN_FIXTURE(suppressed_holders_leave_room_for_the_next),
 	};
 
 	return RUN_TESTS(tests);

@@ -14,6 +14,15 @@
 /* Java, JavaScript and Go can take this long to grow a heap to its working size. */
 #define MAX_WARM_UP_S 60
 
+/* The holders of one name that leak, in all processes. The pools' rates are such sums too. */
+struct leaking_name {
+	struct holder sum; /* its process and contents are those of the one that grows fastest */
+	double bytes_at_end;
+	uint64_t processes;
+};
+
+typedef vec(struct leaking_name) leaking_name_vec;
+
 /* A line's stack ends at that line, so it is its sites' stacks that show an import under it. */
 static bool is_line_of_startup(const struct profile *profile, const struct leaks *leaks,
 			       const struct leak *line)
@@ -54,15 +63,15 @@ static bool is_suppressed(const struct profile *profile, const struct holder *ho
 }
 
 /* The line that makes what the holder keeps, if a traced pool grows about as fast at one. */
-static const struct leak *find_maker(const struct profile *profile, const struct holder *holder)
+static const struct leak *find_maker(const struct profile *profile, const leaking_name_vec *names,
+				     const struct holder *holder)
 {
 	static const enum pool_kind pools[] = { POOL_TENSOR, POOL_HEAP };
-	const struct holders *holders = &profile->memory.holders;
 
 	/* With two like holders, there is no telling whose line it is. */
-	vec_for_each(other, &holders->rows) {
-		if (other->is_leak && other->name != holder->name &&
-		    is_near(other->bytes_per_s, holder->bytes_per_s))
+	vec_for_each(other, names) {
+		if (other->sum.name != holder->name &&
+		    is_near(other->sum.bytes_per_s, holder->bytes_per_s))
 			return NULL;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
@@ -85,31 +94,69 @@ static uint64_t bytes_at_end(const struct profile *profile, const struct holder 
 			      (double)INT64_MAX);
 }
 
-static void offer_holder(finding_vec *findings, const struct profile *profile,
-			 const struct holder *holder, bool is_whole_growth)
+static int fastest_first(const void *left, const void *right)
 {
-	const struct leak *maker = is_whole_growth ? find_maker(profile, holder) : NULL;
+	const struct leaking_name *a = left, *b = right;
+
+	return COMPARE(b->sum.bytes_per_s, a->sum.bytes_per_s) ?: COMPARE(a->sum.name, b->sum.name);
+}
+
+static leaking_name_vec leaking_names(const struct profile *profile)
+{
+	scoped(table) struct table by_name = {};
+	leaking_name_vec names = {};
+
+	vec_for_each(holder, &profile->memory.holders.rows) {
+		struct leaking_name *name;
+
+		if (!holder->is_leak)
+			continue;
+		name = table_get(&by_name, &holder->name, struct leaking_name);
+		name->bytes_at_end += (double)bytes_at_end(profile, holder);
+		if (!name->processes++) {
+			name->sum = *holder;
+			continue;
+		}
+		name->sum.bytes += holder->bytes;
+		name->sum.objects += holder->objects;
+		name->sum.bytes_per_s += holder->bytes_per_s;
+		name->sum.time_ns = MAX(name->sum.time_ns, holder->time_ns);
+	}
+	table_for_each(const struct leaking_name, name, &by_name)
+		vec_push(&names, *name);
+	vec_sort(&names, fastest_first);
+	return names;
+}
+
+/* maker may be NULL. */
+static void offer_holder(finding_vec *findings, const struct profile *profile,
+			 const struct leaking_name *name, const struct leak *maker)
+{
+	const struct holder *holder = &name->sum;
 	struct finding finding =
 		finding_at_site(profile, FINDING_LEAK, POOL_RESIDENT, maker ? maker->stack : 0,
-				bytes_at_end(profile, holder));
+				(uint64_t)fmin(name->bytes_at_end, (double)INT64_MAX));
+	scoped(memory) char *where = string_printf(" over %lu processes", name->processes);
 
 	finding.status = profile_source(profile, SOURCE_OBJECTS)->status;
 	finding.holder = holder->name;
 	/* A compiler keeps what it has compiled, and that finding has the remedy. */
 	finding.is_minor = findings_have(findings, FINDING_RECOMPILATION);
 	finding.frame = maker ? profile->dictionary.stacks.items[maker->stack].frame : 0;
-	finding.process = table_find(&profile->tasks.processes_by_id, &holder->process);
+	finding.process = name->processes > 1
+				  ? NULL
+				  : table_find(&profile->tasks.processes_by_id, &holder->process);
 	finding.suggestion = "Stop adding to it, or give it a bound, as deque(maxlen=) and "
 			     "lru_cache(maxsize=) do. If it keeps tensors, keep their item().";
 	finding_add_evidence(&finding, "objects", (double)holder->objects);
 	finding_add_evidence(&finding, "bytes_per_s", round(holder->bytes_per_s));
-	findings_offer(findings, finding,
-		       "%s grows by %s a second, and at %s held %s in %s objects%s%s",
-		       profile_string(profile, holder->name),
-		       figure_bytes((uint64_t)holder->bytes_per_s).text,
-		       figure_duration(holder->time_ns).text, figure_bytes(holder->bytes).text,
-		       figure_count(holder->objects).text, holder->contents ? ", mostly " : "",
-		       profile_string(profile, holder->contents));
+	findings_offer(
+		findings, finding, "%s grows by %s a second%s, and at %s held %s in %s objects%s%s",
+		profile_string(profile, holder->name),
+		figure_bytes((uint64_t)holder->bytes_per_s).text, name->processes > 1 ? where : "",
+		figure_duration(holder->time_ns).text, figure_bytes(holder->bytes).text,
+		figure_count(holder->objects).text, holder->contents ? ", mostly " : "",
+		profile_string(profile, holder->contents));
 }
 
 /* Whether the holders that leak account for the growth of every process that grows. */
@@ -227,14 +274,14 @@ static void find_shared(finding_vec *findings, const struct profile *profile,
 
 void findings_look_for_leaks(finding_vec *findings, const struct profile *profile)
 {
-	const struct holders *holders = &profile->memory.holders;
+	scoped(vec) leaking_name_vec names = leaking_names(profile);
 	bool is_explained = do_holders_explain_all(profile);
+	size_t offered = 0;
 
-	for (size_t i = 0; i < MIN(holders->rows.count, MAX_LEAKS); i++) {
-		const struct holder *holder = &holders->rows.items[i];
-
-		if (holder->is_leak && !is_suppressed(profile, holder))
-			offer_holder(findings, profile, holder, is_explained);
+	vec_for_each(name, &names) {
+		if (!is_suppressed(profile, &name->sum) && offered++ < MAX_LEAKS)
+			offer_holder(findings, profile, name,
+				     is_explained ? find_maker(profile, &names, &name->sum) : NULL);
 	}
 	vec_for_each(footprint, &profile->memory.footprints.sharers) {
 		if (footprint < profile->memory.footprints.sharers.items + MAX_LEAKS)
