@@ -149,7 +149,7 @@ static void starve(struct synth *s, bool is_healthy)
 	double running_ms = is_healthy ? 850 : 200;
 
 	synth_run(s, 0, running_ms, "main;work");
-	synth_wait_for_cpu(s, running_ms, END_MS);
+	synth_wait_for_cpu(s, running_ms, END_MS)->state.party = PARTY_TARGET;
 }
 
 /* A cgroup's limit explains 750 of the 800 ms of waiting. The twin has a limit that it stays under.
@@ -164,8 +164,9 @@ static void throttle(struct synth *s, bool is_healthy)
 
 TEST(only_the_programs_own_threads_make_starving_its_fault)
 {
-	const enum wait_party parties[] = { PARTY_TARGET, PARTY_BYSTANDER, PARTY_RECORDER };
-	const char *const severities[] = { "critical", "low", NULL };
+	const enum wait_party parties[] = { PARTY_TARGET, PARTY_BYSTANDER, PARTY_UNKNOWN,
+					    PARTY_RECORDER };
+	const char *const severities[] = { "critical", "low", "low", NULL };
 
 	for (size_t i = 0; i < ARRAY_SIZE(parties); i++) {
 		struct synth *s = synth_begin(fx);

@@ -137,11 +137,26 @@ static struct finding about_runqueue(const struct profile *profile, enum finding
 static void offer_if_crowded(finding_vec *findings, const struct profile *profile,
 			     struct finding finding)
 {
-	if (finding.share >= finding_rules[FINDING_CPU_STARVED].min_share &&
-	    crowding_share(&profile->histories, profile->path.lead->process->origin,
-			   profile->duration_ns) >= MIN_CROWDED_SHARE)
-		findings_offer(findings, finding, "The work waits %s for a CPU",
-			       figure_duration((uint64_t)finding.gain_ns).text);
+	double crowded_share;
+
+	if (!(finding.share >= finding_rules[FINDING_CPU_STARVED].min_share))
+		return;
+	crowded_share = crowding_share(&profile->histories, profile->path.lead->process->origin,
+				       profile->duration_ns);
+	if (crowded_share < MIN_CROWDED_SHARE)
+		return;
+	/* With no other thread seen to run, only the waits themselves can show who had the CPU. */
+	if (isnan(crowded_share) &&
+	    path_sum(profile, waits_behind, &(int){ 1 << PARTY_TARGET }).total_ns <
+		    MIN_CROWDED_SHARE * finding.gain_ns) {
+		finding.is_minor = true;
+		finding.stack = finding.frame = 0;
+		finding.suggestion =
+			"None of the job's threads was seen on a CPU meanwhile. Look for "
+			"other work on its CPUs, or for a CPU limit.";
+	}
+	findings_offer(findings, finding, "The work waits %s for a CPU",
+		       figure_duration((uint64_t)finding.gain_ns).text);
 }
 
 /* A throttled thread is runnable too. Neither that time nor explained_ns is counted twice. */

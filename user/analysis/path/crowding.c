@@ -1,5 +1,7 @@
 #include "analysis/path/crowding.h"
 
+#include <math.h>
+
 /* The threads are counted at this many moments, evenly spread over the recording. */
 #define MOMENTS 1024
 /* The job has had a number of CPUs if it used that many for this share of its time on any. */
@@ -52,5 +54,5 @@ double crowding_share(const struct histories *histories, uint32_t origin, uint64
 		waits += moments[i].waiting != 0;
 		crowded += moments[i].waiting && is_crowded;
 	}
-	return waits ? crowded / waits : 1;
+	return waits ? crowded / waits : NAN;
 }
