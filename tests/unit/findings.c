@@ -819,6 +819,43 @@ TEST(pressure_that_others_share_counts_as_far_as_the_targets_show_it)
 	assert_text(find_host_pressure(s), "severity", "medium");
 }
 
+/* Four threads keep four CPUs busy, and the leader waits behind them for 800 ms. */
+TEST(throttling_of_several_cpus_is_not_all_one_threads)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	starve(s, false);
+	for (uint32_t i = 0; i < 4; i++) {
+		synth_thread(s, 101 + i, "helper");
+		synth_run(s, 200, 800, "helper;work");
+		synth_wait_for_cpu(s, 800, END_MS)->state.party = PARTY_NOBODY;
+	}
+	synth_add(s, END_MS, RECORD_READING,
+		  .reading = { QUANTITY_THROTTLED_NS, synth_string(s, "/job"), synth_ns(4 * 200),
+			       synth_ns(END_MS) });
+	report = synth_report(s, END_MS);
+	assert_figure(row(report, "findings", "type", "throttled"), "max_gain_ns", 200 * MS);
+	assert_figure(row(report, "findings", "type", "cpu_starved"), "max_gain_ns", 600 * MS);
+}
+
+TEST(another_containers_limit_holds_nothing_back)
+{
+	struct synth *s = synth_begin(fx);
+	uint32_t container = synth_string(s, "0123456789ab");
+	const cJSON *report;
+
+	starve(s, false);
+	synth_process(s, 0, 200, "neighbour")->identity.container = container;
+	synth_run(s, 200, 210, "main;work");
+	synth_add(s, END_MS, RECORD_READING,
+		  .reading = { QUANTITY_THROTTLED_NS, synth_string(s, "/docker-0123456789ab.scope"),
+			       synth_ns(750), synth_ns(END_MS) });
+	report = synth_report(s, END_MS);
+	assert_no_finding(report, "throttled");
+	assert_first_finding(report, "cpu_starved");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -858,6 +895,8 @@ int main(void)
 			short_operators_on_a_gpu_are_overhead_once_and_only_if_the_host_hardly_waits),
 		IN_FIXTURE(a_wait_for_a_gpu_that_may_be_busy_is_low),
 		IN_FIXTURE(pressure_that_others_share_counts_as_far_as_the_targets_show_it),
+		IN_FIXTURE(throttling_of_several_cpus_is_not_all_one_threads),
+		IN_FIXTURE(another_containers_limit_holds_nothing_back),
 	};
 
 	return RUN_TESTS(tests);

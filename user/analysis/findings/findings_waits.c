@@ -159,13 +159,73 @@ static void offer_if_crowded(finding_vec *findings, const struct profile *profil
 		       figure_duration((uint64_t)finding.gain_ns).text);
 }
 
+/* A cgroup whose path names a container limits only that container's processes. */
+static bool may_limit(const struct profile *profile, const struct reading *limit,
+		      const struct process_summary *process)
+{
+	vec_for_each(container, &profile->tasks.containers) {
+		uint32_t id = (*container)->id;
+
+		if (id &&
+		    strstr(profile_string(profile, limit->subject), profile_string(profile, id)))
+			return process->container == id;
+	}
+	return true;
+}
+
+/*
+ * The kernel sums a cgroup's throttled time over its CPUs, which it holds back together, so a
+ * thread loses about one CPU's part. That can be behind any party, as the limit may end while
+ * another task has the CPU. A wait that ends on an idle CPU has no other cause, and counts in full.
+ */
+static double throttled_on_path_ns(const struct profile *profile, const struct reading *limit,
+				   uint32_t cpus)
+{
+	double waits_ns = 0, on_idle_cpu_ns = 0, total_ns = (double)limit->total;
+
+	vec_for_each(piece, &profile->path.pieces) {
+		if (piece->key.kind != PATH_RUNQUEUE ||
+		    !may_limit(profile, limit, piece->key.history->thread->process))
+			continue;
+		waits_ns += (double)piece->total_ns;
+		if (piece->key.party == PARTY_NOBODY)
+			on_idle_cpu_ns += (double)piece->total_ns;
+	}
+	return fmin(fmin(waits_ns, total_ns), fmax(on_idle_cpu_ns, total_ns / cpus));
+}
+
+/* The cgroup's limit that costs the path most, or NULL if none costs anything. */
+static const struct reading *worst_limit(const struct profile *profile, double *most_ns)
+{
+	const struct reading *worst = NULL;
+	uint32_t cpus = 0;
+
+	*most_ns = 0;
+	table_for_each(const struct reading, limit, &profile->readings.by_key) {
+		double lost_ns;
+
+		if (limit->quantity != QUANTITY_THROTTLED_NS || !limit->total)
+			continue;
+		if (!cpus)
+			cpus = crowding_cpus(&profile->histories,
+					     profile->path.lead->process->origin,
+					     profile->duration_ns);
+		lost_ns = throttled_on_path_ns(profile, limit, cpus);
+		if (lost_ns > *most_ns) {
+			worst = limit;
+			*most_ns = lost_ns;
+		}
+	}
+	return worst;
+}
+
 /* A throttled thread is runnable too. Neither that time nor explained_ns is counted twice. */
 static void find_cpu_waits(finding_vec *findings, const struct profile *profile,
 			   double explained_ns)
 {
-	const struct reading *limit = readings_greatest(&profile->readings, QUANTITY_THROTTLED_NS);
-	struct finding throttled =
-		about_runqueue(profile, FINDING_THROTTLED, ~0, limit ? (double)limit->total : 0);
+	double throttled_ns;
+	const struct reading *limit = worst_limit(profile, &throttled_ns);
+	struct finding throttled = about_runqueue(profile, FINDING_THROTTLED, ~0, throttled_ns);
 	double left_ns = (double)profile->path.kind_ns[PATH_RUNQUEUE] - throttled.gain_ns;
 	struct finding host =
 		about_runqueue(profile, FINDING_CPU_STARVED, 1 << PARTY_BYSTANDER, left_ns);

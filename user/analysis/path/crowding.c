@@ -31,10 +31,10 @@ static int most_running_first(const void *left, const void *right)
 		       ((const struct moment *)left)->running);
 }
 
-double crowding_share(const struct histories *histories, uint32_t origin, uint64_t duration_ns)
+/* Fills the moments, and puts first those in which a thread runs. Returns how many those are. */
+static size_t count_threads(struct moment *moments, const struct histories *histories,
+			    uint32_t origin, uint64_t duration_ns)
 {
-	struct moment moments[MOMENTS] = {};
-	double waits = 0, crowded = 0, most;
 	size_t busy = 0;
 
 	vec_for_each(history, &histories->all) {
@@ -44,7 +44,28 @@ double crowding_share(const struct histories *histories, uint32_t origin, uint64
 	qsort(moments, MOMENTS, sizeof(*moments), most_running_first);
 	while (busy < MOMENTS && moments[busy].running)
 		busy++;
-	most = moments[(size_t)((double)busy * MIN_SUSTAINED_SHARE)].running;
+	return busy;
+}
+
+static uint32_t sustained_cpus(const struct moment *moments, size_t busy)
+{
+	return moments[(size_t)((double)busy * MIN_SUSTAINED_SHARE)].running;
+}
+
+uint32_t crowding_cpus(const struct histories *histories, uint32_t origin, uint64_t duration_ns)
+{
+	struct moment moments[MOMENTS] = {};
+	size_t busy = count_threads(moments, histories, origin, duration_ns);
+
+	return MAX(sustained_cpus(moments, busy), 1);
+}
+
+double crowding_share(const struct histories *histories, uint32_t origin, uint64_t duration_ns)
+{
+	struct moment moments[MOMENTS] = {};
+	size_t busy = count_threads(moments, histories, origin, duration_ns);
+	double waits = 0, crowded = 0, most = sustained_cpus(moments, busy);
+
 	for (size_t i = 0; i < busy; i++) {
 		/* With more threads ready than it has CPUs, some would wait however they were
 		 * placed. */

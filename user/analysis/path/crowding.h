@@ -10,3 +10,5 @@
  * threads or more CPUs would not help. It is NAN if no thread was seen to wait while another ran.
  */
 double crowding_share(const struct histories *histories, uint32_t origin, uint64_t duration_ns);
+/* How many CPUs the threads of that recording have used at once, and at least 1. */
+uint32_t crowding_cpus(const struct histories *histories, uint32_t origin, uint64_t duration_ns);
