@@ -424,6 +424,18 @@ TEST(the_parts_of_any_capture_add_up)
 	}
 }
 
+TEST(a_stop_at_the_start_is_the_profilers_only_for_a_command)
+{
+	for (int is_command = 0; is_command < 2; is_command++) {
+		struct synth *s = synth_begin(fx);
+
+		synth_property(s, PROPERTY_CONFIG, "target", is_command ? "command" : "processes");
+		synth_wait_for_cpu(s, 0, 400)->state.state = THREAD_STOPPED;
+		synth_run(s, 400, 1000, "main;work");
+		assert_time_in(path_of(s, 1000), is_command ? "profiler" : "other", 400);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -448,6 +460,7 @@ int main(void)
 		IN_FIXTURE(the_time_after_the_lead_has_ended_is_unknown_and_no_work),
 		IN_FIXTURE(phases_are_the_leads_whichever_thread_spends_them),
 		IN_FIXTURE(the_parts_of_any_capture_add_up),
+		IN_FIXTURE(a_stop_at_the_start_is_the_profilers_only_for_a_command),
 	};
 
 	return RUN_TESTS(tests);

@@ -315,6 +315,17 @@ static void walk_wait(struct walk *walk, struct history *history, const struct c
 	}
 }
 
+/*
+ * A new program is held before its first instruction, until the probes are in. A thread that was
+ * there before opscope attached has been stopped by something else.
+ */
+static bool may_be_held(const struct walk *walk, const struct history *history)
+{
+	return !history->next_sample &&
+	       (history->creator ||
+		strcmp(profile_setting(walk->profile, "target"), "command") == 0);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): up to MAX_CHAIN deep */
 static void walk_interval(struct walk *walk, struct history *history, const struct chain *chain,
 			  const struct interval *interval, uint64_t from_ns, uint64_t to_ns)
@@ -336,9 +347,8 @@ static void walk_interval(struct walk *walk, struct history *history, const stru
 		key = with_stack(walk, key, last_stack(history, interval, from_ns),
 				 chain->has_phase);
 	key.party = interval->party;
-	/* A command is held before its first instruction, until the probes are in. */
 	if (interval->party == PARTY_RECORDER ||
-	    (interval->state == THREAD_STOPPED && !history->next_sample))
+	    (interval->state == THREAD_STOPPED && may_be_held(walk, history)))
 		key.kind = PATH_PROFILER;
 	add_piece(walk, &key, from_ns, to_ns);
 }
