@@ -856,6 +856,19 @@ TEST(another_containers_limit_holds_nothing_back)
 	assert_first_finding(report, "cpu_starved");
 }
 
+TEST(unseen_collections_are_in_the_count_as_they_are_in_the_time)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *finding;
+
+	collect_garbage(s, false);
+	synth_add(s, END_MS, RECORD_REST,
+		  .rest = { synth_string(s, "gc"), synth_ns(END_MS / 2.0) });
+	finding = row(synth_report(s, END_MS), "findings", "type", "gc_pressure");
+	assert_figure(finding, "evidence.pause_ns", 400 * MS);
+	assert_figure(finding, "evidence.collections", 20);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -897,6 +910,7 @@ int main(void)
 		IN_FIXTURE(pressure_that_others_share_counts_as_far_as_the_targets_show_it),
 		IN_FIXTURE(throttling_of_several_cpus_is_not_all_one_threads),
 		IN_FIXTURE(another_containers_limit_holds_nothing_back),
+		IN_FIXTURE(unseen_collections_are_in_the_count_as_they_are_in_the_time),
 	};
 
 	return RUN_TESTS(tests);

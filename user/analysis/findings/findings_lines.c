@@ -39,19 +39,22 @@ static bool is_collecting(const struct piece *piece, const void *context)
 static void find_gc_pressure(finding_vec *findings, const struct profile *profile)
 {
 	struct path_sum sum = path_sum(profile, is_collecting, NULL);
+	double seen_ns = sum.total_ns, collections;
 	struct finding finding;
 
 	/* Collections went on unseen while their probes rested. */
 	sum.total_ns = fmin(sum.total_ns / profile_coverage(profile, SOURCE_GC),
 			    fmax(sum.total_ns, (double)profile->path.kind_ns[PATH_CPU]));
+	if (!seen_ns)
+		return;
+	collections = round((double)profile->path.collections * sum.total_ns / seen_ns);
 	finding = finding_on_path(profile, FINDING_GC_PRESSURE, &sum);
 	finding.status = MAX(finding.status, profile_source(profile, SOURCE_GC)->status);
-	FINDING_EVIDENCE(&finding, { "collections", (double)profile->path.collections },
-			 { "pause_ns", sum.total_ns },
+	FINDING_EVIDENCE(&finding, { "collections", collections }, { "pause_ns", sum.total_ns },
 			 { "max_pause_ns", (double)profile->path.max_collection_ns });
 	findings_offer(findings, finding,
 		       "Python pauses the work %s times to collect garbage, for %s in all",
-		       figure_count(profile->path.collections).text,
+		       figure_count((uint64_t)collections).text,
 		       figure_duration((uint64_t)sum.total_ns).text);
 }
 
