@@ -169,6 +169,26 @@ TEST(a_decoders_passes_are_tokens_only_within_generate)
 	assert_text(report, "steps.source", "weights");
 }
 
+/* The last of 21 steps spends 3 s in one call, and then has more events than are kept. */
+TEST(a_step_whose_first_events_are_gone_is_not_explained_by_the_rest)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node load = SYNTH_NODE(s, "aten::copy_"),
+			  optimizer = SYNTH_NODE(s, OPTIMIZER, .kind = OP_SCOPE);
+	const cJSON *report;
+
+	for (int step = 0; step <= 20; step++)
+		use(s, 10 * step, optimizer, 0);
+	synth_call(s, 210, 3210, &load, 0);
+	for (int i = 0; i < 140000; i++)
+		synth_add(s, 3210 + (i + 1) * 0.01, RECORD_COLLECTION,
+			  .collection = { s->tid, 0, synth_ns(0.01) });
+	use(s, 4700, optimizer, 0);
+	report = synth_report(s, END_MS);
+	assert_figure(report, "steps.slowest.count", 1);
+	assert_length(report, "steps.slowest.causes", 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -179,6 +199,7 @@ int main(void)
 		IN_FIXTURE(a_name_comes_before_an_optimizer_and_that_before_weights),
 		IN_FIXTURE(steps_are_the_lowest_ranks_and_never_a_workers),
 		IN_FIXTURE(a_decoders_passes_are_tokens_only_within_generate),
+		IN_FIXTURE(a_step_whose_first_events_are_gone_is_not_explained_by_the_rest),
 	};
 
 	return RUN_TESTS(tests);

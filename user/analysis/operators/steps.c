@@ -102,6 +102,9 @@ static void add_step(struct steps *steps, struct step_track *track, uint64_t sta
 
 	if (end->time_ns < start_ns)
 		return;
+	/* Its later events alone would give a wrong account of its time. */
+	if (start_ns < steps->dropped_until_ns)
+		step.wants_causes = false;
 	while (step.first > steps->events.items && step.first[-1].time_ns > start_ns) {
 		const struct step_event *event = --step.first;
 
@@ -309,8 +312,10 @@ void steps_add(struct steps *steps, const struct call_tree *tree,
 	if (steps->best && steps->best->rank && !steps->best->is_of_worker &&
 	    rank_of(steps, record->process) > steps->best->rank)
 		return;
-	if (steps->events.count >= MAX_EVENTS)
+	if (steps->events.count >= MAX_EVENTS) {
+		steps->dropped_until_ns = steps->events.items[MAX_EVENTS / 2 - 1].time_ns;
 		vec_remove(&steps->events, 0, MAX_EVENTS / 2);
+	}
 	vec_push(&steps->events, event);
 	if (event.node)
 		add_call(steps, dictionary, record);

@@ -26,6 +26,7 @@ struct steps {
 	const struct step_track *best; /* so far */
 	struct step_weights weights;
 	vec(struct step_event) events; /* the latest */
+	uint64_t dropped_until_ns;     /* the time of the last event that no longer is among them */
 	byte_vec roles;		       /* enum name_role, by name */
 	struct table ranks;	       /* by process, for those that have one */
 	struct table threads;	       /* what their stacks have shown */
