@@ -278,6 +278,20 @@ TEST(the_terminal_interface_sets_up_follows_and_browses)
 	assert_string_equal(text(manifest(fx), "cells.1.name"), "cpus=1 size=0.02");
 }
 
+TEST(a_child_that_the_sweep_inherits_is_left_running)
+{
+	struct child *sweep;
+
+	must(fx, "echo 'sleep 60 >/dev/null 2>&1 & echo $! >inherited; exec \"$@\"' >entry.sh");
+	must(fx, "sh entry.sh " QUICK "--repeat 2 -- sh -c 'setsid sleep 60 & echo $! >stray'");
+	must(fx, "kill $(cat inherited) && ! test -e /proc/$(cat stray)");
+
+	sweep = start(fx, "sh entry.sh " QUICK "-o second -- sh -c 'echo $$ >pid; exec sleep 60'");
+	eventually(fx, "test -s pid");
+	assert_int_equal(child_stop(sweep, SIGTERM), 128 + SIGTERM);
+	must(fx, "kill $(cat inherited) && ! test -e /proc/$(cat pid)");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -295,6 +309,7 @@ int main(void)
 		TIMING_TEST(energy_is_net_of_the_idle_control),
 		TIMING_TEST(diff_tells_a_slower_cell_from_noise_and_opens_the_first_version),
 		IN_FIXTURE(the_terminal_interface_sets_up_follows_and_browses),
+		IN_FIXTURE(a_child_that_the_sweep_inherits_is_left_running),
 	};
 
 	return RUN_TESTS(tests);

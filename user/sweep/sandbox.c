@@ -22,6 +22,7 @@
 #include "base/spawn.h"
 #include "host/features.h"
 #include "sweep/container.h"
+#include "sweep/reaper.h"
 
 #define GRACE_NS (2 * NS_PER_S)
 #define EXIT_CANNOT_START 126
@@ -198,10 +199,9 @@ int sweep_host_open(struct sweep_host *host, const struct plan *plan, struct err
 	int result;
 
 	*host = (struct sweep_host){ plan, usable_cpus(), .cgroup_lock = -1 };
-	result = signals_take(&host->signals, NULL, err);
+	result = reaper_start(err) ?: signals_take(&host->signals, NULL, err);
 	if (result)
 		return result;
-	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	snprintf(host->name, sizeof(host->name), "opscope_%.12s",
 		 digest_of_bytes(directory, strlen(directory)).hex);
 	if (cgroup_id_of(CGROUP_ROOT) && access(CGROUP_ROOT, W_OK) == 0)
@@ -361,19 +361,6 @@ bool sandbox_wait(struct sandbox *sandbox, uint64_t until_ns)
 	return sandbox->end_ns;
 }
 
-/* As the subreaper of the workload's processes, we inherit each one whose parent has gone. */
-static void kill_orphans(void)
-{
-	char list[4096];
-
-	while (proc_read(list, sizeof(list), "/proc/self/task/%d/children", getpid()) > 0) {
-		pid_t orphan = (pid_t)strtol(list, NULL, 10);
-
-		kill(orphan, SIGKILL);
-		waitpid(orphan, NULL, __WALL);
-	}
-}
-
 void sandbox_stop(struct sandbox *sandbox)
 {
 	bool was_running = sandbox->pid > 0 && !sandbox->end_ns;
@@ -388,7 +375,7 @@ void sandbox_stop(struct sandbox *sandbox)
 	}
 	if (sandbox->pid > 0 && (was_running || sandbox->status))
 		container_remove(sandbox->host->plan, sandbox->host->name);
-	kill_orphans();
+	reaper_kill_orphans();
 	sandbox->pid = 0;
 }
 

@@ -21,7 +21,10 @@ struct sweep_host {
 	int stop_signal; /* that has come, or 0 */
 };
 
-/* Refuses a limit that cannot be enforced, and clears away what a killed sweep has left. */
+/*
+ * Refuses a limit that cannot be enforced, and clears away what a killed sweep has left. It may
+ * return in a new process, as reaper_start() does.
+ */
 int sweep_host_open(struct sweep_host *host, const struct plan *plan, struct error *err);
 /* Call it before the first run. sweep_host_cleanup() undoes what it changes in the root cgroup. */
 void sweep_host_enable_controller(struct sweep_host *host);
