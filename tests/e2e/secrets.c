@@ -97,6 +97,22 @@ TEST(a_sweeps_urls_are_masked_in_its_results_and_messages)
 	assert_contains(fx->err, "ftp://me:***@127.0.0.1/");
 }
 
+TEST(a_failed_cells_last_line_is_masked_before_it_is_cut)
+{
+	must(fx,
+	     "printf '%%s\\n' 'bad hunter3 hunter4 hunter5' 'sent Authorization: Bearer hunter6' "
+	     "'ran --token hunter7' \"TOKEN=$(seq -s_ 200)hunter8\" >lines");
+	must(fx,
+	     SWEEP "--no-profile --size 1,2,3,4 --url 'http://me:hunter3@127.0.0.1:{port}/' "
+		   "--header 'Authorization: Bearer hunter4' --body '{\"api_key\": \"hunter5\"}' "
+		   "--events -- sh -c 'sed -n {size}p lines; exit 1' >events");
+	must(fx, SWEEP "-o under --under 'env HF_TOKEN=hunter9' -- sh -c '! printenv HF_TOKEN'");
+	assert_string_equal(
+		must(fx, "grep -rl --exclude=*.log hunter opscope-sweep under events; :"), "");
+	assert_contains(read_file(fx, "events"), "exit status 1: bad *** *** ***");
+	assert_contains(read_file(fx, "under/summary.csv"), "exit status 1: ***");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -105,6 +121,7 @@ int main(void)
 		IN_FIXTURE(a_running_processs_secrets_are_masked_too),
 		IN_FIXTURE(a_sweep_keeps_secrets_out_of_its_results_and_still_resumes),
 		IN_FIXTURE(a_sweeps_urls_are_masked_in_its_results_and_messages),
+		IN_FIXTURE(a_failed_cells_last_line_is_masked_before_it_is_cut),
 	};
 
 	return RUN_TESTS(tests);

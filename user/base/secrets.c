@@ -441,6 +441,15 @@ static void hide_repeats(const struct word *output, const char *secret, size_t s
 	}
 }
 
+/* A program may quote only a part of a secret, such as the token of `Bearer X` or one cookie. */
+static void hide_repeated_parts(const struct word *output, const char *secret, size_t size_bytes)
+{
+	for (size_t i = 0, part_bytes; i < size_bytes; i += part_bytes + 1) {
+		part_bytes = MIN(strcspn(secret + i, BLANKS ";="), size_bytes - i);
+		hide_repeats(output, secret + i, part_bytes);
+	}
+}
+
 char *secrets_mask_output(const char *text, const char *const *command, size_t count)
 {
 	scoped(marked_words) word_list words = mark_command(command, count);
@@ -452,8 +461,10 @@ char *secrets_mask_output(const char *text, const char *const *command, size_t c
 			while (word->is_secret[end])
 				end++;
 			hide_repeats(&output, word->text + start, end - start);
+			hide_repeated_parts(&output, word->text + start, end - start);
 		}
 	}
+	mark_line(&output, 0);
 	without_repeats = masked(&output);
 	return secrets_mask_message(without_repeats);
 }

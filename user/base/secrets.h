@@ -16,5 +16,6 @@ char **secrets_mask_words(const char *const *command, size_t count);
 /* A sentence, in which only each word is judged by itself: "token" there names nothing. */
 char *secrets_mask_message(const char *text);
 
-/* What a program has printed, which may repeat the secrets of its command's words. */
+/* A line that a program has printed. It is masked as a command is, and so is whatever it repeats of
+ * the secrets in its own command's words. */
 char *secrets_mask_output(const char *text, const char *const *command, size_t count);

@@ -15,7 +15,7 @@ bool cell_is_ok(const struct cell_run *run)
 /* The detail ends with the log's last line, which often says why. */
 void cell_fail(struct cell_run *run, const char *status, const char *why)
 {
-	scoped(memory) char *line = log_last_line(run->log);
+	scoped(memory) char *line = log_last_line(run->log, run->plan);
 	scoped(memory) char *detail = concat(why, *line ? ": " : "", line, NULL);
 
 	if (sweep_host_figure(run->host, "memory.events", "oom_kill ") > 0)

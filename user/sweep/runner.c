@@ -37,7 +37,7 @@ int runner_check(struct sweep_host *host, struct error *err)
 		sandbox_release(&sandbox);
 		if (sandbox_wait(&sandbox, now_ns() + host->plan->timeout_ns) &&
 		    sandbox.status == W_EXITCODE(EXIT_REFUSED, 0)) {
-			scoped(memory) char *reason = log_last_line(log);
+			scoped(memory) char *reason = log_last_line(log, host->plan);
 
 			result = error_set(err, -ENOTSUP, "--model cannot be served: %s", reason);
 		}

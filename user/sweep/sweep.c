@@ -10,6 +10,7 @@
 #include "report/json_value.h"
 #include "sweep/cell.h"
 #include "sweep/identity.h"
+#include "sweep/log.h"
 #include "sweep/runner.h"
 #include "sweep/tables.h"
 #include "version.h"
@@ -119,11 +120,10 @@ static void set_member(cJSON *object, const char *key, cJSON *value)
 	cJSON_AddItemToObject(object, key, value);
 }
 
-/* A cell's detail can quote the workload's output, which can repeat the secrets in its command. */
+/* A cell's detail can quote the workload's output, which can repeat the plan's secrets. */
 static void mask_detail(cJSON *cell, const struct plan *plan)
 {
-	scoped(memory) char *masked = secrets_mask_output(result_text(cell, "detail"),
-							  plan->command.items, plan->command.count);
+	scoped(memory) char *masked = log_mask(result_text(cell, "detail"), plan);
 
 	if (*masked)
 		result_set_text(cell, "detail", masked);
