@@ -79,6 +79,18 @@ TEST(a_long_log_keeps_its_ends)
 	must(fx, "opscope sweep --audit opscope-sweep");
 }
 
+TEST(an_unfinished_sweep_gives_no_verdict)
+{
+	/* The second cell keeps a copy of the results as they are after the first. */
+	must(fx,
+	     SWEEP "--no-profile --cpus 1 --size 1,2 --repeat 1 --slo 1m -- sh -c 'rm -rf early; "
+		   "cp -r opscope-sweep early # {size}'");
+	assert_contains(read_file(fx, "early/report.html"), "1 of 2 cells have run");
+	assert_null(strstr(read_file(fx, "early/report.html"), "within 60000 ms"));
+	assert_contains(read_file(fx, "opscope-sweep/report.html"), "within 60000 ms");
+	assert_null(strstr(read_file(fx, "opscope-sweep/report.html"), "cells have run"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -86,6 +98,7 @@ int main(void)
 		TIMING_TEST(a_job_that_scales_is_not_said_to_stop),
 		IN_FIXTURE(a_failed_profiled_run_is_shown_and_has_no_finding),
 		IN_FIXTURE(a_long_log_keeps_its_ends),
+		IN_FIXTURE(an_unfinished_sweep_gives_no_verdict),
 	};
 
 	return RUN_TESTS(tests);

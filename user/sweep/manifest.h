@@ -12,6 +12,13 @@ static inline cJSON *member(const cJSON *object, const char *key)
 	return cJSON_GetObjectItemCaseSensitive(object, key);
 }
 
+/* Whether every cell has run. The key `complete` is set only later, once the tables are written. */
+static inline bool manifest_has_every_cell(const cJSON *manifest)
+{
+	return cJSON_GetArraySize(member(manifest, "cells")) >=
+	       result_number(manifest, "cell_count");
+}
+
 /* Fails with -ENOENT if there is none, and with another code if it is not as it was written. */
 int manifest_read(const char *directory, cJSON **manifest, struct error *err);
 /* Its two steps, for a caller that gives up root between them. */

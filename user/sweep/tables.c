@@ -146,6 +146,17 @@ static char *verdict_for(const cJSON *manifest, const char *size)
 			     figure_of(result_number(best, key), UNIT_REAL).text);
 }
 
+/* Stands in for a conclusion that the remaining cells could overturn. */
+static cJSON *progress_of(const cJSON *manifest)
+{
+	scoped(memory) char *text =
+		string_printf("%d of %.0f cells have run, so it is too early to say.",
+			      cJSON_GetArraySize(member(manifest, "cells")),
+			      result_number(manifest, "cell_count"));
+
+	return html_text(text);
+}
+
 static cJSON *verdicts_of(const cJSON *manifest)
 {
 	const cJSON *sizes = cJSON_IsObject(member(manifest, "slo"))
@@ -154,6 +165,10 @@ static cJSON *verdicts_of(const cJSON *manifest)
 		    *size;
 	cJSON *verdicts = cJSON_CreateArray();
 
+	if (sizes && !manifest_has_every_cell(manifest)) {
+		cJSON_AddItemToArray(verdicts, progress_of(manifest));
+		return verdicts;
+	}
 	cJSON_ArrayForEach(size, sizes) {
 		scoped(memory) char *verdict =
 			verdict_for(manifest, cJSON_GetStringValue(size) ?: "");
@@ -164,13 +179,16 @@ static cJSON *verdicts_of(const cJSON *manifest)
 }
 
 /* Where scaling stops, and which cells have no profile. */
-static cJSON *remarks_of(const cJSON *cells)
+static cJSON *remarks_of(const cJSON *manifest)
 {
+	const cJSON *cells = member(manifest, "cells"), *cell;
+	bool is_finished = manifest_has_every_cell(manifest);
 	cJSON *remarks = cJSON_CreateArray();
-	const cJSON *cell;
 
+	if (!is_finished)
+		cJSON_AddItemToArray(remarks, progress_of(manifest));
 	cJSON_ArrayForEach(cell, cells) {
-		scoped(memory) char *stop = scaling_explain(cells, cell);
+		scoped(memory) char *stop = is_finished ? scaling_explain(cells, cell) : NULL;
 		scoped(memory) char *failure =
 			concat(result_text(cell, "name"), ": ", result_text(cell, "detail"), NULL);
 
@@ -209,7 +227,8 @@ static void write_page(FILE *out, const cJSON *manifest)
 	html_write_page(
 		out,
 		JSON_EXTEND(html_page_of(&document, &(struct report_options){ .top = SIZE_MAX }),
-			    { "verdicts", verdicts_of(manifest) }, { "remarks", remarks_of(cells) },
+			    { "verdicts", verdicts_of(manifest) },
+			    { "remarks", remarks_of(manifest) },
 			    { "slo", cJSON_Duplicate(member(manifest, "slo"), true)
 					     ?: cJSON_CreateNull() },
 			    { "cells", cJSON_Duplicate(cells, true) }, { "notes", notes }));
@@ -285,7 +304,7 @@ void tables_print(FILE *out, const cJSON *manifest)
 	print_table(out, cells, "summary");
 	if (has_figures(cells, IN_GENERATION))
 		print_table(out, cells, "generation");
-	print_sentences(out, remarks_of(cells));
+	print_sentences(out, remarks_of(manifest));
 	print_sentences(out, verdicts_of(manifest));
 }
 
