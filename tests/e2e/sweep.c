@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "support/reports.h"
+#include "sweep/manifest.h"
 
 #define SWEEP "opscope sweep --idle 0 "
 #define QUICK SWEEP "--no-profile --warmup 0 "
@@ -292,6 +293,38 @@ TEST(a_child_that_the_sweep_inherits_is_left_running)
 	must(fx, "kill $(cat inherited) && ! test -e /proc/$(cat pid)");
 }
 
+/* A sweep of cell_count cells, of which these, in JSON, have run. */
+static void write_sweep(struct fixture *fx, const char *directory, int cell_count,
+			const char *cells)
+{
+	scoped(memory) char *json =
+		string_printf("{\"cell_count\": %d, \"cells\": [%s]}", cell_count, cells);
+	scoped(json) cJSON *made = cJSON_Parse(json);
+	struct error err;
+
+	must(fx, "mkdir -p %s", directory);
+	assert_int_equal(manifest_write(directory, made, &err), 0);
+}
+
+#define CELL(name, ms)                                                                       \
+	"{\"name\": \"" name "\", \"latency_p50_ms\": " #ms ", \"latency_p50_low_ms\": " #ms \
+	", \"latency_p50_high_ms\": " #ms "}"
+#define GATE "opscope diff before after --max-regression 10"
+
+TEST(the_gate_does_not_pass_for_want_of_a_cell)
+{
+	write_sweep(fx, "before", 2, CELL("a", 100) "," CELL("b", 100));
+	write_sweep(fx, "after", 3, CELL("a", 100) "," CELL("b", 100));
+	assert_int_equal(run(fx, GATE), 1);
+	assert_contains(fx->err, "unfinished");
+	write_sweep(fx, "after", 1, CELL("a", 100));
+	assert_int_equal(run(fx, GATE), 1);
+	assert_contains(fx->err, "lacks a cell");
+	must(fx, "opscope diff before after && opscope diff after before --max-regression 10");
+	write_sweep(fx, "after", 2, CELL("a", 200));
+	assert_int_equal(run(fx, GATE), 3);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -310,6 +343,7 @@ int main(void)
 		TIMING_TEST(diff_tells_a_slower_cell_from_noise_and_opens_the_first_version),
 		IN_FIXTURE(the_terminal_interface_sets_up_follows_and_browses),
 		IN_FIXTURE(a_child_that_the_sweep_inherits_is_left_running),
+		IN_FIXTURE(the_gate_does_not_pass_for_want_of_a_cell),
 	};
 
 	return RUN_TESTS(tests);

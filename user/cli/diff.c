@@ -199,6 +199,32 @@ static bool is_directory(const char *path)
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+/* A regression in the cells that can be compared trips it, whatever else is missing. */
+static int apply_sweep_limit(const struct sweep_changes *changes, bool are_finished,
+			     double max_percent)
+{
+	const char *why = NULL;
+
+	if (!max_percent)
+		return EXIT_SUCCESS;
+	if (100 * changes->worst_rise > max_percent) {
+		cli_say("--max-regression: %s", isinf(changes->worst_rise)
+							? "a cell no longer runs"
+							: "a cell's median rose by more than that");
+		return EXIT_GATE;
+	}
+	if (!are_finished)
+		why = "a sweep is unfinished; run it again to resume";
+	else if (isnan(changes->worst_rise))
+		why = "no cell was measured in both sweeps; give both the same axes";
+	else if (changes->lacks_cell)
+		why = "the second sweep lacks a cell of the first; give both the same axes";
+	if (!why)
+		return EXIT_SUCCESS;
+	cli_say("--max-regression cannot be judged, as %s", why);
+	return EXIT_FAILURE;
+}
+
 static int diff_sweeps(const struct arguments *arguments)
 {
 	const struct reading_options *options = arguments->options;
@@ -207,7 +233,7 @@ static int diff_sweeps(const struct arguments *arguments)
 	scoped(file) FILE *after_file = NULL;
 	scoped(json) cJSON *before = NULL;
 	scoped(json) cJSON *after = NULL;
-	double worst = NAN;
+	struct sweep_changes changes = {};
 	struct error err;
 	int result;
 	FILE *out;
@@ -226,17 +252,14 @@ static int diff_sweeps(const struct arguments *arguments)
 			  manifest_parse(after_file, arguments->paths[AFTER], &after, &err));
 	out = result ? NULL : report_open(&output);
 	if (out)
-		worst = tables_write_diff(out, options->format, before, after);
+		changes = tables_write_diff(out, options->format, before, after);
 	if (result || report_close(out, &output, 0, &err) != 0) {
 		cli_say("%s", err.text);
 		return EXIT_FAILURE;
 	}
-	if (!arguments->max_time_percent || 100 * worst <= arguments->max_time_percent)
-		return EXIT_SUCCESS;
-	cli_say("--max-regression: %s", isnan(worst)   ? "no cell was measured in both sweeps"
-					: isinf(worst) ? "a cell no longer runs"
-						       : "a cell's median rose by more than that");
-	return isnan(worst) ? EXIT_FAILURE : EXIT_GATE;
+	return apply_sweep_limit(&changes,
+				 manifest_has_every_cell(before) && manifest_has_every_cell(after),
+				 arguments->max_time_percent);
 }
 
 int diff_main(int argc, char **argv)

@@ -326,8 +326,8 @@ static const cJSON *cell_named(const cJSON *manifest, const char *name)
 	return NULL;
 }
 
-/* Returns its regression, as tables_write_diff() does. */
-static double put_pair(struct field *row, const cJSON *before, const cJSON *after)
+static void put_pair(struct field *row, const cJSON *before, const cJSON *after,
+		     struct sweep_changes *changes)
 {
 	double was_ms = result_number(before, "latency_p50_ms"),
 	       is_ms = result_number(after, "latency_p50_ms");
@@ -353,30 +353,36 @@ static double put_pair(struct field *row, const cJSON *before, const cJSON *afte
 				 result_text(after, "status"), NULL));
 	else
 		put_text(row, "status", verdict);
-	return after && isfinite(was_ms) && isnan(is_ms) ? INFINITY
-	       : is_within_noise			 ? 0
-							 : is_ms / was_ms - 1;
+	if (isnan(was_ms))
+		return;
+	if (!after)
+		changes->lacks_cell = true;
+	else if (isnan(is_ms))
+		changes->worst_rise = INFINITY;
+	else
+		changes->worst_rise =
+			fmax(changes->worst_rise, is_within_noise ? 0 : is_ms / was_ms - 1);
 }
 
-double tables_write_diff(FILE *out, const struct report_format *format, const cJSON *before,
-			 const cJSON *after)
+struct sweep_changes tables_write_diff(FILE *out, const struct report_format *format,
+				       const cJSON *before, const cJSON *after)
 {
 	const cJSON *new_cells = member(after, "cells"), *old_cells = member(before, "cells"),
 		    *cell;
 	scoped(document) struct document document = { .default_table = "cells" };
-	double worst = NAN;
+	struct sweep_changes changes = { .worst_rise = NAN };
 	struct field *list;
 
 	document_init(&document);
 	vec_push(&document.sections, { "cells", NULL, diff_views });
 	list = put_list(document.root, "cells");
 	cJSON_ArrayForEach(cell, new_cells)
-		worst = fmax(worst, put_pair(put_row(list),
-					     cell_named(before, result_text(cell, "name")), cell));
+		put_pair(put_row(list), cell_named(before, result_text(cell, "name")), cell,
+			 &changes);
 	cJSON_ArrayForEach(cell, old_cells) {
 		if (!cell_named(after, result_text(cell, "name")))
-			put_pair(put_row(list), cell, NULL);
+			put_pair(put_row(list), cell, NULL, &changes);
 	}
 	format->write(out, &document, &(struct report_options){}, NULL);
-	return worst;
+	return changes;
 }

@@ -11,7 +11,12 @@ int tables_write_all(const char *directory, const cJSON *manifest, struct error 
 void tables_print(FILE *out, const cJSON *manifest);
 struct sheet tables_summary(const cJSON *cells);
 
-/* Returns the greatest rise of a median latency whose intervals are apart, INFINITY if a cell no
- * longer runs, or NAN if none is shared. */
-double tables_write_diff(FILE *out, const struct report_format *format, const cJSON *before,
-			 const cJSON *after);
+/* What a gate needs from a diff. A rise is of a median latency, as a share of the earlier one. */
+struct sweep_changes {
+	/* Beyond noise. INFINITY if a cell no longer runs, and NAN if no cell can be compared. */
+	double worst_rise;
+	bool lacks_cell; /* the later sweep lacks a cell that the earlier one measured */
+};
+
+struct sweep_changes tables_write_diff(FILE *out, const struct report_format *format,
+				       const cJSON *before, const cJSON *after);
