@@ -325,6 +325,18 @@ TEST(the_gate_does_not_pass_for_want_of_a_cell)
 	assert_int_equal(run(fx, GATE), 3);
 }
 
+TEST(single_runs_give_no_verdict)
+{
+	write_sweep(fx, "before", 1, "{\"name\": \"a\", \"latency_p50_ms\": 100}");
+	write_sweep(fx, "after", 1, CELL("a", 100));
+	assert_contains(must(fx, GATE), "noise unknown");
+	write_sweep(fx, "after", 1, CELL("a", 200));
+	assert_int_equal(run(fx, GATE), 1);
+	assert_contains(fx->err, "raise --repeat");
+	assert_null(
+		strstr(must(fx, QUICK "--cpus 1,2 --repeat 1 -- sleep 0.{cpus}"), "Scaling stops"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -344,6 +356,7 @@ int main(void)
 		IN_FIXTURE(the_terminal_interface_sets_up_follows_and_browses),
 		IN_FIXTURE(a_child_that_the_sweep_inherits_is_left_running),
 		IN_FIXTURE(the_gate_does_not_pass_for_want_of_a_cell),
+		IN_FIXTURE(single_runs_give_no_verdict),
 	};
 
 	return RUN_TESTS(tests);

@@ -215,10 +215,13 @@ static int apply_sweep_limit(const struct sweep_changes *changes, bool are_finis
 	}
 	if (!are_finished)
 		why = "a sweep is unfinished; run it again to resume";
-	else if (isnan(changes->worst_rise))
+	else if (isnan(changes->worst_rise) && isnan(changes->worst_single_rise))
 		why = "no cell was measured in both sweeps; give both the same axes";
 	else if (changes->lacks_cell)
 		why = "the second sweep lacks a cell of the first; give both the same axes";
+	else if (100 * changes->worst_single_rise > max_percent)
+		why = "a cell that rose by more was timed only once, so its noise is unknown; "
+		      "raise --repeat";
 	if (!why)
 		return EXIT_SUCCESS;
 	cli_say("--max-regression cannot be judged, as %s", why);

@@ -121,13 +121,11 @@ static double ideal_share(const cJSON *before, const cJSON *after)
 	return result_number(before, "cpus") / result_number(after, "cpus");
 }
 
-/* Even at the kindest ends of the two intervals. */
+/* Even at the kindest ends of the two intervals. A cell timed once has none, and gives false. */
 static bool has_stopped(const cJSON *before, const cJSON *after)
 {
-	double was_ms = fmax(result_number(before, "latency_p50_ms"),
-			     result_number(before, "latency_p50_high_ms"));
-	double is_ms = fmin(result_number(after, "latency_p50_ms"),
-			    result_number(after, "latency_p50_low_ms"));
+	double was_ms = result_number(before, "latency_p50_high_ms");
+	double is_ms = result_number(after, "latency_p50_low_ms");
 
 	return was_ms - is_ms < MIN_EFFICIENCY * was_ms * (1 - ideal_share(before, after));
 }

@@ -335,8 +335,12 @@ static void put_pair(struct field *row, const cJSON *before, const cJSON *after,
 				       result_number(before, "latency_p50_high_ms") &&
 			       result_number(before, "latency_p50_low_ms") <=
 				       result_number(after, "latency_p50_high_ms");
+	/* A cell that was timed only once has no interval. */
+	bool has_intervals = isfinite(result_number(before, "latency_p50_low_ms")) &&
+			     isfinite(result_number(after, "latency_p50_low_ms"));
 	const char *verdict = !before		? "only after"
 			      : !after		? "only before"
+			      : !has_intervals	? "noise unknown"
 			      : is_within_noise ? "within noise"
 			      : is_ms > was_ms	? "slower"
 						: "faster";
@@ -359,6 +363,8 @@ static void put_pair(struct field *row, const cJSON *before, const cJSON *after,
 		changes->lacks_cell = true;
 	else if (isnan(is_ms))
 		changes->worst_rise = INFINITY;
+	else if (!has_intervals)
+		changes->worst_single_rise = fmax(changes->worst_single_rise, is_ms / was_ms - 1);
 	else
 		changes->worst_rise =
 			fmax(changes->worst_rise, is_within_noise ? 0 : is_ms / was_ms - 1);
@@ -370,7 +376,7 @@ struct sweep_changes tables_write_diff(FILE *out, const struct report_format *fo
 	const cJSON *new_cells = member(after, "cells"), *old_cells = member(before, "cells"),
 		    *cell;
 	scoped(document) struct document document = { .default_table = "cells" };
-	struct sweep_changes changes = { .worst_rise = NAN };
+	struct sweep_changes changes = { .worst_rise = NAN, .worst_single_rise = NAN };
 	struct field *list;
 
 	document_init(&document);

@@ -13,9 +13,10 @@ struct sheet tables_summary(const cJSON *cells);
 
 /* What a gate needs from a diff. A rise is of a median latency, as a share of the earlier one. */
 struct sweep_changes {
-	/* Beyond noise. INFINITY if a cell no longer runs, and NAN if no cell can be compared. */
+	/* Beyond noise. INFINITY if a cell no longer runs, and NAN if no pair has intervals. */
 	double worst_rise;
-	bool lacks_cell; /* the later sweep lacks a cell that the earlier one measured */
+	double worst_single_rise; /* among cells timed once, whose noise is unknown; or NAN */
+	bool lacks_cell;	  /* the later sweep lacks a cell that the earlier one measured */
 };
 
 struct sweep_changes tables_write_diff(FILE *out, const struct report_format *format,
