@@ -91,6 +91,17 @@ TEST(an_unfinished_sweep_gives_no_verdict)
 	assert_null(strstr(read_file(fx, "opscope-sweep/report.html"), "cells have run"));
 }
 
+TEST(a_capture_that_is_cut_short_gives_no_path)
+{
+	/* The recorder is the workload's sibling. It is killed once its capture can be read. */
+	must(fx,
+	     "echo 'recorder=$(pgrep -P $PPID -f \"^opscope record\") || exit 0; until opscope "
+	     "report opscope-sweep/cells/1.ops; do sleep 0.1; done; kill -KILL $recorder' >job.sh");
+	assert_contains(must(fx, SWEEP "--repeat 1 -- sh job.sh"), "could not be profiled");
+	assert_text(cells(fx), "0.profile_status", "failed");
+	assert_null(cJSON_GetObjectItem(at(cells(fx), "0"), "path"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -99,6 +110,7 @@ int main(void)
 		IN_FIXTURE(a_failed_profiled_run_is_shown_and_has_no_finding),
 		IN_FIXTURE(a_long_log_keeps_its_ends),
 		IN_FIXTURE(an_unfinished_sweep_gives_no_verdict),
+		IN_FIXTURE(a_capture_that_is_cut_short_gives_no_path),
 	};
 
 	return RUN_TESTS(tests);

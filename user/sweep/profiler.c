@@ -40,7 +40,8 @@ struct wanted {
 	const struct plan *plan;
 };
 
-/* Prints, as a JSON object, what the cell's result is to gain. */
+/* Prints, as a JSON object, what the cell's result is to gain; or nothing, unless the capture is
+ * whole. */
 static void print_results(FILE *out, const void *context)
 {
 	const struct wanted *wanted = context;
@@ -50,7 +51,8 @@ static void print_results(FILE *out, const void *context)
 	scoped(memory) char *text = NULL;
 
 	if (profile_load(&profile, stdin, wanted->capture, (struct profile_options){},
-			 &(struct error){}) != 0)
+			 &(struct error){}) != 0 ||
+	    !profile_is_complete(&profile))
 		return;
 	findings = findings_of(&profile);
 	if (findings.count) {
@@ -81,7 +83,8 @@ void profiler_finish(struct sweep_host *host, pid_t profiler, const char *captur
 		/* Takes note of the signal, if one has cut the analysis short. */
 		sweep_host_wait(host, -1, 0);
 		result_set_text(result, "profile_status", "failed");
-		result_set_text(result, "detail", "it could not be profiled; its log says why");
+		result_set_text(result, "detail",
+				"it could not be profiled to its end; see its log");
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		cJSON_AddItemToObject(result, keys[i],
