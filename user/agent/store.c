@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/place.h"
+#include "base/table.h"
 
 #define STAMP "+([0-9])T+([0-9]).+([0-9])Z"
 #define CAPTURES STAMP ".ops"
@@ -18,6 +19,7 @@ struct entry {
 	char name[64];
 	uint64_t size_bytes;
 	uint64_t changed_unix_ns;
+	ino_t inode;
 };
 
 typedef vec(struct entry) entry_vec;
@@ -38,9 +40,10 @@ static entry_vec list(int directory, const char *pattern)
 		if (strlen(found->d_name) < sizeof(entries.items->name) &&
 		    fnmatch(pattern, found->d_name, FNM_EXTMATCH) == 0 &&
 		    fstatat(directory, found->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-			memcpy(vec_push(&entries, { "", status.st_size,
-						    status.st_mtim.tv_sec * NS_PER_S +
-							    status.st_mtim.tv_nsec })
+			memcpy(vec_push(&entries,
+					{ "", status.st_size,
+					  status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec,
+					  status.st_ino })
 				       ->name,
 			       found->d_name, strlen(found->d_name));
 	}
@@ -78,8 +81,19 @@ struct capture_name store_new_name(void)
 	return name;
 }
 
+/* Saves are hard links, so a file can have many names. Returns its size only the first time. */
+static uint64_t count_once(struct table *inodes, const struct entry *file)
+{
+	bool *is_counted = table_get(inodes, &file->inode, bool);
+	uint64_t size_bytes = *is_counted ? 0 : file->size_bytes;
+
+	*is_counted = true;
+	return size_bytes;
+}
+
 /* The capture that is being written, and the one before it, always stay. */
-static uint64_t prune_captures(int directory, const struct agent_settings *settings)
+static uint64_t prune_captures(int directory, const struct agent_settings *settings,
+			       struct table *inodes)
 {
 	scoped(vec) entry_vec captures = list(directory, CAPTURES);
 	uint64_t unix_ns = clock_read_ns(CLOCK_REALTIME), kept_bytes = 0, seen_bytes = 0;
@@ -89,14 +103,15 @@ static uint64_t prune_captures(int directory, const struct agent_settings *setti
 		if (capture < captures.items + 2 ||
 		    (seen_bytes <= settings->max_disk_bytes / 8 * 3 &&
 		     capture->changed_unix_ns + settings->keep_ns > unix_ns))
-			kept_bytes = seen_bytes;
+			kept_bytes += count_once(inodes, capture);
 		else
 			unlinkat(directory, capture->name, 0);
 	}
 	return kept_bytes;
 }
 
-static uint64_t prune_folders(int directory, const struct agent_settings *settings)
+static uint64_t prune_folders(int directory, const struct agent_settings *settings,
+			      struct table *inodes)
 {
 	scoped(vec) entry_vec folders = list(directory, FOLDERS);
 	uint64_t kept_bytes = 0, seen_bytes = 0;
@@ -106,7 +121,7 @@ static uint64_t prune_folders(int directory, const struct agent_settings *settin
 		scoped(vec) entry_vec files = list(folder, "@(" CAPTURES "|" REPORT ")");
 
 		vec_for_each(file, &files)
-			seen_bytes += file->size_bytes;
+			seen_bytes += count_once(inodes, file);
 		if (each == folders.items || (each < folders.items + MAX_FOLDERS &&
 					      seen_bytes <= settings->max_disk_bytes / 2)) {
 			kept_bytes = seen_bytes;
@@ -123,8 +138,10 @@ uint64_t store_prune(const struct agent_settings *settings)
 {
 	WITH_DIRECTORY(store, settings->directory);
 	scoped(fd) int directory = place_open(&store, O_RDONLY | O_DIRECTORY);
+	scoped(table) struct table inodes = {};
+	uint64_t captures_bytes = prune_captures(directory, settings, &inodes);
 
-	return prune_captures(directory, settings) + prune_folders(directory, settings);
+	return captures_bytes + prune_folders(directory, settings, &inodes);
 }
 
 static bool fill_folder(int directory, int folder, const char *last, const char *report)
