@@ -337,6 +337,14 @@ TEST(single_runs_give_no_verdict)
 		strstr(must(fx, QUICK "--cpus 1,2 --repeat 1 -- sleep 0.{cpus}"), "Scaling stops"));
 }
 
+TEST(a_body_can_come_from_a_pipe)
+{
+	must(fx,
+	     "printf piped | " QUICK
+	     "--url 'http://127.0.0.1:{port}/' --body @/dev/stdin --repeat 1 -- server {port} 0");
+	assert_contains(read_file(fx, "served.txt"), "piped");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -357,6 +365,7 @@ int main(void)
 		IN_FIXTURE(a_child_that_the_sweep_inherits_is_left_running),
 		IN_FIXTURE(the_gate_does_not_pass_for_want_of_a_cell),
 		IN_FIXTURE(single_runs_give_no_verdict),
+		IN_FIXTURE(a_body_can_come_from_a_pipe),
 	};
 
 	return RUN_TESTS(tests);

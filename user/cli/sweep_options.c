@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/stat.h>
 
 #include "base/place.h"
 #include "base/proc.h"
@@ -202,22 +201,22 @@ static void read_runs(const struct sweep_options *options, struct plan *plan)
 static const char *read_body(struct sweep_options *options, const char *text)
 {
 	scoped(file) FILE *file = NULL;
-	struct stat status = {};
+	size_t size_bytes;
 	char *body;
 
 	if (!text || *text != '@')
 		return text;
+	/* A pipe has no size to ask for. Pages of the buffer that stay unused cost nothing. */
+	body = xmalloc(MAX_BODY_BYTES + 2);
 	file = place_fopen_input(text + 1);
-	if (file)
-		fstat(fileno(file), &status);
-	body = xcalloc(MIN(status.st_size, MAX_BODY_BYTES) + 2, 1);
-	if (!file ||
-	    (!fread(body, 1, MIN(status.st_size, MAX_BODY_BYTES) + 1, file) && ferror(file)))
+	size_bytes = file ? fread(body, 1, MAX_BODY_BYTES + 1, file) : 0;
+	if (!file || ferror(file))
 		cli_usage_error("cannot read the body in %s: %m; check its path", text + 1);
-	if (strlen(body) != (size_t)status.st_size || status.st_size > MAX_BODY_BYTES)
+	body[size_bytes] = '\0';
+	if (strlen(body) != size_bytes || size_bytes > MAX_BODY_BYTES)
 		cli_usage_error("%s is binary, or over 64 MiB; a body is text, so encode it",
 				text + 1);
-	return keep(options, body);
+	return keep(options, xrealloc(body, size_bytes + 1));
 }
 
 static void check_url(const struct plan *plan, const char *option, const char *url)
