@@ -345,6 +345,16 @@ TEST(a_body_can_come_from_a_pipe)
 	assert_contains(read_file(fx, "served.txt"), "piped");
 }
 
+TEST(a_diff_of_sweeps_names_the_options_that_it_ignores)
+{
+	write_sweep(fx, "before", 1, CELL("a", 100));
+	must(fx, "opscope diff before before");
+	assert_string_equal(fx->err, "");
+	must(fx, "opscope diff before before --top 1 --pid 1");
+	assert_contains(fx->err, "--top is for captures");
+	assert_contains(fx->err, "--pid is for captures");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -366,6 +376,7 @@ int main(void)
 		IN_FIXTURE(the_gate_does_not_pass_for_want_of_a_cell),
 		IN_FIXTURE(single_runs_give_no_verdict),
 		IN_FIXTURE(a_body_can_come_from_a_pipe),
+		IN_FIXTURE(a_diff_of_sweeps_names_the_options_that_it_ignores),
 	};
 
 	return RUN_TESTS(tests);

@@ -228,6 +228,36 @@ static int apply_sweep_limit(const struct sweep_changes *changes, bool are_finis
 	return EXIT_FAILURE;
 }
 
+static void warn_of_capture_options(const struct arguments *arguments)
+{
+	const struct report_options *report = &arguments->options->report;
+	const struct profile_options *profile = &arguments->options->profile;
+	const struct {
+		const char *name;
+		bool is_given;
+	} options[] = {
+		{ "--top", report->top },
+		{ "--table", report->table },
+		{ "--title", report->title },
+		{ "--metric", report->metric },
+		{ "--pool", report->pool },
+		{ "--from", profile->from_ns },
+		{ "--to", profile->to_ns },
+		{ "--pid", profile->pid },
+		{ "--container", profile->container },
+		{ profile->is_step_end ? "--step-end" : "--step", profile->step },
+		{ "--suppressions", profile->suppressions },
+		{ "--all-frames", profile->keeps_all_frames },
+		{ "--whole", arguments->is_whole },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+		if (options[i].is_given)
+			cli_say("warning: %s is for captures, and a diff of sweeps ignores it",
+				options[i].name);
+	}
+}
+
 static int diff_sweeps(const struct arguments *arguments)
 {
 	const struct reading_options *options = arguments->options;
@@ -245,6 +275,7 @@ static int diff_sweeps(const struct arguments *arguments)
 	    options->fail_on >= 0 || options->max_memory_bytes || arguments->max_memory_percent)
 		cli_usage_error("a diff of sweeps is text, markdown, json or csv, and its only "
 				"gate is --max-regression");
+	warn_of_capture_options(arguments);
 	result = FIRST_OF(manifest_open(arguments->paths[BEFORE], &before_file, &err),
 			  manifest_open(arguments->paths[AFTER], &after_file, &err),
 			  output_create_or_stream(&output, options->output_path, 0666, &err),
