@@ -123,6 +123,14 @@ TEST(fused_layers_and_their_scopes_have_the_work_of_unfused_ones)
 }
 
 /* The program's own clock would take in the probes on the allocations of its sorts. */
+TEST(an_operator_with_a_name_of_pythons_has_its_inputs)
+{
+	const cJSON *report = record_loop(fx, "--ops exact --heap off", PYTHON ML "masks.py 5");
+
+	assert_text(op(report, "aten::__and__"), "shapes.0.shape", "bool[3,1] bool[1,5]");
+	assert_text(op(report, "aten::__iand__"), "shapes.0.shape", "bool[3,5] bool[3,1]");
+}
+
 TEST(shares_are_of_all_the_work)
 {
 	const cJSON *report =
@@ -185,6 +193,7 @@ int main(void)
 		IN_FIXTURE(
 			sparse_grouped_causal_and_expanded_work_is_counted_from_first_principles),
 		IN_FIXTURE(fused_layers_and_their_scopes_have_the_work_of_unfused_ones),
+		IN_FIXTURE(an_operator_with_a_name_of_pythons_has_its_inputs),
 		TIMING_TEST(shares_are_of_all_the_work),
 		TIMING_TEST(the_defaults_estimate_what_an_exact_run_counts),
 		TIMING_TEST(a_tiny_model_is_launch_bound),

@@ -159,7 +159,11 @@ static int count_of(const char *text, const char *part)
 /* An operator that is in place, or has one `out`, returns that argument in a register. */
 static bool returns_in_memory(const char *name, const char *parameters)
 {
-	return name[strlen(name) - 1] != '_' && count_of(parameters, "at::Tensor&") != 1 &&
+	size_t length = strlen(name);
+	/* Python's own names, such as __and__, end so too. */
+	bool is_in_place = length > 1 && name[length - 1] == '_' && name[length - 2] != '_';
+
+	return !is_in_place && count_of(parameters, "at::Tensor&") != 1 &&
 	       !torch_is_listed(plain_returners, name);
 }
 
