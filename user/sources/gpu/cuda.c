@@ -15,7 +15,8 @@
 struct cuda_process {
 	struct process *process;
 	uint64_t stopped_ns[LINK_GROUPS]; /* 0 while it is on */
-	uint64_t written_ns;		  /* up to when its rests are in the capture */
+	uint64_t cost_at_rest_ns; /* its probes' cost so far, when the hot ones last came off */
+	uint64_t written_ns;	  /* up to when its rests are in the capture */
 	struct cuda_decoder decoder;
 };
 
@@ -200,19 +201,31 @@ static void cuda_consume(struct source *source, struct process *process, const s
 		forget(cuda, probed);
 }
 
+/* Attaching takes long, and no call counts meanwhile. If it fails, another rest follows. */
+static void end_rest(struct cuda_source *cuda, struct cuda_process *probed)
+{
+	bool is_attached = links_resume(&cuda->base, probed->process, LINKS_HOT);
+	uint64_t time_ns = now_ns();
+
+	write_rest(&cuda->base, probed, time_ns);
+	if (!is_attached) {
+		links_pause(&cuda->base, links_of(&cuda->base, probed->process, LINKS_HOT));
+		probed->stopped_ns[LINKS_HOT] = time_ns;
+		return;
+	}
+	probed->stopped_ns[LINKS_HOT] = 0;
+	table_clear(&probed->decoder.layouts);
+	set_resumed(cuda, probed, LINKS_HOT, time_ns);
+}
+
 static void cuda_tick(struct source *source, uint64_t time_ns)
 {
 	struct cuda_source *cuda = (void *)source;
 
 	table_for_each(struct cuda_process, probed, &cuda->probed) {
-		if (!probed->stopped_ns[LINKS_HOT] || probed->stopped_ns[LINKS_STEADY] ||
-		    time_ns < probed->stopped_ns[LINKS_HOT] + REST_NS)
-			continue;
-		write_rest(source, probed, time_ns);
-		probed->stopped_ns[LINKS_HOT] = 0;
-		table_clear(&probed->decoder.layouts);
-		links_resume(source, probed->process, LINKS_HOT);
-		set_resumed(cuda, probed, LINKS_HOT, now_ns());
+		if (probed->stopped_ns[LINKS_HOT] && !probed->stopped_ns[LINKS_STEADY] &&
+		    time_ns >= probed->stopped_ns[LINKS_HOT] + REST_NS)
+			end_rest(cuda, probed);
 	}
 }
 
@@ -227,6 +240,16 @@ static struct process_cost cuda_cost(struct source *source, const struct process
 	return (struct process_cost){ cost_ns };
 }
 
+/* They never come back, so to be over a fair share beside the other sources is not enough. */
+static bool are_steady_probes_too_costly(struct source *source, const struct cuda_process *probed)
+{
+	uint64_t rested_ns = now_ns() - probed->stopped_ns[LINKS_HOT];
+	uint64_t cost_ns = cuda_cost(source, probed->process).governed_ns - probed->cost_at_rest_ns;
+
+	return rested_ns > SETTLING_NS &&
+	       (double)cost_ns > (double)rested_ns * source->context->config->budget_percent / 100;
+}
+
 static void cuda_reduce(struct source *source, struct process *process, double kept_share)
 {
 	struct cuda_source *cuda = (void *)source;
@@ -237,8 +260,9 @@ static void cuda_reduce(struct source *source, struct process *process, double k
 	source_caveat(source, CAVEAT_CUDA_PAUSED);
 	if (!probed->stopped_ns[LINKS_HOT]) {
 		detach(cuda, probed, LINKS_HOT);
+		probed->cost_at_rest_ns = cuda_cost(source, process).governed_ns;
 	} else if (!probed->stopped_ns[LINKS_STEADY] &&
-		   now_ns() > probed->stopped_ns[LINKS_HOT] + SETTLING_NS) {
+		   are_steady_probes_too_costly(source, probed)) {
 		detach(cuda, probed, LINKS_STEADY);
 		device_abandon(source, process, probed->stopped_ns[LINKS_STEADY],
 			       &(struct caveat){ .code = CAVEAT_OVER_BUDGET });
