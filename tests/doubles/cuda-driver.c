@@ -54,9 +54,14 @@ ANSWER(cuMemcpyDtoD_v2)
 ANSWER(cuMemFree_v2)
 ANSWER(cuMemFreeHost)
 ANSWER(ncclAllReduce)
-ANSWER(ncclSend)
 ANSWER(cublasLtMatrixLayoutSetAttribute)
 ANSWER(nvmlInit_v2)
+
+/* As on a non-blocking communicator, whose good calls give ncclInProgress. */
+KEEP int ncclSend(void)
+{
+	return answer() + 7;
+}
 
 #define GIVE(name, size_bytes)                           \
 	KEEP int name(uint64_t *handle, uint64_t second) \

@@ -7,6 +7,7 @@
 #include "sources/gpu/device.h"
 #include "stacks/elf/demangle.h"
 
+#define NCCL_IN_PROGRESS 7
 #define STUB_PREFIX "__device_stub_"
 #define STUB_DEPTH 4
 #define HANDLE_SUFFIX "E8__handle"
@@ -342,6 +343,13 @@ static bool is_captured(const struct cuda_call *call)
 	return call->entry->stream && cuda_capture_has(&call->decoder->capture, stream_of(call));
 }
 
+/* A non-blocking communicator answers a good call with ncclInProgress. */
+static bool has_failed(const struct cuda_call *call)
+{
+	return call->event->call.result && !(call->entry->role == ROLE_COLLECTIVE &&
+					     call->event->call.result == NCCL_IN_PROGRESS);
+}
+
 void cuda_decoder_add(struct cuda_decoder *decoder, struct source *source,
 		      struct call_totals *totals, struct process *process,
 		      const struct cuda_event *event)
@@ -351,7 +359,7 @@ void cuda_decoder_add(struct cuda_decoder *decoder, struct source *source,
 	call_tally *tally = &call.tally;
 
 	*tally = (call_tally){ .name = source_string(source, call.entry->name),
-			       .errors = event->call.result != 0 };
+			       .errors = has_failed(&call) };
 	if (!describe(&call)) {
 		learn(&call);
 		return;
