@@ -83,6 +83,20 @@ TEST(throttled_time_is_the_cgroups_and_the_threads)
 	assert_no_finding(report, "memory_pressure");
 }
 
+TEST(a_limit_that_cannot_be_seen_is_not_called_absent)
+{
+	struct child *target = start(fx, "cat");
+
+	must(fx,
+	     "mkdir /sys/fs/cgroup/own; echo $$ >/sys/fs/cgroup/own/cgroup.procs; /usr/bin/unshare "
+	     "-C "
+	     "opscope record -q " LEAN "--gpu off --report r.json -d 300ms -p %d",
+	     target->pid);
+	assert_contains(text(source(parse(fx, read_file(fx, "r.json")), "throttling"), "reason"),
+			"cgroup namespace");
+	child_stop(target, SIGTERM);
+}
+
 TEST(a_cgroup_short_of_memory_stalls)
 {
 	struct child *recorder;
@@ -154,6 +168,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(kprobes_and_tracepoints_agree_on_one_run),
 		TIMING_TEST(throttled_time_is_the_cgroups_and_the_threads),
+		IN_FIXTURE(a_limit_that_cannot_be_seen_is_not_called_absent),
 		IN_FIXTURE(a_cgroup_short_of_memory_stalls),
 		TIMING_TEST(buffers_and_fences_on_real_drm_devices),
 		IN_FIXTURE(nvidias_and_kfds_ioctls_on_devices_of_their_numbers),

@@ -180,6 +180,13 @@ id_vec cgroup_list_processes(const char *directory)
 	return pids;
 }
 
+bool cgroup_is_outside_namespace(pid_t pid)
+{
+	char text[8192];
+
+	return proc_read(text, sizeof(text), "/proc/%d/cgroup", pid) > 0 && strstr(text, ":/..");
+}
+
 char *cgroup_directory_of(pid_t pid, const char *controller)
 {
 	scoped(memory) char *wanted = concat(",", controller ?: "", ",", NULL);

@@ -35,3 +35,5 @@ id_vec cgroup_list_processes(const char *directory);
 
 /* A process's cgroup for this v1 controller, or else its v2 one, or NULL. The caller frees it. */
 char *cgroup_directory_of(pid_t pid, const char *controller);
+/* Such a process has no directory here. */
+bool cgroup_is_outside_namespace(pid_t pid);

@@ -8,7 +8,7 @@
 
 struct throttling_source {
 	struct meter_source base;
-	struct table seen; /* its keys are directories */
+	struct table seen; /* its keys are the paths of the meters */
 	size_t ticks;
 };
 
@@ -26,13 +26,13 @@ static void watch(struct source *source, const char *directory)
 	struct table *seen = &((struct throttling_source *)source)->seen;
 	scoped(memory) char *path = concat(directory, "/cpu.stat", NULL);
 
-	if (table_find_bytes(seen, directory, strlen(directory)) || !has_limit(directory))
+	if (table_find_bytes(seen, path, strlen(path)) || !has_limit(directory))
 		return;
 	if (table_count(seen) >= MAX_CGROUPS) {
 		source_caveat(source, CAVEAT_TOO_MANY_CGROUPS, .number = MAX_CGROUPS);
 		return;
 	}
-	table_get_bytes(seen, directory, strlen(directory), 0);
+	table_get_bytes(seen, path, strlen(path), 0);
 	source_set_idle(source, CAVEAT_NONE);
 	meters_add(source, directory, path,
 		   (struct meter){ QUANTITY_THROTTLED_PERIODS, .line = "nr_throttled " });
@@ -50,6 +50,15 @@ static void watch_upwards(struct source *source, char *directory)
 	free(directory);
 }
 
+static void watch_process(struct source *source, pid_t pid)
+{
+	char *directory = cgroup_directory_of(pid, "cpu");
+
+	if (!directory && cgroup_is_outside_namespace(pid))
+		source_caveat(source, CAVEAT_CGROUP_OUT_OF_SIGHT);
+	watch_upwards(source, directory);
+}
+
 static void throttling_set_active(struct source *source, bool active, uint64_t time_ns)
 {
 	if (!active)
@@ -57,7 +66,7 @@ static void throttling_set_active(struct source *source, bool active, uint64_t t
 	if (source->context->config->cgroup)
 		watch_upwards(source, xstrdup(source->context->config->cgroup));
 	table_for_each(const struct process, process, &source->context->processes)
-		watch_upwards(source, cgroup_directory_of(process->pid, "cpu"));
+		watch_process(source, process->pid);
 }
 
 /* A process can move, and a limit can be set, at any time. Many processes take turns. */
@@ -68,8 +77,22 @@ static void throttling_tick(struct source *source, uint64_t time_ns)
 
 	table_for_each(const struct process, process, &source->context->processes) {
 		if (turn++ % stride == 0)
-			watch_upwards(source, cgroup_directory_of(process->pid, "cpu"));
+			watch_process(source, process->pid);
 	}
+}
+
+/* A cgroup that has gone loses its meters, and another may be made under its name. */
+static void throttling_flush(struct source *source, uint64_t time_ns)
+{
+	struct throttling_source *throttling = (void *)source;
+	size_t count = throttling->base.meters.count;
+
+	meters_flush(source, time_ns);
+	if (throttling->base.meters.count == count)
+		return;
+	table_clear(&throttling->seen);
+	vec_for_each(meter, &throttling->base.meters)
+		table_get_bytes(&throttling->seen, meter->path, strlen(meter->path), 0);
 }
 
 static void throttling_destroy(struct source *source)
@@ -84,6 +107,6 @@ const struct source_ops throttling_ops = {
 	.idle = CAVEAT_NO_CPU_LIMIT,
 	.set_active = throttling_set_active,
 	.tick = throttling_tick,
-	.flush = meters_flush,
+	.flush = throttling_flush,
 	.destroy = throttling_destroy,
 };
