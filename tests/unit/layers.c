@@ -183,13 +183,25 @@ TEST(shared_memory_that_keeps_growing_is_a_leak_and_a_steady_amount_is_not)
 			uint64_t bytes = 50 * MIB + i * step_bytes;
 
 			synth_add(s, i * 50, RECORD_SHARED_MEMORY,
-				  .shared_memory = { bytes, bytes });
+				  .shared_memory = { bytes, bytes, bytes });
 		}
 		leak = find_row(synth_report(s, 5000), "findings", "type", "leak");
 		assert_int_equal(leak != NULL, step_bytes != 0);
 		if (leak)
 			assert_between(number(leak, "max_gain_bytes") / MIB, 95, 100);
 	}
+}
+
+TEST(a_segment_that_others_fill_is_no_leak)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_source(s, "shared_memory", STATUS_ESTIMATED, "polled");
+	synth_resident(s, 0, 100 * MIB);
+	for (uint64_t i = 0; i <= 100; i++)
+		synth_add(s, i * 50, RECORD_SHARED_MEMORY,
+			  .shared_memory = { (50 + i) * MIB, (50 + i) * MIB, 1000 * MIB });
+	assert_null(find_row(synth_report(s, 5000), "findings", "type", "leak"));
 }
 
 int main(void)
@@ -203,6 +215,7 @@ int main(void)
 		IN_FIXTURE(an_import_within_a_boxed_call_does_not_make_it_the_hot_operator),
 		IN_FIXTURE(copies_that_were_never_held_together_are_not_summed),
 		IN_FIXTURE(shared_memory_that_keeps_growing_is_a_leak_and_a_steady_amount_is_not),
+		IN_FIXTURE(a_segment_that_others_fill_is_no_leak),
 	};
 
 	return RUN_TESTS(tests);

@@ -51,6 +51,8 @@ static void add_shared(struct footprint *footprint, const struct record *record)
 		footprint->most_shared = *record;
 	trend_add(&footprint->untouched,
 		  (struct level){ record->time_ns, record->shared_memory.untouched_bytes });
+	trend_add(&footprint->mapped,
+		  (struct level){ record->time_ns, record->shared_memory.mapped_bytes });
 	if (footprint->repeats.floors.count)
 		trend_add(
 			&footprint->trend,
@@ -112,10 +114,21 @@ static double rise_of(const struct trend *part, const struct footprint *footprin
 	       (double)part->floors.items[MAX(before, 1) - 1].bytes;
 }
 
-/* A process that works through memory which another target already has is no cause of growth. */
-static bool is_mostly_repeats(const struct footprint *footprint)
+/* Beyond what it has newly mapped, the rise is of segments that other processes are filling. */
+static double own_untouched_rise(const struct footprint *footprint)
 {
-	return rise_of(&footprint->repeats, footprint) >
+	return fmax(fmin(rise_of(&footprint->untouched, footprint),
+			 rise_of(&footprint->mapped, footprint)),
+		    0);
+}
+
+/* A process is no cause of growth if it works through another target's memory, or only maps it. */
+static bool is_mostly_others(const struct footprint *footprint)
+{
+	double filled_bytes =
+		rise_of(&footprint->untouched, footprint) - own_untouched_rise(footprint);
+
+	return rise_of(&footprint->repeats, footprint) + fmax(filled_bytes, 0) >
 	       MAX_REPEATS_SHARE * footprint->growth.bytes_per_s *
 		       (double)footprint->growth.span_ns / NS_PER_S;
 }
@@ -142,10 +155,10 @@ void footprints_finish(struct footprints *footprints, uint64_t end_ns)
 		if (!footprint->work_end_ns)
 			footprint->work_end_ns = end_ns;
 		footprint->growth = growth_at_end(footprint);
-		if (footprint->growth.span_ns && is_mostly_repeats(footprint))
+		if (footprint->growth.span_ns && is_mostly_others(footprint))
 			footprint->growth = (struct growth){};
-		footprint->untouched_growth_bytes = (uint64_t)fmin(
-			fmax(rise_of(&footprint->untouched, footprint), 0), (double)INT64_MAX);
+		footprint->untouched_growth_bytes =
+			(uint64_t)fmin(own_untouched_rise(footprint), (double)INT64_MAX);
 		if (footprint->fullest.type)
 			vec_push(&footprints->rows, footprint);
 		if (footprint->most_shared.type)
@@ -195,6 +208,7 @@ void footprints_cleanup(struct footprints *footprints)
 		trend_cleanup(&footprint->trend);
 		trend_cleanup(&footprint->repeats);
 		trend_cleanup(&footprint->untouched);
+		trend_cleanup(&footprint->mapped);
 	}
 	table_clear(&footprints->by_process);
 	vec_free(&footprints->rows);

@@ -13,6 +13,7 @@ struct footprint {
 	struct record surveyed;	   /* the last that has the heap's part */
 	struct record most_shared; /* the largest RECORD_SHARED_MEMORY */
 	struct trend untouched;	   /* of its shared memory, which counts as its own in `trend` */
+	struct trend mapped;	   /* the length of its mappings of that */
 	uint64_t untouched_growth_bytes; /* its rise during `growth` */
 	uint64_t resident_bytes;
 	uint64_t samples;

@@ -35,7 +35,7 @@ static bool has_changed(const struct process *process)
 }
 
 /* A segment takes the blocks that have been written, whatever part of it is mapped. */
-static uint64_t kept_bytes(pid_t pid)
+static uint64_t kept_bytes(pid_t pid, uint64_t *mapped_bytes)
 {
 	scoped(table) struct table segments = {};
 	uint64_t bytes = 0;
@@ -47,6 +47,7 @@ static uint64_t kept_bytes(pid_t pid)
 
 		if (!proc_is_shared_memory(mapping))
 			continue;
+		*mapped_bytes += mapping->end - mapping->start;
 		is_counted = table_get(&segments,
 				       (&(uint64_t[]){ mapping->device, mapping->inode }), bool);
 		if (*is_counted)
@@ -65,7 +66,7 @@ static void look_at(struct source *source, struct process *process, uint64_t tim
 {
 	struct process_memory *memory = &process->memory;
 	struct kept_shared_memory before = memory->shared;
-	uint64_t bytes = kept_bytes(process->pid);
+	uint64_t mapped_bytes = 0, bytes = kept_bytes(process->pid, &mapped_bytes);
 	struct resident_status status;
 
 	memory->shared.looked_ns = time_ns;
@@ -78,8 +79,9 @@ static void look_at(struct source *source, struct process *process, uint64_t tim
 	if (bytes == before.bytes && status.shared_memory_bytes == before.resident_bytes)
 		return;
 	source_set_idle(source, CAVEAT_NONE);
-	source_write(source, RECORD_SHARED_MEMORY, time_ns, process->id,
-		     .shared_memory = { bytes, process_memory_untouched_bytes(memory) });
+	source_write(
+		source, RECORD_SHARED_MEMORY, time_ns, process->id,
+		.shared_memory = { bytes, process_memory_untouched_bytes(memory), mapped_bytes });
 }
 
 static void shared_memory_tick(struct source *source, uint64_t time_ns)
