@@ -103,9 +103,6 @@ void describe_host(struct recorder *recorder)
 		    calibration->probes.emulated_ns);
 		put(&host, PROPERTY_NUMBER, "stepped_probe_ns", "%u",
 		    calibration->probes.stepped_ns);
-		/* What it costs at most to see a function return, which is a probe on its `ret`. */
-		put(&host, PROPERTY_NUMBER, "return_probe_ns", "%u",
-		    calibration->probes.stepped_ns);
 	}
 }
 

@@ -8,6 +8,7 @@
 #include "record/disarming.h"
 #include "record/processes.h"
 #include "sources/probes/links.h"
+#include "stacks/elf/source_lines.h"
 
 #define BASE_DESCRIPTORS 384 /* most are of BPF maps, programs and links */
 /* Three events with a link each, two for mappings, and with a PMU three for loads and five
@@ -210,6 +211,19 @@ void recorder_tick(struct recorder *recorder)
 	governor_review(recorder, now_ns());
 }
 
+/* With the keeper's and the helpers'. The keeper may have ended, so the sum is kept from falling.
+ */
+static uint64_t own_cpu_ns(struct recorder *recorder)
+{
+	struct source_services *services = &recorder->services;
+
+	if (services->keeper.pid > 0)
+		recorder->keeper_cpu_ns =
+			MAX(recorder->keeper_cpu_ns, proc_cpu_ns(services->keeper.pid));
+	return clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) + recorder->keeper_cpu_ns +
+	       source_lines_cpu_ns(&services->library.images);
+}
+
 static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
 {
 	uint64_t following_ns =
@@ -224,7 +238,7 @@ static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
 			       .cost = { .source = name, .overhead_ns = following_ns });
 	getrusage(RUSAGE_SELF, &usage);
 	recorder_write(recorder, RECORD_TICK, time_ns, 0,
-		       .tick = { .recorder_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
+		       .tick = { .recorder_cpu_ns = own_cpu_ns(recorder),
 				 .recorder_peak_bytes = usage.ru_maxrss * 1024 });
 }
 

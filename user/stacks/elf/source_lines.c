@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/proc.h"
+
 #define REPLY_TIMEOUT_MS 5000
 
 struct source_lines {
@@ -44,9 +46,12 @@ static void start_server(struct source_lines *lines, const struct image *dwarf)
 	lines->socket = sockets[0];
 }
 
+static uint64_t ended_servers_cpu_ns;
+
 static void stop_server(struct source_lines *lines)
 {
 	if (lines->server) {
+		ended_servers_cpu_ns += proc_cpu_ns(lines->server);
 		kill(lines->server, SIGKILL);
 		waitpid(lines->server, NULL, 0);
 	}
@@ -112,6 +117,19 @@ bool source_lines_find(struct image *image, uint64_t address, struct source_plac
 	/* Every reply has one byte more, since an empty one would look like the server's end. */
 	parse_reply(places, size_bytes - 1);
 	return true;
+}
+
+uint64_t source_lines_cpu_ns(const struct image_set *images)
+{
+	uint64_t cpu_ns = ended_servers_cpu_ns;
+
+	vec_for_each(image, &images->images) {
+		const struct source_lines *lines = (*image)->lines.data;
+
+		if (lines && lines->server)
+			cpu_ns += proc_cpu_ns(lines->server);
+	}
+	return cpu_ns;
 }
 
 void source_lines_shed(struct image *image)

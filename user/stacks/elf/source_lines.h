@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "stacks/elf/image.h"
+#include "stacks/elf/image_set.h"
 
 #define SOURCE_LINES_COMMAND "--serve-dwarf"
 #define SOURCE_MAX_PLACES 24
@@ -42,3 +42,6 @@ void source_lines_shed(struct image *image);
 
 /* The server's main. For each address, it answers "function\0file\0line\0" for each place. */
 int source_lines_serve(void);
+
+/* What the helpers have used, with those that have ended. */
+uint64_t source_lines_cpu_ns(const struct image_set *images);
