@@ -236,6 +236,54 @@ TEST(a_suppression_hides_the_leaks_that_it_matches)
 	assert_figure(report, "memory.heap.suppressed_leaks.bytes", 200 * MIB);
 }
 
+TEST(the_level_is_unknown_while_a_process_that_was_cut_off_lives)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	synth_run(s, 0, END_MS, "main;work");
+	synth_allocate(s, 0, SYNTH_NEVER_FREED, POOL_HEAP, 2048ULL * MIB, "main;load");
+	synth_add(s, 200, RECORD_EPOCH_STOP, .epoch = { POOL_HEAP });
+	synth_process(s, 0, 200, "worker");
+	synth_run(s, 0, END_MS, "main;work");
+	synth_allocate(s, 100, 1000, POOL_HEAP, 1000, "main;a");
+	report = synth_report(s, END_MS);
+	assert_between(number(report, "memory.heap.average_bytes"), 2048ULL * MIB, 2049ULL * MIB);
+	assert_figure(report, "memory.heap.measured_ns", END_MS * MS);
+	assert_null(find_row(report, "memory.patterns", "type", "spike"));
+}
+
+TEST(the_level_is_known_again_once_that_process_has_exited)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_add(s, 0, RECORD_EPOCH_STOP, .epoch = { POOL_HEAP });
+	synth_exit(s, 1000);
+	synth_process(s, 0, 200, "worker");
+	synth_allocate(s, 500, SYNTH_NEVER_FREED, POOL_HEAP, 1000, "main;a");
+	synth_allocate(s, 600, 700, POOL_HEAP, 9000, "main;b");
+	assert_figure(synth_report(s, END_MS), "memory.heap.average_bytes", 1000);
+	assert_figure(json_of(fx, "report"), "memory.heap.peak_bytes", 10000);
+}
+
+TEST(a_later_epoch_finds_a_leak_while_another_process_stays_cut_off)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	synth_run(s, 0, END_MS, "main;work");
+	grow_resident(s);
+	synth_add(s, 100, RECORD_EPOCH_STOP, .epoch = { POOL_HEAP });
+	synth_add(s, 500, RECORD_EPOCH_START, .epoch = { POOL_HEAP });
+	grow(s, 500, END_MS, SYNTH_NEVER_FREED, POOL_HEAP, KEEP);
+	synth_process(s, 0, 200, "launcher");
+	synth_add(s, 100, RECORD_EPOCH_STOP, .epoch = { POOL_HEAP });
+	report = synth_report(s, END_MS);
+	assert_length(report, "memory.heap.leaks", 1);
+	assert_figure(report, "memory.heap.peak_bytes", 150 * MIB);
+	assert_between(number(report, "memory.heap.average_bytes"), 65 * MIB, 75 * MIB);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -254,6 +302,9 @@ int main(void)
 		IN_FIXTURE(a_first_touch_in_memset_is_blamed_on_its_caller),
 		IN_FIXTURE(a_collected_heap_that_grows_briefly_is_a_minor_leak),
 		IN_FIXTURE(a_suppression_hides_the_leaks_that_it_matches),
+		IN_FIXTURE(the_level_is_unknown_while_a_process_that_was_cut_off_lives),
+		IN_FIXTURE(the_level_is_known_again_once_that_process_has_exited),
+		IN_FIXTURE(a_later_epoch_finds_a_leak_while_another_process_stays_cut_off),
 	};
 
 	return RUN_TESTS(tests);

@@ -90,6 +90,10 @@ void memory_add(struct memory *memory, const struct record *record)
 
 	if (pool < POOL_KINDS)
 		pool_add(&memory->pools[pool], record);
+	if (record->type == RECORD_EXIT) {
+		for (int i = 0; i < POOL_KINDS; i++)
+			pool_note_exit(&memory->pools[i], record->process, record->time_ns);
+	}
 	if (record->type == RECORD_COPY || record->type == RECORD_EXIT ||
 	    (record->type == RECORD_POOL_END && pool == POOL_RESIDENT))
 		copy_on_write_add(&memory->copies, record);

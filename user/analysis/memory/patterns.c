@@ -97,7 +97,7 @@ static void find_spike(pattern_vec *patterns, const struct pool *pool, const str
 static void try_churn(pattern_vec *found, const struct pool *pool, const struct pool_site *site)
 {
 	const struct pool_figures *figures = &site->part.figures;
-	uint64_t span_ns = MIN(pool->level.measured_ns, site->allocated_ns - site->first_ns),
+	uint64_t span_ns = MIN(pool_measured_ns(pool), site->allocated_ns - site->first_ns),
 		 brief = 0;
 	double seconds = (double)MAX(span_ns, NS_PER_MS) / NS_PER_S;
 	struct pattern churn = { PATTERN_CHURN,
@@ -124,6 +124,9 @@ void patterns_find(pattern_vec *patterns, const struct pool *pool, const struct 
 
 	table_for_each(const struct footprint, footprint, &footprints->by_process)
 		end_ns = MAX(end_ns, footprint->work_end_ns);
+	/* From the first stop on, the level lacks blocks that may never have been freed. */
+	if (pool->was_stopped && pool->kind != POOL_RESIDENT)
+		end_ns = MIN(end_ns, pool->first_stop_ns);
 	find_spike(patterns, pool, level, end_ns);
 	if (pool->kind == POOL_RESIDENT)
 		return;

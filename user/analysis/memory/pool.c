@@ -14,6 +14,8 @@ struct holder {
 	uint64_t kernel_peak_bytes; /* as the kernel counted it, with every block */
 	bool is_open;
 	bool has_stopped;
+	bool is_unseen; /* counted in the pool's unseen_holders */
+	bool has_exited;
 };
 
 /* So that a new peak need not visit every part, each notes its share before it next changes. */
@@ -86,13 +88,37 @@ static void move_site(struct pool *pool, struct pool_site *site, uint64_t time_n
 	pool->held_bytes += rise_bytes;
 }
 
+/*
+ * What an untraced process holds is unknown, and so is the sum. A later epoch is still shown, as
+ * its level never claims more than the blocks allocated within it.
+ */
+static bool is_level_known(const struct pool *pool)
+{
+	if (!pool->open_holders)
+		return !pool->was_stopped;
+	return !pool->unseen_holders || pool->later_epochs;
+}
+
+static void count_partly_seen(struct pool *pool, uint64_t time_ns)
+{
+	if (pool->is_partly_seen)
+		pool->partly_seen_ns += time_ns - pool->level.time_ns;
+}
+
 static void show_level(struct pool *pool, uint64_t time_ns)
 {
+	count_partly_seen(pool, time_ns);
+	pool->is_partly_seen = pool->open_holders && !is_level_known(pool);
+	/* The peak is the most that was seen, even while the whole level is unknown. */
 	if (pool->held_bytes > pool->level.peak) {
 		pool->peak_number++;
 		pool->peak_ns = time_ns;
+		pool->level.peak = pool->held_bytes;
 	}
-	series_set(&pool->level, time_ns, pool->held_bytes);
+	if (is_level_known(pool))
+		series_set(&pool->level, time_ns, pool->held_bytes);
+	else
+		series_pause(&pool->level, time_ns);
 }
 
 static struct holding *find_holding(struct pool *pool, struct holder *holder, uint32_t stack,
@@ -243,10 +269,19 @@ static void add_totals(struct pool *pool, struct holder *holder, const struct re
 		show_level(pool, time_ns);
 }
 
+static void set_unseen(struct pool *pool, struct holder *holder, bool is_unseen)
+{
+	pool->unseen_holders -= holder->is_unseen;
+	holder->is_unseen = is_unseen;
+	pool->unseen_holders += holder->is_unseen;
+}
+
 static void open_holder(struct pool *pool, struct holder *holder, uint64_t process,
 			uint64_t time_ns)
 {
 	pool->open_holders++;
+	pool->later_epochs += holder->has_stopped;
+	set_unseen(pool, holder, false);
 	holder->is_open = true;
 	holder->stretch = (struct stretch){ process, holder->has_stopped ? time_ns : 0,
 					    .is_for_growth = holder->has_stopped };
@@ -285,12 +320,16 @@ static void close_holder(struct pool *pool, struct holder *holder, enum ending e
 	}
 	forget_holdings(holder);
 	holder->is_open = false;
+	pool->open_holders--;
+	pool->later_epochs -= holder->has_stopped;
 	holder->has_stopped |= ending == ENDED_BY_GOVERNOR;
-	pool->was_stopped |= holder->has_stopped;
-	if (--pool->open_holders == 0 && pool->was_stopped)
-		series_pause(&pool->level, time_ns);
-	else
-		show_level(pool, time_ns);
+	if (holder->has_stopped && !pool->was_stopped) {
+		pool->was_stopped = true;
+		pool->first_stop_ns = time_ns;
+	}
+	set_unseen(pool, holder,
+		   holder->has_stopped && !holder->has_exited && ending != ENDED_BY_EXIT);
+	show_level(pool, time_ns);
 }
 
 void pool_add(struct pool *pool, const struct record *record)
@@ -324,6 +363,20 @@ void pool_lose_sight(struct pool *pool, uint64_t process, uint64_t time_ns)
 
 	if (holder && holder->is_open)
 		close_holder(pool, holder, ENDED_WITH_RECORDING, advance(pool, time_ns));
+	pool_note_exit(pool, process, time_ns);
+}
+
+void pool_note_exit(struct pool *pool, uint64_t process, uint64_t time_ns)
+{
+	struct holder *holder = table_find(&pool->holders, &process);
+
+	if (!holder)
+		return;
+	holder->has_exited = true;
+	if (holder->is_unseen) {
+		set_unseen(pool, holder, false);
+		show_level(pool, advance(pool, time_ns));
+	}
 }
 
 void pool_figures_add(struct pool_figures *sum, const struct pool_figures *added)
@@ -361,6 +414,7 @@ void pool_finish(struct pool *pool, struct dictionary *dictionary, uint64_t end_
 		if (holder->is_open)
 			judge_holder(pool, holder, ENDED_WITH_RECORDING, end_ns);
 	}
+	count_partly_seen(pool, end_ns);
 	series_finish(&pool->level, end_ns);
 	table_for_each(struct pool_site, site, &pool->site_tallies) {
 		move_site(pool, site, end_ns + 1, 0);

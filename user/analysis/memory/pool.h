@@ -79,10 +79,15 @@ struct pool {
 	vec(struct pool_epoch) epochs; /* if any was cut short */
 	suspect_vec suspects;
 	bool was_stopped;
+	uint64_t first_stop_ns; /* if was_stopped */
 
 	struct table site_tallies; /* by stack */
 	struct table holders;	   /* by process */
 	size_t open_holders;
+	size_t later_epochs;   /* open holders that are past their first epoch */
+	size_t unseen_holders; /* live processes that the governor has stopped tracing */
+	bool is_partly_seen;   /* some process is traced, but the level is unknown */
+	uint64_t partly_seen_ns;
 	uint64_t held_bytes;
 	uint64_t peak_number;
 	uint64_t kernel_peak_bytes[2]; /* the highest of the processes' own, and their sum */
@@ -91,8 +96,15 @@ struct pool {
 
 void pool_add(struct pool *pool, const struct record *record);
 void pool_lose_sight(struct pool *pool, uint64_t process, uint64_t time_ns);
+void pool_note_exit(struct pool *pool, uint64_t process, uint64_t time_ns);
 void pool_finish(struct pool *pool, struct dictionary *dictionary, uint64_t end_ns);
 void pool_cleanup(struct pool *pool);
+
+/* For how long any process was traced. The level may be known for less of the time. */
+static inline uint64_t pool_measured_ns(const struct pool *pool)
+{
+	return pool->level.measured_ns + pool->partly_seen_ns;
+}
 
 /* The grid is of evenly spaced times, from 0 to the end, at which every site's level is known. */
 #define POOL_GRID_LINES 128

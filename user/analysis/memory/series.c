@@ -49,6 +49,8 @@ void series_set(struct series *series, uint64_t time_ns, uint64_t value)
 void series_pause(struct series *series, uint64_t time_ns)
 {
 	advance(series, time_ns);
+	if (series->is_paused)
+		return;
 	series->is_paused = true;
 	add_bucket(series, (struct series_bucket){ { series->time_ns, series->value },
 						   { series->time_ns, SERIES_GAP } });

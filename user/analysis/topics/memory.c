@@ -197,7 +197,7 @@ static void fill_epoch(struct field *row, const void *item)
 }
 
 /* The table of pools has a row of its own, as resident memory's "allocations" are page faults. */
-static void put_overview(struct field *pools, const struct field *group, const struct series *level,
+static void put_overview(struct field *pools, const struct field *group, uint64_t measured_ns,
 			 const struct pool_figures *totals)
 {
 	struct field *row = put_row(pools);
@@ -208,7 +208,7 @@ static void put_overview(struct field *pools, const struct field *group, const s
 	put_bytes(row, "live_bytes", field_find(group, "live_bytes")->number);
 	put_bytes(row, "allocated_bytes", IF_KNOWN(totals, totals->allocated_bytes));
 	put_count(row, "allocations", IF_KNOWN(totals, totals->allocations));
-	put_ns(row, "measured_ns", level->measured_ns);
+	put_ns(row, "measured_ns", measured_ns);
 }
 
 /* Python's small objects, mmap and allocators that opscope does not know all bypass the heap. */
@@ -236,20 +236,21 @@ static void put_pool(struct field *memory, struct field *pools, const struct poo
 	if (!group)
 		return;
 	for_views(put_text(group, "pool", group->key));
-	put_ns(group, "measured_ns", pool->level.measured_ns);
+	put_ns(group, "measured_ns", pool_measured_ns(pool));
 	put_table(group, "epochs", fill_epoch, &pool->epochs);
 	put_count(group, "unmatched_deallocations", pool->unmatched_frees);
 	put_bytes(group, "live_bytes", pool->totals.live_bytes);
 	put_bytes(group, "peak_bytes", pool->totals.peak_bytes);
 	put_ns(group, "peak_time_ns", pool->peak_ns);
-	put_bytes(group, "average_bytes", pool->level.average);
+	put_bytes(group, "average_bytes",
+		  IF_KNOWN(pool->level.measured_ns || !pool->was_stopped, pool->level.average));
 	put_timeline(group, &pool->level);
 	put_sizes(put_list(group, "by_size"), pool);
 	put_holders(group, pool);
 	if (pool->kind == POOL_HEAP)
 		put_anonymous(group, pool);
 	if (pool->totals.allocations)
-		put_overview(pools, group, &pool->level, &pool->totals);
+		put_overview(pools, group, pool_measured_ns(pool), &pool->totals);
 }
 
 static void fill_breakdown(struct field *row, const void *item)
@@ -286,7 +287,7 @@ static void put_resident(struct field *group, struct field *pools, const struct 
 	put_timeline(group, &tasks->resident);
 	put_null(group, "by_size");
 	if (tasks->peak_resident_bytes)
-		put_overview(pools, group, &tasks->resident, NULL);
+		put_overview(pools, group, tasks->resident.measured_ns, NULL);
 	measured_by(SOURCE_LAYOUT, put_table(group, "breakdown", fill_breakdown,
 					     &profile->memory.footprints.rows));
 	if (!profile_has_pool(profile, POOL_RESIDENT)) {
