@@ -284,6 +284,20 @@ TEST(a_later_epoch_finds_a_leak_while_another_process_stays_cut_off)
 	assert_between(number(report, "memory.heap.average_bytes"), 65 * MIB, 75 * MIB);
 }
 
+TEST(live_bytes_above_the_peak_are_said_to_be_a_sum)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_allocate(s, 100, SYNTH_NEVER_FREED, POOL_HEAP, MIB, KEEP);
+	synth_add(s, 200, RECORD_EPOCH_STOP, .epoch = { POOL_HEAP });
+	synth_add(s, 500, RECORD_EPOCH_START, .epoch = { POOL_HEAP });
+	synth_allocate(s, 600, SYNTH_NEVER_FREED, POOL_HEAP, MIB, KEEP);
+	assert_figure(synth_report(s, END_MS), "memory.heap.live_bytes", 2 * MIB);
+	assert_contains(must(fx, "opscope report"), "Live (heap) is above the peak");
+	assert_contains(must(fx, "opscope report -f markdown"), "is above the peak");
+	assert_contains(must(fx, "opscope report -f html"), "is above the peak");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -305,6 +319,7 @@ int main(void)
 		IN_FIXTURE(the_level_is_unknown_while_a_process_that_was_cut_off_lives),
 		IN_FIXTURE(the_level_is_known_again_once_that_process_has_exited),
 		IN_FIXTURE(a_later_epoch_finds_a_leak_while_another_process_stays_cut_off),
+		IN_FIXTURE(live_bytes_above_the_peak_are_said_to_be_a_sum),
 	};
 
 	return RUN_TESTS(tests);

@@ -247,6 +247,8 @@ static void put_pool(struct field *memory, struct field *pools, const struct poo
 	put_timeline(group, &pool->level);
 	put_sizes(put_list(group, "by_size"), pool);
 	put_holders(group, pool);
+	if (pool->totals.live_bytes > pool->totals.peak_bytes)
+		for_views(put_group(group, "summed"));
 	if (pool->kind == POOL_HEAP)
 		put_anonymous(group, pool);
 	if (pool->totals.allocations)
@@ -324,6 +326,10 @@ const struct topic memory_topic = {
 	VIEWS({ "pools", "Memory, in pools that overlap", "pools.*", POOL_KINDS,
 		COLUMNS({ "pool", "Pool" }, HELD_COLUMNS, { "measured_ns", "Seen for" }),
 		.is_whole = true },
+	      { .rows = "memory.*.summed",
+		.summary_rows = POOL_KINDS,
+		.sentence = "Live ({pool}) is above the peak, as it sums what was unfreed at the "
+			    "end of each process or epoch" },
 	      { .rows = "memory.heap.beside",
 		.summary_rows = 1,
 		.sentence = "The heap is not the whole: its peak was {peak_bytes}, and one process "
