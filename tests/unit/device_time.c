@@ -332,6 +332,21 @@ TEST(sampled_stacks_share_a_kernels_time_by_their_own_times)
 	assert_figure(report, "gpu.device_ns", list_total(report, "gpu.lines", "device_ns"));
 }
 
+TEST(the_wait_for_the_gpu_is_of_every_function_that_waits)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_source(s, "cuda", STATUS_EXACT, NULL);
+	synth_add(s, 500, RECORD_CALLS,
+		  .calls = { CALLS_SYNC, .name = synth_string(s, "cudaDeviceSynchronize"),
+			     .calls = 1, .total_ns = synth_ns(200) });
+	synth_add(s, 500, RECORD_CALLS,
+		  .calls = { CALLS_SYNC, .name = synth_string(s, "cudaEventSynchronize"),
+			     .calls = 1, .total_ns = synth_ns(100) });
+	synth_save(s, END_MS, "opscope.ops");
+	assert_contains(must(fx, "opscope report"), "The host waits 300 ms for the GPU");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -346,6 +361,7 @@ int main(void)
 		IN_FIXTURE(
 			operators_layers_and_lines_have_their_kernels_and_those_that_graphs_replay),
 		IN_FIXTURE(sampled_stacks_share_a_kernels_time_by_their_own_times),
+		IN_FIXTURE(the_wait_for_the_gpu_is_of_every_function_that_waits),
 	};
 
 	return RUN_TESTS(tests);

@@ -141,6 +141,13 @@ static const struct call_list call_lists[] = {
 	{ "queued_jobs", fill_fences, NULL, CALLS_JOB_QUEUED },
 };
 
+/* Whether the group's first site has over half of the time of all waits, in any function. */
+static bool has_most_waiting(const struct profile *profile, const struct call_group *group)
+{
+	return group->sites.count &&
+	       group->sites.items[0].total_ns > profile->calls.totals[CALLS_SYNC].total_ns / 2;
+}
+
 /* A row of the one table in which people see calls of every kind. */
 static void fill_call(struct field *row, const void *item)
 {
@@ -157,6 +164,10 @@ static void fill_call(struct field *row, const void *item)
 		put_label(row, "waiter", label_gpu_wait, group->sites.items[0].key);
 	else
 		put_text(row, "waiter", NULL);
+	if (list->kind == CALLS_SYNC && has_most_waiting(profile_of(row), group))
+		put_label(row, "main_waiter", label_gpu_wait, group->sites.items[0].key);
+	else
+		put_text(row, "main_waiter", NULL);
 	demote_if(row, FOR_PEOPLE, row->index >= list->summary_rows);
 }
 
@@ -223,7 +234,7 @@ const struct topic gpu_topic = {
 			{ "waiter", "Mostly from", DETAIL }) },
 	      { .rows = "gpu.calls.sync.*",
 		.summary_rows = 1,
-		.sentence = "The host waits {total_ns} for the GPU[, mostly in {waiter}]" },
+		.sentence = "The host waits {sync_ns} for the GPU[, mostly in {main_waiter}]" },
 	      { "devices", "GPUs, for all that ran on them", "gpu.devices.*", 2,
 		COLUMNS({ "name", "GPU" }, { "mean_utilization", "Busy" },
 			{ "max_utilization", "At most" }, { "max_used_bytes", "Memory used" }) }),
