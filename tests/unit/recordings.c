@@ -217,6 +217,25 @@ TEST(a_resumed_capture_scales_by_its_own_windows)
 	assert_figure(op(json_of(fx, "report agent"), "add"), "calls", 200);
 }
 
+TEST(the_gpus_of_merged_hosts_stay_apart)
+{
+	const cJSON *report;
+
+	for (int i = 0; i < 2; i++) {
+		struct synth *s = synth_begin(fx);
+
+		synth_source(s, "nvml", STATUS_EXACT, NULL);
+		synth_add(s, 1000, RECORD_READING,
+			  .reading = { QUANTITY_GPU_USED_BYTES, synth_string(s, "0: H100"),
+				       1000 + i });
+		save_host(s, i ? "second" : "first", i * 2000);
+	}
+	report = json_of(fx, "report first second");
+	assert_figure(row(report, "gpu.devices", "name", "first 0: H100"), "max_used_bytes", 1000);
+	assert_figure(row(report, "gpu.devices", "name", "second 0: H100"), "max_used_bytes", 1001);
+	assert_text(json_of(fx, "report first"), "gpu.devices.0.name", "0: H100");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -230,6 +249,7 @@ int main(void)
 		IN_FIXTURE(a_resumed_capture_knows_what_stood_and_counts_only_its_own),
 		IN_FIXTURE(a_wait_across_a_rotation_is_split_and_not_repeated),
 		IN_FIXTURE(a_resumed_capture_scales_by_its_own_windows),
+		IN_FIXTURE(the_gpus_of_merged_hosts_stay_apart),
 	};
 
 	return RUN_TESTS(tests);

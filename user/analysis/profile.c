@@ -51,7 +51,7 @@ static void add_session_record(struct profile *profile, const struct record *rec
 		operators_add(&profile->operators, record);
 		break;
 	case RECORD_READING:
-		readings_add(&profile->readings, record);
+		readings_add(&profile->readings, record, origin->host);
 		break;
 	case RECORD_TICK:
 		profile->recorder_cpu_ns +=
@@ -117,7 +117,8 @@ static void add_process_record(struct profile *profile, const struct record *rec
 		calls_add(&profile->calls, record);
 		break;
 	case RECORD_READING:
-		readings_add(&profile->readings, record);
+		readings_add(&profile->readings, record,
+			     profile->origins.items[profile->origin].host);
 		break;
 	case RECORD_COLLECTIVE:
 	case RECORD_COLLECTIVE_WAIT:
@@ -302,11 +303,12 @@ static double cycled_bytes(const struct profile *profile)
 int profile_finish(struct profile *profile, const char *name, struct error *err)
 {
 	const struct profile_options options = profile->options;
-	bool has_shared_out = false;
+	bool has_shared_out = false, has_several_hosts = false;
 	uint64_t capture_ns = 0;
 
 	vec_for_each(origin, &profile->origins) {
 		has_shared_out |= origin->range.has_shared_out;
+		has_several_hosts |= origin->host != profile->origins.items->host;
 		capture_ns = MAX(capture_ns, origin->end_ns);
 	}
 	quality_finish(&profile->quality, profile->origins.count);
@@ -331,6 +333,7 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 		return error_set(err, -EINVAL,
 				 "'%s' begins the ids of several containers; give more of it",
 				 options.container);
+	readings_finish(&profile->readings, &profile->dictionary, has_several_hosts);
 	waits_finish(&profile->waits, &profile->dictionary);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);
@@ -375,7 +378,7 @@ void profile_cleanup(struct profile *profile)
 	device_time_cleanup(&profile->device_time);
 	device_tensors_cleanup(&profile->device_tensors);
 	calls_cleanup(&profile->calls);
-	table_clear(&profile->readings.by_key);
+	readings_cleanup(&profile->readings);
 	collectives_cleanup(&profile->collectives);
 	path_cleanup(&profile->path);
 	histories_cleanup(&profile->histories);

@@ -14,10 +14,15 @@ struct reading {
 };
 
 struct readings {
-	struct table by_key; /* in the order first read */
+	struct table by_key;  /* in the order first read */
+	struct table by_host; /* those of devices, until readings_finish() moves them to by_key */
 };
 
-void readings_add(struct readings *readings, const struct record *record);
+void readings_add(struct readings *readings, const struct record *record, uint32_t host);
+/* With several hosts, the subject of a device's reading begins with its host's name. */
+void readings_finish(struct readings *readings, struct dictionary *dictionary,
+		     bool has_several_hosts);
+void readings_cleanup(struct readings *readings);
 
 /* NULL if it was never read. */
 const struct reading *readings_find(const struct readings *readings, enum quantity quantity,
