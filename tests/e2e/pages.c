@@ -1,7 +1,7 @@
 /* The HTML pages in Chromium, `view`, and `top` in tmux. */
 #include <signal.h>
 
-#include "support/reports.h"
+#include "support/synthetic.h"
 
 #define BROWSE "node \"$OPSCOPE_TESTS/support/browse.js\" "
 #define WIDTH_OF(name) \
@@ -80,6 +80,34 @@ TEST(a_diff_has_a_differential_flame_graph)
 			    "'const [red, , blue] = $$(\".frame\").find(frame => frame.textContent "
 			    "=== \"heavy\").style.background.match(/\\d+/g); red - blue > 80'"),
 		"heavy\n+\ntrue\n");
+}
+
+/* A decoder generates a token every pass_ms. */
+static void save_decoder(struct fixture *fx, int pass_ms, const char *path)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node prompt =
+		SYNTH_NODE(s, "aten::embedding", .tokens = 16, .flags = NODE_IS_LOOKUP);
+	struct synth_node next = SYNTH_NODE(s, "aten::embedding", .tokens = 1,
+					    .flags = NODE_IS_LOOKUP | NODE_HAS_ONE_POSITION);
+
+	prompt.weights = next.weights = 1;
+	synth_run(s, 0, 1000, "_sample@/lib/site-packages/transformers/generation/utils.py:9");
+	synth_call(s, 100, 101, &prompt, 0);
+	for (int i = 0; i < 20; i++)
+		synth_call(s, 140 + pass_ms * i, 141 + pass_ms * i, &next, 0);
+	synth_save(s, 1000, path);
+}
+
+TEST(a_fall_in_tokens_a_second_is_coloured_worse)
+{
+	save_decoder(fx, 10, "fast.ops");
+	save_decoder(fx, 20, "slow.ops");
+	must(fx, "opscope diff fast.ops slow.ops -o d.html");
+	assert_string_equal(must(fx, BROWSE
+				 "file://$PWD/d.html '$$(\"#table-tokens td.worse\").length' "
+				 "'$$(\"#table-tokens td.better\").length'"),
+			    "2\n0\n");
 }
 
 TEST(view_serves_only_its_token_on_loopback_and_follows_a_growing_capture)
@@ -162,6 +190,7 @@ int main(void)
 		IN_FIXTURE(no_column_is_cut_off),
 		IN_FIXTURE(names_stay_text_in_the_page),
 		IN_FIXTURE(a_diff_has_a_differential_flame_graph),
+		IN_FIXTURE(a_fall_in_tokens_a_second_is_coloured_worse),
 		IN_FIXTURE(view_serves_only_its_token_on_loopback_and_follows_a_growing_capture),
 		IN_FIXTURE(top_drills_down_survives_a_resize_and_restores_the_terminal),
 	};
