@@ -1,5 +1,6 @@
 /* Reports on a range of time, on several captures together, and on those that an agent rotated. */
 #include "file_type.h"
+#include "live/window.h"
 #include "support/synthetic.h"
 
 #define END_MS 3000
@@ -236,6 +237,51 @@ TEST(the_gpus_of_merged_hosts_stay_apart)
 	assert_text(json_of(fx, "report first"), "gpu.devices.0.name", "0: H100");
 }
 
+#define BRIEF_THREADS 10000
+
+/* One thread runs throughout. Many others are named in the first 3 s, and never seen again. */
+static struct synth *begin_named_threads(struct fixture *fx)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_thread(s, 101, "python");
+	synth_add(s, 0, RECORD_THREAD_NAME, .thread_name = { 101, synth_string(s, "loader") });
+	synth_run(s, 0, END_MS, "main;load");
+	for (int i = 0; i < BRIEF_THREADS; i++)
+		synth_add(s, i * 0.3, RECORD_THREAD_NAME,
+			  .thread_name = { 1000 + i, synth_string(s, "brief") });
+	return s;
+}
+
+TEST(a_later_capture_has_the_names_of_threads)
+{
+	save_rotated(begin_named_threads(fx));
+	assert_non_null(find_row(json_of(fx, "report agent/2.ops"), "waits.threads", "python_name",
+				 "loader"));
+}
+
+TEST(top_keeps_the_names_of_threads_but_not_without_bound)
+{
+	struct synth *s = begin_named_threads(fx);
+	struct window window = {};
+	struct error err;
+	const struct profile *profile;
+	FILE *stream;
+
+	synth_run(s, END_MS, 12000, "main;load");
+	synth_save(s, 12000, "opscope.ops");
+	stream = fopen("opscope.ops", "re");
+	assert_int_equal(window_open(&window, stream, &err), 0);
+	while (window_read(&window))
+		;
+	assert_true(window.records.count < BRIEF_THREADS / 2);
+	profile = window_profile(&window, 0);
+	assert_string_equal(profile_string(profile, profile->tasks.threads.items[0]->python_name),
+			    "loader");
+	window_cleanup(&window);
+	fclose(stream);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -250,6 +296,8 @@ int main(void)
 		IN_FIXTURE(a_wait_across_a_rotation_is_split_and_not_repeated),
 		IN_FIXTURE(a_resumed_capture_scales_by_its_own_windows),
 		IN_FIXTURE(the_gpus_of_merged_hosts_stay_apart),
+		IN_FIXTURE(a_later_capture_has_the_names_of_threads),
+		IN_FIXTURE(top_keeps_the_names_of_threads_but_not_without_bound),
 	};
 
 	return RUN_TESTS(tests);

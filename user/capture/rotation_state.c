@@ -3,6 +3,9 @@
 #include "base/util.h"
 #include "capture/schema.h"
 
+/* Of a process. No record says that a thread has ended, so the longest idle lose their names. */
+#define MAX_THREAD_NAMES 4096
+
 struct held_key {
 	uint64_t stack; /* 0 for the blocks that have none, which are of any size */
 	uint64_t size_bytes;
@@ -15,6 +18,7 @@ struct held {
 
 struct process_state {
 	struct table lasting;	       /* struct record, by struct record_key */
+	struct table thread_names;     /* struct record, by tid; the longest idle first */
 	struct table held[POOL_KINDS]; /* struct held, by struct held_key */
 };
 
@@ -45,9 +49,24 @@ static void note_block(struct process_state *process, const struct record *recor
 		change_held(&process->held[block->pool], key, (struct held){}, amount);
 }
 
+static void keep_thread_name(struct table *names, struct record name)
+{
+	struct record *old = table_find(names, &name.thread_name.tid);
+
+	if (old)
+		table_remove(names, old);
+	*table_get(names, &name.thread_name.tid, struct record) = name;
+	table_for_each(struct record, idlest, names) {
+		if (table_count(names) <= MAX_THREAD_NAMES)
+			break;
+		table_remove(names, idlest);
+	}
+}
+
 static void forget_process(struct rotation_state *state, struct process_state *process)
 {
 	table_clear(&process->lasting);
+	table_clear(&process->thread_names);
 	for (int pool = 0; pool < POOL_KINDS; pool++)
 		table_clear(&process->held[pool]);
 	table_remove(&state->processes, process);
@@ -64,7 +83,14 @@ void rotation_state_note(struct rotation_state *state, const struct record *reco
 			return;
 		process = table_get(&state->processes, &record->process, struct process_state);
 	}
-	if (record_is_lasting(record)) {
+	if (record->type == RECORD_THREAD_NAME) {
+		keep_thread_name(&process->thread_names, *record);
+	} else if (record->type == RECORD_THREAD) {
+		const struct record *name = table_find(&process->thread_names, &record->thread.tid);
+
+		if (name)
+			keep_thread_name(&process->thread_names, *name);
+	} else if (record_is_lasting(record)) {
 		struct record_key key = record_key(record);
 
 		*table_get(&process->lasting, &key, struct record) = *record;
@@ -101,15 +127,21 @@ static void replay_pool(const struct process_state *process, uint64_t pool, reco
 	}
 }
 
+static void replay_records(const struct table *records, record_visitor *visit, void *context)
+{
+	table_for_each(const struct record, record, records) {
+		struct record copy = *record;
+
+		copy.time_ns = 0;
+		visit(context, &copy);
+	}
+}
+
 void rotation_state_replay(const struct rotation_state *state, record_visitor *visit, void *context)
 {
 	table_for_each(const struct process_state, process, &state->processes) {
-		table_for_each(const struct record, record, &process->lasting) {
-			struct record copy = *record;
-
-			copy.time_ns = 0;
-			visit(context, &copy);
-		}
+		replay_records(&process->lasting, visit, context);
+		replay_records(&process->thread_names, visit, context);
 		for (int pool = 0; pool < POOL_KINDS; pool++)
 			replay_pool(process, pool, visit, context);
 	}

@@ -2,6 +2,9 @@
 
 #include "capture/schema.h"
 
+/* No record says that a thread has ended, so only this many idle threads keep their names. */
+#define MAX_IDLE_THREAD_NAMES 4096
+
 static void drop_profile(struct window *window)
 {
 	if (!window->has_profile)
@@ -17,11 +20,15 @@ static void forget_before(struct window *window, uint64_t from_ns)
 {
 	scoped(table) struct table ended = {};
 	scoped(table) struct table replaced = {};
-	size_t first_kept = window->records.count;
+	scoped(table) struct table active = {}; /* threads, by process and tid */
+	size_t first_kept = window->records.count, idle_names = 0;
 
 	for (size_t i = window->records.count; i-- > 0;) {
 		const struct record *record = &window->records.items[i];
 
+		if (record->type == RECORD_THREAD)
+			table_get(&active, (&(uint64_t[]){ record->process, record->thread.tid }),
+				  bool);
 		if (record->time_ns <= from_ns) {
 			struct record_key key = record_key(record);
 
@@ -31,6 +38,11 @@ static void forget_before(struct window *window, uint64_t from_ns)
 			    table_find(&replaced, &key))
 				continue;
 			table_get(&replaced, &key, bool);
+			if (record->type == RECORD_THREAD_NAME &&
+			    !table_find(&active, (&(uint64_t[]){ record->process,
+								 record->thread_name.tid })) &&
+			    ++idle_names > MAX_IDLE_THREAD_NAMES)
+				continue;
 		}
 		window->records.items[--first_kept] = *record;
 	}
