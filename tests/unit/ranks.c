@@ -426,6 +426,37 @@ TEST(while_the_schedulers_probes_rest_only_sampled_work_makes_a_straggler)
 	assert_no_finding(report_with_rest(fx, job), "straggler");
 }
 
+/* Only the middle ten of the job's rounds, of 102 ms each, are marked as steps. */
+static void save_stepping_host(struct fixture *fx, int rank, const char *name, double clock_ms)
+{
+	struct job job = job_with_late_rank(2, 1, 40);
+	struct synth *s = begin(fx);
+	double end_ms = add_rank(s, &job, rank);
+	struct synth_node step = SYNTH_NODE(s, "step");
+
+	for (int i = 5; i < 15; i++)
+		synth_call(s, i * 102, (i + 1) * 102, &step, 0);
+	s->host = name;
+	s->start_ms = clock_ms;
+	synth_save(s, end_ms, name);
+}
+
+TEST(the_time_outside_steps_does_not_depend_on_the_hosts_clocks)
+{
+	static const double clocks_ms[] = { 0, 730, -730 };
+	const cJSON *report;
+
+	for (size_t i = 0; i < ARRAY_SIZE(clocks_ms); i++) {
+		save_stepping_host(fx, 0, "a", 10000);
+		save_stepping_host(fx, 1, "b", 10000 + clocks_ms[i]);
+		report = json_of(fx, "report a b --step step");
+		assert_figure(row(report, "steps.phases", "name", "other"), "total_ns",
+			      10 * 60 * MS);
+		assert_between(number(row(report, "steps.phases", "name", "other"), "share"), 0.58,
+			       0.61);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -446,6 +477,7 @@ int main(void)
 			a_rank_that_is_late_for_having_waited_in_another_group_is_not_the_straggler),
 		IN_FIXTURE(a_hang_is_found_across_hosts_whose_clocks_differ),
 		IN_FIXTURE(while_the_schedulers_probes_rest_only_sampled_work_makes_a_straggler),
+		IN_FIXTURE(the_time_outside_steps_does_not_depend_on_the_hosts_clocks),
 	};
 
 	return RUN_TESTS(tests);

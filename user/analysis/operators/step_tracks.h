@@ -28,6 +28,13 @@ struct step_marker {
 	bool is_cut;	    /* the budget moved its probes to windows, so steps are missing */
 };
 
+/* The steps that one thread has ended. */
+struct thread_steps {
+	uint64_t count;
+	uint64_t from_ns; /* the start of the first and the end of the last, by its host's clock */
+	uint64_t to_ns;
+};
+
 struct step_track {
 	struct step_marker marker;
 	uint32_t rank;
@@ -40,7 +47,7 @@ struct step_track {
 	uint64_t to_ns;
 	struct step_set all;
 	struct step_set undisturbed; /* those that probes hardly slowed */
-	struct table by_thread;	     /* the number of steps */
+	struct table by_thread;	     /* struct thread_steps, by process and tid */
 	struct token_rate prompt;    /* of a decoder, like the next */
 	struct token_rate generation;
 };

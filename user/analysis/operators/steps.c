@@ -99,6 +99,7 @@ static void add_step(struct steps *steps, struct step_track *track, uint64_t sta
 			     .has_helpers = track->marker.kind != STEP_NAMED,
 			     .wants_causes =
 				     track == steps->best || track->all.count < EARLY_STEPS };
+	struct thread_steps *own;
 
 	if (end->time_ns < start_ns)
 		return;
@@ -117,7 +118,11 @@ static void add_step(struct steps *steps, struct step_track *track, uint64_t sta
 	step.lost_ns += step.delay_ns;
 	track->from_ns = track->all.count ? MIN(track->from_ns, start_ns) : start_ns;
 	track->to_ns = MAX(track->to_ns, end->time_ns);
-	++*table_get(&track->by_thread, (&(uint64_t[]){ end->process, end->tid }), uint64_t);
+	own = table_get(&track->by_thread, (&(uint64_t[]){ end->process, end->tid }),
+			struct thread_steps);
+	own->from_ns = own->count ? MIN(own->from_ns, start_ns) : start_ns;
+	own->to_ns = MAX(own->to_ns, end->time_ns);
+	own->count++;
 	step_set_add(&track->all, &step);
 	if ((double)step.delay_ns <= (double)(end->time_ns - start_ns) * MAX_DISTURBED_SHARE)
 		step_set_add(&track->undisturbed, &step);
@@ -324,10 +329,10 @@ void steps_add(struct steps *steps, const struct call_tree *tree,
 static void take_track(struct steps *steps, const struct step_track *track)
 {
 	steps->marker = track->marker;
-	table_for_each(const uint64_t, count, &track->by_thread) {
-		const uint64_t *thread = table_key(count);
+	table_for_each(const struct thread_steps, own, &track->by_thread) {
+		const uint64_t *thread = table_key(own);
 
-		if (*count > track->all.count / 2) {
+		if (own->count > track->all.count / 2) {
 			steps->marker.process = thread[0];
 			steps->marker.tid = thread[1];
 		}
@@ -339,6 +344,7 @@ static void take_track(struct steps *steps, const struct step_track *track)
 		track->undisturbed.count > track->all.count / 2 ? &track->undisturbed : &track->all;
 	steps->from_ns = track->from_ns;
 	steps->to_ns = track->to_ns;
+	steps->by_thread = &track->by_thread;
 	steps->slowest = step_set_explain(steps->shown);
 }
 

@@ -19,6 +19,7 @@ struct steps {
 	const struct step_set *shown; /* NULL if there are no steps */
 	uint64_t from_ns;	      /* the start of the first, and the end of the last */
 	uint64_t to_ns;
+	const struct table *by_thread; /* of the track that is shown, or NULL */
 	struct slowest_steps slowest;
 	const struct step_track *decoder; /* that generated tokens, or NULL */
 

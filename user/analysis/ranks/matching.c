@@ -287,11 +287,34 @@ static void shift_history(struct history *history, int64_t ahead_ns)
 	shift_spans(&history->gpu_holds, ahead_ns);
 }
 
+static void shift_steps(struct profile *profile, const struct host_clock *clocks)
+{
+	struct steps *steps = &profile->steps;
+
+	if (!steps->by_thread || !table_count(steps->by_thread))
+		return;
+	steps->from_ns = UINT64_MAX;
+	steps->to_ns = 0;
+	table_for_each(const struct thread_steps, own, steps->by_thread) {
+		const uint64_t *thread = table_key(own);
+		const struct process_summary *process =
+			table_find(&profile->tasks.processes_by_id, &thread[0]);
+		int64_t ahead_ns = process ? clocks[process->origin].ahead_ns : 0;
+		struct thread_steps shifted = *own;
+
+		shift(&shifted.from_ns, ahead_ns);
+		shift(&shifted.to_ns, ahead_ns);
+		steps->from_ns = MIN(steps->from_ns, shifted.from_ns);
+		steps->to_ns = MAX(steps->to_ns, shifted.to_ns);
+	}
+}
+
 static void use_one_clock(struct collectives *collectives, struct profile *profile,
 			  const struct host_clock *clocks)
 {
 	vec_for_each(history, &profile->histories.all)
 		shift_history(*history, clocks[(*history)->thread->process->origin].ahead_ns);
+	shift_steps(profile, clocks);
 	for (size_t i = 0; i < profile->origins.count; i++) {
 		struct origin *origin = &profile->origins.items[i];
 
