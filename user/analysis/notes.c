@@ -68,8 +68,10 @@ static void add_cost(note_vec *notes, const struct profile *profile)
 	double percent = 100 * profile_slowdown(profile);
 	double budget_percent = strtod(profile_setting(profile, "budget_percent"), NULL);
 	scoped(memory) char *options = unlimited_options(profile);
-	/* Only the path shows the waits behind the recorder. */
-	const char *bound = profile->options.skips_path ? "at least " : "";
+	/* Only the path shows the waits behind the recorder, and only `sched` counts switches. */
+	const char *bound = profile->options.skips_path || !profile_measured(profile, SOURCE_SCHED)
+				    ? "at least "
+				    : "";
 	scoped(memory) char *slowdown =
 		isnan(percent) ? xstrdup("")
 			       : string_printf(", a slowdown of %s%.1f%%", bound, percent);
