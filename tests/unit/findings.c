@@ -725,6 +725,28 @@ static void fragment(struct synth *s, bool is_healthy)
 			      .heap_free_bytes = free_bytes });
 }
 
+TEST(a_heap_that_each_step_fills_again_is_not_fragmented)
+{
+	for (int is_refilled = 0; is_refilled < 2; is_refilled++) {
+		struct synth *s = synth_begin(fx);
+
+		synth_source(s, "layout", STATUS_ESTIMATED, "polled");
+		synth_resident(s, 0, 200 * MIB);
+		for (int i = 0; i < 3; i++) {
+			uint64_t live_bytes = is_refilled && i == 1 ? 150 * MIB : 30 * MIB;
+
+			synth_add(s, 100 + i * 100, RECORD_LAYOUT,
+				  .layout = { .anonymous_bytes = 200 * MIB,
+					      .survey = SURVEY_CHUNKS,
+					      .heap_live_bytes = live_bytes,
+					      .heap_free_bytes = 160 * MIB - live_bytes });
+		}
+		assert_int_equal(
+			!find_row(synth_report(s, 400), "findings", "type", "fragmentation"),
+			is_refilled);
+	}
+}
+
 TEST(fragmentation)
 {
 	assert_figure(find(fx, fragment, "fragmentation", 0.6, "high"), "evidence.ratio", 0.75);
@@ -901,6 +923,7 @@ int main(void)
 		IN_FIXTURE(unused_memory),
 		IN_FIXTURE(a_brief_block_is_not_called_unused),
 		IN_FIXTURE(fragmentation),
+		IN_FIXTURE(a_heap_that_each_step_fills_again_is_not_fragmented),
 		IN_FIXTURE(memory_pressure),
 		IN_FIXTURE(a_finding_is_only_as_sure_as_its_source),
 		IN_FIXTURE(gates_trip_on_the_worst_finding_and_on_the_peak),

@@ -157,26 +157,31 @@ static void find_unused(finding_vec *findings, const struct profile *profile)
 		       figure_bytes(most_bytes).text, figure_bytes(worst->usage.size_bytes).text);
 }
 
+/* A loop frees its buffers between steps. That is no waste if the next step takes them again. */
 static void find_fragmentation(finding_vec *findings, const struct profile *profile)
 {
 	const struct footprints *footprints = &profile->memory.footprints;
+	const struct footprint *footprint = footprints->fragmented;
 	double ratio = footprints_fragmentation(footprints);
+	enum status status = footprints_fragmentation_status(footprints);
 	uint64_t free_bytes;
 
 	if (!(ratio >= MIN_FRAGMENTATION))
 		return;
-	free_bytes = footprints->fragmented->surveyed.layout.heap_free_bytes;
-	findings_offer(findings,
-		       (struct finding){ FINDING_FRAGMENTATION,
-					 footprints_fragmentation_status(footprints),
-					 share_of_peak(profile, POOL_HEAP, free_bytes),
-					 .gain_bytes = (double)free_bytes,
-					 .evidence = { { "ratio", ratio },
-						       { "free_bytes", (double)free_bytes } },
-					 table_find(&profile->tasks.processes_by_id,
-						    &footprints->fragmented->process) },
-		       "The allocator keeps %s resident that holds no block",
-		       figure_bytes(free_bytes).text);
+	free_bytes = footprint->surveyed.layout.heap_free_bytes;
+	if (footprint->reused_bytes > free_bytes / 2)
+		return;
+	findings_offer(
+		findings,
+		(struct finding){
+			FINDING_FRAGMENTATION, status,
+			share_of_peak(profile, POOL_HEAP, free_bytes),
+			.gain_bytes = (double)free_bytes,
+			.evidence = { { "ratio", ratio }, { "free_bytes", (double)free_bytes } },
+			table_find(&profile->tasks.processes_by_id, &footprint->process),
+			.is_minor = status == STATUS_PARTIAL },
+		"The allocator keeps %s resident that holds no block",
+		figure_bytes(free_bytes).text);
 }
 
 /* At the line that has copied the most, among the forks that were alive together. */

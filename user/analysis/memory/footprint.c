@@ -7,12 +7,27 @@
 #define MAX_UNSURVEYED_SHARE 0.1
 #define MAX_REPEATS_SHARE 0.8
 
+static void note_reuse(struct footprint *footprint, const struct record *survey)
+{
+	uint64_t live_bytes = survey->layout.heap_live_bytes;
+	uint64_t risen_bytes = live_bytes - MIN(footprint->live_at_most_free_bytes, live_bytes);
+
+	footprint->reused_bytes =
+		MAX(footprint->reused_bytes, MIN(risen_bytes, footprint->most_free_bytes));
+	if (survey->layout.heap_free_bytes < footprint->most_free_bytes)
+		return;
+	footprint->most_free_bytes = survey->layout.heap_free_bytes;
+	footprint->live_at_most_free_bytes = live_bytes;
+}
+
 static void add_layout(struct footprint *footprint, const struct record *record)
 {
 	uint64_t bytes = layout_resident_bytes(record),
 		 most_bytes = layout_resident_bytes(&footprint->fullest);
 	uint64_t surveyed_bytes = layout_resident_bytes(&footprint->surveyed);
 
+	if (record->layout.survey)
+		note_reuse(footprint, record);
 	/* A layout without a survey replaces one that has it only if it is a tenth larger. */
 	if (bytes >= (record->layout.survey || !footprint->fullest.layout.survey
 			      ? most_bytes

@@ -15,6 +15,9 @@ struct footprint {
 	struct trend untouched;	   /* of its shared memory, which counts as its own in `trend` */
 	struct trend mapped;	   /* the length of its mappings of that */
 	uint64_t untouched_growth_bytes; /* its rise during `growth` */
+	uint64_t most_free_bytes;	 /* of its heap, in any survey */
+	uint64_t live_at_most_free_bytes;
+	uint64_t reused_bytes; /* the most of that which a later survey found in use */
 	uint64_t resident_bytes;
 	uint64_t samples;
 	uint64_t samples_since_survey;
