@@ -31,7 +31,7 @@ uint32_t turns_cause_at(const rest_vec *rests, uint64_t time_ns, uint64_t *until
 struct sums {
 	double turns_ns;
 	double rests_ns;
-	bool is_sampled; /* in the rests, where the turns thus have nothing to add */
+	double sampled_holes_ns; /* for its time on a CPU: the unknown that its samples rule out */
 };
 
 struct estimate {
@@ -70,15 +70,15 @@ static void add_piece(struct estimate *estimate, const struct piece_key *key, do
 	if (!is_hole(key))
 		return;
 	estimate->unknown_ns += total_ns;
-	sums_of(estimate, &(struct piece_key){ key->history, .kind = PATH_CPU })->is_sampled = true;
+	sums_of(estimate, &(struct piece_key){ key->history, .kind = PATH_CPU })
+		->sampled_holes_ns += total_ns;
 }
 
-/* What the turns predict for the rests, and the rests lack. */
+/* What the turns predict and the rests lack. A thread's CPU time can only fill others' holes. */
 static double lack_of(const struct estimate *estimate, const struct sums *sums)
 {
-	if (sums->is_sampled)
-		return 0;
-	return fmax(sums->turns_ns * estimate->rests_ns / estimate->turns_ns - sums->rests_ns, 0);
+	return fmax(sums->turns_ns * estimate->rests_ns / estimate->turns_ns - sums->rests_ns, 0) *
+	       (1 - sums->sampled_holes_ns / fmax(estimate->unknown_ns, 1));
 }
 
 /* The piece's part of what its thread lacks of its kind. */
