@@ -146,8 +146,9 @@ int on_fault(struct perf_context *context)
 		wait_ns = notes->fault_epoch == epoch ? wait_ns : 0;
 		notes->fault_epoch = epoch;
 	}
-	if (sampler && (__sync_add_and_fetch(&sampler->faults, faults) >= sampler->due_faults ||
-			sampler->risen_pages >= sampler->due_pages || wait_ns))
+	if (sampler &&
+	    (__sync_fetch_and_add(&sampler->faults, faults) + faults >= sampler->due_faults ||
+	     sampler->risen_pages >= sampler->due_pages || wait_ns))
 		send_touch(&head, task, sampler,
 			   (struct touch){ context->address & -(__u64)host.page_bytes,
 					   host.page_bytes, wait_ns });
