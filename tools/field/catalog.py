@@ -60,6 +60,7 @@ TWO_RANKS = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1
 GO_SOURCE = "$(go env GOROOT)/src"
 ESLINT = f"cd {ROOT} && NODE_PATH=/usr/share/nodejs eslint -f unix user/report/html/page"
 PERL_MANUAL = "$(find /usr/share/perl/ -name '*.pod' | sort | head -40 | sed 's/$/ -/')"
+RUBY_MANUAL = "rdoc -qO -o rdoc /usr/lib/ruby/*/net/http* && cat rdoc/Net/*.html && rm -r rdoc"
 VIDEO = "ffmpeg -v error -f lavfi -i testsrc2=640x480:d=6 -c:v libx264 -threads 1 -f h264 -"
 SQL = (
     "create table t as select value, value * 7919 % 100003 k from generate_series(1, 600000);"
@@ -96,5 +97,12 @@ ROUNDS = [
         job("dask", TRANSFORM, OF_A_LIBRARY | OF_A_MODEL),
         tool("xz", LOCK, 4, f"tar cf - -C {GO_SOURCE}/ net | xz -T2 --block-size=1M"),
         tool("perl", LEAK, 8, f"pod2man {PERL_MANUAL}"),
+    ],
+    [
+        job("keras", TRANSFORM, OF_A_MODEL),
+        job("spacy", LEAK, OF_A_LIBRARY | OF_A_MODEL),
+        job("faiss", THREADS, OF_A_LIBRARY),
+        tool("postgres", LOCK, 6, str(JOBS / "postgres.sh")),
+        tool("rdoc", LEAK, 8, RUBY_MANUAL),
     ],
 ]
