@@ -296,8 +296,7 @@ static void settle(struct recorder *recorder, uint64_t time_ns)
 		fmin(fmax(recorder->context.savings_ns + statement_balance_ns(&recording),
 			  -MAX_SAVINGS_NS),
 		     MAX_SAVINGS_NS);
-	governor->delay_ns +=
-		shared_ns + (double)take_delta(recorder->hold.queue.held_ns, &governor->held_ns);
+	governor->delay_ns += shared_ns;
 	governor->work_ns += work_ns;
 	governor->reviewed_ns = MAX(governor->reviewed_ns, time_ns);
 	governor->probes = (struct statement){};
@@ -417,18 +416,32 @@ void governor_end_process(struct recorder *recorder, struct process *process, ui
 	table_remove(&recorder->governor.processes, ledger);
 }
 
+/* Holds, and the switches of followed threads. No cut would lower these, so no account pays. */
+static void count_following(struct recorder *recorder, uint64_t time_ns)
+{
+	struct governor *governor = &recorder->governor;
+	uint64_t switches_ns =
+		take_delta(recorder->services.switches_cost_ns, &governor->switches_cost_ns);
+	uint64_t cost_ns =
+		switches_ns + take_delta(recorder->hold.queue.held_ns, &governor->held_ns);
+	uint32_t name =
+		capture_string(&recorder->services.capture, source_id_name(SOURCE_PROCESSES));
+
+	governor->delay_ns += (double)cost_ns;
+	governor->work_ns -= (double)switches_ns;
+	if (cost_ns)
+		recorder_write(recorder, RECORD_COST, time_ns, 0,
+			       .cost = { .source = name, .overhead_ns = cost_ns });
+}
+
 void governor_flush(struct recorder *recorder, uint64_t time_ns)
 {
 	struct governor *governor = &recorder->governor;
-	double switches_ns = (double)take_delta(recorder->services.switches_cost_ns,
-						&governor->switches_cost_ns);
 
 	/* Otherwise a review has just been made. */
 	if (!recorder->is_active)
 		settle(recorder, time_ns);
-	/* No cut would lower this cost, so no account pays for it. */
-	governor->delay_ns += switches_ns;
-	governor->work_ns -= switches_ns;
+	count_following(recorder, time_ns);
 	table_for_each(struct process_ledger, ledger, &governor->processes)
 		write_slowdown(recorder, *(const uint32_t *)table_key(ledger), ledger, time_ns);
 	recorder_write(recorder, RECORD_SLOWDOWN, time_ns, 0,

@@ -118,7 +118,10 @@ int recorder_open(struct recorder *recorder, const struct config *config, int ca
 		return result;
 	context->calibration.timer_ns = calibrate_timer();
 	context->calibration.hook_ns = calibrate_hook();
-	context->calibration.switches = switch_costs_measure();
+	/* With a cgroup or the whole host, the side band's events are on the CPUs, not on threads.
+	 */
+	if (config->command || config->pids.count)
+		context->calibration.switches = switch_costs_measure();
 	calibrate_probes(&context->calibration, &services->keeper);
 	code_library_warm_up(&services->library, config->command);
 	result = open_sources(recorder, err);
@@ -226,16 +229,8 @@ static uint64_t own_cpu_ns(struct recorder *recorder)
 
 static void write_own_cost(struct recorder *recorder, uint64_t time_ns)
 {
-	uint64_t following_ns =
-		take_delta(recorder->hold.queue.held_ns + recorder->services.switches_cost_ns,
-			   &recorder->written_following_ns);
-	uint32_t name =
-		capture_string(&recorder->services.capture, source_id_name(SOURCE_PROCESSES));
 	struct rusage usage;
 
-	if (following_ns)
-		recorder_write(recorder, RECORD_COST, time_ns, 0,
-			       .cost = { .source = name, .overhead_ns = following_ns });
 	getrusage(RUSAGE_SELF, &usage);
 	recorder_write(recorder, RECORD_TICK, time_ns, 0,
 		       .tick = { .recorder_cpu_ns = own_cpu_ns(recorder),

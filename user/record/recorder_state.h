@@ -17,7 +17,6 @@ struct recorder {
 	uint32_t last_id;	       /* of those that the recorder gives to processes */
 	uint32_t launcher;	       /* the process that will exec the command, until it has */
 	uint64_t wake_ns;	       /* when some source's wake hook is next due */
-	uint64_t written_following_ns; /* the cost of holds and of watched threads' switches */
 	uint64_t keeper_cpu_ns;
 	uint64_t reread_mappings_ns;
 	bool is_active;

@@ -342,20 +342,15 @@ void source_write_cost(struct source *source, uint64_t time_ns, uint64_t overhea
 				       .lost_events = lost });
 }
 
-/*
- * The cost is that of the side band's events. With a cgroup or the whole host, those are on the
- * CPUs, and not on threads. Each thread that was attached to has events that no other shares.
- */
+/* Each thread that was attached to has side band events that no other shares. */
 void source_count_switches(struct source *source, uint64_t switches, double handover_share)
 {
 	const struct switch_costs *costs = &source->context->calibration.switches;
-	const struct config *config = source->context->config;
-	double share = config->command ? handover_share : 0;
+	double share = source->context->config->command ? handover_share : 0;
 
-	if (config->command || config->pids.count)
-		source->services->switches_cost_ns +=
-			(uint64_t)((double)switches *
-				   (share * costs->handover_ns + (1 - share) * costs->apart_ns));
+	source->services->switches_cost_ns +=
+		(uint64_t)((double)switches *
+			   (share * costs->handover_ns + (1 - share) * costs->apart_ns));
 }
 
 void source_write_rest(struct source *source, uint32_t process, uint64_t from_ns, uint64_t to_ns)
