@@ -70,15 +70,6 @@ static bool is_group_heading(const char *line)
 	return line[0] == ' ' && line[1] != ' ';
 }
 
-static bool has_line(const line_vec *lines, const char *wanted)
-{
-	vec_for_each(line, lines) {
-		if (strcmp(*line, wanted) == 0)
-			return true;
-	}
-	return false;
-}
-
 /* An option's line is "  -x, --long=VALUE   description", with or without the short name. */
 static void print_option(const char *line)
 {
@@ -91,10 +82,43 @@ static void print_option(const char *line)
 	printf("` | %s |\n", end + strspn(end, " "));
 }
 
-/* Commands share options. One that is in `listed` already is only named. */
-static void print_options(const line_vec *help, line_vec *listed)
+/* Each option that has been described, and at the same index the command that it is under. */
+struct listed {
+	line_vec options, commands;
+};
+
+static const char *command_that_lists(const struct listed *listed, const char *option)
+{
+	for (size_t i = 0; i < listed->options.count; i++) {
+		if (strcmp(listed->options.items[i], option) == 0)
+			return listed->commands.items[i];
+	}
+	return NULL;
+}
+
+/* Names the options of this help that are described under `other`. */
+static void print_shared(const line_vec *help, const struct listed *listed, const char *other)
 {
 	scoped(memory) char *shared = NULL;
+
+	vec_for_each(line, help) {
+		const char *command = command_that_lists(listed, *line),
+			   *name = strstr(*line, "--");
+		scoped(memory) char *bare = NULL;
+
+		if (!command || strcmp(command, other) != 0)
+			continue;
+		bare = xstrndup(name, strcspn(name, "= "));
+		shared = reconcat(shared, shared ?: "", shared ? ", `" : "`", bare, "`", NULL);
+	}
+	if (shared)
+		printf("\nAs for [`%s`](#opscope-%s): %s.\n", other, other, shared);
+}
+
+/* Commands share options. One that is in `listed` already is only named. */
+static void print_options(const char *command, const line_vec *help, struct listed *listed)
+{
+	size_t earlier = listed->options.count;
 	const char *heading = NULL;
 	bool has_table = false;
 
@@ -106,15 +130,8 @@ static void print_options(const line_vec *help, line_vec *listed)
 		else if (!**line)
 			heading = NULL;
 		if (!is_option(*line) || starts_with(name, "--help") ||
-		    starts_with(name, "--usage"))
+		    starts_with(name, "--usage") || command_that_lists(listed, *line))
 			continue;
-		if (has_line(listed, *line)) {
-			scoped(memory) char *bare = xstrndup(name, strcspn(name, "= "));
-
-			shared = reconcat(shared, shared ?: "", shared ? ", `" : "`", bare, "`",
-					  NULL);
-			continue;
-		}
 		if (!has_table)
 			puts("\n| Option | Meaning |\n|---|---|");
 		has_table = true;
@@ -122,14 +139,17 @@ static void print_options(const line_vec *help, line_vec *listed)
 			printf("| **%.*s** | |\n", (int)strcspn(heading, ":"), heading);
 		heading = NULL;
 		print_option(*line);
-		vec_push(listed, xstrdup(*line));
+		vec_push(&listed->options, xstrdup(*line));
+		vec_push(&listed->commands, xstrdup(command));
 	}
-	if (shared)
-		printf("\nAs above: %s.\n", shared);
+	for (size_t i = 0; i < earlier; i++) {
+		if (i == 0 || strcmp(listed->commands.items[i], listed->commands.items[i - 1]) != 0)
+			print_shared(help, listed, listed->commands.items[i]);
+	}
 }
 
 /* The help has its usage, a description, the options, and then any notes and examples. */
-static void print_command(const char *opscope, const char *command, line_vec *listed)
+static void print_command(const char *opscope, const char *command, struct listed *listed)
 {
 	scoped(lines) line_vec help = read_help(opscope, command);
 	enum {
@@ -148,7 +168,7 @@ static void print_command(const char *opscope, const char *command, line_vec *li
 			putchar('\n');
 			part = DESCRIPTION;
 		} else if (part == DESCRIPTION && !*line) {
-			print_options(&help, listed);
+			print_options(command, &help, listed);
 			part = OPTIONS;
 		} else if (part == OPTIONS && *line && *line != ' ') {
 			putchar('\n');
@@ -166,7 +186,7 @@ static void print_command(const char *opscope, const char *command, line_vec *li
 static void print_commands(const char *opscope)
 {
 	scoped(lines) line_vec help = read_help(opscope, "");
-	scoped(lines) line_vec listed = {};
+	struct listed listed = {};
 	bool is_in_list = false;
 
 	vec_for_each(line, &help) {
@@ -180,6 +200,8 @@ static void print_commands(const char *opscope)
 		if (strcmp(*line, "Commands:") == 0)
 			is_in_list = true;
 	}
+	lines_cleanup(&listed.options);
+	lines_cleanup(&listed.commands);
 }
 
 static void print_findings(const char *opscope)
