@@ -93,6 +93,39 @@ TEST(windows_are_scaled_to_the_whole_run)
 	}
 }
 
+/*
+ * `layer` has 100 calls of 2 ms and 100 of 20 ms, with half of each in `add`. Windows hold a fifth
+ * of both. It may also have one call of 9 s, which has no callee and falls in no window.
+ */
+TEST(a_callers_self_time_holds_for_calls_of_unequal_length)
+{
+	for (uint64_t has_rare_call = 0; has_rare_call <= 1; has_rare_call++) {
+		struct synth *s = synth_begin(fx);
+		struct synth_node rare = SYNTH_NODE(s, "layer", .flags = NODE_IS_BETWEEN_WINDOWS);
+		const cJSON *layer;
+
+		for (uint64_t ms = 2; ms <= 20; ms *= 10) {
+			struct synth_node within =
+				SYNTH_NODE(s, "layer", .flags = NODE_IS_IN_WINDOW);
+			struct synth_node between =
+				SYNTH_NODE(s, "layer", .flags = NODE_IS_BETWEEN_WINDOWS);
+			struct synth_node add = SYNTH_NODE(
+				s, "add", &within, .flags = NODE_IS_IN_WINDOW, .scale = WINDOWS);
+
+			synth_calls(s, END_MS, &within, 20, ms, ms / 2);
+			synth_calls(s, END_MS, &add, 20, ms / 2, 0);
+			synth_calls(s, END_MS, &between, 80, ms, 0);
+		}
+		synth_calls(s, END_MS, &rare, has_rare_call, 9000, 0);
+		synth_add(s, END_MS, RECORD_OP_SCALE, .scale = { WINDOWS, 100, 20 });
+		layer = op(synth_report(s, END_MS), "layer");
+		if (has_rare_call)
+			assert_between(number(layer, "self_ns"), 9000 * MS, 10100 * MS);
+		else
+			assert_figure(layer, "self_ns", 1100 * MS);
+	}
+}
+
 /* The thread waited half as long as it ran, so a call that was timed at 1 ms took 1.5. */
 TEST(windowed_calls_get_their_share_of_waits_for_a_cpu)
 {

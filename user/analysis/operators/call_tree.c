@@ -7,17 +7,21 @@
  *   - Windows ended during 10 of those, and the other 240 took 12 ms. So the time factor is
  *     40 x 250 / 240, and `add` is reported as taking 500 ms.
  *   - Between windows, the time of `add` was measured as the self time of `linear`, and has to come
- *     off it. If whole calls of `linear` fell in windows, they show its true self time per call,
- *     and the calls between windows are given that. Otherwise the 488 ms that were estimated and
- *     not counted are subtracted.
+ *     off it. If whole calls of `linear` fell in windows, they show what share of that time is
+ *     truly its own, and the calls between windows keep that share. Otherwise the 488 ms that were
+ *     estimated and not counted are subtracted.
  *   - On a crowded CPU, windowed calls are timed without their waits for it. If their threads
- * waited half as long as they ran, the time factor is half as large again.
+ *     waited half as long as they ran, the time factor is half as large again.
  */
 #include "analysis/operators/call_tree.h"
+
+#include <math.h>
 
 /* Deeper than the recorder nests them, and a bound on the work that a capture can ask for. */
 #define MAX_DEPTH 128
 #define MIN_WINDOW_CALLS 5
+/* Callees are taken to have had at most this many times their estimate. */
+#define MAX_CALLEES_RATIO 2
 
 struct scale {
 	double factor; /* or 0 if windows cannot stand for the whole */
@@ -116,8 +120,10 @@ static struct call_node *steady_caller(const struct call_node *node)
 struct caller {
 	double window_calls;
 	double window_self_ns;
+	double between_ns; /* its self time between windows, with its callees' time in it */
 	double callees_ns;
 	double stray_callees_ns; /* under calls that began before their window did */
+	double uncounted_callees_ns;
 };
 
 /* Whether windows hold enough whole calls to show its self time, with no estimate subtracted. */
@@ -125,6 +131,23 @@ static bool fits_in_windows(const struct caller *caller)
 {
 	return caller->callees_ns && caller->window_calls >= MIN_WINDOW_CALLS &&
 	       caller->stray_callees_ns <= caller->callees_ns / 10;
+}
+
+/* Of a windowed node's self time, the estimate for the calls that were not seen. */
+static double uncounted_ns(const struct call_tree *tree, const struct call_node *node)
+{
+	return (node->time_factor - scale_of_node(tree, node).wait_factor) *
+	       (double)node->counted_self_ns;
+}
+
+/*
+ * How much of its time between windows is its own. A share holds for calls of any size, as a mean
+ * would not. The limit is for a rare long call, of a kind that no window has seen.
+ */
+static double own_share(const struct caller *caller)
+{
+	return fmax(caller->window_self_ns / (caller->window_self_ns + caller->callees_ns),
+		    1 - MAX_CALLEES_RATIO * caller->uncounted_callees_ns / caller->between_ns);
 }
 
 static void scale_node(const struct call_tree *tree, struct call_node *node, struct table *callers)
@@ -143,12 +166,15 @@ static void scale_node(const struct call_tree *tree, struct call_node *node, str
 	for (const struct call_node *above = node->parent; above; above = above->parent)
 		node->is_recursive |= above->name == node->name;
 	if (is_scaled && steady) {
-		caller->callees_ns += node->self_ns;
+		caller->callees_ns += node->self_ns * scale.wait_factor;
+		caller->uncounted_callees_ns += uncounted_ns(tree, node);
 		if (!(steady->flags & NODE_IS_IN_WINDOW))
-			caller->stray_callees_ns += node->self_ns;
+			caller->stray_callees_ns += node->self_ns * scale.wait_factor;
 	} else if (!node->scale && node->flags & NODE_IS_IN_WINDOW) {
 		caller->window_calls += (double)node->timed_calls;
 		caller->window_self_ns += node->self_ns;
+	} else if (!node->scale && node->flags & NODE_IS_BETWEEN_WINDOWS) {
+		caller->between_ns += node->self_ns;
 	}
 }
 
@@ -165,14 +191,10 @@ void call_tree_finish(struct call_tree *tree)
 			steady ? table_get(&callers, &steady->name, struct caller) : NULL;
 
 		if (steady && node->scale && !fits_in_windows(caller))
-			steady->self_ns -=
-				(node->time_factor - scale_of_node(tree, node).wait_factor) *
-				(double)node->counted_self_ns;
+			steady->self_ns -= uncounted_ns(tree, node);
 		else if (steady == node && node->flags & NODE_IS_BETWEEN_WINDOWS &&
 			 fits_in_windows(caller))
-			node->self_ns =
-				MIN(node->self_ns, caller->window_self_ns / caller->window_calls *
-							   (double)node->timed_calls);
+			node->self_ns *= own_share(caller);
 	}
 }
 
