@@ -18,6 +18,8 @@ static void add_property(struct profile *profile, struct origin *origin,
 		origin->host = record->property.value;
 	if (strcmp(key, "cpu_model") == 0)
 		origin->cpu_model = record->property.value;
+	if (strcmp(key, "target") == 0)
+		origin->target = origin_parse_target(value);
 	profile->device_time.is_wanted |= strcmp(key, "device_time") == 0;
 	if (profile->origin)
 		return;

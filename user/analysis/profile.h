@@ -138,6 +138,12 @@ static inline const struct series *profile_level(const struct profile *profile, 
 				     : &profile->memory.pools[kind].level;
 }
 
+/* Whether opscope launched the target. Of merged recordings, the earliest decides. */
+static inline bool profile_is_of_command(const struct profile *profile)
+{
+	return profile->origins.items->target == FOLLOWS_COMMAND;
+}
+
 static inline bool profile_is_complete(const struct profile *profile)
 {
 	return profile->has_end && !profile->is_damaged;

@@ -261,13 +261,10 @@ static double possible_stall_ns(const struct profile *profile)
 /* The kernel counts stalls for a whole cgroup or host, which may have other programs too. */
 static bool is_pressure_of_targets_alone(const struct profile *profile)
 {
-	const char *target = profile_setting(profile, "target");
+	bool is_of_host = strcmp(profile_setting(profile, "pressure_of"), "host") == 0;
 
-	if (profile->tasks.selection != ALL_TARGETS)
-		return false;
-	if (strcmp(profile_setting(profile, "pressure_of"), "host") == 0)
-		return strcmp(target, "the whole host") == 0;
-	return starts_with(target, "cgroup ") || starts_with(target, "container ");
+	return profile->tasks.selection == ALL_TARGETS &&
+	       profile->origins.items->target == (is_of_host ? FOLLOWS_HOST : FOLLOWS_CGROUP);
 }
 
 static void find_pressure(finding_vec *findings, const struct profile *profile)

@@ -122,7 +122,7 @@ struct history *lead_first(const struct profile *profile)
 {
 	struct history *rank = main_thread_of(profile, first_process(profile, true));
 	struct history *stepper = stepper_of(profile), *root = lead_of_root(profile);
-	bool is_command = strcmp(profile_setting(profile, "target"), "command") == 0;
+	bool is_command = profile_is_of_command(profile);
 
 	if (rank)
 		return stepper && stepper->thread->process == rank->thread->process ? stepper

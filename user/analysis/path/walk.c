@@ -323,7 +323,7 @@ static bool may_be_held(const struct walk *walk, const struct history *history)
 {
 	return !history->next_sample &&
 	       (history->creator ||
-		strcmp(profile_setting(walk->profile, "target"), "command") == 0);
+		profile_is_of_command(walk->profile));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): up to MAX_CHAIN deep */

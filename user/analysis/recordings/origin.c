@@ -94,6 +94,15 @@ void origin_pass(struct origin *origin, uint64_t index, void *context, struct re
 		range->visit(context, record);
 }
 
+enum origin_target origin_parse_target(const char *value)
+{
+	if (strcmp(value, "command") == 0)
+		return FOLLOWS_COMMAND;
+	if (starts_with(value, "cgroup ") || starts_with(value, "container "))
+		return FOLLOWS_CGROUP;
+	return strcmp(value, "the whole host") == 0 ? FOLLOWS_HOST : FOLLOWS_PROCESSES;
+}
+
 void origin_cleanup(struct origin *origin)
 {
 	table_clear(&origin->baselines);

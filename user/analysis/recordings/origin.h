@@ -10,9 +10,18 @@
 /* In a trace, each origin's pids and tids are raised by this, which is above any of Linux's. */
 #define ORIGIN_PID_STEP 10000000
 
+/* What a recording followed. */
+enum origin_target {
+	FOLLOWS_PROCESSES,
+	FOLLOWS_COMMAND,
+	FOLLOWS_CGROUP, /* or a container */
+	FOLLOWS_HOST,
+};
+
 struct origin {
 	uint64_t offset_ns; /* from the profile's start to that of the file being read */
 	bool is_continued;  /* that file follows another of the same recording */
+	enum origin_target target;
 	/* Strings. */
 	uint32_t id;
 	uint32_t host;
@@ -31,4 +40,6 @@ struct origin {
 
 /* Visits what the origin's range keeps of the record. The index is the origin's in the profile. */
 void origin_pass(struct origin *origin, uint64_t index, void *context, struct record *record);
+/* From the capture's property "target", whose values are a fixed part of the format. */
+enum origin_target origin_parse_target(const char *value);
 void origin_cleanup(struct origin *origin);
