@@ -282,6 +282,116 @@ TEST(top_keeps_the_names_of_threads_but_not_without_bound)
 	fclose(stream);
 }
 
+static void add_reading(struct synth *s, enum quantity quantity, const char *subject,
+			uint64_t value)
+{
+	synth_source(s, "pressure", STATUS_EXACT, NULL);
+	synth_source(s, "throttling", STATUS_EXACT, NULL);
+	synth_source(s, "counters", STATUS_EXACT, NULL);
+	synth_add(s, END_MS, RECORD_READING,
+		  .reading = { quantity, synth_string(s, subject), value, synth_ns(END_MS) });
+}
+
+static struct synth *begin_stalling(struct fixture *fx, const char *target, const char *pressure_of,
+				    double stalled_ms)
+{
+	struct synth *s = synth_begin(fx);
+
+	synth_property(s, PROPERTY_CONFIG, "target", target);
+	synth_property(s, PROPERTY_CONFIG, "pressure_of", pressure_of);
+	add_reading(s, QUANTITY_SOME_STALLED_NS, "memory", synth_ns(stalled_ms));
+	add_reading(s, QUANTITY_FULL_STALLED_NS, "memory", synth_ns(stalled_ms / 2));
+	synth_run(s, 0, 1000, "main;work");
+	return s;
+}
+
+TEST(one_hosts_stalls_are_not_spread_over_the_others)
+{
+	const cJSON *report, *finding;
+
+	save_host(begin_stalling(fx, "command", "host", 30), "first", 0);
+	save_host(begin_stalling(fx, "cgroup /job", "/job", 1200), "second", 10);
+	report = json_of(fx, "report first second");
+	assert_figure(report, "pressure.memory.some_ns", 1200 * MS);
+	assert_figure(report, "pressure.memory.full_ns", 600 * MS);
+	assert_figure(report, "pressure.memory.some_share", 0.4);
+	assert_text(report, "pressure.memory.host", "second");
+	assert_text(report, "pressure.memory.of", "/job");
+	assert_unknown(report, "pressure.of");
+	finding = row(report, "findings", "type", "memory_pressure");
+	assert_figure(finding, "share", 0.4);
+	assert_text(finding, "summary",
+		    "Tasks on second stall for 1.20 s while memory is reclaimed (/job)");
+}
+
+TEST(waits_on_one_host_do_not_explain_the_stalls_of_another)
+{
+	struct synth *s = begin_stalling(fx, "command", "host", 0);
+
+	synth_block(s, 1000, END_MS, WAIT_DISK, "main;read");
+	save_host(s, "first", 0);
+	save_host(begin_stalling(fx, "command", "host", 1200), "second", 10);
+	assert_text(row(json_of(fx, "report first second"), "findings", "type", "memory_pressure"),
+		    "severity", "low");
+}
+
+TEST(a_limit_on_one_host_holds_back_nothing_on_another)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *report;
+
+	synth_run(s, 0, 1000, "main;work");
+	synth_wait_for_cpu(s, 1000, END_MS)->state.party = PARTY_TARGET;
+	add_reading(s, QUANTITY_THROTTLED_NS, "/job", 0);
+	save_host(s, "first", 0);
+	s = synth_begin(fx);
+	add_reading(s, QUANTITY_THROTTLED_NS, "/job", synth_ns(1500));
+	add_reading(s, QUANTITY_THROTTLED_PERIODS, "/job", 15);
+	save_host(s, "second", 10);
+	report = json_of(fx, "report first second");
+	assert_no_finding(report, "throttled");
+	assert_first_finding(report, "cpu_starved");
+	assert_figure(row(report, "waits.throttling", "cgroup", "first /job"), "throttled_ns", 0);
+	assert_figure(row(report, "waits.throttling", "cgroup", "second /job"), "periods", 15);
+}
+
+TEST(hosts_counters_add_up_unless_one_lacks_the_event)
+{
+	const cJSON *report;
+
+	for (int i = 0; i < 2; i++) {
+		struct synth *s = synth_begin(fx);
+
+		add_reading(s, QUANTITY_COUNT, "cycles", i ? 3000 : 1000);
+		add_reading(s, QUANTITY_COUNT, "instructions", 3000);
+		if (i)
+			add_reading(s, QUANTITY_COUNT, "tlb_misses", 7);
+		save_host(s, i ? "second" : "first", 0);
+	}
+	report = json_of(fx, "report first second");
+	assert_figure(report, "hardware_counters.cycles", 4000);
+	assert_figure(report, "hardware_counters.instructions_per_cycle", 1.5);
+	assert_unknown(report, "hardware_counters.tlb_misses");
+}
+
+TEST(what_two_recordings_of_a_host_both_read_counts_once)
+{
+	static const char *const names[] = { "early", "beside", "later" };
+	static const double starts_ms[] = { 0, 10, 2 * END_MS };
+	const cJSON *report;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		struct synth *s = begin_stalling(fx, "command", "host", 300);
+
+		add_reading(s, QUANTITY_COUNT, "cycles", 1000);
+		s->start_ms = starts_ms[i];
+		synth_save(s, END_MS, names[i]);
+	}
+	report = json_of(fx, "report early beside later");
+	assert_figure(report, "pressure.memory.some_ns", 600 * MS);
+	assert_figure(report, "hardware_counters.cycles", 3000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -298,6 +408,11 @@ int main(void)
 		IN_FIXTURE(the_gpus_of_merged_hosts_stay_apart),
 		IN_FIXTURE(a_later_capture_has_the_names_of_threads),
 		IN_FIXTURE(top_keeps_the_names_of_threads_but_not_without_bound),
+		IN_FIXTURE(one_hosts_stalls_are_not_spread_over_the_others),
+		IN_FIXTURE(waits_on_one_host_do_not_explain_the_stalls_of_another),
+		IN_FIXTURE(a_limit_on_one_host_holds_back_nothing_on_another),
+		IN_FIXTURE(hosts_counters_add_up_unless_one_lacks_the_event),
+		IN_FIXTURE(what_two_recordings_of_a_host_both_read_counts_once),
 	};
 
 	return RUN_TESTS(tests);

@@ -18,6 +18,8 @@ static void add_property(struct profile *profile, struct origin *origin,
 		origin->host = record->property.value;
 	if (strcmp(key, "cpu_model") == 0)
 		origin->cpu_model = record->property.value;
+	if (strcmp(key, "pressure_of") == 0)
+		origin->pressure_of = record->property.value;
 	if (strcmp(key, "target") == 0)
 		origin->target = origin_parse_target(value);
 	profile->device_time.is_wanted |= strcmp(key, "device_time") == 0;
@@ -53,7 +55,7 @@ static void add_session_record(struct profile *profile, const struct record *rec
 		operators_add(&profile->operators, record);
 		break;
 	case RECORD_READING:
-		readings_add(&profile->readings, record, origin->host);
+		readings_add(&profile->readings, record, origin);
 		break;
 	case RECORD_TICK:
 		profile->recorder_cpu_ns +=
@@ -119,8 +121,7 @@ static void add_process_record(struct profile *profile, const struct record *rec
 		calls_add(&profile->calls, record);
 		break;
 	case RECORD_READING:
-		readings_add(&profile->readings, record,
-			     profile->origins.items[profile->origin].host);
+		readings_add(&profile->readings, record, &profile->origins.items[profile->origin]);
 		break;
 	case RECORD_COLLECTIVE:
 	case RECORD_COLLECTIVE_WAIT:
@@ -305,12 +306,12 @@ static double cycled_bytes(const struct profile *profile)
 int profile_finish(struct profile *profile, const char *name, struct error *err)
 {
 	const struct profile_options options = profile->options;
-	bool has_shared_out = false, has_several_hosts = false;
+	bool has_shared_out = false;
 	uint64_t capture_ns = 0;
 
 	vec_for_each(origin, &profile->origins) {
 		has_shared_out |= origin->range.has_shared_out;
-		has_several_hosts |= origin->host != profile->origins.items->host;
+		profile->has_several_hosts |= origin->host != profile->origins.items->host;
 		capture_ns = MAX(capture_ns, origin->end_ns);
 	}
 	quality_finish(&profile->quality, profile->origins.count);
@@ -335,7 +336,7 @@ int profile_finish(struct profile *profile, const char *name, struct error *err)
 		return error_set(err, -EINVAL,
 				 "'%s' begins the ids of several containers; give more of it",
 				 options.container);
-	readings_finish(&profile->readings, &profile->dictionary, has_several_hosts);
+	readings_finish(&profile->readings, &profile->dictionary, profile->has_several_hosts);
 	waits_finish(&profile->waits, &profile->dictionary);
 	cpu_profile_finish(&profile->cpu, &profile->dictionary);
 	operators_finish(&profile->operators, &profile->dictionary);

@@ -91,6 +91,7 @@ struct profile {
 	struct topic_states topic_states;
 	vec(struct origin) origins; /* by their starts */
 	uint32_t origin;	    /* whose records are being added */
+	bool has_several_hosts;	    /* set by profile_finish() */
 	bool has_begun;		    /* the range */
 };
 

@@ -4,71 +4,92 @@
 
 #include "base/text.h"
 
-/* Each host numbers its own devices, so equal subjects on two hosts are two devices. */
-static bool is_of_device(uint64_t quantity)
+struct reading_key {
+	uint64_t quantity;
+	uint64_t subject;
+	uint32_t host;
+	uint32_t pressure_of; /* for stalls, whose subject names only the resource */
+};
+
+static struct reading_key key_of(uint64_t quantity, uint64_t subject, const struct origin *origin)
 {
-	return quantity == QUANTITY_CPU_MICROJOULES || quantity == QUANTITY_GPU_MICROJOULES ||
-	       quantity == QUANTITY_GPU_BUSY_PERCENT || quantity == QUANTITY_GPU_USED_BYTES ||
-	       quantity == QUANTITY_ENGINE_BUSY_NS;
+	bool is_stall =
+		quantity == QUANTITY_SOME_STALLED_NS || quantity == QUANTITY_FULL_STALLED_NS;
+
+	return (struct reading_key){ quantity, subject, origin->host,
+				     is_stall ? origin->pressure_of : 0 };
 }
 
-void readings_add(struct readings *readings, const struct record *record, uint32_t host)
+/*
+ * Two recordings of one host read the same counters, but for those of their own targets. A time
+ * that both have read counts once.
+ */
+static bool is_read_already(const struct reading *reading, const struct record *record,
+			    const struct origin *origin)
 {
-	uint64_t key[] = { record->reading.quantity, record->reading.subject };
-	uint64_t host_key[] = { key[0], key[1], host };
-	struct reading *reading = is_of_device(key[0])
-					  ? table_get(&readings->by_host, &host_key, struct reading)
-					  : table_get(&readings->by_key, &key, struct reading);
+	return reading->origin && reading->origin != origin &&
+	       reading->quantity != QUANTITY_COUNT &&
+	       reading->quantity != QUANTITY_ENGINE_BUSY_NS &&
+	       record->time_ns < reading->last_ns + record->reading.measured_ns;
+}
 
-	reading->quantity = MIN(key[0], INT32_MAX);
-	reading->subject = key[1];
+void readings_add(struct readings *readings, const struct record *record,
+		  const struct origin *origin)
+{
+	struct reading_key key = key_of(record->reading.quantity, record->reading.subject, origin);
+	struct reading *reading = table_get(&readings->by_key, &key, struct reading);
+
+	if (is_read_already(reading, record, origin))
+		return;
+	reading->quantity = MIN(key.quantity, INT32_MAX);
+	reading->subject = key.subject;
+	reading->origin = origin;
 	reading->total += record->reading.value;
 	reading->most = MAX(reading->most, record->reading.value);
 	reading->count++;
 	reading->measured_ns += record->reading.measured_ns;
+	reading->last_ns = record->time_ns;
 }
 
 void readings_finish(struct readings *readings, struct dictionary *dictionary,
 		     bool has_several_hosts)
 {
-	table_for_each(struct reading, reading, &readings->by_host) {
-		const uint64_t *host_key = table_key(reading);
-		uint64_t key[] = { host_key[0], host_key[1] };
-
-		if (has_several_hosts && host_key[2]) {
+	table_for_each(struct reading, reading, &readings->by_key) {
+		reading->name = reading->subject;
+		if (has_several_hosts && reading->origin->host) {
 			scoped(memory) char *name =
-				concat(dictionary_string(dictionary, host_key[2]), " ",
+				concat(dictionary_string(dictionary, reading->origin->host), " ",
 				       dictionary_string(dictionary, reading->subject), NULL);
 
-			key[1] = reading->subject = dictionary_add_string(dictionary, name);
+			reading->name = dictionary_add_string(dictionary, name);
 		}
-		*table_get(&readings->by_key, &key, struct reading) = *reading;
 	}
-	table_clear(&readings->by_host);
 }
 
 void readings_cleanup(struct readings *readings)
 {
 	table_clear(&readings->by_key);
-	table_clear(&readings->by_host);
 }
 
-const struct reading *readings_find(const struct readings *readings, enum quantity quantity,
-				    uint32_t subject)
+const struct reading *readings_beside(const struct readings *readings,
+				      const struct reading *reading, enum quantity quantity)
 {
-	return table_find(&readings->by_key, (&(uint64_t[]){ quantity, subject }));
+	struct reading_key key = key_of(quantity, reading->subject, reading->origin);
+
+	return table_find(&readings->by_key, &key);
 }
 
-const struct reading *readings_named(const struct readings *readings,
-				     const struct dictionary *dictionary, enum quantity quantity,
-				     const char *subject)
+reading_vec readings_named(const struct readings *readings, const struct dictionary *dictionary,
+			   enum quantity quantity, const char *subject)
 {
+	reading_vec found = {};
+
 	table_for_each(const struct reading, reading, &readings->by_key) {
 		if (reading->quantity == quantity &&
 		    strcmp(dictionary_string(dictionary, reading->subject), subject) == 0)
-			return reading;
+			vec_push(&found, reading);
 	}
-	return NULL;
+	return found;
 }
 
 const struct reading *readings_greatest(const struct readings *readings, enum quantity quantity)

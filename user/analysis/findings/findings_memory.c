@@ -236,13 +236,17 @@ static bool is_in_reclaim(const struct dictionary *dictionary, uint32_t stack)
 }
 
 /* The targets' time in reclaim, and in waits for a disk, which may be for evicted pages. */
-static double possible_stall_ns(const struct profile *profile)
+static double possible_stall_ns(const struct profile *profile, const struct origin *place)
 {
 	double total_ns = 0;
 
 	vec_for_each(each, &profile->histories.all) {
 		const struct history *history = *each;
+		const struct origin *origin =
+			&profile->origins.items[history->thread->process->origin];
 
+		if (origin->host != place->host || origin->pressure_of != place->pressure_of)
+			continue;
 		total_ns += (double)history->thread->blocked_ns[WAIT_DISK];
 		vec_for_each(sample, &history->samples) {
 			if (is_in_reclaim(&profile->dictionary, sample->stack))
@@ -259,27 +263,24 @@ static double possible_stall_ns(const struct profile *profile)
 }
 
 /* The kernel counts stalls for a whole cgroup or host, which may have other programs too. */
-static bool is_pressure_of_targets_alone(const struct profile *profile)
+static bool is_pressure_of_targets_alone(const struct profile *profile, const struct origin *origin)
 {
-	bool is_of_host = strcmp(profile_setting(profile, "pressure_of"), "host") == 0;
+	bool is_of_host = strcmp(profile_string(profile, origin->pressure_of), "host") == 0;
 
 	return profile->tasks.selection == ALL_TARGETS &&
-	       profile->origins.items->target == (is_of_host ? FOLLOWS_HOST : FOLLOWS_CGROUP);
+	       origin->target == (is_of_host ? FOLLOWS_HOST : FOLLOWS_CGROUP);
 }
 
-static void find_pressure(finding_vec *findings, const struct profile *profile)
+static struct finding about_stalls(const struct profile *profile, const struct reading *stalls)
 {
-	const struct reading *stalls = readings_named(&profile->readings, &profile->dictionary,
-						      QUANTITY_SOME_STALLED_NS, "memory");
 	double min_share = finding_rules[FINDING_MEMORY_PRESSURE].min_share;
-	uint64_t peak_bytes = profile->tasks.peak_resident_bytes;
+	/* The peak is of all hosts together, which says nothing of one host's want of memory. */
+	uint64_t peak_bytes = profile->has_several_hosts ? 0 : profile->tasks.peak_resident_bytes;
 	struct finding finding = { FINDING_MEMORY_PRESSURE, STATUS_ESTIMATED };
 
-	if (!(reading_per_ns(stalls) >= min_share))
-		return;
 	finding.gain_ns = (double)stalls->total;
-	if (!is_pressure_of_targets_alone(profile)) {
-		double own_ns = possible_stall_ns(profile);
+	if (!is_pressure_of_targets_alone(profile, stalls->origin)) {
+		double own_ns = possible_stall_ns(profile, stalls->origin);
 
 		finding.is_minor = own_ns < min_share * (double)stalls->measured_ns;
 		if (finding.is_minor)
@@ -293,9 +294,37 @@ static void find_pressure(finding_vec *findings, const struct profile *profile)
 	finding.share = finding.gain_ns / (double)stalls->measured_ns;
 	FINDING_EVIDENCE(&finding, { "stalled_ns", (double)stalls->total },
 			 { "peak_resident_bytes", peak_bytes ? (double)peak_bytes : NAN });
-	findings_offer(findings, finding, "Tasks stall for %s while memory is reclaimed (%s)",
+	return finding;
+}
+
+/* Each host or cgroup of a merge is judged by itself, and the worst is named. */
+static void find_pressure(finding_vec *findings, const struct profile *profile)
+{
+	scoped(vec) reading_vec places = readings_named(&profile->readings, &profile->dictionary,
+							QUANTITY_SOME_STALLED_NS, "memory");
+	const struct reading *stalls = NULL;
+	struct finding worst = {};
+
+	vec_for_each(place, &places) {
+		struct finding finding;
+
+		if (!(reading_per_ns(*place) >= finding_rules[FINDING_MEMORY_PRESSURE].min_share))
+			continue;
+		finding = about_stalls(profile, *place);
+		if (!stalls || (finding.is_minor == worst.is_minor ? finding.share > worst.share
+								   : worst.is_minor)) {
+			stalls = *place;
+			worst = finding;
+		}
+	}
+	if (!stalls)
+		return;
+	findings_offer(findings, worst, "Tasks%s%s stall for %s while memory is reclaimed (%s)",
+		       profile->has_several_hosts ? " on " : "",
+		       profile->has_several_hosts ? profile_string(profile, stalls->origin->host)
+						  : "",
 		       figure_duration(stalls->total).text,
-		       profile_setting(profile, "pressure_of"));
+		       profile_string(profile, stalls->origin->pressure_of));
 }
 
 void findings_look_at_memory(finding_vec *findings, const struct profile *profile)

@@ -134,15 +134,23 @@ static struct finding about_runqueue(const struct profile *profile, enum finding
 }
 
 /* Telling why the threads waited takes a look at every thread, so only a large wait gets it. */
+/* `known` has a place for each recording, zeroed at first, so that each is counted only once. */
+static struct crowding crowding_in(const struct profile *profile, struct crowding *known,
+				   uint32_t origin)
+{
+	if (!known[origin].cpus)
+		known[origin] = crowding_of(&profile->histories, origin, profile->duration_ns);
+	return known[origin];
+}
+
 static void offer_if_crowded(finding_vec *findings, const struct profile *profile,
-			     struct finding finding)
+			     struct crowding *known, struct finding finding)
 {
 	double crowded_share;
 
 	if (!(finding.share >= finding_rules[FINDING_CPU_STARVED].min_share))
 		return;
-	crowded_share = crowding_share(&profile->histories, profile->path.lead->process->origin,
-				       profile->duration_ns);
+	crowded_share = crowding_in(profile, known, profile->path.lead->process->origin).share;
 	if (crowded_share < MIN_CROWDED_SHARE)
 		return;
 	/* With no other thread seen to run, only the waits themselves can show who had the CPU. */
@@ -159,10 +167,12 @@ static void offer_if_crowded(finding_vec *findings, const struct profile *profil
 		       figure_duration((uint64_t)finding.gain_ns).text);
 }
 
-/* A cgroup whose path names a container limits only that container's processes. */
+/* A cgroup limits only its host's processes, and if its path names a container, only that one's. */
 static bool may_limit(const struct profile *profile, const struct reading *limit,
 		      const struct process_summary *process)
 {
+	if (process->host != limit->origin->host)
+		return false;
 	vec_for_each(container, &profile->tasks.containers) {
 		uint32_t id = (*container)->id;
 
@@ -195,22 +205,20 @@ static double throttled_on_path_ns(const struct profile *profile, const struct r
 }
 
 /* The cgroup's limit that costs the path most, or NULL if none costs anything. */
-static const struct reading *worst_limit(const struct profile *profile, double *most_ns)
+static const struct reading *worst_limit(const struct profile *profile, struct crowding *known,
+					 double *most_ns)
 {
 	const struct reading *worst = NULL;
-	uint32_t cpus = 0;
 
 	*most_ns = 0;
 	table_for_each(const struct reading, limit, &profile->readings.by_key) {
+		uint32_t origin = limit->origin - profile->origins.items;
 		double lost_ns;
 
 		if (limit->quantity != QUANTITY_THROTTLED_NS || !limit->total)
 			continue;
-		if (!cpus)
-			cpus = crowding_cpus(&profile->histories,
-					     profile->path.lead->process->origin,
-					     profile->duration_ns);
-		lost_ns = throttled_on_path_ns(profile, limit, cpus);
+		lost_ns = throttled_on_path_ns(profile, limit,
+					       crowding_in(profile, known, origin).cpus);
 		if (lost_ns > *most_ns) {
 			worst = limit;
 			*most_ns = lost_ns;
@@ -223,8 +231,9 @@ static const struct reading *worst_limit(const struct profile *profile, double *
 static void find_cpu_waits(finding_vec *findings, const struct profile *profile,
 			   double explained_ns)
 {
+	struct crowding known[MAX_ORIGINS] = {};
 	double throttled_ns;
-	const struct reading *limit = worst_limit(profile, &throttled_ns);
+	const struct reading *limit = worst_limit(profile, known, &throttled_ns);
 	struct finding throttled = about_runqueue(profile, FINDING_THROTTLED, ~0, throttled_ns);
 	double left_ns = (double)profile->path.kind_ns[PATH_RUNQUEUE] - throttled.gain_ns;
 	struct finding host =
@@ -238,7 +247,7 @@ static void find_cpu_waits(finding_vec *findings, const struct profile *profile,
 		host = about_runqueue(profile, FINDING_CPU_STARVED, parties | 1 << PARTY_BYSTANDER,
 				      left_ns - explained_ns);
 	else
-		offer_if_crowded(findings, profile, own);
+		offer_if_crowded(findings, profile, known, own);
 	host.is_minor = true;
 	host.stack = host.frame = 0;
 	host.suggestion = "This is no fault of the program's. Move the other work away, or give "
@@ -249,7 +258,7 @@ static void find_cpu_waits(finding_vec *findings, const struct profile *profile,
 		return;
 	finding_add_evidence(&throttled, "throttled_ns", (double)limit->total);
 	findings_offer(findings, throttled, "The CPU limit of %s holds the work back for %s",
-		       profile_string(profile, limit->subject),
+		       profile_string(profile, limit->name),
 		       figure_duration((uint64_t)throttled.gain_ns).text);
 }
 

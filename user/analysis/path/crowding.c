@@ -47,24 +47,13 @@ static size_t count_threads(struct moment *moments, const struct histories *hist
 	return busy;
 }
 
-static uint32_t sustained_cpus(const struct moment *moments, size_t busy)
-{
-	return moments[(size_t)((double)busy * MIN_SUSTAINED_SHARE)].running;
-}
-
-uint32_t crowding_cpus(const struct histories *histories, uint32_t origin, uint64_t duration_ns)
+struct crowding crowding_of(const struct histories *histories, uint32_t origin,
+			    uint64_t duration_ns)
 {
 	struct moment moments[MOMENTS] = {};
 	size_t busy = count_threads(moments, histories, origin, duration_ns);
-
-	return MAX(sustained_cpus(moments, busy), 1);
-}
-
-double crowding_share(const struct histories *histories, uint32_t origin, uint64_t duration_ns)
-{
-	struct moment moments[MOMENTS] = {};
-	size_t busy = count_threads(moments, histories, origin, duration_ns);
-	double waits = 0, crowded = 0, most = sustained_cpus(moments, busy);
+	uint32_t most = moments[(size_t)((double)busy * MIN_SUSTAINED_SHARE)].running;
+	double waits = 0, crowded = 0;
 
 	for (size_t i = 0; i < busy; i++) {
 		/* With more threads ready than it has CPUs, some would wait however they were
@@ -75,5 +64,5 @@ double crowding_share(const struct histories *histories, uint32_t origin, uint64
 		waits += moments[i].waiting != 0;
 		crowded += moments[i].waiting && is_crowded;
 	}
-	return waits ? crowded / waits : NAN;
+	return (struct crowding){ MAX(most, 1), waits ? crowded / waits : NAN };
 }

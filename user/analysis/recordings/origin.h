@@ -26,6 +26,7 @@ struct origin {
 	uint32_t id;
 	uint32_t host;
 	uint32_t cpu_model;
+	uint32_t pressure_of; /* the cgroup whose stalls were read, or "host" */
 	/* In the profile's time. */
 	uint64_t start_ns;
 	uint64_t end_ns;

@@ -57,7 +57,7 @@ void put_pid(struct field *row, uint64_t process)
 struct field *put_readings(struct field *parent, const char *key, enum quantity quantity,
 			   row_filler *fill)
 {
-	scoped(vec) vec(const struct reading *) found = {};
+	scoped(vec) reading_vec found = {};
 	struct field *list;
 
 	vec_reserve(&found, 1);

@@ -175,7 +175,7 @@ static void fill_engine(struct field *row, const void *item)
 {
 	const struct reading *busy = item;
 
-	put_string(row, "name", busy->subject);
+	put_string(row, "name", busy->name);
 	put_ns(row, "busy_ns", busy->total);
 }
 
@@ -183,9 +183,9 @@ static void fill_device(struct field *row, const void *item)
 {
 	const struct reading *used = item;
 	const struct reading *busy =
-		readings_find(&profile_of(row)->readings, QUANTITY_GPU_BUSY_PERCENT, used->subject);
+		readings_beside(&profile_of(row)->readings, used, QUANTITY_GPU_BUSY_PERCENT);
 
-	put_string(row, "name", used->subject);
+	put_string(row, "name", used->name);
 	put_share(row, "mean_utilization", reading_mean(busy) / 100);
 	put_share(row, "max_utilization", IF_KNOWN(busy, RATIO(busy->most, 100)));
 	put_bytes(row, "max_used_bytes", used->most);

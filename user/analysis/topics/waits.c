@@ -111,10 +111,10 @@ static void fill_spinning(struct field *row, const void *item)
 static void fill_throttling(struct field *row, const void *item)
 {
 	const struct reading *time = item;
-	const struct reading *periods = readings_find(&profile_of(row)->readings,
-						      QUANTITY_THROTTLED_PERIODS, time->subject);
+	const struct reading *periods =
+		readings_beside(&profile_of(row)->readings, time, QUANTITY_THROTTLED_PERIODS);
 
-	put_string(row, "cgroup", time->subject);
+	put_string(row, "cgroup", time->name);
 	put_ns(row, "throttled_ns", time->total);
 	put_count(row, "periods", IF_KNOWN(periods, periods->total));
 	put_ns(row, "measured_ns", time->measured_ns);
