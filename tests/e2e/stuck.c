@@ -82,21 +82,27 @@ static void assert_as_py_spy(struct fixture *fx, const cJSON *dumped, pid_t pid,
 static void check_python(struct fixture *fx, const char *python)
 {
 	struct child *child = start(fx, "%s " WORKLOADS "stuck.py deadlock", python);
-	const cJSON *dumped, *threads, *thread;
+	const cJSON *dumped;
 
 	print_message("%s\n", python);
 	await_rest(fx, child);
-	assert_as_py_spy(fx, dump(fx, child->pid), child->pid, 4);
+	dumped = dump(fx, child->pid);
+	assert_as_py_spy(fx, dumped, child->pid, 4);
+	assert_true(cJSON_IsFalse(at(thread_with_id(dumped, child->pid), "holds_gil")));
+	child_stop(child, SIGKILL);
+
+	child = start(fx, "%s " WORKLOADS "stuck.py hog", python);
+	await_rest(fx, child);
+	assert_true(cJSON_IsTrue(at(dump(fx, child->pid), "threads.0.holds_gil")));
 	child_stop(child, SIGKILL);
 
 	child = start(fx, "%s " WORKLOADS "stuck.py busy", python);
 	child_await(fx, child, "ready");
 	dumped = dump(fx, child->pid);
-	threads = at(dumped, "threads");
 	assert_length(dumped, "threads", 2);
-	cJSON_ArrayForEach(thread, threads)
-		assert_int_equal(cJSON_IsTrue(at(thread, "holds_gil")),
-				 number(thread, "tid") == child->pid);
+	/* On a crowded machine it may be read whole while it waits for a CPU. */
+	if (strcmp(text(dumped, "threads.0.state"), "running") == 0)
+		assert_unknown(dumped, "threads.0.holds_gil");
 	assert_figure(row(thread_with_id(dumped, child->pid), "stack", "function", "busy"), "line",
 		      line_of(fx, "stuck.py", "spins"));
 	child_stop(child, SIGKILL);

@@ -1,5 +1,6 @@
 """Jobs that stand still, or seem to. The argument names one. Each prints "ready" once it does."""
 
+import ctypes
 import os
 import queue
 import signal
@@ -125,6 +126,13 @@ def busy():
     in_thread(lambda: queue.Queue().get())
     ready()
     any(iter(int, 1))  # spins
+
+
+def hog():
+    """A PyDLL's functions are called with the GIL held."""
+    pause = ctypes.PyDLL(None).pause
+    ready()
+    pause()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,15 @@
 static const char *const state_names[THREAD_STATES] = { "running", "runnable", "blocked",
 							"stopped" };
 
+/*
+ * A thread takes or drops the GIL only while it runs. So the reading belongs with its stack only if
+ * it stayed off the CPUs. A running thread's stack is a sample, which was taken later.
+ */
+static bool is_gil_known(const struct dumped_thread *thread)
+{
+	return thread->has_gil && thread->state != THREAD_RUNNING && !thread->may_be_torn;
+}
+
 static void fill_thread(struct field *row, const void *item)
 {
 	const struct dumped_thread *thread = item;
@@ -22,7 +31,7 @@ static void fill_thread(struct field *row, const void *item)
 	put_text(row, "state", state_names[thread->state]);
 	put_text(row, "reason",
 		 thread->state == THREAD_BLOCKED ? wait_reason_name(thread->reason) : NULL);
-	put_number(row, "holds_gil", UNIT_FLAG, IF_KNOWN(thread->has_gil, thread->holds_gil));
+	put_number(row, "holds_gil", UNIT_FLAG, IF_KNOWN(is_gil_known(thread), thread->holds_gil));
 	put_flag(row, "may_be_torn", thread->may_be_torn);
 	put_stack(row, thread->stack);
 }
@@ -79,7 +88,7 @@ static void write_thread(FILE *out, const struct dump *dump, const struct dumped
 	if (thread->rank)
 		fprintf(out, "rank %u, ", thread->rank - 1);
 	fprintf(out, "pid %u, tid %u, %s%s\n", thread->pid, thread->tid, name,
-		thread->holds_gil ? ", holds the GIL" : "");
+		is_gil_known(thread) && thread->holds_gil ? ", holds the GIL" : "");
 }
 
 /* Python's frames have their whole paths, and stand out from the native ones around them. */
