@@ -298,6 +298,28 @@ TEST(live_bytes_above_the_peak_are_said_to_be_a_sum)
 	assert_contains(must(fx, "opscope report -f html"), "is above the peak");
 }
 
+/* The program keeps 300 MiB more after each round of its work, which takes 2 s. */
+static const cJSON *report_on_steps(struct fixture *fx, int steps)
+{
+	struct synth *s = synth_begin(fx);
+	int end_ms = (steps + 1) * 2000;
+
+	synth_run(s, 0, end_ms, "main;work");
+	synth_resident(s, 0, 10 * MIB);
+	for (int i = 1; i <= steps; i++) {
+		synth_allocate(s, i * 2000, SYNTH_NEVER_FREED, POOL_HEAP, 300 * MIB, KEEP);
+		synth_resident(s, i * 2000, (10ULL + 300ULL * i) * MIB);
+	}
+	return synth_report(s, end_ms);
+}
+
+TEST(three_large_steps_may_be_loading_but_a_dozen_are_a_leak)
+{
+	assert_no_finding(report_on_steps(fx, 3), "leak");
+	assert_figure(row(report_on_steps(fx, 12), "findings", "type", "leak"),
+		      "evidence.bytes_per_s", 150 * MIB);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -320,6 +342,7 @@ int main(void)
 		IN_FIXTURE(the_level_is_known_again_once_that_process_has_exited),
 		IN_FIXTURE(a_later_epoch_finds_a_leak_while_another_process_stays_cut_off),
 		IN_FIXTURE(live_bytes_above_the_peak_are_said_to_be_a_sum),
+		IN_FIXTURE(three_large_steps_may_be_loading_but_a_dozen_are_a_leak),
 	};
 
 	return RUN_TESTS(tests);
