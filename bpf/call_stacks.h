@@ -40,9 +40,12 @@ static __always_inline __u64 call_stack_period(const struct event *head, __u64 k
 	return 1U << doublings;
 }
 
-/* With `exit`, the stack is the function's caller's. Returns period, or 0 if the stack was lost. */
-static __always_inline __u64 call_stack_send(const struct event *head, struct task_struct *task,
-					     const struct registers *regs,
+/*
+ * Each source has its own type of event, so that only it unwinds the stack. With `exit`, the stack
+ * is the function's caller's. Returns period, or 0 if the stack was lost.
+ */
+static __always_inline __u64 call_stack_send(enum event_type type, const struct event *head,
+					     struct task_struct *task, const struct registers *regs,
 					     const struct frame_places *exit, __u64 period)
 {
 	struct scratch *scratch = ring_has_room(RING_FOR_DETAIL) ? scratch_claim() : NULL;
@@ -50,7 +53,7 @@ static __always_inline __u64 call_stack_send(const struct event *head, struct ta
 
 	if (scratch) {
 		stack_begin(scratch, head);
-		stack_event_of(scratch)->head.type = EVENT_CALL_STACK;
+		stack_event_of(scratch)->head.type = type;
 		stack_load_registers(&stack_event_of(scratch)->resume, regs);
 		if (exit)
 			site_unwind(&stack_event_of(scratch)->resume, regs, exit);

@@ -1,7 +1,7 @@
 /*
  * CUDA and its libraries. Hooks the entry and the exits of each API function with uprobes, and
  * keeps each thread's outermost open call in each layer. As that returns, it sends EVENT_CUDA with
- * the arguments and the result, and for a sample of the calls EVENT_CALL_STACK before it.
+ * the arguments and the result, and for a sample of the calls EVENT_CUDA_STACK before it.
  */
 #include "call_stacks.h"
 #include "governed.h"
@@ -154,8 +154,9 @@ static __always_inline void leave(struct open_call *call, struct thread_notes *n
 	event->result = (int)site_value(regs, &site->exit.values[0]);
 	period = end(call, notes, &event->head);
 	if (period)
-		event->period = call_stack_send(&event->head, bpf_get_current_task_btf(), regs,
-						&site->exit, period);
+		event->period =
+			call_stack_send(EVENT_CUDA_STACK, &event->head, bpf_get_current_task_btf(),
+					regs, &site->exit, period);
 	send_call(call, event);
 }
 

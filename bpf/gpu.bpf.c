@@ -1,7 +1,7 @@
 /*
  * GPU drivers. Hooks the entry and exit of every system call, and the dma_fence tracepoints. Keeps
  * the ioctl that each thread is in, and the fences made there that are not yet signalled. Sends
- * EVENT_IOCTL (after an EVENT_CALL_STACK for some), EVENT_DEVICE_CLOSED and EVENT_FENCE.
+ * EVENT_IOCTL (after an EVENT_IOCTL_STACK for some), EVENT_DEVICE_CLOSED and EVENT_FENCE.
  */
 #include <asm/ioctl.h>
 
@@ -128,7 +128,8 @@ HOOK("raw_tp/sys_exit", on_return, struct bpf_raw_tracepoint_args *, context)
 						     NVIDIA_PARAMETERS_SIZE);
 	period = can_allocate(event) ? 1 : call_stack_period(&event->call.head, event->command);
 	if (period)
-		event->call.period = call_stack_send(&event->call.head, task, regs, NULL, period);
+		event->call.period = call_stack_send(EVENT_IOCTL_STACK, &event->call.head, task,
+						     regs, NULL, period);
 	ring_send_or_count(&event->call.head, sizeof(*event), RING_FOR_TOTALS);
 	event->call.start_ns = 0;
 	tally_add(cost_ns, bpf_ktime_get_ns() - event->call.head.time_ns);

@@ -8,7 +8,7 @@ struct call_event {
 	struct event head;
 	__u64 start_ns;
 	__s64 result;
-	__u64 period; /* how many calls the EVENT_CALL_STACK just before stands for; 0 if none */
+	__u64 period; /* how many calls the stack sent just before stands for; 0 if none */
 };
 
 #define IOCTL_NUMBERS 256

@@ -18,6 +18,14 @@ uint32_t call_totals_stack(const struct call_totals *totals, const struct call_e
 	return stack ? *stack : 0;
 }
 
+void call_totals_drop_stack(struct call_totals *totals, const struct event *event)
+{
+	uint32_t *stack = table_find(&totals->stacks, &event->tid);
+
+	if (stack)
+		table_remove(&totals->stacks, stack);
+}
+
 static void add(struct call_totals *totals, const struct call_event *event, call_tally what,
 		uint64_t times)
 {

@@ -11,13 +11,15 @@ typedef typeof(((struct record *)0)->calls) call_tally;
 /* Zeroed, it is empty. */
 struct call_totals {
 	struct table tallies;
-	struct table stacks; /* the last, by tid */
+	struct table stacks; /* by tid, from a stack's event until that of its call */
 };
 
 void call_totals_keep_stack(struct call_totals *totals, struct process *process,
 			    const struct stack_event *event);
 /* 0 if the call has none. */
 uint32_t call_totals_stack(const struct call_totals *totals, const struct call_event *event);
+/* Call it once the call's event has been dealt with. */
+void call_totals_drop_stack(struct call_totals *totals, const struct event *event);
 
 /* Takes the call's count and time from the event, and the rest from what. */
 void call_totals_add(struct call_totals *totals, const struct call_event *event, call_tally what);

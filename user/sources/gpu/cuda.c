@@ -190,7 +190,7 @@ static void cuda_consume(struct source *source, struct process *process, const s
 		return;
 	if (event->type == EVENT_EXIT)
 		write_rest(source, probed, event->time_ns);
-	if (event->type == EVENT_CALL_STACK)
+	if (event->type == EVENT_CUDA_STACK)
 		call_totals_keep_stack(&cuda->totals, process, (const void *)event);
 	else if (event->type == EVENT_CUDA)
 		cuda_decoder_add(&probed->decoder, source, &cuda->totals, process,
@@ -199,6 +199,8 @@ static void cuda_consume(struct source *source, struct process *process, const s
 		cuda_decoder_cleanup(&probed->decoder);
 	else if (event->type == EVENT_EXIT)
 		forget(cuda, probed);
+	if (event->type == EVENT_CUDA)
+		call_totals_drop_stack(&cuda->totals, event);
 }
 
 /* Attaching takes long, and no call counts meanwhile. If it fails, another rest follows. */

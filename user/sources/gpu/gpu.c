@@ -180,7 +180,7 @@ static void gpu_consume(struct source *source, struct process *process, const st
 {
 	struct gpu_source *gpu = (void *)source;
 
-	if (event->type == EVENT_CALL_STACK)
+	if (event->type == EVENT_IOCTL_STACK)
 		call_totals_keep_stack(&gpu->totals, process, (const void *)event);
 	else if (event->type == EVENT_IOCTL)
 		take_ioctl(gpu, (const void *)event);
@@ -188,6 +188,8 @@ static void gpu_consume(struct source *source, struct process *process, const st
 		take_fence(gpu, (const void *)event);
 	else if (event->type == EVENT_DEVICE_CLOSED)
 		device_close_file(source, (const void *)event);
+	if (event->type == EVENT_IOCTL)
+		call_totals_drop_stack(&gpu->totals, event);
 }
 
 static void gpu_flush(struct source *source, uint64_t time_ns)
