@@ -4,19 +4,19 @@
 #include "sources/gpu/cuda_calls.h"
 #include "sources/gpu/cuda_decoder.h"
 #include "sources/gpu/device.h"
+#include "sources/gpu/hot_rest.h"
 #include "sources/probes/site_layouts.h"
 
 #include "cuda.skel.h"
 
-#define REST_NS (3 * NS_PER_S)
 /* Probes take a moment to come off, and what they cost meanwhile is not the others' doing. */
 #define SETTLING_NS (500 * NS_PER_MS)
 
 struct cuda_process {
 	struct process *process;
-	uint64_t stopped_ns[LINK_GROUPS]; /* 0 while it is on */
+	struct hot_rest rest;
+	bool is_abandoned;	  /* the steady probes are off too, and none come back */
 	uint64_t cost_at_rest_ns; /* its probes' cost so far, when the hot ones last came off */
-	uint64_t written_ns;	  /* up to when its rests are in the capture */
 	struct cuda_decoder decoder;
 };
 
@@ -99,11 +99,19 @@ static void set_resumed(struct cuda_source *cuda, const struct cuda_process *pro
 			    BPF_ANY);
 }
 
-static void detach(struct cuda_source *cuda, struct cuda_process *probed, enum link_group group)
+static void begin_rest(struct cuda_source *cuda, struct cuda_process *probed)
 {
-	set_resumed(cuda, probed, group, UINT64_MAX);
-	links_pause(&cuda->base, links_of(&cuda->base, probed->process, group));
-	probed->stopped_ns[group] = now_ns();
+	set_resumed(cuda, probed, LINKS_HOT, UINT64_MAX);
+	hot_rest_begin(&probed->rest, &cuda->base, probed->process);
+}
+
+static void abandon(struct cuda_source *cuda, struct cuda_process *probed, const struct caveat *why)
+{
+	begin_rest(cuda, probed);
+	set_resumed(cuda, probed, LINKS_STEADY, UINT64_MAX);
+	links_pause(&cuda->base, links_of(&cuda->base, probed->process, LINKS_STEADY));
+	probed->is_abandoned = true;
+	device_abandon(&cuda->base, probed->process, now_ns(), why);
 }
 
 static void arm_mapping(struct source *source, struct process *process,
@@ -115,15 +123,16 @@ static void arm_mapping(struct source *source, struct process *process,
 	for (enum link_group group = 0; group < LINK_GROUPS; group++) {
 		struct cuda_process *probed;
 		const link_vec *links;
+		bool is_off;
 
 		if (!plan->points[group].count || !has_program(cuda))
 			continue;
 		source_set_idle(source, CAVEAT_NONE);
 		probed = table_get(&cuda->probed, &process->id, struct cuda_process);
 		probed->process = process;
-		links = links_arm(source, process, group, mapping->image, arming,
-				  probed->stopped_ns[group]);
-		if (probed->stopped_ns[group] || links_cover(links, mapping, arming) ||
+		is_off = group == LINKS_HOT ? probed->rest.since_ns : probed->is_abandoned;
+		links = links_arm(source, process, group, mapping->image, arming, is_off);
+		if (is_off || links_cover(links, mapping, arming) ||
 		    (arming == ARMING_LATE && links_is_in_dlopen(source, process, mapping)))
 			continue;
 		source_caveat(source, CAVEAT_CUDA_PROBED_LATE, .file = mapping->image->name);
@@ -155,19 +164,8 @@ static void cuda_disarmed(struct source *source, struct process *process, const 
 	struct cuda_source *cuda = (void *)source;
 	struct cuda_process *probed = table_find(&cuda->probed, &process->id);
 
-	if (loss && !probed->stopped_ns[LINKS_STEADY]) {
-		detach(cuda, probed, LINKS_HOT);
-		detach(cuda, probed, LINKS_STEADY);
-		device_abandon(source, process, probed->stopped_ns[LINKS_STEADY], loss);
-	}
-}
-
-static void write_rest(struct source *source, struct cuda_process *probed, uint64_t time_ns)
-{
-	if (probed->stopped_ns[LINKS_HOT])
-		source_write_rest(source, probed->process->id,
-				  MAX(probed->stopped_ns[LINKS_HOT], probed->written_ns), time_ns);
-	probed->written_ns = time_ns;
+	if (loss && !probed->is_abandoned)
+		abandon(cuda, probed, loss);
 }
 
 static void forget(struct cuda_source *cuda, struct cuda_process *probed)
@@ -189,7 +187,7 @@ static void cuda_consume(struct source *source, struct process *process, const s
 	if (!probed)
 		return;
 	if (event->type == EVENT_EXIT)
-		write_rest(source, probed, event->time_ns);
+		hot_rest_write(&probed->rest, source, process, event->time_ns);
 	if (event->type == EVENT_CUDA_STACK)
 		call_totals_keep_stack(&cuda->totals, process, (const void *)event);
 	else if (event->type == EVENT_CUDA)
@@ -203,31 +201,21 @@ static void cuda_consume(struct source *source, struct process *process, const s
 		call_totals_drop_stack(&cuda->totals, event);
 }
 
-/* Attaching takes long, and no call counts meanwhile. If it fails, another rest follows. */
-static void end_rest(struct cuda_source *cuda, struct cuda_process *probed)
-{
-	bool is_attached = links_resume(&cuda->base, probed->process, LINKS_HOT);
-	uint64_t time_ns = now_ns();
-
-	write_rest(&cuda->base, probed, time_ns);
-	if (!is_attached) {
-		links_pause(&cuda->base, links_of(&cuda->base, probed->process, LINKS_HOT));
-		probed->stopped_ns[LINKS_HOT] = time_ns;
-		return;
-	}
-	probed->stopped_ns[LINKS_HOT] = 0;
-	table_clear(&probed->decoder.layouts);
-	set_resumed(cuda, probed, LINKS_HOT, time_ns);
-}
-
 static void cuda_tick(struct source *source, uint64_t time_ns)
 {
 	struct cuda_source *cuda = (void *)source;
 
 	table_for_each(struct cuda_process, probed, &cuda->probed) {
-		if (probed->stopped_ns[LINKS_HOT] && !probed->stopped_ns[LINKS_STEADY] &&
-		    time_ns >= probed->stopped_ns[LINKS_HOT] + REST_NS)
-			end_rest(cuda, probed);
+		uint64_t resumed_ns;
+
+		if (!probed->rest.since_ns || probed->is_abandoned ||
+		    time_ns < probed->rest.since_ns + HOT_REST_NS)
+			continue;
+		resumed_ns = hot_rest_end(&probed->rest, source, probed->process);
+		if (!resumed_ns)
+			continue;
+		table_clear(&probed->decoder.layouts);
+		set_resumed(cuda, probed, LINKS_HOT, resumed_ns);
 	}
 }
 
@@ -245,7 +233,7 @@ static struct process_cost cuda_cost(struct source *source, const struct process
 /* They never come back, so to be over a fair share beside the other sources is not enough. */
 static bool are_steady_probes_too_costly(struct source *source, const struct cuda_process *probed)
 {
-	uint64_t rested_ns = now_ns() - probed->stopped_ns[LINKS_HOT];
+	uint64_t rested_ns = now_ns() - probed->rest.since_ns;
 	uint64_t cost_ns = cuda_cost(source, probed->process).governed_ns - probed->cost_at_rest_ns;
 
 	return rested_ns > SETTLING_NS &&
@@ -260,14 +248,11 @@ static void cuda_reduce(struct source *source, struct process *process, double k
 	if (!probed)
 		return;
 	source_caveat(source, CAVEAT_CUDA_PAUSED);
-	if (!probed->stopped_ns[LINKS_HOT]) {
-		detach(cuda, probed, LINKS_HOT);
+	if (!probed->rest.since_ns) {
+		begin_rest(cuda, probed);
 		probed->cost_at_rest_ns = cuda_cost(source, process).governed_ns;
-	} else if (!probed->stopped_ns[LINKS_STEADY] &&
-		   are_steady_probes_too_costly(source, probed)) {
-		detach(cuda, probed, LINKS_STEADY);
-		device_abandon(source, process, probed->stopped_ns[LINKS_STEADY],
-			       &(struct caveat){ .code = CAVEAT_OVER_BUDGET });
+	} else if (!probed->is_abandoned && are_steady_probes_too_costly(source, probed)) {
+		abandon(cuda, probed, &(struct caveat){ .code = CAVEAT_OVER_BUDGET });
 	}
 }
 
@@ -279,7 +264,7 @@ static void cuda_flush(struct source *source, uint64_t time_ns)
 	if (!cuda->bpf || source->status >= STATUS_UNAVAILABLE)
 		return;
 	table_for_each(struct cuda_process, probed, &cuda->probed)
-		write_rest(source, probed, time_ns);
+		hot_rest_write(&probed->rest, source, probed->process, time_ns);
 	counts = cuda->bpf->bss;
 	call_totals_flush(&cuda->totals, source, time_ns, source_tally(source).cost_ns,
 			  counts->lost_events, counts->lost_stacks);

@@ -5,12 +5,12 @@
  */
 #include "sources/gpu/cuda_calls.h"
 #include "sources/gpu/hooks.h"
+#include "sources/gpu/hot_rest.h"
 
 #include "probe/function.h"
 
 #define REPORTS_BLOCK "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define REPORTS_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
-#define REST_NS (3 * NS_PER_S)
 #define MAX_HOLDERS 100
 
 struct tensor_block {
@@ -27,9 +27,8 @@ struct tensor_user {
 	struct table blocks; /* by address */
 	struct table levels; /* since the last flush, by device */
 	uint64_t unmatched_frees;
-	uint64_t epoch_ns;   /* when its epoch began, or 0 for the first */
-	uint64_t stopped_ns; /* 0 while the probe is on */
-	uint64_t written_ns; /* up to when its rests are in the capture */
+	uint64_t epoch_ns; /* when its epoch began, or 0 for the first */
+	struct hot_rest rest;
 	bool is_in_epoch;
 	bool has_blocks;
 	bool has_lost_probes;
@@ -97,9 +96,9 @@ static void arm_library(struct source *source, struct process *process, struct i
 		return;
 	user = table_get(users_of(source), &process->id, struct tensor_user);
 	user->process = process;
-	user->is_in_epoch |= !user->stopped_ns;
+	user->is_in_epoch |= !user->rest.since_ns;
 	links_arm(source, process, LINKS_STEADY, image, arming, false);
-	links_arm(source, process, LINKS_HOT, image, arming, user->stopped_ns);
+	links_arm(source, process, LINKS_HOT, image, arming, user->rest.since_ns);
 }
 
 static void tensors_arm(struct source *source, struct process *process,
@@ -137,22 +136,6 @@ static void end_epoch(struct source *source, struct tensor_user *user, struct re
 		source_write_record(source, &end);
 	user->is_in_epoch = false;
 	table_clear(&user->blocks);
-}
-
-static void write_rest(struct source *source, struct tensor_user *user, uint64_t time_ns)
-{
-	if (user->stopped_ns)
-		source_write_rest(source, user->process->id,
-				  MAX(user->stopped_ns, user->written_ns), time_ns);
-	user->written_ns = time_ns;
-}
-
-static void rest(struct source *source, struct tensor_user *user)
-{
-	if (user->stopped_ns)
-		return;
-	user->stopped_ns = now_ns();
-	links_pause(source, links_of(source, user->process, LINKS_HOT));
 }
 
 static void write_block(struct source *source, enum record_type type, const struct event *head,
@@ -231,7 +214,7 @@ static void write_failure(struct source *source, struct tensor_user *user,
 				      .wanted_bytes = hook->arguments[0],
 				      .allocated_bytes = hook->arguments[1],
 				      .reserved_bytes = hook->arguments[2] });
-	if (user->stopped_ns && hook->head.time_ns > user->stopped_ns)
+	if (user->rest.since_ns && hook->head.time_ns > user->rest.since_ns)
 		return;
 	table_for_each(const struct tensor_block, block, &user->blocks) {
 		device_holder *holder =
@@ -255,7 +238,7 @@ static void write_failure(struct source *source, struct tensor_user *user,
 static bool is_of_epoch(const struct tensor_user *user, uint64_t time_ns)
 {
 	return user->is_in_epoch && time_ns >= user->epoch_ns &&
-	       (!user->stopped_ns || time_ns < user->stopped_ns);
+	       (!user->rest.since_ns || time_ns < user->rest.since_ns);
 }
 
 static void tensors_consume(struct source *source, struct process *process,
@@ -270,13 +253,13 @@ static void tensors_consume(struct source *source, struct process *process,
 	if (!user)
 		return;
 	if (is_end) {
-		write_rest(source, user, event->time_ns);
+		hot_rest_write(&user->rest, source, user->process, event->time_ns);
 		end_epoch(source, user,
-			  user->stopped_ns
-				  ? (struct record){ RECORD_EPOCH_STOP, user->stopped_ns }
+			  user->rest.since_ns
+				  ? (struct record){ RECORD_EPOCH_STOP, user->rest.since_ns }
 				  : (struct record){ RECORD_POOL_END, event->time_ns,
 						     .epoch.by_exec = event->type != EVENT_EXIT });
-		user->is_in_epoch = !user->stopped_ns;
+		user->is_in_epoch = !user->rest.since_ns;
 		user->has_blocks = false;
 		if (event->type == EVENT_EXIT)
 			table_remove(users_of(source), user);
@@ -289,12 +272,11 @@ static void tensors_consume(struct source *source, struct process *process,
 
 static void resume(struct source *source, struct tensor_user *user)
 {
-	user->has_lost_probes = !links_resume(source, user->process, LINKS_HOT);
-	if (user->has_lost_probes)
+	uint64_t resumed_ns = hot_rest_end(&user->rest, source, user->process);
+
+	if (!resumed_ns)
 		return;
-	user->epoch_ns = now_ns();
-	write_rest(source, user, user->epoch_ns);
-	user->stopped_ns = 0;
+	user->epoch_ns = resumed_ns;
 	user->is_in_epoch = true;
 	source_write(source, RECORD_EPOCH_START, user->epoch_ns, user->process->id,
 		     .epoch.pool = POOL_DEVICE_TENSOR);
@@ -310,11 +292,11 @@ static void tensors_tick(struct source *source, uint64_t time_ns)
 		source_caveat(source, CAVEAT_LOST_CALLS);
 	table_for_each(struct tensor_user, user, users_of(source)) {
 		if (has_lost)
-			rest(source, user);
-		if (!user->stopped_ns || source->context->consumed_ns <= user->stopped_ns)
+			hot_rest_begin(&user->rest, source, user->process);
+		if (!user->rest.since_ns || source->context->consumed_ns <= user->rest.since_ns)
 			continue;
-		end_epoch(source, user, (struct record){ RECORD_EPOCH_STOP, user->stopped_ns });
-		if (!user->has_lost_probes && time_ns >= user->stopped_ns + REST_NS)
+		end_epoch(source, user, (struct record){ RECORD_EPOCH_STOP, user->rest.since_ns });
+		if (!user->has_lost_probes && time_ns >= user->rest.since_ns + HOT_REST_NS)
 			resume(source, user);
 	}
 }
@@ -331,7 +313,7 @@ static void tensors_reduce(struct source *source, struct process *process, doubl
 	if (!user)
 		return;
 	source_caveat(source, CAVEAT_DEVICE_TENSORS_PAUSED);
-	rest(source, user);
+	hot_rest_begin(&user->rest, source, user->process);
 }
 
 static void tensors_disarmed(struct source *source, struct process *process,
@@ -341,7 +323,7 @@ static void tensors_disarmed(struct source *source, struct process *process,
 
 	if (loss && user) {
 		user->has_lost_probes = true;
-		rest(source, user);
+		hot_rest_begin(&user->rest, source, user->process);
 	}
 }
 
@@ -350,11 +332,11 @@ static void tensors_flush(struct source *source, uint64_t time_ns)
 	struct hook_counts counts = hooks_counts(source);
 
 	table_for_each(struct tensor_user, user, users_of(source)) {
-		if (!source->is_active && user->stopped_ns)
+		if (!source->is_active && user->rest.since_ns)
 			end_epoch(source, user,
-				  (struct record){ RECORD_EPOCH_STOP, user->stopped_ns });
+				  (struct record){ RECORD_EPOCH_STOP, user->rest.since_ns });
 		write_totals(source, user, time_ns);
-		write_rest(source, user, time_ns);
+		hot_rest_write(&user->rest, source, user->process, time_ns);
 	}
 	source_write_cost(source, time_ns, counts.cost_ns, counts.lost_events + counts.lost_stacks);
 	if (counts.lost_events)
