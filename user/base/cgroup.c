@@ -180,20 +180,15 @@ id_vec cgroup_list_processes(const char *directory)
 	return pids;
 }
 
-bool cgroup_is_outside_namespace(pid_t pid)
-{
-	char text[8192];
-
-	return proc_read(text, sizeof(text), "/proc/%d/cgroup", pid) > 0 && strstr(text, ":/..");
-}
-
-char *cgroup_directory_of(pid_t pid, const char *controller)
+char *cgroup_directory_of(pid_t pid, const char *controller, bool *is_out_of_sight)
 {
 	scoped(memory) char *wanted = concat(",", controller ?: "", ",", NULL);
 	const char *unified = NULL;
 	char text[8192];
 
 	proc_read(text, sizeof(text), "/proc/%d/cgroup", pid);
+	if (is_out_of_sight)
+		*is_out_of_sight = strstr(text, ":/..");
 	for (char *rest = text, *path;
 	     (path = strsep(&rest, "\n")) && strsep(&path, ":") && path;) {
 		const char *controllers = strsep(&path, ":");

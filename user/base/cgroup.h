@@ -33,7 +33,8 @@ uint64_t cgroup_id_of(const char *directory);
 /* Those of the cgroups below it too. */
 id_vec cgroup_list_processes(const char *directory);
 
-/* A process's cgroup for this v1 controller, or else its v2 one, or NULL. The caller frees it. */
-char *cgroup_directory_of(pid_t pid, const char *controller);
-/* Such a process has no directory here. */
-bool cgroup_is_outside_namespace(pid_t pid);
+/*
+ * A process's cgroup for this v1 controller, or else its v2 one, or NULL. The caller frees it.
+ * is_out_of_sight may be NULL. It tells whether the process is outside of our cgroup namespace.
+ */
+char *cgroup_directory_of(pid_t pid, const char *controller, bool *is_out_of_sight);

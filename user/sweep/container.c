@@ -107,7 +107,7 @@ char *container_cgroup_of_task(const char *id)
 		char pid[16];
 
 		if (proc_read(pid, sizeof(pid), "%s/%s/init.pid", namespaces.gl_pathv[i], id) > 0)
-			found = cgroup_directory_of((pid_t)strtol(pid, NULL, 10), "pids");
+			found = cgroup_directory_of((pid_t)strtol(pid, NULL, 10), "pids", NULL);
 		if (found && strstr(found + strlen(CGROUP_ROOT), id))
 			cgroup = xstrdup(found);
 	}

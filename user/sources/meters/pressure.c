@@ -21,7 +21,7 @@ static char *directory_of_target(const struct config *config)
 	if (config->is_whole_host || config->pids.count > 1)
 		return NULL;
 	return cgroup_directory_of(config->pids.count ? (pid_t)config->pids.items[0] : getpid(),
-				   NULL);
+				   NULL, NULL);
 }
 
 static bool add_resource(struct source *source, const char *directory, const char *resource)

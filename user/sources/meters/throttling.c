@@ -52,9 +52,10 @@ static void watch_upwards(struct source *source, char *directory)
 
 static void watch_process(struct source *source, pid_t pid)
 {
-	char *directory = cgroup_directory_of(pid, "cpu");
+	bool is_out_of_sight;
+	char *directory = cgroup_directory_of(pid, "cpu", &is_out_of_sight);
 
-	if (!directory && cgroup_is_outside_namespace(pid))
+	if (!directory && is_out_of_sight)
 		source_caveat(source, CAVEAT_CGROUP_OUT_OF_SIGHT);
 	watch_upwards(source, directory);
 }
