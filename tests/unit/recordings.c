@@ -260,6 +260,11 @@ TEST(a_later_capture_has_the_names_of_threads)
 				 "loader"));
 }
 
+static void count_record(void *count, struct record *record)
+{
+	++*(size_t *)count;
+}
+
 TEST(top_keeps_the_names_of_threads_but_not_without_bound)
 {
 	struct synth *s = begin_named_threads(fx);
@@ -267,6 +272,7 @@ TEST(top_keeps_the_names_of_threads_but_not_without_bound)
 	struct error err;
 	const struct profile *profile;
 	FILE *stream;
+	size_t older = 0;
 
 	synth_run(s, END_MS, 12000, "main;load");
 	synth_save(s, 12000, "opscope.ops");
@@ -274,7 +280,8 @@ TEST(top_keeps_the_names_of_threads_but_not_without_bound)
 	assert_int_equal(window_open(&window, stream, &err), 0);
 	while (window_read(&window))
 		;
-	assert_true(window.records.count < BRIEF_THREADS / 2);
+	rotation_state_replay(&window.before, count_record, &older);
+	assert_true(older + window.records.count < BRIEF_THREADS / 2);
 	profile = window_profile(&window, 0);
 	assert_string_equal(profile_string(profile, profile->tasks.threads.items[0]->python_name),
 			    "loader");

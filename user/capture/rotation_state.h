@@ -1,6 +1,7 @@
 /*
  * What still holds in a recording: its lasting records, and its live blocks. The agent's next
- * capture begins with these, so that it can be read without the ones before it.
+ * capture begins with these, so that it can be read without the ones before it. So does the
+ * window of `top`.
  */
 #pragma once
 

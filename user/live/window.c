@@ -2,9 +2,6 @@
 
 #include "capture/schema.h"
 
-/* No record says that a thread has ended, so only this many idle threads keep their names. */
-#define MAX_IDLE_THREAD_NAMES 4096
-
 static void drop_profile(struct window *window)
 {
 	if (!window->has_profile)
@@ -15,38 +12,24 @@ static void drop_profile(struct window *window)
 	window->has_profile = false;
 }
 
-/* From the newest back, so that what has ended or been replaced is known first. */
+/* Blocks from before the window are no part of it. The rest says what lasts, and who is active. */
+static bool tells_what_stands(const struct record *record)
+{
+	return record_is_lasting(record) || record->type == RECORD_THREAD ||
+	       record->type == RECORD_EXIT;
+}
+
 static void forget_before(struct window *window, uint64_t from_ns)
 {
-	scoped(table) struct table ended = {};
-	scoped(table) struct table replaced = {};
-	scoped(table) struct table active = {}; /* threads, by process and tid */
-	size_t first_kept = window->records.count, idle_names = 0;
+	size_t kept = 0;
 
-	for (size_t i = window->records.count; i-- > 0;) {
-		const struct record *record = &window->records.items[i];
-
-		if (record->type == RECORD_THREAD)
-			table_get(&active, (&(uint64_t[]){ record->process, record->thread.tid }),
-				  bool);
-		if (record->time_ns <= from_ns) {
-			struct record_key key = record_key(record);
-
-			if (record->type == RECORD_EXIT)
-				table_get(&ended, &record->process, bool);
-			if (!record_is_lasting(record) || table_find(&ended, &record->process) ||
-			    table_find(&replaced, &key))
-				continue;
-			table_get(&replaced, &key, bool);
-			if (record->type == RECORD_THREAD_NAME &&
-			    !table_find(&active, (&(uint64_t[]){ record->process,
-								 record->thread_name.tid })) &&
-			    ++idle_names > MAX_IDLE_THREAD_NAMES)
-				continue;
-		}
-		window->records.items[--first_kept] = *record;
+	vec_for_each(record, &window->records) {
+		if (record->time_ns > from_ns)
+			window->records.items[kept++] = *record;
+		else if (tells_what_stands(record))
+			rotation_state_note(&window->before, record);
 	}
-	vec_remove(&window->records, 0, first_kept);
+	window->records.count = kept;
 }
 
 static void take_record(void *context, struct record *record)
@@ -89,6 +72,7 @@ const struct profile *window_profile(struct window *window, uint32_t pid)
 						.from_ns = window->flushes_ns[WINDOW_FLUSHES],
 						.to_ns = window->flushes_ns[0] });
 	window->has_profile = true;
+	rotation_state_replay(&window->before, profile_add, &window->profile);
 	vec_for_each(record, &window->records) {
 		struct record copy = *record;
 
@@ -102,5 +86,6 @@ void window_cleanup(struct window *window)
 	drop_profile(window);
 	capture_reader_cleanup(&window->reader);
 	dictionary_cleanup(&window->dictionary);
+	rotation_state_cleanup(&window->before);
 	vec_free(&window->records);
 }

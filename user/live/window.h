@@ -3,12 +3,14 @@
 #pragma once
 
 #include "analysis/profile.h"
+#include "capture/rotation_state.h"
 
 #define WINDOW_FLUSHES 5
 
 struct window {
 	struct dictionary dictionary;
 	struct capture_reader reader;
+	struct rotation_state before; /* what still holds of the records that it has dropped */
 	vec(struct record) records;
 	uint64_t flushes_ns[WINDOW_FLUSHES + 1]; /* the latest first */
 	size_t flushes;
