@@ -386,7 +386,8 @@ static void find_operator_overhead(finding_vec *findings, const struct presence 
 	if (!commonest || per_s < MANY_CALLS_PER_S)
 		return;
 	/* A host that is ahead of the GPU would only wait longer if it queued its work faster. */
-	if (profile->operators.is_on_device && gpu_wait_share(profile) >= MAX_GPU_WAIT_SHARE)
+	if ((profile->operators.is_on_device || findings_have_device_time(profile)) &&
+	    gpu_wait_share(profile) >= MAX_GPU_WAIT_SHARE)
 		return;
 	short_ns = fmax(short_ns - kernel_in_overhead_ns(profile), 0);
 	finding = about_operator(presence, FINDING_LAUNCH_OVERHEAD, commonest,
@@ -447,8 +448,7 @@ void findings_look_at_operators(finding_vec *findings, const struct profile *pro
 	}
 	if (findings->count == before)
 		find_hot_operator(findings, &presence);
-	if (!findings_have(findings, FINDING_LAUNCH_OVERHEAD) &&
-	    !findings_have(findings, FINDING_GPU_BOUND))
+	if (!findings_have(findings, FINDING_LAUNCH_OVERHEAD))
 		find_operator_overhead(findings, &presence);
 	if (!findings_have_device_time(profile) &&
 	    !findings_have(findings, FINDING_LAUNCH_OVERHEAD))
