@@ -137,11 +137,12 @@ static void add_comparison(struct diff *diff, const struct comparison *compariso
 	struct document *document = &diff->document;
 	struct field *list = put_list(document->root, comparison->name);
 	scoped(memory) char *rows = concat(comparison->name, ".*", NULL);
-	const struct view views[2] = { { comparison->name, comparison->title,
-					 document_copy(document, rows, strlen(rows) + 1),
-					 comparison->is_minor ? 0 : SUMMARY_ROWS,
-					 put_changes(list, diff, comparison),
-					 .is_whole = comparison->is_of_figures } };
+	const struct view views[2] = {
+		{ comparison->name, comparison->title,
+		  document_copy(document, rows, strlen(rows) + 1),
+		  comparison->is_minor ? 0 : SUMMARY_ROWS, put_changes(list, diff, comparison),
+		  .is_whole = comparison->is_of_figures, .rise = comparison->rise }
+	};
 
 	vec_push(&document->sections, { comparison->name, comparison->title,
 					document_copy(document, views, sizeof(views)) });

@@ -85,6 +85,13 @@ struct column {
 /* In braces: the worst status of a row's figures. CSV ends with it, unless a view places it. */
 #define STATUS_COLUMN "status", NULL, DETAIL
 
+/* What it means if a figure in a column of changes is above 0. */
+enum rise {
+	RISE_IS_WORSE, /* as of time and memory */
+	RISE_IS_BETTER,
+	RISE_IS_NEITHER,
+};
+
 /* A view with a name and columns is a table in every format. One without is only sentences. */
 struct view {
 	const char *name; /* for --table */
@@ -97,6 +104,7 @@ struct view {
 	const char *sort_key; /* the column to sort by, the greatest first */
 	bool sums_namesakes;  /* rows whose texts are the same become one; needs sort_key */
 	bool is_whole;	      /* --top does not cut it */
+	enum rise rise;
 };
 
 #define VIEWS(...) ((const struct view[]){ __VA_ARGS__, {} })

@@ -35,6 +35,7 @@ const struct topic figures_topic = {
 			{ STATUS_COLUMN }, { "headline", "Headline", DETAIL }),
 		.is_whole = true }),
 	{ "figures", "Single figures, of the whole recordings", UNIT_REAL,
-	  MEASURES({ "figures.*", "{name}", "value" }), .is_of_figures = true, .is_minor = true },
+	  MEASURES({ "figures.*", "{name}", "value" }), .is_of_figures = true, .is_minor = true,
+	  .rise = RISE_IS_NEITHER },
 	describe,
 };

@@ -240,6 +240,6 @@ const struct topic steps_topic = {
 	{ "tokens", "Tokens a second", UNIT_REAL,
 	  MEASURES({ "tokens.prompt", "prompt", "tokens_per_s" },
 		   { "tokens.generation", "generation", "tokens_per_s" }),
-	  .is_of_figures = true },
+	  .is_of_figures = true, .rise = RISE_IS_BETTER },
 	describe,
 };

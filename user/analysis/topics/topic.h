@@ -34,6 +34,7 @@ struct comparison {
 	 */
 	bool is_of_figures;
 	bool is_minor; /* text and Markdown have it only on request */
+	enum rise rise;
 };
 
 #define MEASURES(...) ((const struct measure[]){ __VA_ARGS__, {} })

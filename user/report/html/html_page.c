@@ -69,6 +69,9 @@ static cJSON *column_of(const struct sheet *sheet, size_t index)
 /* Stacks would make the page large, so only the rows that read as sentences have theirs. */
 static cJSON *json_of_sheet(const struct sheet *sheet, const struct profile *profile)
 {
+	static const char *const rises[] = { [RISE_IS_WORSE] = "worse",
+					     [RISE_IS_BETTER] = "better",
+					     [RISE_IS_NEITHER] = "neither" };
 	cJSON *columns = cJSON_CreateArray(), *sentences = cJSON_CreateArray(),
 	      *stacks = cJSON_CreateArray();
 
@@ -84,6 +87,7 @@ static cJSON *json_of_sheet(const struct sheet *sheet, const struct profile *pro
 			   { "title", json_text(sheet->view.title ?: "") },
 			   { "status", json_text(status_name(sheet->status)) },
 			   { "omitted", json_count(sheet->omitted) }, { "columns", columns },
+			   { "rise", json_text(rises[sheet->view.rise]) },
 			   { "sentences", sentences }, { "stacks", stacks });
 }
 

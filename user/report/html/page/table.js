@@ -7,19 +7,13 @@ const FIRST_ROWS = 10;
 const OPEN_DEPTH = 2;
 const NAME_KEYS = ["layer", "name", "function", "module", "shape", "site", "command", "subject"];
 
-/* 1 if a rise is worse, as of time and memory; -1 if it is better; 0 if the sheet does not say. */
-function costOfRise(sheet) {
-  if (sheet.name === "tokens") return -1;
-  return sheet.columns.some(column => column.key === "change") ? 0 : 1;
-}
-
-function tableCell(column, value, most, riseCost) {
+function tableCell(column, value, most, rise) {
   if (column.unit === "text") {
     return element("td", { class: NAME_KEYS.includes(column.key) ? "text name" : "text faint" }, value);
   }
   if (column.key.startsWith("change") && value) {
-    const verdict = value * riseCost > 0 ? "worse" : "better";
-    return element("td", { class: riseCost ? verdict : null }, (value > 0 ? "+" : "") + figure(value, column.unit));
+    const verdict = (value > 0) === (rise === "worse") ? "worse" : "better";
+    return element("td", { class: rise === "neither" ? null : verdict }, (value > 0 ? "+" : "") + figure(value, column.unit));
   }
   const weight = most ? { class: "weight", style: `--weight:${100 * value / most}%` } : {};
   return element("td", weight, figure(value, column.unit));
@@ -56,7 +50,6 @@ function tableCard(byColumns) {
   const open = new Set(sheet.rows.filter(row => row[depth] < OPEN_DEPTH));
   const weighed = sheet.columns.findIndex(column => column.unit === "ns" || column.unit === "bytes");
   const most = Math.max(...sheet.rows.map(row => row[weighed]));
-  const riseCost = costOfRise(byColumns);
   const body = element("tbody");
   const filter = element("input", { type: "search", class: "last", placeholder: "Filter", "aria-label": `Filter ${sheet.title}`, oninput: draw });
   const more = element("button", { onclick: () => { state.isWhole = !state.isWhole; draw(); } });
@@ -87,7 +80,7 @@ function tableCard(byColumns) {
     const rows = sheet.rows.filter(row => isTree ? isShown(row) : row.some(cell => typeof cell === "string" && cell.toLowerCase().includes(wanted)));
     if (state.column >= 0) rows.sort((a, b) => compareCells(a[state.column], b[state.column], state.direction));
     body.replaceChildren(...rows.slice(0, state.isWhole || isTree ? rows.length : FIRST_ROWS).map(row => {
-      const line = element("tr", {}, ...row.map((value, index) => tableCell(sheet.columns[index], value, index === weighed && most, riseCost)));
+      const line = element("tr", {}, ...row.map((value, index) => tableCell(sheet.columns[index], value, index === weighed && most, sheet.rise)));
       return isTree ? treeRow(row, line) : line;
     }));
     more.hidden = isTree || rows.length <= FIRST_ROWS;
