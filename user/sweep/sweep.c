@@ -120,7 +120,10 @@ static void set_member(cJSON *object, const char *key, cJSON *value)
 	cJSON_AddItemToObject(object, key, value);
 }
 
-/* A cell's detail can quote the workload's output, which can repeat the plan's secrets. */
+/*
+ * A cell's detail can repeat the plan's secrets. A line of the log in it was masked before it was
+ * cut, but a request's error, a finding and a detail from 0.1.0 were not.
+ */
 static void mask_detail(cJSON *cell, const struct plan *plan)
 {
 	scoped(memory) char *masked = log_mask(result_text(cell, "detail"), plan);

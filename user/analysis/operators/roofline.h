@@ -27,7 +27,8 @@ struct roofline_point {
 struct roofline {
 	double gflops;
 	double gb;
-	bool fits_in_cache; /* all the operators' data does, so none waits for memory */
+	/* All the operators' data does. Unlike a point's level, this needs no measured cache roof. */
+	bool fits_in_cache;
 	double threads;	    /* that the roofs are for */
 	vec(struct roofline_point) points; /* by time */
 	const char *reason;		   /* why operators with work have no roofs, or NULL */
