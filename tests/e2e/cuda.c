@@ -196,6 +196,29 @@ TEST(a_sweep_reads_only_the_visible_gpus)
 	}
 }
 
+/* A rest lasts 3 s. */
+TEST(launches_count_again_once_a_rest_is_over)
+{
+	struct child *target = start(fx, "env PAUSE=1 AGAIN=1 kernels-shared-double 3000000"),
+		     *recorder;
+	const cJSON *report;
+
+	child_await(fx, target, "ready");
+	recorder = start_recording(fx, "--heap off -p %d", target->pid);
+	child_proceed(target);
+	child_await(fx, target, "launched");
+	sleep(4);
+	child_proceed(target);
+	assert_int_equal(child_wait(recorder), 0);
+	report = parse(fx, read_file(fx, "r.json"));
+	assert_true(number(kernel(report, "scale"), "launches") < 3000000);
+	assert_int_equal(number(kernel(report, "fill<float>"), "launches"), 14);
+	assert_between(number(source(report, "cuda"), "rest_share") *
+			       number(report, "session.duration_ns"),
+		       3000 * MS, number(report, "session.duration_ns") - 500 * MS);
+	assert_string_equal(text(report, "memory.device.status"), "exact");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -208,6 +231,7 @@ int main(void)
 		IN_FIXTURE(a_sweep_reads_only_the_visible_gpus),
 		IN_FIXTURE(graphs_products_and_collectives),
 		IN_FIXTURE(nvml_gives_energy_utilisation_and_memory),
+		TIMING_TEST(launches_count_again_once_a_rest_is_over),
 	};
 
 	return RUN_TESTS(tests);

@@ -1,5 +1,6 @@
 // A CUDA program with known counts. `kernels N` launches `scale` N times, and not 100.
 // With WARM set, each kernel has run once before the pause at "ready".
+// With AGAIN set, it pauses after those launches, and then runs the other kernels again.
 #include "workload.h"
 
 #define MIB (1 << 20)
@@ -57,6 +58,10 @@ int main(int argc, char **argv)
 		cudaMemcpy(device, pinned, MIB, cudaMemcpyHostToDevice);
 	warm_up(device);
 	scale_all(device, argument(argc, argv, 1, 100));
+	if (getenv("AGAIN")) {
+		pause_at("launched");
+		warm_up(device);
+	}
 	for (int i = 0; i < 5; i++)
 		cudaDeviceSynchronize();
 	cudaMemcpy(pinned, device, 4000, cudaMemcpyDeviceToHost);
