@@ -163,6 +163,24 @@ TEST(nvidias_and_kfds_ioctls_on_devices_of_their_numbers)
 	assert_int_equal(number(report, "memory.pinned.live_bytes"), 2 * MIB);
 }
 
+/* Only the second cgroup of that name can reach its limit. Each pause lets the meters be read. */
+TEST(a_cgroup_that_is_made_again_is_metered_again)
+{
+	const cJSON *report;
+
+	must(fx, "echo +cpu >/sys/fs/cgroup/cgroup.subtree_control");
+	report = record(fx, LEAN "--gpu off -- sh -c 'cd /sys/fs/cgroup; "
+				 "enter() { mkdir again; echo $1 100000 >again/cpu.max; "
+				 "echo $$ >again/cgroup.procs; sleep 1; }; "
+				 "enter 9000000; echo $$ >cgroup.procs; rmdir again; sleep 2; "
+				 "enter 20000; spin 500; sleep 1'");
+	must(fx, "sed -n 's/ /=/p' /sys/fs/cgroup/again/cpu.stat");
+	assert_between(number(row(report, "waits.throttling", "cgroup", "/sys/fs/cgroup/again"),
+			      "throttled_ns") /
+			       (printed(fx, "throttled_usec") * 1e3),
+		       0.9, 1.001);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -172,6 +190,7 @@ int main(void)
 		IN_FIXTURE(a_cgroup_short_of_memory_stalls),
 		TIMING_TEST(buffers_and_fences_on_real_drm_devices),
 		IN_FIXTURE(nvidias_and_kfds_ioctls_on_devices_of_their_numbers),
+		IN_FIXTURE(a_cgroup_that_is_made_again_is_metered_again),
 	};
 
 	return is_in_guest() ? RUN_TESTS(tests) : EXIT_FAILURE;
