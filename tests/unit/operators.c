@@ -289,6 +289,23 @@ TEST(the_batches_of_two_hosts_stay_apart_though_their_threads_have_one_id)
 	assert_figure(prompt, "tokens_per_s", 80);
 }
 
+TEST(calls_whose_histogram_found_no_room_have_a_mean_and_no_percentiles)
+{
+	struct synth *s = synth_begin(fx);
+	struct synth_node add = SYNTH_NODE(s, "add");
+	const cJSON *found;
+
+	synth_add(s, END_MS, RECORD_NODE_TOTALS,
+		  .node_totals = { add.id, .calls = 10, .timed_calls = 10, .total_ns = synth_ns(50),
+				   .self_ns = synth_ns(50) });
+	found = op(synth_report(s, END_MS), "add");
+	assert_figure(found, "mean_ns", 5 * MS);
+	assert_unknown(found, "min_ns");
+	assert_unknown(found, "p50_ns");
+	assert_unknown(found, "p99_ns");
+	assert_unknown(found, "max_ns");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -302,6 +319,7 @@ int main(void)
 		IN_FIXTURE(a_call_that_repeats_marks_steps_only_if_it_is_named),
 		IN_FIXTURE(steps_are_partial_if_calls_were_lost),
 		IN_FIXTURE(the_batches_of_two_hosts_stay_apart_though_their_threads_have_one_id),
+		IN_FIXTURE(calls_whose_histogram_found_no_room_have_a_mean_and_no_percentiles),
 	};
 
 	return RUN_TESTS(tests);

@@ -8,6 +8,7 @@
 #include "capture/writer.h"
 #include "events.h"
 #include "support/fixture.h"
+#include "sweep/log.h"
 
 #define RANDOM_KEY "q7Zk2mXw9RtB4vNc8LpD3hJs"
 #define ROUNDS 4000
@@ -272,6 +273,16 @@ TEST(an_older_captures_secrets_are_masked_as_it_is_read)
 			    "serve --token ***");
 }
 
+TEST(output_that_repeats_an_engine_arguments_secret_is_masked)
+{
+	const char *arguments[] = { "--env=HF_TOKEN=hunter2", "--ipc=host" };
+	struct plan plan = { .engine_arguments = { .items = arguments,
+						   .count = ARRAY_SIZE(arguments) } };
+
+	assert_string_equal(fixture_keep(fx, log_mask("host refused hunter2", &plan)),
+			    "host refused ***");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -283,6 +294,7 @@ int main(void)
 		IN_FIXTURE(any_bytes_are_safe_to_mask),
 		IN_FIXTURE(a_message_keeps_its_prose_and_output_loses_what_it_repeats),
 		IN_FIXTURE(an_older_captures_secrets_are_masked_as_it_is_read),
+		IN_FIXTURE(output_that_repeats_an_engine_arguments_secret_is_masked),
 	};
 
 	return RUN_TESTS(tests);

@@ -1,4 +1,4 @@
-/* What a target can choose: its ELF files, and the names of its cgroups. */
+/* What a target can choose: its ELF files, its perf map, and the names of its cgroups. */
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -6,6 +6,7 @@
 #include "base/cgroup.h"
 #include "stacks/elf/cfi.h"
 #include "stacks/unwind/library.h"
+#include "stacks/unwind/perf_map.h"
 #include "support/fixture.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -124,6 +125,35 @@ TEST(a_prefix_must_name_one_container)
 	assert_contains(err.text, "or its name");
 }
 
+static bool update_at_once(struct perf_map *map)
+{
+	map->checked_ns = 0;
+	return perf_map_update(map, getpid());
+}
+
+/* The file is changed in place, so that a reread would find the line whole. */
+TEST(a_perf_maps_unfinished_line_is_reread_only_once_it_has_grown)
+{
+	static const char lines[] = "1000 10 first\n2000 10 second";
+	const char *path = fixture_keep(fx, string_printf("/tmp/perf-%d.map", getpid()));
+	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+	off_t size_bytes = sizeof(lines) - 1;
+	struct perf_map map = {};
+
+	assert_int_equal(write(fd, lines, size_bytes), size_bytes);
+	assert_true(update_at_once(&map));
+	unlink(path);
+	assert_non_null(perf_map_find(&map, 0x1000));
+	assert_int_equal(pwrite(fd, "\n", 1, size_bytes - 1), 1);
+	assert_false(update_at_once(&map));
+	assert_null(perf_map_find(&map, 0x2000));
+	assert_int_equal(pwrite(fd, "d\n", 2, size_bytes - 1), 2);
+	assert_true(update_at_once(&map));
+	assert_string_equal(map.text.items + perf_map_find(&map, 0x2000)->name, "second");
+	perf_map_cleanup(&map);
+	close(fd);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -133,6 +163,7 @@ int main(void)
 		IN_FIXTURE(container_ids_are_found_under_every_driver),
 		IN_FIXTURE(pods_are_found_under_both_drivers),
 		IN_FIXTURE(a_prefix_must_name_one_container),
+		IN_FIXTURE(a_perf_maps_unfinished_line_is_reread_only_once_it_has_grown),
 	};
 
 	return RUN_TESTS(tests);
