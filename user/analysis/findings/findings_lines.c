@@ -225,8 +225,7 @@ static void offer_line(finding_vec *findings, const struct profile *profile, str
 	if (is_asleep) {
 		/* A service that sleeps between its rounds of work has no end to be late for. */
 		finding.is_minor = piece->key.history->thread == profile->path.lead &&
-				   !piece->key.history->requests &&
-				   !profile_is_of_command(profile);
+				   !piece->key.history->requests && !profile_is_of_command(profile);
 		finding.suggestion = "Sleep less, or wait for the event itself. If the sleep is "
 				     "needed, let several overlap.";
 	} else if (interpreted_ns(profile, piece->frame) < MIN_INTERPRETED_SHARE * line.total_ns) {

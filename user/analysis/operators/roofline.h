@@ -27,9 +27,9 @@ struct roofline_point {
 struct roofline {
 	double gflops;
 	double gb;
-	/* All the operators' data does. Unlike a point's level, this needs no measured cache roof. */
+	/* The operators' data does. Unlike a point's level, this needs no cache's roof. */
 	bool fits_in_cache;
-	double threads;	    /* that the roofs are for */
+	double threads;			   /* that the roofs are for */
 	vec(struct roofline_point) points; /* by time */
 	const char *reason;		   /* why operators with work have no roofs, or NULL */
 };

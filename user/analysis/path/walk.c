@@ -321,9 +321,7 @@ static void walk_wait(struct walk *walk, struct history *history, const struct c
  */
 static bool may_be_held(const struct walk *walk, const struct history *history)
 {
-	return !history->next_sample &&
-	       (history->creator ||
-		profile_is_of_command(walk->profile));
+	return !history->next_sample && (history->creator || profile_is_of_command(walk->profile));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): up to MAX_CHAIN deep */
