@@ -119,6 +119,24 @@ LOOP_BODY(stack_walk_frame, struct scratch **context)
 	return event->result != UNWIND_MORE || event->user_depth == UNWIND_MAX_FRAMES;
 }
 
+/* Global, to be verified once. */
+__noinline int stack_find_goroutine(struct scratch *scratch, __u64 thread)
+{
+	const struct shared_rule *shared;
+	struct stack_event *event;
+
+	if (!scratch)
+		return 0;
+	event = stack_event_of(scratch);
+	shared = bpf_map_lookup_elem(&shared_rules,
+				     &(struct rule_key){ GO_LAYOUT_PC, event->head.target.space });
+	if (shared)
+		goroutine_find(&event->resume.goroutine, &shared->go_layout, thread, NULL);
+	else
+		event->resume.goroutine = (struct goroutine){};
+	return 0;
+}
+
 /* The nearest address above sp that is known to lie past every frame. */
 static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 {
@@ -168,17 +186,23 @@ __noinline int stack_copy_outer(struct scratch *scratch, __u64 floor, __u64 top)
 
 /*
  * Chunk by chunk, because any of them can be unreadable. A stack that is too long, or has untouched
- * pages, mostly has one large buffer in it, so both its ends are taken.
+ * pages, mostly has one large buffer in it, so both its ends are taken. From a Go thread's system
+ * stack, the walk goes on in its goroutine's, which is then copied in place of the outer end.
  */
 static __noinline void stack_copy(struct scratch *scratch, struct task_struct *task)
 {
 	struct stack_event *event = stack_event_of(scratch);
+	const struct goroutine *goroutine = &event->resume.goroutine;
 	__u64 sp = event->resume.regs[DWARF_SP], top = stack_top(task, sp), ignored;
 	__u64 from = sp - RED_ZONE_BYTES, used_bytes = scratch->used_bytes, limit;
 
 	if (!unwind_read(NULL, from, &ignored))
 		from = sp;
 	event->copy_start = from;
+	if (goroutine_has(goroutine, sp))
+		top = goroutine->stack_end;
+	else if (goroutine->stack_end && top - from > GOROUTINE_COPY_BYTES)
+		top = from + GOROUTINE_COPY_BYTES;
 	limit = top - from > (STACK_COPY_CHUNKS - 1) * STACK_CHUNK_BYTES
 			? from + (STACK_COPY_CHUNKS / 2 - 1) * STACK_CHUNK_BYTES
 			: top;
@@ -190,7 +214,9 @@ static __noinline void stack_copy(struct scratch *scratch, struct task_struct *t
 		from = chunk_end;
 	}
 	event->inner_bytes = scratch->used_bytes - used_bytes;
-	if (from < top)
+	if (goroutine_is_elsewhere(goroutine, sp))
+		stack_copy_outer(scratch, goroutine->sp, goroutine_copy_end(goroutine));
+	else if (from < top)
 		stack_copy_outer(scratch, from, top);
 }
 
@@ -219,6 +245,7 @@ static __always_inline bool stack_add_user(struct scratch *scratch, struct task_
 	python_add_frames(scratch, task);
 	event->result = UNWIND_MORE;
 	stack_see_through_probes(&event->resume, task);
+	stack_find_goroutine(scratch, thread_pointer(task));
 	if (!event->after_trap)
 		loop_run(stack_walk_frame, &scratch);
 	if (event->result != UNWIND_MORE)

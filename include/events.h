@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "goroutine.h"
 #include "gpu_driver.h"
 #include "python.h"
 #include "sites.h"
@@ -61,7 +62,10 @@ struct loading {
 #define RULE_BLOCK_OF(pc) ((pc) / RULE_BLOCK_BYTES | 1ULL << 63)
 
 struct shared_rule {
-	struct unwind_rule rule;
+	union {
+		struct unwind_rule rule;
+		struct go_layout go_layout; /* under GO_LAYOUT_PC */
+	};
 	__u8 first; /* the rule holds from this byte of its block to the last */
 	__u8 last;
 };

@@ -38,15 +38,44 @@ enum unwind_rule_flag {
 	RULE_RETURN_IN_FRAME_REGISTER = 1 << 6, /* as in vfork, which pops its return address */
 };
 
+/* What a frame on a Go thread's system stack has to do with the stack of the thread's goroutine. */
+enum unwind_link {
+	LINK_NONE,
+	LINK_RETURNS,	/* the frame itself lies at the goroutine's saved sp */
+	LINK_RESUMES,	/* its caller is at the saved sp and pc; with no goroutine, it has none */
+	LINK_SCHEDULES, /* the frames outside of it have let go of their goroutine */
+};
+
 struct unwind_rule {
 	__u8 flags;
 	__u8 cfa_register;
 	__u8 frame_register;
+	__u8 link;
 	__s32 cfa_offset;
 	__s32 cfa_addend;
 	struct unwind_slot return_address;
 	struct unwind_slot saved[UNWIND_SAVED_REGISTERS];
 };
+
+enum goroutine_status {
+	GOROUTINE_UNSOUGHT, /* there was no struct go_layout to find it by */
+	GOROUTINE_UNKNOWN,
+	GOROUTINE_NONE,	 /* the thread is between goroutines */
+	GOROUTINE_SAVED, /* sp and pc are where it last left its stack */
+};
+
+struct goroutine {
+	__u64 status;
+	__u64 sp; /* unless it is saved, only where a copy of the stack should start */
+	__u64 pc;
+	__u64 stack_start;
+	__u64 stack_end;
+};
+
+ARCH_INLINE bool goroutine_has(const struct goroutine *goroutine, __u64 address)
+{
+	return address >= goroutine->stack_start && address < goroutine->stack_end;
+}
 
 struct unwind_state {
 	__u64 regs[UNWIND_REGISTERS];
@@ -55,6 +84,7 @@ struct unwind_state {
 	/* For these, regs[] holds where the value was saved. Most are never needed, or read. */
 	register_mask spilled;
 	__u32 in_call;
+	struct goroutine goroutine;
 };
 
 enum unwind_result {
@@ -109,6 +139,29 @@ UNWIND_INLINE void unwind_restore_saved(struct unwind_state *state, const struct
 	state->known |= 1 << DWARF_SP;
 }
 
+/* Moves state to the goroutine's stack, if the link leads there. */
+UNWIND_INLINE enum unwind_result unwind_follow_link(struct unwind_state *state, __u8 link)
+{
+	struct goroutine *goroutine = &state->goroutine;
+
+	if (link == LINK_SCHEDULES) {
+		goroutine->status = GOROUTINE_NONE;
+		return UNWIND_MORE;
+	}
+	if (link == LINK_RESUMES && goroutine->status == GOROUTINE_NONE)
+		return UNWIND_COMPLETE;
+	if (goroutine->status != GOROUTINE_SAVED)
+		return UNWIND_BROKEN;
+	goroutine->status = GOROUTINE_UNKNOWN;
+	state->regs[DWARF_SP] = goroutine->sp;
+	state->known = 1 << DWARF_SP;
+	if (link == LINK_RESUMES) {
+		state->in_call = true;
+		state->pc = goroutine->pc - 1;
+	}
+	return UNWIND_MORE;
+}
+
 /* Moves state from a frame to its caller, by that frame's rule. */
 UNWIND_INLINE enum unwind_result unwind_step(struct unwind_state *state,
 					     const struct unwind_rule *rule, const void *memory)
@@ -117,6 +170,12 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_state *state,
 
 	if (rule->flags & RULE_OUTERMOST)
 		return UNWIND_COMPLETE;
+	if (rule->link) {
+		enum unwind_result result = unwind_follow_link(state, rule->link);
+
+		if (result != UNWIND_MORE || rule->link == LINK_RESUMES)
+			return result;
+	}
 	if (rule->flags & RULE_NONE || !unwind_register(state, memory, rule->cfa_register, &cfa))
 		return UNWIND_BROKEN;
 	cfa += rule->cfa_offset;

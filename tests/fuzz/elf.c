@@ -67,6 +67,7 @@ size_t fuzz_elf(const uint8_t *bytes, size_t size_bytes)
 	assert(!debug_file_find_shared(image, -1));
 	interpreters_detect(&interpreters, image);
 	find_probes(image);
+	golang_find_layout(image);
 	for (uint64_t offset = 0; offset < CODE_BYTES; offset += 16) {
 		uint64_t address = image->sections[SECTION_CODE].address + offset;
 		scoped(memory) char *name =

@@ -34,6 +34,9 @@ enum section_kind {
 	SECTION_SHARED_DWARF_LINK,
 	SECTION_PACKED_SYMBOLS,
 	SECTION_GO_TABLES,
+	SECTION_GO_MODULE,
+	SECTION_GO_BUILD,
+	SECTION_RELOCATED_CONSTANTS,
 	SECTION_RELOCATIONS,
 	SECTION_PLT_RELOCATIONS,
 	SECTION_USDT_NOTES,
@@ -60,6 +63,13 @@ struct image_cache {
 	uint32_t times_shed;
 };
 
+/* Kept by go_table.c. */
+struct go_table_place {
+	bool was_sought;
+	uint64_t offset; /* 0 if the file has none */
+	uint64_t code_start;
+};
+
 struct image {
 	int fd; /* -1 while it is closed */
 	Elf *elf;
@@ -78,6 +88,7 @@ struct image {
 	uint64_t export_hash_offset; /* of .gnu.hash, or 0 */
 	struct symbol_table exported;
 	struct symbol_table all;
+	struct go_table_place go_table;
 	/* The image owns these two, which may be NULL. */
 	struct image *debug;	    /* the file with what was stripped from this one */
 	struct image *shared_dwarf; /* the file that this one's DWARF refers into */

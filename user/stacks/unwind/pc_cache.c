@@ -13,8 +13,9 @@ static void share_blocks(struct pc_cache *cache, uint64_t first, uint64_t last,
 			 const struct unwind_rule *rule)
 {
 	for (uint64_t start = first; start <= last; start = (start | (RULE_BLOCK_BYTES - 1)) + 1) {
-		struct shared_rule shared = { *rule, start,
-					      MIN(last, start | (RULE_BLOCK_BYTES - 1)) };
+		struct shared_rule shared = { .rule = *rule,
+					      .first = start,
+					      .last = MIN(last, start | (RULE_BLOCK_BYTES - 1)) };
 		int *covered_bytes = table_get(&cache->shared_blocks,
 					       &(uint64_t){ start / RULE_BLOCK_BYTES }, int);
 
@@ -28,10 +29,16 @@ void pc_cache_share(struct pc_cache *cache, uint64_t pc, bool in_call, struct pc
 {
 	if (cache->library->kernel_rules < 0)
 		return;
-	info->is_shared = share(cache, pc, &(struct shared_rule){ info->rule });
+	info->is_shared = share(cache, pc, &(struct shared_rule){ .rule = info->rule });
 	if (!in_call && info->rule_before_bytes + info->rule_after_bytes)
 		share_blocks(cache, pc - info->rule_before_bytes, pc + info->rule_after_bytes,
 			     &info->rule);
+}
+
+void pc_cache_share_go_layout(struct pc_cache *cache, struct go_layout layout)
+{
+	if (cache->library->kernel_rules >= 0)
+		share(cache, GO_LAYOUT_PC, &(struct shared_rule){ .go_layout = layout });
 }
 
 static void withdraw(struct pc_cache *cache, uint64_t key)

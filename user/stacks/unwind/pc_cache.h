@@ -1,6 +1,7 @@
 /* What is known of each pc of one address space, and the copy of its rules that BPF unwinds by. */
 #pragma once
 
+#include "goroutine.h"
 #include "stacks/unwind/library.h"
 
 struct pc_info {
@@ -26,6 +27,9 @@ struct pc_cache {
 
 /* Lets the kernel unwind through this pc from now on and, unless in_call, the pcs around it. */
 void pc_cache_share(struct pc_cache *cache, uint64_t pc, bool in_call, struct pc_info *info);
+
+/* Lets the kernel find each thread's goroutine. */
+void pc_cache_share_go_layout(struct pc_cache *cache, struct go_layout layout);
 
 /* Each also takes the rules back from the kernel. */
 void pc_cache_forget(struct pc_cache *cache, struct pc_info *info);

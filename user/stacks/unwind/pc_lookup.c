@@ -51,6 +51,8 @@ static char *find_rule_and_name(struct image *image, uint64_t address, bool in_c
 	struct address_range holds = { address, address + 1 };
 	char *name;
 
+	if (go_name && info->rule.flags == RULE_DECODED)
+		info->rule = rule_without_table(image, address, in_call);
 	if (go_name)
 		return go_name;
 	if (cfi_find_rule(image, address, &info->rule, in_call ? NULL : &holds)) {

@@ -1,3 +1,4 @@
+#define UNWIND_IMPLEMENTATION
 #include "stacks/unwind/stack_reader.h"
 
 #include "thread_state.h"
@@ -62,6 +63,33 @@ static void add_native(struct stack_reader *reader, const struct thread_snapshot
 	event->inner_bytes = from - event->copy_start;
 }
 
+UNWIND_INLINE bool unwind_read(const void *memory, __u64 address, __u64 *value)
+{
+	return residency_read((struct residency *)memory, address, (uint64_t *)value);
+}
+
+/* If the thread has left its goroutine's stack, that is the copy's outer part. */
+static void add_goroutine(struct stack_reader *reader, const struct thread_snapshot *thread,
+			  struct stack_event *event, byte_vec *data)
+{
+	const struct go_layout *layout = &reader->space->machine.go_layout;
+	struct goroutine *goroutine = &event->resume.goroutine;
+
+	if (layout->curg_in_m)
+		goroutine_find(goroutine, layout, thread->thread_pointer, &reader->residency);
+	if (!goroutine_is_elsewhere(goroutine, thread->regs.sp))
+		return;
+	event->outer_end = ((goroutine_copy_end(goroutine) - 1) | (STACK_CHUNK_BYTES - 1)) + 1;
+	for (uint64_t end = event->outer_end; end > goroutine->sp; end -= STACK_CHUNK_BYTES) {
+		uint8_t *to = vec_reserve(data, data->count + STACK_CHUNK_BYTES) + data->count;
+
+		if (pread(reader->residency.memory, to, STACK_CHUNK_BYTES,
+			  (off_t)(end - STACK_CHUNK_BYTES)) != STACK_CHUNK_BYTES)
+			return;
+		data->count += STACK_CHUNK_BYTES;
+	}
+}
+
 struct stack_event *stack_reader_copy(struct stack_reader *reader,
 				      const struct thread_snapshot *thread)
 {
@@ -77,8 +105,10 @@ struct stack_event *stack_reader_copy(struct stack_reader *reader,
 	event.script_depth = frames.count;
 	vec_append(&bytes, &event, sizeof(event));
 	vec_append(&bytes, frames.items, frames.count * vec_item_bytes(&frames));
-	if (thread->state != THREAD_RUNNING && registers_are_native(&thread->regs))
+	if (thread->state != THREAD_RUNNING && registers_are_native(&thread->regs)) {
 		add_native(reader, thread, &event, &bytes);
+		add_goroutine(reader, thread, &event, &bytes);
+	}
 	event.head.size_bytes = bytes.count;
 	return memcpy(bytes.items, &event, sizeof(event));
 }

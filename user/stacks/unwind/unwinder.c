@@ -154,6 +154,10 @@ uint32_t unwinder_stack(struct space *space, const struct stack_event *event)
 {
 	uint32_t stack = user_stack(space, event);
 
+	/* The kernel has not been given it yet, or has let it age out. */
+	if (space->machine.go_layout.curg_in_m &&
+	    event->resume.goroutine.status == GOROUTINE_UNSOUGHT)
+		pc_cache_share_go_layout(&space->cache, space->machine.go_layout);
 	for (size_t i = event->kernel_depth; i-- > 0;)
 		stack = dictionary_add_stack(
 			space->library->dictionary, stack,

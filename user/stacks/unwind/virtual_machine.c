@@ -2,6 +2,7 @@
 
 #include "arch/machine.h"
 #include "base/proc.h"
+#include "stacks/elf/golang.h"
 #include "stacks/elf/symbols.h"
 #include "stacks/unwind/space.h"
 
@@ -26,6 +27,8 @@ void virtual_machine_note(struct virtual_machine *machine, const struct mapping 
 {
 	struct symbol symbol;
 
+	if (!machine->go_layout.curg_in_m)
+		machine->go_layout = golang_find_layout(mapping->image);
 	/* Without a hash table, each search would read all the exports. */
 	if (!mapping->image->export_hash_offset)
 		return;

@@ -1,20 +1,23 @@
 /*
  * Unwind rules for the code of V8 and HotSpot. It has no tables, and mostly leaves by computed
  * jumps, so no epilogue can be found. Each machine lays its frames out in a known way instead.
+ * It also notes Go's runtime, whose rules come from elf/golang.h.
  */
 #pragma once
 
+#include "goroutine.h"
 #include "stacks/elf/cfi.h"
 
 struct mapping;
 struct space;
 
-/* Zeroed, the process has neither. */
+/* Zeroed, the process has none. */
 struct virtual_machine {
 	const struct image *v8;		  /* the file with its builtins */
 	uint64_t hotspot_fields;	  /* the address of gHotSpotVMStructs */
 	struct address_range interpreter; /* HotSpot's, once it has been found */
 	unsigned int searches;		  /* for that */
+	struct go_layout go_layout;
 };
 
 /* Call it for each new mapping of a file's code. */
