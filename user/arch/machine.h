@@ -31,6 +31,9 @@ struct unwind_rule machine_frame_pointer_rule(void);
 /* The same for a frame of HotSpot's interpreter, whose caller's stack may have been extended. */
 struct unwind_rule machine_hotspot_interpreter_rule(void);
 
+/* For HotSpot's compiled code, by the size that it gives a frame, with the return address. */
+struct unwind_rule machine_hotspot_compiled_rule(int32_t frame_words);
+
 /* The rule for a function that saves no register, and has a frame of this size. */
 struct unwind_rule machine_fixed_frame_rule(int32_t frame_bytes);
 

@@ -51,6 +51,17 @@ struct unwind_rule machine_fixed_frame_rule(int32_t frame_bytes)
 				     .return_address = { .base = UNWIND_FROM_CFA, .offset = -8 } };
 }
 
+/* A frame begins with the caller's rbp, which an interpreted caller needs back. */
+struct unwind_rule machine_hotspot_compiled_rule(int32_t frame_words)
+{
+	struct unwind_rule rule = machine_fixed_frame_rule((frame_words - 1) * 8);
+
+	rule.flags = RULE_DECODED;
+	if (frame_words > 1)
+		rule.saved[1] = (struct unwind_slot){ .base = UNWIND_FROM_CFA, .offset = -16 };
+	return rule;
+}
+
 bool machine_is_frameless(const struct unwind_rule *rule)
 {
 	return rule->cfa_register == DWARF_SP && rule->cfa_offset == 8;

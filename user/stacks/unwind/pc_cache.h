@@ -14,6 +14,10 @@ struct pc_info {
 	bool is_unnamed_kernel; /* see fused_kernels.h */
 	bool is_jit;
 	bool is_shared; /* the kernel has been given the rule */
+	/* For a method of HotSpot, which reuses the memory of those that it has dropped. */
+	uint32_t compile_id;
+	uint64_t checked_ns;  /* when it was last seen to be there */
+	uint64_t replaced_ns; /* a stack from before this may have been in another method */
 };
 
 struct pc_cache {

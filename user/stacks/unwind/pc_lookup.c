@@ -11,6 +11,8 @@
 #define ENTRY_CODE_BYTES 64
 #define MAX_SHARED_REACH_BYTES 4096
 #define MAX_PROLOGUE_BYTES 256
+/* A check takes several system calls, and a stack has dozens of methods. */
+#define METHOD_CHECK_INTERVAL_NS (100 * NS_PER_MS)
 
 static size_t read_image(void *image, __u64 address, void *buffer, size_t size_bytes)
 {
@@ -144,12 +146,16 @@ static uint32_t frame_in_memory(struct space *space, const struct mapping *mappi
 static struct pc_info info_in_memory(struct space *space, const struct mapping *mapping,
 				     uint64_t pc, bool in_call)
 {
+	/* HotSpot reuses its code's memory, so one walk's shortcuts would mislead a later one. */
+	scoped(table) struct table for_one_walk = {};
+	struct table *shortcuts =
+		space->machine.hotspot_fields ? &for_one_walk : &space->cache.shortcuts;
+
 	space->has_jit = true;
 	space->has_new_jit_names |= perf_map_update(&space->perf_map, space->pid);
 	return (struct pc_info){
-		.rule = epilogue_infer_rule(
-			&(struct code_reader){ read_process, space, &space->cache.shortcuts },
-			pc + in_call),
+		.rule = epilogue_infer_rule(&(struct code_reader){ read_process, space, shortcuts },
+					    pc + in_call),
 		.frame = frame_in_memory(space, mapping, pc),
 		.is_jit = true,
 	};
@@ -176,7 +182,7 @@ static bool keeps_frame_pointer(struct space *space, const struct pc_info *info,
 							   MIN(pc - entry->start, sizeof(bytes))));
 }
 
-struct pc_info *pc_lookup(struct space *space, uint64_t pc, bool in_call)
+static struct pc_info *find_info(struct space *space, uint64_t pc, bool in_call)
 {
 	struct pc_info *info = table_find(&space->cache.pcs, &pc);
 	const struct mapping *mapping = info ? NULL : space_mapping_at(space, pc);
@@ -192,9 +198,24 @@ struct pc_info *pc_lookup(struct space *space, uint64_t pc, bool in_call)
 	else
 		*info = info_in_memory(space, mapping, pc, in_call);
 	if (info->rule.flags & (RULE_NONE | RULE_DECODED) &&
-	    !virtual_machine_mend_rule(space, mapping, pc, in_call, &info->rule) &&
+	    !virtual_machine_mend_rule(space, mapping, pc, in_call, info) &&
 	    keeps_frame_pointer(space, info, pc, in_call))
 		info->rule = machine_frame_pointer_rule();
+	return info;
+}
+
+struct pc_info *pc_lookup(struct space *space, uint64_t pc, bool in_call, uint64_t time_ns)
+{
+	struct pc_info *info = find_info(space, pc, in_call);
+
+	if (!info || !info->compile_id || time_ns < info->checked_ns + METHOD_CHECK_INTERVAL_NS)
+		return info;
+	if (virtual_machine_has_replaced(space, pc, info)) {
+		pc_cache_forget(&space->cache, info);
+		info = find_info(space, pc, in_call);
+		info->replaced_ns = now_ns();
+	}
+	info->checked_ns = now_ns();
 	return info;
 }
 

@@ -95,7 +95,9 @@ struct stack_event *stack_reader_copy(struct stack_reader *reader,
 {
 	const struct script_thread *script =
 		table_find(&reader->scripts.threads, &thread->thread_pointer);
-	struct stack_event event = { .result = UNWIND_BROKEN, .script_result = UNWIND_COMPLETE };
+	struct stack_event event = { .head.time_ns = now_ns(),
+				     .result = UNWIND_BROKEN,
+				     .script_result = UNWIND_COMPLETE };
 	scoped(vec) script_frame_vec frames = {};
 	byte_vec bytes = {};
 

@@ -67,13 +67,19 @@ static void add_unwound(struct space *space, const struct stack_event *event,
 	native->depth = native->trusted_depth = 0;
 	native->result = event->result;
 	for (size_t i = 0; i < event->user_depth; i++) {
-		const struct pc_info *info = pc_lookup(space, stack_event_pcs(event)[i], i > 0);
+		const struct pc_info *info =
+			pc_lookup(space, stack_event_pcs(event)[i], i > 0, event->head.time_ns);
 
 		if (!info) {
 			native->result = UNWIND_BROKEN;
 			return;
 		}
 		add_pc(native, info);
+		/* The kernel may have gone on by the rule of the code that was there before. */
+		if (event->head.time_ns < info->replaced_ns) {
+			native->result = UNWIND_BROKEN;
+			return;
+		}
 	}
 }
 
@@ -83,7 +89,8 @@ static void add_copied(struct space *space, const struct stack_event *event,
 	struct stack_copy copy = copy_of(event);
 
 	for (bool is_first = true; native->result == UNWIND_MORE; is_first = false) {
-		struct pc_info *info = pc_lookup(space, state.pc, state.in_call);
+		struct pc_info *info =
+			pc_lookup(space, state.pc, state.in_call, event->head.time_ns);
 
 		if (!info || native->depth == UNWIND_MAX_FRAMES) {
 			native->result = info ? UNWIND_TRUNCATED : UNWIND_BROKEN;
@@ -120,7 +127,8 @@ static uint32_t user_stack(struct space *space, const struct stack_event *event)
 	XXH128_hash_t hash;
 	uint32_t *stack;
 
-	if (event->result == UNWIND_MORE)
+	/* In a JVM, the same pcs may by now be other methods'. */
+	if (event->result == UNWIND_MORE || space->machine.hotspot_fields)
 		return unwind_user(space, event);
 	if (table_count(&space->cache.stacks) >= MAX_CACHED_STACKS)
 		table_clear(&space->cache.stacks);

@@ -1,27 +1,15 @@
 #include "stacks/unwind/virtual_machine.h"
 
 #include "arch/machine.h"
-#include "base/proc.h"
 #include "stacks/elf/golang.h"
 #include "stacks/elf/symbols.h"
 #include "stacks/unwind/space.h"
 
 #define V8_EXPORT "_ZN2v87Isolate10GetCurrentEv"
 #define HOTSPOT_EXPORT "gHotSpotVMStructs"
-#define MAX_HOTSPOT_FIELDS 4096
 /* A JVM runs a few generated stubs before it has an interpreter. */
 #define MAX_SEARCHES 16
-#define MAX_INTERPRETER_BYTES (16 << 20)
-
-/* A row of the table in which HotSpot describes its own classes to debuggers. */
-struct hotspot_field {
-	uint64_t class_name, name, type_name; /* the addresses of C strings */
-	uint64_t is_static;
-	uint64_t offset;  /* of a member */
-	uint64_t address; /* of a static one */
-};
-
-typedef vec(struct hotspot_field) hotspot_field_vec;
+#define MAX_FRAME_WORDS (1 << 20)
 
 void virtual_machine_note(struct virtual_machine *machine, const struct mapping *mapping)
 {
@@ -38,63 +26,33 @@ void virtual_machine_note(struct virtual_machine *machine, const struct mapping 
 		machine->hotspot_fields = symbol.address + space_load_bias(mapping);
 }
 
-static uint64_t read_word(pid_t pid, uint64_t address)
+static bool mend_hotspot_rule(struct virtual_machine *machine, pid_t pid, uint64_t pc, bool in_call,
+			      struct pc_info *info)
 {
-	uint64_t word = 0;
+	struct hotspot_blob blob;
 
-	proc_read_memory(pid, address, &word, sizeof(word));
-	return word;
-}
-
-static bool is_text(pid_t pid, uint64_t address, const char *text)
-{
-	char found[32] = "";
-
-	proc_read_memory(pid, address, found, sizeof(found) - 1);
-	return strcmp(found, text) == 0;
-}
-
-static struct hotspot_field find_field(pid_t pid, const hotspot_field_vec *fields,
-				       const char *class_name, const char *name)
-{
-	vec_for_each(field, fields) {
-		if (!field->class_name)
-			break;
-		if (is_text(pid, field->name, name) && is_text(pid, field->class_name, class_name))
-			return *field;
+	if (!machine->jvm.interpreter.end && machine->searches++ < MAX_SEARCHES)
+		machine->jvm = hotspot_read(pid, machine->hotspot_fields);
+	if (pc >= machine->jvm.interpreter.start && pc < machine->jvm.interpreter.end) {
+		info->rule = machine_hotspot_interpreter_rule();
+		return true;
 	}
-	return (struct hotspot_field){};
-}
-
-/* The interpreter is generated at the start, into one buffer. */
-static struct address_range find_interpreter(pid_t pid, uint64_t table)
-{
-	scoped(vec) hotspot_field_vec fields = {};
-	uint64_t queue, start, size_bytes;
-
-	fields.count = proc_read_memory(pid, table, vec_reserve(&fields, MAX_HOTSPOT_FIELDS),
-					MAX_HOTSPOT_FIELDS * sizeof(*fields.items)) /
-		       sizeof(*fields.items);
-	queue = read_word(pid, find_field(pid, &fields, "AbstractInterpreter", "_code").address);
-	start = read_word(pid,
-			  queue + find_field(pid, &fields, "StubQueue", "_stub_buffer").offset);
-	size_bytes = (uint32_t)read_word(
-		pid, queue + find_field(pid, &fields, "StubQueue", "_buffer_limit").offset);
-	return queue && size_bytes <= MAX_INTERPRETER_BYTES
-		       ? (struct address_range){ start, start + size_bytes }
-		       : (struct address_range){};
-}
-
-static bool is_interpreted(struct virtual_machine *machine, pid_t pid, uint64_t pc)
-{
-	if (!machine->interpreter.end && machine->searches++ < MAX_SEARCHES)
-		machine->interpreter =
-			find_interpreter(pid, read_word(pid, machine->hotspot_fields));
-	return pc >= machine->interpreter.start && pc < machine->interpreter.end;
+	blob = hotspot_blob_at(&machine->jvm, pid, pc);
+	info->compile_id = blob.compile_id;
+	info->checked_ns = now_ns();
+	/* Decoding comes first, as some calls are made with more on the stack than the frame. */
+	if (in_call && info->rule.flags & RULE_NONE && blob.frame_words > 0 &&
+	    blob.frame_words <= MAX_FRAME_WORDS)
+		info->rule = machine_hotspot_compiled_rule(blob.frame_words);
+	else if (blob.only_jumps && !in_call)
+		info->rule = machine_hotspot_compiled_rule(1);
+	else
+		return false;
+	return true;
 }
 
 bool virtual_machine_mend_rule(struct space *space, const struct mapping *mapping, uint64_t pc,
-			       bool in_call, struct unwind_rule *rule)
+			       bool in_call, struct pc_info *info)
 {
 	struct virtual_machine *machine = &space->machine;
 	/* Beside Python, generated code may well be another compiler's. */
@@ -102,12 +60,19 @@ bool virtual_machine_mend_rule(struct space *space, const struct mapping *mappin
 				      (!mapping->is_file && !space_has_interpreter(space)));
 
 	/* All of V8's code that calls has a frame pointer. An innermost frame may be unfinished. */
-	if (is_v8s && (in_call || rule->flags & RULE_NONE))
-		*rule = machine_frame_pointer_rule();
-	else if (machine->hotspot_fields && !mapping->image &&
-		 is_interpreted(machine, space->pid, pc))
-		*rule = machine_hotspot_interpreter_rule();
-	else
-		return false;
-	return true;
+	if (is_v8s && (in_call || info->rule.flags & RULE_NONE)) {
+		info->rule = machine_frame_pointer_rule();
+		return true;
+	}
+	return machine->hotspot_fields && !mapping->image &&
+	       mend_hotspot_rule(machine, space->pid, pc, in_call, info);
+}
+
+bool virtual_machine_has_replaced(const struct space *space, uint64_t pc,
+				  const struct pc_info *info)
+{
+	uint32_t id = hotspot_blob_at(&space->machine.jvm, space->pid, pc).compile_id;
+
+	/* With no method there now, the last one is still the best guess for an earlier sample. */
+	return id && id != info->compile_id;
 }

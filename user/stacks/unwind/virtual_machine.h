@@ -6,17 +6,18 @@
 #pragma once
 
 #include "goroutine.h"
-#include "stacks/elf/cfi.h"
+#include "stacks/unwind/hotspot.h"
 
 struct mapping;
+struct pc_info;
 struct space;
 
 /* Zeroed, the process has none. */
 struct virtual_machine {
-	const struct image *v8;		  /* the file with its builtins */
-	uint64_t hotspot_fields;	  /* the address of gHotSpotVMStructs */
-	struct address_range interpreter; /* HotSpot's, once it has been found */
-	unsigned int searches;		  /* for that */
+	const struct image *v8;	 /* the file with its builtins */
+	uint64_t hotspot_fields; /* the address of gHotSpotVMStructs */
+	struct hotspot jvm;	 /* once it has been found */
+	unsigned int searches;	 /* for that */
 	struct go_layout go_layout;
 };
 
@@ -25,4 +26,8 @@ void virtual_machine_note(struct virtual_machine *machine, const struct mapping 
 
 /* Replaces a rule that no table gave, if the pc is a machine's. Returns whether it did. */
 bool virtual_machine_mend_rule(struct space *space, const struct mapping *mapping, uint64_t pc,
-			       bool in_call, struct unwind_rule *rule);
+			       bool in_call, struct pc_info *info);
+
+/* Whether HotSpot has put another method where the one with info's compile_id was. */
+bool virtual_machine_has_replaced(const struct space *space, uint64_t pc,
+				  const struct pc_info *info);
