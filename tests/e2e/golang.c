@@ -29,9 +29,9 @@ static void assert_whole(struct fixture *fx)
 	const cJSON *report = record(fx, "--heap off -- env GOMAXPROCS=2 ./switches");
 
 	assert_between(whole_stack_share(report), 0.98, 1);
-	assert_leads_to(fx, "*runtime.readmemstats_m*",
-			MAIN "main.repeat;*runtime.ReadMemStats;runtime.systemstack;"
-			     "runtime.ReadMemStats.func1;runtime.readmemstats_m*");
+	assert_leads_to(fx, "*runtime.Stack.func1*",
+			MAIN "main.repeat;main.trace;runtime.Stack;runtime.systemstack;"
+			     "runtime.Stack.func1*");
 	assert_leads_to(fx, "*main.recurse;runtime.morestack;*runtime.copystack*",
 			"runtime.goexit;*main.recurse;runtime.morestack;*runtime.copystack*");
 	assert_true(stack_weight(fx, "", "*;main.grow;main.recurse;*runtime.copystack*") > 0);

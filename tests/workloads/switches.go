@@ -16,6 +16,7 @@ import (
 )
 
 var sink int
+var text = make([]byte, 4096)
 var stats runtime.MemStats
 
 //go:noinline
@@ -37,10 +38,10 @@ func growMany() {
 	sink += <-done
 }
 
-func readStats() { runtime.ReadMemStats(&stats) } // by systemstack
-func readClock() { sink += time.Now().Second() }  // the vdso runs on the system stack
-func callC()     { C.spin_in_c() }                // by asmcgocall
-func yield()     { runtime.Gosched() }            // by mcall
+func trace()     { runtime.Stack(text, false) }  // by systemstack
+func readClock() { sink += time.Now().Second() } // the vdso runs on the system stack
+func callC()     { C.spin_in_c() }               // by asmcgocall
+func yield()     { runtime.Gosched() }           // by mcall
 
 // Each stop of the world preempts it in morestack, where its thread then runs the scheduler.
 func bePreempted() {
@@ -62,10 +63,10 @@ func main() {
 	if len(os.Args) > 1 {
 		C.sleep_in_c()
 	}
-	for _, work := range []func(){growMany, readStats, readClock, callC, yield} {
+	for _, work := range []func(){growMany, trace, readClock, callC, yield} {
 		repeat(work)
 	}
 	go bePreempted()
 	go bePreempted()
-	repeat(func() { readStats(); yield() })
+	repeat(func() { runtime.ReadMemStats(&stats); yield() })
 }
