@@ -242,6 +242,41 @@ TEST(steps_of_one_kind_are_compared_however_many_there_are)
 	assert_contains(fx->out, "different markers");
 }
 
+/* Only the number of steps differs, so no row may show a change. */
+TEST(a_steps_figures_leave_out_what_came_before_the_steps)
+{
+	const cJSON *diff;
+
+	gate(fx, LOOP(OPTIMIZER, 101, 10, .import_ms = 3000, .before_ms = 200),
+	     LOOP(OPTIMIZER, 401, 10, .import_ms = 3000, .before_ms = 200));
+	diff = parse(fx, fx->out);
+	assert_figure(row(diff, "totals", "name", "elapsed"), "before_ns", 10 * MS);
+	assert_figure(row(diff, "totals", "name", "elapsed"), "after_ns", 10 * MS);
+	assert_figure(row(diff, "totals", "name", "on CPU"), "before_ns", 10 * MS);
+	assert_figure(row(diff, "ops", "name", OPTIMIZER), "before_ns", 0.125 * MS);
+	assert_figure(row(diff, "ops", "name", OPTIMIZER), "change_ns", 0);
+	assert_length(diff, "functions", 1);
+	assert_figure(diff, "functions.0.before_ns", 10 * MS);
+	assert_length(diff, "path", 1);
+	assert_figure(diff, "path.0.after_ns", 10 * MS);
+	assert_string_equal(must(fx, "opscope diff a.ops b.ops -f folded | cut -d' ' -f3-"),
+			    "10000 10000\n");
+	diff = json_of(fx, "diff - b.ops --from 2s <a.ops");
+	assert_length(diff, "functions", 1);
+	assert_figure(diff, "functions.0.before_ns", 10 * MS);
+}
+
+TEST(people_are_spared_tiny_rows_and_percentages_of_next_to_nothing)
+{
+	save_loop(fx, LOOP("norm", 100, 10, .before_ms = 0.125), "a.ops");
+	save_loop(fx, LOOP("norm", 100, 10, .before_ms = 1), "b.ops");
+	assert_null(strstr(must(fx, "opscope diff a.ops b.ops"), "%  prepare"));
+	assert_contains(must(fx, "opscope diff a.ops b.ops --top 5"), "700.0%  prepare");
+	save_loop(fx, LOOP("norm", 100, 10, .before_ms = 500), "b.ops");
+	assert_contains(must(fx, "opscope diff a.ops b.ops"), " -  prepare");
+	assert_figure(json_of(fx, "diff a.ops b.ops"), "functions.0.change_share", 3999);
+}
+
 TEST(a_regression_outside_of_the_steps_trips_the_gate)
 {
 	assert_int_equal(
@@ -400,6 +435,8 @@ int main(void)
 		IN_FIXTURE(a_gate_that_cannot_be_judged_does_not_pass),
 		IN_FIXTURE(twice_the_layers_do_not_pass_for_twice_the_steps),
 		IN_FIXTURE(steps_of_one_kind_are_compared_however_many_there_are),
+		IN_FIXTURE(a_steps_figures_leave_out_what_came_before_the_steps),
+		IN_FIXTURE(people_are_spared_tiny_rows_and_percentages_of_next_to_nothing),
 		IN_FIXTURE(a_regression_outside_of_the_steps_trips_the_gate),
 		IN_FIXTURE(a_regression_in_start_up_does_not_pass_silently),
 		IN_FIXTURE(a_partial_path_or_a_failed_run_does_not_pass),

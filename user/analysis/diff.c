@@ -1,9 +1,14 @@
 #include "analysis/diff.h"
 
 #include "analysis/diff_verdict.h"
+#include "analysis/recordings/merge.h"
 #include "analysis/tables/sentence.h"
 
 #define SUMMARY_ROWS 10
+/* Of the time that is compared. A summary leaves out a row that is below this on both sides. */
+#define MIN_SHOWN_SHARE 0.005
+/* What grew more than this many times is as good as new, and people are shown no percentage. */
+#define MAX_SHOWN_GROWTH 100
 
 struct change {
 	const char *name;
@@ -11,7 +16,8 @@ struct change {
 	double values[2];
 	enum unit unit;
 	enum status status;
-	char *holder; /* the path of the list or group that it came from */
+	const struct document *sides; /* the two that it came from */
+	char *holder;		      /* the path of the list or group that it came from */
 };
 
 struct tally {
@@ -21,6 +27,12 @@ struct tally {
 	enum diff_side side;
 	struct table changes; /* by name */
 };
+
+static const struct document *sides_for(const struct diff *diff, const struct measure *measure)
+{
+	return measure->scaling == PER_STEP && diff->time.basis == BASIS_STEPS ? diff->step_sides
+									       : diff->sides;
+}
 
 static bool add_row(void *context, const struct field *row)
 {
@@ -40,6 +52,7 @@ static bool add_row(void *context, const struct field *row)
 	change = table_get_bytes(&tally->changes, name, strlen(name), sizeof(*change));
 	if (!change->name)
 		*change = (struct change){ table_key(change), .unit = value->unit,
+					   .sides = sides_for(tally->diff, measure),
 					   .holder = field_path(is_in_list ? row->parent : row) };
 	change->is_seen[tally->side] = true;
 	change->values[tally->side] +=
@@ -53,8 +66,7 @@ static bool add_row(void *context, const struct field *row)
 static void settle(const struct tally *tally, struct change *change)
 {
 	for (int side = 0; side < 2; side++) {
-		const struct field *holder =
-			field_find(tally->diff->sides[side].root, change->holder);
+		const struct field *holder = field_find(change->sides[side].root, change->holder);
 
 		if (change->is_seen[side])
 			continue;
@@ -97,7 +109,16 @@ static void put_change(struct field *row, const struct column *columns, const st
 	put_number(row, columns[1].key, change->unit, before);
 	put_number(row, columns[2].key, change->unit, after);
 	put_number(row, columns[3].key, change->unit, after - before);
-	put_share(row, "change_share", after / before - 1);
+	demote_if(put_share(row, "change_share", after / before - 1), FOR_PROGRAMS,
+		  after > MAX_SHOWN_GROWTH * before);
+}
+
+static bool is_negligible(const struct diff *diff, const struct comparison *comparison,
+			  const struct change *change)
+{
+	return comparison->unit == UNIT_NS && !comparison->is_of_figures &&
+	       fmax(change->values[BEFORE], change->values[AFTER]) <
+		       MIN_SHOWN_SHARE * diff->time.least_ns;
 }
 
 /* Returns the columns of its rows. */
@@ -114,8 +135,8 @@ static const struct column *put_changes(struct field *list, const struct diff *d
 		if (tally.measure->scaling == ONLY_PER_STEP && diff->time.basis != BASIS_STEPS)
 			continue;
 		for (tally.side = 0; tally.side < 2; tally.side++)
-			field_visit(diff->sides[tally.side].root, tally.measure->rows, add_row,
-				    &tally);
+			field_visit(sides_for(diff, tally.measure)[tally.side].root,
+				    tally.measure->rows, add_row, &tally);
 	}
 	table_for_each(struct change, change, &tally.changes) {
 		settle(&tally, change);
@@ -126,7 +147,8 @@ static const struct column *put_changes(struct field *list, const struct diff *d
 		vec_sort(&changes, compare_changes);
 	vec_for_each(change, &changes) {
 		put_change(put_row(list), columns, change);
-		demote_if(list->last, FOR_PEOPLE, comparison->is_minor);
+		demote_if(list->last, FOR_PEOPLE,
+			  comparison->is_minor || is_negligible(diff, comparison, change));
 	}
 	table_clear(&tally.changes);
 	return columns;
@@ -188,9 +210,10 @@ static void describe_diff(struct diff *diff)
 		"totals",
 		.profile = diff->profiles[AFTER],
 		.baseline = diff->profiles[BEFORE],
-		.scale = diff->time.scales[AFTER],
-		.baseline_scale = diff->time.scales[BEFORE],
 	};
+	for (int side = 0; side < 2 && diff->time.basis == BASIS_STEPS; side++)
+		document->per_step[side] = (struct scaled_profile){ &diff->step_profiles[side],
+								    diff->time.scales[side] };
 	document_init(document);
 	put_side(put_group(document->root, "before"), diff->profiles[BEFORE]);
 	put_side(put_group(document->root, "after"), diff->profiles[AFTER]);
@@ -232,23 +255,52 @@ static double change_of(const struct diff *diff, const char *path)
 	       1;
 }
 
-void diff_make(struct diff *diff, const struct profile *before, const struct profile *after,
-	       bool may_use_steps, const char *title)
+/* Start-up, and whatever else is before or after the steps, is no part of a step's figures. */
+static int load_steps(struct diff *diff, enum diff_side side, struct capture_files *files,
+		      struct error *err)
 {
-	*diff = (struct diff){ { [BEFORE] = before, [AFTER] = after } };
-	describe_profile(&diff->sides[BEFORE], before, title);
-	describe_profile(&diff->sides[AFTER], after, title);
+	const struct profile *whole = diff->profiles[side];
+	struct profile_options options = whole->options;
+	int result;
+
+	options.wants_timeline = false;
+	options.to_ns = whole->options.from_ns + whole->steps.to_ns;
+	/* A call or a sample that ends just as the first step begins is before it. */
+	options.from_ns = whole->options.from_ns + whole->steps.from_ns + 1;
+	result = profile_load_files(&diff->step_profiles[side], files, options, err);
+	if (!result)
+		describe_profile(&diff->step_sides[side], &diff->step_profiles[side], NULL);
+	return result;
+}
+
+int diff_make(struct diff *diff, const struct profile *const profiles[2],
+	      struct capture_files *const files[2], bool may_use_steps, const char *title,
+	      struct error *err)
+{
+	*diff = (struct diff){ { profiles[0], profiles[1] } };
+	for (int side = 0; side < 2; side++)
+		describe_profile(&diff->sides[side], profiles[side], title);
 	diff->time = time_change_find(diff->profiles, may_use_steps, are_whole_commands(diff));
 	if (diff->time.why_whole && !diff->time.why_unsound && !ended_alike(diff))
 		diff->time.why_unsound =
 			"the commands ended with different statuses; record two runs that succeed";
 	diff->memory_change = change_of(diff, "memory.resident.peak_bytes");
+	for (int side = 0; side < 2 && diff->time.basis == BASIS_STEPS; side++) {
+		int result = load_steps(diff, side, files[side], err);
+
+		if (result)
+			return result;
+	}
 	describe_diff(diff);
+	return 0;
 }
 
 void diff_cleanup(struct diff *diff)
 {
 	document_cleanup(&diff->document);
-	document_cleanup(&diff->sides[AFTER]);
-	document_cleanup(&diff->sides[BEFORE]);
+	for (int side = 0; side < 2; side++) {
+		document_cleanup(&diff->sides[side]);
+		document_cleanup(&diff->step_sides[side]);
+		profile_cleanup(&diff->step_profiles[side]);
+	}
 }

@@ -64,10 +64,13 @@ static bool runs_to_next_call(const struct steps *steps)
 	return !steps->marker.is_whole_step && steps->marker.kind != STEP_GENERATED_TOKEN;
 }
 
-/* Steps that run from one call to the next number one fewer than the repetitions. */
+/*
+ * From the first timed step to the last. A decoder's prompts and last passes are not timed, and all
+ * of them but the first prompt and the very last pass are in between.
+ */
 static double count_repetitions(const struct steps *steps)
 {
-	return (double)steps->count + runs_to_next_call(steps);
+	return fmax((double)steps->all.count, (double)steps->count - 2);
 }
 
 static bool have_one_marker(const struct steps *a, const struct steps *b)
@@ -164,6 +167,7 @@ static void compare_steps(struct time_change *change, const struct profile *cons
 		margin_ns[side] = margin_of(own[side], count);
 		lost_ns[side] = total_ns / count - own[side].mean_ns;
 	}
+	change->least_ns = fmin(mean_ns[BEFORE], mean_ns[AFTER]);
 	change->measured = RATIO(mean_ns[AFTER], mean_ns[BEFORE]) - 1;
 	change->own.share = RATIO(own[AFTER].mean_ns, own[BEFORE].mean_ns) - 1;
 	change->own.noise = RATIO(hypot(margin_ns[AFTER], margin_ns[BEFORE]) +
@@ -183,6 +187,8 @@ static void compare_work(struct time_change *change, const struct profile *const
 			  fmax(before->unknown_ns, after->unknown_ns) +
 			  (before->startup_ns || after->startup_ns ? STAGE_ERROR_NS : 0);
 
+	change->least_ns =
+		(double)MIN(profiles[BEFORE]->path.work_ns, profiles[AFTER]->path.work_ns);
 	change->measured = RATIO(profiles[AFTER]->path.work_ns, profiles[BEFORE]->path.work_ns) - 1;
 	change->own = (struct noisy_change){ RATIO(after->own_ns, before->own_ns) - 1,
 					     RATIO(doubt_ns, before->own_ns) };
@@ -220,6 +226,8 @@ struct time_change time_change_find(const struct profile *const profiles[2], boo
 		compare_work(&change, profiles, accounts);
 	} else {
 		change.basis = BASIS_ELAPSED;
+		change.least_ns =
+			(double)MIN(profiles[BEFORE]->duration_ns, profiles[AFTER]->duration_ns);
 		change.measured = change.own.share =
 			RATIO(profiles[AFTER]->duration_ns, profiles[BEFORE]->duration_ns) - 1;
 	}

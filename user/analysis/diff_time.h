@@ -26,7 +26,8 @@ struct time_change {
 	enum time_basis basis;
 	const char *why_whole;	 /* it is not of steps, or NULL */
 	const char *why_unsound; /* it is no measure of speed, and what to do; or NULL */
-	double scales[2];	 /* to multiply each side's times by */
+	double scales[2];	 /* 1 over each side's number of steps, if those are the basis */
+	double least_ns;	 /* the step, the work or the elapsed time of the quicker side */
 	double measured;	 /* after over before, less 1, or NAN */
 	struct noisy_change own; /* without the time lost to other programs and to probes */
 	/*

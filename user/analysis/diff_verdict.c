@@ -120,7 +120,7 @@ static void write_change(FILE *out, const struct diff *diff)
 	if (!isnan(diff->memory_change))
 		fprintf(out, ", and peak resident memory by %+.1f%%", 100 * diff->memory_change);
 	if (time->basis == BASIS_STEPS)
-		fputs(". Times are for each step.", out);
+		fputs(". Times are for each step, from the first to the last.", out);
 	else
 		fprintf(out, ". Times are for the whole of each recording, as %s.",
 			time->why_whole);

@@ -306,6 +306,8 @@ int diff_main(int argc, char **argv)
 	scoped(diff) struct diff diff = {};
 	scoped(capture_files) struct capture_files before_files = {};
 	scoped(capture_files) struct capture_files after_files = {};
+	const struct profile *const profiles[2] = { [BEFORE] = &before, [AFTER] = &after };
+	struct capture_files *const files[2] = { [BEFORE] = &before_files, [AFTER] = &after_files };
 	struct error err;
 	int result;
 
@@ -320,7 +322,8 @@ int diff_main(int argc, char **argv)
 	result = FIRST_OF(result, reading_load(&before, &before_files, &options, &err),
 			  reading_load(&after, &after_files, &options, &err));
 	if (!result)
-		diff_make(&diff, &before, &after, !arguments.is_whole, options.report.title);
+		result = diff_make(&diff, profiles, files, !arguments.is_whole,
+				   options.report.title, &err);
 	if (!result && write_diff(&options, &output, &diff, &err) == 0)
 		return apply_gates(&arguments, &diff);
 	cli_say("%s", err.text);

@@ -29,7 +29,7 @@ enum unit {
 	UNIT_LIST,  /* of fields without */
 };
 
-/* Who a row is shown to. Each audience also sees the rows of those before it. */
+/* Who a row, or one figure of it, is shown to. Each audience also sees what those before it see. */
 enum audience {
 	FOR_SUMMARY,  /* text and Markdown, by default */
 	FOR_PEOPLE,   /* the same with --top, HTML and `top` */
@@ -115,6 +115,12 @@ struct document_section {
 	const struct view *views; /* up to one with no rows */
 };
 
+/* A capture from its first step to its last, and 1 over the number of those. */
+struct scaled_profile {
+	const struct profile *profile;
+	double scale;
+};
+
 struct document {
 	const char *kind;  /* such as "opscope diff", or NULL for no heading */
 	const char *title; /* it may be the target's text */
@@ -125,9 +131,8 @@ struct document {
 	/* For the ids in fields. Both are NULL in a document that has none. */
 	const struct profile *profile;
 	const struct dictionary *dictionary;
-	/* A diff also has the earlier profile, and what to multiply each one's times by. */
-	const struct profile *baseline;
-	double scale, baseline_scale;
+	const struct profile *baseline;	   /* a diff's earlier profile */
+	struct scaled_profile per_step[2]; /* of `profile` and `baseline`, if a diff is by step */
 	struct obstack arena;
 };
 

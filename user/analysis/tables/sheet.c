@@ -20,7 +20,8 @@ static void row_release(const struct sheet *sheet, struct sheet_row *row)
 	free(row->sentence);
 }
 
-static struct sheet_row read_row(const struct sheet *sheet, const struct field *source)
+static struct sheet_row read_row(const struct sheet *sheet, const struct field *source,
+				 enum audience audience)
 {
 	struct sheet_row row = { xcalloc(sheet->columns.count, sizeof(struct cell)),
 				 .arrival = sheet->rows.count };
@@ -37,7 +38,7 @@ static struct sheet_row read_row(const struct sheet *sheet, const struct field *
 		row.cells[i].unit = field->unit;
 		if (field->unit == UNIT_TEXT)
 			row.cells[i].text = field_text(field);
-		else
+		else if (field->audience <= audience)
 			row.cells[i].number = field->number;
 		if (unit_is_figure(field->unit) && !field->is_null)
 			row.status = MAX(row.status, field->status);
@@ -87,7 +88,7 @@ static bool add_row(void *context, const struct field *source)
 		sheet->omitted++;
 		return true;
 	}
-	row = read_row(sheet, source);
+	row = read_row(sheet, source, filling->audience);
 	if (view->sentence && filling->audience < FOR_PROGRAMS)
 		row.sentence = sentence_of_row(source, view->sentence);
 	if ((!row.sentence && !sheet->columns.count) ||

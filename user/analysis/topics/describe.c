@@ -14,7 +14,6 @@ void describe_profile(struct document *document, const struct profile *profile, 
 		.default_table = profile_measured(profile, SOURCE_OPS) ? "ops" : "functions",
 		.profile = profile,
 		.dictionary = &profile->dictionary,
-		.scale = 1,
 	};
 	document_init(document);
 	for (int i = 0; i < TOPICS; i++) {

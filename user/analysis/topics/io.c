@@ -42,7 +42,8 @@ const struct topic io_topic = {
 			{ "read_bytes", "Read", .path = "read.bytes" },
 			{ "written_bytes", "Written", .path = "write.bytes" }, { "calls", "Calls" },
 			{ "major_faults", "Faults" }) }),
-	{ "files", "I/O, by time", UNIT_NS,
-	  MEASURES({ "io.files.*", "{name:20000}", "total_ns", PER_STEP }) },
+	/* I/O is totalled by the second, which cannot tell the loading of a model from a step. */
+	{ "files", "I/O, by time, in the whole of each recording", UNIT_NS,
+	  MEASURES({ "io.files.*", "{name:20000}", "total_ns" }) },
 	describe,
 };

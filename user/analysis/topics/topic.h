@@ -9,7 +9,7 @@
 
 enum scaling {
 	AS_IT_IS,
-	PER_STEP,      /* divided by the number of steps, if the diff is by step */
+	PER_STEP,      /* in a diff by step: from the first step to the last, over their number */
 	ONLY_PER_STEP, /* as it is, and left out unless the diff is by step */
 };
 

@@ -27,10 +27,21 @@ static enum status status_in(const struct profile *profile, enum metric metric, 
 				     : profile_source(profile, metric_source(metric, pool))->status;
 }
 
+/* Side 0 is the document's profile, and side 1 its baseline, or else that profile again. */
+static struct scaled_profile side_of(const struct document *document, int side, enum metric metric)
+{
+	/* What is held at one moment does not grow with the number of steps. */
+	if (document->per_step[side].profile && (metric_is_time(metric) || metric == METRIC_ALLOC))
+		return document->per_step[side];
+	return (struct scaled_profile){ side && document->baseline ? document->baseline
+								   : document->profile,
+					1 };
+}
+
 enum status metric_status(const struct document *document, enum metric metric, enum pool_kind pool)
 {
-	return MAX(status_in(document->profile, metric, pool),
-		   status_in(document->baseline ?: document->profile, metric, pool));
+	return MAX(status_in(side_of(document, 0, metric).profile, metric, pool),
+		   status_in(side_of(document, 1, metric).profile, metric, pool));
 }
 
 int metric_check(const struct document *document, const struct report_options *options,
@@ -147,13 +158,11 @@ static void add_side(struct flame *flame, int side, const struct profile *profil
 void flame_fill(struct flame *flame, const struct document *document, enum metric metric,
 		enum pool_kind pool)
 {
-	/* What is held at one moment does not grow with the number of steps. */
-	bool is_scaled = metric_is_time(metric) || metric == METRIC_ALLOC;
+	for (int side = 0; side < (document->baseline ? 2 : 1); side++) {
+		struct scaled_profile shown = side_of(document, side, metric);
 
-	add_side(flame, 0, document->profile, metric, pool, is_scaled ? document->scale : 1);
-	if (document->baseline)
-		add_side(flame, 1, document->baseline, metric, pool,
-			 is_scaled ? document->baseline_scale : 1);
+		add_side(flame, side, shown.profile, metric, pool, shown.scale);
+	}
 }
 
 void flame_write_folded(FILE *out, const struct flame *flame, const struct report_options *options,
