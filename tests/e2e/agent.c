@@ -107,6 +107,21 @@ TEST(a_recorder_that_has_grown_is_replaced_and_the_command_keeps_its_status)
 	assert_int_equal(run(fx, AGENT "--max-memory 1M -- sh -c 'sleep 5.5; exit 7'"), 7);
 	assert_true(cJSON_GetArraySize(at(parse(fx, must(fx, "opscope report a -f json")),
 					  "session.recordings")) >= 2);
+	assert_contains(must(fx, "opscope report a/$(ls a | grep '[.]ops$' | tail -1)"),
+			"opscope: sh -c");
+}
+
+TEST(a_command_is_recorded_from_its_exec_and_gives_the_heading)
+{
+	const cJSON *report;
+
+	must(fx, AGENT "-- sleep 0.3");
+	report = parse(fx, must(fx, "opscope report a -f json"));
+	assert_text(report, "session.command", "sleep 0.3");
+	assert_null(strstr(fx->out, "run_child"));
+	assert_null(strstr(fx->out, "\"network\""));
+	assert_int_equal(run(fx, AGENT "-- ./absent"), 127);
+	assert_null(strstr(fx->err, "cannot read"));
 }
 
 TEST(prometheus_scrapes_what_proc_says)
@@ -221,6 +236,7 @@ int main(void)
 		TIMING_TEST(a_later_capture_knows_what_is_held_and_does_not_count_it_again),
 		IN_FIXTURE(it_keeps_the_latest_saves_them_on_a_signal_and_touches_nothing_else),
 		IN_FIXTURE(a_recorder_that_has_grown_is_replaced_and_the_command_keeps_its_status),
+		IN_FIXTURE(a_command_is_recorded_from_its_exec_and_gives_the_heading),
 		TIMING_TEST(prometheus_scrapes_what_proc_says),
 		TIMING_TEST(pushes_outlast_an_outage_and_what_is_refused_is_counted),
 		IN_FIXTURE(tls_is_verified),

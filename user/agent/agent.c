@@ -57,6 +57,8 @@ static char *recorder_option(const struct agent *agent)
 	const struct owner *owner = owner_of_sudo();
 	char *option = NULL;
 
+	if (agent->launch.pid && !agent->has_recorded)
+		return string_printf("--" AGENT_FIRST_RECORDER_OPTION "=%d", agent->launch.pid);
 	vec_for_each(pid, &agent->pids) {
 		scoped(memory) char *text = string_printf("%u,", *pid);
 		struct proc_stat stat;

@@ -7,6 +7,8 @@
 
 /* The recorder is this program, run again with this option, which lists the pids to follow. */
 #define AGENT_RECORDER_OPTION "as-recorder"
+/* The first recorder of a command has this one instead, with the pid that waits to run it. */
+#define AGENT_FIRST_RECORDER_OPTION "as-first-recorder"
 
 typedef void agent_logger(const char *format, ...);
 

@@ -30,6 +30,11 @@ static void tell(struct rotation_news news)
 	(void)!write(ROTATION_NEWS_FD, &news, sizeof(news));
 }
 
+static void tell_of_start(void)
+{
+	tell((struct rotation_news){});
+}
+
 static int create_next(struct rotation *rotation, struct error *err)
 {
 	scoped(memory) char *path = NULL;
@@ -78,14 +83,16 @@ static int rotate(struct rotation *rotation, struct recorder *recorder, bool was
 static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, struct error *err)
 {
 	struct rotation *rotation = context;
-	bool was_asked = sigtimedwait(&rotation->save_signal, NULL, &(struct timespec){}) > 0;
+	bool was_asked;
 	bool had_oom = rotation->rotation_state.oom_kills > rotation->oom_kills &&
 		       time_ns > rotation->oom_ns + OOM_GAP_NS;
 
-	if (!rotation->started_ns) {
+	/* The first capture gets its name only once the command runs. */
+	if (recorder->launcher)
+		return 0;
+	was_asked = sigtimedwait(&rotation->save_signal, NULL, &(struct timespec){}) > 0;
+	if (!rotation->started_ns)
 		rotation->started_ns = recorder->services.capture.origin_ns;
-		tell((struct rotation_news){});
-	}
 	if (had_oom)
 		rotation->oom_ns = time_ns;
 	if (was_asked)
@@ -102,8 +109,8 @@ static int on_tick(void *context, struct recorder *recorder, uint64_t time_ns, s
 int rotation_record(struct config *config, const struct agent_settings *settings, struct error *err)
 {
 	struct rotation rotation = { settings };
-	struct session session = { config, &rotation.capture, &rotation.rotation_state, on_tick,
-				   &rotation };
+	struct session session = { config,  &rotation.capture, &rotation.rotation_state,
+				   on_tick, &rotation,	       tell_of_start };
 	int result;
 
 	sigaddset(&rotation.save_signal, SIGUSR1);

@@ -25,6 +25,7 @@ enum key {
 	KEY_TOKEN_FILE,
 	KEY_CA_FILE,
 	KEY_AS_RECORDER,
+	KEY_AS_FIRST_RECORDER,
 };
 
 struct arguments {
@@ -54,6 +55,7 @@ static const struct argp_option options[] = {
 	{ "user", KEY_USER, "NAME", 0, "Send the token as this user's password" },
 	{ "ca-file", KEY_CA_FILE, "FILE", 0, "Verify the server by these certificates" },
 	{ AGENT_RECORDER_OPTION, KEY_AS_RECORDER, "PIDS", OPTION_HIDDEN | OPTION_ARG_OPTIONAL },
+	{ AGENT_FIRST_RECORDER_OPTION, KEY_AS_FIRST_RECORDER, "PID", OPTION_HIDDEN },
 	{},
 };
 
@@ -143,6 +145,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		settings->push.ca_path = text;
 		break;
 	case KEY_AS_RECORDER:
+	case KEY_AS_FIRST_RECORDER:
+		arguments->recording.config.is_pid_launcher = key == KEY_AS_FIRST_RECORDER;
 		arguments->is_recorder = true;
 		arguments->pids = text;
 		break;
@@ -173,6 +177,7 @@ static int serve_as_recorder(struct arguments *arguments, struct error *err)
 {
 	struct config *config = &arguments->recording.config;
 
+	config->agent_command = config->command;
 	config->command = NULL;
 	config->duration_ns = config->pids.count = 0;
 	config->quiet = true;

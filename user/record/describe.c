@@ -148,11 +148,12 @@ void describe_config(struct recorder *recorder)
 static uint32_t target_command(struct recorder *recorder)
 {
 	const struct config *config = recorder->context.config;
+	char **command = config->command ?: config->agent_command;
 	scoped(vec) vec(char) words = {};
 	scoped(memory) char *line = NULL;
 	scoped(memory) char *masked = NULL;
 
-	if (!config->command) {
+	if (!command) {
 		const struct process *first =
 			config->pids.count
 				? table_find(&recorder->context.processes, &config->pids.items[0])
@@ -160,7 +161,7 @@ static uint32_t target_command(struct recorder *recorder)
 
 		return first ? first->command : 0;
 	}
-	for (char **word = config->command; *word; word++)
+	for (char **word = command; *word; word++)
 		vec_append(&words, *word, strlen(*word) + 1);
 	line = text_command_line(words.items, words.count);
 	masked = secrets_mask_line(line);

@@ -119,6 +119,8 @@ static int record_until_stopped(struct run *run, struct error *err)
 		 flush_ns = time_ns + FLUSH_NS;
 	int result = commit_when_running(run, err);
 
+	if (!result && run->session->on_start)
+		run->session->on_start();
 	while (!result && wait_until(run, MIN(time_ns + TICK_NS, end_ns)) &&
 	       (time_ns = now_ns()) < end_ns) {
 		recorder_tick(recorder);

@@ -18,6 +18,7 @@ struct session {
 	int (*on_tick)(void *context, struct recorder *recorder, uint64_t time_ns,
 		       struct error *err);
 	void *context;
+	void (*on_start)(void); /* may be NULL; called as soon as the targets are being recorded */
 
 	struct launch launch;
 	struct keeper keeper;

@@ -73,6 +73,8 @@ int targets_adopt(struct recorder *recorder, struct error *err)
 	const struct config *config = recorder->context.config;
 	int result;
 
+	if (config->is_pid_launcher)
+		return targets_adopt_launcher(recorder, (pid_t)config->pids.items[0], err);
 	if (config->pids.count)
 		return adopt_trees(recorder, &config->pids, err);
 	result = sideband_watch_all(&recorder->sideband);

@@ -25,6 +25,8 @@ static inline const char *mode_name(enum mode mode)
 struct config {
 	char **command; /* NULL when attaching */
 	id_vec pids;
+	char **agent_command;  /* what an agent runs, whose processes are the pids; or NULL */
+	bool is_pid_launcher;  /* the one pid is opscope's, and has yet to exec that command */
 	char *cgroup;	       /* its directory, for a container too */
 	const char *container; /* as typed */
 	bool is_whole_host;

@@ -316,12 +316,15 @@ static void walk_wait(struct walk *walk, struct history *history, const struct c
 }
 
 /*
- * A new program is held before its first instruction, until the probes are in. A thread that was
+ * A new program is held before its first instruction, until the probes are in. So is an agent's
+ * command, whose process is known only from its exec. A thread that was
  * there before opscope attached has been stopped by something else.
  */
 static bool may_be_held(const struct walk *walk, const struct history *history)
 {
-	return !history->next_sample && (history->creator || profile_is_of_command(walk->profile));
+	return !history->next_sample &&
+	       (history->creator || history->thread->process->start_ns ||
+		strcmp(profile_setting(walk->profile, "target"), "command") == 0);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): up to MAX_CHAIN deep */
