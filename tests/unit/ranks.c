@@ -126,6 +126,12 @@ TEST(the_late_rank_is_named_with_the_line_that_only_it_has)
 	assert_figure(finding, "pid", 201);
 	assert_figure(finding, "evidence.extra_ns", (STEPS - 1) * 40 * MS);
 	assert_figure(finding, "max_gain_ns", (STEPS - 1) * (40 + TRANSFER_MS) * MS);
+	assert_figure(finding, "evidence.waking_ns", (STEPS - 1) * TRANSFER_MS * MS);
+	assert_contains(
+		text(finding, "summary"),
+		fixture_keep(fx, string_printf("waiting for %d ms in collectives, and waking them "
+					       "takes up to %d.0 ms more",
+					       (STEPS - 1) * 40, (STEPS - 1) * TRANSFER_MS)));
 	assert_text(report, "collectives.0.name", "allreduce");
 	assert_text(report, "collectives.0.backend", "gloo");
 	assert_figure(report, "collectives.0.rank", 0);

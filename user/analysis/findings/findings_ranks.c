@@ -24,13 +24,15 @@ static void offer_straggler(finding_vec *findings, const struct profile *profile
 	FINDING_EVIDENCE(&finding, { "extra_ns", straggler->extra_ns },
 			 { "waited_ns", straggler->waited_ns }, { "line_ns", straggler->line_ns },
 			 { "late_rounds", (double)straggler->late_rounds },
-			 { "rounds", (double)straggler->rounds });
+			 { "rounds", (double)straggler->rounds },
+			 { "waking_ns", straggler->waking_ns });
 	findings_offer(
 		findings, finding,
-		"One rank has %s more to do than any other, and they wait up to %s for it in "
-		"collectives",
+		"One rank has %s more to do than any other. That keeps them waiting for %s in "
+		"collectives, and waking them takes up to %s more",
 		figure_duration((uint64_t)straggler->extra_ns).text,
-		figure_duration((uint64_t)straggler->waited_ns).text);
+		figure_duration((uint64_t)(straggler->gain_ns - straggler->waking_ns)).text,
+		figure_duration((uint64_t)straggler->waking_ns).text);
 }
 
 void findings_look_at_ranks(finding_vec *findings, const struct profile *profile)

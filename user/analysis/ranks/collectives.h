@@ -82,6 +82,7 @@ struct straggler {
 	uint64_t late_rounds; /* in which it had the most to do */
 	double extra_ns;      /* how much more that was than the next rank had */
 	double gain_ns;
+	double waking_ns;   /* the part of the gain that is in the collectives once it has come */
 	double waited_ns;   /* by the rank that waited longest for it */
 	double line_ns;	    /* how much longer than that rank it spends on the piece's line */
 	struct piece piece; /* zeroed if no line stands out */

@@ -348,7 +348,8 @@ static void look_at_group(struct collectives *collectives, struct profile *profi
 			continue;
 		peer = longest_waiter(collectives, group, &found);
 		found.gain_ns = MIN(tallies[i].stretched_ns, found.waited_ns);
-		found.gain_ns += MIN(tallies[i].waking_ns, MAX_HELD_PART * found.gain_ns);
+		found.waking_ns = MIN(tallies[i].waking_ns, MAX_HELD_PART * found.gain_ns);
+		found.gain_ns += found.waking_ns;
 		kept = found.waited_ns > 0 ? keep(collectives, &found) : NULL;
 		if (kept)
 			find_line(kept, profile, tallies[i].history, tallies[peer].history);
