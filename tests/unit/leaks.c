@@ -123,6 +123,21 @@ TEST(a_block_is_unfreed_only_if_its_process_was_seen_to_exit)
 	assert_figure(report, "memory.heap.leaks.0.age_ns", 900 * MS);
 }
 
+TEST(a_custom_block_is_placed_by_its_name_and_its_line)
+{
+	struct synth *s = synth_begin(fx);
+	const cJSON *leak;
+
+	synth_source(s, "custom", STATUS_EXACT, NULL);
+	for (int i = 0; i < 50; i++)
+		synth_allocate(s, 100 + i, SYNTH_NEVER_FREED, POOL_CUSTOM, MIB,
+			       "main;decode@libown.so:7;page@[custom]");
+	synth_exit(s, 1000);
+	leak = row(synth_report(s, END_MS), "findings", "type", "leak");
+	assert_figure(leak, "frame.line", 7);
+	assert_true(starts_with(text(leak, "place"), "page, made at decode ("));
+}
+
 /* Without the probes, only resident memory can show whether the growth went on. */
 TEST(growth_until_the_probes_came_off_needs_resident_growth)
 {
@@ -330,6 +345,7 @@ int main(void)
 		IN_FIXTURE(a_level_that_rises_and_falls_back_is_no_leak),
 		IN_FIXTURE(weights_and_imports_never_grow),
 		IN_FIXTURE(a_block_is_unfreed_only_if_its_process_was_seen_to_exit),
+		IN_FIXTURE(a_custom_block_is_placed_by_its_name_and_its_line),
 		IN_FIXTURE(growth_until_the_probes_came_off_needs_resident_growth),
 		IN_FIXTURE(first_touches_are_blamed_only_if_no_traced_pool_leaks),
 		IN_FIXTURE(a_small_traced_leak_does_not_hide_a_large_one),

@@ -232,7 +232,8 @@ static void find_in_pool(finding_vec *findings, const struct profile *profile, e
 		    (findings_have(findings, FINDING_RECOMPILATION) &&
 		     !place_python_line(&profile->dictionary, leak->stack)))
 			continue;
-		finding.frame = profile->dictionary.stacks.items[leak->stack].frame;
+		if (!place_block_name(&profile->dictionary, leak->stack))
+			finding.frame = profile->dictionary.stacks.items[leak->stack].frame;
 		finding_add_evidence(&finding, "allocations", (double)leak->allocations);
 		if (leak->kind == LEAK_GROWING) {
 			finding.is_minor = may_be_warming_up(profile, pool, leak);

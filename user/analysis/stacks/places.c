@@ -52,11 +52,21 @@ uint32_t place_past_libc(const struct dictionary *dictionary, uint32_t stack)
 	return place ?: stack;
 }
 
+uint32_t place_block_name(const struct dictionary *dictionary, uint32_t stack)
+{
+	const struct frame *top = dictionary_top(dictionary, stack);
+
+	return strcmp(dictionary_string(dictionary, top->module), "[custom]") == 0 ? top->function
+										   : 0;
+}
+
 uint32_t place_frame(const struct dictionary *dictionary, uint32_t stack)
 {
+	uint32_t calls =
+		place_block_name(dictionary, stack) ? dictionary_caller(dictionary, stack) : stack;
 	uint32_t place =
-		place_python_line(dictionary, stack)
-			?: place_past_allocator(dictionary, place_past_libc(dictionary, stack));
+		place_python_line(dictionary, calls)
+			?: place_past_allocator(dictionary, place_past_libc(dictionary, calls));
 
 	return dictionary_top(dictionary, place)->kind == FRAME_GAP
 		       ? 0

@@ -9,6 +9,9 @@ bool place_is_own_python(const struct dictionary *dictionary, uint32_t frame);
 /* What frames on one line have in common, as a lambda's has with its caller's. It is for keys. */
 struct frame place_line_of(const struct dictionary *dictionary, uint32_t frame);
 
+/* A stack of the custom pool ends with its block's name, which is no call. Returns that, or 0. */
+uint32_t place_block_name(const struct dictionary *dictionary, uint32_t stack);
+
 /* The frame of a stack's Python line, or else its innermost past the C library, or else 0. */
 uint32_t place_frame(const struct dictionary *dictionary, uint32_t stack);
 

@@ -35,9 +35,11 @@ static char *name_place(const struct profile *profile, const struct finding *fin
 	scoped(memory) char *whose = process ? label_process(profile, process) : NULL;
 	bool has_both = frame && *name && finding->operator_name != place->function;
 	bool needs_process = process && profile->tasks.processes.count > 1;
+	uint32_t memory_name =
+		finding->holder ?: place_block_name(&profile->dictionary, finding->stack);
 
-	if (finding->holder)
-		return concat(profile_string(profile, finding->holder), frame ? ", made at " : "",
+	if (memory_name)
+		return concat(profile_string(profile, memory_name), frame ? ", made at " : "",
 			      frame ? line : "", needs_process ? ", in " : "",
 			      needs_process ? whose : "", NULL);
 	if (!frame && !*name)

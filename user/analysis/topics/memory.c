@@ -89,8 +89,10 @@ static void fill_named(struct field *row, const void *item)
 /* A diff matches sites by function, as lines move between versions. */
 static char *label_function(const struct profile *profile, uint32_t stack)
 {
-	uint32_t function =
-		profile->dictionary.frames.items[place_frame(&profile->dictionary, stack)].function;
+	uint32_t function = place_block_name(&profile->dictionary, stack)
+				    ?: profile->dictionary.frames
+					       .items[place_frame(&profile->dictionary, stack)]
+					       .function;
 
 	return xstrdup(function ? profile_string(profile, function) : FRAME_UNKNOWN);
 }
