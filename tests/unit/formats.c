@@ -135,6 +135,22 @@ TEST(routine_notes_wait_for_top)
 	assert_contains(must(fx, "opscope report --top 20"), "custom (--custom off)");
 }
 
+TEST(a_table_of_what_was_not_measured_is_refused_with_the_reason)
+{
+	static const char *const tables[] = { "gpu_operators", "gpu_work", "devices",
+					      "token_parts",   "blocks",   "asyncio_tasks",
+					      "copy_on_write" };
+	struct synth *s = synth_begin(fx);
+
+	synth_run(s, 0, 100, "main;work");
+	synth_save(s, 100, "opscope.ops");
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		assert_int_equal(run(fx, "opscope report --table %s", tables[i]), 1);
+		assert_contains(fx->err, "has no table of");
+	}
+	assert_string_equal(must(fx, "opscope report --table gpu | wc -l"), "1\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -146,6 +162,7 @@ int main(void)
 		IN_FIXTURE(idle_threads_stay_out_of_the_summary),
 		IN_FIXTURE(rows_that_say_nothing_are_left_to_programs),
 		IN_FIXTURE(routine_notes_wait_for_top),
+		IN_FIXTURE(a_table_of_what_was_not_measured_is_refused_with_the_reason),
 	};
 
 	return RUN_TESTS(tests);

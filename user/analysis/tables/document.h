@@ -99,12 +99,13 @@ struct view {
 	const char *rows;    /* a path, in which * is each row of a list or member of a group */
 	size_t summary_rows; /* how many the text report has by default */
 	const struct column *columns;
-	const char *sentence; /* for each row, which text and Markdown prefer to the columns */
-	const char *if_empty; /* what to say if there is no row */
-	const char *sort_key; /* the column to sort by, the greatest first */
-	bool sums_namesakes;  /* rows whose texts are the same become one; needs sort_key */
-	bool is_whole;	      /* --top does not cut it */
-	enum rise rise;
+	const char *sentence;  /* for each row, which text and Markdown prefer to the columns */
+	const char *if_empty;  /* what to say if there is no row */
+	const char *sort_key;  /* the column to sort by, the greatest first */
+	bool sums_namesakes;   /* rows whose texts are the same become one; needs sort_key */
+	bool is_whole;	       /* --top does not cut it */
+	bool is_never_refused; /* if it was not measured, it is empty, as released versions have it
+				*/
 };
 
 #define VIEWS(...) ((const struct view[]){ __VA_ARGS__, {} })

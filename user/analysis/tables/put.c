@@ -7,6 +7,13 @@ struct field *put_null(struct field *parent, const char *key)
 	return put_number(parent, key, UNIT_GROUP, NAN);
 }
 
+void field_set_absent(struct field *field, const char *reason)
+{
+	field->is_null = true;
+	field->status = STATUS_UNAVAILABLE;
+	field->text = reason;
+}
+
 struct field *put_number(struct field *parent, const char *key, enum unit unit, long double number)
 {
 	struct field *field = field_append(parent, key, unit);

@@ -10,6 +10,9 @@
 #define put_list(parent, key) field_append(parent, key, UNIT_LIST)
 #define put_row(list) put_group(list, NULL)
 struct field *put_null(struct field *parent, const char *key);
+/* Makes the field null. A table of it is then refused, with the reason. */
+void field_set_absent(struct field *field, const char *reason);
+#define put_absent(parent, key, reason) field_set_absent(put_null(parent, key), reason)
 
 /* What is not finite is null. */
 struct field *put_number(struct field *parent, const char *key, enum unit unit, long double number);

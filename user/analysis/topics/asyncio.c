@@ -45,7 +45,8 @@ static void describe(struct field *root, const struct profile *profile)
 						  document_copy_vec(root->document, &tasks),
 						  tasks.count, sizeof(*tasks.items)));
 	else
-		put_null(root, "asyncio_tasks");
+		put_absent(root, "asyncio_tasks",
+			   "no sample was in a task of asyncio, which Python names from 3.14");
 }
 
 static void cleanup(void *state)

@@ -129,7 +129,7 @@ static void fill_wait(struct field *row, const void *item)
 static struct field *joined(struct field *field)
 {
 	if (measured_by(SOURCE_DEVICE_TIME, field) && time_of(field)->events > MAX_DEVICE_EVENTS)
-		field->is_null = true;
+		field_set_absent(field, "the GPUs had too many events to put in order");
 	return field;
 }
 

@@ -47,7 +47,8 @@ static void describe(struct field *root, const struct profile *profile)
 		measured_by(SOURCE_PAGES, put_table(memory, "copy_on_write", fill_copies,
 						    &profile->memory.copies.rows));
 	else
-		put_null(memory, "copy_on_write");
+		put_absent(memory, "copy_on_write",
+			   "the version that recorded it did not count copies");
 	measured_by(SOURCE_SHARED_MEMORY, put_table(memory, "shared_memory", fill_shared,
 						    &profile->memory.footprints.sharers));
 }

@@ -196,10 +196,6 @@ static void describe(struct field *root, const struct profile *profile)
 	struct field *gpu = put_group(root, "gpu"), *calls = for_views(put_group(gpu, "calls"));
 	struct field *engines;
 
-	gpu->is_null = !profile_measured(profile, SOURCE_GPU) &&
-		       !profile_measured(profile, SOURCE_CUDA) &&
-		       !profile_measured(profile, SOURCE_DEVICE_TIME) &&
-		       !profile_measured(profile, SOURCE_NVML);
 	put_status(gpu, "driver_status", status_of(gpu, SOURCE_GPU));
 	engines = put_readings(gpu, "engines", QUANTITY_ENGINE_BUSY_NS, fill_engine);
 	engines->is_null = !readings_greatest(&profile->readings, QUANTITY_ENGINE_BUSY_NS);
@@ -222,6 +218,10 @@ static void describe(struct field *root, const struct profile *profile)
 	}
 	measured_by(SOURCE_NVML,
 		    put_readings(gpu, "devices", QUANTITY_GPU_USED_BYTES, fill_device));
+	if (!profile_measured(profile, SOURCE_GPU) && !profile_measured(profile, SOURCE_CUDA) &&
+	    !profile_measured(profile, SOURCE_DEVICE_TIME) &&
+	    !profile_measured(profile, SOURCE_NVML))
+		field_set_absent(gpu, "no process was seen to use a GPU");
 }
 
 const struct topic gpu_topic = {
@@ -231,7 +231,8 @@ const struct topic gpu_topic = {
 		COLUMNS({ "kind", "Kind" }, { "name", "Call" }, { "subject", "Of" },
 			{ "host_ns", "Host time", .path = "total_ns" }, { "calls", "Calls" },
 			{ "errors", "Failed" }, { "bytes", "Bytes" },
-			{ "waiter", "Mostly from", DETAIL }) },
+			{ "waiter", "Mostly from", DETAIL }),
+		.is_never_refused = true },
 	      { .rows = "gpu.calls.sync.*",
 		.summary_rows = 1,
 		.sentence = "The host waits {sync_ns} for the GPU[, mostly in {main_waiter}]" },

@@ -146,7 +146,7 @@ static void describe(struct field *root, const struct profile *profile)
 	put_ns(group, "work_ns", IF_KNOWN(path->lead, path->work_ns));
 	if (!path->lead) {
 		for_views(put_text(group, "absence", path->reason));
-		for_views(put_null(group, "lines"));
+		field_set_absent(for_views(put_null(group, "lines")), path->reason);
 		put_null(group, "lead");
 		put_null(group, "kinds");
 		put_null(group, "parts");

@@ -51,7 +51,7 @@ static void put_parts(struct field *root, const struct profile *profile, double 
 		all_ns += part ? (double)sample->weight : 0;
 	}
 	if (!is_server) {
-		put_null(root, "token_parts");
+		put_absent(root, "token_parts", "no server was sampled as it generated tokens");
 		return;
 	}
 	list = measured_by(SOURCE_CPU, put_list(root, "token_parts"));
@@ -124,7 +124,7 @@ static void put_blocks(struct field *root, const struct profile *profile)
 		vec_push(&sorted, *block)->all_ns = all_ns;
 	vec_sort(&sorted, compare_blocks);
 	if (sorted.count < MIN_SHOWN_BLOCKS)
-		put_null(root, "blocks");
+		put_absent(root, "blocks", "no operators were seen in a model's numbered blocks");
 	else
 		measured_by(SOURCE_OPS, put_items(root, "blocks", fill_block,
 						  document_copy_vec(root->document, &sorted),
