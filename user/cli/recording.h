@@ -30,13 +30,13 @@ enum target_key {
 };
 
 /* For a table of options. `all` says what -a means to that command. */
-#define TARGET_OPTIONS(all)                                                                   \
-	{ "pid", 'p', "PID[,PID...]", 0, "Running processes, with their descendants" },       \
-		{ "cgroup", KEY_CGROUP, "PATH", 0, "A cgroup, with those below it" },         \
-		{ "container", KEY_CONTAINER, "ID", 0,                                        \
-		  "A Docker, Podman or containerd container, by its id or the start of it" }, \
-	{                                                                                     \
-		"all", 'a', NULL, 0, all                                                      \
+#define TARGET_OPTIONS(all)                                                                       \
+	{ "pid", 'p', "PID[,PID...]", 0, "Running processes, with their descendants" },           \
+		{ "cgroup", KEY_CGROUP, "PATH", 0, "A cgroup, with those below it" },             \
+		{ "container", KEY_CONTAINER, "ID", 0,                                            \
+		  "A container, by its id, the start of that, or its name in Docker or Podman" }, \
+	{                                                                                         \
+		"all", 'a', NULL, 0, all                                                          \
 	}
 
 /* Returns ARGP_ERR_UNKNOWN for a key that is not of TARGET_OPTIONS. */

@@ -33,9 +33,9 @@ static const struct argp parser = {
 	"command and the request.\n\nExamples:\n"
 	"  sudo opscope sweep --cpus 1,2,4 --size 16,256 -- ./infer --tokens {size}\n"
 	"  sudo env PATH=\"$PATH\" opscope sweep --cpus 1,2 --slo 100ms \\\n"
-	"       --model distilbert/distilgpt2\n"
+	"       --model distilbert/distilgpt2 -o model-sweep\n"
 	"  sudo opscope sweep --memory 1G,2G --url 'http://127.0.0.1:{port}/' \\\n"
-	"       --rate 20 -- ./server --port {port}",
+	"       --rate 20 -o server-sweep -- ./server --port {port}",
 };
 
 static bool is_in_form(enum sweep_option key)
