@@ -32,7 +32,7 @@ TEST(json_is_as_kept)
 	assert_golden(fx, "report.json", "opscope report -f json");
 }
 
-/* The tables are those that the command offers when it refuses a name. */
+/* The tables are those that the command offers when it refuses a name. A refusal is kept too. */
 TEST(every_csv_table_is_as_kept)
 {
 	assert_golden(
@@ -40,7 +40,8 @@ TEST(every_csv_table_is_as_kept)
 		"tables=$(opscope report -f csv --table '?' 2>&1 | "
 		"sed -nE 's/.* one of (.*), not .*/\\1/p' | tr -d ,) || true; test \"$tables\"; "
 		"for table in $tables; do "
-		"echo \"# $table\"; opscope report -q -f csv --table $table; done");
+		"echo \"# $table\"; opscope report -q -f csv --table $table 2>&1 || test $? = 1; "
+		"done");
 }
 
 int main(void)
