@@ -139,7 +139,7 @@ TEST(a_table_of_what_was_not_measured_is_refused_with_the_reason)
 {
 	static const char *const tables[] = { "gpu_operators", "gpu_work", "devices",
 					      "token_parts",   "blocks",   "asyncio_tasks",
-					      "copy_on_write" };
+					      "copy_on_write", "energy" };
 	struct synth *s = synth_begin(fx);
 
 	synth_run(s, 0, 100, "main;work");

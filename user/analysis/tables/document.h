@@ -47,7 +47,7 @@ typedef char *labeler(const struct profile *profile, uint32_t id);
 struct field {
 	long double number; /* holds any uint64_t exactly */
 	const char *key;    /* NULL in a list */
-	const char *text;   /* of a null field, the reason if there is one */
+	const char *text;   /* of what was not measured, the reason if there is one */
 	enum unit unit;
 	bool is_null;
 	bool skips_json; /* it is for views, and repeats what JSON has in another form */

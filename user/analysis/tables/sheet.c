@@ -150,7 +150,7 @@ struct sheet sheet_of(const struct document *document, const struct view *view,
 	}
 	if (!has_status)
 		vec_push(&sheet.columns, { { STATUS_COLUMN }, .is_empty = true });
-	if (holder && holder->is_null && holder->status >= STATUS_UNAVAILABLE &&
+	if (holder && (holder->is_null || holder->text) && holder->status >= STATUS_UNAVAILABLE &&
 	    !view->is_never_refused) {
 		sheet.status = holder->status;
 		sheet.reason = holder->text;

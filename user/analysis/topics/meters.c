@@ -106,6 +106,11 @@ static void describe(struct field *root, const struct profile *profile)
 		    put_readings(energy, "cpu", QUANTITY_CPU_MICROJOULES, fill_energy));
 	measured_by(SOURCE_NVML,
 		    put_readings(energy, "gpu", QUANTITY_GPU_MICROJOULES, fill_energy));
+	/* JSON keeps the group, with its two null lists. */
+	if (!profile_measured(profile, SOURCE_RAPL) && !profile_measured(profile, SOURCE_NVML)) {
+		energy->status = STATUS_UNAVAILABLE;
+		energy->text = "no meter of a CPU or a GPU was read";
+	}
 	if (!pressure)
 		return;
 	put_string(pressure, "of", common_pressure_of(profile));
