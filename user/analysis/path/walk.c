@@ -317,13 +317,16 @@ static void walk_wait(struct walk *walk, struct history *history, const struct c
 
 /*
  * A new program is held before its first instruction, until the probes are in. So is an agent's
- * command, whose process is known only from its exec. A thread that was
- * there before opscope attached has been stopped by something else.
+ * command, whose process is known only from its exec. A thread that was there before opscope
+ * attached has been stopped by something else.
  */
 static bool may_be_held(const struct walk *walk, const struct history *history)
 {
+	const struct process_summary *process = history->thread->process;
+	bool is_new = process->start_ns > walk->profile->origins.items[process->origin].start_ns;
+
 	return !history->next_sample &&
-	       (history->creator || history->thread->process->start_ns ||
+	       (history->creator || is_new ||
 		strcmp(profile_setting(walk->profile, "target"), "command") == 0);
 }
 

@@ -104,8 +104,7 @@ struct view {
 	const char *sort_key;  /* the column to sort by, the greatest first */
 	bool sums_namesakes;   /* rows whose texts are the same become one; needs sort_key */
 	bool is_whole;	       /* --top does not cut it */
-	bool is_never_refused; /* if it was not measured, it is empty, as released versions have it
-				*/
+	bool is_never_refused; /* if not measured, it is empty, as it was in 0.1.0 */
 };
 
 #define VIEWS(...) ((const struct view[]){ __VA_ARGS__, {} })
