@@ -326,8 +326,7 @@ static bool may_be_held(const struct walk *walk, const struct history *history)
 	bool is_new = process->start_ns > walk->profile->origins.items[process->origin].start_ns;
 
 	return !history->next_sample &&
-	       (history->creator || is_new ||
-		strcmp(profile_setting(walk->profile, "target"), "command") == 0);
+	       (history->creator || is_new || profile_is_of_command(walk->profile));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): up to MAX_CHAIN deep */

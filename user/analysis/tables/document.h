@@ -105,6 +105,7 @@ struct view {
 	bool sums_namesakes;   /* rows whose texts are the same become one; needs sort_key */
 	bool is_whole;	       /* --top does not cut it */
 	bool is_never_refused; /* if not measured, it is empty, as it was in 0.1.0 */
+	enum rise rise;
 };
 
 #define VIEWS(...) ((const struct view[]){ __VA_ARGS__, {} })
