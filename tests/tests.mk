@@ -12,7 +12,7 @@ WORKLOADS := $(addprefix $(W)/,spin allocate calls sandboxed waits names load-pl
 	device-work-12 device-work-13 \
 	remap-text remap-text-static untraced untraced-static own-code counted \
 	hooks backtraces hidden-return deadlock costly buffers amdahl \
-	many-functions spin-static allocate-static libtorch_cpu.so)
+	many-functions spin-static allocate-static allocate-large libtorch_cpu.so)
 
 .PHONY: test-programs unit-programs
 unit-programs: $(filter $(BUILD)/tests/unit/%,$(TEST_PROGRAMS)) $(W)/annotated
@@ -49,6 +49,9 @@ $(W)/%: tests/workloads/%.cc
 
 $(W)/%-static: tests/workloads/%.c
 	$(CC) $(WORKLOAD_FLAGS) -static -o $@ $<
+
+$(W)/allocate-large: tests/workloads/allocate.c
+	$(CC) $(WORKLOAD_FLAGS) -DLARGE -o $@ $<
 
 # A stand-in with one operator, at::_ops::mm::call, for where the real one is too slow to load.
 $(W)/libtorch_cpu.so: tests/workloads/plugin.c

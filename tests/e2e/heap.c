@@ -134,6 +134,14 @@ TEST(auto_takes_the_probes_off_and_says_so)
 		    number(report, "session.duration_ns"));
 }
 
+/* Probes are most of a burst's time, so the longer one costs more than 20 ms and less than 100. */
+TEST(a_large_program_has_a_smaller_allowance)
+{
+	assert_text(record(fx, "-- allocate burst 70"), "memory.heap.status", "exact");
+	assert_text(record(fx, "-- allocate-large burst 10"), "memory.heap.status", "exact");
+	assert_text(record(fx, "-- allocate-large burst 70"), "memory.heap.status", "partial");
+}
+
 TEST(off_is_null_and_not_zero)
 {
 	const cJSON *report = record(fx, "--heap off -- allocate peak");
@@ -162,6 +170,7 @@ int main(void)
 		IN_FIXTURE(a_flood_keeps_the_totals_exact),
 		TIMING_TEST(the_reported_cost_is_what_the_target_lost),
 		TIMING_TEST(auto_takes_the_probes_off_and_says_so),
+		TIMING_TEST(a_large_program_has_a_smaller_allowance),
 		IN_FIXTURE(off_is_null_and_not_zero),
 		IN_FIXTURE(a_program_under_seccomp_survives),
 	};

@@ -312,6 +312,7 @@ int main(void)
 		IN_FIXTURE(nested_work_counts_once),
 		IN_FIXTURE(a_recursive_operator_counts_once_in_its_total),
 		IN_FIXTURE(windows_are_scaled_to_the_whole_run),
+		IN_FIXTURE(a_callers_self_time_holds_for_calls_of_unequal_length),
 		IN_FIXTURE(windowed_calls_get_their_share_of_waits_for_a_cpu),
 		IN_FIXTURE(windows_that_saw_too_little_are_partial_and_not_scaled),
 		IN_FIXTURE(only_the_calls_in_windows_are_scaled),

@@ -7,6 +7,7 @@
  * allocate paced N   100,000 pairs a second, N in all
  * allocate peak      3 MiB and 2 MiB at once; later 4 MiB alone
  * allocate flood N   N blocks of 48 bytes under deep stacks, of which the last 1,000 stay live
+ * allocate burst MS  as many blocks as it can in that much CPU time, and then a sleep
  */
 #include <malloc.h>
 #include <pthread.h>
@@ -17,6 +18,10 @@
 
 #define THREADS 4
 #define ROUNDS 500
+#ifdef LARGE
+__asm__(".pushsection .text; .skip 16 << 20; .popsection");
+#endif
+
 #define KEPT 1000
 
 static void *volatile sink;
@@ -162,6 +167,15 @@ static KEEP void flood(long count, int depth) /* NOLINT(misc-no-recursion) */
 	}
 }
 
+static KEEP void burst(long ms)
+{
+	clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000);
+
+	while (clock() < end)
+		flood(20, 0);
+	usleep(300000);
+}
+
 int main(int argc, char **argv)
 {
 	void *early = getenv("PAUSE") ? malloc(64) : NULL;
@@ -180,6 +194,8 @@ int main(int argc, char **argv)
 		time_pairs(argument(argc, argv, 2, 1), is_mode(argc, argv, "paced"));
 	if (is_mode(argc, argv, "flood"))
 		flood(argument(argc, argv, 2, KEPT), (int)argument(argc, argv, 3, 40));
+	if (is_mode(argc, argv, "burst"))
+		burst(argument(argc, argv, 2, 1));
 	if (is_mode(argc, argv, "peak")) {
 		void *block = hold_three();
 

@@ -24,6 +24,10 @@
 /* How long the heap waits for tensors to explain the growth, and how much of it they must. */
 #define TENSOR_PATIENCE_NS (2 * NS_PER_S)
 #define EXPLAINED_SHARE 0.1
+/* With more code than this a program is large, and its heap may overspend only so much at its
+ * start. */
+#define MAX_SMALL_CODE_BYTES (12 << 20)
+#define LARGE_ALLOWANCE_NS (20.0 * NS_PER_MS)
 
 enum epoch_state {
 	EPOCH_NONE, /* there has been no allocator to probe */
@@ -374,6 +378,23 @@ static void investigate_growth(struct pool_source *pool, struct traced *traced, 
 	}
 }
 
+/*
+ * The budget's allowance is there to keep small programs exact. A large one that starts by
+ * allocating too quickly would spend it all on loading, and still lose its probes.
+ */
+static bool wastes_allowance(const struct pool_source *pool, const struct traced *traced,
+			     uint64_t time_ns)
+{
+	const struct process *process = traced->place.process;
+	double earned_ns =
+		worth_ns(pool, (double)(time_ns - MIN(process->space_began_ns, time_ns)));
+
+	return pool->kind == POOL_HEAP && traced->epoch == EPOCH_OPEN && !traced->is_for_growth &&
+	       process->has_fresh_memory &&
+	       (double)epoch_cost_ns(traced) > earned_ns + LARGE_ALLOWANCE_NS &&
+	       space_code_bytes(&process->space) > MAX_SMALL_CODE_BYTES;
+}
+
 void pool_source_tick(struct source *source, uint64_t time_ns)
 {
 	struct pool_source *pool = (void *)source;
@@ -384,6 +405,8 @@ void pool_source_tick(struct source *source, uint64_t time_ns)
 		read_state(pool, traced);
 		if (traced->is_for_growth && (double)epoch_cost_ns(traced) > traced->allowance_ns)
 			stop_epoch(pool, traced);
+		if (wastes_allowance(pool, traced, time_ns))
+			pool_source_reduce(source, traced->place.process, 0);
 		if (traced->epoch == EPOCH_SETTLING &&
 		    source->context->consumed_ns > traced->stopped_ns + SETTLING_NS)
 			close_epoch(pool, traced);

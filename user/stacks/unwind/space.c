@@ -86,6 +86,15 @@ static void replace_range(struct space *space, const struct mapping *added)
 		pc_cache_forget_range(&space->cache, added->start, added->end);
 }
 
+uint64_t space_code_bytes(const struct space *space)
+{
+	uint64_t bytes = 0;
+
+	vec_for_each(mapping, &space->mappings)
+		bytes += mapping->image ? mapping->end - mapping->start : 0;
+	return bytes;
+}
+
 bool space_maps(const struct space *space, const struct image *image)
 {
 	vec_for_each(mapping, &space->mappings) {

@@ -51,6 +51,8 @@ void space_map_from_proc(struct space *space, uint64_t time_ns);
 bool space_unmap(struct space *space, uint64_t start, uint64_t end);
 
 bool space_maps(const struct space *space, const struct image *image);
+/* Of the code that is mapped from files. */
+uint64_t space_code_bytes(const struct space *space);
 
 /* What the loader added to the addresses that the mapping's image was linked at. */
 uint64_t space_load_bias(const struct mapping *mapping);
