@@ -171,7 +171,7 @@ field:
 	tools/setup build torch runtimes
 	tools/setup field
 	$(SUBMAKE) -s all
-	. tools/paths.sh && HF_HUB_OFFLINE=1 /usr/bin/python3 -uB tools/field/score.py $(ONLY)
+	. tools/paths.sh && HF_HUB_OFFLINE=1 /usr/bin/python3 -uB tools/bench/field.py $(ONLY)
 
 lint:
 	tools/setup build test runtimes lint

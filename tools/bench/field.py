@@ -13,12 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from catalog import CACHE, ROOT, ROUNDS, Program
+from common import CACHE, OPSCOPE, ROOT
+from field_programs import ROUNDS, Program
 
-OPSCOPE = str(ROOT / "build/opscope")
 RESULTS = ROOT / "build/field"
 TIMEOUT_S = 300
 MIN_TIMED_S = 3
+PAIRS = int(os.environ.get("PAIRS", "1"))  # of runs, alone and recorded, for the slowdown
 
 Json = dict[str, Any]
 
@@ -69,13 +70,20 @@ def describe(finding: Json) -> str:
     return f"{finding['severity']} {finding['type']} at {', '.join(sorted(places_of(finding)))}"
 
 
-def score(program: Program) -> Score:
+def run_pair(program: Program) -> tuple[Run, Run]:
     alone = run(program.command, f"{program.name}-alone", False)
-    recorded = run(program.command, program.name, True)
+    return alone, run(program.command, program.name, True)
+
+
+def score(program: Program) -> Score:
+    """The findings and stacks are those of the last pair, whose capture is kept."""
+    pairs = [run_pair(program) for _ in range(PAIRS)]
+    alone, recorded = pairs[-1]
+    ratio = statistics.median(later.seconds / plain.seconds for plain, later in pairs)
     planted = run(program.with_fault, f"{program.name}-fault", True, program.fault.name)
     first = next(iter(planted.report["findings"]), None)
     result = Score(
-        recorded.outcome == alone.outcome and planted.outcome[0] == 0,
+        all(plain.outcome == later.outcome for plain, later in pairs) and planted.outcome[0] == 0,
         [
             finding
             for finding in recorded.report["findings"]
@@ -85,7 +93,7 @@ def score(program: Program) -> Score:
         and first["type"] in program.fault.types
         and (not program.fault.places or bool(places_of(first) & program.fault.places)),
         recorded.report["cpu"]["complete_stack_share"],
-        recorded.seconds / alone.seconds - 1 if alone.seconds >= MIN_TIMED_S else None,
+        ratio - 1 if alone.seconds >= MIN_TIMED_S else None,
     )
     slowdown = "too short" if result.slowdown is None else f"{result.slowdown:.1%} slower"
     print(f"{program.name:12} {alone.seconds:5.1f} s, {slowdown}, {result.whole_share:.1%} whole")

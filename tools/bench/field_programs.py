@@ -4,12 +4,10 @@ Each answer was written down before its program first ran. `is_true` has the typ
 may be medium or above for a program as it is.
 """
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-CACHE = Path(os.environ["OPSCOPE_CACHE"])
+from common import CACHE, ROOT
+
 JOBS = ROOT / "tests/field"
 PYTHON = str(CACHE / "field/bin/python")
 
