@@ -53,6 +53,7 @@ TEST(it_installs_with_a_manual_completion_and_a_unit)
  */
 TEST(glibc_2_28_or_the_portable_build_has_each_function_that_is_called)
 {
+	require_plain_build();
 	must(fx, "{ nm -D --defined-only /lib/x86_64-linux-gnu/lib[cm].so.6 | "
 		 "sed -En 's/.* (.*[^@])@+GLIBC_2[.](1?[0-9]|2[0-8])([.].*)?$/\\1/p'; "
 		 "sed -En 's/^[a-z].* [*]?([a-z_0-9]+)[(].*/\\1/p' "
@@ -69,6 +70,7 @@ TEST(glibc_2_28_or_the_portable_build_has_each_function_that_is_called)
  */
 TEST(no_file_under_the_plain_gpl_is_linked_from_libiberty)
 {
+	require_plain_build();
 	must(fx, "nm -g --defined-only \"$WORKLOADS/../../opscope\" | awk '{ print $3 }' >symbols; "
 		 "nm -gA --defined-only $(gcc -print-file-name=libiberty.a) 2>/dev/null | "
 		 "awk -F'[: ]' 'NR == FNR { has[$1]; next } $NF in has { print $2 }' symbols - | "

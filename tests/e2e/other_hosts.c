@@ -200,9 +200,11 @@ static int check_helpers(const char *path, const Elf_Data *code)
 
 TEST(no_program_calls_a_helper_that_linux_5_15_lacks)
 {
-	char *paths = (char *)must(fx, "ls \"$WORKLOADS\"/../../bpf/*.bpf.o");
 	int calls = 0;
+	char *paths;
 
+	require_plain_build();
+	paths = (char *)must(fx, "ls \"$WORKLOADS\"/../../bpf/*.bpf.o");
 	elf_version(EV_CURRENT);
 	for (const char *path; *(path = strsep(&paths, "\n"));) {
 		scoped(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -154,6 +154,7 @@ TEST(sigterm_ends_a_sweep_that_is_hashing_and_leaves_no_draft_of_a_report)
 /* Hiding /proc takes the same route as a file system that has no unnamed files, such as NFS. */
 TEST(a_draft_that_needs_a_name_is_renamed_or_removed)
 {
+	require_plain_build();
 	must(fx, "mkdir out; unshare -m sh -ec 'mount -t tmpfs none /proc; opscope report -o "
 		 "out/r.txt " CAPTURE "; ! opscope report -o out/none.txt absent.ops'");
 	assert_string_equal(must(fx, "ls -A out"), "r.txt\n");

@@ -68,6 +68,13 @@ int fixture_teardown(void **state);
 		skip();                                                \
 	} while (0)
 
+/* For a test that a sanitizer's own runtime would fail, or that looks at how opscope is built. */
+#ifdef __SANITIZE_ADDRESS__
+#define require_plain_build() skip_because("this is not the plain build")
+#else
+#define require_plain_build()
+#endif
+
 /* The environment's ONLY picks tests by name. */
 #define RUN_TESTS(tests) \
 	(cmocka_set_test_filter(getenv("ONLY") ?: "*"), cmocka_run_group_tests(tests, NULL, NULL))
