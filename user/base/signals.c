@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -15,6 +16,7 @@
 struct signals {
 	int source;   /* the signalfd */
 	int relay[2]; /* a pipe, from the thread to the command */
+	sem_t has_started;
 	pthread_t main_thread;
 	clockid_t main_clock;
 	atomic_int output;
@@ -99,6 +101,7 @@ static void *relay_signals(void *context)
 	struct signals *signals = context;
 	struct signalfd_siginfo info;
 
+	sem_post(&signals->has_started);
 	for (;;) {
 		poll(&(struct pollfd){ signals->source, POLLIN }, 1,
 		     signals->stop_ns ? POLL_MS : -1);
@@ -133,6 +136,7 @@ int signals_take(struct signals **taken, const int *others, struct error *err)
 				     .relay = { -1, -1 },
 				     .main_thread = pthread_self(),
 				     .output = -1 };
+	sem_init(&signals->has_started, false, 0);
 	pthread_getcpuclockid(signals->main_thread, &signals->main_clock);
 	/* The thread inherits this mask, so no signal is ever delivered to it. */
 	sigfillset(&all);
@@ -140,6 +144,8 @@ int signals_take(struct signals **taken, const int *others, struct error *err)
 	if (signals->source >= 0 && pipe2(signals->relay, O_CLOEXEC | O_NONBLOCK) == 0)
 		result = errno = pthread_create(&thread, NULL, relay_signals, signals);
 	if (result == 0) {
+		/* A thread's start-up may take locks, which a fork just then would inherit held. */
+		sem_wait(&signals->has_started);
 		sigorset(&blocked, &blocked, &wanted);
 		sigaddset(&blocked, SIGPIPE);
 		sigaddset(&blocked, SIGXFSZ);
