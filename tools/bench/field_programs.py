@@ -59,6 +59,10 @@ GO_SOURCE = "$(go env GOROOT)/src"
 ESLINT = f"cd {ROOT} && NODE_PATH=/usr/share/nodejs eslint -f unix user/report/html/page"
 PERL_MANUAL = "$(find /usr/share/perl/ -name '*.pod' | sort | head -40 | sed 's/$/ -/')"
 RUBY_MANUAL = "rdoc -qO -o rdoc /usr/lib/ruby/*/net/http* && cat rdoc/Net/*.html && rm -r rdoc"
+REPOSITORY = (
+    f"git init -q repo && cp -rL {GO_SOURCE}/net {GO_SOURCE}/go repo && git -C repo add . && "
+    "git -C repo write-tree && git -C repo repack -adq && rm -r repo"
+)
 VIDEO = "ffmpeg -v error -f lavfi -i testsrc2=640x480:d=6 -c:v libx264 -threads 1 -f h264 -"
 SQL = (
     "create table t as select value, value * 7919 % 100003 k from generate_series(1, 600000);"
@@ -102,5 +106,12 @@ ROUNDS = [
         job("faiss", THREADS, OF_A_LIBRARY),
         tool("postgres", LOCK, 6, str(JOBS / "postgres.sh")),
         tool("rdoc", LEAK, 8, RUBY_MANUAL),
+    ],
+    [
+        job("arrow", LOCK, OF_A_LIBRARY),
+        job("diffusers", LEAK, OF_A_MODEL),
+        job("tornado", BLOCKING, OF_A_LIBRARY),
+        tool("git", TRANSFORM, 8, REPOSITORY),
+        tool("rustc", LOCK, 4, f"rustc -O -C lto {ROOT}/tests/workloads/calls.rs && cat calls"),
     ],
 ]
