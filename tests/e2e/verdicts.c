@@ -47,6 +47,17 @@ TEST(a_childs_computing_is_under_the_line_that_waits_for_it)
 	assert_no_finding(report, "io_bound");
 	assert_text(finding, "frame.function", "run_tool");
 	assert_true(number(finding, "pid") != lead_pid(report));
+	assert_contains(text(finding, "summary"), "in another process");
+}
+
+TEST(a_script_is_no_other_process_to_the_shell_that_started_it)
+{
+	const cJSON *report = record(
+		fx, "-- sh -c '/usr/bin/python3 -c \"for i in range(20_000_000): pass\"; true'");
+	const cJSON *finding = assert_first_finding(report, "hot_line");
+
+	assert_true(number(finding, "pid") != lead_pid(report));
+	assert_null(strstr(text(finding, "summary"), "another"));
 }
 
 TEST(the_path_crosses_pipes_pools_and_sockets)
@@ -114,6 +125,7 @@ int main(void)
 		TIMING_TEST(a_wait_on_a_queue_is_the_fetching_threads_sleep),
 		TIMING_TEST(a_sleep_in_a_coroutine_blocks_the_loop_and_an_awaited_one_does_not),
 		TIMING_TEST(a_childs_computing_is_under_the_line_that_waits_for_it),
+		TIMING_TEST(a_script_is_no_other_process_to_the_shell_that_started_it),
 		TIMING_TEST(the_path_crosses_pipes_pools_and_sockets),
 		TIMING_TEST(a_server_that_waits_for_requests_is_idle),
 		TIMING_TEST(a_wait_for_a_server_that_is_not_recorded_is_the_networks),

@@ -1,7 +1,7 @@
 """The field's programs, and the right answers, which are model-labelled.
 
-Each answer was written down before its program first ran. `is_true` has the types of finding that
-may be medium or above for a program as it is.
+Each answer was written down before its program first ran, unless it says otherwise. `is_true` has
+the types of finding that may be medium or above for a program as it is.
 """
 
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ SQL = (
     "create index i on t(k); select count(*) from t a join t b on a.k = b.value"
 )
 
-# A round's programs were chosen after those before it had been mended.
+# A round's programs were first recorded after those before it had been mended.
 ROUNDS = [
     [
         job("trainer", TRANSFORM, OF_A_MODEL),
@@ -110,7 +110,9 @@ ROUNDS = [
     [
         job("arrow", LOCK, OF_A_LIBRARY),
         job("diffusers", LEAK, OF_A_MODEL),
-        job("tornado", BLOCKING, OF_A_LIBRARY),
+        # These two were added after its first run. perf finds 30% of its time in malloc and free,
+        # and the job does keep every page that it is sent.
+        job("tornado", BLOCKING, OF_A_LIBRARY | {"churn", "leak"}),
         tool("git", TRANSFORM, 8, REPOSITORY),
         tool("rustc", LOCK, 4, f"rustc -O -C lto {ROOT}/tests/workloads/calls.rs && cat calls"),
     ],

@@ -8,6 +8,7 @@
 
 #define MIN_SAMPLES 30
 #define MAX_HOT_LINES 3
+#define MAX_LAUNCHER_SHARE 0.01	   /* of the work */
 #define MIN_INTERPRETED_SHARE 0.25 /* of a line's time, for Python itself to be what is slow */
 
 static void find_recompilation(finding_vec *findings, const struct profile *profile)
@@ -213,11 +214,26 @@ static bool has_unplaced_operator(const finding_vec *findings)
 	return false;
 }
 
+/* To whoever wrote a script, the shell that started it is not "the work", though it leads. */
+static const char *whereabouts_of(const struct profile *profile, const struct piece *piece)
+{
+	const struct thread_summary *thread = piece->key.history->thread,
+				    *lead = profile->path.lead;
+
+	if (thread == lead)
+		return "";
+	if (piece->key.is_asked_here || thread->process == lead->process)
+		return " in another thread, while the work waits";
+	if (profile->dictionary.frames.items[piece->frame].kind == FRAME_PYTHON &&
+	    !place_python_line(&profile->dictionary, piece->key.asker))
+		return "";
+	return " in another process, while the work waits";
+}
+
 static void offer_line(finding_vec *findings, const struct profile *profile, struct path_sum line)
 {
 	const struct piece *piece = line.largest;
 	bool is_asleep = piece->key.kind == PATH_SLEEP;
-	bool is_elsewhere = piece->key.history->thread->process != profile->path.lead->process;
 	struct finding finding;
 
 	line.total_ns = line.line_ns;
@@ -239,9 +255,7 @@ static void offer_line(finding_vec *findings, const struct profile *profile, str
 	FINDING_EVIDENCE(&finding, { is_asleep ? "sleep_ns" : "computing_ns", line.total_ns });
 	findings_offer(findings, finding, "One line %s for %s%s", is_asleep ? "sleeps" : "computes",
 		       figure_duration((uint64_t)line.total_ns).text,
-		       piece->key.history->thread == profile->path.lead ? ""
-		       : is_elsewhere ? " in another process, while the work waits"
-				      : " in another thread, while the work waits");
+		       whereabouts_of(profile, piece));
 }
 
 static void find_hot_lines(finding_vec *findings, struct line_search search)

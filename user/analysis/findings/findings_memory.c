@@ -128,8 +128,11 @@ static void find_pattern(finding_vec *findings, const struct profile *profile,
 		finding_add_evidence(&finding, "allocations_per_s",
 				     round(pattern->allocations_per_s));
 		finding_add_evidence(&finding, "allocator_ns", finding.gain_ns);
+		/* The probes that count the blocks also slow the loop that makes them. */
 		findings_offer(findings, finding,
-			       "One place makes and frees %s brief blocks of the %s pool a second",
+			       "The allocator takes %s, and one place makes and frees at least %s "
+			       "brief blocks of the %s pool a second",
+			       figure_duration((uint64_t)finding.gain_ns).text,
 			       figure_count((uint64_t)pattern->allocations_per_s).text, pool);
 	}
 }
