@@ -63,6 +63,10 @@ REPOSITORY = (
     f"git init -q repo && cp -rL {GO_SOURCE}/net {GO_SOURCE}/go repo && git -C repo add . && "
     "git -C repo write-tree && git -C repo repack -adq && rm -r repo"
 )
+PRIMES = (
+    "$is = array_fill(2, 3e6, 1); for ($i = 2; $i < 3e6; $i++) "
+    "for ($j = 2 * $i; $j < 3e6; $j += $i) $is[$j] = 0; echo array_sum($is);"
+)
 VIDEO = "ffmpeg -v error -f lavfi -i testsrc2=640x480:d=6 -c:v libx264 -threads 1 -f h264 -"
 SQL = (
     "create table t as select value, value * 7919 % 100003 k from generate_series(1, 600000);"
@@ -115,5 +119,13 @@ ROUNDS = [
         job("tornado", BLOCKING, OF_A_LIBRARY | {"churn", "leak"}),
         tool("git", TRANSFORM, 8, REPOSITORY),
         tool("rustc", LOCK, 4, f"rustc -O -C lto {ROOT}/tests/workloads/calls.rs && cat calls"),
+    ],
+    [
+        # Its loader is slower than its model as it is.
+        job("vision", TRANSFORM, OF_A_SMALL_MODEL | {"io_bound"}),
+        job("scipy", LEAK, OF_A_LIBRARY),
+        job("matplotlib", LOCK, OF_A_LIBRARY),
+        tool("imagemagick", TRANSFORM, 6, "convert logo: -resize 400% -blur 0x4 ppm:-"),
+        tool("php", LEAK, 6, f"php -r '{PRIMES}'"),
     ],
 ]
