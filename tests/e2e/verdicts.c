@@ -39,6 +39,15 @@ TEST(a_sleep_in_a_coroutine_blocks_the_loop_and_an_awaited_one_does_not)
 	assert_no_finding(record(fx, "-- " CAUSES "event_loop fixed"), "blocked_event_loop");
 }
 
+TEST(work_that_an_event_loop_awaits_is_not_at_the_line_that_started_the_loop)
+{
+	const cJSON *report = record(
+		fx, "-- /usr/bin/python3 -c 'import asyncio, statistics; "
+		    "asyncio.run(asyncio.to_thread(statistics.variance, range(4_000_000)))'");
+
+	assert_text(row(report, "findings", "type", "hot_line"), "frame.module", "statistics.py");
+}
+
 TEST(a_childs_computing_is_under_the_line_that_waits_for_it)
 {
 	const cJSON *report = check_cause(fx, "child", "run_tool");
@@ -124,6 +133,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TIMING_TEST(a_wait_on_a_queue_is_the_fetching_threads_sleep),
 		TIMING_TEST(a_sleep_in_a_coroutine_blocks_the_loop_and_an_awaited_one_does_not),
+		TIMING_TEST(
+			work_that_an_event_loop_awaits_is_not_at_the_line_that_started_the_loop),
 		TIMING_TEST(a_childs_computing_is_under_the_line_that_waits_for_it),
 		TIMING_TEST(a_script_is_no_other_process_to_the_shell_that_started_it),
 		TIMING_TEST(the_path_crosses_pipes_pools_and_sockets),

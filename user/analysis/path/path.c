@@ -23,13 +23,18 @@ const char *phase_name(enum phase phase)
 				       "optimizer", "communication", "other" }[phase];
 }
 
-/* A pool's thread, or a child, that runs none of the program's own lines does the asker's work. */
+/*
+ * A pool's thread, or a child, that runs none of the program's own lines does the asker's work. But
+ * an event loop waits for all of its tasks, and the line that started it has asked for nothing.
+ */
 static uint32_t frame_of(struct stack_facts *facts, const struct piece_key *key)
 {
 	struct own_line own = stack_own_line(facts, key->stack);
 	struct own_line asker = stack_own_line(facts, key->asker);
+	bool is_idle_loop =
+		stack_marks(facts, key->asker) & MARK_EVENT_LOOP && !asker.is_in_event_loop;
 
-	if (asker.ownership > own.ownership &&
+	if (asker.ownership > own.ownership && !(is_idle_loop && own.frame) &&
 	    (key->is_asked_here || own.ownership < OWNS_NATIVE_LINE))
 		return asker.frame;
 	return own.frame ?: place_frame(facts->dictionary, key->stack ?: key->asker);
