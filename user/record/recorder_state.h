@@ -14,9 +14,9 @@ struct recorder {
 	struct drain drain;
 	struct hold hold;
 	struct governor governor;
-	uint32_t last_id;	       /* of those that the recorder gives to processes */
-	uint32_t launcher;	       /* the process that will exec the command, until it has */
-	uint64_t wake_ns;	       /* when some source's wake hook is next due */
+	uint32_t last_id;  /* of those that the recorder gives to processes */
+	uint32_t launcher; /* the process that will exec the command, until it has */
+	uint64_t wake_ns;  /* when some source's wake hook is next due */
 	uint64_t keeper_cpu_ns;
 	uint64_t reread_mappings_ns;
 	bool is_active;
