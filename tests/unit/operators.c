@@ -104,7 +104,7 @@ TEST(a_callers_self_time_holds_for_calls_of_unequal_length)
 		struct synth_node rare = SYNTH_NODE(s, "layer", .flags = NODE_IS_BETWEEN_WINDOWS);
 		const cJSON *layer;
 
-		for (uint64_t ms = 2; ms <= 20; ms *= 10) {
+		for (int half_ms = 1; half_ms <= 10; half_ms *= 10) {
 			struct synth_node within =
 				SYNTH_NODE(s, "layer", .flags = NODE_IS_IN_WINDOW);
 			struct synth_node between =
@@ -112,9 +112,9 @@ TEST(a_callers_self_time_holds_for_calls_of_unequal_length)
 			struct synth_node add = SYNTH_NODE(
 				s, "add", &within, .flags = NODE_IS_IN_WINDOW, .scale = WINDOWS);
 
-			synth_calls(s, END_MS, &within, 20, ms, ms / 2);
-			synth_calls(s, END_MS, &add, 20, ms / 2, 0);
-			synth_calls(s, END_MS, &between, 80, ms, 0);
+			synth_calls(s, END_MS, &within, 20, 2 * half_ms, half_ms);
+			synth_calls(s, END_MS, &add, 20, half_ms, 0);
+			synth_calls(s, END_MS, &between, 80, 2 * half_ms, 0);
 		}
 		synth_calls(s, END_MS, &rare, has_rare_call, 9000, 0);
 		synth_add(s, END_MS, RECORD_OP_SCALE, .scale = { WINDOWS, 100, 20 });
