@@ -253,6 +253,7 @@ TEST(a_steps_figures_leave_out_what_came_before_the_steps)
 	assert_figure(row(diff, "totals", "name", "elapsed"), "before_ns", 10 * MS);
 	assert_figure(row(diff, "totals", "name", "elapsed"), "after_ns", 10 * MS);
 	assert_figure(row(diff, "totals", "name", "on CPU"), "before_ns", 10 * MS);
+	assert_text(row(diff, "totals", "name", "on CPU"), "status", "partial");
 	assert_figure(row(diff, "ops", "name", OPTIMIZER), "before_ns", 0.125 * MS);
 	assert_figure(row(diff, "ops", "name", OPTIMIZER), "change_ns", 0);
 	assert_length(diff, "functions", 1);

@@ -73,7 +73,7 @@ SQL = (
     "create index i on t(k); select count(*) from t a join t b on a.k = b.value"
 )
 
-# A round's programs were first recorded after those before it had been mended.
+# A new round tests the rules on programs that they were not made to fit.
 ROUNDS = [
     [
         job("trainer", TRANSFORM, OF_A_MODEL),

@@ -9,6 +9,8 @@
 #define MIN_SHOWN_SHARE 0.005
 /* What grew more than this many times is as good as new, and people are shown no percentage. */
 #define MAX_SHOWN_GROWTH 100
+/* Of a shorter cut, totals by the second can leave much of the steps' part outside. */
+#define MIN_CUT_NS (3 * NS_PER_S)
 
 struct change {
 	const char *name;
@@ -59,6 +61,9 @@ static bool add_row(void *context, const struct field *row)
 		(double)value->number *
 		(measure->scaling == PER_STEP ? tally->diff->time.scales[tally->side] : 1);
 	change->status = MAX(change->status, value->status);
+	if (measure->is_by_the_second && change->sides == tally->diff->step_sides &&
+	    tally->diff->step_profiles[tally->side].duration_ns < MIN_CUT_NS)
+		change->status = MAX(change->status, STATUS_PARTIAL);
 	return true;
 }
 
@@ -260,6 +265,7 @@ static int load_steps(struct diff *diff, enum diff_side side, struct capture_fil
 		      struct error *err)
 {
 	const struct profile *whole = diff->profiles[side];
+	struct profile *steps = &diff->step_profiles[side];
 	struct profile_options options = whole->options;
 	int result;
 
@@ -267,10 +273,14 @@ static int load_steps(struct diff *diff, enum diff_side side, struct capture_fil
 	options.to_ns = whole->options.from_ns + whole->steps.to_ns;
 	/* A call or a sample that ends just as the first step begins is before it. */
 	options.from_ns = whole->options.from_ns + whole->steps.from_ns + 1;
-	result = profile_load_files(&diff->step_profiles[side], files, options, err);
-	if (!result)
-		describe_profile(&diff->step_sides[side], &diff->step_profiles[side], NULL);
-	return result;
+	result = profile_load_files(steps, files, options, err);
+	if (result)
+		return result;
+	if (strcmp(profile_string(whole, whole->id), profile_string(steps, steps->id)) != 0)
+		return error_set(err, -ESTALE,
+				 "a capture was replaced while it was read; try again");
+	describe_profile(&diff->step_sides[side], steps, NULL);
+	return 0;
 }
 
 int diff_make(struct diff *diff, const struct profile *const profiles[2],

@@ -14,11 +14,12 @@ static void add_property(struct profile *profile, struct origin *origin,
 	const char *key = profile_string(profile, record->property.key),
 		   *value = profile_string(profile, record->property.value);
 
-	if (strcmp(key, "hostname") == 0)
+	/* Readings are kept by these two, so a forged capture must not keep changing them. */
+	if (strcmp(key, "hostname") == 0 && !origin->host)
 		origin->host = record->property.value;
 	if (strcmp(key, "cpu_model") == 0)
 		origin->cpu_model = record->property.value;
-	if (strcmp(key, "pressure_of") == 0)
+	if (strcmp(key, "pressure_of") == 0 && !origin->pressure_of)
 		origin->pressure_of = record->property.value;
 	if (strcmp(key, "target") == 0)
 		origin->target = origin_parse_target(value);

@@ -8,7 +8,6 @@
 
 #define MIN_SAMPLES 30
 #define MAX_HOT_LINES 3
-#define MAX_LAUNCHER_SHARE 0.01	   /* of the work */
 #define MIN_INTERPRETED_SHARE 0.25 /* of a line's time, for Python itself to be what is slow */
 
 static void find_recompilation(finding_vec *findings, const struct profile *profile)

@@ -133,7 +133,6 @@ static struct finding about_runqueue(const struct profile *profile, enum finding
 	return finding;
 }
 
-/* Telling why the threads waited takes a look at every thread, so only a large wait gets it. */
 /* `known` has a place for each recording, zeroed at first, so that each is counted only once. */
 static struct crowding crowding_in(const struct profile *profile, struct crowding *known,
 				   uint32_t origin)
@@ -143,6 +142,7 @@ static struct crowding crowding_in(const struct profile *profile, struct crowdin
 	return known[origin];
 }
 
+/* Telling why the threads waited takes a look at every thread, so only a large wait gets it. */
 static void offer_if_crowded(finding_vec *findings, const struct profile *profile,
 			     struct crowding *known, struct finding finding)
 {

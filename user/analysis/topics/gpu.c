@@ -241,6 +241,6 @@ const struct topic gpu_topic = {
 			{ "max_utilization", "At most" }, { "max_used_bytes", "Memory used" }) }),
 	{ "gpu", "GPU calls, by time on the host", UNIT_NS,
 	  MEASURES({ "gpu.calls.*.*", "{kind}[ {name:20000}][ {subject:20000}]", "total_ns",
-		     PER_STEP }) },
+		     PER_STEP, .is_by_the_second = true }) },
 	describe,
 };

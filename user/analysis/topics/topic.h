@@ -19,6 +19,7 @@ struct measure {
 	const char *name;  /* a sentence about each */
 	const char *value; /* the path of its figure */
 	enum scaling scaling;
+	bool is_by_the_second; /* it is recorded only as a total for each second */
 };
 
 /* A table of `opscope diff`. */

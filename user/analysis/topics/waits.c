@@ -201,8 +201,10 @@ const struct topic waits_topic = {
 			{ "line", "Line" }, { "pid", "Pid" }, { "tid", "Tid" }, { "rank", "Rank" },
 			{ "host", "Host", DETAIL }) }),
 	{ "waits", "Waits, over all threads, idle ones too", UNIT_NS,
-	  MEASURES({ "waits.totals", "run queue", "runqueue_ns", PER_STEP },
-		   { "waits.reasons.*", "{reason}", "total_ns", PER_STEP }),
+	  MEASURES({ "waits.totals", "run queue", "runqueue_ns", PER_STEP,
+		     .is_by_the_second = true },
+		   { "waits.reasons.*", "{reason}", "total_ns", PER_STEP,
+		     .is_by_the_second = true }),
 	  .is_minor = true },
 	describe,
 };

@@ -3,6 +3,7 @@
 #include "stacks/elf/relocations.h"
 
 #define WINDOW_WORDS 4096
+#define MAX_FALSE_MAGICS 1024
 #define MAX_HEADER_BYTES 128 /* with its padding; the names follow it */
 #define TEXT_IN_MODULE 176   /* moduledata.text */
 
@@ -23,19 +24,21 @@ static struct section find_table(const struct image *image)
 {
 	const struct section *merged = &image->sections[SECTION_RELOCATED_CONSTANTS];
 	uint64_t words[WINDOW_WORDS];
+	uint64_t end = MIN(merged->size_bytes, IMAGE_MAX_SECTION_BYTES);
 	struct go_header header;
+	int tries = 0;
 
 	if (image->sections[SECTION_GO_TABLES].offset || !image->sections[SECTION_GO_BUILD].offset)
 		return image->sections[SECTION_GO_TABLES];
-	for (uint64_t start = 0; start < merged->size_bytes; start += sizeof(words)) {
-		size_t size_bytes = MIN(merged->size_bytes - start, sizeof(words));
+	for (uint64_t start = 0; start < end; start += sizeof(words)) {
+		size_t size_bytes = MIN(end - start, sizeof(words));
 
 		if (!image_read(image, merged->offset + start, words, size_bytes))
 			break;
 		for (size_t i = 0; i < size_bytes / sizeof(*words); i++) {
 			uint64_t at = start + i * sizeof(*words);
 
-			if (is_magic((uint32_t)words[i]) &&
+			if (is_magic((uint32_t)words[i]) && tries++ < MAX_FALSE_MAGICS &&
 			    read_header_at(image, merged->offset + at, &header))
 				return (struct section){ merged->address + at,
 							 merged->offset + at };

@@ -181,14 +181,15 @@ struct go_layout golang_find_layout(struct image *image)
 	uint8_t code[MAX_SWITCHER_BYTES];
 	struct go_function function;
 	struct go_header header;
+	uint64_t *row = &image->go_table.searched_rows;
 	struct go_row rows[2];
 
 	if (!go_table_read_header(image, &header))
 		return (struct go_layout){};
-	for (uint64_t i = 0; i < MIN(header.function_count, MAX_RUNTIME_FUNCTIONS); i++) {
+	for (; *row < MIN(header.function_count, MAX_RUNTIME_FUNCTIONS); ++*row) {
 		char name[32] = "";
 
-		if (!read_rows(image, &header, i, rows) ||
+		if (!read_rows(image, &header, *row, rows) ||
 		    !image_read(image, header.functions + rows[0].function, &function,
 				sizeof(function)))
 			break;

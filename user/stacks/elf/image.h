@@ -68,6 +68,7 @@ struct go_table_place {
 	bool was_sought;
 	uint64_t offset; /* 0 if the file has none */
 	uint64_t code_start;
+	uint64_t searched_rows; /* that golang_find_layout() need not read again */
 };
 
 struct image {

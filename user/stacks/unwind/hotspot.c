@@ -5,7 +5,7 @@
 #define MAX_HOTSPOT_FIELDS 4096
 #define MAX_INTERPRETER_BYTES (16 << 20)
 #define FREE_SEGMENT 0xff
-#define MAX_HOPS 4096
+#define MAX_HOPS 512 /* each is a read of the process, whose map may be forged */
 
 /* A row of the table in which HotSpot describes its own classes to debuggers. */
 struct hotspot_field {
