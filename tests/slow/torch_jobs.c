@@ -27,18 +27,19 @@ TEST(compiled_kernels_have_their_share_among_the_operators)
 		       0.6, 1);
 }
 
+#define GENERATE "\"$OPSCOPE_TESTS/../tools/generate_text.py\" "
+
 TEST(a_launched_language_model_shows_everything)
 {
 	const cJSON *report;
 	double calls;
 
 	need_peaks(fx);
-	/* Downloading the weights, or reading them from a cold disk, would be the finding. */
-	must(fx, PYTHON "-c 'import huggingface_hub as hub; "
-			"open(hub.hf_hub_download(\"distilbert/distilgpt2\", "
-			"\"model.safetensors\"), \"rb\").read()'");
-	report = record(fx, "--report t.pftrace -- " PYTHON
-			    "\"$OPSCOPE_TESTS/../tools/generate_text.py\" 3");
+	/* Asking the hub for the model, or reading it from a cold disk, would be in the report. */
+	must(fx, PYTHON GENERATE "1");
+	setenv("HF_HUB_OFFLINE", "1", true);
+	report = record(fx, "--report t.pftrace -- " PYTHON GENERATE "3");
+	unsetenv("HF_HUB_OFFLINE");
 	calls = number(op(report, "aten::mm"), "calls");
 	assert_contains(fx->out, "The quickest way to find a slow operator is ");
 	/* For each token, each of 6 layers makes 4 calls of addmm, and the head makes one of mm. */
