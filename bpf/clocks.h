@@ -218,7 +218,8 @@ static __noinline struct thread_clock *claim_clock(const struct event *head, __u
 	bpf_map_update_elem(&threads, &key, &fresh_clock, BPF_NOEXIST);
 	clock = bpf_map_lookup_elem(&threads, &key);
 	former = bpf_map_lookup_elem(&identities, &task);
-	if (clock && former)
+	/* In another process, that was a thread whose end went unseen, and whose task is reused. */
+	if (clock && former && former->pid == head->pid)
 		change_clocks(former, clock, task);
 	if (!clock || bpf_map_update_elem(&identities, &task, head, BPF_ANY)) {
 		atomic_add(&untracked_changes, 1);

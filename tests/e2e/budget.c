@@ -59,6 +59,22 @@ TEST(threads_totals_and_a_long_waits_waker_outlast_rests)
 	assert_between(path_time_in(report, "unknown") / number(report, "path.total_ns"), 0, 0.2);
 }
 
+/* A Go program starts several threads, which all end at once. Each run takes about 1 ms. */
+TEST(threads_that_exit_together_in_a_rest_do_not_live_on)
+{
+	const cJSON *report =
+		record(fx, "--budget 1 -- sh -c 'timeout 1 dd if=/dev/zero of=/dev/null bs=1; "
+			   "for i in $(seq 3000); do gofmt -h 2>/dev/null; done; true'");
+	const cJSON *threads = at(report, "waits.threads"), *thread;
+
+	assert_between(number(source(report, "sched"), "rest_share"), 0.5, 1);
+	assert_between(cJSON_GetArraySize(threads), 6000, 100000);
+	cJSON_ArrayForEach(thread, threads) {
+		if (cJSON_IsNull(at(thread, "name")) || strcmp(text(thread, "name"), "gofmt") == 0)
+			assert_between(number(thread, "on_cpu_ns"), 0, 50 * MS);
+	}
+}
+
 /* The kernel takes a watched thread's perf events off the CPU at each switch, even in a rest. */
 TEST(what_following_a_thread_adds_to_its_switches_counts)
 {
@@ -151,6 +167,7 @@ int main(void)
 		TIMING_TEST(a_flood_of_reads_is_seen_only_in_turns_unless_exact),
 		TIMING_TEST(a_flood_of_page_faults_is_thinned_and_keeps_its_shares),
 		TIMING_TEST(threads_totals_and_a_long_waits_waker_outlast_rests),
+		TIMING_TEST(threads_that_exit_together_in_a_rest_do_not_live_on),
 		TIMING_TEST(what_following_a_thread_adds_to_its_switches_counts),
 		TIMING_TEST(hooks_come_back_when_a_program_calms_down),
 		TIMING_TEST(what_hooks_cost_a_bystander_counts),

@@ -339,12 +339,16 @@ static void flush_thread(struct sched_source *sched, const struct thread_key *ke
 
 	if (!read_clock(sched, key, &clock))
 		return;
-	is_over = cutoff && !clock.task && clock.since_ns <= cutoff->time_ns &&
-		  key->tid != cutoff->surviving_tid;
+	/* Of threads that exit at once in a rest, one can find its process gone, and end unseen. */
+	is_over = cutoff && (!clock.task || (clock.is_resting && clock.state != SCHED_EXITED)) &&
+		  clock.since_ns <= cutoff->time_ns && key->tid != cutoff->surviving_tid;
 	time_ns = is_over ? cutoff->time_ns : time_ns;
-	/* A thread that was exiting as the rest began did not join it, and its end goes unseen. */
-	is_over |= clock.state == SCHED_EXITED || !sched->base.is_active ||
-		   (sched->bpf->bss->is_resting && !clock.is_resting);
+	/* A thread that was exiting did not join the rest. Its end went unseen, and was at once. */
+	if (sched->bpf->bss->is_resting && !clock.is_resting) {
+		is_over = true;
+		time_ns = MIN(time_ns, clock.since_ns);
+	}
+	is_over |= clock.state == SCHED_EXITED || !sched->base.is_active;
 	if (clock.state < THREAD_STATES && time_ns > clock.since_ns) {
 		clock.state_ns[clock.state] += time_ns - clock.since_ns;
 		if (clock.state == THREAD_BLOCKED)
