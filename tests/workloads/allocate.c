@@ -169,9 +169,9 @@ static KEEP void flood(long count, int depth) /* NOLINT(misc-no-recursion) */
 
 static KEEP void burst(long ms)
 {
-	clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000);
+	double end_ms = clock_ms(CLOCK_THREAD_CPUTIME_ID) + (double)ms;
 
-	while (clock() < end)
+	while (clock_ms(CLOCK_THREAD_CPUTIME_ID) < end_ms)
 		flood(20, 0);
 	usleep(300000);
 }

@@ -19,6 +19,9 @@ enum frame_kind {
 #define FRAME_TRUNCATED "[truncated]"
 #define FRAME_UNKNOWN "[unknown]"
 
+/* The module of the frame that names a block of the custom pool. */
+#define CUSTOM_BLOCK_MODULE "[custom]"
+
 struct frame {
 	uint32_t function;
 	uint32_t module;

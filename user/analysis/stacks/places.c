@@ -56,8 +56,9 @@ uint32_t place_block_name(const struct dictionary *dictionary, uint32_t stack)
 {
 	const struct frame *top = dictionary_top(dictionary, stack);
 
-	return strcmp(dictionary_string(dictionary, top->module), "[custom]") == 0 ? top->function
-										   : 0;
+	return strcmp(dictionary_string(dictionary, top->module), CUSTOM_BLOCK_MODULE) == 0
+		       ? top->function
+		       : 0;
 }
 
 uint32_t place_frame(const struct dictionary *dictionary, uint32_t stack)

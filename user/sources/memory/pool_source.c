@@ -452,7 +452,7 @@ static uint32_t shown_stack(const struct pool_source *pool, struct process *proc
 		struct frame name = { dictionary_add_bytes(dictionary, event->alloc.name,
 							   strnlen(event->alloc.name,
 								   sizeof(event->alloc.name))),
-				      dictionary_add_string(dictionary, "[custom]") };
+				      dictionary_add_string(dictionary, CUSTOM_BLOCK_MODULE) };
 
 		stack = dictionary_add_stack(dictionary, stack,
 					     dictionary_add_frame(dictionary, &name));
